@@ -1,0 +1,1 @@
+//! An ELF linker that can update its last output.

@@ -1,0 +1,3 @@
+//! Safe wrappers for what Relink needs of the system and cannot get from safe Rust.
+
+#![allow(unsafe_code)]

@@ -1,0 +1,3 @@
+//! The `relink` command.
+
+fn main() {}
