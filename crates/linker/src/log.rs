@@ -1,0 +1,48 @@
+//! The link log: one line of JSON for each link.
+
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+/// Names the log that the user asked for.
+pub const USER_VARIABLE: &str = "RELINK_LOG";
+/// Names the log from which `relink build` makes its closing line.
+pub const BUILD_VARIABLE: &str = "RELINK_BUILD_LOG";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    Full,
+    Update,
+    Unchanged,
+    Delegated,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub output: String,
+    pub mode: Mode,
+    /// Why the link took this mode. `relink build` groups links by it.
+    pub reason: String,
+    pub ms: f64,
+}
+
+/// Adds the record to each log that the environment names. An error names the log.
+pub fn append(record: &Record) -> io::Result<()> {
+    let logs = [BUILD_VARIABLE, USER_VARIABLE].into_iter().filter_map(std::env::var_os);
+    for path in logs.filter(|path| !path.is_empty()) {
+        let path = Path::new(&path);
+        append_to(path, record).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot write the log {}: {error}", path.display()))
+        })?;
+    }
+    Ok(())
+}
+
+fn append_to(path: &Path, record: &Record) -> io::Result<()> {
+    let mut line = serde_json::to_vec(record)?;
+    line.push(b'\n');
+    // One write to a file opened for appending, so that the lines of parallel links stay whole.
+    File::options().append(true).create(true).open(path)?.write_all(&line)
+}
