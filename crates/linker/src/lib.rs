@@ -16,3 +16,7 @@ pub enum Ending {
 pub fn run(_arguments: Vec<OsString>) -> Ending {
     Ending::Unsupported("this build of Relink links for no CPU yet".into())
 }
+
+pub mod diagnostic;
+pub mod options;
+pub mod script;

@@ -1,0 +1,140 @@
+//! GNU ld's command line, as plain data.
+
+mod settings;
+
+pub use settings::*;
+
+use crate::diagnostic::{Diagnostic, Renderer};
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// In command-line order. Groups leave no trace: archives are always searched as one group.
+    pub inputs: Vec<Input>,
+    /// `-L`, with a leading `=` or `$SYSROOT` already replaced. Each applies to every `-l`.
+    pub search_paths: Vec<PathBuf>,
+    /// `-nostdlib`: ignore `SEARCH_DIR` and built-in search paths.
+    pub only_given_search_paths: bool,
+    /// `-rpath-link`, split at colons.
+    pub rpath_links: Vec<PathBuf>,
+    pub sysroot: Option<PathBuf>,
+    /// `-o`. See [`Options::output_path`].
+    pub output: Option<PathBuf>,
+    pub settings: Settings,
+
+    // Files that are read. Their contents shape the output; their paths do not.
+    pub version_scripts: Vec<PathBuf>,
+    pub dynamic_lists: Vec<PathBuf>,
+    pub export_dynamic_symbol_lists: Vec<PathBuf>,
+    pub retain_symbols_file: Option<PathBuf>,
+    pub symbol_ordering_file: Option<PathBuf>,
+    /// `-dT`: the layout, unless a `-T` script gives one.
+    pub default_script: Option<PathBuf>,
+    pub plugin: Option<PathBuf>,
+    pub plugin_options: Vec<OsString>,
+
+    /// `None` leaves it to `RELINK_INCREMENTAL`.
+    pub incremental: Option<bool>,
+    pub verify_update: bool,
+    pub threads: Option<NonZeroUsize>,
+    pub no_fork: bool,
+    pub reports: Reports,
+    pub renderer: Renderer,
+    pub no_demangle: bool,
+    /// `-w`.
+    pub no_warnings: bool,
+    /// What parsing the command line has to warn of.
+    pub warnings: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Input {
+    pub source: InputSource,
+    pub state: InputState,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum InputSource {
+    /// An object, archive, shared library or implicit script.
+    Path(PathBuf),
+    /// `-lNAME`. A name that starts with `:` is a whole file name.
+    Library(OsString),
+    /// `-T FILE`.
+    Script(PathBuf),
+}
+
+/// The positional options in force where an input is named.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct InputState {
+    /// `-Bstatic`: `-l` finds only archives.
+    pub static_only: bool,
+    pub as_needed: bool,
+    pub whole_archive: bool,
+    pub keep_initializers: bool,
+    /// Between `--start-lib` and `--end-lib`: an object that is loaded as an archive member is.
+    pub lazy: bool,
+    /// Named by `--override`.
+    pub overrides: bool,
+    /// After `-b binary`: raw bytes.
+    pub binary: bool,
+    /// Named by `--just-symbols`.
+    pub just_symbols: bool,
+}
+
+/// What to print or write beside the output. A path of `-` is standard output.
+#[derive(Clone, Debug, Default)]
+pub struct Reports {
+    pub help: bool,
+    /// `--version`: print it and link nothing.
+    pub version_only: bool,
+    /// `-v`, `-V`, `--verbose`: print the version, then link if there are inputs.
+    pub version: bool,
+    pub verbose: bool,
+    pub time: bool,
+    /// `--trace`.
+    pub trace_files: bool,
+    /// `-y`.
+    pub trace_symbols: Vec<String>,
+    pub gc_sections: bool,
+    pub icf_sections: bool,
+    pub memory_usage: bool,
+    pub cross_references: bool,
+    pub map: Option<PathBuf>,
+    pub why_extract: Option<PathBuf>,
+    pub dependency_file: Option<PathBuf>,
+}
+
+impl Options {
+    pub fn output_path(&self) -> &Path {
+        self.output.as_deref().unwrap_or(Path::new("a.out"))
+    }
+
+    /// The first option given that parses, but that the linker cannot act on.
+    pub fn unimplemented(&self) -> Option<&'static str> {
+        let Self { settings, reports, inputs, .. } = self;
+        [
+            ("-r", settings.output_kind == OutputKind::Relocatable),
+            ("--icf", settings.icf != Icf::None),
+            ("--gdb-index", settings.gdb_index),
+            ("--emit-relocs", settings.emit_relocs),
+            ("--compress-debug-sections", settings.compress_debug_sections != Compression::None),
+            ("-Map", reports.map.is_some()),
+            ("--cref", reports.cross_references),
+            ("--why-extract", reports.why_extract.is_some()),
+            ("--dependency-file", reports.dependency_file.is_some()),
+            ("--print-memory-usage", reports.memory_usage),
+            ("--oformat binary", settings.binary_output),
+            ("-b binary", inputs.iter().any(|input| input.state.binary)),
+            ("-N", settings.paging == Paging::UnpagedWritable),
+            ("-n", settings.paging == Paging::Unpaged),
+            ("--just-symbols", inputs.iter().any(|input| input.state.just_symbols)),
+            ("--retain-symbols-file", self.retain_symbols_file.is_some()),
+            ("--symbol-ordering-file", self.symbol_ordering_file.is_some()),
+            ("--default-symver", settings.default_symver),
+        ]
+        .into_iter()
+        .find_map(|(name, is_given)| is_given.then_some(name))
+    }
+}

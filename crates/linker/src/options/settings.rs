@@ -1,0 +1,218 @@
+//! The options that decide the output's bytes, or whether the link succeeds.
+
+use crate::script::{Assignment, Glob};
+use std::ffi::OsString;
+
+/// An update needs these to equal the last link's, so they hold no path of a file that is read:
+/// rustc puts those in a new folder each time. The defaults are GNU ld's on Debian.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Settings {
+    pub output_kind: OutputKind,
+    /// `-m`, such as `elf_x86_64`.
+    pub emulation: Option<String>,
+    /// `--oformat binary`.
+    pub binary_output: bool,
+    /// Any other `--oformat`, such as `elf64-x86-64`.
+    pub output_format: Option<String>,
+    /// `-O`.
+    pub optimization: u8,
+
+    // Symbols.
+    pub entry: Option<String>,
+    pub init: Option<String>,
+    pub fini: Option<String>,
+    /// `-u`.
+    pub undefined: Vec<String>,
+    pub undefined_globs: Vec<Glob>,
+    pub require_defined: Vec<String>,
+    pub wrap: Vec<String>,
+    pub defsyms: Vec<Assignment>,
+    pub allow_multiple_definition: bool,
+    /// `-d`: give common symbols space even under `-r`.
+    pub define_common: bool,
+    pub sort_common: Option<SortCommon>,
+    /// `-z start-stop-visibility`, as an `STV_` value. Protected if not given.
+    pub start_stop_visibility: Option<u8>,
+
+    // Checks.
+    /// Undefined symbols in objects. See [`Settings::undefined_in_objects`].
+    pub no_undefined: Option<bool>,
+    /// Undefined symbols in shared libraries. See [`Settings::undefined_in_libraries`].
+    pub no_shlib_undefined: Option<bool>,
+    pub warn_unresolved_symbols: bool,
+    /// A version script's exact global name must be defined.
+    pub no_undefined_version: bool,
+    pub warn_common: bool,
+    pub warn_execstack: bool,
+    pub fatal_warnings: bool,
+    pub noinhibit_exec: bool,
+    pub no_check_sections: bool,
+    /// `-z text` makes them errors, and `-z notext` ignores them. They are warnings if not given.
+    pub text_relocations: Option<Report>,
+
+    // Dynamic linking.
+    pub dynamic_linker: DynamicLinker,
+    pub soname: Option<OsString>,
+    /// In order, without repeats. Join them with `:`.
+    pub rpaths: Vec<OsString>,
+    /// `DT_RPATH` in place of `DT_RUNPATH`.
+    pub disable_new_dtags: bool,
+    pub auxiliary: Vec<OsString>,
+    pub filters: Vec<OsString>,
+    pub audit: Vec<OsString>,
+    pub dependency_audit: Vec<OsString>,
+    pub export_dynamic: bool,
+    pub export_dynamic_symbols: Vec<Glob>,
+    pub dynamic_list_data: bool,
+    /// Archives' file names, or `ALL`.
+    pub exclude_libs: Vec<OsString>,
+    pub symbolic: Symbolic,
+    pub hash_style: HashStyle,
+    pub default_symver: bool,
+    /// `-z now`. Also recorded in the two flag words.
+    pub bind_now: bool,
+    /// The `DF_` bits that `-z` keywords ask for in `DT_FLAGS`.
+    pub dynamic_flags: u32,
+    /// The `DF_1_` bits that `-z` keywords ask for in `DT_FLAGS_1`.
+    pub dynamic_flags_1: u32,
+    pub no_copy_relocations: bool,
+    /// `-z [no]dynamic-undefined-weak`.
+    pub dynamic_undefined_weak: Option<bool>,
+    pub pack_relative_relocs: bool,
+    /// Also store each dynamic relocation's addend at its site.
+    pub apply_dynamic_relocs: bool,
+    /// Spare `DT_NULL` entries, if asked for.
+    pub spare_dynamic_tags: u32,
+
+    // Sections.
+    pub gc_sections: bool,
+    pub gc_keep_exported: bool,
+    /// `-z start-stop-gc`: `__start_NAME` does not keep `NAME` alive.
+    pub start_stop_gc: bool,
+    pub icf: Icf,
+    pub keep_unique: Vec<String>,
+    pub strip: Strip,
+    pub discard: Discard,
+    pub emit_relocs: bool,
+    pub no_relax: bool,
+    pub eh_frame_hdr: bool,
+    pub build_id: BuildId,
+    pub package_metadata: Option<String>,
+    pub gdb_index: bool,
+    pub compress_debug_sections: Compression,
+    pub sort_section: Option<SortSection>,
+    pub orphan_handling: OrphanHandling,
+
+    // Segments.
+    pub no_relro: bool,
+    pub no_separate_code: bool,
+    /// `--no-rosegment`: read-only data shares the code's segment.
+    pub no_rosegment: bool,
+    /// `-z [no]execstack`. Objects' `.note.GNU-stack` sections decide if not given.
+    pub executable_stack: Option<bool>,
+    pub stack_size: Option<u64>,
+    pub max_page_size: Option<u64>,
+    pub common_page_size: Option<u64>,
+    /// `--image-base` or `-Ttext-segment`.
+    pub image_base: Option<u64>,
+    /// `--section-start`, `-Ttext`, `-Tdata` and `-Tbss`; one entry a name.
+    pub section_starts: Vec<(String, u64)>,
+    pub paging: Paging,
+
+    pub cpu: CpuSettings,
+}
+
+/// What only one CPU's module reads.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct CpuSettings {
+    pub force_ibt: bool,
+    pub force_shadow_stack: bool,
+    pub ibt_plt: bool,
+    pub cet_report: Report,
+    /// `-z x86-64-baseline` is 1, and `-z x86-64-v4` is 4.
+    pub isa_level: Option<u8>,
+    pub force_bti: bool,
+    pub bti_report: Report,
+    pub pac_plt: bool,
+    pub fix_erratum_843419: bool,
+    pub fix_erratum_835769: bool,
+}
+
+impl Settings {
+    pub fn is_shared(&self) -> bool {
+        self.output_kind == OutputKind::Shared
+    }
+
+    pub fn is_position_independent(&self) -> bool {
+        matches!(self.output_kind, OutputKind::Pie | OutputKind::Shared)
+    }
+
+    /// What to do about an object's strong reference that nothing defines.
+    pub fn undefined_in_objects(&self) -> Report {
+        self.unresolved(self.no_undefined)
+    }
+
+    /// The same for the references of shared libraries that are linked against.
+    pub fn undefined_in_libraries(&self) -> Report {
+        self.unresolved(self.no_shlib_undefined)
+    }
+
+    fn unresolved(&self, is_checked: Option<bool>) -> Report {
+        if self.output_kind == OutputKind::Relocatable || !is_checked.unwrap_or(!self.is_shared()) {
+            Report::Ignore
+        } else if self.warn_unresolved_symbols || self.noinhibit_exec {
+            Report::Warning
+        } else {
+            Report::Error
+        }
+    }
+}
+
+/// Defines an option's choices. The first is the default.
+macro_rules! choices {
+    ($($(#[$meta:meta])* $name:ident { $($variants:tt)* })*) => {$(
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        pub enum $name { #[default] $($variants)* }
+    )*};
+}
+
+choices! {
+    /// Whether an executable is static depends on its inputs. A static PIE is `Pie` with
+    /// [`DynamicLinker::None`].
+    OutputKind { Executable, Pie, Shared, Relocatable }
+    Report { Ignore, Warning, Error }
+    /// Which definitions a shared library binds to itself.
+    Symbolic { None, All, NonWeak, Functions, NonWeakFunctions }
+    HashStyle { Both, Gnu, Sysv }
+    Icf { None, Safe, All }
+    Strip { None, Debug, All }
+    /// Which local symbols to leave out. By default, `.L` names in merged sections; `Temporary` is `-X`.
+    Discard { Default, None, Temporary, All }
+    Compression { None, Zlib, Zstd }
+    SortCommon { Descending, Ascending }
+    SortSection { Name, Alignment }
+    OrphanHandling { Place, Warn, Error, Discard }
+    /// `Unpaged` is `-n`, and `UnpagedWritable` is `-N`.
+    Paging { Paged, Unpaged, UnpagedWritable }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum DynamicLinker {
+    /// The CPU's usual one, if the program needs any.
+    #[default]
+    Default,
+    None,
+    Path(OsString),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum BuildId {
+    #[default]
+    None,
+    /// A hash of the output, this many bytes long: 8, 16, 20 or 32.
+    Hash(usize),
+    /// 16 random bytes.
+    Uuid,
+    Fixed(Vec<u8>),
+}
