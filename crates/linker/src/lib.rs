@@ -18,5 +18,7 @@ pub fn run(_arguments: Vec<OsString>) -> Ending {
 }
 
 pub mod diagnostic;
+pub mod initializers;
+pub mod inspect;
 pub mod options;
 pub mod script;

@@ -1,0 +1,47 @@
+//! Which objects have static constructors of their own.
+
+use crate::Compiler;
+use relink_linker::initializers::has_own_initializers;
+use relink_testbed::{Project, Suite};
+
+/// What `<iostream>` holds before gcc 13, which compiles far faster than the header.
+pub const IOSTREAM: &str = "namespace std {
+    struct ios_base { struct Init { Init(); ~Init(); }; };
+    static ios_base::Init __ioinit;
+}
+";
+
+fn has_own(project: &Project, command: &str, source: &str) -> bool {
+    project.write("a.cpp", source).run(&format!("{command} -c a.cpp"));
+    has_own_initializers(&std::fs::read(project.path("a.o")).unwrap())
+}
+
+pub fn add(suite: &mut Suite, Compiler { name, c, cxx }: Compiler) {
+    suite.test(format!("initializers::{name}::standard_library"), &[c, cxx], move |project| {
+        let source = "#include <iostream>\nvoid greet() { std::cout << 1; }";
+        assert!(!has_own(project, cxx, source));
+        for flags in
+            ["-O2", "-O2 -fno-pie", "-O2 -fPIC -ffunction-sections", "-fsanitize=address", "--coverage"]
+        {
+            assert!(!has_own(project, &format!("{cxx} {flags}"), IOSTREAM), "{flags}");
+        }
+    });
+    suite.test(format!("initializers::{name}::own"), &[c, cxx], move |project| {
+        for own in [
+            "int add(int); static int unused = add(1);",
+            "extern int counter; static int unused = ++counter;",
+            "static struct Flag { bool set; Flag() { set = true; } } flag; bool *p() { return &flag.set; }
+             int zero(); int first = zero();",
+            "extern int counter; __attribute__((constructor)) static void start() { counter++; }",
+            "extern int counter; __attribute__((noinline)) static int add() { return ++counter; }
+             static int unused = add();",
+        ] {
+            for level in ["-O0", "-O1", "-O2"] {
+                assert!(
+                    has_own(project, &format!("{cxx} {level}"), &format!("{IOSTREAM}{own}")),
+                    "{level} {own}"
+                );
+            }
+        }
+    });
+}
