@@ -2,6 +2,7 @@
 
 mod ld;
 mod report;
+mod run;
 
 use clap::{Parser, Subcommand};
 use std::path::Path;
@@ -20,12 +21,15 @@ enum Command {
     /// Link, with GNU ld's command line
     #[command(disable_help_flag = true)]
     Ld(ld::Arguments),
+    /// Run a program, or a shared library's `main`
+    Run(run::Arguments),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Ld(arguments) => Ok(ld::run(arguments.words)),
+            Self::Run(arguments) => run::run(arguments),
         }
     }
 }

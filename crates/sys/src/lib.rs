@@ -1,3 +1,5 @@
 //! Safe wrappers for what Relink needs of the system and cannot get from safe Rust.
 
 #![allow(unsafe_code)]
+
+pub mod library;

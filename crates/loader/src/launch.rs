@@ -1,0 +1,166 @@
+//! Replaces this process with a program, or with a shell around a module's `main`.
+//!
+//! Nothing of Relink is left running, so arguments, streams, signals and the exit code need no
+//! forwarding, and a module's own `malloc` or `error` wins over the C library's, as in a program.
+
+use crate::open_file::OpenFile;
+use crate::trace::Trace;
+use crate::{Debugger, sanitizer, shell};
+use anyhow::{Context, Result, bail, ensure};
+use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
+use object::{Endianness, Object, ObjectSymbol, ReadCache, elf};
+use std::convert::Infallible;
+use std::env;
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Module,
+    DynamicProgram,
+    StaticProgram,
+}
+
+/// A program or module whose libraries have all been found, and whose symbols all resolve.
+pub struct Launch {
+    target: PathBuf,
+    kind: Kind,
+    /// The libraries to load besides a program's own, in the order in which their definitions win.
+    added: Vec<PathBuf>,
+    trace: Trace,
+}
+
+impl Launch {
+    /// `first` and `with` are libraries whose definitions come before and after a module's own.
+    pub fn prepare(target: &Path, first: &[PathBuf], with: &[PathBuf]) -> Result<Self> {
+        let kind = kind_of(target).with_context(|| format!("cannot run {}", target.display()))?;
+        let module = Vec::from_iter((kind == Kind::Module).then(|| target.to_owned()));
+        let added = [first, &module, with].concat();
+        let mut launch = Self { target: target.to_owned(), kind, added, trace: Trace::default() };
+        if kind == Kind::StaticProgram {
+            ensure!(
+                launch.added.is_empty(),
+                "{} is statically linked, and loads no library\n\
+                 hint: to override a function, link it with -Wl,--override=FILE.o",
+                target.display()
+            );
+            return Ok(launch);
+        }
+        launch.trace = launch.trace()?;
+        let runtimes = sanitizer::runtimes(&launch.trace)?;
+        if runtimes.first().is_some_and(|runtime| Some(runtime) != launch.trace.libraries.first()) {
+            // Only a preloaded runtime needs its companions: a shell loads everything at once.
+            launch.added.insert(0, runtimes[0].clone());
+            launch.trace = launch.trace()?;
+        }
+        launch.trace.check()?;
+        ensure!(
+            kind != Kind::Module || launch.owner_of_main().is_some(),
+            "{} exports no `main`\nhint: define one, and give it default visibility",
+            target.display()
+        );
+        Ok(launch)
+    }
+
+    /// Every file that will be loaded, in the order in which symbols are looked up.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        (self.kind != Kind::Module).then_some(&self.target).into_iter().chain(&self.trace.libraries)
+    }
+
+    pub fn exec(self, arguments: &[OsString]) -> Result<Infallible> {
+        let (program, preload) = self.program(|shell| Ok(shell.keep()))?;
+        let preload = preload.map(|libraries| ("LD_PRELOAD", libraries));
+        let error = Command::new(program).arg0(&self.target).args(arguments).envs(preload).exec();
+        Err(error).with_context(|| format!("cannot run {}", self.target.display()))
+    }
+
+    /// Becomes gdb, stopped at `main`, with the symbols of its module and of `modules`.
+    pub fn debug(self, arguments: &[OsString], modules: &[PathBuf]) -> Result<Infallible> {
+        let (program, preload) = self.program(OpenFile::keep_across_exec)?;
+        let preload = preload.map(|libraries| ("LD_PRELOAD".into(), libraries.to_string_lossy().into()));
+        let debugger = Debugger {
+            program,
+            arguments: arguments.to_vec(),
+            stop_at: "main".into(),
+            modules: self.owner_of_main().into_iter().chain(modules).cloned().collect(),
+            environment: preload.into_iter().collect(),
+        };
+        Err(debugger.exec())
+    }
+
+    /// The file to execute, and its `LD_PRELOAD`.
+    fn program(&self, keep: fn(OpenFile) -> Result<PathBuf>) -> Result<(PathBuf, Option<OsString>)> {
+        if self.kind == Kind::Module {
+            return Ok((keep(shell::create(&self.added)?)?, None));
+        }
+        let preload = preload_list(&self.added, OpenFile::keep_across_exec)?;
+        Ok((std::path::absolute(&self.target)?, preload))
+    }
+
+    fn trace(&self) -> Result<Trace> {
+        if self.kind == Kind::Module {
+            return Trace::of_libraries(&self.added);
+        }
+        let preload = preload_list(&self.added, |file| Ok(file.keep()))?;
+        // The kernel resolves symbolic links before `$ORIGIN` is worked out.
+        Trace::of_program(&self.target.canonicalize()?, preload.as_deref())
+    }
+
+    fn owner_of_main(&self) -> Option<&PathBuf> {
+        self.trace.libraries.iter().find(|library| exports_main(library).unwrap_or(false))
+    }
+}
+
+fn kind_of(path: &Path) -> Result<Kind> {
+    let cache = ReadCache::new(File::open(path)?);
+    let file = ElfFile64::<Endianness, _>::parse(&cache).ok().context("not a 64-bit ELF file")?;
+    let (endian, segments) = (file.endian(), file.elf_program_headers());
+    ensure!(file.elf_header().e_machine.get(endian) == shell::MACHINE, "built for another CPU");
+    let is_independent_program =
+        segments.iter().filter_map(|segment| segment.dynamic(endian, &cache).ok().flatten()).flatten().any(
+            |entry| {
+                entry.tag32(endian) == Some(elf::DT_FLAGS_1)
+                    && entry.d_val(endian) & u64::from(elf::DF_1_PIE) != 0
+            },
+        );
+    Ok(match file.elf_header().e_type.get(endian) {
+        _ if segments.iter().any(|segment| segment.p_type(endian) == elf::PT_INTERP) => Kind::DynamicProgram,
+        elf::ET_DYN if !is_independent_program => Kind::Module,
+        elf::ET_DYN | elf::ET_EXEC => Kind::StaticProgram,
+        _ => bail!("neither a program nor a shared library"),
+    })
+}
+
+fn exports_main(library: &Path) -> Result<bool> {
+    let cache = ReadCache::new(File::open(library)?);
+    let file = ElfFile64::<Endianness, _>::parse(&cache)?;
+    Ok(file.dynamic_symbols().any(|symbol| !symbol.is_undefined() && symbol.name_bytes() == Ok(b"main")))
+}
+
+/// An `LD_PRELOAD` for `libraries`, with one more that puts the variable back: the program's children
+/// lack the symbols that these libraries use, and would not start.
+fn preload_list(libraries: &[PathBuf], keep: fn(OpenFile) -> Result<PathBuf>) -> Result<Option<OsString>> {
+    if libraries.is_empty() {
+        return Ok(None);
+    }
+    let mut list = OsString::new();
+    for library in libraries {
+        let mut name = shell::loader_name(library)?;
+        // The variable has no way to quote its separators.
+        if name.to_string_lossy().contains([' ', ':']) {
+            let file = File::open(library).with_context(|| format!("cannot open {}", library.display()))?;
+            name = keep(OpenFile::new(file)?)?;
+        }
+        list.extend([name.as_os_str(), ":".as_ref()]);
+    }
+    let mut assignment = OsString::from("LD_PRELOAD");
+    if let Some(own) = env::var_os("LD_PRELOAD") {
+        assignment.extend(["=".as_ref(), &*own]);
+        list.extend([&*own, ":".as_ref()]);
+    }
+    list.push(keep(shell::variable_setter(&assignment)?)?);
+    Ok(Some(list))
+}

@@ -1,0 +1,21 @@
+//! The shared-library loop: split builds, modules as programs, overrides and debugging.
+
+mod debugging;
+mod modules;
+
+use relink_testbed::Suite;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let mut suite = Suite::new(env!("CARGO_BIN_EXE_relink"));
+    modules::add(&mut suite);
+    debugging::add(&mut suite);
+    suite.run()
+}
+
+#[track_caller]
+fn assert_says(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no `{part}` in:\n{text}");
+    }
+}
