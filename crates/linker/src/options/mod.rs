@@ -1,7 +1,14 @@
 //! GNU ld's command line, as plain data.
 
+mod entry;
+mod help;
+mod parser;
+mod response_file;
 mod settings;
+mod table;
 
+pub use help::{VERSION, help, manual};
+pub use parser::{parse, under_sysroot};
 pub use settings::*;
 
 use crate::diagnostic::{Diagnostic, Renderer};

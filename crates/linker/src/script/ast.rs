@@ -48,6 +48,8 @@ pub enum Command {
     },
     ForceCommonAllocation,
     ForceGroupAllocation,
+    /// `LD_FEATURE("SANE_EXPR")`.
+    SaneExpressions,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -75,14 +75,12 @@ impl Glob {
         (self.rest == Rest::Nothing).then_some(&self.prefix)
     }
 
-    /// The longest run of bytes that every match contains.
-    pub fn longest_literal(&self) -> Vec<u8> {
+    /// The runs of plain bytes after the prefix. Every match contains them all.
+    pub(super) fn inner_literals(&self) -> impl Iterator<Item = Vec<u8>> {
         let tokens = if let Rest::Tokens(tokens) = &self.rest { &tokens[..] } else { &[] };
         let byte = |token: &Token| if let Token::Byte(byte) = token { Some(*byte) } else { None };
-        match tokens.split(|token| byte(token).is_none()).max_by_key(|run| run.len()) {
-            Some(run) if run.len() > self.prefix.len() => run.iter().filter_map(byte).collect(),
-            _ => self.prefix.to_vec(),
-        }
+        let runs = tokens.split(move |token| byte(token).is_none()).filter(|run| !run.is_empty());
+        runs.map(move |run| run.iter().filter_map(byte).collect())
     }
 
     pub fn matches_everything(&self) -> bool {
@@ -186,7 +184,7 @@ mod tests {
     #[test]
     fn literal_parts() {
         assert_eq!(Glob::new(".data.*.x").prefix(), b".data.");
-        assert_eq!(Glob::new("a*long?b").longest_literal(), b"long");
+        assert!(Glob::new("a*long?b").inner_literals().eq([&b"long"[..], b"b"]));
         assert_eq!(Glob::new("a\\*").exact(), Some(&b"a*"[..]));
         assert!(Glob::new("**").matches_everything());
     }

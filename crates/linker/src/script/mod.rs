@@ -1,7 +1,21 @@
 //! GNU linker scripts, version scripts and dynamic lists.
 
 mod ast;
+mod commands;
+mod evaluate;
+mod expression;
 mod glob;
+mod glob_set;
+mod scanner;
+mod sections;
+mod version_script;
+mod version_syntax;
 
 pub use ast::*;
+pub use commands::{Include, parse, parse_defsym};
+pub use evaluate::{Base, Environment, SectionFacts, SectionStart, Value, align_up};
 pub use glob::Glob;
+pub use glob_set::GlobSet;
+pub(crate) use scanner::hexadecimal_bytes;
+pub use version_script::{SymbolScope, VersionScript};
+pub use version_syntax::{parse_dynamic_list, parse_version_script};

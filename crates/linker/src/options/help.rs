@@ -1,0 +1,46 @@
+//! `--version`, `--help` and the manual's option page.
+
+use super::entry::Entry;
+use super::table::GROUPS;
+
+/// Meson and libtool look for "GNU". Without the `v`, libtool takes a number that starts with 0 or 1
+/// for a GNU ld too old to have version scripts.
+pub const VERSION: &str = concat!("Relink v", env!("CARGO_PKG_VERSION"), " (compatible with GNU linkers)");
+
+/// `targets` are format names and `emulations` are values of `-m`. libtool builds shared libraries
+/// only if it finds an ELF format among the former.
+pub fn help(targets: &[&str], emulations: &[&str]) -> String {
+    let mut text = String::from("Usage: relink ld [OPTION | FILE | @RESPONSE_FILE]...\n");
+    for group in GROUPS {
+        text += &format!("\n{}:\n", group.title);
+        for entry in group.entries {
+            let usage = spellings(entry).join(", ");
+            let gap = if usage.len() > 30 { format!("\n{:32}", "") } else { String::new() };
+            text += &format!("  {usage:30}{gap} {}\n", entry.help);
+        }
+    }
+    let (targets, emulations) = (targets.join(" "), emulations.join(" "));
+    text + &format!("\nrelink: supported targets: {targets}\nrelink: supported emulations: {emulations}\n")
+}
+
+/// The text of `docs/options.md`.
+pub fn manual() -> String {
+    let mut text = String::from(include_str!("manual_introduction.md"));
+    for group in GROUPS {
+        text += &format!("\n## {}\n\n| Option | Meaning |\n|---|---|\n", group.title);
+        for entry in group.entries {
+            let help = entry.help.replace('_', "\\_").replace('$', "\\$");
+            text += &format!("| `{}` | {help} |\n", spellings(entry).join("`, `"));
+        }
+    }
+    text
+}
+
+fn spellings(entry: &Entry) -> Vec<String> {
+    let spell = |name: &&str| match entry.value.strip_prefix('[') {
+        Some(optional) => format!("{name}[={optional}"),
+        None if entry.value.is_empty() => (*name).to_owned(),
+        None => format!("{name}{}{}", if name.len() == 2 { ' ' } else { '=' }, entry.value),
+    };
+    entry.names.iter().map(spell).collect()
+}

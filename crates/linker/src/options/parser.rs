@@ -1,0 +1,287 @@
+//! Walks the command line, and hands each option to its row of the table.
+
+use super::entry::{Entry, find};
+use super::{BuildId, Input, InputSource, InputState, Options, OutputKind, response_file};
+use crate::diagnostic::{Error, Result};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+/// `arguments` leaves out the program's own name.
+pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Options> {
+    let mut arguments = response_file::expand(arguments)?.into_iter();
+    let mut parser = Parser::default();
+    parser.options.inputs.reserve(arguments.len());
+    while let Some(argument) = arguments.next() {
+        if argument.len() < 2 || !argument.as_bytes().starts_with(b"-") {
+            parser.add_input(InputSource::Path(argument.into()));
+            continue;
+        }
+        let (entry, spelling, joined) = recognize(argument.as_bytes()).ok_or_else(|| unknown(&argument))?;
+        let separate = if joined.is_none() && entry.needs_value() { arguments.next() } else { None };
+        parser.apply(entry, spelling, joined.or(separate.as_ref().map(|value| value.as_bytes())))?;
+        // Build systems add `-Wl,--version` to a whole command line, to learn which linker it runs.
+        if parser.options.reports.version_only || parser.options.reports.help {
+            return Ok(parser.options);
+        }
+    }
+    parser.finish()
+}
+
+/// An option, its spelling, and any value that is joined to it.
+type Recognized<'a> = (&'static Entry, &'a [u8], Option<&'a [u8]>);
+
+fn recognize(argument: &[u8]) -> Option<Recognized<'_>> {
+    let (spelling, value) = split_at_equals(argument);
+    if let Some(name) = spelling.strip_prefix(b"--") {
+        return find(name).filter(|_| name.len() > 1).map(|entry| (entry, spelling, value));
+    }
+    // Long names may have one dash too, but `-omagic` names an output and `-library` a library.
+    if spelling.len() > 2
+        && !matches!(argument[1], b'o' | b'l')
+        && let Some(entry) = find(&spelling[1..])
+    {
+        return Some((entry, spelling, value));
+    }
+    let (spelling, value) = argument.split_at(2);
+    let entry = find(&spelling[1..])?;
+    // Otherwise a misspelt `-export-dynamik` would quietly name an entry point.
+    let is_misspelt = entry.value == "SYMBOL" && value.contains(&b'-');
+    let is_acceptable = value.is_empty() || !entry.value.is_empty() && !is_misspelt;
+    is_acceptable.then_some((entry, spelling, Some(value).filter(|value| !value.is_empty())))
+}
+
+fn split_at_equals(text: &[u8]) -> (&[u8], Option<&[u8]>) {
+    memchr::memchr(b'=', text).map_or((text, None), |at| (&text[..at], Some(&text[at + 1..])))
+}
+
+fn unknown(option: &OsStr) -> Error {
+    Error::new(format!("unknown option: {}", option.display())).with_hint("--help lists the options")
+}
+
+#[derive(Default)]
+pub struct Parser {
+    pub options: Options,
+    pub state: InputState,
+    pub saved_states: Vec<InputState>,
+    open_groups: usize,
+}
+
+impl Parser {
+    fn apply(&mut self, entry: &Entry, spelling: &[u8], value: Option<&[u8]>) -> Result<()> {
+        let option = OsStr::from_bytes(spelling);
+        match value {
+            None if entry.needs_value() => {
+                Err(Error::new(format!("{} needs a value: {}", option.display(), entry.value)))
+            }
+            Some(_) if entry.value.is_empty() => {
+                Err(Error::new(format!("{} takes no value", option.display())))
+            }
+            _ => (entry.action)(self, Value { option, bytes: value.unwrap_or_default() }),
+        }
+    }
+
+    pub fn apply_keyword(&mut self, keyword: Value) -> Result<()> {
+        let option = [b"-z ", keyword.bytes].concat();
+        let (spelling, value) = split_at_equals(&option);
+        let entry = find(&spelling[1..]).ok_or_else(|| unknown(OsStr::from_bytes(&option)))?;
+        self.apply(entry, spelling, value)
+    }
+
+    pub fn add_input(&mut self, source: InputSource) {
+        self.options.inputs.push(Input { source, state: self.state });
+    }
+
+    pub fn add_override(&mut self, path: PathBuf) {
+        let state = InputState { overrides: true, ..InputState::default() };
+        self.options.inputs.push(Input { source: InputSource::Path(path), state });
+    }
+
+    pub fn add_just_symbols(&mut self, path: PathBuf) {
+        let state = InputState { just_symbols: true, ..InputState::default() };
+        self.options.inputs.push(Input { source: InputSource::Path(path), state });
+    }
+
+    pub fn add_rpath(&mut self, path: OsString) {
+        if !self.options.settings.rpaths.contains(&path) {
+            self.options.settings.rpaths.push(path);
+        }
+    }
+
+    pub fn start_group(&mut self) {
+        self.open_groups += 1;
+    }
+
+    pub fn end_group(&mut self) -> Result<()> {
+        let open = self.open_groups.checked_sub(1);
+        self.open_groups = open.ok_or_else(|| Error::new("--end-group without --start-group"))?;
+        Ok(())
+    }
+
+    pub fn set_lazy(&mut self, lazy: bool) -> Result<()> {
+        match (std::mem::replace(&mut self.state.lazy, lazy), lazy) {
+            (true, true) => Err(Error::new("--start-lib inside --start-lib")),
+            (false, false) => Err(Error::new("--end-lib without --start-lib")),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn pop_state(&mut self) -> Result<()> {
+        let saved = self.saved_states.pop().ok_or_else(|| Error::new("--pop-state without --push-state"))?;
+        self.state = InputState { lazy: self.state.lazy, ..saved };
+        Ok(())
+    }
+
+    pub fn set_output_kind(&mut self, kind: OutputKind) -> Result<()> {
+        let old = std::mem::replace(&mut self.options.settings.output_kind, kind);
+        if old != kind && old != OutputKind::Executable && [old, kind].contains(&OutputKind::Relocatable) {
+            return Err(Error::new("-r cannot be used with -shared or -pie"));
+        }
+        Ok(())
+    }
+
+    pub fn set_section_start(&mut self, name: &str, address: u64) {
+        let starts = &mut self.options.settings.section_starts;
+        starts.retain(|(other, _)| other != name);
+        starts.push((name.to_owned(), address));
+    }
+
+    pub fn set_flags(&mut self, flags: u32, flags_1: u32, on: bool) {
+        let settings = &mut self.options.settings;
+        for (word, bits) in [(&mut settings.dynamic_flags, flags), (&mut settings.dynamic_flags_1, flags_1)] {
+            *word = if on { *word | bits } else { *word & !bits };
+        }
+    }
+
+    pub fn set_bind_now(&mut self, on: bool) {
+        self.options.settings.bind_now = on;
+        self.set_flags(object::elf::DF_BIND_NOW, object::elf::DF_1_NOW, on);
+    }
+
+    /// Whether undefined symbols are errors in objects, and in shared libraries.
+    pub fn set_checks(&mut self, (objects, libraries): (bool, bool)) {
+        self.options.settings.no_undefined = Some(objects);
+        self.options.settings.no_shlib_undefined = Some(libraries);
+    }
+
+    fn finish(self) -> Result<Options> {
+        let mut options = self.options;
+        let settings = &options.settings;
+        if !settings.is_shared() && (!settings.auxiliary.is_empty() || !settings.filters.is_empty()) {
+            return Err(Error::new("-f and -F cannot be used without -shared"));
+        }
+        let sysroot = options.sysroot.as_deref();
+        for path in options.search_paths.iter_mut().chain(&mut options.rpath_links) {
+            if let Some(inside) = under_sysroot(path, sysroot) {
+                *path = inside;
+            }
+        }
+        Ok(options)
+    }
+}
+
+/// Replaces a leading `=` or `$SYSROOT`. `None` if there is neither.
+pub fn under_sysroot(path: &Path, sysroot: Option<&Path>) -> Option<PathBuf> {
+    let path = path.as_os_str().as_bytes();
+    let rest = path.strip_prefix(b"=").or_else(|| path.strip_prefix(b"$SYSROOT"))?;
+    let root = sysroot.map_or(&[][..], |root| root.as_os_str().as_bytes());
+    Some(OsString::from_vec([root, rest].concat()).into())
+}
+
+/// An option's value: empty if it was left out.
+#[derive(Clone, Copy)]
+pub struct Value<'a> {
+    option: &'a OsStr,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Value<'a> {
+    pub fn invalid(self, expected: &str) -> Error {
+        let (option, given) = (self.option.display(), String::from_utf8_lossy(self.bytes));
+        Error::new(format!("{option}: expected {expected}, not '{given}'"))
+    }
+
+    pub fn word(self) -> OsString {
+        OsStr::from_bytes(self.bytes).to_owned()
+    }
+
+    pub fn path(self) -> PathBuf {
+        self.word().into()
+    }
+
+    pub fn text(self) -> Result<String> {
+        String::from_utf8(self.bytes.to_vec()).map_err(|_| self.invalid("UTF-8 text"))
+    }
+
+    pub fn split(self, separators: &'a [u8]) -> impl Iterator<Item = Self> {
+        let parts = self.bytes.split(|byte| separators.contains(byte)).filter(|part| !part.is_empty());
+        parts.map(move |bytes| Self { bytes, ..self })
+    }
+
+    /// A number as C writes it.
+    pub fn number<T: TryFrom<u64>>(self) -> Result<T> {
+        let number = match self.bytes {
+            [b'0', b'x' | b'X', digits @ ..] => from_digits(digits, 16),
+            [b'0', ..] => from_digits(self.bytes, 8),
+            _ => from_digits(self.bytes, 10),
+        };
+        number.and_then(|number| number.try_into().ok()).ok_or_else(|| self.invalid("a number in range"))
+    }
+
+    /// Addresses are hexadecimal, with or without `0x`.
+    pub fn address(self) -> Result<u64> {
+        let ([b'0', b'x' | b'X', digits @ ..] | digits) = self.bytes;
+        from_digits(digits, 16).ok_or_else(|| self.invalid("a hexadecimal address"))
+    }
+
+    pub fn named_address(self) -> Result<(String, u64)> {
+        let (name, Some(address)) = split_at_equals(self.bytes) else {
+            return Err(self.invalid("SECTION=ADDRESS"));
+        };
+        Ok((Self { bytes: name, ..self }.text()?, Self { bytes: address, ..self }.address()?))
+    }
+
+    pub fn page_size(self) -> Result<u64> {
+        let size = Some(self.number::<u64>()?).filter(|size| size.is_power_of_two() && *size <= 1 << 32);
+        size.ok_or_else(|| self.invalid("a power of two, at most 4 GiB"))
+    }
+
+    pub fn thread_count(self) -> Result<Option<std::num::NonZeroUsize>> {
+        if self.bytes.is_empty() {
+            return Ok(None);
+        }
+        let count = std::num::NonZeroUsize::new(self.number()?).filter(|count| count.get() <= 4096);
+        count.map(Some).ok_or_else(|| self.invalid("a number from 1 to 4096"))
+    }
+
+    pub fn choice<T: Clone>(self, choices: &[(&str, T)]) -> Result<T> {
+        let chosen = choices.iter().find(|(name, _)| name.as_bytes() == self.bytes);
+        chosen.map(|(_, choice)| choice.clone()).ok_or_else(|| {
+            let names: Vec<_> =
+                choices.iter().map(|(name, _)| *name).filter(|name| !name.is_empty()).collect();
+            self.invalid(&format!("one of {}", names.join(", ")))
+        })
+    }
+
+    pub fn build_id(self) -> Result<BuildId> {
+        let bytes = match self.bytes {
+            b"none" => return Ok(BuildId::None),
+            b"uuid" => return Ok(BuildId::Uuid),
+            b"fast" => return Ok(BuildId::Hash(8)),
+            b"md5" => return Ok(BuildId::Hash(16)),
+            b"" | b"sha1" | b"tree" => return Ok(BuildId::Hash(20)),
+            b"sha256" => return Ok(BuildId::Hash(32)),
+            [b'0', b'x' | b'X', digits @ ..] => {
+                let digits: Vec<u8> = digits.iter().copied().filter(|byte| !b"-:".contains(byte)).collect();
+                crate::script::hexadecimal_bytes(&digits).filter(|_| digits.len().is_multiple_of(2))
+            }
+            _ => None,
+        };
+        let expected = "none, fast, md5, sha1, sha256, uuid, or 0x and pairs of digits";
+        bytes.map(BuildId::Fixed).ok_or_else(|| self.invalid(expected))
+    }
+}
+
+fn from_digits(digits: &[u8], radix: u32) -> Option<u64> {
+    u64::from_str_radix(str::from_utf8(digits).ok()?, radix).ok()
+}
