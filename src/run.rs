@@ -1,5 +1,6 @@
 //! `relink run`: a program, or a shared library's `main`.
 
+use relink_linker::diagnostic::Renderer;
 use relink_loader::Launch;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -10,6 +11,12 @@ pub struct Arguments {
     /// Load this library too
     #[arg(long, value_name = "LIB")]
     with: Vec<PathBuf>,
+    /// Replace functions with those of this object, shared library or source file
+    #[arg(long = "override", value_name = "FILE")]
+    overrides: Vec<PathBuf>,
+    /// Only check the symbols and the overrides
+    #[arg(long, conflicts_with = "debug")]
+    no_run: bool,
     /// Start gdb, stopped at `main`
     #[arg(long)]
     debug: bool,
@@ -23,6 +30,16 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let (target, words) = arguments.command.split_first().expect("the path is required");
-    let launch = Launch::prepare(Path::new(target), &[], &arguments.with)?;
+    let launch = Launch::prepare(Path::new(target), &arguments.overrides, &arguments.with)?;
+    match launch.check_overrides() {
+        Ok(warnings) => Renderer::default().print(&warnings),
+        Err(error) => {
+            Renderer::default().print(error.diagnostics());
+            return Ok(ExitCode::FAILURE);
+        }
+    }
+    if arguments.no_run {
+        return Ok(ExitCode::SUCCESS);
+    }
     match if arguments.debug { launch.debug(words, &arguments.symbols)? } else { launch.exec(words)? } {}
 }

@@ -37,6 +37,15 @@ pub fn add(suite: &mut Suite) {
         });
     }
 
+    suite.test("debug::stops_in_an_override", &["gcc", "gdb"], |project| {
+        build(project);
+        project
+            .write("fix.c", "int far(int n) { return n; }")
+            .write("commands", "break far\ncontinue\ncontinue\n");
+        let session = project.run("relink run --debug --override fix.c shell < commands 2>&1");
+        assert_says(&session, &["far (n=2) at ", "fix.c:1", "exited with code 02"]);
+    });
+
     suite.test("debug::reads_named_modules", &["gcc", "gdb"], |project| {
         build(project);
         project.write("commands", "break near\ncontinue\ninfo sharedlibrary\n");

@@ -2,6 +2,7 @@
 
 mod debugging;
 mod modules;
+mod overrides;
 
 use relink_testbed::Suite;
 use std::process::ExitCode;
@@ -9,6 +10,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let mut suite = Suite::new(env!("CARGO_BIN_EXE_relink"));
     modules::add(&mut suite);
+    overrides::add(&mut suite);
     debugging::add(&mut suite);
     suite.run()
 }

@@ -21,4 +21,5 @@ pub mod diagnostic;
 pub mod initializers;
 pub mod inspect;
 pub mod options;
+pub mod overrides;
 pub mod script;

@@ -4,15 +4,19 @@
 //! forwarding, and a module's own `malloc` or `error` wins over the C library's, as in a program.
 
 use crate::open_file::OpenFile;
-use crate::trace::Trace;
+use crate::overriding::Override;
+use crate::trace::{Trace, Unresolved};
 use crate::{Debugger, sanitizer, shell};
 use anyhow::{Context, Result, bail, ensure};
 use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
 use object::{Endianness, Object, ObjectSymbol, ReadCache, elf};
+use relink_linker::diagnostic::{self, Diagnostic};
+use relink_linker::overrides::{self, Method};
 use std::convert::Infallible;
 use std::env;
 use std::ffi::OsString;
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -30,16 +34,19 @@ pub struct Launch {
     kind: Kind,
     /// The libraries to load besides a program's own, in the order in which their definitions win.
     added: Vec<PathBuf>,
+    overrides: Vec<Override>,
     trace: Trace,
 }
 
 impl Launch {
-    /// `first` and `with` are libraries whose definitions come before and after a module's own.
-    pub fn prepare(target: &Path, first: &[PathBuf], with: &[PathBuf]) -> Result<Self> {
+    /// The definitions of `overrides` come before a module's own, and those of `with` after.
+    pub fn prepare(target: &Path, overrides: &[PathBuf], with: &[PathBuf]) -> Result<Self> {
         let kind = kind_of(target).with_context(|| format!("cannot run {}", target.display()))?;
-        let module = Vec::from_iter((kind == Kind::Module).then(|| target.to_owned()));
-        let added = [first, &module, with].concat();
-        let mut launch = Self { target: target.to_owned(), kind, added, trace: Trace::default() };
+        let module = (kind == Kind::Module).then(|| target.to_owned());
+        let overrides = overrides.iter().map(|path| Override::build(path)).collect::<Result<Vec<_>>>()?;
+        let first = overrides.iter().map(|file| file.library.clone());
+        let added = first.chain(module).chain(with.iter().cloned()).collect();
+        let mut launch = Self { target: target.to_owned(), kind, added, overrides, trace: Trace::default() };
         if kind == Kind::StaticProgram {
             ensure!(
                 launch.added.is_empty(),
@@ -56,6 +63,11 @@ impl Launch {
             launch.added.insert(0, runtimes[0].clone());
             launch.trace = launch.trace()?;
         }
+        for Unresolved { referrer, .. } in &mut launch.trace.unresolved {
+            if let Some(file) = launch.overrides.iter().find(|file| file.library == Path::new(referrer)) {
+                *referrer = format!("override {}", file.name);
+            }
+        }
         launch.trace.check()?;
         ensure!(
             kind != Kind::Module || launch.owner_of_main().is_some(),
@@ -65,9 +77,29 @@ impl Launch {
         Ok(launch)
     }
 
-    /// Every file that will be loaded, in the order in which symbols are looked up.
-    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        (self.kind != Kind::Module).then_some(&self.target).into_iter().chain(&self.trace.libraries)
+    /// Warns of the callers that the overrides miss, and fails if one of them would have no effect.
+    pub fn check_overrides(&self) -> Result<Vec<Diagnostic>, diagnostic::Error> {
+        if self.overrides.is_empty() {
+            return Ok(Vec::new());
+        }
+        let identity = |path: &Path| path.metadata().map(|status| (status.dev(), status.ino())).ok();
+        let own: Vec<_> = self.overrides.iter().map(|file| identity(&file.library)).collect();
+        let libraries = self.trace.libraries.iter().filter(|library| !own.contains(&identity(library)));
+        let program = (self.kind != Kind::Module).then_some(&self.target);
+        let read = |path: &PathBuf| match std::fs::read(path) {
+            Ok(bytes) => Ok((path.display().to_string(), bytes)),
+            Err(cause) => Err(diagnostic::Error::in_file(path, cause)),
+        };
+        let contents = libraries.chain(program).map(read).collect::<Result<Vec<_>, _>>()?;
+        let mut others: Vec<_> =
+            contents.iter().map(|(name, bytes)| overrides::File { name, bytes }).collect();
+        let method = Method::Loaded { program: program.and_then(|_| others.pop()) };
+        let files: Vec<_> = self
+            .overrides
+            .iter()
+            .map(|Override { name, bytes, .. }| overrides::File { name, bytes })
+            .collect();
+        overrides::check(&files, &others, method)
     }
 
     pub fn exec(self, arguments: &[OsString]) -> Result<Infallible> {
@@ -77,15 +109,16 @@ impl Launch {
         Err(error).with_context(|| format!("cannot run {}", self.target.display()))
     }
 
-    /// Becomes gdb, stopped at `main`, with the symbols of its module and of `modules`.
+    /// Becomes gdb, stopped at `main`, with the symbols of its module, the overrides and `modules`.
     pub fn debug(self, arguments: &[OsString], modules: &[PathBuf]) -> Result<Infallible> {
         let (program, preload) = self.program(OpenFile::keep_across_exec)?;
         let preload = preload.map(|libraries| ("LD_PRELOAD".into(), libraries.to_string_lossy().into()));
+        let overrides = self.overrides.iter().map(|file| &file.library);
         let debugger = Debugger {
             program,
             arguments: arguments.to_vec(),
             stop_at: "main".into(),
-            modules: self.owner_of_main().into_iter().chain(modules).cloned().collect(),
+            modules: self.owner_of_main().into_iter().chain(overrides).chain(modules).cloned().collect(),
             environment: preload.into_iter().collect(),
         };
         Err(debugger.exec())

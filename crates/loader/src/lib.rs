@@ -7,6 +7,7 @@ mod debugger;
 mod in_process;
 mod launch;
 mod open_file;
+mod overriding;
 mod sanitizer;
 mod shell;
 mod trace;
