@@ -2,6 +2,7 @@
 
 mod demangle;
 mod render;
+pub mod source_line;
 
 pub use demangle::{demangle, demangle_cxx};
 pub use render::{ColorChoice, Renderer};

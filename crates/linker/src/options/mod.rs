@@ -6,6 +6,8 @@ mod parser;
 mod response_file;
 mod settings;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use help::{VERSION, help, manual};
 pub use parser::{parse, under_sysroot};

@@ -8,6 +8,8 @@ mod glob;
 mod glob_set;
 mod scanner;
 mod sections;
+#[cfg(test)]
+mod tests;
 mod version_script;
 mod version_syntax;
 
