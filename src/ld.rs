@@ -1,6 +1,7 @@
 //! `relink ld`, which is also what runs under the names `ld` and `ld.relink`.
 
-use crate::report;
+use crate::build;
+use anyhow::{Result, bail};
 use relink_linker::Ending;
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -12,10 +13,12 @@ pub struct Arguments {
     pub words: Vec<OsString>,
 }
 
-pub fn run(words: Vec<OsString>) -> ExitCode {
-    match relink_linker::run(words) {
-        Ending::Linked => ExitCode::SUCCESS,
-        Ending::Failed => ExitCode::FAILURE,
-        Ending::Unsupported(reason) => report::failure(&anyhow::anyhow!(reason), 1),
+pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
+    let for_delegate = build::is_running().then(|| words.clone());
+    match (relink_linker::run(words), for_delegate) {
+        (Ending::Linked, _) => Ok(ExitCode::SUCCESS),
+        (Ending::Failed, _) => Ok(ExitCode::FAILURE),
+        (Ending::Unsupported(reason), Some(words)) => build::delegate::run(&words, reason),
+        (Ending::Unsupported(reason), None) => bail!(reason),
     }
 }

@@ -1,6 +1,10 @@
 //! The `relink` command: the table of subcommands, and the choice between them and the linker.
 
+mod build;
 mod ld;
+mod manual;
+mod prefix;
+mod print;
 mod report;
 mod run;
 
@@ -18,17 +22,23 @@ struct CommandLine {
 /// Each subcommand is a module with `Arguments` and `run(Arguments) -> anyhow::Result<ExitCode>`.
 #[derive(Subcommand)]
 enum Command {
+    /// Run a build with Relink as its linker, changing none of its files
+    Build(build::Arguments),
     /// Link, with GNU ld's command line
     #[command(disable_help_flag = true)]
     Ld(ld::Arguments),
     /// Run a program, or a shared library's `main`
     Run(run::Arguments),
+    /// Print a path for a build file, the manual page or shell completions
+    Print(print::Arguments),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Ld(arguments) => Ok(ld::run(arguments.words)),
+            Self::Build(arguments) => build::run(arguments),
+            Self::Ld(arguments) => ld::run(arguments.words),
+            Self::Print(arguments) => print::run(arguments),
             Self::Run(arguments) => run::run(arguments),
         }
     }
@@ -39,8 +49,11 @@ fn main() -> ExitCode {
     let mut words = std::env::args_os().peekable();
     let program = words.next().unwrap_or_default();
     let name = Path::new(&program).file_name().unwrap_or_default();
-    if name == "ld" || name == "ld.relink" || words.next_if(|word| word == "ld").is_some() {
-        return ld::run(words.collect());
-    }
-    CommandLine::parse().command.run().unwrap_or_else(|error| report::failure(&error, 1))
+    let ending = match name.to_str() {
+        Some("ld" | "ld.relink" | "real-ld") => ld::run(words.collect()),
+        Some("rustc") => build::rustc::run(words.collect()),
+        _ if words.next_if(|word| word == "ld").is_some() => ld::run(words.collect()),
+        _ => CommandLine::parse().command.run(),
+    };
+    ending.unwrap_or_else(|error| report::failure(&error, 1))
 }

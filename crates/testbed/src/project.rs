@@ -58,8 +58,10 @@ impl Project {
             .env("PATH", format!("{}:{}", root.join("bin").display(), std::env::var("PATH").unwrap()))
             .env("RELINK_LD", root.join("ld"))
             .env("RELINK_SOURCE", Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap())
+            .env("XDG_DATA_HOME", root.join("data"))
             .env_remove("RELINK_INCREMENTAL")
             .env_remove("RELINK_LOG")
+            .env_remove("RELINK_BUILD_LOG")
             .env_remove("CARGO_TARGET_DIR");
         command
     }

@@ -36,6 +36,26 @@ pub fn manual() -> String {
     text
 }
 
+/// An option as the manual page and the shell completions need it.
+pub struct Described {
+    pub group: &'static str,
+    pub names: &'static [&'static str],
+    /// Every spelling, with its value.
+    pub usage: String,
+    pub help: &'static str,
+}
+
+pub fn described() -> impl Iterator<Item = Described> {
+    GROUPS.iter().flat_map(|group| {
+        group.entries.iter().map(|entry| Described {
+            group: group.title,
+            names: entry.names,
+            usage: spellings(entry).join(", "),
+            help: entry.help,
+        })
+    })
+}
+
 fn spellings(entry: &Entry) -> Vec<String> {
     let spell = |name: &&str| match entry.value.strip_prefix('[') {
         Some(optional) => format!("{name}[={optional}"),

@@ -9,7 +9,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use help::{VERSION, help, manual};
+pub use help::{Described, VERSION, described, help, manual};
 pub use parser::{parse, under_sysroot};
 pub use settings::*;
 

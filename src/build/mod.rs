@@ -1,0 +1,99 @@
+//! `relink build`: runs a build with Relink as its linker, through the environment alone.
+//!
+//! | Who links | How it comes to Relink |
+//! |---|---|
+//! | gcc, and builds that run `ld` | `ld` first on `PATH` |
+//! | clang, which looks beside itself first | a `-B` that it adds to its own command line |
+//! | rustc, which brings its own lld | a stand-in for rustc, named by `RUSTC` and first on `PATH` |
+//!
+//! None of these is hashed by ccache or fingerprinted by Cargo, so nothing is compiled again.
+
+pub mod delegate;
+pub mod rustc;
+mod summary;
+
+use crate::{prefix, report};
+use anyhow::{Context, Result};
+use relink_linker::log;
+use std::env;
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Also update links that keep no debug info, which are otherwise plain and reproducible
+    #[arg(long)]
+    incremental: bool,
+    /// The build, such as `make -j8` or `cargo test`
+    #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+/// clang edits its command line as this variable says. A leading `#` makes it do so quietly.
+const CLANG_EDITS: &str = "CCC_OVERRIDE_OPTIONS";
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    let prefix = prefix::with_names()?;
+    let ld_folder = prefix.join(prefix::LD_FOLDER);
+    let log =
+        tempfile::NamedTempFile::with_prefix("relink-build-").context("cannot make a temporary file")?;
+    let started = log.as_file().metadata()?.modified()?;
+
+    let (program, words) = arguments.command.split_first().expect("clap requires a command");
+    let mut build = Command::new(program);
+    build.args(words).env(log::BUILD_VARIABLE, log.path());
+    put_first(&mut build, "PATH", &ld_folder)?;
+    add_clang_option(&mut build, "-B", &ld_folder);
+    rustc::stand_in(&mut build, &prefix)?;
+    if arguments.incremental {
+        build.env("RELINK_INCREMENTAL", "1");
+    } else if env::var_os("RELINK_INCREMENTAL").is_none() {
+        build.env("RELINK_INCREMENTAL", "debug");
+    }
+    // Links run in many folders, and the user means the one that the build starts in.
+    if let Some(path) = env::var_os(log::USER_VARIABLE).filter(|path| !path.is_empty()) {
+        build.env(log::USER_VARIABLE, std::path::absolute(path)?);
+    }
+
+    let status = match relink_sys::relay::run(&mut build) {
+        Ok(status) => status,
+        Err(error) => {
+            // The codes of a shell.
+            let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
+            return Ok(report::failure(&anyhow::anyhow!("cannot run {}: {error}", program.display()), code));
+        }
+    };
+    summary::print(log.path(), started, status.success());
+    drop(log);
+    Ok(relink_sys::relay::end_as(status))
+}
+
+/// Whether this process is part of a `relink build`.
+pub fn is_running() -> bool {
+    env::var_os(log::BUILD_VARIABLE).is_some()
+}
+
+fn put_first(command: &mut Command, variable: &str, folder: &Path) -> Result<()> {
+    let pending = command.get_envs().find(|(name, _)| *name == variable).and_then(|(_, value)| value);
+    let old = pending.map(OsString::from).or_else(|| env::var_os(variable)).filter(|old| !old.is_empty());
+    let folders = std::iter::once(folder.to_owned()).chain(old.iter().flat_map(env::split_paths));
+    let new =
+        env::join_paths(folders).with_context(|| format!("cannot add {} to {variable}", folder.display()))?;
+    command.env(variable, new);
+    Ok(())
+}
+
+/// Makes clang add `OPTIONPATH` after its own arguments.
+fn add_clang_option(command: &mut Command, option: &str, path: &Path) {
+    // Edits are split at spaces and cannot be quoted. Such a clang is left to search `PATH`.
+    if path.as_os_str().as_encoded_bytes().contains(&b' ') {
+        return;
+    }
+    let mut edits = env::var_os(CLANG_EDITS).unwrap_or("#".into());
+    // clang-cl knows neither of our options. In clang's other modes an unknown one stays an error.
+    edits.push(format!(" +-Wno-unknown-argument +{option}"));
+    edits.push(path);
+    command.env(CLANG_EDITS, edits);
+}

@@ -1,0 +1,101 @@
+//! `relink build` as a wrapper: how it ends, what it says, and what it hands to other linkers.
+
+use crate::write_c_program;
+use relink_testbed::Suite;
+use std::os::unix::process::ExitStatusExt;
+
+pub fn add(suite: &mut Suite) {
+    suite.test("passes_on_the_exit_code", &[], |project| {
+        assert_eq!(project.attempt("relink build -- sh -c 'exit 7'").code, Some(7));
+    });
+
+    suite.test("dies_of_the_signal_that_killed_the_build", &[], |project| {
+        let ending = project.command("exec relink build -- sh -c 'kill -TERM $$'").output().unwrap();
+        assert_eq!(ending.status.signal(), Some(15));
+    });
+
+    suite.test("relays_a_signal_and_waits_for_the_build", &[], |project| {
+        let build = "trap 'kill $!; exit 9' TERM; sleep 20 & kill -TERM $PPID; wait";
+        let outcome = project.write("build", build).attempt("relink build -- sh build");
+        assert_eq!(outcome.code, Some(9));
+        assert!(outcome.stderr.contains("0 links"), "{outcome:?}");
+    });
+
+    suite.test("leaves_an_ignored_signal_ignored", &[], |project| {
+        assert_eq!(project.run("trap '' HUP; relink build -- sh -c 'kill -HUP $$; echo alive'"), "alive\n");
+    });
+
+    suite.test("names_a_missing_command", &[], |project| {
+        let outcome = project.attempt("relink build -- no-such-tool");
+        assert_eq!(outcome.code, Some(127));
+        assert!(outcome.stderr.starts_with("relink: error: cannot run no-such-tool: "), "{outcome:?}");
+    });
+
+    suite.test("colours_only_when_asked", &[], |project| {
+        let said =
+            |variables| project.attempt(&format!("env -u NO_COLOR {variables} relink build true")).stderr;
+        assert!(said("CLICOLOR_FORCE=1").contains('\x1b'));
+        assert!(!said("CLICOLOR_FORCE=1 NO_COLOR=1").contains('\x1b'));
+        assert!(!said("-u CLICOLOR_FORCE").contains('\x1b'));
+    });
+
+    suite.test("sums_up_the_links_with_their_commonest_reasons", &[], |project| {
+        let links =
+            ["update:", "unchanged:", "full:a", "full:b", "full:b", "full:c", "full:d", "delegated:e"];
+        let line = |link: &str| {
+            let (mode, reason) = link.split_once(':').unwrap();
+            format!("{{\"output\":\"x\",\"mode\":\"{mode}\",\"reason\":\"{reason}\",\"ms\":1.5}}\n")
+        };
+        project.write("log", links.map(line).concat());
+        assert_eq!(
+            project.run("relink build -- sh -c 'cat log >> $RELINK_BUILD_LOG' 2>&1"),
+            "relink: finished: 8 links in 12.0 ms: 1 update, 1 unchanged, \
+             5 full (2: b; 1: a; 1: c; 1: other reasons), 1 delegated (e)\n"
+        );
+    });
+
+    suite.test("warns_when_the_build_chooses_another_linker", &["gcc", "ld.bfd"], |project| {
+        write_c_program(project);
+        let said = project.run("mkdir out; relink build -- gcc -fuse-ld=bfd main.c answer.c -o out/app 2>&1");
+        assert!(said.contains("warning: no link came to Relink, yet ./out/app is new"), "{said}");
+        let said = project.run("touch -d yesterday out/app; relink build -- gcc -c main.c 2>&1");
+        assert!(said.contains("finished: 0 links"), "{said}");
+    });
+
+    for compiler in ["gcc", "clang-22"] {
+        suite.test(format!("delegates_another_cpu::{compiler}"), &[compiler], move |project| {
+            project.write("start.c", "void _start(void) {}\n");
+            let link = format!("{compiler} -m32 -nostdlib -static start.c -o start");
+            let said = project.run(&format!("RELINK_LOG=log relink build -- {link} 2>&1"));
+            assert!(said.contains("1 delegated"), "{said}");
+            assert!(project.read("log").contains(r#""output":"start","mode":"delegated""#));
+            assert!(project.run("readelf -h start").contains("80386"));
+            assert!(project.fail(&format!("{link} -B$RELINK_LD")).contains("relink: error: "));
+        });
+    }
+
+    suite.test(
+        "delegates_to_the_linker_of_clangs_target",
+        &["clang-22", "x86_64-w64-mingw32-gcc"],
+        |project| {
+            write_c_program(project);
+            let link = "clang-22 --target=x86_64-w64-mingw32 main.c answer.c -o app.exe";
+            assert!(project.run(&format!("relink build -- {link} 2>&1")).contains("1 delegated"));
+            assert_eq!(project.run("head -c2 app.exe"), "MZ");
+        },
+    );
+
+    suite.test("delegates_to_the_linker_that_rustc_was_given", &["rustc", "gcc"], |project| {
+        project.write("own/ld.gold", "#!/bin/sh\ntouch chosen\n").write("main.rs", "fn main() {}");
+        let flags = "-Clink-arg=-m32 -Clink-arg=-Bown -Clink-arg=-fuse-ld=gold";
+        project
+            .run(&format!("chmod +x own/*; RELINK_LOG=log relink build -- rustc {flags} main.rs; ls chosen"));
+        assert!(project.read("log").contains("delegated"));
+    });
+
+    suite.test("adds_no_warning_to_clang", &["clang-22", "clang-cl-22"], |project| {
+        project.write("a.c", "int a;\n").write("b.s", "nop\n");
+        let compile = "clang-22 -Werror -c a.c b.s && clang-22 -Werror -E a.c && clang-cl-22 /WX /c a.c";
+        project.run(&format!("relink build -- sh -c '{compile}'"));
+    });
+}
