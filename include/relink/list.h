@@ -362,11 +362,12 @@ RELINK_HELPER_ void relink_sort(uint32_t *items, size_t count, relink_comparison
     (((((h) * 16777619u ^ RELINK_HASH_1_(i)) * 16777619u ^ RELINK_HASH_1_(i + 1)) * 16777619u ^               \
       RELINK_HASH_1_(i + 2)) * 16777619u ^ RELINK_HASH_1_(i + 3))
 #define RELINK_HASH_16_(i, h) RELINK_HASH_4_(i, RELINK_HASH_4_(i + 4, RELINK_HASH_4_(i + 8, RELINK_HASH_4_(i + 12, h))))
+#if !defined(__clang__) && !defined(__OPTIMIZE__)
+__attribute__((optimize("O1"))) /* Or gcc does not fold the hash. */
+#endif
 RELINK_UNUSED_ static inline void relink_name_this_file(void) {
-    __extension__ enum {
-        relink_file_hash = RELINK_HASH_16_(1, RELINK_HASH_16_(17, RELINK_HASH_16_(33, RELINK_HASH_16_(49, 1u)))) >> 1
-    };
-    __asm__ volatile(RELINK_ONCE_("__relink_unit_%c0", RELINK_MARKER_("__relink_unit_%c0")) :: "i"(relink_file_hash));
+    __asm__ volatile(RELINK_ONCE_("__relink_unit_%c0", RELINK_MARKER_("__relink_unit_%c0"))
+                     :: "i"(RELINK_HASH_16_(1, RELINK_HASH_16_(17, RELINK_HASH_16_(33, RELINK_HASH_16_(49, 1u)))) >> 1));
 }
 
 /* What a file needs once is in `relink_holds_NAME`, which is compiled only if a slot names it. */
@@ -1201,22 +1202,22 @@ RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward)
     }
 
 /* The node refers to a name that the table defines, so that a table without this entry does not link. */
-#define RELINK_TABLED_(name, key, id, linkage, ...)                                                           \
+#define RELINK_TABLED_(name, key, id, identity, linkage, ...)                                                 \
     RELINK_EXTERN_ const char RELINK_JOIN_(relink_regenerate_the_table_for_, id);                             \
-    struct RELINK_SLOT_(id) { RELINK_NODE_FIELDS_(name, "") const char *proof; };                             \
+    struct RELINK_SLOT_(id) { RELINK_NODE_FIELDS_(name, identity) const char *proof; };                       \
     RELINK_EXPORT_ linkage RELINK_CONSTANT_ relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__;               \
     RELINK_EXPORT_ linkage const struct RELINK_SLOT_(id) RELINK_NODE_(id) = {                                 \
-        RELINK_NODE_VALUES_(name, key, ""), &RELINK_JOIN_(relink_regenerate_the_table_for_, id)};
+        RELINK_NODE_VALUES_(name, key, identity), &RELINK_JOIN_(relink_regenerate_the_table_for_, id)};
 #ifdef RELINK_UNIT
 #define RELINK_ADD_(name, key, id, identity, ...)                                                             \
-    RELINK_TABLED_(name, key, RELINK_JOIN_(RELINK_UNIT, RELINK_JOIN_(_, id)), , __VA_ARGS__)
+    RELINK_TABLED_(name, key, RELINK_JOIN_(RELINK_UNIT, RELINK_JOIN_(_, id)), "", , __VA_ARGS__)
 #else
 #define RELINK_ADD_(...) RELINK_ASSERT_(0, "RELINK_LIST_USE_TABLE needs -DRELINK_UNIT=a_name_for_this_file");
 #endif
 #ifdef _WIN32
-#define RELINK_ADD_INLINE_(name, key, id, ...) RELINK_TABLED_(name, key, name##_##id, __declspec(selectany), __VA_ARGS__)
+#define RELINK_ADD_INLINE_(name, key, id, ...) RELINK_TABLED_(name, key, name##_##id, #id, __declspec(selectany), __VA_ARGS__)
 #else
-#define RELINK_ADD_INLINE_(name, key, id, ...) RELINK_TABLED_(name, key, name##_##id, __attribute__((weak)), __VA_ARGS__)
+#define RELINK_ADD_INLINE_(name, key, id, ...) RELINK_TABLED_(name, key, name##_##id, #id, __attribute__((weak)), __VA_ARGS__)
 #endif
 #endif
 
