@@ -2,11 +2,13 @@
 
 mod build;
 mod ld;
+mod lists;
 mod manual;
 mod prefix;
 mod print;
 mod report;
 mod run;
+mod table;
 
 use clap::{Parser, Subcommand};
 use std::path::Path;
@@ -27,6 +29,10 @@ enum Command {
     /// Link, with GNU ld's command line
     #[command(disable_help_flag = true)]
     Ld(ld::Arguments),
+    /// Show a file's link-time lists, and where each entry came from
+    Lists(lists::Arguments),
+    /// Generate a C file that names every list entry in objects and archives
+    Table(table::Arguments),
     /// Run a program, or a shared library's `main`
     Run(run::Arguments),
     /// Print a path for a build file, the manual page or shell completions
