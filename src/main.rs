@@ -45,6 +45,8 @@ impl Command {
             Self::Build(arguments) => build::run(arguments),
             Self::Ld(arguments) => ld::run(arguments.words),
             Self::Print(arguments) => print::run(arguments),
+            Self::Lists(arguments) => lists::run(arguments),
+            Self::Table(arguments) => table::run(arguments),
             Self::Run(arguments) => run::run(arguments),
         }
     }
