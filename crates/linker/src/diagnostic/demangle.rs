@@ -14,7 +14,7 @@ pub fn demangle_cxx(name: &[u8]) -> Option<String> {
     if !name.starts_with(b"_Z") {
         return None;
     }
-    let text = cpp_demangle::Symbol::new(name).ok()?.demangle().ok()?;
+    let text = with_literal_suffixes(cpp_demangle::Symbol::new(name).ok()?.demangle().ok()?);
     // Version scripts spell these as binutils does: `vtable for T`, where the library has `{vtable(T)}`.
     for (library, binutils) in [("{vtable(", "vtable for "), ("{vtt(", "VTT for ")] {
         if let Some(class) = text.strip_prefix(library).and_then(|rest| rest.strip_suffix(")}")) {
@@ -31,6 +31,35 @@ pub fn demangle_cxx(name: &[u8]) -> Option<String> {
         }
     }
     Some(text)
+}
+
+/// `array<int, (unsigned long)4>` becomes `array<int, 4ul>`.
+fn with_literal_suffixes(mut text: String) -> String {
+    let casts = [
+        ("(long)", "l"),
+        ("(unsigned long)", "ul"),
+        ("(unsigned int)", "u"),
+        ("(long long)", "ll"),
+        ("(unsigned long long)", "ull"),
+    ];
+    if !text.contains('<') {
+        return text;
+    }
+    for (cast, suffix) in casts {
+        let mut start = 0;
+        while let Some(found) = text[start..].find(cast) {
+            start += found;
+            let after = start + cast.len();
+            match text[after..].bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b'-').count() {
+                0 => start = after,
+                digits => {
+                    text.insert_str(after + digits, suffix);
+                    text.replace_range(start..after, "");
+                }
+            }
+        }
+    }
+    text
 }
 
 fn demangle_rust(name: &[u8]) -> Option<String> {
@@ -53,6 +82,7 @@ mod tests {
             ("_ZN2ns3addEii", "ns::add(int, int)"),
             ("_ZN2ns5countE", "ns::count"),
             ("_Z1fv@@V1", "f()@@V1"),
+            ("_ZN1AILm4EE1fEl", "A<4ul>::f(long)"),
             ("_ZTV5Shape", "vtable for Shape"),
             ("_ZTT5Shape", "VTT for Shape"),
             ("_ZTI5Shape", "typeinfo for Shape"),

@@ -54,6 +54,7 @@ impl GlobSet {
     }
 }
 
+/// A radix tree: mangled names share long runs, which are compared at once.
 #[derive(Clone, Debug, Default)]
 struct Trie {
     nodes: Vec<Node>,
@@ -61,39 +62,60 @@ struct Trie {
 
 #[derive(Clone, Debug, Default)]
 struct Node {
+    /// The bytes between the one that leads here and this node.
+    run: Vec<u8>,
     children: Vec<(u8, u32)>,
     /// The patterns that are filed here, in order.
     patterns: Vec<u32>,
 }
 
-impl Trie {
-    fn child(&self, node: usize, byte: u8) -> Option<usize> {
-        self.nodes[node].children.iter().find(|(label, _)| *label == byte).map(|&(_, child)| child as usize)
+impl Node {
+    fn child(&self, byte: u8) -> Option<usize> {
+        self.children.iter().find(|(label, _)| *label == byte).map(|&(_, child)| child as usize)
     }
+}
 
-    fn insert(&mut self, key: &[u8], pattern: u32) {
+impl Trie {
+    fn insert(&mut self, mut key: &[u8], pattern: u32) {
         if self.nodes.is_empty() {
             self.nodes.push(Node::default());
         }
         let mut node = 0;
-        for &byte in key {
-            node = self.child(node, byte).unwrap_or_else(|| {
-                let child = self.nodes.len();
-                self.nodes[node].children.push((byte, child as u32));
-                self.nodes.push(Node::default());
-                child
+        while let [byte, rest @ ..] = key {
+            node = self.nodes[node].child(*byte).unwrap_or_else(|| {
+                self.add_child(node, *byte, Node { run: rest.to_vec(), ..Node::default() })
             });
+            let shared = self.nodes[node].run.iter().zip(rest).take_while(|(a, b)| a == b).count();
+            if let Some(&fork) = self.nodes[node].run.get(shared) {
+                let upper = Node { run: rest[..shared].to_vec(), ..Node::default() };
+                let mut lower = std::mem::replace(&mut self.nodes[node], upper);
+                lower.run.drain(..=shared);
+                self.add_child(node, fork, lower);
+            }
+            key = &rest[shared..];
         }
         self.nodes[node].patterns.push(pattern);
     }
 
+    fn add_child(&mut self, parent: usize, byte: u8, child: Node) -> usize {
+        let index = self.nodes.len();
+        self.nodes[parent].children.push((byte, index as u32));
+        self.nodes.push(child);
+        index
+    }
+
     /// Visits the patterns under each key that `text` starts with.
-    fn walk(&self, text: &[u8], visit: &mut impl FnMut(&[u32])) {
-        let mut bytes = text.iter();
-        let mut next = (!self.nodes.is_empty()).then_some(0);
-        while let Some(node) = next {
-            visit(&self.nodes[node].patterns);
-            next = bytes.next().and_then(|&byte| self.child(node, byte));
+    #[inline]
+    fn walk(&self, mut text: &[u8], visit: &mut impl FnMut(&[u32])) {
+        let Some(mut node) = self.nodes.first() else { return };
+        loop {
+            if !node.patterns.is_empty() {
+                visit(&node.patterns);
+            }
+            let Some(child) = text.first().and_then(|&byte| node.child(byte)) else { return };
+            node = &self.nodes[child];
+            let Some(rest) = text[1..].strip_prefix(&node.run[..]) else { return };
+            text = rest;
         }
     }
 }
