@@ -31,7 +31,7 @@ WORKLOADS: dict[str, Callable[[str, Path], Workload]] = {
     "small": partial(Generated, units=40),
     "large": partial(Generated, units=400),
     "many-changed": partial(ManyChanged, units=400),
-    "archive": partial(BigArchive, units=400),
+    "archive": partial(BigArchive, units=200),
     "ripgrep-workspace": RipgrepWorkspace,
 }
 CHECKOUT = Path(__file__).resolve().parents[2]
