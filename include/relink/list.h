@@ -113,6 +113,25 @@ namespace std { struct forward_iterator_tag; }
 #endif
 #endif
 
+/* How assembly is handed a symbol, and prints its bare name. */
+#if defined(__aarch64__) || defined(__riscv)
+#define RELINK_SYMBOL_ "S"
+#define RELINK_OPERAND_(n) "%" #n
+#elif (defined(__x86_64__) || defined(__i386__)) && (!defined(__clang__) || __clang_major__ >= 18)
+#ifdef __clang__
+#define RELINK_SYMBOL_ "Ws"
+#else
+#define RELINK_SYMBOL_ "X"
+#endif
+#define RELINK_OPERAND_(n) "%p" #n
+#elif defined(__clang__)
+#define RELINK_SYMBOL_ "i"
+#define RELINK_OPERAND_(n) "%c" #n
+#else
+#define RELINK_SYMBOL_ "X"
+#define RELINK_OPERAND_(n) "%c" #n
+#endif
+
 #define RELINK_QUIET_
 #define RELINK_LOUD_
 #ifdef __clang__
@@ -140,7 +159,7 @@ namespace std { struct forward_iterator_tag; }
 #endif
 #endif
 #define RELINK_OTHER_SHAPE_ "its entries do not have the same size and alignment everywhere"
-#define RELINK_OTHER_FORMAT_ "a module was built with another version of the list format"
+#define RELINK_OTHER_FORMAT_ "some of it was built with another version of the list format"
 
 /* A name that only this file defines, by which `relink table` makes a linker load it. */
 #ifdef RELINK_UNIT
@@ -208,8 +227,8 @@ typedef struct relink_node {
 
 #define RELINK_NODE_TEXT_(name, identity) #name "\0" RELINK_LIST_FILE "\0" identity
 #define RELINK_NODE_FIELDS_(name, identity) relink_node head; char text[sizeof(RELINK_NODE_TEXT_(name, identity))];
-#define RELINK_NODE_VALUES_(name, key, identity)                                                              \
-    {RELINK_LIST_FORMAT, sizeof(relink_type_##name), RELINK_ALIGNOF_(relink_type_##name), __LINE__,           \
+#define RELINK_NODE_VALUES_(name, key, identity) \
+    {RELINK_LIST_FORMAT, sizeof(relink_type_##name), RELINK_ALIGNOF_(relink_type_##name), __LINE__, \
      RELINK_CAST_(int32_t, key)}, RELINK_NODE_TEXT_(name, identity)
 
 /* ---- Doing something once, on first use, from any thread. ---- */
@@ -217,7 +236,7 @@ typedef struct relink_node {
 #if defined(RELINK_NOTES_) || defined(RELINK_POOL_) || defined(RELINK_CHAIN_)
 enum { relink_untouched, relink_busy, relink_done };
 
-#if defined(__GCC_ATOMIC_INT_LOCK_FREE) && __GCC_ATOMIC_INT_LOCK_FREE == 2 || defined(RELINK_NOTES_) ||       \
+#if defined(__GCC_ATOMIC_INT_LOCK_FREE) && __GCC_ATOMIC_INT_LOCK_FREE == 2 || defined(RELINK_NOTES_) || \
     defined(__clang__) && defined(RELINK_POOL_)
 #define RELINK_LOAD_(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)
 #define RELINK_STORE_(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
@@ -298,8 +317,8 @@ RELINK_HELPER_ void relink_sort(uint32_t *items, size_t count, relink_comparison
 }
 
 /* Sets `at` to the first index below `count` at which `is_before` is false. */
-#define RELINK_BISECT_(at, count, is_before)                                                                  \
-    for (size_t low_ = 0, high_ = (count); at = low_ + (high_ - low_) / 2, low_ < high_;)                     \
+#define RELINK_BISECT_(at, count, is_before) \
+    for (size_t low_ = 0, high_ = (count); at = low_ + (high_ - low_) / 2, low_ < high_;) \
         if (is_before) low_ = at + 1; else high_ = at
 #endif
 
@@ -311,24 +330,6 @@ RELINK_HELPER_ void relink_sort(uint32_t *items, size_t count, relink_comparison
  * has one, so that an entry in inline code is kept once. ---- */
 
 #ifdef RELINK_ELF_
-#if defined(__aarch64__) || defined(__riscv)
-#define RELINK_SYMBOL_ "S"
-#define RELINK_OPERAND_(n) "%" #n
-#elif (defined(__x86_64__) || defined(__i386__)) && (!defined(__clang__) || __clang_major__ >= 18)
-#ifdef __clang__
-#define RELINK_SYMBOL_ "Ws"
-#else
-#define RELINK_SYMBOL_ "X"
-#endif
-#define RELINK_OPERAND_(n) "%p" #n
-#elif defined(__clang__)
-#define RELINK_SYMBOL_ "i"
-#define RELINK_OPERAND_(n) "%c" #n
-#else
-#define RELINK_SYMBOL_ "X"
-#define RELINK_OPERAND_(n) "%c" #n
-#endif
-
 /* With section anchors an operand would be an anchor and an offset, not a symbol. */
 #if !defined(__clang__) && (defined(__arm__) || defined(__aarch64__) || defined(__riscv) || defined(__powerpc__))
 #define RELINK_NO_ANCHORS_ __attribute__((optimize("no-section-anchors")))
@@ -344,22 +345,28 @@ RELINK_HELPER_ void relink_sort(uint32_t *items, size_t count, relink_comparison
 #define RELINK_MARKER_(symbol) RELINK_IN_(".rodata.relink", "\"a\",%%progbits", RELINK_DEFINE_(symbol) ".byte 0")
 #define RELINK_BOUND_(bound, name, kind) "__" bound "_relink_" #name "_" kind
 
-/* Files that agree on a list's shape share one COMDAT group. Files that do not, define the same
- * symbol in two groups, and the link fails with that symbol's name. Operands: size, alignment. */
+/* Every file that holds or walks a list records its shape, and a walk compares them all. The COMDAT
+ * group only saves space: lld ignores groups that link-time optimisation made. Operands: size, alignment. */
 #define RELINK_SHAPE_NAME_(name) "__relink_shape_" #name "." RELINK_TEXT_(RELINK_LIST_FORMAT) ".%c0.%c1"
-#define RELINK_CLASH_(name) "__relink_entry_size_or_alignment_differs_in_list_" #name
-#define RELINK_SHAPE_(name)                                                                                   \
-    RELINK_ONCE_(RELINK_SHAPE_NAME_(name),                                                                    \
-        RELINK_IN_(".rodata.relink_shape", "\"aG\",%%progbits," RELINK_SHAPE_NAME_(name) ",comdat",           \
-            RELINK_DEFINE_(RELINK_SHAPE_NAME_(name))                                                          \
-            ".globl " RELINK_CLASH_(name) "\n.hidden " RELINK_CLASH_(name) "\n" RELINK_CLASH_(name) ":.byte 0"))
+#define RELINK_SHAPE_(name) \
+    RELINK_ONCE_(RELINK_SHAPE_NAME_(name), \
+        RELINK_IN_("relink_" #name "_shape", "\"aGR\",%%progbits," RELINK_SHAPE_NAME_(name) ",comdat", \
+            ".balign 4\n" RELINK_DEFINE_(RELINK_SHAPE_NAME_(name)) ".long " RELINK_TEXT_(RELINK_LIST_FORMAT) ",%c0,%c1"))
 #define RELINK_SHAPE_OPERANDS_(name) "i"(sizeof(relink_type_##name)), "i"(RELINK_ALIGNOF_(relink_type_##name))
 
+RELINK_HELPER_ void relink_check_shapes(const relink_list *list, const uint32_t *shape, const uint32_t *end) {
+    __asm__("" : "+r"(shape), "+r"(end));
+    for (; shape != end; shape += 3) {
+        if (shape[0] != RELINK_LIST_FORMAT) RELINK_LIST_FAIL(list->name, RELINK_OTHER_FORMAT_);
+        relink_check_shape(list, shape[1], shape[2]);
+    }
+}
+
 /* A weak symbol named after a hash of the source file's path, for `relink table` to refer to. */
-#define RELINK_HASH_1_(i)                                                                                     \
+#define RELINK_HASH_1_(i) \
     (RELINK_CAST_(unsigned char, __BASE_FILE__[sizeof __BASE_FILE__ - 1 - (i) % sizeof __BASE_FILE__]))
-#define RELINK_HASH_4_(i, h)                                                                                  \
-    (((((h) * 16777619u ^ RELINK_HASH_1_(i)) * 16777619u ^ RELINK_HASH_1_(i + 1)) * 16777619u ^               \
+#define RELINK_HASH_4_(i, h) \
+    (((((h) * 16777619u ^ RELINK_HASH_1_(i)) * 16777619u ^ RELINK_HASH_1_(i + 1)) * 16777619u ^ \
       RELINK_HASH_1_(i + 2)) * 16777619u ^ RELINK_HASH_1_(i + 3))
 #define RELINK_HASH_16_(i, h) RELINK_HASH_4_(i, RELINK_HASH_4_(i + 4, RELINK_HASH_4_(i + 8, RELINK_HASH_4_(i + 12, h))))
 #if !defined(__clang__) && !defined(__OPTIMIZE__)
@@ -371,67 +378,76 @@ RELINK_UNUSED_ static inline void relink_name_this_file(void) {
 }
 
 /* What a file needs once is in `relink_holds_NAME`, which is compiled only if a slot names it. */
-#define RELINK_DECLARE_(name)                                                                                 \
-    RELINK_BOUND_SYMBOL_(const relink_slot, relink_first_##name, RELINK_BOUND_("start", name, "slots"));      \
-    RELINK_BOUND_SYMBOL_(const relink_slot, relink_last_##name, RELINK_BOUND_("stop", name, "slots"));        \
-    RELINK_UNUSED_ static inline void relink_holds_##name(void) {                                             \
-        __asm__ volatile(RELINK_SHAPE_(name)                                                                  \
+#define RELINK_DECLARE_(name) \
+    RELINK_BOUND_SYMBOL_(const relink_slot, relink_first_##name, RELINK_BOUND_("start", name, "slots")); \
+    RELINK_BOUND_SYMBOL_(const relink_slot, relink_last_##name, RELINK_BOUND_("stop", name, "slots")); \
+    RELINK_BOUND_SYMBOL_(const uint32_t, relink_shapes_##name, RELINK_BOUND_("start", name, "shape")); \
+    RELINK_BOUND_SYMBOL_(const uint32_t, relink_shapes_end_##name, RELINK_BOUND_("stop", name, "shape")); \
+    RELINK_UNUSED_ static inline void relink_holds_##name(void) { \
+        __asm__ volatile(RELINK_SHAPE_(name) \
                          RELINK_ONCE_("__relink_holds_" #name, RELINK_MARKER_("__relink_holds_" #name) RELINK_HOLDS_(name)) \
-                         :: RELINK_SHAPE_OPERANDS_(name), RELINK_SYMBOL_(relink_name_this_file));             \
-    }                                                                                                         \
-    RELINK_UNUSED_ static inline relink_list relink_list_##name(void) {                                       \
-        __asm__ volatile(RELINK_SHAPE_(name)                                                                  \
+                         :: RELINK_SHAPE_OPERANDS_(name), RELINK_SYMBOL_(relink_name_this_file)); \
+    } \
+    RELINK_UNUSED_ static inline relink_list relink_list_##name(void) { \
+        __asm__ volatile(RELINK_SHAPE_(name) \
                          RELINK_ONCE_("__relink_walks_" #name, RELINK_MARKER_("__relink_walks_" #name) RELINK_WALKS_(name) \
-                             RELINK_WEAK_(RELINK_BOUND_("start", name, "slots"))                              \
-                             RELINK_WEAK_(RELINK_BOUND_("stop", name, "slots")))                              \
-                         :: RELINK_SHAPE_OPERANDS_(name));                                                    \
-        relink_list list = {#name, sizeof(relink_type_##name), RELINK_ALIGNOF_(relink_type_##name),           \
-                            relink_first_##name, relink_last_##name};                                         \
-        /* The compiler must not reason about bounds that it takes for separate arrays. */                    \
-        __asm__("" : "+r"(list.home), "+r"(list.home_end));                                                   \
-        return list;                                                                                          \
-    }                                                                                                         \
+                             RELINK_WEAK_(RELINK_BOUND_("start", name, "slots")) \
+                             RELINK_WEAK_(RELINK_BOUND_("stop", name, "slots")) \
+                             RELINK_WEAK_(RELINK_BOUND_("start", name, "shape")) \
+                             RELINK_WEAK_(RELINK_BOUND_("stop", name, "shape"))) \
+                         :: RELINK_SHAPE_OPERANDS_(name)); \
+        relink_list list = {#name, sizeof(relink_type_##name), RELINK_ALIGNOF_(relink_type_##name), \
+                            relink_first_##name, relink_last_##name}; \
+        /* The compiler must not reason about bounds that it takes for separate arrays. */ \
+        __asm__("" : "+r"(list.home), "+r"(list.home_end)); \
+        return list; \
+    } \
     RELINK_DECLARE_MODULE_(name)
 
 /* Hidden, or an empty list would be another module's. Weak, so that a list may be empty. */
-#define RELINK_BOUND_SYMBOL_(type, variable, symbol)                                                          \
+#define RELINK_BOUND_SYMBOL_(type, variable, symbol) \
     RELINK_EXTERN_ type variable[] __asm__(symbol) __attribute__((weak, visibility("hidden")))
 
 /* Operands: entry, key, source file, line, and the function that holds the assembly. */
-#define RELINK_SLOT_TEXT_(name, identity)                                                                     \
+#define RELINK_SLOT_TEXT_(name, identity) \
     RELINK_IN_("relink_" #name "_slots", "\"aR?\",%%progbits", ".balign 4\n.long " RELINK_OPERAND_(0) "-.,%c1") \
     RELINK_EXTRAS_(name, identity)
-#define RELINK_SLOT_OPERANDS_(name, key, id)                                                                  \
+#define RELINK_SLOT_OPERANDS_(name, key, id) \
     RELINK_SYMBOL_(&RELINK_VALUE_(id)), "i"(RELINK_CAST_(int32_t, key)), RELINK_FILE_OPERAND_, "i"(__LINE__)
 
 #ifdef __cplusplus
 /* A member of an unnamed class has the linkage of its surroundings, and a name free of `id`. The
  * entry of an inline function is made hidden, so that no other module's copy can take its place. */
-#define RELINK_ADD_(name, key, id, identity, ...)                                                             \
-    static constexpr relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__;                                      \
-    RELINK_UNUSED_ static struct {                                                                            \
-        RELINK_EMITTER_ static void slot() {                                                                  \
-            __asm__ volatile(".hidden " RELINK_OPERAND_(0) "\n" RELINK_SLOT_TEXT_(name, RELINK_IDENTITY_)     \
-                             :: RELINK_SLOT_OPERANDS_(name, key, id), RELINK_SYMBOL_(slot),                   \
-                                RELINK_SYMBOL_(relink_holds_##name));                                         \
-        }                                                                                                     \
-    } RELINK_SLOT_(id);                                                                                       \
+#define RELINK_ADD_(name, key, id, identity, ...) \
+    static constexpr relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__; \
+    RELINK_UNUSED_ static struct { \
+        RELINK_EMITTER_ static void slot() { \
+            __asm__ volatile(".hidden " RELINK_OPERAND_(0) "\n" RELINK_SLOT_TEXT_(name, RELINK_IDENTITY_(identity)) \
+                             :: RELINK_SLOT_OPERANDS_(name, key, id), RELINK_SYMBOL_(slot), \
+                                RELINK_SYMBOL_(relink_holds_##name)); \
+        } \
+    } RELINK_SLOT_(id); \
     static_assert(sizeof RELINK_SLOT_(id), "instantiates the class");
 #else
-#define RELINK_ADD_(name, key, id, identity, ...)                                                             \
-    static const relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__;                                          \
-    RELINK_EMITTER_ static void RELINK_SLOT_(id)(void) {                                                      \
-        __asm__ volatile(RELINK_SLOT_TEXT_(name, RELINK_NO_IDENTITY_)                                         \
-                         :: RELINK_SLOT_OPERANDS_(name, key, id), RELINK_SYMBOL_(relink_holds_##name));       \
+#define RELINK_ADD_(name, key, id, identity, ...) \
+    static const relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__; \
+    RELINK_EMITTER_ static void RELINK_SLOT_(id)(void) { \
+        __asm__ volatile(RELINK_SLOT_TEXT_(name, RELINK_NO_IDENTITY_) \
+                         :: RELINK_SLOT_OPERANDS_(name, key, id), RELINK_SYMBOL_(relink_holds_##name)); \
     }
 
 /* C has no local functions, so the assembly sits in the user's. Keeping a label's address stops
  * that function from being inlined or cloned, and `.ifndef` undoes copies within it. */
-#define RELINK_ADD_LOCAL_(name, key, id, identity, ...)                                                       \
-    static const relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__;                                          \
-    __attribute__((used)) static void *const RELINK_NODE_(id) = __extension__ &&RELINK_SLOT_(id);             \
-    RELINK_SLOT_(id):                                                                                         \
-    __asm__ volatile(RELINK_ONCE_("\".Lrelink." RELINK_OPERAND_(0) "\"",                                      \
+#ifdef __clang__
+#define RELINK_PIN_ __attribute__((used))
+#else
+#define RELINK_PIN_ __attribute__((unused)) /* Enough for gcc, whose LTO cannot emit the variable. */
+#endif
+#define RELINK_ADD_LOCAL_(name, key, id, identity, ...) \
+    static const relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__; \
+    RELINK_PIN_ static void *const RELINK_NODE_(id) = __extension__ &&RELINK_SLOT_(id); \
+    RELINK_SLOT_(id): \
+    __asm__ volatile(RELINK_ONCE_("\".Lrelink." RELINK_OPERAND_(0) "\"", \
                          "\".Lrelink." RELINK_OPERAND_(0) "\":\n" RELINK_SLOT_TEXT_(name, RELINK_NO_IDENTITY_)) \
                      :: RELINK_SLOT_OPERANDS_(name, key, id), RELINK_SYMBOL_(relink_holds_##name));
 #endif
@@ -442,7 +458,7 @@ RELINK_UNUSED_ static inline void relink_name_this_file(void) {
 #ifdef RELINK_NOTES_
 typedef struct relink_note {
     uint32_t format, role, name_offset, size, alignment;
-    int32_t first, last, index, about, state;
+    int32_t first, last, index, about, state, shapes, shapes_end;
 } relink_note;
 
 typedef struct relink_about {
@@ -451,46 +467,51 @@ typedef struct relink_about {
 } relink_about;
 
 #define RELINK_NOTE_TYPE_ 0x5453494c
-#define RELINK_NOTE_(name, role, offsets)                                                                     \
-    RELINK_ONCE_("__relink_state_" #name,                                                                     \
-        RELINK_IN_(".bss.relink_state", "\"awG\",%%nobits,__relink_state_" #name ",comdat",                   \
-                   ".balign 4\n" RELINK_DEFINE_("__relink_state_" #name) ".zero 16"))                         \
-    RELINK_IN_(".note.relink", "\"aGR\",%%note,__relink_note_" #name "." #role ",comdat",                     \
+#define RELINK_NOTE_(name, role, offsets) \
+    RELINK_ONCE_("__relink_state_" #name, \
+        RELINK_IN_(".bss.relink_state", "\"awG\",%%nobits,__relink_state_" #name ",comdat", \
+                   ".balign 4\n" RELINK_DEFINE_("__relink_state_" #name) ".zero 16")) \
+    RELINK_IN_(".note.relink", "\"aGR\",%%note,__relink_note_" #name "." #role ",comdat", \
                ".balign 4\n.long 7,8872f-8871f," RELINK_TEXT_(RELINK_NOTE_TYPE_) "\n.asciz \"Relink\"\n.byte 0\n" \
-               "8871:.long " RELINK_TEXT_(RELINK_LIST_FORMAT) "," #role ",40,%c0,%c1\n" offsets               \
+               "8871:.long " RELINK_TEXT_(RELINK_LIST_FORMAT) "," #role ",48,%c0,%c1\n" offsets \
                ".asciz \"" #name "\"\n8872:.balign 4")
 #define RELINK_OFFSET_(symbol) ".hidden " symbol "\n.long " symbol "-.\n"
-#define RELINK_HOLDS_(name)                                                                                   \
-    RELINK_NOTE_(name, 1,                                                                                     \
+#define RELINK_HOLDS_(name) \
+    RELINK_NOTE_(name, 1, \
                  RELINK_OFFSET_(RELINK_BOUND_("start", name, "slots")) RELINK_OFFSET_(RELINK_BOUND_("stop", name, "slots")) \
                  RELINK_OFFSET_(RELINK_BOUND_("start", name, "index")) RELINK_OFFSET_(RELINK_BOUND_("start", name, "about")) \
-                 RELINK_OFFSET_("__relink_state_" #name))
-#define RELINK_WALKS_(name) RELINK_NOTE_(name, 2, ".zero 20\n") RELINK_WEAK_(RELINK_BOUND_("start", name, "index"))
+                 RELINK_OFFSET_("__relink_state_" #name) \
+                 RELINK_OFFSET_(RELINK_BOUND_("start", name, "shape")) RELINK_OFFSET_(RELINK_BOUND_("stop", name, "shape")))
+#define RELINK_WALKS_(name) RELINK_NOTE_(name, 2, ".zero 28\n") RELINK_WEAK_(RELINK_BOUND_("start", name, "index"))
 
-/* An inline entry's identity is its function's mangled name. Outside a COMDAT group all three
- * pieces land in one section, and the zero in the middle makes the identity an empty string. */
-#define RELINK_IDENTITY_                                                                                      \
-    "8873f-.,%c3\n.popsection\n"                                                                              \
-    RELINK_IN_(".rodata.relink_identity", "\"a?\",%%progbits", "8873:")                                       \
-    RELINK_IN_(".rodata.relink_identity", "\"a\",%%progbits", ".byte 0")                                      \
+/* An inline entry's identity is the one given, or else its function's mangled name. Outside a COMDAT
+ * group all three pieces land in one section, and the zero in the middle ends the string early. */
+#define RELINK_IDENTITY_(given) \
+    "8873f-.,%c3\n.popsection\n" \
+    RELINK_IN_(".rodata.relink_identity", "\"a?\",%%progbits", \
+               "8873:\n.ifnc \"" given "\",\"\"\n.asciz \"" given "\"\n.endif") \
+    RELINK_IN_(".rodata.relink_identity", "\"a\",%%progbits", ".byte 0") \
     ".pushsection .rodata.relink_identity,\"a?\",%%progbits\n.asciz \"" RELINK_OPERAND_(4) "\""
 #define RELINK_NO_IDENTITY_ "0,%c3"
 #define RELINK_FILE_OPERAND_ RELINK_SYMBOL_(RELINK_LIST_FILE)
-#define RELINK_EXTRAS_(name, identity)                                                                        \
-    RELINK_IN_("relink_" #name "_index", "\"awR?\",%%nobits", ".balign 4\n.zero 16")                          \
-    RELINK_IN_("relink_" #name "_about", "\"aR?\",%%progbits",                                                \
+#define RELINK_EXTRAS_(name, identity) \
+    RELINK_IN_("relink_" #name "_index", "\"awR?\",%%nobits", ".balign 4\n.zero 16") \
+    RELINK_IN_("relink_" #name "_about", "\"aR?\",%%progbits", \
                ".balign 4\n.long " RELINK_OPERAND_(0) "-.," RELINK_OPERAND_(2) "-.," identity)
 
-#define RELINK_DECLARE_MODULE_(name)                                                                          \
-    RELINK_BOUND_SYMBOL_(relink_slot, relink_index_##name, RELINK_BOUND_("start", name, "index"));            \
-    RELINK_BOUND_SYMBOL_(relink_state, relink_state_##name, "__relink_state_" #name);                         \
-    RELINK_UNUSED_ static inline relink_cursor relink_module_##name(void) {                                   \
-        relink_list list = relink_list_##name();                                                              \
-        const relink_slot *first = RELINK_CAST_(const relink_slot *, list.home);                              \
-        size_t count = RELINK_CAST_(size_t, RELINK_CAST_(const relink_slot *, list.home_end) - first);        \
-        if (!count) return relink_only_run(list, first, first);                                               \
-        first = relink_ordered(first, count, relink_index_##name, relink_state_##name);                       \
-        return relink_only_run(list, first, first + count);                                                   \
+#define RELINK_DECLARE_MODULE_(name) \
+    RELINK_BOUND_SYMBOL_(relink_slot, relink_index_##name, RELINK_BOUND_("start", name, "index")); \
+    RELINK_BOUND_SYMBOL_(relink_state, relink_state_##name, "__relink_state_" #name); \
+    RELINK_UNUSED_ static inline relink_cursor relink_module_##name(void) { \
+        relink_list list = relink_list_##name(); \
+        const relink_slot *first = RELINK_CAST_(const relink_slot *, list.home); \
+        size_t count = RELINK_CAST_(size_t, RELINK_CAST_(const relink_slot *, list.home_end) - first); \
+        if (!count) return relink_only_run(list, first, first); \
+        if (RELINK_LOAD_(&relink_state_##name->order) != relink_done) \
+            relink_order(list, relink_shapes_##name, relink_shapes_end_##name, first, count, \
+                         relink_index_##name, relink_state_##name); \
+        if (relink_state_##name->indexed) first = relink_index_##name; \
+        return relink_only_run(list, first, first + count); \
     }
 
 RELINK_HELPER_ int relink_key_before(const void *context, uint32_t a, uint32_t b) {
@@ -499,8 +520,9 @@ RELINK_HELPER_ int relink_key_before(const void *context, uint32_t a, uint32_t b
 }
 
 /* Slots that are in key order are walked where they are. Others are copied to the index, sorted. */
-__attribute__((cold)) RELINK_HELPER_ void relink_order(const relink_slot *slots, size_t count, relink_slot *index,
-                                                       relink_state *state) {
+RELINK_HELPER_ void relink_order(relink_list list, const uint32_t *shapes, const uint32_t *shapes_end,
+                                 const relink_slot *slots, size_t count, relink_slot *index, relink_state *state) {
+    relink_check_shapes(&list, shapes, shapes_end);
     if (!relink_claim(&state->order)) return;
     int is_unsorted = 0;
     for (size_t i = 1; i < count; i++) is_unsorted |= slots[i].key < slots[i - 1].key;
@@ -515,12 +537,6 @@ __attribute__((cold)) RELINK_HELPER_ void relink_order(const relink_slot *slots,
         state->indexed = 1;
     }
     RELINK_STORE_(&state->order, relink_done);
-}
-
-RELINK_FAST_ const relink_slot *relink_ordered(const relink_slot *slots, size_t count, relink_slot *index,
-                                               relink_state *state) {
-    if (RELINK_LOAD_(&state->order) != relink_done) relink_order(slots, count, index, state);
-    return state->indexed ? index : slots;
 }
 
 /* <link.h> would need _GNU_SOURCE before every other include, so the little we use is restated. */
@@ -546,6 +562,7 @@ typedef struct relink_tour {
     const relink_list *list;
     relink_visitor *visit;
     void *context;
+    const relink_slot *previous;
     int has_seen_home;
 } relink_tour;
 
@@ -557,7 +574,13 @@ RELINK_HELPER_ void relink_visit_note(relink_tour *tour, const relink_note *note
     const relink_slot *slots = RELINK_FOLLOW_(const relink_slot *, note->first);
     size_t count = RELINK_CAST_(size_t, RELINK_FOLLOW_(const relink_slot *, note->last) - slots);
     relink_state *state = RELINK_FOLLOW_(relink_state *, note->state);
-    const relink_slot *first = relink_ordered(slots, count, RELINK_FOLLOW_(relink_slot *, note->index), state);
+    relink_slot *index = RELINK_FOLLOW_(relink_slot *, note->index);
+    if (slots == tour->previous) return; /* A module may have several copies of its note. */
+    tour->previous = slots;
+    if (RELINK_LOAD_(&state->order) != relink_done)
+        relink_order(*tour->list, RELINK_FOLLOW_(const uint32_t *, note->shapes),
+                     RELINK_FOLLOW_(const uint32_t *, note->shapes_end), slots, count, index, state);
+    const relink_slot *first = state->indexed ? index : slots;
     relink_part part = {first, first + count, note, state};
     tour->has_seen_home |= slots == tour->list->home;
     tour->visit(tour->context, &part);
@@ -581,7 +604,7 @@ RELINK_HELPER_ int relink_visit_image(relink_image *image, size_t size, void *to
 }
 
 RELINK_HELPER_ void relink_each_part(const relink_list *list, relink_visitor *visit, void *context) {
-    relink_tour tour = {list, visit, context, list->home == list->home_end};
+    relink_tour tour = {list, visit, context, RELINK_NULL_, list->home == list->home_end};
     relink_each_image(relink_visit_image, &tour);
     if (!tour.has_seen_home) RELINK_LIST_FAIL(list->name, "the link left .note.relink out of every PT_NOTE segment");
 }
@@ -647,24 +670,30 @@ RELINK_HELPER_ int relink_holds_identity(const relink_part *part, const char *id
 /* ---- ELF on bare metal: slots alone, in flash. No RAM is used, so a walk finds key order by scanning.
  *
  * A script that does not mention the slots leaves the linker to place and bound them. One that
- * says KEEP(*(SORT_BY_NAME(relink_*))) sorts them between the walker's two empty sections. ---- */
+ * says KEEP(*(SORT_BY_NAME(relink_*))) sorts them between empty sections of the walker's. ---- */
 
 #ifdef RELINK_BARE_METAL_
 #define RELINK_HOLDS_(name) ""
-#define RELINK_WALKS_(name)                                                                                   \
-    RELINK_IN_("\"relink_" #name "_slotr~\"", "\"a\",%%progbits", ".balign 4\n" RELINK_DEFINE_("__relink_begin_" #name)) \
-    RELINK_IN_("\"relink_" #name "_slots.\"", "\"a\",%%progbits", ".balign 4\n" RELINK_DEFINE_("__relink_end_" #name))
+#define RELINK_FENCE_(name, section, symbol) \
+    RELINK_IN_("\"relink_" #name "_" section "\"", "\"a\",%%progbits", ".balign 4\n" RELINK_DEFINE_(symbol #name))
+#define RELINK_WALKS_(name) \
+    RELINK_FENCE_(name, "slotr~", "__relink_begin_") RELINK_FENCE_(name, "slots.", "__relink_end_") \
+    RELINK_FENCE_(name, "shapd~", "__relink_shapes_begin_") RELINK_FENCE_(name, "shape.", "__relink_shapes_end_")
 #define RELINK_EXTRAS_(name, identity) ""
 #define RELINK_FILE_OPERAND_ "i"(0)
 
-#define RELINK_DECLARE_MODULE_(name)                                                                          \
-    RELINK_BOUND_SYMBOL_(const relink_slot, relink_begin_##name, "__relink_begin_" #name);                    \
-    RELINK_BOUND_SYMBOL_(const relink_slot, relink_end_##name, "__relink_end_" #name);                        \
-    RELINK_UNUSED_ static inline relink_cursor relink_module_##name(void) {                                   \
-        relink_list list = relink_list_##name();                                                              \
-        if (!list.home) list.home = relink_begin_##name, list.home_end = relink_end_##name;                   \
-        __asm__("" : "+r"(list.home), "+r"(list.home_end));                                                   \
-        return relink_start(list);                                                                            \
+#define RELINK_DECLARE_MODULE_(name) \
+    RELINK_BOUND_SYMBOL_(const relink_slot, relink_begin_##name, "__relink_begin_" #name); \
+    RELINK_BOUND_SYMBOL_(const relink_slot, relink_end_##name, "__relink_end_" #name); \
+    RELINK_BOUND_SYMBOL_(const uint32_t, relink_before_shapes_##name, "__relink_shapes_begin_" #name); \
+    RELINK_BOUND_SYMBOL_(const uint32_t, relink_after_shapes_##name, "__relink_shapes_end_" #name); \
+    RELINK_UNUSED_ static inline relink_cursor relink_module_##name(void) { \
+        relink_list list = relink_list_##name(); \
+        if (relink_shapes_##name) relink_check_shapes(&list, relink_shapes_##name, relink_shapes_end_##name); \
+        else relink_check_shapes(&list, relink_before_shapes_##name, relink_after_shapes_##name); \
+        if (!list.home) list.home = relink_begin_##name, list.home_end = relink_end_##name; \
+        __asm__("" : "+r"(list.home), "+r"(list.home_end)); \
+        return relink_start(list); \
     }
 
 RELINK_HELPER_ size_t relink_total(relink_list list) {
@@ -704,14 +733,14 @@ typedef struct relink_record {
 } relink_record;
 
 #define RELINK_RESERVED_WORDS_ 12
-#define RELINK_DECLARE_(name)                                                                                 \
-    RELINK_UNUSED_ static inline relink_list relink_list_##name(void) {                                       \
-        relink_list list = {#name, sizeof(relink_type_##name), RELINK_ALIGNOF_(relink_type_##name),           \
-                            RELINK_THIS_IMAGE_, RELINK_NULL_};                                                \
-        return list;                                                                                          \
-    }                                                                                                         \
-    RELINK_UNUSED_ static inline relink_cursor relink_module_##name(void) {                                   \
-        return relink_pool_cursor(relink_list_##name());                                                      \
+#define RELINK_DECLARE_(name) \
+    RELINK_UNUSED_ static inline relink_list relink_list_##name(void) { \
+        relink_list list = {#name, sizeof(relink_type_##name), RELINK_ALIGNOF_(relink_type_##name), \
+                            RELINK_THIS_IMAGE_, RELINK_NULL_}; \
+        return list; \
+    } \
+    RELINK_UNUSED_ static inline relink_cursor relink_module_##name(void) { \
+        return relink_pool_cursor(relink_list_##name()); \
     }
 
 #ifdef _WIN32
@@ -748,7 +777,7 @@ extern uint32_t relink_image_count(void) __asm__("__dyld_image_count");
 extern const void *relink_image_at(uint32_t) __asm__("__dyld_get_image_header");
 extern void *relink_section_data(const void *, const char *, const char *, size_t *) __asm__("_getsectiondata");
 #define RELINK_THIS_IMAGE_ &relink_this_image
-#define RELINK_RECORDS_ "__DATA_CONST,__relink"
+#define RELINK_RECORDS_ "__DATA_CONST,__relink,regular,no_dead_strip"
 #define RELINK_INDEX_ "__DATA,__relinki"
 
 RELINK_HELPER_ void *relink_section(const void *image, int wants_index, size_t *size) {
@@ -868,9 +897,9 @@ RELINK_HELPER_ int relink_holds_identity(const relink_part *part, const char *id
     return at < count && !relink_compare_text(relink_text(part->source, order[at], 2), identity);
 }
 
-#define RELINK_DESCRIBE_(name, key, id, identity, ...)                                                        \
-    static RELINK_CONSTANT_ relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__;                               \
-    static RELINK_CONSTANT_ struct { RELINK_NODE_FIELDS_(name, identity) }                                    \
+#define RELINK_DESCRIBE_(name, key, id, identity, ...) \
+    static RELINK_CONSTANT_ relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__; \
+    static RELINK_CONSTANT_ struct { RELINK_NODE_FIELDS_(name, identity) } \
         RELINK_NODE_(id) = {RELINK_NODE_VALUES_(name, key, identity)};
 
 #ifdef RELINK_GNU_
@@ -885,50 +914,97 @@ RELINK_HELPER_ int relink_holds_identity(const relink_part *part, const char *id
  * one of them, so nothing ever calls the pointer. */
 #define RELINK_KEPT_ ".CRT$XTZ_relink"
 #ifdef __MINGW32__
-#define RELINK_KEEP_(id)                                                                                      \
-    __attribute__((used, section(RELINK_KEPT_))) static const void *RELINK_JOIN_(relink_keep_, id) =          \
+#define RELINK_KEEP_(id) \
+    __attribute__((used, section(RELINK_KEPT_))) static const void *RELINK_JOIN_(relink_keep_, id) = \
         &RELINK_JOIN_(relink_record_, id);
 #else
 #define RELINK_KEEP_(id)
 #endif
 
-#define RELINK_RECORD_(id, own)                                                                               \
+#define RELINK_RECORD_(id, own) RELINK_RECORD_OF_(RELINK_VALUE_(id), RELINK_NODE_(id).head, own)
+#define RELINK_RECORD_OF_(entry, node, own) \
     RELINK_PLACE_(RELINK_INDEX_) static uint32_t RELINK_JOIN_(relink_words_, own)[RELINK_RESERVED_WORDS_] = {0}; \
-    RELINK_PLACE_(RELINK_RECORDS_) static const relink_record RELINK_JOIN_(relink_record_, own) = {           \
-        &RELINK_VALUE_(id), &RELINK_NODE_(id).head, RELINK_NULL_, RELINK_JOIN_(relink_words_, own)};          \
+    RELINK_PLACE_(RELINK_RECORDS_) static const relink_record RELINK_JOIN_(relink_record_, own) = { \
+        &entry, &node, RELINK_JOIN_(relink_words_, own), RELINK_JOIN_(relink_words_, own)}; \
     RELINK_KEEP_(own)
+
+/* On Windows, C++ needs assembly: gcc ignores a section attribute in a template, and lld collects
+ * the statics of inline functions. Every file's copy of such a record is linked; they share a twin. */
+#if __SIZEOF_POINTER__ == 8
+#define RELINK_POINTERS_(label, count) ".balign 8*" #count "\n" label ".quad "
+#else
+#define RELINK_POINTERS_(label, count) ".balign 4*" #count "\n" label ".long "
+#endif
+#ifdef __clang__
+#define RELINK_ENTER_ ".pushsection "
+#define RELINK_LEAVE_ "\n.popsection"
+#else /* GNU as has no section stack for COFF. */
+#define RELINK_ENTER_ ".section "
+#define RELINK_LEAVE_ "\n.seh_code"
+#endif
+#ifdef __MINGW32__
+#define RELINK_KEEP_TEXT_ ".section " RELINK_KEPT_ ",\"dw\"\n" RELINK_POINTERS_("", 1) "8875b"
+#else
+#define RELINK_KEEP_TEXT_
+#endif
+#define RELINK_RECORD_IN_ASSEMBLY_(id, twin) \
+    __asm__ volatile(RELINK_ENTER_ RELINK_INDEX_ ",\"dw\"\n.balign 16\n8874:.zero 4*" RELINK_TEXT_(RELINK_RESERVED_WORDS_) "\n" \
+                     ".section " RELINK_RECORDS_ ",\"dr\"\n" RELINK_POINTERS_("8875:", 4) RELINK_OPERAND_(0) "," \
+                     RELINK_OPERAND_(1) "," RELINK_OPERAND_(2) ",8874b\n" RELINK_KEEP_TEXT_ RELINK_LEAVE_ \
+                     :: RELINK_SYMBOL_(&RELINK_VALUE_(id)), RELINK_SYMBOL_(&RELINK_NODE_(id)), RELINK_SYMBOL_(&twin));
 
 #ifndef __cplusplus
 #define RELINK_ADD_(name, key, id, identity, ...) RELINK_DESCRIBE_(name, key, id, identity, __VA_ARGS__) RELINK_RECORD_(id, id)
 #define RELINK_ADD_LOCAL_ RELINK_ADD_
-#elif defined(_MSC_VER)
-/* The record's mangled name must be free of `id`, which differs between the files that include an
- * inline function. Here an unnamed class is named after its variable, but a lambda is not. */
-#define RELINK_ADD_(name, key, id, identity, ...)                                                             \
-    RELINK_DESCRIBE_(name, key, id, identity, __VA_ARGS__)                                                    \
-    RELINK_UNUSED_ static const auto RELINK_SLOT_(id) = []() __attribute__((used)) { RELINK_RECORD_(id, 0) };
+#elif defined(__APPLE__)
+/* dyld would bind the statics of an inline function to another image's. A hidden template copies them. */
+extern "C++" {
+template <class Entry, size_t length> struct relink_box {
+    Entry value;
+    relink_node head;
+    char text[length];
+};
+template <class Source> __attribute__((used)) RELINK_HIDDEN_ void relink_place(Source *) {
+    static constexpr auto copy = Source::described();
+    RELINK_RECORD_OF_(copy.value, copy.head, own)
+}
+}
+#define RELINK_ADD_(name, key, id, identity, ...) \
+    _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wbraced-scalar-init\"") \
+    RELINK_UNUSED_ static constexpr relink_box<relink_type_##name, sizeof RELINK_NODE_TEXT_(name, identity)> \
+        RELINK_NODE_(id) = {__VA_ARGS__, RELINK_NODE_VALUES_(name, key, identity)}; \
+    _Pragma("clang diagnostic pop") \
+    RELINK_UNUSED_ static struct { \
+        static constexpr decltype(RELINK_NODE_(id)) described() { return RELINK_NODE_(id); } \
+    } RELINK_VALUE_(id); \
+    RELINK_UNUSED_ static struct { \
+        __attribute__((used)) void instantiate() { relink_place(&RELINK_VALUE_(id)); } \
+    } RELINK_SLOT_(id); \
+    static_assert(sizeof RELINK_SLOT_(id), "instantiates the class");
 #else
-#if !defined(__clang__) && defined(__SEH__)
-/* gcc ignores a section attribute in a template. COFF has no `.popsection`, but `.seh_code` returns
- * to the function. Every file's copy of the record is linked, so they share a `twin`. */
-#define RELINK_EMIT_(id)                                                                                      \
-    static char twin;                                                                                         \
-    __asm__ volatile(".section " RELINK_INDEX_ ",\"dw\"\n.balign 32\n8874:.zero 4*" RELINK_TEXT_(RELINK_RESERVED_WORDS_) "\n" \
-                     ".section " RELINK_RECORDS_ ",\"dr\"\n.balign 32\n8875:.quad %p0,%p1,%p2,8874b\n"        \
-                     ".section " RELINK_KEPT_ ",\"dw\"\n.balign 8\n.quad 8875b\n.seh_code"                    \
-                     :: "X"(&RELINK_VALUE_(id)), "X"(&RELINK_NODE_(id)), "X"(&twin));
-#elif !defined(__clang__)
-#define RELINK_EMIT_(id)                                                                                      \
-    RELINK_RECORD_(id, 0)                                                                                     \
-    static_assert(__builtin_has_attribute(relink_record_0, section), "this gcc cannot place an entry in a template");
+#if defined(_MSC_VER)
+/* A twin's mangled name must be free of `id`, which differs between the files that include an inline
+ * function. In this ABI an unnamed class is named after its variable, but a lambda is not. */
+extern "C++" {
+template <class> char relink_twin = 0;
+}
+#define RELINK_TAG_(id) RELINK_UNUSED_ static const auto RELINK_JOIN_(relink_tag_, id) = [] {};
+#define RELINK_EMIT_(id) RELINK_RECORD_IN_ASSEMBLY_(id, relink_twin<decltype(RELINK_JOIN_(relink_tag_, id))>)
+#elif defined(_WIN32) && (defined(__clang__) || defined(__SEH__))
+#define RELINK_EMIT_(id) static char twin; RELINK_RECORD_IN_ASSEMBLY_(id, twin)
 #else
-#define RELINK_EMIT_(id) RELINK_RECORD_(id, 0)
+#define RELINK_EMIT_(id) \
+    RELINK_RECORD_(id, own) \
+    static_assert(__builtin_has_attribute(relink_record_own, section), "this gcc cannot place an entry in a template");
 #endif
-#define RELINK_ADD_(name, key, id, identity, ...)                                                             \
-    RELINK_DESCRIBE_(name, key, id, identity, __VA_ARGS__)                                                    \
-    RELINK_UNUSED_ static struct {                                                                            \
-        __attribute__((used, noinline)) RELINK_IN_ORDER_ static void slot() { RELINK_EMIT_(id) }              \
-    } RELINK_SLOT_(id);                                                                                       \
+#ifndef RELINK_TAG_
+#define RELINK_TAG_(id)
+#endif
+#define RELINK_ADD_(name, key, id, identity, ...) \
+    RELINK_DESCRIBE_(name, key, id, identity, __VA_ARGS__) RELINK_TAG_(id) \
+    RELINK_UNUSED_ static struct { \
+        __attribute__((used, noinline)) RELINK_IN_ORDER_ static void slot() { RELINK_EMIT_(id) } \
+    } RELINK_SLOT_(id); \
     static_assert(sizeof RELINK_SLOT_(id), "instantiates the class");
 #endif
 
@@ -942,18 +1018,18 @@ RELINK_HELPER_ int relink_holds_identity(const relink_part *part, const char *id
 #else
 #define RELINK_C_PREFIX_ ""
 #endif
-#define RELINK_EXTERNAL_RECORD_(symbol, id, linkage)                                                          \
-    __pragma(comment(linker, "/include:" RELINK_C_PREFIX_ RELINK_TEXT_(symbol)))                              \
-    __declspec(allocate(".relinki")) __declspec(align(16)) static uint32_t                                    \
-        RELINK_JOIN_(relink_words_, id)[RELINK_RESERVED_WORDS_] = {0};                                        \
-    RELINK_EXPORT_ linkage __declspec(allocate(".relink")) const relink_record symbol = {                     \
+#define RELINK_EXTERNAL_RECORD_(symbol, id, linkage) \
+    __pragma(comment(linker, "/include:" RELINK_C_PREFIX_ RELINK_TEXT_(symbol))) \
+    __declspec(allocate(".relinki")) __declspec(align(16)) static uint32_t \
+        RELINK_JOIN_(relink_words_, id)[RELINK_RESERVED_WORDS_] = {0}; \
+    RELINK_EXPORT_ linkage __declspec(allocate(".relink")) const relink_record symbol = { \
         &RELINK_VALUE_(id), &RELINK_NODE_(id).head, RELINK_NULL_, RELINK_JOIN_(relink_words_, id)};
-#define RELINK_ADD_(name, key, id, identity, ...)                                                             \
-    RELINK_DESCRIBE_(name, key, id, identity, __VA_ARGS__)                                                    \
-    RELINK_EXTERNAL_RECORD_(RELINK_JOIN_(RELINK_JOIN_(relink_record_##name##_, RELINK_UNIT),                  \
+#define RELINK_ADD_(name, key, id, identity, ...) \
+    RELINK_DESCRIBE_(name, key, id, identity, __VA_ARGS__) \
+    RELINK_EXTERNAL_RECORD_(RELINK_JOIN_(RELINK_JOIN_(relink_record_##name##_, RELINK_UNIT), \
                                          RELINK_JOIN_(RELINK_JOIN_(_, __LINE__), RELINK_JOIN_(_, id))), id, )
-#define RELINK_ADD_INLINE_(name, key, id, ...)                                                                \
-    RELINK_DESCRIBE_(name, key, name##_##id, #name ":" #id, __VA_ARGS__)                                      \
+#define RELINK_ADD_INLINE_(name, key, id, ...) \
+    RELINK_DESCRIBE_(name, key, name##_##id, #name ":" #id, __VA_ARGS__) \
     RELINK_EXTERNAL_RECORD_(relink_inline_##name##_##id, name##_##id, __declspec(selectany))
 #endif
 #endif
@@ -1120,15 +1196,18 @@ RELINK_HELPER_ relink_link *relink_merge_sort(relink_link **rest, uint32_t count
     return head;
 }
 
-RELINK_HELPER_ size_t relink_total(relink_list list) { return RELINK_CAST_(const relink_chain *, list.home)->count; }
+RELINK_HELPER_ size_t relink_total(relink_list list) {
+    const relink_chain *chain = RELINK_CAST_(const relink_chain *, list.home);
+    if (chain->count) relink_check_shape(&list, chain->size, chain->alignment);
+    return chain->count;
+}
 
 RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward) {
     relink_chain *chain = RELINK_BITS_(relink_chain *, RELINK_BITS_(uintptr_t, cursor.list.home));
     const relink_link *link = RELINK_BITS_(const relink_link *, cursor.split);
     if (link) {
         link = backward ? link->previous : link->next;
-    } else if (chain->count) {
-        relink_check_shape(&cursor.list, chain->size, chain->alignment);
+    } else if (relink_total(cursor.list)) {
         if (relink_claim(&chain->order)) {
             relink_link *rest = chain->first;
             chain->first = relink_merge_sort(&rest, chain->count), chain->last = RELINK_NULL_;
@@ -1142,16 +1221,16 @@ RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward)
     return cursor;
 }
 
-#define RELINK_DECLARE_(name)                                                                                 \
-    RELINK_EXTERN_ relink_chain relink_chain_##name __attribute__((weak)) RELINK_HIDDEN_;                     \
-    relink_chain relink_chain_##name = {RELINK_NULL_, RELINK_NULL_, 0, 0, 0, 0};                              \
-    RELINK_UNUSED_ static inline relink_cursor relink_module_##name(void) {                                   \
-        relink_list list = {#name, sizeof(relink_type_##name), RELINK_ALIGNOF_(relink_type_##name),           \
-                            &relink_chain_##name, RELINK_NULL_};                                              \
-        return relink_start(list);                                                                            \
+#define RELINK_DECLARE_(name) \
+    RELINK_EXTERN_ relink_chain relink_chain_##name __attribute__((weak)) RELINK_HIDDEN_; \
+    relink_chain relink_chain_##name = {RELINK_NULL_, RELINK_NULL_, 0, 0, 0, 0}; \
+    RELINK_UNUSED_ static inline relink_cursor relink_module_##name(void) { \
+        relink_list list = {#name, sizeof(relink_type_##name), RELINK_ALIGNOF_(relink_type_##name), \
+                            &relink_chain_##name, RELINK_NULL_}; \
+        return relink_start(list); \
     }
 
-#define RELINK_APPEND_(name, key, id)                                                                         \
+#define RELINK_APPEND_(name, key, id) \
     static relink_link link = {{&RELINK_VALUE_(id), RELINK_CAST_(int32_t, key), 0}, RELINK_NULL_, RELINK_NULL_}; \
     relink_append(relink_module_##name().list, &link);
 
@@ -1162,17 +1241,17 @@ RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward)
 /* gcc takes no member of a local class for a constructor, but a template can call one. */
 extern "C++" template <class Entry> RELINK_CONSTRUCTOR_ RELINK_HIDDEN_ void relink_construct() { Entry::append(); }
 
-#define RELINK_ADD_(name, key, id, identity, ...)                                                             \
-    static constexpr relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__;                                      \
-    RELINK_UNUSED_ static struct {                                                                            \
-        static void append() { RELINK_APPEND_(name, key, id) }                                                \
-        __attribute__((used)) void instantiate() { relink_instantiate(this); }                                \
-    } RELINK_SLOT_(id);                                                                                       \
+#define RELINK_ADD_(name, key, id, identity, ...) \
+    static constexpr relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__; \
+    RELINK_UNUSED_ static struct { \
+        static void append() { RELINK_APPEND_(name, key, id) } \
+        __attribute__((used)) void instantiate() { relink_instantiate(this); } \
+    } RELINK_SLOT_(id); \
     static_assert(sizeof RELINK_SLOT_(id), "instantiates the class");
 extern "C++" template <class Entry> void relink_instantiate(Entry *) { relink_construct<Entry>(); }
 #else
-#define RELINK_ADD_(name, key, id, identity, ...)                                                             \
-    static const relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__;                                          \
+#define RELINK_ADD_(name, key, id, identity, ...) \
+    static const relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__; \
     RELINK_CONSTRUCTOR_ static void RELINK_SLOT_(id)(void) { RELINK_APPEND_(name, key, id) }
 #endif
 #endif
@@ -1193,23 +1272,23 @@ RELINK_HELPER_ relink_cursor relink_table_cursor(relink_list list, const relink_
 RELINK_HELPER_ size_t relink_total(relink_list list) { return RELINK_CAST_(const relink_table *, list.home)->count; }
 RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward) { return (void)backward, cursor; }
 
-#define RELINK_DECLARE_(name)                                                                                 \
-    RELINK_EXTERN_ const relink_table relink_table_##name;                                                    \
-    RELINK_UNUSED_ static inline relink_cursor relink_module_##name(void) {                                   \
-        relink_list list = {#name, sizeof(relink_type_##name), RELINK_ALIGNOF_(relink_type_##name),           \
-                            &relink_table_##name, RELINK_NULL_};                                              \
-        return relink_table_cursor(list, &relink_table_##name);                                               \
+#define RELINK_DECLARE_(name) \
+    RELINK_EXTERN_ const relink_table relink_table_##name; \
+    RELINK_UNUSED_ static inline relink_cursor relink_module_##name(void) { \
+        relink_list list = {#name, sizeof(relink_type_##name), RELINK_ALIGNOF_(relink_type_##name), \
+                            &relink_table_##name, RELINK_NULL_}; \
+        return relink_table_cursor(list, &relink_table_##name); \
     }
 
 /* The node refers to a name that the table defines, so that a table without this entry does not link. */
-#define RELINK_TABLED_(name, key, id, identity, linkage, ...)                                                 \
-    RELINK_EXTERN_ const char RELINK_JOIN_(relink_regenerate_the_table_for_, id);                             \
-    struct RELINK_SLOT_(id) { RELINK_NODE_FIELDS_(name, identity) const char *proof; };                       \
-    RELINK_EXPORT_ linkage RELINK_CONSTANT_ relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__;               \
-    RELINK_EXPORT_ linkage const struct RELINK_SLOT_(id) RELINK_NODE_(id) = {                                 \
+#define RELINK_TABLED_(name, key, id, identity, linkage, ...) \
+    RELINK_EXTERN_ const char RELINK_JOIN_(relink_regenerate_the_table_for_, id); \
+    struct RELINK_SLOT_(id) { RELINK_NODE_FIELDS_(name, identity) const char *proof; }; \
+    RELINK_EXPORT_ linkage RELINK_CONSTANT_ relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__; \
+    RELINK_EXPORT_ linkage const struct RELINK_SLOT_(id) RELINK_NODE_(id) = { \
         RELINK_NODE_VALUES_(name, key, identity), &RELINK_JOIN_(relink_regenerate_the_table_for_, id)};
 #ifdef RELINK_UNIT
-#define RELINK_ADD_(name, key, id, identity, ...)                                                             \
+#define RELINK_ADD_(name, key, id, identity, ...) \
     RELINK_TABLED_(name, key, RELINK_JOIN_(RELINK_UNIT, RELINK_JOIN_(_, id)), "", , __VA_ARGS__)
 #else
 #define RELINK_ADD_(...) RELINK_ASSERT_(0, "RELINK_LIST_USE_TABLE needs -DRELINK_UNIT=a_name_for_this_file");
@@ -1244,14 +1323,14 @@ RELINK_FAST_ const void *relink_get(relink_cursor cursor, size_t index) {
 }
 
 #define RELINK_LIST(name, ...) RELINK_LIST_(name, __VA_ARGS__)
-#define RELINK_LIST_(name, ...)                                                                               \
-    RELINK_TYPEDEF_(relink_type_##name, __VA_ARGS__);                                                         \
-    RELINK_DECLARE_(name)                                                                                     \
+#define RELINK_LIST_(name, ...) \
+    RELINK_TYPEDEF_(relink_type_##name, __VA_ARGS__); \
+    RELINK_DECLARE_(name) \
     RELINK_ASSERT_(sizeof(relink_type_##name) > 0, "an entry cannot be empty")
 
-#define RELINK_CHECK_KEY_(key)                                                                                \
+#define RELINK_CHECK_KEY_(key) \
     RELINK_ASSERT_(RELINK_CAST_(long long, key) == RELINK_CAST_(int32_t, key), "a key must fit an int32_t")
-#define RELINK_NUMBERED_(add, name, key, identity, ...)                                                       \
+#define RELINK_NUMBERED_(add, name, key, identity, ...) \
     RELINK_QUIET_ RELINK_CALL_(add, name, key, __COUNTER__, identity, __VA_ARGS__) RELINK_LOUD_ RELINK_CHECK_KEY_(key)
 #define RELINK_CALL_(add, name, key, id, identity, ...) add(name, key, id, identity, __VA_ARGS__)
 
@@ -1272,10 +1351,10 @@ RELINK_FAST_ const void *relink_get(relink_cursor cursor, size_t index) {
 #define RELINK_POINTER_(name) const relink_type_##name *
 
 /* The outer loop only declares the cursor, so `break` and `continue` work as in any loop. */
-#define RELINK_LOOP_(name, it, start, backward, take)                                                         \
+#define RELINK_LOOP_(name, it, start, backward, take) \
     for (relink_cursor relink_cursor_##it = start; relink_cursor_##it.is_open; relink_cursor_##it.is_open = 0) \
-        for (RELINK_UNUSED_ RELINK_POINTER_(name) it = RELINK_NULL_;                                          \
-             relink_has_more(&relink_cursor_##it, backward) &&                                                \
+        for (RELINK_UNUSED_ RELINK_POINTER_(name) it = RELINK_NULL_; \
+             relink_has_more(&relink_cursor_##it, backward) && \
              ((void)(it = RELINK_CAST_(RELINK_POINTER_(name), take(relink_cursor_##it))), 1);)
 #define RELINK_TAKE_FIRST_(cursor) RELINK_ENTRY_OF_(cursor.first++)
 #define RELINK_TAKE_LAST_(cursor) RELINK_ENTRY_OF_(--cursor.last)
@@ -1291,9 +1370,9 @@ RELINK_FAST_ const void *relink_get(relink_cursor cursor, size_t index) {
 
 #ifdef __cplusplus
 #ifndef RELINK_ADD_INLINE_
-#define RELINK_ADD_INLINE_(name, key, id, ...)                                                                \
-    __attribute__((used)) inline void relink_inline_##name##_##id() {                                         \
-        RELINK_ADD_(name, key, 0, #name ":" #id, __VA_ARGS__)                                                 \
+#define RELINK_ADD_INLINE_(name, key, id, ...) \
+    __attribute__((used)) inline void relink_inline_##name##_##id() { \
+        RELINK_ADD_(name, key, inline, #name ":" #id, __VA_ARGS__) \
     }
 #endif
 #define RELINK_INLINE_ENTRY(name, id, ...) RELINK_INLINE_ENTRY_AT(name, id, 0, __VA_ARGS__)

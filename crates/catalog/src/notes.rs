@@ -4,18 +4,19 @@ use crate::{Problem, Shape};
 use object::elf::{FileHeader32, FileHeader64, PT_NOTE};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
 use object::{Bytes, Endianness, FileKind, U32};
+use std::collections::HashSet;
 
 const OWNER: &[u8] = b"Relink";
 const TYPE: u32 = u32::from_le_bytes(*b"LIST");
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     Holds,
     Walks,
 }
 
 /// One thing that a module does with one list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Use<'data> {
     pub list: &'data [u8],
     pub role: Role,
@@ -52,6 +53,9 @@ fn uses_in<Elf: FileHeader<Endian = Endianness>>(data: &[u8]) -> Result<Vec<Use<
             }
         }
     }
+    // lld keeps every copy of a note that link-time optimisation made.
+    let mut seen = HashSet::new();
+    found.retain(|&found| seen.insert(found));
     Ok(found)
 }
 

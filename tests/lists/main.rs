@@ -1,0 +1,26 @@
+//! Link-time lists, through real compilers and linkers.
+
+mod bare_metal;
+mod commands;
+mod entries;
+mod linking;
+mod modules;
+mod platforms;
+mod rust;
+mod toolchain;
+
+use relink_testbed::Suite;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let mut suite = Suite::new(env!("CARGO_BIN_EXE_relink"));
+    toolchain::add(&mut suite);
+    platforms::add(&mut suite);
+    rust::add(&mut suite);
+    entries::add(&mut suite);
+    linking::add(&mut suite);
+    modules::add(&mut suite);
+    bare_metal::add(&mut suite);
+    commands::add(&mut suite);
+    suite.run()
+}
