@@ -9,6 +9,7 @@ mod print;
 mod report;
 mod run;
 mod table;
+mod test;
 
 use clap::{Parser, Subcommand};
 use std::path::Path;
@@ -37,6 +38,10 @@ enum Command {
     Run(run::Arguments),
     /// Print a path for a build file, the manual page or shell completions
     Print(print::Arguments),
+    /// Run test programs and test libraries, each test in a process of its own
+    Test(test::Arguments),
+    #[command(name = relink_runner::host::SUBCOMMAND, hide = true)]
+    TestHost(test::HostArguments),
 }
 
 impl Command {
@@ -48,6 +53,8 @@ impl Command {
             Self::Lists(arguments) => lists::run(arguments),
             Self::Table(arguments) => table::run(arguments),
             Self::Run(arguments) => run::run(arguments),
+            Self::Test(arguments) => test::run(arguments),
+            Self::TestHost(arguments) => test::run_host(arguments),
         }
     }
 }

@@ -4,3 +4,5 @@
 
 pub mod library;
 pub mod relay;
+pub mod test_entry;
+pub mod test_process;

@@ -1,0 +1,156 @@
+/* Unit tests for C11 and C++11, kept in a link-time list: nothing runs or allocates before `main`.
+ *
+ *     #include <relink/test.h>
+ *     UTEST(math, adds) { ASSERT_EQ(2, 1 + 1); }
+ *     UTEST_MAIN()                                  // once in a program; never in a test library
+ *
+ * This file declares tests and fixtures. test/checks.inc has the ASSERT_ and EXPECT_ macros, and
+ * test/main.inc runs them. Names that start with `relink_test` or end with `_` are private.
+ * docs/testing.md is the manual. */
+#ifndef RELINK_TEST_H
+#define RELINK_TEST_H
+
+#include "list.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#if defined(__unix__) || defined(__APPLE__)
+#define RELINK_TEST_POSIX_
+#include <sys/stat.h>
+#include <unistd.h>
+#elif defined(_WIN32)
+#include <direct.h>
+#endif
+
+#if defined(__cplusplus) && (defined(__cpp_exceptions) || defined(_CPPUNWIND))
+#define RELINK_TEST_EXCEPTIONS_
+/* Only std::exception is needed. The rest of <exception> takes longer to compile than ten tests. */
+#if defined(_GLIBCXX_RELEASE) && _GLIBCXX_RELEASE >= 7
+#include <bits/exception.h>
+#else
+#include <exception>
+#endif
+#endif
+
+/* The values of `*utest_result`. */
+#define UTEST_TEST_PASSED 0
+#define UTEST_TEST_FAILURE 1
+#define UTEST_TEST_SKIPPED 2
+
+#if defined(__GNUC__) || defined(__clang__)
+#define RELINK_TEST_UNUSED_ __attribute__((unused))
+#else
+#define RELINK_TEST_UNUSED_ __pragma(warning(suppress : 4100))
+#endif
+#define RELINK_TEST_FUNCTION_ RELINK_TEST_UNUSED_ static inline
+
+/* `relink test` reads these from test libraries: crates/sys/src/test_entry.rs has the same layout. */
+typedef void relink_test_body(int *result, size_t index);
+struct relink_test {
+    const char *name;
+    const char *file;
+    relink_test_body *body;
+    /* Calls the body and catches what it throws. Null in C. */
+    void (*guard)(relink_test_body *body, int *result, size_t index);
+    int32_t line;
+    /* How many indices it runs with, or -1 if it has none. */
+    int32_t count;
+};
+RELINK_LIST(relink_tests, struct relink_test);
+
+/* The functions are shared by C and C++, and compare whatever types the user's checks do. */
+#if defined(__GNUC__) || defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wfloat-equal"
+#pragma GCC diagnostic ignored "-Wshadow"
+#pragma GCC diagnostic ignored "-Wsign-compare"
+#pragma GCC diagnostic ignored "-Wsign-conversion"
+#pragma GCC diagnostic ignored "-Wconversion"
+#pragma GCC diagnostic ignored "-Wdouble-promotion"
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+#ifdef __cplusplus
+#pragma GCC diagnostic ignored "-Wcast-qual"
+#pragma GCC diagnostic ignored "-Wold-style-cast"
+#pragma GCC diagnostic ignored "-Wzero-as-null-pointer-constant"
+#else
+#pragma GCC diagnostic ignored "-Wdeclaration-after-statement"
+#endif
+#endif
+#include "test/report.inc"
+#include "test/checks.inc"
+#include "test/main.inc"
+#if defined(__GNUC__) || defined(__clang__)
+#pragma GCC diagnostic pop
+#endif
+
+#define RELINK_TEST_ADD_(name, body, count)                                                        \
+    RELINK_ENTRY(relink_tests, {name, __FILE__, body, RELINK_TEST_GUARD_, __LINE__, count})
+
+/* The `_x_` keeps a_b.c apart from a.b_c. Only the outermost macro sees `set` and `name` as they
+ * were written, so each one does its own pasting and quoting. */
+#define UTEST(set, name)                                                                           \
+    static relink_test_body utest_##set##_x_##name;                                                \
+    RELINK_TEST_ADD_(#set "." #name, utest_##set##_x_##name, -1);                                  \
+    static void utest_##set##_x_##name(RELINK_TEST_UNUSED_ int *utest_result,                      \
+                                       RELINK_TEST_UNUSED_ size_t utest_no_index_)
+
+/* A fixture is `struct fixture`, zeroed for each test. If its set-up fails or skips, neither the
+ * test nor the tear-down runs. Otherwise the tear-down always does. */
+#define UTEST_F_SETUP(fixture) RELINK_TEST_STEP_(fixture, utest_f_setup_##fixture, utest_no_index_)
+#define UTEST_F_TEARDOWN(fixture) RELINK_TEST_STEP_(fixture, utest_f_teardown_##fixture, utest_no_index_)
+#define UTEST_F(fixture, name)                                                                     \
+    RELINK_TEST_WITH_FIXTURE_(fixture, #fixture "." #name, utest_f_setup_##fixture,                \
+                              utest_##fixture##_x_##name, utest_f_teardown_##fixture, -1, utest_no_index_)
+
+/* The same, once for each `utest_index` below `count`. */
+#define UTEST_I_SETUP(fixture) RELINK_TEST_STEP_(fixture, utest_i_setup_##fixture, utest_index)
+#define UTEST_I_TEARDOWN(fixture) RELINK_TEST_STEP_(fixture, utest_i_teardown_##fixture, utest_index)
+#define UTEST_I(fixture, name, count)                                                              \
+    RELINK_TEST_WITH_FIXTURE_(fixture, #fixture "." #name, utest_i_setup_##fixture,                \
+                              utest_##fixture##_x_##name, utest_i_teardown_##fixture, count, utest_index)
+
+#define RELINK_TEST_STEP_(fixture, function, index)                                                \
+    RELINK_TEST_UNUSED_ static void function(RELINK_TEST_UNUSED_ int *utest_result,                \
+                                             RELINK_TEST_UNUSED_ struct fixture *utest_fixture,    \
+                                             RELINK_TEST_UNUSED_ size_t index)
+
+#ifdef __cplusplus
+#define RELINK_TEST_ZERO_(fixture, variable) struct fixture variable{}
+#else
+#define RELINK_TEST_ZERO_(fixture, variable) struct fixture variable; memset(&variable, 0, sizeof variable)
+#endif
+
+#define RELINK_TEST_WITH_FIXTURE_(fixture, name, setup, body, teardown, count, index)              \
+    static void setup(int *, struct fixture *, size_t);                                            \
+    static void teardown(int *, struct fixture *, size_t);                                         \
+    static void body(int *, struct fixture *, size_t);                                             \
+    static void relink_test_around_##body(int *utest_result, size_t utest_index) {                 \
+        RELINK_TEST_ZERO_(fixture, utest_fixture);                                                 \
+        setup(utest_result, &utest_fixture, utest_index);                                          \
+        if (*utest_result != UTEST_TEST_PASSED) return;                                            \
+        RELINK_TEST_CATCH_(utest_result, body(utest_result, &utest_fixture, utest_index))          \
+        teardown(utest_result, &utest_fixture, utest_index);                                       \
+    }                                                                                              \
+    RELINK_TEST_ADD_(name, relink_test_around_##body, count);                                      \
+    RELINK_TEST_STEP_(fixture, body, index)
+
+#define UTEST_SKIP(reason)                                                                         \
+    do {                                                                                           \
+        relink_test_skip(utest_result, reason);                                                    \
+        return;                                                                                    \
+    } while (0)
+
+/* There is no state to define. It is here for programs that have a `main` of their own. */
+#define UTEST_STATE() struct relink_test
+
+#define UTEST_MAIN()                                                                               \
+    int main(int argc, char **argv) { return utest_main(argc, argv); }
+
+#endif
