@@ -34,7 +34,7 @@ function(relink_add_test_library name)
     string(APPEND options "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${type}}")
     if(RELINK_SPLIT AND options MATCHES "-fsanitize=")
       # clang leaves a sanitizer's symbols undefined in libraries. `relink test` names any others.
-      target_link_options(${name} PRIVATE "LINKER:--allow-shlib-undefined")
+      target_link_options(${name} PRIVATE "LINKER:--allow-shlib-undefined,-z,undefs")
     elseif(RELINK_SPLIT)
       target_link_options(${name} PRIVATE "LINKER:-z,defs")
     endif()

@@ -9,7 +9,7 @@ override CPPFLAGS += -MMD -MP -isystem $(shell relink print include-dir)
 vpath %.c src tests
 
 all: $(OUT)/calculator
-.PHONY: all test
+.PHONY: all tests test
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -49,6 +49,7 @@ $(TESTS): $(OUT)/calculator_tests.o $(OUT)/test_main.o $(MODULES:%=$(OUT)/%.o)
 	$(CC) $(LDFLAGS) $^ -o $@
 endif
 
+tests: $(TESTS)
 test: $(TESTS)
 	relink test $<
 

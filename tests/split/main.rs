@@ -1,14 +1,18 @@
 //! The shared-library loop: split builds, modules as programs, overrides and debugging.
 
+mod builds;
 mod debugging;
 mod modules;
 mod overrides;
+mod package;
 
 use relink_testbed::Suite;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let mut suite = Suite::new(env!("CARGO_BIN_EXE_relink"));
+    builds::add(&mut suite);
+    package::add(&mut suite);
     modules::add(&mut suite);
     overrides::add(&mut suite);
     debugging::add(&mut suite);

@@ -66,15 +66,16 @@ pub fn add(suite: &mut Suite) {
     suite.test("run::bad_input_is_named", &["gcc"], |project| {
         project.write("a.c", "int f(void) { return 0; }").write("b.c", "int main() {}");
         project.run("gcc -shared -fPIC a.c -o a.so; gcc -c a.c; gcc b.c -o b; gcc -shared -fPIC b.c -o b.so");
+        project.run("head -c 3000 a.so > cut.so");
         for (arguments, message) in [
             ("a.so", "a.so exports no `main`"),
-            ("a.c", "a.c: not a 64-bit ELF file"),
+            ("a.c", "a.c: not a complete 64-bit ELF file"),
             ("a.o", "a.o: neither a program nor"),
             ("gone.so", "gone.so: No such file"),
             ("--with libgone.so b.so", "libgone.so"),
             ("--with libgone.so b", "libgone.so"),
             ("--with a.c b.so", "a.c"),
-            ("--with a.c b", "a.c"),
+            ("--with cut.so b", "cut.so: not a complete"),
         ] {
             assert_says(&project.fail(&format!("relink run {arguments}")), &["relink: error: ", message]);
         }

@@ -42,6 +42,10 @@ impl Launch {
     /// The definitions of `overrides` come before a module's own, and those of `with` after.
     pub fn prepare(target: &Path, overrides: &[PathBuf], with: &[PathBuf]) -> Result<Self> {
         let kind = kind_of(target).with_context(|| format!("cannot run {}", target.display()))?;
+        // The loader dies of a truncated library without naming it.
+        for library in with.iter().filter(|library| library.exists()) {
+            kind_of(library).with_context(|| format!("cannot load {}", library.display()))?;
+        }
         let module = (kind == Kind::Module).then(|| target.to_owned());
         let overrides = overrides.iter().map(|path| Override::build(path)).collect::<Result<Vec<_>>>()?;
         let first = overrides.iter().map(|file| file.library.clone());
@@ -149,7 +153,7 @@ impl Launch {
 
 fn kind_of(path: &Path) -> Result<Kind> {
     let cache = ReadCache::new(File::open(path)?);
-    let file = ElfFile64::<Endianness, _>::parse(&cache).ok().context("not a 64-bit ELF file")?;
+    let file = ElfFile64::<Endianness, _>::parse(&cache).ok().context("not a complete 64-bit ELF file")?;
     let (endian, segments) = (file.endian(), file.elf_program_headers());
     ensure!(file.elf_header().e_machine.get(endian) == shell::MACHINE, "built for another CPU");
     let is_independent_program =
