@@ -14,7 +14,7 @@ import shlex
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -195,7 +195,7 @@ def main() -> None:
     if arguments.only != "frameworks" and not arguments.relink.exists():
         parser.error(f"{arguments.relink} is missing: run cargo build --release")
     relink = shlex.quote(str(arguments.relink.resolve()))
-    benchmarks = {
+    benchmarks: dict[str, Callable[[], None]] = {
         "frameworks": frameworks,
         "isolation": lambda: isolation(relink),
         "libraries": lambda: libraries(relink),

@@ -12,6 +12,7 @@ UTEST(bad, exits) { exit(0); }
 UTEST(bad, fails) { shared = 1; fputs("to stderr\n", stderr); ASSERT_EQ(1, 2); }
 UTEST(bad, breaks_pipe) { raise(SIGPIPE); }
 UTEST(bad, kills_group) { kill(0, SIGKILL); }
+UTEST(bad, closes_all) { closefrom(3); }
 UTEST(good, is_alone) { puts("quiet"); ASSERT_EQ(shared, 0); ASSERT_EQ(getchar(), EOF); ASSERT_FALSE(getenv("RELINK_TEST_CHANNEL")); }
 UTEST(good, skips) { UTEST_SKIP("no"); }
 UTEST(slow, hangs) { puts("waiting"); signal(SIGTERM, SIG_IGN); for (;;) pause(); }
@@ -45,11 +46,12 @@ pub fn add(suite: &mut Suite) {
                 "bad.fails: a check failed\n    to stderr\n    t.c:6: failed: ASSERT_EQ(1, 2)\n",
                 "bad.breaks_pipe: killed by SIGPIPE",
                 "bad.kills_group: killed by SIGKILL",
+                "the test closed the descriptor",
             ];
             let printed =
                 expect(project, &format!("echo typed | relink test -j1 {path} -f '-slow.*'"), 1, &parts);
             assert!(
-                printed.ends_with("\n1 passed, 5 failed, 1 skipped\n") && !printed.contains("quiet"),
+                printed.ends_with("\n1 passed, 6 failed, 1 skipped\n") && !printed.contains("quiet"),
                 "{printed}"
             );
             let parts = [
@@ -98,6 +100,18 @@ int main(int argc, char **argv) {
         assert_eq!(project.run("relink test -j1 t; cat log; rm log"), "2 passed, 0 failed, 0 skipped\nup,down,");
         assert_eq!(project.run("relink test -j1 t -- threads; cat log"), "2 passed, 0 failed, 0 skipped\nup,down,up,down,");
         expect(project, "BAD_END=1 relink test -j1 t", 1, &["t (shutdown): exited with code 3"]);
+    });
+
+    suite.test("isolation::each_job_takes_a_library_of_its_own", &["gcc"], |project| {
+        // The last tests wait for each other, so both jobs stay busy until none is left to share.
+        let text = r#"
+__attribute__((constructor)) static void load(void) { system("echo loaded >> log"); }
+UTEST(a, first) {}
+UTEST(a, last) { fopen("pipe", MODE); }"#;
+        library(project, "reads.c", text, r#"'-DMODE="r"'"#);
+        library(project, "writes.c", text, r#"'-DMODE="w"'"#);
+        let printed = project.run("mkfifo pipe; relink test -j2 .; cat log");
+        assert_eq!(printed, "4 passed, 0 failed, 0 skipped\nloaded\nloaded\n");
     });
 
     suite.test("isolation::coverage_is_written", &["gcc", "gcov"], |project| {

@@ -70,6 +70,17 @@ pub fn add(suite: &mut Suite) {
         });
     }
 
+    suite.test("libraries::sanitized::leaks_alone", &["g++"], |project| {
+        library(project, "t.cc", FAULTS, "-fsanitize=leak");
+        let script = "LSAN_OPTIONS=symbolize=0 relink test t.so -f -memory.overflows";
+        expect(
+            project,
+            script,
+            1,
+            &["2 passed, 1 failed", "memory.leaks: exited with code 23 after its end"],
+        );
+    });
+
     for (name, arguments) in [("program", "t"), ("library", "t.so"), ("driver", "--driver driver t.so")] {
         suite.test(format!("libraries::debug_stops_at_the_test::{name}"), &["gcc", "gdb"], move |project| {
             let text = "

@@ -74,6 +74,16 @@ pub fn add(suite: &mut Suite) {
         expect(project, "./t --gtest_also_run_disabled_tests --gtest_fail_fast", 1, &["2 passed, 1 failed"]);
     });
 
+    suite.test("options::what_ci_systems_set", &["gcc"], |project| {
+        program(project, "t.c", "\nUTEST(a, passes) {}\nUTEST(a, aborts) { abort(); }");
+        project.run("TEST_PREMATURE_EXIT_FILE=early TESTBRIDGE_TEST_ONLY=a.passes XML_OUTPUT_FILE=r.xml ./t");
+        assert!(!project.path("early").exists() && project.read("r.xml").contains("name=\"passes\""));
+        expect(project, "TEST_PREMATURE_EXIT_FILE=early ./t || test -e early", 0, &["RUN      ] a.aborts"]);
+        expect(project, "GTEST_COLOR=yes ./t --filter=a.passes", 0, &["\x1b[32m[       OK ]"]);
+        assert!(!project.run("./t --filter=a.passes --gtest_brief=1").contains("a.passes"));
+        expect(project, "./t --gtest_output=json", 2, &["can only be xml"]);
+    });
+
     suite.test("options::mixed_units", &["gcc"], |project| {
         program(project, "t.c", "\nUTEST(a, sleeps) { usleep(11000); }");
         expect(project, "./t", 0, &["ns)"]);

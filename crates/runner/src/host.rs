@@ -112,7 +112,10 @@ fn serve(channel: File, cases: &[Case]) -> Result<()> {
         if process::id() != id {
             test_process::exit_at_once(is_failure(result).into());
         }
-        send(protocol::RESULT, result)?;
+        if send(protocol::RESULT, result).is_err() {
+            eprintln!("error: the test closed the descriptor that connects it to relink test");
+            test_process::exit_at_once(2);
+        }
         match request {
             protocol::FORK => test_process::exit_at_once(0),
             protocol::FORK_AND_EXIT => process::exit(0),

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod leak_sanitizer;
 pub mod library;
 pub mod relay;
 pub mod test_entry;

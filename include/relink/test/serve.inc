@@ -84,6 +84,10 @@ RELINK_TEST_FUNCTION_ int relink_test_serve(int descriptor, const struct relink_
         /* The test may have forked, and returned twice. */
         if (getpid() != self) _exit(outcome == UTEST_TEST_FAILURE);
         relink_test_send(channel, result, (uint32_t)outcome);
+        if (ferror(channel)) {
+            fputs("error: the test closed the descriptor that connects it to relink test\n", stderr);
+            _exit(2);
+        }
         if (request[0] == fork_only) _exit(0);
         if (request[0] == fork_and_exit) exit(0);
     }
