@@ -57,9 +57,11 @@
 #if defined(__GNUC__) || defined(__clang__)
 #define RELINK_GNU_
 #define RELINK_UNUSED_ __attribute__((unused))
+#define RELINK_USED_ __attribute__((used))
 #define RELINK_FAST_ __attribute__((always_inline)) RELINK_HELPER_
 #else
 #define RELINK_UNUSED_
+#define RELINK_USED_
 #define RELINK_FAST_ RELINK_HELPER_
 #endif
 
@@ -77,6 +79,7 @@
 #endif
 
 #ifdef __cplusplus
+extern "C++" {
 #if !defined(__has_include)
 #include <iterator>
 #elif __has_include(<bits/stl_iterator_base_types.h>)
@@ -86,6 +89,7 @@
 #else
 namespace std { struct forward_iterator_tag; }
 #endif
+}
 #define RELINK_CAST_(type, value) (static_cast<type>(value))
 #define RELINK_BITS_(type, value) (reinterpret_cast<type>(value))
 #define RELINK_NULL_ nullptr
@@ -209,7 +213,8 @@ RELINK_FAST_ relink_cursor relink_start(relink_list list) {
     return cursor;
 }
 
-RELINK_FAST_ relink_cursor relink_only_run(relink_list list, const relink_slot *first, const relink_slot *last) {
+RELINK_FAST_ relink_cursor relink_only_run(relink_list list, const relink_slot *first,
+    const relink_slot *last) {
     relink_cursor cursor = {first, last, list, RELINK_NULL_, RELINK_NULL_, 0, 1, 1};
     return cursor;
 }
@@ -226,7 +231,8 @@ typedef struct relink_node {
 } relink_node;
 
 #define RELINK_NODE_TEXT_(name, identity) #name "\0" RELINK_LIST_FILE "\0" identity
-#define RELINK_NODE_FIELDS_(name, identity) relink_node head; char text[sizeof(RELINK_NODE_TEXT_(name, identity))];
+#define RELINK_NODE_FIELDS_(name, identity) \
+    relink_node head; char text[sizeof(RELINK_NODE_TEXT_(name, identity))];
 #define RELINK_NODE_VALUES_(name, key, identity) \
     {RELINK_LIST_FORMAT, sizeof(relink_type_##name), RELINK_ALIGNOF_(relink_type_##name), __LINE__, \
      RELINK_CAST_(int32_t, key)}, RELINK_NODE_TEXT_(name, identity)
@@ -336,13 +342,15 @@ RELINK_HELPER_ void relink_sort(uint32_t *items, size_t count, relink_comparison
 #else
 #define RELINK_NO_ANCHORS_
 #endif
-#define RELINK_EMITTER_ __attribute__((used, noinline, no_instrument_function)) RELINK_IN_ORDER_ RELINK_NO_ANCHORS_
+#define RELINK_EMITTER_ \
+    __attribute__((used, noinline, no_instrument_function)) RELINK_IN_ORDER_ RELINK_NO_ANCHORS_
 
 #define RELINK_IN_(section, flags, body) ".pushsection " section "," flags "\n" body "\n.popsection\n"
 #define RELINK_ONCE_(label, body) ".ifndef " label "\n" body ".endif\n"
 #define RELINK_WEAK_(symbol) ".weak " symbol "\n.hidden " symbol "\n"
 #define RELINK_DEFINE_(symbol) RELINK_WEAK_(symbol) symbol ":\n"
-#define RELINK_MARKER_(symbol) RELINK_IN_(".rodata.relink", "\"a\",%%progbits", RELINK_DEFINE_(symbol) ".byte 0")
+#define RELINK_MARKER_(symbol) \
+    RELINK_IN_(".rodata.relink", "\"a\",%%progbits", RELINK_DEFINE_(symbol) ".byte 0")
 #define RELINK_BOUND_(bound, name, kind) "__" bound "_relink_" #name "_" kind
 
 /* Every file that holds or walks a list records its shape, and a walk compares them all. The COMDAT
@@ -351,7 +359,8 @@ RELINK_HELPER_ void relink_sort(uint32_t *items, size_t count, relink_comparison
 #define RELINK_SHAPE_(name) \
     RELINK_ONCE_(RELINK_SHAPE_NAME_(name), \
         RELINK_IN_("relink_" #name "_shape", "\"aGR\",%%progbits," RELINK_SHAPE_NAME_(name) ",comdat", \
-            ".balign 4\n" RELINK_DEFINE_(RELINK_SHAPE_NAME_(name)) ".long " RELINK_TEXT_(RELINK_LIST_FORMAT) ",%c0,%c1"))
+            ".balign 4\n" RELINK_DEFINE_(RELINK_SHAPE_NAME_(name)) ".long " \
+                RELINK_TEXT_(RELINK_LIST_FORMAT) ",%c0,%c1"))
 #define RELINK_SHAPE_OPERANDS_(name) "i"(sizeof(relink_type_##name)), "i"(RELINK_ALIGNOF_(relink_type_##name))
 
 RELINK_HELPER_ void relink_check_shapes(const relink_list *list, const uint32_t *shape, const uint32_t *end) {
@@ -368,13 +377,15 @@ RELINK_HELPER_ void relink_check_shapes(const relink_list *list, const uint32_t 
 #define RELINK_HASH_4_(i, h) \
     (((((h) * 16777619u ^ RELINK_HASH_1_(i)) * 16777619u ^ RELINK_HASH_1_(i + 1)) * 16777619u ^ \
       RELINK_HASH_1_(i + 2)) * 16777619u ^ RELINK_HASH_1_(i + 3))
-#define RELINK_HASH_16_(i, h) RELINK_HASH_4_(i, RELINK_HASH_4_(i + 4, RELINK_HASH_4_(i + 8, RELINK_HASH_4_(i + 12, h))))
+#define RELINK_HASH_16_(i, h) \
+    RELINK_HASH_4_(i, RELINK_HASH_4_(i + 4, RELINK_HASH_4_(i + 8, RELINK_HASH_4_(i + 12, h))))
 #if !defined(__clang__) && !defined(__OPTIMIZE__)
 __attribute__((optimize("O1"))) /* Or gcc does not fold the hash. */
 #endif
 RELINK_UNUSED_ static inline void relink_name_this_file(void) {
     __asm__ volatile(RELINK_ONCE_("__relink_unit_%c0", RELINK_MARKER_("__relink_unit_%c0"))
-                     :: "i"(RELINK_HASH_16_(1, RELINK_HASH_16_(17, RELINK_HASH_16_(33, RELINK_HASH_16_(49, 1u)))) >> 1));
+                     :: "i"(RELINK_HASH_16_(1,
+                         RELINK_HASH_16_(17, RELINK_HASH_16_(33, RELINK_HASH_16_(49, 1u)))) >> 1));
 }
 
 /* What a file needs once is in `relink_holds_NAME`, which is compiled only if a slot names it. */
@@ -385,12 +396,14 @@ RELINK_UNUSED_ static inline void relink_name_this_file(void) {
     RELINK_BOUND_SYMBOL_(const uint32_t, relink_shapes_end_##name, RELINK_BOUND_("stop", name, "shape")); \
     RELINK_UNUSED_ static inline void relink_holds_##name(void) { \
         __asm__ volatile(RELINK_SHAPE_(name) \
-                         RELINK_ONCE_("__relink_holds_" #name, RELINK_MARKER_("__relink_holds_" #name) RELINK_HOLDS_(name)) \
+                         RELINK_ONCE_("__relink_holds_" #name, RELINK_MARKER_("__relink_holds_" #name) \
+                             RELINK_HOLDS_(name)) \
                          :: RELINK_SHAPE_OPERANDS_(name), RELINK_SYMBOL_(relink_name_this_file)); \
     } \
     RELINK_UNUSED_ static inline relink_list relink_list_##name(void) { \
         __asm__ volatile(RELINK_SHAPE_(name) \
-                         RELINK_ONCE_("__relink_walks_" #name, RELINK_MARKER_("__relink_walks_" #name) RELINK_WALKS_(name) \
+                         RELINK_ONCE_("__relink_walks_" #name, RELINK_MARKER_("__relink_walks_" #name) \
+                             RELINK_WALKS_(name) \
                              RELINK_WEAK_(RELINK_BOUND_("start", name, "slots")) \
                              RELINK_WEAK_(RELINK_BOUND_("stop", name, "slots")) \
                              RELINK_WEAK_(RELINK_BOUND_("start", name, "shape")) \
@@ -410,19 +423,22 @@ RELINK_UNUSED_ static inline void relink_name_this_file(void) {
 
 /* Operands: entry, key, source file, line, and the function that holds the assembly. */
 #define RELINK_SLOT_TEXT_(name, identity) \
-    RELINK_IN_("relink_" #name "_slots", "\"aR?\",%%progbits", ".balign 4\n.long " RELINK_OPERAND_(0) "-.,%c1") \
+    RELINK_IN_("relink_" #name "_slots", "\"aR?\",%%progbits", ".balign 4\n.long " RELINK_OPERAND_(0) \
+        "-.,%c1") \
     RELINK_EXTRAS_(name, identity)
 #define RELINK_SLOT_OPERANDS_(name, key, id) \
     RELINK_SYMBOL_(&RELINK_VALUE_(id)), "i"(RELINK_CAST_(int32_t, key)), RELINK_FILE_OPERAND_, "i"(__LINE__)
 
 #ifdef __cplusplus
 /* A member of an unnamed class has the linkage of its surroundings, and a name free of `id`. The
- * entry of an inline function is made hidden, so that no other module's copy can take its place. */
+ * entry of an inline function is made hidden, so that no other module's copy can take its place,
+ * and is `used`, so that it keeps a symbol of its own. */
 #define RELINK_ADD_(name, key, id, identity, ...) \
-    static constexpr relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__; \
+    RELINK_USED_ static constexpr relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__; \
     RELINK_UNUSED_ static struct { \
         RELINK_EMITTER_ static void slot() { \
-            __asm__ volatile(".hidden " RELINK_OPERAND_(0) "\n" RELINK_SLOT_TEXT_(name, RELINK_IDENTITY_(identity)) \
+            __asm__ volatile(".hidden " RELINK_OPERAND_(0) "\n" \
+                RELINK_SLOT_TEXT_(name, RELINK_IDENTITY_(identity)) \
                              :: RELINK_SLOT_OPERANDS_(name, key, id), RELINK_SYMBOL_(slot), \
                                 RELINK_SYMBOL_(relink_holds_##name)); \
         } \
@@ -448,7 +464,8 @@ RELINK_UNUSED_ static inline void relink_name_this_file(void) {
     RELINK_PIN_ static void *const RELINK_NODE_(id) = __extension__ &&RELINK_SLOT_(id); \
     RELINK_SLOT_(id): \
     __asm__ volatile(RELINK_ONCE_("\".Lrelink." RELINK_OPERAND_(0) "\"", \
-                         "\".Lrelink." RELINK_OPERAND_(0) "\":\n" RELINK_SLOT_TEXT_(name, RELINK_NO_IDENTITY_)) \
+                         "\".Lrelink." RELINK_OPERAND_(0) "\":\n" \
+                             RELINK_SLOT_TEXT_(name, RELINK_NO_IDENTITY_)) \
                      :: RELINK_SLOT_OPERANDS_(name, key, id), RELINK_SYMBOL_(relink_holds_##name));
 #endif
 #endif
@@ -472,17 +489,22 @@ typedef struct relink_about {
         RELINK_IN_(".bss.relink_state", "\"awG\",%%nobits,__relink_state_" #name ",comdat", \
                    ".balign 4\n" RELINK_DEFINE_("__relink_state_" #name) ".zero 16")) \
     RELINK_IN_(".note.relink", "\"aGR\",%%note,__relink_note_" #name "." #role ",comdat", \
-               ".balign 4\n.long 7,8872f-8871f," RELINK_TEXT_(RELINK_NOTE_TYPE_) "\n.asciz \"Relink\"\n.byte 0\n" \
+               ".balign 4\n.long 7,8872f-8871f," RELINK_TEXT_(RELINK_NOTE_TYPE_) \
+                   "\n.asciz \"Relink\"\n.byte 0\n" \
                "8871:.long " RELINK_TEXT_(RELINK_LIST_FORMAT) "," #role ",48,%c0,%c1\n" offsets \
                ".asciz \"" #name "\"\n8872:.balign 4")
 #define RELINK_OFFSET_(symbol) ".hidden " symbol "\n.long " symbol "-.\n"
 #define RELINK_HOLDS_(name) \
     RELINK_NOTE_(name, 1, \
-                 RELINK_OFFSET_(RELINK_BOUND_("start", name, "slots")) RELINK_OFFSET_(RELINK_BOUND_("stop", name, "slots")) \
-                 RELINK_OFFSET_(RELINK_BOUND_("start", name, "index")) RELINK_OFFSET_(RELINK_BOUND_("start", name, "about")) \
+                 RELINK_OFFSET_(RELINK_BOUND_("start", name, "slots")) \
+                     RELINK_OFFSET_(RELINK_BOUND_("stop", name, "slots")) \
+                 RELINK_OFFSET_(RELINK_BOUND_("start", name, "index")) \
+                     RELINK_OFFSET_(RELINK_BOUND_("start", name, "about")) \
                  RELINK_OFFSET_("__relink_state_" #name) \
-                 RELINK_OFFSET_(RELINK_BOUND_("start", name, "shape")) RELINK_OFFSET_(RELINK_BOUND_("stop", name, "shape")))
-#define RELINK_WALKS_(name) RELINK_NOTE_(name, 2, ".zero 28\n") RELINK_WEAK_(RELINK_BOUND_("start", name, "index"))
+                 RELINK_OFFSET_(RELINK_BOUND_("start", name, "shape")) \
+                     RELINK_OFFSET_(RELINK_BOUND_("stop", name, "shape")))
+#define RELINK_WALKS_(name) \
+    RELINK_NOTE_(name, 2, ".zero 28\n") RELINK_WEAK_(RELINK_BOUND_("start", name, "index"))
 
 /* An inline entry's identity is the one given, or else its function's mangled name. Outside a COMDAT
  * group all three pieces land in one section, and the zero in the middle ends the string early. */
@@ -521,7 +543,8 @@ RELINK_HELPER_ int relink_key_before(const void *context, uint32_t a, uint32_t b
 
 /* Slots that are in key order are walked where they are. Others are copied to the index, sorted. */
 RELINK_HELPER_ void relink_order(relink_list list, const uint32_t *shapes, const uint32_t *shapes_end,
-                                 const relink_slot *slots, size_t count, relink_slot *index, relink_state *state) {
+                                 const relink_slot *slots, size_t count, relink_slot *index,
+                                     relink_state *state) {
     relink_check_shapes(&list, shapes, shapes_end);
     if (!relink_claim(&state->order)) return;
     int is_unsorted = 0;
@@ -531,7 +554,8 @@ RELINK_HELPER_ void relink_order(relink_list list, const uint32_t *shapes, const
         for (size_t i = 0; i < count; i++) order[i] = RELINK_CAST_(uint32_t, i);
         relink_sort(order, count, relink_key_before, slots);
         for (size_t i = 0; i < count; i++) {
-            index[i].entry = RELINK_CAST_(int32_t, relink_follow(&slots[order[i]].entry) - RELINK_BITS_(uintptr_t, index + i));
+            index[i].entry = RELINK_CAST_(int32_t, relink_follow(&slots[order[i]].entry) -
+                RELINK_BITS_(uintptr_t, index + i));
             index[i].key = slots[order[i]].key;
         }
         state->indexed = 1;
@@ -597,7 +621,8 @@ RELINK_HELPER_ int relink_visit_image(relink_image *image, size_t size, void *to
             if (length > left) break;
             if (word[0] == 7 && word[2] == RELINK_NOTE_TYPE_ &&
                 !relink_compare_text(RELINK_BITS_(const char *, word + 3), "Relink"))
-                relink_visit_note(RELINK_CAST_(relink_tour *, tour), RELINK_BITS_(const relink_note *, word + 5));
+                relink_visit_note(RELINK_CAST_(relink_tour *, tour),
+                    RELINK_BITS_(const relink_note *, word + 5));
         }
     }
     return 0;
@@ -606,7 +631,8 @@ RELINK_HELPER_ int relink_visit_image(relink_image *image, size_t size, void *to
 RELINK_HELPER_ void relink_each_part(const relink_list *list, relink_visitor *visit, void *context) {
     relink_tour tour = {list, visit, context, RELINK_NULL_, list->home == list->home_end};
     relink_each_image(relink_visit_image, &tour);
-    if (!tour.has_seen_home) RELINK_LIST_FAIL(list->name, "the link left .note.relink out of every PT_NOTE segment");
+    if (!tour.has_seen_home)
+        RELINK_LIST_FAIL(list->name, "the link left .note.relink out of every PT_NOTE segment");
 }
 
 /* A part's inline entries, as indexes of `about` records: sorted by address, then again by identity. */
@@ -636,7 +662,8 @@ RELINK_HELPER_ relink_inlines relink_inlines_of(const relink_part *part) {
     relink_inlines inlines = {RELINK_FOLLOW_(const relink_about *, note->about), words, words + count};
     if (relink_claim(&part->state->identities)) {
         for (uint32_t i = 0; i < count; i++)
-            if (*relink_identity_at(inlines.about, i)) inlines.by_address[found] = i, inlines.by_identity[found++] = i;
+            if (*relink_identity_at(inlines.about, i))
+                inlines.by_address[found] = i, inlines.by_identity[found++] = i;
         relink_sort(inlines.by_address, found, relink_address_before, inlines.about);
         relink_sort(inlines.by_identity, found, relink_identity_before, inlines.about);
         part->state->inline_count = found;
@@ -662,8 +689,10 @@ RELINK_HELPER_ const char *relink_identity_of(const relink_part *part, const rel
 RELINK_HELPER_ int relink_holds_identity(const relink_part *part, const char *identity) {
     relink_inlines inlines = relink_inlines_of(part);
     size_t at, count = part->state->inline_count;
-    RELINK_BISECT_(at, count, relink_compare_text(relink_identity_at(inlines.about, inlines.by_identity[at]), identity) < 0);
-    return at < count && !relink_compare_text(relink_identity_at(inlines.about, inlines.by_identity[at]), identity);
+    RELINK_BISECT_(at, count,
+        relink_compare_text(relink_identity_at(inlines.about, inlines.by_identity[at]), identity) < 0);
+    return at < count &&
+        !relink_compare_text(relink_identity_at(inlines.about, inlines.by_identity[at]), identity);
 }
 #endif
 
@@ -675,10 +704,12 @@ RELINK_HELPER_ int relink_holds_identity(const relink_part *part, const char *id
 #ifdef RELINK_BARE_METAL_
 #define RELINK_HOLDS_(name) ""
 #define RELINK_FENCE_(name, section, symbol) \
-    RELINK_IN_("\"relink_" #name "_" section "\"", "\"a\",%%progbits", ".balign 4\n" RELINK_DEFINE_(symbol #name))
+    RELINK_IN_("\"relink_" #name "_" section "\"", "\"a\",%%progbits", ".balign 4\n" \
+        RELINK_DEFINE_(symbol #name))
 #define RELINK_WALKS_(name) \
     RELINK_FENCE_(name, "slotr~", "__relink_begin_") RELINK_FENCE_(name, "slots.", "__relink_end_") \
-    RELINK_FENCE_(name, "shapd~", "__relink_shapes_begin_") RELINK_FENCE_(name, "shape.", "__relink_shapes_end_")
+    RELINK_FENCE_(name, "shapd~", "__relink_shapes_begin_") \
+        RELINK_FENCE_(name, "shape.", "__relink_shapes_end_")
 #define RELINK_EXTRAS_(name, identity) ""
 #define RELINK_FILE_OPERAND_ "i"(0)
 
@@ -697,7 +728,8 @@ RELINK_HELPER_ int relink_holds_identity(const relink_part *part, const char *id
     }
 
 RELINK_HELPER_ size_t relink_total(relink_list list) {
-    return RELINK_CAST_(size_t, RELINK_CAST_(const relink_slot *, list.home_end) - RELINK_CAST_(const relink_slot *, list.home));
+    return RELINK_CAST_(size_t, RELINK_CAST_(const relink_slot *, list.home_end) -
+        RELINK_CAST_(const relink_slot *, list.home));
 }
 
 RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward) {
@@ -747,7 +779,8 @@ typedef struct relink_record {
 struct _IMAGE_DOS_HEADER;
 struct HINSTANCE__;
 RELINK_EXTERN_ struct _IMAGE_DOS_HEADER __ImageBase;
-RELINK_EXTERN_ int __stdcall K32EnumProcessModules(void *, struct HINSTANCE__ **, unsigned long, unsigned long *);
+RELINK_EXTERN_ int __stdcall K32EnumProcessModules(void *, struct HINSTANCE__ **, unsigned long,
+    unsigned long *);
 #define RELINK_THIS_IMAGE_ &__ImageBase
 #define RELINK_RECORDS_ ".relink"
 #define RELINK_INDEX_ ".relinki"
@@ -782,13 +815,15 @@ extern void *relink_section_data(const void *, const char *, const char *, size_
 
 RELINK_HELPER_ void *relink_section(const void *image, int wants_index, size_t *size) {
     *size = 0;
-    return relink_section_data(image, wants_index ? "__DATA" : "__DATA_CONST", wants_index ? "__relinki" : "__relink", size);
+    return relink_section_data(image, wants_index ? "__DATA" : "__DATA_CONST",
+        wants_index ? "__relinki" : "__relink", size);
 }
 #endif
 
 /* String 0 of a record is its list's name, 1 its source file and 2 its identity. */
 RELINK_HELPER_ const char *relink_text(const void *records, uint32_t record, int which) {
-    const char *text = RELINK_BITS_(const char *, RELINK_CAST_(const relink_record *, records)[record].node + 1);
+    const char *text =
+        RELINK_BITS_(const char *, RELINK_CAST_(const relink_record *, records)[record].node + 1);
     while (which) which -= !*text++;
     return text;
 }
@@ -853,10 +888,14 @@ RELINK_HELPER_ relink_part relink_part_of(const relink_list *list, const void *i
         RELINK_STORE_(&part.state->order, relink_done);
     }
     const relink_slot *slots = RELINK_BITS_(const relink_slot *, part.state + 1);
-    RELINK_BISECT_(first, part.state->indexed, relink_compare_text(relink_text(records, slots[first].source, 0), list->name) < 0);
-    RELINK_BISECT_(last, part.state->indexed, relink_compare_text(relink_text(records, slots[last].source, 0), list->name) <= 0);
+    RELINK_BISECT_(first, part.state->indexed,
+        relink_compare_text(relink_text(records, slots[first].source, 0), list->name) < 0);
+    RELINK_BISECT_(last, part.state->indexed,
+        relink_compare_text(relink_text(records, slots[last].source, 0), list->name) <= 0);
     part.first = slots + first, part.last = slots + last;
-    if (first != last) relink_check_shape(list, records[part.first->source].node->size, records[part.first->source].node->alignment);
+    if (first != last)
+        relink_check_shape(list, records[part.first->source].node->size,
+            records[part.first->source].node->alignment);
     return part;
 }
 
@@ -898,14 +937,15 @@ RELINK_HELPER_ int relink_holds_identity(const relink_part *part, const char *id
 }
 
 #define RELINK_DESCRIBE_(name, key, id, identity, ...) \
-    static RELINK_CONSTANT_ relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__; \
-    static RELINK_CONSTANT_ struct { RELINK_NODE_FIELDS_(name, identity) } \
+    RELINK_USED_ static RELINK_CONSTANT_ relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__; \
+    RELINK_USED_ static RELINK_CONSTANT_ struct { RELINK_NODE_FIELDS_(name, identity) } \
         RELINK_NODE_(id) = {RELINK_NODE_VALUES_(name, key, identity)};
 
 #ifdef RELINK_GNU_
 /* ASan would pad these variables. An explicit alignment stops gcc from raising it. */
 #ifdef __clang__
-#define RELINK_PLACE_(where) __attribute__((used, section(where), aligned(4 * sizeof(void *)), no_sanitize("address")))
+#define RELINK_PLACE_(where) \
+    __attribute__((used, section(where), aligned(4 * sizeof(void *)), no_sanitize("address")))
 #else
 #define RELINK_PLACE_(where) __attribute__((used, section(where), aligned(4 * sizeof(void *)), no_reorder))
 #endif
@@ -923,7 +963,8 @@ RELINK_HELPER_ int relink_holds_identity(const relink_part *part, const char *id
 
 #define RELINK_RECORD_(id, own) RELINK_RECORD_OF_(RELINK_VALUE_(id), RELINK_NODE_(id).head, own)
 #define RELINK_RECORD_OF_(entry, node, own) \
-    RELINK_PLACE_(RELINK_INDEX_) static uint32_t RELINK_JOIN_(relink_words_, own)[RELINK_RESERVED_WORDS_] = {0}; \
+    RELINK_PLACE_(RELINK_INDEX_) static uint32_t RELINK_JOIN_(relink_words_, own)[RELINK_RESERVED_WORDS_] = \
+        {0}; \
     RELINK_PLACE_(RELINK_RECORDS_) static const relink_record RELINK_JOIN_(relink_record_, own) = { \
         &entry, &node, RELINK_JOIN_(relink_words_, own), RELINK_JOIN_(relink_words_, own)}; \
     RELINK_KEEP_(own)
@@ -948,13 +989,17 @@ RELINK_HELPER_ int relink_holds_identity(const relink_part *part, const char *id
 #define RELINK_KEEP_TEXT_
 #endif
 #define RELINK_RECORD_IN_ASSEMBLY_(id, twin) \
-    __asm__ volatile(RELINK_ENTER_ RELINK_INDEX_ ",\"dw\"\n.balign 16\n8874:.zero 4*" RELINK_TEXT_(RELINK_RESERVED_WORDS_) "\n" \
-                     ".section " RELINK_RECORDS_ ",\"dr\"\n" RELINK_POINTERS_("8875:", 4) RELINK_OPERAND_(0) "," \
+    __asm__ volatile(RELINK_ENTER_ RELINK_INDEX_ ",\"dw\"\n.balign 16\n8874:.zero 4*" \
+        RELINK_TEXT_(RELINK_RESERVED_WORDS_) "\n" \
+                     ".section " RELINK_RECORDS_ ",\"dr\"\n" RELINK_POINTERS_("8875:", 4) \
+                         RELINK_OPERAND_(0) "," \
                      RELINK_OPERAND_(1) "," RELINK_OPERAND_(2) ",8874b\n" RELINK_KEEP_TEXT_ RELINK_LEAVE_ \
-                     :: RELINK_SYMBOL_(&RELINK_VALUE_(id)), RELINK_SYMBOL_(&RELINK_NODE_(id)), RELINK_SYMBOL_(&twin));
+                     :: RELINK_SYMBOL_(&RELINK_VALUE_(id)), RELINK_SYMBOL_(&RELINK_NODE_(id)), \
+                         RELINK_SYMBOL_(&twin));
 
 #ifndef __cplusplus
-#define RELINK_ADD_(name, key, id, identity, ...) RELINK_DESCRIBE_(name, key, id, identity, __VA_ARGS__) RELINK_RECORD_(id, id)
+#define RELINK_ADD_(name, key, id, identity, ...) \
+    RELINK_DESCRIBE_(name, key, id, identity, __VA_ARGS__) RELINK_RECORD_(id, id)
 #define RELINK_ADD_LOCAL_ RELINK_ADD_
 #elif defined(__APPLE__)
 /* dyld would bind the statics of an inline function to another image's. A hidden template copies them. */
@@ -995,7 +1040,8 @@ template <class> char relink_twin = 0;
 #else
 #define RELINK_EMIT_(id) \
     RELINK_RECORD_(id, own) \
-    static_assert(__builtin_has_attribute(relink_record_own, section), "this gcc cannot place an entry in a template");
+    static_assert(__builtin_has_attribute(relink_record_own, section), \
+        "this gcc cannot place an entry in a template");
 #endif
 #ifndef RELINK_TAG_
 #define RELINK_TAG_(id)
@@ -1062,12 +1108,14 @@ RELINK_HELPER_ void relink_consider(void *context, const relink_part *part) {
     const relink_slot *split = search->backward ? part->last : part->first;
     int64_t place = search->parts++;
     if (part->first == cursor->module) split = cursor->split, search->has_passed_cursor = 1;
-    else if (cursor->module) split = relink_first_from(part, RELINK_CAST_(int64_t, cursor->key) + !search->has_passed_cursor);
+    else if (cursor->module)
+        split = relink_first_from(part, RELINK_CAST_(int64_t, cursor->key) + !search->has_passed_cursor);
     if (split == exhausted) return;
     int32_t key = split[-search->backward].key;
     int64_t rank = (key * (INT64_C(1) << 30) + place) * (search->backward ? -1 : 1);
     if (rank < search->best_rank) {
-        search->second_rank = search->best_rank, search->second_place = search->best_place, search->second_key = search->best_key;
+        search->second_rank = search->best_rank, search->second_place = search->best_place;
+        search->second_key = search->best_key;
         search->best_rank = rank, search->best_place = place, search->best_key = key;
         search->best = *part, search->split = split;
     } else if (rank < search->second_rank) {
@@ -1092,7 +1140,8 @@ RELINK_HELPER_ int relink_cut_at_inline(relink_cursor *cursor, const relink_sear
     ptrdiff_t length = 0;
     relink_question question = {"", search->best_place, 0};
     while (length < cursor->last - cursor->first && !*question.identity) {
-        question.identity = relink_identity_of(&search->best, backward ? cursor->last - 1 - length : cursor->first + length);
+        question.identity =
+            relink_identity_of(&search->best, backward ? cursor->last - 1 - length : cursor->first + length);
         length++;
     }
     if (!*question.identity) return 0;
@@ -1114,10 +1163,12 @@ RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward)
         const relink_slot *limit = backward ? search.best.first : search.best.last;
         cursor.is_final = search.second_rank == INT64_MAX;
         if (!cursor.is_final)
-            limit = relink_first_from(&search.best, RELINK_CAST_(int64_t, search.second_key) + (search.best_place < search.second_place));
+            limit = relink_first_from(&search.best,
+                RELINK_CAST_(int64_t, search.second_key) + (search.best_place < search.second_place));
         cursor.first = backward ? limit : search.split;
         cursor.last = backward ? search.split : limit;
-        is_repeat = search.best_place > 0 && relink_has_inlines(&search.best) && relink_cut_at_inline(&cursor, &search);
+        is_repeat = search.best_place > 0 && relink_has_inlines(&search.best) &&
+            relink_cut_at_inline(&cursor, &search);
         cursor.module = search.best.first;
         cursor.split = backward ? cursor.first : cursor.last;
         cursor.key = backward ? cursor.first->key : cursor.last[-1].key;
@@ -1231,7 +1282,8 @@ RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward)
     }
 
 #define RELINK_APPEND_(name, key, id) \
-    static relink_link link = {{&RELINK_VALUE_(id), RELINK_CAST_(int32_t, key), 0}, RELINK_NULL_, RELINK_NULL_}; \
+    static relink_link link = {{&RELINK_VALUE_(id), RELINK_CAST_(int32_t, key), 0}, RELINK_NULL_, \
+        RELINK_NULL_}; \
     relink_append(relink_module_##name().list, &link);
 
 /* The earliest priority, so that the program's own constructors find whole lists. */
@@ -1242,7 +1294,7 @@ RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward)
 extern "C++" template <class Entry> RELINK_CONSTRUCTOR_ RELINK_HIDDEN_ void relink_construct() { Entry::append(); }
 
 #define RELINK_ADD_(name, key, id, identity, ...) \
-    static constexpr relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__; \
+    RELINK_USED_ static constexpr relink_type_##name RELINK_VALUE_(id) = __VA_ARGS__; \
     RELINK_UNUSED_ static struct { \
         static void append() { RELINK_APPEND_(name, key, id) } \
         __attribute__((used)) void instantiate() { relink_instantiate(this); } \
@@ -1269,8 +1321,10 @@ RELINK_HELPER_ relink_cursor relink_table_cursor(relink_list list, const relink_
     return relink_only_run(list, table->slots, table->slots + table->count);
 }
 
-RELINK_HELPER_ size_t relink_total(relink_list list) { return RELINK_CAST_(const relink_table *, list.home)->count; }
-RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward) { return (void)backward, cursor; }
+RELINK_HELPER_ size_t relink_total(relink_list list) { return RELINK_CAST_(const relink_table *,
+    list.home)->count; }
+RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward) { return (void)backward,
+    cursor; }
 
 #define RELINK_DECLARE_(name) \
     RELINK_EXTERN_ const relink_table relink_table_##name; \
@@ -1294,9 +1348,11 @@ RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward)
 #define RELINK_ADD_(...) RELINK_ASSERT_(0, "RELINK_LIST_USE_TABLE needs -DRELINK_UNIT=a_name_for_this_file");
 #endif
 #ifdef _WIN32
-#define RELINK_ADD_INLINE_(name, key, id, ...) RELINK_TABLED_(name, key, name##_##id, #id, __declspec(selectany), __VA_ARGS__)
+#define RELINK_ADD_INLINE_(name, key, id, ...) \
+    RELINK_TABLED_(name, key, name##_##id, #id, __declspec(selectany), __VA_ARGS__)
 #else
-#define RELINK_ADD_INLINE_(name, key, id, ...) RELINK_TABLED_(name, key, name##_##id, #id, __attribute__((weak)), __VA_ARGS__)
+#define RELINK_ADD_INLINE_(name, key, id, ...) \
+    RELINK_TABLED_(name, key, name##_##id, #id, __attribute__((weak)), __VA_ARGS__)
 #endif
 #endif
 
@@ -1331,7 +1387,8 @@ RELINK_FAST_ const void *relink_get(relink_cursor cursor, size_t index) {
 #define RELINK_CHECK_KEY_(key) \
     RELINK_ASSERT_(RELINK_CAST_(long long, key) == RELINK_CAST_(int32_t, key), "a key must fit an int32_t")
 #define RELINK_NUMBERED_(add, name, key, identity, ...) \
-    RELINK_QUIET_ RELINK_CALL_(add, name, key, __COUNTER__, identity, __VA_ARGS__) RELINK_LOUD_ RELINK_CHECK_KEY_(key)
+    RELINK_QUIET_ RELINK_CALL_(add, name, key, __COUNTER__, identity, __VA_ARGS__) \
+        RELINK_LOUD_ RELINK_CHECK_KEY_(key)
 #define RELINK_CALL_(add, name, key, id, identity, ...) add(name, key, id, identity, __VA_ARGS__)
 
 #ifndef RELINK_ADD_LOCAL_
@@ -1362,11 +1419,13 @@ RELINK_FAST_ const void *relink_get(relink_cursor cursor, size_t index) {
 #define RELINK_FOR_EACH(name, it) RELINK_LOOP_(name, it, RELINK_EVERYWHERE_(name), 0, RELINK_TAKE_FIRST_)
 #define RELINK_FOR_EACH_REVERSE(name, it) RELINK_LOOP_(name, it, RELINK_EVERYWHERE_(name), 1, RELINK_TAKE_LAST_)
 #define RELINK_MODULE_FOR_EACH(name, it) RELINK_LOOP_(name, it, RELINK_HERE_(name), 0, RELINK_TAKE_FIRST_)
-#define RELINK_MODULE_FOR_EACH_REVERSE(name, it) RELINK_LOOP_(name, it, RELINK_HERE_(name), 1, RELINK_TAKE_LAST_)
+#define RELINK_MODULE_FOR_EACH_REVERSE(name, it) \
+    RELINK_LOOP_(name, it, RELINK_HERE_(name), 1, RELINK_TAKE_LAST_)
 #define RELINK_COUNT(name) relink_count(RELINK_EVERYWHERE_(name))
 #define RELINK_MODULE_COUNT(name) relink_count(RELINK_HERE_(name))
 #define RELINK_GET(name, index) RELINK_CAST_(RELINK_POINTER_(name), relink_get(RELINK_EVERYWHERE_(name), index))
-#define RELINK_MODULE_GET(name, index) RELINK_CAST_(RELINK_POINTER_(name), relink_get(RELINK_HERE_(name), index))
+#define RELINK_MODULE_GET(name, index) \
+    RELINK_CAST_(RELINK_POINTER_(name), relink_get(RELINK_HERE_(name), index))
 
 #ifdef __cplusplus
 #ifndef RELINK_ADD_INLINE_
@@ -1376,7 +1435,8 @@ RELINK_FAST_ const void *relink_get(relink_cursor cursor, size_t index) {
     }
 #endif
 #define RELINK_INLINE_ENTRY(name, id, ...) RELINK_INLINE_ENTRY_AT(name, id, 0, __VA_ARGS__)
-#define RELINK_INLINE_ENTRY_AT(name, id, key, ...) RELINK_ADD_INLINE_(name, key, id, __VA_ARGS__) RELINK_CHECK_KEY_(key)
+#define RELINK_INLINE_ENTRY_AT(name, id, key, ...) \
+    RELINK_ADD_INLINE_(name, key, id, __VA_ARGS__) RELINK_CHECK_KEY_(key)
 
 #define RELINK_RANGE_(name, start) (::relink::range<relink_type_##name>(start))
 #define RELINK_RANGE(name) RELINK_RANGE_(name, RELINK_EVERYWHERE_(name))
@@ -1398,7 +1458,9 @@ template <class Entry, bool backward = false> class range {
 
         iterator() : cursor_() {}
         explicit iterator(relink_cursor cursor) : cursor_(cursor) { relink_has_more(&cursor_, backward); }
-        pointer operator->() const { return static_cast<pointer>(RELINK_ENTRY_OF_(backward ? cursor_.last - 1 : cursor_.first)); }
+        pointer operator->() const {
+            return static_cast<pointer>(RELINK_ENTRY_OF_(backward ? cursor_.last - 1 : cursor_.first));
+        }
         reference operator*() const { return *operator->(); }
         iterator &operator++() {
             backward ? --cursor_.last : ++cursor_.first;

@@ -15,6 +15,7 @@ pub fn add(suite: &mut Suite) {
     test("mistakes_do_not_compile", mistakes);
     test("many_threads_may_walk_first", threads);
     test("the_header_is_clean_in_every_standard", standards);
+    test("code_generation_flags_change_nothing", flags);
     test("a_path_stays_text", odd_path);
 }
 
@@ -132,7 +133,9 @@ fn ranges(build: &Build) {
         namespace steps { RELINK_LIST(all, Step); RELINK_ENTRY_AT(all, 2, {2, [] { return 20; }}); }
         using namespace steps;
         template <int N> struct InClass { RELINK_ENTRY_AT(all, N, {N, [] { return 10 * N; }}); };
-        InClass<1> one; InClass<3> three;
+        InClass<1> one;
+        template <int N> void generic() { [](auto) { RELINK_ENTRY_AT(all, N, {N, [] { return 10 * N; }}); }(0); }
+        template void generic<3>();
         int main() {
             for (const Step &step : RELINK_RANGE(all)) printf("%d ", step.run());
             for (const Step &step : RELINK_MODULE_RANGE(all).reversed()) printf("%d ", step.number);
@@ -216,6 +219,26 @@ fn standards(build: &Build) {
             $CXX $flags -std=c++20 -Wold-style-cast -Wzero-as-null-pointer-constant -xc++ a.c
         done",
     );
+}
+
+fn flags(build: &Build) {
+    build.project.write(
+        "main.cc",
+        r#"extern "C" {
+        #include "words.h"
+        }
+        namespace { RELINK_LIST(numbers, int); RELINK_ENTRY(numbers, {3}); }
+        RELINK_ENTRY(words, "a");
+        inline void function() { RELINK_ENTRY_AT(words, -1, "inline"); }
+        int main() { SHOW(RELINK_FOR_EACH); printf("%d", *RELINK_GET(numbers, 0)); }"#,
+    );
+    for flags in [
+        "-fno-pic -no-pie -masm=intel",
+        "-fPIC -fno-plt -mcmodel=medium --coverage",
+        "-g -fmerge-all-constants -ffunction-sections -fdata-sections -fuse-ld=gold -Wl,--icf=all",
+    ] {
+        assert_eq!(build.run(&format!("$CXX -O2 {flags} main.cc; ./a.out")), "inline a | 3", "{flags}");
+    }
 }
 
 fn odd_path(build: &Build) {

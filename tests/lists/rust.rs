@@ -2,7 +2,7 @@
 
 use crate::modules::random_libraries;
 use crate::toolchain::Build;
-use relink_testbed::Suite;
+use relink_testbed::{Project, Suite};
 
 /// The Rust side of `words.h`. Users' code needs no `unsafe` but to share a C string between threads.
 const WORDS: &str = r#"
@@ -21,13 +21,17 @@ const WORDS: &str = r#"
 
 const RUSTC: &str = "rustc --edition 2024 -Dwarnings -L . --extern relink_list";
 
+pub fn build_crate(project: &Project, mechanism: &str) {
+    project.run(&format!(
+        "rustc --edition 2024 --crate-type rlib --crate-name relink_list \
+         --cfg 'relink_mechanism=\"{mechanism}\"' $RELINK_SOURCE/crates/list/src/lib.rs"
+    ));
+}
+
 pub fn add(suite: &mut Suite) {
     let mut test = |name: &str, mechanism: &'static str, body: fn(&Build)| {
         suite.test(format!("rust::{name}"), &["rustc", "gcc", "g++"], move |project| {
-            project.run(&format!(
-                "rustc --edition 2024 --crate-type rlib --crate-name relink_list \
-                 --cfg 'relink_mechanism=\"{mechanism}\"' $RELINK_SOURCE/crates/list/src/lib.rs"
-            ));
+            build_crate(project, mechanism);
             body(&Build::new(project, false));
         });
     };
@@ -86,11 +90,17 @@ fn shared(build: &Build) {
     assert!(build.run("relink lists main").contains("main.rs:13"));
 }
 
-fn staticlib(build: &Build) {
+/// Builds `liblibrary.a`, with two entries that nothing names.
+pub fn build_staticlib(build: &Build) {
     let entry =
         |name| format!("mod {name} {{ relink_list::entry!(crate::words, crate::Word::new(c\"rust\")); }}");
     build.project.write("library.rs", format!("{WORDS} {} {}", entry("one"), entry("two")));
-    build.run(&format!("{RUSTC} --crate-type staticlib library.rs; relink table liblibrary.a -o table.c; $CC -c main.c table.c"));
+    build.run(&format!("{RUSTC} --crate-type staticlib library.rs"));
+}
+
+fn staticlib(build: &Build) {
+    build_staticlib(build);
+    build.run("relink table liblibrary.a -o table.c; $CC -c main.c table.c");
     assert!(!build.run("nm liblibrary.a 2>/dev/null").contains("__relink_walks_"));
     build.expect("$CC $LD -Wl,--gc-sections main.o table.o liblibrary.a; ./a.out", "rust rust");
 }
