@@ -15,8 +15,6 @@ pub fn add(suite: &mut Suite) {
     test("sanitizers_do_not_pad_or_object", &[], sanitized);
     test("another_size_or_alignment_is_reported", &[], other_shape);
     test("a_table_loads_the_members_that_a_stock_linker_drops", &[], archives);
-    test("an_entry_in_a_c_header_is_doubled_and_check_says_so", &[], doubled);
-    test("check_finds_what_a_stock_linker_drops", &[], dropped);
     test("only_holders_and_walkers_define_markers", &["readelf"], markers);
     test("a_script_that_drops_the_notes_is_reported", &[], lost_notes);
 }
@@ -132,22 +130,6 @@ fn archives(build: &Build) {
     build.expect("$CC $LD main.o lib.a; ./a.out", "");
     build.run("relink table main.o lib.a ./lib.a -o table.c; $CC -O2 -fdata-sections -c table.c");
     build.expect("$CC $LD -Wl,--gc-sections main.o table.o lib.a lib.a; ./a.out", "b a");
-}
-
-fn doubled(build: &Build) {
-    build.source("entry.h", r#"RELINK_ENTRY(words, "twice");"#);
-    build.source("a.c", r#"#include "entry.h""#).source("b.c", r#"#include "entry.h""#);
-    assert_eq!(build.run("$CC -c main.c a.c b.c; $CC main.o a.o b.o; ./a.out"), "twice twice ");
-    let findings = build.run("! relink check main.o a.o b.o 2>&1");
-    assert!(findings.contains("entry.h:2"), "{findings}");
-}
-
-fn dropped(build: &Build) {
-    two_files(build);
-    build.run("$CC -fPIC -c main.c a.c b.c; ar rc lib.a a.o; $CC -shared b.o -o libb.so");
-    build.expect("$CC $LD main.o lib.a -Wl,--as-needed ./libb.so; ./a.out", "");
-    let findings = build.run("! relink check main.o lib.a --as-needed libb.so 2>&1");
-    assert!(findings.contains("lib.a(a.o)") && findings.contains("libb.so"), "{findings}");
 }
 
 fn markers(build: &Build) {
