@@ -60,7 +60,7 @@ CONTENDERS = [
         "rust_module",
         "Rust, `in_module()`",
         "relink_list::list!(items: Item);",
-        f"relink_list::entry!(items, {RUST_ITEM});",
+        "",  # It walks the C program's entries: the format is the same.
         "items::in_module().iter()",
         True,
     ),
@@ -113,8 +113,10 @@ int main(int count, char **arguments) {
 
 RUST_MAIN = """
 use std::hint::black_box;
-pub struct Item { pub run: fn(), pub number: u64 }
-fn run() {}
+#[repr(C)]
+pub struct Item { pub run: extern "C" fn(), pub number: u64 }
+#[unsafe(no_mangle)]
+extern "C" fn run() {}
 #[inline(never)]
 fn walk() -> u64 {
     let mut sum = 0;
@@ -198,6 +200,10 @@ def write_rust(folder: Path, contender: Contender, count: int) -> None:
     if contender.name == "rust_array":
         names = ", ".join(f"&m{number // ENTRIES_PER_FILE}::ITEM_{number}" for number in range(count))
         text += f"static ITEMS: &[&Item] = &[{names}];\n"
+    if contender.name == "rust_module":
+        objects = [folder / f"module_{index}.o" for index in range(len(files))]
+        lines = "".join(f"cargo::rustc-link-arg-bin=rust_module={path}\ncargo::rerun-if-changed={path}\n" for path in objects)
+        write(folder / "build.rs", f'fn main() {{ print!("{{}}", r#"{lines}"#); }}')
     write(folder / f"src/bin/{contender.name}.rs", text)
 
 

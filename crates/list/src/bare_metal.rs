@@ -24,17 +24,17 @@ pub mod exported {
 
 #[doc(hidden)]
 #[macro_export]
+macro_rules! __holds {
+    ($name:expr, $type:ty) => {
+        $crate::__mark!("holds", $name, $type, "")
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
 macro_rules! __slot {
-    ($name:ident, $type:ty, $entry:ident, $key:expr) => {
-        ::core::arch::global_asm!(
-            $crate::__text!(marked "holds" ::core::stringify!($name), ""),
-            $crate::__text!(slot ::core::stringify!($name)),
-            size = const ::core::mem::size_of::<$type>(),
-            alignment = const ::core::mem::align_of::<$type>(),
-            entry = sym $entry,
-            key = const $key,
-            unit = const $crate::__private::unit_hash(::core::concat!(::core::module_path!(), ::core::line!())),
-        );
+    ($name:expr, $list:ty, $entry:ident, $key:expr) => {
+        $crate::__elf_slot!($name, $list, $entry, $key, []);
     };
 }
 

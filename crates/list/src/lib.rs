@@ -56,6 +56,6 @@ const FORMAT: u32 = 1;
 /// What the macros expand to. No part of the interface.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::macros::{Declared, Value, is_same_text, terminated};
+    pub use crate::macros::{Declared, Value, check_name, terminated};
     pub use crate::platform::exported::*;
 }

@@ -1,4 +1,4 @@
-//! The macros that declare lists and entries. Each mechanism supplies `__slot!`, `__only_once!` and `__home!`.
+//! The macros that declare lists and entries. Each mechanism supplies the four that start with `__` here.
 
 /// Declares a list: `list!(pub commands: Command);`.
 ///
@@ -22,6 +22,13 @@ macro_rules! list {
         unsafe impl $crate::__private::Declared for $name {
             type Entry = $entry;
             const NAME: &'static str = ::core::stringify!($name);
+
+            #[inline(always)]
+            #[allow(unused_unsafe)]
+            fn holds() {
+                // SAFETY: the assembly has no instructions.
+                unsafe { $crate::__holds!(::core::stringify!($name), $entry); }
+            }
         }
 
         const _: () = {
@@ -90,26 +97,22 @@ macro_rules! entry_at {
 macro_rules! __entry {
     ([$list:ty] [$name:ident] $key:expr, $value:expr) => {
         const _: () = {
-            ::core::assert!(
-                $crate::__private::is_same_text(<$list as $crate::__private::Declared>::NAME, ::core::stringify!($name)),
-                "a list must be called by the name that it was declared with",
-            );
+            $crate::__private::check_name(<$list as $crate::__private::Declared>::NAME, ::core::stringify!($name));
 
             // Assembly needs a module, which cannot see the surrounding block. The trait carries the
             // entry into it.
             impl $crate::__private::Value for __relink::Tag {
-                type Entry = <$list as $crate::__private::Declared>::Entry;
+                type List = $list;
                 const KEY: i32 = $key;
-                const VALUE: Self::Entry = $value;
+                const VALUE: <$list as $crate::__private::Declared>::Entry = $value;
             }
 
             mod __relink {
-                use $crate::__private::Value;
+                use $crate::__private::{Declared, Value};
                 pub(super) enum Tag {}
-                type Entry = <Tag as Value>::Entry;
                 #[used]
-                static ENTRY: Entry = <Tag as Value>::VALUE;
-                $crate::__slot!($name, Entry, ENTRY, <Tag as Value>::KEY);
+                static ENTRY: <<Tag as Value>::List as Declared>::Entry = <Tag as Value>::VALUE;
+                $crate::__slot!(::core::stringify!($name), <Tag as Value>::List, ENTRY, <Tag as Value>::KEY);
             }
         };
     };
@@ -125,21 +128,27 @@ macro_rules! __entry {
 pub unsafe trait Declared {
     type Entry: Sync + 'static;
     const NAME: &'static str;
+
+    /// Marks the object that it is compiled into as holding entries. It is never called.
+    fn holds();
 }
 
 pub trait Value {
-    type Entry;
+    type List: Declared;
     const KEY: i32;
-    const VALUE: Self::Entry;
+    const VALUE: <Self::List as Declared>::Entry;
 }
 
-pub const fn is_same_text(a: &str, b: &str) -> bool {
-    let (a, b) = (a.as_bytes(), b.as_bytes());
+pub const fn check_name(declared: &str, used: &str) {
+    let (a, b) = (declared.as_bytes(), used.as_bytes());
     let mut same = 0;
     while same < a.len() && same < b.len() && a[same] == b[same] {
         same += 1;
     }
-    same == a.len() && same == b.len()
+    assert!(
+        same == a.len() && same == b.len(),
+        "a list must be called by the name that it was declared with"
+    );
 }
 
 /// `text` and then zeros.

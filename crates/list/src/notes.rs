@@ -49,33 +49,29 @@ macro_rules! __note {
 
 #[doc(hidden)]
 #[macro_export]
+macro_rules! __holds {
+    ($name:expr, $type:ty) => {
+        $crate::__mark!("holds", $name, $type, $crate::__note!($name, "1",
+            $crate::__note!(offset $crate::__text!(bound "start" $name, "slots")),
+            $crate::__note!(offset $crate::__text!(bound "stop" $name, "slots")),
+            $crate::__note!(offset $crate::__text!(bound "start" $name, "index")),
+            $crate::__note!(offset $crate::__text!(bound "start" $name, "about")),
+            $crate::__note!(offset ::core::concat!("__relink_state_", $name)),
+            $crate::__note!(offset $crate::__text!(bound "start" $name, "shape")),
+            $crate::__note!(offset $crate::__text!(bound "stop" $name, "shape"))))
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
 macro_rules! __slot {
-    ($name:ident, $type:ty, $entry:ident, $key:expr) => { $crate::__slot!(@ ::core::stringify!($name), $type, $entry, $key); };
-    (@ $name:expr, $type:ty, $entry:ident, $key:expr) => {
-        #[used]
+    ($name:expr, $list:ty, $entry:ident, $key:expr) => {
         static FILE: [u8; ::core::file!().len() + 1] = $crate::__private::terminated(::core::file!());
-        ::core::arch::global_asm!(
-            $crate::__text!(marked "holds" $name, $crate::__note!($name, "1",
-                $crate::__note!(offset $crate::__text!(bound "start" $name, "slots")),
-                $crate::__note!(offset $crate::__text!(bound "stop" $name, "slots")),
-                $crate::__note!(offset $crate::__text!(bound "start" $name, "index")),
-                $crate::__note!(offset $crate::__text!(bound "start" $name, "about")),
-                $crate::__note!(offset ::core::concat!("__relink_state_", $name)),
-                $crate::__note!(offset $crate::__text!(bound "start" $name, "shape")),
-                $crate::__note!(offset $crate::__text!(bound "stop" $name, "shape")))),
-            ".hidden {entry}\n.hidden {file}",
-            $crate::__text!(slot $name),
-            $crate::__text!(section ["relink_", $name, "_index"] ["\"awR\",%nobits"] ".balign 4\n.zero 16"),
-            $crate::__text!(section ["relink_", $name, "_about"] ["\"aR\",%progbits"]
-                ".balign 4\n.long {entry}-.,{file}-.,0,{line}"),
-            size = const ::core::mem::size_of::<$type>(),
-            alignment = const ::core::mem::align_of::<$type>(),
-            entry = sym $entry,
-            key = const $key,
-            unit = const $crate::__private::unit_hash(::core::concat!(::core::module_path!(), ::core::line!())),
-            file = sym FILE,
-            line = const ::core::line!(),
-        );
+        $crate::__elf_slot!($name, $list, $entry, $key,
+            [".hidden {file}\n.pushsection relink_", $name, "_index,\"awR\",%nobits\n.balign 4\n.zero 16\n.popsection\n\
+              .pushsection relink_", $name, "_about,\"aR\",%progbits\n.balign 4\n\
+              .long {entry}-.,{file}-.,0,{line}\n.popsection"]
+            file = sym FILE, line = const ::core::line!());
     };
 }
 

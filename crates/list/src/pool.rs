@@ -46,13 +46,13 @@ pub mod exported {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __slot {
-    ($name:ident, $type:ty, $entry:ident, $key:expr) => {
+    ($name:expr, $list:ty, $entry:ident, $key:expr) => {
         use $crate::__private::{Node, Record, Reserved};
-        const TEXT: &str = ::core::concat!(::core::stringify!($name), "\0", ::core::file!(), "\0");
+        const TEXT: &str = ::core::concat!($name, "\0", ::core::file!(), "\0");
         static NODE: Node<{ TEXT.len() + 1 }> = Node {
             format: 1,
-            size: ::core::mem::size_of::<$type>() as u32,
-            alignment: ::core::mem::align_of::<$type>() as u32,
+            size: ::core::mem::size_of::<<$list as $crate::__private::Declared>::Entry>() as u32,
+            alignment: ::core::mem::align_of::<<$list as $crate::__private::Declared>::Entry>() as u32,
             line: ::core::line!(),
             key: $key,
             text: $crate::__private::terminated(TEXT),
@@ -84,6 +84,12 @@ macro_rules! __only_once {
         #[unsafe(export_name = $symbol)]
         static ONLY: u8 = 0;
     };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __holds {
+    ($name:expr, $type:ty) => {};
 }
 
 #[doc(hidden)]
