@@ -106,7 +106,7 @@ fn does_own_work(file: &ElfFile, function: &Symbol) -> bool {
         None => false,
     };
     file.relocations_of(function).iter().any(is_own)
-        || unrelocated_callees(file, function).any(|callee| !is_boilerplate(file.symbols[callee].name))
+        || unrelocated_uses(file, function).any(|used| !is_boilerplate(file.symbols[used.symbol].name))
 }
 
 /// `mov $1, variable(%rip)` seems to point just before the variable, where `__ioinit` may be.
@@ -115,11 +115,19 @@ fn is_store_of_constant(file: &ElfFile, section: &Section, relocation: &Relocati
     file.counts_from_next_instruction(relocation) && matches!(opcode, Some(0xc6 | 0xc7))
 }
 
-/// The local functions that `function` calls within its own section, which takes no relocation.
+/// A function's use of a symbol.
+#[derive(Clone, Copy)]
+pub struct Use {
+    pub symbol: usize,
+    /// Otherwise it reads, writes or takes the address.
+    pub is_call: bool,
+}
+
+/// The local functions that `function` uses within its own section, which takes no relocation.
 ///
 /// This looks for call and jump encodings without decoding: other bytes are most unlikely to hold
 /// the exact distance to a function.
-pub fn unrelocated_callees(file: &ElfFile, function: &Symbol) -> impl Iterator<Item = usize> {
+pub fn unrelocated_uses(file: &ElfFile, function: &Symbol) -> impl Iterator<Item = Use> {
     let (code, start) = (file.bytes_of(function), function.value);
     let section = function.section.unwrap_or_default() as usize;
     let word = move |at: usize| Some(i32::from_le_bytes(*code.get(at..)?.first_chunk()?));
@@ -137,6 +145,8 @@ pub fn unrelocated_callees(file: &ElfFile, function: &Symbol) -> impl Iterator<I
         };
         let destination = start.wrapping_add(at as u64).wrapping_add_signed(distance);
         let callee = file.symbol_at(section, destination)?;
-        (file.symbols[callee].value == destination && destination != start).then_some(callee)
+        let is_call = file.machine != elf::EM_X86_64 || code[at] != 0x8d;
+        (file.symbols[callee].value == destination && destination != start)
+            .then_some(Use { symbol: callee, is_call })
     })
 }

@@ -173,7 +173,9 @@ impl<'a> ElfFile<'a> {
     /// Empty for a variable that is all zeros and takes no room in the file.
     pub fn bytes_of(&self, symbol: &Symbol) -> &'a [u8] {
         let bytes = self.section_of(symbol).and_then(|section| {
-            let start = symbol.value.checked_sub(if self.is_relocatable { 0 } else { section.address })?;
+            // Once linked, a value is an address, or an offset in the thread-local block, which starts with data.
+            let is_offset = self.is_relocatable || symbol.kind == elf::STT_TLS;
+            let start = symbol.value.checked_sub(if is_offset { 0 } else { section.address })?;
             section.data.get(start as usize..)?.get(..symbol.size as usize)
         });
         bytes.unwrap_or_default()

@@ -18,6 +18,7 @@ pub fn run(_arguments: Vec<OsString>) -> Ending {
 }
 
 pub mod diagnostic;
+pub mod hints;
 pub mod initializers;
 pub mod inspect;
 pub mod options;

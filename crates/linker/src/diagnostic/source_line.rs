@@ -52,6 +52,17 @@ impl<'data> SourceLines<'data> {
         Self { object: Elf::parse(object).ok(), code: OnceLock::new(), variables: OnceLock::new() }
     }
 
+    /// The source files that the debug info names, with the folder in which the compiler ran.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let add = |unit: Unit, _: &Relocations, paths: &mut Vec<PathBuf>| {
+            let folder = unit.comp_dir.as_ref()?.to_slice().ok()?;
+            let folder = Path::new(OsStr::from_bytes(&folder));
+            paths.extend(files(unit)?.iter().flatten().map(|file| folder.join(file)));
+            Some(())
+        };
+        self.object.as_ref().map(|object| gather(object, add)).unwrap_or_default()
+    }
+
     /// The line of the instruction, or the definition of the variable, that holds this byte.
     pub fn find(&self, section: usize, offset: u64) -> Option<SourceLine> {
         let object = self.object.as_ref()?;
@@ -120,8 +131,14 @@ fn load<'data>(object: &Elf<'data>, id: SectionId) -> Option<(Cow<'data, [u8]>, 
     Some((section.uncompressed_data().ok()?, Relocations(relocations)))
 }
 
-/// `add` gets a unit, and the relocations of `.debug_info`.
 fn collect(object: &Elf, add: fn(Unit, &Relocations, &mut Vec<Span>) -> Option<()>) -> Vec<Span> {
+    let mut spans = gather(object, add);
+    spans.sort_by_key(|span| span.addresses.start);
+    spans
+}
+
+/// `add` gets a unit, and the relocations of `.debug_info`.
+fn gather<T>(object: &Elf, add: fn(Unit, &Relocations, &mut Vec<T>) -> Option<()>) -> Vec<T> {
     let load = |id| {
         use SectionId::*;
         let is_needed = matches!(
@@ -138,15 +155,14 @@ fn collect(object: &Elf, add: fn(Unit, &Relocations, &mut Vec<Span>) -> Option<(
         }
         RelocateReader::new(EndianSlice::new(bytes, LittleEndian), relocations)
     });
-    let mut spans = Vec::new();
+    let mut found = Vec::new();
     let mut headers = dwarf.units();
     while let Ok(Some(header)) = headers.next() {
         if let Ok(unit) = dwarf.unit(header) {
-            add(unit.unit_ref(&dwarf), info_relocations, &mut spans);
+            add(unit.unit_ref(&dwarf), info_relocations, &mut found);
         }
     }
-    spans.sort_by_key(|span| span.addresses.start);
-    spans
+    found
 }
 
 /// A unit's file names, by the numbers that its DWARF uses.

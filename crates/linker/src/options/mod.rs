@@ -20,8 +20,11 @@ use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// In command-line order. Groups leave no trace: archives are always searched as one group.
+    /// In command-line order.
     pub inputs: Vec<Input>,
+    /// The inputs of each `--start-group`, inner ones first. Only the checker cares, to know what
+    /// GNU ld would do: the linker searches all archives as one group.
+    pub groups: Vec<std::ops::Range<usize>>,
     /// `-L`, with a leading `=` or `$SYSROOT` already replaced. Each applies to every `-l`.
     pub search_paths: Vec<PathBuf>,
     /// `-nostdlib`: ignore `SEARCH_DIR` and built-in search paths.

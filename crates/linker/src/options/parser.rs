@@ -64,7 +64,8 @@ pub struct Parser {
     pub options: Options,
     pub state: InputState,
     pub saved_states: Vec<InputState>,
-    open_groups: usize,
+    /// For each open group, the index of its first input.
+    open_groups: Vec<usize>,
 }
 
 impl Parser {
@@ -109,12 +110,12 @@ impl Parser {
     }
 
     pub fn start_group(&mut self) {
-        self.open_groups += 1;
+        self.open_groups.push(self.options.inputs.len());
     }
 
     pub fn end_group(&mut self) -> Result<()> {
-        let open = self.open_groups.checked_sub(1);
-        self.open_groups = open.ok_or_else(|| Error::new("--end-group without --start-group"))?;
+        let start = self.open_groups.pop().ok_or_else(|| Error::new("--end-group without --start-group"))?;
+        self.options.groups.push(start..self.options.inputs.len());
         Ok(())
     }
 
