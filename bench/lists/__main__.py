@@ -13,7 +13,7 @@ from programs import CONTENDERS, build
 
 
 def start_up(programs: dict[str, Path], arguments: list[str], rounds: int) -> dict[str, float]:
-    """The median microseconds from spawning each program to its exit, in shuffled turns."""
+    """The lower decile of the microseconds from spawning each program to its exit, in shuffled turns."""
     times: dict[str, list[float]] = {name: [] for name in programs}
     order = list(programs)
     shuffler = random.Random(1)
@@ -25,7 +25,7 @@ def start_up(programs: dict[str, Path], arguments: list[str], rounds: int) -> di
             times[name].append((time.perf_counter_ns() - began) / 1000)
             if status != 0:
                 raise SystemExit(f"{name} walked the wrong entries")
-    return {name: statistics.median(values) for name, values in times.items()}
+    return {name: statistics.quantiles(values, n=10)[0] for name, values in times.items()}
 
 
 def walk(programs: dict[str, Path], rounds: int) -> dict[str, float]:

@@ -363,6 +363,10 @@ RELINK_HELPER_ void relink_sort(uint32_t *items, size_t count, relink_comparison
                 RELINK_TEXT_(RELINK_LIST_FORMAT) ",%c0,%c1"))
 #define RELINK_SHAPE_OPERANDS_(name) "i"(sizeof(relink_type_##name)), "i"(RELINK_ALIGNOF_(relink_type_##name))
 
+RELINK_FAST_ size_t relink_own_count(relink_list list) {
+    return (RELINK_BITS_(uintptr_t, list.home_end) - RELINK_BITS_(uintptr_t, list.home)) / sizeof(relink_slot);
+}
+
 RELINK_HELPER_ void relink_check_shapes(const relink_list *list, const uint32_t *shape, const uint32_t *end) {
     __asm__("" : "+r"(shape), "+r"(end));
     for (; shape != end; shape += 3) {
@@ -524,16 +528,19 @@ typedef struct relink_about {
 #define RELINK_DECLARE_MODULE_(name) \
     RELINK_BOUND_SYMBOL_(relink_slot, relink_index_##name, RELINK_BOUND_("start", name, "index")); \
     RELINK_BOUND_SYMBOL_(relink_state, relink_state_##name, "__relink_state_" #name); \
+    RELINK_UNUSED_ __attribute__((cold)) static inline void relink_prepare_##name(void) { \
+        relink_list list = relink_list_##name(); \
+        relink_order(list, relink_shapes_##name, relink_shapes_end_##name, \
+                     RELINK_CAST_(const relink_slot *, list.home), relink_own_count(list), \
+                     relink_index_##name, relink_state_##name); \
+    } \
     RELINK_UNUSED_ static inline relink_cursor relink_module_##name(void) { \
+        if (RELINK_LOAD_(&relink_state_##name->order) != relink_done) relink_prepare_##name(); \
         relink_list list = relink_list_##name(); \
         const relink_slot *first = RELINK_CAST_(const relink_slot *, list.home); \
-        size_t count = RELINK_CAST_(size_t, RELINK_CAST_(const relink_slot *, list.home_end) - first); \
-        if (!count) return relink_only_run(list, first, first); \
-        if (RELINK_LOAD_(&relink_state_##name->order) != relink_done) \
-            relink_order(list, relink_shapes_##name, relink_shapes_end_##name, first, count, \
-                         relink_index_##name, relink_state_##name); \
-        if (relink_state_##name->indexed) first = relink_index_##name; \
-        return relink_only_run(list, first, first + count); \
+        const relink_slot *last = RELINK_CAST_(const relink_slot *, list.home_end); \
+        if (relink_state_##name->indexed) first = relink_index_##name, last = first + relink_own_count(list); \
+        return relink_only_run(list, first, last); \
     }
 
 RELINK_HELPER_ int relink_key_before(const void *context, uint32_t a, uint32_t b) {
@@ -727,10 +734,7 @@ RELINK_HELPER_ int relink_holds_identity(const relink_part *part, const char *id
         return relink_start(list); \
     }
 
-RELINK_HELPER_ size_t relink_total(relink_list list) {
-    return RELINK_CAST_(size_t, RELINK_CAST_(const relink_slot *, list.home_end) -
-        RELINK_CAST_(const relink_slot *, list.home));
-}
+RELINK_HELPER_ size_t relink_total(relink_list list) { return relink_own_count(list); }
 
 RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward) {
     const relink_slot *first = RELINK_CAST_(const relink_slot *, cursor.list.home), *best = RELINK_NULL_;

@@ -144,22 +144,33 @@ fn ordered(list: &List, home: Home) -> Result<&'static [Slot], Shape> {
     // SAFETY: the linker filled a home's fields for one list.
     let (slots, shapes) = unsafe { (home.slots.records(), home.shapes.records()) };
     if !state.order.is_done() {
-        if let Some(&other) = shapes.iter().find(|&&shape| shape != list.shape()) {
-            return Err(other);
-        }
-        state.order.ensure(|| {
-            if !slots.is_sorted_by_key(|slot| slot.key) {
-                // SAFETY: every entry reserves a slot's room, and only the claimant is here.
-                sort_into(slots, unsafe { from_raw_parts_mut(index, slots.len()) });
-                state.indexed.store(1, Relaxed);
-            }
-        });
+        order(list.shape(), shapes, slots, index, state)?;
     }
     // SAFETY: the index is complete, and is never written again.
     Ok(if state.indexed.load(Relaxed) == 0 { slots } else { unsafe { from_raw_parts(index, slots.len()) } })
 }
 
 #[cold]
+fn order(
+    expected: Shape,
+    shapes: &[Shape],
+    slots: &[Slot],
+    index: *mut Slot,
+    state: &State,
+) -> Result<(), Shape> {
+    if let Some(&other) = shapes.iter().find(|&&shape| shape != expected) {
+        return Err(other);
+    }
+    state.order.ensure(|| {
+        if !slots.is_sorted_by_key(|slot| slot.key) {
+            // SAFETY: every entry reserves a slot's room, and only the claimant is here.
+            sort_into(slots, unsafe { from_raw_parts_mut(index, slots.len()) });
+            state.indexed.store(1, Relaxed);
+        }
+    });
+    Ok(())
+}
+
 fn sort_into(slots: &[Slot], index: &mut [Slot]) {
     for (at, (copy, slot)) in index.iter_mut().zip(slots).enumerate() {
         *copy = Slot { entry: Offset(at as i32), key: slot.key };
@@ -173,7 +184,7 @@ fn sort_into(slots: &[Slot], index: &mut [Slot]) {
 
 #[inline]
 pub(crate) fn own_slots(list: &List) -> Option<&'static [Slot]> {
-    ordered(list, list.home).map_err(|shape| list.check(shape)).ok()
+    Some(ordered(list, list.home).unwrap_or_else(|shape| list.reject(shape)))
 }
 
 /// One module's share of a list.
@@ -323,6 +334,8 @@ pub(crate) fn each_part(list: &List, visit: &mut dyn FnMut(Part)) {
             Err(shape) => stranger = Some(shape),
         }
     });
-    stranger.into_iter().for_each(|shape| list.check(shape));
+    if let Some(shape) = stranger {
+        list.reject(shape);
+    }
     assert!(has_seen_home, "list `{}`: the link left .note.relink out of every PT_NOTE segment", list.name);
 }

@@ -24,20 +24,31 @@ impl List {
     }
 
     /// The format, size and alignment that this reader expects.
+    #[inline]
     pub fn shape(&self) -> [u32; 3] {
         [crate::FORMAT, self.size as u32, self.alignment as u32]
     }
 
+    #[cfg(not(relink_mechanism = "notes"))]
     pub fn check(&self, shape: [u32; 3]) {
-        let (name, expected) = (self.name, self.shape());
-        assert!(
-            shape[0] == expected[0],
-            "list `{name}`: some of it was built with another version of the list format"
-        );
-        assert!(
-            shape == expected,
-            "list `{name}`: its entries do not have the same size and alignment everywhere"
-        );
+        if shape != self.shape() {
+            self.reject(shape);
+        }
+    }
+
+    /// Only the name is passed on, so that a list need not be in memory.
+    #[inline]
+    pub fn reject(&self, shape: [u32; 3]) -> ! {
+        #[cold]
+        fn reject(name: &str, format: u32) -> ! {
+            match format {
+                crate::FORMAT => {
+                    panic!("list `{name}`: its entries do not have the same size and alignment everywhere")
+                }
+                _ => panic!("list `{name}`: some of it was built with another version of the list format"),
+            }
+        }
+        reject(self.name, shape[0])
     }
 }
 
@@ -196,7 +207,12 @@ impl<T> Iter<T> {
     fn entry(slot: &'static Slot) -> &'static T {
         // SAFETY: the slot is of a list of `T`, whose size and alignment were checked, and entries are
         // constants that last as long as their module.
-        unsafe { &*slot.entry().cast() }
+        unsafe {
+            let entry = slot.entry().cast::<T>();
+            // Or each step of a loop tests for the `None` that a null reference would be.
+            core::hint::assert_unchecked(!entry.is_null());
+            &*entry
+        }
     }
 
     #[inline]
