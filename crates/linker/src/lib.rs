@@ -1,8 +1,36 @@
-//! An ELF linker that can update its last output.
+//! An ELF linker that can update its last output. `ARCHITECTURE.md` is the map.
 
+pub mod diagnostic;
+pub mod initializers;
+pub mod inspect;
 pub mod log;
+pub mod hints;
+pub mod options;
+pub mod overrides;
+pub mod script;
+pub mod survey;
 
-use std::ffi::OsString;
+mod arch;
+mod driver;
+mod elf;
+mod emit;
+mod id;
+mod input;
+mod intern;
+mod layout;
+mod link;
+mod live;
+mod reloc;
+mod reports;
+mod resolve;
+mod rules;
+mod strings;
+mod synthetic;
+mod threads;
+mod timing;
+mod update;
+
+pub use driver::run;
 
 pub enum Ending {
     Linked,
@@ -11,16 +39,3 @@ pub enum Ending {
     /// The link is for a CPU or format that Relink does not link. Nothing has been printed.
     Unsupported(String),
 }
-
-/// Runs one link. `arguments` is GNU ld's command line, without the program's name.
-pub fn run(_arguments: Vec<OsString>) -> Ending {
-    Ending::Unsupported("this build of Relink links for no CPU yet".into())
-}
-
-pub mod diagnostic;
-pub mod hints;
-pub mod initializers;
-pub mod inspect;
-pub mod options;
-pub mod overrides;
-pub mod script;

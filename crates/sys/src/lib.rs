@@ -3,7 +3,12 @@
 #![allow(unsafe_code)]
 
 mod leak_sanitizer;
+pub mod detach;
+pub mod lease;
 pub mod library;
+pub mod mapping;
+pub mod processor;
 pub mod relay;
 pub mod test_entry;
 pub mod test_process;
+pub mod jobs;

@@ -1,12 +1,16 @@
 //! Errors and warnings, as data.
 
 mod demangle;
+mod places;
+pub(crate) mod relocations;
 mod render;
+pub(crate) mod symbols;
 pub mod source_line;
 
 pub use demangle::{demangle, demangle_cxx};
 pub use render::{ColorChoice, Renderer};
 
+use crate::options::Options;
 use std::fmt;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -37,6 +41,10 @@ impl Diagnostic {
         Self { severity: Severity::Warning, ..Self::error(headline) }
     }
 
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
     #[must_use]
     pub fn with_note(mut self, note: impl Into<String>) -> Self {
         self.notes.push(note.into());
@@ -47,6 +55,37 @@ impl Diagnostic {
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self
+    }
+}
+
+/// The warnings of a link that has not failed so far.
+#[derive(Clone)]
+pub(crate) struct Diagnostics {
+    options: &'static Options,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Diagnostics {
+    pub fn new(options: &'static Options) -> Self {
+        Self { options, warnings: Vec::new() }
+    }
+
+    /// Fails if any of them is an error, or counts as one.
+    pub fn add(&mut self, mut diagnostics: Vec<Diagnostic>) -> Result<()> {
+        if self.options.no_warnings {
+            diagnostics.retain(Diagnostic::is_error);
+        } else if self.options.settings.fatal_warnings {
+            diagnostics.iter_mut().for_each(|diagnostic| diagnostic.severity = Severity::Error);
+        }
+        if diagnostics.iter().any(Diagnostic::is_error) {
+            return Err(diagnostics.into());
+        }
+        self.warnings.append(&mut diagnostics);
+        Ok(())
+    }
+
+    pub fn print(&mut self) {
+        self.options.renderer.print(&std::mem::take(&mut self.warnings));
     }
 }
 

@@ -1,5 +1,6 @@
 //! The options that decide the output's bytes, or whether the link succeeds.
 
+use crate::diagnostic::Diagnostic;
 use crate::script::{Assignment, Glob};
 use std::ffi::OsString;
 
@@ -195,6 +196,16 @@ choices! {
     OrphanHandling { Place, Warn, Error, Discard }
     /// `Unpaged` is `-n`, and `UnpagedWritable` is `-N`.
     Paging { Paged, Unpaged, UnpagedWritable }
+}
+
+impl Report {
+    pub fn diagnostic(self, headline: impl FnOnce() -> String) -> Option<Diagnostic> {
+        match self {
+            Self::Ignore => None,
+            Self::Warning => Some(Diagnostic::warning(headline())),
+            Self::Error => Some(Diagnostic::error(headline())),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -1,0 +1,87 @@
+//! The ELF records that Relink reads and writes: 64-bit, little-endian.
+
+pub use object::LittleEndian as LE;
+pub use object::elf::*;
+
+use object::{I64, Pod, U16, U32, U64};
+
+pub type FileHeader = FileHeader64<LE>;
+pub type SectionHeader = SectionHeader64<LE>;
+pub type Symbol = Sym64<LE>;
+pub type Relocation = Rela64<LE>;
+pub type Word = U32<LE>;
+
+pub const DT_RELRSZ: u32 = 35;
+pub const DT_RELR: u32 = 36;
+pub const DT_RELRENT: u32 = 37;
+
+pub const SYMBOL_SIZE: u64 = size_of::<Symbol>() as u64;
+pub const RELOCATION_SIZE: u64 = size_of::<Relocation>() as u64;
+pub const ADDRESS_SIZE: u64 = 8;
+
+#[inline]
+pub fn symbol(name: u32, info: u8, other: u8, section: u16, value: u64, size: u64) -> Symbol {
+    Symbol {
+        st_name: U32::new(LE, name),
+        st_info: info,
+        st_other: other,
+        st_shndx: U16::new(LE, section),
+        st_value: U64::new(LE, value),
+        st_size: U64::new(LE, size),
+    }
+}
+
+#[inline]
+pub fn symbol_info(binding: u8, kind: u8) -> u8 {
+    binding << 4 | kind
+}
+
+#[inline]
+pub fn relocation(address: u64, kind: u32, symbol: u32, addend: u64) -> Relocation {
+    Relocation {
+        r_offset: U64::new(LE, address),
+        r_info: Relocation::r_info(LE, false, symbol, kind),
+        r_addend: I64::new(LE, addend as i64),
+    }
+}
+
+#[inline]
+pub fn bytes_of<T: Pod>(record: &T) -> &[u8] {
+    object::bytes_of(record)
+}
+
+/// The whole records that `bytes` holds.
+#[inline]
+pub fn records<T: Pod>(bytes: &[u8]) -> &[T] {
+    object::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(records, _)| records)
+}
+
+/// The string at `offset` of a string table; empty if there is none.
+#[inline]
+pub fn string_at(table: &[u8], offset: u32) -> &[u8] {
+    let rest = table.get(offset as usize..).unwrap_or_default();
+    &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())]
+}
+
+#[inline]
+pub fn read_word(bytes: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+/// A string table that is being built.
+pub struct StringTable(pub Vec<u8>);
+
+impl Default for StringTable {
+    fn default() -> Self {
+        Self(vec![0])
+    }
+}
+
+impl StringTable {
+    pub fn add(&mut self, text: &[u8]) -> u32 {
+        let offset = self.0.len() as u32;
+        self.0.extend_from_slice(text);
+        self.0.push(0);
+        offset
+    }
+}

@@ -1,0 +1,179 @@
+//! Writes the output of a full link.
+//!
+//! Files are rendered in batches into small buffers, which are written with `pwrite`. That is several
+//! times as fast as filling a mapping, and needs no memory in proportion to the output.
+
+pub mod output;
+pub mod relocate;
+pub mod render;
+pub mod sink;
+
+use crate::diagnostic::{Diagnostic, Error, Result, relocations};
+use crate::elf::SYMBOL_SIZE;
+use crate::id::NameId;
+use crate::layout::tables::Table;
+use crate::link::Link;
+use crate::options::BuildId;
+use crate::rules::Rules;
+use crate::synthetic::frame_index::{self, Row};
+use crate::synthetic::{self, headers, notes};
+use crate::update::fillers;
+use rayon::prelude::*;
+use relocate::Site;
+use render::{Renderer, Rendering};
+use sink::Sink;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// How much output one task renders. It is not tuned to the thread count: the build ID depends on it.
+const BATCH_SIZE: u64 = 2 << 20;
+
+/// What kept state needs of one file's rendering.
+#[derive(Default)]
+pub struct Trace {
+    pub sites: Vec<(u32, Site)>,
+    pub globals: Vec<(NameId, u32)>,
+}
+
+pub struct Emitted {
+    /// By object. Empty unless the output can be updated.
+    pub traces: Vec<Trace>,
+    pub digest: u128,
+}
+
+/// What a batch leaves for the end.
+#[derive(Default)]
+struct Leavings {
+    rows: Vec<Row>,
+    traces: Vec<Trace>,
+    diagnostics: Vec<Diagnostic>,
+}
+
+struct Writer<'a> {
+    file: &'a File,
+    is_hashed: bool,
+    /// The sum of the runs' digests, or the first error.
+    outcome: Mutex<io::Result<u128>>,
+}
+
+impl Writer<'_> {
+    fn write(&self, offset: u64, bytes: &[u8]) {
+        let digest = if self.is_hashed { notes::digest(offset, bytes) } else { 0 };
+        let written = self.file.write_all_at(bytes, offset);
+        let mut outcome = self.outcome.lock().unwrap();
+        match (&mut *outcome, written) {
+            (Ok(sum), Ok(())) => *sum = sum.wrapping_add(digest),
+            (Ok(_), Err(error)) => *outcome = Err(error),
+            (Err(_), _) => {}
+        }
+    }
+}
+
+pub fn emit(rules: &Rules, link: &Link, file: &File) -> Result<Emitted> {
+    let layout = &link.layout;
+    let cannot_write = |cause| Error::new(format!("cannot write {}: {cause}", rules.options.output_path().display()));
+    output::allocate(file, 0, layout.file_size).and_then(|()| file.set_len(layout.file_size)).map_err(cannot_write)?;
+    let writer = Writer { file, is_hashed: matches!(rules.settings.build_id, BuildId::Hash(_)), outcome: Mutex::new(Ok(0)) };
+
+    let batches = batches(link);
+    let mut count = 0;
+    let first_globals: Vec<u64> = link.shares.iter().map(|share| (count, count += u64::from(share.global_count)).0).collect();
+    let next = AtomicUsize::new(0);
+    let work = |worker: usize| {
+        if worker == 0 {
+            write_tables(rules, link, &writer);
+        }
+        let mut drain = |offset, bytes: &mut Vec<u8>| writer.write(offset, bytes);
+        let mut sink = Sink::new(rules, layout, true, &mut drain);
+        let mut rendering = Rendering::default();
+        let mut done = Vec::new();
+        while let Some(batch) = batches.get(next.fetch_add(1, Ordering::Relaxed)) {
+            let mut leavings = Leavings::default();
+            for position in batch.clone() {
+                render_file(rules, link, position, first_globals[position], &mut sink, &mut rendering, &mut leavings);
+            }
+            sink.flush();
+            done.push((batch.start, Leavings { rows: std::mem::take(&mut rendering.frame_rows), ..leavings }));
+        }
+        done
+    };
+    let workers = rayon::current_num_threads().min(batches.len() + 1);
+    let mut leavings: Vec<_> = (0..workers).into_par_iter().with_max_len(1).flat_map_iter(work).collect();
+    leavings.sort_unstable_by_key(|&(start, _)| start);
+
+    let mut all = Leavings::default();
+    for (_, mut batch) in leavings {
+        all.rows.append(&mut batch.rows);
+        all.traces.append(&mut batch.traces);
+        all.diagnostics.append(&mut batch.diagnostics);
+    }
+    if !all.diagnostics.is_empty() {
+        return Err(all.diagnostics.into());
+    }
+    if let Some(offset) = layout.table_offset(Table::FrameIndex) {
+        writer.write(offset, &frame_index::render(layout, all.rows, rules.keeps_state));
+    }
+    let digest = writer.outcome.into_inner().unwrap().map_err(cannot_write)?;
+    if let Some(offset) = layout.table_offset(Table::BuildId) {
+        file.write_all_at(&notes::build_id(&rules.settings.build_id, digest), offset + notes::BUILD_ID_OFFSET).map_err(cannot_write)?;
+    }
+    Ok(Emitted { traces: all.traces, digest })
+}
+
+/// Runs of files, the largest first if one stands out, so that no thread is left with it at the end.
+fn batches(link: &Link) -> Vec<Range<usize>> {
+    let sizes: Vec<u64> = link.shares.par_iter().map(|share| share.pieces.iter().map(|piece| piece.size.min(1 << 30)).sum()).collect();
+    let mut batches = Vec::new();
+    let (mut start, mut size) = (0, 0);
+    for (position, file_size) in sizes.iter().enumerate() {
+        size += file_size;
+        if size >= BATCH_SIZE || position + 1 == sizes.len() {
+            batches.push((start..position + 1, size));
+            (start, size) = (position + 1, 0);
+        }
+    }
+    batches.sort_by_key(|&(_, size)| std::cmp::Reverse((size / (2 * BATCH_SIZE)).checked_ilog2()));
+    batches.into_iter().map(|(files, _)| files).collect()
+}
+
+fn render_file(rules: &Rules, link: &Link, position: usize, first_global: u64, sink: &mut Sink, rendering: &mut Rendering, leavings: &mut Leavings) {
+    let Link { layout, analysis, .. } = link;
+    let file = link.contributor(position);
+    let renderer = Renderer { rules, layout, cells: &link.string_cells.values, file, share: &link.shares[position], placement: &link.placements[position] };
+    renderer.render(|name| analysis.targets[name.index()], sink, rendering);
+    if !rendering.globals.is_empty() {
+        let part = Table::Globals.part();
+        let bytes = sink.at(part, layout.place(part).start + first_global * SYMBOL_SIZE);
+        for &(name, text) in &rendering.globals {
+            bytes.extend_from_slice(&synthetic::global_entry(layout, &analysis.targets[name.index()], text));
+        }
+    }
+    leavings.diagnostics.extend(relocations::refusals(rules, file.object, &rendering.problems));
+    if rules.keeps_state {
+        leavings.traces.push(Trace { sites: rendering.sites.clone(), globals: rendering.globals.clone() });
+    }
+}
+
+fn write_tables(rules: &Rules, link: &Link, writer: &Writer) {
+    let layout = &link.layout;
+    for (table, bytes) in link.tables.render(rules, layout, &link.analysis.targets, &link.program) {
+        layout.table_offset(table).filter(|_| !bytes.is_empty()).inspect(|&offset| writer.write(offset, &bytes));
+    }
+    headers::render(rules, layout, &link.program).iter().for_each(|(offset, bytes)| writer.write(*offset, bytes));
+    for filling in &layout.fillings {
+        let section = &layout.sections[filling.section];
+        if section.shape.has_bytes() && filling.pattern.iter().any(|&byte| byte != 0) {
+            let chunk = filling.pattern.repeat((filling.size as usize).min(1 << 20).div_ceil(filling.pattern.len()));
+            for start in (0..filling.size).step_by(chunk.len()) {
+                writer.write(section.offset + filling.offset + start, &chunk[..chunk.len().min((filling.size - start) as usize)]);
+            }
+        }
+    }
+    if rules.keeps_state {
+        fillers::initial(rules, layout).iter().for_each(|(offset, bytes)| writer.write(*offset, bytes));
+    }
+}

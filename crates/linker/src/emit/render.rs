@@ -1,0 +1,235 @@
+//! Renders every piece of one file. Full links, updates and verification all write through here.
+
+use super::relocate::{Position, Relocator, Site};
+use super::sink::Sink;
+use crate::elf::{self, LE, Relocation};
+use crate::id::NameId;
+use crate::input::frames::FUNCTION_FIELD;
+use crate::input::object::Home;
+use crate::input::sections::Kind;
+use crate::layout::Layout;
+use crate::layout::pieces::{Content, Contributor, Piece, Placement, Share};
+use crate::layout::tables::Table;
+use crate::live::marks::Problem;
+use crate::reloc::plan::Refusal;
+use crate::resolve::role::Standing;
+use crate::resolve::target::{Class, Target};
+use crate::rules::Rules;
+use crate::strings::StringCell;
+use crate::synthetic::frame_index::Row;
+use crate::synthetic::symbol_table::{self, Entry};
+
+/// What rendering a file yields besides its pieces. Its buffers are reused from file to file.
+#[derive(Default)]
+pub struct Rendering {
+    pub frame_rows: Vec<Row>,
+    /// The names to list among the global symbols, each with its offset in `.strtab`.
+    pub globals: Vec<(NameId, u32)>,
+    /// Each with its mention. Only for an output that can be updated.
+    pub sites: Vec<(u32, Site)>,
+    pub problems: Vec<Problem>,
+    pub(super) relative: Vec<Relocation>,
+    pub(super) symbolic: Vec<Relocation>,
+    pub(super) packed: Vec<u8>,
+    targets: Vec<Target>,
+    locals: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Renderer<'a> {
+    pub rules: &'a Rules,
+    pub layout: &'a Layout,
+    pub cells: &'a [StringCell],
+    pub file: Contributor<'a>,
+    pub share: &'a Share,
+    pub placement: &'a Placement,
+}
+
+impl Renderer<'_> {
+    /// Adds to `out.frame_rows`, and replaces the rest of `out`.
+    pub fn render(&self, target_of: impl Fn(NameId) -> Target, sink: &mut Sink, out: &mut Rendering) {
+        let (object, layout) = (self.file.object, self.layout);
+        out.globals.clear();
+        out.sites.clear();
+        out.problems.clear();
+        let mut targets = std::mem::take(&mut out.targets);
+        self.gather_targets(&target_of, &mut targets);
+        let relative = self.share.table(Table::Relative).and_then(|piece| layout.file_offset(piece.part, piece.offset));
+        let mut relocator = Relocator {
+            mode: self.rules.mode,
+            anchors: &layout.anchors,
+            file: self.file,
+            cells: self.cells,
+            targets: &targets,
+            relative_offset: relative.unwrap_or(0),
+            records_sites: self.rules.keeps_state,
+            out,
+        };
+
+        for piece in &self.share.pieces {
+            match piece.content {
+                Content::Section => self.render_section(piece, &mut relocator, sink),
+                Content::Strings if piece.size == 0 => continue,
+                Content::Strings => {
+                    let bytes = sink.at(piece.part, piece.offset);
+                    let start = bytes.len();
+                    for (_, offset, string) in self.file.strings.owned(object, piece.index as usize) {
+                        bytes.resize(start + offset as usize, 0);
+                        bytes.extend_from_slice(string);
+                    }
+                }
+                Content::Reserved => {
+                    self.render_zeros(piece, sink);
+                    if object.library.is_some() {
+                        let target = target_of(object.mentions[piece.index as usize].name);
+                        relocator.out.symbolic.push(elf::relocation(target.address, self.rules.arch.abi().dynamic.copy, target.dynamic, 0));
+                    }
+                }
+                Content::Table if piece.part == Table::Frames.part() => self.render_frames(piece, &mut relocator, sink),
+                Content::Table => continue,
+            }
+            sink.pad(piece.part, piece.size);
+        }
+        if let Some(piece) = self.share.table(Table::SymbolNames) {
+            self.render_symbols(piece, &targets, &target_of, sink, out);
+        }
+
+        let (relative, symbolic) = (object::bytes_of_slice(&out.relative), object::bytes_of_slice(&out.symbolic));
+        for (table, bytes) in [(Table::Relative, relative), (Table::Symbolic, symbolic), (Table::Packed, &out.packed), (Table::Locals, &out.locals)] {
+            let piece = self.share.table(table);
+            assert!(piece.map_or(0, |piece| piece.size) == bytes.len() as u64 || !out.problems.is_empty(), "{table:?} differs from its plan");
+            piece.inspect(|piece| sink.at(piece.part, piece.offset).extend_from_slice(bytes));
+        }
+        out.relative.clear();
+        out.symbolic.clear();
+        out.packed.clear();
+        out.locals.clear();
+        out.targets = targets;
+    }
+
+    /// The target of each of the object's symbols.
+    fn gather_targets(&self, target_of: impl Fn(NameId) -> Target, targets: &mut Vec<Target>) {
+        let Contributor { object, binding, .. } = self.file;
+        targets.clear();
+        if object.library.is_some() {
+            return;
+        }
+        targets.extend(object.symbols[..object.first_global].iter().enumerate().map(|(index, symbol)| {
+            let class = binding.classes[index] | Class::LOCAL;
+            let mut target = Target { class, size: symbol.st_size.get(LE), info: symbol.st_info, other: symbol.st_other, ..Target::default() };
+            if symbol.st_type() == elf::STT_SECTION
+                && let Home::Section(section) = object.home(index)
+                && let Some(merged) = self.placement.section(section).filter(|_| object.sections[section].kind.is_merged())
+            {
+                return Target { class: class | Class::MERGED | Class::PLACED, address: symbol.st_value.get(LE), size: merged, ..target };
+            }
+            self.placement.locate(self.layout, self.file, self.cells, index, &mut target);
+            target
+        }));
+        let (globals, further) = object.mentions.split_at(object.global_count());
+        targets.extend(globals.iter().map(|mention| target_of(mention.name)));
+        for mention in further.iter().filter(|mention| mention.role.standing() == Standing::Alias && (mention.symbol as usize) < object.first_global) {
+            targets[mention.symbol as usize] = target_of(mention.name);
+        }
+    }
+
+    fn render_zeros(&self, piece: &Piece, sink: &mut Sink) {
+        if self.layout.file_offset(piece.part, piece.offset).is_some() {
+            let bytes = sink.at(piece.part, piece.offset);
+            bytes.resize(bytes.len() + piece.size as usize, 0);
+        }
+    }
+
+    #[inline]
+    fn render_section(&self, piece: &Piece, relocator: &mut Relocator, sink: &mut Sink) {
+        let (object, section) = (self.file.object, piece.index as usize);
+        let contents = object.contents(section);
+        if contents.is_empty() {
+            self.render_zeros(piece, sink);
+            if object.sections[section].relocations == 0 {
+                return;
+            }
+        }
+        let bytes = sink.at(piece.part, piece.offset);
+        let start = bytes.len();
+        bytes.extend_from_slice(contents);
+        if object.sections[section].relocations == 0 {
+            return;
+        }
+        let bytes = &mut bytes[start..];
+        let is_array = |kind| matches!(kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY);
+        let is_reversed = self.layout.section_of(piece.part).is_some_and(|output| is_array(output.shape.kind)) && object.is_old_style_array(section);
+        let (address, file_offset) = (self.layout.address(piece.part, piece.offset), self.layout.file_offset(piece.part, piece.offset));
+        let position = Position { section, address, file_offset, is_reversed };
+        if object.sections[section].kind == Kind::Unallocated {
+            return relocator.relocate_unloaded(position, bytes);
+        }
+        if is_reversed {
+            bytes.as_chunks_mut::<8>().0.reverse();
+        }
+        relocator.relocate(&object.subject(section), position, bytes);
+    }
+
+    fn render_frames(&self, piece: &Piece, relocator: &mut Relocator, sink: &mut Sink) {
+        let (object, layout) = (self.file.object, self.layout);
+        let index_address = layout.has(Table::FrameIndex).then(|| layout.table_address(Table::FrameIndex));
+        let bytes = sink.at(piece.part, piece.offset);
+        let first = bytes.len();
+        // Each CIE's index among the records, and where it starts in `bytes`.
+        let mut cies: Vec<(u32, usize)> = Vec::new();
+        for (index, record) in object.live_frames(&self.file.marks.live) {
+            let (contents, relocations) = object.frame(record);
+            let start = bytes.len();
+            bytes.extend_from_slice(contents);
+            let offset = piece.offset + (start - first) as u64;
+            let (section, address) = (record.source as usize, layout.address(piece.part, offset));
+            if relocations.len() > usize::from(!record.is_cie()) {
+                let position = Position { section, address, file_offset: layout.file_offset(piece.part, offset), is_reversed: false };
+                relocator.relocate(&object.frame_subject(record), position, &mut bytes[start..]);
+            }
+            if record.is_cie() {
+                cies.push((index as u32, start));
+                continue;
+            }
+
+            let cie = cies[cies.partition_point(|&(cie, _)| cie < record.cie)].1;
+            bytes[start + 4..start + 8].copy_from_slice(&((start + 4 - cie) as u32).to_le_bytes());
+            // The record describes this object's code, even if its symbol has lost to another's.
+            let relocation = &relocations[0];
+            let mut function = Target::default();
+            self.placement.locate(layout, self.file, self.cells, relocation.r_sym(LE, false) as usize, &mut function);
+            let addend = relocation.r_addend.get(LE);
+            let stored = self.rules.arch.classify(relocation.r_type(LE, false)).ok_or(Refusal::UnknownType).and_then(|formula| {
+                let value = formula.value(&function, addend, address.wrapping_add(FUNCTION_FIELD), &layout.anchors);
+                formula.field.store(self.rules.arch, value, &mut bytes[start + FUNCTION_FIELD as usize..]).map_err(|_| Refusal::OutOfRange(value))
+            });
+            let function = function.address.wrapping_add_signed(addend);
+            let row = index_address.map(|table| Row::new(table, function, address).ok_or(Refusal::OutOfRange(function)));
+            match stored.and(row.transpose()) {
+                Ok(row) => relocator.out.frame_rows.extend(row),
+                Err(refusal) => relocator.refuse(section, relocation, refusal),
+            }
+        }
+    }
+
+    fn render_symbols(&self, names: &Piece, targets: &[Target], target_of: impl Fn(NameId) -> Target, sink: &mut Sink, out: &mut Rendering) {
+        let object = self.file.object;
+        let target = |mention: usize| match targets.get(object.first_global + mention) {
+            Some(target) => *target,
+            None => target_of(object.mentions[mention].name),
+        };
+        let bytes = sink.at(names.part, names.offset);
+        let first = bytes.len();
+        symbol_table::for_each_entry(self.rules, self.file, target, |text, entry| {
+            let name = (names.offset + (bytes.len() - first) as u64) as u32;
+            bytes.extend_from_slice(text);
+            bytes.push(0);
+            let local = match entry {
+                Entry::Local(symbol) => targets[symbol],
+                Entry::Hidden(mention) => target(mention),
+                Entry::Global(mention) => return out.globals.push((object.mentions[mention].name, name)),
+            };
+            out.locals.extend_from_slice(elf::bytes_of(&symbol_table::entry(&local, name, &self.layout.anchors)));
+        });
+    }
+}

@@ -1,0 +1,259 @@
+//! Turns the command line into a list of files: searches for libraries, and follows the scripts
+//! and thin archives that name further files.
+
+use super::{Format, InputFile, Stamp, archive, machine_of, read_forever};
+use crate::arch::Arch;
+use crate::diagnostic::{Error, Result};
+use crate::options::{InputSource, InputState, Options, under_sysroot};
+use crate::script::{self, Command, ScriptInput};
+use foldhash::{HashMap, HashMapExt};
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// How deep scripts and thin archives may name one another.
+const MOST_NESTING: usize = 32;
+/// How many scripts and thin archives one link may read.
+const MOST_EXPANSIONS: usize = 100_000;
+
+pub struct Inputs {
+    /// Objects, archives and shared libraries in link order. An archive or library is there once.
+    pub files: Vec<&'static InputFile>,
+    /// The commands of all scripts, but for those that name inputs.
+    pub commands: Vec<Command>,
+    /// The scripts and thin archives that were read.
+    pub followed: Vec<PathBuf>,
+}
+
+/// The formats of files that have been seen before, so that they need not be opened.
+pub type KnownFormats<'a> = &'a dyn Fn(&Stamp) -> Option<Format>;
+
+pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
+    let mut locator = Locator {
+        options,
+        known,
+        arch: options.settings.emulation.as_deref().and_then(Arch::from_emulation),
+        search_paths: options.search_paths.clone(),
+        files: Vec::with_capacity(options.inputs.len()),
+        positions: HashMap::new(),
+        commands: Vec::new(),
+        followed: Vec::new(),
+        open: Vec::new(),
+    };
+    let mut problems = Vec::new();
+    // Overrides come first, so that no archive member is loaded for what they define.
+    let (overrides, others): (Vec<_>, Vec<_>) = options.inputs.iter().partition(|input| input.state.overrides);
+    for input in overrides.into_iter().chain(others) {
+        let outcome = match &input.source {
+            InputSource::Path(path) => locator.add_path(path.clone(), input.state, None),
+            InputSource::Library(name) => locator.add_library(name, input.state),
+            InputSource::Script(path) => locator.add_layout(path, input.state),
+        };
+        problems.extend(outcome.err().into_iter().flat_map(Error::into_diagnostics));
+        locator.open.clear();
+    }
+    if !problems.is_empty() {
+        return Err(problems.into());
+    }
+    let has_layout = locator.commands.iter().any(|command| matches!(command, Command::Sections { insert: None, .. }));
+    if let Some(path) = options.default_script.as_ref().filter(|_| !has_layout) {
+        locator.add_layout(path, InputState::default())?;
+    }
+    let Locator { files, commands, followed, .. } = locator;
+    Ok(Inputs { files: files.leak().iter().collect(), commands, followed })
+}
+
+struct Locator<'a> {
+    options: &'a Options,
+    known: KnownFormats<'a>,
+    /// Known if `-m` was given. A search passes over libraries for other CPUs.
+    arch: Option<Arch>,
+    search_paths: Vec<PathBuf>,
+    files: Vec<InputFile>,
+    /// Where in `files` each archive, library and lazy object is.
+    positions: HashMap<(u64, u64), usize>,
+    commands: Vec<Command>,
+    followed: Vec<PathBuf>,
+    /// The scripts and thin archives that are being read.
+    open: Vec<(u64, u64)>,
+}
+
+impl Locator<'_> {
+    fn probe(&self, path: PathBuf, state: InputState, was_searched: bool) -> io::Result<Option<InputFile>> {
+        let metadata = std::fs::metadata(&path)?;
+        if metadata.is_dir() {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
+        let stamp = Stamp::new(&metadata);
+        let known = (self.known)(&stamp);
+        let mut head = Vec::with_capacity(Format::HEAD);
+        if known.is_none() && stamp.size > 0 {
+            File::open(&path)?.take(Format::HEAD as u64).read_to_end(&mut head)?;
+        }
+        let format = known.unwrap_or_else(|| Format::of(&head));
+        let file = InputFile { path, thin_archive: None, state, stamp, format, was_searched, bytes: Default::default() };
+        Ok((!was_searched || known.is_some() || self.suits_cpu(&file, &head)).then_some(file))
+    }
+
+    fn suits_cpu(&self, file: &InputFile, head: &[u8]) -> bool {
+        let Some(arch) = self.arch else { return true };
+        let first_member = || {
+            let bytes = file.bytes().ok()?;
+            object::read::archive::ArchiveFile::parse(bytes).ok()?.members().next()?.ok()?.data(bytes).ok()
+        };
+        let head = if file.format == Format::Archive { first_member().unwrap_or_default() } else { head };
+        Format::of(head) != Format::Foreign && machine_of(head).is_none_or(|machine| machine == arch.machine())
+    }
+
+    fn add_path(&mut self, path: PathBuf, state: InputState, thin_archive: Option<&'static Path>) -> Result<()> {
+        let cannot_open = |cause| {
+            let error = Error::new(format!("cannot open {}: {cause}", path.display()));
+            thin_archive.iter().fold(error, |error, archive| error.with_note(format!("named by {}", archive.display())))
+        };
+        let file = self.probe(path.clone(), state, false).map_err(cannot_open)?;
+        file.map_or(Ok(()), |file| self.add(InputFile { thin_archive, ..file }))
+    }
+
+    fn add_library(&mut self, name: &OsStr, state: InputState) -> Result<()> {
+        let spell = |ending: &str| OsString::from_iter([OsStr::new("lib"), name, OsStr::new(ending)]);
+        let file_names = match name.as_bytes().strip_prefix(b":") {
+            Some(whole) => vec![OsStr::from_bytes(whole).to_owned()],
+            None if state.static_only => vec![spell(".a")],
+            None => vec![spell(".so"), spell(".a")],
+        };
+        let found = self.folders().find_map(|folder| {
+            file_names.iter().find_map(|file_name| self.probe(folder.join(file_name), state, true).ok().flatten())
+        });
+        let missing = || {
+            Error::new(format!("unable to find library -l{}", name.display()))
+                .with_hint("install the library, or name its folder with -L")
+        };
+        self.add(found.ok_or_else(missing)?)
+    }
+
+    /// The given folders, then the system's.
+    fn folders(&self) -> impl Iterator<Item = PathBuf> {
+        let arch = self.arch.or(Arch::host()).filter(|_| !self.options.only_given_search_paths);
+        let system = arch.into_iter().flat_map(Arch::library_folders);
+        self.search_paths.iter().cloned().chain(system.map(|folder| self.in_sysroot(&folder)))
+    }
+
+    fn in_sysroot(&self, path: &Path) -> PathBuf {
+        match &self.options.sysroot {
+            Some(sysroot) => sysroot.join(path.strip_prefix("/").unwrap_or(path)),
+            None => path.to_owned(),
+        }
+    }
+
+    fn add(&mut self, file: InputFile) -> Result<()> {
+        match file.format {
+            Format::Script if file.thin_archive.is_some() => return Ok(()),
+            Format::Script => return self.follow_script(&file.path, file.stamp, file.state),
+            Format::ThinArchive => return self.follow_thin_archive(file),
+            Format::Shared if file.state.static_only => {
+                return Err(Error::in_file(&file.path, "attempted static link of a shared library"));
+            }
+            _ => {}
+        }
+        if file.format != Format::Object || file.thin_archive.is_some() {
+            let position = *self.positions.entry(file.stamp.identity()).or_insert(self.files.len());
+            if let Some(first) = self.files.get_mut(position) {
+                first.state.whole_archive |= file.state.whole_archive;
+                first.state.keep_initializers |= file.state.keep_initializers;
+                first.state.as_needed &= file.state.as_needed;
+                return Ok(());
+            }
+        }
+        self.files.push(file);
+        Ok(())
+    }
+
+    fn enter(&mut self, path: &Path, stamp: Stamp) -> Result<()> {
+        if self.open.contains(&stamp.identity()) {
+            return Err(Error::in_file(path, "it includes itself"));
+        }
+        if self.open.len() == MOST_NESTING || self.followed.len() == MOST_EXPANSIONS {
+            let limits = format!("{MOST_NESTING} deep and {MOST_EXPANSIONS} in all");
+            return Err(Error::in_file(path, format!("too many scripts and thin archives: the limit is {limits}")));
+        }
+        self.open.push(stamp.identity());
+        self.followed.push(path.to_owned());
+        Ok(())
+    }
+
+    fn follow_thin_archive(&mut self, file: InputFile) -> Result<()> {
+        self.enter(&file.path, file.stamp)?;
+        let file: &'static InputFile = Box::leak(Box::new(file));
+        for member in archive::thin_members(file)? {
+            self.add_path(member, file.state, Some(&file.path))?;
+        }
+        self.open.pop();
+        Ok(())
+    }
+
+    /// A file that a script or `-T` names: beside the script, here, or in a library folder.
+    fn find_named(&self, name: &Path, script: Option<&Path>) -> PathBuf {
+        if let Some(path) = under_sysroot(name, self.options.sysroot.as_deref()) {
+            return path;
+        }
+        if name.is_absolute() {
+            let is_inside = |(script, sysroot): (&Path, &PathBuf)| Some(script.canonicalize().ok()?.starts_with(sysroot.canonicalize().ok()?));
+            let is_rooted = script.zip(self.options.sysroot.as_ref()).and_then(is_inside) == Some(true);
+            return if is_rooted { self.in_sysroot(name) } else { name.to_owned() };
+        }
+        let nearby = script.and_then(Path::parent).into_iter().chain([Path::new("")]).map(Path::to_owned);
+        let mut candidates = nearby.chain(self.folders()).map(|folder| folder.join(name));
+        candidates.find(|path| path.is_file()).unwrap_or_else(|| name.to_owned())
+    }
+
+    fn add_layout(&mut self, name: &Path, state: InputState) -> Result<()> {
+        let path = self.find_named(name, None);
+        let metadata = std::fs::metadata(&path);
+        let metadata = metadata.map_err(|cause| Error::new(format!("cannot open the script {}: {cause}", path.display())))?;
+        self.follow_script(&path, Stamp::new(&metadata), state)
+    }
+
+    fn follow_script(&mut self, path: &Path, stamp: Stamp, state: InputState) -> Result<()> {
+        self.enter(path, stamp)?;
+        let text = read_forever(path).map_err(|cause| Error::in_file(path, cause))?;
+        let mut included = Vec::new();
+        let script = script::parse(path, text, &mut |name| {
+            let found = self.find_named(name, Some(path));
+            let text = std::fs::read(&found).map_err(|cause| Error::in_file(&found, cause))?;
+            included.push(found.clone());
+            Ok((found, text))
+        })?;
+        self.followed.append(&mut included);
+        for command in script.commands {
+            match command {
+                Command::Inputs(inputs) => {
+                    inputs.iter().try_for_each(|input| self.add_script_input(input, path, state))?;
+                }
+                Command::Startup(name) => {
+                    let count = self.files.len();
+                    self.add_path(self.find_named(&name, Some(path)), state, None)?;
+                    let added = self.files.len() - count;
+                    self.files.rotate_right(added);
+                    self.positions.values_mut().for_each(|position| *position = (*position + added) % self.files.len());
+                }
+                Command::SearchDir(_) if self.options.only_given_search_paths => {}
+                Command::SearchDir(folder) => self.search_paths.push(self.find_named(&folder, None)),
+                other => self.commands.push(other),
+            }
+        }
+        self.open.pop();
+        Ok(())
+    }
+
+    fn add_script_input(&mut self, input: &ScriptInput, script: &Path, state: InputState) -> Result<()> {
+        let state = InputState { as_needed: state.as_needed || input.as_needed, ..state };
+        let outcome = if input.is_library {
+            self.add_library(&input.name, state)
+        } else {
+            self.add_path(self.find_named(Path::new(&input.name), Some(script)), state, None)
+        };
+        outcome.map_err(|error| error.with_note(format!("named by {}", script.display())))
+    }
+}

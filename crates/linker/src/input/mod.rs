@@ -1,0 +1,192 @@
+//! Finds the input files and reads them. Nothing here looks at more than one file.
+
+pub mod archive;
+pub mod frames;
+pub mod internal;
+pub mod library;
+pub mod locate;
+pub mod object;
+pub mod sections;
+pub mod traits;
+
+use crate::diagnostic::{Error, Result};
+use crate::elf::{self, LE};
+use crate::options::InputState;
+use bytemuck::{Pod, Zeroable};
+use relink_sys::mapping::View;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::fs::{File, Metadata};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+/// What `stat` says of a file. Times are in nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable, Serialize, Deserialize)]
+#[repr(C)]
+pub struct Stamp {
+    pub device: u64,
+    pub inode: u64,
+    pub size: u64,
+    pub modified: i64,
+    pub changed: i64,
+}
+
+impl Stamp {
+    pub fn new(metadata: &Metadata) -> Self {
+        let nanoseconds = |seconds: i64, rest: i64| seconds.wrapping_mul(1_000_000_000).wrapping_add(rest);
+        Self {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            size: metadata.size(),
+            modified: nanoseconds(metadata.mtime(), metadata.mtime_nsec()),
+            changed: nanoseconds(metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+
+    pub fn identity(&self) -> (u64, u64) {
+        (self.device, self.inode)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Format {
+    Object,
+    Shared,
+    Archive,
+    ThinArchive,
+    /// LLVM's intermediate code.
+    Bitcode,
+    /// An object format other than 64-bit little-endian ELF.
+    Foreign,
+    Script,
+}
+
+impl Format {
+    /// How many bytes [`Format::of`] and [`machine_of`] look at.
+    pub const HEAD: usize = size_of::<elf::FileHeader>();
+
+    pub fn of(head: &[u8]) -> Self {
+        match head {
+            [0x7f, b'E', b'L', b'F', elf::ELFCLASS64, elf::ELFDATA2LSB, ..] => match header_of(head) {
+                Some(header) if header.e_type.get(LE) == elf::ET_DYN => Self::Shared,
+                _ => Self::Object,
+            },
+            [b'B', b'C', 0xc0, 0xde, ..] | [0xde, 0xc0, 0x17, 0x0b, ..] => Self::Bitcode,
+            // Other ELF classes, Mach-O, WebAssembly, and COFF for x86, x86-64 and AArch64.
+            [0x7f, b'E', b'L', b'F', _, _, ..]
+            | [0xce | 0xcf, 0xfa, 0xed, 0xfe, ..]
+            | [0, b'a', b's', b'm', ..]
+            | [0x4c, 0x01, ..]
+            | [0x64, 0x86 | 0xaa, ..] => Self::Foreign,
+            [0x7f, b'E', b'L', b'F', ..] => Self::Object,
+            _ if head.starts_with(&::object::archive::MAGIC) => Self::Archive,
+            _ if head.starts_with(&::object::archive::THIN_MAGIC) => Self::ThinArchive,
+            _ => Self::Script,
+        }
+    }
+}
+
+fn header_of(bytes: &[u8]) -> Option<&elf::FileHeader> {
+    elf::records(bytes).first()
+}
+
+/// The `EM_` value of an object or shared library.
+pub fn machine_of(head: &[u8]) -> Option<u16> {
+    let header = header_of(head).filter(|_| matches!(Format::of(head), Format::Object | Format::Shared));
+    header.map(|header| header.e_machine.get(LE))
+}
+
+/// A file on disk that takes part in the link. It is read only when its bytes are first asked for.
+#[derive(Debug)]
+pub struct InputFile {
+    pub path: PathBuf,
+    /// The thin archive that names it.
+    pub thin_archive: Option<&'static Path>,
+    pub state: InputState,
+    pub stamp: Stamp,
+    pub format: Format,
+    /// Found by `-l`.
+    pub was_searched: bool,
+    bytes: OnceLock<&'static [u8]>,
+}
+
+impl InputFile {
+    /// An object that exists only in memory.
+    pub fn in_memory(name: impl Into<PathBuf>, state: InputState, bytes: &'static [u8]) -> &'static Self {
+        let stamp = Stamp { size: bytes.len() as u64, ..Stamp::default() };
+        let (path, format, bytes) = (name.into(), Format::Object, bytes.into());
+        Box::leak(Box::new(Self { path, thin_archive: None, state, stamp, format, was_searched: false, bytes }))
+    }
+
+    pub fn bytes(&self) -> Result<&'static [u8]> {
+        if let Some(bytes) = self.bytes.get() {
+            return Ok(bytes);
+        }
+        let bytes = read_forever(&self.path).map_err(|cause| Error::in_file(&self.path, cause))?;
+        Ok(self.bytes.get_or_init(|| bytes))
+    }
+}
+
+/// A link is one short process, so its inputs are never unmapped, and nothing carries a lifetime.
+pub fn read_forever(path: &Path) -> std::io::Result<&'static [u8]> {
+    /// Below this size, a copy costs less than a mapping and its faults.
+    const LEAST_MAPPED: u64 = 16 << 10;
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    if size >= LEAST_MAPPED {
+        return Ok(View::new(&file, size as usize)?.leak());
+    }
+    let mut bytes = vec![0; size as usize];
+    (&file).read_exact(&mut bytes)?;
+    Ok(bytes.leak())
+}
+
+/// The bytes of one object or shared library, and where they came from.
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub input: &'static InputFile,
+    /// Its name inside the archive `input`.
+    pub member: Option<&'static [u8]>,
+    pub bytes: &'static [u8],
+}
+
+impl Source {
+    pub fn whole(input: &'static InputFile) -> Result<Self> {
+        Ok(Self { input, member: None, bytes: input.bytes()? })
+    }
+
+    /// The archive that holds it, thin or not.
+    pub fn archive(&self) -> Option<&'static Path> {
+        self.member.map(|_| self.input.path.as_path()).or(self.input.thin_archive)
+    }
+
+    /// The member's name, or else the path.
+    pub fn name(&self) -> &'static [u8] {
+        self.member.unwrap_or(self.input.path.as_os_str().as_bytes())
+    }
+
+    /// Whether it is loaded only if something needs it.
+    pub fn is_lazy(&self) -> bool {
+        let state = &self.input.state;
+        let is_member = self.archive().is_some() || state.lazy && self.input.format != Format::Shared;
+        is_member && !state.whole_archive && !state.overrides
+    }
+
+    #[cold]
+    pub fn error(&self, cause: impl fmt::Display) -> Error {
+        Error::new(format!("{self}: {cause}"))
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let name = String::from_utf8_lossy(self.name());
+        match self.archive() {
+            Some(archive) => write!(formatter, "{}({name})", archive.display()),
+            None => formatter.write_str(&name),
+        }
+    }
+}

@@ -1,0 +1,387 @@
+//! Runs the layout's statements, which gives every section, piece and script symbol its address.
+
+use super::contents::PartContents;
+use super::outline::{Item, SectionOutline, Step};
+use super::pieces::Share;
+use super::regions::Regions;
+use super::script_symbols::is_fallback;
+use super::tables::Table;
+use super::{OutputSection, Place};
+use crate::diagnostic::{Error, Result};
+use crate::elf;
+use crate::id::PartId;
+use crate::rules::Rules;
+use crate::script::{Assignment, Content, Environment, Expression, Location, SectionFacts, SectionStart, Statement, Value, align_up};
+use foldhash::{HashMap, HashSet};
+
+/// Where an input defines a symbol that a script reads.
+#[derive(Clone, Copy)]
+pub enum InputSymbol {
+    Absolute(u64),
+    /// A file's position, one of its pieces, and an offset into that.
+    InPiece(usize, usize, u64),
+}
+
+/// Bytes that a script puts in a section: `pattern`, repeated.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Filling {
+    pub section: usize,
+    pub offset: u64,
+    pub size: u64,
+    pub pattern: Vec<u8>,
+}
+
+/// What one run of the statements yields. The next run reads forward references from it.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Addresses {
+    pub sections: Vec<OutputSection>,
+    pub places: Vec<Place>,
+    pub symbols: HashMap<String, Value>,
+    pub fillings: Vec<Filling>,
+    pub relro_start: Option<u64>,
+    pub relro_end: Option<u64>,
+    pub reads_header_size: bool,
+}
+
+pub struct Assigner<'a> {
+    pub rules: &'a Rules,
+    pub steps: &'a [Step<'a>],
+    pub contents: &'a [PartContents],
+    pub shares: &'a mut [Share],
+    pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
+    pub header_size: u64,
+    pub addresses: Addresses,
+}
+
+struct Pass<'a, 'b> {
+    link: &'b mut Assigner<'a>,
+    is_final: bool,
+    dot: u64,
+    regions: Regions,
+    assigned: HashSet<&'a str>,
+    current: Option<SectionStart>,
+    nearby: Option<SectionStart>,
+    fill: Option<Vec<u8>>,
+    reads_header_size: std::cell::Cell<bool>,
+}
+
+impl Assigner<'_> {
+    pub fn assign(&mut self) -> Result<()> {
+        const MOST_PASSES: usize = 16;
+        let outlines = self.steps.iter().filter_map(Step::section);
+        self.addresses.sections = outlines.map(|outline| OutputSection::new(outline.name, outline.shape.unwrap_or_default())).collect();
+        self.addresses.places = vec![Place::default(); self.contents.len()];
+        // The default layout refers to nothing ahead.
+        let has_script = !self.rules.commands.is_empty() && self.rules.script_symbols.mentions().next().is_some() || !self.rules.settings.defsyms.is_empty() || self.rules.parts.descriptions().any(|(_, description)| description.is_from_script) || !self.rules.parts.is_default;
+        if has_script {
+            for pass in 0.. {
+                let before = self.addresses.clone();
+                self.run(false)?;
+                if self.addresses == before {
+                    break;
+                }
+                if pass == MOST_PASSES {
+                    return Err(Error::new("the script's addresses do not settle: an expression depends on its own value"));
+                }
+            }
+        }
+        self.run(true)
+    }
+
+    fn run(&mut self, is_final: bool) -> Result<()> {
+        self.addresses.fillings.clear();
+        let (steps, rules) = (self.steps, self.rules);
+        let mut pass = Pass {
+            link: self,
+            is_final,
+            dot: 0,
+            regions: Regions::default(),
+            assigned: HashSet::default(),
+            current: None,
+            nearby: None,
+            fill: None,
+            reads_header_size: false.into(),
+        };
+        for command in &rules.commands {
+            if let Some(added) = Regions::evaluate(command, &mut pass)? {
+                pass.regions.add(added)?;
+            }
+        }
+        pass.nearby = pass.link.addresses.sections.iter().position(|section| section.shape.has(elf::SHF_ALLOC)).map(|first| pass.start_of(first));
+        let mut index = 0;
+        for step in steps {
+            match step {
+                Step::Statement(Statement::Assignment(assignment)) => pass.assign(assignment)?,
+                Step::Statement(Statement::Assert(assertion)) => _ = assertion.check(&mut pass)?,
+                Step::Statement(Statement::Section(_)) => {}
+                Step::Section(outline) => {
+                    pass.lay_out(index, outline)?;
+                    index += 1;
+                }
+            }
+        }
+        pass.link.addresses.reads_header_size = pass.reads_header_size.get();
+        if is_final { pass.regions.check() } else { Ok(()) }
+    }
+}
+
+impl<'a> Pass<'a, '_> {
+    fn start_of(&self, section: usize) -> SectionStart {
+        SectionStart { id: section as u32, address: self.link.addresses.sections[section].address }
+    }
+
+    fn evaluate(&mut self, expression: &Option<Expression>, location: &Location) -> Result<Option<u64>> {
+        expression.as_ref().map(|expression| Ok(expression.evaluate(self, location)?.address)).transpose()
+    }
+
+    fn assign(&mut self, assignment: &'a Assignment) -> Result<()> {
+        let name = assignment.symbol.as_str();
+        if is_fallback(assignment) && self.is_defined(name) {
+            return Ok(());
+        }
+        let value = match assignment.evaluate(self) {
+            // What nothing asks for may be provided from what is not there.
+            Err(_) if assignment.provide && !self.link.rules.script_symbols.mentions().any(|(other, _)| other == name) => {
+                self.link.addresses.symbols.remove(name);
+                return Ok(());
+            }
+            value => value?,
+        };
+        if !assignment.is_dot() {
+            self.assigned.insert(name);
+            self.link.addresses.symbols.insert(name.to_owned(), value);
+        } else if self.current.is_none() {
+            self.dot = value.address;
+        } else if value.address >= self.dot {
+            self.skip_to(value.address);
+        } else if self.is_final {
+            return Err(assignment.location.error(format!("cannot move the location counter back from {:#x} to {:#x}", self.dot, value.address)));
+        }
+        Ok(())
+    }
+
+    /// Moves on inside a section.
+    fn skip_to(&mut self, address: u64) {
+        match self.fill.clone() {
+            Some(pattern) if address > self.dot => self.put(pattern, address - self.dot),
+            _ => self.dot = address,
+        }
+    }
+
+    fn put(&mut self, pattern: Vec<u8>, size: u64) {
+        if let Some(section) = self.current {
+            self.link.addresses.fillings.push(Filling { section: section.id as usize, offset: self.dot.wrapping_sub(section.address), size, pattern });
+        }
+        self.dot = self.dot.wrapping_add(size);
+    }
+
+    fn lay_out(&mut self, index: usize, outline: &'a SectionOutline<'a>) -> Result<()> {
+        let script = &*outline.script;
+        let location = &script.location;
+        let shape = outline.shape.unwrap_or_default();
+        let is_loaded = shape.has(elf::SHF_ALLOC);
+        let dot_before = self.dot;
+        let subalign = self.evaluate(&script.subalign, location)?;
+        let mut alignment = subalign.unwrap_or(shape.alignment).max(self.evaluate(&script.align, location)?.unwrap_or(1));
+        if shape.has(elf::SHF_TLS) && self.link.addresses.sections[..index].iter().all(|earlier| !earlier.shape.has(elf::SHF_TLS)) {
+            let thread_local = self.link.addresses.sections.iter().filter(|section| section.shape.has(elf::SHF_TLS));
+            alignment = thread_local.fold(alignment, |most, section| most.max(section.shape.alignment));
+        }
+
+        let by_option = self.link.rules.settings.section_starts.iter().find(|(name, _)| name.as_bytes() == outline.name);
+        let is_placed = by_option.is_some() || script.address.is_some();
+        let region = if is_loaded { self.regions.choose(script, shape, is_placed)? } else { None };
+        if let Some(region) = region {
+            self.dot = self.regions.cursor(region);
+        }
+        let address = match by_option {
+            _ if outline.shape.is_none() => self.dot,
+            _ if !is_loaded && !script.not_allocated => 0,
+            Some(&(_, address)) => address,
+            None => match self.evaluate(&script.address, location)? {
+                Some(address) if script.align.is_some() => align_up(address, alignment),
+                Some(address) => address,
+                None => align_up(self.dot, alignment),
+            },
+        };
+        let given_load_address = if is_loaded { self.evaluate(&script.load_address, location)? } else { Some(address) };
+        let load = self.regions.load_address(script, region, address, alignment, given_load_address, is_placed)?;
+
+        let section = &mut self.link.addresses.sections[index];
+        (section.address, section.load_address, section.is_placed) = (address, load.address, by_option.is_some());
+        section.shape.alignment = if alignment.is_power_of_two() { alignment.min(1 << address.trailing_zeros().min(32)) } else { 1 };
+        self.dot = address;
+        self.current = Some(self.start_of(index));
+        self.fill = script.fill.as_ref().map(|fill| fill.pattern(self, location)).transpose()?;
+        let mut hidden_reserve = 0;
+        for item in &outline.items {
+            match item {
+                Item::Part(part) => {
+                    let before = self.dot;
+                    let hidden = self.place_part(*part, index, address, subalign);
+                    if self.dot != before {
+                        hidden_reserve = hidden;
+                    }
+                }
+                Item::Content(content) => self.run_content(content)?,
+            }
+        }
+        self.current = None;
+
+        let section = &mut self.link.addresses.sections[index];
+        section.capacity = self.dot.wrapping_sub(address);
+        section.size = section.capacity.wrapping_sub(hidden_reserve);
+        if self.is_final && (self.dot < address || section.capacity >> 47 != 0) {
+            return Err(Error::new(format!("section {} does not fit in the address space", outline.name.escape_ascii())));
+        }
+        if !is_loaded {
+            self.dot = dot_before;
+            return Ok(());
+        }
+        // Each thread has its own zeros, so they take no room here.
+        if shape.has(elf::SHF_TLS) && !shape.has_bytes() {
+            let follows = self.link.addresses.sections.get(index + 1).is_some_and(|next| next.shape.has(elf::SHF_TLS));
+            self.dot = if follows { self.dot } else { address };
+        }
+        self.regions.fill(region, load, outline.name, self.dot.wrapping_sub(address), self.dot, shape.has_bytes());
+        self.nearby = Some(self.start_of(index));
+        Ok(())
+    }
+
+    fn run_content(&mut self, content: &'a Content) -> Result<()> {
+        match content {
+            Content::Assignment(assignment) => self.assign(assignment)?,
+            Content::Assert(assertion) => _ = assertion.check(self)?,
+            Content::Data { size, value, location } => {
+                let value = value.evaluate(self, location)?.address;
+                self.put(value.to_le_bytes()[..usize::from(*size)].to_vec(), (*size).into());
+            }
+            Content::Bytes(bytes) => self.put(bytes.clone(), bytes.len() as u64),
+            Content::Fill(fill) => self.fill = Some(fill.pattern(self, &Location::default())?),
+            Content::Input(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Returns how much of the part is a reserve that its section's size leaves out.
+    fn place_part(&mut self, part: PartId, section: usize, section_address: u64, subalign: Option<u64>) -> u64 {
+        let contents = &self.link.contents[part.index()];
+        let room = contents.room;
+        let table = Table::of(part).filter(|_| contents.takes_room());
+        if let Some(table) = table {
+            self.skip_to(align_up(self.dot, table.shape().alignment));
+        }
+        let start = self.dot;
+        let mut dot = start.wrapping_add(contents.head);
+        let has_fill = self.fill.is_some();
+        let mut gaps = Vec::new();
+        for run in &contents.runs {
+            for piece in &mut self.link.shares[run.file as usize].pieces[run.pieces.start as usize..run.pieces.end as usize] {
+                let aligned = match subalign {
+                    Some(alignment) if table.is_none() => align_up(dot, alignment),
+                    // An empty piece of a section that is left out must not move what follows.
+                    _ if !contents.takes_room() => dot,
+                    _ => dot.wrapping_add(piece.alignment() - 1) & !(piece.alignment() - 1),
+                };
+                if has_fill && aligned != dot {
+                    gaps.push((dot, aligned));
+                }
+                piece.offset = aligned.wrapping_sub(section_address);
+                dot = aligned.wrapping_add(room.extent(piece.size));
+            }
+        }
+        for (from, to) in gaps {
+            self.dot = from;
+            self.skip_to(to);
+        }
+        let used = dot.wrapping_sub(start);
+        let capacity = if contents.takes_room() { room.capacity(used) } else { used };
+        let offset = start.wrapping_sub(section_address);
+        let is_sequential = !contents.is_sorted && !has_fill;
+        self.link.addresses.places[part.index()] =
+            Place { section: Some(section as u32), start: offset, end: offset.wrapping_add(used), limit: offset.wrapping_add(capacity), room, is_sequential };
+        self.dot = start.wrapping_add(capacity).wrapping_add(table.map_or(0, Table::trailer));
+        if room.is_visible { 0 } else { capacity - used }
+    }
+}
+
+impl Environment for Pass<'_, '_> {
+    fn is_final(&self) -> bool {
+        self.is_final
+    }
+
+    fn current_section(&self) -> Option<SectionStart> {
+        self.current
+    }
+
+    fn nearby_section(&self) -> Option<SectionStart> {
+        self.nearby
+    }
+
+    fn dot(&self) -> u64 {
+        self.dot
+    }
+
+    fn symbol(&self, name: &str) -> Option<Value> {
+        let of_input = || match (self.link.input_symbol)(name)? {
+            InputSymbol::Absolute(value) => Some(Value::absolute(value)),
+            InputSymbol::InPiece(file, piece, offset) => {
+                let piece = self.link.shares[file].pieces[piece];
+                let start = self.start_of(self.link.addresses.places[piece.part.index()].section? as usize);
+                Some(Value::in_section(start, start.address.wrapping_add(piece.offset).wrapping_add(offset)))
+            }
+        };
+        self.link.addresses.symbols.get(name).copied().or_else(of_input)
+    }
+
+    fn is_defined(&self, name: &str) -> bool {
+        self.assigned.contains(name) || (self.link.input_symbol)(name).is_some()
+    }
+
+    fn section(&self, name: &str) -> Option<SectionFacts> {
+        let namesakes = self.link.addresses.sections.iter().enumerate().filter(|(_, section)| section.name == name.as_bytes());
+        let (index, section) = namesakes.min_by_key(|(_, section)| section.capacity == 0)?;
+        Some(SectionFacts { start: self.start_of(index), load_address: section.load_address, size: section.capacity, alignment: section.shape.alignment })
+    }
+
+    fn region(&self, name: &str) -> Option<(u64, u64)> {
+        self.regions.extent(name)
+    }
+
+    fn size_of_headers(&self) -> u64 {
+        self.reads_header_size.set(true);
+        self.link.header_size
+    }
+
+    fn max_page_size(&self) -> u64 {
+        self.link.rules.max_page_size()
+    }
+
+    fn common_page_size(&self) -> u64 {
+        self.link.rules.common_page_size()
+    }
+
+    fn segment_start(&self, name: &str) -> Option<u64> {
+        self.link.rules.settings.image_base.filter(|_| name == "text-segment")
+    }
+
+    fn has_sane_expressions(&self) -> bool {
+        self.link.rules.commands.contains(&crate::script::Command::SaneExpressions)
+    }
+
+    fn data_segment_align(&mut self, max_page_size: u64, _common_page_size: u64) -> u64 {
+        let address = align_up(self.dot, max_page_size).wrapping_add(self.dot & max_page_size.wrapping_sub(1));
+        self.link.addresses.relro_start = Some(address);
+        address
+    }
+
+    fn data_segment_relro_end(&mut self, _offset: u64, address: u64) -> u64 {
+        if self.link.rules.settings.no_relro {
+            return address;
+        }
+        // Whatever the page size at run time, nothing writable shares a page with what is protected.
+        let end = align_up(address, self.max_page_size());
+        self.link.addresses.relro_end = Some(end);
+        end
+    }
+}

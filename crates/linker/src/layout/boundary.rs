@@ -1,0 +1,108 @@
+//! The symbols that the linker defines if nothing else does: the ends of sections and tables.
+
+use super::parts::is_c_identifier;
+use super::tables::Table;
+use super::{Layout, OutputSection};
+use crate::elf;
+use crate::intern::Key;
+use crate::resolve::role::Facts;
+use crate::rules::Rules;
+
+/// A symbol of the linker's or a script's, before it has a value.
+#[derive(Clone, Copy)]
+pub struct LinkerSymbol {
+    pub visibility: u8,
+    pub is_absolute: bool,
+    pub is_thread_local: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Boundary<'a> {
+    Start(&'a [u8]),
+    Stop(&'a [u8]),
+    ArrayStart(&'a [u8]),
+    ArrayEnd(&'a [u8]),
+    /// The relocations that a static program applies to itself.
+    IndirectStart,
+    IndirectEnd,
+    FileHeader,
+    GotTable,
+    Table(Table),
+    /// The start of this module's thread-locals, for descriptors.
+    ModuleBase,
+    TextEnd,
+    DataEnd,
+    BssStart,
+    End,
+}
+
+/// Whether anything refers to a section's `__start_` or `__stop_` symbol.
+pub fn is_bounded(section: &[u8], facts_of: impl Fn(Key) -> Facts) -> bool {
+    [&b"__start_"[..], b"__stop_"].iter().any(|prefix| facts_of(Key::of(&[prefix, section].concat())).contains(Facts::REFERENCED))
+}
+
+impl<'a> Boundary<'a> {
+    pub fn named(rules: &Rules, name: &'a [u8]) -> Option<Self> {
+        let section = |prefix: &[u8]| name.strip_prefix(prefix).filter(|section| is_c_identifier(section) && rules.parts.has_section(section));
+        Some(match name {
+            b"__preinit_array_start" => Self::ArrayStart(b".preinit_array"),
+            b"__preinit_array_end" => Self::ArrayEnd(b".preinit_array"),
+            b"__init_array_start" => Self::ArrayStart(b".init_array"),
+            b"__init_array_end" => Self::ArrayEnd(b".init_array"),
+            b"__fini_array_start" => Self::ArrayStart(b".fini_array"),
+            b"__fini_array_end" => Self::ArrayEnd(b".fini_array"),
+            b"__rela_iplt_start" => Self::IndirectStart,
+            b"__rela_iplt_end" => Self::IndirectEnd,
+            b"__ehdr_start" | b"__executable_start" | b"__dso_handle" => Self::FileHeader,
+            b"_GLOBAL_OFFSET_TABLE_" => Self::GotTable,
+            b"_DYNAMIC" if rules.mode.is_dynamic => Self::Table(Table::Dynamic),
+            b"__GNU_EH_FRAME_HDR" if rules.settings.eh_frame_hdr => Self::Table(Table::FrameIndex),
+            b"_TLS_MODULE_BASE_" => Self::ModuleBase,
+            b"etext" | b"_etext" | b"__etext" => Self::TextEnd,
+            b"edata" | b"_edata" => Self::DataEnd,
+            b"__bss_start" => Self::BssStart,
+            b"end" | b"_end" => Self::End,
+            _ => return section(b"__start_").map(Self::Start).or_else(|| section(b"__stop_").map(Self::Stop)),
+        })
+    }
+}
+
+impl Layout {
+    /// The address of a symbol of class `LINKER`, and the header index of its section.
+    pub fn linker_symbol(&self, rules: &Rules, name: &[u8]) -> (u64, u32) {
+        if let Ok(found) = self.script_symbols.binary_search_by(|(other, ..)| other.as_bytes().cmp(name)) {
+            let (_, address, section) = self.script_symbols[found];
+            return (address, section.map_or(elf::SHN_ABS.into(), |section| self.sections[section].header));
+        }
+        let named = |name: &[u8]| self.sections.iter().filter(|section| section.name == name).max_by_key(|section| section.capacity > 0);
+        let start = |section: &OutputSection| (section.address, section.header);
+        let end = |section: &OutputSection| (section.address.wrapping_add(section.size), section.header);
+        let last = |wanted: fn(&OutputSection) -> bool| {
+            let loaded = self.sections.iter().filter(|section| section.occupies_memory() && wanted(section));
+            loaded.map(|section| (section.address.wrapping_add(section.capacity), section.header)).max()
+        };
+        let header = |table: Table| self.section_of(table.part()).map_or(1, |section| section.header);
+        let in_table = |table: Table, offset| Some((self.address(table.part(), offset), header(table)));
+        let indirect = self.place(Table::PltRelocations.part());
+        let found = Boundary::named(rules, name).and_then(|boundary| match boundary {
+            Boundary::Start(section) | Boundary::ArrayStart(section) => named(section).map(start),
+            Boundary::Stop(section) | Boundary::ArrayEnd(section) => named(section).map(end),
+            // Where there is a `.dynamic`, they are found through that.
+            Boundary::IndirectStart | Boundary::IndirectEnd if rules.mode.is_dynamic => None,
+            Boundary::IndirectStart => in_table(Table::PltRelocations, indirect.start),
+            Boundary::IndirectEnd => in_table(Table::PltRelocations, indirect.end),
+            Boundary::FileHeader => None,
+            Boundary::GotTable => Some((self.anchors.got_table, header(self.got_table(rules)))),
+            Boundary::Table(table) => in_table(table, self.place(table.part()).start),
+            Boundary::ModuleBase => {
+                let address = if rules.mode.is_shared { self.anchors.tls_start } else { self.anchors.thread_pointer };
+                self.sections.iter().find(|section| section.shape.has(elf::SHF_TLS)).map(|section| (address, section.header))
+            }
+            Boundary::TextEnd => last(|section| section.shape.has(elf::SHF_EXECINSTR)),
+            Boundary::BssStart if named(b".bss").is_some() => named(b".bss").map(start),
+            Boundary::DataEnd | Boundary::BssStart => last(|section| section.shape.has_bytes()),
+            Boundary::End => last(|_| true),
+        });
+        found.unwrap_or((self.base, 1))
+    }
+}

@@ -1,0 +1,153 @@
+//! What goes into each part, and in which order.
+
+use super::Shape;
+use super::parts::{Description, init_priority};
+use super::pieces::{Content, Contributor, Share};
+use super::reserve::{self, Room};
+use super::tables::Table;
+use crate::diagnostic::{Error, Result};
+use crate::elf;
+use crate::id::PartId;
+use crate::rules::Rules;
+use crate::script::SortKey;
+use rayon::prelude::*;
+use std::cmp::Ordering;
+use std::ops::Range;
+
+/// Pieces of one file that follow each other in the output.
+#[derive(Clone)]
+pub struct Run {
+    pub file: u32,
+    pub pieces: Range<u32>,
+}
+
+#[derive(Clone, Default)]
+pub struct PartContents {
+    /// Bytes of the linker's own, which come before the pieces.
+    pub head: u64,
+    pub runs: Vec<Run>,
+    /// `None` if there is nothing in the part at all.
+    pub shape: Option<Shape>,
+    /// Whether it has any size, reserve aside.
+    pub has_bytes: bool,
+    pub has_strings: bool,
+    pub is_sorted: bool,
+    /// Whether it is laid out, and gets a reserve, even if it has no size.
+    pub is_expected: bool,
+    pub room: Room,
+}
+
+impl PartContents {
+    fn add_shape(&mut self, shape: Shape) {
+        self.shape = Some(self.shape.map_or(shape, |all| all.combine(shape)));
+    }
+
+    pub fn takes_room(&self) -> bool {
+        self.has_bytes || self.is_expected
+    }
+}
+
+/// By part. `heads` gives the size of each table that the output has, if only in reserve.
+pub fn gather(rules: &Rules, files: &[Contributor], shares: &[Share], heads: &[(Table, u64)]) -> Result<Vec<PartContents>> {
+    let mut expected = Vec::new();
+    if rules.keeps_state {
+        let has_debug_info = rules.parts.has_section(b".debug_info");
+        let debug = reserve::EXPECTED_DEBUG.iter().filter(|_| has_debug_info).map(|&name| (name, elf::SHT_PROGBITS, 0, 1));
+        for (name, kind, flags, alignment) in reserve::EXPECTED.iter().copied().chain(debug) {
+            let destination = rules.parts.destination(name.as_bytes(), flags.into(), None).map_err(Error::new)?;
+            expected.extend(destination.map(|to| (to.part, name, Shape { kind, flags: flags.into(), alignment, entry_size: 0 })));
+        }
+    }
+
+    let summarise = |(file, share): (&Contributor, &Share)| {
+        let mut start = 0;
+        let runs = share.pieces.chunk_by(|a, b| a.part == b.part).map(|pieces| {
+            let shape = pieces.iter().map(|piece| piece.shape(*file)).reduce(Shape::combine);
+            let has_bytes = pieces.iter().any(|piece| piece.size > 0);
+            let has_strings = pieces.iter().any(|piece| piece.content == Content::Strings);
+            start += pieces.len() as u32;
+            (pieces[0].part, start - pieces.len() as u32..start, shape, has_bytes, has_strings)
+        });
+        runs.collect::<Vec<_>>()
+    };
+    let summaries: Vec<_> = files.par_iter().zip(shares).map(summarise).collect();
+    let mut parts = vec![PartContents::default(); rules.parts.count()];
+    for (file, runs) in (0..).zip(summaries) {
+        for (part, pieces, shape, has_bytes, has_strings) in runs {
+            let part = &mut parts[part.index()];
+            part.runs.push(Run { file, pieces });
+            shape.inspect(|&shape| part.add_shape(shape));
+            part.has_bytes |= has_bytes;
+            part.has_strings |= has_strings;
+        }
+    }
+    for &(table, head) in heads {
+        let part = &mut parts[table.part().index()];
+        part.head = head;
+        part.has_bytes |= head > 0;
+        part.is_expected = rules.keeps_state;
+        if part.takes_room() {
+            part.add_shape(table.shape());
+        }
+    }
+    for (part, name, shape) in expected {
+        let part = &mut parts[part.index()];
+        part.is_expected = true;
+        // A section of strings stays marked as one.
+        if part.shape.is_none() || shape.has(elf::SHF_ALLOC) {
+            part.add_shape(shape);
+        }
+        if name == ".debug_abbrev" {
+            part.head = crate::update::fillers::ABBREVIATIONS.len() as u64;
+        }
+    }
+
+    for (part, description) in rules.parts.descriptions() {
+        if !description.sort.is_empty() || description.input.sort_files {
+            sort(&mut parts[part.index()], description, files, shares);
+        }
+    }
+    for (&table, host) in Table::ALL.iter().zip(&rules.parts.hosts) {
+        let part = &mut parts[table.part().index()];
+        if host.is_none() && part.has_bytes && !table.is_optional() {
+            return Err(Error::new(format!("a script discards {}, which the output needs", table.section_name())));
+        }
+    }
+    Ok(parts)
+}
+
+fn sort(part: &mut PartContents, description: &Description, files: &[Contributor], shares: &[Share]) {
+    let singles = part.runs.iter().flat_map(|run| run.pieces.clone().map(|piece| Run { file: run.file, pieces: piece..piece + 1 }));
+    let keyed = singles.map(|run| {
+        let (file, piece) = (files[run.file as usize], shares[run.file as usize].pieces[run.pieces.start as usize]);
+        let name = piece.section(file.strings).map_or(&[][..], |section| file.object.section_name(section));
+        let source = &file.object.source;
+        let file_name = description.input.sort_files.then(|| (source.archive(), source.name()));
+        (file_name, name, init_priority(name), piece.alignment_log, run)
+    });
+    let mut keyed: Vec<_> = keyed.collect();
+    let is_reversed = description.input.patterns.iter().any(|pattern| pattern.reverse);
+    keyed.par_sort_by(|a, b| {
+        let by_keys = description.sort.iter().fold(Ordering::Equal, |order, key| {
+            order.then_with(|| match key {
+                SortKey::Name => a.1.cmp(b.1),
+                SortKey::InitPriority => a.2.cmp(&b.2),
+                SortKey::Alignment => b.3.cmp(&a.3),
+                SortKey::None => Ordering::Equal,
+            })
+        });
+        a.0.cmp(&b.0).then(if is_reversed { by_keys.reverse() } else { by_keys })
+    });
+    part.runs = keyed.into_iter().map(|(.., run)| run).collect();
+    part.is_sorted = true;
+}
+
+/// Gives a part of the output section `section` its reserve.
+pub fn make_room(rules: &Rules, part: PartId, section: &[u8], contents: &mut PartContents) {
+    let Some(shape) = contents.shape.filter(|_| rules.keeps_state) else { return };
+    contents.room = match Table::of(part) {
+        Some(table) => Room::for_table(table),
+        None => Room::for_inputs(section, shape, rules.parts.description(part), contents.has_strings, rules.mode.is_shared),
+    };
+    contents.is_expected |= contents.room.policy != reserve::Policy::Frozen;
+}

@@ -1,0 +1,259 @@
+//! Where everything goes. The default layout is a script like any other.
+
+pub mod addresses;
+pub mod boundary;
+mod contents;
+mod default;
+mod outline;
+pub mod parts;
+pub mod pieces;
+mod regions;
+pub mod reserve;
+pub mod script_symbols;
+pub mod segments;
+pub mod tables;
+
+use crate::arch::{Arch, PltStyle};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::elf;
+use crate::id::PartId;
+use crate::input::traits::Traits;
+use crate::reloc::formula::Anchors;
+use crate::rules::Rules;
+use addresses::{Addresses, Assigner, Filling, InputSymbol};
+use outline::Step;
+use pieces::{Contributor, Share};
+use reserve::Room;
+use segments::Segment;
+use serde::{Deserialize, Serialize};
+use tables::Table;
+
+/// The fields of a section header that follow from a section's contents.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shape {
+    pub kind: u32,
+    pub flags: u64,
+    pub alignment: u64,
+    pub entry_size: u64,
+}
+
+impl Shape {
+    #[inline]
+    pub fn has(&self, flag: u32) -> bool {
+        self.flags & u64::from(flag) != 0
+    }
+
+    /// Whether it takes room in the file.
+    #[inline]
+    pub fn has_bytes(&self) -> bool {
+        self.kind != elf::SHT_NOBITS
+    }
+
+    #[inline]
+    pub fn combine(self, other: Self) -> Self {
+        let merging = u64::from(elf::SHF_MERGE | elf::SHF_STRINGS);
+        let is_uniform = self.entry_size == other.entry_size && self.flags & merging == other.flags & merging;
+        Self {
+            kind: if self.kind == other.kind { self.kind } else { elf::SHT_PROGBITS },
+            flags: (self.flags | other.flags) & if is_uniform { !0 } else { !merging },
+            alignment: self.alignment.max(other.alignment),
+            entry_size: if is_uniform { self.entry_size } else { 0 },
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OutputSection {
+    pub name: Vec<u8>,
+    pub shape: Shape,
+    pub address: u64,
+    pub load_address: u64,
+    pub offset: u64,
+    pub size: u64,
+    /// The size with the reserve.
+    pub capacity: u64,
+    /// Its header's index. An empty section has no header, and its symbols go to a neighbour's.
+    pub header: u32,
+    /// The command line gave its address.
+    pub is_placed: bool,
+}
+
+impl OutputSection {
+    fn new(name: &[u8], shape: Shape) -> Self {
+        Self { name: name.to_vec(), shape, ..Self::default() }
+    }
+
+    /// The byte between pieces.
+    #[inline]
+    pub fn padding(&self, arch: Arch) -> u8 {
+        if self.shape.has(elf::SHF_EXECINSTR) { arch.abi().trap } else { 0 }
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.capacity > 0 && self.shape.has(elf::SHF_ALLOC)
+    }
+
+    /// `.tbss` is loaded, but only as a description of each thread's copy.
+    pub fn occupies_memory(&self) -> bool {
+        self.is_loaded() && (self.shape.has_bytes() || !self.shape.has(elf::SHF_TLS))
+    }
+
+    /// A debug section that is all reserve has none until something is put in it.
+    pub fn has_header(&self) -> bool {
+        self.capacity > 0 && (self.size > 0 || self.shape.has(elf::SHF_ALLOC) || !self.name.starts_with(b".debug_"))
+    }
+}
+
+/// Where a part is in its output section.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    /// `None` for a part that is discarded or was never used.
+    pub section: Option<u32>,
+    pub start: u64,
+    /// The end of what is in use, and of the reserve.
+    pub end: u64,
+    pub limit: u64,
+    pub room: Room,
+    /// Its pieces are in link order, with nothing but padding between them.
+    pub is_sequential: bool,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Layout {
+    pub sections: Vec<OutputSection>,
+    /// By part.
+    pub places: Vec<Place>,
+    pub segments: Vec<Segment>,
+    /// Each with its address and its section. Sorted.
+    pub script_symbols: Vec<(String, u64, Option<usize>)>,
+    #[serde(skip)]
+    pub fillings: Vec<Filling>,
+    pub anchors: Anchors,
+    /// The address of the file header.
+    pub base: u64,
+    pub section_headers_offset: u64,
+    pub file_size: u64,
+}
+
+/// What layout needs to know of the link besides its pieces.
+pub struct Demands<'a> {
+    /// The size of each table that the output has, not counting the files' shares of it.
+    pub heads: Vec<(Table, u64)>,
+    pub traits: &'a Traits,
+    pub plt_style: PltStyle,
+    pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
+}
+
+impl Layout {
+    /// Also sets the offset of every piece in `shares`.
+    pub fn new(rules: &Rules, files: &[Contributor], shares: &mut [Share], demands: Demands, diagnostics: &mut Vec<Diagnostic>) -> Result<Self> {
+        /// Enough for most programs, which then need no second attempt.
+        const USUAL_SEGMENTS: usize = 14;
+        let mut contents = contents::gather(rules, files, shares, &demands.heads)?;
+        let names = &mut contents[Table::SectionNames.part().index()];
+        (names.has_bytes, names.shape) = (true, Some(Table::SectionNames.shape()));
+        let steps = outline::outline(rules, &mut contents, diagnostics);
+        let named = steps.iter().filter_map(Step::section).filter(|section| section.shape.is_some());
+        contents[Table::SectionNames.part().index()].head = 1 + named.map(|section| section.name.len() as u64 + 1).sum::<u64>();
+
+        let header_size = segments::header_size(if rules.parts.is_default { USUAL_SEGMENTS } else { 0 });
+        let input_symbol = demands.input_symbol;
+        let mut assigner = Assigner { rules, steps: &steps, contents: &contents, shares, input_symbol, header_size, addresses: Addresses::default() };
+        let segments = loop {
+            assigner.assign()?;
+            let segments = segments::plan(rules, &steps, &assigner.addresses, demands.traits)?;
+            let needed = segments::header_size(segments.len());
+            if needed <= assigner.header_size || !assigner.addresses.reads_header_size {
+                break segments;
+            }
+            assigner.header_size = needed;
+        };
+        let Addresses { mut sections, places, symbols, fillings, .. } = assigner.addresses;
+        if !rules.settings.no_check_sections {
+            segments::check_overlaps(&steps, &sections)?;
+        }
+        let (base, end) = segments::assign_offsets(rules, &segments, &mut sections)?;
+        let symbols = symbols.into_iter().map(|(name, value)| (name, value.address, value.section().map(|section| section.id as usize)));
+        let mut script_symbols: Vec<_> = symbols.collect();
+        script_symbols.sort_unstable();
+
+        let section_headers_offset = end.next_multiple_of(8);
+        let most_headers = 1 + sections.iter().filter(|section| section.capacity > 0).count();
+        let file_size = section_headers_offset + (most_headers * size_of::<elf::SectionHeader>()) as u64;
+        let mut layout = Self { sections, places, segments, script_symbols, fillings, anchors: Anchors::default(), base, section_headers_offset, file_size };
+        layout.number_sections();
+        layout.anchors = layout.find_anchors(rules, demands.plt_style);
+        Ok(layout)
+    }
+
+    pub fn number_sections(&mut self) {
+        let (mut count, mut neighbour) = (0, 1);
+        for section in &mut self.sections {
+            count += u32::from(section.has_header());
+            neighbour = if section.is_loaded() { count } else { neighbour };
+            section.header = if section.has_header() { count } else { neighbour };
+        }
+    }
+
+    /// The table that `_GLOBAL_OFFSET_TABLE_` is the start of.
+    pub fn got_table(&self, rules: &Rules) -> Table {
+        if rules.arch.abi().anchors_at_plt_slots && self.has(Table::PltSlots) { Table::PltSlots } else { Table::Got }
+    }
+
+    fn find_anchors(&self, rules: &Rules, plt_style: PltStyle) -> Anchors {
+        let thread_local = || self.sections.iter().filter(|section| section.is_loaded() && section.shape.has(elf::SHF_TLS));
+        let tls_start = thread_local().map(|section| section.address).min().unwrap_or(0);
+        let tls_end = thread_local().map(|section| section.address + section.size).max().unwrap_or(0);
+        let alignment = thread_local().fold(1, |most, section| section.shape.alignment.max(most));
+        Anchors {
+            got: self.table_address(Table::Got),
+            got_table: self.table_address(self.got_table(rules)),
+            plt: self.table_address(Table::Plt),
+            plt_style,
+            tls_start,
+            thread_pointer: rules.arch.thread_pointer(tls_start, tls_end - tls_start, alignment),
+        }
+    }
+
+    #[inline]
+    pub fn place(&self, part: PartId) -> Place {
+        self.places.get(part.index()).copied().unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn section_of(&self, part: PartId) -> Option<&OutputSection> {
+        Some(&self.sections[self.places.get(part.index())?.section? as usize])
+    }
+
+    /// The address of an offset into a part's output section.
+    #[inline]
+    pub fn address(&self, part: PartId, offset: u64) -> u64 {
+        self.section_of(part).map_or(self.base, |section| section.address).wrapping_add(offset)
+    }
+
+    /// The same in the file; `None` if those bytes are not in it.
+    #[inline]
+    pub fn file_offset(&self, part: PartId, offset: u64) -> Option<u64> {
+        self.section_of(part).filter(|section| section.shape.has_bytes()).map(|section| section.offset + offset)
+    }
+
+    /// Whether the output has room for a table.
+    pub fn has(&self, table: Table) -> bool {
+        let place = self.place(table.part());
+        place.limit > place.start
+    }
+
+    pub fn table_address(&self, table: Table) -> u64 {
+        self.address(table.part(), self.place(table.part()).start)
+    }
+
+    pub fn table_offset(&self, table: Table) -> Option<u64> {
+        self.file_offset(table.part(), self.place(table.part()).start).filter(|_| self.has(table))
+    }
+
+    /// As readers of the output see it.
+    pub fn table_size(&self, table: Table) -> u64 {
+        let place = self.place(table.part());
+        (if place.room.is_visible { place.limit } else { place.end }) - place.start
+    }
+}

@@ -1,0 +1,233 @@
+//! The output sections in order, each with its parts: the script's, and the orphans placed among them.
+
+use super::Shape;
+use super::contents::{PartContents, make_room};
+use super::tables::Table;
+use crate::diagnostic::Diagnostic;
+use crate::elf;
+use crate::id::PartId;
+use crate::options::OrphanHandling;
+use crate::rules::Rules;
+use crate::script::{self, Content, Statement};
+use std::borrow::Cow;
+
+pub enum Step<'a> {
+    /// An assignment or an assertion.
+    Statement(&'a Statement),
+    Section(Box<SectionOutline<'a>>),
+}
+
+pub struct SectionOutline<'a> {
+    pub name: &'a [u8],
+    pub script: Cow<'a, script::OutputSection>,
+    pub items: Vec<Item<'a>>,
+    /// `None` if nothing in it has a size or could get one.
+    pub shape: Option<Shape>,
+    is_orphan: bool,
+}
+
+pub enum Item<'a> {
+    Part(PartId),
+    /// Anything but an input description.
+    Content(&'a Content),
+}
+
+/// The kinds of section, in the order of the default layout.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Family {
+    Note,
+    Code,
+    ReadOnly,
+    ThreadData,
+    ThreadZeros,
+    Data,
+    Zeros,
+    Unloaded,
+}
+
+impl Family {
+    fn of(shape: Shape) -> Self {
+        match (shape.has(elf::SHF_TLS), shape.has_bytes()) {
+            _ if !shape.has(elf::SHF_ALLOC) => Self::Unloaded,
+            _ if shape.kind == elf::SHT_NOTE => Self::Note,
+            (true, true) => Self::ThreadData,
+            (true, false) => Self::ThreadZeros,
+            (false, false) => Self::Zeros,
+            _ if shape.has(elf::SHF_WRITE) => Self::Data,
+            _ if shape.has(elf::SHF_EXECINSTR) => Self::Code,
+            _ => Self::ReadOnly,
+        }
+    }
+
+    /// The section that GNU ld puts orphans of this kind after.
+    fn anchor(self) -> &'static [u8] {
+        match self {
+            Self::Note => b".interp",
+            Self::Code => b".text",
+            Self::ReadOnly => b".rodata",
+            Self::ThreadData => b".tdata",
+            Self::ThreadZeros => b".tbss",
+            Self::Data => b".data",
+            Self::Zeros => b".bss",
+            Self::Unloaded => b"",
+        }
+    }
+}
+
+impl Step<'_> {
+    pub fn section(&self) -> Option<&SectionOutline<'_>> {
+        match self {
+            Step::Section(section) => Some(section),
+            Step::Statement(_) => None,
+        }
+    }
+}
+
+impl SectionOutline<'_> {
+    pub fn parts(&self) -> impl Iterator<Item = PartId> {
+        self.items.iter().filter_map(|item| match item {
+            Item::Part(part) => Some(*part),
+            Item::Content(_) => None,
+        })
+    }
+
+    fn settle_shape(&mut self, rules: &Rules, contents: &mut [PartContents]) {
+        self.parts().for_each(|part| make_room(rules, part, self.name, &mut contents[part.index()]));
+        let parts = || self.parts().map(|part| &contents[part.index()]);
+        let has = |wanted: fn(&Content) -> bool| self.items.iter().any(|item| matches!(item, Item::Content(content) if wanted(content)));
+        let has_data = has(|content| matches!(content, Content::Data { .. } | Content::Bytes(_)));
+        if !parts().any(PartContents::takes_room) && !has_data && !has(|content| matches!(content, Content::Assignment(_))) {
+            return;
+        }
+        let plain = |kind, flags: u32| Shape { kind, flags: flags.into(), alignment: 1, entry_size: 0 };
+        let of_inputs = parts().filter_map(|part| part.shape).reduce(Shape::combine);
+        let mut shape = match of_inputs {
+            Some(shape) if has_data => shape.combine(plain(elf::SHT_PROGBITS, 0)),
+            Some(shape) => shape,
+            None if has_data => plain(elf::SHT_PROGBITS, elf::SHF_ALLOC),
+            None => plain(elf::SHT_NOBITS, elf::SHF_ALLOC | elf::SHF_WRITE),
+        };
+        shape.kind = match self.name {
+            _ if self.script.no_load => elf::SHT_NOBITS,
+            b".init_array" if shape.kind == elf::SHT_PROGBITS => elf::SHT_INIT_ARRAY,
+            b".fini_array" if shape.kind == elf::SHT_PROGBITS => elf::SHT_FINI_ARRAY,
+            _ => self.script.section_type.unwrap_or(shape.kind),
+        };
+        let cleared = if self.script.read_only { elf::SHF_WRITE } else { 0 } | if self.script.not_allocated { elf::SHF_ALLOC } else { 0 };
+        shape.flags &= !u64::from(cleared);
+        self.shape = Some(shape);
+    }
+}
+
+pub fn outline<'a>(rules: &'a Rules, contents: &mut [PartContents], diagnostics: &mut Vec<Diagnostic>) -> Vec<Step<'a>> {
+    let parts = &rules.parts;
+    let with_tables = |part: PartId| {
+        let hosted = Table::ALL.iter().zip(&parts.hosts).filter(move |&(_, &host)| host == Some(part));
+        hosted.map(|(table, _)| table.part()).chain([part])
+    };
+    let mut descriptions = parts.descriptions().map(|(part, _)| part);
+    let mut steps = Vec::new();
+    for statement in &parts.statements {
+        let Statement::Section(script) = statement else {
+            steps.push(Step::Statement(statement));
+            continue;
+        };
+        let mut items = Vec::new();
+        for content in &script.contents {
+            match content {
+                Content::Input(_) => items.extend(descriptions.next().into_iter().flat_map(with_tables).map(Item::Part)),
+                _ => items.push(Item::Content(content)),
+            }
+        }
+        if !script.is_discard() {
+            let mut section = SectionOutline { name: script.name.as_bytes(), script: Cow::Borrowed(&**script), items, shape: None, is_orphan: false };
+            section.settle_shape(rules, contents);
+            steps.push(Step::Section(Box::new(section)));
+        }
+    }
+
+    // Orphans' ids depend on thread timing, so order them by where they first appear.
+    let first_use = |part: PartId| {
+        let used = with_tables(part).find(|part| contents[part.index()].shape.is_some())?;
+        let first = contents[used.index()].runs.first().filter(|_| used == part);
+        Some(if used == part { (first.map_or(u32::MAX, |run| run.file + 1), 0) } else { (0, used.0) })
+    };
+    let orphans = (parts.first_orphan() as u16..).map(PartId).zip(parts.orphan_names());
+    let mut orphans: Vec<_> = orphans.filter_map(|(part, name)| Some((first_use(part)?, name, part))).collect();
+    orphans.sort_unstable();
+    let script_steps = steps.len();
+    let mut placed: Vec<(usize, Family, SectionOutline)> = Vec::new();
+    for ((file, _), name, part) in orphans {
+        let items = with_tables(part).map(Item::Part);
+        let namesakes = steps.iter_mut().filter_map(|step| match step {
+            Step::Section(section) if section.name == name && !Table::ALL.iter().any(|table| table.is_file_table() && table.section_name().as_bytes() == name) => Some(section),
+            _ => None,
+        });
+        if let Some(section) = namesakes.max_by_key(|section| section.shape.is_some()) {
+            section.items.extend(items);
+            section.settle_shape(rules, contents);
+            continue;
+        }
+        let mut section = SectionOutline { name, script: Cow::Owned(script::OutputSection::default()), items: items.collect(), shape: None, is_orphan: true };
+        section.settle_shape(rules, contents);
+        let shape = section.shape.or_else(|| section.parts().find_map(|part| contents[part.index()].shape));
+        let family = shape.map_or(Family::Unloaded, Family::of);
+        let (place, model) = place_for(&steps, family);
+        if let Some(model) = model.filter(|_| family != Family::Unloaded) {
+            let script = section.script.to_mut();
+            (script.region, script.load_region) = (model.script.region.clone(), model.script.load_region.clone());
+        }
+        if file != 0 && section.shape.is_some() && !parts.is_default {
+            let headline = format!("orphan section {}: the script does not place it", name.escape_ascii());
+            match rules.settings.orphan_handling {
+                OrphanHandling::Warn => diagnostics.push(Diagnostic::warning(headline)),
+                OrphanHandling::Error => diagnostics.push(Diagnostic::error(headline)),
+                _ => {}
+            }
+        }
+        placed.push((place, family, section));
+    }
+
+    placed.sort_by_key(|(place, family, section)| (*place, *family, file_order(section)));
+    let mut placed = placed.into_iter().peekable();
+    let mut all = Vec::new();
+    for (index, step) in steps.into_iter().map(Some).chain([None]).enumerate() {
+        while let Some((.., section)) = placed.next_if(|(place, ..)| *place == index.min(script_steps)) {
+            all.push(Step::Section(Box::new(section)));
+        }
+        all.extend(step);
+    }
+    all
+}
+
+/// Debug sections follow all that symbols can be in, so that they can come and go in an update
+/// without renumbering those. The file's own tables are last.
+fn file_order(section: &SectionOutline) -> u8 {
+    match section.parts().next().and_then(Table::of) {
+        Some(table) if table.is_file_table() => 2,
+        _ => u8::from(section.is_orphan && section.name.starts_with(b".debug_") && section.shape.is_none_or(|shape| !shape.has(elf::SHF_ALLOC))),
+    }
+}
+
+/// The index of the step that an orphan goes before, and the section whose memory region it shares.
+fn place_for<'a, 'b>(steps: &'a [Step<'b>], family: Family) -> (usize, Option<&'a SectionOutline<'a>>) {
+    if family == Family::Unloaded {
+        return (steps.len(), None);
+    }
+    let sections = || steps.iter().enumerate().filter_map(|(index, step)| Some((index, step.section()?)));
+    let families = || sections().filter_map(|(index, section)| Some((Family::of(section.shape?), index, section)));
+    let anchor = sections().rfind(|(_, section)| section.name == family.anchor());
+    let earlier = || families().filter(|&(other, ..)| other <= family).max_by_key(|&(other, index, _)| (other, index));
+    match anchor.or_else(|| earlier().map(|(_, index, section)| (index, section))) {
+        Some((index, section)) => {
+            // Symbols just after a section mark its end, and a move of the location counter starts the next.
+            let marks = steps[index + 1..].iter().take_while(|step| matches!(step, Step::Statement(Statement::Assignment(assignment)) if !assignment.is_dot()));
+            (index + 1 + marks.count(), Some(section))
+        }
+        // Firmware begins with what its script puts first, so that is never displaced.
+        None => match families().find(|&(other, ..)| other != Family::Unloaded) {
+            Some((_, index, section)) => (index + 1, Some(section)),
+            None => (steps.len(), None),
+        },
+    }
+}

@@ -1,0 +1,180 @@
+//! The full link: every stage, over every file, in parallel.
+
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, relocations, symbols};
+use crate::elf::LE;
+use crate::id::NameId;
+use crate::input::InputFile;
+use crate::input::object::Home;
+use crate::input::traits::Traits;
+use crate::intern::{Interned, Interner, Key};
+use crate::layout::addresses::InputSymbol;
+use crate::layout::pieces::{self, Content, Contributor, Placement, Share};
+use crate::layout::{Demands, Layout};
+use crate::live::{self, marks::Marks};
+use crate::resolve::binding::Binding;
+use crate::resolve::libraries::{self, LibrarySummary};
+use crate::resolve::naming::key_of;
+use crate::resolve::role::{Facts, Standing};
+use crate::resolve::target::{Class, Target};
+use crate::resolve::{self, Resolution, in_order};
+use crate::rules::Rules;
+use crate::strings::{StringCell, Strings};
+use crate::synthetic::{Program, Tables};
+use crate::{reports, timing};
+use rayon::prelude::*;
+
+/// What is in the program. Vectors are by object, or by name for `targets`.
+pub struct Analysis {
+    pub resolution: Resolution,
+    pub targets: Vec<Target>,
+    pub bindings: Vec<Binding>,
+    pub marks: Vec<Marks>,
+    pub libraries: Vec<LibrarySummary>,
+}
+
+/// A program with all its addresses, ready to be written.
+pub struct Link {
+    pub analysis: Analysis,
+    pub strings: Vec<Strings>,
+    pub string_cells: Interned<StringCell>,
+    pub shares: Vec<Share>,
+    pub tables: Tables,
+    pub layout: Layout,
+    pub placements: Vec<Placement>,
+    pub program: Program,
+}
+
+pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diagnostics) -> Result<Link> {
+    let mut analysis = Analysis::new(rules, inputs)?;
+    diagnostics.add(analysis.check(rules))?;
+    diagnostics.add(reports::on_analysis(rules, &analysis)?)?;
+    timing::mark("check symbols");
+
+    let (strings, string_cells) = merge_strings(&analysis)?;
+    timing::mark("merge strings");
+
+    let traits = analysis.traits(rules);
+    let Analysis { resolution, targets, bindings, libraries, .. } = &mut analysis;
+    let needed = libraries::needed(rules, libraries, |list| resolution.facts_of(list).contains(Facts::WALKED));
+    let tables = Tables::new(rules, &resolution.objects, bindings, targets, &needed, &traits)?;
+    let files = analysis.contributors(&strings);
+    let mut shares = in_order(files.par_iter().map(|&file| Share::new(rules, file, |name| analysis.targets[name.index()])))?;
+    timing::mark("size pieces and tables");
+
+    let mut reports = Vec::new();
+    let known_symbols = analysis.script_inputs(rules, &files, &shares);
+    let input_symbol = |name: &str| known_symbols.get(name).copied();
+    let heads = tables.heads(rules, &analysis.targets, &shares);
+    let demands = Demands { heads, traits: &traits, plt_style: tables.plt_style, input_symbol: &input_symbol };
+    let layout = Layout::new(rules, &files, &mut shares, demands, &mut reports)?;
+    timing::mark("lay out");
+
+    let cells = &string_cells.values;
+    let placements: Vec<_> = files.par_iter().zip(&shares).map(|(&file, share)| Placement::new(&layout, file, share, cells)).collect();
+    drop(files);
+    let Analysis { resolution, targets, bindings, marks, .. } = &mut analysis;
+    targets.par_iter_mut().enumerate().for_each(|(name, target)| {
+        if let Some((at, mention)) = resolution.winner(NameId(name as u32)) {
+            let file = Contributor { object: &resolution.objects[at], binding: &bindings[at], marks: &marks[at], strings: &strings[at] };
+            placements[at].locate_winner(rules, &layout, file, cells, mention, target);
+        }
+    });
+    let find = |name: &str| analysis.find(key_of(name.as_bytes()));
+    let program = Program::new(rules, &layout, traits, tables.dynamic.summary.clone(), find, &mut reports);
+    diagnostics.add(reports)?;
+    timing::mark("place symbols");
+    Ok(Link { analysis, strings, string_cells, shares, tables, layout, placements, program })
+}
+
+impl Analysis {
+    pub fn new(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Self> {
+        let mut resolution = resolve::resolve(rules, inputs)?;
+        let mut targets = resolution.targets(rules);
+        let mut bindings = resolution.bindings(rules, &targets);
+        timing::mark("resolve");
+        let mut marks = live::mark(rules, &resolution, &targets, &bindings);
+        live::gather_needs(rules, &mut resolution, &mut targets, &mut bindings, &mut marks);
+
+        let mut libraries = Vec::new();
+        for (object, binding) in resolution.objects.iter().zip(&bindings) {
+            for mention in pieces::copied_mentions(object, binding, |name| targets[name.index()]) {
+                targets[object.mentions[mention].name.index()].class |= Class::COPIED;
+            }
+            libraries.extend(LibrarySummary::new(object, binding, &|name| {
+                let cell = resolution.cell(name);
+                (cell.winner().map_or(object.id, |(file, _)| file), targets[name.index()].class, cell.facts())
+            }));
+        }
+        timing::mark("mark and scan");
+        Ok(Self { resolution, targets, bindings, marks, libraries })
+    }
+
+    pub fn find(&self, key: Key) -> Option<Target> {
+        self.resolution.find(key).map(|name| self.targets[name.index()])
+    }
+
+    pub fn contributors<'a>(&'a self, strings: &'a [Strings]) -> Vec<Contributor<'a>> {
+        (0..strings.len()).map(|position| self.contributor(position, strings)).collect()
+    }
+
+    fn contributor<'a>(&'a self, at: usize, strings: &'a [Strings]) -> Contributor<'a> {
+        Contributor { object: &self.resolution.objects[at], binding: &self.bindings[at], marks: &self.marks[at], strings: &strings[at] }
+    }
+
+    fn check(&self, rules: &Rules) -> Vec<Diagnostic> {
+        let mut diagnostics = symbols::duplicates(rules, self);
+        diagnostics.extend(symbols::undefined(rules, self));
+        diagnostics.extend(symbols::required(rules, |key| self.find(key)));
+        let needed = libraries::needed(rules, &self.libraries, |list| self.resolution.facts_of(list).contains(Facts::WALKED));
+        diagnostics.extend(libraries::check_references(rules, &self.libraries, &needed));
+        // Relocations against what is undefined would only repeat the news.
+        if !diagnostics.iter().any(Diagnostic::is_error) {
+            let files = self.resolution.objects.iter().zip(&self.marks);
+            diagnostics.extend(files.flat_map(|(object, marks)| relocations::of_marks(rules, object, marks)));
+        }
+        diagnostics
+    }
+
+    pub fn traits(&self, rules: &Rules) -> Traits {
+        let each: Vec<Traits> = self.resolution.objects.iter().zip(&self.marks).filter_map(|(object, marks)| marks.traits(rules, object)).collect();
+        Traits::combine(rules, each.iter())
+    }
+
+    /// Where the inputs define the symbols that scripts read or provide.
+    fn script_inputs<'a>(&self, rules: &'a Rules, files: &[Contributor], shares: &[Share]) -> foldhash::HashMap<&'a str, InputSymbol> {
+        let locate = |name: &str| {
+            let (position, mention) = self.resolution.winner(self.resolution.find(key_of(name.as_bytes()))?)?;
+            let object = files[position].object;
+            let standing = object.mentions[mention].role.final_standing();
+            if !standing.is_own_definition() || standing == Standing::Assigned {
+                return None;
+            }
+            let value = object.mention_symbol(mention).st_value.get(LE);
+            let (content, index, offset) = match object.home(object.mentions[mention].symbol as usize) {
+                Home::Section(section) => (Content::Section, section, value),
+                Home::Common => (Content::Reserved, mention, 0),
+                Home::Absolute | Home::Undefined => return Some(InputSymbol::Absolute(value)),
+            };
+            let piece = shares[position].pieces.iter().position(|piece| piece.content == content && piece.index as usize == index);
+            Some(piece.map_or(InputSymbol::Absolute(0), |piece| InputSymbol::InPiece(position, piece, offset)))
+        };
+        rules.script_symbols.names().filter_map(|name| Some((name, locate(name)?))).collect()
+    }
+}
+
+impl Link {
+    pub fn contributor(&self, position: usize) -> Contributor<'_> {
+        self.analysis.contributor(position, &self.strings)
+    }
+}
+
+/// Decides which file owns each string of the merged sections.
+pub fn merge_strings(analysis: &Analysis) -> Result<(Vec<Strings>, Interned<StringCell>)> {
+    let objects = &analysis.resolution.objects;
+    let files: Vec<_> = objects.iter().zip(&analysis.marks).map(|(object, marks)| (object, &marks.live[..])).collect();
+    let cells = Interner::new(Strings::expected_count(&files));
+    let mut strings = Strings::claim_all(&files, &cells)?;
+    let cells = cells.finish();
+    Strings::settle_all(&mut strings, &files, &cells.values);
+    Ok((strings, cells))
+}

@@ -1,0 +1,254 @@
+//! Marks the live sections of one object, and gathers what their relocations need.
+
+use crate::elf::{self, Relocation};
+use crate::id::{FileId, NameId};
+use crate::input::frames::Record;
+use crate::input::object::{Home, Object};
+use crate::input::sections::{Kind, Retention};
+use crate::input::traits::Traits;
+use crate::reloc::plan::{Access, Dynamic, Refusal, Subject};
+use crate::resolve::binding::Binding;
+use crate::resolve::role::{Role, Standing};
+use crate::resolve::target::Needs;
+use crate::rules::Rules;
+use crate::synthetic::packed_relocations;
+
+/// A relocation that cannot be carried out.
+#[derive(Clone, Copy)]
+pub struct Problem {
+    pub section: u32,
+    pub relocation: Relocation,
+    pub refusal: Refusal,
+}
+
+#[derive(Default)]
+pub struct Marks {
+    /// By section.
+    pub live: Vec<bool>,
+    /// By mention. Empty for a shared library.
+    pub needs: Vec<Needs>,
+    /// By mention: the name through which marking had entered this object when it first came to a
+    /// reference to the mention. That name being live proves this one live.
+    pub entries: Vec<NameId>,
+    /// Local symbols that need table entries.
+    local_needs: Vec<(u32, Needs)>,
+    pub relative_relocations: u32,
+    pub symbolic_relocations: u32,
+    pub packed_words: u32,
+    /// A dynamic relocation in a read-only section, and that section.
+    pub text_relocation: Option<(u32, Relocation)>,
+    pub problems: Vec<Problem>,
+    /// The mentions that have come into use since the driver last emptied this.
+    pub reached: Vec<u32>,
+    pending: Vec<u32>,
+}
+
+/// An object with what marking reads.
+#[derive(Clone, Copy)]
+pub struct Marker<'a> {
+    pub rules: &'a Rules,
+    pub object: &'a Object,
+    pub binding: &'a Binding,
+}
+
+impl Object {
+    /// A loaded section, as its relocations see it.
+    #[inline]
+    pub fn subject(&self, section: usize) -> Subject {
+        let relocations = self.relocations(section);
+        let access = if self.has_flag(section, elf::SHF_WRITE) { Access::Writable } else { Access::ReadOnly };
+        let is_aligned = self.headers[section].sh_addralign.get(elf::LE) >= elf::ADDRESS_SIZE && !(access == Access::Writable && self.is_old_style_array(section));
+        Subject { code: self.contents(section), relocations, start: 0, access, is_aligned }
+    }
+
+    /// An unwind record. An FDE's first relocation, to its own function, is left out.
+    #[inline]
+    pub fn frame_subject(&self, record: &Record) -> Subject {
+        let (code, relocations) = self.frame(record);
+        let relocations = &relocations[usize::from(!record.is_cie())..];
+        Subject { code, relocations, start: record.bytes.start.into(), access: Access::Fixed, is_aligned: false }
+    }
+
+    /// Whether a reference to a discarded section is harmless here: compilers leave the tables of
+    /// discarded functions in sections that they share with others.
+    pub fn tolerates_discarded(&self, section: usize) -> bool {
+        self.sections[section].kind == Kind::Frames || self.section_name(section) == b".gcc_except_table"
+    }
+}
+
+impl Marks {
+    /// Marks what is live whatever refers to it. `is_bounded` tells whether anything refers to the
+    /// `__start_` or `__stop_` symbol of a section name.
+    pub fn from_roots(marker: Marker, is_bounded: impl Fn(&[u8]) -> bool) -> Self {
+        let object = marker.object;
+        let mentions = if object.library.is_some() { 0 } else { object.mentions.len() };
+        let mut marks = Self {
+            live: vec![false; object.sections.len()],
+            needs: vec![Needs::empty(); mentions],
+            entries: vec![NameId::NONE; mentions],
+            ..Self::default()
+        };
+        let mut last_asked: (&[u8], bool) = (&[], false);
+        for (index, section) in object.sections.iter().enumerate() {
+            let is_root = match section.retention {
+                Retention::IfReferenced => false,
+                Retention::Always => true,
+                Retention::IfBounded => {
+                    let name = object.section_name(index);
+                    if name != last_asked.0 {
+                        last_asked = (name, is_bounded(name));
+                    }
+                    last_asked.1
+                }
+            };
+            if is_root {
+                marks.enqueue(object, index);
+                marks.drain(marker, NameId::ROOT);
+            }
+        }
+        if marker.rules.settings.gc_sections {
+            // Nothing could reach a group of debug sections.
+            for group in &object.groups {
+                let members = group.members.iter().map(|member| member.get(elf::LE) as usize);
+                if !members.clone().any(|member| object.sections[member].kind.is_allocated()) {
+                    members.for_each(|member| marks.enqueue(object, member));
+                }
+            }
+        }
+        if object.id == FileId::INTERNAL {
+            (0..mentions).for_each(|mention| marks.use_mention(marker, mention, Needs::USED, NameId::ROOT));
+        }
+        marks.drain(marker, NameId::ROOT);
+        marks
+    }
+
+    /// Marks from a definition that this object has won, and whose name is live.
+    pub fn enter(&mut self, marker: Marker, mention: usize) {
+        self.enqueue_home(marker.object, marker.object.mentions[mention].symbol as usize);
+        self.drain(marker, marker.object.mentions[mention].name);
+    }
+
+    #[inline]
+    fn enqueue_home(&mut self, object: &Object, symbol: usize) {
+        if let Home::Section(section) = object.home(symbol) {
+            self.enqueue(object, section);
+        }
+    }
+
+    #[inline]
+    fn enqueue(&mut self, object: &Object, section: usize) {
+        if self.live.get(section) == Some(&false) && object.sections[section].kind.is_copied() {
+            self.live[section] = true;
+            self.pending.push(section as u32);
+        }
+    }
+
+    fn drain(&mut self, marker: Marker, entry: NameId) {
+        let object = marker.object;
+        while let Some(index) = self.pending.pop() {
+            let section = object.sections[index as usize];
+            if section.kind == Kind::Allocated && section.relocations != 0 {
+                self.scan(marker, index, &object.subject(index as usize), entry);
+            }
+            let mut frame = section.last_frame;
+            while let Some(record) = object.frames.records.get((frame as usize).wrapping_sub(1)) {
+                for record in [record, &object.frames.records[record.cie as usize]] {
+                    if record.relocations.len() > usize::from(!record.is_cie()) {
+                        self.scan(marker, record.source, &object.frame_subject(record), entry);
+                    }
+                }
+                frame = record.previous;
+            }
+            if section.group != 0 && marker.rules.settings.gc_sections {
+                let members = object.groups[section.group as usize - 1].members;
+                members.iter().for_each(|member| self.enqueue(object, member.get(elf::LE) as usize));
+            }
+            let first = object.dependents.partition_point(|&(parent, _)| parent < index);
+            for &(_, dependent) in object.dependents[first..].iter().take_while(|&&(parent, _)| parent == index) {
+                self.enqueue(object, dependent as usize);
+            }
+        }
+    }
+
+    #[inline]
+    fn scan(&mut self, marker: Marker, section: u32, subject: &Subject, entry: NameId) {
+        let object = marker.object;
+        let mut packed = Vec::new();
+        subject.for_each_plan(marker.rules.mode, &marker.binding.classes, |relocation, plan| {
+            let plan = match plan {
+                Ok(plan) => plan,
+                Err(refusal) => return self.refuse(marker, Problem { section, relocation: *relocation, refusal }, entry),
+            };
+            match plan.symbol.checked_sub(object.first_global) {
+                Some(mention) => self.use_mention(marker, mention, plan.needs, entry),
+                None => {
+                    self.enqueue_home(object, plan.symbol);
+                    if plan.needs.has_entries() {
+                        self.local_needs.push((plan.symbol as u32, plan.needs));
+                    }
+                }
+            }
+            match plan.dynamic {
+                Dynamic::None => return,
+                Dynamic::Relative => self.relative_relocations += 1,
+                Dynamic::Symbolic => self.symbolic_relocations += 1,
+                Dynamic::Packed => packed.push(plan.offset as u64),
+            }
+            if subject.access != Access::Writable {
+                self.text_relocation.get_or_insert((section, *relocation));
+            }
+        });
+        if !packed.is_empty() {
+            packed_relocations::encode(&mut packed, |_| self.packed_words += 1);
+        }
+    }
+
+    #[cold]
+    fn refuse(&mut self, marker: Marker, problem: Problem, entry: NameId) {
+        if problem.refusal == Refusal::DiscardedTarget && marker.object.tolerates_discarded(problem.section as usize) {
+            return;
+        }
+        self.problems.push(problem);
+        // If the symbol is undefined too, that is the better thing to report.
+        let mention = (problem.relocation.r_sym(elf::LE, false) as usize).wrapping_sub(marker.object.first_global);
+        if mention < marker.object.global_count() {
+            self.use_mention(marker, mention, Needs::USED, entry);
+        }
+    }
+
+    #[inline]
+    fn use_mention(&mut self, marker: Marker, mention: usize, needs: Needs, entry: NameId) {
+        let before = self.needs[mention];
+        self.needs[mention] = before | needs;
+        if before.is_empty() {
+            self.entries[mention] = entry;
+            self.reached.push(mention as u32);
+            if marker.binding.wins[mention] {
+                self.enqueue_home(marker.object, marker.object.mentions[mention].symbol as usize);
+            }
+        }
+    }
+
+    /// Gives each local symbol that needs a GOT or PLT entry a mention and a name of its own, so that
+    /// those tables deal only in names. Call once, when marking is over.
+    pub fn name_locals(&mut self, object: &mut Object, binding: &mut Binding, mut new_name: impl FnMut(&Object, usize, Needs) -> NameId) {
+        let mut locals = std::mem::take(&mut self.local_needs);
+        locals.sort_unstable_by_key(|&(symbol, _)| symbol);
+        for uses in locals.chunk_by(|a, b| a.0 == b.0) {
+            let needs = uses.iter().fold(Needs::empty(), |all, &(_, needs)| all | needs);
+            let mention = object.mentions.len();
+            object.mention(uses[0].0 as usize, 0, Role::new(Standing::Alias, elf::STV_HIDDEN));
+            object.mentions[mention].name = new_name(object, mention, needs);
+            binding.wins.push(true);
+            self.needs.push(needs);
+            self.entries.push(NameId::NONE);
+        }
+    }
+
+    /// What the object asks of the program, now that its relocations are known.
+    pub fn traits(&self, rules: &Rules, object: &Object) -> Option<Traits> {
+        let static_tls = rules.mode.is_shared && self.needs.iter().any(|needs| needs.contains(Needs::GOT_THREAD_OFFSET));
+        let traits = || Traits { text_relocations: self.text_relocation.is_some(), static_tls, ..object.traits.clone() };
+        (!object.sections.is_empty()).then(traits)
+    }
+}

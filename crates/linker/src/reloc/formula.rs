@@ -1,0 +1,208 @@
+//! A relocation's value is `base + addend - origin`, stored in a field.
+
+use crate::arch::{Arch, PltStyle};
+use crate::elf::ADDRESS_SIZE;
+use crate::resolve::target::{Class, Needs, Target};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::NoUninit, bytemuck::CheckedBitPattern)]
+#[repr(u8)]
+pub enum Base {
+    Nothing,
+    Symbol,
+    Plt,
+    /// The symbol's GOT entry.
+    Got,
+    /// `_GLOBAL_OFFSET_TABLE_`.
+    GotTable,
+    Size,
+    /// The symbol's address in debug info, where what was not linked is at zero.
+    Described,
+
+    // Thread-locals. The four models trade generality for speed:
+    /// General dynamic: GOT entries with a module and an offset, for `__tls_get_addr`.
+    GotGeneral,
+    /// The same through a descriptor, whose function saves all registers.
+    GotDescriptor,
+    /// Local dynamic: GOT entries that make `__tls_get_addr` return this module's block…
+    GotModule,
+    /// …and a variable's offset in that block.
+    ModuleOffset,
+    /// Initial exec: a GOT entry with the offset from the thread pointer. The module must be there
+    /// when the thread starts.
+    GotThreadOffset,
+    /// Local exec: that offset itself, which is known only in an executable.
+    ThreadOffset,
+}
+
+impl Base {
+    #[inline]
+    pub fn is_thread_local(self) -> bool {
+        self as u8 >= Self::GotGeneral as u8
+    }
+
+    /// The GOT entry that it stands for.
+    #[inline]
+    pub fn got_need(self) -> Needs {
+        match self {
+            Self::Got => Needs::GOT,
+            Self::GotThreadOffset => Needs::GOT_THREAD_OFFSET,
+            Self::GotGeneral => Needs::GOT_GENERAL,
+            Self::GotDescriptor => Needs::GOT_DESCRIPTOR,
+            Self::GotModule => Needs::GOT_MODULE,
+            _ => Needs::empty(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::NoUninit, bytemuck::CheckedBitPattern)]
+#[repr(u8)]
+pub enum Origin {
+    Zero,
+    Place,
+    GotTable,
+}
+
+/// Whole bytes, or from [`Field::INSTRUCTION`] on, bits of an instruction that a CPU module knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub struct Field(pub u8);
+
+/// The value does not fit its field, or the field does not fit its section.
+#[derive(Debug)]
+pub struct Overflow;
+
+impl Field {
+    pub const NONE: Self = Self(0);
+    pub const WORD64: Self = Self(1);
+    pub const SIGNED32: Self = Self(2);
+    pub const UNSIGNED32: Self = Self(3);
+    pub const EITHER16: Self = Self(4);
+    pub const SIGNED8: Self = Self(5);
+    pub const EITHER8: Self = Self(6);
+    pub const INSTRUCTION: u8 = 16;
+
+    pub fn size(self) -> usize {
+        match self {
+            Self::NONE => 0,
+            Self::WORD64 => 8,
+            Self::EITHER16 => 2,
+            Self::SIGNED8 | Self::EITHER8 => 1,
+            _ => 4,
+        }
+    }
+
+    /// Stores `value` at the start of `bytes`.
+    #[inline(always)]
+    pub fn store(self, arch: Arch, value: u64, bytes: &mut [u8]) -> Result<(), Overflow> {
+        #[inline(always)]
+        fn put<const SIZE: usize>(bytes: &mut [u8], value: u64, least: i64, most: i64) -> Result<(), Overflow> {
+            let field = bytes.first_chunk_mut::<SIZE>().filter(|_| (least..=most).contains(&(value as i64)));
+            field.ok_or(Overflow)?.copy_from_slice(&value.to_le_bytes()[..SIZE]);
+            Ok(())
+        }
+        match self {
+            Self::SIGNED32 => put::<4>(bytes, value, i32::MIN.into(), i32::MAX.into()),
+            Self::UNSIGNED32 => put::<4>(bytes, value, 0, u32::MAX.into()),
+            Self::WORD64 => put::<8>(bytes, value, i64::MIN, i64::MAX),
+            Self::EITHER16 => put::<2>(bytes, value, i16::MIN.into(), u16::MAX.into()),
+            Self::SIGNED8 => put::<1>(bytes, value, i8::MIN.into(), i8::MAX.into()),
+            Self::EITHER8 => put::<1>(bytes, value, i8::MIN.into(), u8::MAX.into()),
+            Self::NONE => Ok(()),
+            Self(field) => arch.encode(field - Self::INSTRUCTION, value, bytes),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::NoUninit, bytemuck::CheckedBitPattern)]
+#[repr(C)]
+pub struct Formula {
+    pub base: Base,
+    pub origin: Origin,
+    pub field: Field,
+}
+
+/// The addresses that formulas count from.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Anchors {
+    pub got: u64,
+    pub got_table: u64,
+    pub plt: u64,
+    pub plt_style: PltStyle,
+    pub tls_start: u64,
+    pub thread_pointer: u64,
+}
+
+impl Anchors {
+    #[inline]
+    pub fn plt_entry(&self, index: u32) -> u64 {
+        self.plt + self.plt_style.header_size + u64::from(index) * self.plt_style.entry_size
+    }
+
+    #[inline]
+    pub fn got_slot(&self, index: u32) -> u64 {
+        self.got + u64::from(index) * ADDRESS_SIZE
+    }
+
+    /// What the program sees as the symbol's address.
+    #[inline]
+    pub fn address_of(&self, target: &Target) -> u64 {
+        if target.needs.contains(Needs::CANONICAL) { self.plt_entry(target.plt) } else { target.address }
+    }
+}
+
+impl Formula {
+    pub const NOTHING: Self = Self::new(Base::Nothing, Origin::Zero, Field::NONE);
+
+    pub const fn new(base: Base, origin: Origin, field: Field) -> Self {
+        Self { base, origin, field }
+    }
+
+    #[inline(always)]
+    pub fn value(self, target: &Target, addend: i64, place: u64, anchors: &Anchors) -> u64 {
+        let is_placed = target.class.contains(Class::PLACED);
+        let base = match self.base {
+            Base::Symbol => anchors.address_of(target),
+            Base::Plt => anchors.plt_entry(target.plt),
+            Base::Described if is_placed => target.address,
+            Base::ModuleOffset if is_placed => target.address.wrapping_sub(anchors.tls_start),
+            Base::ThreadOffset if is_placed => target.address.wrapping_sub(anchors.thread_pointer),
+            Base::Nothing | Base::Described | Base::ModuleOffset | Base::ThreadOffset => return 0,
+            Base::GotTable => anchors.got_table,
+            Base::Size => target.size,
+            got => anchors.got_slot(target.got + target.needs.got_slots_before(got.got_need())),
+        };
+        let value = base.wrapping_add_signed(addend);
+        match self.origin {
+            Origin::Zero => value,
+            Origin::Place => value.wrapping_sub(place),
+            Origin::GotTable => value.wrapping_sub(anchors.got_table),
+        }
+    }
+}
+
+/// Defines a CPU module's `classify` and `relocation_name` from one table. Type 0 does nothing.
+macro_rules! relocation_table {
+    ($($name:ident => $base:ident, $origin:ident, $field:ident;)*) => {
+        #[inline]
+        pub fn classify(relocation_type: u32) -> Option<Formula> {
+            const COUNT: usize = { let mut most = 0; $(if $name > most { most = $name; })* most as usize + 1 };
+            static TABLE: [Option<Formula>; COUNT] = {
+                let mut table = [None; COUNT];
+                table[0] = Some(Formula::NOTHING);
+                $(table[$name as usize] = Some(Formula::new(Base::$base, Origin::$origin, Field::$field));)*
+                table
+            };
+            *TABLE.get(relocation_type as usize)?
+        }
+
+        pub fn relocation_name(relocation_type: u32) -> Option<&'static str> {
+            match relocation_type {
+                $($name => Some(stringify!($name)),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+pub(crate) use relocation_table;

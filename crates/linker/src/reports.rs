@@ -1,0 +1,69 @@
+//! What a link prints about itself when asked to, and what it has to say of overrides.
+
+use crate::diagnostic::{Diagnostic, Result};
+use crate::id::FileId;
+use crate::input::object::Object;
+use crate::link::Analysis;
+use crate::overrides::{self, Method};
+use crate::resolve::naming::key_of;
+use crate::resolve::role::Standing;
+use crate::rules::Rules;
+use std::fmt::Write as _;
+use std::io::Write as _;
+
+/// A closed pipe is the reader's business, and no reason to fail a link.
+pub fn print(text: &str) {
+    _ = std::io::stdout().write_all(text.as_bytes());
+}
+
+pub fn on_analysis(rules: &Rules, analysis: &Analysis) -> Result<Vec<Diagnostic>> {
+    let reports = &rules.options.reports;
+    let objects = || analysis.resolution.objects.iter().filter(|object| object.id != FileId::INTERNAL);
+    let mut text = String::new();
+    if reports.trace_files || reports.verbose {
+        objects().for_each(|object| _ = writeln!(text, "{}", object.source));
+    }
+    for symbol in &reports.trace_symbols {
+        let name = analysis.resolution.find(key_of(symbol.as_bytes()));
+        for object in objects() {
+            for mention in object.mentions.iter().filter(|mention| Some(mention.name) == name && mention.role.standing() < Standing::Offered) {
+                let role = if mention.role.standing().defines() { "definition of" } else { "reference to" };
+                _ = writeln!(text, "{}: {role} {symbol}", object.source);
+            }
+        }
+    }
+    if reports.gc_sections {
+        for (object, marks) in analysis.resolution.objects.iter().zip(&analysis.marks) {
+            for section in (0..object.sections.len()).filter(|&section| object.sections[section].kind.is_copied() && !marks.live[section]) {
+                _ = writeln!(text, "removing unused section {}:({})", object.source, object.section_name(section).escape_ascii());
+            }
+        }
+    }
+    print(&text);
+
+    let mut diagnostics = Vec::new();
+    if rules.settings.warn_common {
+        for object in objects().filter(|object| object.has_commons) {
+            for (index, mention) in object.mentions.iter().enumerate().filter(|(_, mention)| mention.role.standing() == Standing::Common) {
+                let winner = analysis.resolution.winner(mention.name).map(|(position, _)| &analysis.resolution.objects[position]);
+                if let Some(winner) = winner.filter(|winner| winner.id != object.id) {
+                    let name = rules.show(object.mention_text(index));
+                    diagnostics.push(Diagnostic::warning(format!("{}: common symbol {name} is also defined in {}", object.source, winner.source)));
+                }
+            }
+        }
+    }
+    if objects().any(|object| object.source.input.state.overrides) {
+        diagnostics.extend(check_overrides(rules, objects())?);
+    }
+    Ok(diagnostics)
+}
+
+fn check_overrides<'a>(rules: &Rules, objects: impl Iterator<Item = &'a Object>) -> Result<Vec<Diagnostic>> {
+    let named: Vec<_> = objects.map(|object| (object.source.to_string(), object.source)).collect();
+    let files = |overrides: bool| {
+        let chosen = named.iter().filter(|(_, source)| source.input.state.overrides == overrides);
+        chosen.map(|(name, source)| overrides::File { name, bytes: source.bytes }).collect::<Vec<_>>()
+    };
+    overrides::check(&files(true), &files(false), Method::Linked { is_library: rules.mode.is_shared })
+}

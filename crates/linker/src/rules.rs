@@ -1,0 +1,147 @@
+//! Everything that is settled before the first object is read.
+
+use crate::arch::Arch;
+use crate::diagnostic::{Result, demangle};
+use crate::elf;
+use crate::input::internal::internal_file;
+use crate::input::locate::Inputs;
+use crate::input::object::Object;
+use crate::input::{Format, archive, machine_of};
+use crate::intern::Key;
+use crate::layout::boundary::{Boundary, LinkerSymbol};
+use crate::layout::parts::Parts;
+use crate::layout::script_symbols::ScriptSymbols;
+use crate::options::{Options, Settings};
+use crate::reloc::plan::Mode;
+use crate::resolve::exports::Exports;
+use crate::resolve::naming::Naming;
+use crate::resolve::role::{Role, Standing};
+use crate::script::Command;
+
+pub struct Rules {
+    pub options: &'static Options,
+    pub settings: &'static Settings,
+    pub arch: Arch,
+    pub mode: Mode,
+    pub naming: Naming,
+    pub exports: Exports,
+    /// The commands of all scripts.
+    pub commands: Vec<Command>,
+    pub parts: Parts,
+    pub script_symbols: ScriptSymbols,
+    /// Whether the output is laid out with room to be updated.
+    pub keeps_state: bool,
+}
+
+/// The link's CPU, or why Relink does not link it.
+pub fn choose_arch(settings: &Settings, inputs: &Inputs) -> Result<Result<Arch, String>> {
+    let formats = inputs.commands.iter().filter_map(|command| match command {
+        Command::OutputFormat(format) => Some(format),
+        _ => None,
+    });
+    let is_known = |format: &&String| Arch::ALL.iter().any(|arch| arch.abi().output_format == *format);
+    if let Some(format) = settings.output_format.iter().chain(formats).find(|format| !is_known(format)) {
+        return Ok(Err(format!("the output format {format} is not supported")));
+    }
+    if let Some(emulation) = &settings.emulation {
+        return Ok(Arch::from_emulation(emulation).ok_or_else(|| format!("the emulation {emulation} is not supported")));
+    }
+    for input in &inputs.files {
+        for source in archive::sources(input)? {
+            if Format::of(source.bytes) == Format::Foreign {
+                return Ok(Err(format!("{source}: only 64-bit little-endian ELF is supported")));
+            }
+            if let Some(machine) = machine_of(source.bytes) {
+                return Ok(Arch::from_machine(machine).ok_or_else(|| format!("{source}: its CPU (ELF machine {machine}) is not supported")));
+            }
+        }
+    }
+    Ok(Arch::host().ok_or_else(|| "no input names a CPU: pass -m".to_owned()))
+}
+
+impl Rules {
+    pub fn new(options: &'static Options, arch: Arch, inputs: &Inputs, keeps_state: bool) -> Result<Self> {
+        let settings = &options.settings;
+        let is_position_independent = settings.is_position_independent();
+        let mode = Mode {
+            arch,
+            is_shared: settings.is_shared(),
+            is_position_independent,
+            is_dynamic: is_position_independent || inputs.files.iter().any(|file| file.format == Format::Shared),
+            relaxes: !settings.no_relax,
+            allows_copies: !settings.no_copy_relocations,
+            // Packed relocations cannot be patched one by one, and change nothing but size.
+            packs_relative: settings.pack_relative_relocs && is_position_independent && !keeps_state,
+        };
+        let parts = Parts::new(settings, mode, &inputs.commands)?;
+        Ok(Self {
+            options,
+            settings,
+            arch,
+            mode,
+            naming: Naming::new(arch, &settings.wrap),
+            exports: Exports::new(options, &inputs.commands)?,
+            commands: inputs.commands.clone(),
+            script_symbols: ScriptSymbols::new(&parts.statements),
+            parts,
+            keeps_state,
+        })
+    }
+
+    /// The entry point that was asked for.
+    pub fn given_entry(&self) -> Option<&str> {
+        let in_script = self.commands.iter().rev().find_map(|command| match command {
+            Command::Entry(name) => Some(name.as_str()),
+            _ => None,
+        });
+        self.settings.entry.as_deref().or(in_script)
+    }
+
+    pub fn entry(&self) -> &str {
+        self.given_entry().unwrap_or("_start")
+    }
+
+    /// The functions for `DT_INIT` and `DT_FINI`.
+    pub fn init_and_fini(&self) -> [&str; 2] {
+        [self.settings.init.as_deref().unwrap_or("_init"), self.settings.fini.as_deref().unwrap_or("_fini")]
+    }
+
+    pub fn internal_file(&self) -> (Object, Vec<Key>) {
+        let settings = self.settings;
+        let external = self.commands.iter().flat_map(|command| match command {
+            Command::Extern(names) => names.as_slice(),
+            _ => &[],
+        });
+        let entry = (!self.mode.is_shared || self.given_entry().is_some()).then(|| self.entry());
+        let needed = settings.undefined.iter().chain(&settings.require_defined).chain(external).map(String::as_str).chain(entry);
+        let needed = needed.map(|name| (name, Role::of(Standing::Needed)));
+        let wanted = self.init_and_fini().map(|name| (name, Role::of(Standing::Wanted)));
+        internal_file(needed.chain(wanted).chain(self.script_symbols.mentions()))
+    }
+
+    /// What a name means if a script assigns it, or if no object defines it.
+    pub fn linker_symbol(&self, name: &[u8]) -> Option<LinkerSymbol> {
+        self.script_symbols.definition(name).or_else(|| {
+            let boundary = Boundary::named(self, name)?;
+            let visibility = match boundary {
+                Boundary::Start(_) | Boundary::Stop(_) => self.settings.start_stop_visibility.unwrap_or(elf::STV_PROTECTED),
+                Boundary::TextEnd | Boundary::DataEnd | Boundary::BssStart | Boundary::End => elf::STV_DEFAULT,
+                _ => elf::STV_HIDDEN,
+            };
+            Some(LinkerSymbol { visibility, is_absolute: false, is_thread_local: boundary == Boundary::ModuleBase })
+        })
+    }
+
+    /// A symbol's name, for people.
+    pub fn show(&self, name: &[u8]) -> String {
+        if self.options.no_demangle { String::from_utf8_lossy(name).into_owned() } else { demangle(name) }
+    }
+
+    pub fn max_page_size(&self) -> u64 {
+        self.settings.max_page_size.unwrap_or(self.arch.abi().max_page_size)
+    }
+
+    pub fn common_page_size(&self) -> u64 {
+        self.settings.common_page_size.unwrap_or(self.arch.abi().common_page_size).min(self.max_page_size())
+    }
+}

@@ -1,0 +1,213 @@
+//! Merged sections: the output holds each string or constant once.
+//!
+//! The first section to hold a string owns it, and is laid out as just the strings that it owns. So
+//! there is no pool to build, and each object writes its own share.
+
+use crate::diagnostic::Result;
+use crate::elf::{self, LE};
+use crate::input::object::Object;
+use crate::intern::{Interner, Key};
+use rayon::prelude::*;
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// One distinct string. First the complement of its best claim, and after layout its address.
+pub type StringCell = AtomicU64;
+
+/// A claim that no section can beat: the output already holds the string.
+pub const ALREADY_PLACED: u64 = u64::MAX;
+
+/// The live merged sections of one object.
+#[derive(Default)]
+pub struct Strings {
+    pub sections: Vec<MergedSection>,
+    /// For each string of each section, its cell.
+    ids: Vec<u32>,
+    blocks: Vec<Block>,
+    owned: Vec<Owned>,
+}
+
+pub struct MergedSection {
+    pub section: u32,
+    first_block: u32,
+    length: u32,
+    owned: Range<u32>,
+    /// The size of the strings that it owns.
+    pub size: u64,
+}
+
+/// Where strings start in 64 bytes of input.
+#[derive(Clone, Copy, Default)]
+#[repr(C, packed(4))]
+struct Block {
+    starts: u64,
+    /// The index in `ids` of the first string to start here or later.
+    first: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Owned {
+    /// Its index in `ids`.
+    string: u32,
+    start: u32,
+    length: u32,
+}
+
+fn claim(rank: u32, string: u32) -> u64 {
+    !(u64::from(rank + 1) << 32 | u64::from(string))
+}
+
+/// Calls `visit` with the end of each string or constant. False if the last one is cut short.
+#[inline(always)]
+fn split(bytes: &[u8], entry_size: usize, is_text: bool, mut visit: impl FnMut(usize)) -> bool {
+    if is_text && entry_size == 1 {
+        memchr::memchr_iter(0, bytes).for_each(|terminator| visit(terminator + 1));
+        return bytes.last().is_none_or(|&last| last == 0);
+    }
+    let mut last = 0;
+    for (index, entry) in bytes.chunks_exact(entry_size).enumerate() {
+        if !is_text || entry.iter().all(|&byte| byte == 0) {
+            last = (index + 1) * entry_size;
+            visit(last);
+        }
+    }
+    last == bytes.len()
+}
+
+/// An object, and which of its sections are live.
+pub type LiveObject<'a> = (&'a Object, &'a [bool]);
+
+fn merged_sections<'a>((object, live): LiveObject<'a>) -> impl Iterator<Item = usize> + 'a {
+    (0..object.sections.len()).filter(|&index| object.sections[index].kind.is_merged() && live[index])
+}
+
+impl Strings {
+    /// A guess at how many distinct strings there are. The more input, the more of it repeats.
+    pub fn expected_count(files: &[LiveObject]) -> usize {
+        let bytes: usize = files.par_iter().map(|&file| merged_sections(file).map(|index| file.0.contents(index).len()).sum::<usize>()).sum();
+        bytes / 512 + bytes.min(8 << 20) / 48
+    }
+
+    /// The first file to hold a string gets it. Threads take the files in order, so few claims are lost.
+    pub fn claim_all(files: &[LiveObject], cells: &Interner<StringCell>) -> Result<Vec<Self>> {
+        let claims = files.iter().zip(0..).par_bridge().map(|(&(object, live), rank)| (rank, Self::claim(object, live, rank, cells)));
+        let mut claims: Vec<_> = claims.collect();
+        claims.sort_unstable_by_key(|&(rank, _)| rank);
+        claims.into_iter().map(|(_, strings)| strings).collect()
+    }
+
+    /// Once every file has claimed: keeps the strings whose claims stood, and sizes the sections.
+    pub fn settle_all(all: &mut [Self], files: &[LiveObject], cells: &[StringCell]) {
+        all.par_iter_mut().zip(files).enumerate().for_each(|(rank, (strings, (object, _)))| strings.settle(object, rank as u32, cells));
+    }
+
+    fn claim(object: &Object, live: &[bool], rank: u32, cells: &Interner<StringCell>) -> Result<Self> {
+        const BATCH: usize = 1024;
+        let merged = || merged_sections((object, live));
+        let mut strings = Self::default();
+        let total: usize = merged().map(|index| object.contents(index).len() + 64).sum();
+        strings.blocks.reserve_exact(total / 64);
+        strings.ids.reserve(total / 32);
+        let mut keys = Vec::with_capacity(BATCH.min(total));
+        let mut extents = Vec::with_capacity(BATCH.min(total));
+
+        for index in merged() {
+            let bytes = object.contents(index);
+            let entry_size = object.headers[index].sh_entsize.get(LE) as usize;
+            // Only strings with the same place and alignment can stand in for each other.
+            let space = u32::from(object.sections[index].part.0) << 8 | object.extent(index).1.ilog2();
+            let first_block = strings.blocks.len();
+            let first_owned = strings.owned.len() as u32;
+            let mut count = strings.ids.len() as u32;
+            strings.blocks.resize(first_block + bytes.len() / 64 + 1, Block::default());
+            let Self { ids, blocks, owned, .. } = &mut strings;
+            let blocks = &mut blocks[first_block..];
+            let mut flush = |keys: &mut Vec<Key>, extents: &mut Vec<(u32, u32)>| {
+                cells.intern(keys, |position, id, cell| {
+                    let string = ids.len() as u32;
+                    ids.push(id);
+                    let claim = claim(rank, string);
+                    if cell.load(Relaxed) < claim && cell.fetch_max(claim, Relaxed) < claim {
+                        owned.push(Owned { string, start: extents[position].0, length: extents[position].1 });
+                    }
+                });
+                keys.clear();
+                extents.clear();
+            };
+            let mut start = 0;
+            let is_whole = split(bytes, entry_size, object.has_flag(index, elf::SHF_STRINGS), |end| {
+                blocks[start / 64].starts |= 1 << (start % 64);
+                keys.push(Key::of(&bytes[start..end]).within(space));
+                extents.push((start as u32, (end - start) as u32));
+                start = end;
+                if keys.len() == BATCH {
+                    flush(&mut keys, &mut extents);
+                }
+            });
+            if !is_whole {
+                let name = object.section_name(index).escape_ascii();
+                return Err(object.source.error(format!("section {name}: its last string or constant is cut short")));
+            }
+            flush(&mut keys, &mut extents);
+            for block in blocks {
+                block.first = count;
+                count += { block.starts }.count_ones();
+            }
+            let owned = first_owned..strings.owned.len() as u32;
+            strings.sections.push(MergedSection { section: index as u32, first_block: first_block as u32, length: bytes.len() as u32, owned, size: 0 });
+        }
+        Ok(strings)
+    }
+
+    fn settle(&mut self, object: &Object, rank: u32, cells: &[StringCell]) {
+        let mut kept = 0;
+        for section in &mut self.sections {
+            let alignment = object.extent(section.section as usize).1;
+            let first = kept;
+            for index in section.owned.clone() {
+                let owned = self.owned[index as usize];
+                if cells[self.ids[owned.string as usize] as usize].load(Relaxed) == claim(rank, owned.string) {
+                    section.size = section.size.next_multiple_of(alignment) + u64::from(owned.length);
+                    self.owned[kept as usize] = owned;
+                    kept += 1;
+                }
+            }
+            section.owned = first..kept;
+        }
+        self.owned.truncate(kept as usize);
+    }
+
+    /// The strings that a section owns: each one's cell, its offset in the piece, and its bytes.
+    pub fn owned<'a>(&'a self, object: &Object, merged: usize) -> impl Iterator<Item = (usize, u64, &'static [u8])> + use<'a> {
+        let section = &self.sections[merged];
+        let (bytes, alignment) = (object.contents(section.section as usize), object.extent(section.section as usize).1);
+        let mut end: u64 = 0;
+        self.owned[section.owned.start as usize..section.owned.end as usize].iter().map(move |owned| {
+            let offset = (end + alignment - 1) & !(alignment - 1);
+            end = offset + u64::from(owned.length);
+            (self.ids[owned.string as usize] as usize, offset, &bytes[owned.start as usize..][..owned.length as usize])
+        })
+    }
+
+    /// The address of the byte at `offset` of a merged section, once every cell holds an address.
+    #[inline(always)]
+    pub fn address(&self, merged: usize, offset: u64, cells: &[StringCell]) -> Option<u64> {
+        let section = &self.sections[merged];
+        if offset > u64::from(section.length) {
+            return None;
+        }
+        let mut index = offset as usize / 64;
+        let mut block = self.blocks[section.first_block as usize + index];
+        let mut starts = block.starts & u64::MAX >> (63 - offset % 64);
+        while starts == 0 {
+            let Some(earlier) = index.checked_sub(1) else { return Some(0) };
+            index = earlier;
+            block = self.blocks[section.first_block as usize + index];
+            starts = block.starts;
+        }
+        let start = index as u64 * 64 + u64::from(starts.ilog2());
+        let id = self.ids[(block.first + starts.count_ones() - 1) as usize];
+        Some(cells[id as usize].load(Relaxed) + (offset - start))
+    }
+}

@@ -1,0 +1,144 @@
+//! `.dynsym`, and the tables that follow from which symbols it holds: strings, hashes and versions.
+
+use super::{symbol_hashes, symbol_table, versions};
+use crate::diagnostic::Result;
+use crate::elf::{self, StringTable};
+use crate::id::{FileId, NameId};
+use crate::input::object::Object;
+use crate::layout::Layout;
+use crate::layout::tables::Table;
+use crate::options::HashStyle;
+use crate::resolve::libraries::LibrarySummary;
+use crate::resolve::naming::Spelling;
+use crate::resolve::target::{Class, Needs, Target, bare_name};
+use crate::rules::Rules;
+use crate::script::SymbolScope;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use std::os::unix::ffi::OsStrExt;
+
+/// What fixes a symbol's place in the tables. Its value and type are its target's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct DynamicSymbol<'a> {
+    pub name: NameId,
+    pub text: &'a [u8],
+    #[serde(borrow)]
+    pub version: Version<'a>,
+    /// Its GNU hash, if other modules can look it up.
+    pub hash: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Version<'a> {
+    /// The word for `.gnu.version`.
+    Own(u16),
+    OfLibrary(FileId, &'a [u8]),
+}
+
+impl DynamicSymbol<'static> {
+    /// `mention` has won the name of `target`, which is dynamic.
+    pub fn new(rules: &Rules, object: &Object, mention: usize, target: &Target) -> Result<Self> {
+        let text = bare_name(object, mention);
+        let script = &rules.exports.versions;
+        let spelling = Spelling::new(object.mention_text(mention));
+        let version = match (&object.library, spelling.version) {
+            (Some(library), _) if target.class.contains(Class::IMPORTED) => {
+                let version = library.version(object.mentions[mention].symbol as usize);
+                version.map_or(Version::Own(elf::VER_NDX_GLOBAL), |version| Version::OfLibrary(object.id, version))
+            }
+            _ if !target.class.contains(Class::EXPORTED) => Version::Own(elf::VER_NDX_GLOBAL),
+            (_, Some(version)) => match script.version_index(version) {
+                Some(index) => Version::Own(index | if spelling.is_default { 0 } else { elf::VERSYM_HIDDEN }),
+                None if !rules.mode.is_shared => Version::Own(elf::VER_NDX_GLOBAL),
+                None => {
+                    let cause = format!("symbol {} has the undefined version {}", rules.show(text), version.escape_ascii());
+                    return Err(object.source.error(cause).with_hint("define the version in a --version-script"));
+                }
+            },
+            (_, None) => match (!script.is_empty()).then(|| script.lookup(text)) {
+                Some(Some(SymbolScope::Global(index))) => Version::Own(index),
+                _ => Version::Own(elf::VER_NDX_GLOBAL),
+            },
+        };
+        let is_found = target.class.intersects(Class::EXPORTED | Class::COPIED) || target.needs.contains(Needs::CANONICAL);
+        Ok(Self { name: object.mentions[mention].name, text, version, hash: is_found.then(|| elf::gnu_hash(text)) })
+    }
+}
+
+/// What `.dynamic` and the section headers say of these tables.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DynamicSummary {
+    /// The tags whose values are offsets in `.dynstr`.
+    pub string_tags: Vec<(u32, u32)>,
+    pub version_definitions: u32,
+    pub version_needs: u32,
+}
+
+#[derive(Default)]
+pub struct DynamicTables<'a> {
+    /// In order, from index 1.
+    pub symbols: Vec<DynamicSymbol<'a>>,
+    name_offsets: Vec<u32>,
+    /// All but `.dynsym`, which needs addresses.
+    pub tables: Vec<(Table, Vec<u8>)>,
+    pub summary: DynamicSummary,
+}
+
+impl<'a> DynamicTables<'a> {
+    pub fn new(rules: &Rules, mut symbols: Vec<DynamicSymbol<'a>>, needed: &[&LibrarySummary]) -> Self {
+        let settings = rules.settings;
+        let buckets = symbol_hashes::gnu_bucket_count(symbols.iter().filter(|symbol| symbol.hash.is_some()).count());
+        symbols.par_sort_by_cached_key(|symbol| symbol.hash.map(|hash| hash % buckets));
+
+        let mut strings = StringTable::default();
+        strings.0.reserve(symbols.iter().map(|symbol| symbol.text.len() + 1).sum::<usize>() + 1024);
+        let mut summary = DynamicSummary::default();
+        let mut sonames: Vec<(&[u8], u32)> = Vec::new();
+        let mut soname_offsets = Vec::new();
+        for library in needed {
+            let known = sonames.iter().find(|(soname, _)| *soname == library.soname).map(|&(_, offset)| offset);
+            let offset = known.unwrap_or_else(|| {
+                sonames.push((&library.soname, strings.add(&library.soname)));
+                sonames[sonames.len() - 1].1
+            });
+            soname_offsets.push((library.file, offset));
+        }
+        summary.string_tags.extend(sonames.iter().map(|&(_, offset)| (elf::DT_NEEDED, offset)));
+        let mut add_tag = |tag: u32, text: &std::ffi::OsStr| summary.string_tags.push((tag, strings.add(text.as_bytes())));
+        settings.soname.iter().for_each(|soname| add_tag(elf::DT_SONAME, soname));
+        settings.auxiliary.iter().for_each(|name| add_tag(elf::DT_AUXILIARY, name));
+        settings.filters.iter().for_each(|name| add_tag(elf::DT_FILTER, name));
+        let path_tag = if settings.disable_new_dtags { elf::DT_RPATH } else { elf::DT_RUNPATH };
+        for (tag, list) in [(path_tag, &settings.rpaths), (elf::DT_AUDIT, &settings.audit), (elf::DT_DEPAUDIT, &settings.dependency_audit)] {
+            if !list.is_empty() {
+                add_tag(tag, &list.join(":".as_ref()));
+            }
+        }
+
+        let name_offsets = symbols.iter().map(|symbol| strings.add(symbol.text)).collect();
+        let mut tables = versions::tables(rules, &symbols, &soname_offsets, &mut strings, &mut summary);
+        if settings.hash_style != HashStyle::Sysv {
+            tables.push((Table::GnuHash, symbol_hashes::gnu(&symbols, buckets)));
+        }
+        if settings.hash_style != HashStyle::Gnu {
+            tables.push((Table::Hash, symbol_hashes::system_v(&symbols)));
+        }
+        tables.push((Table::DynamicStrings, strings.0));
+        Self { symbols, name_offsets, tables, summary }
+    }
+
+    pub fn symbols_size(&self) -> u64 {
+        (self.symbols.len() as u64 + 1) * elf::SYMBOL_SIZE
+    }
+
+    pub fn render_symbols(&self, layout: &Layout, target_of: impl Fn(NameId) -> Target) -> Vec<u8> {
+        let entries = self.symbols.iter().zip(&self.name_offsets).map(|(symbol, &name)| entry(layout, &target_of(symbol.name), name));
+        let entries: Vec<elf::Symbol> = [elf::Symbol::default()].into_iter().chain(entries).collect();
+        object::bytes_of_slice(&entries).to_vec()
+    }
+}
+
+pub fn entry(layout: &Layout, target: &Target, name: u32) -> elf::Symbol {
+    let plt_section = layout.section_of(Table::Plt.part()).map_or(0, |section| section.header);
+    symbol_table::dynamic_entry(target, name, &layout.anchors, plt_section)
+}

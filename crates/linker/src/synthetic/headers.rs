@@ -1,0 +1,113 @@
+//! The file header, the program headers, and the section headers with their names.
+
+use super::Program;
+use crate::elf::{self, LE, StringTable};
+use crate::layout::segments::{self, FILE_HEADER_SIZE, PROGRAM_HEADER_SIZE, Segment};
+use crate::layout::tables::Table;
+use crate::layout::{Layout, OutputSection};
+use crate::rules::Rules;
+use object::{U16, U32, U64};
+
+/// Each with its file offset.
+pub fn render(rules: &Rules, layout: &Layout, program: &Program) -> [(u64, Vec<u8>); 3] {
+    let mut names = StringTable::default();
+    let mut sections = vec![0; size_of::<elf::SectionHeader>()];
+    for section in layout.sections.iter().filter(|section| section.capacity > 0) {
+        let name = names.add(&section.name);
+        if section.has_header() {
+            sections.extend_from_slice(elf::bytes_of(&section_header(layout, program, section, name)));
+        }
+    }
+    let count = sections.len() / size_of::<elf::SectionHeader>();
+    sections.resize((layout.file_size - layout.section_headers_offset) as usize, 0);
+
+    let half = |value: u64| U16::new(LE, value as u16);
+    let os_abi = if program.traits.uses_gnu_extensions { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE };
+    let header = elf::FileHeader {
+        e_ident: elf::Ident { magic: elf::ELFMAG, class: elf::ELFCLASS64, data: elf::ELFDATA2LSB, version: elf::EV_CURRENT, os_abi, abi_version: 0, padding: [0; 7] },
+        e_type: U16::new(LE, if rules.mode.is_position_independent { elf::ET_DYN } else { elf::ET_EXEC }),
+        e_machine: U16::new(LE, rules.arch.machine()),
+        e_version: U32::new(LE, elf::EV_CURRENT.into()),
+        e_entry: U64::new(LE, program.entry),
+        e_phoff: U64::new(LE, FILE_HEADER_SIZE),
+        e_shoff: U64::new(LE, layout.section_headers_offset),
+        e_flags: U32::new(LE, 0),
+        e_ehsize: half(FILE_HEADER_SIZE),
+        e_phentsize: half(PROGRAM_HEADER_SIZE),
+        e_phnum: half(layout.segments.len() as u64),
+        e_shentsize: half(size_of::<elf::SectionHeader>() as u64),
+        e_shnum: half(count as u64),
+        e_shstrndx: half(index_of(layout, Table::SectionNames).into()),
+    };
+    let mut front = elf::bytes_of(&header).to_vec();
+    layout.segments.iter().for_each(|segment| front.extend_from_slice(elf::bytes_of(&program_header(rules, layout, segment))));
+    let names_offset = layout.table_offset(Table::SectionNames).expect("every output names its sections");
+    [(0, front), (names_offset, names.0), (layout.section_headers_offset, sections)]
+}
+
+fn index_of(layout: &Layout, table: Table) -> u32 {
+    layout.section_of(table.part()).filter(|_| layout.has(table)).map_or(0, |section| section.header)
+}
+
+fn section_header(layout: &Layout, program: &Program, section: &OutputSection, name: u32) -> elf::SectionHeader {
+    let index = |table| index_of(layout, table);
+    let symbols = if layout.has(Table::DynamicSymbols) { index(Table::DynamicSymbols) } else { index(Table::Locals) };
+    let (link, info) = match section.shape.kind {
+        elf::SHT_SYMTAB => (index(Table::SymbolNames), (layout.table_size(Table::Locals) / elf::SYMBOL_SIZE) as u32),
+        elf::SHT_DYNSYM => (index(Table::DynamicStrings), 1),
+        elf::SHT_DYNAMIC => (index(Table::DynamicStrings), 0),
+        elf::SHT_GNU_VERDEF => (index(Table::DynamicStrings), program.dynamic.version_definitions),
+        elf::SHT_GNU_VERNEED => (index(Table::DynamicStrings), program.dynamic.version_needs),
+        elf::SHT_RELA if section.header == index(Table::PltRelocations) => (symbols, index(Table::PltSlots)),
+        elf::SHT_RELA | elf::SHT_HASH | elf::SHT_GNU_HASH | elf::SHT_GNU_VERSYM => (symbols, 0),
+        _ => (0, 0),
+    };
+    let info_link = if section.shape.kind == elf::SHT_RELA && info != 0 { elf::SHF_INFO_LINK } else { 0 };
+    elf::SectionHeader {
+        sh_name: U32::new(LE, name),
+        sh_type: U32::new(LE, section.shape.kind),
+        sh_flags: U64::new(LE, section.shape.flags | u64::from(info_link)),
+        sh_addr: U64::new(LE, section.address),
+        sh_offset: U64::new(LE, section.offset),
+        sh_size: U64::new(LE, section.size),
+        sh_link: U32::new(LE, link),
+        sh_info: U32::new(LE, info),
+        sh_addralign: U64::new(LE, section.shape.alignment.max(1)),
+        sh_entsize: U64::new(LE, section.shape.entry_size),
+    }
+}
+
+fn program_header(rules: &Rules, layout: &Layout, segment: &Segment) -> elf::ProgramHeader64<LE> {
+    let is_load = segment.kind == elf::PT_LOAD;
+    let sections = || segment.sections.iter().map(|&index| &layout.sections[index]);
+    let end_of = |section: &OutputSection| section.address + if is_load { section.capacity } else { section.size };
+    let headers_end = layout.base + segments::header_size(layout.segments.len());
+    let (address, offset) = match sections().next() {
+        _ if segment.kind == elf::PT_PHDR => (layout.base + FILE_HEADER_SIZE, FILE_HEADER_SIZE),
+        _ if segment.holds_headers => (layout.base, 0),
+        Some(first) => (first.address, first.offset),
+        None => (0, 0),
+    };
+    let least_end = if segment.holds_headers { headers_end } else { address };
+    let file_end = sections().filter(|section| section.shape.has_bytes()).map(end_of).fold(least_end, u64::max);
+    let in_memory = sections().filter(|section| section.occupies_memory() || segment.kind == elf::PT_TLS);
+    let memory_end = in_memory.map(end_of).fold(least_end.max(segment.least_end), u64::max);
+    let shift = sections().next().map_or(0, |first| first.load_address.wrapping_sub(first.address));
+    let (memory_size, alignment) = match segment.kind {
+        elf::PT_LOAD => (memory_end - address, segments::load_alignment(rules, segment, &layout.sections)),
+        elf::PT_GNU_STACK => (rules.settings.stack_size.unwrap_or(0), 16),
+        elf::PT_GNU_RELRO => (memory_end - address, 1),
+        elf::PT_PHDR => (memory_end - address, 8),
+        _ => (memory_end - address, sections().fold(1, |most, section| section.shape.alignment.max(most))),
+    };
+    elf::ProgramHeader64 {
+        p_type: U32::new(LE, segment.kind),
+        p_flags: U32::new(LE, segment.flags),
+        p_offset: U64::new(LE, offset),
+        p_vaddr: U64::new(LE, address),
+        p_paddr: U64::new(LE, segment.load_address.unwrap_or(address.wrapping_add(shift))),
+        p_filesz: U64::new(LE, file_end - address),
+        p_memsz: U64::new(LE, memory_size),
+        p_align: U64::new(LE, alignment),
+    }
+}

@@ -1,0 +1,82 @@
+//! `.symtab`: which symbols a file lists, and what an entry says.
+
+use crate::elf::{self, Symbol};
+use crate::input::object::Home;
+use crate::layout::pieces::Contributor;
+use crate::options::{Discard, Strip};
+use crate::reloc::formula::Anchors;
+use crate::resolve::role::Standing;
+use crate::resolve::target::{Class, Needs, Target};
+use crate::rules::Rules;
+
+#[derive(Clone, Copy)]
+pub enum Entry {
+    /// The local symbol of this index.
+    Local(usize),
+    /// The mention of this index, whose name has become local.
+    Hidden(usize),
+    Global(usize),
+}
+
+/// A name is listed by the file that won it, even if that only refers to it.
+#[inline]
+pub fn for_each_entry(rules: &Rules, file: Contributor, target_of: impl Fn(usize) -> Target, mut visit: impl FnMut(&'static [u8], Entry)) {
+    let Contributor { object, binding, marks, .. } = file;
+    let Rules { settings, .. } = rules;
+    if settings.strip == Strip::All {
+        return;
+    }
+    if settings.discard != Discard::All && object.library.is_none() {
+        for index in (1..object.first_global).filter(|&index| object.symbols[index].st_type() != elf::STT_SECTION) {
+            let kind = match object.home(index) {
+                Home::Section(section) if marks.live.get(section) == Some(&true) => Some(object.sections[section].kind),
+                Home::Absolute => None,
+                _ => continue,
+            };
+            let text = object.symbol_text(index);
+            let is_dropped_label = text.starts_with(b".L")
+                && (settings.discard == Discard::Temporary || settings.discard == Discard::Default && kind.is_some_and(|kind| kind.is_merged()));
+            if !text.is_empty() && !is_dropped_label && kind.is_none_or(|kind| kind.is_allocated()) {
+                visit(text, Entry::Local(index));
+            }
+        }
+    }
+    for mention in binding.won().filter(|&mention| object.mentions[mention].role.standing() != Standing::Alias) {
+        let target = target_of(mention);
+        let is_used = !target.needs.is_empty() || target.class.intersects(Class::EXPORTED | Class::COPIED);
+        let is_listed = match object.home(object.mentions[mention].symbol as usize) {
+            _ if target.class.contains(Class::LINKER) => is_used || object.mentions[mention].role.standing() == Standing::Assigned,
+            _ if target.class.intersects(Class::UNDEFINED | Class::IMPORTED) => target.is_dynamic(),
+            Home::Section(section) => marks.live[section],
+            Home::Common => !settings.gc_sections || is_used,
+            Home::Absolute | Home::Undefined => true,
+        };
+        if is_listed {
+            visit(object.mention_text(mention), if target.class.contains(Class::LOCAL) { Entry::Hidden(mention) } else { Entry::Global(mention) });
+        }
+    }
+}
+
+/// The entry of a target, for either symbol table.
+#[inline]
+pub fn entry(target: &Target, name: u32, anchors: &Anchors) -> Symbol {
+    let Target { class, mut info, .. } = *target;
+    if class.contains(Class::LOCAL) {
+        info = elf::symbol_info(elf::STB_LOCAL, info & 15);
+    }
+    if !class.contains(Class::PLACED) {
+        // An undefined function's value tells other modules which address to use for it.
+        return elf::symbol(name, info, target.other, elf::SHN_UNDEF, anchors.address_of(target), 0);
+    }
+    let origin = if info & 15 == elf::STT_TLS { anchors.tls_start } else { 0 };
+    elf::symbol(name, info, target.other, target.section as u16, target.address.wrapping_sub(origin), target.size)
+}
+
+/// In `.dynsym`, an ifunc whose PLT entry serves as its address is a plain function there.
+pub fn dynamic_entry(target: &Target, name: u32, anchors: &Anchors, plt_section: u32) -> Symbol {
+    if target.class.contains(Class::INDIRECT) && target.needs.contains(Needs::CANONICAL) {
+        let info = elf::symbol_info(target.info >> 4, elf::STT_FUNC);
+        return elf::symbol(name, info, target.other, plt_section as u16, anchors.address_of(target), 0);
+    }
+    entry(target, name, anchors)
+}

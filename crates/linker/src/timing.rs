@@ -1,0 +1,34 @@
+//! `--time`: where a link's time went.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+/// The steps so far, each with the wall and processor time at its end. Empty unless asked for.
+static STEPS: Mutex<Vec<(&str, Instant, Duration)>> = Mutex::new(Vec::new());
+
+fn processor_time() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+}
+
+pub fn start(at: Instant) {
+    STEPS.lock().unwrap().push(("", at, Duration::ZERO));
+}
+
+/// Ends the step that began at the last mark.
+pub fn mark(step: &'static str) {
+    let mut steps = STEPS.lock().unwrap();
+    if !steps.is_empty() {
+        steps.push((step, Instant::now(), processor_time()));
+    }
+}
+
+pub fn report() -> String {
+    let steps = STEPS.lock().unwrap();
+    let Some((first, last)) = steps.first().zip(steps.last()) else { return String::new() };
+    let line = |name: &str, from: &(&str, Instant, Duration), to: &(&str, Instant, Duration)| {
+        let milliseconds = |time: Duration| time.as_secs_f64() * 1000.0;
+        format!("{:9.2} {:9.2}  {name}\n", milliseconds(to.1 - from.1), milliseconds(to.2.saturating_sub(from.2)))
+    };
+    let lines: String = steps.windows(2).map(|pair| line(pair[1].0, &pair[0], &pair[1])).collect();
+    format!("  wall ms    cpu ms\n{lines}{}", line("total", first, last))
+}

@@ -1,0 +1,67 @@
+//! Files as memory.
+//!
+//! A mapping shows what another process writes to its file, and faults if the file is cut short.
+//! Like every linker, Relink relies on the build not to rewrite a file while it is being linked.
+
+use memmap2::{Mmap, MmapMut, MmapOptions};
+use rustix::mm::{MapFlags, ProtFlags};
+use std::fs::File;
+use std::io;
+use std::ops::{Deref, DerefMut};
+
+/// A read-only view of a whole file.
+pub struct View(Mmap);
+
+impl View {
+    pub fn new(file: &File, length: usize) -> io::Result<Self> {
+        // SAFETY: the file does not change while it is mapped; see the module's comment.
+        unsafe { MmapOptions::new().len(length).map(file) }.map(Self)
+    }
+
+    /// Keeps the mapping until the process ends.
+    pub fn leak(self) -> &'static [u8] {
+        Box::leak(Box::new(self))
+    }
+}
+
+impl Deref for View {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// A file followed by zeros. Writes stay in this process.
+pub struct Overlay(MmapMut);
+
+impl Overlay {
+    pub fn zeroed(capacity: usize) -> io::Result<Self> {
+        MmapOptions::new().len(capacity).no_reserve_swap().map_anon().map(Self)
+    }
+
+    /// `length` must not exceed the file's size.
+    pub fn new(file: &File, length: usize, capacity: usize) -> io::Result<Self> {
+        let mut overlay = Self::zeroed(capacity.max(length))?;
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
+        // SAFETY: this replaces the start of a mapping that we own, that is at least `length` long
+        // and that nothing borrows yet. Dropping it unmaps both parts.
+        unsafe { rustix::mm::mmap(overlay.0.as_mut_ptr().cast(), length, access, flags, file, 0) }?;
+        Ok(overlay)
+    }
+}
+
+impl Deref for Overlay {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl DerefMut for Overlay {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.0
+    }
+}
