@@ -40,7 +40,13 @@ pub fn run(arguments: Vec<OsString>) -> Ending {
     if options.reports.time {
         timing::start(started);
     }
-    let mut session = Session { options, diagnostics: Diagnostics::new(options), threads: Threads::new(options), started, waiter: None };
+    let mut session = Session {
+        options,
+        diagnostics: Diagnostics::new(options),
+        threads: Threads::new(options),
+        started,
+        waiter: None,
+    };
     session.link().unwrap_or_else(|error| {
         session.diagnostics.print();
         options.renderer.print(error.diagnostics());
@@ -53,7 +59,10 @@ fn print_information(options: &Options) -> bool {
     let reports = &options.reports;
     if reports.help {
         let abis = Arch::ALL.map(Arch::abi);
-        reports::print(&options::help(&abis.map(|abi| abi.output_format), &abis.map(|abi| abi.emulations).concat()));
+        reports::print(&options::help(
+            &abis.map(|abi| abi.output_format),
+            &abis.map(|abi| abi.emulations).concat(),
+        ));
     } else if reports.version || reports.version_only {
         reports::print(&format!("{}\n", options::VERSION));
     }
@@ -63,7 +72,9 @@ fn print_information(options: &Options) -> bool {
 impl Session {
     fn link(&mut self) -> Result<Ending> {
         let options = self.options;
-        if let Some(emulation) = options.settings.emulation.as_ref().filter(|emulation| Arch::from_emulation(emulation).is_none()) {
+        if let Some(emulation) =
+            options.settings.emulation.as_ref().filter(|emulation| Arch::from_emulation(emulation).is_none())
+        {
             return Ok(Ending::Unsupported(format!("the emulation {emulation} is not supported")));
         }
         if options.inputs.is_empty() {
@@ -113,7 +124,8 @@ impl Session {
         reports::print(&timing::report());
         let output = self.options.output_path().display().to_string();
         let ms = self.started.elapsed().as_secs_f64() * 1000.0;
-        log::append(&Record { output, mode, reason: reason.to_owned(), ms }).map_err(|cause| Error::new(cause.to_string()))?;
+        log::append(&Record { output, mode, reason: reason.to_owned(), ms })
+            .map_err(|cause| Error::new(cause.to_string()))?;
         self.threads.return_tokens();
         // Failing that, the parent waits for this process to end.
         _ = self.waiter.take().map(Waiter::release);

@@ -139,8 +139,11 @@ impl<T> Interned<T> {
     }
 
     pub fn find(&self, key: Key) -> Option<u32> {
-        let probes = std::iter::successors(Some(key.home(self.slots.len())), |&index| Some(self.next_slot(index)));
-        probes.map_while(|index| self.slots[index].entry()).find_map(|(other, id)| (other == key).then_some(id))
+        let probes =
+            std::iter::successors(Some(key.home(self.slots.len())), |&index| Some(self.next_slot(index)));
+        probes
+            .map_while(|index| self.slots[index].entry())
+            .find_map(|(other, id)| (other == key).then_some(id))
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (Key, u32)> {

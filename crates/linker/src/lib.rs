@@ -1,10 +1,10 @@
 //! An ELF linker that can update its last output. `ARCHITECTURE.md` is the map.
 
 pub mod diagnostic;
+pub mod hints;
 pub mod initializers;
 pub mod inspect;
 pub mod log;
-pub mod hints;
 pub mod options;
 pub mod overrides;
 pub mod script;

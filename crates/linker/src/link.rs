@@ -55,27 +55,40 @@ pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diag
 
     let traits = analysis.traits(rules);
     let Analysis { resolution, targets, bindings, libraries, .. } = &mut analysis;
-    let needed = libraries::needed(rules, libraries, |list| resolution.facts_of(list).contains(Facts::WALKED));
+    let needed =
+        libraries::needed(rules, libraries, |list| resolution.facts_of(list).contains(Facts::WALKED));
     let tables = Tables::new(rules, &resolution.objects, bindings, targets, &needed, &traits)?;
     let files = analysis.contributors(&strings);
-    let mut shares = in_order(files.par_iter().map(|&file| Share::new(rules, file, |name| analysis.targets[name.index()])))?;
+    let mut shares = in_order(
+        files.par_iter().map(|&file| Share::new(rules, file, |name| analysis.targets[name.index()])),
+    )?;
     timing::mark("size pieces and tables");
 
     let mut reports = Vec::new();
     let known_symbols = analysis.script_inputs(rules, &files, &shares);
     let input_symbol = |name: &str| known_symbols.get(name).copied();
     let heads = tables.heads(rules, &analysis.targets, &shares);
-    let demands = Demands { heads, traits: &traits, plt_style: tables.plt_style, input_symbol: &input_symbol };
+    let demands =
+        Demands { heads, traits: &traits, plt_style: tables.plt_style, input_symbol: &input_symbol };
     let layout = Layout::new(rules, &files, &mut shares, demands, &mut reports)?;
     timing::mark("lay out");
 
     let cells = &string_cells.values;
-    let placements: Vec<_> = files.par_iter().zip(&shares).map(|(&file, share)| Placement::new(&layout, file, share, cells)).collect();
+    let placements: Vec<_> = files
+        .par_iter()
+        .zip(&shares)
+        .map(|(&file, share)| Placement::new(&layout, file, share, cells))
+        .collect();
     drop(files);
     let Analysis { resolution, targets, bindings, marks, .. } = &mut analysis;
     targets.par_iter_mut().enumerate().for_each(|(name, target)| {
         if let Some((at, mention)) = resolution.winner(NameId(name as u32)) {
-            let file = Contributor { object: &resolution.objects[at], binding: &bindings[at], marks: &marks[at], strings: &strings[at] };
+            let file = Contributor {
+                object: &resolution.objects[at],
+                binding: &bindings[at],
+                marks: &marks[at],
+                strings: &strings[at],
+            };
             placements[at].locate_winner(rules, &layout, file, cells, mention, target);
         }
     });
@@ -118,14 +131,21 @@ impl Analysis {
     }
 
     fn contributor<'a>(&'a self, at: usize, strings: &'a [Strings]) -> Contributor<'a> {
-        Contributor { object: &self.resolution.objects[at], binding: &self.bindings[at], marks: &self.marks[at], strings: &strings[at] }
+        Contributor {
+            object: &self.resolution.objects[at],
+            binding: &self.bindings[at],
+            marks: &self.marks[at],
+            strings: &strings[at],
+        }
     }
 
     fn check(&self, rules: &Rules) -> Vec<Diagnostic> {
         let mut diagnostics = symbols::duplicates(rules, self);
         diagnostics.extend(symbols::undefined(rules, self));
         diagnostics.extend(symbols::required(rules, |key| self.find(key)));
-        let needed = libraries::needed(rules, &self.libraries, |list| self.resolution.facts_of(list).contains(Facts::WALKED));
+        let needed = libraries::needed(rules, &self.libraries, |list| {
+            self.resolution.facts_of(list).contains(Facts::WALKED)
+        });
         diagnostics.extend(libraries::check_references(rules, &self.libraries, &needed));
         // Relocations against what is undefined would only repeat the news.
         if !diagnostics.iter().any(Diagnostic::is_error) {
@@ -136,14 +156,26 @@ impl Analysis {
     }
 
     pub fn traits(&self, rules: &Rules) -> Traits {
-        let each: Vec<Traits> = self.resolution.objects.iter().zip(&self.marks).filter_map(|(object, marks)| marks.traits(rules, object)).collect();
+        let each: Vec<Traits> = self
+            .resolution
+            .objects
+            .iter()
+            .zip(&self.marks)
+            .filter_map(|(object, marks)| marks.traits(rules, object))
+            .collect();
         Traits::combine(rules, each.iter())
     }
 
     /// Where the inputs define the symbols that scripts read or provide.
-    fn script_inputs<'a>(&self, rules: &'a Rules, files: &[Contributor], shares: &[Share]) -> foldhash::HashMap<&'a str, InputSymbol> {
+    fn script_inputs<'a>(
+        &self,
+        rules: &'a Rules,
+        files: &[Contributor],
+        shares: &[Share],
+    ) -> foldhash::HashMap<&'a str, InputSymbol> {
         let locate = |name: &str| {
-            let (position, mention) = self.resolution.winner(self.resolution.find(key_of(name.as_bytes()))?)?;
+            let (position, mention) =
+                self.resolution.winner(self.resolution.find(key_of(name.as_bytes()))?)?;
             let object = files[position].object;
             let standing = object.mentions[mention].role.final_standing();
             if !standing.is_own_definition() || standing == Standing::Assigned {
@@ -155,8 +187,13 @@ impl Analysis {
                 Home::Common => (Content::Reserved, mention, 0),
                 Home::Absolute | Home::Undefined => return Some(InputSymbol::Absolute(value)),
             };
-            let piece = shares[position].pieces.iter().position(|piece| piece.content == content && piece.index as usize == index);
-            Some(piece.map_or(InputSymbol::Absolute(0), |piece| InputSymbol::InPiece(position, piece, offset)))
+            let piece = shares[position]
+                .pieces
+                .iter()
+                .position(|piece| piece.content == content && piece.index as usize == index);
+            Some(
+                piece.map_or(InputSymbol::Absolute(0), |piece| InputSymbol::InPiece(position, piece, offset)),
+            )
         };
         rules.script_symbols.names().filter_map(|name| Some((name, locate(name)?))).collect()
     }
@@ -171,7 +208,8 @@ impl Link {
 /// Decides which file owns each string of the merged sections.
 pub fn merge_strings(analysis: &Analysis) -> Result<(Vec<Strings>, Interned<StringCell>)> {
     let objects = &analysis.resolution.objects;
-    let files: Vec<_> = objects.iter().zip(&analysis.marks).map(|(object, marks)| (object, &marks.live[..])).collect();
+    let files: Vec<_> =
+        objects.iter().zip(&analysis.marks).map(|(object, marks)| (object, &marks.live[..])).collect();
     let cells = Interner::new(Strings::expected_count(&files));
     let mut strings = Strings::claim_all(&files, &cells)?;
     let cells = cells.finish();

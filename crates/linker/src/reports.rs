@@ -26,7 +26,11 @@ pub fn on_analysis(rules: &Rules, analysis: &Analysis) -> Result<Vec<Diagnostic>
     for symbol in &reports.trace_symbols {
         let name = analysis.resolution.find(key_of(symbol.as_bytes()));
         for object in objects() {
-            for mention in object.mentions.iter().filter(|mention| Some(mention.name) == name && mention.role.standing() < Standing::Offered) {
+            for mention in object
+                .mentions
+                .iter()
+                .filter(|mention| Some(mention.name) == name && mention.role.standing() < Standing::Offered)
+            {
                 let role = if mention.role.standing().defines() { "definition of" } else { "reference to" };
                 _ = writeln!(text, "{}: {role} {symbol}", object.source);
             }
@@ -34,8 +38,15 @@ pub fn on_analysis(rules: &Rules, analysis: &Analysis) -> Result<Vec<Diagnostic>
     }
     if reports.gc_sections {
         for (object, marks) in analysis.resolution.objects.iter().zip(&analysis.marks) {
-            for section in (0..object.sections.len()).filter(|&section| object.sections[section].kind.is_copied() && !marks.live[section]) {
-                _ = writeln!(text, "removing unused section {}:({})", object.source, object.section_name(section).escape_ascii());
+            for section in (0..object.sections.len())
+                .filter(|&section| object.sections[section].kind.is_copied() && !marks.live[section])
+            {
+                _ = writeln!(
+                    text,
+                    "removing unused section {}:({})",
+                    object.source,
+                    object.section_name(section).escape_ascii()
+                );
             }
         }
     }
@@ -44,11 +55,22 @@ pub fn on_analysis(rules: &Rules, analysis: &Analysis) -> Result<Vec<Diagnostic>
     let mut diagnostics = Vec::new();
     if rules.settings.warn_common {
         for object in objects().filter(|object| object.has_commons) {
-            for (index, mention) in object.mentions.iter().enumerate().filter(|(_, mention)| mention.role.standing() == Standing::Common) {
-                let winner = analysis.resolution.winner(mention.name).map(|(position, _)| &analysis.resolution.objects[position]);
+            for (index, mention) in object
+                .mentions
+                .iter()
+                .enumerate()
+                .filter(|(_, mention)| mention.role.standing() == Standing::Common)
+            {
+                let winner = analysis
+                    .resolution
+                    .winner(mention.name)
+                    .map(|(position, _)| &analysis.resolution.objects[position]);
                 if let Some(winner) = winner.filter(|winner| winner.id != object.id) {
                     let name = rules.show(object.mention_text(index));
-                    diagnostics.push(Diagnostic::warning(format!("{}: common symbol {name} is also defined in {}", object.source, winner.source)));
+                    diagnostics.push(Diagnostic::warning(format!(
+                        "{}: common symbol {name} is also defined in {}",
+                        object.source, winner.source
+                    )));
                 }
             }
         }

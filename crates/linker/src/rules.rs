@@ -44,7 +44,8 @@ pub fn choose_arch(settings: &Settings, inputs: &Inputs) -> Result<Result<Arch, 
         return Ok(Err(format!("the output format {format} is not supported")));
     }
     if let Some(emulation) = &settings.emulation {
-        return Ok(Arch::from_emulation(emulation).ok_or_else(|| format!("the emulation {emulation} is not supported")));
+        return Ok(Arch::from_emulation(emulation)
+            .ok_or_else(|| format!("the emulation {emulation} is not supported")));
     }
     for input in &inputs.files {
         for source in archive::sources(input)? {
@@ -52,7 +53,8 @@ pub fn choose_arch(settings: &Settings, inputs: &Inputs) -> Result<Result<Arch, 
                 return Ok(Err(format!("{source}: only 64-bit little-endian ELF is supported")));
             }
             if let Some(machine) = machine_of(source.bytes) {
-                return Ok(Arch::from_machine(machine).ok_or_else(|| format!("{source}: its CPU (ELF machine {machine}) is not supported")));
+                return Ok(Arch::from_machine(machine)
+                    .ok_or_else(|| format!("{source}: its CPU (ELF machine {machine}) is not supported")));
             }
         }
     }
@@ -67,7 +69,8 @@ impl Rules {
             arch,
             is_shared: settings.is_shared(),
             is_position_independent,
-            is_dynamic: is_position_independent || inputs.files.iter().any(|file| file.format == Format::Shared),
+            is_dynamic: is_position_independent
+                || inputs.files.iter().any(|file| file.format == Format::Shared),
             relaxes: !settings.no_relax,
             allows_copies: !settings.no_copy_relocations,
             // Packed relocations cannot be patched one by one, and change nothing but size.
@@ -113,7 +116,13 @@ impl Rules {
             _ => &[],
         });
         let entry = (!self.mode.is_shared || self.given_entry().is_some()).then(|| self.entry());
-        let needed = settings.undefined.iter().chain(&settings.require_defined).chain(external).map(String::as_str).chain(entry);
+        let needed = settings
+            .undefined
+            .iter()
+            .chain(&settings.require_defined)
+            .chain(external)
+            .map(String::as_str)
+            .chain(entry);
         let needed = needed.map(|name| (name, Role::of(Standing::Needed)));
         let wanted = self.init_and_fini().map(|name| (name, Role::of(Standing::Wanted)));
         internal_file(needed.chain(wanted).chain(self.script_symbols.mentions()))
@@ -124,11 +133,19 @@ impl Rules {
         self.script_symbols.definition(name).or_else(|| {
             let boundary = Boundary::named(self, name)?;
             let visibility = match boundary {
-                Boundary::Start(_) | Boundary::Stop(_) => self.settings.start_stop_visibility.unwrap_or(elf::STV_PROTECTED),
-                Boundary::TextEnd | Boundary::DataEnd | Boundary::BssStart | Boundary::End => elf::STV_DEFAULT,
+                Boundary::Start(_) | Boundary::Stop(_) => {
+                    self.settings.start_stop_visibility.unwrap_or(elf::STV_PROTECTED)
+                }
+                Boundary::TextEnd | Boundary::DataEnd | Boundary::BssStart | Boundary::End => {
+                    elf::STV_DEFAULT
+                }
                 _ => elf::STV_HIDDEN,
             };
-            Some(LinkerSymbol { visibility, is_absolute: false, is_thread_local: boundary == Boundary::ModuleBase })
+            Some(LinkerSymbol {
+                visibility,
+                is_absolute: false,
+                is_thread_local: boundary == Boundary::ModuleBase,
+            })
         })
     }
 

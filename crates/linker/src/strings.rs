@@ -85,13 +85,20 @@ fn merged_sections<'a>((object, live): LiveObject<'a>) -> impl Iterator<Item = u
 impl Strings {
     /// A guess at how many distinct strings there are. The more input, the more of it repeats.
     pub fn expected_count(files: &[LiveObject]) -> usize {
-        let bytes: usize = files.par_iter().map(|&file| merged_sections(file).map(|index| file.0.contents(index).len()).sum::<usize>()).sum();
+        let bytes: usize = files
+            .par_iter()
+            .map(|&file| merged_sections(file).map(|index| file.0.contents(index).len()).sum::<usize>())
+            .sum();
         bytes / 512 + bytes.min(8 << 20) / 48
     }
 
     /// The first file to hold a string gets it. Threads take the files in order, so few claims are lost.
     pub fn claim_all(files: &[LiveObject], cells: &Interner<StringCell>) -> Result<Vec<Self>> {
-        let claims = files.iter().zip(0..).par_bridge().map(|(&(object, live), rank)| (rank, Self::claim(object, live, rank, cells)));
+        let claims = files
+            .iter()
+            .zip(0..)
+            .par_bridge()
+            .map(|(&(object, live), rank)| (rank, Self::claim(object, live, rank, cells)));
         let mut claims: Vec<_> = claims.collect();
         claims.sort_unstable_by_key(|&(rank, _)| rank);
         claims.into_iter().map(|(_, strings)| strings).collect()
@@ -99,7 +106,10 @@ impl Strings {
 
     /// Once every file has claimed: keeps the strings whose claims stood, and sizes the sections.
     pub fn settle_all(all: &mut [Self], files: &[LiveObject], cells: &[StringCell]) {
-        all.par_iter_mut().zip(files).enumerate().for_each(|(rank, (strings, (object, _)))| strings.settle(object, rank as u32, cells));
+        all.par_iter_mut()
+            .zip(files)
+            .enumerate()
+            .for_each(|(rank, (strings, (object, _)))| strings.settle(object, rank as u32, cells));
     }
 
     fn claim(object: &Object, live: &[bool], rank: u32, cells: &Interner<StringCell>) -> Result<Self> {
@@ -147,7 +157,9 @@ impl Strings {
             });
             if !is_whole {
                 let name = object.section_name(index).escape_ascii();
-                return Err(object.source.error(format!("section {name}: its last string or constant is cut short")));
+                return Err(object
+                    .source
+                    .error(format!("section {name}: its last string or constant is cut short")));
             }
             flush(&mut keys, &mut extents);
             for block in blocks {
@@ -155,7 +167,13 @@ impl Strings {
                 count += { block.starts }.count_ones();
             }
             let owned = first_owned..strings.owned.len() as u32;
-            strings.sections.push(MergedSection { section: index as u32, first_block: first_block as u32, length: bytes.len() as u32, owned, size: 0 });
+            strings.sections.push(MergedSection {
+                section: index as u32,
+                first_block: first_block as u32,
+                length: bytes.len() as u32,
+                owned,
+                size: 0,
+            });
         }
         Ok(strings)
     }
@@ -167,7 +185,8 @@ impl Strings {
             let first = kept;
             for index in section.owned.clone() {
                 let owned = self.owned[index as usize];
-                if cells[self.ids[owned.string as usize] as usize].load(Relaxed) == claim(rank, owned.string) {
+                if cells[self.ids[owned.string as usize] as usize].load(Relaxed) == claim(rank, owned.string)
+                {
                     section.size = section.size.next_multiple_of(alignment) + u64::from(owned.length);
                     self.owned[kept as usize] = owned;
                     kept += 1;
@@ -179,14 +198,23 @@ impl Strings {
     }
 
     /// The strings that a section owns: each one's cell, its offset in the piece, and its bytes.
-    pub fn owned<'a>(&'a self, object: &Object, merged: usize) -> impl Iterator<Item = (usize, u64, &'static [u8])> + use<'a> {
+    pub fn owned<'a>(
+        &'a self,
+        object: &Object,
+        merged: usize,
+    ) -> impl Iterator<Item = (usize, u64, &'static [u8])> + use<'a> {
         let section = &self.sections[merged];
-        let (bytes, alignment) = (object.contents(section.section as usize), object.extent(section.section as usize).1);
+        let (bytes, alignment) =
+            (object.contents(section.section as usize), object.extent(section.section as usize).1);
         let mut end: u64 = 0;
         self.owned[section.owned.start as usize..section.owned.end as usize].iter().map(move |owned| {
             let offset = (end + alignment - 1) & !(alignment - 1);
             end = offset + u64::from(owned.length);
-            (self.ids[owned.string as usize] as usize, offset, &bytes[owned.start as usize..][..owned.length as usize])
+            (
+                self.ids[owned.string as usize] as usize,
+                offset,
+                &bytes[owned.start as usize..][..owned.length as usize],
+            )
         })
     }
 

@@ -49,22 +49,42 @@ pub fn survey(options: Options) -> Result<Survey> {
     let analysis = Analysis::new(&rules, &inputs.files)?;
     let resolution = &analysis.resolution;
     let needed_if = |walks: bool| {
-        let needed = libraries::needed(&rules, &analysis.libraries, |list| walks && resolution.facts_of(list).contains(Facts::WALKED));
+        let needed = libraries::needed(&rules, &analysis.libraries, |list| {
+            walks && resolution.facts_of(list).contains(Facts::WALKED)
+        });
         needed.iter().map(|library| library.file).collect::<Vec<_>>()
     };
     let (needed, needed_without_lists) = (needed_if(true), needed_if(false));
-    let files = (0..).map(FileId).zip(&resolution.candidates).zip(&resolution.causes).skip(1).map(|((id, candidate), cause)| {
-        let source = candidate.source;
-        let (kind, is_loaded, is_rescued) = match source.input.format {
-            Format::Shared => (FileKind::SharedLibrary, needed.contains(&id), needed.contains(&id) && !needed_without_lists.contains(&id)),
-            _ => {
-                let kind = if source.archive().is_some() || source.is_lazy() { FileKind::Member } else { FileKind::Object };
-                (kind, cause.is_loaded(), matches!(cause.stage, Stage::RESCUED | Stage::AFTER_RESCUE))
+    let files = (0..).map(FileId).zip(&resolution.candidates).zip(&resolution.causes).skip(1).map(
+        |((id, candidate), cause)| {
+            let source = candidate.source;
+            let (kind, is_loaded, is_rescued) = match source.input.format {
+                Format::Shared => (
+                    FileKind::SharedLibrary,
+                    needed.contains(&id),
+                    needed.contains(&id) && !needed_without_lists.contains(&id),
+                ),
+                _ => {
+                    let kind = if source.archive().is_some() || source.is_lazy() {
+                        FileKind::Member
+                    } else {
+                        FileKind::Object
+                    };
+                    (kind, cause.is_loaded(), matches!(cause.stage, Stage::RESCUED | Stage::AFTER_RESCUE))
+                }
+            };
+            let input = source.archive().unwrap_or(&source.input.path);
+            SurveyedFile {
+                name: source.to_string(),
+                bytes: source.bytes,
+                kind,
+                input,
+                state: source.input.state,
+                is_loaded,
+                is_rescued,
             }
-        };
-        let input = source.archive().unwrap_or(&source.input.path);
-        SurveyedFile { name: source.to_string(), bytes: source.bytes, kind, input, state: source.input.state, is_loaded, is_rescued }
-    });
+        },
+    );
     Ok(Survey { files: files.collect(), analysis })
 }
 
@@ -73,7 +93,10 @@ impl Survey {
     pub fn winner(&self, name: &[u8]) -> Option<usize> {
         let resolution = &self.analysis.resolution;
         let name = resolution.find(key_of(name))?;
-        let (file, _) = resolution.cell(name).winner().filter(|_| resolution.winning_standing(name).is_some_and(|standing| standing.defines()))?;
+        let (file, _) = resolution
+            .cell(name)
+            .winner()
+            .filter(|_| resolution.winning_standing(name).is_some_and(|standing| standing.defines()))?;
         file.index().checked_sub(1)
     }
 }

@@ -36,7 +36,8 @@ impl Threads {
     /// Starts as many of the pool's threads as `bytes` of input can use, and the jobserver grants.
     pub fn start_for(&mut self, bytes: u64) {
         for _ in 0..bytes / BYTES_PER_THREAD {
-            let token = self.jobserver.as_ref().filter(|_| !self.unstarted.is_empty()).map(Jobserver::try_acquire);
+            let token =
+                self.jobserver.as_ref().filter(|_| !self.unstarted.is_empty()).map(Jobserver::try_acquire);
             if matches!(token, Some(None)) {
                 return;
             }

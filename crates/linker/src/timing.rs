@@ -27,7 +27,11 @@ pub fn report() -> String {
     let Some((first, last)) = steps.first().zip(steps.last()) else { return String::new() };
     let line = |name: &str, from: &(&str, Instant, Duration), to: &(&str, Instant, Duration)| {
         let milliseconds = |time: Duration| time.as_secs_f64() * 1000.0;
-        format!("{:9.2} {:9.2}  {name}\n", milliseconds(to.1 - from.1), milliseconds(to.2.saturating_sub(from.2)))
+        format!(
+            "{:9.2} {:9.2}  {name}\n",
+            milliseconds(to.1 - from.1),
+            milliseconds(to.2.saturating_sub(from.2))
+        )
     };
     let lines: String = steps.windows(2).map(|pair| line(pair[1].0, &pair[0], &pair[1])).collect();
     format!("  wall ms    cpu ms\n{lines}{}", line("total", first, last))

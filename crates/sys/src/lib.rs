@@ -2,8 +2,9 @@
 
 #![allow(unsafe_code)]
 
-mod leak_sanitizer;
 pub mod detach;
+pub mod jobs;
+mod leak_sanitizer;
 pub mod lease;
 pub mod library;
 pub mod mapping;
@@ -11,4 +12,3 @@ pub mod processor;
 pub mod relay;
 pub mod test_entry;
 pub mod test_process;
-pub mod jobs;

@@ -101,7 +101,9 @@ impl Rewrite {
         match self {
             Self::None => self,
             Self::Sequence(before, bytes) => Self::Sequence(before.wrapping_add_signed(shift), bytes),
-            Self::Computed(before, bytes, length) => Self::Computed(before.wrapping_add_signed(shift), bytes, length),
+            Self::Computed(before, bytes, length) => {
+                Self::Computed(before.wrapping_add_signed(shift), bytes, length)
+            }
         }
     }
 
@@ -167,7 +169,9 @@ impl Arch {
     pub fn library_folders(self) -> impl Iterator<Item = PathBuf> {
         let own = format!("lib/{}-linux-gnu", self.abi().triple_name);
         let roots = ["/usr/local", "/", "/usr"].map(PathBuf::from);
-        [own, "lib64".into(), "lib".into()].into_iter().flat_map(move |folder| roots.clone().map(|root| root.join(&folder)))
+        [own, "lib64".into(), "lib".into()]
+            .into_iter()
+            .flat_map(move |folder| roots.clone().map(|root| root.join(&folder)))
     }
 
     #[inline]
@@ -176,12 +180,20 @@ impl Arch {
     }
 
     pub fn relocation_name(self, relocation_type: u32) -> String {
-        dispatch!(self, relocation_name(relocation_type)).map_or_else(|| format!("type {relocation_type}"), str::to_owned)
+        dispatch!(self, relocation_name(relocation_type))
+            .map_or_else(|| format!("type {relocation_type}"), str::to_owned)
     }
 
     /// `None` if the instructions are not ones that can be rewritten.
     #[inline]
-    pub fn relax(self, goal: Goal, relocation_type: u32, code: &[u8], offset: usize, addend: i64) -> Option<Relaxation> {
+    pub fn relax(
+        self,
+        goal: Goal,
+        relocation_type: u32,
+        code: &[u8],
+        offset: usize,
+        addend: i64,
+    ) -> Option<Relaxation> {
         dispatch!(self, relax(goal, relocation_type, code, offset, addend))
     }
 

@@ -95,7 +95,13 @@ const LOCAL_EXEC: Formula = Formula::new(Base::ThreadOffset, Origin::Zero, Field
 const INITIAL_EXEC: Formula = Formula::new(Base::GotThreadOffset, Origin::Place, Field::SIGNED32);
 
 #[inline]
-pub fn relax(goal: Goal, relocation_type: u32, code: &[u8], offset: usize, addend: i64) -> Option<Relaxation> {
+pub fn relax(
+    goal: Goal,
+    relocation_type: u32,
+    code: &[u8],
+    offset: usize,
+    addend: i64,
+) -> Option<Relaxation> {
     let (before, after) = code.split_at_checked(offset)?;
     // A displacement counts from the end of its instruction, which an immediate does not.
     let (formula, new_addend) = match goal {
@@ -103,7 +109,8 @@ pub fn relax(goal: Goal, relocation_type: u32, code: &[u8], offset: usize, adden
         Goal::InitialExec => (INITIAL_EXEC, addend),
         Goal::LocalExec => (LOCAL_EXEC, addend.wrapping_add(4)),
     };
-    let relaxation = |rewrite| Relaxation { formula, shift: 0, addend: new_addend, rewrite, skips_next: false };
+    let relaxation =
+        |rewrite| Relaxation { formula, shift: 0, addend: new_addend, rewrite, skips_next: false };
     let replacing = |bytes: &[u8]| {
         let mut padded = [0; 4];
         padded[..bytes.len()].copy_from_slice(bytes);
@@ -111,36 +118,45 @@ pub fn relax(goal: Goal, relocation_type: u32, code: &[u8], offset: usize, adden
     };
     let register = |modrm: u8| 0xc0 | modrm >> 3 & 7;
     match (relocation_type, goal) {
-        (R_X86_64_GOTPCRELX | R_X86_64_REX_GOTPCRELX | R_X86_64_CODE_4_GOTPCRELX, Goal::Direct) if addend == -4 => {
+        (R_X86_64_GOTPCRELX | R_X86_64_REX_GOTPCRELX | R_X86_64_CODE_4_GOTPCRELX, Goal::Direct)
+            if addend == -4 =>
+        {
             match *before.last_chunk()? {
                 // mov x@GOTPCREL(%rip), %reg  =>  lea x(%rip), %reg
                 [0x8b, modrm] => replacing(&[0x8d, modrm]),
                 // call *x@GOTPCREL(%rip)  =>  addr32 call x
                 [0xff, 0x15] => replacing(&[0x67, 0xe8]),
                 // jmp *x@GOTPCREL(%rip)  =>  jmp x; nop
-                [0xff, 0x25] if after.len() >= 4 => {
-                    Some(Relaxation { shift: -1, ..relaxation(Rewrite::Sequence(2, &[0xe9, 0, 0, 0, 0, 0x90])) })
-                }
+                [0xff, 0x25] if after.len() >= 4 => Some(Relaxation {
+                    shift: -1,
+                    ..relaxation(Rewrite::Sequence(2, &[0xe9, 0, 0, 0, 0, 0x90]))
+                }),
                 _ => None,
             }
         }
         // The register moves from the ModRM byte's reg field to its r/m field, and so REX.R to REX.B.
         (R_X86_64_GOTTPOFF | R_X86_64_GOTPC32_TLSDESC, Goal::LocalExec) => match *before.last_chunk()? {
             // mov x@gottpoff(%rip), %reg  or  lea x@tlsdesc(%rip), %reg  =>  mov $x@tpoff, %reg
-            [rex @ (0x48 | 0x4c), 0x8b | 0x8d, modrm] => replacing(&[0x48 | rex >> 2 & 1, 0xc7, register(modrm)]),
+            [rex @ (0x48 | 0x4c), 0x8b | 0x8d, modrm] => {
+                replacing(&[0x48 | rex >> 2 & 1, 0xc7, register(modrm)])
+            }
             // add x@gottpoff(%rip), %reg  =>  add $x@tpoff, %reg
             [rex @ (0x48 | 0x4c), 0x03, modrm] => replacing(&[0x48 | rex >> 2 & 1, 0x81, register(modrm)]),
             _ => None,
         },
         (R_X86_64_CODE_4_GOTPC32_TLSDESC, Goal::LocalExec) => match *before.last_chunk()? {
-            [0xd5, rex2, 0x8d, modrm] => replacing(&[rex2 & !0x44 | (rex2 & 0x44) >> 2, 0xc7, register(modrm)]),
+            [0xd5, rex2, 0x8d, modrm] => {
+                replacing(&[rex2 & !0x44 | (rex2 & 0x44) >> 2, 0xc7, register(modrm)])
+            }
             _ => None,
         },
         // lea x@tlsdesc(%rip), %reg  =>  mov x@gottpoff(%rip), %reg
-        (R_X86_64_GOTPC32_TLSDESC | R_X86_64_CODE_4_GOTPC32_TLSDESC, Goal::InitialExec) => match *before.last_chunk()? {
-            [0x8d, modrm] => replacing(&[0x8b, modrm]),
-            _ => None,
-        },
+        (R_X86_64_GOTPC32_TLSDESC | R_X86_64_CODE_4_GOTPC32_TLSDESC, Goal::InitialExec) => {
+            match *before.last_chunk()? {
+                [0x8d, modrm] => replacing(&[0x8b, modrm]),
+                _ => None,
+            }
+        }
         // call *x@tlscall(%rax)  =>  nop
         (R_X86_64_TLSDESC_CALL, _) if after.starts_with(&[0xff, 0x10]) => {
             Some(Relaxation { formula: Formula::NOTHING, ..relaxation(Rewrite::Sequence(0, &[0x66, 0x90])) })
@@ -153,7 +169,8 @@ pub fn relax(goal: Goal, relocation_type: u32, code: &[u8], offset: usize, adden
         }
         (R_X86_64_TLSLD, Goal::LocalExec) => {
             let (start, length) = tls_call(before, after, false)?;
-            let rewrite = Rewrite::Sequence(start, &LOAD_THREAD_POINTER[LOAD_THREAD_POINTER.len() - length..]);
+            let rewrite =
+                Rewrite::Sequence(start, &LOAD_THREAD_POINTER[LOAD_THREAD_POINTER.len() - length..]);
             Some(Relaxation { formula: Formula::NOTHING, skips_next: true, ..relaxation(rewrite) })
         }
         _ => None,
@@ -175,7 +192,9 @@ fn tls_call(before: &[u8], after: &[u8], is_general: bool) -> Option<(u8, usize)
     }
     let is_padded = is_general && before.ends_with(&[0x66, 0x48, 0x8d, 0x3d]);
     match after.get(4..)? {
-        [0x66, 0x66, 0x48, 0xe8, _, _, _, _, ..] | [0x66, 0x48, 0xff, 0x15, _, _, _, _, ..] if is_padded => Some((4, 16)),
+        [0x66, 0x66, 0x48, 0xe8, _, _, _, _, ..] | [0x66, 0x48, 0xff, 0x15, _, _, _, _, ..] if is_padded => {
+            Some((4, 16))
+        }
         [0xe8, _, _, _, _, ..] if !is_general => Some((3, 12)),
         [0xff, 0x15, _, _, _, _, ..] if !is_general => Some((3, 13)),
         // movabs $__tls_get_addr@PLTOFF, %rax; add %reg, %rax; call *%rax
@@ -216,7 +235,10 @@ fn has_feature(traits: &Traits, feature: u32) -> bool {
 
 pub fn report_properties(settings: &CpuSettings, traits: &Traits) -> Option<Diagnostic> {
     let lacks = !has_feature(traits, GNU_PROPERTY_X86_FEATURE_1_IBT | GNU_PROPERTY_X86_FEATURE_1_SHSTK);
-    settings.cet_report.diagnostic(|| "-z cet-report: it lacks the IBT or the SHSTK property".into()).filter(|_| lacks)
+    settings
+        .cet_report
+        .diagnostic(|| "-z cet-report: it lacks the IBT or the SHSTK property".into())
+        .filter(|_| lacks)
 }
 
 pub fn plt_style(settings: &CpuSettings, traits: &Traits) -> PltStyle {

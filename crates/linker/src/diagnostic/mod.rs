@@ -4,8 +4,8 @@ mod demangle;
 mod places;
 pub(crate) mod relocations;
 mod render;
-pub(crate) mod symbols;
 pub mod source_line;
+pub(crate) mod symbols;
 
 pub use demangle::{demangle, demangle_cxx};
 pub use render::{ColorChoice, Renderer};

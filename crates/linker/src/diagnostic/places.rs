@@ -21,7 +21,9 @@ impl<'a> Places<'a> {
         let object = self.object;
         let encloses = |&index: &usize| {
             let symbol = &object.symbols[index];
-            offset.wrapping_sub(symbol.st_value.get(LE)) < symbol.st_size.get(LE) && symbol.st_type() != elf::STT_SECTION && object.home(index) == Home::Section(section)
+            offset.wrapping_sub(symbol.st_value.get(LE)) < symbol.st_size.get(LE)
+                && symbol.st_type() != elf::STT_SECTION
+                && object.home(index) == Home::Section(section)
         };
         let inside = match (0..object.symbols.len()).find(encloses) {
             Some(symbol) => self.rules.show(object.symbol_text(symbol)),
@@ -36,7 +38,9 @@ impl<'a> Places<'a> {
 
     pub fn definition(&self, symbol: usize) -> String {
         match self.object.home(symbol) {
-            Home::Section(section) => self.note("defined at", section, self.object.symbols[symbol].st_value.get(LE)),
+            Home::Section(section) => {
+                self.note("defined at", section, self.object.symbols[symbol].st_value.get(LE))
+            }
             _ => format!("defined in {}", self.object.source),
         }
     }

@@ -20,22 +20,37 @@ use rayon::prelude::*;
 const MOST_REFERENCES_SHOWN: usize = 3;
 
 /// The object's strong references that are live, and that neither we nor the loader may leave open.
-pub fn undefined_mentions<'a>(rules: &Rules, object: &'a Object, binding: &'a Binding, marks: &'a Marks) -> impl Iterator<Item = (usize, Report)> + use<'a> {
+pub fn undefined_mentions<'a>(
+    rules: &Rules,
+    object: &'a Object,
+    binding: &'a Binding,
+    marks: &'a Marks,
+) -> impl Iterator<Item = (usize, Report)> + use<'a> {
     let policy = rules.settings.undefined_in_objects();
-    let classes = binding.classes.get(object.first_global..).filter(|_| !object.sections.is_empty()).unwrap_or_default();
+    let classes = binding
+        .classes
+        .get(object.first_global..)
+        .filter(|_| !object.sections.is_empty())
+        .unwrap_or_default();
     let is_dynamic = rules.mode.is_shared;
-    classes.iter().enumerate().filter(|(_, class)| class.contains(Class::UNDEFINED)).filter_map(move |(mention, class)| {
-        let is_strong = object.mentions[mention].role.final_standing() == Standing::Needed && !marks.needs[mention].is_empty();
-        // The loader cannot supply what is hidden from it, nor a version that no library has.
-        let is_beyond_loader = is_dynamic && (!class.contains(Class::PREEMPTIBLE) || object.mention_text(mention).contains(&b'@'));
-        let report = if is_beyond_loader { Report::Error } else { policy };
-        (is_strong && report != Report::Ignore).then_some((mention, report))
-    })
+    classes.iter().enumerate().filter(|(_, class)| class.contains(Class::UNDEFINED)).filter_map(
+        move |(mention, class)| {
+            let is_strong = object.mentions[mention].role.final_standing() == Standing::Needed
+                && !marks.needs[mention].is_empty();
+            // The loader cannot supply what is hidden from it, nor a version that no library has.
+            let is_beyond_loader = is_dynamic
+                && (!class.contains(Class::PREEMPTIBLE) || object.mention_text(mention).contains(&b'@'));
+            let report = if is_beyond_loader { Report::Error } else { policy };
+            (is_strong && report != Report::Ignore).then_some((mention, report))
+        },
+    )
 }
 
 /// Whether a mention that lost its name is a second strong definition of it.
 pub fn is_duplicate(rules: &Rules, loser: Standing, winner: Standing) -> bool {
-    loser == winner && matches!(loser, Standing::Strong | Standing::Override) && !rules.settings.allow_multiple_definition
+    loser == winner
+        && matches!(loser, Standing::Strong | Standing::Override)
+        && !rules.settings.allow_multiple_definition
 }
 
 /// A name, with each object that has something to do with it and that object's mention.
@@ -48,7 +63,8 @@ fn group_by_name(analysis: &Analysis, found: Vec<Vec<usize>>) -> Vec<Involved> {
     for (position, mentions) in found.into_iter().enumerate() {
         for mention in mentions {
             let name = analysis.resolution.objects[position].mentions[mention].name;
-            let index = *indexes.entry(name).or_insert_with(|| (groups.push((name, Vec::new())), groups.len() - 1).1);
+            let index =
+                *indexes.entry(name).or_insert_with(|| (groups.push((name, Vec::new())), groups.len() - 1).1);
             groups[index].1.push((position, mention));
         }
     }
@@ -63,24 +79,41 @@ fn detailed(rules: &Rules) -> usize {
 pub fn duplicates(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
     let resolution = &analysis.resolution;
     let losers = |(object, binding): (&Object, &Binding)| {
-        let lost = object.mentions.iter().enumerate().filter(|&(index, mention)| mention.role.final_standing() <= Standing::Strong && !binding.wins[index]);
+        let lost = object.mentions.iter().enumerate().filter(|&(index, mention)| {
+            mention.role.final_standing() <= Standing::Strong && !binding.wins[index]
+        });
         let clashes = lost.filter(|&(index, mention)| {
             let Some((winner, won)) = resolution.winner(mention.name) else { return false };
             let (winner, ours) = (&resolution.objects[winner], object.mention_symbol(index));
             let theirs = winner.mention_symbol(won);
-            let is_same = (ours.st_shndx, ours.st_value) == (theirs.st_shndx, theirs.st_value) && (winner.id == object.id || ours.st_shndx.get(LE) == elf::SHN_ABS);
-            !is_same && is_duplicate(rules, mention.role.final_standing(), winner.mentions[won].role.final_standing())
+            let is_same = (ours.st_shndx, ours.st_value) == (theirs.st_shndx, theirs.st_value)
+                && (winner.id == object.id || ours.st_shndx.get(LE) == elf::SHN_ABS);
+            !is_same
+                && is_duplicate(
+                    rules,
+                    mention.role.final_standing(),
+                    winner.mentions[won].role.final_standing(),
+                )
         });
         clashes.map(|(index, _)| index).collect()
     };
-    let groups = group_by_name(analysis, resolution.objects.par_iter().zip(&analysis.bindings).map(losers).collect());
+    let groups =
+        group_by_name(analysis, resolution.objects.par_iter().zip(&analysis.bindings).map(losers).collect());
     let report = |(number, (name, losers)): (usize, Involved)| {
-        let all = || resolution.winner(name).into_iter().chain(losers.iter().copied()).map(|(position, mention)| (&resolution.objects[position], mention));
+        let all = || {
+            resolution
+                .winner(name)
+                .into_iter()
+                .chain(losers.iter().copied())
+                .map(|(position, mention)| (&resolution.objects[position], mention))
+        };
         let text = all().next().map_or(&[][..], |(object, mention)| object.mention_text(mention));
         let mut report = Diagnostic::error(format!("duplicate symbol: {}", rules.show(text)));
         if number < detailed(rules) {
             let definitions = all().take(MOST_REFERENCES_SHOWN + 1);
-            report.notes.extend(definitions.map(|(object, mention)| Places::new(rules, object).definition(object.mentions[mention].symbol as usize)));
+            report.notes.extend(definitions.map(|(object, mention)| {
+                Places::new(rules, object).definition(object.mentions[mention].symbol as usize)
+            }));
         }
         report
     };
@@ -88,25 +121,45 @@ pub fn duplicates(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
 }
 
 /// The live places in an object that refer to a mention: a section and an offset.
-fn references<'a>(object: &'a Object, marks: &'a Marks, mention: usize) -> impl Iterator<Item = (usize, u64)> + 'a {
+fn references<'a>(
+    object: &'a Object,
+    marks: &'a Marks,
+    mention: usize,
+) -> impl Iterator<Item = (usize, u64)> + 'a {
     let symbol = object.mentions[mention].symbol;
     let is_live = |&section: &usize| marks.live[section] && object.sections[section].kind == Kind::Allocated;
     (0..object.sections.len()).filter(is_live).flat_map(move |section| {
-        let relocations = object.relocations(section).iter().filter(move |relocation| relocation.r_sym(LE, false) == symbol);
+        let relocations = object
+            .relocations(section)
+            .iter()
+            .filter(move |relocation| relocation.r_sym(LE, false) == symbol);
         relocations.map(move |relocation| (section, relocation.r_offset.get(LE)))
     })
 }
 
 pub fn undefined(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
     let objects = &analysis.resolution.objects;
-    let open = |position: usize| undefined_mentions(rules, &objects[position], &analysis.bindings[position], &analysis.marks[position]);
-    let groups = group_by_name(analysis, (0..objects.len()).into_par_iter().map(|position| open(position).map(|(mention, _)| mention).collect()).collect());
+    let open = |position: usize| {
+        undefined_mentions(rules, &objects[position], &analysis.bindings[position], &analysis.marks[position])
+    };
+    let groups = group_by_name(
+        analysis,
+        (0..objects.len())
+            .into_par_iter()
+            .map(|position| open(position).map(|(mention, _)| mention).collect())
+            .collect(),
+    );
     let report = |(number, (name, referrers)): (usize, Involved)| {
         let (position, mention) = referrers[0];
         let object = &objects[position];
         let class = analysis.targets[name.index()].class;
-        let headline = format!("undefined {}symbol: {}", if class.contains(Class::LOCAL) { "hidden " } else { "" }, rules.show(object.mention_text(mention)));
-        let is_warning = rules.settings.undefined_in_objects() == Report::Warning && !(rules.mode.is_shared && class.contains(Class::LOCAL));
+        let headline = format!(
+            "undefined {}symbol: {}",
+            if class.contains(Class::LOCAL) { "hidden " } else { "" },
+            rules.show(object.mention_text(mention))
+        );
+        let is_warning = rules.settings.undefined_in_objects() == Report::Warning
+            && !(rules.mode.is_shared && class.contains(Class::LOCAL));
         let mut report = if is_warning { Diagnostic::warning(headline) } else { Diagnostic::error(headline) };
         if number >= detailed(rules) {
             return report;
@@ -118,7 +171,9 @@ pub fn undefined(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
             if count < MOST_REFERENCES_SHOWN {
                 let places = Places::new(rules, object);
                 let shown = sites.iter().take(MOST_REFERENCES_SHOWN - count);
-                report.notes.extend(shown.map(|&(section, offset)| places.note("referenced by", section, offset)));
+                report
+                    .notes
+                    .extend(shown.map(|&(section, offset)| places.note("referenced by", section, offset)));
                 report.notes.extend(sites.is_empty().then(|| format!("referenced by {}", object.source)));
             }
             count += sites.len().max(1);
@@ -126,8 +181,15 @@ pub fn undefined(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
         if count > MOST_REFERENCES_SHOWN {
             report.notes.push(format!("referenced {} more times", count - MOST_REFERENCES_SHOWN));
         }
-        if let (true, Home::Section(section)) = (object.mentions[mention].role.is_discarded(), object.home(object.mentions[mention].symbol as usize)) {
-            report.notes.push(format!("{} defines it in the discarded section {}", object.source, object.section_name(section).escape_ascii()));
+        if let (true, Home::Section(section)) = (
+            object.mentions[mention].role.is_discarded(),
+            object.home(object.mentions[mention].symbol as usize),
+        ) {
+            report.notes.push(format!(
+                "{} defines it in the discarded section {}",
+                object.source,
+                object.section_name(section).escape_ascii()
+            ));
         }
         report
     };
@@ -136,14 +198,26 @@ pub fn undefined(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
 
 /// What the command line and the version script say must be defined.
 pub fn required(rules: &Rules, find: impl Fn(crate::intern::Key) -> Option<Target>) -> Vec<Diagnostic> {
-    let is_missing = |name: &[u8], outside: Class| find(key_of(name)).is_none_or(|target| target.class.intersects(outside) || target.info == 0);
-    let required = rules.settings.require_defined.iter().filter(|name| is_missing(name.as_bytes(), Class::UNDEFINED));
-    let mut diagnostics: Vec<_> = required.map(|name| Diagnostic::error(format!("--require-defined: undefined symbol: {name}"))).collect();
+    let is_missing = |name: &[u8], outside: Class| {
+        find(key_of(name)).is_none_or(|target| target.class.intersects(outside) || target.info == 0)
+    };
+    let required =
+        rules.settings.require_defined.iter().filter(|name| is_missing(name.as_bytes(), Class::UNDEFINED));
+    let mut diagnostics: Vec<_> = required
+        .map(|name| Diagnostic::error(format!("--require-defined: undefined symbol: {name}")))
+        .collect();
     for node in rules.exports.versions.nodes().iter().filter(|_| rules.settings.no_undefined_version) {
-        for name in node.globals.iter().filter(|pattern| !pattern.is_cxx).filter_map(|pattern| pattern.glob.exact()) {
+        for name in
+            node.globals.iter().filter(|pattern| !pattern.is_cxx).filter_map(|pattern| pattern.glob.exact())
+        {
             let outside = Class::UNDEFINED | Class::IMPORTED;
-            if is_missing(name, outside) && is_missing(&[name, b"@", node.name.as_bytes()].concat(), outside) {
-                diagnostics.push(Diagnostic::error(format!("{}: the version script names the undefined symbol {}", node.location, rules.show(name))));
+            if is_missing(name, outside) && is_missing(&[name, b"@", node.name.as_bytes()].concat(), outside)
+            {
+                diagnostics.push(Diagnostic::error(format!(
+                    "{}: the version script names the undefined symbol {}",
+                    node.location,
+                    rules.show(name)
+                )));
             }
         }
     }

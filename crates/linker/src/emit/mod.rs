@@ -75,13 +75,21 @@ impl Writer<'_> {
 
 pub fn emit(rules: &Rules, link: &Link, file: &File) -> Result<Emitted> {
     let layout = &link.layout;
-    let cannot_write = |cause| Error::new(format!("cannot write {}: {cause}", rules.options.output_path().display()));
-    output::allocate(file, 0, layout.file_size).and_then(|()| file.set_len(layout.file_size)).map_err(cannot_write)?;
-    let writer = Writer { file, is_hashed: matches!(rules.settings.build_id, BuildId::Hash(_)), outcome: Mutex::new(Ok(0)) };
+    let cannot_write =
+        |cause| Error::new(format!("cannot write {}: {cause}", rules.options.output_path().display()));
+    output::allocate(file, 0, layout.file_size)
+        .and_then(|()| file.set_len(layout.file_size))
+        .map_err(cannot_write)?;
+    let writer = Writer {
+        file,
+        is_hashed: matches!(rules.settings.build_id, BuildId::Hash(_)),
+        outcome: Mutex::new(Ok(0)),
+    };
 
     let batches = batches(link);
     let mut count = 0;
-    let first_globals: Vec<u64> = link.shares.iter().map(|share| (count, count += u64::from(share.global_count)).0).collect();
+    let first_globals: Vec<u64> =
+        link.shares.iter().map(|share| (count, count += u64::from(share.global_count)).0).collect();
     let next = AtomicUsize::new(0);
     let work = |worker: usize| {
         if worker == 0 {
@@ -94,10 +102,21 @@ pub fn emit(rules: &Rules, link: &Link, file: &File) -> Result<Emitted> {
         while let Some(batch) = batches.get(next.fetch_add(1, Ordering::Relaxed)) {
             let mut leavings = Leavings::default();
             for position in batch.clone() {
-                render_file(rules, link, position, first_globals[position], &mut sink, &mut rendering, &mut leavings);
+                render_file(
+                    rules,
+                    link,
+                    position,
+                    first_globals[position],
+                    &mut sink,
+                    &mut rendering,
+                    &mut leavings,
+                );
             }
             sink.flush();
-            done.push((batch.start, Leavings { rows: std::mem::take(&mut rendering.frame_rows), ..leavings }));
+            done.push((
+                batch.start,
+                Leavings { rows: std::mem::take(&mut rendering.frame_rows), ..leavings },
+            ));
         }
         done
     };
@@ -119,14 +138,22 @@ pub fn emit(rules: &Rules, link: &Link, file: &File) -> Result<Emitted> {
     }
     let digest = writer.outcome.into_inner().unwrap().map_err(cannot_write)?;
     if let Some(offset) = layout.table_offset(Table::BuildId) {
-        file.write_all_at(&notes::build_id(&rules.settings.build_id, digest), offset + notes::BUILD_ID_OFFSET).map_err(cannot_write)?;
+        file.write_all_at(
+            &notes::build_id(&rules.settings.build_id, digest),
+            offset + notes::BUILD_ID_OFFSET,
+        )
+        .map_err(cannot_write)?;
     }
     Ok(Emitted { traces: all.traces, digest })
 }
 
 /// Runs of files, the largest first if one stands out, so that no thread is left with it at the end.
 fn batches(link: &Link) -> Vec<Range<usize>> {
-    let sizes: Vec<u64> = link.shares.par_iter().map(|share| share.pieces.iter().map(|piece| piece.size.min(1 << 30)).sum()).collect();
+    let sizes: Vec<u64> = link
+        .shares
+        .par_iter()
+        .map(|share| share.pieces.iter().map(|piece| piece.size.min(1 << 30)).sum())
+        .collect();
     let mut batches = Vec::new();
     let (mut start, mut size) = (0, 0);
     for (position, file_size) in sizes.iter().enumerate() {
@@ -140,10 +167,25 @@ fn batches(link: &Link) -> Vec<Range<usize>> {
     batches.into_iter().map(|(files, _)| files).collect()
 }
 
-fn render_file(rules: &Rules, link: &Link, position: usize, first_global: u64, sink: &mut Sink, rendering: &mut Rendering, leavings: &mut Leavings) {
+fn render_file(
+    rules: &Rules,
+    link: &Link,
+    position: usize,
+    first_global: u64,
+    sink: &mut Sink,
+    rendering: &mut Rendering,
+    leavings: &mut Leavings,
+) {
     let Link { layout, analysis, .. } = link;
     let file = link.contributor(position);
-    let renderer = Renderer { rules, layout, cells: &link.string_cells.values, file, share: &link.shares[position], placement: &link.placements[position] };
+    let renderer = Renderer {
+        rules,
+        layout,
+        cells: &link.string_cells.values,
+        file,
+        share: &link.shares[position],
+        placement: &link.placements[position],
+    };
     renderer.render(|name| analysis.targets[name.index()], sink, rendering);
     if !rendering.globals.is_empty() {
         let part = Table::Globals.part();
@@ -161,15 +203,24 @@ fn render_file(rules: &Rules, link: &Link, position: usize, first_global: u64, s
 fn write_tables(rules: &Rules, link: &Link, writer: &Writer) {
     let layout = &link.layout;
     for (table, bytes) in link.tables.render(rules, layout, &link.analysis.targets, &link.program) {
-        layout.table_offset(table).filter(|_| !bytes.is_empty()).inspect(|&offset| writer.write(offset, &bytes));
+        layout
+            .table_offset(table)
+            .filter(|_| !bytes.is_empty())
+            .inspect(|&offset| writer.write(offset, &bytes));
     }
-    headers::render(rules, layout, &link.program).iter().for_each(|(offset, bytes)| writer.write(*offset, bytes));
+    headers::render(rules, layout, &link.program)
+        .iter()
+        .for_each(|(offset, bytes)| writer.write(*offset, bytes));
     for filling in &layout.fillings {
         let section = &layout.sections[filling.section];
         if section.shape.has_bytes() && filling.pattern.iter().any(|&byte| byte != 0) {
-            let chunk = filling.pattern.repeat((filling.size as usize).min(1 << 20).div_ceil(filling.pattern.len()));
+            let chunk =
+                filling.pattern.repeat((filling.size as usize).min(1 << 20).div_ceil(filling.pattern.len()));
             for start in (0..filling.size).step_by(chunk.len()) {
-                writer.write(section.offset + filling.offset + start, &chunk[..chunk.len().min((filling.size - start) as usize)]);
+                writer.write(
+                    section.offset + filling.offset + start,
+                    &chunk[..chunk.len().min((filling.size - start) as usize)],
+                );
             }
         }
     }

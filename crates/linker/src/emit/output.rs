@@ -43,8 +43,13 @@ pub fn allocate(file: &File, offset: u64, size: u64) -> io::Result<()> {
 /// Removes the old output, which renaming over would make ext4 flush the new one. Freeing its pages
 /// takes long, so the file is held until the process ends.
 pub fn remove(path: &Path) -> io::Result<()> {
-    std::mem::forget(rustix::fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()));
-    fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    std::mem::forget(rustix::fs::open(
+        path,
+        OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+    ));
+    fs::remove_file(path)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
 /// Makes `path` a name of the file that `source` names.
@@ -64,23 +69,35 @@ impl PendingOutput {
         let mode = if is_executable { 0o777 } else { 0o666 };
         let pending = |file, way| Self { file, path: path.to_owned(), way };
         if is_special(path) {
-            return Ok(pending(rustix::fs::memfd_create("output", MemfdFlags::CLOEXEC)?.into(), Way::Streamed));
+            return Ok(pending(
+                rustix::fs::memfd_create("output", MemfdFlags::CLOEXEC)?.into(),
+                Way::Streamed,
+            ));
         }
-        let unnamed = rustix::fs::open(folder_of(path), OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::from_raw_mode(mode));
+        let unnamed = rustix::fs::open(
+            folder_of(path),
+            OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC,
+            Mode::from_raw_mode(mode),
+        );
         if let Some(file) = unnamed.ok().filter(|_| Path::new("/proc/self/fd").exists()) {
             return Ok(pending(file.into(), Way::Unnamed));
         }
         let temporary = folder_of(path).join(format!(".relink-output-{}", std::process::id()));
-        let file = File::options().read(true).write(true).create(true).truncate(true).mode(mode).open(&temporary)?;
+        let file =
+            File::options().read(true).write(true).create(true).truncate(true).mode(mode).open(&temporary)?;
         Ok(pending(file, Way::Named(temporary)))
     }
 
     /// Closes the file too: a program cannot be run while it is open for writing.
     pub fn publish(mut self) -> io::Result<()> {
         match &self.way {
-            Way::Unnamed => link_into_place(Path::new(&format!("/proc/self/fd/{}", self.file.as_raw_fd())), &self.path),
+            Way::Unnamed => {
+                link_into_place(Path::new(&format!("/proc/self/fd/{}", self.file.as_raw_fd())), &self.path)
+            }
             Way::Named(temporary) => remove(&self.path).and_then(|()| fs::rename(temporary, &self.path)),
-            Way::Streamed => io::copy(&mut self.file, &mut File::options().write(true).open(&self.path)?).map(drop),
+            Way::Streamed => {
+                io::copy(&mut self.file, &mut File::options().write(true).open(&self.path)?).map(drop)
+            }
         }
     }
 }

@@ -64,7 +64,11 @@ pub struct Relocator<'a> {
 impl Relocator<'_> {
     #[inline(always)]
     fn string_address(&self, target: &Target, addend: i64) -> Option<u64> {
-        self.file.strings.address(target.size as usize, target.address.wrapping_add_signed(addend), self.cells)
+        self.file.strings.address(
+            target.size as usize,
+            target.address.wrapping_add_signed(addend),
+            self.cells,
+        )
     }
 
     #[cold]
@@ -93,7 +97,8 @@ impl Relocator<'_> {
         subject.for_each_plan(mode, &self.file.binding.classes, |relocation, plan| {
             // Marking has reported every refusal that matters.
             let Ok(plan) = plan else { return };
-            let offset = if position.is_reversed { bytes.len().saturating_sub(plan.offset + 8) } else { plan.offset };
+            let offset =
+                if position.is_reversed { bytes.len().saturating_sub(plan.offset + 8) } else { plan.offset };
             let place = position.address.wrapping_add(offset as u64);
             let target = &targets[plan.symbol];
             let value = if target.class.contains(Class::MERGED) {
@@ -110,25 +115,42 @@ impl Relocator<'_> {
                 Dynamic::Packed => packed.push(place),
                 Dynamic::Relative => {
                     if self.records_sites {
-                        let addend_field = self.relative_offset + self.out.relative.len() as u64 * elf::RELOCATION_SIZE + 16;
+                        let addend_field =
+                            self.relative_offset + self.out.relative.len() as u64 * elf::RELOCATION_SIZE + 16;
                         self.record(plan.symbol, Some(addend_field), plan.formula, plan.addend);
                     }
                     self.out.relative.push(elf::relocation(place, types.relative, 0, value));
                 }
                 Dynamic::Symbolic => {
-                    return self.out.symbolic.push(elf::relocation(place, types.absolute, target.dynamic, plan.addend as u64));
+                    return self.out.symbolic.push(elf::relocation(
+                        place,
+                        types.absolute,
+                        target.dynamic,
+                        plan.addend as u64,
+                    ));
                 }
             }
             if plan.formula.field.store(mode.arch, value, &mut bytes[offset..]).is_err() {
                 let is_inside = offset + plan.formula.field.size() <= bytes.len();
-                self.refuse(position.section, relocation, if is_inside { Refusal::OutOfRange(value) } else { Refusal::Damaged });
+                self.refuse(
+                    position.section,
+                    relocation,
+                    if is_inside { Refusal::OutOfRange(value) } else { Refusal::Damaged },
+                );
             }
             if self.records_sites {
-                self.record(plan.symbol, position.file_offset.map(|start| start + offset as u64), plan.formula, plan.addend);
+                self.record(
+                    plan.symbol,
+                    position.file_offset.map(|start| start + offset as u64),
+                    plan.formula,
+                    plan.addend,
+                );
             }
         });
         if !packed.is_empty() {
-            crate::synthetic::packed_relocations::encode(&mut packed, |word| self.out.packed.extend(word.to_le_bytes()));
+            crate::synthetic::packed_relocations::encode(&mut packed, |word| {
+                self.out.packed.extend(word.to_le_bytes())
+            });
         }
     }
 
@@ -157,11 +179,17 @@ impl Relocator<'_> {
             let value = if is_address && target.class.contains(Class::MERGED) {
                 self.string_address(target, addend).unwrap_or(tombstone)
             } else if is_address && symbol < object.first_global {
-                if target.class.contains(Class::PLACED) { target.address.wrapping_add_signed(addend) } else { tombstone }
+                if target.class.contains(Class::PLACED) {
+                    target.address.wrapping_add_signed(addend)
+                } else {
+                    tombstone
+                }
             } else {
                 formula.base = match formula.base {
                     Base::Symbol | Base::Plt => Base::Described,
-                    Base::Nothing | Base::Size | Base::ModuleOffset | Base::ThreadOffset | Base::GotTable => formula.base,
+                    Base::Nothing | Base::Size | Base::ModuleOffset | Base::ThreadOffset | Base::GotTable => {
+                        formula.base
+                    }
                     _ => {
                         self.refuse(position.section, relocation, Refusal::UnknownType);
                         continue;
@@ -173,7 +201,11 @@ impl Relocator<'_> {
                 formula.value(target, addend, position.address + offset, self.anchors)
             };
             if formula.field.store(arch, value, field).is_err() {
-                let refusal = if formula.field.size() <= field.len() { Refusal::OutOfRange(value) } else { Refusal::Damaged };
+                let refusal = if formula.field.size() <= field.len() {
+                    Refusal::OutOfRange(value)
+                } else {
+                    Refusal::Damaged
+                };
                 self.refuse(position.section, relocation, refusal);
             }
         }

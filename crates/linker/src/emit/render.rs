@@ -54,7 +54,8 @@ impl Renderer<'_> {
         out.problems.clear();
         let mut targets = std::mem::take(&mut out.targets);
         self.gather_targets(&target_of, &mut targets);
-        let relative = self.share.table(Table::Relative).and_then(|piece| layout.file_offset(piece.part, piece.offset));
+        let relative =
+            self.share.table(Table::Relative).and_then(|piece| layout.file_offset(piece.part, piece.offset));
         let mut relocator = Relocator {
             mode: self.rules.mode,
             anchors: &layout.anchors,
@@ -82,10 +83,17 @@ impl Renderer<'_> {
                     self.render_zeros(piece, sink);
                     if object.library.is_some() {
                         let target = target_of(object.mentions[piece.index as usize].name);
-                        relocator.out.symbolic.push(elf::relocation(target.address, self.rules.arch.abi().dynamic.copy, target.dynamic, 0));
+                        relocator.out.symbolic.push(elf::relocation(
+                            target.address,
+                            self.rules.arch.abi().dynamic.copy,
+                            target.dynamic,
+                            0,
+                        ));
                     }
                 }
-                Content::Table if piece.part == Table::Frames.part() => self.render_frames(piece, &mut relocator, sink),
+                Content::Table if piece.part == Table::Frames.part() => {
+                    self.render_frames(piece, &mut relocator, sink)
+                }
                 Content::Table => continue,
             }
             sink.pad(piece.part, piece.size);
@@ -94,10 +102,19 @@ impl Renderer<'_> {
             self.render_symbols(piece, &targets, &target_of, sink, out);
         }
 
-        let (relative, symbolic) = (object::bytes_of_slice(&out.relative), object::bytes_of_slice(&out.symbolic));
-        for (table, bytes) in [(Table::Relative, relative), (Table::Symbolic, symbolic), (Table::Packed, &out.packed), (Table::Locals, &out.locals)] {
+        let (relative, symbolic) =
+            (object::bytes_of_slice(&out.relative), object::bytes_of_slice(&out.symbolic));
+        for (table, bytes) in [
+            (Table::Relative, relative),
+            (Table::Symbolic, symbolic),
+            (Table::Packed, &out.packed),
+            (Table::Locals, &out.locals),
+        ] {
             let piece = self.share.table(table);
-            assert!(piece.map_or(0, |piece| piece.size) == bytes.len() as u64 || !out.problems.is_empty(), "{table:?} differs from its plan");
+            assert!(
+                piece.map_or(0, |piece| piece.size) == bytes.len() as u64 || !out.problems.is_empty(),
+                "{table:?} differs from its plan"
+            );
             piece.inspect(|piece| sink.at(piece.part, piece.offset).extend_from_slice(bytes));
         }
         out.relative.clear();
@@ -116,19 +133,33 @@ impl Renderer<'_> {
         }
         targets.extend(object.symbols[..object.first_global].iter().enumerate().map(|(index, symbol)| {
             let class = binding.classes[index] | Class::LOCAL;
-            let mut target = Target { class, size: symbol.st_size.get(LE), info: symbol.st_info, other: symbol.st_other, ..Target::default() };
+            let mut target = Target {
+                class,
+                size: symbol.st_size.get(LE),
+                info: symbol.st_info,
+                other: symbol.st_other,
+                ..Target::default()
+            };
             if symbol.st_type() == elf::STT_SECTION
                 && let Home::Section(section) = object.home(index)
-                && let Some(merged) = self.placement.section(section).filter(|_| object.sections[section].kind.is_merged())
+                && let Some(merged) =
+                    self.placement.section(section).filter(|_| object.sections[section].kind.is_merged())
             {
-                return Target { class: class | Class::MERGED | Class::PLACED, address: symbol.st_value.get(LE), size: merged, ..target };
+                return Target {
+                    class: class | Class::MERGED | Class::PLACED,
+                    address: symbol.st_value.get(LE),
+                    size: merged,
+                    ..target
+                };
             }
             self.placement.locate(self.layout, self.file, self.cells, index, &mut target);
             target
         }));
         let (globals, further) = object.mentions.split_at(object.global_count());
         targets.extend(globals.iter().map(|mention| target_of(mention.name)));
-        for mention in further.iter().filter(|mention| mention.role.standing() == Standing::Alias && (mention.symbol as usize) < object.first_global) {
+        for mention in further.iter().filter(|mention| {
+            mention.role.standing() == Standing::Alias && (mention.symbol as usize) < object.first_global
+        }) {
             targets[mention.symbol as usize] = target_of(mention.name);
         }
     }
@@ -158,8 +189,13 @@ impl Renderer<'_> {
         }
         let bytes = &mut bytes[start..];
         let is_array = |kind| matches!(kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY);
-        let is_reversed = self.layout.section_of(piece.part).is_some_and(|output| is_array(output.shape.kind)) && object.is_old_style_array(section);
-        let (address, file_offset) = (self.layout.address(piece.part, piece.offset), self.layout.file_offset(piece.part, piece.offset));
+        let is_reversed =
+            self.layout.section_of(piece.part).is_some_and(|output| is_array(output.shape.kind))
+                && object.is_old_style_array(section);
+        let (address, file_offset) = (
+            self.layout.address(piece.part, piece.offset),
+            self.layout.file_offset(piece.part, piece.offset),
+        );
         let position = Position { section, address, file_offset, is_reversed };
         if object.sections[section].kind == Kind::Unallocated {
             return relocator.relocate_unloaded(position, bytes);
@@ -184,7 +220,12 @@ impl Renderer<'_> {
             let offset = piece.offset + (start - first) as u64;
             let (section, address) = (record.source as usize, layout.address(piece.part, offset));
             if relocations.len() > usize::from(!record.is_cie()) {
-                let position = Position { section, address, file_offset: layout.file_offset(piece.part, offset), is_reversed: false };
+                let position = Position {
+                    section,
+                    address,
+                    file_offset: layout.file_offset(piece.part, offset),
+                    is_reversed: false,
+                };
                 relocator.relocate(&object.frame_subject(record), position, &mut bytes[start..]);
             }
             if record.is_cie() {
@@ -197,14 +238,32 @@ impl Renderer<'_> {
             // The record describes this object's code, even if its symbol has lost to another's.
             let relocation = &relocations[0];
             let mut function = Target::default();
-            self.placement.locate(layout, self.file, self.cells, relocation.r_sym(LE, false) as usize, &mut function);
+            self.placement.locate(
+                layout,
+                self.file,
+                self.cells,
+                relocation.r_sym(LE, false) as usize,
+                &mut function,
+            );
             let addend = relocation.r_addend.get(LE);
-            let stored = self.rules.arch.classify(relocation.r_type(LE, false)).ok_or(Refusal::UnknownType).and_then(|formula| {
-                let value = formula.value(&function, addend, address.wrapping_add(FUNCTION_FIELD), &layout.anchors);
-                formula.field.store(self.rules.arch, value, &mut bytes[start + FUNCTION_FIELD as usize..]).map_err(|_| Refusal::OutOfRange(value))
-            });
+            let stored =
+                self.rules.arch.classify(relocation.r_type(LE, false)).ok_or(Refusal::UnknownType).and_then(
+                    |formula| {
+                        let value = formula.value(
+                            &function,
+                            addend,
+                            address.wrapping_add(FUNCTION_FIELD),
+                            &layout.anchors,
+                        );
+                        formula
+                            .field
+                            .store(self.rules.arch, value, &mut bytes[start + FUNCTION_FIELD as usize..])
+                            .map_err(|_| Refusal::OutOfRange(value))
+                    },
+                );
             let function = function.address.wrapping_add_signed(addend);
-            let row = index_address.map(|table| Row::new(table, function, address).ok_or(Refusal::OutOfRange(function)));
+            let row = index_address
+                .map(|table| Row::new(table, function, address).ok_or(Refusal::OutOfRange(function)));
             match stored.and(row.transpose()) {
                 Ok(row) => relocator.out.frame_rows.extend(row),
                 Err(refusal) => relocator.refuse(section, relocation, refusal),
@@ -212,7 +271,14 @@ impl Renderer<'_> {
         }
     }
 
-    fn render_symbols(&self, names: &Piece, targets: &[Target], target_of: impl Fn(NameId) -> Target, sink: &mut Sink, out: &mut Rendering) {
+    fn render_symbols(
+        &self,
+        names: &Piece,
+        targets: &[Target],
+        target_of: impl Fn(NameId) -> Target,
+        sink: &mut Sink,
+        out: &mut Rendering,
+    ) {
         let object = self.file.object;
         let target = |mention: usize| match targets.get(object.first_global + mention) {
             Some(target) => *target,
@@ -229,7 +295,11 @@ impl Renderer<'_> {
                 Entry::Hidden(mention) => target(mention),
                 Entry::Global(mention) => return out.globals.push((object.mentions[mention].name, name)),
             };
-            out.locals.extend_from_slice(elf::bytes_of(&symbol_table::entry(&local, name, &self.layout.anchors)));
+            out.locals.extend_from_slice(elf::bytes_of(&symbol_table::entry(
+                &local,
+                name,
+                &self.layout.anchors,
+            )));
         });
     }
 }

@@ -47,7 +47,8 @@ impl<'a> Sink<'a> {
             return bytes;
         }
         let gap = offset.wrapping_sub(*start + bytes.len() as u64);
-        let is_padding = gap <= MOST_PADDING && self.is_complete && self.layout.places[part.index()].is_sequential;
+        let is_padding =
+            gap <= MOST_PADDING && self.is_complete && self.layout.places[part.index()].is_sequential;
         if gap > 0 && is_padding {
             bytes.resize(bytes.len() + gap as usize, section.padding(self.arch));
         }
@@ -62,7 +63,9 @@ impl<'a> Sink<'a> {
     /// Fills the rest of the room of the piece that was just appended, so that no old bytes stay there.
     #[inline]
     pub fn pad(&mut self, part: PartId, size: u64) {
-        let Some(section) = self.layout.section_of(part).filter(|section| section.shape.has_bytes()) else { return };
+        let Some(section) = self.layout.section_of(part).filter(|section| section.shape.has_bytes()) else {
+            return;
+        };
         let rest = self.layout.places[part.index()].room.extent(size) - size;
         if rest > 0 {
             let bytes = &mut self.runs[part.index()].1;

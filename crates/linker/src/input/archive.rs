@@ -66,7 +66,8 @@ impl Offers {
 
         // The index gives the offsets of members' headers, which come just before their bytes.
         let archive = input.bytes()?.as_ptr().addr();
-        let starts: Vec<u64> = sources.iter().map(|source| (source.bytes.as_ptr().addr() - archive) as u64).collect();
+        let starts: Vec<u64> =
+            sources.iter().map(|source| (source.bytes.as_ptr().addr() - archive) as u64).collect();
         offers.keys.reserve(index.size_hint().0);
         offers.files.reserve(index.size_hint().0);
         let mut last = (u64::MAX, 0);

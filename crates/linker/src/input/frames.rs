@@ -40,7 +40,10 @@ impl Object {
             // `ld -r` can leave them so.
             let mut sorted = relocations.to_vec();
             sorted.sort_by_key(|relocation| relocation.r_offset.get(LE));
-            self.replace_contents(self.sections[source].relocations as usize, object::bytes_of_slice(&sorted).to_vec());
+            self.replace_contents(
+                self.sections[source].relocations as usize,
+                object::bytes_of_slice(&sorted).to_vec(),
+            );
             return self.read_frames(source);
         }
         self.frames.records.reserve(relocations.len() / 2);
@@ -54,9 +57,11 @@ impl Object {
                 start = end;
                 continue;
             }
-            let pointer = elf::read_word(bytes.get(..end).unwrap_or_default(), start + 4).ok_or_else(cut_short)? as usize;
+            let pointer = elf::read_word(bytes.get(..end).unwrap_or_default(), start + 4)
+                .ok_or_else(cut_short)? as usize;
             let first = next_relocation;
-            let inside = relocations[first..].iter().take_while(|relocation| relocation.r_offset.get(LE) < end as u64);
+            let inside =
+                relocations[first..].iter().take_while(|relocation| relocation.r_offset.get(LE) < end as u64);
             next_relocation += inside.count();
             let mut record = Record {
                 source: source as u32,
@@ -70,8 +75,10 @@ impl Object {
             if pointer == 0 {
                 cies.push((start, count));
                 self.frames.records.push(record);
-            } else if let Some(function) = self.described_section(start, &relocations[first..next_relocation]) {
-                let found = cies.binary_search_by_key(&(start + 4).wrapping_sub(pointer), |&(offset, _)| offset);
+            } else if let Some(function) = self.described_section(start, &relocations[first..next_relocation])
+            {
+                let found =
+                    cies.binary_search_by_key(&(start + 4).wrapping_sub(pointer), |&(offset, _)| offset);
                 record.cie = cies[found.map_err(|_| damaged("an FDE in .eh_frame has no CIE"))?].1;
                 record.function = function as u32;
                 record.previous = std::mem::replace(&mut self.sections[function].last_frame, count + 1);
@@ -83,7 +90,8 @@ impl Object {
     }
 
     fn described_section(&self, start: usize, relocations: &[Relocation]) -> Option<usize> {
-        let first = relocations.first().filter(|first| first.r_offset.get(LE) == start as u64 + FUNCTION_FIELD)?;
+        let first =
+            relocations.first().filter(|first| first.r_offset.get(LE) == start as u64 + FUNCTION_FIELD)?;
         let symbol = Some(first.r_sym(LE, false) as usize).filter(|&symbol| symbol < self.symbols.len())?;
         match self.home(symbol) {
             Home::Section(section) if self.sections.get(section)?.kind.is_allocated() => Some(section),
@@ -103,10 +111,14 @@ impl Object {
     pub fn live_frames<'a>(&'a self, live: &'a [bool]) -> impl Iterator<Item = (usize, &'a Record)> {
         let records = &self.frames.records;
         let is_live = |record: &Record| !record.is_cie() && live[record.function as usize];
-        let mut used: Vec<u32> = records.iter().filter(|record| is_live(record)).map(|record| record.cie).collect();
+        let mut used: Vec<u32> =
+            records.iter().filter(|record| is_live(record)).map(|record| record.cie).collect();
         used.dedup();
         used.sort_unstable();
         let is_used = move |index: usize| used.binary_search(&(index as u32)).is_ok();
-        records.iter().enumerate().filter(move |&(index, record)| if record.is_cie() { is_used(index) } else { is_live(record) })
+        records
+            .iter()
+            .enumerate()
+            .filter(move |&(index, record)| if record.is_cie() { is_used(index) } else { is_live(record) })
     }
 }

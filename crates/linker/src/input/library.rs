@@ -34,7 +34,8 @@ impl Library {
 impl Object {
     pub(super) fn read_library(&mut self, keys: &mut Vec<Key>) -> Result<(), String> {
         let input = self.source.input;
-        let fallback = input.path.file_name().filter(|_| input.was_searched).unwrap_or(input.path.as_os_str());
+        let fallback =
+            input.path.file_name().filter(|_| input.was_searched).unwrap_or(input.path.as_os_str());
         let mut library = Library {
             soname: fallback.as_bytes(),
             dependencies: Vec::new(),

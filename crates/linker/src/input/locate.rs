@@ -44,7 +44,8 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
     };
     let mut problems = Vec::new();
     // Overrides come first, so that no archive member is loaded for what they define.
-    let (overrides, others): (Vec<_>, Vec<_>) = options.inputs.iter().partition(|input| input.state.overrides);
+    let (overrides, others): (Vec<_>, Vec<_>) =
+        options.inputs.iter().partition(|input| input.state.overrides);
     for input in overrides.into_iter().chain(others) {
         let outcome = match &input.source {
             InputSource::Path(path) => locator.add_path(path.clone(), input.state, None),
@@ -57,7 +58,8 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
     if !problems.is_empty() {
         return Err(problems.into());
     }
-    let has_layout = locator.commands.iter().any(|command| matches!(command, Command::Sections { insert: None, .. }));
+    let has_layout =
+        locator.commands.iter().any(|command| matches!(command, Command::Sections { insert: None, .. }));
     if let Some(path) = options.default_script.as_ref().filter(|_| !has_layout) {
         locator.add_layout(path, InputState::default())?;
     }
@@ -93,7 +95,15 @@ impl Locator<'_> {
             File::open(&path)?.take(Format::HEAD as u64).read_to_end(&mut head)?;
         }
         let format = known.unwrap_or_else(|| Format::of(&head));
-        let file = InputFile { path, thin_archive: None, state, stamp, format, was_searched, bytes: Default::default() };
+        let file = InputFile {
+            path,
+            thin_archive: None,
+            state,
+            stamp,
+            format,
+            was_searched,
+            bytes: Default::default(),
+        };
         Ok((!was_searched || known.is_some() || self.suits_cpu(&file, &head)).then_some(file))
     }
 
@@ -104,13 +114,21 @@ impl Locator<'_> {
             object::read::archive::ArchiveFile::parse(bytes).ok()?.members().next()?.ok()?.data(bytes).ok()
         };
         let head = if file.format == Format::Archive { first_member().unwrap_or_default() } else { head };
-        Format::of(head) != Format::Foreign && machine_of(head).is_none_or(|machine| machine == arch.machine())
+        Format::of(head) != Format::Foreign
+            && machine_of(head).is_none_or(|machine| machine == arch.machine())
     }
 
-    fn add_path(&mut self, path: PathBuf, state: InputState, thin_archive: Option<&'static Path>) -> Result<()> {
+    fn add_path(
+        &mut self,
+        path: PathBuf,
+        state: InputState,
+        thin_archive: Option<&'static Path>,
+    ) -> Result<()> {
         let cannot_open = |cause| {
             let error = Error::new(format!("cannot open {}: {cause}", path.display()));
-            thin_archive.iter().fold(error, |error, archive| error.with_note(format!("named by {}", archive.display())))
+            thin_archive
+                .iter()
+                .fold(error, |error, archive| error.with_note(format!("named by {}", archive.display())))
         };
         let file = self.probe(path.clone(), state, false).map_err(cannot_open)?;
         file.map_or(Ok(()), |file| self.add(InputFile { thin_archive, ..file }))
@@ -124,7 +142,9 @@ impl Locator<'_> {
             None => vec![spell(".so"), spell(".a")],
         };
         let found = self.folders().find_map(|folder| {
-            file_names.iter().find_map(|file_name| self.probe(folder.join(file_name), state, true).ok().flatten())
+            file_names
+                .iter()
+                .find_map(|file_name| self.probe(folder.join(file_name), state, true).ok().flatten())
         });
         let missing = || {
             Error::new(format!("unable to find library -l{}", name.display()))
@@ -176,7 +196,10 @@ impl Locator<'_> {
         }
         if self.open.len() == MOST_NESTING || self.followed.len() == MOST_EXPANSIONS {
             let limits = format!("{MOST_NESTING} deep and {MOST_EXPANSIONS} in all");
-            return Err(Error::in_file(path, format!("too many scripts and thin archives: the limit is {limits}")));
+            return Err(Error::in_file(
+                path,
+                format!("too many scripts and thin archives: the limit is {limits}"),
+            ));
         }
         self.open.push(stamp.identity());
         self.followed.push(path.to_owned());
@@ -199,7 +222,9 @@ impl Locator<'_> {
             return path;
         }
         if name.is_absolute() {
-            let is_inside = |(script, sysroot): (&Path, &PathBuf)| Some(script.canonicalize().ok()?.starts_with(sysroot.canonicalize().ok()?));
+            let is_inside = |(script, sysroot): (&Path, &PathBuf)| {
+                Some(script.canonicalize().ok()?.starts_with(sysroot.canonicalize().ok()?))
+            };
             let is_rooted = script.zip(self.options.sysroot.as_ref()).and_then(is_inside) == Some(true);
             return if is_rooted { self.in_sysroot(name) } else { name.to_owned() };
         }
@@ -211,7 +236,8 @@ impl Locator<'_> {
     fn add_layout(&mut self, name: &Path, state: InputState) -> Result<()> {
         let path = self.find_named(name, None);
         let metadata = std::fs::metadata(&path);
-        let metadata = metadata.map_err(|cause| Error::new(format!("cannot open the script {}: {cause}", path.display())))?;
+        let metadata = metadata
+            .map_err(|cause| Error::new(format!("cannot open the script {}: {cause}", path.display())))?;
         self.follow_script(&path, Stamp::new(&metadata), state)
     }
 
@@ -236,7 +262,9 @@ impl Locator<'_> {
                     self.add_path(self.find_named(&name, Some(path)), state, None)?;
                     let added = self.files.len() - count;
                     self.files.rotate_right(added);
-                    self.positions.values_mut().for_each(|position| *position = (*position + added) % self.files.len());
+                    self.positions
+                        .values_mut()
+                        .for_each(|position| *position = (*position + added) % self.files.len());
                 }
                 Command::SearchDir(_) if self.options.only_given_search_paths => {}
                 Command::SearchDir(folder) => self.search_paths.push(self.find_named(&folder, None)),

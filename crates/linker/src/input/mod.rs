@@ -118,7 +118,15 @@ impl InputFile {
     pub fn in_memory(name: impl Into<PathBuf>, state: InputState, bytes: &'static [u8]) -> &'static Self {
         let stamp = Stamp { size: bytes.len() as u64, ..Stamp::default() };
         let (path, format, bytes) = (name.into(), Format::Object, bytes.into());
-        Box::leak(Box::new(Self { path, thin_archive: None, state, stamp, format, was_searched: false, bytes }))
+        Box::leak(Box::new(Self {
+            path,
+            thin_archive: None,
+            state,
+            stamp,
+            format,
+            was_searched: false,
+            bytes,
+        }))
     }
 
     pub fn bytes(&self) -> Result<&'static [u8]> {

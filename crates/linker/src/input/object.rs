@@ -108,7 +108,10 @@ impl Object {
         let header = elf::FileHeader::parse(bytes).map_err(damaged)?;
         let machine = header.e_machine.get(LE);
         if machine != naming.arch.machine() {
-            return Err(format!("it is for another CPU (ELF machine {machine}), not for {}", naming.arch.name()));
+            return Err(format!(
+                "it is for another CPU (ELF machine {machine}), not for {}",
+                naming.arch.name()
+            ));
         }
         self.traits.uses_gnu_extensions = header.e_ident.os_abi == elf::ELFOSABI_GNU;
         self.headers = header.section_headers(LE, bytes).map_err(damaged)?;
@@ -189,7 +192,10 @@ impl Object {
                 further.extend(alias.map(|key| (index, key, Role::new(Standing::Alias, elf::STV_HIDDEN))));
                 self.has_commons |= standing == Standing::Common;
                 self.holds_list_entries |= lists::held_list(text).is_some();
-                further.extend(lists::walked_list(text).map(|list| (0, lists::holder_key(list), Role::of(Standing::Walks))));
+                further.extend(
+                    lists::walked_list(text)
+                        .map(|list| (0, lists::holder_key(list), Role::of(Standing::Walks))),
+                );
             } else if let Some(other) = naming.redirect(key) {
                 (text, key) = (other, Key::of(other));
                 self.respelled.push((self.mentions.len() as u32, other));
@@ -206,7 +212,12 @@ impl Object {
 
     #[inline]
     pub fn mention(&mut self, symbol: usize, text_length: usize, role: Role) {
-        self.mentions.push(Mention { name: NameId::NONE, symbol: symbol as u32, text_length: text_length as u32, role });
+        self.mentions.push(Mention {
+            name: NameId::NONE,
+            symbol: symbol as u32,
+            text_length: text_length as u32,
+            role,
+        });
     }
 
     fn read_group(&mut self, header: &SectionHeader, keys: &mut Vec<Key>) -> Result<(), String> {
@@ -234,7 +245,9 @@ impl Object {
     }
 
     pub(super) fn linked_bytes(&self, section: u32) -> Result<&'static [u8], String> {
-        self.bytes_of(self.headers.get(section as usize).ok_or_else(|| damaged("a string table is not there"))?)
+        self.bytes_of(
+            self.headers.get(section as usize).ok_or_else(|| damaged("a string table is not there"))?,
+        )
     }
 
     #[inline]
@@ -243,7 +256,9 @@ impl Object {
             elf::SHN_UNDEF => Home::Undefined,
             section @ ..elf::SHN_LORESERVE => Home::Section(section.into()),
             elf::SHN_ABS => Home::Absolute,
-            elf::SHN_XINDEX => Home::Section(self.extended_indexes.get(symbol).map_or(usize::MAX, |index| index.get(LE) as usize)),
+            elf::SHN_XINDEX => Home::Section(
+                self.extended_indexes.get(symbol).map_or(usize::MAX, |index| index.get(LE) as usize),
+            ),
             // CPUs reserve further indexes for common symbols of other sizes.
             _ => Home::Common,
         }
@@ -257,7 +272,9 @@ impl Object {
     /// A section symbol goes by its section's name.
     pub fn symbol_or_section_text(&self, symbol: usize) -> &'static [u8] {
         match self.home(symbol) {
-            Home::Section(section) if self.symbols[symbol].st_type() == elf::STT_SECTION && section < self.headers.len() => {
+            Home::Section(section)
+                if self.symbols[symbol].st_type() == elf::STT_SECTION && section < self.headers.len() =>
+            {
                 self.section_name(section)
             }
             _ => self.symbol_text(symbol),

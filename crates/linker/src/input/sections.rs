@@ -103,7 +103,9 @@ impl Object {
         for (index, header) in self.headers.iter().enumerate().skip(1) {
             if self.sections[index].kind != Kind::Discarded {
                 let outcome = self.classify(rules, index, header);
-                outcome.map_err(|cause| format!("section {}: {cause}", self.section_name(index).escape_ascii()))?;
+                outcome.map_err(|cause| {
+                    format!("section {}: {cause}", self.section_name(index).escape_ascii())
+                })?;
             }
         }
         self.dependents.sort_unstable();
@@ -115,8 +117,12 @@ impl Object {
         for index in 0..self.sections.len() {
             match self.sections[index] {
                 InputSection { kind: Kind::Frames, .. } => self.read_frames(index)?,
-                InputSection { kind: Kind::AllocatedMerged, relocations: 1.., .. } => self.sections[index].kind = Kind::Allocated,
-                InputSection { kind: Kind::UnallocatedMerged, relocations: 1.., .. } => self.sections[index].kind = Kind::Unallocated,
+                InputSection { kind: Kind::AllocatedMerged, relocations: 1.., .. } => {
+                    self.sections[index].kind = Kind::Allocated
+                }
+                InputSection { kind: Kind::UnallocatedMerged, relocations: 1.., .. } => {
+                    self.sections[index].kind = Kind::Unallocated
+                }
                 _ => {}
             }
         }
@@ -128,14 +134,19 @@ impl Object {
         let (section_type, flags) = (header.sh_type.get(LE), header.sh_flags.get(LE));
         let has = |flag: u32| flags & u64::from(flag) != 0;
         match section_type {
-            elf::SHT_NULL | elf::SHT_SYMTAB | elf::SHT_SYMTAB_SHNDX | elf::SHT_STRTAB | elf::SHT_GROUP => return Ok(()),
+            elf::SHT_NULL | elf::SHT_SYMTAB | elf::SHT_SYMTAB_SHNDX | elf::SHT_STRTAB | elf::SHT_GROUP => {
+                return Ok(());
+            }
             elf::SHT_RELA => {
                 self.bytes_of(header)?;
                 let target = self.sections.get_mut(header.sh_info.get(LE) as usize);
-                target.ok_or_else(|| damaged("it relocates a section that is not there"))?.relocations = index as u32;
+                target.ok_or_else(|| damaged("it relocates a section that is not there"))?.relocations =
+                    index as u32;
                 return Ok(());
             }
-            elf::SHT_REL | elf::SHT_CREL => return Err("only relocations of type SHT_RELA are supported".into()),
+            elf::SHT_REL | elf::SHT_CREL => {
+                return Err("only relocations of type SHT_RELA are supported".into());
+            }
             _ if has(elf::SHF_EXCLUDE) => return Ok(()),
             // Attributes and the like, which only the tool that wrote them could combine.
             elf::SHT_LOOS.. if !has(elf::SHF_ALLOC) => return Ok(()),
@@ -157,7 +168,8 @@ impl Object {
         if section_type == elf::SHT_NOTE && name == b".note.gnu.build-id" {
             return Ok(());
         }
-        let Some(Destination { part, is_kept }) = rules.parts.destination(name, flags, Some(&self.source))? else {
+        let Some(Destination { part, is_kept }) = rules.parts.destination(name, flags, Some(&self.source))?
+        else {
             self.sections[index].kind = Kind::Discarded;
             return Ok(());
         };
@@ -171,8 +183,12 @@ impl Object {
 
         let is_array = is_c_identifier(name);
         let entry_size = header.sh_entsize.get(LE);
-        let is_merged = has(elf::SHF_MERGE) && !has(elf::SHF_WRITE) && !is_array && (1..=256).contains(&entry_size)
-            && section_type == elf::SHT_PROGBITS && self.contents(index).len() < u32::MAX as usize;
+        let is_merged = has(elf::SHF_MERGE)
+            && !has(elf::SHF_WRITE)
+            && !is_array
+            && (1..=256).contains(&entry_size)
+            && section_type == elf::SHT_PROGBITS
+            && self.contents(index).len() < u32::MAX as usize;
         let parent = header.sh_link.get(LE);
         let is_dependent = has(elf::SHF_LINK_ORDER) && parent != 0 && (parent as usize) < self.headers.len();
         if is_dependent {
@@ -191,7 +207,10 @@ impl Object {
             elf::SHT_NOTE => section.group == 0,
             _ => !has(elf::SHF_ALLOC) && section.group == 0 || runs_unreferenced(name),
         };
-        section.retention = if is_kept || has(elf::SHF_GNU_RETAIN) || !is_dependent && (is_root || !rules.settings.gc_sections) {
+        section.retention = if is_kept
+            || has(elf::SHF_GNU_RETAIN)
+            || !is_dependent && (is_root || !rules.settings.gc_sections)
+        {
             Retention::Always
         } else if is_array && !is_dependent && !rules.settings.start_stop_gc {
             Retention::IfBounded
@@ -212,7 +231,8 @@ impl Object {
     }
 
     fn decompress(&mut self, index: usize, bytes: &[u8]) -> Result<(), String> {
-        let (header, packed) = object::from_bytes::<elf::CompressionHeader64<LE>>(bytes).map_err(|()| damaged("it is cut short"))?;
+        let (header, packed) = object::from_bytes::<elf::CompressionHeader64<LE>>(bytes)
+            .map_err(|()| damaged("it is cut short"))?;
         let reader: Box<dyn Read> = match header.ch_type.get(LE) {
             elf::ELFCOMPRESS_ZLIB => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
             elf::ELFCOMPRESS_ZSTD => Box::new(zstd::Decoder::with_buffer(packed).map_err(damaged)?),
@@ -258,7 +278,8 @@ impl Object {
         if header.sh_flags.get(LE) & u64::from(elf::SHF_COMPRESSED) == 0 {
             return (header.sh_size.get(LE), header.sh_addralign.get(LE).max(1));
         }
-        let compression = elf::records::<elf::CompressionHeader64<LE>>(self.bytes_of(header).unwrap_or_default()).first();
+        let compression =
+            elf::records::<elf::CompressionHeader64<LE>>(self.bytes_of(header).unwrap_or_default()).first();
         let alignment = compression.map_or(1, |header| header.ch_addralign.get(LE));
         (self.contents(section).len() as u64, alignment.clamp(1, MOST_ALIGNMENT).next_power_of_two())
     }
@@ -266,7 +287,8 @@ impl Object {
     /// `.ctors` or `.dtors`, which run in the opposite order to the arrays that replaced them.
     #[inline]
     pub fn is_old_style_array(&self, section: usize) -> bool {
-        let name = self.section_names.get(self.headers[section].sh_name.get(LE) as usize..).unwrap_or_default();
+        let name =
+            self.section_names.get(self.headers[section].sh_name.get(LE) as usize..).unwrap_or_default();
         name.starts_with(b".ctors") || name.starts_with(b".dtors")
     }
 
@@ -280,5 +302,7 @@ impl Object {
 #[inline]
 fn runs_unreferenced(name: &[u8]) -> bool {
     matches!(name, b".init" | b".fini" | b".jcr" | b".debug_gdb_scripts")
-        || [&b".ctors"[..], b".dtors", b".init_array", b".fini_array"].iter().any(|prefix| name.starts_with(prefix))
+        || [&b".ctors"[..], b".dtors", b".init_array", b".fini_array"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
 }

@@ -69,10 +69,12 @@ impl Traits {
             all.uses_gnu_extensions |= object.uses_gnu_extensions;
             all.text_relocations |= object.text_relocations;
             all.static_tls |= object.static_tls;
-            all.properties.retain_mut(|(kind, value)| match (combination(arch, *kind), object.property(*kind)) {
-                (Some(Combination::And), Some(other)) => (*value &= other, true).1,
-                (_, Some(other)) => (*value |= other, true).1,
-                (how, None) => how == Some(Combination::Or),
+            all.properties.retain_mut(|(kind, value)| {
+                match (combination(arch, *kind), object.property(*kind)) {
+                    (Some(Combination::And), Some(other)) => (*value &= other, true).1,
+                    (_, Some(other)) => (*value |= other, true).1,
+                    (how, None) => how == Some(Combination::Or),
+                }
             });
             for &(kind, value) in &object.properties {
                 if combination(arch, kind) == Some(Combination::Or) {

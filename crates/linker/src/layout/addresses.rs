@@ -11,7 +11,10 @@ use crate::diagnostic::{Error, Result};
 use crate::elf;
 use crate::id::PartId;
 use crate::rules::Rules;
-use crate::script::{Assignment, Content, Environment, Expression, Location, SectionFacts, SectionStart, Statement, Value, align_up};
+use crate::script::{
+    Assignment, Content, Environment, Expression, Location, SectionFacts, SectionStart, Statement, Value,
+    align_up,
+};
 use foldhash::{HashMap, HashSet};
 
 /// Where an input defines a symbol that a script reads.
@@ -69,10 +72,16 @@ impl Assigner<'_> {
     pub fn assign(&mut self) -> Result<()> {
         const MOST_PASSES: usize = 16;
         let outlines = self.steps.iter().filter_map(Step::section);
-        self.addresses.sections = outlines.map(|outline| OutputSection::new(outline.name, outline.shape.unwrap_or_default())).collect();
+        self.addresses.sections = outlines
+            .map(|outline| OutputSection::new(outline.name, outline.shape.unwrap_or_default()))
+            .collect();
         self.addresses.places = vec![Place::default(); self.contents.len()];
         // The default layout refers to nothing ahead.
-        let has_script = !self.rules.commands.is_empty() && self.rules.script_symbols.mentions().next().is_some() || !self.rules.settings.defsyms.is_empty() || self.rules.parts.descriptions().any(|(_, description)| description.is_from_script) || !self.rules.parts.is_default;
+        let has_script = !self.rules.commands.is_empty()
+            && self.rules.script_symbols.mentions().next().is_some()
+            || !self.rules.settings.defsyms.is_empty()
+            || self.rules.parts.descriptions().any(|(_, description)| description.is_from_script)
+            || !self.rules.parts.is_default;
         if has_script {
             for pass in 0.. {
                 let before = self.addresses.clone();
@@ -81,7 +90,9 @@ impl Assigner<'_> {
                     break;
                 }
                 if pass == MOST_PASSES {
-                    return Err(Error::new("the script's addresses do not settle: an expression depends on its own value"));
+                    return Err(Error::new(
+                        "the script's addresses do not settle: an expression depends on its own value",
+                    ));
                 }
             }
         }
@@ -107,7 +118,13 @@ impl Assigner<'_> {
                 pass.regions.add(added)?;
             }
         }
-        pass.nearby = pass.link.addresses.sections.iter().position(|section| section.shape.has(elf::SHF_ALLOC)).map(|first| pass.start_of(first));
+        pass.nearby = pass
+            .link
+            .addresses
+            .sections
+            .iter()
+            .position(|section| section.shape.has(elf::SHF_ALLOC))
+            .map(|first| pass.start_of(first));
         let mut index = 0;
         for step in steps {
             match step {
@@ -141,7 +158,10 @@ impl<'a> Pass<'a, '_> {
         }
         let value = match assignment.evaluate(self) {
             // What nothing asks for may be provided from what is not there.
-            Err(_) if assignment.provide && !self.link.rules.script_symbols.mentions().any(|(other, _)| other == name) => {
+            Err(_)
+                if assignment.provide
+                    && !self.link.rules.script_symbols.mentions().any(|(other, _)| other == name) =>
+            {
                 self.link.addresses.symbols.remove(name);
                 return Ok(());
             }
@@ -155,7 +175,10 @@ impl<'a> Pass<'a, '_> {
         } else if value.address >= self.dot {
             self.skip_to(value.address);
         } else if self.is_final {
-            return Err(assignment.location.error(format!("cannot move the location counter back from {:#x} to {:#x}", self.dot, value.address)));
+            return Err(assignment.location.error(format!(
+                "cannot move the location counter back from {:#x} to {:#x}",
+                self.dot, value.address
+            )));
         }
         Ok(())
     }
@@ -170,7 +193,12 @@ impl<'a> Pass<'a, '_> {
 
     fn put(&mut self, pattern: Vec<u8>, size: u64) {
         if let Some(section) = self.current {
-            self.link.addresses.fillings.push(Filling { section: section.id as usize, offset: self.dot.wrapping_sub(section.address), size, pattern });
+            self.link.addresses.fillings.push(Filling {
+                section: section.id as usize,
+                offset: self.dot.wrapping_sub(section.address),
+                size,
+                pattern,
+            });
         }
         self.dot = self.dot.wrapping_add(size);
     }
@@ -182,13 +210,18 @@ impl<'a> Pass<'a, '_> {
         let is_loaded = shape.has(elf::SHF_ALLOC);
         let dot_before = self.dot;
         let subalign = self.evaluate(&script.subalign, location)?;
-        let mut alignment = subalign.unwrap_or(shape.alignment).max(self.evaluate(&script.align, location)?.unwrap_or(1));
-        if shape.has(elf::SHF_TLS) && self.link.addresses.sections[..index].iter().all(|earlier| !earlier.shape.has(elf::SHF_TLS)) {
-            let thread_local = self.link.addresses.sections.iter().filter(|section| section.shape.has(elf::SHF_TLS));
+        let mut alignment =
+            subalign.unwrap_or(shape.alignment).max(self.evaluate(&script.align, location)?.unwrap_or(1));
+        if shape.has(elf::SHF_TLS)
+            && self.link.addresses.sections[..index].iter().all(|earlier| !earlier.shape.has(elf::SHF_TLS))
+        {
+            let thread_local =
+                self.link.addresses.sections.iter().filter(|section| section.shape.has(elf::SHF_TLS));
             alignment = thread_local.fold(alignment, |most, section| most.max(section.shape.alignment));
         }
 
-        let by_option = self.link.rules.settings.section_starts.iter().find(|(name, _)| name.as_bytes() == outline.name);
+        let by_option =
+            self.link.rules.settings.section_starts.iter().find(|(name, _)| name.as_bytes() == outline.name);
         let is_placed = by_option.is_some() || script.address.is_some();
         let region = if is_loaded { self.regions.choose(script, shape, is_placed)? } else { None };
         if let Some(region) = region {
@@ -204,12 +237,19 @@ impl<'a> Pass<'a, '_> {
                 None => align_up(self.dot, alignment),
             },
         };
-        let given_load_address = if is_loaded { self.evaluate(&script.load_address, location)? } else { Some(address) };
-        let load = self.regions.load_address(script, region, address, alignment, given_load_address, is_placed)?;
+        let given_load_address =
+            if is_loaded { self.evaluate(&script.load_address, location)? } else { Some(address) };
+        let load =
+            self.regions.load_address(script, region, address, alignment, given_load_address, is_placed)?;
 
         let section = &mut self.link.addresses.sections[index];
-        (section.address, section.load_address, section.is_placed) = (address, load.address, by_option.is_some());
-        section.shape.alignment = if alignment.is_power_of_two() { alignment.min(1 << address.trailing_zeros().min(32)) } else { 1 };
+        (section.address, section.load_address, section.is_placed) =
+            (address, load.address, by_option.is_some());
+        section.shape.alignment = if alignment.is_power_of_two() {
+            alignment.min(1 << address.trailing_zeros().min(32))
+        } else {
+            1
+        };
         self.dot = address;
         self.current = Some(self.start_of(index));
         self.fill = script.fill.as_ref().map(|fill| fill.pattern(self, location)).transpose()?;
@@ -232,7 +272,10 @@ impl<'a> Pass<'a, '_> {
         section.capacity = self.dot.wrapping_sub(address);
         section.size = section.capacity.wrapping_sub(hidden_reserve);
         if self.is_final && (self.dot < address || section.capacity >> 47 != 0) {
-            return Err(Error::new(format!("section {} does not fit in the address space", outline.name.escape_ascii())));
+            return Err(Error::new(format!(
+                "section {} does not fit in the address space",
+                outline.name.escape_ascii()
+            )));
         }
         if !is_loaded {
             self.dot = dot_before;
@@ -240,10 +283,18 @@ impl<'a> Pass<'a, '_> {
         }
         // Each thread has its own zeros, so they take no room here.
         if shape.has(elf::SHF_TLS) && !shape.has_bytes() {
-            let follows = self.link.addresses.sections.get(index + 1).is_some_and(|next| next.shape.has(elf::SHF_TLS));
+            let follows =
+                self.link.addresses.sections.get(index + 1).is_some_and(|next| next.shape.has(elf::SHF_TLS));
             self.dot = if follows { self.dot } else { address };
         }
-        self.regions.fill(region, load, outline.name, self.dot.wrapping_sub(address), self.dot, shape.has_bytes());
+        self.regions.fill(
+            region,
+            load,
+            outline.name,
+            self.dot.wrapping_sub(address),
+            self.dot,
+            shape.has_bytes(),
+        );
         self.nearby = Some(self.start_of(index));
         Ok(())
     }
@@ -264,7 +315,13 @@ impl<'a> Pass<'a, '_> {
     }
 
     /// Returns how much of the part is a reserve that its section's size leaves out.
-    fn place_part(&mut self, part: PartId, section: usize, section_address: u64, subalign: Option<u64>) -> u64 {
+    fn place_part(
+        &mut self,
+        part: PartId,
+        section: usize,
+        section_address: u64,
+        subalign: Option<u64>,
+    ) -> u64 {
         let contents = &self.link.contents[part.index()];
         let room = contents.room;
         let table = Table::of(part).filter(|_| contents.takes_room());
@@ -276,7 +333,9 @@ impl<'a> Pass<'a, '_> {
         let has_fill = self.fill.is_some();
         let mut gaps = Vec::new();
         for run in &contents.runs {
-            for piece in &mut self.link.shares[run.file as usize].pieces[run.pieces.start as usize..run.pieces.end as usize] {
+            for piece in &mut self.link.shares[run.file as usize].pieces
+                [run.pieces.start as usize..run.pieces.end as usize]
+            {
                 let aligned = match subalign {
                     Some(alignment) if table.is_none() => align_up(dot, alignment),
                     // An empty piece of a section that is left out must not move what follows.
@@ -298,8 +357,14 @@ impl<'a> Pass<'a, '_> {
         let capacity = if contents.takes_room() { room.capacity(used) } else { used };
         let offset = start.wrapping_sub(section_address);
         let is_sequential = !contents.is_sorted && !has_fill;
-        self.link.addresses.places[part.index()] =
-            Place { section: Some(section as u32), start: offset, end: offset.wrapping_add(used), limit: offset.wrapping_add(capacity), room, is_sequential };
+        self.link.addresses.places[part.index()] = Place {
+            section: Some(section as u32),
+            start: offset,
+            end: offset.wrapping_add(used),
+            limit: offset.wrapping_add(capacity),
+            room,
+            is_sequential,
+        };
         self.dot = start.wrapping_add(capacity).wrapping_add(table.map_or(0, Table::trailer));
         if room.is_visible { 0 } else { capacity - used }
     }
@@ -339,9 +404,20 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn section(&self, name: &str) -> Option<SectionFacts> {
-        let namesakes = self.link.addresses.sections.iter().enumerate().filter(|(_, section)| section.name == name.as_bytes());
+        let namesakes = self
+            .link
+            .addresses
+            .sections
+            .iter()
+            .enumerate()
+            .filter(|(_, section)| section.name == name.as_bytes());
         let (index, section) = namesakes.min_by_key(|(_, section)| section.capacity == 0)?;
-        Some(SectionFacts { start: self.start_of(index), load_address: section.load_address, size: section.capacity, alignment: section.shape.alignment })
+        Some(SectionFacts {
+            start: self.start_of(index),
+            load_address: section.load_address,
+            size: section.capacity,
+            alignment: section.shape.alignment,
+        })
     }
 
     fn region(&self, name: &str) -> Option<(u64, u64)> {
@@ -370,7 +446,8 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn data_segment_align(&mut self, max_page_size: u64, _common_page_size: u64) -> u64 {
-        let address = align_up(self.dot, max_page_size).wrapping_add(self.dot & max_page_size.wrapping_sub(1));
+        let address =
+            align_up(self.dot, max_page_size).wrapping_add(self.dot & max_page_size.wrapping_sub(1));
         self.link.addresses.relro_start = Some(address);
         address
     }

@@ -38,12 +38,17 @@ pub enum Boundary<'a> {
 
 /// Whether anything refers to a section's `__start_` or `__stop_` symbol.
 pub fn is_bounded(section: &[u8], facts_of: impl Fn(Key) -> Facts) -> bool {
-    [&b"__start_"[..], b"__stop_"].iter().any(|prefix| facts_of(Key::of(&[prefix, section].concat())).contains(Facts::REFERENCED))
+    [&b"__start_"[..], b"__stop_"]
+        .iter()
+        .any(|prefix| facts_of(Key::of(&[prefix, section].concat())).contains(Facts::REFERENCED))
 }
 
 impl<'a> Boundary<'a> {
     pub fn named(rules: &Rules, name: &'a [u8]) -> Option<Self> {
-        let section = |prefix: &[u8]| name.strip_prefix(prefix).filter(|section| is_c_identifier(section) && rules.parts.has_section(section));
+        let section = |prefix: &[u8]| {
+            name.strip_prefix(prefix)
+                .filter(|section| is_c_identifier(section) && rules.parts.has_section(section))
+        };
         Some(match name {
             b"__preinit_array_start" => Self::ArrayStart(b".preinit_array"),
             b"__preinit_array_end" => Self::ArrayEnd(b".preinit_array"),
@@ -62,7 +67,9 @@ impl<'a> Boundary<'a> {
             b"edata" | b"_edata" => Self::DataEnd,
             b"__bss_start" => Self::BssStart,
             b"end" | b"_end" => Self::End,
-            _ => return section(b"__start_").map(Self::Start).or_else(|| section(b"__stop_").map(Self::Stop)),
+            _ => {
+                return section(b"__start_").map(Self::Start).or_else(|| section(b"__stop_").map(Self::Stop));
+            }
         })
     }
 }
@@ -74,7 +81,12 @@ impl Layout {
             let (_, address, section) = self.script_symbols[found];
             return (address, section.map_or(elf::SHN_ABS.into(), |section| self.sections[section].header));
         }
-        let named = |name: &[u8]| self.sections.iter().filter(|section| section.name == name).max_by_key(|section| section.capacity > 0);
+        let named = |name: &[u8]| {
+            self.sections
+                .iter()
+                .filter(|section| section.name == name)
+                .max_by_key(|section| section.capacity > 0)
+        };
         let start = |section: &OutputSection| (section.address, section.header);
         let end = |section: &OutputSection| (section.address.wrapping_add(section.size), section.header);
         let last = |wanted: fn(&OutputSection) -> bool| {
@@ -95,8 +107,12 @@ impl Layout {
             Boundary::GotTable => Some((self.anchors.got_table, header(self.got_table(rules)))),
             Boundary::Table(table) => in_table(table, self.place(table.part()).start),
             Boundary::ModuleBase => {
-                let address = if rules.mode.is_shared { self.anchors.tls_start } else { self.anchors.thread_pointer };
-                self.sections.iter().find(|section| section.shape.has(elf::SHF_TLS)).map(|section| (address, section.header))
+                let address =
+                    if rules.mode.is_shared { self.anchors.tls_start } else { self.anchors.thread_pointer };
+                self.sections
+                    .iter()
+                    .find(|section| section.shape.has(elf::SHF_TLS))
+                    .map(|section| (address, section.header))
             }
             Boundary::TextEnd => last(|section| section.shape.has(elf::SHF_EXECINSTR)),
             Boundary::BssStart if named(b".bss").is_some() => named(b".bss").map(start),

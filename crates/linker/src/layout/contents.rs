@@ -48,14 +48,26 @@ impl PartContents {
 }
 
 /// By part. `heads` gives the size of each table that the output has, if only in reserve.
-pub fn gather(rules: &Rules, files: &[Contributor], shares: &[Share], heads: &[(Table, u64)]) -> Result<Vec<PartContents>> {
+pub fn gather(
+    rules: &Rules,
+    files: &[Contributor],
+    shares: &[Share],
+    heads: &[(Table, u64)],
+) -> Result<Vec<PartContents>> {
     let mut expected = Vec::new();
     if rules.keeps_state {
         let has_debug_info = rules.parts.has_section(b".debug_info");
-        let debug = reserve::EXPECTED_DEBUG.iter().filter(|_| has_debug_info).map(|&name| (name, elf::SHT_PROGBITS, 0, 1));
+        let debug = reserve::EXPECTED_DEBUG
+            .iter()
+            .filter(|_| has_debug_info)
+            .map(|&name| (name, elf::SHT_PROGBITS, 0, 1));
         for (name, kind, flags, alignment) in reserve::EXPECTED.iter().copied().chain(debug) {
-            let destination = rules.parts.destination(name.as_bytes(), flags.into(), None).map_err(Error::new)?;
-            expected.extend(destination.map(|to| (to.part, name, Shape { kind, flags: flags.into(), alignment, entry_size: 0 })));
+            let destination =
+                rules.parts.destination(name.as_bytes(), flags.into(), None).map_err(Error::new)?;
+            expected
+                .extend(destination.map(|to| {
+                    (to.part, name, Shape { kind, flags: flags.into(), alignment, entry_size: 0 })
+                }));
         }
     }
 
@@ -110,16 +122,23 @@ pub fn gather(rules: &Rules, files: &[Contributor], shares: &[Share], heads: &[(
     for (&table, host) in Table::ALL.iter().zip(&rules.parts.hosts) {
         let part = &mut parts[table.part().index()];
         if host.is_none() && part.has_bytes && !table.is_optional() {
-            return Err(Error::new(format!("a script discards {}, which the output needs", table.section_name())));
+            return Err(Error::new(format!(
+                "a script discards {}, which the output needs",
+                table.section_name()
+            )));
         }
     }
     Ok(parts)
 }
 
 fn sort(part: &mut PartContents, description: &Description, files: &[Contributor], shares: &[Share]) {
-    let singles = part.runs.iter().flat_map(|run| run.pieces.clone().map(|piece| Run { file: run.file, pieces: piece..piece + 1 }));
+    let singles = part
+        .runs
+        .iter()
+        .flat_map(|run| run.pieces.clone().map(|piece| Run { file: run.file, pieces: piece..piece + 1 }));
     let keyed = singles.map(|run| {
-        let (file, piece) = (files[run.file as usize], shares[run.file as usize].pieces[run.pieces.start as usize]);
+        let (file, piece) =
+            (files[run.file as usize], shares[run.file as usize].pieces[run.pieces.start as usize]);
         let name = piece.section(file.strings).map_or(&[][..], |section| file.object.section_name(section));
         let source = &file.object.source;
         let file_name = description.input.sort_files.then(|| (source.archive(), source.name()));
@@ -147,7 +166,13 @@ pub fn make_room(rules: &Rules, part: PartId, section: &[u8], contents: &mut Par
     let Some(shape) = contents.shape.filter(|_| rules.keeps_state) else { return };
     contents.room = match Table::of(part) {
         Some(table) => Room::for_table(table),
-        None => Room::for_inputs(section, shape, rules.parts.description(part), contents.has_strings, rules.mode.is_shared),
+        None => Room::for_inputs(
+            section,
+            shape,
+            rules.parts.description(part),
+            contents.has_strings,
+            rules.mode.is_shared,
+        ),
     };
     contents.is_expected |= contents.room.policy != reserve::Policy::Frozen;
 }

@@ -10,7 +10,11 @@ pub fn statements(settings: &Settings, mode: Mode) -> Result<Vec<Statement>> {
     let abi = mode.arch.abi();
     let base = settings.image_base.unwrap_or(if mode.is_position_independent { 0 } else { abi.image_base });
     // Code gets pages of its own, so that no data can be run.
-    let new_page = if settings.no_separate_code || settings.no_rosegment { "" } else { ". = ALIGN(CONSTANT(MAXPAGESIZE));" };
+    let new_page = if settings.no_separate_code || settings.no_rosegment {
+        ""
+    } else {
+        ". = ALIGN(CONSTANT(MAXPAGESIZE));"
+    };
     let nop: String = abi.no_operation.iter().map(|byte| format!("{byte:02x}")).collect();
     let slots = ".got.plt : { *(.got.plt) }";
     let (bound_slots, lazy_slots) = if settings.bind_now { (slots, "") } else { ("", slots) };
@@ -58,7 +62,9 @@ pub fn statements(settings: &Settings, mode: Mode) -> Result<Vec<Statement>> {
         {far}
         }}"
     );
-    let script = script::parse(Path::new("the default layout"), text.as_bytes(), &mut |_| Err(Error::new("it includes nothing")))?;
+    let script = script::parse(Path::new("the default layout"), text.as_bytes(), &mut |_| {
+        Err(Error::new("it includes nothing"))
+    })?;
     let statements = script.commands.into_iter().flat_map(|command| match command {
         Command::Sections { statements, .. } => statements,
         _ => Vec::new(),

@@ -100,7 +100,8 @@ impl OutputSection {
 
     /// A debug section that is all reserve has none until something is put in it.
     pub fn has_header(&self) -> bool {
-        self.capacity > 0 && (self.size > 0 || self.shape.has(elf::SHF_ALLOC) || !self.name.starts_with(b".debug_"))
+        self.capacity > 0
+            && (self.size > 0 || self.shape.has(elf::SHF_ALLOC) || !self.name.starts_with(b".debug_"))
     }
 }
 
@@ -146,7 +147,13 @@ pub struct Demands<'a> {
 
 impl Layout {
     /// Also sets the offset of every piece in `shares`.
-    pub fn new(rules: &Rules, files: &[Contributor], shares: &mut [Share], demands: Demands, diagnostics: &mut Vec<Diagnostic>) -> Result<Self> {
+    pub fn new(
+        rules: &Rules,
+        files: &[Contributor],
+        shares: &mut [Share],
+        demands: Demands,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Result<Self> {
         /// Enough for most programs, which then need no second attempt.
         const USUAL_SEGMENTS: usize = 14;
         let mut contents = contents::gather(rules, files, shares, &demands.heads)?;
@@ -154,11 +161,20 @@ impl Layout {
         (names.has_bytes, names.shape) = (true, Some(Table::SectionNames.shape()));
         let steps = outline::outline(rules, &mut contents, diagnostics);
         let named = steps.iter().filter_map(Step::section).filter(|section| section.shape.is_some());
-        contents[Table::SectionNames.part().index()].head = 1 + named.map(|section| section.name.len() as u64 + 1).sum::<u64>();
+        contents[Table::SectionNames.part().index()].head =
+            1 + named.map(|section| section.name.len() as u64 + 1).sum::<u64>();
 
         let header_size = segments::header_size(if rules.parts.is_default { USUAL_SEGMENTS } else { 0 });
         let input_symbol = demands.input_symbol;
-        let mut assigner = Assigner { rules, steps: &steps, contents: &contents, shares, input_symbol, header_size, addresses: Addresses::default() };
+        let mut assigner = Assigner {
+            rules,
+            steps: &steps,
+            contents: &contents,
+            shares,
+            input_symbol,
+            header_size,
+            addresses: Addresses::default(),
+        };
         let segments = loop {
             assigner.assign()?;
             let segments = segments::plan(rules, &steps, &assigner.addresses, demands.traits)?;
@@ -173,14 +189,26 @@ impl Layout {
             segments::check_overlaps(&steps, &sections)?;
         }
         let (base, end) = segments::assign_offsets(rules, &segments, &mut sections)?;
-        let symbols = symbols.into_iter().map(|(name, value)| (name, value.address, value.section().map(|section| section.id as usize)));
+        let symbols = symbols
+            .into_iter()
+            .map(|(name, value)| (name, value.address, value.section().map(|section| section.id as usize)));
         let mut script_symbols: Vec<_> = symbols.collect();
         script_symbols.sort_unstable();
 
         let section_headers_offset = end.next_multiple_of(8);
         let most_headers = 1 + sections.iter().filter(|section| section.capacity > 0).count();
         let file_size = section_headers_offset + (most_headers * size_of::<elf::SectionHeader>()) as u64;
-        let mut layout = Self { sections, places, segments, script_symbols, fillings, anchors: Anchors::default(), base, section_headers_offset, file_size };
+        let mut layout = Self {
+            sections,
+            places,
+            segments,
+            script_symbols,
+            fillings,
+            anchors: Anchors::default(),
+            base,
+            section_headers_offset,
+            file_size,
+        };
         layout.number_sections();
         layout.anchors = layout.find_anchors(rules, demands.plt_style);
         Ok(layout)
@@ -197,11 +225,16 @@ impl Layout {
 
     /// The table that `_GLOBAL_OFFSET_TABLE_` is the start of.
     pub fn got_table(&self, rules: &Rules) -> Table {
-        if rules.arch.abi().anchors_at_plt_slots && self.has(Table::PltSlots) { Table::PltSlots } else { Table::Got }
+        if rules.arch.abi().anchors_at_plt_slots && self.has(Table::PltSlots) {
+            Table::PltSlots
+        } else {
+            Table::Got
+        }
     }
 
     fn find_anchors(&self, rules: &Rules, plt_style: PltStyle) -> Anchors {
-        let thread_local = || self.sections.iter().filter(|section| section.is_loaded() && section.shape.has(elf::SHF_TLS));
+        let thread_local =
+            || self.sections.iter().filter(|section| section.is_loaded() && section.shape.has(elf::SHF_TLS));
         let tls_start = thread_local().map(|section| section.address).min().unwrap_or(0);
         let tls_end = thread_local().map(|section| section.address + section.size).max().unwrap_or(0);
         let alignment = thread_local().fold(1, |most, section| section.shape.alignment.max(most));
@@ -234,7 +267,9 @@ impl Layout {
     /// The same in the file; `None` if those bytes are not in it.
     #[inline]
     pub fn file_offset(&self, part: PartId, offset: u64) -> Option<u64> {
-        self.section_of(part).filter(|section| section.shape.has_bytes()).map(|section| section.offset + offset)
+        self.section_of(part)
+            .filter(|section| section.shape.has_bytes())
+            .map(|section| section.offset + offset)
     }
 
     /// Whether the output has room for a table.

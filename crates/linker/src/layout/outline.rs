@@ -94,9 +94,14 @@ impl SectionOutline<'_> {
     fn settle_shape(&mut self, rules: &Rules, contents: &mut [PartContents]) {
         self.parts().for_each(|part| make_room(rules, part, self.name, &mut contents[part.index()]));
         let parts = || self.parts().map(|part| &contents[part.index()]);
-        let has = |wanted: fn(&Content) -> bool| self.items.iter().any(|item| matches!(item, Item::Content(content) if wanted(content)));
+        let has = |wanted: fn(&Content) -> bool| {
+            self.items.iter().any(|item| matches!(item, Item::Content(content) if wanted(content)))
+        };
         let has_data = has(|content| matches!(content, Content::Data { .. } | Content::Bytes(_)));
-        if !parts().any(PartContents::takes_room) && !has_data && !has(|content| matches!(content, Content::Assignment(_))) {
+        if !parts().any(PartContents::takes_room)
+            && !has_data
+            && !has(|content| matches!(content, Content::Assignment(_)))
+        {
             return;
         }
         let plain = |kind, flags: u32| Shape { kind, flags: flags.into(), alignment: 1, entry_size: 0 };
@@ -113,13 +118,18 @@ impl SectionOutline<'_> {
             b".fini_array" if shape.kind == elf::SHT_PROGBITS => elf::SHT_FINI_ARRAY,
             _ => self.script.section_type.unwrap_or(shape.kind),
         };
-        let cleared = if self.script.read_only { elf::SHF_WRITE } else { 0 } | if self.script.not_allocated { elf::SHF_ALLOC } else { 0 };
+        let cleared = if self.script.read_only { elf::SHF_WRITE } else { 0 }
+            | if self.script.not_allocated { elf::SHF_ALLOC } else { 0 };
         shape.flags &= !u64::from(cleared);
         self.shape = Some(shape);
     }
 }
 
-pub fn outline<'a>(rules: &'a Rules, contents: &mut [PartContents], diagnostics: &mut Vec<Diagnostic>) -> Vec<Step<'a>> {
+pub fn outline<'a>(
+    rules: &'a Rules,
+    contents: &mut [PartContents],
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Vec<Step<'a>> {
     let parts = &rules.parts;
     let with_tables = |part: PartId| {
         let hosted = Table::ALL.iter().zip(&parts.hosts).filter(move |&(_, &host)| host == Some(part));
@@ -135,12 +145,20 @@ pub fn outline<'a>(rules: &'a Rules, contents: &mut [PartContents], diagnostics:
         let mut items = Vec::new();
         for content in &script.contents {
             match content {
-                Content::Input(_) => items.extend(descriptions.next().into_iter().flat_map(with_tables).map(Item::Part)),
+                Content::Input(_) => {
+                    items.extend(descriptions.next().into_iter().flat_map(with_tables).map(Item::Part))
+                }
                 _ => items.push(Item::Content(content)),
             }
         }
         if !script.is_discard() {
-            let mut section = SectionOutline { name: script.name.as_bytes(), script: Cow::Borrowed(&**script), items, shape: None, is_orphan: false };
+            let mut section = SectionOutline {
+                name: script.name.as_bytes(),
+                script: Cow::Borrowed(&**script),
+                items,
+                shape: None,
+                is_orphan: false,
+            };
             section.settle_shape(rules, contents);
             steps.push(Step::Section(Box::new(section)));
         }
@@ -153,14 +171,22 @@ pub fn outline<'a>(rules: &'a Rules, contents: &mut [PartContents], diagnostics:
         Some(if used == part { (first.map_or(u32::MAX, |run| run.file + 1), 0) } else { (0, used.0) })
     };
     let orphans = (parts.first_orphan() as u16..).map(PartId).zip(parts.orphan_names());
-    let mut orphans: Vec<_> = orphans.filter_map(|(part, name)| Some((first_use(part)?, name, part))).collect();
+    let mut orphans: Vec<_> =
+        orphans.filter_map(|(part, name)| Some((first_use(part)?, name, part))).collect();
     orphans.sort_unstable();
     let script_steps = steps.len();
     let mut placed: Vec<(usize, Family, SectionOutline)> = Vec::new();
     for ((file, _), name, part) in orphans {
         let items = with_tables(part).map(Item::Part);
         let namesakes = steps.iter_mut().filter_map(|step| match step {
-            Step::Section(section) if section.name == name && !Table::ALL.iter().any(|table| table.is_file_table() && table.section_name().as_bytes() == name) => Some(section),
+            Step::Section(section)
+                if section.name == name
+                    && !Table::ALL
+                        .iter()
+                        .any(|table| table.is_file_table() && table.section_name().as_bytes() == name) =>
+            {
+                Some(section)
+            }
             _ => None,
         });
         if let Some(section) = namesakes.max_by_key(|section| section.shape.is_some()) {
@@ -168,14 +194,21 @@ pub fn outline<'a>(rules: &'a Rules, contents: &mut [PartContents], diagnostics:
             section.settle_shape(rules, contents);
             continue;
         }
-        let mut section = SectionOutline { name, script: Cow::Owned(script::OutputSection::default()), items: items.collect(), shape: None, is_orphan: true };
+        let mut section = SectionOutline {
+            name,
+            script: Cow::Owned(script::OutputSection::default()),
+            items: items.collect(),
+            shape: None,
+            is_orphan: true,
+        };
         section.settle_shape(rules, contents);
         let shape = section.shape.or_else(|| section.parts().find_map(|part| contents[part.index()].shape));
         let family = shape.map_or(Family::Unloaded, Family::of);
         let (place, model) = place_for(&steps, family);
         if let Some(model) = model.filter(|_| family != Family::Unloaded) {
             let script = section.script.to_mut();
-            (script.region, script.load_region) = (model.script.region.clone(), model.script.load_region.clone());
+            (script.region, script.load_region) =
+                (model.script.region.clone(), model.script.load_region.clone());
         }
         if file != 0 && section.shape.is_some() && !parts.is_default {
             let headline = format!("orphan section {}: the script does not place it", name.escape_ascii());
@@ -205,7 +238,11 @@ pub fn outline<'a>(rules: &'a Rules, contents: &mut [PartContents], diagnostics:
 fn file_order(section: &SectionOutline) -> u8 {
     match section.parts().next().and_then(Table::of) {
         Some(table) if table.is_file_table() => 2,
-        _ => u8::from(section.is_orphan && section.name.starts_with(b".debug_") && section.shape.is_none_or(|shape| !shape.has(elf::SHF_ALLOC))),
+        _ => u8::from(
+            section.is_orphan
+                && section.name.starts_with(b".debug_")
+                && section.shape.is_none_or(|shape| !shape.has(elf::SHF_ALLOC)),
+        ),
     }
 }
 
@@ -215,9 +252,11 @@ fn place_for<'a, 'b>(steps: &'a [Step<'b>], family: Family) -> (usize, Option<&'
         return (steps.len(), None);
     }
     let sections = || steps.iter().enumerate().filter_map(|(index, step)| Some((index, step.section()?)));
-    let families = || sections().filter_map(|(index, section)| Some((Family::of(section.shape?), index, section)));
+    let families =
+        || sections().filter_map(|(index, section)| Some((Family::of(section.shape?), index, section)));
     let anchor = sections().rfind(|(_, section)| section.name == family.anchor());
-    let earlier = || families().filter(|&(other, ..)| other <= family).max_by_key(|&(other, index, _)| (other, index));
+    let earlier =
+        || families().filter(|&(other, ..)| other <= family).max_by_key(|&(other, index, _)| (other, index));
     match anchor.or_else(|| earlier().map(|(_, index, section)| (index, section))) {
         Some((index, section)) => {
             // Symbols just after a section mark its end, and a move of the location counter starts the next.

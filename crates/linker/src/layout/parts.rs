@@ -11,7 +11,9 @@ use crate::id::PartId;
 use crate::input::Source;
 use crate::options::{OrphanHandling, Settings, SortSection};
 use crate::reloc::plan::Mode;
-use crate::script::{Command, Constraint, Content, Glob, InputSections, Insert, OutputSection, SortKey, Statement};
+use crate::script::{
+    Command, Constraint, Content, Glob, InputSections, Insert, OutputSection, SortKey, Statement,
+};
 use foldhash::HashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::RwLock;
@@ -68,11 +70,17 @@ pub struct Destination {
 /// Whether a section gets `__start_` and `__stop_` symbols.
 #[inline]
 pub fn is_c_identifier(name: &[u8]) -> bool {
-    name.first().is_some_and(|first| !first.is_ascii_digit()) && name.iter().all(|&byte| byte == b'_' || byte.is_ascii_alphanumeric())
+    name.first().is_some_and(|first| !first.is_ascii_digit())
+        && name.iter().all(|&byte| byte == b'_' || byte.is_ascii_alphanumeric())
 }
 
 /// The statements, and for each whether a user's script holds it.
-fn gather(settings: &Settings, mode: Mode, commands: &[Command], is_default: bool) -> Result<Vec<(Statement, bool)>> {
+fn gather(
+    settings: &Settings,
+    mode: Mode,
+    commands: &[Command],
+    is_default: bool,
+) -> Result<Vec<(Statement, bool)>> {
     let given = |statement| (statement, true);
     let mut all: Vec<_> = settings.defsyms.iter().cloned().map(Statement::Assignment).map(given).collect();
     if is_default {
@@ -82,14 +90,18 @@ fn gather(settings: &Settings, mode: Mode, commands: &[Command], is_default: boo
         match command {
             Command::Assignment(assignment) => all.push(given(Statement::Assignment(assignment.clone()))),
             Command::Assert(assertion) => all.push(given(Statement::Assert(assertion.clone()))),
-            Command::Sections { statements, insert: None } => all.extend(statements.iter().cloned().map(given)),
+            Command::Sections { statements, insert: None } => {
+                all.extend(statements.iter().cloned().map(given))
+            }
             _ => {}
         }
     }
     for command in commands {
         let Command::Sections { statements, insert: Some(insert) } = command else { continue };
         let (Insert::After(name) | Insert::Before(name)) = insert;
-        let found = all.iter().position(|(statement, _)| matches!(statement, Statement::Section(section) if section.name == *name));
+        let found = all.iter().position(
+            |(statement, _)| matches!(statement, Statement::Section(section) if section.name == *name),
+        );
         let place = found.ok_or_else(|| Error::new(format!("INSERT: there is no output section {name}")))?;
         let place = place + usize::from(matches!(insert, Insert::After(_)));
         all.splice(place..place, statements.iter().cloned().map(given));
@@ -98,9 +110,17 @@ fn gather(settings: &Settings, mode: Mode, commands: &[Command], is_default: boo
 }
 
 fn sort_keys(input: &InputSections, by_option: Option<SortSection>) -> Vec<SortKey> {
-    let mut keys = input.patterns.iter().map(|pattern| &pattern.sort).find(|keys| !keys.is_empty()).cloned().unwrap_or_default();
+    let mut keys = input
+        .patterns
+        .iter()
+        .map(|pattern| &pattern.sort)
+        .find(|keys| !keys.is_empty())
+        .cloned()
+        .unwrap_or_default();
     if keys.len() < 2 && !keys.contains(&SortKey::None) && !keys.contains(&SortKey::InitPriority) {
-        keys.extend(by_option.map(|by| if by == SortSection::Name { SortKey::Name } else { SortKey::Alignment }));
+        keys.extend(
+            by_option.map(|by| if by == SortSection::Name { SortKey::Name } else { SortKey::Alignment }),
+        );
     }
     keys.retain(|&key| key != SortKey::None);
     keys
@@ -108,8 +128,10 @@ fn sort_keys(input: &InputSections, by_option: Option<SortSection>) -> Vec<SortK
 
 impl Parts {
     pub fn new(settings: &Settings, mode: Mode, commands: &[Command]) -> Result<Self> {
-        let is_default = !commands.iter().any(|command| matches!(command, Command::Sections { insert: None, .. }));
-        let (statements, from_script): (Vec<_>, Vec<_>) = gather(settings, mode, commands, is_default)?.into_iter().unzip();
+        let is_default =
+            !commands.iter().any(|command| matches!(command, Command::Sections { insert: None, .. }));
+        let (statements, from_script): (Vec<_>, Vec<_>) =
+            gather(settings, mode, commands, is_default)?.into_iter().unzip();
         let mut descriptions = Vec::new();
         for (statement, item) in statements.iter().enumerate() {
             let Statement::Section(section) = item else { continue };
@@ -127,7 +149,10 @@ impl Parts {
             }
         }
         if descriptions.len() > MOST_PARTS / 2 {
-            return Err(Error::new(format!("too many input descriptions in scripts: the limit is {}", MOST_PARTS / 2)));
+            return Err(Error::new(format!(
+                "too many input descriptions in scripts: the limit is {}",
+                MOST_PARTS / 2
+            )));
         }
 
         // What a script inserts takes its sections before the default layout can.
@@ -137,7 +162,10 @@ impl Parts {
         for description in order {
             let Description { input, constraint, .. } = &descriptions[description];
             for (index, pattern) in input.patterns.iter().enumerate() {
-                let is_plain = input.file.matches_everything() && pattern.excluded_files.is_empty() && constraint.is_none() && input.with_flags | input.without_flags == 0;
+                let is_plain = input.file.matches_everything()
+                    && pattern.excluded_files.is_empty()
+                    && constraint.is_none()
+                    && input.with_flags | input.without_flags == 0;
                 let entry = Pattern { name: pattern.name.clone(), description, index, is_plain };
                 match pattern.name.prefix().get(1) {
                     Some(&second) => patterns[usize::from(second)].push(entry),
@@ -147,11 +175,28 @@ impl Parts {
         }
 
         let discards_orphans = settings.orphan_handling == OrphanHandling::Discard;
-        let mut parts = Self { statements, is_default, descriptions, patterns, orphans: RwLock::default(), discards_orphans, hosts: Vec::new() };
+        let mut parts = Self {
+            statements,
+            is_default,
+            descriptions,
+            patterns,
+            orphans: RwLock::default(),
+            discards_orphans,
+            hosts: Vec::new(),
+        };
         let host = |&table: &Table| {
-            let name = if table == Table::PltRelocations && !mode.is_dynamic { ".rela.iplt" } else { table.section_name() };
-            match parts.described(name.as_bytes(), table.shape().flags, None).filter(|_| !table.is_file_table()) {
-                Some(description) => Ok(parts.destination_of(description).map(|destination| destination.part)),
+            let name = if table == Table::PltRelocations && !mode.is_dynamic {
+                ".rela.iplt"
+            } else {
+                table.section_name()
+            };
+            match parts
+                .described(name.as_bytes(), table.shape().flags, None)
+                .filter(|_| !table.is_file_table())
+            {
+                Some(description) => {
+                    Ok(parts.destination_of(description).map(|destination| destination.part))
+                }
                 None => parts.orphan(name.as_bytes()).map(Some).map_err(Error::new),
             }
         };
@@ -161,7 +206,12 @@ impl Parts {
 
     /// `None` if the section is discarded. What the linker makes itself has no source.
     #[inline]
-    pub fn destination(&self, name: &'static [u8], flags: u64, source: Option<&Source>) -> Result<Option<Destination>, String> {
+    pub fn destination(
+        &self,
+        name: &'static [u8],
+        flags: u64,
+        source: Option<&Source>,
+    ) -> Result<Option<Destination>, String> {
         match self.described(name, flags, source) {
             Some(description) => Ok(self.destination_of(description)),
             None if self.discards_orphans => Ok(None),
@@ -179,7 +229,9 @@ impl Parts {
     #[inline]
     fn described(&self, name: &[u8], flags: u64, source: Option<&Source>) -> Option<usize> {
         let bucket = &self.patterns[usize::from(name.get(1).copied().unwrap_or(0))];
-        let found = bucket.iter().find(|pattern| pattern.name.matches(name) && (pattern.is_plain || self.admits(pattern, flags, source)));
+        let found = bucket.iter().find(|pattern| {
+            pattern.name.matches(name) && (pattern.is_plain || self.admits(pattern, flags, source))
+        });
         found.map(|pattern| pattern.description)
     }
 
@@ -189,7 +241,10 @@ impl Parts {
         let archive = source.and_then(Source::archive).map(|path| path.as_os_str().as_bytes());
         let is_writable = flags & u64::from(elf::SHF_WRITE) != 0;
         input.file.matches(file, archive)
-            && !input.patterns[pattern.index].excluded_files.iter().any(|excluded| excluded.matches(file, archive))
+            && !input.patterns[pattern.index]
+                .excluded_files
+                .iter()
+                .any(|excluded| excluded.matches(file, archive))
             && flags & input.with_flags == input.with_flags
             && flags & input.without_flags == 0
             && constraint.is_none_or(|constraint| (constraint == Constraint::OnlyIfWritable) == is_writable)
@@ -202,7 +257,11 @@ impl Parts {
             *indexes.entry(name).or_insert_with(|| (names.push(name), names.len() - 1).1)
         });
         let part = self.first_orphan() + index;
-        if part < MOST_PARTS { Ok(PartId(part as u16)) } else { Err(format!("too many output sections: the limit is {MOST_PARTS}")) }
+        if part < MOST_PARTS {
+            Ok(PartId(part as u16))
+        } else {
+            Err(format!("too many output sections: the limit is {MOST_PARTS}"))
+        }
     }
 
     pub fn first_orphan(&self) -> usize {
@@ -235,7 +294,8 @@ impl Parts {
 
     /// Whether a script or a loaded object names this output section.
     pub fn has_section(&self, name: &[u8]) -> bool {
-        self.orphans.read().unwrap().indexes.contains_key(name) || self.output_sections().any(|section| section.name.as_bytes() == name)
+        self.orphans.read().unwrap().indexes.contains_key(name)
+            || self.output_sections().any(|section| section.name.as_bytes() == name)
     }
 }
 
@@ -243,7 +303,9 @@ impl Parts {
 pub fn init_priority(name: &[u8]) -> u32 {
     let digits = name.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
     match std::str::from_utf8(digits).ok().and_then(|digits| digits.parse::<u16>().ok()) {
-        Some(number) if name.starts_with(b".ctors") || name.starts_with(b".dtors") => u32::from(u16::MAX - number),
+        Some(number) if name.starts_with(b".ctors") || name.starts_with(b".dtors") => {
+            u32::from(u16::MAX - number)
+        }
         Some(number) => number.into(),
         None => 1 << 16,
     }

@@ -50,14 +50,25 @@ impl Regions {
     pub fn evaluate(command: &Command, environment: &mut dyn Environment) -> Result<Option<Added>> {
         let regions = match command {
             Command::Memory(regions) => regions,
-            Command::RegionAlias { alias, region } => return Ok(Some(Added::Alias(alias.clone(), region.clone()))),
+            Command::RegionAlias { alias, region } => {
+                return Ok(Some(Added::Alias(alias.clone(), region.clone())));
+            }
             _ => return Ok(None),
         };
         let regions = regions.iter().map(|region| {
             let origin = region.origin.evaluate(environment, &region.location)?.address;
             let length = region.length.evaluate(environment, &region.location)?.address;
             let (accepted, rejected) = (region.accepted, region.rejected);
-            Ok(Region { names: vec![region.name.clone()], accepted, rejected, origin, length, cursor: origin, last_load: None, overflow: None })
+            Ok(Region {
+                names: vec![region.name.clone()],
+                accepted,
+                rejected,
+                origin,
+                length,
+                cursor: origin,
+                last_load: None,
+                overflow: None,
+            })
         });
         Ok(Some(Added::Regions(regions.collect::<Result<_>>()?)))
     }
@@ -66,7 +77,9 @@ impl Regions {
         match added {
             Added::Regions(regions) => self.regions.extend(regions),
             Added::Alias(alias, name) => {
-                let region = self.find(&name).ok_or_else(|| Error::new(format!("REGION_ALIAS: undefined memory region: {name}")))?;
+                let region = self
+                    .find(&name)
+                    .ok_or_else(|| Error::new(format!("REGION_ALIAS: undefined memory region: {name}")))?;
                 self.regions[region].names.push(alias);
             }
         }
@@ -78,7 +91,9 @@ impl Regions {
     }
 
     fn named(&self, name: &Option<String>, location: &Location) -> Result<Option<usize>> {
-        let find = |name: &String| self.find(name).ok_or_else(|| location.error(format!("undefined memory region: {name}")));
+        let find = |name: &String| {
+            self.find(name).ok_or_else(|| location.error(format!("undefined memory region: {name}")))
+        };
         name.as_ref().map(find).transpose()
     }
 
@@ -92,29 +107,54 @@ impl Regions {
 
     /// The region that a section runs in. One that has neither a region nor an address goes by its kind.
     pub fn choose(&self, section: &OutputSection, shape: Shape, is_placed: bool) -> Result<Option<usize>> {
-        let by_kind = || self.regions.iter().position(|region| has_any(region.accepted, shape) && !has_any(region.rejected, shape));
+        let by_kind = || {
+            self.regions
+                .iter()
+                .position(|region| has_any(region.accepted, shape) && !has_any(region.rejected, shape))
+        };
         Ok(self.named(&section.region, &section.location)?.or_else(|| by_kind().filter(|_| !is_placed)))
     }
 
-    pub fn load_address(&self, section: &OutputSection, region: Option<usize>, address: u64, alignment: u64, given: Option<u64>, is_placed: bool) -> Result<Load> {
+    pub fn load_address(
+        &self,
+        section: &OutputSection,
+        region: Option<usize>,
+        address: u64,
+        alignment: u64,
+        given: Option<u64>,
+        is_placed: bool,
+    ) -> Result<Load> {
         let at = |load: u64, region| Load { address: load, shift: load.wrapping_sub(address), region };
         let previous = region.map_or(self.last_outside, |region| self.regions[region].last_load);
         Ok(match (given, self.named(&section.load_region, &section.location)?, previous) {
             (Some(load), ..) => at(load, None),
-            (_, Some(from), _) if Some(from) != region => at(align_up(self.cursor(from), alignment), Some(from)),
+            (_, Some(from), _) if Some(from) != region => {
+                at(align_up(self.cursor(from), alignment), Some(from))
+            }
             // A section is loaded as far from where it runs as the one before it.
-            (_, None, Some(previous)) if !is_placed => at(address.wrapping_add(previous.shift), previous.region),
+            (_, None, Some(previous)) if !is_placed => {
+                at(address.wrapping_add(previous.shift), previous.region)
+            }
             _ => at(address, None),
         })
     }
 
     /// Records that a section of `size` bytes ends at `end`.
-    pub fn fill(&mut self, region: Option<usize>, load: Load, name: &[u8], size: u64, end: u64, has_bytes: bool) {
+    pub fn fill(
+        &mut self,
+        region: Option<usize>,
+        load: Load,
+        name: &[u8],
+        size: u64,
+        end: u64,
+        has_bytes: bool,
+    ) {
         match region {
             Some(region) => self.regions[region].last_load = Some(load),
             None => self.last_outside = Some(load),
         }
-        let loaded = load.region.filter(|_| has_bytes).map(|region| (region, load.address.wrapping_add(size)));
+        let loaded =
+            load.region.filter(|_| has_bytes).map(|region| (region, load.address.wrapping_add(size)));
         for (region, end) in region.map(|region| (region, end)).into_iter().chain(loaded) {
             let region = &mut self.regions[region];
             region.cursor = end;
@@ -128,7 +168,11 @@ impl Regions {
         let overflows = self.regions.iter().filter_map(|region| {
             let (section, name) = (region.overflow.as_ref()?.escape_ascii(), &region.names[0]);
             let excess = region.cursor.saturating_sub(region.origin).saturating_sub(region.length);
-            let detail = if excess > 0 { format!("it overflowed by {excess} bytes") } else { "it lies outside".to_owned() };
+            let detail = if excess > 0 {
+                format!("it overflowed by {excess} bytes")
+            } else {
+                "it lies outside".to_owned()
+            };
             Some(Diagnostic::error(format!("section {section} will not fit in region {name}: {detail}")))
         });
         let overflows: Vec<_> = overflows.collect();

@@ -57,8 +57,17 @@ pub const EXPECTED: &[(&str, u32, u32, u64)] = {
 
 /// The same, if the output has debug info.
 pub const EXPECTED_DEBUG: &[&str] = &[
-    ".debug_abbrev", ".debug_addr", ".debug_aranges", ".debug_line", ".debug_line_str", ".debug_loc", ".debug_loclists",
-    ".debug_ranges", ".debug_rnglists", ".debug_str", ".debug_str_offsets",
+    ".debug_abbrev",
+    ".debug_addr",
+    ".debug_aranges",
+    ".debug_line",
+    ".debug_line_str",
+    ".debug_loc",
+    ".debug_loclists",
+    ".debug_ranges",
+    ".debug_rnglists",
+    ".debug_str",
+    ".debug_str_offsets",
 ];
 
 impl Room {
@@ -73,7 +82,8 @@ impl Room {
     pub fn for_table(table: Table) -> Self {
         use Table::*;
         match table {
-            Interpreter | Properties | BuildId | Package | VersionDefinitions | GotRelocations | Packed | Comment | SectionNames => Self::default(),
+            Interpreter | Properties | BuildId | Package | VersionDefinitions | GotRelocations | Packed
+            | Comment | SectionNames => Self::default(),
             Relative => Self::heap(RELOCATION_SIZE, 2 * K * RELOCATION_SIZE, true),
             Symbolic => Self::heap(RELOCATION_SIZE, 2 * K * RELOCATION_SIZE, false),
             Got => Self::heap(8, 2 * K * 8, true),
@@ -90,8 +100,16 @@ impl Room {
     }
 
     /// `is_shared` outputs keep few spare thread-locals: `dlopen` may have to fit them in a fixed area.
-    pub fn for_inputs(section: &[u8], shape: Shape, description: Option<&Description>, has_strings: bool, is_shared: bool) -> Self {
-        if description.is_some_and(|description| description.is_from_script) || shape.kind == elf::SHT_NOTE && shape.has(elf::SHF_ALLOC) {
+    pub fn for_inputs(
+        section: &[u8],
+        shape: Shape,
+        description: Option<&Description>,
+        has_strings: bool,
+        is_shared: bool,
+    ) -> Self {
+        if description.is_some_and(|description| description.is_from_script)
+            || shape.kind == elf::SHT_NOTE && shape.has(elf::SHF_ALLOC)
+        {
             return Self::default();
         }
         match section {
@@ -103,8 +121,12 @@ impl Room {
             b".bss" => Self::heap(8, 4 * K * K, true),
             b".tdata" | b".tbss" => Self::heap(1, if is_shared { 128 } else { K }, true),
             b".debug_info" | b".debug_str" => Self::heap(1, K * K, false),
-            b".debug_line" | b".debug_loc" | b".debug_loclists" | b".debug_ranges" => Self::heap(1, 256 * K, false),
-            _ if section.starts_with(b".debug_") && !shape.has(elf::SHF_ALLOC) => Self::heap(1, 128 * K, false),
+            b".debug_line" | b".debug_loc" | b".debug_loclists" | b".debug_ranges" => {
+                Self::heap(1, 256 * K, false)
+            }
+            _ if section.starts_with(b".debug_") && !shape.has(elf::SHF_ALLOC) => {
+                Self::heap(1, 128 * K, false)
+            }
             _ if has_strings => Self::heap(1, 4 * K, false),
             _ if shape.has(elf::SHF_TLS) => Self::default(),
             // Any other section may be an array, found by its ends.

@@ -1,9 +1,9 @@
 //! Groups sections into segments, and gives each its place in the file.
 
+use super::OutputSection;
 use super::addresses::Addresses;
 use super::outline::{SectionOutline, Step};
 use super::tables::Table;
-use super::OutputSection;
 use crate::diagnostic::{Error, Result};
 use crate::elf::{self, PF_R, PF_W, PF_X, PT_LOAD};
 use crate::input::traits::Traits;
@@ -32,7 +32,8 @@ pub struct Segment {
 }
 
 fn permissions(section: &OutputSection) -> u32 {
-    PF_R | if section.shape.has(elf::SHF_WRITE) { PF_W } else { 0 } | if section.shape.has(elf::SHF_EXECINSTR) { PF_X } else { 0 }
+    PF_R | if section.shape.has(elf::SHF_WRITE) { PF_W } else { 0 }
+        | if section.shape.has(elf::SHF_EXECINSTR) { PF_X } else { 0 }
 }
 
 fn segment(kind: u32, sections: Vec<usize>, all: &[OutputSection]) -> Segment {
@@ -41,26 +42,42 @@ fn segment(kind: u32, sections: Vec<usize>, all: &[OutputSection]) -> Segment {
 }
 
 pub fn plan(rules: &Rules, steps: &[Step], addresses: &Addresses, traits: &Traits) -> Result<Vec<Segment>> {
-    let given: Vec<&ProgramHeader> = rules.commands.iter().flat_map(|command| match command {
-        Command::ProgramHeaders(headers) => headers.as_slice(),
-        _ => &[],
-    }).collect();
+    let given: Vec<&ProgramHeader> = rules
+        .commands
+        .iter()
+        .flat_map(|command| match command {
+            Command::ProgramHeaders(headers) => headers.as_slice(),
+            _ => &[],
+        })
+        .collect();
     if given.is_empty() {
         return Ok(automatic(rules, addresses, traits));
     }
     scripted(&given, steps.iter().filter_map(Step::section), &addresses.sections)
 }
 
-fn scripted<'a>(given: &[&ProgramHeader], outlines: impl Iterator<Item = &'a SectionOutline<'a>>, sections: &[OutputSection]) -> Result<Vec<Segment>> {
+fn scripted<'a>(
+    given: &[&ProgramHeader],
+    outlines: impl Iterator<Item = &'a SectionOutline<'a>>,
+    sections: &[OutputSection],
+) -> Result<Vec<Segment>> {
     let mut members = vec![Vec::new(); given.len()];
-    let mut current: Vec<usize> = given.iter().position(|header| header.kind == PT_LOAD).into_iter().collect();
+    let mut current: Vec<usize> =
+        given.iter().position(|header| header.kind == PT_LOAD).into_iter().collect();
     for (index, outline) in outlines.enumerate() {
         if !outline.script.segments.is_empty() {
             let find = |name: &String| {
                 let found = given.iter().position(|header| header.name == *name);
-                found.ok_or_else(|| outline.script.location.error(format!("undefined program header: {name}")))
+                found
+                    .ok_or_else(|| outline.script.location.error(format!("undefined program header: {name}")))
             };
-            current = outline.script.segments.iter().filter(|name| *name != "NONE").map(find).collect::<Result<_>>()?;
+            current = outline
+                .script
+                .segments
+                .iter()
+                .filter(|name| *name != "NONE")
+                .map(find)
+                .collect::<Result<_>>()?;
         }
         if sections[index].is_loaded() {
             current.iter().for_each(|&header| members[header].push(index));
@@ -68,7 +85,9 @@ fn scripted<'a>(given: &[&ProgramHeader], outlines: impl Iterator<Item = &'a Sec
     }
     let segments = given.iter().zip(members).map(|(header, members)| {
         let constant = |expression: &Option<Expression>| {
-            let value = expression.as_ref().map(|expression| constant(expression).ok_or_else(|| header.location.error("PHDRS takes only constants")));
+            let value = expression.as_ref().map(|expression| {
+                constant(expression).ok_or_else(|| header.location.error("PHDRS takes only constants"))
+            });
             value.transpose()
         };
         let mut segment = segment(header.kind, members, sections);
@@ -96,12 +115,15 @@ fn starts_segment(rules: &Rules, previous: &OutputSection, flags: u32, next: &Ou
     let page = rules.max_page_size();
     let end = previous.address + previous.capacity;
     let shares_page = (end - 1) / page == next.address / page;
-    let compared = if rules.settings.no_separate_code || rules.settings.no_rosegment { PF_W } else { PF_W | PF_X };
+    let compared =
+        if rules.settings.no_separate_code || rules.settings.no_rosegment { PF_W } else { PF_W | PF_X };
     let may_be_far = !rules.parts.is_default || next.is_placed;
     next.load_address.wrapping_sub(next.address) != previous.load_address.wrapping_sub(previous.address)
         || next.address < end
         || may_be_far && end.div_ceil(page) < next.address.div_ceil(page)
-        || !shares_page && (!previous.shape.has_bytes() && next.shape.has_bytes() || (flags ^ permissions(next)) & compared != 0)
+        || !shares_page
+            && (!previous.shape.has_bytes() && next.shape.has_bytes()
+                || (flags ^ permissions(next)) & compared != 0)
 }
 
 fn automatic(rules: &Rules, addresses: &Addresses, traits: &Traits) -> Vec<Segment> {
@@ -118,7 +140,10 @@ fn automatic(rules: &Rules, addresses: &Addresses, traits: &Traits) -> Vec<Segme
             }
             _ => loads.push(segment(PT_LOAD, vec![index], sections)),
         }
-        previous = Some(section).filter(|section| section.occupies_memory()).or(previous.filter(|_| loads.last().is_some_and(|load| load.sections.len() > 1))).or(Some(section));
+        previous = Some(section)
+            .filter(|section| section.occupies_memory())
+            .or(previous.filter(|_| loads.last().is_some_and(|load| load.sections.len() > 1)))
+            .or(Some(section));
     }
     loads.sort_by_key(|load| sections[load.sections[0]].address);
 
@@ -130,35 +155,59 @@ fn automatic(rules: &Rules, addresses: &Addresses, traits: &Traits) -> Vec<Segme
     let mut others: Vec<Segment> = of_table(Table::Dynamic, elf::PT_DYNAMIC).into_iter().collect();
     let notes: Vec<usize> = loaded().filter(|&index| sections[index].shape.kind == elf::SHT_NOTE).collect();
     let is_adjacent = |&a: &usize, &b: &usize| {
-        sections[a].address + sections[a].capacity == sections[b].address && sections[a].shape.alignment == sections[b].shape.alignment
+        sections[a].address + sections[a].capacity == sections[b].address
+            && sections[a].shape.alignment == sections[b].shape.alignment
     };
     others.extend(notes.chunk_by(is_adjacent).map(|notes| segment(elf::PT_NOTE, notes.to_vec(), sections)));
-    let thread_local: Vec<usize> = loaded().filter(|&index| sections[index].shape.has(elf::SHF_TLS)).collect();
+    let thread_local: Vec<usize> =
+        loaded().filter(|&index| sections[index].shape.has(elf::SHF_TLS)).collect();
     if !thread_local.is_empty() {
         others.push(Segment { flags: PF_R, ..segment(elf::PT_TLS, thread_local, sections) });
     }
     others.extend(of_table(Table::Properties, elf::PT_GNU_PROPERTY));
     others.extend(of_table(Table::FrameIndex, elf::PT_GNU_EH_FRAME));
     let is_executable = rules.settings.executable_stack.unwrap_or(traits.executable_stack);
-    others.push(Segment { kind: elf::PT_GNU_STACK, flags: PF_R | PF_W | if is_executable { PF_X } else { 0 }, ..Segment::default() });
+    others.push(Segment {
+        kind: elf::PT_GNU_STACK,
+        flags: PF_R | PF_W | if is_executable { PF_X } else { 0 },
+        ..Segment::default()
+    });
     if let Some((start, end)) = addresses.relro_start.zip(addresses.relro_end) {
-        let protected: Vec<usize> = loaded().filter(|&index| sections[index].occupies_memory() && (start..end).contains(&sections[index].address)).collect();
-        if let Some(load) = protected.last().and_then(|last| loads.iter_mut().find(|load| load.sections.contains(last))) {
+        let protected: Vec<usize> = loaded()
+            .filter(|&index| {
+                sections[index].occupies_memory() && (start..end).contains(&sections[index].address)
+            })
+            .collect();
+        if let Some(load) =
+            protected.last().and_then(|last| loads.iter_mut().find(|load| load.sections.contains(last)))
+        {
             load.least_end = end;
-            others.push(Segment { flags: PF_R, least_end: end, ..segment(elf::PT_GNU_RELRO, protected, sections) });
+            others.push(Segment {
+                flags: PF_R,
+                least_end: end,
+                ..segment(elf::PT_GNU_RELRO, protected, sections)
+            });
         }
     }
 
-    let interpreter = loaded().find(|&index| sections[index].name == b".interp").map(|index| segment(elf::PT_INTERP, vec![index], sections));
+    let interpreter = loaded()
+        .find(|&index| sections[index].name == b".interp")
+        .map(|index| segment(elf::PT_INTERP, vec![index], sections));
     let size = header_size(loads.len() + others.len() + 2);
     let mut leading = Vec::new();
     if let Some(first) = loads.first_mut() {
         let address = sections[first.sections[0]].address;
         let has_memory = rules.commands.iter().any(|command| matches!(command, Command::Memory(_)));
         let fits_in_page = address % rules.max_page_size() >= size;
-        first.holds_headers = addresses.reads_header_size && address > FILE_HEADER_SIZE || !has_memory && (fits_in_page || rules.mode.is_dynamic && address >= size);
+        first.holds_headers = addresses.reads_header_size && address > FILE_HEADER_SIZE
+            || !has_memory && (fits_in_page || rules.mode.is_dynamic && address >= size);
         if first.holds_headers && rules.mode.is_dynamic {
-            leading.push(Segment { kind: elf::PT_PHDR, flags: PF_R, holds_headers: true, ..Segment::default() });
+            leading.push(Segment {
+                kind: elf::PT_PHDR,
+                flags: PF_R,
+                holds_headers: true,
+                ..Segment::default()
+            });
         }
     }
     leading.into_iter().chain(interpreter).chain(loads).chain(others).collect()
@@ -166,11 +215,18 @@ fn automatic(rules: &Rules, addresses: &Addresses, traits: &Traits) -> Vec<Segme
 
 /// A loaded segment's offset and address are equal modulo this.
 pub fn load_alignment(rules: &Rules, segment: &Segment, sections: &[OutputSection]) -> u64 {
-    segment.sections.iter().fold(rules.max_page_size(), |most, &index| most.max(sections[index].shape.alignment))
+    segment
+        .sections
+        .iter()
+        .fold(rules.max_page_size(), |most, &index| most.max(sections[index].shape.alignment))
 }
 
 /// Sets every section's offset. Returns the address of the file header, and the end of the sections.
-pub fn assign_offsets(rules: &Rules, segments: &[Segment], sections: &mut [OutputSection]) -> Result<(u64, u64)> {
+pub fn assign_offsets(
+    rules: &Rules,
+    segments: &[Segment],
+    sections: &mut [OutputSection],
+) -> Result<(u64, u64)> {
     let headers = header_size(segments.len());
     let mut end = headers;
     let mut base = None;
@@ -181,12 +237,16 @@ pub fn assign_offsets(rules: &Rules, segments: &[Segment], sections: &mut [Outpu
         let alignment = load_alignment(rules, segment, sections);
         let offset = end + (start.wrapping_sub(end) & (alignment - 1));
         if segment.holds_headers {
-            base = Some(start.checked_sub(offset).ok_or_else(|| Error::new("there is no room for the program headers before the first section"))?);
+            base = Some(start.checked_sub(offset).ok_or_else(|| {
+                Error::new("there is no room for the program headers before the first section")
+            })?);
         }
         for &index in &segment.sections {
             let section = &mut sections[index];
             let distance = section.address.checked_sub(start).filter(|distance| distance >> 47 == 0);
-            let out_of_order = || Error::new(format!("section {} is out of order in its segment", section.name.escape_ascii()));
+            let out_of_order = || {
+                Error::new(format!("section {} is out of order in its segment", section.name.escape_ascii()))
+            };
             section.offset = offset + distance.ok_or_else(out_of_order)?;
             is_done[index] = true;
             end = end.max(if section.shape.has_bytes() { section.offset + section.capacity } else { offset });
@@ -204,14 +264,29 @@ pub fn assign_offsets(rules: &Rules, segments: &[Segment], sections: &mut [Outpu
 
 /// Two sections cannot run at the same address, unless they are overlays, or be loaded from the same.
 pub fn check_overlaps(steps: &[Step], sections: &[OutputSection]) -> Result<()> {
-    let all: Vec<_> = steps.iter().filter_map(Step::section).zip(sections).filter(|(_, section)| section.occupies_memory()).collect();
-    let running = all.iter().filter(|(outline, _)| !outline.script.in_overlay).map(|(_, section)| (section.address, *section));
-    let loaded = all.iter().filter(|(_, section)| section.shape.has_bytes()).map(|(_, section)| (section.load_address, *section));
+    let all: Vec<_> = steps
+        .iter()
+        .filter_map(Step::section)
+        .zip(sections)
+        .filter(|(_, section)| section.occupies_memory())
+        .collect();
+    let running = all
+        .iter()
+        .filter(|(outline, _)| !outline.script.in_overlay)
+        .map(|(_, section)| (section.address, *section));
+    let loaded = all
+        .iter()
+        .filter(|(_, section)| section.shape.has_bytes())
+        .map(|(_, section)| (section.load_address, *section));
     for (what, mut ranges) in [("address", running.collect::<Vec<_>>()), ("load address", loaded.collect())] {
         ranges.sort_by_key(|&(start, _)| start);
-        if let Some([(_, first), (start, second)]) = ranges.array_windows().find(|[(start, first), (next, _)]| next - start < first.capacity) {
+        if let Some([(_, first), (start, second)]) =
+            ranges.array_windows().find(|[(start, first), (next, _)]| next - start < first.capacity)
+        {
             let (first, second) = (first.name.escape_ascii(), second.name.escape_ascii());
-            return Err(Error::new(format!("section {second} overlaps section {first} at {what} {start:#x}")));
+            return Err(Error::new(format!(
+                "section {second} overlaps section {first} at {what} {start:#x}"
+            )));
         }
     }
     Ok(())

@@ -80,7 +80,10 @@ impl Table {
     /// Whether a script may discard it although it has contents.
     pub fn is_optional(self) -> bool {
         use Table::*;
-        matches!(self, Interpreter | Properties | BuildId | Package | Hash | GnuHash | FrameIndex | Frames | Comment)
+        matches!(
+            self,
+            Interpreter | Properties | BuildId | Package | Hash | GnuHash | FrameIndex | Frames | Comment
+        )
     }
 
     /// Zeros that follow its contents: `.eh_frame` ends with an empty record.

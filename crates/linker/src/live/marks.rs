@@ -57,7 +57,8 @@ impl Object {
     pub fn subject(&self, section: usize) -> Subject {
         let relocations = self.relocations(section);
         let access = if self.has_flag(section, elf::SHF_WRITE) { Access::Writable } else { Access::ReadOnly };
-        let is_aligned = self.headers[section].sh_addralign.get(elf::LE) >= elf::ADDRESS_SIZE && !(access == Access::Writable && self.is_old_style_array(section));
+        let is_aligned = self.headers[section].sh_addralign.get(elf::LE) >= elf::ADDRESS_SIZE
+            && !(access == Access::Writable && self.is_old_style_array(section));
         Subject { code: self.contents(section), relocations, start: 0, access, is_aligned }
     }
 
@@ -66,7 +67,13 @@ impl Object {
     pub fn frame_subject(&self, record: &Record) -> Subject {
         let (code, relocations) = self.frame(record);
         let relocations = &relocations[usize::from(!record.is_cie())..];
-        Subject { code, relocations, start: record.bytes.start.into(), access: Access::Fixed, is_aligned: false }
+        Subject {
+            code,
+            relocations,
+            start: record.bytes.start.into(),
+            access: Access::Fixed,
+            is_aligned: false,
+        }
     }
 
     /// Whether a reference to a discarded section is harmless here: compilers leave the tables of
@@ -164,7 +171,9 @@ impl Marks {
                 members.iter().for_each(|member| self.enqueue(object, member.get(elf::LE) as usize));
             }
             let first = object.dependents.partition_point(|&(parent, _)| parent < index);
-            for &(_, dependent) in object.dependents[first..].iter().take_while(|&&(parent, _)| parent == index) {
+            for &(_, dependent) in
+                object.dependents[first..].iter().take_while(|&&(parent, _)| parent == index)
+            {
                 self.enqueue(object, dependent as usize);
             }
         }
@@ -177,7 +186,9 @@ impl Marks {
         subject.for_each_plan(marker.rules.mode, &marker.binding.classes, |relocation, plan| {
             let plan = match plan {
                 Ok(plan) => plan,
-                Err(refusal) => return self.refuse(marker, Problem { section, relocation: *relocation, refusal }, entry),
+                Err(refusal) => {
+                    return self.refuse(marker, Problem { section, relocation: *relocation, refusal }, entry);
+                }
             };
             match plan.symbol.checked_sub(object.first_global) {
                 Some(mention) => self.use_mention(marker, mention, plan.needs, entry),
@@ -205,12 +216,15 @@ impl Marks {
 
     #[cold]
     fn refuse(&mut self, marker: Marker, problem: Problem, entry: NameId) {
-        if problem.refusal == Refusal::DiscardedTarget && marker.object.tolerates_discarded(problem.section as usize) {
+        if problem.refusal == Refusal::DiscardedTarget
+            && marker.object.tolerates_discarded(problem.section as usize)
+        {
             return;
         }
         self.problems.push(problem);
         // If the symbol is undefined too, that is the better thing to report.
-        let mention = (problem.relocation.r_sym(elf::LE, false) as usize).wrapping_sub(marker.object.first_global);
+        let mention =
+            (problem.relocation.r_sym(elf::LE, false) as usize).wrapping_sub(marker.object.first_global);
         if mention < marker.object.global_count() {
             self.use_mention(marker, mention, Needs::USED, entry);
         }
@@ -231,7 +245,12 @@ impl Marks {
 
     /// Gives each local symbol that needs a GOT or PLT entry a mention and a name of its own, so that
     /// those tables deal only in names. Call once, when marking is over.
-    pub fn name_locals(&mut self, object: &mut Object, binding: &mut Binding, mut new_name: impl FnMut(&Object, usize, Needs) -> NameId) {
+    pub fn name_locals(
+        &mut self,
+        object: &mut Object,
+        binding: &mut Binding,
+        mut new_name: impl FnMut(&Object, usize, Needs) -> NameId,
+    ) {
         let mut locals = std::mem::take(&mut self.local_needs);
         locals.sort_unstable_by_key(|&(symbol, _)| symbol);
         for uses in locals.chunk_by(|a, b| a.0 == b.0) {
@@ -247,8 +266,13 @@ impl Marks {
 
     /// What the object asks of the program, now that its relocations are known.
     pub fn traits(&self, rules: &Rules, object: &Object) -> Option<Traits> {
-        let static_tls = rules.mode.is_shared && self.needs.iter().any(|needs| needs.contains(Needs::GOT_THREAD_OFFSET));
-        let traits = || Traits { text_relocations: self.text_relocation.is_some(), static_tls, ..object.traits.clone() };
+        let static_tls =
+            rules.mode.is_shared && self.needs.iter().any(|needs| needs.contains(Needs::GOT_THREAD_OFFSET));
+        let traits = || Traits {
+            text_relocations: self.text_relocation.is_some(),
+            static_tls,
+            ..object.traits.clone()
+        };
         (!object.sections.is_empty()).then(traits)
     }
 }

@@ -96,7 +96,12 @@ impl Field {
     #[inline(always)]
     pub fn store(self, arch: Arch, value: u64, bytes: &mut [u8]) -> Result<(), Overflow> {
         #[inline(always)]
-        fn put<const SIZE: usize>(bytes: &mut [u8], value: u64, least: i64, most: i64) -> Result<(), Overflow> {
+        fn put<const SIZE: usize>(
+            bytes: &mut [u8],
+            value: u64,
+            least: i64,
+            most: i64,
+        ) -> Result<(), Overflow> {
             let field = bytes.first_chunk_mut::<SIZE>().filter(|_| (least..=most).contains(&(value as i64)));
             field.ok_or(Overflow)?.copy_from_slice(&value.to_le_bytes()[..SIZE]);
             Ok(())

@@ -79,7 +79,12 @@ pub enum Refusal {
 impl Subject {
     /// Plans each relocation in turn. `classes` is indexed by symbol.
     #[inline(always)]
-    pub fn for_each_plan(&self, mode: Mode, classes: &[Class], mut visit: impl FnMut(&Relocation, Result<Plan, Refusal>)) {
+    pub fn for_each_plan(
+        &self,
+        mode: Mode,
+        classes: &[Class],
+        mut visit: impl FnMut(&Relocation, Result<Plan, Refusal>),
+    ) {
         let mut relocations = self.relocations.iter();
         while let Some(relocation) = relocations.next() {
             let mut skips_next = false;
@@ -91,7 +96,13 @@ impl Subject {
     }
 
     #[inline(always)]
-    fn plan(&self, mode: Mode, classes: &[Class], relocation: &Relocation, skips_next: &mut bool) -> Result<Plan, Refusal> {
+    fn plan(
+        &self,
+        mode: Mode,
+        classes: &[Class],
+        relocation: &Relocation,
+        skips_next: &mut bool,
+    ) -> Result<Plan, Refusal> {
         let relocation_type = relocation.r_type(LE, false);
         let symbol = relocation.r_sym(LE, false) as usize;
         let offset = relocation.r_offset.get(LE).wrapping_sub(self.start) as usize;
@@ -106,8 +117,13 @@ impl Subject {
             rewrite: Rewrite::None,
         };
         // Most relocations are calls or distances to something in this output.
-        let is_ordinary = !class.intersects(Class::PREEMPTIBLE | Class::INDIRECT | Class::THREAD_LOCAL | Class::ABSOLUTE | Class::DISCARDED);
-        if is_ordinary && matches!(plan.formula.base, Base::Plt | Base::Symbol) && plan.formula.origin == Origin::Place {
+        let is_ordinary = !class.intersects(
+            Class::PREEMPTIBLE | Class::INDIRECT | Class::THREAD_LOCAL | Class::ABSOLUTE | Class::DISCARDED,
+        );
+        if is_ordinary
+            && matches!(plan.formula.base, Base::Plt | Base::Symbol)
+            && plan.formula.origin == Origin::Place
+        {
             plan.formula.base = Base::Symbol;
             return Ok(plan);
         }
@@ -119,7 +135,9 @@ impl Subject {
         if class.contains(Class::DISCARDED) {
             return Err(Refusal::DiscardedTarget);
         }
-        if base.is_thread_local() != class.contains(Class::THREAD_LOCAL) && !class.intersects(Class::UNDEFINED | Class::LINKER) {
+        if base.is_thread_local() != class.contains(Class::THREAD_LOCAL)
+            && !class.intersects(Class::UNDEFINED | Class::LINKER)
+        {
             return Err(Refusal::ThreadLocalMismatch);
         }
         let is_preemptible = class.contains(Class::PREEMPTIBLE);
@@ -143,7 +161,9 @@ impl Subject {
                 return Ok(plan);
             }
             Base::Got => {
-                let is_near = !class.intersects(Class::PREEMPTIBLE | Class::INDIRECT | Class::ABSOLUTE | Class::UNDEFINED | Class::FAR);
+                let is_near = !class.intersects(
+                    Class::PREEMPTIBLE | Class::INDIRECT | Class::ABSOLUTE | Class::UNDEFINED | Class::FAR,
+                );
                 (is_near && mode.relaxes).then_some(Goal::Direct)
             }
             _ if mode.is_shared => None,
@@ -155,7 +175,13 @@ impl Subject {
             Some(Some(Relaxation { formula, shift, addend, rewrite, skips_next: skips })) => {
                 *skips_next = skips;
                 let rewrite = rewrite.moved_by(shift);
-                plan = Plan { formula, offset: plan.offset.wrapping_add_signed(shift.into()), addend, rewrite, ..plan };
+                plan = Plan {
+                    formula,
+                    offset: plan.offset.wrapping_add_signed(shift.into()),
+                    addend,
+                    rewrite,
+                    ..plan
+                };
             }
             // A descriptor's instructions are relaxed one by one, so it has to be all or none.
             Some(None) if base == Base::GotDescriptor => return Err(Refusal::UnknownSequence),
@@ -177,7 +203,9 @@ impl Subject {
 
         if class.contains(Class::PREEMPTIBLE) {
             let is_absent = class.contains(Class::UNDEFINED) && !mode.is_shared;
-            if is_pointer && (self.access == Access::Writable || mode.is_shared || moves_with_load && !is_absent) {
+            if is_pointer
+                && (self.access == Access::Writable || mode.is_shared || moves_with_load && !is_absent)
+            {
                 return Ok(Plan { needs: plan.needs | Needs::LOOKUP, dynamic: Dynamic::Symbolic, ..plan });
             }
             if is_absent {
@@ -199,14 +227,17 @@ impl Subject {
             plan.needs |= Needs::PLT | Needs::CANONICAL;
         }
         if class.intersects(Class::ABSOLUTE | Class::UNDEFINED) {
-            let is_distance = origin != Origin::Zero && mode.is_position_independent && class.contains(Class::ABSOLUTE);
+            let is_distance =
+                origin != Origin::Zero && mode.is_position_independent && class.contains(Class::ABSOLUTE);
             return if is_distance && plan.symbol != 0 { Err(Refusal::AbsoluteTarget) } else { Ok(plan) };
         }
         if moves_with_load {
             if !is_pointer {
                 return Err(Refusal::NotPositionIndependent);
             }
-            let is_packed = mode.packs_relative && self.is_aligned && (plan.offset as u64).is_multiple_of(elf::ADDRESS_SIZE);
+            let is_packed = mode.packs_relative
+                && self.is_aligned
+                && (plan.offset as u64).is_multiple_of(elf::ADDRESS_SIZE);
             plan.dynamic = if is_packed { Dynamic::Packed } else { Dynamic::Relative };
         }
         Ok(plan)

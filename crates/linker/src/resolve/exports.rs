@@ -20,10 +20,14 @@ pub struct Exports {
     further_globs: GlobSet,
 }
 
-fn read_nodes(paths: &[PathBuf], parse: fn(&Path, &[u8]) -> Result<Vec<VersionNode>>) -> Result<Vec<VersionNode>> {
+fn read_nodes(
+    paths: &[PathBuf],
+    parse: fn(&Path, &[u8]) -> Result<Vec<VersionNode>>,
+) -> Result<Vec<VersionNode>> {
     let mut nodes = Vec::new();
     for path in paths {
-        let text = std::fs::read(path).map_err(|cause| Error::new(format!("cannot open {}: {cause}", path.display())))?;
+        let text = std::fs::read(path)
+            .map_err(|cause| Error::new(format!("cannot open {}: {cause}", path.display())))?;
         nodes.extend(parse(path, &text)?);
     }
     Ok(nodes)
@@ -40,7 +44,9 @@ impl Exports {
         let read_list = |paths| VersionScript::new(read_nodes(paths, script::parse_dynamic_list)?);
         Ok(Self {
             versions: VersionScript::new(nodes)?,
-            dynamic_list: (!options.dynamic_lists.is_empty()).then(|| read_list(&options.dynamic_lists)).transpose()?,
+            dynamic_list: (!options.dynamic_lists.is_empty())
+                .then(|| read_list(&options.dynamic_lists))
+                .transpose()?,
             further_list: read_list(&options.export_dynamic_symbol_lists)?,
             further_globs: GlobSet::new(options.settings.export_dynamic_symbols.clone()),
         })
@@ -48,20 +54,35 @@ impl Exports {
 
     /// What an update must find the same.
     pub fn contents(&self) -> impl std::hash::Hash {
-        (self.versions.nodes(), self.dynamic_list.as_ref().map(VersionScript::nodes), self.further_list.nodes())
+        (
+            self.versions.nodes(),
+            self.dynamic_list.as_ref().map(VersionScript::nodes),
+            self.further_list.nodes(),
+        )
     }
 
     /// `LOCAL`, `EXPORTED` and `PREEMPTIBLE`, for a name that the output defines.
-    pub fn scope(&self, rules: &Rules, object: &Object, mention: usize, target: &Target, facts: Facts) -> Class {
+    pub fn scope(
+        &self,
+        rules: &Rules,
+        object: &Object,
+        mention: usize,
+        target: &Target,
+        facts: Facts,
+    ) -> Class {
         let settings = rules.settings;
         let visibility = target.other & 3;
         let text = object.mention_text(mention);
         let is_excluded = || {
             let archive = object.source.archive().and_then(Path::file_name);
-            archive.is_some_and(|archive| settings.exclude_libs.iter().any(|name| name == "ALL" || name == archive))
+            archive.is_some_and(|archive| {
+                settings.exclude_libs.iter().any(|name| name == "ALL" || name == archive)
+            })
         };
         // A symbol that spells out its version is not subject to the script's patterns.
-        let is_made_local = || self.versions.lookup(text) == Some(SymbolScope::Local) && Spelling::new(text).version.is_none();
+        let is_made_local = || {
+            self.versions.lookup(text) == Some(SymbolScope::Local) && Spelling::new(text).version.is_none()
+        };
         if visibility == elf::STV_HIDDEN
             || object.mentions[mention].role.standing() == Standing::Alias
             || !settings.exclude_libs.is_empty() && is_excluded()
@@ -74,7 +95,9 @@ impl Exports {
         }
 
         let is_function = matches!(target.info & 15, elf::STT_FUNC | elf::STT_GNU_IFUNC);
-        let is_in = |list: &VersionScript| !list.is_empty() && matches!(list.lookup(text), Some(SymbolScope::Global(_)));
+        let is_in = |list: &VersionScript| {
+            !list.is_empty() && matches!(list.lookup(text), Some(SymbolScope::Global(_)))
+        };
         let is_listed = || {
             self.dynamic_list.as_ref().is_some_and(is_in)
                 || is_in(&self.further_list)
@@ -82,7 +105,8 @@ impl Exports {
                 || settings.dynamic_list_data && !is_function
         };
         if !rules.mode.is_shared {
-            let is_exported = settings.export_dynamic || facts.contains(Facts::KNOWN_TO_LIBRARY) || is_listed();
+            let is_exported =
+                settings.export_dynamic || facts.contains(Facts::KNOWN_TO_LIBRARY) || is_listed();
             return if is_exported { Class::EXPORTED } else { Class::empty() };
         }
         let is_weak = target.info >> 4 == elf::STB_WEAK;
@@ -95,7 +119,9 @@ impl Exports {
                 Symbolic::Functions => is_function,
                 Symbolic::NonWeakFunctions => is_function && !is_weak,
             };
-        let is_preemptible = visibility == elf::STV_DEFAULT && (!is_symbolic || is_listed()) && !target.class.contains(Class::LINKER);
+        let is_preemptible = visibility == elf::STV_DEFAULT
+            && (!is_symbolic || is_listed())
+            && !target.class.contains(Class::LINKER);
         if is_preemptible { Class::EXPORTED | Class::PREEMPTIBLE } else { Class::EXPORTED }
     }
 }

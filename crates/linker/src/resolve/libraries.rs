@@ -50,7 +50,9 @@ impl LibrarySummary {
                 }
                 Standing::NeededByLibrary => match lookup(mention.name) {
                     (file, class, _) if class.contains(Class::IMPORTED) => summary.suppliers.push(file),
-                    (_, class, _) if !class.contains(Class::EXPORTED) => summary.unresolved.push(object.mention_text(index).to_vec()),
+                    (_, class, _) if !class.contains(Class::EXPORTED) => {
+                        summary.unresolved.push(object.mention_text(index).to_vec())
+                    }
                     _ => {}
                 },
                 _ => {}
@@ -68,13 +70,20 @@ impl LibrarySummary {
 }
 
 /// The libraries for `DT_NEEDED`. `libraries` and the result are in link order.
-pub fn needed<'a>(rules: &Rules, libraries: &'a [LibrarySummary], is_walked: impl Fn(Key) -> bool) -> Vec<&'a LibrarySummary> {
-    let mut is_needed: Vec<bool> = libraries.iter().map(|library| library.is_wanted || library.is_rescued(rules, &is_walked)).collect();
+pub fn needed<'a>(
+    rules: &Rules,
+    libraries: &'a [LibrarySummary],
+    is_walked: impl Fn(Key) -> bool,
+) -> Vec<&'a LibrarySummary> {
+    let mut is_needed: Vec<bool> =
+        libraries.iter().map(|library| library.is_wanted || library.is_rescued(rules, &is_walked)).collect();
     // As in GNU ld, a library that forgot to name one of its own gets it through us.
     let mut pending: Vec<usize> = (0..libraries.len()).filter(|&index| is_needed[index]).collect();
     while let Some(user) = pending.pop() {
         let user = &libraries[user];
-        for (index, library) in libraries.iter().enumerate().filter(|(_, library)| user.suppliers.contains(&library.file)) {
+        for (index, library) in
+            libraries.iter().enumerate().filter(|(_, library)| user.suppliers.contains(&library.file))
+        {
             if !is_needed[index] && !user.dependencies.contains(&library.soname) {
                 is_needed[index] = true;
                 pending.push(index);
@@ -85,15 +94,26 @@ pub fn needed<'a>(rules: &Rules, libraries: &'a [LibrarySummary], is_walked: imp
 }
 
 /// A library is checked only if all that it depends on is in the link: the rest may define anything.
-pub fn check_references(rules: &Rules, libraries: &[LibrarySummary], needed: &[&LibrarySummary]) -> Vec<Diagnostic> {
+pub fn check_references(
+    rules: &Rules,
+    libraries: &[LibrarySummary],
+    needed: &[&LibrarySummary],
+) -> Vec<Diagnostic> {
     let is_given = |soname: &Vec<u8>| libraries.iter().any(|library| library.soname == *soname);
-    let checked = needed.iter().filter(|library| !library.unresolved.is_empty() && library.dependencies.iter().all(is_given));
+    let checked = needed
+        .iter()
+        .filter(|library| !library.unresolved.is_empty() && library.dependencies.iter().all(is_given));
     let unresolved = checked.flat_map(|library| library.unresolved.iter().map(move |name| (library, name)));
     unresolved
         .filter_map(|(library, name)| {
-            let report = rules.settings.undefined_in_libraries().diagnostic(|| format!("undefined symbol: {}", rules.show(name)))?;
+            let report = rules
+                .settings
+                .undefined_in_libraries()
+                .diagnostic(|| format!("undefined symbol: {}", rules.show(name)))?;
             let report = report.with_note(format!("referenced by {}", library.path));
-            Some(report.with_hint("define and export it, link the library that does, or pass --allow-shlib-undefined"))
+            Some(report.with_hint(
+                "define and export it, link the library that does, or pass --allow-shlib-undefined",
+            ))
         })
         .collect()
 }

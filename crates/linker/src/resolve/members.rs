@@ -75,7 +75,12 @@ pub trait Catalog {
 }
 
 /// `given` are loaded regardless, and `rescued` are once everything else is. Ids are below `count`.
-pub fn load(catalog: &mut impl Catalog, count: usize, given: &[FileId], mut rescued: Vec<FileId>) -> Result<Vec<Cause>> {
+pub fn load(
+    catalog: &mut impl Catalog,
+    count: usize,
+    given: &[FileId],
+    mut rescued: Vec<FileId>,
+) -> Result<Vec<Cause>> {
     let mut loader = Loader { causes: vec![Cause::default(); count], wave: Vec::new() };
     let unprompted = |file| Demand { file, name: NameId::NONE, is_walk: false };
     given.iter().for_each(|&file| loader.add(file, Stage::FIRM, unprompted(file)));
@@ -88,7 +93,9 @@ pub fn load(catalog: &mut impl Catalog, count: usize, given: &[FileId], mut resc
             for demand in catalog.demands(&wave, &loader.causes)? {
                 match catalog.offer(demand.name) {
                     _ if demand.is_walk => walks.push(demand),
-                    Some(offer) if catalog.must_wait(demand.file, offer) => waiting.push((demand, offer.file)),
+                    Some(offer) if catalog.must_wait(demand.file, offer) => {
+                        waiting.push((demand, offer.file))
+                    }
                     Some(offer) => loader.add(offer.file, stage, demand),
                     None => {}
                 }
@@ -106,7 +113,10 @@ pub fn load(catalog: &mut impl Catalog, count: usize, given: &[FileId], mut resc
         walks.sort_by_key(|demand| demand.name);
         walks.dedup_by_key(|demand| demand.name);
         for demand in walks.drain(..) {
-            catalog.holders(demand.name).into_iter().for_each(|file| loader.add(file, Stage::RESCUED, demand));
+            catalog
+                .holders(demand.name)
+                .into_iter()
+                .for_each(|file| loader.add(file, Stage::RESCUED, demand));
         }
         rescued.drain(..).for_each(|file| loader.add(file, Stage::RESCUED, unprompted(file)));
         if loader.wave.is_empty() {

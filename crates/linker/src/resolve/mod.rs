@@ -57,7 +57,8 @@ impl NameCell {
     #[inline]
     pub fn winner(&self) -> Option<(FileId, usize)> {
         let best = !self.winner.load(Relaxed);
-        (best != u64::MAX).then_some((FileId((best >> 32) as u32 & (MOST_FILES as u32 - 1)), best as u32 as usize))
+        (best != u64::MAX)
+            .then_some((FileId((best >> 32) as u32 & (MOST_FILES as u32 - 1)), best as u32 as usize))
     }
 
     #[inline]
@@ -73,7 +74,8 @@ impl NameCell {
     #[inline]
     fn offer(&self) -> Option<Offer> {
         let file = FileId(!self.first_offer.load(Relaxed));
-        (file != FileId::NONE).then(|| Offer { file, is_contested: self.loading.load(Relaxed) & CONTESTED != 0 })
+        (file != FileId::NONE)
+            .then(|| Offer { file, is_contested: self.loading.load(Relaxed) & CONTESTED != 0 })
     }
 
     #[inline]
@@ -114,7 +116,8 @@ pub struct Resolution {
 
 /// Whether a lazy file is loaded although nothing asks for it.
 pub fn is_rescued(rules: &Rules, source: &Source, holds_list_entries: bool) -> bool {
-    holds_list_entries && rules.mode.is_shared || source.input.state.keep_initializers && has_own_initializers(source.bytes)
+    holds_list_entries && rules.mode.is_shared
+        || source.input.state.keep_initializers && has_own_initializers(source.bytes)
 }
 
 /// The first error in the order of `results`, whichever thread met one first.
@@ -126,7 +129,12 @@ pub fn resolve(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Resolutio
     let mut shelf = Shelf::new(rules, inputs)?;
     timing::mark("read archive indexes");
     let ids = |wanted: fn(&Candidate) -> bool| {
-        (0..).map(FileId).zip(&shelf.candidates).filter(move |(_, file)| wanted(file)).map(|(id, _)| id).collect::<Vec<_>>()
+        (0..)
+            .map(FileId)
+            .zip(&shelf.candidates)
+            .filter(move |(_, file)| wanted(file))
+            .map(|(id, _)| id)
+            .collect::<Vec<_>>()
     };
     let (given, rescued) = (ids(|file| !file.source.is_lazy()), ids(|file| file.is_rescued));
     let count = shelf.candidates.len();
@@ -143,7 +151,8 @@ pub fn resolve(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Resolutio
         object.read_sections(rules, |signature| names.values[signature.index()].group_owner() == id)?;
         for (index, mention) in object.mentions.iter().enumerate() {
             let Some(precedence) = mention.role.precedence(id.0) else { continue };
-            let (winner, claim) = (&names.values[mention.name.index()].winner, !(u64::from(precedence) << 32 | index as u64));
+            let (winner, claim) =
+                (&names.values[mention.name.index()].winner, !(u64::from(precedence) << 32 | index as u64));
             if winner.load(Relaxed) < claim {
                 winner.fetch_max(claim, Relaxed);
             }
@@ -176,7 +185,8 @@ impl Resolution {
     }
 
     pub fn winning_standing(&self, name: NameId) -> Option<Standing> {
-        self.winner(name).map(|(object, mention)| self.objects[object].mentions[mention].role.final_standing())
+        self.winner(name)
+            .map(|(object, mention)| self.objects[object].mentions[mention].role.final_standing())
     }
 
     /// By name.
@@ -187,9 +197,16 @@ impl Resolution {
         };
         // Local symbols that turn out to need GOT entries get names later.
         let mut targets = Vec::with_capacity(self.names.values.len() + self.names.values.len() / 16 + 256);
-        targets.par_extend((0..self.names.values.len()).into_par_iter().map(|name| describe(name).unwrap_or_default()));
+        targets.par_extend(
+            (0..self.names.values.len()).into_par_iter().map(|name| describe(name).unwrap_or_default()),
+        );
         for object in self.objects.iter().filter(|object| object.has_commons) {
-            for (index, mention) in object.mentions.iter().enumerate().filter(|(_, mention)| mention.role.standing() == Standing::Common) {
+            for (index, mention) in object
+                .mentions
+                .iter()
+                .enumerate()
+                .filter(|(_, mention)| mention.role.standing() == Standing::Common)
+            {
                 if self.winning_standing(mention.name) == Some(Standing::Common) {
                     targets[mention.name.index()].absorb_common(object.mention_symbol(index));
                 }
@@ -202,7 +219,8 @@ impl Resolution {
     pub fn bindings(&self, rules: &Rules, targets: &[Target]) -> Vec<Binding> {
         let bind = |object: &Object| {
             let mentions = object.mentions.iter().enumerate();
-            let wins = mentions.map(|(index, mention)| self.cell(mention.name).winner() == Some((object.id, index)));
+            let wins =
+                mentions.map(|(index, mention)| self.cell(mention.name).winner() == Some((object.id, index)));
             Binding::new(rules, object, wins.collect(), |name| targets[name.index()].class)
         };
         self.objects.par_iter().map(bind).collect()
@@ -223,11 +241,13 @@ impl<'a> Shelf<'a> {
         let read = in_order(inputs.par_iter().with_max_len(1).map(|input| {
             let sources = archive::sources(input)?;
             let is_lazy = sources.first().is_some_and(Source::is_lazy);
-            let offers = if is_lazy { Offers::new(input, &sources, &rules.naming)? } else { Offers::default() };
+            let offers =
+                if is_lazy { Offers::new(input, &sources, &rules.naming)? } else { Offers::default() };
             Ok((sources, offers))
         }))?;
         let mut count = 1;
-        let firsts: Vec<u32> = read.iter().map(|(sources, _)| (count as u32, count += sources.len()).0).collect();
+        let firsts: Vec<u32> =
+            read.iter().map(|(sources, _)| (count as u32, count += sources.len()).0).collect();
         if count >= MOST_FILES {
             return Err(Error::new(format!("too many objects: the limit is {MOST_FILES}")));
         }
@@ -244,7 +264,10 @@ impl<'a> Shelf<'a> {
                 cell.add_offer(FileId(first + offers.files[index]));
                 ids.push(NameId(id));
             });
-            let markers = offers.list_markers.iter().map(|&index| (ids[index as usize], FileId(first + offers.files[index as usize])));
+            let markers = offers
+                .list_markers
+                .iter()
+                .map(|&index| (ids[index as usize], FileId(first + offers.files[index as usize])));
             let markers: Vec<_> = markers.collect();
             let candidate = |source| Candidate { source, offers: Vec::new(), is_rescued: false };
             let mut candidates: Vec<_> = sources.into_iter().map(candidate).collect();
@@ -253,14 +276,23 @@ impl<'a> Shelf<'a> {
                 file.is_rescued = is_rescued(rules, &file.source, file.is_rescued);
             }
             if rules.keeps_state {
-                ids.iter().zip(&offers.files).for_each(|(&name, &file)| candidates[file as usize].offers.push(name));
+                ids.iter()
+                    .zip(&offers.files)
+                    .for_each(|(&name, &file)| candidates[file as usize].offers.push(name));
             }
             (candidates, markers)
         });
         let entered: Vec<_> = entered.collect();
 
-        let internal = Candidate { source: rules.internal_file().0.source, offers: Vec::new(), is_rescued: false };
-        let mut shelf = Self { rules, candidates: vec![internal], names, holders: HashMap::default(), objects: Vec::new() };
+        let internal =
+            Candidate { source: rules.internal_file().0.source, offers: Vec::new(), is_rescued: false };
+        let mut shelf = Self {
+            rules,
+            candidates: vec![internal],
+            names,
+            holders: HashMap::default(),
+            objects: Vec::new(),
+        };
         for (candidates, markers) in entered {
             shelf.candidates.extend(candidates);
             markers.into_iter().for_each(|(name, file)| shelf.holders.entry(name).or_default().push(file));
@@ -270,7 +302,11 @@ impl<'a> Shelf<'a> {
 
     fn read(&self, id: FileId) -> Result<Object> {
         let source = self.candidates[id.index()].source;
-        let (mut object, keys) = if id == FileId::INTERNAL { self.rules.internal_file() } else { Object::parse(source, &self.rules.naming)? };
+        let (mut object, keys) = if id == FileId::INTERNAL {
+            self.rules.internal_file()
+        } else {
+            Object::parse(source, &self.rules.naming)?
+        };
         object.id = id;
         let is_lazy = source.is_lazy();
         self.names.intern(&keys, |index, name, cell| {
@@ -309,7 +345,8 @@ impl Catalog for Shelf<'_> {
 
     fn is_defined(&self, name: NameId, causes: &[Cause]) -> bool {
         let is_first_loaded = self.offer(name).is_some_and(|offer| causes[offer.file.index()].is_loaded());
-        is_first_loaded || self.names.read(|names| names.values[name.index()].loading.load(Relaxed) & DEFINED != 0)
+        is_first_loaded
+            || self.names.read(|names| names.values[name.index()].loading.load(Relaxed) & DEFINED != 0)
     }
 
     fn demands(&mut self, files: &[FileId], causes: &[Cause]) -> Result<Vec<Demand>> {
@@ -318,13 +355,23 @@ impl Catalog for Shelf<'_> {
             let open_demands = |object: &Object| {
                 let mut last = FileId::NONE;
                 let is_open = |mention: &&crate::input::object::Mention| {
-                    let offer = names.values[mention.name.index()].offer().filter(|offer| !causes[offer.file.index()].is_loaded());
-                    let is_new = |offer: Offer| offer.is_contested || std::mem::replace(&mut last, offer.file) != offer.file;
+                    let offer = names.values[mention.name.index()]
+                        .offer()
+                        .filter(|offer| !causes[offer.file.index()].is_loaded());
+                    let is_new = |offer: Offer| {
+                        offer.is_contested || std::mem::replace(&mut last, offer.file) != offer.file
+                    };
                     mention.role.standing() == Standing::Walks || offer.is_some_and(is_new)
                 };
-                let open = object.mentions.iter().filter(|mention| mention.role.standing().loads_members()).filter(is_open);
-                let demand = |mention: &crate::input::object::Mention| {
-                    Demand { file: object.id, name: mention.name, is_walk: mention.role.standing() == Standing::Walks }
+                let open = object
+                    .mentions
+                    .iter()
+                    .filter(|mention| mention.role.standing().loads_members())
+                    .filter(is_open);
+                let demand = |mention: &crate::input::object::Mention| Demand {
+                    file: object.id,
+                    name: mention.name,
+                    is_walk: mention.role.standing() == Standing::Walks,
                 };
                 open.map(demand).collect::<Vec<_>>()
             };

@@ -46,7 +46,11 @@ impl<'a> Spelling<'a> {
         };
         let (name, rest) = (&text[..at], &text[at + 1..]);
         let version = rest.strip_prefix(b"@").unwrap_or(rest);
-        Self { name, version: Some(version).filter(|text| !text.is_empty()), is_default: version.len() < rest.len() || version.is_empty() }
+        Self {
+            name,
+            version: Some(version).filter(|text| !text.is_empty()),
+            is_default: version.len() < rest.len() || version.is_empty(),
+        }
     }
 
     /// The name's key, and for `NAME@@VERSION` that of `NAME@VERSION` too.

@@ -35,8 +35,22 @@ impl Standing {
     const ALL: [Self; 16] = {
         use Standing::*;
         [
-            Assigned, Override, Strong, Alias, Common, Weak, Shared, Needed, Wanted, NeededByLibrary,
-            WantedByLibrary, Offered, Signature, Walks, Walks, Walks,
+            Assigned,
+            Override,
+            Strong,
+            Alias,
+            Common,
+            Weak,
+            Shared,
+            Needed,
+            Wanted,
+            NeededByLibrary,
+            WantedByLibrary,
+            Offered,
+            Signature,
+            Walks,
+            Walks,
+            Walks,
         ]
     };
 
@@ -131,7 +145,9 @@ impl Role {
         match self.standing() {
             Standing::Needed => Facts::NEEDED | Facts::REFERENCED | visibility,
             Standing::Wanted => Facts::REFERENCED | visibility,
-            Standing::Shared | Standing::NeededByLibrary | Standing::WantedByLibrary => Facts::KNOWN_TO_LIBRARY,
+            Standing::Shared | Standing::NeededByLibrary | Standing::WantedByLibrary => {
+                Facts::KNOWN_TO_LIBRARY
+            }
             Standing::Walks => Facts::WALKED,
             Standing::Offered | Standing::Signature => Facts::empty(),
             _ => visibility,

@@ -136,15 +136,29 @@ impl Target {
             _ if facts.contains(Facts::PROTECTED) => elf::STV_PROTECTED,
             _ => elf::STV_DEFAULT,
         };
-        let mut target = Self { size: symbol.st_size.get(LE), info: symbol.st_info, other: symbol.st_other & !3 | visibility, ..Self::default() };
-        let is_open = !standing.is_own_definition() && (facts.contains(Facts::REFERENCED) || standing == Standing::NeededByLibrary);
-        let linker_symbol = (is_open || standing == Standing::Assigned).then(|| rules.linker_symbol(object.mention_text(mention)));
+        let mut target = Self {
+            size: symbol.st_size.get(LE),
+            info: symbol.st_info,
+            other: symbol.st_other & !3 | visibility,
+            ..Self::default()
+        };
+        let is_open = !standing.is_own_definition()
+            && (facts.contains(Facts::REFERENCED) || standing == Standing::NeededByLibrary);
+        let linker_symbol = (is_open || standing == Standing::Assigned)
+            .then(|| rules.linker_symbol(object.mention_text(mention)));
 
         if let Some(definition) = linker_symbol.flatten() {
             target.class = Class::LINKER | Class::PLACED;
             target.class.set(Class::ABSOLUTE, definition.is_absolute);
-            target.info = elf::symbol_info(elf::STB_GLOBAL, if definition.is_thread_local { elf::STT_TLS } else { elf::STT_NOTYPE });
-            target.other = if visibility == elf::STV_HIDDEN { visibility } else { definition.visibility.max(visibility) };
+            target.info = elf::symbol_info(
+                elf::STB_GLOBAL,
+                if definition.is_thread_local { elf::STT_TLS } else { elf::STT_NOTYPE },
+            );
+            target.other = if visibility == elf::STV_HIDDEN {
+                visibility
+            } else {
+                definition.visibility.max(visibility)
+            };
             target.size = 0;
         } else if standing.is_own_definition() {
             target.class = class_in_object(rules, object, object.mentions[mention].symbol as usize);
@@ -174,9 +188,13 @@ impl Target {
             return self;
         }
         let settings = rules.settings;
-        let has_loader = rules.mode.is_shared || rules.mode.is_dynamic && settings.dynamic_linker != DynamicLinker::None;
+        let has_loader =
+            rules.mode.is_shared || rules.mode.is_dynamic && settings.dynamic_linker != DynamicLinker::None;
         self.class |= Class::UNDEFINED;
-        self.class.set(Class::PREEMPTIBLE, is_visible && has_loader && (is_needed || settings.dynamic_undefined_weak != Some(false)));
+        self.class.set(
+            Class::PREEMPTIBLE,
+            is_visible && has_loader && (is_needed || settings.dynamic_undefined_weak != Some(false)),
+        );
         self.class.set(Class::LOCAL, !is_visible);
         self.size = 0;
         self
@@ -185,13 +203,15 @@ impl Target {
     /// A common symbol is as large and as aligned as any file asks.
     pub fn absorb_common(&mut self, symbol: &elf::Symbol) {
         self.size = self.size.max(symbol.st_size.get(LE));
-        self.common_alignment_log = self.common_alignment_log.max(symbol.st_value.get(LE).max(1).ilog2() as u16);
+        self.common_alignment_log =
+            self.common_alignment_log.max(symbol.st_value.get(LE).max(1).ilog2() as u16);
     }
 
     /// Whether it belongs in `.dynsym`.
     #[inline]
     pub fn is_dynamic(&self) -> bool {
-        self.class.intersects(Class::EXPORTED | Class::COPIED) || self.class.contains(Class::PREEMPTIBLE) && self.needs.has_entries()
+        self.class.intersects(Class::EXPORTED | Class::COPIED)
+            || self.class.contains(Class::PREEMPTIBLE) && self.needs.has_entries()
     }
 }
 
@@ -210,7 +230,10 @@ pub fn class_in_object(rules: &Rules, object: &Object, symbol: usize) -> Class {
             None | Some(Kind::Discarded | Kind::Ignored) => class |= Class::DISCARDED,
             Some(_) => {
                 class.set(Class::THREAD_LOCAL, object.has_flag(section, elf::SHF_TLS));
-                class.set(Class::FAR, object.headers[section].sh_flags.get(LE) & rules.arch.abi().far_flag != 0);
+                class.set(
+                    Class::FAR,
+                    object.headers[section].sh_flags.get(LE) & rules.arch.abi().far_flag != 0,
+                );
             }
         },
     }

@@ -44,15 +44,24 @@ impl DynamicSymbol<'static> {
         let version = match (&object.library, spelling.version) {
             (Some(library), _) if target.class.contains(Class::IMPORTED) => {
                 let version = library.version(object.mentions[mention].symbol as usize);
-                version.map_or(Version::Own(elf::VER_NDX_GLOBAL), |version| Version::OfLibrary(object.id, version))
+                version.map_or(Version::Own(elf::VER_NDX_GLOBAL), |version| {
+                    Version::OfLibrary(object.id, version)
+                })
             }
             _ if !target.class.contains(Class::EXPORTED) => Version::Own(elf::VER_NDX_GLOBAL),
             (_, Some(version)) => match script.version_index(version) {
                 Some(index) => Version::Own(index | if spelling.is_default { 0 } else { elf::VERSYM_HIDDEN }),
                 None if !rules.mode.is_shared => Version::Own(elf::VER_NDX_GLOBAL),
                 None => {
-                    let cause = format!("symbol {} has the undefined version {}", rules.show(text), version.escape_ascii());
-                    return Err(object.source.error(cause).with_hint("define the version in a --version-script"));
+                    let cause = format!(
+                        "symbol {} has the undefined version {}",
+                        rules.show(text),
+                        version.escape_ascii()
+                    );
+                    return Err(object
+                        .source
+                        .error(cause)
+                        .with_hint("define the version in a --version-script"));
                 }
             },
             (_, None) => match (!script.is_empty()).then(|| script.lookup(text)) {
@@ -60,8 +69,14 @@ impl DynamicSymbol<'static> {
                 _ => Version::Own(elf::VER_NDX_GLOBAL),
             },
         };
-        let is_found = target.class.intersects(Class::EXPORTED | Class::COPIED) || target.needs.contains(Needs::CANONICAL);
-        Ok(Self { name: object.mentions[mention].name, text, version, hash: is_found.then(|| elf::gnu_hash(text)) })
+        let is_found = target.class.intersects(Class::EXPORTED | Class::COPIED)
+            || target.needs.contains(Needs::CANONICAL);
+        Ok(Self {
+            name: object.mentions[mention].name,
+            text,
+            version,
+            hash: is_found.then(|| elf::gnu_hash(text)),
+        })
     }
 }
 
@@ -87,7 +102,8 @@ pub struct DynamicTables<'a> {
 impl<'a> DynamicTables<'a> {
     pub fn new(rules: &Rules, mut symbols: Vec<DynamicSymbol<'a>>, needed: &[&LibrarySummary]) -> Self {
         let settings = rules.settings;
-        let buckets = symbol_hashes::gnu_bucket_count(symbols.iter().filter(|symbol| symbol.hash.is_some()).count());
+        let buckets =
+            symbol_hashes::gnu_bucket_count(symbols.iter().filter(|symbol| symbol.hash.is_some()).count());
         symbols.par_sort_by_cached_key(|symbol| symbol.hash.map(|hash| hash % buckets));
 
         let mut strings = StringTable::default();
@@ -96,7 +112,8 @@ impl<'a> DynamicTables<'a> {
         let mut sonames: Vec<(&[u8], u32)> = Vec::new();
         let mut soname_offsets = Vec::new();
         for library in needed {
-            let known = sonames.iter().find(|(soname, _)| *soname == library.soname).map(|&(_, offset)| offset);
+            let known =
+                sonames.iter().find(|(soname, _)| *soname == library.soname).map(|&(_, offset)| offset);
             let offset = known.unwrap_or_else(|| {
                 sonames.push((&library.soname, strings.add(&library.soname)));
                 sonames[sonames.len() - 1].1
@@ -104,12 +121,17 @@ impl<'a> DynamicTables<'a> {
             soname_offsets.push((library.file, offset));
         }
         summary.string_tags.extend(sonames.iter().map(|&(_, offset)| (elf::DT_NEEDED, offset)));
-        let mut add_tag = |tag: u32, text: &std::ffi::OsStr| summary.string_tags.push((tag, strings.add(text.as_bytes())));
+        let mut add_tag =
+            |tag: u32, text: &std::ffi::OsStr| summary.string_tags.push((tag, strings.add(text.as_bytes())));
         settings.soname.iter().for_each(|soname| add_tag(elf::DT_SONAME, soname));
         settings.auxiliary.iter().for_each(|name| add_tag(elf::DT_AUXILIARY, name));
         settings.filters.iter().for_each(|name| add_tag(elf::DT_FILTER, name));
         let path_tag = if settings.disable_new_dtags { elf::DT_RPATH } else { elf::DT_RUNPATH };
-        for (tag, list) in [(path_tag, &settings.rpaths), (elf::DT_AUDIT, &settings.audit), (elf::DT_DEPAUDIT, &settings.dependency_audit)] {
+        for (tag, list) in [
+            (path_tag, &settings.rpaths),
+            (elf::DT_AUDIT, &settings.audit),
+            (elf::DT_DEPAUDIT, &settings.dependency_audit),
+        ] {
             if !list.is_empty() {
                 add_tag(tag, &list.join(":".as_ref()));
             }
@@ -132,7 +154,11 @@ impl<'a> DynamicTables<'a> {
     }
 
     pub fn render_symbols(&self, layout: &Layout, target_of: impl Fn(NameId) -> Target) -> Vec<u8> {
-        let entries = self.symbols.iter().zip(&self.name_offsets).map(|(symbol, &name)| entry(layout, &target_of(symbol.name), name));
+        let entries = self
+            .symbols
+            .iter()
+            .zip(&self.name_offsets)
+            .map(|(symbol, &name)| entry(layout, &target_of(symbol.name), name));
         let entries: Vec<elf::Symbol> = [elf::Symbol::default()].into_iter().chain(entries).collect();
         object::bytes_of_slice(&entries).to_vec()
     }

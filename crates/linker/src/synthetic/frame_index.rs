@@ -33,8 +33,10 @@ pub fn size(rows: usize, has_slack: bool) -> u64 {
 
 pub fn header(layout: &Layout, rows: usize) -> Vec<u8> {
     use gimli::{DW_EH_PE_datarel, DW_EH_PE_pcrel, DW_EH_PE_sdata4, DW_EH_PE_udata4};
-    let frames = layout.table_address(Table::Frames).wrapping_sub(layout.table_address(Table::FrameIndex) + 4);
-    let encodings = [1, DW_EH_PE_pcrel.0 | DW_EH_PE_sdata4.0, DW_EH_PE_udata4.0, DW_EH_PE_datarel.0 | DW_EH_PE_sdata4.0];
+    let frames =
+        layout.table_address(Table::Frames).wrapping_sub(layout.table_address(Table::FrameIndex) + 4);
+    let encodings =
+        [1, DW_EH_PE_pcrel.0 | DW_EH_PE_sdata4.0, DW_EH_PE_udata4.0, DW_EH_PE_datarel.0 | DW_EH_PE_sdata4.0];
     [encodings, (frames as u32).to_le_bytes(), (rows as u32).to_le_bytes()].concat()
 }
 
@@ -44,7 +46,9 @@ pub fn render(layout: &Layout, mut rows: Vec<Row>, has_slack: bool) -> Vec<u8> {
     let mut bytes = header(layout, ((size(rows.len(), has_slack) - HEADER_SIZE) / ROW_SIZE) as usize);
     for chunk in rows.chunks(REPEAT_EVERY) {
         bytes.extend_from_slice(bytemuck::cast_slice(chunk));
-        bytes.extend_from_slice(bytemuck::cast_slice(chunk.get(REPEAT_EVERY - 1..).filter(|_| has_slack).unwrap_or_default()));
+        bytes.extend_from_slice(bytemuck::cast_slice(
+            chunk.get(REPEAT_EVERY - 1..).filter(|_| has_slack).unwrap_or_default(),
+        ));
     }
     bytes
 }

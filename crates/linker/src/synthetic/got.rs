@@ -7,14 +7,29 @@ use crate::resolve::target::{Class, Needs, Target};
 
 /// Calls `visit` with each slot's contents, and the relocation that completes it at load time.
 #[inline]
-pub fn for_each_slot(mode: Mode, anchors: &Anchors, target: &Target, mut visit: impl FnMut(u64, Option<Relocation>)) {
+pub fn for_each_slot(
+    mode: Mode,
+    anchors: &Anchors,
+    target: &Target,
+    mut visit: impl FnMut(u64, Option<Relocation>),
+) {
     let types = &mode.arch.abi().dynamic;
     let is_preemptible = target.class.contains(Class::PREEMPTIBLE);
     let symbol = if is_preemptible { target.dynamic } else { 0 };
-    let from = |origin: u64| if is_preemptible || !target.class.contains(Class::PLACED) { 0 } else { target.address.wrapping_sub(origin) };
+    let from = |origin: u64| {
+        if is_preemptible || !target.class.contains(Class::PLACED) {
+            0
+        } else {
+            target.address.wrapping_sub(origin)
+        }
+    };
     let mut slot = target.got;
     let mut put = |value: u64, relocation: Option<(u32, u32, u64)>| {
-        visit(value, relocation.map(|(kind, symbol, addend)| elf::relocation(anchors.got_slot(slot), kind, symbol, addend)));
+        visit(
+            value,
+            relocation
+                .map(|(kind, symbol, addend)| elf::relocation(anchors.got_slot(slot), kind, symbol, addend)),
+        );
         slot += 1;
     };
     // The executable is always module 1, and its offsets from the thread pointer are known.
@@ -22,7 +37,8 @@ pub fn for_each_slot(mode: Mode, anchors: &Anchors, target: &Target, mut visit: 
 
     if target.needs.contains(Needs::GOT) {
         let address = anchors.address_of(target);
-        let moves = mode.is_position_independent && !target.class.intersects(Class::ABSOLUTE | Class::UNDEFINED);
+        let moves =
+            mode.is_position_independent && !target.class.intersects(Class::ABSOLUTE | Class::UNDEFINED);
         match is_preemptible {
             true => put(0, Some((types.global_data, symbol, 0))),
             false => put(address, moves.then_some((types.relative, 0, address))),

@@ -24,7 +24,15 @@ pub fn render(rules: &Rules, layout: &Layout, program: &Program) -> [(u64, Vec<u
     let half = |value: u64| U16::new(LE, value as u16);
     let os_abi = if program.traits.uses_gnu_extensions { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE };
     let header = elf::FileHeader {
-        e_ident: elf::Ident { magic: elf::ELFMAG, class: elf::ELFCLASS64, data: elf::ELFDATA2LSB, version: elf::EV_CURRENT, os_abi, abi_version: 0, padding: [0; 7] },
+        e_ident: elf::Ident {
+            magic: elf::ELFMAG,
+            class: elf::ELFCLASS64,
+            data: elf::ELFDATA2LSB,
+            version: elf::EV_CURRENT,
+            os_abi,
+            abi_version: 0,
+            padding: [0; 7],
+        },
         e_type: U16::new(LE, if rules.mode.is_position_independent { elf::ET_DYN } else { elf::ET_EXEC }),
         e_machine: U16::new(LE, rules.arch.machine()),
         e_version: U32::new(LE, elf::EV_CURRENT.into()),
@@ -40,7 +48,10 @@ pub fn render(rules: &Rules, layout: &Layout, program: &Program) -> [(u64, Vec<u
         e_shstrndx: half(index_of(layout, Table::SectionNames).into()),
     };
     let mut front = elf::bytes_of(&header).to_vec();
-    layout.segments.iter().for_each(|segment| front.extend_from_slice(elf::bytes_of(&program_header(rules, layout, segment))));
+    layout
+        .segments
+        .iter()
+        .for_each(|segment| front.extend_from_slice(elf::bytes_of(&program_header(rules, layout, segment))));
     let names_offset = layout.table_offset(Table::SectionNames).expect("every output names its sections");
     [(0, front), (names_offset, names.0), (layout.section_headers_offset, sections)]
 }
@@ -49,11 +60,19 @@ fn index_of(layout: &Layout, table: Table) -> u32 {
     layout.section_of(table.part()).filter(|_| layout.has(table)).map_or(0, |section| section.header)
 }
 
-fn section_header(layout: &Layout, program: &Program, section: &OutputSection, name: u32) -> elf::SectionHeader {
+fn section_header(
+    layout: &Layout,
+    program: &Program,
+    section: &OutputSection,
+    name: u32,
+) -> elf::SectionHeader {
     let index = |table| index_of(layout, table);
-    let symbols = if layout.has(Table::DynamicSymbols) { index(Table::DynamicSymbols) } else { index(Table::Locals) };
+    let symbols =
+        if layout.has(Table::DynamicSymbols) { index(Table::DynamicSymbols) } else { index(Table::Locals) };
     let (link, info) = match section.shape.kind {
-        elf::SHT_SYMTAB => (index(Table::SymbolNames), (layout.table_size(Table::Locals) / elf::SYMBOL_SIZE) as u32),
+        elf::SHT_SYMTAB => {
+            (index(Table::SymbolNames), (layout.table_size(Table::Locals) / elf::SYMBOL_SIZE) as u32)
+        }
         elf::SHT_DYNSYM => (index(Table::DynamicStrings), 1),
         elf::SHT_DYNAMIC => (index(Table::DynamicStrings), 0),
         elf::SHT_GNU_VERDEF => (index(Table::DynamicStrings), program.dynamic.version_definitions),
@@ -80,7 +99,8 @@ fn section_header(layout: &Layout, program: &Program, section: &OutputSection, n
 fn program_header(rules: &Rules, layout: &Layout, segment: &Segment) -> elf::ProgramHeader64<LE> {
     let is_load = segment.kind == elf::PT_LOAD;
     let sections = || segment.sections.iter().map(|&index| &layout.sections[index]);
-    let end_of = |section: &OutputSection| section.address + if is_load { section.capacity } else { section.size };
+    let end_of =
+        |section: &OutputSection| section.address + if is_load { section.capacity } else { section.size };
     let headers_end = layout.base + segments::header_size(layout.segments.len());
     let (address, offset) = match sections().next() {
         _ if segment.kind == elf::PT_PHDR => (layout.base + FILE_HEADER_SIZE, FILE_HEADER_SIZE),
@@ -89,7 +109,8 @@ fn program_header(rules: &Rules, layout: &Layout, segment: &Segment) -> elf::Pro
         None => (0, 0),
     };
     let least_end = if segment.holds_headers { headers_end } else { address };
-    let file_end = sections().filter(|section| section.shape.has_bytes()).map(end_of).fold(least_end, u64::max);
+    let file_end =
+        sections().filter(|section| section.shape.has_bytes()).map(end_of).fold(least_end, u64::max);
     let in_memory = sections().filter(|section| section.occupies_memory() || segment.kind == elf::PT_TLS);
     let memory_end = in_memory.map(end_of).fold(least_end.max(segment.least_end), u64::max);
     let shift = sections().next().map_or(0, |first| first.load_address.wrapping_sub(first.address));

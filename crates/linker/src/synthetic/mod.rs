@@ -46,15 +46,33 @@ pub struct Program {
 
 impl Program {
     /// `find` gives the target of a name that some file mentions.
-    pub fn new(rules: &Rules, layout: &Layout, traits: Traits, dynamic: DynamicSummary, find: impl Fn(&str) -> Option<Target>, diagnostics: &mut Vec<Diagnostic>) -> Self {
-        let address = |name: &str| find(name).filter(|target| target.class.contains(Class::PLACED)).map(|target| target.address);
+    pub fn new(
+        rules: &Rules,
+        layout: &Layout,
+        traits: Traits,
+        dynamic: DynamicSummary,
+        find: impl Fn(&str) -> Option<Target>,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Self {
+        let address = |name: &str| {
+            find(name).filter(|target| target.class.contains(Class::PLACED)).map(|target| target.address)
+        };
         let name = rules.entry();
-        let as_number = || name.strip_prefix("0x").map_or_else(|| name.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok());
+        let as_number = || {
+            name.strip_prefix("0x")
+                .map_or_else(|| name.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok())
+        };
         let entry = match rules.mode.is_shared && rules.given_entry().is_none() {
             true => 0,
             false => address(name).or_else(as_number).unwrap_or_else(|| {
-                let text = layout.sections.iter().find(|section| section.name == b".text").map_or(0, |section| section.address);
-                diagnostics.push(Diagnostic::warning(format!("cannot find entry symbol {name}; defaulting to {text:#x}")));
+                let text = layout
+                    .sections
+                    .iter()
+                    .find(|section| section.name == b".text")
+                    .map_or(0, |section| section.address);
+                diagnostics.push(Diagnostic::warning(format!(
+                    "cannot find entry symbol {name}; defaulting to {text:#x}"
+                )));
                 text
             }),
         };
@@ -73,7 +91,14 @@ pub struct Tables {
 
 impl Tables {
     /// Sets the table indexes in `targets`. Entries follow link order, by the file that won each name.
-    pub fn new(rules: &Rules, objects: &[Object], bindings: &[Binding], targets: &mut [Target], needed: &[&LibrarySummary], traits: &Traits) -> Result<Self> {
+    pub fn new(
+        rules: &Rules,
+        objects: &[Object],
+        bindings: &[Binding],
+        targets: &mut [Target],
+        needed: &[&LibrarySummary],
+        traits: &Traits,
+    ) -> Result<Self> {
         let gathered = in_order(objects.par_iter().zip(bindings).map(|(object, binding)| {
             let (mut names, mut symbols) = (Vec::new(), Vec::new());
             for mention in binding.won() {
@@ -106,8 +131,16 @@ impl Tables {
                 }
             }
         }
-        let dynamic = if rules.mode.is_dynamic { DynamicTables::new(rules, symbols, needed) } else { DynamicTables::default() };
-        dynamic.symbols.iter().zip(1..).for_each(|(symbol, index)| targets[symbol.name.index()].dynamic = index);
+        let dynamic = if rules.mode.is_dynamic {
+            DynamicTables::new(rules, symbols, needed)
+        } else {
+            DynamicTables::default()
+        };
+        dynamic
+            .symbols
+            .iter()
+            .zip(1..)
+            .for_each(|(symbol, index)| targets[symbol.name.index()].dynamic = index);
         let plt_style = rules.arch.plt_style(&rules.settings.cpu, traits);
         Ok(Self { got, plt, dynamic, plt_style, fixed: notes::fixed_tables(rules, traits) })
     }
@@ -127,11 +160,17 @@ impl Tables {
     pub fn heads(&self, rules: &Rules, targets: &[Target], shares: &[Share]) -> Vec<(Table, u64)> {
         let got = self.render_got(rules, &Anchors::default(), targets);
         let size = |bytes: &Vec<u8>| bytes.len() as u64;
-        let mut heads: Vec<_> = self.fixed.iter().chain(&self.dynamic.tables).map(|(table, bytes)| (*table, size(bytes))).collect();
+        let mut heads: Vec<_> = self
+            .fixed
+            .iter()
+            .chain(&self.dynamic.tables)
+            .map(|(table, bytes)| (*table, size(bytes)))
+            .collect();
         heads.extend([(Table::Got, size(&got.slots)), (Table::Frames, 0)]);
         heads.extend(plt::sizes(rules, self.plt_style, self.plt.len()));
         if rules.mode.is_dynamic {
-            let in_step = Room::for_table(Table::Got).capacity(size(&got.slots)) / ADDRESS_SIZE * RELOCATION_SIZE;
+            let in_step =
+                Room::for_table(Table::Got).capacity(size(&got.slots)) / ADDRESS_SIZE * RELOCATION_SIZE;
             heads.extend([
                 (Table::DynamicSymbols, self.dynamic.symbols_size()),
                 (Table::Dynamic, dynamic_section::size(rules, self.dynamic.summary.string_tags.len())),
@@ -143,24 +182,49 @@ impl Tables {
             heads.extend([(Table::Relative, size(&got.relative)), (Table::Packed, size(&got.packed))]);
         }
         let frames: usize = shares.iter().map(|share| share.frame_count as usize).sum();
-        if rules.settings.eh_frame_hdr && rules.parts.hosts[Table::Frames as usize].is_some() && (frames > 0 || rules.keeps_state) {
+        if rules.settings.eh_frame_hdr
+            && rules.parts.hosts[Table::Frames as usize].is_some()
+            && (frames > 0 || rules.keeps_state)
+        {
             heads.push((Table::FrameIndex, frame_index::size(frames, rules.keeps_state)));
         }
         if rules.settings.strip != Strip::All {
             let globals: u64 = shares.iter().map(|share| u64::from(share.global_count)).sum();
-            heads.extend([(Table::Locals, SYMBOL_SIZE), (Table::Globals, globals * SYMBOL_SIZE), (Table::SymbolNames, 1)]);
+            heads.extend([
+                (Table::Locals, SYMBOL_SIZE),
+                (Table::Globals, globals * SYMBOL_SIZE),
+                (Table::SymbolNames, 1),
+            ]);
         }
         heads
     }
 
     /// The heads that are not all zeros, but for those that are made from the files' pieces.
-    pub fn render(&self, rules: &Rules, layout: &Layout, targets: &[Target], program: &Program) -> Vec<(Table, Vec<u8>)> {
+    pub fn render(
+        &self,
+        rules: &Rules,
+        layout: &Layout,
+        targets: &[Target],
+        program: &Program,
+    ) -> Vec<(Table, Vec<u8>)> {
         let Got { slots, relative, packed, other } = self.render_got(rules, &layout.anchors, targets);
-        let mut tables = vec![(Table::Got, slots), (Table::Relative, relative), (Table::Packed, packed), (Table::GotRelocations, other)];
-        tables.extend(plt::render(rules, layout, &self.plt.iter().map(|name| targets[name.index()]).collect::<Vec<_>>()));
+        let mut tables = vec![
+            (Table::Got, slots),
+            (Table::Relative, relative),
+            (Table::Packed, packed),
+            (Table::GotRelocations, other),
+        ];
+        tables.extend(plt::render(
+            rules,
+            layout,
+            &self.plt.iter().map(|name| targets[name.index()]).collect::<Vec<_>>(),
+        ));
         tables.extend(self.fixed.iter().chain(&self.dynamic.tables).cloned());
         if rules.mode.is_dynamic {
-            tables.push((Table::DynamicSymbols, self.dynamic.render_symbols(layout, |name| targets[name.index()])));
+            tables.push((
+                Table::DynamicSymbols,
+                self.dynamic.render_symbols(layout, |name| targets[name.index()]),
+            ));
             tables.push((Table::Dynamic, dynamic_section::render(rules, layout, program)));
         }
         tables
@@ -169,5 +233,7 @@ impl Tables {
 
 /// A global symbol's entry in `.symtab`.
 pub fn global_entry(layout: &Layout, target: &Target, name: u32) -> [u8; SYMBOL_SIZE as usize] {
-    *elf::bytes_of(&symbol_table::entry(target, name, &layout.anchors)).as_array().expect("a symbol has its own size")
+    *elf::bytes_of(&symbol_table::entry(target, name, &layout.anchors))
+        .as_array()
+        .expect("a symbol has its own size")
 }

@@ -13,7 +13,14 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 pub const BUILD_ID_OFFSET: u64 = 16;
 
 fn note(owner: &[u8; 4], kind: u32, description: &[u8]) -> Vec<u8> {
-    let mut bytes = [&4u32.to_le_bytes(), &(description.len() as u32).to_le_bytes(), &kind.to_le_bytes(), owner, description].concat();
+    let mut bytes = [
+        &4u32.to_le_bytes(),
+        &(description.len() as u32).to_le_bytes(),
+        &kind.to_le_bytes(),
+        owner,
+        description,
+    ]
+    .concat();
     bytes.resize(bytes.len().next_multiple_of(4), 0);
     bytes
 }
@@ -27,13 +34,24 @@ pub fn fixed_tables(rules: &Rules, traits: &Traits) -> Vec<(Table, Vec<u8>)> {
         DynamicLinker::Path(path) if !rules.mode.is_shared => Some(path.as_bytes()),
         _ => None,
     };
-    let properties: Vec<u8> = traits.properties.iter().flat_map(|&(kind, value)| [kind, 4, value, 0]).flat_map(u32::to_le_bytes).collect();
+    let properties: Vec<u8> = traits
+        .properties
+        .iter()
+        .flat_map(|&(kind, value)| [kind, 4, value, 0])
+        .flat_map(u32::to_le_bytes)
+        .collect();
     let build_id = build_id(&settings.build_id, 0);
     let package = settings.package_metadata.as_ref().map(|json| terminated(json.as_bytes()));
     [
         (Table::Interpreter, interpreter.filter(|_| rules.mode.is_dynamic).map(terminated)),
-        (Table::Properties, (!properties.is_empty()).then(|| note(b"GNU\0", elf::NT_GNU_PROPERTY_TYPE_0, &properties))),
-        (Table::BuildId, (!build_id.is_empty()).then(|| note(b"GNU\0", elf::NT_GNU_BUILD_ID, &vec![0; build_id.len()]))),
+        (
+            Table::Properties,
+            (!properties.is_empty()).then(|| note(b"GNU\0", elf::NT_GNU_PROPERTY_TYPE_0, &properties)),
+        ),
+        (
+            Table::BuildId,
+            (!build_id.is_empty()).then(|| note(b"GNU\0", elf::NT_GNU_BUILD_ID, &vec![0; build_id.len()])),
+        ),
         (Table::Package, package.map(|json| note(b"FDO\0", NT_FDO_PACKAGING_METADATA, &json))),
         (Table::Comment, Some(terminated(format!("Linker: {VERSION}").as_bytes()))),
     ]
@@ -48,7 +66,12 @@ pub fn digest(offset: u64, bytes: &[u8]) -> u128 {
 }
 
 pub fn build_id(style: &BuildId, digest: u128) -> Vec<u8> {
-    let stretch = |digest: u128, length| (0..2).flat_map(|seed| xxh3_128_with_seed(&digest.to_le_bytes(), seed).to_le_bytes()).take(length).collect();
+    let stretch = |digest: u128, length| {
+        (0..2)
+            .flat_map(|seed| xxh3_128_with_seed(&digest.to_le_bytes(), seed).to_le_bytes())
+            .take(length)
+            .collect()
+    };
     match style {
         BuildId::None => Vec::new(),
         BuildId::Fixed(bytes) => bytes.clone(),

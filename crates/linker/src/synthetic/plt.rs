@@ -10,7 +10,8 @@ use crate::rules::Rules;
 pub fn sizes(rules: &Rules, style: PltStyle, entries: usize) -> [(Table, u64); 3] {
     let entries = entries as u64;
     let is_present = entries > 0 || rules.keeps_state;
-    let slots = if is_present || rules.mode.is_dynamic { rules.arch.abi().reserved_plt_slots + entries } else { 0 };
+    let slots =
+        if is_present || rules.mode.is_dynamic { rules.arch.abi().reserved_plt_slots + entries } else { 0 };
     [
         (Table::Plt, if is_present { style.header_size + entries * style.entry_size } else { 0 }),
         (Table::PltSlots, slots * ADDRESS_SIZE),
@@ -38,7 +39,12 @@ pub fn render(rules: &Rules, layout: &Layout, targets: &[Target]) -> [(Table, Ve
         let counter = &mut next[usize::from(is_imported(target))];
         let index = std::mem::replace(counter, *counter + 1);
         let slot = slots_address + (reserved + index) as u64 * ADDRESS_SIZE;
-        let entry = PltEntry { header: anchors.plt, address: anchors.plt_entry(target.plt), slot, relocation_index: index as u32 };
+        let entry = PltEntry {
+            header: anchors.plt,
+            address: anchors.plt_entry(target.plt),
+            slot,
+            relocation_index: index as u32,
+        };
         slots[reserved + index] = arch.write_plt_entry(anchors.plt_style, &entry, &mut code);
         relocations[index] = match is_imported(target) {
             true => elf::relocation(slot, arch.abi().dynamic.jump_slot, target.dynamic, 0),
@@ -46,5 +52,9 @@ pub fn render(rules: &Rules, layout: &Layout, targets: &[Target]) -> [(Table, Ve
         };
     }
     let slots = slots.into_iter().flat_map(u64::to_le_bytes).collect();
-    [(Table::Plt, code), (Table::PltSlots, slots), (Table::PltRelocations, object::bytes_of_slice(&relocations).to_vec())]
+    [
+        (Table::Plt, code),
+        (Table::PltSlots, slots),
+        (Table::PltRelocations, object::bytes_of_slice(&relocations).to_vec()),
+    ]
 }

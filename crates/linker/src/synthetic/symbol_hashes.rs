@@ -30,7 +30,11 @@ pub fn gnu(symbols: &[DynamicSymbol], bucket_count: u32) -> Vec<u8> {
         }
     }
     let header = [bucket_count, first, bloom.len() as u32, BLOOM_SHIFT];
-    to_bytes(&header).chain(bloom.iter().flat_map(|word| word.to_le_bytes())).chain(to_bytes(&buckets)).chain(to_bytes(&chains)).collect()
+    to_bytes(&header)
+        .chain(bloom.iter().flat_map(|word| word.to_le_bytes()))
+        .chain(to_bytes(&buckets))
+        .chain(to_bytes(&chains))
+        .collect()
 }
 
 pub fn system_v(symbols: &[DynamicSymbol]) -> Vec<u8> {

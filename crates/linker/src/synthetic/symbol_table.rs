@@ -20,39 +20,60 @@ pub enum Entry {
 
 /// A name is listed by the file that won it, even if that only refers to it.
 #[inline]
-pub fn for_each_entry(rules: &Rules, file: Contributor, target_of: impl Fn(usize) -> Target, mut visit: impl FnMut(&'static [u8], Entry)) {
+pub fn for_each_entry(
+    rules: &Rules,
+    file: Contributor,
+    target_of: impl Fn(usize) -> Target,
+    mut visit: impl FnMut(&'static [u8], Entry),
+) {
     let Contributor { object, binding, marks, .. } = file;
     let Rules { settings, .. } = rules;
     if settings.strip == Strip::All {
         return;
     }
     if settings.discard != Discard::All && object.library.is_none() {
-        for index in (1..object.first_global).filter(|&index| object.symbols[index].st_type() != elf::STT_SECTION) {
+        for index in
+            (1..object.first_global).filter(|&index| object.symbols[index].st_type() != elf::STT_SECTION)
+        {
             let kind = match object.home(index) {
-                Home::Section(section) if marks.live.get(section) == Some(&true) => Some(object.sections[section].kind),
+                Home::Section(section) if marks.live.get(section) == Some(&true) => {
+                    Some(object.sections[section].kind)
+                }
                 Home::Absolute => None,
                 _ => continue,
             };
             let text = object.symbol_text(index);
             let is_dropped_label = text.starts_with(b".L")
-                && (settings.discard == Discard::Temporary || settings.discard == Discard::Default && kind.is_some_and(|kind| kind.is_merged()));
+                && (settings.discard == Discard::Temporary
+                    || settings.discard == Discard::Default && kind.is_some_and(|kind| kind.is_merged()));
             if !text.is_empty() && !is_dropped_label && kind.is_none_or(|kind| kind.is_allocated()) {
                 visit(text, Entry::Local(index));
             }
         }
     }
-    for mention in binding.won().filter(|&mention| object.mentions[mention].role.standing() != Standing::Alias) {
+    for mention in
+        binding.won().filter(|&mention| object.mentions[mention].role.standing() != Standing::Alias)
+    {
         let target = target_of(mention);
         let is_used = !target.needs.is_empty() || target.class.intersects(Class::EXPORTED | Class::COPIED);
         let is_listed = match object.home(object.mentions[mention].symbol as usize) {
-            _ if target.class.contains(Class::LINKER) => is_used || object.mentions[mention].role.standing() == Standing::Assigned,
+            _ if target.class.contains(Class::LINKER) => {
+                is_used || object.mentions[mention].role.standing() == Standing::Assigned
+            }
             _ if target.class.intersects(Class::UNDEFINED | Class::IMPORTED) => target.is_dynamic(),
             Home::Section(section) => marks.live[section],
             Home::Common => !settings.gc_sections || is_used,
             Home::Absolute | Home::Undefined => true,
         };
         if is_listed {
-            visit(object.mention_text(mention), if target.class.contains(Class::LOCAL) { Entry::Hidden(mention) } else { Entry::Global(mention) });
+            visit(
+                object.mention_text(mention),
+                if target.class.contains(Class::LOCAL) {
+                    Entry::Hidden(mention)
+                } else {
+                    Entry::Global(mention)
+                },
+            );
         }
     }
 }
@@ -69,7 +90,14 @@ pub fn entry(target: &Target, name: u32, anchors: &Anchors) -> Symbol {
         return elf::symbol(name, info, target.other, elf::SHN_UNDEF, anchors.address_of(target), 0);
     }
     let origin = if info & 15 == elf::STT_TLS { anchors.tls_start } else { 0 };
-    elf::symbol(name, info, target.other, target.section as u16, target.address.wrapping_sub(origin), target.size)
+    elf::symbol(
+        name,
+        info,
+        target.other,
+        target.section as u16,
+        target.address.wrapping_sub(origin),
+        target.size,
+    )
 }
 
 /// In `.dynsym`, an ifunc whose PLT entry serves as its address is a plain function there.

@@ -23,7 +23,13 @@ fn link(is_last: bool, distance: usize) -> U32<LE> {
 }
 
 /// `sonames` gives each needed library's name in `strings`.
-pub fn tables(rules: &Rules, symbols: &[DynamicSymbol], sonames: &[(FileId, u32)], strings: &mut StringTable, summary: &mut DynamicSummary) -> Vec<(Table, Vec<u8>)> {
+pub fn tables(
+    rules: &Rules,
+    symbols: &[DynamicSymbol],
+    sonames: &[(FileId, u32)],
+    strings: &mut StringTable,
+    summary: &mut DynamicSummary,
+) -> Vec<(Table, Vec<u8>)> {
     let definitions = definitions(rules, strings, summary);
     let mut next_index = (summary.version_definitions as u16).max(elf::VER_NDX_GLOBAL) + 1;
     let sonames: HashMap<FileId, u32> = sonames.iter().copied().collect();
@@ -46,7 +52,9 @@ pub fn tables(rules: &Rules, symbols: &[DynamicSymbol], sonames: &[(FileId, u32)
         words.extend(index.to_le_bytes());
     }
     // glibc refuses packed relocations from a module that does not say that it needs them.
-    let is_glibc = |&&(soname, version, _): &&(u32, &[u8], u16)| version.starts_with(b"GLIBC_2.") && elf::string_at(&strings.0, soname).starts_with(b"libc.so.");
+    let is_glibc = |&&(soname, version, _): &&(u32, &[u8], u16)| {
+        version.starts_with(b"GLIBC_2.") && elf::string_at(&strings.0, soname).starts_with(b"libc.so.")
+    };
     if let Some(&(soname, ..)) = needs.iter().find(is_glibc).filter(|_| rules.mode.packs_relative) {
         needs.push((soname, b"GLIBC_ABI_DT_RELR", next_index));
     }
@@ -81,11 +89,17 @@ pub fn tables(rules: &Rules, symbols: &[DynamicSymbol], sonames: &[(FileId, u32)
 }
 
 fn definitions(rules: &Rules, strings: &mut StringTable, summary: &mut DynamicSummary) -> Vec<u8> {
-    let named: Vec<_> = rules.exports.versions.versions().map(|(index, node)| (index, node.name.as_bytes(), &node.parents[..])).collect();
+    let named: Vec<_> = rules
+        .exports
+        .versions
+        .versions()
+        .map(|(index, node)| (index, node.name.as_bytes(), &node.parents[..]))
+        .collect();
     if named.is_empty() {
         return Vec::new();
     }
-    let own_name = rules.settings.soname.as_deref().or(rules.options.output_path().file_name()).unwrap_or_default();
+    let own_name =
+        rules.settings.soname.as_deref().or(rules.options.output_path().file_name()).unwrap_or_default();
     let all = [&[(elf::VER_NDX_GLOBAL, own_name.as_bytes(), &[][..])], &named[..]].concat();
     summary.version_definitions = all.len() as u32;
     let mut bytes = Vec::new();
@@ -104,7 +118,10 @@ fn definitions(rules: &Rules, strings: &mut StringTable, summary: &mut DynamicSu
         }));
         for (position, name) in names.iter().enumerate() {
             let next = link(position + 1 == names.len(), NAME_SIZE);
-            bytes.extend_from_slice(elf::bytes_of(&elf::Verdaux { vda_name: word(strings.add(name)), vda_next: next }));
+            bytes.extend_from_slice(elf::bytes_of(&elf::Verdaux {
+                vda_name: word(strings.add(name)),
+                vda_next: next,
+            }));
         }
     }
     bytes

@@ -8,7 +8,8 @@ use crate::rules::Rules;
 use gimli::constants::*;
 
 /// The start of `.debug_abbrev`: a childless unit whose one attribute swallows the rest of the unit.
-pub const ABBREVIATIONS: &[u8] = &[1, DW_TAG_compile_unit.0 as u8, DW_CHILDREN_no.0, 0xff, 0x7f, DW_FORM_block4.0 as u8, 0, 0, 0];
+pub const ABBREVIATIONS: &[u8] =
+    &[1, DW_TAG_compile_unit.0 as u8, DW_CHILDREN_no.0, 0xff, 0x7f, DW_FORM_block4.0 as u8, 0, 0, 0];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Filler {
@@ -49,7 +50,9 @@ impl Filler {
             b".debug_rnglists" | b".debug_loclists" => Self::Header(&[8, 0, 0, 0, 0, 0]),
             b".debug_addr" => Self::Header(&[8, 0]),
             b".debug_str_offsets" => Self::Header(&[0, 0]),
-            b".debug_pubnames" | b".debug_pubtypes" | b".debug_gnu_pubnames" | b".debug_gnu_pubtypes" => Self::PublicNames,
+            b".debug_pubnames" | b".debug_pubtypes" | b".debug_gnu_pubnames" | b".debug_gnu_pubtypes" => {
+                Self::PublicNames
+            }
             _ => Self::Padding,
         }
     }
@@ -83,13 +86,17 @@ impl Filler {
         };
         let word = |value: u64| (value as u32).to_le_bytes();
         match self {
-            Self::Padding => vec![layout.section_of(part).map_or(0, |section| section.padding(rules.arch)); size as usize],
+            Self::Padding => {
+                vec![layout.section_of(part).map_or(0, |section| section.padding(rules.arch)); size as usize]
+            }
             Self::Relative => {
-                let relocation = elf::relocation(layout.anchors.got_slot(0), rules.arch.abi().dynamic.relative, 0, 0);
+                let relocation =
+                    elf::relocation(layout.anchors.got_slot(0), rules.arch.abi().dynamic.relative, 0, 0);
                 elf::bytes_of(&relocation).repeat((size / RELOCATION_SIZE) as usize)
             }
             Self::LocalSymbol => {
-                let symbol = elf::symbol(0, elf::symbol_info(elf::STB_LOCAL, elf::STT_FILE), 0, elf::SHN_ABS, 0, 0);
+                let symbol =
+                    elf::symbol(0, elf::symbol_info(elf::STB_LOCAL, elf::STT_FILE), 0, elf::SHN_ABS, 0, 0);
                 elf::bytes_of(&symbol).repeat((size / SYMBOL_SIZE) as usize)
             }
             // An id, version 1, no augmentation, two alignment factors and a register; then DW_CFA_nop.
@@ -97,9 +104,20 @@ impl Filler {
             Self::DebugFrames => record(&[&[0xff; 4], &[1, 0, 1, 1, 0]], 0),
             // Version 4, the abbreviations at offset 0, the address size; then the one entry.
             Self::Unit => record(&[&[4, 0], &[0; 4], &[8, 1], &word(size - 16)], 0),
-            Self::TypeUnit => record(&[&[4, 0], &[0; 4], &[8], &[0; 8], &word(23), &[1], &word(size - 28)], 0),
+            Self::TypeUnit => {
+                record(&[&[4, 0], &[0; 4], &[8], &[0; 8], &word(23), &[1], &word(size - 28)], 0)
+            }
             // Version 4 with no files, then an opcode that makes no row.
-            Self::Lines => record(&[&[4, 0], &word(20), &[1, 1, 1, 0xfb, 14, 13], &[0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1], &[0, 0]], DW_LNS_negate_stmt.0),
+            Self::Lines => record(
+                &[
+                    &[4, 0],
+                    &word(20),
+                    &[1, 1, 1, 0xfb, 14, 13],
+                    &[0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1],
+                    &[0, 0],
+                ],
+                DW_LNS_negate_stmt.0,
+            ),
             Self::AddressRanges => {
                 // Empty ranges at address 1, up to the terminator.
                 let mut bytes = record(&[&[2, 0], &[0; 4], &[8, 0]], 0);
@@ -108,7 +126,9 @@ impl Filler {
             }
             Self::Header(rest) => record(&[&[5, 0], rest], 0),
             // No units and no names, in one empty bucket, and an abbreviation table of zeros.
-            Self::Names => record(&[&[5, 0, 0, 0], &[0; 12], &word(1), &word(0), &word(size - 40), &word(0)], 0),
+            Self::Names => {
+                record(&[&[5, 0, 0, 0], &[0; 12], &word(1), &word(0), &word(size - 40), &word(0)], 0)
+            }
             Self::PublicNames => record(&[&[2, 0]], 0),
         }
     }
@@ -116,10 +136,17 @@ impl Filler {
 
 /// What a first link writes besides the program, each with its file offset.
 pub fn initial(rules: &Rules, layout: &Layout) -> Vec<(u64, Vec<u8>)> {
-    let reserves = [Table::Relative, Table::Locals].into_iter().filter(|&table| layout.has(table)).filter_map(|table| {
-        let (part, place) = (table.part(), layout.place(table.part()));
-        Some((layout.file_offset(part, place.end)?, Filler::of(layout, part).render(rules, layout, part, place.limit - place.end)))
-    });
-    let abbreviations = layout.sections.iter().find(|section| section.name == b".debug_abbrev" && section.capacity > section.size);
+    let reserves =
+        [Table::Relative, Table::Locals].into_iter().filter(|&table| layout.has(table)).filter_map(|table| {
+            let (part, place) = (table.part(), layout.place(table.part()));
+            Some((
+                layout.file_offset(part, place.end)?,
+                Filler::of(layout, part).render(rules, layout, part, place.limit - place.end),
+            ))
+        });
+    let abbreviations = layout
+        .sections
+        .iter()
+        .find(|section| section.name == b".debug_abbrev" && section.capacity > section.size);
     reserves.chain(abbreviations.map(|section| (section.offset, ABBREVIATIONS.to_vec()))).collect()
 }

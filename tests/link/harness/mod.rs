@@ -1,0 +1,184 @@
+//! What the link and error tests are written with.
+//!
+//! Scripts get these commands, for the processor under test: `cc`, `cxx`, `clang`, `clangxx`, `rustc`
+//! and `ld`, which all link with Relink; `run PROGRAM`; and `ar`, `nm` and `objcopy`.
+//!
+//! - `RELINK_TEST_CPU=aarch64` cross-compiles, and runs programs under QEMU.
+//! - `RELINK_TEST_LINKER=ld.bfd` or `ld.lld-22` puts a peer in Relink's place, to test the tests.
+
+mod elf;
+
+pub use elf::Elf;
+
+use relink_testbed::{Outcome, Project, Suite};
+use std::process::ExitCode;
+use std::sync::LazyLock;
+
+/// A name for the test, and what `$FLAGS` holds in its scripts.
+pub type Variant = (&'static str, &'static str);
+
+pub const PIE: Variant = ("pie", "-fPIE -pie");
+pub const FIXED: Variant = ("fixed", "-fno-PIE -no-pie");
+pub const STATIC: Variant = ("static", "-fno-PIE -static");
+pub const STATIC_PIE: Variant = ("static_pie", "-fPIE -static-pie");
+pub const DYNAMIC_PROGRAMS: &[Variant] = &[PIE, FIXED];
+pub const PROGRAMS: &[Variant] = &[PIE, FIXED, STATIC, STATIC_PIE];
+
+pub const MAIN: &str = "int main(void) { return 0; }";
+/// Succeeds if `f` returns 42.
+pub const CALLS_F: &str = "int f(void); int main(void) { return f() != 42; }";
+pub const F: &str = "int f(void) { return 42; }";
+
+static CPU: LazyLock<String> = LazyLock::new(|| std::env::var("RELINK_TEST_CPU").unwrap_or("x86_64".into()));
+static PEER: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("RELINK_TEST_LINKER").ok());
+
+fn is_native() -> bool {
+    *CPU == std::env::consts::ARCH
+}
+
+pub fn is_relink() -> bool {
+    PEER.is_none()
+}
+
+/// Adds a topic's tests.
+pub type Topic = (&'static str, fn(&mut Cases));
+
+pub fn run(topics: &[Topic]) -> ExitCode {
+    let linker =
+        PEER.as_ref().map_or(env!("CARGO_BIN_EXE_relink").into(), |peer| which::which(peer).unwrap());
+    let mut cases = Cases { suite: Suite::new(linker), topic: "", needs: Vec::new(), is_skipped: false };
+    for (topic, add) in topics {
+        cases.topic = topic;
+        add(&mut cases);
+    }
+    cases.suite.run()
+}
+
+/// Conditions apply to the next test that is added.
+pub struct Cases {
+    suite: Suite,
+    topic: &'static str,
+    needs: Vec<&'static str>,
+    is_skipped: bool,
+}
+
+impl Cases {
+    pub fn needs(&mut self, tool: &'static str) -> &mut Self {
+        self.needs.push(tool);
+        self
+    }
+
+    pub fn only_on(&mut self, cpu: &str) -> &mut Self {
+        self.is_skipped |= *CPU != cpu;
+        self
+    }
+
+    /// For a test whose tools or libraries have no cross version.
+    pub fn native(&mut self) -> &mut Self {
+        self.is_skipped |= !is_native();
+        self
+    }
+
+    /// Peers that lack the feature or behave otherwise: `bfd`, `lld`.
+    pub fn unlike(&mut self, peers: &[&str]) -> &mut Self {
+        self.is_skipped |= PEER.as_ref().is_some_and(|peer| peers.iter().any(|name| peer.contains(name)));
+        self
+    }
+
+    pub fn add(&mut self, name: &str, body: fn(&Case)) {
+        self.each(name, &[("", "")], body);
+    }
+
+    pub fn each(&mut self, name: &str, variants: &[Variant], body: fn(&Case)) {
+        let (compiler, emulator) = (format!("{}-linux-gnu-g++", *CPU), format!("qemu-{}", *CPU));
+        let mut needs: Vec<&str> = std::mem::take(&mut self.needs);
+        needs.push(&compiler);
+        needs.extend((!is_native()).then_some(&*emulator));
+        if std::mem::take(&mut self.is_skipped) {
+            return;
+        }
+        for &(variant, flags) in variants {
+            let name = format!("{}::{name}::{variant}", self.topic);
+            self.suite
+                .test(name.trim_end_matches(':'), &needs, move |project| body(&Case { project, flags }));
+        }
+    }
+}
+
+pub struct Case<'a> {
+    pub project: &'a Project,
+    pub flags: &'static str,
+}
+
+impl Case<'_> {
+    fn script(&self, script: &str) -> String {
+        format!(
+            "CPU={} FLAGS='{}'; . \"$RELINK_SOURCE/tests/link/harness/tools.sh\"\n{script}",
+            *CPU, self.flags
+        )
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> &Self {
+        self.project.write(name, contents);
+        self
+    }
+
+    pub fn bytes(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.project.path(name)).unwrap()
+    }
+
+    pub fn elf(&self, name: &str) -> Elf {
+        Elf::new(self.bytes(name))
+    }
+
+    pub fn attempt(&self, script: &str) -> Outcome {
+        self.project.attempt(&self.script(script))
+    }
+
+    /// Runs a script that must succeed, and returns its standard output.
+    #[track_caller]
+    pub fn run(&self, script: &str) -> String {
+        self.project.run(&self.script(script))
+    }
+
+    /// Links `a.out` with `cc $FLAGS ARGUMENTS`, and runs it. It must succeed.
+    #[track_caller]
+    pub fn works(&self, arguments: &str) -> String {
+        self.run(&format!("cc $FLAGS {arguments}; run ./a.out"))
+    }
+
+    /// The script must succeed. See [`check`] for `expected`.
+    #[track_caller]
+    pub fn shows(&self, script: &str, expected: &[&str]) {
+        check(&self.run(&format!("exec 2>&1; {script}")), expected);
+    }
+
+    /// The script must exit with status 1, as a failed link does, and not by a crash.
+    #[track_caller]
+    pub fn fails(&self, script: &str, expected: &[&str]) -> String {
+        let Outcome { code, stderr, .. } = self.attempt(script);
+        assert_eq!(code, Some(1), "`{script}`\n{stderr}");
+        check(&stderr, &["!panicked", "!terminated with signal"]);
+        check(&stderr, expected);
+        stderr
+    }
+
+    /// The names that a file's `.dynsym` defines, sorted, with their versions.
+    #[track_caller]
+    pub fn exports(&self, file: &str) -> Vec<String> {
+        // GNU ld adds an absolute symbol for each version.
+        let script = format!("LC_ALL=C nm -D --defined-only {file} | awk '$2 != \"A\" {{ print $3 }}'");
+        self.run(&script).lines().map(str::to_owned).collect()
+    }
+}
+
+/// `text` must hold each piece, and none of those that start with `!`.
+#[track_caller]
+pub fn check(text: &str, expected: &[&str]) {
+    for piece in expected {
+        match piece.strip_prefix('!') {
+            Some(unwanted) => assert!(!text.contains(unwanted), "unwanted `{unwanted}` in:\n{text}"),
+            None => assert!(text.contains(piece), "no `{piece}` in:\n{text}"),
+        }
+    }
+}

@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# The commands of a test's script, for the processor $CPU.
+
+triple=$CPU-linux-gnu
+
+cc() { "$triple-gcc" -B"$RELINK_LD" "$@"; }
+cxx() { "$triple-g++" -B"$RELINK_LD" "$@"; }
+clang() { clang-22 --target="$triple" --ld-path="$RELINK_LD/ld" -Qunused-arguments "$@"; }
+clangxx() { clang --driver-mode=g++ "$@"; }
+rustc() { command rustc --edition=2021 -Clinker-features=-lld -Clink-arg=-B"$RELINK_LD" "$@"; }
+ld() { timeout 60 "$RELINK_LD/ld" "$@"; }
+ar() { "$triple-ar" "$@"; }
+nm() { "$triple-nm" "$@"; }
+objcopy() { "$triple-objcopy" "$@"; }
+
+# Programs find shared libraries in the test's folder.
+run() {
+    if [[ $CPU == "$HOSTTYPE" ]]; then
+        LD_LIBRARY_PATH=${LIBRARIES-.} timeout 60 "$@"
+    else
+        timeout 60 "qemu-$CPU" -L "/usr/$triple" -E LD_LIBRARY_PATH="${LIBRARIES-.}" "$@"
+    fi
+}
+
+# library NAME ARGUMENTS... makes libNAME.so.
+library() { cc -shared -fPIC -o "lib$1.so" "${@:2}"; }

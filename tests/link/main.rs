@@ -1,0 +1,42 @@
+//! Links programs, runs them, and checks what they do.
+
+mod archives;
+mod debug_info;
+mod dynamic;
+pub mod harness;
+mod lto;
+mod outputs;
+mod relocatable;
+mod relocations;
+mod reports;
+mod script_layout;
+mod script_patterns;
+mod sections;
+mod symbols;
+mod tls;
+mod toolchains;
+mod transformations;
+mod unwinding;
+mod versions;
+
+fn main() -> std::process::ExitCode {
+    harness::run(&[
+        ("archives", archives::add),
+        ("debug_info", debug_info::add),
+        ("dynamic", dynamic::add),
+        ("lto", lto::add),
+        ("outputs", outputs::add),
+        ("relocatable", relocatable::add),
+        ("relocations", relocations::add),
+        ("reports", reports::add),
+        ("script_layout", script_layout::add),
+        ("script_patterns", script_patterns::add),
+        ("sections", sections::add),
+        ("symbols", symbols::add),
+        ("tls", tls::add),
+        ("toolchains", toolchains::add),
+        ("transformations", transformations::add),
+        ("unwinding", unwinding::add),
+        ("versions", versions::add),
+    ])
+}

@@ -1,0 +1,115 @@
+//! Version scripts and versioned symbols.
+
+use crate::harness::*;
+
+const TWO_VERSIONS: &str = r#"int old(void) { return 1; } int new(void) { return 42; }
+    __asm__(".symver old, f@V1; .symver new, f@@V2");"#;
+
+const NODES: &str = "V1 { global: f; local: *; }; V2 { global: f; } V1;";
+
+/// What a library of these C variables exports under `script`.
+fn exports(case: &Case, names: &str, script: &str) -> Vec<String> {
+    case.write("v.c", format!("int {names};"))
+        .write("v.map", script)
+        .run("library v v.c -Wl,--version-script=v.map");
+    case.exports("libv.so")
+}
+
+pub fn add(cases: &mut Cases) {
+    cases.add("anonymous", |case| {
+        assert_eq!(
+            exports(
+                case,
+                "a1, a22, b, c, cx, d",
+                "# Exports\r\n{ global:\ta?; [bc]; /* é */ missing*; local: *; };\r\n"
+            ),
+            ["a1", "b", "c"]
+        );
+    });
+    cases.add("unmatched_symbols_stay_global", |case| {
+        assert_eq!(exports(case, "a, b, c", "V1 { global: a; local: b; };"), ["a@@V1", "c"]);
+    });
+    cases.add("exact_names_beat_wildcards_which_beat_a_star", |case| {
+        let script = "V1 { global: *; exact; local: hide*; abc; }; V2 { global: a*; e*; hide_not; };";
+        assert_eq!(
+            exports(case, "abc, ax, exact, hide, hide_not, z", script),
+            ["ax@@V2", "exact@@V1", "hide_not@@V2", "z@@V1"]
+        );
+    });
+    cases.unlike(&["lld"]).add("the_last_global_wildcard_wins", |case| {
+        let script = "V1 { global: ab*; x*; }; V2 { global: a*; local: xy*; };";
+        assert_eq!(exports(case, "abc, xyz", script), ["abc@@V2", "xyz@@V1"]);
+    });
+    cases.add("cxx_names", |case| {
+        case.write(
+            "v.cc",
+            "namespace ns { int a(int) { return 1; } struct S { virtual void v(); }; void S::v() {} }
+            int f(int, const char *) { return 2; } int f(long) { return 3; }",
+        );
+        case.write(
+            "v.map",
+            r#"{ global: extern "C++" { ns::a*; "f(int, char const*)"; "vtable for ns::S";
+            typeinfo?for?ns::*; }; local: *; };"#,
+        );
+        case.run("library v v.cc -Wl,--version-script=v.map");
+        assert_eq!(case.exports("libv.so"), ["_Z1fiPKc", "_ZN2ns1aEi", "_ZTIN2ns1SE", "_ZTVN2ns1SE"]);
+    });
+    cases.add("local_symbols_bind_locally_and_are_collected", |case| {
+        case.write(
+            "f.c",
+            "int g(void) { return 42; } int f(void) { return g(); } int dead(void) { return 0; }",
+        )
+        .write("v.map", "{ global: f; local: *; };");
+        case.write("a.c", format!("int g(void) {{ return 1; }} {CALLS_F}"));
+        case.run(
+            "library f f.c -ffunction-sections -Wl,--version-script=v.map,--gc-sections; \
+            cc -rdynamic a.c -L. -lf; run ./a.out",
+        );
+        assert!(!case.elf("libf.so").defines("dead"));
+    });
+    cases.add("old_programs_keep_the_old_version", |case| {
+        case.write("a.c", "#include <stdio.h>\nint f(void); int main(void) { printf(\"%d \", f()); }");
+        case.write("old.c", "int f(void) { return 1; }")
+            .write("old.map", "V1 { f; };")
+            .write("new.c", TWO_VERSIONS)
+            .write("new.map", NODES);
+        let printed = case.run(
+            "library f old.c -Wl,--version-script=old.map; cc a.c -L. -lf -o old
+            library f new.c -Wl,--version-script=new.map; cc a.c -L. -lf -o new; run ./old; run ./new",
+        );
+        assert_eq!(printed, "1 42 ");
+        let mut exports = case.exports("libf.so");
+        exports.sort();
+        assert_eq!(exports, ["f@@V2", "f@V1"]);
+    });
+    cases.add("a_reference_names_its_version", |case| {
+        case.write("f.c", TWO_VERSIONS).write("f.map", NODES).run("library f f.c -Wl,--version-script=f.map");
+        case.write(
+            "a.c",
+            r#"int f(void), old_f(void); __asm__(".symver old_f, f@V1");
+            int main(void) { return old_f() != 1 || f() != 42; }"#,
+        );
+        case.works("a.c -L. -lf");
+        case.shows("readelf -V a.out", &["File: libf.so", "Name: V1", "Name: V2", "GLIBC_2."]);
+    });
+    cases.add("the_default_version_defines_the_plain_name", |case| {
+        case.write("f.c", TWO_VERSIONS)
+            .write("g.c", "int f(void); int g(void) { return f(); }")
+            .write("f.map", NODES.replace("f; } V1", "f; g; } V1"));
+        case.write("a.c", "int g(void); int main(void) { return g() != 42; }");
+        case.run(
+            "cc -fPIC -c f.c; ar rc f.a f.o; library g g.c f.a -Wl,--version-script=f.map,-z,defs; \
+            cc a.c -L. -lg; run ./a.out",
+        );
+    });
+    cases.unlike(&["lld"]).add("parents_are_recorded", |case| {
+        exports(case, "f", NODES);
+        case.shows("readelf -V libv.so", &["Flags: BASE", "Parent 1: V1"]);
+    });
+    cases.add("in_a_linker_script", |case| {
+        case.write("v.c", "int a, b;")
+            .write("v.ld", "VERSION { V1 { global: a; local: *; }; }")
+            .run("library v v.c v.ld");
+        assert_eq!(case.exports("libv.so"), ["a@@V1"]);
+    });
+}
