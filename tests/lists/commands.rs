@@ -19,6 +19,12 @@ pub fn add(suite: &mut Suite) {
         build.expect(script, "-5 a.c:3\n0 a.c:2");
     });
     test("a_library_says_which_lists_it_holds_and_walks", uses);
+    test("source_paths_can_be_left_out", |build| {
+        build.source("secret.c", "RELINK_ENTRY(words, \"a\");");
+        let script = "$CC -DRELINK_LIST_FILE='\"\"' -s main.c secret.c; ./a.out; relink lists a.out; grep -c secret a.out || true";
+        let output = build.run(script);
+        assert!(output.starts_with("a ") && output.ends_with("(source not recorded)\n0\n"), "{output}");
+    });
     test("bad_inputs_are_named", bad_inputs);
     test("damaged_files_never_panic", damaged);
     test("table_sees_only_what_was_compiled", |build| {

@@ -16,13 +16,13 @@ fn write_program(project: &Project) {
         project,
         "main.c",
         r#"struct wide { char bytes[24]; };
-        RELINK_LIST(words_wide, struct wide); RELINK_ENTRY(words_wide, {{[23] = 24}});
+        RELINK_LIST(words_of_twenty_four_bytes, struct wide); RELINK_ENTRY(words_of_twenty_four_bytes, {{[23] = 24}});
         RELINK_LIST(empty, int);
         RELINK_ENTRY_AT(words, 9, "last"); RELINK_ENTRY(words, "a1"); RELINK_ENTRY(words, "a2");
         int main(void) {
             SHOW(RELINK_FOR_EACH); SHOW(RELINK_FOR_EACH_REVERSE); SHOW(RELINK_MODULE_FOR_EACH);
             printf("%d %d %s %d %d", (int)RELINK_COUNT(words), (int)RELINK_MODULE_COUNT(words), *RELINK_GET(words, 2),
-                   RELINK_GET(words_wide, 0)->bytes[23], (int)RELINK_COUNT(empty));
+                   RELINK_GET(words_of_twenty_four_bytes, 0)->bytes[23], (int)RELINK_COUNT(empty));
             return 0;
         }"#,
     );
@@ -172,7 +172,12 @@ fn link_msvc(project: &Project, cpu: &str, flags: &str) {
     let (machine, suffix) = if cpu == "i686" { ("i386", "@16") } else { ("i386:x86-64", "") };
     project.write("msvcrt.def", "LIBRARY msvcrt.dll\nEXPORTS\nprintf\nexit\nmemcpy\nmemset\n");
     project.write("kernel32.def", format!("LIBRARY kernel32.dll\nEXPORTS\nK32EnumProcessModules{suffix}\n"));
-    project.write("start.c", "int main(void); void exit(int); void mainCRTStartup(void) { exit(main()); }\n");
+    project.write(
+        "start.c",
+        r#"/* Zeros in the pool, as Microsoft's incremental linker may leave. */
+        __attribute__((used, section(".relink"), aligned(32))) static const char padding[64] = {0};
+        int main(void); void exit(int); void mainCRTStartup(void) { exit(main()); }"#,
+    );
     let compiler = format!("clang-22 --target={cpu}-pc-windows-msvc {NO_LIBC} -mno-stack-arg-probe {flags}");
     let failure = "'-DRELINK_LIST_FAIL(list,problem)=((void)(list),__builtin_trap())'";
     compile(project, &format!("{compiler} {failure}"));
