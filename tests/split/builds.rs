@@ -13,7 +13,7 @@ struct Build {
 }
 
 const CMAKE_BUILD: &str = "cmake --build $OUT";
-const BUILDS: [Build; 3] = [
+const BUILDS: [Build; 4] = [
     Build {
         name: "ninja_gnu_ld",
         needs: &["gcc", "cmake", "ninja"],
@@ -24,6 +24,12 @@ const BUILDS: [Build; 3] = [
         name: "makefiles_clang_lld",
         needs: &["clang-22", "ld.lld-22", "cmake", "make"],
         configure: "CC=clang-22 LDFLAGS=-fuse-ld=lld-22 cmake -B $OUT -DRELINK_SPLIT=$SPLIT",
+        build: CMAKE_BUILD,
+    },
+    Build {
+        name: "ninja_relink",
+        needs: &["gcc", "cmake", "ninja"],
+        configure: "LDFLAGS=-B$RELINK_LD cmake -B $OUT -GNinja -DRELINK_SPLIT=$SPLIT",
         build: CMAKE_BUILD,
     },
     Build { name: "make", needs: &["gcc", "make"], configure: "true", build: "make all tests SPLIT=$SPLIT" },
@@ -128,7 +134,7 @@ pub fn add(suite: &mut Suite) {
         assert_says(&output, &["1 passed, 0 failed"]);
     });
 
-    for (name, form, build) in [("split", SPLIT, BUILDS[0]), ("split_with_lld", SPLIT, BUILDS[1])] {
+    for (name, form, build) in [("split", SPLIT, BUILDS[0]), ("static", STATIC, BUILDS[2])] {
         suite.test(format!("build::overrides::{name}"), build.needs, move |project| {
             copy_example(project);
             project.write("fix.c", "long read_operand(const char **text) { ++*text; return 9; }");
@@ -140,9 +146,9 @@ pub fn add(suite: &mut Suite) {
         });
     }
 
-    suite.test("build::overrides::make", BUILDS[2].needs, |project| {
+    suite.test("build::overrides::make", BUILDS[3].needs, |project| {
         copy_example(project);
-        BUILDS[2].start(project, SPLIT);
+        BUILDS[3].start(project, SPLIT);
         project.write("src/overrides.c", "long read_operand(const char **text) { ++*text; return 9; }");
         assert_eq!(project.run("make SPLIT=1 >&2; build/split/calculator 1+1"), "18\n");
     });

@@ -2,6 +2,7 @@
 
 mod builds;
 mod debugging;
+mod linked_overrides;
 mod modules;
 mod overrides;
 mod package;
@@ -14,6 +15,7 @@ fn main() -> ExitCode {
     builds::add(&mut suite);
     package::add(&mut suite);
     modules::add(&mut suite);
+    linked_overrides::add(&mut suite);
     overrides::add(&mut suite);
     debugging::add(&mut suite);
     suite.run()

@@ -13,6 +13,27 @@ fn write_project(project: &Project) {
 }
 
 pub fn add(suite: &mut Suite) {
+    for compiler in ["gcc", "clang-22"] {
+        let name = format!("package::only_debug_is_incremental::{compiler}");
+        suite.test(name, &[compiler, "cmake", "ninja"], move |project| {
+            write_project(project);
+            project.run(&format!("CC={compiler} cmake -B out -G'Ninja Multi-Config'"));
+            for (configuration, is_incremental) in
+                [("Debug", true), ("RelWithDebInfo", false), ("Release", false)]
+            {
+                let build = format!(
+                    "RELINK_LOG=$PWD/{configuration}.log cmake --build out --config {configuration} -v"
+                );
+                let commands = project.write("main.c", "int main(void) { return 1; }").run(&build);
+                assert_eq!(commands.contains("--incremental"), is_incremental, "{commands}");
+                project.write("main.c", "int main(void) { return 0; }");
+                project.run(&format!("{build}; out/{configuration}/app"));
+                let log = project.read(&format!("{configuration}.log"));
+                assert_eq!(log.lines().count(), 2, "{log}");
+            }
+        });
+    }
+
     suite.test("package::has_the_version_of_the_command", &["cmake"], |project| {
         let configure = |version: &str| {
             let lists = format!("cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nfind_package(Relink {version} REQUIRED)");

@@ -9,9 +9,10 @@ use crate::trace::{Trace, Unresolved};
 use crate::{Debugger, sanitizer, shell};
 use anyhow::{Context, Result, bail, ensure};
 use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
-use object::{Endianness, Object, ObjectSymbol, ReadCache, elf};
+use object::{Endianness, Object, ObjectSymbol, elf};
 use relink_linker::diagnostic::{self, Diagnostic};
 use relink_linker::overrides::{self, Method};
+use relink_sys::mapping::View;
 use std::convert::Infallible;
 use std::env;
 use std::ffi::OsString;
@@ -90,7 +91,7 @@ impl Launch {
         let own: Vec<_> = self.overrides.iter().map(|file| identity(&file.library)).collect();
         let libraries = self.trace.libraries.iter().filter(|library| !own.contains(&identity(library)));
         let program = (self.kind != Kind::Module).then_some(&self.target);
-        let read = |path: &PathBuf| match std::fs::read(path) {
+        let read = |path: &PathBuf| match map(path) {
             Ok(bytes) => Ok((path.display().to_string(), bytes)),
             Err(cause) => Err(diagnostic::Error::in_file(path, cause)),
         };
@@ -151,13 +152,19 @@ impl Launch {
     }
 }
 
+fn map(path: &Path) -> std::io::Result<View> {
+    let file = File::open(path)?;
+    View::new(&file, file.metadata()?.len() as usize)
+}
+
 fn kind_of(path: &Path) -> Result<Kind> {
-    let cache = ReadCache::new(File::open(path)?);
-    let file = ElfFile64::<Endianness, _>::parse(&cache).ok().context("not a complete 64-bit ELF file")?;
+    ensure!(path.metadata()?.is_file(), "not a file");
+    let bytes = map(path)?;
+    let file = ElfFile64::<Endianness>::parse(&bytes).ok().context("not a complete 64-bit ELF file")?;
     let (endian, segments) = (file.endian(), file.elf_program_headers());
     ensure!(file.elf_header().e_machine.get(endian) == shell::MACHINE, "built for another CPU");
     let is_independent_program =
-        segments.iter().filter_map(|segment| segment.dynamic(endian, &cache).ok().flatten()).flatten().any(
+        segments.iter().filter_map(|segment| segment.dynamic(endian, &*bytes).ok().flatten()).flatten().any(
             |entry| {
                 entry.tag32(endian) == Some(elf::DT_FLAGS_1)
                     && entry.d_val(endian) & u64::from(elf::DF_1_PIE) != 0
@@ -172,8 +179,8 @@ fn kind_of(path: &Path) -> Result<Kind> {
 }
 
 fn exports_main(library: &Path) -> Result<bool> {
-    let cache = ReadCache::new(File::open(library)?);
-    let file = ElfFile64::<Endianness, _>::parse(&cache)?;
+    let bytes = map(library)?;
+    let file = ElfFile64::<Endianness>::parse(&bytes)?;
     Ok(file.dynamic_symbols().any(|symbol| !symbol.is_undefined() && symbol.name_bytes() == Ok(b"main")))
 }
 
