@@ -127,7 +127,9 @@ fn archives(build: &Build) {
     two_files(build);
     build.source("unused.c", "int missing(void); int unused(void) { return missing(); }");
     build.run("$CC -c a.c b.c unused.c main.c; ar rc lib.a a.o unused.o b.o");
-    build.expect("$CC $LD main.o lib.a; ./a.out", "");
+    for (name, choose) in build.stock_linkers() {
+        assert_eq!(build.run(&(choose + "$CC $LD main.o lib.a; ./a.out")), "", "with {name}");
+    }
     build.run("relink table main.o lib.a ./lib.a -o table.c; $CC -O2 -fdata-sections -c table.c");
     build.expect("$CC $LD -Wl,--gc-sections main.o table.o lib.a lib.a; ./a.out", "b a");
 }

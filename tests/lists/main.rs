@@ -8,6 +8,7 @@ mod modules;
 mod platforms;
 mod rust;
 mod toolchain;
+mod with_relink;
 
 use relink_testbed::Suite;
 use std::process::ExitCode;
@@ -22,5 +23,6 @@ fn main() -> ExitCode {
     modules::add(&mut suite);
     bare_metal::add(&mut suite);
     commands::add(&mut suite);
+    with_relink::add(&mut suite);
     suite.run()
 }

@@ -69,8 +69,12 @@ impl<'a> Build<'a> {
         self.project.fail(&self.script(script))
     }
 
-    /// For each installed stock linker, its name and a script that sets `$LD` to choose it.
+    /// For each installed linker, its name and a script that sets `$LD` to choose it.
     pub fn linkers(&self) -> Vec<(String, String)> {
+        [self.stock_linkers(), vec![("Relink".into(), "LD=-B$RELINK_LD; ".into())]].concat()
+    }
+
+    pub fn stock_linkers(&self) -> Vec<(String, String)> {
         let installed = self.project.run(&format!(
             "for linker in {} wild; do
                 path=$(command -v $linker) || continue
