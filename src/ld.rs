@@ -14,7 +14,19 @@ pub struct Arguments {
 }
 
 pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
-    let for_delegate = build::is_running().then(|| words.clone());
+    if !build::checks::are_wanted() {
+        let for_delegate = build::is_running().then(|| words.clone());
+        return link(words, for_delegate);
+    }
+    // The check follows in this process, so the link must end in it too.
+    let code = link([vec!["--no-fork".into()], words.clone()].concat(), Some(words.clone()))?;
+    if code == ExitCode::SUCCESS {
+        build::checks::record(words)?;
+    }
+    Ok(code)
+}
+
+fn link(words: Vec<OsString>, for_delegate: Option<Vec<OsString>>) -> Result<ExitCode> {
     match (relink_linker::run(words), for_delegate) {
         (Ending::Linked, _) => Ok(ExitCode::SUCCESS),
         (Ending::Failed, _) => Ok(ExitCode::FAILURE),

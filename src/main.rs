@@ -1,6 +1,7 @@
 //! The `relink` command: the table of subcommands, and the choice between them and the linker.
 
 mod build;
+mod check;
 mod ld;
 mod lists;
 mod manual;
@@ -30,6 +31,8 @@ enum Command {
     /// Link, with GNU ld's command line
     #[command(disable_help_flag = true)]
     Ld(ld::Arguments),
+    /// Find the clashing definitions and lost registrations that linkers pass in silence
+    Check(check::Arguments),
     /// Show a file's link-time lists, and where each entry came from
     Lists(lists::Arguments),
     /// Generate a C file that names every list entry in objects and archives
@@ -48,6 +51,7 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Build(arguments) => build::run(arguments),
+            Self::Check(arguments) => check::run(arguments),
             Self::Ld(arguments) => ld::run(arguments.words),
             Self::Print(arguments) => print::run(arguments),
             Self::Lists(arguments) => lists::run(arguments),

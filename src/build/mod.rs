@@ -8,6 +8,7 @@
 //!
 //! None of these is hashed by ccache or fingerprinted by Cargo, so nothing is compiled again.
 
+pub mod checks;
 pub mod delegate;
 pub mod rustc;
 mod summary;
@@ -26,6 +27,11 @@ pub struct Arguments {
     /// Also update links that keep no debug info, which are otherwise plain and reproducible
     #[arg(long)]
     incremental: bool,
+    /// Also check every link, as `relink check` does
+    #[arg(long)]
+    check: bool,
+    #[command(flatten, next_help_heading = "With --check")]
+    findings: crate::check::Output,
     /// The build, such as `make -j8` or `cargo test`
     #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
@@ -57,6 +63,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         build.env(log::USER_VARIABLE, std::path::absolute(path)?);
     }
 
+    let checks =
+        match arguments.check.then(|| checks::Checks::start(&mut build, arguments.findings)).transpose() {
+            Ok(checks) => checks,
+            Err(error) => return Ok(report::failure(&error, crate::check::COULD_NOT_CHECK)),
+        };
+
     let status = match relink_sys::relay::run(&mut build) {
         Ok(status) => status,
         Err(error) => {
@@ -67,7 +79,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     };
     summary::print(log.path(), started, status.success());
     drop(log);
-    Ok(relink_sys::relay::end_as(status))
+    let verdict = checks.map(checks::Checks::finish).filter(|_| status.success());
+    Ok(verdict.unwrap_or_else(|| relink_sys::relay::end_as(status)))
 }
 
 /// Whether this process is part of a `relink build`.

@@ -1,8 +1,7 @@
 //! Which objects have static constructors of their own.
 
-use crate::Compiler;
+use crate::case::{Case, Cases};
 use relink_linker::initializers::has_own_initializers;
-use relink_testbed::{Project, Suite};
 
 /// What `<iostream>` holds before gcc 13, which compiles far faster than the header.
 pub const IOSTREAM: &str = "namespace std {
@@ -11,22 +10,23 @@ pub const IOSTREAM: &str = "namespace std {
 }
 ";
 
-fn has_own(project: &Project, command: &str, source: &str) -> bool {
-    project.write("a.cpp", source).run(&format!("{command} -c a.cpp"));
-    has_own_initializers(&std::fs::read(project.path("a.o")).unwrap())
+fn has_own(case: &Case, flags: &str, source: &str) -> bool {
+    case.write("a.cpp", source);
+    case.build(&format!("$CXX {flags} -c a.cpp"));
+    has_own_initializers(&std::fs::read(case.path("a.o")).unwrap())
 }
 
-pub fn add(suite: &mut Suite, Compiler { name, c, cxx }: Compiler) {
-    suite.test(format!("initializers::{name}::standard_library"), &[c, cxx], move |project| {
+pub fn add(cases: &mut Cases) {
+    cases.test("initializers::standard_library", |case| {
         let source = "#include <iostream>\nvoid greet() { std::cout << 1; }";
-        assert!(!has_own(project, cxx, source));
+        assert!(!has_own(case, "", source));
         for flags in
             ["-O2", "-O2 -fno-pie", "-O2 -fPIC -ffunction-sections", "-fsanitize=address", "--coverage"]
         {
-            assert!(!has_own(project, &format!("{cxx} {flags}"), IOSTREAM), "{flags}");
+            assert!(!has_own(case, flags, IOSTREAM), "{flags}");
         }
     });
-    suite.test(format!("initializers::{name}::own"), &[c, cxx], move |project| {
+    cases.test("initializers::own", |case| {
         for own in [
             "int add(int); static int unused = add(1);",
             "extern int counter; static int unused = ++counter;",
@@ -37,10 +37,7 @@ pub fn add(suite: &mut Suite, Compiler { name, c, cxx }: Compiler) {
              static int unused = add();",
         ] {
             for level in ["-O0", "-O1", "-O2"] {
-                assert!(
-                    has_own(project, &format!("{cxx} {level}"), &format!("{IOSTREAM}{own}")),
-                    "{level} {own}"
-                );
+                assert!(has_own(case, level, &format!("{IOSTREAM}{own}")), "{level} {own}");
             }
         }
     });

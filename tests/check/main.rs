@@ -1,26 +1,33 @@
 //! `relink check` and the linker's hints: each planted fault is found, and its sound twin is quiet.
 
+mod case;
+mod classes;
+mod command;
+mod declarations;
+mod hints;
 mod initializers;
+mod inline;
+mod languages;
+mod libraries;
+mod registrations;
 
+use case::{COMPILERS, Cases};
 use relink_testbed::Suite;
 use std::process::ExitCode;
-
-#[derive(Clone, Copy)]
-struct Compiler {
-    name: &'static str,
-    c: &'static str,
-    cxx: &'static str,
-}
-
-const COMPILERS: [Compiler; 2] = [
-    Compiler { name: "gcc", c: "gcc", cxx: "g++" },
-    Compiler { name: "clang", c: "clang-22", cxx: "clang++-22" },
-];
 
 fn main() -> ExitCode {
     let mut suite = Suite::new(env!("CARGO_BIN_EXE_relink"));
     for compiler in COMPILERS {
-        initializers::add(&mut suite, compiler);
+        let mut cases = Cases { suite: &mut suite, compiler };
+        classes::add(&mut cases);
+        declarations::add(&mut cases);
+        hints::add(&mut cases);
+        initializers::add(&mut cases);
+        inline::add(&mut cases);
+        languages::add(&mut cases);
+        libraries::add(&mut cases);
+        registrations::add(&mut cases);
     }
+    command::add(&mut suite);
     suite.run()
 }

@@ -3,6 +3,7 @@
 use super::Diagnostic;
 use super::places::Places;
 use crate::elf::{self, LE};
+use crate::hints::{self, HintFile, Problem};
 use crate::id::NameId;
 use crate::input::object::{Home, Object};
 use crate::input::sections::Kind;
@@ -76,6 +77,30 @@ fn detailed(rules: &Rules) -> usize {
     Some(rules.options.renderer.error_limit).filter(|&limit| limit > 0).unwrap_or(usize::MAX)
 }
 
+/// `involved` gives, for each report, the objects and mentions that it is about.
+fn add_hints(
+    reports: &mut [Diagnostic],
+    analysis: &Analysis,
+    involved: &[Vec<(usize, usize)>],
+    explain: fn(&[Problem], &[HintFile]) -> Vec<Option<String>>,
+) {
+    if involved.is_empty() {
+        return;
+    }
+    let resolution = &analysis.resolution;
+    let sources = resolution.candidates.iter().map(|candidate| candidate.source);
+    let files: Vec<_> =
+        sources.map(|source| HintFile { name: source.to_string(), bytes: source.bytes }).collect();
+    let problem = |mentions: &Vec<(usize, usize)>| Problem {
+        name: resolution.objects[mentions[0].0].mention_text(mentions[0].1),
+        files: mentions.iter().map(|&(position, _)| resolution.objects[position].id.index()).collect(),
+    };
+    let problems: Vec<_> = involved.iter().map(problem).collect();
+    for (report, hint) in reports.iter_mut().zip(explain(&problems, &files)) {
+        report.hint = report.hint.take().or(hint);
+    }
+}
+
 pub fn duplicates(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
     let resolution = &analysis.resolution;
     let losers = |(object, binding): (&Object, &Binding)| {
@@ -117,7 +142,13 @@ pub fn duplicates(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
         }
         report
     };
-    groups.into_par_iter().enumerate().map(report).collect()
+    let definers = |(name, losers): &Involved| {
+        resolution.winner(*name).into_iter().chain(losers.iter().copied()).collect()
+    };
+    let involved: Vec<_> = groups.iter().take(detailed(rules)).map(definers).collect();
+    let mut reports: Vec<_> = groups.into_par_iter().enumerate().map(report).collect();
+    add_hints(&mut reports, analysis, &involved, hints::for_duplicates);
+    reports
 }
 
 /// The live places in an object that refer to a mention: a section and an offset.
@@ -193,7 +224,11 @@ pub fn undefined(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
         }
         report
     };
-    groups.into_par_iter().enumerate().map(report).collect()
+    let involved: Vec<_> =
+        groups.iter().take(detailed(rules)).map(|(_, referrers)| referrers.clone()).collect();
+    let mut reports: Vec<_> = groups.into_par_iter().enumerate().map(report).collect();
+    add_hints(&mut reports, analysis, &involved, hints::for_undefined);
+    reports
 }
 
 /// What the command line and the version script say must be defined.

@@ -1,0 +1,84 @@
+//! A definition that hides a different one in a library.
+//!
+//! The library's own code then calls a function that it was not written for, or does not, depending
+//! on whether it is linked statically and what it exports.
+
+use crate::code::linked::is_alike;
+use crate::code::referent::fingerprint;
+use crate::finding::{Finding, Kind};
+use crate::link::{Entity, Link};
+use crate::names::{self, Mention};
+use rayon::prelude::*;
+use relink_linker::survey::FileKind;
+
+pub fn check(link: &Link) -> Vec<Finding> {
+    link.names.shared().filter_map(|mentions| check_name(link, mentions)).collect()
+}
+
+fn check_name(link: &Link, mentions: &[Mention]) -> Option<Finding> {
+    // Replacing the runtime's `malloc`, or a test framework's `main`, is how those are meant to be used.
+    let is_candidate = |entity: &Entity| {
+        entity.is_strong()
+            && !entity.file.is_runtime
+            && (entity.symbol.is_function() || entity.symbol.is_variable())
+    };
+    let mut candidates = link.definitions(mentions).filter(is_candidate);
+    let name = candidates.clone().nth(1)?.symbol.name;
+    if name == b"main" || names::is_reserved(name) || names::is_standard(name) {
+        return None;
+    }
+    let winner = link.winner_among(mentions).filter(is_candidate)?;
+    if winner.file.state.overrides {
+        return None;
+    }
+    let hidden = candidates.find(|other| {
+        other.file.kind != FileKind::Object
+            && other.file.library != winner.file.library
+            && !is_same_code(winner, *other)
+    })?;
+    let consequence = match (hidden.file.is_shared(), hidden.file.is_linked()) {
+        (true, true) => "the library's own uses go to it too, unless one of them hides its symbols",
+        (true, false) => "the library is left out as unneeded",
+        (false, false) => "the link fails as soon as anything else in that member is needed",
+        (false, true) => "a link that loads both fails",
+    };
+    let finding = Finding::of_symbol(Kind::HiddenDefinition, name)
+        .site(&winner.file.name, winner.place(), format!("defines it, in {} bytes", winner.symbol.size))
+        .site(
+            &hidden.file.name,
+            hidden.place(),
+            format!("has a different definition, of {} bytes", hidden.symbol.size),
+        )
+        .outcome(format!("the definition in {} wins; {consequence}", winner.file.name))
+        .remedy("rename one or make it `static`; if replacing is the intent, mark the library's `weak`");
+    Some(finding)
+}
+
+/// Whether these come from one source, as when one object is put in two libraries.
+pub fn is_same_code(a: Entity, b: Entity) -> bool {
+    let has_same_bytes = || match (a.file.is_shared(), b.file.is_shared()) {
+        (false, false) => fingerprint(&a.file.elf, a.symbol) == fingerprint(&b.file.elf, b.symbol),
+        (false, true) => is_linked_from(b, a),
+        (true, false) => is_linked_from(a, b),
+        (true, true) => {
+            is_alike(a.file.elf.bytes_of(a.symbol), b.file.elf.bytes_of(b.symbol), a.symbol.is_function())
+        }
+    };
+    a.symbol.size == b.symbol.size && has_same_bytes()
+        || a.place().zip(b.place()).is_some_and(|(a, b)| a == b)
+}
+
+/// Compares all but the relocated fields, and the opcodes before them that linkers relax.
+fn is_linked_from(linked: Entity, original: Entity) -> bool {
+    let mut bytes = linked.file.elf.bytes_of(linked.symbol).to_vec();
+    let expected = original.file.elf.bytes_of(original.symbol);
+    let (before, width) = if original.symbol.is_function() { (3, 4) } else { (0, 8) };
+    for relocation in original.file.elf.relocations_of(original.symbol) {
+        let at = (relocation.offset - original.symbol.value) as usize;
+        let field = at.saturating_sub(before)..at.saturating_add(width);
+        if let Some((to, from)) = bytes.get_mut(field.clone()).zip(expected.get(field)) {
+            to.copy_from_slice(from);
+        }
+    }
+    bytes == expected
+}

@@ -1,0 +1,53 @@
+//! Reads x86-64 machine code.
+
+pub mod access;
+pub mod compare;
+pub mod features;
+pub mod linked;
+pub mod optimization;
+pub mod referent;
+pub mod uses;
+
+use iced_x86::{Decoder, DecoderOptions, Instruction};
+use object::elf;
+use relink_linker::inspect::{ElfFile, Relocation, Symbol, Target};
+
+/// An instruction of an object, with the relocation that falls inside it.
+pub struct Decoded {
+    pub instruction: Instruction,
+    pub relocation: Option<Relocation>,
+}
+
+impl Decoded {
+    /// What the relocated field points at, exactly.
+    pub fn target(&self, file: &ElfFile) -> Option<Target> {
+        let relocation = self.relocation.as_ref()?;
+        let to_end = self.instruction.next_ip().wrapping_sub(relocation.offset) as i64;
+        file.target_with_bias(
+            relocation,
+            if file.counts_from_next_instruction(relocation) { to_end } else { 0 },
+        )
+    }
+}
+
+pub fn can_decode(file: &ElfFile) -> bool {
+    file.machine == elf::EM_X86_64
+}
+
+/// A function's instructions, addressed from the start of its section. None on other processors.
+pub fn decode<'f>(file: &'f ElfFile, function: &Symbol) -> impl Iterator<Item = Decoded> + use<'f> {
+    let code = if can_decode(file) { file.bytes_of(function) } else { &[] };
+    let mut relocations = file.relocations_of(function).iter().peekable();
+    Decoder::with_ip(64, code, function.value, DecoderOptions::NONE).into_iter().map(move |instruction| {
+        let mut relocation = None;
+        while let Some(&inside) = relocations.next_if(|next| next.offset < instruction.next_ip()) {
+            relocation = Some(inside);
+        }
+        Decoded { instruction, relocation }
+    })
+}
+
+/// The functions that a file defines.
+pub fn functions<'f, 'a>(file: &'f ElfFile<'a>) -> impl Iterator<Item = &'f Symbol<'a>> {
+    file.symbols.iter().filter(|symbol| symbol.is_function() && symbol.section.is_some())
+}

@@ -1,0 +1,53 @@
+//! A report for people.
+
+use crate::finding::{Finding, Kind, Report};
+use anstyle::{AnsiColor, Style};
+use std::io::{self, Write};
+
+const FINDING: Style = AnsiColor::BrightRed.on_default().bold();
+const LABEL: Style = AnsiColor::BrightCyan.on_default().bold();
+
+/// Writes with colour codes, for a stream that removes them where they are not wanted.
+pub fn write_text(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    for like in report.findings.chunk_by(have_one_cause) {
+        let finding = &like[0];
+        writeln!(out, "{FINDING}{}:{FINDING:#} {}", finding.kind.id(), printable(&finding.headline()))?;
+        for site in &finding.sites {
+            let place = site.place.as_ref().map(|place| format!("{place} in ")).unwrap_or_default();
+            writeln!(out, "  {}", printable(&format!("{place}{} {}", site.file, site.detail)))?;
+        }
+        for other in &like[1..] {
+            writeln!(out, "  {LABEL}likewise:{LABEL:#} `{}`", printable(&other.name))?;
+        }
+        writeln!(out, "  {LABEL}result:{LABEL:#} {}", printable(&finding.outcome))?;
+        writeln!(out, "  {LABEL}remedy:{LABEL:#} {}\n", finding.remedy)?;
+    }
+    for gap in &report.gaps {
+        writeln!(out, "{LABEL}note:{LABEL:#} {}", printable(gap))?;
+    }
+    let count = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let findings = if report.findings.is_empty() {
+        "no findings".into()
+    } else {
+        count(report.findings.len(), "finding")
+    };
+    write!(out, "checked {}: {findings}", count(report.file_count, "file"))?;
+    if report.suppressed_count > 0 {
+        write!(out, ", {} suppressed", report.suppressed_count)?;
+    }
+    writeln!(out)
+}
+
+/// Two files that clash in these ways usually do so in many names.
+fn have_one_cause(a: &Finding, b: &Finding) -> bool {
+    let is_one_type = || a.sites.iter().map(|site| &site.detail).eq(b.sites.iter().map(|site| &site.detail));
+    (matches!(a.kind, Kind::CpuFeatures | Kind::HiddenDefinition | Kind::ArchiveOrder)
+        || a.kind == Kind::TypeMismatch && is_one_type())
+        && a.kind == b.kind
+        && a.sites.iter().map(|site| &site.file).eq(b.sites.iter().map(|site| &site.file))
+}
+
+/// Names come from the inputs, and must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}

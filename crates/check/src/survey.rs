@@ -1,0 +1,51 @@
+//! Has the linker resolve a command line, and presents the result to the checks.
+
+use crate::debug::SharedClasses;
+use crate::gaps::name_files;
+use crate::link::{File, Link};
+use crate::names::NameIndex;
+use anyhow::{Context, Result, anyhow};
+use rayon::prelude::*;
+use relink_linker::diagnostic::Error;
+use relink_linker::inspect::ElfFile;
+use relink_linker::options::Options;
+use relink_linker::survey::{FileKind, Survey, survey};
+
+/// `then` also gets a note on any files that hold no machine code.
+pub fn with_link<T>(options: &Options, then: impl FnOnce(&Link, Vec<String>) -> Result<T>) -> Result<T> {
+    let survey = resolve(options).map_err(describe)?;
+    let classes = SharedClasses::default();
+    let parsed: Vec<_> = survey.files.par_iter().map(|file| ElfFile::parse(file.bytes)).collect();
+    let (mut files, mut ranks, mut unread) = (Vec::new(), Vec::new(), Vec::new());
+    for (file, elf) in survey.files.iter().zip(parsed) {
+        ranks.push(elf.is_ok().then_some(files.len()));
+        match elf {
+            Ok(elf) => files.push(File::new(file, elf, &classes)),
+            // Archives also hold things that no linker reads, such as a Rust crate's metadata.
+            Err(_) if !file.is_loaded => {}
+            Err(_) if !file.bytes.starts_with(b"\x7fELF") => unread.push(file.name.as_str()),
+            Err(cause) => return Err(cause).context(file.name.clone()),
+        }
+    }
+    let gap = name_files(unread.into_iter()).map(|names| format!("no machine code in {names}: not checked"));
+    let winner = |name: &[u8]| ranks[survey.winner(name)?];
+    let names = NameIndex::new(&files);
+    then(&Link { options, files, names, winner: &winner }, gap.into_iter().collect())
+}
+
+fn resolve(options: &Options) -> Result<Survey, Error> {
+    let as_given = survey(options.clone())?;
+    if as_given.files.iter().any(|file| file.is_loaded && file.kind != FileKind::SharedLibrary) {
+        return Ok(as_given);
+    }
+    // With nothing to load any member, the user must mean them all.
+    let mut options = options.clone();
+    options.inputs.iter_mut().for_each(|input| input.state.whole_archive = true);
+    survey(options)
+}
+
+fn describe(error: Error) -> anyhow::Error {
+    let lines =
+        error.diagnostics().iter().flat_map(|problem| [&problem.headline].into_iter().chain(&problem.notes));
+    anyhow!(lines.map(String::as_str).collect::<Vec<_>>().join("\n  "))
+}

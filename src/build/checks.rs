@@ -1,0 +1,90 @@
+//! `relink build --check`: each link records its findings, and the build prints them when it ends.
+//!
+//! A link cannot print them itself: rustc and configure scripts swallow a linker's output, and many
+//! links share one fault.
+
+use crate::check::{COULD_NOT_CHECK, Output};
+use crate::report;
+use anyhow::{Context, Result, anyhow};
+use relink_check::{Report, Suppressions};
+use std::ffi::OsString;
+use std::io::BufWriter;
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+use tempfile::{NamedTempFile, TempDir};
+
+/// Names the folder in which each link leaves a record.
+const FOLDER_VARIABLE: &str = "RELINK_BUILD_CHECKS";
+
+/// The output's name, and its report or why there is none.
+type Record = (String, Result<Report, String>);
+
+pub struct Checks {
+    folder: TempDir,
+    output: Output,
+    suppressions: Suppressions,
+}
+
+/// Whether this link is part of a `relink build --check`.
+pub fn are_wanted() -> bool {
+    env::var_os(FOLDER_VARIABLE).is_some()
+}
+
+/// Checks a link that has succeeded, while its inputs still exist.
+pub fn record(words: Vec<OsString>) -> Result<()> {
+    let options = relink_linker::options::parse(words);
+    let record: Record = match options {
+        // Build systems run the linker just to ask its version.
+        Ok(options) if options.inputs.is_empty() || options.reports.version_only || options.reports.help => {
+            return Ok(());
+        }
+        Ok(options) => (
+            options.output_path().display().to_string(),
+            relink_check::check(&options, &|_, _| {}).map_err(|error| format!("{error:#}")),
+        ),
+        Err(error) => ("a link".into(), Err(error.to_string())),
+    };
+    let folder = env::var_os(FOLDER_VARIABLE).unwrap_or_default();
+    let (file, _) = NamedTempFile::new_in(folder).context("cannot record the check")?.keep()?;
+    Ok(serde_json::to_writer(BufWriter::new(file), &record)?)
+}
+
+impl Checks {
+    pub fn start(build: &mut Command, output: Output) -> Result<Self> {
+        let folder = TempDir::with_prefix("relink-checks-").context("cannot make a temporary folder")?;
+        build.env(FOLDER_VARIABLE, folder.path());
+        Ok(Self { folder, suppressions: output.suppressions()?, output })
+    }
+
+    pub fn finish(self) -> ExitCode {
+        self.print().unwrap_or_else(|error| report::failure(&error, COULD_NOT_CHECK))
+    }
+
+    fn print(&self) -> Result<ExitCode> {
+        let read = |entry: std::io::Result<fs::DirEntry>| {
+            anyhow::Ok(serde_json::from_slice(&fs::read(entry?.path())?)?)
+        };
+        let mut records: Vec<Record> = fs::read_dir(&self.folder)?.map(read).collect::<Result<_>>()?;
+        anyhow::ensure!(
+            !records.is_empty(),
+            "nothing was checked, because the build linked nothing; remove its outputs and run it again"
+        );
+        records.sort_by(|a, b| a.0.cmp(&b.0));
+        let (mut reports, mut failure) = (Vec::new(), None);
+        for (output, record) in records {
+            match record {
+                Ok(report) => reports.push(report),
+                Err(cause) => {
+                    failure =
+                        Some(report::failure(&anyhow!("cannot check {output}: {cause}"), COULD_NOT_CHECK))
+                }
+            }
+        }
+        let code = if reports.is_empty() {
+            ExitCode::SUCCESS
+        } else {
+            self.output.print(Report::merge(reports), &self.suppressions)?
+        };
+        Ok(failure.filter(|_| code == ExitCode::SUCCESS).unwrap_or(code))
+    }
+}

@@ -1,0 +1,65 @@
+//! Definitions that hide each other across libraries, and state in two modules.
+
+use crate::case::{Case, Cases};
+
+/// main.o needs `parse`, which libone and libtwo define differently, and libcopy as libone does.
+fn two_libraries(case: &Case) {
+    case.write("main.c", "int parse(void); int main(void) { return parse(); }")
+        .write("one.c", "int parse(void) { return 1; }")
+        .write("two.c", "int parse(void) { return 2; }")
+        .write("weak.c", "__attribute__((weak)) int parse(void) { return 3; }");
+    case.build("$CC -g -fPIC -c *.c; for name in one two weak main; do ar rc lib$name.a $name.o; done; cp libone.a libcopy.a");
+}
+
+pub fn add(cases: &mut Cases) {
+    cases.test("libraries::hidden_in_archive", |case| {
+        two_libraries(case);
+        let phrases =
+            ["`parse`", "one.c:1 in libone.a(one.o)", "two.c:1 in libtwo.a(two.o)", "libone.a(one.o) wins"];
+        case.finds("main.o libone.a libtwo.a", "hidden-definition", &phrases);
+        case.is_quiet("main.o libone.a libcopy.a libweak.a libone.a libmain.a");
+    });
+    cases.test("libraries::hidden_in_shared_library", |case| {
+        two_libraries(case);
+        case.build(
+            "for name in one two; do $CC -shared -s $name.o -o lib$name.so; done; cp libone.so libcopy.so",
+        );
+        case.finds("main.o one.o libtwo.so", "hidden-definition", &["one.o wins"])
+            .is_quiet("main.o one.o libone.so");
+        case.finds("main.o libone.so libtwo.so", "hidden-definition", &[])
+            .is_quiet("main.o libone.so libcopy.so");
+    });
+    cases.test_with("libraries::archive_order", &["ld.bfd", "ld.lld-22"], |case| {
+        two_libraries(case);
+        case.write("results", "for linker in bfd lld; do
+                                   clang-22 -fuse-ld=$linker \"$@\" -o program; ./program || echo -n $?; done");
+        assert_eq!(case.run("bash results libone.a main.o libtwo.a"), "21");
+        case.finds("libone.a main.o libtwo.a", "archive-order", &["(one.o) is what lld", "(two.o) is what GNU ld takes"]);
+        assert_eq!(case.run("bash results -Wl,--start-group libone.a main.o -Wl,--end-group libtwo.a"), "11");
+        case.finds("--start-group libone.a main.o --end-group libtwo.a", "hidden-definition", &[]);
+        case.finds("libone.a main.o libone.a libtwo.a", "hidden-definition", &[]).is_quiet("libone.a main.o libcopy.a");
+    });
+    cases.test("libraries::singleton_in_two_modules", |case| {
+        case.write("counter.h", "inline int &counter() { static int value; return value; }")
+            .write("main.cpp", "#include \"counter.h\"\nint bump(); int main() { bump(); return counter(); }")
+            .write("lib.cpp", "#include \"counter.h\"\n__attribute__((visibility(\"default\"))) int bump() { return ++counter(); }");
+        case.build("$CXX -g -c main.cpp; $CXX -g -shared -fPIC lib.cpp -o libopen.so
+                    $CXX -g -shared -fPIC -fvisibility=hidden lib.cpp -o libhidden.so");
+        case.is_quiet("main.o libopen.so");
+        case.finds("main.o libhidden.so", "duplicated-state", &["counter()::value", "libhidden.so keeps its own copy"]);
+    });
+    cases.test("libraries::global_in_two_modules", |case| {
+        case.write(
+            "state.c",
+            "int state = 1; const int fixed = 2; static int own; int *mine(void) { return &own; }",
+        )
+        .write("private.c", "static int state = 1; int bump(void) { return ++state; }");
+        case.build(
+            "$CC -g -fPIC -c *.c; $CC -shared state.o -o libstate.so; $CC -shared private.o -o libprivate.so
+                    $CC -shared -Wl,-Bsymbolic state.o -o libsymbolic.so",
+        );
+        case.finds("state.o libstate.so", "duplicated-state", &["`state`", "state.o wins"])
+            .is_quiet("state.o libprivate.so");
+        case.finds("private.o libstate.so libsymbolic.so", "duplicated-state", &["-Bsymbolic"]);
+    });
+}
