@@ -4,6 +4,7 @@
 //! merges it into one function with the object's real constructors, so the only way to tell them
 //! apart is by what that function refers to.
 
+use crate::arch::Reference;
 use crate::inspect::{ElfFile, Relocation, Section, Symbol, Target};
 use object::elf;
 
@@ -111,8 +112,8 @@ fn does_own_work(file: &ElfFile, function: &Symbol) -> bool {
 
 /// `mov $1, variable(%rip)` seems to point just before the variable, where `__ioinit` may be.
 fn is_store_of_constant(file: &ElfFile, section: &Section, relocation: &Relocation) -> bool {
-    let opcode = section.data.get((relocation.offset as usize).wrapping_sub(2));
-    file.counts_from_next_instruction(relocation) && matches!(opcode, Some(0xc6 | 0xc7))
+    file.counts_from_next_instruction(relocation)
+        && file.arch.is_some_and(|arch| arch.stores_constant(section.data, relocation.offset as usize))
 }
 
 /// A function's use of a symbol.
@@ -130,22 +131,10 @@ pub struct Use {
 pub fn unrelocated_uses(file: &ElfFile, function: &Symbol) -> impl Iterator<Item = Use> {
     let (code, start) = (file.bytes_of(function), function.value);
     let section = function.section.unwrap_or_default() as usize;
-    let word = move |at: usize| Some(i32::from_le_bytes(*code.get(at..)?.first_chunk()?));
     (0..code.len()).filter_map(move |at| {
-        let distance = match (file.machine, code[at]) {
-            // call, jmp, and lea of an address relative to the instruction. Zero awaits a relocation.
-            (elf::EM_X86_64, 0xe8 | 0xe9) => i64::from(word(at + 1).filter(|&field| field != 0)?) + 5,
-            (elf::EM_X86_64, 0x8d) => i64::from(word(at + 2).filter(|&field| field != 0)?) + 6,
-            (elf::EM_X86_64, 0xeb) => i64::from(*code.get(at + 1).filter(|&&field| field != 0)? as i8) + 2,
-            (elf::EM_AARCH64, _) if at % 4 == 0 => {
-                let branch = word(at).filter(|word| word >> 26 & 0x1f == 0b00101)?;
-                i64::from(branch << 6 >> 4)
-            }
-            _ => return None,
-        };
+        let Reference { distance, is_call } = file.arch?.reference_at(code, at)?;
         let destination = start.wrapping_add(at as u64).wrapping_add_signed(distance);
         let callee = file.symbol_at(section, destination)?;
-        let is_call = file.machine != elf::EM_X86_64 || code[at] != 0x8d;
         (file.symbols[callee].value == destination && destination != start)
             .then_some(Use { symbol: callee, is_call })
     })

@@ -3,6 +3,8 @@
 //! Linking works on sections and never needs this. Error hints, `--keep-initializers` and the
 //! checker reason about symbols: which bytes are this function's, and what do they refer to?
 
+use crate::arch::Arch;
+use crate::reloc::formula::{Base, Formula, Origin};
 use object::elf;
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian, SymbolIndex};
@@ -12,6 +14,8 @@ type Header = elf::FileHeader64<LittleEndian>;
 
 pub struct ElfFile<'a> {
     pub machine: u16,
+    /// `None` for a CPU that Relink does not link.
+    pub(crate) arch: Option<Arch>,
     pub is_relocatable: bool,
     pub sections: Vec<Section<'a>>,
     /// `.symtab`, by index. Empty in a stripped file.
@@ -148,6 +152,7 @@ impl<'a> ElfFile<'a> {
         }
         Ok(Self {
             machine: header.e_machine(endian),
+            arch: Arch::from_machine(header.e_machine(endian)),
             is_relocatable,
             sections,
             symbols: read_symbols(&table, bytes, elf::SHT_SYMTAB)?,
@@ -214,7 +219,7 @@ impl<'a> ElfFile<'a> {
         (value - self.symbols[index].value < self.symbols[index].size).then_some(index)
     }
 
-    /// What a relocation in `site` points at. An x86 instruction is taken to end with the
+    /// What a relocation in `site` points at. An instruction of varying length is taken to end with the
     /// relocated field, which is wrong by up to four bytes when an immediate follows.
     pub fn target(&self, site: &Section, relocation: &Relocation) -> Option<Target> {
         let bias =
@@ -224,20 +229,19 @@ impl<'a> ElfFile<'a> {
 
     /// Whether the addend of a relocation in code is less by the distance to the instruction's end.
     pub fn counts_from_next_instruction(&self, relocation: &Relocation) -> bool {
-        use elf::*;
-        self.machine == EM_X86_64
-            && matches!(
-                relocation.kind,
-                R_X86_64_PC32
-                    | R_X86_64_PLT32
-                    | R_X86_64_GOTPCREL
-                    | R_X86_64_GOTPCRELX
-                    | R_X86_64_REX_GOTPCRELX
-                    | R_X86_64_GOTTPOFF
-                    | R_X86_64_TLSGD
-                    | R_X86_64_TLSLD
-                    | R_X86_64_GOTPC32_TLSDESC
-            )
+        self.arch.is_some_and(|arch| arch.counts_from_next_instruction(relocation.kind))
+    }
+
+    /// Whether a relocation in `site` is that of a call or a jump.
+    pub fn is_call(&self, site: &Section, relocation: &Relocation) -> bool {
+        let before = site.data.get(..relocation.offset as usize).filter(|_| site.has(elf::SHF_EXECINSTR));
+        self.arch.zip(before).is_some_and(|(arch, before)| arch.is_call(relocation.kind, before))
+    }
+
+    /// The size of a relocation's field, if that is whole bytes and gets the symbol's plain address.
+    pub fn address_size(&self, relocation: &Relocation) -> Option<usize> {
+        let Formula { base, origin, field } = self.arch?.classify(relocation.kind)?;
+        (base == Base::Symbol && origin == Origin::Zero && !field.is_instruction()).then(|| field.size())
     }
 
     /// Assemblers rewrite references to local symbols as section plus offset. This undoes that.

@@ -8,7 +8,9 @@ use crate::input::object::Home;
 use crate::input::traits::Traits;
 use crate::intern::{Interned, Interner, Key};
 use crate::layout::addresses::InputSymbol;
+use crate::layout::detours::Islands;
 use crate::layout::pieces::{self, Content, Contributor, Placement, Share};
+use crate::layout::thunks::Draft;
 use crate::layout::{Demands, Layout};
 use crate::live::{self, marks::Marks};
 use crate::resolve::binding::Binding;
@@ -64,34 +66,59 @@ pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diag
     )?;
     timing::mark("size pieces and tables");
 
-    let mut reports = Vec::new();
     let known_symbols = analysis.script_inputs(rules, &files, &shares);
     let input_symbol = |name: &str| known_symbols.get(name).copied();
     let heads = tables.heads(rules, &analysis.targets, &shares);
-    let demands =
-        Demands { heads, traits: &traits, plt_style: tables.plt_style, input_symbol: &input_symbol };
-    let layout = Layout::new(rules, &files, &mut shares, demands, &mut reports)?;
-    timing::mark("lay out");
-
-    let cells = &string_cells.values;
-    let placements: Vec<_> = files
-        .par_iter()
-        .zip(&shares)
-        .map(|(&file, share)| Placement::new(&layout, file, share, cells))
-        .collect();
     drop(files);
-    let Analysis { resolution, targets, bindings, marks, .. } = &mut analysis;
-    targets.par_iter_mut().enumerate().for_each(|(name, target)| {
-        if let Some((at, mention)) = resolution.winner(NameId(name as u32)) {
-            let file = Contributor {
-                object: &resolution.objects[at],
-                binding: &bindings[at],
-                marks: &marks[at],
-                strings: &strings[at],
-            };
-            placements[at].locate_winner(rules, &layout, file, cells, mention, target);
+    let cells = &string_cells.values;
+    let mut islands = Islands::new();
+    // Only a program that needs range thunks goes round again.
+    let (layout, placements, mut reports) = loop {
+        let mut reports = Vec::new();
+        let files = analysis.contributors(&strings);
+        let demands = Demands {
+            heads: heads.clone(),
+            traits: &traits,
+            plt_style: tables.plt_style,
+            input_symbol: &input_symbol,
+            islands: &islands,
+        };
+        let mut layout = Layout::new(rules, &files, &mut shares, demands, &mut reports)?;
+        timing::mark("lay out");
+
+        let placements: Vec<_> = files
+            .par_iter()
+            .zip(&shares)
+            .map(|(&file, share)| Placement::new(&layout, file, share, cells))
+            .collect();
+        drop(files);
+        let Analysis { resolution, targets, bindings, marks, .. } = &mut analysis;
+        targets.par_iter_mut().enumerate().for_each(|(name, target)| {
+            if let Some((at, mention)) = resolution.winner(NameId(name as u32)) {
+                let file = Contributor {
+                    object: &resolution.objects[at],
+                    binding: &bindings[at],
+                    marks: &marks[at],
+                    strings: &strings[at],
+                };
+                placements[at].locate_winner(rules, &layout, file, cells, mention, target);
+            }
+        });
+        let files = &analysis.contributors(&strings);
+        let draft = Draft {
+            rules,
+            layout: &layout,
+            files,
+            shares: &shares,
+            placements: &placements,
+            cells,
+            targets: &analysis.targets,
+        };
+        if !draft.plan_thunks(&mut islands) {
+            layout.islands = islands;
+            break (layout, placements, reports);
         }
-    });
+    };
     let find = |name: &str| analysis.find(key_of(name.as_bytes()));
     let program = Program::new(rules, &layout, traits, tables.dynamic.summary.clone(), find, &mut reports);
     diagnostics.add(reports)?;

@@ -1,7 +1,6 @@
 //! What the functions and variables of one object refer to.
 
 use foldhash::HashSet;
-use object::elf;
 use relink_linker::initializers::{Use, unrelocated_uses};
 use relink_linker::inspect::{ElfFile, Symbol, Target};
 
@@ -15,15 +14,7 @@ pub fn uses(file: &ElfFile, symbol: &Symbol) -> impl Iterator<Item = Use> {
                 [1, 4].iter().find_map(|&size| file.symbol_at(section, offset.wrapping_add(size)))?
             }
         };
-        let is_call = match (file.machine, section.data.get(..relocation.offset as usize)?) {
-            _ if !section.has(elf::SHF_EXECINSTR) => false,
-            // The opcodes of calls and jumps: direct, conditional, and through the GOT.
-            (elf::EM_X86_64, before) => {
-                matches!(before, [.., 0xe8 | 0xe9] | [.., 0x0f, 0x80..=0x8f] | [.., 0xff, 0x15 | 0x25])
-            }
-            _ => matches!(relocation.kind, elf::R_AARCH64_CALL26 | elf::R_AARCH64_JUMP26),
-        };
-        Some(Use { symbol, is_call })
+        Some(Use { symbol, is_call: file.is_call(section, relocation) })
     });
     relocated.chain(symbol.is_function().then(|| unrelocated_uses(file, symbol)).into_iter().flatten())
 }

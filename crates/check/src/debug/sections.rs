@@ -36,11 +36,7 @@ impl<'a> Sections<'a> {
                 data = object.section_by_index(SectionIndex(index))?.uncompressed_data()?;
             }
             for relocation in section.relocations() {
-                let width = match (file.machine, relocation.kind) {
-                    (elf::EM_X86_64, elf::R_X86_64_32) | (elf::EM_AARCH64, elf::R_AARCH64_ABS32) => 4,
-                    (elf::EM_X86_64, elf::R_X86_64_64) | (elf::EM_AARCH64, elf::R_AARCH64_ABS64) => 8,
-                    _ => continue,
-                };
+                let Some(width) = file.address_size(&relocation) else { continue };
                 let base = file.symbols.get(relocation.symbol as usize).map_or(0, |symbol| symbol.value);
                 let site = data.to_mut().get_mut(relocation.offset as usize..);
                 if let Some(site) = site.and_then(|site| site.get_mut(..width)) {

@@ -1,17 +1,19 @@
 //! Everything that depends on the CPU. A CPU's module classifies relocations and encodes
 //! instructions; what a relocation needs and what its value is are decided in `reloc`.
 
+mod aarch64;
 mod x86_64;
 
 use crate::diagnostic::Diagnostic;
 use crate::input::traits::{Combination, Traits};
 use crate::options::CpuSettings;
-use crate::reloc::formula::{Formula, Overflow};
+use crate::reloc::formula::{Field, Formula, Overflow};
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Arch {
     X86_64,
+    AArch64,
 }
 
 /// Calls the function of the same name in the CPU's module.
@@ -19,6 +21,17 @@ macro_rules! dispatch {
     ($arch:expr, $($item:tt)*) => {
         match $arch {
             Arch::X86_64 => x86_64::$($item)*,
+            Arch::AArch64 => aarch64::$($item)*,
+        }
+    };
+}
+
+/// The same for what only some CPUs have. The others give `$otherwise`.
+macro_rules! dispatch_or {
+    ($arch:expr, $otherwise:expr, $($item:tt)*) => {
+        match $arch {
+            Arch::X86_64 => $otherwise,
+            Arch::AArch64 => aarch64::$($item)*,
         }
     };
 }
@@ -47,7 +60,33 @@ pub struct Abi {
     pub reserved_plt_slots: u64,
     /// Whether `_GLOBAL_OFFSET_TABLE_` is the start of `.got.plt` rather than of `.got`.
     pub anchors_at_plt_slots: bool,
+    /// The bit of `st_other` for functions whose arguments lazy binding would destroy.
+    pub variant_call_flag: u8,
+    /// `None` if the CPU needs neither thunks nor veneers.
+    pub stubs: Option<Stubs>,
     pub dynamic: DynamicRelocations,
+}
+
+/// What thunks and veneers are made of.
+pub struct Stubs {
+    /// How far a jump or a call can go, either way.
+    pub reach: u64,
+    pub instruction_size: u64,
+    /// Marks a place where a thunk's indirect branch may land.
+    pub landing_pad: &'static [u8],
+    /// Whether code starts with such a mark.
+    pub has_landing_pad: fn(&[u8]) -> bool,
+    pub write_jump: fn(distance: u64, &mut [u8]) -> Result<(), Overflow>,
+    /// Appends a thunk. With `is_fixed`, it may hold an absolute address.
+    pub write_thunk: fn(address: u64, destination: u64, is_fixed: bool, &mut Vec<u8>) -> Result<(), Overflow>,
+}
+
+/// An instruction's use of a place in its own section, which takes no relocation.
+pub struct Reference {
+    /// From the start of the instruction.
+    pub distance: i64,
+    /// Otherwise it takes the address.
+    pub is_call: bool,
 }
 
 pub struct DynamicRelocations {
@@ -72,6 +111,8 @@ pub enum Goal {
     InitialExec,
     /// At an offset from the thread pointer that is known now.
     LocalExec,
+    /// Not at all: it is a weak symbol that nothing defines.
+    Absent,
 }
 
 /// The instructions around a relocation, rewritten for a [`Goal`].
@@ -126,6 +167,8 @@ pub struct PltStyle {
     pub entry_size: u64,
     /// Indirect branches may land only on marked instructions.
     pub has_landing_pads: bool,
+    /// The dynamic linker signs the slots, and each entry checks its own.
+    pub authenticates: bool,
 }
 
 /// The addresses that one PLT entry is made from.
@@ -138,7 +181,7 @@ pub struct PltEntry {
 }
 
 impl Arch {
-    pub const ALL: [Self; 1] = [Self::X86_64];
+    pub const ALL: [Self; 2] = [Self::X86_64, Self::AArch64];
 
     #[inline]
     pub fn abi(self) -> &'static Abi {
@@ -197,10 +240,77 @@ impl Arch {
         dispatch!(self, relax(goal, relocation_type, code, offset, addend))
     }
 
-    /// Stores a value in a field of an instruction, and leaves its other bits alone.
+    /// Stores a value in a field of an instruction, and leaves its other bits alone. What the field
+    /// held before does not matter.
     #[inline]
     pub fn encode(self, field: u8, value: u64, bytes: &mut [u8]) -> Result<(), Overflow> {
         dispatch!(self, encode(field, value, bytes))
+    }
+
+    /// What a field's values have to be a multiple of.
+    pub fn field_alignment(self, field: Field) -> u64 {
+        let index = field.0.checked_sub(Field::INSTRUCTION);
+        index.map_or(1, |index| dispatch_or!(self, 1, field_alignment(index)))
+    }
+
+    /// What to do about a value that does not fit.
+    pub fn range_hint(self, relocation_type: u32) -> &'static str {
+        dispatch!(self, range_hint(relocation_type))
+    }
+
+    /// How far a branch reaches, if it is one that may go through a thunk.
+    #[inline]
+    pub fn branch_reach(self, field: Field) -> Option<u64> {
+        dispatch_or!(self, None, branch_reach(field))
+    }
+
+    /// Whether the options ask for any erratum to be worked around.
+    pub fn has_errata(self, settings: &CpuSettings) -> bool {
+        dispatch_or!(self, false, has_errata(settings))
+    }
+
+    /// The options less the errata that stay with the code wherever it is put.
+    #[inline]
+    pub fn without_fixed_errata(self, settings: &CpuSettings) -> CpuSettings {
+        dispatch_or!(self, settings.clone(), without_fixed_errata(settings))
+    }
+
+    /// Visits the offset of each instruction that would set off an erratum if `code` were at `address`.
+    /// It can run from any other address instead.
+    #[inline]
+    pub fn find_hazards(self, settings: &CpuSettings, code: &[u8], address: u64, visit: impl FnMut(usize)) {
+        dispatch_or!(self, (), find_hazards(settings, code, address, visit));
+    }
+
+    /// Whether a mapping symbol says that data follows, or else code. `None` for any other symbol.
+    pub fn data_marker(self, name: &[u8]) -> Option<bool> {
+        dispatch_or!(self, None, data_marker(name))
+    }
+
+    /// Whether the addend of a relocation in code is less by the distance to the instruction's end.
+    pub fn counts_from_next_instruction(self, relocation_type: u32) -> bool {
+        dispatch!(self, counts_from_next_instruction(relocation_type))
+    }
+
+    /// Whether the instruction with such a relocation at `offset` stores a constant, which follows the field.
+    pub fn stores_constant(self, code: &[u8], offset: usize) -> bool {
+        dispatch!(self, stores_constant(code, offset))
+    }
+
+    /// Whether a relocation that follows these bytes of code is that of a call or a jump.
+    pub fn is_call(self, relocation_type: u32, before: &[u8]) -> bool {
+        dispatch!(self, is_call(relocation_type, before))
+    }
+
+    /// What the bytes at `offset` refer to, if they look like an instruction that needs no relocation to.
+    #[inline]
+    pub fn reference_at(self, code: &[u8], offset: usize) -> Option<Reference> {
+        dispatch!(self, reference_at(code, offset))
+    }
+
+    /// The offsets of the operands in `code` that lead to `target`, which counts from the code's start.
+    pub fn operands_naming(self, code: &[u8], target: u64) -> Vec<usize> {
+        dispatch!(self, operands_naming(code, target))
     }
 
     /// Where the thread pointer would be if the executable's TLS block were at its own addresses.
@@ -224,6 +334,11 @@ impl Arch {
 
     pub fn plt_style(self, settings: &CpuSettings, traits: &Traits) -> PltStyle {
         dispatch!(self, plt_style(settings, traits))
+    }
+
+    /// The entries of `.dynamic` that tell the dynamic linker how to treat the PLT. They have no values.
+    pub fn dynamic_tags(self, style: PltStyle, has_variant_calls: bool) -> Vec<u32> {
+        dispatch_or!(self, Vec::new(), dynamic_tags(style, has_variant_calls))
     }
 
     pub fn write_plt_header(self, style: PltStyle, address: u64, slots: u64, out: &mut Vec<u8>) {

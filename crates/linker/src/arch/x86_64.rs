@@ -1,6 +1,6 @@
 //! x86-64, by the System V psABI.
 
-use super::{Abi, DynamicRelocations, Goal, PltEntry, PltStyle, Relaxation, Rewrite};
+use super::{Abi, DynamicRelocations, Goal, PltEntry, PltStyle, Reference, Relaxation, Rewrite};
 use crate::diagnostic::Diagnostic;
 use crate::elf::*;
 use crate::input::traits::{Combination, Traits};
@@ -27,6 +27,8 @@ pub const ABI: &Abi = &Abi {
         .ltext ALIGN(CONSTANT(MAXPAGESIZE)) : { *(.ltext .ltext.*) }",
     reserved_plt_slots: 3,
     anchors_at_plt_slots: true,
+    variant_call_flag: 0,
+    stubs: None,
     dynamic: DynamicRelocations {
         absolute: R_X86_64_64,
         relative: R_X86_64_RELATIVE,
@@ -90,6 +92,10 @@ pub fn encode(_field: u8, _value: u64, _bytes: &mut [u8]) -> Result<(), Overflow
     Err(Overflow)
 }
 
+pub fn range_hint(_relocation_type: u32) -> &'static str {
+    "if the program is this large, recompile with -mcmodel=medium or -mcmodel=large"
+}
+
 const DIRECT: Formula = Formula::new(Base::Symbol, Origin::Place, Field::SIGNED32);
 const LOCAL_EXEC: Formula = Formula::new(Base::ThreadOffset, Origin::Zero, Field::SIGNED32);
 const INITIAL_EXEC: Formula = Formula::new(Base::GotThreadOffset, Origin::Place, Field::SIGNED32);
@@ -108,6 +114,7 @@ pub fn relax(
         Goal::Direct => (DIRECT, addend),
         Goal::InitialExec => (INITIAL_EXEC, addend),
         Goal::LocalExec => (LOCAL_EXEC, addend.wrapping_add(4)),
+        Goal::Absent => return None,
     };
     let relaxation =
         |rewrite| Relaxation { formula, shift: 0, addend: new_addend, rewrite, skips_next: false };
@@ -243,7 +250,8 @@ pub fn report_properties(settings: &CpuSettings, traits: &Traits) -> Option<Diag
 
 pub fn plt_style(settings: &CpuSettings, traits: &Traits) -> PltStyle {
     let has_landing_pads = settings.ibt_plt || has_feature(traits, GNU_PROPERTY_X86_FEATURE_1_IBT);
-    PltStyle { header_size: if has_landing_pads { 32 } else { 16 }, entry_size: 16, has_landing_pads }
+    let header_size = if has_landing_pads { 32 } else { 16 };
+    PltStyle { header_size, entry_size: 16, has_landing_pads, authenticates: false }
 }
 
 const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
@@ -279,4 +287,72 @@ pub fn write_plt_entry(style: PltStyle, entry: &PltEntry, out: &mut Vec<u8>) -> 
     out.extend(entry.relocation_index.to_le_bytes());
     push_relative(out, entry.header, &[0xe9], entry.header); // jmp header
     entry.address + 6
+}
+
+pub fn counts_from_next_instruction(relocation_type: u32) -> bool {
+    matches!(
+        relocation_type,
+        R_X86_64_PC32
+            | R_X86_64_PLT32
+            | R_X86_64_GOTPCREL
+            | R_X86_64_GOTPCRELX
+            | R_X86_64_REX_GOTPCRELX
+            | R_X86_64_GOTTPOFF
+            | R_X86_64_TLSGD
+            | R_X86_64_TLSLD
+            | R_X86_64_GOTPC32_TLSDESC
+    )
+}
+
+/// The opcodes of calls and jumps: direct, conditional, and through the GOT.
+pub fn is_call(_relocation_type: u32, before: &[u8]) -> bool {
+    matches!(before, [.., 0xe8 | 0xe9] | [.., 0x0f, 0x80..=0x8f] | [.., 0xff, 0x15 | 0x25])
+}
+
+/// `mov $constant, x(%rip)`.
+pub fn stores_constant(code: &[u8], offset: usize) -> bool {
+    matches!(code.get(offset.wrapping_sub(2)), Some(0xc6 | 0xc7))
+}
+
+/// call, jmp, and lea of an address relative to the instruction. Zero awaits a relocation.
+#[inline]
+pub fn reference_at(code: &[u8], offset: usize) -> Option<Reference> {
+    let field =
+        |at: usize| Some(i64::from(read_word(code, offset + at).filter(|&field| field != 0)?.cast_signed()));
+    let (distance, is_call) = match *code.get(offset)? {
+        0xe8 | 0xe9 => (field(1)? + 5, true),
+        0x8d => (field(2)? + 6, false),
+        0xeb => (i64::from(code.get(offset + 1).filter(|&&field| field != 0)?.cast_signed()) + 2, true),
+        _ => return None,
+    };
+    Some(Reference { distance, is_call })
+}
+
+/// With no decoding, four bytes pass for the right distance about once in 2^32.
+pub fn operands_naming(code: &[u8], target: u64) -> Vec<usize> {
+    let leads_there = |from: usize, distance: i64| (from as u64).wrapping_add_signed(distance) == target;
+    let long = code.array_windows().enumerate().filter_map(|(at, &[opcode, a, b, c, d])| {
+        let is_relative = || match opcode {
+            0xe8 | 0xe9 => true,                                   // call, jmp
+            0x80..=0x8f if at > 0 && code[at - 1] == 0x0f => true, // jcc
+            _ => opcode & 0xc7 == 0x05,                            // an operand relative to %rip
+        };
+        (leads_there(at + 5, i32::from_le_bytes([a, b, c, d]).into()) && is_relative()).then_some(at + 1)
+    });
+    let near = (target as usize).saturating_sub(129)..(target as usize).saturating_add(127);
+    let short = near.filter_map(|at| {
+        let [0xeb, distance, ..] = *code.get(at..)? else { return None }; // jmp
+        leads_there(at + 2, distance.cast_signed().into()).then_some(at + 1)
+    });
+    long.chain(short).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn padding_before_a_function_is_not_a_call() {
+        // call +9; jmp +7; nopl 0(%rax); ret
+        let code = [0xe8, 9, 0, 0, 0, 0xeb, 7, 0x0f, 0x1f, 0x80, 0, 0, 0, 0, 0xc3];
+        assert_eq!(super::operands_naming(&code, 14), [1, 6]);
+    }
 }

@@ -31,6 +31,11 @@ pub fn refusals(rules: &Rules, object: &Object, problems: &[Problem]) -> Vec<Dia
         if rules.mode.is_shared { ("a shared library", "-fPIC") } else { ("a PIE", "-fPIE or -fPIC") };
     let recompile = Some(format!("recompile with {flag}"));
     let report = |problem: &Problem| {
+        let relocation_type = problem.relocation.r_type(LE, false);
+        let alignment = rules
+            .arch
+            .classify(relocation_type)
+            .map_or(1, |formula| rules.arch.field_alignment(formula.field));
         let (cause, hint) = match problem.refusal {
             Refusal::UnknownType => ("is not supported here".to_owned(), None),
             Refusal::Damaged => ("is damaged: its symbol or its offset is out of bounds".to_owned(), None),
@@ -50,17 +55,27 @@ pub fn refusals(rules: &Rules, object: &Object, problems: &[Problem]) -> Vec<Dia
             ),
             Refusal::UnknownSequence => ("is not in the instruction that the ABI requires".to_owned(), None),
             Refusal::DiscardedTarget => ("refers to a discarded section".to_owned(), None),
+            Refusal::GotAddend => ("has an addend, which a GOT entry cannot hold".to_owned(), None),
+            Refusal::NoVeneer => (
+                "needs a veneer against a processor erratum, and none is within reach".to_owned(),
+                Some("split the section, as -ffunction-sections does".to_owned()),
+            ),
+            Refusal::OutOfRange(value) if !value.is_multiple_of(alignment) => (
+                format!("is misaligned: the instruction needs a multiple of {alignment}"),
+                Some("align the symbol's definition as its declaration says".to_owned()),
+            ),
             Refusal::OutOfRange(value) => (
                 format!("is out of range: {} does not fit", value as i64),
-                Some(
-                    "if the program is this large, recompile with -mcmodel=medium or -mcmodel=large"
-                        .to_owned(),
-                ),
+                Some(rules.arch.range_hint(relocation_type).to_owned()),
             ),
         };
         let note =
             places.note("referenced by", problem.section as usize, problem.relocation.r_offset.get(LE));
-        let headline = format!("{}: {} {cause}", object.source, subject(rules, object, &problem.relocation));
+        let subject = match problem.refusal {
+            Refusal::NoVeneer => "an instruction".to_owned(),
+            _ => subject(rules, object, &problem.relocation),
+        };
+        let headline = format!("{}: {subject} {cause}", object.source);
         Diagnostic { hint, ..Diagnostic::error(headline).with_note(note) }
     };
     problems.iter().take(MOST_PER_OBJECT).map(report).collect()

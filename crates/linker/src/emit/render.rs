@@ -125,7 +125,7 @@ impl Renderer<'_> {
     }
 
     /// The target of each of the object's symbols.
-    fn gather_targets(&self, target_of: impl Fn(NameId) -> Target, targets: &mut Vec<Target>) {
+    pub fn gather_targets(&self, target_of: impl Fn(NameId) -> Target, targets: &mut Vec<Target>) {
         let Contributor { object, binding, .. } = self.file;
         targets.clear();
         if object.library.is_some() {
@@ -184,10 +184,18 @@ impl Renderer<'_> {
         let bytes = sink.at(piece.part, piece.offset);
         let start = bytes.len();
         bytes.extend_from_slice(contents);
-        if object.sections[section].relocations == 0 {
-            return;
+        let first_problem = relocator.out.problems.len();
+        if object.sections[section].relocations != 0 {
+            self.relocate_section(piece, relocator, &mut bytes[start..]);
         }
-        let bytes = &mut bytes[start..];
+        if self.rules.arch.abi().stubs.is_some() {
+            self.render_detours(piece, bytes, start, &mut relocator.out.problems, first_problem);
+        }
+    }
+
+    #[inline]
+    fn relocate_section(&self, piece: &Piece, relocator: &mut Relocator, bytes: &mut [u8]) {
+        let (object, section) = (self.file.object, piece.index as usize);
         let is_array = |kind| matches!(kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY);
         let is_reversed =
             self.layout.section_of(piece.part).is_some_and(|output| is_array(output.shape.kind))

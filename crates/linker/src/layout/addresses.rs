@@ -1,6 +1,7 @@
 //! Runs the layout's statements, which gives every section, piece and script symbol its address.
 
 use super::contents::PartContents;
+use super::detours::Fitter;
 use super::outline::{Item, SectionOutline, Step};
 use super::pieces::Share;
 use super::regions::Regions;
@@ -52,6 +53,7 @@ pub struct Assigner<'a> {
     pub contents: &'a [PartContents],
     pub shares: &'a mut [Share],
     pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
+    pub fitter: Option<Fitter<'a>>,
     pub header_size: u64,
     pub addresses: Addresses,
 }
@@ -332,16 +334,26 @@ impl<'a> Pass<'a, '_> {
         let mut dot = start.wrapping_add(contents.head);
         let has_fill = self.fill.is_some();
         let mut gaps = Vec::new();
+        let fitter =
+            self.link.fitter.filter(|_| contents.shape.is_some_and(|shape| shape.has(elf::SHF_EXECINSTR)));
+        // Where a script or an option has placed code, something may count on its exact address.
+        let output = &self.link.addresses.sections[section];
+        let may_move = output.name == b".text"
+            && !output.is_placed
+            && self.link.rules.parts.description(part).is_some_and(|description| !description.is_from_script);
         for run in &contents.runs {
             for piece in &mut self.link.shares[run.file as usize].pieces
                 [run.pieces.start as usize..run.pieces.end as usize]
             {
-                let aligned = match subalign {
+                let mut aligned = match subalign {
                     Some(alignment) if table.is_none() => align_up(dot, alignment),
                     // An empty piece of a section that is left out must not move what follows.
                     _ if !contents.takes_room() => dot,
                     _ => dot.wrapping_add(piece.alignment() - 1) & !(piece.alignment() - 1),
                 };
+                if let Some(fitter) = &fitter {
+                    aligned = fitter.fit(run.file as usize, piece, aligned, may_move.then_some(room.granule));
+                }
                 if has_fill && aligned != dot {
                     gaps.push((dot, aligned));
                 }

@@ -4,6 +4,7 @@ pub mod addresses;
 pub mod boundary;
 mod contents;
 mod default;
+pub mod detours;
 mod outline;
 pub mod parts;
 pub mod pieces;
@@ -12,6 +13,7 @@ pub mod reserve;
 pub mod script_symbols;
 pub mod segments;
 pub mod tables;
+pub mod thunks;
 
 use crate::arch::{Arch, PltStyle};
 use crate::diagnostic::{Diagnostic, Result};
@@ -21,6 +23,7 @@ use crate::input::traits::Traits;
 use crate::reloc::formula::Anchors;
 use crate::rules::Rules;
 use addresses::{Addresses, Assigner, Filling, InputSymbol};
+use detours::{Fitter, Islands};
 use outline::Step;
 use pieces::{Contributor, Share};
 use reserve::Room;
@@ -129,6 +132,8 @@ pub struct Layout {
     pub script_symbols: Vec<(String, u64, Option<usize>)>,
     #[serde(skip)]
     pub fillings: Vec<Filling>,
+    #[serde(skip)]
+    pub islands: Islands,
     pub anchors: Anchors,
     /// The address of the file header.
     pub base: u64,
@@ -142,6 +147,7 @@ pub struct Demands<'a> {
     pub heads: Vec<(Table, u64)>,
     pub traits: &'a Traits,
     pub plt_style: PltStyle,
+    pub islands: &'a Islands,
     pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
 }
 
@@ -172,6 +178,7 @@ impl Layout {
             contents: &contents,
             shares,
             input_symbol,
+            fitter: Fitter::new(rules, files, demands.islands),
             header_size,
             addresses: Addresses::default(),
         };
@@ -204,6 +211,7 @@ impl Layout {
             segments,
             script_symbols,
             fillings,
+            islands: Islands::new(),
             anchors: Anchors::default(),
             base,
             section_headers_offset,

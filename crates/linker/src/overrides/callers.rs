@@ -32,13 +32,13 @@ pub fn bound_to<'a>(file: &ElfFile<'a>, bodies: &[Symbol<'a>]) -> BTreeSet<Optio
             // Within an object, only a section's own distances are known.
             let in_reach = places.iter().filter(|(owner, _)| !file.is_relocatable || *owner == index);
             for &(_, address) in in_reach {
-                let offsets =
-                    instructions_naming(file.machine, section.data, address.wrapping_sub(section.address));
+                let offsets = file
+                    .arch
+                    .map(|arch| arch.operands_naming(section.data, address.wrapping_sub(section.address)));
+                let offsets = offsets.into_iter().flatten().map(|offset| offset as u64);
                 let is_final =
                     |&offset: &u64| !file.is_relocatable || section.relocations_in(offset, 1).is_empty();
-                sites.extend(
-                    offsets.into_iter().filter(is_final).map(|offset| (index, section.address + offset)),
-                );
+                sites.extend(offsets.filter(is_final).map(|offset| (index, section.address + offset)));
             }
         }
     }
@@ -87,59 +87,4 @@ fn relocated_sites(file: &ElfFile, index: u32, section: &Section, places: &[(u32
         Some((holder, relocation.offset))
     });
     sites.collect()
-}
-
-/// The offsets of the operands in `code` that lead to `target`, which counts from the code's start.
-fn instructions_naming(machine: u16, code: &[u8], target: u64) -> Vec<u64> {
-    let leads_there = |from: usize, distance: i64| (from as u64).wrapping_add_signed(distance) == target;
-    let offsets: Vec<usize> = match machine {
-        // With no decoding, four bytes pass for the right distance about once in 2^32.
-        elf::EM_X86_64 => {
-            let long = code.array_windows().enumerate().filter_map(|(at, &[opcode, a, b, c, d])| {
-                let is_relative = || match opcode {
-                    0xe8 | 0xe9 => true,                                   // call, jmp
-                    0x80..=0x8f if at > 0 && code[at - 1] == 0x0f => true, // jcc
-                    _ => opcode & 0xc7 == 0x05,                            // an operand relative to %rip
-                };
-                (leads_there(at + 5, i32::from_le_bytes([a, b, c, d]).into()) && is_relative())
-                    .then_some(at + 1)
-            });
-            let near = (target as usize).saturating_sub(129)..(target as usize).saturating_add(127);
-            let short = near.filter_map(|at| {
-                let [0xeb, distance, ..] = *code.get(at..)? else { return None }; // jmp
-                leads_there(at + 2, distance.cast_signed().into()).then_some(at + 1)
-            });
-            long.chain(short).collect()
-        }
-        elf::EM_AARCH64 => (0..)
-            .step_by(4)
-            .zip(code.as_chunks().0.iter().map(|&word| i32::from_le_bytes(word)))
-            .filter(|&(at, word)| {
-                word & 0x7c00_0000 == 0x1400_0000 && leads_there(at, (word << 6 >> 4).into())
-            }) // b, bl
-            .map(|(at, _)| at)
-            .collect(),
-        _ => Vec::new(),
-    };
-    offsets.into_iter().map(|offset| offset as u64).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn aarch64_branches_in_both_directions() {
-        // bl +8; nop; nop; b -4; cbz x0, -8
-        let code =
-            [0x9400_0002_u32, 0xd503_201f, 0xd503_201f, 0x17ff_ffff, 0xb4ff_ffc0].map(u32::to_le_bytes);
-        assert_eq!(instructions_naming(elf::EM_AARCH64, code.as_flattened(), 8), [0, 12]);
-    }
-
-    #[test]
-    fn padding_before_a_function_is_not_a_call() {
-        // call +9; jmp +7; nopl 0(%rax); ret
-        let code = [0xe8, 9, 0, 0, 0, 0xeb, 7, 0x0f, 0x1f, 0x80, 0, 0, 0, 0, 0xc3];
-        assert_eq!(instructions_naming(elf::EM_X86_64, &code, 14), [1, 6]);
-    }
 }

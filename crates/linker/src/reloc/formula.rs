@@ -60,7 +60,22 @@ impl Base {
 pub enum Origin {
     Zero,
     Place,
+    /// The place's page. The value is the distance between two pages.
+    Page,
+    /// The start of the page that the address is in, so what a distance in pages leaves out. Loading
+    /// moves a program by whole pages, and does not change it.
+    OwnPage,
     GotTable,
+    /// The page of `_GLOBAL_OFFSET_TABLE_`.
+    GotPage,
+}
+
+/// The pages that formulas count in, whatever size the system's are.
+pub const PAGE_SIZE: u64 = 0x1000;
+
+#[inline]
+pub fn page(address: u64) -> u64 {
+    address & !(PAGE_SIZE - 1)
 }
 
 /// Whole bytes, or from [`Field::INSTRUCTION`] on, bits of an instruction that a CPU module knows.
@@ -80,7 +95,13 @@ impl Field {
     pub const EITHER16: Self = Self(4);
     pub const SIGNED8: Self = Self(5);
     pub const EITHER8: Self = Self(6);
+    pub const EITHER32: Self = Self(7);
     pub const INSTRUCTION: u8 = 16;
+
+    #[inline]
+    pub fn is_instruction(self) -> bool {
+        self.0 >= Self::INSTRUCTION
+    }
 
     pub fn size(self) -> usize {
         match self {
@@ -110,6 +131,7 @@ impl Field {
             Self::SIGNED32 => put::<4>(bytes, value, i32::MIN.into(), i32::MAX.into()),
             Self::UNSIGNED32 => put::<4>(bytes, value, 0, u32::MAX.into()),
             Self::WORD64 => put::<8>(bytes, value, i64::MIN, i64::MAX),
+            Self::EITHER32 => put::<4>(bytes, value, i32::MIN.into(), u32::MAX.into()),
             Self::EITHER16 => put::<2>(bytes, value, i16::MIN.into(), u16::MAX.into()),
             Self::SIGNED8 => put::<1>(bytes, value, i8::MIN.into(), i8::MAX.into()),
             Self::EITHER8 => put::<1>(bytes, value, i8::MIN.into(), u8::MAX.into()),
@@ -181,7 +203,10 @@ impl Formula {
         match self.origin {
             Origin::Zero => value,
             Origin::Place => value.wrapping_sub(place),
+            Origin::Page => page(value).wrapping_sub(page(place)),
+            Origin::OwnPage => value - page(value),
             Origin::GotTable => value.wrapping_sub(anchors.got_table),
+            Origin::GotPage => value.wrapping_sub(page(anchors.got_table)),
         }
     }
 }

@@ -72,7 +72,11 @@ pub enum Refusal {
     ThreadLocalMismatch,
     LocalExecOutsideExecutable,
     UnknownSequence,
+    /// The addend would have to be part of the GOT entry.
+    GotAddend,
     DiscardedTarget,
+    /// Not a relocation: the instruction at its offset needs a veneer, and none is within reach.
+    NoVeneer,
     OutOfRange(u64),
 }
 
@@ -118,11 +122,16 @@ impl Subject {
         };
         // Most relocations are calls or distances to something in this output.
         let is_ordinary = !class.intersects(
-            Class::PREEMPTIBLE | Class::INDIRECT | Class::THREAD_LOCAL | Class::ABSOLUTE | Class::DISCARDED,
+            Class::PREEMPTIBLE
+                | Class::INDIRECT
+                | Class::THREAD_LOCAL
+                | Class::ABSOLUTE
+                | Class::UNDEFINED
+                | Class::DISCARDED,
         );
         if is_ordinary
             && matches!(plan.formula.base, Base::Plt | Base::Symbol)
-            && plan.formula.origin == Origin::Place
+            && matches!(plan.formula.origin, Origin::Place | Origin::Page | Origin::OwnPage)
         {
             plan.formula.base = Base::Symbol;
             return Ok(plan);
@@ -141,6 +150,15 @@ impl Subject {
             return Err(Refusal::ThreadLocalMismatch);
         }
         let is_preemptible = class.contains(Class::PREEMPTIBLE);
+        let is_absent = class.contains(Class::UNDEFINED)
+            && (base == Base::Symbol && !(is_preemptible && mode.is_shared)
+                || base == Base::Plt && !is_preemptible);
+        if is_absent
+            && let Some(Relaxation { formula, rewrite, .. }) =
+                mode.arch.relax(Goal::Absent, relocation_type, self.code, offset, plan.addend)
+        {
+            return Ok(Plan { formula, rewrite, ..plan });
+        }
         let goal = match base {
             Base::Symbol => return self.plan_address(mode, class, plan),
             Base::Plt if class.intersects(Class::PREEMPTIBLE | Class::INDIRECT) => {
@@ -187,7 +205,11 @@ impl Subject {
             Some(None) if base == Base::GotDescriptor => return Err(Refusal::UnknownSequence),
             _ => {}
         }
-        plan.needs |= plan.formula.base.got_need();
+        let got_need = plan.formula.base.got_need();
+        if plan.formula.field.is_instruction() && plan.addend != 0 && !got_need.is_empty() {
+            return Err(Refusal::GotAddend);
+        }
+        plan.needs |= got_need;
         if class.contains(Class::INDIRECT) && !is_preemptible {
             plan.needs |= Needs::PLT | Needs::CANONICAL;
         }
@@ -227,8 +249,9 @@ impl Subject {
             plan.needs |= Needs::PLT | Needs::CANONICAL;
         }
         if class.intersects(Class::ABSOLUTE | Class::UNDEFINED) {
-            let is_distance =
-                origin != Origin::Zero && mode.is_position_independent && class.contains(Class::ABSOLUTE);
+            let is_distance = !matches!(origin, Origin::Zero | Origin::OwnPage)
+                && mode.is_position_independent
+                && class.contains(Class::ABSOLUTE);
             return if is_distance && plan.symbol != 0 { Err(Refusal::AbsoluteTarget) } else { Ok(plan) };
         }
         if moves_with_load {

@@ -9,7 +9,7 @@ use crate::rules::Rules;
 
 const ENTRY_SIZE: u64 = 16;
 /// The most entries that [`render`] writes besides those that name strings. The rest are `DT_NULL`.
-const MOST_OTHER_ENTRIES: u64 = 37;
+const MOST_OTHER_ENTRIES: u64 = 40;
 
 pub fn size(rules: &Rules, string_tags: usize) -> u64 {
     (string_tags as u64 + MOST_OTHER_ENTRIES + u64::from(rules.settings.spare_dynamic_tags)) * ENTRY_SIZE
@@ -55,6 +55,9 @@ pub fn render(rules: &Rules, layout: &Layout, program: &Program) -> Vec<u8> {
         size > 0,
         &[(DT_JMPREL, at(Table::PltRelocations)), (DT_PLTRELSZ, size), (DT_PLTREL, DT_RELA.into())],
     );
+    for tag in rules.arch.dynamic_tags(layout.anchors.plt_style, dynamic.has_variant_calls) {
+        add(true, &[(tag, 0)]);
+    }
     let parts = [Table::Relative, Table::GotRelocations, Table::Symbolic];
     let size = parts.iter().map(|&table| layout.table_size(table)).sum();
     let first = parts.into_iter().find(|&table| layout.has(table)).unwrap_or(Table::Relative);

@@ -26,6 +26,8 @@ pub struct DynamicSymbol<'a> {
     pub version: Version<'a>,
     /// Its GNU hash, if other modules can look it up.
     pub hash: Option<u32>,
+    /// It has a PLT entry that must not be bound lazily.
+    pub is_variant_call: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -76,6 +78,8 @@ impl DynamicSymbol<'static> {
             text,
             version,
             hash: is_found.then(|| elf::gnu_hash(text)),
+            is_variant_call: target.other & rules.arch.abi().variant_call_flag != 0
+                && target.needs.contains(Needs::PLT),
         })
     }
 }
@@ -87,6 +91,7 @@ pub struct DynamicSummary {
     pub string_tags: Vec<(u32, u32)>,
     pub version_definitions: u32,
     pub version_needs: u32,
+    pub has_variant_calls: bool,
 }
 
 #[derive(Default)]
@@ -108,7 +113,8 @@ impl<'a> DynamicTables<'a> {
 
         let mut strings = StringTable::default();
         strings.0.reserve(symbols.iter().map(|symbol| symbol.text.len() + 1).sum::<usize>() + 1024);
-        let mut summary = DynamicSummary::default();
+        let has_variant_calls = symbols.iter().any(|symbol| symbol.is_variant_call);
+        let mut summary = DynamicSummary { has_variant_calls, ..DynamicSummary::default() };
         let mut sonames: Vec<(&[u8], u32)> = Vec::new();
         let mut soname_offsets = Vec::new();
         for library in needed {
