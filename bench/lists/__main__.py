@@ -42,15 +42,18 @@ def main() -> None:
     parser.add_argument("--entries", type=int, nargs="+", default=[100, 100_000])
     parser.add_argument("--rounds", type=int, default=500, help="starts of each program")
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "relink-bench-lists")
-    parser.add_argument("--build-only", action="store_true")
+    parser.add_argument("--only", choices=["build", "measure"], help="for measuring when the machine is quiet")
     options = parser.parse_args()
     for count in options.entries:
-        programs = build(options.folder.resolve() / str(count), count)
-        if options.build_only:
+        folder = options.folder.resolve() / str(count)
+        if options.only != "measure":
+            build(folder, count)
+        if options.only == "build":
             continue
+        programs = {one.name: folder / ("target/release" if one.is_rust else "") / one.name for one in CONTENDERS}
         idle = start_up(programs, [], options.rounds)
         first = start_up(programs, ["walk"], options.rounds)
-        walks = walk(programs, 7)
+        walks = walk(programs, 15)
         print(f"\n{count:,} entries\n")
         print("| List | Start-up, µs | With a first walk, µs | Walk, ns per entry | Against the array |")
         print("|---|---|---|---|---|")

@@ -207,7 +207,7 @@ def write_rust(folder: Path, contender: Contender, count: int) -> None:
     write(folder / f"src/bin/{contender.name}.rs", text)
 
 
-def build(folder: Path, count: int) -> dict[str, Path]:
+def build(folder: Path, count: int) -> None:
     # Aligned loops, or where a loop happens to land outweighs what it does.
     rules = f"CPPFLAGS = -O2 -falign-loops=64 -I{SOURCE}/include\n"
     rules += "".join(c_rules(folder, contender, count) for contender in CONTENDERS if not contender.is_rust)
@@ -218,4 +218,3 @@ def build(folder: Path, count: int) -> dict[str, Path]:
             write_rust(folder, contender, count)
     subprocess.run(["make", "-s", *(one.name for one in CONTENDERS if not one.is_rust)], cwd=folder, check=True)
     subprocess.run(["cargo", "build", "-q", "-j1", "--release", "--target-dir=target"], cwd=folder, check=True)
-    return {one.name: folder / ("target/release" if one.is_rust else "") / one.name for one in CONTENDERS}

@@ -58,10 +58,14 @@
 #define RELINK_GNU_
 #define RELINK_UNUSED_ __attribute__((unused))
 #define RELINK_USED_ __attribute__((used))
+#define RELINK_LIKELY_(condition) __builtin_expect(condition, 1)
+#define RELINK_RARE_ __attribute__((cold)) /* Kept out of the caller's loop. */
 #define RELINK_FAST_ __attribute__((always_inline)) RELINK_HELPER_
 #else
 #define RELINK_UNUSED_
 #define RELINK_USED_
+#define RELINK_LIKELY_(condition) (condition)
+#define RELINK_RARE_
 #define RELINK_FAST_ RELINK_HELPER_
 #endif
 
@@ -528,7 +532,7 @@ typedef struct relink_about {
 #define RELINK_DECLARE_MODULE_(name) \
     RELINK_BOUND_SYMBOL_(relink_slot, relink_index_##name, RELINK_BOUND_("start", name, "index")); \
     RELINK_BOUND_SYMBOL_(relink_state, relink_state_##name, "__relink_state_" #name); \
-    RELINK_UNUSED_ __attribute__((cold)) static inline void relink_prepare_##name(void) { \
+    RELINK_UNUSED_ RELINK_RARE_ static inline void relink_prepare_##name(void) { \
         relink_list list = relink_list_##name(); \
         relink_order(list, relink_shapes_##name, relink_shapes_end_##name, \
                      RELINK_CAST_(const relink_slot *, list.home), relink_own_count(list), \
@@ -1158,7 +1162,7 @@ RELINK_HELPER_ int relink_cut_at_inline(relink_cursor *cursor, const relink_sear
 }
 
 /* The longest run of one module's slots that comes before anything left in the others. */
-RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward) {
+RELINK_RARE_ RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward) {
     for (int is_repeat = 1; is_repeat;) {
         relink_search search = {&cursor, backward, 0, 0, INT64_MAX, INT64_MAX, 0, 0, 0, 0,
                                 {RELINK_NULL_, RELINK_NULL_, RELINK_NULL_, RELINK_NULL_}, RELINK_NULL_};
@@ -1363,7 +1367,7 @@ RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward)
 /* ---- The interface. Each macro passes its arguments on once, so that they may be macros too. ---- */
 
 RELINK_FAST_ int relink_has_more(relink_cursor *cursor, int backward) {
-    if (cursor->first != cursor->last) return 1;
+    if (RELINK_LIKELY_(cursor->first != cursor->last)) return 1;
     if (cursor->is_final) return 0;
     *cursor = relink_next_run(*cursor, backward);
     return cursor->first != cursor->last;
