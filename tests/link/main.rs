@@ -2,6 +2,7 @@
 
 mod archives;
 mod debug_info;
+mod dependencies;
 mod dynamic;
 pub mod harness;
 mod lto;
@@ -23,6 +24,7 @@ fn main() -> std::process::ExitCode {
     harness::run(&[
         ("archives", archives::add),
         ("debug_info", debug_info::add),
+        ("dependencies", dependencies::add),
         ("dynamic", dynamic::add),
         ("lto", lto::add),
         ("outputs", outputs::add),

@@ -3,12 +3,12 @@
 use crate::arch::Arch;
 use crate::diagnostic::{Diagnostics, Error, Result};
 use crate::emit::output::PendingOutput;
-use crate::input::locate::locate;
+use crate::input::locate::{Inputs, locate};
 use crate::log::{self, Mode, Record};
 use crate::options::{self, Options};
 use crate::rules::{Rules, choose_arch};
 use crate::threads::Threads;
-use crate::{Ending, emit, link, reports, timing};
+use crate::{Ending, emit, link, lto, reports, timing};
 use relink_sys::detach::{self, Waiter};
 use std::ffi::OsString;
 use std::time::Instant;
@@ -95,7 +95,20 @@ impl Session {
         }
         self.threads.make_pool(bytes);
         self.threads.start_for(bytes);
-        let rules = Rules::new(options, arch, &inputs, false)?;
+        match self.link_in_full(arch, &inputs, "updates were not asked for") {
+            Err(_) if lto::applies(options, &inputs) => {
+                let compiled;
+                (self.options, compiled) = lto::compile(options, arch, &inputs, &mut self.diagnostics)?;
+                timing::mark("optimize and compile");
+                self.link_in_full(arch, &compiled, lto::REASON)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn link_in_full(&mut self, arch: Arch, inputs: &Inputs, reason: &str) -> Result<Ending> {
+        let options = self.options;
+        let rules = Rules::new(options, arch, inputs, false)?;
         timing::mark("find inputs");
 
         let link = link::link(&rules, &inputs.files, &mut self.diagnostics)?;
@@ -105,7 +118,7 @@ impl Session {
         emit::emit(&rules, &link, &output.file)?;
         output.publish().map_err(cannot_write)?;
         timing::mark("write");
-        self.finish(Mode::Full, "updates were not asked for")?;
+        self.finish(Mode::Full, reason)?;
         // The process is about to end, which frees it all at once.
         std::mem::forget((link, rules));
         Ok(Ending::Linked)

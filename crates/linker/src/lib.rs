@@ -20,6 +20,7 @@ mod intern;
 mod layout;
 mod link;
 mod live;
+mod lto;
 mod reloc;
 mod reports;
 mod resolve;

@@ -48,6 +48,7 @@ pub struct Link {
 
 pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diagnostics) -> Result<Link> {
     let mut analysis = Analysis::new(rules, inputs)?;
+    crate::lto::stop_if_needed(rules, &analysis.resolution)?;
     diagnostics.add(analysis.check(rules))?;
     diagnostics.add(reports::on_analysis(rules, &analysis)?)?;
     timing::mark("check symbols");

@@ -85,7 +85,8 @@ pub fn survey(options: Options) -> Result<Survey> {
             }
         },
     );
-    Ok(Survey { files: files.collect(), analysis })
+    // Indirect libraries come last, and are no part of what the user linked.
+    Ok(Survey { files: files.take_while(|file| !file.state.indirect).collect(), analysis })
 }
 
 impl Survey {

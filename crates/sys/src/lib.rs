@@ -8,6 +8,7 @@ mod leak_sanitizer;
 pub mod lease;
 pub mod library;
 pub mod mapping;
+pub mod plugin;
 pub mod processor;
 pub mod relay;
 pub mod test_entry;

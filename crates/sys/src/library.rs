@@ -30,6 +30,10 @@ impl Library {
         })
     }
 
+    pub(crate) fn handle(self) -> *mut c_void {
+        self.0.as_ptr()
+    }
+
     /// Looks in the library, and then in those that it depends on.
     pub fn symbol(self, name: &CStr) -> Option<NonNull<c_void>> {
         // SAFETY: the handle is never closed, and the name is a C string.

@@ -12,7 +12,7 @@ use crate::live::marks::Marks;
 use crate::options::Report;
 use crate::resolve::binding::Binding;
 use crate::resolve::naming::key_of;
-use crate::resolve::role::Standing;
+use crate::resolve::role::{Facts, Standing};
 use crate::resolve::target::{Class, Target};
 use crate::rules::Rules;
 use foldhash::HashMap;
@@ -211,6 +211,18 @@ pub fn undefined(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
         }
         if count > MOST_REFERENCES_SHOWN {
             report.notes.push(format!("referenced {} more times", count - MOST_REFERENCES_SHOWN));
+        }
+        if analysis.resolution.cell(name).facts().contains(Facts::IN_DEPENDENCY) {
+            let defines = |object: &&Object| {
+                object
+                    .mentions
+                    .iter()
+                    .any(|mention| mention.name == name && mention.role.standing() == Standing::InDependency)
+            };
+            let libraries = objects.iter().filter(defines).map(|library| &library.source);
+            report.notes.extend(
+                libraries.map(|library| format!("{library} defines it, but is not on the command line")),
+            );
         }
         if let (true, Home::Section(section)) = (
             object.mentions[mention].role.is_discarded(),

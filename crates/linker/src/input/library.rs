@@ -24,6 +24,14 @@ impl Library {
         self.versions.get(symbol).map_or(elf::VER_NDX_GLOBAL, |version| version.0.get(LE))
     }
 
+    /// Whether this link must find a definition for a symbol. A reference to a version is bound to
+    /// a library already.
+    pub fn requires(&self, index: usize, symbol: &elf::Symbol) -> bool {
+        symbol.st_shndx.get(LE) == elf::SHN_UNDEF
+            && symbol.st_bind() != elf::STB_WEAK
+            && self.version_word(index) <= elf::VER_NDX_GLOBAL
+    }
+
     /// The version that a defined symbol has.
     pub fn version(&self, symbol: usize) -> Option<&'static [u8]> {
         let index = self.version_word(symbol) & elf::VERSYM_VERSION;
@@ -59,7 +67,7 @@ impl Object {
         for list in relink_catalog::uses(self.source.bytes).map_err(damaged)? {
             let key = lists::holder_key(list.list);
             if list.role == relink_catalog::Role::Holds {
-                library.held_lists.push(key);
+                library.held_lists.extend((!input.state.indirect).then_some(key));
             } else {
                 keys.push(key);
                 self.mention(0, 0, Role::of(Standing::Walks));
@@ -107,15 +115,18 @@ impl Object {
         self.mentions.reserve(most);
         keys.reserve(most);
         let mut aliases = Vec::new();
+        let is_indirect = self.source.input.state.indirect;
         for (index, symbol) in self.symbols.iter().enumerate().skip(self.first_global) {
             let name = self.symbol_text(index);
             let word = library.version_word(index);
             let (standing, key) = if symbol.st_shndx.get(LE) == elf::SHN_UNDEF {
-                // A reference to a version is bound to a library already, and loads no member.
-                let is_strong = symbol.st_bind() != elf::STB_WEAK && word <= elf::VER_NDX_GLOBAL;
+                // As in GNU ld, an indirect library comes too late to load members.
+                let is_strong = !is_indirect && library.requires(index, symbol);
                 (if is_strong { Standing::NeededByLibrary } else { Standing::WantedByLibrary }, Key::of(name))
             } else if word == elf::VER_NDX_LOCAL || symbol.st_bind() == elf::STB_LOCAL {
                 (Standing::Signature, Key::of(name))
+            } else if is_indirect {
+                (Standing::InDependency, Key::of(name))
             } else {
                 let is_default = word & elf::VERSYM_HIDDEN == 0;
                 let (key, alias) = Spelling { name, version: library.version(index), is_default }.keys();

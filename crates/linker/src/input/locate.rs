@@ -1,12 +1,14 @@
 //! Turns the command line into a list of files: searches for libraries, and follows the scripts
 //! and thin archives that name further files.
 
+use super::dependencies::{self, Needs};
 use super::{Format, InputFile, Stamp, archive, machine_of, read_forever};
 use crate::arch::Arch;
 use crate::diagnostic::{Error, Result};
 use crate::options::{InputSource, InputState, Options, under_sysroot};
 use crate::script::{self, Command, ScriptInput};
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet};
+use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
@@ -63,6 +65,9 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
     if let Some(path) = options.default_script.as_ref().filter(|_| !has_layout) {
         locator.add_layout(path, InputState::default())?;
     }
+    if dependencies::are_wanted(options) {
+        locator.add_dependencies();
+    }
     let Locator { files, commands, followed, .. } = locator;
     Ok(Inputs { files: files.leak().iter().collect(), commands, followed })
 }
@@ -98,6 +103,7 @@ impl Locator<'_> {
         let file = InputFile {
             path,
             thin_archive: None,
+            member: None,
             state,
             stamp,
             format,
@@ -157,13 +163,46 @@ impl Locator<'_> {
     fn folders(&self) -> impl Iterator<Item = PathBuf> {
         let arch = self.arch.or(Arch::host()).filter(|_| !self.options.only_given_search_paths);
         let system = arch.into_iter().flat_map(Arch::library_folders);
-        self.search_paths.iter().cloned().chain(system.map(|folder| self.in_sysroot(&folder)))
+        self.search_paths.iter().cloned().chain(system.map(|folder| self.options.in_sysroot(&folder)))
     }
 
-    fn in_sysroot(&self, path: &Path) -> PathBuf {
-        match &self.options.sysroot {
-            Some(sysroot) => sysroot.join(path.strip_prefix("/").unwrap_or(path)),
-            None => path.to_owned(),
+    /// Adds, last of all, what the shared libraries need and the command line does not name.
+    fn add_dependencies(&mut self) {
+        let options = self.options;
+        let is_followed = |file: &InputFile| {
+            file.format == Format::Shared && !dependencies::is_system_library(options, &file.path)
+        };
+        let followed = self.files.iter().filter(|file| is_followed(file));
+        let mut pending: VecDeque<_> =
+            followed.filter_map(|file| Some((file.path.clone(), Needs::of(file)?))).collect();
+        if pending.is_empty() {
+            return;
+        }
+        let shared = self.files.iter().filter(|file| file.format == Format::Shared);
+        let mut known: HashSet<Vec<u8>> =
+            shared.filter_map(|file| Some(file.path.file_name()?.as_bytes().to_vec())).collect();
+        known.extend(pending.iter().filter_map(|(_, needs)| Some(needs.soname?.to_vec())));
+
+        let state = InputState { indirect: true, as_needed: true, ..InputState::default() };
+        while let Some((user, needs)) = pending.pop_front() {
+            for &name in needs.libraries.iter().filter(|name| known.insert(name.to_vec())) {
+                let open = |folder: PathBuf| {
+                    let file = self.probe(folder.join(OsStr::from_bytes(name)), state, true).ok()??;
+                    (file.format == Format::Shared).then_some(file)
+                };
+                // A name with a slash is a path, and is not searched for.
+                let found = if name.contains(&b'/') {
+                    open(PathBuf::new())
+                } else {
+                    needs.folders(options, self.arch, &user).chain(self.folders()).find_map(open)
+                };
+                let is_new = |file: &InputFile| !self.positions.contains_key(&file.stamp.identity());
+                let Some(file) = found.filter(is_new) else { continue };
+                let Some(further) = Needs::of(&file) else { continue };
+                pending.extend(is_followed(&file).then(|| (file.path.clone(), further)));
+                self.positions.insert(file.stamp.identity(), self.files.len());
+                self.files.push(file);
+            }
         }
     }
 
@@ -226,7 +265,7 @@ impl Locator<'_> {
                 Some(script.canonicalize().ok()?.starts_with(sysroot.canonicalize().ok()?))
             };
             let is_rooted = script.zip(self.options.sysroot.as_ref()).and_then(is_inside) == Some(true);
-            return if is_rooted { self.in_sysroot(name) } else { name.to_owned() };
+            return if is_rooted { self.options.in_sysroot(name) } else { name.to_owned() };
         }
         let nearby = script.and_then(Path::parent).into_iter().chain([Path::new("")]).map(Path::to_owned);
         let mut candidates = nearby.chain(self.folders()).map(|folder| folder.join(name));

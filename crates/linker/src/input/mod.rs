@@ -1,6 +1,7 @@
 //! Finds the input files and reads them. Nothing here looks at more than one file.
 
 pub mod archive;
+pub mod dependencies;
 pub mod frames;
 pub mod internal;
 pub mod library;
@@ -105,6 +106,8 @@ pub struct InputFile {
     pub path: PathBuf,
     /// The thin archive that names it.
     pub thin_archive: Option<&'static Path>,
+    /// Its name, if it is one member of the archive at `path`.
+    pub member: Option<&'static [u8]>,
     pub state: InputState,
     pub stamp: Stamp,
     pub format: Format,
@@ -121,11 +124,26 @@ impl InputFile {
         Box::leak(Box::new(Self {
             path,
             thin_archive: None,
+            member: None,
             state,
             stamp,
             format,
             was_searched: false,
             bytes,
+        }))
+    }
+
+    /// One object as an input of its own, under the name that it had.
+    pub fn apart(source: &Source, state: InputState) -> &'static Self {
+        let Source { input, member, bytes } = *source;
+        Box::leak(Box::new(Self {
+            path: input.path.clone(),
+            member,
+            state,
+            stamp: Stamp { size: bytes.len() as u64, ..input.stamp },
+            format: Format::Object,
+            bytes: bytes.into(),
+            ..*input
         }))
     }
 
@@ -163,7 +181,7 @@ pub struct Source {
 
 impl Source {
     pub fn whole(input: &'static InputFile) -> Result<Self> {
-        Ok(Self { input, member: None, bytes: input.bytes()? })
+        Ok(Self { input, member: input.member, bytes: input.bytes()? })
     }
 
     /// The archive that holds it, thin or not.

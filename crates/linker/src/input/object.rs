@@ -32,6 +32,8 @@ pub struct Object {
     pub library: Option<Box<Library>>,
     pub holds_list_entries: bool,
     pub has_commons: bool,
+    /// Beside its machine code. Known after `read_sections`.
+    pub has_intermediate_code: bool,
 
     // Filled in by `read_sections`, once it is known which groups this file keeps.
     pub sections: Vec<InputSection>,
@@ -90,6 +92,7 @@ impl Object {
             library: None,
             holds_list_entries: false,
             has_commons: false,
+            has_intermediate_code: false,
             sections: Vec::new(),
             decompressed: Vec::new(),
             dependents: Vec::new(),
@@ -102,7 +105,9 @@ impl Object {
         let bytes = self.source.bytes;
         match Format::of(bytes) {
             Format::Object | Format::Shared => {}
-            Format::Bitcode => return Err("LLVM bitcode needs a linker plugin: link with clang -flto".into()),
+            Format::Bitcode => {
+                return Err("LLVM bitcode needs LLVM's linker plugin: link with clang -flto".into());
+            }
             _ => return Err(format!("not an ELF object for {}", naming.arch.name())),
         }
         let header = elf::FileHeader::parse(bytes).map_err(damaged)?;
@@ -181,7 +186,9 @@ impl Object {
                     return Err(damaged("a symbol is in a section that is not there"));
                 }
                 Home::Common if text == b"__gnu_lto_slim" => {
-                    return Err("gcc's intermediate code needs a linker plugin: link with gcc -flto".into());
+                    return Err(
+                        "gcc's intermediate code needs gcc's linker plugin: link with gcc -flto".into()
+                    );
                 }
                 Home::Common => Standing::Common,
                 _ if overrides && is_strong => Standing::Override,

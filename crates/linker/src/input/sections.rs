@@ -147,7 +147,10 @@ impl Object {
             elf::SHT_REL | elf::SHT_CREL => {
                 return Err("only relocations of type SHT_RELA are supported".into());
             }
-            _ if has(elf::SHF_EXCLUDE) => return Ok(()),
+            _ if has(elf::SHF_EXCLUDE) => {
+                self.has_intermediate_code |= crate::lto::is_intermediate_section(self.section_name(index));
+                return Ok(());
+            }
             // Attributes and the like, which only the tool that wrote them could combine.
             elf::SHT_LOOS.. if !has(elf::SHF_ALLOC) => return Ok(()),
             _ => {}

@@ -93,6 +93,8 @@ pub struct InputState {
     pub binary: bool,
     /// Named by `--just-symbols`.
     pub just_symbols: bool,
+    /// A shared library that only other libraries name. Objects cannot use its definitions.
+    pub indirect: bool,
 }
 
 /// What to print or write beside the output. A path of `-` is standard output.
@@ -121,6 +123,13 @@ pub struct Reports {
 impl Options {
     pub fn output_path(&self) -> &Path {
         self.output.as_deref().unwrap_or(Path::new("a.out"))
+    }
+
+    pub fn in_sysroot(&self, path: &Path) -> PathBuf {
+        match &self.sysroot {
+            Some(sysroot) => sysroot.join(path.strip_prefix("/").unwrap_or(path)),
+            None => path.to_owned(),
+        }
     }
 
     /// The first option given that parses, but that the linker cannot act on.

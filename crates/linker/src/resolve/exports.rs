@@ -61,6 +61,14 @@ impl Exports {
         )
     }
 
+    /// Whether `--exclude-libs` names the object's archive.
+    pub fn excludes(&self, rules: &Rules, object: &Object) -> bool {
+        let archive = object.source.archive().and_then(Path::file_name);
+        archive.is_some_and(|archive| {
+            rules.settings.exclude_libs.iter().any(|name| name == "ALL" || name == archive)
+        })
+    }
+
     /// `LOCAL`, `EXPORTED` and `PREEMPTIBLE`, for a name that the output defines.
     pub fn scope(
         &self,
@@ -73,19 +81,13 @@ impl Exports {
         let settings = rules.settings;
         let visibility = target.other & 3;
         let text = object.mention_text(mention);
-        let is_excluded = || {
-            let archive = object.source.archive().and_then(Path::file_name);
-            archive.is_some_and(|archive| {
-                settings.exclude_libs.iter().any(|name| name == "ALL" || name == archive)
-            })
-        };
         // A symbol that spells out its version is not subject to the script's patterns.
         let is_made_local = || {
             self.versions.lookup(text) == Some(SymbolScope::Local) && Spelling::new(text).version.is_none()
         };
         if visibility == elf::STV_HIDDEN
             || object.mentions[mention].role.standing() == Standing::Alias
-            || !settings.exclude_libs.is_empty() && is_excluded()
+            || !settings.exclude_libs.is_empty() && self.excludes(rules, object)
             || !self.versions.is_empty() && is_made_local()
         {
             return Class::LOCAL;

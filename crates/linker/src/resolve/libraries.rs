@@ -5,9 +5,12 @@ use super::role::{Facts, Standing};
 use super::target::Class;
 use crate::diagnostic::Diagnostic;
 use crate::id::{FileId, NameId};
+use crate::input::dependencies::is_system_library;
 use crate::input::object::Object;
 use crate::intern::Key;
+use crate::options::Report;
 use crate::rules::Rules;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 /// All that is needed of a shared library, so that an update need not open the others.
@@ -48,13 +51,19 @@ impl LibrarySummary {
                     let (_, class, facts) = lookup(mention.name);
                     summary.is_wanted = class.contains(Class::IMPORTED) && facts.contains(Facts::NEEDED);
                 }
-                Standing::NeededByLibrary => match lookup(mention.name) {
-                    (file, class, _) if class.contains(Class::IMPORTED) => summary.suppliers.push(file),
-                    (_, class, _) if !class.contains(Class::EXPORTED) => {
-                        summary.unresolved.push(object.mention_text(index).to_vec())
+                Standing::NeededByLibrary | Standing::WantedByLibrary
+                    if library.requires(mention.symbol as usize, object.mention_symbol(index)) =>
+                {
+                    match lookup(mention.name) {
+                        (file, class, _) if class.contains(Class::IMPORTED) => summary.suppliers.push(file),
+                        (_, class, facts)
+                            if !class.contains(Class::EXPORTED) && !facts.contains(Facts::IN_DEPENDENCY) =>
+                        {
+                            summary.unresolved.push(object.mention_text(index).to_vec())
+                        }
+                        _ => {}
                     }
-                    _ => {}
-                },
+                }
                 _ => {}
             }
         }
@@ -93,16 +102,56 @@ pub fn needed<'a>(
     libraries.iter().zip(is_needed).filter_map(|(library, is_needed)| is_needed.then_some(library)).collect()
 }
 
-/// A library is checked only if all that it depends on is in the link: the rest may define anything.
+/// Some libraries with all that they depend on, and the dependencies that are not in the link.
+fn with_dependencies<'a>(
+    by_name: &HashMap<&[u8], &'a LibrarySummary>,
+    roots: &[&'a LibrarySummary],
+) -> (Vec<&'a LibrarySummary>, Vec<&'a [u8]>) {
+    let (mut found, mut absent) = (roots.to_vec(), Vec::new());
+    let mut seen: HashSet<FileId> = roots.iter().map(|library| library.file).collect();
+    let mut next = 0;
+    while let Some(&user) = found.get(next) {
+        for name in &user.dependencies {
+            match by_name.get(&name[..]) {
+                Some(&library) => found.extend(seen.insert(library.file).then_some(library)),
+                None => absent.push(&name[..]),
+            }
+        }
+        next += 1;
+    }
+    (found, absent)
+}
+
+/// Checks every library that the program will load, if all that it depends on is in the link: the
+/// rest may define anything.
 pub fn check_references(
     rules: &Rules,
     libraries: &[LibrarySummary],
     needed: &[&LibrarySummary],
 ) -> Vec<Diagnostic> {
-    let is_given = |soname: &Vec<u8>| libraries.iter().any(|library| library.soname == *soname);
-    let checked = needed
-        .iter()
-        .filter(|library| !library.unresolved.is_empty() && library.dependencies.iter().all(is_given));
+    if rules.settings.undefined_in_libraries() == Report::Ignore
+        || libraries.iter().all(|library| library.unresolved.is_empty())
+    {
+        return Vec::new();
+    }
+    // A library is also known by the path or file name that it was found under.
+    let names = libraries.iter().rev().flat_map(|library| {
+        let file_name = library.path.rsplit('/').next().unwrap_or_default();
+        [file_name.as_bytes(), library.path.as_bytes(), &library.soname].map(|name| (name, library))
+    });
+    let by_name: HashMap<_, _> = names.collect();
+    let (mut checked, _) = with_dependencies(&by_name, needed);
+    checked.retain(|library| !library.unresolved.is_empty());
+    let searched = checked.iter().filter(|library| !is_system_library(rules.options, library.path.as_ref()));
+    let not_found = searched.flat_map(|library| {
+        library.dependencies.iter().filter(|name| !by_name.contains_key(&name[..])).map(|name| {
+            let name = String::from_utf8_lossy(name);
+            Diagnostic::warning(format!("cannot find {name}, which {} needs", library.path))
+                .with_hint("name its folder with -rpath-link or -rpath")
+        })
+    });
+    let warnings: Vec<_> = not_found.collect();
+    let checked = checked.into_iter().filter(|library| with_dependencies(&by_name, &[library]).1.is_empty());
     let unresolved = checked.flat_map(|library| library.unresolved.iter().map(move |name| (library, name)));
     unresolved
         .filter_map(|(library, name)| {
@@ -115,5 +164,6 @@ pub fn check_references(
                 "define and export it, link the library that does, or pass --allow-shlib-undefined",
             ))
         })
+        .chain(warnings)
         .collect()
 }

@@ -2,8 +2,8 @@
 
 use crate::intern::Key;
 
-const HOLDS: &[u8] = b"__relink_holds_";
-const WALKS: &[u8] = b"__relink_walks_";
+pub const HOLDS: &[u8] = b"__relink_holds_";
+pub const WALKS: &[u8] = b"__relink_walks_";
 
 /// The list that a file which defines `symbol` holds entries of.
 #[inline]

@@ -29,6 +29,8 @@ pub enum Standing {
     Signature,
     /// A walk over the link-time list whose holders define this name.
     Walks,
+    /// Defined by a library that only other libraries name, and that only they may use.
+    InDependency,
 }
 
 impl Standing {
@@ -49,8 +51,8 @@ impl Standing {
             Offered,
             Signature,
             Walks,
-            Walks,
-            Walks,
+            InDependency,
+            InDependency,
         ]
     };
 
@@ -149,6 +151,7 @@ impl Role {
                 Facts::KNOWN_TO_LIBRARY
             }
             Standing::Walks => Facts::WALKED,
+            Standing::InDependency => Facts::KNOWN_TO_LIBRARY | Facts::IN_DEPENDENCY,
             Standing::Offered | Standing::Signature => Facts::empty(),
             _ => visibility,
         }
@@ -170,6 +173,7 @@ bitflags! {
         /// A shared library defines it or refers to it, and so must see our definition.
         const KNOWN_TO_LIBRARY = 16;
         const WALKED = 32;
+        const IN_DEPENDENCY = 64;
     }
 }
 

@@ -1,0 +1,127 @@
+//! Finds the libraries that the link's shared libraries need, which may call back into the program.
+//!
+//! What the system's own libraries need is not looked for: their packagers have linked them whole,
+//! and one toolkit may bring in fifty more. So most links open nothing here.
+
+use super::InputFile;
+use crate::arch::Arch;
+use crate::elf::{self, LE};
+use crate::options::{Options, OutputKind, Report};
+use crate::script::Glob;
+use object::read::elf::{Dyn as _, FileHeader as _, SectionHeader as _};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// How deep the files of `ld.so.conf` may include one another.
+const MOST_NESTING: usize = 2;
+
+pub fn are_wanted(options: &Options) -> bool {
+    let settings = &options.settings;
+    !settings.is_shared() && settings.output_kind != OutputKind::Relocatable
+        || settings.undefined_in_libraries() != Report::Ignore
+}
+
+pub fn is_system_library(options: &Options, path: &Path) -> bool {
+    let rooted = options.sysroot.as_ref().and_then(|sysroot| path.strip_prefix(sysroot).ok());
+    let path = rooted.or(path.strip_prefix("/").ok());
+    path.is_some_and(|path| ["lib", "lib64", "usr/lib", "usr/lib64"].iter().any(|top| path.starts_with(top)))
+}
+
+/// What a library's dynamic section says of its place among others.
+#[derive(Default)]
+pub struct Needs {
+    pub soname: Option<&'static [u8]>,
+    pub libraries: Vec<&'static [u8]>,
+    run_path: &'static [u8],
+}
+
+impl Needs {
+    /// `None` for a file that could not be linked against.
+    pub fn of(file: &InputFile) -> Option<Self> {
+        let bytes = file.bytes().ok()?;
+        let headers = elf::FileHeader::parse(bytes).ok()?.section_headers(LE, bytes).ok()?;
+        let (entries, table) = headers.iter().find_map(|header| header.dynamic(LE, bytes).ok()?)?;
+        let strings = headers.get(table.0)?.data(LE, bytes).ok()?;
+        let mut needs = Self::default();
+        for entry in entries {
+            let text = || elf::string_at(strings, entry.d_val(LE) as u32);
+            match entry.tag32(LE) {
+                Some(elf::DT_NULL) => break,
+                Some(elf::DT_SONAME) => needs.soname = Some(text()),
+                Some(elf::DT_NEEDED) => needs.libraries.push(text()),
+                Some(elf::DT_RUNPATH) => needs.run_path = text(),
+                Some(elf::DT_RPATH) if needs.run_path.is_empty() => needs.run_path = text(),
+                Some(elf::DT_FLAGS_1) if entry.d_val(LE) & u64::from(elf::DF_1_PIE) != 0 => return None,
+                _ => {}
+            }
+        }
+        Some(needs)
+    }
+
+    /// Where to look for what `library` needs, in GNU ld's order, before the default folders.
+    pub fn folders(
+        &self,
+        options: &Options,
+        arch: Option<Arch>,
+        library: &Path,
+    ) -> impl Iterator<Item = PathBuf> {
+        let rpaths = &options.settings.rpaths;
+        let mut folders = options.rpath_links.clone();
+        folders.extend(rpaths.iter().flat_map(|list| split(options, list.as_bytes(), options.output_path())));
+        // The environment describes this machine.
+        if options.sysroot.is_none() && arch.is_none_or(|arch| Some(arch) == Arch::host()) {
+            let variables =
+                folders.is_empty().then_some("LD_RUN_PATH").into_iter().chain(["LD_LIBRARY_PATH"]);
+            for list in variables.filter_map(std::env::var_os) {
+                folders.extend(split(options, list.as_bytes(), library));
+            }
+        }
+        folders.extend(split(options, self.run_path, library));
+        let configured = || configured_folders(options, Path::new("/etc/ld.so.conf"), 0);
+        folders.into_iter().chain(std::iter::once_with(configured).flatten())
+    }
+}
+
+/// The folders of a run-time search path that belongs to `owner`.
+fn split(options: &Options, list: &[u8], owner: &Path) -> Vec<PathBuf> {
+    let folder = |text: &[u8]| {
+        let path = Path::new(OsStr::from_bytes(text));
+        match path.strip_prefix("$ORIGIN").or(path.strip_prefix("${ORIGIN}")) {
+            Ok(rest) => owner.with_file_name(rest),
+            Err(_) if path.is_absolute() => options.in_sysroot(path),
+            Err(_) => path.to_owned(),
+        }
+    };
+    list.split(|&byte| byte == b':').filter(|_| !list.is_empty()).map(folder).collect()
+}
+
+/// The folders that a file of the dynamic linker's configuration names.
+fn configured_folders(options: &Options, path: &Path, depth: usize) -> Vec<PathBuf> {
+    let text = std::fs::read_to_string(options.in_sysroot(path)).unwrap_or_default();
+    let mut folders = Vec::new();
+    for line in text.lines() {
+        let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
+        match words.next() {
+            Some("include") => {
+                let patterns =
+                    words.filter(|_| depth < MOST_NESTING).map(|pattern| path.with_file_name(pattern));
+                for file in patterns.flat_map(|pattern| matching_files(options, &pattern)) {
+                    folders.extend(configured_folders(options, &file, depth + 1));
+                }
+            }
+            folder => folders.extend(folder.map(|folder| options.in_sysroot(Path::new(folder)))),
+        }
+    }
+    folders
+}
+
+fn matching_files(options: &Options, pattern: &Path) -> Vec<PathBuf> {
+    let glob = Glob::new(pattern.file_name().unwrap_or_default().as_bytes());
+    let entries = std::fs::read_dir(options.in_sysroot(pattern.parent().unwrap_or(pattern)));
+    let names = entries.into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let mut files: Vec<_> =
+        names.filter(|name| glob.matches(name.as_bytes())).map(|name| pattern.with_file_name(name)).collect();
+    files.sort();
+    files
+}

@@ -1,0 +1,60 @@
+//! The libraries that only other shared libraries name.
+
+use crate::harness::*;
+
+/// `libf.so` needs `deep/libg.so`, which needs `deep/libi.so`, which calls `h`.
+fn chain(case: &Case, flags: &str) {
+    case.write("f.c", "int g(void); int f(void) { return g(); }");
+    case.write("g.c", "int i(void); int g(void) { return i(); }");
+    case.write("i.c", "int h(void); int i(void) { return h(); }");
+    case.write("a.c", CALLS_F).write("h.c", "int h(void) { return 42; }");
+    case.run(&format!(
+        "library i i.c; library g g.c -L. -li '-Wl,-rpath,$ORIGIN'; mkdir deep; mv libg.so libi.so deep
+        library f f.c -Ldeep -lg {flags}"
+    ));
+}
+
+pub fn add(cases: &mut Cases) {
+    let options = [("rpath_link", "-Wl,-rpath-link,none:deep"), ("rpath", "-Wl,-rpath,$ORIGIN/deep")];
+    cases.unlike(&["lld"]).each("found_by_an_option", &options, |case| {
+        chain(case, "");
+        case.run("cc a.c h.c -L. -lf -Wl,--gc-sections $FLAGS; LIBRARIES=.:deep run ./a.out");
+        case.shows("readelf -d a.out", &["libf.so", "!libg.so", "!libi.so"]);
+    });
+    cases.unlike(&["lld"]).add("found_by_the_librarys_own_path", |case| {
+        chain(case, "'-Wl,-rpath,${ORIGIN}/deep'");
+        case.works("a.c h.c -L. -lf");
+    });
+    cases.native().unlike(&["lld"]).add("found_by_the_environment", |case| {
+        chain(case, "");
+        case.run("LD_LIBRARY_PATH=deep cc a.c h.c -L. -lf; LIBRARIES=.:deep run ./a.out");
+    });
+    cases.unlike(&["lld", "bfd"]).add("found_by_the_configuration_of_a_sysroot", |case| {
+        chain(case, "");
+        case.write("etc/ld.so.conf", "# Folders\ninclude ld.so.conf.d/*.conf\n");
+        case.write("etc/ld.so.conf.d/deep.conf", "/deep # Ours\r\n");
+        case.run("cc -c a.c h.c; ld --sysroot=. -e main a.o h.o libf.so");
+        assert_eq!(case.exports("a.out"), ["h"]);
+    });
+    cases.unlike(&["lld"]).add("their_references_are_checked", |case| {
+        chain(case, "");
+        case.fails("cc a.c -L. -lf -Wl,-rpath-link,deep", &["undefined", "libi.so"]);
+        case.run("cc a.c -L. -lf -Wl,-rpath-link,deep,--allow-shlib-undefined");
+    });
+    cases.unlike(&["lld"]).add("objects_cannot_use_their_definitions", |case| {
+        chain(case, "");
+        case.write("b.c", "int f(void), g(void); int main(void) { return f() + g(); }");
+        case.fails("cc b.c h.c -L. -lf -Wl,-rpath-link,deep", &["undefined", "libg.so", "command line"]);
+    });
+    cases.unlike(&["lld", "bfd"]).add("a_missing_one_is_a_warning", |case| {
+        chain(case, "");
+        case.shows("cc a.c h.c -L. -lf", &["warning", "cannot find libg.so", "libf.so", "-rpath-link"]);
+    });
+    cases.add("they_may_need_each_other", |case| {
+        chain(case, "");
+        case.run(
+            "cc -shared -fPIC i.c h.c -Wl,--no-as-needed -Ldeep -lg -L. -lf -o i.so; mv i.so deep/libi.so",
+        );
+        case.run("cc a.c -L. -lf -Wl,-rpath-link,deep,--fatal-warnings; LIBRARIES=.:deep run ./a.out");
+    });
+}
