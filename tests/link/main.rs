@@ -1,5 +1,7 @@
 //! Links programs, runs them, and checks what they do.
 
+mod aarch64_detours;
+mod aarch64_relocations;
 mod archives;
 mod debug_info;
 mod dependencies;
@@ -22,6 +24,8 @@ mod versions;
 
 fn main() -> std::process::ExitCode {
     harness::run(&[
+        ("aarch64_detours", aarch64_detours::add),
+        ("aarch64_relocations", aarch64_relocations::add),
         ("archives", archives::add),
         ("debug_info", debug_info::add),
         ("dependencies", dependencies::add),

@@ -197,7 +197,7 @@ pub fn add(cases: &mut Cases) {
         ));
         assert_eq!(case.run("cxx $FLAGS a.cc -T s.ld; run ./a.out"), "42");
     });
-    cases.only_on("aarch64").needs("qemu-system-aarch64").add("firmware_boots", |case| {
+    cases.on("aarch64").needs("qemu-system-aarch64").add("firmware_boots", |case| {
         case.write(
             "s.ld",
             "ENTRY(reset) MEMORY { ROM (rx) : ORIGIN = 0x40100000, LENGTH = 64K  RAM (rw) : ORIGIN = \

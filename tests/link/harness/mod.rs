@@ -46,7 +46,8 @@ pub type Topic = (&'static str, fn(&mut Cases));
 pub fn run(topics: &[Topic]) -> ExitCode {
     let linker =
         PEER.as_ref().map_or(env!("CARGO_BIN_EXE_relink").into(), |peer| which::which(peer).unwrap());
-    let mut cases = Cases { suite: Suite::new(linker), topic: "", needs: Vec::new(), is_skipped: false };
+    let mut cases =
+        Cases { suite: Suite::new(linker), topic: "", needs: Vec::new(), cpu: None, is_skipped: false };
     for (topic, add) in topics {
         cases.topic = topic;
         add(&mut cases);
@@ -59,12 +60,19 @@ pub struct Cases {
     suite: Suite,
     topic: &'static str,
     needs: Vec<&'static str>,
+    cpu: Option<&'static str>,
     is_skipped: bool,
 }
 
 impl Cases {
     pub fn needs(&mut self, tool: &'static str) -> &mut Self {
         self.needs.push(tool);
+        self
+    }
+
+    /// For that processor, whichever the other tests are for.
+    pub fn on(&mut self, cpu: &'static str) -> &mut Self {
+        self.cpu = Some(cpu);
         self
     }
 
@@ -90,17 +98,18 @@ impl Cases {
     }
 
     pub fn each(&mut self, name: &str, variants: &[Variant], body: fn(&Case)) {
-        let (compiler, emulator) = (format!("{}-linux-gnu-g++", *CPU), format!("qemu-{}", *CPU));
+        let cpu = self.cpu.take().unwrap_or(&CPU);
+        let (compiler, emulator) = (format!("{cpu}-linux-gnu-g++"), format!("qemu-{cpu}"));
         let mut needs: Vec<&str> = std::mem::take(&mut self.needs);
         needs.push(&compiler);
-        needs.extend((!is_native()).then_some(&*emulator));
+        needs.extend((cpu != std::env::consts::ARCH).then_some(&*emulator));
         if std::mem::take(&mut self.is_skipped) {
             return;
         }
         for &(variant, flags) in variants {
             let name = format!("{}::{name}::{variant}", self.topic);
             self.suite
-                .test(name.trim_end_matches(':'), &needs, move |project| body(&Case { project, flags }));
+                .test(name.trim_end_matches(':'), &needs, move |project| body(&Case { project, flags, cpu }));
         }
     }
 }
@@ -108,13 +117,14 @@ impl Cases {
 pub struct Case<'a> {
     pub project: &'a Project,
     pub flags: &'static str,
+    cpu: &'static str,
 }
 
 impl Case<'_> {
     fn script(&self, script: &str) -> String {
         format!(
             "CPU={} FLAGS='{}'; . \"$RELINK_SOURCE/tests/link/harness/tools.sh\"\n{script}",
-            *CPU, self.flags
+            self.cpu, self.flags
         )
     }
 
