@@ -60,9 +60,12 @@ pub fn add(cases: &mut Cases) {
         case.write("a.s", calls_far("bti c") + HAS_BTI).write("s.ld", apart(0x4000_0000));
         case.shows("cc -c a.s; ld -T s.ld a.o; run ./a.out; readelf -lW a.out", &["GNU_PROPERTY"]);
     });
-    cases.on("aarch64").unlike(&["lld"]).add("thunks_reach_absolute_addresses", |case| {
-        case.write("a.s", ".globl _start\n_start: bl rom").run("cc -c a.s");
-        case.shows("ld a.o --defsym=rom=0x70000120; $triple-objdump -d a.out", &["x16, 70000000", "#0x120"]);
+    cases.on("aarch64").unlike(&["bfd", "lld"]).add("thunks_reach_absolute_addresses", |case| {
+        case.write("a.s", ".globl _start\n_start: bl rom; .word 0").run("cc -c a.s");
+        case.shows(
+            "ld a.o --defsym=rom=0x70000120; $triple-objdump -d a.out",
+            &["<__range_thunks>:", "x16, 70000000", "#0x120"],
+        );
     });
     cases.on("aarch64").add("thunks_in_a_large_program", |case| {
         case.write("gap.s", ".text; .space 45 << 20");

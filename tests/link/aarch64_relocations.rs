@@ -124,6 +124,13 @@ pub fn add(cases: &mut Cases) {
         // glibc does not sign the slots, so this takes a processor that does not check them.
         assert_eq!(case.run("QEMU_CPU=cortex-a53 run ./a.out"), "hello\n");
     });
+    cases.on("aarch64").unlike(&["bfd", "lld"]).add("a_plt_that_cannot_reach_its_slots_is_refused", |case| {
+        case.write("a.s", "bl elsewhere");
+        case.fails(
+            "cc -c a.s; ld -shared a.o --section-start=.got.plt=0x200000000",
+            &["cannot reach .got.plt"],
+        );
+    });
     cases.on("aarch64").add("variant_calls_are_not_bound_lazily", |case| {
         case.write("f.c", format!("__attribute__((aarch64_vector_pcs)) {F}")).write("a.c", CALLS_F);
         case.shows("library f f.c; readelf -d libf.so", &["!VARIANT_PCS"]);

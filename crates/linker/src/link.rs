@@ -8,7 +8,7 @@ use crate::input::object::Home;
 use crate::input::traits::Traits;
 use crate::intern::{Interned, Interner, Key};
 use crate::layout::addresses::InputSymbol;
-use crate::layout::detours::Islands;
+use crate::layout::detours::{Islands, list_islands};
 use crate::layout::pieces::{self, Content, Contributor, Placement, Share};
 use crate::layout::thunks::Draft;
 use crate::layout::{Demands, Layout};
@@ -119,6 +119,7 @@ pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diag
             layout.islands = islands;
             break (layout, placements, reports);
         }
+        list_islands(rules, files, &mut shares, &mut islands);
     };
     let find = |name: &str| analysis.find(key_of(name.as_bytes()));
     let program = Program::new(rules, &layout, traits, tables.dynamic.summary.clone(), find, &mut reports);

@@ -60,6 +60,8 @@ pub struct Abi {
     pub reserved_plt_slots: u64,
     /// Whether `_GLOBAL_OFFSET_TABLE_` is the start of `.got.plt` rather than of `.got`.
     pub anchors_at_plt_slots: bool,
+    /// How far a PLT entry can be from its slot.
+    pub plt_reach: u64,
     /// The bit of `st_other` for functions whose arguments lazy binding would destroy.
     pub variant_call_flag: u8,
     /// `None` if the CPU needs neither thunks nor veneers.
@@ -72,6 +74,8 @@ pub struct Stubs {
     /// How far a jump or a call can go, either way.
     pub reach: u64,
     pub instruction_size: u64,
+    /// The mapping symbol that says that code follows.
+    pub code_marker: &'static [u8],
     /// Marks a place where a thunk's indirect branch may land.
     pub landing_pad: &'static [u8],
     /// Whether code starts with such a mark.

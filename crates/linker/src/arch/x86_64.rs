@@ -27,6 +27,7 @@ pub const ABI: &Abi = &Abi {
         .ltext ALIGN(CONSTANT(MAXPAGESIZE)) : { *(.ltext .ltext.*) }",
     reserved_plt_slots: 3,
     anchors_at_plt_slots: true,
+    plt_reach: 1 << 31,
     variant_call_flag: 0,
     stubs: None,
     dynamic: DynamicRelocations {

@@ -2,7 +2,7 @@
 
 use super::render::Renderer;
 use crate::elf::{self, LE};
-use crate::layout::detours::{code_section, hazards};
+use crate::layout::detours::{Island, code_section, hazards};
 use crate::layout::pieces::Piece;
 use crate::live::marks::Problem;
 use crate::reloc::plan::Refusal;
@@ -60,7 +60,21 @@ impl Renderer<'_> {
         }
     }
 
-    fn islands_of(&self, piece: &Piece) -> impl Iterator<Item = &crate::layout::detours::Island> {
+    /// `add_name` returns a name's offset in the string table.
+    pub(super) fn render_island_symbols(&self, mut add_name: impl FnMut(&[u8]) -> u32, locals: &mut Vec<u8>) {
+        let Some(stubs) = &self.rules.arch.abi().stubs else { return };
+        for island in self.layout.islands.values().filter(|island| island.lister == Some(self.file.object.id))
+        {
+            let section = self.layout.sections[island.output_section as usize].header as u16;
+            for (name, kind, size) in stubs.symbols(island) {
+                let info = elf::symbol_info(elf::STB_LOCAL, kind);
+                let symbol = elf::symbol(add_name(name), info, 0, section, island.address, size);
+                locals.extend_from_slice(elf::bytes_of(&symbol));
+            }
+        }
+    }
+
+    fn islands_of(&self, piece: &Piece) -> impl Iterator<Item = &Island> {
         let output_section = self.layout.place(piece.part).section;
         self.layout.islands.values().filter(move |island| Some(island.output_section) == output_section)
     }

@@ -294,10 +294,14 @@ impl Renderer<'_> {
         };
         let bytes = sink.at(names.part, names.offset);
         let first = bytes.len();
-        symbol_table::for_each_entry(self.rules, self.file, target, |text, entry| {
+        let mut add_name = |text: &[u8]| {
             let name = (names.offset + (bytes.len() - first) as u64) as u32;
             bytes.extend_from_slice(text);
             bytes.push(0);
+            name
+        };
+        symbol_table::for_each_entry(self.rules, self.file, target, |text, entry| {
+            let name = add_name(text);
             let local = match entry {
                 Entry::Local(symbol) => targets[symbol],
                 Entry::Hidden(mention) => target(mention),
@@ -309,5 +313,6 @@ impl Renderer<'_> {
                 &self.layout.anchors,
             )));
         });
+        self.render_island_symbols(add_name, &mut out.locals);
     }
 }

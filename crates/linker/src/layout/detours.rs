@@ -10,9 +10,11 @@
 //!
 //! Most errata never get a veneer: they depend on the address, so the section is moved a little.
 
-use super::pieces::{Content, Contributor, Piece};
+use super::pieces::{Content, Contributor, Piece, Share};
+use super::tables::Table;
 use crate::arch::Stubs;
 use crate::elf::{self, LE};
+use crate::id::FileId;
 use crate::input::object::{Home, Object};
 use crate::reloc::formula::PAGE_SIZE;
 use crate::rules::Rules;
@@ -22,6 +24,8 @@ use foldhash::HashMap;
 #[derive(Clone, Default)]
 pub struct Island {
     pub output_section: u32,
+    /// The file that lists its symbols among its own, if any does.
+    pub lister: Option<FileId>,
     /// The room that it was given, which never shrinks, and where that starts.
     pub capacity: u64,
     pub address: u64,
@@ -82,7 +86,32 @@ pub fn safe_address(rules: &Rules, code: &[u8], address: u64, step: u64) -> Opti
     })
 }
 
+/// Makes room for the symbols of new islands, with the local symbols of the files that they follow.
+pub fn list_islands(rules: &Rules, files: &[Contributor], shares: &mut [Share], islands: &mut Islands) {
+    let Some(stubs) = &rules.arch.abi().stubs else { return };
+    for (&(file, _), island) in islands {
+        if island.lister.is_some() || shares[file].table(Table::Locals).is_none() {
+            continue;
+        }
+        island.lister = Some(files[file].object.id);
+        for piece in &mut shares[file].pieces {
+            for (name, ..) in stubs.symbols(island) {
+                piece.size += match Table::of(piece.part) {
+                    Some(Table::Locals) => elf::SYMBOL_SIZE,
+                    Some(Table::SymbolNames) => name.len() as u64 + 1,
+                    _ => 0,
+                };
+            }
+        }
+    }
+}
+
 impl Stubs {
+    /// The name, type and size of each symbol at the start of an island, for disassemblers and profilers.
+    pub fn symbols(&self, island: &Island) -> [(&'static [u8], u8, u64); 2] {
+        [(self.code_marker, elf::STT_NOTYPE, 0), (b"__range_thunks", elf::STT_FUNC, island.code.len() as u64)]
+    }
+
     /// Where the veneers start, in a piece whose section has this size.
     pub fn first_veneer(&self, size: u64) -> u64 {
         size.next_multiple_of(self.instruction_size) + self.instruction_size

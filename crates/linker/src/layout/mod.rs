@@ -16,7 +16,7 @@ pub mod tables;
 pub mod thunks;
 
 use crate::arch::{Arch, PltStyle};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::{Diagnostic, Error, Result};
 use crate::elf;
 use crate::id::PartId;
 use crate::input::traits::Traits;
@@ -219,7 +219,21 @@ impl Layout {
         };
         layout.number_sections();
         layout.anchors = layout.find_anchors(rules, demands.plt_style);
+        layout.check_plt_reach(rules)?;
         Ok(layout)
+    }
+
+    fn check_plt_reach(&self, rules: &Rules) -> Result<()> {
+        let [code, slots] = [Table::Plt, Table::PltSlots].map(|table| self.table_address(table));
+        let span = code.abs_diff(slots).saturating_add(self.table_size(if code < slots {
+            Table::PltSlots
+        } else {
+            Table::Plt
+        }));
+        if self.has(Table::Plt) && span >= rules.arch.abi().plt_reach {
+            return Err(Error::new(format!(".plt at {code:#x} cannot reach .got.plt at {slots:#x}")));
+        }
+        Ok(())
     }
 
     pub fn number_sections(&mut self) {

@@ -57,7 +57,7 @@ impl Draft<'_> {
 
         for host in &hosts {
             if let Some(island) = islands.get_mut(&host.key) {
-                *island = new_island(host, island.capacity);
+                *island = Island { lister: island.lister, ..new_island(host, island.capacity) };
             }
         }
         for call in calls {

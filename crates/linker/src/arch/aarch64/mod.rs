@@ -34,6 +34,7 @@ pub const ABI: &Abi = &Abi {
     far_sections: "",
     reserved_plt_slots: 3,
     anchors_at_plt_slots: false,
+    plt_reach: (1 << 32) - 0x1000,
     // STO_AARCH64_VARIANT_PCS: the function takes arguments in vector or other unusual registers.
     variant_call_flag: 0x80,
     stubs: Some(STUBS),

@@ -21,6 +21,7 @@ const BR_X17: u32 = 0xd61f_0220;
 pub const STUBS: Stubs = Stubs {
     reach: 1 << 27,
     instruction_size: 4,
+    code_marker: b"$x",
     landing_pad: &BTI_C.to_le_bytes(),
     has_landing_pad,
     write_jump,
@@ -80,7 +81,7 @@ fn push_load(out: &mut Vec<u8>, origin: u64, slot: u64) {
     let distance = page(slot).wrapping_sub(page(origin.wrapping_add(out.len() as u64)));
     let steps =
         [(Field::ADRP, ADRP_X16, distance), (Field::LOW8, 0xf940_0211, slot), (Field::LOW1, ADD_X16, slot)];
-    // A script could put the slot out of reach. Zero is an instruction that traps.
+    // Layout has checked the distance. Only a script's odd address for the slots leaves a zero, which traps.
     push(out, &steps.map(|(field, instruction, value)| fill(field, instruction, value).unwrap_or(0)));
 }
 
