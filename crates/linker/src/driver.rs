@@ -8,7 +8,7 @@ use crate::log::{self, Mode, Record};
 use crate::options::{self, Options};
 use crate::rules::{Rules, choose_arch};
 use crate::threads::Threads;
-use crate::{Ending, emit, link, lto, reports, timing};
+use crate::{Ending, emit, link, lto, relocatable, reports, timing};
 use relink_sys::detach::{self, Waiter};
 use std::ffi::OsString;
 use std::time::Instant;
@@ -111,6 +111,11 @@ impl Session {
         let rules = Rules::new(options, arch, inputs, false)?;
         timing::mark("find inputs");
 
+        if options.settings.is_relocatable() {
+            relocatable::link(&rules, &inputs.files, &mut self.diagnostics)?;
+            self.finish(Mode::Full, "-r was given")?;
+            return Ok(Ending::Linked);
+        }
         let link = link::link(&rules, &inputs.files, &mut self.diagnostics)?;
         let path = options.output_path();
         let cannot_write = |cause| Error::new(format!("cannot write {}: {cause}", path.display()));

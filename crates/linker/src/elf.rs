@@ -56,6 +56,22 @@ pub fn records<T: Pod>(bytes: &[u8]) -> &[T] {
     object::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(records, _)| records)
 }
 
+#[inline]
+pub fn records_mut<T: Pod>(bytes: &mut [u8]) -> &mut [T] {
+    let count = bytes.len() / size_of::<T>();
+    object::slice_from_bytes_mut(bytes, count).map_or(&mut [], |(records, _)| records)
+}
+
+pub fn null_section_header() -> SectionHeader {
+    records(&[0; size_of::<SectionHeader>()])[0]
+}
+
+/// A section's index as a 16-bit field holds it.
+#[inline]
+pub fn short_index(section: u32) -> u16 {
+    if section < SHN_LORESERVE.into() { section as u16 } else { SHN_XINDEX }
+}
+
 /// The string at `offset` of a string table; empty if there is none.
 #[inline]
 pub fn string_at(table: &[u8], offset: u32) -> &[u8] {

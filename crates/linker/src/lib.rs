@@ -22,6 +22,7 @@ mod link;
 mod live;
 mod lto;
 mod reloc;
+mod relocatable;
 mod reports;
 mod resolve;
 mod rules;

@@ -115,7 +115,8 @@ impl Rules {
             Command::Extern(names) => names.as_slice(),
             _ => &[],
         });
-        let entry = (!self.mode.is_shared || self.given_entry().is_some()).then(|| self.entry());
+        let is_final = !settings.is_relocatable();
+        let entry = (is_final && !self.mode.is_shared || self.given_entry().is_some()).then(|| self.entry());
         let needed = settings
             .undefined
             .iter()
@@ -124,7 +125,8 @@ impl Rules {
             .map(String::as_str)
             .chain(entry);
         let needed = needed.map(|name| (name, Role::of(Standing::Needed)));
-        let wanted = self.init_and_fini().map(|name| (name, Role::of(Standing::Wanted)));
+        let wanted = self.init_and_fini().into_iter().filter(|_| is_final);
+        let wanted = wanted.map(|name| (name, Role::of(Standing::Wanted)));
         internal_file(needed.chain(wanted).chain(self.script_symbols.mentions()))
     }
 

@@ -1,6 +1,8 @@
 //! Puts a finished file under the output's name. The old file is never written to, and a link that
 //! is killed leaves it, the new file or nothing.
 
+use crate::diagnostic::Error;
+use crate::options::Options;
 use rustix::fs::{AtFlags, CWD, FallocateFlags, MemfdFlags, Mode, OFlags};
 use std::fs::{self, File};
 use std::io;
@@ -21,6 +23,10 @@ enum Way {
     Named(PathBuf),
     /// The output is a device or a pipe, which gets a copy.
     Streamed,
+}
+
+pub fn cannot_write(options: &Options, cause: io::Error) -> Error {
+    Error::new(format!("cannot write {}: {cause}", options.output_path().display()))
 }
 
 pub fn folder_of(path: &Path) -> &Path {

@@ -48,6 +48,16 @@ pub struct Position {
     pub is_reversed: bool,
 }
 
+/// What a debug section holds in place of the address of something that was not linked.
+pub fn tombstone(section: &[u8]) -> u64 {
+    match section {
+        // There, a pair of zeros would end the list.
+        b".debug_ranges" | b".debug_loc" => 1,
+        b".debug_names" => u32::MAX.into(),
+        _ => 0,
+    }
+}
+
 pub struct Relocator<'a> {
     pub mode: Mode,
     pub anchors: &'a Anchors,
@@ -158,12 +168,7 @@ impl Relocator<'_> {
     /// relocations come through here.
     pub fn relocate_unloaded(&mut self, position: Position, bytes: &mut [u8]) {
         let (object, arch, targets) = (self.file.object, self.mode.arch, self.targets);
-        let tombstone = match object.section_name(position.section) {
-            // There, a pair of zeros would end the list.
-            b".debug_ranges" | b".debug_loc" => 1,
-            b".debug_names" => u32::MAX.into(),
-            _ => 0,
-        };
+        let tombstone = tombstone(object.section_name(position.section));
         for relocation in object.relocations(position.section) {
             let symbol = relocation.r_sym(LE, false) as usize;
             let (offset, addend) = (relocation.r_offset.get(LE), relocation.r_addend.get(LE));

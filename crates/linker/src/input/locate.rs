@@ -144,7 +144,7 @@ impl Locator<'_> {
         let spell = |ending: &str| OsString::from_iter([OsStr::new("lib"), name, OsStr::new(ending)]);
         let file_names = match name.as_bytes().strip_prefix(b":") {
             Some(whole) => vec![OsStr::from_bytes(whole).to_owned()],
-            None if state.static_only => vec![spell(".a")],
+            None if state.static_only || self.options.settings.is_relocatable() => vec![spell(".a")],
             None => vec![spell(".so"), spell(".a")],
         };
         let found = self.folders().find_map(|folder| {

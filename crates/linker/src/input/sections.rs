@@ -149,7 +149,10 @@ impl Object {
             }
             _ if has(elf::SHF_EXCLUDE) => {
                 self.has_intermediate_code |= crate::lto::is_intermediate_section(self.section_name(index));
-                return Ok(());
+                // Only the final link excludes it.
+                if !rules.settings.is_relocatable() || section_type >= elf::SHT_LOOS {
+                    return Ok(());
+                }
             }
             // Attributes and the like, which only the tool that wrote them could combine.
             elf::SHT_LOOS.. if !has(elf::SHF_ALLOC) => return Ok(()),
@@ -230,7 +233,7 @@ impl Object {
         }
         self.traits.executable_stack |= is_executable && name == b".note.GNU-stack";
         let prefixes: [&[u8]; 5] = [b".note.GNU-", b".gnu.warning", b".gnu.lto_", b".llvmbc", b".llvmcmd"];
-        prefixes.iter().any(|prefix| name.starts_with(prefix))
+        !rules.settings.is_relocatable() && prefixes.iter().any(|prefix| name.starts_with(prefix))
     }
 
     fn decompress(&mut self, index: usize, bytes: &[u8]) -> Result<(), String> {

@@ -8,11 +8,13 @@ use super::tables::Table;
 use crate::diagnostic::{Error, Result};
 use crate::elf;
 use crate::id::PartId;
+use crate::input::Source;
 use crate::rules::Rules;
 use crate::script::SortKey;
 use rayon::prelude::*;
 use std::cmp::Ordering;
 use std::ops::Range;
+use std::path::Path;
 
 /// Pieces of one file that follow each other in the output.
 #[derive(Clone)]
@@ -115,7 +117,7 @@ pub fn gather(
     }
 
     for (part, description) in rules.parts.descriptions() {
-        if !description.sort.is_empty() || description.input.sort_files {
+        if description.is_sorted() {
             sort(&mut parts[part.index()], description, files, shares);
         }
     }
@@ -131,6 +133,34 @@ pub fn gather(
     Ok(parts)
 }
 
+/// What a description may sort an input section by.
+pub struct SortFacts {
+    file: Option<(Option<&'static Path>, &'static [u8])>,
+    name: &'static [u8],
+    priority: u32,
+    alignment: u64,
+}
+
+impl SortFacts {
+    pub fn new(description: &Description, source: &Source, name: &'static [u8], alignment: u64) -> Self {
+        let file = description.input.sort_files.then(|| (source.archive(), source.name()));
+        Self { file, name, priority: init_priority(name), alignment }
+    }
+
+    pub fn compare(&self, other: &Self, description: &Description) -> Ordering {
+        let by_keys = description.sort.iter().fold(Ordering::Equal, |order, key| {
+            order.then_with(|| match key {
+                SortKey::Name => self.name.cmp(other.name),
+                SortKey::InitPriority => self.priority.cmp(&other.priority),
+                SortKey::Alignment => other.alignment.cmp(&self.alignment),
+                SortKey::None => Ordering::Equal,
+            })
+        });
+        let is_reversed = description.input.patterns.iter().any(|pattern| pattern.reverse);
+        self.file.cmp(&other.file).then(if is_reversed { by_keys.reverse() } else { by_keys })
+    }
+}
+
 fn sort(part: &mut PartContents, description: &Description, files: &[Contributor], shares: &[Share]) {
     let singles = part
         .runs
@@ -140,23 +170,10 @@ fn sort(part: &mut PartContents, description: &Description, files: &[Contributor
         let (file, piece) =
             (files[run.file as usize], shares[run.file as usize].pieces[run.pieces.start as usize]);
         let name = piece.section(file.strings).map_or(&[][..], |section| file.object.section_name(section));
-        let source = &file.object.source;
-        let file_name = description.input.sort_files.then(|| (source.archive(), source.name()));
-        (file_name, name, init_priority(name), piece.alignment_log, run)
+        (SortFacts::new(description, &file.object.source, name, piece.alignment()), run)
     });
     let mut keyed: Vec<_> = keyed.collect();
-    let is_reversed = description.input.patterns.iter().any(|pattern| pattern.reverse);
-    keyed.par_sort_by(|a, b| {
-        let by_keys = description.sort.iter().fold(Ordering::Equal, |order, key| {
-            order.then_with(|| match key {
-                SortKey::Name => a.1.cmp(b.1),
-                SortKey::InitPriority => a.2.cmp(&b.2),
-                SortKey::Alignment => b.3.cmp(&a.3),
-                SortKey::None => Ordering::Equal,
-            })
-        });
-        a.0.cmp(&b.0).then(if is_reversed { by_keys.reverse() } else { by_keys })
-    });
+    keyed.par_sort_by(|a, b| a.0.compare(&b.0, description));
     part.runs = keyed.into_iter().map(|(.., run)| run).collect();
     part.is_sorted = true;
 }

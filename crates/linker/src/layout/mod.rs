@@ -2,7 +2,7 @@
 
 pub mod addresses;
 pub mod boundary;
-mod contents;
+pub mod contents;
 mod default;
 pub mod detours;
 mod outline;
@@ -17,7 +17,7 @@ pub mod thunks;
 
 use crate::arch::{Arch, PltStyle};
 use crate::diagnostic::{Diagnostic, Error, Result};
-use crate::elf;
+use crate::elf::{self, LE};
 use crate::id::PartId;
 use crate::input::traits::Traits;
 use crate::reloc::formula::Anchors;
@@ -50,6 +50,20 @@ impl Shape {
     #[inline]
     pub fn has_bytes(&self) -> bool {
         self.kind != elf::SHT_NOBITS
+    }
+
+    /// The header of a section with no address. Its name is left to the caller.
+    pub fn header(&self, offset: u64, size: u64, link: u32, info: u32) -> elf::SectionHeader {
+        let mut header = elf::null_section_header();
+        header.sh_type.set(LE, self.kind);
+        header.sh_flags.set(LE, self.flags);
+        header.sh_offset.set(LE, offset);
+        header.sh_size.set(LE, size);
+        header.sh_link.set(LE, link);
+        header.sh_info.set(LE, info);
+        header.sh_addralign.set(LE, self.alignment.max(1));
+        header.sh_entsize.set(LE, self.entry_size);
+        header
     }
 
     #[inline]

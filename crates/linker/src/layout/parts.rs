@@ -21,6 +21,9 @@ use std::sync::RwLock;
 /// Below the section indexes that ELF reserves.
 const MOST_PARTS: usize = 65_000;
 
+/// Under `-r`, where orphans go: there may be more of them than there are ids.
+pub const NO_PART: PartId = PartId(u16::MAX);
+
 pub struct Parts {
     /// The scripts' statements, or the default layout with what scripts add to it.
     pub statements: Vec<Statement>,
@@ -30,6 +33,7 @@ pub struct Parts {
     patterns: Vec<Vec<Pattern>>,
     orphans: RwLock<Orphans>,
     discards_orphans: bool,
+    is_relocatable: bool,
     /// By table: the part that it goes in front of, or `None` if it is discarded.
     pub hosts: Vec<Option<PartId>>,
 }
@@ -43,6 +47,12 @@ pub struct Description {
     pub is_from_script: bool,
     is_discard: bool,
     constraint: Option<Constraint>,
+}
+
+impl Description {
+    pub fn is_sorted(&self) -> bool {
+        !self.sort.is_empty() || self.input.sort_files
+    }
 }
 
 #[derive(Clone)]
@@ -83,7 +93,7 @@ fn gather(
 ) -> Result<Vec<(Statement, bool)>> {
     let given = |statement| (statement, true);
     let mut all: Vec<_> = settings.defsyms.iter().cloned().map(Statement::Assignment).map(given).collect();
-    if is_default {
+    if is_default && !settings.is_relocatable() {
         all.extend(default::statements(settings, mode)?.into_iter().map(|statement| (statement, false)));
     }
     for command in commands {
@@ -182,6 +192,7 @@ impl Parts {
             patterns,
             orphans: RwLock::default(),
             discards_orphans,
+            is_relocatable: settings.is_relocatable(),
             hosts: Vec::new(),
         };
         let host = |&table: &Table| {
@@ -215,6 +226,7 @@ impl Parts {
         match self.described(name, flags, source) {
             Some(description) => Ok(self.destination_of(description)),
             None if self.discards_orphans => Ok(None),
+            None if self.is_relocatable => Ok(Some(Destination { part: NO_PART, is_kept: false })),
             None => Ok(Some(Destination { part: self.orphan(name)?, is_kept: false })),
         }
     }

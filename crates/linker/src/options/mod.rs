@@ -136,7 +136,6 @@ impl Options {
     pub fn unimplemented(&self) -> Option<&'static str> {
         let Self { settings, reports, inputs, .. } = self;
         [
-            ("-r", settings.output_kind == OutputKind::Relocatable),
             ("--icf", settings.icf != Icf::None),
             ("--gdb-index", settings.gdb_index),
             ("--emit-relocs", settings.emit_relocs),

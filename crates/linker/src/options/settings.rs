@@ -31,6 +31,8 @@ pub struct Settings {
     pub allow_multiple_definition: bool,
     /// `-d`: give common symbols space even under `-r`.
     pub define_common: bool,
+    /// Dissolve section groups even under `-r`.
+    pub force_group_allocation: bool,
     pub sort_common: Option<SortCommon>,
     /// `-z start-stop-visibility`, as an `STV_` value. Protected if not given.
     pub start_stop_visibility: Option<u8>,
@@ -142,6 +144,10 @@ pub struct CpuSettings {
 impl Settings {
     pub fn is_shared(&self) -> bool {
         self.output_kind == OutputKind::Shared
+    }
+
+    pub fn is_relocatable(&self) -> bool {
+        self.output_kind == OutputKind::Relocatable
     }
 
     pub fn is_position_independent(&self) -> bool {

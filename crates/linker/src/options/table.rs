@@ -131,6 +131,8 @@ const SYMBOLS: Group = group! { "Symbols", |parser, value|
         => parser.options.settings.allow_multiple_definition = false;
     "-d" "-dc" "-dp", "Give common symbols space even under -r"
         => parser.options.settings.define_common = true;
+    "--force-group-allocation", "Dissolve section groups even under -r"
+        => parser.options.settings.force_group_allocation = true;
     "--sort-common" = "[ORDER]", "Sort common symbols by alignment: descending (default) or ascending"
         => parser.options.settings.sort_common = Some(value.choice(&[
             ("", SortCommon::Descending), ("descending", SortCommon::Descending), ("ascending", SortCommon::Ascending),

@@ -177,5 +177,17 @@ bitflags! {
     }
 }
 
+impl Facts {
+    /// The strictest that any mention gives the name.
+    #[inline]
+    pub fn visibility(self) -> u8 {
+        match self {
+            _ if self.contains(Self::HIDDEN) => elf::STV_HIDDEN,
+            _ if self.contains(Self::PROTECTED) => elf::STV_PROTECTED,
+            _ => elf::STV_DEFAULT,
+        }
+    }
+}
+
 /// The most files in one link: kept state holds a file and a role in 32 bits.
 pub const MOST_FILES: usize = 1 << 24;

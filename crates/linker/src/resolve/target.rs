@@ -131,11 +131,7 @@ impl Target {
     pub fn describe(rules: &Rules, object: &Object, mention: usize, facts: Facts) -> Self {
         let symbol = object.mention_symbol(mention);
         let standing = object.mentions[mention].role.final_standing();
-        let visibility = match facts {
-            _ if facts.contains(Facts::HIDDEN) => elf::STV_HIDDEN,
-            _ if facts.contains(Facts::PROTECTED) => elf::STV_PROTECTED,
-            _ => elf::STV_DEFAULT,
-        };
+        let visibility = facts.visibility();
         let mut target = Self {
             size: symbol.st_size.get(LE),
             info: symbol.st_info,

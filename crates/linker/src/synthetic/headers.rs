@@ -2,6 +2,7 @@
 
 use super::Program;
 use crate::elf::{self, LE, StringTable};
+use crate::input::traits::Traits;
 use crate::layout::segments::{self, FILE_HEADER_SIZE, PROGRAM_HEADER_SIZE, Segment};
 use crate::layout::tables::Table;
 use crate::layout::{Layout, OutputSection};
@@ -21,31 +22,16 @@ pub fn render(rules: &Rules, layout: &Layout, program: &Program) -> [(u64, Vec<u
     let count = sections.len() / size_of::<elf::SectionHeader>();
     sections.resize((layout.file_size - layout.section_headers_offset) as usize, 0);
 
-    let half = |value: u64| U16::new(LE, value as u16);
-    let os_abi = if program.traits.uses_gnu_extensions { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE };
+    let kind = if rules.mode.is_position_independent { elf::ET_DYN } else { elf::ET_EXEC };
     let header = elf::FileHeader {
-        e_ident: elf::Ident {
-            magic: elf::ELFMAG,
-            class: elf::ELFCLASS64,
-            data: elf::ELFDATA2LSB,
-            version: elf::EV_CURRENT,
-            os_abi,
-            abi_version: 0,
-            padding: [0; 7],
-        },
-        e_type: U16::new(LE, if rules.mode.is_position_independent { elf::ET_DYN } else { elf::ET_EXEC }),
-        e_machine: U16::new(LE, rules.arch.machine()),
-        e_version: U32::new(LE, elf::EV_CURRENT.into()),
         e_entry: U64::new(LE, program.entry),
         e_phoff: U64::new(LE, FILE_HEADER_SIZE),
         e_shoff: U64::new(LE, layout.section_headers_offset),
-        e_flags: U32::new(LE, 0),
-        e_ehsize: half(FILE_HEADER_SIZE),
         e_phentsize: half(PROGRAM_HEADER_SIZE),
         e_phnum: half(layout.segments.len() as u64),
-        e_shentsize: half(size_of::<elf::SectionHeader>() as u64),
         e_shnum: half(count as u64),
         e_shstrndx: half(index_of(layout, Table::SectionNames).into()),
+        ..file_header(rules, &program.traits, kind)
     };
     let mut front = elf::bytes_of(&header).to_vec();
     layout
@@ -54,6 +40,47 @@ pub fn render(rules: &Rules, layout: &Layout, program: &Program) -> [(u64, Vec<u
         .for_each(|segment| front.extend_from_slice(elf::bytes_of(&program_header(rules, layout, segment))));
     let names_offset = layout.table_offset(Table::SectionNames).expect("every output names its sections");
     [(0, front), (names_offset, names.0), (layout.section_headers_offset, sections)]
+}
+
+fn half(value: u64) -> U16<LE> {
+    U16::new(LE, value as u16)
+}
+
+/// The header of a file that has no segments or sections yet.
+pub fn file_header(rules: &Rules, traits: &Traits, kind: u16) -> elf::FileHeader {
+    elf::FileHeader {
+        e_ident: elf::Ident {
+            magic: elf::ELFMAG,
+            class: elf::ELFCLASS64,
+            data: elf::ELFDATA2LSB,
+            version: elf::EV_CURRENT,
+            os_abi: if traits.uses_gnu_extensions { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE },
+            abi_version: 0,
+            padding: [0; 7],
+        },
+        e_type: U16::new(LE, kind),
+        e_machine: U16::new(LE, rules.arch.machine()),
+        e_version: U32::new(LE, elf::EV_CURRENT.into()),
+        e_ehsize: half(FILE_HEADER_SIZE),
+        e_shentsize: half(size_of::<elf::SectionHeader>() as u64),
+        ..elf::records(&[0; FILE_HEADER_SIZE as usize])[0]
+    }
+}
+
+/// Numbers that are too large for the file header go in the null section's.
+pub fn point_to_sections(
+    file: &mut elf::FileHeader,
+    sections: &mut [elf::SectionHeader],
+    offset: u64,
+    names: u32,
+) {
+    let count = sections.len() as u64;
+    let fits = count < elf::SHN_LORESERVE.into();
+    file.e_shoff.set(LE, offset);
+    file.e_shnum = half(if fits { count } else { 0 });
+    file.e_shstrndx.set(LE, elf::short_index(names));
+    sections[0].sh_size.set(LE, if fits { 0 } else { count });
+    sections[0].sh_link.set(LE, if elf::short_index(names) == elf::SHN_XINDEX { names } else { 0 });
 }
 
 fn index_of(layout: &Layout, table: Table) -> u32 {
