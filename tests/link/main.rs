@@ -6,6 +6,8 @@ mod archives;
 mod debug_info;
 mod dependencies;
 mod dynamic;
+mod finishing;
+mod folding;
 pub mod harness;
 mod lto;
 mod outputs;
@@ -30,6 +32,8 @@ fn main() -> std::process::ExitCode {
         ("debug_info", debug_info::add),
         ("dependencies", dependencies::add),
         ("dynamic", dynamic::add),
+        ("finishing", finishing::add),
+        ("folding", folding::add),
         ("lto", lto::add),
         ("outputs", outputs::add),
         ("relocatable", relocatable::add),

@@ -8,7 +8,7 @@ use crate::log::{self, Mode, Record};
 use crate::options::{self, Options};
 use crate::rules::{Rules, choose_arch};
 use crate::threads::Threads;
-use crate::{Ending, emit, link, lto, relocatable, reports, timing};
+use crate::{Ending, emit, finishing, link, lto, relocatable, reports, timing};
 use relink_sys::detach::{self, Waiter};
 use std::ffi::OsString;
 use std::time::Instant;
@@ -121,6 +121,7 @@ impl Session {
         let cannot_write = |cause| Error::new(format!("cannot write {}: {cause}", path.display()));
         let output = PendingOutput::create(path, true).map_err(cannot_write)?;
         emit::emit(&rules, &link, &output.file)?;
+        finishing::finish(&rules, Some(&link), &output.file)?;
         output.publish().map_err(cannot_write)?;
         timing::mark("write");
         self.finish(Mode::Full, reason)?;

@@ -14,6 +14,8 @@ mod arch;
 mod driver;
 mod elf;
 mod emit;
+mod finishing;
+mod folding;
 mod id;
 mod input;
 mod intern;

@@ -22,7 +22,7 @@ use crate::resolve::{self, Resolution, in_order};
 use crate::rules::Rules;
 use crate::strings::{StringCell, Strings};
 use crate::synthetic::{Program, Tables};
-use crate::{reports, timing};
+use crate::{finishing, folding, reports, timing};
 use rayon::prelude::*;
 
 /// What is in the program. Vectors are by object, or by name for `targets`.
@@ -52,6 +52,8 @@ pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diag
     diagnostics.add(analysis.check(rules))?;
     diagnostics.add(reports::on_analysis(rules, &analysis)?)?;
     timing::mark("check symbols");
+    diagnostics.add(folding::fold(rules, &mut analysis))?;
+    finishing::prepare(rules, &mut analysis)?;
 
     let (strings, string_cells) = merge_strings(&analysis)?;
     timing::mark("merge strings");
@@ -87,12 +89,13 @@ pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diag
         let mut layout = Layout::new(rules, &files, &mut shares, demands, &mut reports)?;
         timing::mark("lay out");
 
-        let placements: Vec<_> = files
+        let mut placements: Vec<_> = files
             .par_iter()
             .zip(&shares)
             .map(|(&file, share)| Placement::new(&layout, file, share, cells))
             .collect();
         drop(files);
+        folding::place(&analysis.marks, &mut placements);
         let Analysis { resolution, targets, bindings, marks, .. } = &mut analysis;
         targets.par_iter_mut().enumerate().for_each(|(name, target)| {
             if let Some((at, mention)) = resolution.winner(NameId(name as u32)) {

@@ -315,6 +315,10 @@ impl Placement {
         self.addresses.get(section).copied().filter(|&address| address != UNPLACED)
     }
 
+    pub fn set_section(&mut self, section: usize, address: u64) {
+        self.addresses[section] = address;
+    }
+
     /// Sets the address and section of a target that `symbol` of this file defines, if it is placed.
     #[inline]
     pub fn locate(

@@ -1,6 +1,7 @@
 //! Marks the live sections of one object, and gathers what their relocations need.
 
 use crate::elf::{self, Relocation};
+use crate::folding::SectionId;
 use crate::id::{FileId, NameId};
 use crate::input::frames::Record;
 use crate::input::object::{Home, Object};
@@ -25,6 +26,8 @@ pub struct Problem {
 pub struct Marks {
     /// By section.
     pub live: Vec<bool>,
+    /// `--icf`: a section that is no longer live, and the one that stands in for it. Sorted.
+    pub folded: Vec<(u32, SectionId)>,
     /// By mention. Empty for a shared library.
     pub needs: Vec<Needs>,
     /// By mention: the name through which marking had entered this object when it first came to a
@@ -127,6 +130,13 @@ impl Marks {
         }
         marks.drain(marker, NameId::ROOT);
         marks
+    }
+
+    /// Whether the section is live, or was until it was folded.
+    #[inline]
+    pub fn has_address(&self, section: usize) -> bool {
+        self.live.get(section) == Some(&true)
+            || self.folded.binary_search_by_key(&section, |&(folded, _)| folded as usize).is_ok()
     }
 
     /// Marks from a definition that this object has won, and whose name is live.

@@ -136,10 +136,6 @@ impl Options {
     pub fn unimplemented(&self) -> Option<&'static str> {
         let Self { settings, reports, inputs, .. } = self;
         [
-            ("--icf", settings.icf != Icf::None),
-            ("--gdb-index", settings.gdb_index),
-            ("--emit-relocs", settings.emit_relocs),
-            ("--compress-debug-sections", settings.compress_debug_sections != Compression::None),
             ("-Map", reports.map.is_some()),
             ("--cref", reports.cross_references),
             ("--why-extract", reports.why_extract.is_some()),

@@ -18,7 +18,7 @@ use crate::live::{self, marks::Marks};
 use crate::options::Icf;
 use crate::resolve::naming::key_of;
 use crate::rules::Rules;
-use crate::{reports, resolve, timing};
+use crate::{finishing, reports, resolve, timing};
 use rayon::prelude::*;
 use sections::Sections;
 use std::mem::ManuallyDrop;
@@ -52,6 +52,7 @@ pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diag
     let cannot_write = |cause| output::cannot_write(rules.options, cause);
     let output = PendingOutput::create(rules.options.output_path(), false).map_err(cannot_write)?;
     joined.write(&output.file)?;
+    finishing::finish(rules, None, &output.file)?;
     timing::mark("write");
     output.publish().map_err(cannot_write)
 }

@@ -36,9 +36,7 @@ pub fn for_each_entry(
             (1..object.first_global).filter(|&index| object.symbols[index].st_type() != elf::STT_SECTION)
         {
             let kind = match object.home(index) {
-                Home::Section(section) if marks.live.get(section) == Some(&true) => {
-                    Some(object.sections[section].kind)
-                }
+                Home::Section(section) if marks.has_address(section) => Some(object.sections[section].kind),
                 Home::Absolute => None,
                 _ => continue,
             };
@@ -60,8 +58,10 @@ pub fn for_each_entry(
             _ if target.class.contains(Class::LINKER) => {
                 is_used || object.mentions[mention].role.standing() == Standing::Assigned
             }
-            _ if target.class.intersects(Class::UNDEFINED | Class::IMPORTED) => target.is_dynamic(),
-            Home::Section(section) => marks.live[section],
+            _ if target.class.intersects(Class::UNDEFINED | Class::IMPORTED) => {
+                target.is_dynamic() || settings.emit_relocs && is_used
+            }
+            Home::Section(section) => marks.has_address(section),
             Home::Common => !settings.gc_sections || is_used,
             Home::Absolute | Home::Undefined => true,
         };
