@@ -86,6 +86,7 @@ fn check_request(rules: &Rules, inputs: &[&'static InputFile]) -> Result<()> {
 /// Relocations are read only if there is garbage to collect: the final link judges them.
 fn analyse(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Analysis> {
     let resolution = resolve::resolve(rules, inputs)?;
+    crate::lto::stop_if_needed(rules, &resolution)?;
     let targets = resolution.targets(rules);
     let bindings = resolution.bindings(rules, &targets);
     let marks = if rules.settings.gc_sections {
