@@ -143,6 +143,12 @@ pub fn add(cases: &mut Cases) {
             "hello 42\n"
         );
     });
+    cases.each("debug_info_can_be_split_off", PROGRAMS, |case| {
+        case.write("a.c", HELLO);
+        let script = "exec 2>&1; cc $FLAGS -g -Wl,--build-id a.c; library a -g a.c
+            objcopy --only-keep-debug a.out a.debug; objcopy --only-keep-debug liba.so liba.debug";
+        assert_eq!(case.run(script), "");
+    });
     cases.add("stack_options", |case| {
         case.write("a.c", MAIN).works("a.c -Wl,-z,execstack,-z,stack-size=0x900000");
         let stack = &case.elf("a.out").segments(elf::PT_GNU_STACK)[0];

@@ -174,8 +174,8 @@ impl Layout {
         demands: Demands,
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Result<Self> {
-        /// Enough for most programs, which then need no second attempt.
-        const USUAL_SEGMENTS: usize = 14;
+        /// Right for most programs, which then need no second attempt. Thread-local data takes one more.
+        const USUAL_SEGMENTS: usize = 13;
         let mut contents = contents::gather(rules, files, shares, &demands.heads)?;
         let names = &mut contents[Table::SectionNames.part().index()];
         (names.has_bytes, names.shape) = (true, Some(Table::SectionNames.shape()));
@@ -184,7 +184,9 @@ impl Layout {
         contents[Table::SectionNames.part().index()].head =
             1 + named.map(|section| section.name.len() as u64 + 1).sum::<u64>();
 
-        let header_size = segments::header_size(if rules.parts.is_default { USUAL_SEGMENTS } else { 0 });
+        let has_tls = contents.iter().any(|part| part.shape.is_some_and(|shape| shape.has(elf::SHF_TLS)));
+        let guess = if rules.parts.is_default { USUAL_SEGMENTS + usize::from(has_tls) } else { 0 };
+        let header_size = segments::header_size(guess);
         let input_symbol = demands.input_symbol;
         let mut assigner = Assigner {
             rules,
@@ -196,11 +198,14 @@ impl Layout {
             header_size,
             addresses: Addresses::default(),
         };
+        // `objcopy --only-keep-debug` fails on a gap after the headers. To be sure to end, shrink only once.
+        let mut may_shrink = true;
         let segments = loop {
             assigner.assign()?;
             let segments = segments::plan(rules, &steps, &assigner.addresses, demands.traits)?;
             let needed = segments::header_size(segments.len());
-            if needed <= assigner.header_size || !assigner.addresses.reads_header_size {
+            let shrinks = needed < assigner.header_size && std::mem::take(&mut may_shrink);
+            if needed <= assigner.header_size && !shrinks || !assigner.addresses.reads_header_size {
                 break segments;
             }
             assigner.header_size = needed;
