@@ -55,6 +55,9 @@ pub fn add(cases: &mut Cases) {
         for address in [0x840_0000 - 0x10, 0x840_0010, 0x4000_0000, 0x3_0000_0000] {
             case.write("s.ld", apart(address)).run("ld -T s.ld a.o; run ./a.out");
         }
+        if is_relink() {
+            case.fails("ld -T s.ld a.o --pic-veneer", &["CALL26", "out of range"]);
+        }
     });
     cases.on("aarch64").unlike(&["bfd"]).add("thunks_keep_to_landing_pads", |case| {
         case.write("a.s", calls_far("bti c") + HAS_BTI).write("s.ld", apart(0x4000_0000));

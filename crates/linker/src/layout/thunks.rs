@@ -129,7 +129,7 @@ impl Draft<'_> {
         let destination = self.landing_pad(stubs, hosts, call.destination, islands);
         let island = island_near(stubs, hosts, call.host, call.place, islands);
         let address = island.address.wrapping_add(island.code.len() as u64);
-        let is_fixed = !self.rules.mode.is_position_independent;
+        let is_fixed = !self.rules.mode.is_position_independent && !self.rules.settings.cpu.relative_thunks;
         if (stubs.write_thunk)(address, destination, is_fixed, &mut island.code).is_ok() {
             island.thunks.insert(call.destination, address);
         }

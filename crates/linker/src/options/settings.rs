@@ -137,6 +137,7 @@ pub struct CpuSettings {
     pub force_bti: bool,
     pub bti_report: Report,
     pub pac_plt: bool,
+    pub relative_thunks: bool,
     pub fix_erratum_843419: bool,
     pub fix_erratum_835769: bool,
 }

@@ -372,7 +372,10 @@ const PROCESSORS: Group = group! { "Processor features", |parser, value|
     "-z bti-report" = "LEVEL", "For objects without that mark: none (default), warning or error"
         => parser.options.settings.cpu.bti_report = value.choice(REPORT_LEVELS)?;
     "-z pac-plt", "Authenticate pointers in the PLT" => parser.options.settings.cpu.pac_plt = true;
-    "--fix-cortex-a53-843419" = "[METHOD]", "Work around erratum 843419"
+    "--pic-veneer", "Keep absolute addresses out of range thunks, even in a fixed executable"
+        => parser.options.settings.cpu.relative_thunks = true;
+    "--no-pic-veneer", "Allow them beyond 4 GiB (default)" => parser.options.settings.cpu.relative_thunks = false;
+    "--fix-cortex-a53-843419" = "[METHOD]", "Work around erratum 843419, in the same way for any METHOD"
         => parser.options.settings.cpu.fix_erratum_843419 = value.choice(&[("", true), ("full", true), ("adr", true), ("adrp", true)])?;
     "--no-fix-cortex-a53-843419", "Do not (default)"
         => parser.options.settings.cpu.fix_erratum_843419 = false;
@@ -431,7 +434,7 @@ const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
     "-z combreloc" "-z nocombreloc", "Dynamic relocations are always in one section" => ();
     "-z nocommon" "-z nounique" "-z nounique-symbol" "-z nokeep-text-section-prefix" "-z nomark-plt", "These are always so"
         => ();
-    "-z noindirect-extern-access" "-z rela" "--strip-discarded" "--no-pic-veneer", "So are these" => ();
+    "-z noindirect-extern-access" "-z rela" "--strip-discarded", "So are these" => ();
     "--ld-generated-unwind-info" "--no-ld-generated-unwind-info", "The PLT gets no unwind records" => ();
     "--warn-once", "Each undefined symbol is always reported once" => ();
     "--no-warn-rwx-segments" "--no-warn-search-mismatch" "--no-warn-backrefs", "These warnings are never given"
@@ -440,5 +443,6 @@ const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
     "--keep-memory" "--no-keep-memory" "--reduce-memory-overheads", "These tune other linkers' use of memory"
         => ();
     "--hash-size" "--max-cache-size" = "N", "So do these" => ();
+    "--stub-group-size" = "N", "Range thunks are placed by how far they reach" => ();
     "--mmap-output-file" "--no-mmap-output-file", "These tune how other linkers write" => ();
 };

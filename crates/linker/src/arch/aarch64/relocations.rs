@@ -140,7 +140,7 @@ pub fn range_hint(relocation_type: u32) -> &'static str {
     match classify(relocation_type).unwrap_or(Formula::NOTHING) {
         Formula { field: Field::SLOT15, .. } => "the GOT is too large for -fpic: recompile with -fPIC",
         Formula { field: Field::BRANCH26, .. } => {
-            "thunks go between sections: split this one, as -ffunction-sections does"
+            "a relative thunk reaches 4 GiB, and must fit between sections: try -ffunction-sections"
         }
         Formula { base: Base::ThreadOffset | Base::ModuleOffset, .. } => "recompile with a larger -mtls-size",
         _ => "if the program is this large, recompile with a larger -mcmodel",
