@@ -2,6 +2,8 @@
 
 mod build;
 mod check;
+mod clean;
+mod explain;
 mod ld;
 mod lists;
 mod manual;
@@ -31,6 +33,10 @@ enum Command {
     /// Link, with GNU ld's command line
     #[command(disable_help_flag = true)]
     Ld(ld::Arguments),
+    /// Say what the last link of an output did, and why
+    Explain(explain::Arguments),
+    /// Remove the state that updates keep
+    Clean(clean::Arguments),
     /// Find the clashing definitions and lost registrations that linkers pass in silence
     Check(check::Arguments),
     /// Show a file's link-time lists, and where each entry came from
@@ -52,6 +58,8 @@ impl Command {
         match self {
             Self::Build(arguments) => build::run(arguments),
             Self::Check(arguments) => check::run(arguments),
+            Self::Clean(arguments) => clean::run(arguments),
+            Self::Explain(arguments) => explain::run(arguments),
             Self::Ld(arguments) => ld::run(arguments.words),
             Self::Print(arguments) => print::run(arguments),
             Self::Lists(arguments) => lists::run(arguments),

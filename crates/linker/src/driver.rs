@@ -3,17 +3,21 @@
 use crate::arch::Arch;
 use crate::diagnostic::{Diagnostics, Error, Result};
 use crate::emit::output::PendingOutput;
+use crate::incremental::{Keeper, Wish};
 use crate::input::locate::{Inputs, locate};
 use crate::log::{self, Mode, Record};
 use crate::options::{self, Options};
 use crate::rules::{Rules, choose_arch};
+use crate::state::report::{Report, Work};
 use crate::threads::Threads;
+use crate::update::{Reason, guarded};
 use crate::{Ending, emit, finishing, link, lto, relocatable, reports, timing};
 use relink_sys::detach::{self, Waiter};
 use std::ffi::OsString;
+use std::io;
 use std::time::Instant;
 
-/// With less input than this, a plain link has too little to tear down to repay a fork.
+/// With less input than this, a link has too little to tear down to repay a fork.
 const LEAST_BYTES_TO_FORK: u64 = 16 << 20;
 
 pub struct Session {
@@ -80,7 +84,11 @@ impl Session {
         if options.inputs.is_empty() {
             return Err(Error::new("no input files"));
         }
-        let inputs = locate(options, &|_| None)?;
+        let wish = Wish::of(options);
+        let keeper = (wish != Wish::Never).then(|| Keeper::lock_existing(options)).flatten();
+        timing::mark("open state");
+        let inputs =
+            keeper.as_ref().map_or_else(|| locate(options, &|_| None), |keeper| keeper.locate(options))?;
         let arch = match choose_arch(&options.settings, &inputs)? {
             Ok(arch) => arch,
             Err(reason) => return Ok(Ending::Unsupported(reason)),
@@ -89,65 +97,92 @@ impl Session {
             return Err(Error::new(format!("{option} is not implemented")));
         }
         self.diagnostics.add(options.warnings.clone())?;
-        let bytes = inputs.files.iter().map(|file| file.stamp.size).sum();
-        if bytes >= LEAST_BYTES_TO_FORK {
-            self.detach();
+        if inputs.size() >= LEAST_BYTES_TO_FORK && !options.no_fork {
+            // If there can be no fork, the build waits a little longer.
+            self.waiter = detach::fork().ok();
         }
-        self.threads.make_pool(bytes);
-        self.threads.start_for(bytes);
-        match self.link_in_full(arch, &inputs, "updates were not asked for") {
+        self.threads.make_pool(inputs.size());
+
+        let outcome = match (wish.objection(options, &inputs), keeper) {
+            (Some(reason), _) => self.link_plainly(arch, &inputs, &reason),
+            (None, Some(keeper)) => keeper.link(self, arch, &inputs),
+            (None, None) => match Keeper::lock(options) {
+                // The inputs' stamps have to be taken after the keeper has read the clock.
+                Ok(keeper) => keeper.locate(options).and_then(|inputs| keeper.link(self, arch, &inputs)),
+                Err(cause) => self.link_plainly(arch, &inputs, &cause.into()),
+            },
+        };
+        match outcome {
             Err(_) if lto::applies(options, &inputs) => {
                 let compiled;
                 (self.options, compiled) = lto::compile(options, arch, &inputs, &mut self.diagnostics)?;
                 timing::mark("optimize and compile");
-                self.link_in_full(arch, &compiled, lto::REASON)
+                self.link_plainly(
+                    arch,
+                    &compiled,
+                    &Reason::Obstacle("a link with link-time optimization".into()),
+                )?;
             }
-            outcome => outcome,
+            outcome => outcome?,
         }
-    }
-
-    fn link_in_full(&mut self, arch: Arch, inputs: &Inputs, reason: &str) -> Result<Ending> {
-        let options = self.options;
-        let rules = Rules::new(options, arch, inputs, false)?;
-        timing::mark("find inputs");
-
-        if options.settings.is_relocatable() {
-            relocatable::link(&rules, &inputs.files, &mut self.diagnostics)?;
-            self.finish(Mode::Full, "-r was given")?;
-            return Ok(Ending::Linked);
-        }
-        let link = link::link(&rules, &inputs.files, &mut self.diagnostics)?;
-        let path = options.output_path();
-        let cannot_write = |cause| Error::new(format!("cannot write {}: {cause}", path.display()));
-        let output = PendingOutput::create(path, true).map_err(cannot_write)?;
-        emit::emit(&rules, &link, &output.file)?;
-        finishing::finish(&rules, Some(&link), &output.file)?;
-        output.publish().map_err(cannot_write)?;
-        timing::mark("write");
-        self.finish(Mode::Full, reason)?;
-        // The process is about to end, which frees it all at once.
-        std::mem::forget((link, rules));
         Ok(Ending::Linked)
     }
 
-    /// From here on, the build waits only until [`Session::finish`]. If there can be no fork, it waits longer.
-    fn detach(&mut self) {
-        if !self.options.no_fork {
-            self.waiter = detach::fork().ok();
+    /// A link with no reserve and no state.
+    pub fn link_plainly(&mut self, arch: Arch, inputs: &Inputs, reason: &Reason) -> Result<()> {
+        self.threads.start_for(inputs.size());
+        let rules = Rules::new(self.options, arch, inputs, false)?;
+        timing::mark("find inputs");
+        if rules.settings.is_relocatable() {
+            relocatable::link(&rules, &inputs.files, &mut self.diagnostics)?;
+        } else {
+            self.write_plainly(&rules, inputs)?;
+        }
+        self.finish(&self.report(Mode::Full, reason.to_string(), reason.advice(), Work::default()), || Ok(()))
+    }
+
+    fn write_plainly(&mut self, rules: &Rules, inputs: &Inputs) -> Result<()> {
+        let link = link::link(rules, &inputs.files, &mut self.diagnostics)?;
+        let path = self.options.output_path();
+        let cannot_write = |cause| Error::new(format!("cannot write {}: {cause}", path.display()));
+        let output = PendingOutput::create(path, true).map_err(cannot_write)?;
+        emit::emit(rules, &link, &output.file)?;
+        finishing::finish(rules, Some(&link), &output.file)?;
+        output.publish().map_err(cannot_write)?;
+        timing::mark("write");
+        // The process is about to end, which frees it all at once.
+        std::mem::forget(link);
+        Ok(())
+    }
+
+    pub fn report(&self, mode: Mode, reason: String, advice: Option<&str>, work: Work) -> Report {
+        let ms = self.started.elapsed().as_secs_f64() * 1000.0;
+        Report {
+            mode,
+            reason,
+            advice: advice.map(str::to_owned),
+            ms,
+            full_links_in_a_row: 0,
+            work,
+            reserves: Vec::new(),
+            rescued: Vec::new(),
         }
     }
 
-    /// The output is in place: says all that there is to say, and lets the build go on.
-    fn finish(&mut self, mode: Mode, reason: &str) -> Result<()> {
+    /// The output is in place: says all that there is to say, lets the build go on, and keeps the state.
+    pub fn finish(&mut self, report: &Report, keep_state: impl FnOnce() -> io::Result<()>) -> Result<()> {
         self.diagnostics.print();
         reports::print(&timing::report());
         let output = self.options.output_path().display().to_string();
-        let ms = self.started.elapsed().as_secs_f64() * 1000.0;
-        log::append(&Record { output, mode, reason: reason.to_owned(), ms })
-            .map_err(|cause| Error::new(cause.to_string()))?;
+        let logged =
+            log::append(&Record { output, mode: report.mode, reason: report.reason.clone(), ms: report.ms });
         self.threads.return_tokens();
-        // Failing that, the parent waits for this process to end.
-        _ = self.waiter.take().map(Waiter::release);
-        Ok(())
+        if logged.is_ok() {
+            // Failing that, the parent waits for this process to end.
+            _ = self.waiter.take().map(Waiter::release);
+        }
+        // State is a cache: if it cannot be kept, the next link finds none.
+        _ = guarded(|| Ok(keep_state()));
+        logged.map_err(|cause| Error::new(cause.to_string()))
     }
 }

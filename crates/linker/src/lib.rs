@@ -17,6 +17,7 @@ mod emit;
 mod finishing;
 mod folding;
 mod id;
+mod incremental;
 mod input;
 mod intern;
 mod layout;
@@ -28,6 +29,7 @@ mod relocatable;
 mod reports;
 mod resolve;
 mod rules;
+mod state;
 mod strings;
 mod synthetic;
 mod threads;
@@ -35,6 +37,8 @@ mod timing;
 mod update;
 
 pub use driver::run;
+pub use state::folder::{NAME as STATE_FOLDER, remove as remove_state};
+pub use state::report::{Report, Reserve, Work};
 
 pub enum Ending {
     Linked,

@@ -171,7 +171,7 @@ impl Analysis {
         }
     }
 
-    fn check(&self, rules: &Rules) -> Vec<Diagnostic> {
+    pub fn check(&self, rules: &Rules) -> Vec<Diagnostic> {
         let mut diagnostics = symbols::duplicates(rules, self);
         diagnostics.extend(symbols::undefined(rules, self));
         diagnostics.extend(symbols::required(rules, |key| self.find(key)));

@@ -12,7 +12,6 @@ use crate::layout::pieces::{Content, Contributor, Piece, Placement, Share};
 use crate::layout::tables::Table;
 use crate::live::marks::Problem;
 use crate::reloc::plan::Refusal;
-use crate::resolve::role::Standing;
 use crate::resolve::target::{Class, Target};
 use crate::rules::Rules;
 use crate::strings::StringCell;
@@ -157,9 +156,7 @@ impl Renderer<'_> {
         }));
         let (globals, further) = object.mentions.split_at(object.global_count());
         targets.extend(globals.iter().map(|mention| target_of(mention.name)));
-        for mention in further.iter().filter(|mention| {
-            mention.role.standing() == Standing::Alias && (mention.symbol as usize) < object.first_global
-        }) {
+        for mention in further.iter().filter(|mention| object.is_local_name(mention)) {
             targets[mention.symbol as usize] = target_of(mention.name);
         }
     }

@@ -1,6 +1,7 @@
 //! An object's unwind records. Each FDE describes one function, and lives and dies with it.
 
 use super::object::{Home, Object, damaged};
+use crate::arch::Arch;
 use crate::elf::{self, LE, Relocation};
 use std::ops::Range;
 
@@ -33,7 +34,7 @@ impl Record {
 }
 
 impl Object {
-    pub(super) fn read_frames(&mut self, source: usize) -> Result<(), String> {
+    pub(super) fn read_frames(&mut self, arch: Arch, source: usize) -> Result<(), String> {
         let bytes = self.contents(source);
         let relocations = self.relocations(source);
         if !relocations.is_sorted_by_key(|relocation| relocation.r_offset.get(LE)) {
@@ -44,7 +45,7 @@ impl Object {
                 self.sections[source].relocations as usize,
                 object::bytes_of_slice(&sorted).to_vec(),
             );
-            return self.read_frames(source);
+            return self.read_frames(arch, source);
         }
         self.frames.records.reserve(relocations.len() / 2);
         let mut cies: Vec<(usize, u32)> = Vec::new();
@@ -75,7 +76,8 @@ impl Object {
             if pointer == 0 {
                 cies.push((start, count));
                 self.frames.records.push(record);
-            } else if let Some(function) = self.described_section(start, &relocations[first..next_relocation])
+            } else if let Some(function) =
+                self.described_section(arch, &bytes[..end], start, &relocations[first..next_relocation])
             {
                 let found =
                     cies.binary_search_by_key(&(start + 4).wrapping_sub(pointer), |&(offset, _)| offset);
@@ -89,10 +91,22 @@ impl Object {
         Ok(())
     }
 
-    fn described_section(&self, start: usize, relocations: &[Relocation]) -> Option<usize> {
+    fn described_section(
+        &self,
+        arch: Arch,
+        bytes: &[u8],
+        start: usize,
+        relocations: &[Relocation],
+    ) -> Option<usize> {
         let first =
             relocations.first().filter(|first| first.r_offset.get(LE) == start as u64 + FUNCTION_FIELD)?;
         let symbol = Some(first.r_sym(LE, false) as usize).filter(|&symbol| symbol < self.symbols.len())?;
+        // The record of an empty function would hide that of the next one from a binary search.
+        let width = arch.classify(first.r_type(LE, false)).map_or(4, |formula| formula.field.size());
+        bytes
+            .get(start + FUNCTION_FIELD as usize + width..)?
+            .get(..width)
+            .filter(|size| size.iter().any(|&byte| byte != 0))?;
         match self.home(symbol) {
             Home::Section(section) if self.sections.get(section)?.kind.is_allocated() => Some(section),
             _ => None,

@@ -29,6 +29,12 @@ pub struct Inputs {
     pub followed: Vec<PathBuf>,
 }
 
+impl Inputs {
+    pub fn size(&self) -> u64 {
+        self.files.iter().map(|file| file.stamp.size).sum()
+    }
+}
+
 /// The formats of files that have been seen before, so that they need not be opened.
 pub type KnownFormats<'a> = &'a dyn Fn(&Stamp) -> Option<Format>;
 

@@ -47,6 +47,11 @@ impl Stamp {
         }
     }
 
+    /// Whether any change since `clock` would have shown in its times.
+    pub fn is_before(&self, clock: i64) -> bool {
+        self.modified.max(self.changed) < clock
+    }
+
     pub fn identity(&self) -> (u64, u64) {
         (self.device, self.inode)
     }
@@ -192,6 +197,12 @@ impl Source {
     /// The member's name, or else the path.
     pub fn name(&self) -> &'static [u8] {
         self.member.unwrap_or(self.input.path.as_os_str().as_bytes())
+    }
+
+    pub fn has_section(&self, name: &[u8]) -> bool {
+        use ::object::read::elf::FileHeader;
+        let sections = elf::FileHeader::parse(self.bytes).and_then(|header| header.sections(LE, self.bytes));
+        sections.is_ok_and(|sections| sections.section_by_name(LE, name).is_some())
     }
 
     /// Whether it is loaded only if something needs it.

@@ -304,6 +304,12 @@ impl Object {
         &self.symbols[self.mentions[mention].symbol as usize]
     }
 
+    /// Whether a mention was made up for a local symbol that needs table entries.
+    #[inline]
+    pub fn is_local_name(&self, mention: &Mention) -> bool {
+        mention.role.standing() == Standing::Alias && (mention.symbol as usize) < self.first_global
+    }
+
     /// How many of the mentions are the global symbols themselves.
     #[inline]
     pub fn global_count(&self) -> usize {

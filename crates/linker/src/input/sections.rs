@@ -116,7 +116,7 @@ impl Object {
         }
         for index in 0..self.sections.len() {
             match self.sections[index] {
-                InputSection { kind: Kind::Frames, .. } => self.read_frames(index)?,
+                InputSection { kind: Kind::Frames, .. } => self.read_frames(rules.arch, index)?,
                 InputSection { kind: Kind::AllocatedMerged, relocations: 1.., .. } => {
                     self.sections[index].kind = Kind::Allocated
                 }

@@ -255,6 +255,19 @@ impl Layout {
         Ok(())
     }
 
+    /// Moves the end of what a part uses, and with it that of its section if it is the last.
+    pub fn set_end(&mut self, part: PartId, end: u64) {
+        let Some(place) = self.places.get_mut(part.index()) else { return };
+        let old = std::mem::replace(&mut place.end, end);
+        let trailer = Table::of(part).map_or(0, Table::trailer);
+        let section = place.section.map(|section| &mut self.sections[section as usize]);
+        if let Some(section) =
+            section.filter(|section| !place.room.is_visible && place.limit + trailer == section.capacity)
+        {
+            section.size = section.size - old + end;
+        }
+    }
+
     pub fn number_sections(&mut self) {
         let (mut count, mut neighbour) = (0, 1);
         for section in &mut self.sections {

@@ -25,9 +25,6 @@ use object::read::elf::{FileHeader as _, SectionHeader as _};
 use rayon::prelude::*;
 use relink_sys::plugin::{self, Claim, Message, Output, Plugin, Setup};
 
-/// What the log says of such a link.
-pub const REASON: &str = "link-time optimization is always a plain link";
-
 /// Whether a section holds gcc's or LLVM's intermediate code.
 pub fn is_intermediate_section(name: &[u8]) -> bool {
     name.starts_with(b".gnu.lto_") || name == b".llvm.lto"

@@ -72,8 +72,12 @@ impl LibrarySummary {
         Some(summary)
     }
 
+    pub fn is_wanted_only_for_lists(&self) -> bool {
+        !self.is_wanted && !self.held_lists.is_empty()
+    }
+
     /// Whether only a list that the program walks keeps it.
-    pub fn is_rescued(&self, rules: &Rules, is_walked: impl Fn(Key) -> bool) -> bool {
+    fn is_rescued(&self, rules: &Rules, is_walked: impl Fn(Key) -> bool) -> bool {
         !self.is_wanted && self.held_lists.iter().any(|&list| rules.mode.is_shared || is_walked(list))
     }
 }

@@ -67,11 +67,11 @@ pub trait Catalog {
     fn is_defined(&self, name: NameId, causes: &[Cause]) -> bool;
     /// The demands of files that have just been loaded. Those already met may be left out.
     fn demands(&mut self, files: &[FileId], causes: &[Cause]) -> Result<Vec<Demand>>;
+}
 
-    /// Whether a reference from `referrer` has to wait before it loads the file on offer.
-    fn must_wait(&self, referrer: FileId, offer: Offer) -> bool {
-        offer.is_contested && self.rank(offer.file) < self.rank(referrer)
-    }
+/// Whether a reference has to wait before it loads the file on offer.
+pub fn must_wait(referrer_rank: u32, offer_rank: u32, offer: Offer) -> bool {
+    offer.is_contested && offer_rank < referrer_rank
 }
 
 /// `given` are loaded regardless, and `rescued` are once everything else is. Ids are below `count`.
@@ -93,7 +93,7 @@ pub fn load(
             for demand in catalog.demands(&wave, &loader.causes)? {
                 match catalog.offer(demand.name) {
                     _ if demand.is_walk => walks.push(demand),
-                    Some(offer) if catalog.must_wait(demand.file, offer) => {
+                    Some(offer) if must_wait(catalog.rank(demand.file), catalog.rank(offer.file), offer) => {
                         waiting.push((demand, offer.file))
                     }
                     Some(offer) => loader.add(offer.file, stage, demand),

@@ -1,1 +1,293 @@
+//! The update: the stages of a full link, over only the files that an edit reaches.
+//!
+//! Each step works on the mapped state and on the few files that it opens. Nothing is written until all
+//! of them have succeeded, so any step can give up with a [`Reason`], and the full link then runs.
+
+mod changes;
 pub mod fillers;
+mod frame_index;
+mod liveness;
+mod loading;
+mod names;
+mod needs;
+mod opening;
+mod packing;
+mod patch;
+mod placing;
+mod reason;
+mod symbols;
+mod tables;
+pub mod verify;
+mod writing;
+
+pub use changes::known_formats;
+pub use reason::{Reason, obstacle};
+
+use crate::diagnostic::Diagnostics;
+use crate::emit::relocate::Site;
+use crate::id::{FileId, NameId, PartId};
+use crate::input::InputFile;
+use crate::input::object::Object;
+use crate::layout::pieces::{Contributor, Placement, Share};
+use crate::layout::tables::Table;
+use crate::live::marks::Marks;
+use crate::resolve::binding::Binding;
+use crate::rules::Rules;
+use crate::state::folder::Folder;
+use crate::state::records::{MentionRecord, NameRecord};
+use crate::state::report::Work;
+use crate::state::store::Damaged;
+use crate::state::{State, rules_hash};
+use crate::strings::Strings;
+use crate::threads::Threads;
+use crate::timing;
+use changes::Roster;
+use foldhash::{HashMap, HashSet};
+use patch::Patch;
+use placing::Heap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// Below this much to write again, an update is never given up for its size.
+const LEAST_BYTES_TO_GIVE_UP: u64 = 64 << 20;
+
+/// A file that the update has read, with what has been worked out about it so far.
+struct Opened {
+    object: Object,
+    /// Its mentions in the order of its records.
+    order: Vec<u32>,
+    has_sections: bool,
+    binding: Binding,
+    marks: Option<Marks>,
+    strings: Strings,
+    share: Share,
+    placement: Placement,
+}
+
+impl Opened {
+    fn contributor(&self) -> Contributor<'_> {
+        let marks = self.marks.as_ref().expect("a file is marked before it is placed");
+        Contributor { object: &self.object, binding: &self.binding, marks, strings: &self.strings }
+    }
+}
+
+struct Update<'a> {
+    rules: &'a Rules,
+    inputs: &'a [&'static InputFile],
+    state: &'a mut State,
+    threads: &'a mut Threads,
+    diagnostics: &'a mut Diagnostics,
+    roster: Roster,
+
+    opened: BTreeMap<FileId, Opened>,
+    /// The records of the files whose mentions have changed. The stored ones are still the old ones.
+    records: HashMap<FileId, Vec<MentionRecord>>,
+    /// The files whose pieces are to be written again, and those whose pieces are to go.
+    rendered: BTreeSet<FileId>,
+    dropped: BTreeSet<FileId>,
+    /// The shared libraries whose summaries are out of date.
+    stale_libraries: BTreeSet<FileId>,
+    /// The names whose mentioners have changed.
+    stirred: HashSet<NameId>,
+    /// Each name that has changed, as it was before.
+    originals: HashMap<NameId, NameRecord>,
+    heaps: BTreeMap<PartId, Heap>,
+    /// By table: its size before the update.
+    old_sizes: Vec<u64>,
+    /// The addresses that the rendered and dropped files' sections had.
+    old_code: Vec<Range<u64>>,
+    /// The rendered files' sites.
+    sites: Vec<(FileId, Vec<Site>)>,
+    patch: Patch,
+    work: Work,
+}
+
+/// Runs `step`, which reads the state. Damage there, or a fault of ours, is a reason for a full link.
+pub fn guarded<T>(step: impl FnOnce() -> Result<T, Reason>) -> Result<T, Reason> {
+    catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|payload| {
+        let message =
+            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Err(if payload.is::<Damaged>() {
+            Reason::Damaged
+        } else {
+            Reason::Failed(message.unwrap_or("a panic").to_owned())
+        })
+    })
+}
+
+/// Brings the output up to date, and `state` too, but does not save that. `None` if nothing had changed.
+pub fn update(
+    rules: &Rules,
+    inputs: &[&'static InputFile],
+    folder: &Folder,
+    state: &mut State,
+    threads: &mut Threads,
+    diagnostics: &mut Diagnostics,
+) -> Result<Option<Work>, Reason> {
+    let output = rules.options.output_path();
+    if state.root.rules_hash != rules_hash(rules) {
+        return Err(Reason::OptionsChanged);
+    }
+    if !state.root.images.check(folder, output) {
+        return Err(Reason::OutputChanged);
+    }
+    let changes = changes::find(state, inputs, threads)?;
+    timing::mark("find changes");
+    if changes.is_empty() {
+        State::spoil(folder)?;
+        state.root.images.publish_again(folder, output)?;
+        return Ok(None);
+    }
+
+    state.root.seed_orphans(rules).map_err(Reason::Failed)?;
+    let mut update = Update {
+        rules,
+        inputs,
+        roster: Roster::new(state),
+        old_sizes: Table::ALL.iter().map(|&table| state.root.layout.table_size(table)).collect(),
+        old_code: Vec::new(),
+        sites: Vec::new(),
+        state,
+        threads,
+        diagnostics,
+        opened: BTreeMap::new(),
+        records: HashMap::default(),
+        rendered: BTreeSet::new(),
+        dropped: BTreeSet::new(),
+        stale_libraries: BTreeSet::new(),
+        stirred: HashSet::default(),
+        originals: HashMap::default(),
+        heaps: BTreeMap::new(),
+        patch: Patch::default(),
+        work: Work::default(),
+    };
+    update.load(&changes)?;
+    timing::mark("read changed files");
+    update.resolve()?;
+    timing::mark("resolve");
+    update.mark()?;
+    timing::mark("mark and scan");
+    update.gather_needs()?;
+    let packed = update.pack()?;
+    update.settle_entries()?;
+    update.check()?;
+    timing::mark("gather needs");
+    let cells = update.place(&packed)?;
+    timing::mark("place");
+
+    let canvas = update.state.root.images.choose(folder, update.state.root.layout.file_size)?;
+    update.write_tables(&canvas.bytes)?;
+    update.render(&canvas.bytes, &cells)?;
+    timing::mark("render");
+    update.patch_references(&canvas.bytes)?;
+    update.write_headers()?;
+    update.keep_records();
+    timing::mark("patch references");
+
+    State::spoil(folder)?;
+    let Update { state, patch, work, .. } = &mut update;
+    let root = &mut state.root;
+    root.images.update(folder, canvas, output, |old, file| {
+        let ranges = patch.apply(rules, &root.layout, &mut root.digest, old, file)?;
+        work.bytes_written = ranges.iter().map(|range| range.end - range.start).sum();
+        Ok(ranges)
+    })?;
+    timing::mark("write");
+    let work = update.describe_work(&changes);
+    // The process is about to end, which frees it all at once.
+    std::mem::forget(update);
+    Ok(Some(work))
+}
+
+impl Update<'_> {
+    #[inline]
+    fn change_name(&mut self, name: NameId, change: impl FnOnce(&mut NameRecord)) {
+        let old = *self.state.name(name);
+        let mut new = old;
+        change(&mut new);
+        if new != old {
+            self.originals.entry(name).or_insert(old);
+            self.state.store.set(self.state.root.names.room, name.index(), &new);
+        }
+    }
+
+    /// The changed names in the order of their ids, which is that of their records, with their old records.
+    fn changed_names(&self) -> Vec<(NameId, NameRecord)> {
+        let mut changed: Vec<_> = self.originals.iter().map(|(&name, &old)| (name, old)).collect();
+        changed.sort_unstable_by_key(|&(name, _)| name);
+        changed
+    }
+
+    fn is_loaded(&self, file: FileId) -> bool {
+        file != FileId::NONE && self.state.file(file).cause.is_loaded()
+    }
+
+    fn stored_records(&self, file: FileId) -> &[MentionRecord] {
+        self.state.store.slice(self.state.file(file).mentions)
+    }
+
+    fn records(&self, file: FileId) -> &[MentionRecord] {
+        self.records.get(&file).map_or_else(|| self.stored_records(file), Vec::as_slice)
+    }
+
+    /// A file's records of one name, each with its index. Of stored records, only those on the way are read.
+    fn records_of(&self, file: FileId, name: NameId) -> impl Iterator<Item = (usize, MentionRecord)> {
+        let (current, stored) = (self.records.get(&file), self.state.file(file).mentions);
+        let get = move |index: usize| {
+            current.map_or_else(|| *self.state.store.get(stored, index), |records| records[index])
+        };
+        let count = current.map_or(stored.len(), Vec::len);
+        let (mut low, mut high) = (0, count);
+        while low < high {
+            let middle = low.midpoint(high);
+            if get(middle).name < name { low = middle + 1 } else { high = middle }
+        }
+        (low..count).map(move |index| (index, get(index))).take_while(move |(_, record)| record.name == name)
+    }
+
+    fn section_name(&self, part: PartId) -> String {
+        let orphan = || {
+            self.rules
+                .parts
+                .orphan_names()
+                .get(part.index().checked_sub(self.rules.parts.first_orphan())?)
+                .copied()
+        };
+        let name = self.state.root.layout.section_of(part).map(|section| &section.name[..]).or_else(orphan);
+        name.unwrap_or_default().escape_ascii().to_string()
+    }
+
+    /// Past half of a large program, the full link is faster: more of it runs in parallel.
+    fn check_size(&self, files: impl Iterator<Item = FileId>) -> Result<(), Reason> {
+        let objects = files
+            .map(|file| self.state.file(file))
+            .filter(|file| !file.flags.contains(crate::state::records::FileFlags::SHARED));
+        let bytes: u64 = objects.map(|file| file.size).sum();
+        if bytes > LEAST_BYTES_TO_GIVE_UP.max(self.state.root.loaded_bytes / 2) {
+            Err(Reason::MostChanged)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn describe_work(&mut self, changes: &changes::Changes) -> Work {
+        let names = |files: &[(FileId, crate::input::Source)]| {
+            files.iter().map(|(_, source)| source.to_string()).collect()
+        };
+        let edited: HashSet<FileId> =
+            changes.changed.iter().chain(&changes.added).map(|&(file, _)| file).collect();
+        let affected = self
+            .rendered
+            .iter()
+            .filter(|file| !edited.contains(file))
+            .map(|file| self.opened[file].object.source.to_string());
+        Work {
+            changed: names(&changes.changed),
+            added: names(&changes.added),
+            removed: changes.removed.len(),
+            affected: affected.collect(),
+            ..std::mem::take(&mut self.work)
+        }
+    }
+}

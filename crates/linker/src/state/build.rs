@@ -1,0 +1,277 @@
+//! Makes the state from a full link. For a large program this runs after the build has gone on.
+
+use super::keys::KeyTable;
+use super::records::*;
+use super::store::Store;
+use super::{Root, State, bounded_sections, rules_hash};
+use crate::emit::Emitted;
+use crate::emit::relocate::Site;
+use crate::id::{FileId, NameId, PartId};
+use crate::input::{InputFile, Stamp};
+use crate::layout::pieces::Content;
+use crate::layout::reserve::Policy;
+use crate::link::Link;
+use crate::resolve::libraries;
+use crate::resolve::members::Stage;
+use crate::resolve::role::{Facts, Role};
+use crate::resolve::target::Class;
+use crate::rules::Rules;
+use crate::update::Reason;
+use rayon::prelude::*;
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Why a link that was laid out for updates cannot have any after all.
+pub fn obstacle(link: &Link) -> Option<Reason> {
+    let layout = &link.layout;
+    // Records hold offsets into sections, and strings' addresses, in 32 bits.
+    let is_too_far =
+        layout.sections.iter().any(|section| section.address.saturating_add(section.capacity) >> 32 != 0);
+    (is_too_far || layout.file_size >= Site::MOST_OFFSET)
+        .then(|| Reason::Obstacle("a section or an address past 4 GiB".into()))
+}
+
+/// The hashes that cannot wait: those of inputs so new that a change might not show in their stamps.
+pub fn urgent_hashes(link: &Link, clock: i64) -> Vec<Option<[u64; 2]>> {
+    let candidates = link.analysis.resolution.candidates.par_iter();
+    candidates
+        .map(|file| (!file.source.input.stamp.is_before(clock)).then(|| content_hash(file.source.bytes)))
+        .collect()
+}
+
+/// One file's arrays.
+#[derive(Default)]
+struct Arrays {
+    mentions: Vec<MentionRecord>,
+    sites: Vec<Site>,
+    pieces: Vec<PieceRecord>,
+    local_names: Vec<NameId>,
+}
+
+fn arrays(link: &Link, emitted: &Emitted, file: usize) -> Arrays {
+    let resolution = &link.analysis.resolution;
+    if !resolution.causes[file].is_loaded() {
+        return Arrays {
+            mentions: MentionRecord::offers(resolution.candidates[file].offers.iter().copied()),
+            ..Arrays::default()
+        };
+    }
+    let position = resolution.positions[file] as usize;
+    let contributor = link.contributor(position);
+    let object = contributor.object;
+    let order = record_order(object);
+    let mut mentions = mention_records(object, &order, Some(contributor.marks));
+    Arrays {
+        sites: arrange_sites(&mut mentions, &order, &emitted.traces[position].sites),
+        mentions,
+        pieces: piece_records(contributor, &link.shares[position].pieces)
+            .into_iter()
+            .map(|(record, _)| record)
+            .collect(),
+        local_names: object
+            .mentions
+            .iter()
+            .filter(|mention| object.is_local_name(mention))
+            .map(|mention| mention.name)
+            .collect(),
+    }
+}
+
+/// `root` has the fields that the link itself does not decide.
+pub fn build(
+    rules: &Rules,
+    inputs: &[&'static InputFile],
+    link: &Link,
+    emitted: &Emitted,
+    hashes: Vec<Option<[u64; 2]>>,
+    root: Root,
+) -> io::Result<State> {
+    let resolution = &link.analysis.resolution;
+    let arrays: Vec<Arrays> =
+        (0..resolution.candidates.len()).into_par_iter().map(|file| arrays(link, emitted, file)).collect();
+    let items: usize =
+        arrays.iter().map(|file| file.mentions.len() + file.sites.len() + file.pieces.len() + 16).sum();
+    let capacity = 64 * (items + link.string_cells.values.len())
+        + 256 * link.analysis.targets.len()
+        + link.layout.file_size as usize
+        + (16 << 20);
+    let mut state = State { store: Store::create(capacity)?, root };
+    state.keep_names(link, emitted, &arrays);
+    state.keep_files(rules, inputs, link, &arrays, hashes);
+    state.keep_tables(rules, link);
+    state.root.digest = emitted.digest;
+    Ok(state)
+}
+
+impl State {
+    fn keep_names(&mut self, link: &Link, emitted: &Emitted, arrays: &[Arrays]) {
+        let (resolution, targets) = (&link.analysis.resolution, &link.analysis.targets);
+        let mut names: Vec<NameRecord> = (0..targets.len() as u32)
+            .into_par_iter()
+            .map(NameId)
+            .map(|name| {
+                let cell = resolution.cell(name);
+                let mut record = NameRecord::unresolved();
+                (record.target, record.facts, record.group_owner) =
+                    (targets[name.index()], cell.facts(), cell.group_owner());
+                if let Some(((file, _), standing)) = cell.winner().zip(resolution.winning_standing(name)) {
+                    (record.winner, record.standing) = (file, Role::of(standing));
+                }
+                if let Some(supporter) = cell.supporter.load(Relaxed).checked_sub(1) {
+                    (record.supporter, record.parent) = (FileId(supporter), NameId::ROOT);
+                }
+                record
+            })
+            .collect();
+
+        let mut ends = vec![0usize; names.len() + 1];
+        arrays.iter().flat_map(|file| &file.mentions).for_each(|record| ends[record.name.index() + 1] += 1);
+        (1..ends.len()).for_each(|index| ends[index] += ends[index - 1]);
+        let mut mentioners = vec![Mentioner::new(FileId::INTERNAL, Role(0)); ends[names.len()]];
+        for (file, arrays) in (0..).map(FileId).zip(arrays) {
+            for record in &arrays.mentions {
+                mentioners[ends[record.name.index()]] = Mentioner::new(file, record.role);
+                ends[record.name.index()] += 1;
+                // An object may mention a name twice, and reach it again after passing through it.
+                let name = &mut names[record.name.index()];
+                if name.supporter == file
+                    && name.parent == NameId::ROOT
+                    && record.entry != NameId::NONE
+                    && record.entry != record.name
+                {
+                    name.parent = record.entry;
+                }
+            }
+        }
+        let mut start = 0;
+        for (name, end) in names.iter_mut().zip(ends) {
+            name.mentioners = self.store.put(&mentioners[std::mem::replace(&mut start, end)..end]);
+        }
+
+        let globals: Vec<NameId> =
+            emitted.traces.iter().flat_map(|trace| &trace.globals).map(|&(name, _)| name).collect();
+        globals.iter().zip(1..).for_each(|(name, slot)| names[name.index()].symbol_slot = slot);
+        link.tables
+            .dynamic
+            .symbols
+            .iter()
+            .for_each(|symbol| names[symbol.name.index()].listing = listing_of(symbol));
+        self.root.globals = self.store.new_list(&globals);
+        self.root.names = self.store.new_list(&names);
+        self.root.name_keys = KeyTable::new(&mut self.store, &resolution.names.entries().collect::<Vec<_>>());
+    }
+
+    fn keep_files(
+        &mut self,
+        rules: &Rules,
+        inputs: &[&'static InputFile],
+        link: &Link,
+        arrays: &[Arrays],
+        hashes: Vec<Option<[u64; 2]>>,
+    ) {
+        let resolution = &link.analysis.resolution;
+        let hashed = resolution.candidates.par_iter().zip(&hashes);
+        let late_hashes: Vec<_> =
+            hashed.map(|(file, urgent)| urgent.unwrap_or_else(|| content_hash(file.source.bytes))).collect();
+        let mut files = Vec::new();
+        for (index, (candidate, arrays)) in resolution.candidates.iter().zip(arrays).enumerate() {
+            let store = &mut self.store;
+            let mut record = FileRecord {
+                hash: late_hashes[index],
+                cause: resolution.causes[index],
+                mentions: store.put(&arrays.mentions),
+                sites: store.put(&arrays.sites),
+                pieces: store.put(&arrays.pieces),
+                local_names: store.put(&arrays.local_names),
+                ..FileRecord::default()
+            };
+            record.locate(&candidate.source);
+            record.flags.set(FileFlags::RESCUED, candidate.is_rescued);
+            if record.cause.is_loaded() {
+                let file = link.contributor(resolution.positions[index] as usize);
+                record.live_hash = live_hash(file.marks);
+                record.traits = self.root.traits_index(file.marks.traits(rules, file.object));
+                self.root.loaded_bytes +=
+                    if record.flags.contains(FileFlags::SHARED) { 0 } else { record.size };
+            }
+            if record.cause.stage == Stage::RESCUED {
+                self.root.rescued.push((FileId(index as u32), candidate.source.to_string()));
+            }
+            files.push(record);
+        }
+
+        let mut next = 1;
+        let mut records = Vec::new();
+        for &input in inputs {
+            let count = resolution.candidates[next..]
+                .iter()
+                .take_while(|file| std::ptr::eq(file.source.input, input))
+                .count();
+            let ids: Vec<FileId> = (next..next + count).map(|id| FileId(id as u32)).collect();
+            next += count;
+            // The build has gone on, so what was just hashed may not be what was linked.
+            if !std::fs::metadata(&input.path).is_ok_and(|now| Stamp::new(&now) == input.stamp) {
+                ids.iter()
+                    .filter(|id| hashes[id.index()].is_none())
+                    .for_each(|id| files[id.index()].hash = [0; 2]);
+            }
+            let mut record = InputRecord::new(input);
+            record.files = self.store.put(&ids);
+            records.push(record);
+        }
+        self.root.inputs = self.store.put(&records);
+        self.root.files = self.store.new_list(&files);
+    }
+
+    fn keep_tables(&mut self, rules: &Rules, link: &Link) {
+        let Self { store, root } = self;
+        let resolution = &link.analysis.resolution;
+        let cells = &link.string_cells;
+        let strings: Vec<_> =
+            cells.entries().map(|(key, id)| (key, cells.values[id as usize].load(Relaxed) as u32)).collect();
+        root.string_keys = KeyTable::new(store, &strings);
+        root.plt = store.put(&link.tables.plt);
+
+        let mut packed: BTreeMap<PartId, Vec<PackedRecord>> = BTreeMap::new();
+        for (object, share) in resolution.objects.iter().zip(&link.shares) {
+            let pieces = share.pieces.iter().filter(|piece| piece.content == Content::Section);
+            for piece in pieces.filter(|piece| link.layout.place(piece.part).room.policy == Policy::Packed) {
+                packed.entry(piece.part).or_default().push(PackedRecord::new(
+                    rules,
+                    object,
+                    piece.index as usize,
+                    piece.offset,
+                ));
+            }
+        }
+        packed.values_mut().for_each(|records| records.sort_by_key(|record| record.priority));
+        root.packed = packed.into_iter().map(|(part, records)| (part, store.put(&records))).collect();
+
+        root.rules_hash = rules_hash(rules);
+        root.layout = link.layout.clone();
+        root.program = link.program.clone();
+        root.libraries = link.analysis.libraries.clone();
+        let needed = libraries::needed(rules, &root.libraries, |list| {
+            resolution.facts_of(list).contains(Facts::WALKED)
+        });
+        root.needed = needed.iter().map(|library| (library.file, library.soname.clone())).collect();
+    }
+}
+
+/// What has to be copied out of the inputs before the build is free to change them.
+pub fn spellings(rules: &Rules, link: &Link) -> (Root, Vec<u8>) {
+    let (resolution, targets) = (&link.analysis.resolution, &link.analysis.targets);
+    let defined = targets.par_iter().enumerate().filter(|(_, target)| target.class.contains(Class::LINKER));
+    let linker_names = defined.filter_map(|(name, _)| {
+        let (position, mention) = resolution.winner(NameId(name as u32))?;
+        Some((NameId(name as u32), resolution.objects[position].mention_text(mention).to_vec()))
+    });
+    let root = Root {
+        linker_names: linker_names.collect(),
+        orphans: rules.parts.orphan_names().into_iter().map(<[u8]>::to_vec).collect(),
+        bounded: bounded_sections(rules, |key| resolution.facts_of(key)),
+        ..Root::default()
+    };
+    (root, postcard::to_stdvec(&link.tables.dynamic.symbols).expect("symbols are plain data"))
+}

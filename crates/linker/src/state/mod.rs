@@ -1,0 +1,217 @@
+//! What a link keeps for the next one. It is a cache: any doubt about it means a full link.
+//!
+//! The `state` file holds the large arrays, and the small `root` file holds their checksums and all
+//! else. `root` is spoiled before anything else is changed and written after, so a link that is killed
+//! leaves no state rather than a wrong one.
+
+pub mod build;
+pub mod folder;
+pub mod images;
+pub mod keys;
+pub mod records;
+pub mod report;
+pub mod space;
+pub mod store;
+
+use crate::id::{FileId, NameId, PartId};
+use crate::input::Stamp;
+use crate::input::traits::Traits;
+use crate::intern::Key;
+use crate::layout::Layout;
+use crate::resolve::libraries::LibrarySummary;
+use crate::resolve::role::Facts;
+use crate::resolve::target::Target;
+use crate::rules::Rules;
+use crate::script::Command;
+use crate::synthetic::Program;
+use crate::update::Reason;
+use folder::Folder;
+use images::Images;
+use keys::KeyTable;
+use records::{FileRecord, InputRecord, Mentioner, NameRecord, PackedRecord, hash_of};
+use serde::{Deserialize, Serialize};
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use store::{Ledger, List, Span, Store};
+use xxhash_rust::xxh3::xxh3_64;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Root {
+    /// Of all that decides the output besides the inputs.
+    pub rules_hash: u64,
+    /// The file system's time just before the last link looked at its inputs.
+    pub clock: i64,
+    pub images: Images,
+    /// What the build ID was made from.
+    pub digest: u128,
+    pub layout: Layout,
+    pub program: Program,
+    /// The size of the loaded objects at the last full link.
+    pub loaded_bytes: u64,
+
+    pub inputs: Span<InputRecord>,
+    pub files: List<FileRecord>,
+    pub names: List<NameRecord>,
+    /// To names' ids, and to strings' addresses.
+    pub name_keys: KeyTable,
+    pub string_keys: KeyTable,
+
+    /// The orphan sections in the order of their parts.
+    pub orphans: Vec<Vec<u8>>,
+    /// The sections that something refers to by `__start_` or `__stop_`.
+    pub bounded: Vec<Vec<u8>>,
+    pub traits: Vec<Traits>,
+    pub libraries: Vec<LibrarySummary>,
+    /// The libraries in `DT_NEEDED`, with their sonames.
+    pub needed: Vec<(FileId, Vec<u8>)>,
+    /// The names that the linker or a script defines, with their spellings.
+    pub linker_names: Vec<(NameId, Vec<u8>)>,
+    /// What a stock linker would have left out.
+    pub rescued: Vec<(FileId, String)>,
+
+    pub holes: Vec<(PartId, Span<[u64; 2]>)>,
+    pub packed: Vec<(PartId, Span<PackedRecord>)>,
+    pub plt: Span<NameId>,
+    /// The global symbols of `.symtab` in order, and those of `.dynsym`, serialised.
+    pub globals: List<NameId>,
+    pub dynamic_symbols: Span<u8>,
+}
+
+pub struct State {
+    pub store: Store,
+    pub root: Root,
+}
+
+pub fn rules_hash(rules: &Rules) -> u64 {
+    // Libraries that are scripts bring their own `OUTPUT_FORMAT`, which has been checked already.
+    let commands: Vec<_> =
+        rules.commands.iter().filter(|command| !matches!(command, Command::OutputFormat(_))).collect();
+    hash_of((rules.arch, rules.settings, rules.mode.is_dynamic, commands, rules.exports.contents()))
+}
+
+/// The sections for [`Root::bounded`].
+pub fn bounded_sections(rules: &Rules, facts_of: impl Fn(Key) -> Facts) -> Vec<Vec<u8>> {
+    let named = rules
+        .parts
+        .output_sections()
+        .map(|section| section.name.as_bytes())
+        .chain(rules.parts.orphan_names());
+    let bounded = named.filter(|name| {
+        crate::layout::parts::is_c_identifier(name) && crate::layout::boundary::is_bounded(name, &facts_of)
+    });
+    bounded.map(<[u8]>::to_vec).collect()
+}
+
+/// Nothing is synced, so state does not outlive a boot; and its format is that of one build of Relink.
+fn provenance() -> [u64; 2] {
+    let program = fs::metadata("/proc/self/exe").map(|metadata| Stamp::new(&metadata)).unwrap_or_default();
+    let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    [hash_of((env!("CARGO_PKG_VERSION"), program.size, program.modified)), xxh3_64(&boot)]
+}
+
+/// A checksum of the rest, the provenance, and the number of page checksums.
+type Header = [u64; 4];
+
+impl State {
+    pub fn open(folder: &Folder) -> Result<Self, Reason> {
+        let bytes = fs::read(folder.root()).map_err(|_| Reason::NoState)?;
+        let (header, rest) = bytes.split_at_checked(size_of::<Header>()).ok_or(Reason::Interrupted)?;
+        let [checksum, program, boot, pages]: Header = bytemuck::pod_read_unaligned(header);
+        if checksum != xxh3_64(&bytes[8..]) {
+            return Err(if checksum == 0 { Reason::Interrupted } else { Reason::Damaged });
+        }
+        match provenance() {
+            [ours, _] if ours != program => return Err(Reason::OtherBuild),
+            [_, now] if now != boot => return Err(Reason::Rebooted),
+            _ => {}
+        }
+        let (checksums, rest) = rest.split_at_checked(pages as usize * 4).ok_or(Reason::Damaged)?;
+        let (ledger, root): (Ledger, Root) = postcard::from_bytes(rest).map_err(|_| Reason::Damaged)?;
+        let store = File::open(folder.state())
+            .and_then(|file| Store::open(&file, bytemuck::pod_collect_to_vec(checksums), &ledger));
+        Ok(Self { store: store.map_err(|_| Reason::Damaged)?, root })
+    }
+
+    /// From now until [`State::save`], there is no state.
+    pub fn spoil(folder: &Folder) -> io::Result<()> {
+        folder.open(&folder.root())?.write_all_at(&[0; 8], 0)
+    }
+
+    pub fn save(&self, folder: &Folder) -> io::Result<()> {
+        let (checksums, ledger) = self.store.write_to(&File::options().write(true).open(folder.state())?)?;
+        let [program, boot] = provenance();
+        let header: Header = [0, program, boot, checksums.len() as u64];
+        let bytes = [bytemuck::bytes_of(&header), bytemuck::cast_slice(&checksums)].concat();
+        let mut bytes = postcard::to_extend(&(ledger, &self.root), bytes).map_err(io::Error::other)?;
+        let checksum = xxh3_64(&bytes[8..]);
+        bytes[..8].copy_from_slice(&checksum.to_le_bytes());
+        // Truncating it first would make ext4 flush it.
+        let file = File::options().write(true).open(folder.root())?;
+        file.write_all_at(&bytes, 0)?;
+        file.set_len(bytes.len() as u64)
+    }
+
+    #[inline]
+    pub fn name(&self, name: NameId) -> &NameRecord {
+        self.store.get(self.root.names.room, name.index())
+    }
+
+    #[inline]
+    pub fn file(&self, file: FileId) -> &FileRecord {
+        self.store.get(self.root.files.room, file.index())
+    }
+
+    pub fn change_file(&mut self, file: FileId, change: impl FnOnce(&mut FileRecord, &mut Store)) {
+        let mut record = *self.file(file);
+        change(&mut record, &mut self.store);
+        self.store.set(self.root.files.room, file.index(), &record);
+    }
+
+    #[inline]
+    pub fn mentioners(&self, name: NameId) -> &[Mentioner] {
+        self.store.slice(self.name(name).mentioners)
+    }
+
+    #[inline]
+    pub fn find(&self, key: Key) -> Option<NameId> {
+        self.root.name_keys.find(&self.store, key).map(NameId)
+    }
+
+    /// The members and libraries that a stock linker would have left out.
+    pub fn rescued(&self) -> Vec<String> {
+        let is_needed =
+            |library: &&LibrarySummary| self.root.needed.iter().any(|&(file, _)| file == library.file);
+        let libraries =
+            self.root.libraries.iter().filter(|library| library.is_wanted_only_for_lists()).filter(is_needed);
+        self.root
+            .rescued
+            .iter()
+            .map(|(_, name)| name)
+            .chain(libraries.map(|library| &library.path))
+            .cloned()
+            .collect()
+    }
+
+    pub fn target_of(&self, key: Key) -> Option<Target> {
+        self.find(key).map(|name| self.name(name).target)
+    }
+
+    pub fn facts_of(&self, key: Key) -> Facts {
+        self.find(key).map_or(Facts::empty(), |name| self.name(name).facts)
+    }
+}
+
+impl Root {
+    /// Gives the orphan sections the parts that they had.
+    pub fn seed_orphans(&self, rules: &Rules) -> Result<(), String> {
+        self.orphans.iter().try_for_each(|name| rules.parts.orphan(name.clone().leak()).map(drop))
+    }
+
+    /// The value for [`FileRecord::traits`].
+    pub fn traits_index(&mut self, traits: Option<Traits>) -> u32 {
+        let Some(traits) = traits else { return 0 };
+        let known = self.traits.iter().position(|other| *other == traits);
+        1 + known.unwrap_or_else(|| (self.traits.len(), self.traits.push(traits)).0) as u32
+    }
+}

@@ -1,0 +1,110 @@
+//! What an output's last link did, kept for `relink explain`.
+
+use super::Root;
+use super::folder::Folder;
+use super::store::Store;
+use crate::layout::reserve::Policy;
+use crate::log::Mode;
+use serde::{Deserialize, Serialize};
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+pub(super) const FILE_NAME: &str = "report.json";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub mode: Mode,
+    pub reason: String,
+    /// What to do if full links for this reason keep recurring.
+    pub advice: Option<String>,
+    pub ms: f64,
+    /// How many links in a row, this one included, have been full ones.
+    pub full_links_in_a_row: u32,
+    pub work: Work,
+    pub reserves: Vec<Reserve>,
+    /// The archive members and libraries that a stock linker would have left out.
+    pub rescued: Vec<String>,
+}
+
+/// What an update did.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Work {
+    pub changed: Vec<String>,
+    pub added: Vec<String>,
+    pub removed: usize,
+    /// The files that had not changed, but had to be written again.
+    pub affected: Vec<String>,
+    pub patched_references: usize,
+    pub bytes_written: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reserve {
+    pub section: String,
+    pub used: u64,
+    pub free: u64,
+}
+
+impl Work {
+    /// The reason that the log gives for an update.
+    pub fn summary(&self) -> String {
+        let counts =
+            [(self.changed.len(), "changed"), (self.added.len(), "added"), (self.removed, "removed")];
+        let parts: Vec<_> = counts
+            .iter()
+            .filter(|&&(count, _)| count > 0)
+            .map(|(count, what)| format!("{count} {what}"))
+            .collect();
+        format!("files: {}", parts.join(", "))
+    }
+}
+
+impl Reserve {
+    pub(crate) fn all(root: &Root, store: &Store) -> Vec<Self> {
+        let named = |section: &crate::layout::OutputSection| Self {
+            section: section.name.escape_ascii().to_string(),
+            used: 0,
+            free: 0,
+        };
+        let mut reserves: Vec<_> = root.layout.sections.iter().map(named).collect();
+        for (part, place) in
+            root.layout.places.iter().enumerate().filter(|(_, place)| place.room.policy != Policy::Frozen)
+        {
+            let holes = root
+                .holes
+                .iter()
+                .filter(|(other, _)| other.index() == part)
+                .flat_map(|&(_, holes)| store.slice(holes));
+            let in_holes: u64 = holes.map(|[start, end]| end - start).sum();
+            if let Some(section) = place.section {
+                reserves[section as usize].used += place.end - place.start - in_holes;
+                reserves[section as usize].free += place.limit - place.end + in_holes;
+            }
+        }
+        reserves.retain(|reserve| reserve.used > 0);
+        reserves
+    }
+}
+
+impl Report {
+    /// Waits for a link of the output that is under way. `NotFound` if none has kept state.
+    pub fn read(output: &Path) -> io::Result<Self> {
+        let folder = Folder::path_for(output);
+        let lock = File::open(folder.join("lock"))?;
+        lock.lock_shared()?;
+        Ok(serde_json::from_slice(&fs::read(folder.join(FILE_NAME))?)?)
+    }
+
+    pub(crate) fn write(mut self, folder: &Folder) -> io::Result<()> {
+        if self.mode == Mode::Full {
+            let last =
+                fs::read(folder.report()).ok().and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
+            self.full_links_in_a_row = 1 + last.map_or(0, |last| last.full_links_in_a_row);
+        }
+        let (file, bytes) = (File::options().write(true).open(folder.report())?, serde_json::to_vec(&self)?);
+        file.write_all_at(&bytes, 0)?;
+        file.set_len(bytes.len() as u64)
+    }
+}

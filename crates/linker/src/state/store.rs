@@ -1,0 +1,251 @@
+//! The state file: arrays of plain records, mapped and used in place.
+//!
+//! A page is checked against its checksum when it is first touched, so an update pays only for what it
+//! reads. Changes stay in this process until [`Store::write_to`].
+
+use super::space::FreeSpace;
+use bytemuck::{Pod, Zeroable};
+use relink_sys::mapping::Overlay;
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::io;
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+const PAGE: usize = 4096;
+/// Arrays start at multiples of this.
+const UNIT: usize = 8;
+/// Smaller holes are not worth listing.
+const LEAST_HOLE: u64 = 256;
+
+/// What a read unwinds with when a page fails its check, so that reads need not return errors.
+pub struct Damaged;
+
+/// An array in the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable, Serialize, Deserialize)]
+#[repr(transparent)]
+#[serde(bound = "")]
+pub struct Span<T> {
+    /// Its start in units, and its length.
+    raw: [u32; 2],
+    item: PhantomData<T>,
+}
+
+impl<T> Default for Span<T> {
+    fn default() -> Self {
+        Self { raw: [0; 2], item: PhantomData }
+    }
+}
+
+impl<T> Span<T> {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.raw[1] as usize
+    }
+
+    #[inline]
+    fn bytes(&self, items: Range<usize>) -> Range<usize> {
+        assert!(items.end <= self.len());
+        let start = self.raw[0] as usize * UNIT;
+        start + items.start * size_of::<T>()..start + items.end * size_of::<T>()
+    }
+
+    fn room(&self) -> Range<u64> {
+        let bytes = self.bytes(0..self.len());
+        bytes.start as u64..bytes.end.next_multiple_of(UNIT) as u64
+    }
+}
+
+/// An array with room to grow.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(bound = "")]
+pub struct List<T> {
+    pub room: Span<T>,
+    pub length: u32,
+}
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self { room: Span::default(), length: 0 }
+    }
+}
+
+/// What is needed to open a store again.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Ledger {
+    end: u64,
+    holes: Vec<[u64; 2]>,
+}
+
+pub struct Store {
+    bytes: Overlay,
+    /// By page of the file as it was opened.
+    checksums: Vec<u32>,
+    is_checked: Vec<AtomicBool>,
+    is_dirty: Vec<bool>,
+    space: FreeSpace,
+}
+
+fn checksum(page: usize, bytes: &[u8]) -> u32 {
+    xxh3_64_with_seed(bytes, page as u64) as u32
+}
+
+impl Store {
+    /// `capacity` is only address space.
+    pub fn create(capacity: usize) -> io::Result<Self> {
+        Ok(Self::with(Overlay::zeroed(capacity.next_multiple_of(PAGE))?, Vec::new(), &Ledger::default()))
+    }
+
+    pub fn open(file: &File, checksums: Vec<u32>, ledger: &Ledger) -> io::Result<Self> {
+        let length = checksums.len() * PAGE;
+        if file.metadata()?.len() < length as u64 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        Ok(Self::with(Overlay::new(file, length, 2 * length + (256 << 20))?, checksums, ledger))
+    }
+
+    fn with(bytes: Overlay, checksums: Vec<u32>, ledger: &Ledger) -> Self {
+        let limit = bytes.len().min(u32::MAX as usize * UNIT) as u64;
+        let space = FreeSpace::new(&ledger.holes, ledger.end, limit, LEAST_HOLE);
+        Self {
+            is_checked: bytemuck::zeroed_vec(checksums.len()),
+            is_dirty: vec![false; checksums.len()],
+            bytes,
+            checksums,
+            space,
+        }
+    }
+
+    #[inline]
+    fn read(&self, range: Range<usize>) -> &[u8] {
+        for page in range.start / PAGE..range.end.div_ceil(PAGE) {
+            if self.is_checked.get(page).is_some_and(|is_checked| !is_checked.load(Relaxed)) {
+                self.check(page);
+            }
+        }
+        &self.bytes[range]
+    }
+
+    #[cold]
+    fn check(&self, page: usize) {
+        if checksum(page, &self.bytes[page * PAGE..][..PAGE]) != self.checksums[page] {
+            std::panic::resume_unwind(Box::new(Damaged));
+        }
+        self.is_checked[page].store(true, Relaxed);
+    }
+
+    /// Only the pages that really change are copied and written back.
+    #[inline]
+    fn write(&mut self, mut start: usize, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let (first, rest) = bytes.split_at(bytes.len().min(PAGE - start % PAGE));
+            let (page, range) = (start / PAGE, start..start + first.len());
+            if page >= self.checksums.len() {
+                self.bytes[range].copy_from_slice(first);
+            } else if self.read(range.clone()) != first {
+                self.bytes[range].copy_from_slice(first);
+                self.is_dirty[page] = true;
+            }
+            (start, bytes) = (start + first.len(), rest);
+        }
+    }
+
+    #[inline]
+    pub fn range<T: Pod>(&self, span: Span<T>, items: Range<usize>) -> &[T] {
+        bytemuck::cast_slice(self.read(span.bytes(items)))
+    }
+
+    #[inline]
+    pub fn slice<T: Pod>(&self, span: Span<T>) -> &[T] {
+        self.range(span, 0..span.len())
+    }
+
+    #[inline]
+    pub fn get<T: Pod>(&self, span: Span<T>, index: usize) -> &T {
+        &self.range(span, index..index + 1)[0]
+    }
+
+    #[inline]
+    pub fn set<T: Pod>(&mut self, span: Span<T>, index: usize, item: &T) {
+        self.write(span.bytes(index..index + 1).start, bytemuck::bytes_of(item));
+    }
+
+    fn allocate<T>(&mut self, count: usize) -> Span<T> {
+        let size = (count * size_of::<T>()).next_multiple_of(UNIT) as u64;
+        let start = if size == 0 { Some(0) } else { self.space.take(size, UNIT as u64, 0) };
+        // So much has been added that starting over is the better choice anyway.
+        let (Some(start), Ok(count)) = (start, u32::try_from(count)) else {
+            std::panic::resume_unwind(Box::new(Damaged))
+        };
+        Span { raw: [(start / UNIT as u64) as u32, count], item: PhantomData }
+    }
+
+    pub fn put<T: Pod>(&mut self, items: &[T]) -> Span<T> {
+        let span = self.allocate(items.len());
+        self.write(span.bytes(0..0).start, bytemuck::cast_slice(items));
+        span
+    }
+
+    pub fn replace<T: Pod>(&mut self, old: Span<T>, items: &[T]) -> Span<T> {
+        let same_place = Span { raw: [old.raw[0], items.len() as u32], ..old };
+        let (before, after) = (old.room(), same_place.room());
+        if after.end <= before.end
+            || !before.is_empty() && self.space.take_at(before.end, after.end - before.end)
+        {
+            self.free(after.end.min(before.end)..before.end);
+            self.write(after.start as usize, bytemuck::cast_slice(items));
+            return same_place;
+        }
+        self.free(before);
+        self.put(items)
+    }
+
+    fn free(&mut self, room: Range<u64>) {
+        if room.end - room.start >= LEAST_HOLE {
+            self.space.free(room);
+        }
+    }
+
+    pub fn new_list<T: Pod>(&mut self, items: &[T]) -> List<T> {
+        let room = self.allocate(items.len() + items.len() / 16 + 64);
+        self.write(room.bytes(0..0).start, bytemuck::cast_slice(items));
+        List { room, length: items.len() as u32 }
+    }
+
+    pub fn items<T: Pod>(&self, list: List<T>) -> &[T] {
+        self.range(list.room, 0..list.length as usize)
+    }
+
+    /// Returns the new item's index.
+    pub fn push<T: Pod>(&mut self, list: &mut List<T>, item: &T) -> u32 {
+        if list.length as usize == list.room.len() {
+            let mut items = self.items(*list).to_vec();
+            items.resize(items.len() + items.len() / 4 + 1024, T::zeroed());
+            list.room = self.replace(list.room, &items);
+        }
+        self.set(list.room, list.length as usize, item);
+        list.length += 1;
+        list.length - 1
+    }
+
+    /// Writes what has changed. Returns what [`Store::open`] takes.
+    pub fn write_to(&self, file: &File) -> io::Result<(Vec<u32>, Ledger)> {
+        let mut checksums = self.checksums.clone();
+        checksums.resize(checksums.len().max((self.space.end as usize).div_ceil(PAGE)), 0);
+        let dirty: Vec<usize> =
+            (0..checksums.len()).filter(|&page| self.is_dirty.get(page) != Some(&false)).collect();
+        for pages in dirty.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(256)) {
+            let bytes = &self.bytes[pages[0] * PAGE..][..pages.len() * PAGE];
+            pages
+                .iter()
+                .zip(bytes.chunks(PAGE))
+                .for_each(|(&page, bytes)| checksums[page] = checksum(page, bytes));
+            file.write_all_at(bytes, (pages[0] * PAGE) as u64)?;
+        }
+        Ok((checksums, Ledger { end: self.space.end, holes: self.space.holes() }))
+    }
+}

@@ -1,0 +1,302 @@
+//! Keeps the live set right under `--gc-sections`, at the cost of what came alive or died.
+//!
+//! References have cycles, so counting them would not do. Instead each live name has a parent: the
+//! name through which marking had entered the file that reached it. A name is *grounded* if its
+//! parents lead to a root. A file that is written again is marked afresh, and the names that it
+//! supported are *orphans* until something grounded reaches them. An orphan that nothing reaches dies,
+//! and the file that defines it is marked afresh in turn.
+
+use super::{Reason, Update};
+use crate::id::{FileId, NameId};
+use crate::layout::boundary::is_bounded;
+use crate::live::is_root;
+use crate::live::marks::{Marker, Marks};
+use crate::resolve::role::Standing;
+use crate::resolve::target::Class;
+use crate::state::bounded_sections;
+use crate::state::records::{FileFlags, live_hash};
+use foldhash::HashSet;
+use rayon::prelude::*;
+
+#[derive(Default)]
+struct Search {
+    /// Once grounded, a name stays so.
+    grounded: HashSet<NameId>,
+    /// Found not to be grounded, since the last time that might have changed.
+    adrift: HashSet<NameId>,
+    orphans: HashSet<NameId>,
+    killed: Vec<NameId>,
+    /// Grounded names whose definitions are still to be marked from.
+    arrived: Vec<NameId>,
+    /// Live names that marked files define, and that are not known to be grounded.
+    waiting: Vec<NameId>,
+    to_mark: Vec<FileId>,
+}
+
+impl Update<'_> {
+    /// Marks every file that is to be rendered, and adds to those the files whose live sections change.
+    pub(super) fn mark(&mut self) -> Result<(), Reason> {
+        self.mark_rendered()?;
+        let bounded = bounded_sections(self.rules, |key| self.state.facts_of(key));
+        let old = std::mem::replace(&mut self.state.root.bounded, bounded.clone());
+        let flipped = bounded.iter().chain(&old).find(|name| bounded.contains(name) != old.contains(name));
+        if let Some(name) = flipped.filter(|_| self.rules.settings.gc_sections) {
+            let section = name.escape_ascii().to_string();
+            return Err(if bounded.contains(name) {
+                Reason::NewSection(section)
+            } else {
+                Reason::SectionGone(section)
+            });
+        }
+        let changed = self.opened.iter().filter(|&(&file, opened)| {
+            opened.marks.as_ref().is_some_and(|marks| live_hash(marks) != self.state.file(file).live_hash)
+        });
+        self.rendered.extend(changed.map(|(&file, _)| file).collect::<Vec<_>>());
+        self.check_size(self.rendered.iter().copied())
+    }
+
+    fn mark_rendered(&mut self) -> Result<(), Reason> {
+        let files: Vec<FileId> = self.rendered.iter().copied().collect();
+        if !self.rules.settings.gc_sections {
+            return self.mark_roots(&files);
+        }
+        let mut search = Search::default();
+        for &file in files.iter().chain(&self.dropped) {
+            search.orphans.extend(self.supported_by(file));
+        }
+        let mut new_roots = Vec::new();
+        for (name, old) in self.changed_names() {
+            let new = self.state.name(name);
+            match (is_root(self.rules, old.target.class), is_root(self.rules, new.target.class)) {
+                (false, true) => new_roots.push(name),
+                (true, false) if new.supporter == FileId::INTERNAL && new.parent != NameId::NONE => {
+                    _ = search.orphans.insert(name)
+                }
+                _ => {}
+            }
+        }
+        new_roots
+            .into_iter()
+            .for_each(|name| self.support(&mut search, name, NameId::ROOT, FileId::INTERNAL));
+        search.to_mark = files;
+        self.run(&mut search)
+    }
+
+    /// For files that join the rendered ones later. Nothing that they reach can be news.
+    pub(super) fn mark_unaffected(&mut self) -> Result<(), Reason> {
+        let is_unmarked = |file: &FileId| self.opened.get(file).is_none_or(|opened| opened.marks.is_none());
+        let files: Vec<FileId> = self.rendered.iter().copied().filter(is_unmarked).collect();
+        self.check_size(self.rendered.iter().copied())?;
+        if self.rules.settings.gc_sections {
+            self.run(&mut Search { to_mark: files, ..Search::default() })
+        } else {
+            self.mark_roots(&files)
+        }
+    }
+
+    fn mark_roots(&mut self, files: &[FileId]) -> Result<(), Reason> {
+        self.bind(files)?;
+        let (rules, state) = (self.rules, &*self.state);
+        let wanted: HashSet<FileId> = files.iter().copied().collect();
+        let unmarked: Vec<_> = self.opened.iter_mut().filter(|(file, _)| wanted.contains(file)).collect();
+        unmarked.into_par_iter().for_each(|(_, opened)| {
+            let marker = Marker { rules, object: &opened.object, binding: &opened.binding };
+            opened.marks =
+                Some(Marks::from_roots(marker, |name| is_bounded(name, |key| state.facts_of(key))));
+        });
+        Ok(())
+    }
+
+    /// The names whose parent is in this file, as it was.
+    fn supported_by(&self, file: FileId) -> impl Iterator<Item = NameId> {
+        let reached = self
+            .stored_records(file)
+            .iter()
+            .filter(|record| record.entry != NameId::NONE)
+            .map(|record| record.name);
+        reached.filter(move |&name| {
+            self.state.name(name).supporter == file && self.state.name(name).parent != NameId::NONE
+        })
+    }
+
+    fn is_marked(&self, file: FileId) -> bool {
+        self.opened.get(&file).is_some_and(|opened| opened.marks.is_some())
+    }
+
+    fn run(&mut self, search: &mut Search) -> Result<(), Reason> {
+        loop {
+            self.begin_files(search)?;
+            self.advance(search);
+            if !search.to_mark.is_empty() {
+                continue;
+            }
+            let mut orphans: Vec<NameId> = search.orphans.iter().copied().collect();
+            orphans.sort_unstable();
+            if self.adopt_any(search, &orphans) {
+                continue;
+            }
+            if orphans.is_empty() {
+                // What kept one of the dead alive may have become grounded since.
+                let killed = std::mem::take(&mut search.killed);
+                let is_revived = self.adopt_any(search, &killed);
+                search.killed = killed;
+                if !is_revived {
+                    return Ok(());
+                }
+            }
+            for name in orphans {
+                search.orphans.remove(&name);
+                search.killed.push(name);
+                self.change_name(name, |record| {
+                    (record.parent, record.supporter) = (NameId::NONE, FileId::INTERNAL)
+                });
+                search.to_mark.extend(self.defining_file(name));
+            }
+        }
+    }
+
+    /// The file whose sections a name keeps live.
+    fn defining_file(&self, name: NameId) -> Option<FileId> {
+        let record = self.state.name(name);
+        let is_in_section = !record.target.class.intersects(Class::ABSOLUTE | Class::LINKER)
+            && record.standing.standing() != Standing::Common;
+        (record.standing.standing().is_own_definition() && is_in_section).then_some(record.winner)
+    }
+
+    fn begin_files(&mut self, search: &mut Search) -> Result<(), Reason> {
+        let mut files = std::mem::take(&mut search.to_mark);
+        files.sort_unstable();
+        files.dedup();
+        files.retain(|&file| !self.is_marked(file));
+        self.mark_roots(&files)?;
+        files.retain(|&file| !self.state.file(file).flags.contains(FileFlags::SHARED));
+        // What an unchanged file supports through a grounded name stays as it is.
+        search.adrift.clear();
+        for name in files.iter().flat_map(|&file| self.supported_by(file)) {
+            if !self.is_grounded(search, name) {
+                search.orphans.insert(name);
+            }
+        }
+        for file in files {
+            let opened = &self.opened[&file];
+            let won = opened.binding.won().map(|mention| opened.object.mentions[mention].name);
+            search.waiting.extend(won.filter(|&name| self.state.name(name).parent != NameId::NONE));
+            self.pass_on(search, file);
+        }
+        Ok(())
+    }
+
+    /// Marks from grounded names until there are no more.
+    fn advance(&mut self, search: &mut Search) {
+        loop {
+            // Breadth first, which keeps the chains of parents short.
+            while !search.arrived.is_empty() {
+                std::mem::take(&mut search.arrived).into_iter().for_each(|name| self.enter(search, name));
+            }
+            search.adrift.clear();
+            let waiting = std::mem::take(&mut search.waiting);
+            (search.arrived, search.waiting) =
+                waiting.into_iter().partition(|&name| self.is_grounded(search, name));
+            if search.arrived.is_empty() {
+                return;
+            }
+        }
+    }
+
+    fn enter(&mut self, search: &mut Search, name: NameId) {
+        let Some(file) = self.defining_file(name) else { return };
+        let Some((opened, mut marks)) =
+            self.opened.get_mut(&file).and_then(|opened| opened.marks.take().map(|marks| (opened, marks)))
+        else {
+            return search
+                .to_mark
+                .extend((!self.state.name(name).target.class.contains(Class::PLACED)).then_some(file));
+        };
+        let first = opened.order.partition_point(|&index| opened.object.mentions[index as usize].name < name);
+        let won = opened.order[first..]
+            .iter()
+            .map(|&index| index as usize)
+            .find(|&index| opened.binding.wins[index]);
+        marks.enter(
+            Marker { rules: self.rules, object: &opened.object, binding: &opened.binding },
+            won.expect("the winner mentions its name"),
+        );
+        opened.marks = Some(marks);
+        self.pass_on(search, file);
+    }
+
+    /// Supports the names that a file's marking has just reached.
+    fn pass_on(&mut self, search: &mut Search, file: FileId) {
+        let Some(super::Opened { object, marks: Some(marks), .. }) = self.opened.get_mut(&file) else {
+            return;
+        };
+        let reached = marks
+            .reached
+            .drain(..)
+            .map(|mention| (object.mentions[mention as usize].name, marks.entries[mention as usize]));
+        for (name, parent) in reached.collect::<Vec<_>>() {
+            if !self.is_grounded(search, name) {
+                self.support(search, name, parent, file);
+            }
+        }
+    }
+
+    /// `parent` is grounded.
+    fn support(&mut self, search: &mut Search, name: NameId, parent: NameId, supporter: FileId) {
+        let record = crate::state::records::NameRecord::clone(self.state.name(name));
+        let mut supported = record;
+        (supported.parent, supported.supporter) = (parent, supporter);
+        self.state.store.set(self.state.root.names.room, name.index(), &supported);
+        search.orphans.remove(&name);
+        search.grounded.insert(name);
+        search.arrived.push(name);
+    }
+
+    fn is_grounded(&self, search: &mut Search, name: NameId) -> bool {
+        let mut path = Vec::new();
+        let mut current = name;
+        let is_grounded = loop {
+            if current == NameId::ROOT || search.grounded.contains(&current) {
+                break true;
+            }
+            if current == NameId::NONE
+                || search.orphans.contains(&current)
+                || search.adrift.contains(&current)
+            {
+                break false;
+            }
+            path.push(current);
+            assert!(path.len() <= self.state.root.names.length as usize, "parents form no cycle");
+            current = self.state.name(current).parent;
+        };
+        if is_grounded { &mut search.grounded } else { &mut search.adrift }.extend(path);
+        is_grounded
+    }
+
+    /// Looks for a grounded reference to each name, in the files that have not been marked afresh.
+    fn adopt_any(&mut self, search: &mut Search, names: &[NameId]) -> bool {
+        search.adrift.clear();
+        let mut is_any_adopted = false;
+        for &name in names {
+            if search.grounded.contains(&name) {
+                continue;
+            }
+            let as_root = is_root(self.rules, self.state.name(name).target.class)
+                .then_some((NameId::ROOT, FileId::INTERNAL));
+            let adopter = as_root.or_else(|| {
+                let referrers = self.state.mentioners(name).iter().filter(|entry| {
+                    entry.role().standing() <= Standing::Wanted && !self.is_marked(entry.file())
+                });
+                let mut entries = referrers.flat_map(|entry| {
+                    self.records_of(entry.file(), name).map(|(_, record)| (record.entry, entry.file()))
+                });
+                entries.find(|&(entry, _)| self.is_grounded(search, entry))
+            });
+            if let Some((parent, file)) = adopter {
+                self.support(search, name, parent, file);
+                is_any_adopted = true;
+            }
+        }
+        is_any_adopted
+    }
+}

@@ -1,0 +1,108 @@
+//! Lays out again the packed parts that the rendered files have sections in: arrays that keep link
+//! order and have no gaps.
+
+use super::{Reason, Update};
+use crate::id::{FileId, PartId};
+use crate::input::sections::Kind;
+use crate::layout::parts::is_c_identifier;
+use crate::layout::reserve::Policy;
+use crate::state::records::PackedRecord;
+use foldhash::HashMap;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// The offsets of the sections in the parts that were laid out, by file and section.
+pub(super) type Packed = HashMap<(FileId, u32), u64>;
+
+fn extent(record: &PackedRecord) -> Range<u64> {
+    u64::from(record.offset)..u64::from(record.offset) + u64::from(record.size)
+}
+
+impl Update<'_> {
+    /// A file whose section moves joins the rendered ones.
+    pub(super) fn pack(&mut self) -> Result<Packed, Reason> {
+        self.mark_unaffected()?;
+        let layout = &self.state.root.layout;
+        let is_packed = |part: PartId| layout.place(part).room.policy == Policy::Packed;
+        let mut parts: BTreeMap<PartId, Vec<PackedRecord>> = BTreeMap::new();
+        for &file in self.rendered.union(&self.dropped) {
+            let old = self.state.store.slice(self.state.file(file).pieces);
+            old.iter()
+                .filter(|piece| is_packed(piece.part))
+                .for_each(|piece| _ = parts.entry(piece.part).or_default());
+        }
+        for file in self.rendered.iter().map(|file| self.opened[file].contributor()) {
+            for (index, section) in file.object.sections.iter().enumerate() {
+                if file.marks.live[index]
+                    && matches!(section.kind, Kind::Allocated | Kind::Unallocated)
+                    && is_packed(section.part)
+                {
+                    parts.entry(section.part).or_default().push(PackedRecord::new(
+                        self.rules,
+                        file.object,
+                        index,
+                        0,
+                    ));
+                }
+            }
+        }
+        let replaced = self.rendered.union(&self.dropped).copied().collect();
+        let mut packed = Packed::default();
+        for (part, added) in parts {
+            self.pack_part(part, added, &replaced, &mut packed)?;
+        }
+        Ok(packed)
+    }
+
+    fn pack_part(
+        &mut self,
+        part: PartId,
+        mut records: Vec<PackedRecord>,
+        replaced: &foldhash::HashSet<FileId>,
+        packed: &mut Packed,
+    ) -> Result<(), Reason> {
+        let root = &self.state.root;
+        let position = root.packed.iter().position(|&(other, _)| other == part);
+        let span = position.map(|position| root.packed[position].1).unwrap_or_default();
+        let place = root.layout.place(part);
+        let section = root.layout.section_of(part).expect("a packed part has a section");
+        records.extend(self.state.store.slice(span).iter().filter(|record| !replaced.contains(&record.file)));
+        records
+            .sort_by_key(|record| (record.priority, self.roster.ranks[record.file.index()], record.section));
+        // With no section there would be no `__start_` symbol, and with more alignment it would move.
+        if records.is_empty() && is_c_identifier(&section.name) {
+            return Err(Reason::SectionGone(self.section_name(part)));
+        }
+        if records.iter().any(|record| !section.address.is_multiple_of(record.alignment.into())) {
+            return Err(Reason::SectionChanged(self.section_name(part)));
+        }
+
+        let mut end = place.start;
+        let mut gaps = Vec::new();
+        for record in &mut records {
+            let offset = end.next_multiple_of(record.alignment.into());
+            if offset + u64::from(record.size) > place.limit {
+                return Err(Reason::ReserveUsedUp(self.section_name(part)));
+            }
+            if std::mem::replace(&mut record.offset, offset as u32) != offset as u32 {
+                self.rendered.insert(record.file);
+            }
+            packed.insert((record.file, record.section), offset);
+            gaps.push(end..offset);
+            end = extent(record).end;
+        }
+        gaps.push(end..place.end);
+        for gap in gaps.into_iter().filter(|gap| !gap.is_empty()) {
+            if let Some(offset) = root.layout.file_offset(part, gap.start) {
+                self.patch.write(offset, vec![0; (gap.end - gap.start) as usize]);
+            }
+        }
+
+        let span = self.state.store.replace(span, &records);
+        match position {
+            Some(position) => self.state.root.packed[position].1 = span,
+            None => self.state.root.packed.push((part, span)),
+        }
+        self.resize(part, end - place.start)
+    }
+}

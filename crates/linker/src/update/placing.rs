@@ -1,0 +1,387 @@
+//! Gives the rendered files' pieces their places: the old one if it still fits, or else a free one.
+
+use super::fillers::Filler;
+use super::packing::Packed;
+use super::{Opened, Reason, Update};
+use crate::elf;
+use crate::id::{FileId, PartId};
+use crate::intern::{Interned, Interner};
+use crate::layout::Shape;
+use crate::layout::pieces::{Content, Placement, Share};
+use crate::layout::reserve::Policy;
+use crate::layout::tables::Table;
+use crate::resolve::in_order;
+use crate::state::State;
+use crate::state::records::{PieceRecord, piece_records};
+use crate::state::space::FreeSpace;
+use crate::strings::{ALREADY_PLACED, LiveObject, StringCell, Strings};
+use rayon::prelude::*;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A part whose free space this update has changed.
+pub(super) struct Heap {
+    space: FreeSpace,
+    old_holes: Vec<[u64; 2]>,
+    freed: Vec<Range<u64>>,
+}
+
+/// A piece that needs a place, with the one that it had.
+struct Request {
+    file: FileId,
+    piece: usize,
+    old: Option<PieceRecord>,
+}
+
+/// Claims the files' strings, except those that the output holds. Also returns the keys of the rest.
+pub(super) fn merge_strings(
+    state: &State,
+    files: &[LiveObject],
+) -> crate::diagnostic::Result<(Vec<Strings>, Interned<StringCell>, Vec<(crate::intern::Key, u32)>)> {
+    let cells = Interner::new(Strings::expected_count(files));
+    let mut strings = Strings::claim_all(files, &cells)?;
+    let cells = cells.finish();
+    // They come in the order of their slots, which is also that of the kept table.
+    let entries: Vec<_> = cells.entries().collect();
+    let addresses: Vec<_> = entries
+        .par_iter()
+        .with_min_len(1024)
+        .map(|&(key, _)| state.root.string_keys.find(&state.store, key))
+        .collect();
+    let known = || {
+        entries
+            .iter()
+            .zip(&addresses)
+            .filter_map(|(&(_, id), &address)| Some((&cells.values[id as usize], address?)))
+    };
+    known().for_each(|(cell, _)| cell.store(ALREADY_PLACED, Relaxed));
+    Strings::settle_all(&mut strings, files, &cells.values);
+    known().for_each(|(cell, address)| cell.store(address.into(), Relaxed));
+    let new = entries
+        .iter()
+        .zip(&addresses)
+        .filter(|(_, address)| address.is_none())
+        .map(|(&entry, _)| entry)
+        .collect();
+    Ok((strings, cells, new))
+}
+
+/// Pairs two lists of records that are sorted by part and key.
+fn continuations(
+    old: &[PieceRecord],
+    new: &[(PieceRecord, u32)],
+) -> (Vec<Option<PieceRecord>>, Vec<PieceRecord>) {
+    let key = |record: &PieceRecord| (record.part, record.key);
+    let mut old = old.iter().copied().peekable();
+    let mut gone = Vec::new();
+    let continued = new.iter().map(|(record, _)| {
+        gone.extend(std::iter::from_fn(|| old.next_if(|old| key(old) < key(record))));
+        old.next_if(|old| key(old) == key(record))
+    });
+    let continued = continued.collect();
+    (continued, gone.into_iter().chain(old).collect())
+}
+
+impl Update<'_> {
+    pub(super) fn rendered_mut(&mut self) -> (Vec<&mut Opened>, &State) {
+        let rendered = self.opened.iter_mut().filter(|(file, _)| self.rendered.contains(file));
+        (rendered.map(|(_, opened)| opened).collect(), self.state)
+    }
+
+    /// Returns the addresses of the rendered files' strings.
+    pub(super) fn place(&mut self, packed: &Packed) -> Result<Vec<StringCell>, Reason> {
+        let rules = self.rules;
+        let (mut files, state) = self.rendered_mut();
+        let live: Vec<LiveObject> =
+            files.iter().map(|opened| (&opened.object, &opened.contributor().marks.live[..])).collect();
+        let (strings, cells, new_strings) = merge_strings(state, &live)?;
+        let mut records = in_order(files.par_iter_mut().zip(strings).map(|(opened, strings)| {
+            opened.strings = strings;
+            opened.share = Share::new(rules, opened.contributor(), |name| state.name(name).target)?;
+            Ok(piece_records(opened.contributor(), &opened.share.pieces))
+        }))?;
+
+        let mut requests = Vec::new();
+        for file in self.dropped.clone() {
+            self.stored_pieces(file).into_iter().try_for_each(|piece| self.release(&piece))?;
+        }
+        for (file, records) in self.rendered.clone().into_iter().zip(&records) {
+            self.compare_pieces(file, records, packed, &mut requests)?;
+        }
+        self.grant(requests)?;
+        self.fill_holes()?;
+
+        let (mut files, state) = self.rendered_mut();
+        let (layout, cells) = (&state.root.layout, cells.values);
+        files.par_iter_mut().for_each(|opened| {
+            opened.placement = Placement::new(layout, opened.contributor(), &opened.share, &cells)
+        });
+        let locate = |opened: &&mut Opened| {
+            let located = opened.binding.won().map(|mention| {
+                let name = opened.object.mentions[mention].name;
+                let mut target = state.name(name).target;
+                opened.placement.locate_winner(
+                    rules,
+                    layout,
+                    opened.contributor(),
+                    &cells,
+                    mention,
+                    &mut target,
+                );
+                (name, target)
+            });
+            located.filter(|(name, target)| *target != state.name(*name).target).collect::<Vec<_>>()
+        };
+        let moved: Vec<_> = files.par_iter().map(locate).collect();
+        for (opened, records) in files.iter().zip(&mut records) {
+            records.iter_mut().for_each(|(record, piece)| {
+                record.offset = opened.share.pieces[*piece as usize].offset as u32
+            });
+        }
+        moved
+            .into_iter()
+            .flatten()
+            .for_each(|(name, target)| self.change_name(name, |record| record.target = target));
+
+        for (key, id) in new_strings {
+            self.state.root.string_keys.insert(
+                &mut self.state.store,
+                key,
+                cells[id as usize].load(Relaxed) as u32,
+            );
+        }
+        self.old_code = self.code_ranges();
+        let all = self
+            .dropped
+            .iter()
+            .map(|&file| (file, Vec::new()))
+            .chain(self.rendered.iter().copied().zip(records));
+        for (file, records) in all.collect::<Vec<_>>() {
+            let records: Vec<PieceRecord> = records.into_iter().map(|(record, _)| record).collect();
+            self.state.change_file(file, |file, store| file.pieces = store.replace(file.pieces, &records));
+        }
+        self.state.root.orphans = rules.parts.orphan_names().into_iter().map(<[u8]>::to_vec).collect();
+        Ok(cells)
+    }
+
+    fn stored_pieces(&self, file: FileId) -> Vec<PieceRecord> {
+        self.state.store.slice(self.state.file(file).pieces).to_vec()
+    }
+
+    /// The addresses of what the rendered and dropped files had loaded, and so could have unwind records for.
+    fn code_ranges(&self) -> Vec<Range<u64>> {
+        let layout = &self.state.root.layout;
+        let pieces = self
+            .rendered
+            .union(&self.dropped)
+            .flat_map(|&file| self.state.store.slice(self.state.file(file).pieces));
+        let loaded = pieces.filter(|piece| {
+            Table::of(piece.part).is_none()
+                && layout.section_of(piece.part).is_some_and(|section| section.occupies_memory())
+        });
+        loaded
+            .map(|piece| {
+                layout.address(piece.part, piece.range().start)..layout.address(piece.part, piece.range().end)
+            })
+            .collect()
+    }
+
+    fn release(&mut self, piece: &PieceRecord) -> Result<(), Reason> {
+        let room = self.state.root.layout.place(piece.part).room;
+        let start = u64::from(piece.offset);
+        match room.policy {
+            _ if piece.size == 0 => {}
+            Policy::Heap => self.free(piece.part, start..start + room.extent(piece.size.into())),
+            Policy::Packed => {}
+            Policy::Frozen | Policy::Whole => {
+                return Err(Reason::SectionChanged(self.section_name(piece.part)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a piece can go in its part's output section as that was laid out.
+    fn admit(&self, part: PartId, shape: Shape, size: u64) -> Result<(), Reason> {
+        let section = self.state.root.layout.section_of(part).filter(|section| section.capacity > 0);
+        let Some(section) = section else {
+            let is_unseen =
+                size == 0 && !crate::layout::parts::is_c_identifier(self.section_name(part).as_bytes());
+            return if is_unseen { Ok(()) } else { Err(Reason::NewSection(self.section_name(part))) };
+        };
+        let significant = u64::from(elf::SHF_ALLOC | elf::SHF_WRITE | elf::SHF_EXECINSTR | elf::SHF_TLS);
+        // A PIE is only loaded at a multiple of its segments' alignment, and each thread's block of that of TLS.
+        let most_alignment = section.shape.alignment.max(if section.shape.has(elf::SHF_TLS) {
+            1
+        } else {
+            self.rules.common_page_size()
+        });
+        let fits = shape.flags & significant & !section.shape.flags == 0
+            && (section.shape.has_bytes() || !shape.has_bytes())
+            && shape.alignment <= most_alignment;
+        if fits && size >> 32 == 0 { Ok(()) } else { Err(Reason::SectionChanged(self.section_name(part))) }
+    }
+
+    /// Keeps in place the pieces whose room is the same, and frees the room of the others.
+    fn compare_pieces(
+        &mut self,
+        file: FileId,
+        records: &[(PieceRecord, u32)],
+        packed: &Packed,
+        requests: &mut Vec<Request>,
+    ) -> Result<(), Reason> {
+        let (continued, gone) = continuations(self.state.store.slice(self.state.file(file).pieces), records);
+        gone.iter().try_for_each(|piece| self.release(piece))?;
+        let mut opened = self.opened.remove(&file).expect("a rendered file is open");
+        let mut olds = vec![None; opened.share.pieces.len()];
+        records.iter().zip(continued).for_each(|(&(_, piece), old)| olds[piece as usize] = old);
+
+        for (index, old) in olds.into_iter().enumerate() {
+            let piece = opened.share.pieces[index];
+            self.admit(piece.part, piece.shape(opened.contributor()), piece.size)?;
+            let layout = &self.state.root.layout;
+            let place = layout.place(piece.part);
+            let stays = |old: &PieceRecord| {
+                place.room.extent(old.size.into()) == place.room.extent(piece.size)
+                    && layout.address(piece.part, old.offset.into()).is_multiple_of(piece.alignment())
+            };
+            opened.share.pieces[index].offset = match (place.room.policy, old.filter(stays)) {
+                // If nothing in a packed part has changed, it has not been laid out again.
+                (Policy::Packed, _)
+                    if piece.content == Content::Section && packed.contains_key(&(file, piece.index)) =>
+                {
+                    packed[&(file, piece.index)]
+                }
+                (_, Some(old)) => old.offset.into(),
+                (policy, None) => {
+                    old.iter().try_for_each(|old| self.release(old))?;
+                    if piece.size > 0 && policy != Policy::Heap {
+                        return Err(Reason::SectionChanged(self.section_name(piece.part)));
+                    }
+                    requests.extend((piece.size > 0).then_some(Request {
+                        file,
+                        piece: index,
+                        old: old.filter(|old| old.size > 0),
+                    }));
+                    place.start
+                }
+            };
+        }
+        self.opened.insert(file, opened);
+        Ok(())
+    }
+
+    /// First each piece tries its old place, so that the symbols in it do not move.
+    fn grant(&mut self, requests: Vec<Request>) -> Result<(), Reason> {
+        let mut homeless = Vec::new();
+        for request in requests {
+            let piece = self.opened[&request.file].share.pieces[request.piece];
+            let layout = &self.state.root.layout;
+            let size = layout.place(piece.part).room.extent(piece.size);
+            let old = request
+                .old
+                .map(|old| u64::from(old.offset))
+                .filter(|&offset| layout.address(piece.part, offset).is_multiple_of(piece.alignment()));
+            match old.filter(|&offset| self.heap(piece.part).space.take_at(offset, size)) {
+                Some(offset) => self.set_offset(&request, offset),
+                None => homeless.push((request, piece, size)),
+            }
+        }
+        // Large pieces have the least choice.
+        homeless.sort_by_key(|&(.., size)| std::cmp::Reverse(size.ilog2().max(10)));
+        for (request, piece, size) in homeless {
+            let offset = self.allocate(piece.part, size, piece.alignment())?;
+            self.set_offset(&request, offset);
+        }
+        Ok(())
+    }
+
+    fn set_offset(&mut self, request: &Request, offset: u64) {
+        self.opened
+            .entry(request.file)
+            .and_modify(|opened| opened.share.pieces[request.piece].offset = offset);
+    }
+
+    fn heap(&mut self, part: PartId) -> &mut Heap {
+        let State { store, root } = &*self.state;
+        self.heaps.entry(part).or_insert_with(|| {
+            let place = root.layout.place(part);
+            let holes = root
+                .holes
+                .iter()
+                .find(|&&(other, _)| other == part)
+                .map_or(&[][..], |&(_, holes)| store.slice(holes));
+            let space =
+                FreeSpace::new(holes, place.end, place.limit, Filler::of(&root.layout, part).least_size());
+            Heap { space, old_holes: holes.to_vec(), freed: Vec::new() }
+        })
+    }
+
+    pub(super) fn free(&mut self, part: PartId, range: Range<u64>) {
+        let heap = self.heap(part);
+        heap.space.free(range.clone());
+        heap.freed.push(range);
+    }
+
+    pub(super) fn allocate(&mut self, part: PartId, size: u64, alignment: u64) -> Result<u64, Reason> {
+        let origin = self.state.root.layout.address(part, 0);
+        self.heap(part)
+            .space
+            .take(size, alignment, origin)
+            .ok_or_else(|| Reason::ReserveUsedUp(self.section_name(part)))
+    }
+
+    /// Sets how much of a part is in use.
+    pub(super) fn resize(&mut self, part: PartId, size: u64) -> Result<(), Reason> {
+        let place = self.state.root.layout.place(part);
+        if place.start + size > place.limit {
+            return Err(Reason::ReserveUsedUp(self.section_name(part)));
+        }
+        self.state.root.layout.set_end(part, place.start + size);
+        Ok(())
+    }
+
+    /// Overwrites what was freed and not used again, so that no old code or record stays.
+    fn fill_holes(&mut self) -> Result<(), Reason> {
+        for (part, Heap { space, old_holes, freed }) in std::mem::take(&mut self.heaps) {
+            let layout = &self.state.root.layout;
+            let (filler, place, holes) = (Filler::of(layout, part), layout.place(part), space.holes());
+            if holes.iter().any(|[start, end]| end - start < filler.least_size()) {
+                return Err(Reason::SectionChanged(self.section_name(part)));
+            }
+            let dirty: Vec<Range<u64>> = match filler.is_record() {
+                true => holes
+                    .iter()
+                    .filter(|hole| old_holes.binary_search(hole).is_err())
+                    .map(|&[start, end]| start..end)
+                    .collect(),
+                false => freed.into_iter().flat_map(|range| space.holes_within(range)).collect(),
+            };
+            let tail = (space.end < place.end).then_some((space.end..place.end, filler.for_reserve()));
+            for (range, filler) in dirty.into_iter().map(|range| (range, filler)).chain(tail) {
+                let size = range.end - range.start;
+                if let Some(offset) = layout.file_offset(part, range.start) {
+                    self.patch.write(offset, filler.render(self.rules, layout, part, size));
+                }
+                // Each slot of the GOT has a relocation at the same index.
+                if let Some(offset) =
+                    layout.table_offset(Table::GotRelocations).filter(|_| part == Table::Got.part())
+                {
+                    let scale = elf::RELOCATION_SIZE / elf::ADDRESS_SIZE;
+                    self.patch.write(
+                        offset + (range.start - place.start) * scale,
+                        vec![0; (size * scale) as usize],
+                    );
+                }
+            }
+
+            let State { store, root } = &mut *self.state;
+            let position = root.holes.iter().position(|&(other, _)| other == part);
+            let position =
+                position.unwrap_or_else(|| (root.holes.len(), root.holes.push((part, Default::default()))).0);
+            root.holes[position].1 = store.replace(root.holes[position].1, &holes);
+            root.layout.set_end(part, space.end);
+        }
+        self.state.root.layout.number_sections();
+        Ok(())
+    }
+}

@@ -1,0 +1,150 @@
+//! Why a link is a full one.
+
+use crate::diagnostic::Error;
+use crate::options::{Compression, Icf, Options, OutputKind, Paging};
+use crate::script::Command;
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reason {
+    NotAsked,
+    NoDebugInfo,
+    /// The link uses this feature, which updates lack.
+    Obstacle(String),
+    /// What went wrong with the state's folder.
+    CannotKeepState(String),
+    NoState,
+    Interrupted,
+    Damaged,
+    OtherBuild,
+    Rebooted,
+    OptionsChanged,
+    OutputChanged,
+    MostChanged,
+    /// Each of these four names an output section.
+    ReserveUsedUp(String),
+    NewSection(String),
+    SectionGone(String),
+    SectionChanged(String),
+    TraitsChanged,
+    /// The full link will report them.
+    Errors,
+    /// A fault in Relink.
+    Failed(String),
+}
+
+impl From<Error> for Reason {
+    fn from(_: Error) -> Self {
+        Self::Errors
+    }
+}
+
+impl From<std::io::Error> for Reason {
+    fn from(cause: std::io::Error) -> Self {
+        Self::CannotKeepState(cause.to_string())
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::NotAsked => write!(formatter, "updates were not asked for"),
+            Self::NoDebugInfo => write!(formatter, "the output keeps no debug info"),
+            Self::Obstacle(feature) => write!(formatter, "{feature} cannot be updated"),
+            Self::CannotKeepState(cause) => write!(formatter, "state cannot be kept: {cause}"),
+            Self::NoState => write!(formatter, "first link"),
+            Self::Interrupted => write!(formatter, "the last link was interrupted"),
+            Self::Damaged => write!(formatter, "the state is damaged"),
+            Self::OtherBuild => write!(formatter, "the state is from another build of Relink"),
+            Self::Rebooted => write!(formatter, "the state is from before the last boot"),
+            Self::OptionsChanged => write!(formatter, "the options or scripts changed"),
+            Self::OutputChanged => write!(formatter, "the output was changed by another program"),
+            Self::MostChanged => write!(formatter, "most of the program changed"),
+            Self::ReserveUsedUp(section) => write!(formatter, "the reserve of {section} is used up"),
+            Self::NewSection(section) => write!(formatter, "the section {section} is new"),
+            Self::SectionGone(section) => write!(formatter, "the section {section} is gone"),
+            Self::SectionChanged(section) => {
+                write!(formatter, "the section {section} changed in size or kind")
+            }
+            Self::TraitsChanged => write!(formatter, "the program's CPU or stack requirements changed"),
+            Self::Errors => write!(formatter, "the update met an error"),
+            Self::Failed(cause) => write!(formatter, "the update failed: {cause}"),
+        }
+    }
+}
+
+impl Reason {
+    /// What to do if it keeps recurring.
+    pub fn advice(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Obstacle(_) => "leave that option out of development builds",
+            Self::CannotKeepState(_) => {
+                "the output's folder must be writable, have room, and allow hard links"
+            }
+            Self::NoState => {
+                "keep the .relink folder beside the output between builds, and keep the output's name the same"
+            }
+            Self::OptionsChanged => {
+                "look for a link option or script that differs in every build, such as a date or a version"
+            }
+            Self::OutputChanged => "let tools such as strip write a copy rather than the output itself",
+            Self::MostChanged => {
+                "a widely included header or a low-level crate changed, and then starting over is faster"
+            }
+            Self::ReserveUsedUp(_) => {
+                "nothing: each full link makes a new reserve, in proportion to the program"
+            }
+            Self::SectionChanged(_) => {
+                "a section that a script lays out, a note or .init cannot change size in an update"
+            }
+            Self::Damaged | Self::Failed(_) => {
+                "run `relink clean`; if it still recurs, it is a fault in Relink: please report it"
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// The option or script that rules updates out, if there is one.
+pub fn obstacle(options: &Options, commands: &[Command]) -> Option<Reason> {
+    let Options { settings, reports, inputs, .. } = options;
+    let has_layout = commands.iter().any(|command| {
+        matches!(
+            command,
+            Command::Sections { insert: None, .. } | Command::Memory(_) | Command::ProgramHeaders(_)
+        )
+    });
+    let is_traced =
+        reports.trace_files || reports.verbose || !reports.trace_symbols.is_empty() || reports.gc_sections;
+    let is_mapped = reports.map.is_some()
+        || reports.cross_references
+        || reports.why_extract.is_some()
+        || reports.memory_usage;
+    [
+        ("-r", settings.output_kind == OutputKind::Relocatable),
+        ("--icf", settings.icf != Icf::None),
+        ("--emit-relocs", settings.emit_relocs),
+        ("--gdb-index", settings.gdb_index),
+        ("--compress-debug-sections", settings.compress_debug_sections != Compression::None),
+        ("a script that replaces the layout", has_layout),
+        ("a link that prints a map or a trace", is_traced || is_mapped || settings.warn_common),
+        ("--override", inputs.iter().any(|input| input.state.overrides)),
+        (
+            "a raw or symbols-only input",
+            inputs.iter().any(|input| input.state.binary || input.state.just_symbols),
+        ),
+        ("--oformat binary", settings.binary_output),
+        ("-n or -N", settings.paging != Paging::Paged),
+        (
+            "a sorted layout",
+            settings.sort_section.is_some()
+                || settings.sort_common.is_some()
+                || options.symbol_ordering_file.is_some(),
+        ),
+        ("--retain-symbols-file", options.retain_symbols_file.is_some()),
+        ("--undefined-glob", !settings.undefined_globs.is_empty()),
+        ("an output that is not a file", crate::emit::output::is_special(options.output_path())),
+    ]
+    .into_iter()
+    .find_map(|(feature, is_used)| is_used.then(|| Reason::Obstacle(feature.into())))
+}

@@ -1,0 +1,183 @@
+//! Renders the files that have changed, and patches the references of all others to what has moved.
+
+use super::frame_index::splice;
+use super::{Reason, Update};
+use crate::emit::render::{Renderer, Rendering};
+use crate::emit::sink::Sink;
+use crate::id::{FileId, NameId};
+use crate::layout::tables::Table;
+use crate::reloc::formula::Origin;
+use crate::resolve::role::Standing;
+use crate::resolve::target::{Class, Needs, Target};
+use crate::state::records::arrange_sites;
+use crate::strings::StringCell;
+use crate::synthetic::frame_index::{self, HEADER_SIZE, ROW_SIZE, Row};
+use rayon::prelude::*;
+
+impl Update<'_> {
+    pub(super) fn render(&mut self, image: &[u8], cells: &[StringCell]) -> Result<(), Reason> {
+        let (rules, state) = (self.rules, &*self.state);
+        let layout = &state.root.layout;
+        let files: Vec<_> = self
+            .records
+            .iter_mut()
+            .filter(|(file, _)| self.rendered.contains(file))
+            .map(|(file, records)| (&self.opened[file], records))
+            .collect();
+        let rendered = files.into_par_iter().with_max_len(1).map(|(opened, records)| {
+            let mut runs = Vec::new();
+            // A run that the image already holds is dropped at once, and its buffer serves again.
+            let mut keep = |offset: u64, bytes: &mut Vec<u8>| {
+                if !image[offset as usize..].starts_with(bytes) {
+                    runs.push((offset, std::mem::take(bytes)));
+                }
+            };
+            let mut sink = Sink::new(rules, layout, false, &mut keep);
+            let mut rendering = Rendering::default();
+            let renderer = Renderer {
+                rules,
+                layout,
+                cells,
+                file: opened.contributor(),
+                share: &opened.share,
+                placement: &opened.placement,
+            };
+            renderer.render(|name| state.name(name).target, &mut sink, &mut rendering);
+            sink.flush();
+            drop(sink);
+            let sites = arrange_sites(records, &opened.order, &rendering.sites);
+            (opened.object.id, runs, sites, rendering)
+        });
+        let mut rendered: Vec<_> = rendered.collect();
+        rendered.sort_unstable_by_key(|&(file, ..)| file);
+
+        let (mut rows, mut globals) = (Vec::new(), Vec::new());
+        for (file, runs, sites, mut rendering) in rendered {
+            if !rendering.problems.is_empty() {
+                return Err(Reason::Errors);
+            }
+            runs.into_iter().for_each(|(offset, bytes)| self.patch.write(offset, bytes));
+            rows.append(&mut rendering.frame_rows);
+            globals.append(&mut rendering.globals);
+            self.sites.push((file, sites));
+        }
+        self.write_global_symbols(image, globals)?;
+        self.write_frame_index(image, rows)
+    }
+
+    fn write_frame_index(&mut self, image: &[u8], mut added: Vec<Row>) -> Result<(), Reason> {
+        let layout = &self.state.root.layout;
+        let Some(offset) = layout.table_offset(Table::FrameIndex) else { return Ok(()) };
+        let table = layout.table_address(Table::FrameIndex);
+        let old: &[Row] = bytemuck::cast_slice(
+            &image[(offset + HEADER_SIZE) as usize..(offset + layout.table_size(Table::FrameIndex)) as usize],
+        );
+        let mut removed: Vec<_> = self
+            .old_code
+            .iter()
+            .map(|range| range.start.wrapping_sub(table) as i64..range.end.wrapping_sub(table) as i64)
+            .collect();
+        removed.sort_unstable_by_key(|range| range.start);
+        added.sort_unstable();
+        let splice = splice(old, &removed, &added);
+
+        let place = layout.place(Table::FrameIndex.part());
+        let size = HEADER_SIZE + splice.length as u64 * ROW_SIZE;
+        if size > place.limit - place.start {
+            return self
+                .write_whole(Table::FrameIndex, frame_index::render(layout, splice.compacted(old), true));
+        }
+        self.patch.write(offset, frame_index::header(layout, splice.length));
+        for (start, rows) in splice.runs {
+            self.patch
+                .write_field(offset + HEADER_SIZE + start as u64 * ROW_SIZE, bytemuck::cast_slice(&rows));
+        }
+        if splice.length < old.len() {
+            self.patch.write(offset + size, vec![0; (old.len() - splice.length) * ROW_SIZE as usize]);
+        }
+        self.resize(Table::FrameIndex.part(), size)
+    }
+
+    pub(super) fn patch_references(&mut self, image: &[u8]) -> Result<(), Reason> {
+        let value = |target: &Target| {
+            (
+                target.address,
+                target.size,
+                target.got,
+                target.plt,
+                target.needs - Needs::USED - Needs::LOOKUP,
+                target.class & Class::PLACED,
+            )
+        };
+        let mut moved: Vec<(FileId, NameId, Target)> = Vec::new();
+        for (name, old) in self
+            .changed_names()
+            .into_iter()
+            .filter(|(name, old)| value(&old.target) != value(&self.state.name(*name).target))
+        {
+            let referrers = self.state.mentioners(name).iter().filter(|entry| {
+                entry.role().standing() <= Standing::Wanted && entry.role().standing() != Standing::Shared
+            });
+            moved.extend(
+                referrers
+                    .filter(|entry| !self.rendered.contains(&entry.file()))
+                    .map(|entry| (entry.file(), name, old.target)),
+            );
+        }
+        moved.sort_unstable_by_key(|&(file, name, _)| (file, name));
+        moved.dedup_by_key(|&mut (file, name, _)| (file, name));
+
+        let (arch, layout) = (self.rules.arch, &self.state.root.layout);
+        let loaded: Vec<_> = layout
+            .sections
+            .iter()
+            .filter(|section| section.capacity > 0 && section.shape.has_bytes())
+            .collect();
+        let mut section = loaded[0];
+        let mut fields = Vec::new();
+        for (file, name, old) in moved {
+            let (stored, new) = (self.state.file(file), &self.state.name(name).target);
+            for (index, record) in self.records_of(file, name) {
+                let start = index
+                    .checked_sub(1)
+                    .map_or(0, |before| self.state.store.get(stored.mentions, before).sites_end);
+                for site in self.state.store.range(stored.sites, start as usize..record.sites_end as usize) {
+                    let (offset, formula) = (site.offset(), site.formula());
+                    let holds = |section: &&crate::layout::OutputSection| {
+                        offset.wrapping_sub(section.offset) < section.capacity
+                    };
+                    if formula.origin != Origin::Zero && !holds(&section) {
+                        section = loaded.iter().copied().find(holds).expect("a site is in a section");
+                    }
+                    let place = section.address.wrapping_add(offset).wrapping_sub(section.offset);
+                    let value = formula.value(new, site.addend, place, &layout.anchors);
+                    if value != formula.value(&old, site.addend, place, &layout.anchors) {
+                        fields.push((offset, formula.field, value));
+                    }
+                }
+            }
+        }
+        self.work.patched_references = fields.len();
+        fields.sort_unstable_by_key(|&(offset, ..)| offset);
+        for (offset, field, value) in fields {
+            let mut bytes = [0; 8];
+            let bytes = &mut bytes[..field.size()];
+            bytes.copy_from_slice(&image[offset as usize..][..field.size()]);
+            field.store(arch, value, bytes).map_err(|_| Reason::Errors)?;
+            self.patch.write_field(offset, bytes);
+        }
+        Ok(())
+    }
+
+    /// Stores the new records. The old ones have been read for the last time.
+    pub(super) fn keep_records(&mut self) {
+        let dropped: Vec<_> = self.dropped.iter().map(|&file| (file, Vec::new())).collect();
+        for (file, sites) in dropped.into_iter().chain(std::mem::take(&mut self.sites)) {
+            self.state.change_file(file, |record, store| record.sites = store.replace(record.sites, &sites));
+        }
+        for (&file, records) in &self.records {
+            self.state
+                .change_file(file, |record, store| record.mentions = store.replace(record.mentions, records));
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! `relink explain`: what an output's last link did, and why.
+
+use anyhow::{Context, Result};
+use relink_linker::Report;
+use relink_linker::log::Mode;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// How many files, and how many reserves, are named.
+const MOST_NAMED: usize = 10;
+const MOST_RESERVES: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A program or library that was linked with updates on
+    output: PathBuf,
+    /// Print everything, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(Arguments { output, json }: Arguments) -> Result<ExitCode> {
+    let name = output.display();
+    let report = Report::read(&output).with_context(|| {
+        format!("no link of {name} has kept state (link it with --incremental, or with debug info under `relink build`; RELINK_LOG says why a link kept none)")
+    })?;
+    let out = &mut io::stdout().lock();
+    if json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let Report { ms, reason, work, .. } = &report;
+    match report.mode {
+        Mode::Unchanged => writeln!(out, "{name} was unchanged: {reason}. That took {ms:.1} ms.")?,
+        Mode::Update => {
+            writeln!(out, "{name} was brought up to date by an update, in {ms:.1} ms.")?;
+            list(out, "Changed", &work.changed)?;
+            list(out, "Added", &work.added)?;
+            if work.removed > 0 {
+                writeln!(out, "Removed: {} of its files", work.removed)?;
+            }
+            list(out, "Unchanged, but rewritten because the edit reaches them", &work.affected)?;
+            writeln!(
+                out,
+                "It patched {} references in other files, and wrote {}.",
+                work.patched_references,
+                size(work.bytes_written)
+            )?;
+        }
+        Mode::Full | Mode::Delegated => {
+            writeln!(out, "{name} had a full link, in {ms:.1} ms: {reason}.")?;
+            if report.full_links_in_a_row > 1 {
+                writeln!(out, "Its last {} links were all full ones.", report.full_links_in_a_row)?;
+            }
+            report
+                .advice
+                .iter()
+                .try_for_each(|advice| writeln!(out, "If this keeps recurring: {advice}."))?;
+        }
+    }
+    list(
+        out,
+        "Kept for their list entries or constructors, where a stock linker would have dropped them",
+        &report.rescued,
+    )?;
+
+    let mut reserves = report.reserves;
+    reserves.sort_by_key(|reserve| reserve.free * 1000 / (reserve.used + reserve.free));
+    writeln!(out, "Reserve left, tightest first:")?;
+    for reserve in reserves.iter().take(MOST_RESERVES) {
+        writeln!(
+            out,
+            "  {:<20}{:>10} free, {} in use",
+            reserve.section,
+            size(reserve.free),
+            size(reserve.used)
+        )?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn list(out: &mut impl Write, title: &str, files: &[String]) -> io::Result<()> {
+    if !files.is_empty() {
+        writeln!(out, "{title}:")?;
+    }
+    files.iter().take(MOST_NAMED).try_for_each(|file| writeln!(out, "  {file}"))?;
+    if files.len() > MOST_NAMED {
+        writeln!(out, "  and {} more; --json names them all", files.len() - MOST_NAMED)?;
+    }
+    Ok(())
+}
+
+pub fn size(bytes: u64) -> String {
+    indicatif::HumanBytes(bytes).to_string()
+}
