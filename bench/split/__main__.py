@@ -4,6 +4,7 @@ usage: python3 bench/split [--relink PATH] [--modules 20 200] [--edits 5]
 """
 
 import argparse
+import errno
 import json
 import os
 import shutil
@@ -71,7 +72,15 @@ def timed(commands: list[Command], folder: Path) -> tuple[float, str]:
     with tempfile.TemporaryFile("w+") as output:
         started = time.perf_counter()
         for command in commands:
-            subprocess.run(command, cwd=folder, env=environment, stdout=output, check=True)
+            while True:
+                try:
+                    subprocess.run(command, cwd=folder, env=environment, stdout=output, check=True)
+                    break
+                except OSError as error:
+                    # A linker's background child may still hold the program open for writing.
+                    if error.errno != errno.ETXTBSY or time.perf_counter() > started + 10:
+                        raise
+                    time.sleep(0.001)
         elapsed = (time.perf_counter() - started) * 1e3
         output.seek(0)
         return elapsed, output.read()
