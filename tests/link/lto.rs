@@ -208,7 +208,12 @@ fn registrations(cases: &mut Cases) {
         case.run("cc -c g.c; ar rc lib.a g.o; $FLAGS a.c lib.a; run ./a.out");
     });
     cases.unlike(&["bfd"]);
-    each(cases, "list_entries_in_members", COMPILERS, |case| {
+    let debug = [
+        ("gcc_debug", "cc -O0 -g3 -flto"),
+        ("gcc_fat", "cc -O2 -g -flto -ffat-lto-objects"),
+        ("clang_fat", FAT[1].1),
+    ];
+    each(cases, "list_entries_in_members", &[COMPILERS, &debug].concat(), |case| {
         case.write("l.h", "#include <relink/list.h>\nRELINK_LIST(n, int); RELINK_LIST(n_more, int);");
         let file = |name, text| case.write(name, format!("#include \"l.h\"\n{text}"));
         file("a.c", "int main(void) { int sum = 0; RELINK_FOR_EACH(n, it) sum += *it; return sum != 42; }");

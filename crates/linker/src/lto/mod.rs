@@ -30,22 +30,35 @@ pub fn is_intermediate_section(name: &[u8]) -> bool {
     name.starts_with(b".gnu.lto_") || name == b".llvm.lto"
 }
 
+/// An ELF file's section headers, and their names.
+fn section_table(bytes: &[u8]) -> Option<(&[elf::SectionHeader], &[u8])> {
+    let header = elf::FileHeader::parse(bytes).ok()?;
+    let headers = header.section_headers(LE, bytes).ok()?;
+    Some((headers, headers.get(header.shstrndx(LE, bytes).ok()? as usize)?.data(LE, bytes).ok()?))
+}
+
 /// Whether a file holds intermediate code, alone or beside machine code.
 fn has_intermediate_code(source: &Source) -> bool {
-    let (bytes, state) = (source.bytes, source.input.state);
-    let in_sections = || {
-        let header = elf::FileHeader::parse(bytes).ok()?;
-        let headers = header.section_headers(LE, bytes).ok()?;
-        let names = headers.get(header.shstrndx(LE, bytes).ok()? as usize)?.data(LE, bytes).ok()?;
-        let mut excluded =
-            headers.iter().filter(|header| header.sh_flags.get(LE) & u64::from(elf::SHF_EXCLUDE) != 0);
-        excluded.find(|header| is_intermediate_section(elf::string_at(names, header.sh_name.get(LE))))
-    };
-    match Format::of(bytes) {
+    let state = source.input.state;
+    match Format::of(source.bytes) {
         _ if state.binary || state.just_symbols => false,
-        Format::Object => in_sections().is_some(),
+        Format::Object => section_table(source.bytes).is_some_and(|(headers, names)| {
+            let mut excluded =
+                headers.iter().filter(|header| header.sh_flags.get(LE) & u64::from(elf::SHF_EXCLUDE) != 0);
+            excluded.any(|header| is_intermediate_section(elf::string_at(names, header.sh_name.get(LE))))
+        }),
         format => format == Format::Bitcode,
     }
+}
+
+/// Whether an archive's index may have got a member's symbols from a plugin. Ordinary links ask this
+/// of members that they would not read, so it looks only at the first section names, where gcc's are.
+fn is_indexed_by_plugin(bytes: &[u8]) -> bool {
+    let starts_as_gcc = |(_, names): (_, &[u8])| {
+        let mut first = names.split(|&byte| byte == 0).take(12);
+        first.any(|name| name.starts_with(b".gnu.lto_") || name.starts_with(b".gnu.debuglto_"))
+    };
+    Format::of(bytes) == Format::Bitcode || section_table(bytes).is_some_and(starts_as_gcc)
 }
 
 /// Stops an ordinary link that has got this far although the plugin has work to do: for fat objects,
@@ -61,8 +74,10 @@ pub fn stop_if_needed(rules: &Rules, resolution: &Resolution) -> Result<()> {
             further.iter().any(|mention| mention.role.standing() == Standing::Walks)
         });
     let may_be_rescued = |source: &Source| {
-        rescues_lists && has_intermediate_code(source) && !registrations::held_lists(source.bytes).is_empty()
-            || source.input.state.keep_initializers && has_intermediate_code(source)
+        let keeps_initializers = source.input.state.keep_initializers;
+        (rescues_lists || keeps_initializers)
+            && is_indexed_by_plugin(source.bytes)
+            && (keeps_initializers || !registrations::held_lists(source.bytes).is_empty())
     };
     let files = resolution.candidates.par_iter().zip(&resolution.causes).with_min_len(256);
     if objects.iter().any(|object| object.has_intermediate_code)
