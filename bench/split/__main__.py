@@ -1,6 +1,6 @@
 """Times edit-to-running (link plus start-up) for static and split builds, at two project sizes.
 
-usage: python3 bench/split [--relink PATH] [--modules 20 200] [--edits 5]
+usage: python3 bench/split [--relink PATH] [--modules 10 100] [--edits 3]
 """
 
 import argparse
@@ -112,8 +112,8 @@ def race(project: Project, relink: str, edits: int) -> list[Form]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--relink", type=Path, default=ROOT / "target/release/relink")
-    parser.add_argument("--modules", type=int, nargs="+", default=[20, 200])
-    parser.add_argument("--edits", type=int, default=5)
+    parser.add_argument("--modules", type=int, nargs="+", default=[10, 100])
+    parser.add_argument("--edits", type=int, default=3)
     arguments = parser.parse_args()
     relink = str(arguments.relink.resolve(strict=True))
     with tempfile.TemporaryDirectory() as scratch:

@@ -28,6 +28,15 @@ pub fn add(suite: &mut Suite) {
         );
     });
 
+    suite.test("linked_override::is_checked_again_after_an_edit", &["g++"], |project| {
+        write_shop(project);
+        let build = "g++ -c main.cc shop.cc fix.cc
+            g++ -B$RELINK_LD main.o shop.o -Wl,--incremental,--override=fix.o -o shop";
+        assert_eq!(project.run(&format!("{build}; ./shop")), "7 107\n");
+        project.run("sed -i 's/price(int/price(long/' shop.cc main.cc");
+        assert_says(&project.fail(build), &["price(int) in fix.o matches no symbol"]);
+    });
+
     for (name, flags, note) in [
         ("inlined", "-g -O2", "inlined in"),
         ("local_alias", "-O2 -fPIC -fno-inline -fno-semantic-interposition", "bound within"),

@@ -14,7 +14,7 @@ fn write_project(project: &Project) {
 
 pub fn add(suite: &mut Suite) {
     for compiler in ["gcc", "clang-22"] {
-        let name = format!("package::only_debug_is_incremental::{compiler}");
+        let name = format!("package::only_debug_is_updated::{compiler}");
         suite.test(name, &[compiler, "cmake", "ninja"], move |project| {
             write_project(project);
             project.run(&format!("CC={compiler} cmake -B out -G'Ninja Multi-Config'"));
@@ -30,6 +30,7 @@ pub fn add(suite: &mut Suite) {
                 project.run(&format!("{build}; out/{configuration}/app"));
                 let log = project.read(&format!("{configuration}.log"));
                 assert_eq!(log.lines().count(), 2, "{log}");
+                assert_eq!(log.contains(r#""mode":"update""#), is_incremental, "{log}");
             }
         });
     }
