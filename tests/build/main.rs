@@ -2,6 +2,7 @@
 
 mod command;
 mod installed;
+mod systems;
 
 use relink_testbed::{Project, Suite};
 use std::process::ExitCode;
@@ -10,6 +11,7 @@ fn main() -> ExitCode {
     let mut suite = Suite::new(env!("CARGO_BIN_EXE_relink"));
     command::add(&mut suite);
     installed::add(&mut suite);
+    systems::add(&mut suite);
     suite.run()
 }
 

@@ -1,0 +1,232 @@
+//! Each build system through a build, an edit and a rebuild that takes the update path.
+
+use crate::write_c_program;
+use relink_linker::log::{Mode, Record};
+use relink_testbed::{Project, Suite};
+
+const MANUAL: &str = include_str!("../../docs/build-systems.md");
+
+const MAKEFILE: &str = "CFLAGS = -g\napp: main.o answer.o\n\trm -f $@\n\t$(CC) $(CFLAGS) -o $@ $^\n";
+const CMAKE: &str = "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nadd_library(answer STATIC answer.c)\n\
+                     add_executable(app main.c)\ntarget_link_libraries(app answer)\n";
+const MESON: &str =
+    "project('app', 'c')\nexecutable('app', 'main.c', link_with: shared_library('answer', 'answer.c'))\n";
+
+/// Runs a script with a copy of Relink that is installed in the project, and returns its output and links.
+fn run(project: &Project, script: &str) -> (String, Vec<Record>) {
+    let printed = project.run(&format!(
+        r#"if [ ! -d .home ]; then
+             mkdir -p .home/bin; cp -L "$(command -v relink)" .home/bin
+             if command -v clang-22 > /dev/null; then ln -s "$(command -v clang-22)" .home/bin/clang; fi
+           fi
+           export PATH=$PWD/.home/bin:$PATH CCACHE_DIR=$PWD/.home/ccache RELINK_LOG=$PWD/.home/log
+           unset RUSTFLAGS; : > "$RELINK_LOG"; exec 2>&1
+           {script}"#
+    ));
+    (printed, project.read(".home/log").lines().map(|line| serde_json::from_str(line).unwrap()).collect())
+}
+
+/// `build` builds the program and runs it. Returns what it printed after the edit.
+#[track_caller]
+fn build_edit_rebuild(project: &Project, build: &str) -> String {
+    let (printed, links) = run(project, build);
+    assert!(printed.contains("answer 41") && !links.is_empty(), "{printed}");
+
+    project.write(
+        "answer.c",
+        "static int extra(int x) { return x + 1; }\nint answer(void) { return extra(41); }\n",
+    );
+    project.write("answer/src/lib.rs", "pub fn answer() -> u32 { [40, 2].iter().sum() }\n");
+    let (printed, links) = run(project, build);
+    assert!(printed.contains("answer 42"), "{printed}");
+    assert!(links.iter().any(|link| link.mode == Mode::Update), "{links:#?}");
+    assert!(links.iter().all(|link| matches!(link.mode, Mode::Update | Mode::Unchanged)), "{links:#?}");
+    printed
+}
+
+fn write_cargo_workspace(project: &Project) {
+    let package = |name| format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n");
+    let main = "fn main() { println!(\"answer {}\", answer::answer()); }\n#[test]\nfn prints() { main() }\n";
+    project
+        .write("Cargo.toml", package("app") + "[workspace]\n[dependencies]\nanswer.path = \"answer\"\n")
+        .write("src/main.rs", main)
+        .write("answer/Cargo.toml", package("answer"))
+        .write("answer/src/lib.rs", "pub fn answer() -> u32 { 41 }\n");
+}
+
+pub fn add(suite: &mut Suite) {
+    add_c_systems(suite);
+    add_cargo(suite);
+    add_manual(suite);
+
+    suite.test("demo", &["cc", "make"], |project| {
+        let (printed, links) =
+            run(project, r#"PARTS=2 RELINK=relink "$RELINK_SOURCE/examples/demo/run" demo"#);
+        assert!(printed.contains("hello from the edit"), "{printed}");
+        assert_eq!(Vec::from_iter(links.iter().map(|link| link.mode)), [Mode::Full, Mode::Update]);
+    });
+}
+
+fn add_c_systems(suite: &mut Suite) {
+    for compiler in ["gcc", "clang-22"] {
+        suite.test(format!("make::{compiler}"), &["make", compiler], move |project| {
+            write_c_program(project.write("Makefile", MAKEFILE));
+            let printed = build_edit_rebuild(project, &format!("relink build -- make CC={compiler}; ./app"));
+            assert!(
+                printed.contains("finished: 1 link in") && printed.contains("ms: 1 update\n"),
+                "{printed}"
+            );
+        });
+
+        suite.test(format!("ccache_still_hits::{compiler}"), &["make", "ccache", compiler], move |project| {
+            write_c_program(project.write("Makefile", MAKEFILE));
+            let make = format!("make CC='ccache {compiler}'");
+            run(project, &format!("{make}; rm app *.o; ccache --zero-stats"));
+            build_edit_rebuild(project, &format!("relink build -- {make}; ./app"));
+            let (statistics, _) = run(project, "ccache --print-stats");
+            assert!(statistics.contains("direct_cache_hit\t2\n"), "{statistics}");
+        });
+    }
+
+    // Half of the trees are configured under `relink build`, whose linker the build system then probes.
+    for (compiler, generator, wrapper) in
+        [("gcc", "Ninja", ""), ("clang-22", "Unix Makefiles", "relink build --")]
+    {
+        suite.test(format!("cmake::{compiler}"), &["cmake", "ninja", "make", compiler], move |project| {
+            write_c_program(project.write("CMakeLists.txt", CMAKE));
+            run(
+                project,
+                &format!("CC={compiler} {wrapper} cmake -B build -G '{generator}' -DCMAKE_BUILD_TYPE=Debug"),
+            );
+            build_edit_rebuild(project, "relink build -- cmake --build build; build/app");
+        });
+    }
+    for (compiler, wrapper) in [("gcc", "relink build --"), ("clang-22", "")] {
+        suite.test(format!("meson::{compiler}"), &["meson", "ninja", compiler], move |project| {
+            write_c_program(project.write("meson.build", MESON));
+            run(project, &format!("CC={compiler} {wrapper} meson setup build"));
+            build_edit_rebuild(project, "relink build -- meson compile -C build; build/app");
+        });
+    }
+
+    suite.test("autotools_and_libtool", &["autoreconf", "automake", "libtoolize", "make", "gcc"], |project| {
+        let configure = "AC_INIT([app], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_PROG_CC\nLT_INIT([disable-static])\n\
+                         AC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n";
+        let automake = "lib_LTLIBRARIES = libanswer.la\nlibanswer_la_SOURCES = answer.c\n\
+                        libanswer_la_LDFLAGS = -export-symbols-regex ^answer\n\
+                        bin_PROGRAMS = app\napp_SOURCES = main.c\napp_LDADD = libanswer.la\n";
+        write_c_program(project.write("configure.ac", configure).write("Makefile.am", automake));
+        run(project, "autoreconf --install; relink build -- ./configure");
+        build_edit_rebuild(project, "relink build -- make; ./app");
+        // libtool falls back to archives if it does not take the linker for one that makes shared libraries.
+        assert!(project.path(".libs/libanswer.so").exists());
+    });
+
+    suite.test("a_link_without_debug_info_is_plain_unless_asked", &["make", "gcc"], |project| {
+        write_c_program(project.write("Makefile", MAKEFILE));
+        run(project, "relink build -- make CFLAGS=-O2; test ! -e .relink; rm app");
+        build_edit_rebuild(project, "relink build --incremental -- make CFLAGS=-O2; ./app");
+    });
+}
+
+fn add_cargo(suite: &mut Suite) {
+    let commands: [(_, _, &[_]); 4] = [
+        ("build", "cargo build; target/debug/app", &["cargo"]),
+        ("run", "cargo run", &["cargo"]),
+        ("test", "cargo test -- --nocapture", &["cargo"]),
+        ("nextest", "cargo nextest run --no-capture", &["cargo-nextest"]),
+    ];
+    for (name, command, needs) in commands {
+        suite.test(format!("cargo::{name}"), needs, move |project| {
+            write_cargo_workspace(project);
+            build_edit_rebuild(project, &format!("relink build -- {command}"));
+        });
+    }
+
+    suite.test("cargo::linking_through_clang", &["cargo", "clang-22"], |project| {
+        write_cargo_workspace(project);
+        build_edit_rebuild(project, "RUSTFLAGS=-Clinker=clang-22 relink build -- cargo run");
+    });
+
+    suite.test("cargo::rebuilds_nothing", &["cargo"], |project| {
+        write_cargo_workspace(project);
+        run(project, "cargo build");
+        let (printed, _) = run(project, "relink build -- cargo build; cargo build");
+        assert!(!printed.contains("Compiling") && !printed.contains("warning"), "{printed}");
+    });
+
+    suite.test("cargo::release_is_plain", &["cargo"], |project| {
+        write_cargo_workspace(project);
+        let (printed, links) = run(project, "relink build -- cargo run --release; find target -name .relink");
+        assert!(
+            printed.contains("answer 41") && !printed.contains(".relink") && links.len() == 1,
+            "{printed}"
+        );
+    });
+
+    suite.test("cargo::keeps_the_users_configuration", &["cargo"], |project| {
+        write_cargo_workspace(project);
+        let configuration = "[build]\nrustflags = ['--cfg=mine']\nrustc = 'tools/compiler'\nrustc-wrapper = 'tools/wrapper'\n";
+        project
+            .write(".cargo/config.toml", configuration)
+            .write("tools/compiler", "#!/bin/sh\nexec rustc \"$@\" --cfg=compiler\n")
+            .write("tools/wrapper", "#!/bin/sh\nexec \"$@\" --cfg=wrapper\n")
+            .write("src/main.rs", "#[cfg(all(mine, compiler, wrapper))]\nfn main() { println!(\"answer {}\", answer::answer()); }\n");
+        build_edit_rebuild(project, "chmod +x tools/*; relink build -- cargo run");
+    });
+}
+
+/// Writes the files that a section of the manual shows, each named by its first line, and returns its commands.
+fn follow_manual(project: &Project, heading: &str) -> &'static str {
+    let section =
+        MANUAL.split("\n### ").find_map(|text| text.strip_prefix(heading)?.strip_prefix('\n')).unwrap();
+    let mut commands = None;
+    for block in section.split("```").skip(1).step_by(2) {
+        match block.split_once('\n').unwrap() {
+            ("sh", text) => commands = Some(text),
+            (_, text) => _ = project.write(text.lines().next().unwrap().trim_start_matches("# "), text),
+        }
+    }
+    commands.unwrap()
+}
+
+fn add_manual(suite: &mut Suite) {
+    let sections: [(_, &[_], _); 5] = [
+        (
+            "make",
+            &["make", "cc"],
+            Some("mkdir plain; cp Makefile *.c plain; make -C plain RELEASE=1; plain/app"),
+        ),
+        (
+            "CMake",
+            &["cmake", "make", "cc"],
+            Some(
+                "cmake -B plain -DCMAKE_BUILD_TYPE=Release -DRelink_DIR=$(relink print cmake-dir); cmake --build plain; plain/app",
+            ),
+        ),
+        (
+            "Meson",
+            &["meson", "ninja", "cc"],
+            Some("meson setup plain --buildtype=release; ninja -C plain; plain/app"),
+        ),
+        ("Cargo", &["cargo"], Some("cargo run --release --target-dir plain")),
+        ("clang", &["clang-22"], None),
+    ];
+    for (heading, needs, release) in sections {
+        suite.test(format!("manual::{heading}"), needs, move |project| {
+            write_c_program(project);
+            write_cargo_workspace(project);
+            build_edit_rebuild(project, follow_manual(project, heading));
+            if let Some(release) = release {
+                let (printed, links) = run(project, &format!("{release}; find plain -name .relink"));
+                assert!(
+                    printed.contains("answer 42") && !printed.contains(".relink") && !links.is_empty(),
+                    "{printed}"
+                );
+            }
+        });
+    }
+    suite.test("manual::pkg-config", &["pkg-config", "cc"], |project| {
+        run(project, follow_manual(project, "pkg-config"));
+    });
+}
