@@ -18,9 +18,9 @@ from cargo_programs import Ripgrep, RipgrepWorkspace, RustAnalyzer
 from edits import Edit, Sources
 from generated_programs import BigArchive, Generated, Hello, ManyChanged
 from make_programs import Cc1, Gdb
-from race import FIRST, PLAIN, UPDATE, VERIFIED, Linker, Race, Setting, adopt_orphans
+from race import FIRST, PLAIN, UPDATE, VERIFIED, Linker, Race, Setting, adopt_orphans, find_peers, find_relink
 from replay import Recorder
-from workload import Workload, capture
+from workload import Workload
 
 WORKLOADS: dict[str, Callable[[str, Path], Workload]] = {
     "gdb": Gdb,
@@ -34,7 +34,6 @@ WORKLOADS: dict[str, Callable[[str, Path], Workload]] = {
     "archive": partial(BigArchive, units=200),
     "ripgrep-workspace": RipgrepWorkspace,
 }
-CHECKOUT = Path(__file__).resolve().parents[2]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -75,22 +74,12 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def find_linkers(options: argparse.Namespace) -> list[Linker]:
-    if not options.relink:
-        subprocess.run(
-            ["cargo", "build", "--release", "-p", "relink", "--target-dir=target"], cwd=CHECKOUT, check=True
-        )
-    relink = [str((options.relink or CHECKOUT / "target/release/relink").resolve()), "ld"]
+    relink = find_relink(options.relink)
     update = Linker(UPDATE, [*relink, "--incremental"])
     if options.series:
         return [update, Linker(VERIFIED, [*update.command, "--verify-update"])]
     linkers = [update, Linker(PLAIN, relink, no_fork=["--no-fork"]), Linker(FIRST, update.command)]
-    for name in options.peers.split(","):
-        path = stand_in.find_lld() if name == "lld" else shutil.which(name)
-        if not path:
-            raise LookupError(f"{name} is not on PATH: install it, or leave it out of --peers")
-        linkers.append(Linker(name, [path], True, ["--no-fork"] if name in ("wild", "mold") else []))
-        print(f"- {name}: {capture(path, '--version').splitlines()[0]}")
-    return linkers
+    return linkers + find_peers(options.peers)
 
 
 def choose_settings(options: argparse.Namespace, disk: Path, memory: Path) -> list[Setting]:

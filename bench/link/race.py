@@ -12,10 +12,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
-from stand_in import Link
+from stand_in import Link, find_lld
+from workload import capture
 
 UPDATE, PLAIN, FIRST, VERIFIED = "update", "plain", "first", "verified"
 PR_SET_CHILD_SUBREAPER = 36
+CHECKOUT = Path(__file__).resolve().parents[2]
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,32 @@ class Result:
         return median(self.times)
 
 
+def find_relink(given: Path | None) -> list[str]:
+    """The command that links: the given binary's, or that of a release build of this checkout."""
+    if not given:
+        subprocess.run(
+            ["cargo", "build", "--release", "-p", "relink", "--target-dir=target"], cwd=CHECKOUT, check=True
+        )
+    return [str((given or CHECKOUT / "target/release/relink").resolve()), "ld"]
+
+
+def find_peers(names: str) -> list[Linker]:
+    peers = []
+    for name in names.split(","):
+        path = find_lld() if name == "lld" else shutil.which(name)
+        if not path:
+            raise LookupError(f"{name} is not on PATH: install it, or leave it out of --peers")
+        peers.append(Linker(name, [path], True, ["--no-fork"] if name in ("wild", "mold") else []))
+        print(f"- {name}: {capture(path, '--version').splitlines()[0]}")
+    return peers
+
+
 def adopt_orphans() -> None:
     """Linkers leave work to a child. Becoming its parent lets us wait for it before the next run."""
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def run_alone(command: list[str], folder: Path, log: Path) -> tuple[float, float]:
+def run_alone(command: list[str], folder: Path, log: Path, expected_code: int = 0) -> tuple[float, float]:
     """The milliseconds until the build could go on, and the peak MiB of any process left behind."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("RELINK_")}
     environment["RELINK_LOG"] = str(log)
@@ -75,7 +97,7 @@ def run_alone(command: list[str], folder: Path, log: Path) -> tuple[float, float
             peak = max(peak, os.wait4(-job.pid, 0)[2].ru_maxrss)
     except ChildProcessError:
         pass
-    if code:
+    if code != expected_code:
         raise RuntimeError(f"{command[0]} ended with {code} in {log.parent}:\n{messages.read_text()[:4000]}")
     return ms, peak / 1024
 
