@@ -64,6 +64,15 @@ pub fn add(cases: &mut Cases) {
         case.run("mv a.out r.o; cc r.o");
         case.shows(&format!("addr2line -e a.out {:x}", case.elf("a.out").symbol("main")), &["a.c:1"]);
     });
+    // Large enough for the linker to end in the background.
+    cases.native().add("a_rewritten_program_runs_at_once", |case| {
+        case.write("a.c", "void _exit(int); void _start(void) { _exit(0); }")
+            .write("b.s", ".section .debug_large\n.zero 17 << 20\n.section .note.GNU-stack\n");
+        case.run(
+            "cc -c a.c b.s; libc=$(cc -print-file-name=libc.so)
+            for _ in 1 2 3; do \"$RELINK_LD/ld\" -q a.o b.o $libc; ./a.out; done",
+        );
+    });
     cases.unlike(&["bfd", "lld"]).add("the_build_id_follows_the_bytes", |case| {
         case.write("a.c", MAIN)
             .run("cc -g -c a.c; cc a.o -Wl,--build-id -o plain; cc a.o -Wl,--build-id,--gdb-index");

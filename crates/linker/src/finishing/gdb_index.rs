@@ -19,12 +19,12 @@ const VERSION: u32 = 8;
 /// A unit's number shares a word with a symbol's kind.
 const MOST_UNITS: usize = 1 << 24;
 
-pub type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
-pub type Dwarf = gimli::Dwarf<Reader>;
-type UnitHeader = gimli::UnitHeader<Reader>;
+pub type Reader<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
+pub type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
+type UnitHeader<'a> = gimli::UnitHeader<Reader<'a>>;
 
 /// The section's contents; `None` if there is no debug info.
-pub fn build(rules: &Rules, link: &Link, image: &Image) -> Result<Option<Vec<Vec<u8>>>> {
+pub fn build<'a>(rules: &Rules, link: &Link, image: &'a Image) -> Result<Option<Vec<Vec<u8>>>> {
     let failed = |cause: &dyn std::fmt::Display| {
         Error::new(format!("cannot make .gdb_index for {}: {cause}", rules.options.output_path().display()))
     };
@@ -47,7 +47,7 @@ pub fn build(rules: &Rules, link: &Link, image: &Image) -> Result<Option<Vec<Vec
     let code: Vec<_> =
         code.map(|header| header.sh_addr.get(LE)..header.sh_addr.get(LE) + header.sh_size.get(LE)).collect();
     let tables = indexed_names::tables(link)?;
-    let read = |(number, header): (usize, &UnitHeader)| {
+    let read = |(number, header): (usize, &UnitHeader<'a>)| {
         let unit = dwarf.unit(*header)?;
         let listed = header.offset().as_debug_info_offset().and_then(|offset| tables.get(&(offset.0 as u64)));
         let names = match listed {
@@ -102,7 +102,7 @@ pub fn append(image: &mut Image, parts: &[Vec<u8>]) -> io::Result<()> {
 }
 
 /// As the index numbers them: type units last.
-fn unit_headers(dwarf: &Dwarf) -> gimli::Result<Vec<UnitHeader>> {
+fn unit_headers<'a>(dwarf: &Dwarf<'a>) -> gimli::Result<Vec<UnitHeader<'a>>> {
     let (mut all, mut units, mut type_units) = (Vec::new(), dwarf.units(), dwarf.type_units());
     while let Some(header) = units.next()? {
         all.push(header);
@@ -115,9 +115,9 @@ fn unit_headers(dwarf: &Dwarf) -> gimli::Result<Vec<UnitHeader>> {
 }
 
 /// A unit's entries in the address area. Ranges of code that was not linked are left out.
-fn addresses(
-    dwarf: &Dwarf,
-    unit: &gimli::Unit<Reader>,
+fn addresses<'a>(
+    dwarf: &Dwarf<'a>,
+    unit: &gimli::Unit<Reader<'a>>,
     number: u32,
     code: &[Range<u64>],
 ) -> gimli::Result<Vec<u8>> {

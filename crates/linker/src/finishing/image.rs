@@ -18,7 +18,8 @@ use std::sync::Mutex;
 pub struct Image<'a> {
     pub file: &'a File,
     /// The file as it was. Only what has not been replaced may be read.
-    view: &'static [u8],
+    /// While it is mapped, the file counts as open for writing and cannot be run.
+    view: View,
     front: elf::FileHeader,
     pub headers: Vec<SectionHeader>,
     names: StringTable,
@@ -31,17 +32,17 @@ pub struct Image<'a> {
 
 impl<'a> Image<'a> {
     pub fn read(rules: &Rules, file: &'a File) -> io::Result<Self> {
-        let view = View::new(file, file.metadata()?.len() as usize)?.leak();
-        let front = *elf::FileHeader::parse(view).map_err(io::Error::other)?;
+        let view = View::new(file, file.metadata()?.len() as usize)?;
+        let front = *elf::FileHeader::parse(&*view).map_err(io::Error::other)?;
         let mut image = Self {
             file,
-            view,
             front,
-            headers: front.section_headers(LE, view).map_err(io::Error::other)?.to_vec(),
+            headers: front.section_headers(LE, &*view).map_err(io::Error::other)?.to_vec(),
             names: StringTable::default(),
-            names_index: front.shstrndx(LE, view).map_err(io::Error::other)? as usize,
+            names_index: front.shstrndx(LE, &*view).map_err(io::Error::other)? as usize,
             end: front.e_shoff.get(LE),
             digest: matches!(rules.settings.build_id, BuildId::Hash(_)).then(Mutex::default),
+            view,
         };
         image.names = StringTable(image.contents(image.names_index).to_vec());
         Ok(image)
@@ -56,8 +57,8 @@ impl<'a> Image<'a> {
     }
 
     /// Of a section that is still where it was.
-    pub fn contents(&self, section: usize) -> &'static [u8] {
-        object::read::elf::SectionHeader::data(&self.headers[section], LE, self.view).unwrap_or_default()
+    pub fn contents(&self, section: usize) -> &[u8] {
+        object::read::elf::SectionHeader::data(&self.headers[section], LE, &*self.view).unwrap_or_default()
     }
 
     /// Adds the header of an empty section, and returns its index.

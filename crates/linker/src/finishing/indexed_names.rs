@@ -6,6 +6,7 @@
 #![allow(non_upper_case_globals, reason = "DWARF's constants are spelled as in its standard")]
 
 use super::gdb_index::{Dwarf, Reader};
+use super::unit_outline::{Entry, Outline};
 use crate::diagnostic::Result;
 use crate::elf::{self, LE};
 use crate::input::object::{Home, Object};
@@ -14,7 +15,7 @@ use crate::intern::Key;
 use crate::link::Link;
 use crate::resolve::in_order;
 use foldhash::HashMap;
-use gimli::{AttributeValue, Reader as _, constants::*};
+use gimli::{AttributeValue, Reader as _, Section as _, constants::*};
 use rayon::prelude::*;
 
 /// Names are dealt into this many sets by hash, which are then merged in parallel.
@@ -126,9 +127,18 @@ impl Names {
         names
     }
 
-    pub fn from_entries(dwarf: &Dwarf, unit: &gimli::Unit<Reader>) -> gimli::Result<Self> {
-        let Outline { entries, has_scopes } = Outline::read(dwarf, unit)?;
+    pub fn from_entries<'a>(dwarf: &Dwarf<'a>, unit: &gimli::Unit<Reader<'a>>) -> gimli::Result<Self> {
+        let Outline { entries, has_scopes } = Outline::read(unit)?;
+        let name_of = |entry: &Entry<'a>| match entry.name? {
+            // The usual form, read several times as fast as by gimli.
+            AttributeValue::DebugStrRef(offset) => {
+                Some(elf::string_at(dwarf.debug_str.reader().slice().get(offset.0..)?, 0))
+            }
+            other => Some(dwarf.attr_string(unit, other).ok()?.slice()),
+        };
         let (mut names, mut text, mut path) = (Self::default(), Vec::new(), Vec::new());
+        // Neighbours tend to share their scope.
+        let (mut prefix, mut prefix_scope) = (Vec::new(), None);
         // The entry that declares one, which has the name and is in the right scope.
         let declaration = |mut index: usize| {
             for _ in 0..MOST_STEPS {
@@ -140,7 +150,7 @@ impl Names {
         };
         for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.is_definition) {
             let declared = &entries[declaration(index)];
-            let Some(name) = entry.name.or(declared.name) else { continue };
+            let Some(name) = name_of(entry).or_else(|| name_of(declared)) else { continue };
             let scoped = if has_scopes { 0 } else { STATIC };
             let linkage = if entry.is_external || declared.is_external { 0 } else { STATIC };
             let kind = match entry.tag {
@@ -150,19 +160,23 @@ impl Names {
                 DW_TAG_typedef | DW_TAG_base_type => TYPE | STATIC,
                 _ => TYPE | scoped,
             };
-            path.clear();
-            path.push(name);
-            let mut scope = declared.parent.filter(|_| has_scopes);
-            while let Some(outer) = scope.filter(|_| path.len() < MOST_STEPS) {
-                let outer = &entries[declaration(outer as usize)];
-                path.push(outer.name.unwrap_or(Reader::new(b"(anonymous namespace)", gimli::LittleEndian)));
-                scope = outer.parent;
+            let parent = declared.parent.filter(|_| has_scopes);
+            if parent != prefix_scope {
+                prefix_scope = parent;
+                let outer = |scope: Option<u32>| Some(&entries[declaration(scope? as usize)]);
+                path.clear();
+                path.extend(
+                    std::iter::successors(outer(parent), |inner| outer(inner.parent)).take(MOST_STEPS),
+                );
+                prefix.clear();
+                for scope in path.iter().rev() {
+                    prefix.extend_from_slice(name_of(scope).unwrap_or(b"(anonymous namespace)"));
+                    prefix.extend_from_slice(b"::");
+                }
             }
             let start = text.len();
-            for (depth, part) in path.iter().rev().enumerate() {
-                text.extend_from_slice(if depth > 0 { b"::" } else { b"" });
-                text.extend_from_slice(part.slice());
-            }
+            text.extend_from_slice(&prefix);
+            text.extend_from_slice(name);
             names.add(&text[start..], start, kind);
         }
         names.sets.push(text.into());
@@ -172,132 +186,3 @@ impl Names {
 
 /// Bounds the chains of scopes and of declarations, which damaged input could close into loops.
 const MOST_STEPS: usize = 64;
-
-/// A debugging information entry that names something outside any function.
-struct Entry {
-    offset: usize,
-    tag: DwTag,
-    name: Option<Reader>,
-    /// The entry whose name qualifies its own.
-    parent: Option<u32>,
-    /// The offset of the declaration that it completes.
-    origin: Option<usize>,
-    is_definition: bool,
-    is_external: bool,
-}
-
-struct Outline {
-    entries: Vec<Entry>,
-    /// Whether the language has qualified names.
-    has_scopes: bool,
-}
-
-impl Outline {
-    fn read(dwarf: &Dwarf, unit: &gimli::Unit<Reader>) -> gimli::Result<Self> {
-        let mut outline = Self { entries: Vec::new(), has_scopes: true };
-        let mut reader = unit.entries_raw(None)?;
-        // For each entry whose children are being read, the scope that they are in.
-        let mut scopes: Vec<Option<u32>> = Vec::new();
-        while !reader.is_empty() {
-            let offset = reader.next_offset().0;
-            let Some(abbreviation) = reader.read_abbreviation()? else {
-                scopes.pop();
-                continue;
-            };
-            let tag = abbreviation.tag();
-            let is_scope = scopes.is_empty()
-                || matches!(
-                    tag,
-                    DW_TAG_namespace
-                        | DW_TAG_module
-                        | DW_TAG_class_type
-                        | DW_TAG_structure_type
-                        | DW_TAG_union_type
-                        | DW_TAG_enumeration_type
-                );
-            let needs_body = matches!(tag, DW_TAG_subprogram | DW_TAG_variable | DW_TAG_constant);
-            let is_named = is_scope
-                || needs_body
-                || matches!(tag, DW_TAG_enumerator | DW_TAG_typedef | DW_TAG_base_type);
-            let parent = scopes.last().copied().flatten();
-            let mut entry = Entry {
-                offset,
-                tag,
-                name: None,
-                parent,
-                origin: None,
-                is_definition: !needs_body,
-                is_external: false,
-            };
-            let (mut sibling, mut is_enum_class, mut is_declaration) = (None, false, false);
-            // Before DWARF 5, a static member is declared as a member.
-            let is_static_member = tag == DW_TAG_member
-                && abbreviation.attributes().iter().any(|attribute| attribute.name() == DW_AT_declaration);
-            if !is_named && !is_static_member {
-                reader.skip_attributes(abbreviation.attributes())?;
-            } else {
-                for attribute in abbreviation.attributes() {
-                    let mut value =
-                        || reader.read_attribute(*attribute).map(|attribute| attribute.raw_value());
-                    match attribute.name() {
-                        DW_AT_name => entry.name = dwarf.attr_string(unit, value()?).ok(),
-                        DW_AT_specification | DW_AT_abstract_origin => entry.origin = reference(value()?),
-                        DW_AT_sibling => sibling = reference(value()?),
-                        DW_AT_language => outline.has_scopes = !is_c(value()?),
-                        other => {
-                            reader.skip_attributes(std::slice::from_ref(attribute))?;
-                            is_declaration |= other == DW_AT_declaration;
-                            is_enum_class |= other == DW_AT_enum_class;
-                            entry.is_external |= other == DW_AT_external;
-                            entry.is_definition |= matches!(
-                                other,
-                                DW_AT_low_pc
-                                    | DW_AT_ranges
-                                    | DW_AT_inline
-                                    | DW_AT_location
-                                    | DW_AT_const_value
-                            );
-                        }
-                    }
-                }
-                entry.is_definition &= !is_declaration;
-                let qualifies = match tag {
-                    DW_TAG_enumeration_type => is_enum_class,
-                    _ => tag == DW_TAG_namespace || entry.name.is_some() || entry.origin.is_some(),
-                };
-                let is_root = scopes.is_empty();
-                if is_scope && abbreviation.has_children() {
-                    scopes.push(if qualifies && !is_root {
-                        Some(outline.entries.len() as u32)
-                    } else {
-                        parent
-                    });
-                }
-                outline.entries.extend((!is_root).then_some(entry));
-            }
-            if is_scope || !abbreviation.has_children() {
-                continue;
-            }
-            if let Some(sibling) = sibling.filter(|&sibling| sibling > offset) {
-                reader = unit.entries_raw(Some(gimli::UnitOffset(sibling)))?;
-                continue;
-            }
-            let depth = reader.next_depth();
-            while reader.next_depth() >= depth && !reader.is_empty() {
-                if let Some(abbreviation) = reader.read_abbreviation()? {
-                    reader.skip_attributes(abbreviation.attributes())?;
-                }
-            }
-        }
-        Ok(outline)
-    }
-}
-
-fn reference(value: AttributeValue<Reader>) -> Option<usize> {
-    if let AttributeValue::UnitRef(offset) = value { Some(offset.0) } else { None }
-}
-
-fn is_c(language: AttributeValue<Reader>) -> bool {
-    let language = language.u16_value().map(DwLang);
-    matches!(language, Some(DW_LANG_C89 | DW_LANG_C | DW_LANG_C99 | DW_LANG_C11 | DW_LANG_C17))
-}

@@ -8,6 +8,7 @@ mod gdb_index;
 mod image;
 mod indexed_names;
 mod kept_relocations;
+mod unit_outline;
 
 use crate::diagnostic::{Error, Result};
 use crate::emit::output::cannot_write;
