@@ -38,7 +38,7 @@ fn section_table(bytes: &[u8]) -> Option<(&[elf::SectionHeader], &[u8])> {
 }
 
 /// Whether a file holds intermediate code, alone or beside machine code.
-fn has_intermediate_code(source: &Source) -> bool {
+pub fn has_intermediate_code(source: &Source) -> bool {
     let state = source.input.state;
     match Format::of(source.bytes) {
         _ if state.binary || state.just_symbols => false,

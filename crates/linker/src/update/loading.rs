@@ -7,7 +7,8 @@ use super::changes::Changes;
 use super::{Reason, Update};
 use crate::diagnostic::{Error, Result};
 use crate::id::{FileId, NameId};
-use crate::input::Format;
+use crate::input::{Format, Source};
+use crate::lto::has_intermediate_code;
 use crate::resolve::members::{self, Catalog, Cause, Demand, Offer, Stage};
 use crate::resolve::role::Standing;
 use crate::state::records::{FileFlags, MentionRecord, Mentioner, mention_records};
@@ -46,8 +47,11 @@ impl Update<'_> {
     pub(super) fn load(&mut self, changes: &Changes) -> Result<(), Reason> {
         // Archives may hold anything, and what is not an object defines nothing.
         let edited = changes.changed.iter().chain(&changes.added);
-        let (readable, unreadable): (Vec<_>, Vec<_>) =
+        let (readable, unreadable): (Vec<&(FileId, Source)>, Vec<&(FileId, Source)>) =
             edited.partition(|(_, source)| !source.is_lazy() || Format::of(source.bytes) != Format::Script);
+        if self.rules.options.plugin.is_some() && readable.iter().any(|(_, source)| has_intermediate_code(source)) {
+            return Err(Reason::Obstacle("intermediate code".into()));
+        }
         self.check_size(readable.iter().map(|&&(file, _)| file).filter(|&file| self.is_loaded(file)))?;
         self.open(readable.iter().map(|&&(file, _)| file))?;
 
