@@ -145,7 +145,7 @@ impl Session {
         let link = link::link(rules, &inputs.files, &mut self.diagnostics)?;
         let path = self.options.output_path();
         let cannot_write = |cause| Error::new(format!("cannot write {}: {cause}", path.display()));
-        let output = PendingOutput::create(path, true).map_err(cannot_write)?;
+        let output = PendingOutput::create_or_recycle(path).map_err(cannot_write)?;
         emit::emit(rules, &link, &output.file)?;
         finishing::finish(rules, Some(&link), &output.file)?;
         output.publish().map_err(cannot_write)?;

@@ -8,6 +8,12 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Mutex, RwLock};
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
+/// For long runs of bytes. This implementation picks its vector instructions at run time, which short
+/// keys would not repay.
+pub fn bulk_hash(bytes: &[u8], seed: u64) -> u128 {
+    twox_hash::XxHash3_128::oneshot_with_seed(seed, bytes)
+}
+
 /// 96 bits of hash, which stand for the bytes. Never comparing bytes saves two cache misses a
 /// lookup, and keeps them out of the state. Among ten million keys, the chance that any two
 /// collide is under 10^-15.

@@ -8,6 +8,7 @@ use crate::elf::{self, LE};
 use crate::input::object::Object;
 use crate::intern::{Interner, Key};
 use rayon::prelude::*;
+use relink_sys::processor::{prefetch_after, zero_bytes};
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -62,7 +63,17 @@ fn claim(rank: u32, string: u32) -> u64 {
 #[inline(always)]
 fn split(bytes: &[u8], entry_size: usize, is_text: bool, mut visit: impl FnMut(usize)) -> bool {
     if is_text && entry_size == 1 {
-        memchr::memchr_iter(0, bytes).for_each(|terminator| visit(terminator + 1));
+        let (blocks, rest) = bytes.as_chunks::<64>();
+        let mut last = [1; 64];
+        last[..rest.len()].copy_from_slice(rest);
+        for (index, block) in blocks.iter().chain([&last]).enumerate() {
+            prefetch_after(block, 2048);
+            let mut terminators = zero_bytes(block);
+            while terminators != 0 {
+                visit(index * 64 + terminators.trailing_zeros() as usize + 1);
+                terminators &= terminators - 1;
+            }
+        }
         return bytes.last().is_none_or(|&last| last == 0);
     }
     let mut last = 0;
@@ -219,23 +230,55 @@ impl Strings {
     }
 
     /// The address of the byte at `offset` of a merged section, once every cell holds an address.
-    #[inline(always)]
+    #[inline]
     pub fn address(&self, merged: usize, offset: u64, cells: &[StringCell]) -> Option<u64> {
+        let (string, inside) = self.map(merged, &[]).find(offset)?;
+        Some(cells[self.ids[string] as usize].load(Relaxed) + inside)
+    }
+
+    /// Copies out the address of each of the object's strings. In this one loop the cache misses overlap.
+    pub fn gather_addresses(&self, cells: &[StringCell], addresses: &mut Vec<u64>) {
+        addresses.clear();
+        addresses.extend(self.ids.iter().map(|&id| cells[id as usize].load(Relaxed)));
+    }
+
+    #[inline]
+    pub fn map<'a>(&'a self, merged: usize, addresses: &'a [u64]) -> AddressMap<'a> {
         let section = &self.sections[merged];
-        if offset > u64::from(section.length) {
+        AddressMap {
+            blocks: &self.blocks[section.first_block as usize..],
+            length: section.length.into(),
+            addresses,
+        }
+    }
+}
+
+/// From offsets in one merged section to addresses.
+pub struct AddressMap<'a> {
+    blocks: &'a [Block],
+    length: u64,
+    addresses: &'a [u64],
+}
+
+impl AddressMap<'_> {
+    /// The string that holds the byte at `offset`, and how far into it that is.
+    #[inline(always)]
+    fn find(&self, offset: u64) -> Option<(usize, u64)> {
+        if offset > self.length {
             return None;
         }
         let mut index = offset as usize / 64;
-        let mut block = self.blocks[section.first_block as usize + index];
-        let mut starts = block.starts & u64::MAX >> (63 - offset % 64);
+        let mut starts = self.blocks[index].starts & u64::MAX >> (63 - offset % 64);
         while starts == 0 {
-            let Some(earlier) = index.checked_sub(1) else { return Some(0) };
-            index = earlier;
-            block = self.blocks[section.first_block as usize + index];
-            starts = block.starts;
+            index = index.checked_sub(1)?;
+            starts = self.blocks[index].starts;
         }
         let start = index as u64 * 64 + u64::from(starts.ilog2());
-        let id = self.ids[(block.first + starts.count_ones() - 1) as usize];
-        Some(cells[id as usize].load(Relaxed) + (offset - start))
+        Some(((self.blocks[index].first + starts.count_ones() - 1) as usize, offset - start))
+    }
+
+    #[inline(always)]
+    pub fn address(&self, offset: u64) -> Option<u64> {
+        self.find(offset).map(|(string, inside)| self.addresses[string] + inside)
     }
 }

@@ -8,6 +8,7 @@ pub mod output;
 pub mod relocate;
 pub mod render;
 pub mod sink;
+mod writer;
 
 use crate::diagnostic::{Diagnostic, Error, Result, relocations};
 use crate::elf::SYMBOL_SIZE;
@@ -24,11 +25,10 @@ use relocate::Site;
 use render::{Renderer, Rendering};
 use sink::Sink;
 use std::fs::File;
-use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use writer::{Lane, Writer};
 
 /// How much output one task renders. It is not tuned to the thread count: the build ID depends on it.
 const BATCH_SIZE: u64 = 2 << 20;
@@ -54,38 +54,15 @@ struct Leavings {
     diagnostics: Vec<Diagnostic>,
 }
 
-struct Writer<'a> {
-    file: &'a File,
-    is_hashed: bool,
-    /// The sum of the runs' digests, or the first error.
-    outcome: Mutex<io::Result<u128>>,
-}
-
-impl Writer<'_> {
-    fn write(&self, offset: u64, bytes: &[u8]) {
-        let digest = if self.is_hashed { notes::digest(offset, bytes) } else { 0 };
-        let written = self.file.write_all_at(bytes, offset);
-        let mut outcome = self.outcome.lock().unwrap();
-        match (&mut *outcome, written) {
-            (Ok(sum), Ok(())) => *sum = sum.wrapping_add(digest),
-            (Ok(_), Err(error)) => *outcome = Err(error),
-            (Err(_), _) => {}
-        }
-    }
-}
-
 pub fn emit(rules: &Rules, link: &Link, file: &File) -> Result<Emitted> {
     let layout = &link.layout;
     let cannot_write =
         |cause| Error::new(format!("cannot write {}: {cause}", rules.options.output_path().display()));
+    let old_size = file.metadata().map_err(cannot_write)?.len();
     output::allocate(file, 0, layout.file_size)
         .and_then(|()| file.set_len(layout.file_size))
         .map_err(cannot_write)?;
-    let writer = Writer {
-        file,
-        is_hashed: matches!(rules.settings.build_id, BuildId::Hash(_)),
-        outcome: Mutex::new(Ok(0)),
-    };
+    let writer = Writer::new(file, matches!(rules.settings.build_id, BuildId::Hash(_)));
 
     let batches = batches(link);
     let mut count = 0;
@@ -93,10 +70,11 @@ pub fn emit(rules: &Rules, link: &Link, file: &File) -> Result<Emitted> {
         link.shares.iter().map(|share| (count, count += u64::from(share.global_count)).0).collect();
     let next = AtomicUsize::new(0);
     let work = |worker: usize| {
+        let mut lane = writer.lane();
         if worker == 0 {
-            write_tables(rules, link, &writer);
+            write_tables(rules, link, &mut lane);
         }
-        let mut drain = |offset, bytes: &mut Vec<u8>| writer.write(offset, bytes);
+        let mut drain = |offset, bytes: &mut Vec<u8>| lane.write(offset, bytes);
         let mut sink = Sink::new(rules, layout, true, &mut drain);
         let mut rendering = Rendering::default();
         let mut done = Vec::new();
@@ -135,9 +113,9 @@ pub fn emit(rules: &Rules, link: &Link, file: &File) -> Result<Emitted> {
         return Err(all.diagnostics.into());
     }
     if let Some(offset) = layout.table_offset(Table::FrameIndex) {
-        writer.write(offset, &frame_index::render(layout, all.rows, rules.keeps_state));
+        writer.lane().write(offset, &mut frame_index::render(layout, all.rows, rules.keeps_state));
     }
-    let digest = writer.outcome.into_inner().unwrap().map_err(cannot_write)?;
+    let digest = writer.finish(old_size.min(layout.file_size)).map_err(cannot_write)?;
     if let Some(offset) = layout.table_offset(Table::BuildId) {
         file.write_all_at(
             &notes::build_id(&rules.settings.build_id, digest),
@@ -201,31 +179,25 @@ fn render_file(
     }
 }
 
-fn write_tables(rules: &Rules, link: &Link, writer: &Writer) {
+fn write_tables(rules: &Rules, link: &Link, lane: &mut Lane) {
     let layout = &link.layout;
-    for (table, bytes) in link.tables.render(rules, layout, &link.analysis.targets, &link.program) {
-        layout
-            .table_offset(table)
-            .filter(|_| !bytes.is_empty())
-            .inspect(|&offset| writer.write(offset, &bytes));
+    let tables = link.tables.render(rules, layout, &link.analysis.targets, &link.program).into_iter();
+    let tables = tables.filter_map(|(table, bytes)| Some((layout.table_offset(table)?, bytes)));
+    let fillers = rules.keeps_state.then(|| fillers::initial(rules, layout)).into_iter().flatten();
+    for (offset, mut bytes) in
+        headers::render(rules, layout, &link.program).into_iter().chain(tables).chain(fillers)
+    {
+        lane.write(offset, &mut bytes);
     }
-    headers::render(rules, layout, &link.program)
-        .iter()
-        .for_each(|(offset, bytes)| writer.write(*offset, bytes));
     for filling in &layout.fillings {
         let section = &layout.sections[filling.section];
         if section.shape.has_bytes() && filling.pattern.iter().any(|&byte| byte != 0) {
             let chunk =
                 filling.pattern.repeat((filling.size as usize).min(1 << 20).div_ceil(filling.pattern.len()));
             for start in (0..filling.size).step_by(chunk.len()) {
-                writer.write(
-                    section.offset + filling.offset + start,
-                    &chunk[..chunk.len().min((filling.size - start) as usize)],
-                );
+                let size = chunk.len().min((filling.size - start) as usize);
+                lane.write(section.offset + filling.offset + start, &mut chunk[..size].to_vec());
             }
         }
-    }
-    if rules.keeps_state {
-        fillers::initial(rules, layout).iter().for_each(|(offset, bytes)| writer.write(*offset, bytes));
     }
 }

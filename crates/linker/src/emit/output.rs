@@ -1,13 +1,16 @@
-//! Puts a finished file under the output's name. The old file is never written to, and a link that
-//! is killed leaves it, the new file or nothing.
+//! Puts a finished file under the output's name. No file that anyone can see is written to, and a
+//! link that is killed leaves the old file, the new one or nothing.
 
 use crate::diagnostic::Error;
 use crate::options::Options;
-use rustix::fs::{AtFlags, CWD, FallocateFlags, MemfdFlags, Mode, OFlags};
+use relink_sys::lease::is_sole_opener;
+use rustix::fs::{AtFlags, CWD, FallocateFlags, MemfdFlags, Mode, OFlags, RenameFlags};
+use rustix::io::ReadWriteFlags;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 pub struct PendingOutput {
@@ -19,7 +22,7 @@ pub struct PendingOutput {
 enum Way {
     /// It has no name yet.
     Unnamed,
-    /// The file system cannot make files without names.
+    /// It is the old output, or the file system cannot make files without names.
     Named(PathBuf),
     /// The output is a device or a pipe, which gets a copy.
     Streamed,
@@ -94,9 +97,61 @@ impl PendingOutput {
         Ok(pending(file, Way::Named(temporary)))
     }
 
+    /// The same, but it may hold stale bytes.
+    pub fn create_or_recycle(path: &Path) -> io::Result<Self> {
+        Self::recycle(path).map_or_else(|| Self::create(path, true), Ok)
+    }
+
+    /// Takes the old output out of sight, if nothing else refers to it. Writing over pages that are
+    /// already in the cache takes half the time of having new ones made.
+    fn recycle(path: &Path) -> Option<Self> {
+        const LEAST_SIZE: u64 = 4 << 20;
+        /// ext4, XFS and tmpfs: they write in place, and their leases see mappings.
+        const FILE_SYSTEMS: [u32; 3] = [0xef53, 0x5846_5342, 0x0102_1994];
+        let is_own = |old: &fs::Metadata| {
+            old.is_file() && old.nlink() == 1 && old.uid() == rustix::process::geteuid().as_raw()
+        };
+        let old = fs::symlink_metadata(path).ok().filter(|old| is_own(old) && old.len() >= LEAST_SIZE)?;
+        let file = File::options().read(true).write(true).open(path).ok()?;
+        let kind = rustix::fs::fstatfs(&file).ok()?.f_type as u32;
+        let middle = rustix::io::preadv2(
+            &file,
+            &mut [io::IoSliceMut::new(&mut [0])],
+            old.len() / 2,
+            ReadWriteFlags::NOWAIT,
+        );
+        if !FILE_SYSTEMS.contains(&kind) || middle == Err(rustix::io::Errno::AGAIN) || !is_sole_opener(&file)
+        {
+            return None;
+        }
+
+        // One that is there and not locked was left by a link that was killed.
+        let temporary = path.with_file_name(OsString::from_iter([
+            ".".as_ref(),
+            path.file_name()?,
+            ".relink-partial".as_ref(),
+        ]));
+        if File::open(&temporary).is_ok_and(|left| left.try_lock().is_ok()) {
+            fs::remove_file(&temporary).ok()?;
+        }
+        file.try_lock().ok()?;
+        rustix::fs::renameat_with(CWD, path, CWD, &temporary, RenameFlags::NOREPLACE).ok()?;
+        let moved = fs::symlink_metadata(&temporary).ok();
+        let pending = Self { file, path: path.to_owned(), way: Way::Named(temporary) };
+        let is_same = moved
+            .zip(pending.file.metadata().ok())
+            .is_some_and(|(moved, ours)| moved.ino() == ours.ino() && is_own(&ours));
+        let mask = rustix::process::umask(Mode::empty());
+        rustix::process::umask(mask);
+        (is_same
+            && is_sole_opener(&pending.file)
+            && rustix::fs::fchmod(&pending.file, Mode::from_raw_mode(0o777) & !mask).is_ok())
+        .then_some(pending)
+    }
+
     /// Closes the file too: a program cannot be run while it is open for writing.
     pub fn publish(mut self) -> io::Result<()> {
-        match &self.way {
+        let outcome = match &self.way {
             Way::Unnamed => {
                 link_into_place(Path::new(&format!("/proc/self/fd/{}", self.file.as_raw_fd())), &self.path)
             }
@@ -104,14 +159,15 @@ impl PendingOutput {
             Way::Streamed => {
                 io::copy(&mut self.file, &mut File::options().write(true).open(&self.path)?).map(drop)
             }
-        }
+        };
+        // By now, a temporary name may be another link's.
+        outcome.map(|()| self.way = Way::Unnamed)
     }
 }
 
 impl Drop for PendingOutput {
     fn drop(&mut self) {
         if let Way::Named(temporary) = &self.way {
-            // After publishing, there is nothing left to remove.
             _ = fs::remove_file(temporary);
         }
     }

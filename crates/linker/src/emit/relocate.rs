@@ -7,8 +7,9 @@ use crate::live::marks::Problem;
 use crate::reloc::formula::{Anchors, Base, Field, Formula, Origin};
 use crate::reloc::plan::{Dynamic, Mode, Refusal, Subject};
 use crate::resolve::target::{Class, Target};
-use crate::strings::StringCell;
+use crate::strings::AddressMap;
 use bytemuck::{Pod, Zeroable};
+use relink_sys::processor::prefetch_after;
 
 /// A field whose value depends on a name: enough to write it again without opening its object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -62,7 +63,8 @@ pub struct Relocator<'a> {
     pub mode: Mode,
     pub anchors: &'a Anchors,
     pub file: Contributor<'a>,
-    pub cells: &'a [StringCell],
+    /// See [`crate::strings::Strings::gather_addresses`].
+    pub string_addresses: &'a [u64],
     /// By symbol. For a merged section's symbol, `size` is the section's index among the merged ones.
     pub targets: &'a [Target],
     /// The file offset of the object's relative relocations.
@@ -74,11 +76,10 @@ pub struct Relocator<'a> {
 impl Relocator<'_> {
     #[inline(always)]
     fn string_address(&self, target: &Target, addend: i64) -> Option<u64> {
-        self.file.strings.address(
-            target.size as usize,
-            target.address.wrapping_add_signed(addend),
-            self.cells,
-        )
+        self.file
+            .strings
+            .map(target.size as usize, self.string_addresses)
+            .address(target.address.wrapping_add_signed(addend))
     }
 
     #[cold]
@@ -169,7 +170,18 @@ impl Relocator<'_> {
     pub fn relocate_unloaded(&mut self, position: Position, bytes: &mut [u8]) {
         let (object, arch, targets) = (self.file.object, self.mode.arch, self.targets);
         let tombstone = tombstone(object.section_name(position.section));
+        // Most are of one type, against the symbol of `.debug_str`.
+        let mut usual: Option<(u64, AddressMap)> = None;
         for relocation in object.relocations(position.section) {
+            prefetch_after(relocation, 1024);
+            if let Some((info, strings)) = &usual
+                && relocation.r_info.get(LE) == *info
+                && let Some(address) = strings.address(relocation.r_addend.get(LE) as u64)
+                && let Some(field) = bytes.get_mut(relocation.r_offset.get(LE) as usize..)
+                && Field::UNSIGNED32.store(arch, address, field).is_ok()
+            {
+                continue;
+            }
             let symbol = relocation.r_sym(LE, false) as usize;
             let (offset, addend) = (relocation.r_offset.get(LE), relocation.r_addend.get(LE));
             let (Some(target), Some(field)) = (targets.get(symbol), bytes.get_mut(offset as usize..)) else {
@@ -182,6 +194,12 @@ impl Relocator<'_> {
             };
             let is_address = formula.base == Base::Symbol && formula.origin == Origin::Zero;
             let value = if is_address && target.class.contains(Class::MERGED) {
+                if formula.field == Field::UNSIGNED32 && target.address == 0 {
+                    usual = Some((
+                        relocation.r_info.get(LE),
+                        self.file.strings.map(target.size as usize, self.string_addresses),
+                    ));
+                }
                 self.string_address(target, addend).unwrap_or(tombstone)
             } else if is_address && symbol < object.first_global {
                 if target.class.contains(Class::PLACED) {

@@ -31,6 +31,7 @@ pub struct Rendering {
     pub(super) symbolic: Vec<Relocation>,
     pub(super) packed: Vec<u8>,
     targets: Vec<Target>,
+    string_addresses: Vec<u64>,
     locals: Vec<u8>,
 }
 
@@ -53,13 +54,15 @@ impl Renderer<'_> {
         out.problems.clear();
         let mut targets = std::mem::take(&mut out.targets);
         self.gather_targets(&target_of, &mut targets);
+        let mut string_addresses = std::mem::take(&mut out.string_addresses);
+        self.file.strings.gather_addresses(self.cells, &mut string_addresses);
         let relative =
             self.share.table(Table::Relative).and_then(|piece| layout.file_offset(piece.part, piece.offset));
         let mut relocator = Relocator {
             mode: self.rules.mode,
             anchors: &layout.anchors,
             file: self.file,
-            cells: self.cells,
+            string_addresses: &string_addresses,
             targets: &targets,
             relative_offset: relative.unwrap_or(0),
             records_sites: self.rules.keeps_state,
@@ -120,7 +123,7 @@ impl Renderer<'_> {
         out.symbolic.clear();
         out.packed.clear();
         out.locals.clear();
-        out.targets = targets;
+        (out.targets, out.string_addresses) = (targets, string_addresses);
     }
 
     /// The target of each of the object's symbols.

@@ -247,8 +247,15 @@ impl Object {
         Ok(())
     }
 
+    #[inline(always)]
+    pub(super) fn try_bytes_of(&self, header: &SectionHeader) -> Option<&'static [u8]> {
+        let (offset, size) = header.file_range(LE).unwrap_or_default();
+        self.source.bytes.get(offset as usize..)?.get(..size as usize)
+    }
+
+    #[inline]
     pub(super) fn bytes_of(&self, header: &SectionHeader) -> Result<&'static [u8], String> {
-        header.data(LE, self.source.bytes).map_err(|_| damaged("a section reaches past the end of the file"))
+        self.try_bytes_of(header).ok_or_else(|| damaged("a section reaches past the end of the file"))
     }
 
     pub(super) fn linked_bytes(&self, section: u32) -> Result<&'static [u8], String> {

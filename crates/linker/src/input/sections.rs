@@ -194,7 +194,7 @@ impl Object {
             && !is_array
             && (1..=256).contains(&entry_size)
             && section_type == elf::SHT_PROGBITS
-            && self.contents(index).len() < u32::MAX as usize;
+            && (1..u32::MAX as usize).contains(&self.contents(index).len());
         let parent = header.sh_link.get(LE);
         let is_dependent = has(elf::SHF_LINK_ORDER) && parent != 0 && (parent as usize) < self.headers.len();
         if is_dependent {
@@ -265,7 +265,7 @@ impl Object {
     pub fn contents(&self, section: usize) -> &'static [u8] {
         match self.decompressed.binary_search_by_key(&(section as u32), |&(index, _)| index) {
             Ok(found) => self.decompressed[found].1,
-            Err(_) => self.bytes_of(&self.headers[section]).unwrap_or_default(),
+            Err(_) => self.try_bytes_of(&self.headers[section]).unwrap_or_default(),
         }
     }
 

@@ -5,6 +5,7 @@ use crate::emit::relocate::Site;
 use crate::id::{FileId, NameId, PartId};
 use crate::input::object::Object;
 use crate::input::{Format, InputFile, Source, Stamp};
+use crate::intern::bulk_hash;
 use crate::layout::parts::init_priority;
 use crate::layout::pieces::{Content, Contributor, Piece};
 use crate::live::marks::Marks;
@@ -18,7 +19,7 @@ use bitflags::bitflags;
 use bytemuck::{Pod, Zeroable};
 use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_64, xxh3_128};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 pub fn hash_of(value: impl Hash) -> u64 {
     let mut hasher = Xxh3Default::new();
@@ -117,7 +118,7 @@ pub struct FileRecord {
 }
 
 pub fn content_hash(bytes: &[u8]) -> [u64; 2] {
-    bytemuck::cast(xxh3_128(bytes))
+    bytemuck::cast(bulk_hash(bytes, 0))
 }
 
 pub fn live_hash(marks: &Marks) -> u64 {

@@ -4,6 +4,7 @@
 //! reads. Changes stay in this process until [`Store::write_to`].
 
 use super::space::FreeSpace;
+use crate::intern::bulk_hash;
 use bytemuck::{Pod, Zeroable};
 use relink_sys::mapping::Overlay;
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,6 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const PAGE: usize = 4096;
 /// Arrays start at multiples of this.
@@ -91,7 +91,7 @@ pub struct Store {
 }
 
 fn checksum(page: usize, bytes: &[u8]) -> u32 {
-    xxh3_64_with_seed(bytes, page as u64) as u32
+    bulk_hash(bytes, 0) as u32 ^ page as u32
 }
 
 impl Store {

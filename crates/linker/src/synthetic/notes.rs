@@ -2,12 +2,12 @@
 
 use crate::elf;
 use crate::input::traits::Traits;
+use crate::intern::bulk_hash;
 use crate::layout::tables::Table;
 use crate::options::{BuildId, DynamicLinker, VERSION};
 use crate::rules::Rules;
 use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;
-use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 /// Where the ID is in its note.
 pub const BUILD_ID_OFFSET: u64 = 16;
@@ -62,15 +62,12 @@ pub fn fixed_tables(rules: &Rules, traits: &Traits) -> Vec<(Table, Vec<u8>)> {
 
 /// What a run of bytes adds to the output's digest. The digest is a sum, so runs come in any order.
 pub fn digest(offset: u64, bytes: &[u8]) -> u128 {
-    xxh3_128_with_seed(bytes, offset)
+    bulk_hash(bytes, offset)
 }
 
 pub fn build_id(style: &BuildId, digest: u128) -> Vec<u8> {
     let stretch = |digest: u128, length| {
-        (0..2)
-            .flat_map(|seed| xxh3_128_with_seed(&digest.to_le_bytes(), seed).to_le_bytes())
-            .take(length)
-            .collect()
+        (0..2).flat_map(|seed| bulk_hash(&digest.to_le_bytes(), seed).to_le_bytes()).take(length).collect()
     };
     match style {
         BuildId::None => Vec::new(),

@@ -1,7 +1,7 @@
 //! Enters the changed files in the names' lists, and finds which archive members come and go.
 //!
-//! Each loaded member keeps the reference that loaded it. Only an edit that could change the loaded set
-//! makes the rules of `resolve::members` run again, over the kept records.
+//! Each loaded member keeps the reference that loaded it. Most edits are followed from there; the
+//! rest make the rules of `resolve::members` run again, over the kept records.
 
 use super::changes::Changes;
 use super::{Reason, Update};
@@ -12,8 +12,9 @@ use crate::lto::has_intermediate_code;
 use crate::resolve::members::{self, Catalog, Cause, Demand, Offer, Stage};
 use crate::resolve::role::Standing;
 use crate::state::records::{FileFlags, MentionRecord, Mentioner, mention_records};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 /// An entry that joins or leaves a name's list.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,7 +50,9 @@ impl Update<'_> {
         let edited = changes.changed.iter().chain(&changes.added);
         let (readable, unreadable): (Vec<&(FileId, Source)>, Vec<&(FileId, Source)>) =
             edited.partition(|(_, source)| !source.is_lazy() || Format::of(source.bytes) != Format::Script);
-        if self.rules.options.plugin.is_some() && readable.iter().any(|(_, source)| has_intermediate_code(source)) {
+        if self.rules.options.plugin.is_some()
+            && readable.iter().any(|(_, source)| has_intermediate_code(source))
+        {
             return Err(Reason::Obstacle("intermediate code".into()));
         }
         self.check_size(readable.iter().map(|&&(file, _)| file).filter(|&file| self.is_loaded(file)))?;
@@ -82,7 +85,7 @@ impl Update<'_> {
         }
         self.apply(&mut edits);
 
-        if must_reload || !self.loads_the_same(&edits) {
+        if must_reload || !self.adjust(edits)? {
             self.reload()?;
         }
         Ok(())
@@ -90,7 +93,7 @@ impl Update<'_> {
 
     fn set_cause(&mut self, file: FileId, cause: Cause) {
         match (self.is_loaded(file), cause.is_loaded()) {
-            (false, true) => _ = self.rendered.insert(file),
+            (false, true) => _ = (self.rendered.insert(file), self.dropped.remove(&file)),
             (true, false) => _ = (self.rendered.remove(&file), self.dropped.insert(file)),
             _ => {}
         }
@@ -170,56 +173,121 @@ impl Update<'_> {
         Some(Offer { file, is_contested: self.definers(name).any(|other| other != file) })
     }
 
-    /// True only if that is certain.
-    fn loads_the_same(&mut self, edits: &[Edit]) -> bool {
-        let mut unsupported = Vec::new();
-        for edits in edits.chunk_by(|a, b| a.name == b.name) {
-            let name = edits[0].name;
-            let standing = |edit: &Edit| edit.mentioner.role().standing();
-            if edits.iter().any(|edit| standing(edit) == Standing::Walks) {
-                return false;
-            }
-            let is_demanded =
-                self.state.mentioners(name).iter().any(|entry| entry.role().standing().loads_members());
-            if !is_demanded && !edits.iter().any(|edit| standing(edit).loads_members()) {
-                continue;
-            }
-            let defining = |is_added| {
-                edits
-                    .iter()
-                    .filter(move |edit| standing(edit).defines() && edit.is_added == is_added)
-                    .map(|edit| edit.mentioner.file())
-            };
-            let members: Vec<FileId> =
-                self.definers(name).chain(defining(false)).filter(|&file| self.is_lazy(file)).collect();
-            // Where every member that defines the name is there to stay, nothing can be newly loaded for it.
-            if members.iter().any(|&member| self.stage(member) != Stage::FIRM) {
-                let is_first_firm =
-                    self.first_offer(name).is_some_and(|offer| self.stage(offer.file) == Stage::FIRM);
-                let is_walked = self
-                    .state
-                    .mentioners(name)
-                    .iter()
-                    .any(|entry| entry.role().standing() == Standing::Walks);
-                let was_loaded_for_it =
-                    |&member: &FileId| self.stage(member) != Stage::FIRM && self.is_loaded(member);
-                if is_walked || members.iter().any(was_loaded_for_it) || is_demanded && !is_first_firm {
-                    return false;
+    /// Follows the edits as far as references that never wait decide. False if others are involved, or
+    /// if members are left that only keep each other loaded.
+    fn adjust(&mut self, mut edits: Vec<Edit>) -> Result<bool, Reason> {
+        // The members whose causes no longer hold.
+        let mut doubtful = BTreeSet::new();
+        loop {
+            let mut flipped = Vec::new();
+            for edits in edits.chunk_by(|a, b| a.name == b.name) {
+                if !self.adjust_name(edits, &mut doubtful, &mut flipped) {
+                    return Ok(false);
                 }
             }
-            unsupported.extend(members.into_iter().filter(|&member| {
-                let cause = self.state.file(member).cause;
-                cause.stage == Stage::FIRM && cause.name == name && !self.loads_firmly(cause.by, name, member)
-            }));
+            if flipped.is_empty() {
+                self.adopt(&mut doubtful);
+                let Some(&member) = doubtful.iter().find(|&&member| self.is_forsaken(member)) else {
+                    return Ok(doubtful.is_empty());
+                };
+                doubtful.remove(&member);
+                self.set_cause(member, Cause::default());
+                flipped.push(member);
+            }
+            self.open(flipped.iter().copied().filter(|&file| self.is_loaded(file)).collect::<Vec<_>>())?;
+            edits.clear();
+            flipped.into_iter().for_each(|file| self.relist(file, &mut edits));
+            self.apply(&mut edits);
         }
-        let mut pending: HashSet<FileId> = unsupported.into_iter().collect();
-        while let Some((member, cause)) =
-            pending.iter().find_map(|&member| Some((member, self.other_cause(member, &pending)?)))
+    }
+
+    /// `edits` are those of one name. Adds the member that it loads, if any, to `loaded`.
+    fn adjust_name(
+        &mut self,
+        edits: &[Edit],
+        doubtful: &mut BTreeSet<FileId>,
+        loaded: &mut Vec<FileId>,
+    ) -> bool {
+        let name = edits[0].name;
+        let standing = |edit: &Edit| edit.mentioner.role().standing();
+        let left = edits
+            .iter()
+            .filter(|edit| standing(edit).defines() && !edit.is_added)
+            .map(|edit| edit.mentioner.file());
+        let members: Vec<FileId> =
+            self.definers(name).chain(left).filter(|&file| self.is_lazy(file)).collect();
+        let is_walk = |standing| standing == Standing::Walks;
+        let is_walked = || {
+            edits.iter().map(standing).any(is_walk)
+                || self.state.mentioners(name).iter().any(|entry| is_walk(entry.role().standing()))
+        };
+        let is_firm = |file: &FileId| self.stage(*file) == Stage::FIRM;
+        if !members.iter().all(is_firm)
+            && (is_walked() || members.iter().any(|member| !is_firm(member) && self.is_loaded(*member)))
         {
-            self.set_cause(member, cause);
-            pending.remove(&member);
+            return false;
         }
-        pending.is_empty()
+        doubtful.extend(members.iter().copied().filter(|member| {
+            let cause = self.state.file(*member).cause;
+            is_firm(member) && cause.name == name && !self.loads_firmly(cause.by, name, *member)
+        }));
+
+        let Some(offer) = (!members.is_empty())
+            .then(|| self.first_offer(name))
+            .flatten()
+            .filter(|offer| !is_firm(&offer.file))
+        else {
+            return true;
+        };
+        let must_wait = |&file: &FileId| {
+            members::must_wait(self.roster.ranks[file.index()], self.roster.ranks[offer.file.index()], offer)
+        };
+        let Some(by) = self.referrers(name).find(|file| is_firm(file) && !must_wait(file)) else {
+            return self
+                .referrers(name)
+                .all(|file| must_wait(&file) && self.definers(name).any(|file| is_firm(&file)));
+        };
+        self.set_cause(offer.file, Cause { stage: Stage::FIRM, by, name });
+        loaded.push(offer.file);
+        true
+    }
+
+    /// The loaded files with a strong reference to a name.
+    fn referrers(&self, name: NameId) -> impl Iterator<Item = FileId> {
+        self.state
+            .mentioners(name)
+            .iter()
+            .filter(|entry| entry.role().standing().loads_members())
+            .map(|entry| entry.file())
+    }
+
+    /// Gives doubtful members other causes, for as long as that makes progress.
+    fn adopt(&mut self, doubtful: &mut BTreeSet<FileId>) {
+        loop {
+            let count = doubtful.len();
+            for member in doubtful.clone() {
+                if let Some(cause) = self.other_cause(member, doubtful) {
+                    self.set_cause(member, cause);
+                    doubtful.remove(&member);
+                }
+            }
+            if doubtful.len() == count {
+                return;
+            }
+        }
+    }
+
+    /// Whether nothing at all could load a member.
+    fn is_forsaken(&self, member: FileId) -> bool {
+        let is_asked_for = |name| {
+            self.referrers(name).any(|file| file != member)
+                && self.first_offer(name).is_some_and(|offer| offer.file == member)
+        };
+        !self.state.file(member).flags.contains(FileFlags::RESCUED)
+            && !self
+                .records(member)
+                .iter()
+                .any(|record| record.role.standing().defines() && is_asked_for(record.name))
     }
 
     /// Whether `referrer` has a reference to `name` that loads `member` without waiting.
@@ -237,7 +305,7 @@ impl Update<'_> {
     }
 
     /// Another reference that loads a member, from a file that does not depend on any in `doubtful`.
-    fn other_cause(&self, member: FileId, doubtful: &HashSet<FileId>) -> Option<Cause> {
+    fn other_cause(&self, member: FileId, doubtful: &BTreeSet<FileId>) -> Option<Cause> {
         let is_sure = |file: FileId| {
             let mut chain = std::iter::successors(Some(file), |&file| {
                 Some(self.state.file(file).cause.by).filter(|&by| by != file)
@@ -245,13 +313,8 @@ impl Update<'_> {
             chain.all(|file| self.stage(file) == Stage::FIRM && !doubtful.contains(&file))
         };
         self.records(member).iter().filter(|record| record.role.standing().defines()).find_map(|record| {
-            let referrers = self
-                .state
-                .mentioners(record.name)
-                .iter()
-                .filter(|entry| entry.role().standing().loads_members());
-            let by = referrers
-                .map(|entry| entry.file())
+            let by = self
+                .referrers(record.name)
                 .find(|&file| is_sure(file) && self.loads_firmly(file, record.name, member))?;
             Some(Cause { stage: Stage::FIRM, by, name: record.name })
         })
