@@ -18,9 +18,8 @@ use clap::{Parser, Subcommand};
 use std::path::Path;
 use std::process::ExitCode;
 
-/// A link makes many short-lived allocations on many threads, where glibc's malloc spends its time in the kernel.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: relink_sys::allocator::Allocator = relink_sys::allocator::Allocator;
 
 #[derive(Parser)]
 #[command(name = "relink", version, about, styles = report::HELP_STYLES)]

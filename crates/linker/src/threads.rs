@@ -15,6 +15,8 @@ pub struct Threads {
 /// The least input that is worth one more thread.
 const BYTES_PER_THREAD: u64 = 1 << 20;
 
+const LEAST_BYTES_FOR_HUGE_PAGES: u64 = 48 << 20;
+
 impl Threads {
     /// Call before opening any file, which could take the number of a jobserver's closed descriptor.
     pub fn new(options: &Options) -> Self {
@@ -28,13 +30,21 @@ impl Threads {
         let available = || std::thread::available_parallelism().map_or(1, usize::from).min(useful);
         let count = self.wanted.map_or_else(|| if useful == 1 { 1 } else { available() }, usize::from);
         let builder = rayon::ThreadPoolBuilder::new().num_threads(count).use_current_thread();
-        let pool = builder.spawn_handler(|thread| Ok(self.unstarted.push(thread))).build();
+        let pool = builder
+            .spawn_handler(|thread| {
+                self.unstarted.push(thread);
+                Ok(())
+            })
+            .build();
         // The only error is that this thread is in a pool already, which then serves.
         std::mem::forget(pool);
     }
 
     /// Starts as many of the pool's threads as `bytes` of input can use, and the jobserver grants.
     pub fn start_for(&mut self, bytes: u64) {
+        if bytes >= LEAST_BYTES_FOR_HUGE_PAGES {
+            relink_sys::allocator::expect_large_job();
+        }
         for _ in 0..bytes / BYTES_PER_THREAD {
             let token =
                 self.jobserver.as_ref().filter(|_| !self.unstarted.is_empty()).map(Jobserver::try_acquire);

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod allocator;
 pub mod detach;
 pub mod jobs;
 mod leak_sanitizer;

@@ -69,7 +69,11 @@ impl Renderer<'_> {
             out,
         };
 
-        for piece in &self.share.pieces {
+        for (index, piece) in self.share.pieces.iter().enumerate() {
+            self.share
+                .pieces
+                .get(index + 3)
+                .inspect(|later| object.prefetch_contents(later.index as usize, true));
             match piece.content {
                 Content::Section => self.render_section(piece, &mut relocator, sink),
                 Content::Strings if piece.size == 0 => continue,

@@ -13,6 +13,7 @@ use crate::resolve::lists;
 use crate::resolve::naming::{Naming, Spelling};
 use crate::resolve::role::{Role, Standing};
 use object::read::elf::{FileHeader as _, SectionHeader as _};
+use relink_sys::processor::prefetch_after;
 
 /// An object or a shared library, which is read as an object with no sections.
 pub struct Object {
@@ -141,6 +142,7 @@ impl Object {
         self.read_symbol_table(table)?;
         self.mention_globals(naming, keys)?;
         for (index, header) in self.headers.iter().enumerate() {
+            prefetch_after(header, 1024);
             if header.sh_type.get(LE) == elf::SHT_GROUP {
                 self.read_group(header, keys).map_err(|cause| format!("group section {index}: {cause}"))?;
             }
@@ -165,6 +167,7 @@ impl Object {
         let overrides = self.source.input.state.overrides;
         let mut further = Vec::new();
         for (index, symbol) in self.symbols.iter().enumerate().skip(self.first_global) {
+            self.prefetch_symbol_text(index + AHEAD);
             let rest = self.symbol_names.get(symbol.st_name.get(LE) as usize..);
             let rest = rest.ok_or_else(|| damaged("a symbol's name is outside the string table"))?;
             let end = memchr::memchr2(0, b'@', rest).unwrap_or(rest.len());
@@ -283,6 +286,17 @@ impl Object {
         elf::string_at(self.symbol_names, self.symbols[symbol].st_name.get(LE))
     }
 
+    /// Names are in no particular order in their table, so a loop over symbols asks for each in advance.
+    #[inline(always)]
+    pub fn prefetch_symbol_text(&self, symbol: usize) {
+        self.symbols.get(symbol).inspect(|symbol| prefetch_text(self.symbol_names, symbol.st_name.get(LE)));
+    }
+
+    #[inline(always)]
+    pub fn prefetch_section_name(&self, section: usize) {
+        self.headers.get(section).inspect(|header| prefetch_text(self.section_names, header.sh_name.get(LE)));
+    }
+
     /// A section symbol goes by its section's name.
     pub fn symbol_or_section_text(&self, symbol: usize) -> &'static [u8] {
         match self.home(symbol) {
@@ -326,6 +340,16 @@ impl Object {
     #[inline]
     pub fn section_name(&self, section: usize) -> &'static [u8] {
         elf::string_at(self.section_names, self.headers[section].sh_name.get(LE))
+    }
+}
+
+/// How many items ahead a loop prefetches.
+pub const AHEAD: usize = 8;
+
+#[inline(always)]
+fn prefetch_text(table: &[u8], offset: u32) {
+    if let Some(first) = table.get(offset as usize) {
+        [0, 64].into_iter().for_each(|distance| prefetch_after(first, distance));
     }
 }
 

@@ -1,12 +1,13 @@
 //! Decides what becomes of each section of an object.
 
-use super::object::{Home, Object, damaged};
+use super::object::{AHEAD, Home, Object, damaged};
 use crate::diagnostic::Result;
 use crate::elf::{self, LE, Relocation, SectionHeader};
 use crate::id::{NameId, PartId};
 use crate::layout::parts::{Destination, is_c_identifier};
 use crate::options::Strip;
 use crate::rules::Rules;
+use relink_sys::processor::prefetch_after;
 use std::io::Read;
 
 /// The largest alignment of an input section.
@@ -101,6 +102,8 @@ impl Object {
             }
         }
         for (index, header) in self.headers.iter().enumerate().skip(1) {
+            prefetch_after(header, 2048);
+            self.prefetch_section_name(index + AHEAD);
             if self.sections[index].kind != Kind::Discarded {
                 let outcome = self.classify(rules, index, header);
                 outcome.map_err(|cause| {
@@ -274,6 +277,18 @@ impl Object {
         match self.sections[section].relocations {
             0 => &[],
             table => elf::records(self.contents(table as usize)),
+        }
+    }
+
+    /// For a loop over sections: asks for the start of a later one's relocations, and perhaps its bytes.
+    #[inline(always)]
+    pub fn prefetch_contents(&self, section: usize, with_bytes: bool) {
+        let Some(input) = self.sections.get(section).filter(|input| input.kind.is_copied()) else { return };
+        prefetch_after(&self.headers[section], 1024);
+        for index in [input.relocations as usize, section].into_iter().take(1 + usize::from(with_bytes)) {
+            if let Some(first) = self.source.bytes.get(self.headers[index].sh_offset.get(LE) as usize) {
+                [0, 64, 128].into_iter().for_each(|distance| prefetch_after(first, distance));
+            }
         }
     }
 

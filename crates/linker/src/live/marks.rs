@@ -4,7 +4,7 @@ use crate::elf::{self, Relocation};
 use crate::folding::SectionId;
 use crate::id::{FileId, NameId};
 use crate::input::frames::Record;
-use crate::input::object::{Home, Object};
+use crate::input::object::{AHEAD, Home, Object};
 use crate::input::sections::{Kind, Retention};
 use crate::input::traits::Traits;
 use crate::reloc::plan::{Access, Dynamic, Refusal, Subject};
@@ -13,6 +13,7 @@ use crate::resolve::role::{Role, Standing};
 use crate::resolve::target::Needs;
 use crate::rules::Rules;
 use crate::synthetic::packed_relocations;
+use relink_sys::processor::prefetch;
 
 /// A relocation that cannot be carried out.
 #[derive(Clone, Copy)]
@@ -112,6 +113,7 @@ impl Marks {
                 }
             };
             if is_root {
+                object.prefetch_contents(index + AHEAD, false);
                 marks.enqueue(object, index);
                 marks.drain(marker, NameId::ROOT);
             }
@@ -155,6 +157,8 @@ impl Marks {
     #[inline]
     fn enqueue(&mut self, object: &Object, section: usize) {
         if self.live.get(section) == Some(&false) && object.sections[section].kind.is_copied() {
+            prefetch(&object.headers[section]);
+            prefetch(&object.headers[object.sections[section].relocations as usize]);
             self.live[section] = true;
             self.pending.push(section as u32);
         }

@@ -1,7 +1,7 @@
 //! `.symtab`: which symbols a file lists, and what an entry says.
 
 use crate::elf::{self, Symbol};
-use crate::input::object::Home;
+use crate::input::object::{AHEAD, Home};
 use crate::layout::pieces::Contributor;
 use crate::options::{Discard, Strip};
 use crate::reloc::formula::Anchors;
@@ -35,6 +35,7 @@ pub fn for_each_entry(
         for index in
             (1..object.first_global).filter(|&index| object.symbols[index].st_type() != elf::STT_SECTION)
         {
+            object.prefetch_symbol_text(index + AHEAD);
             let kind = match object.home(index) {
                 Home::Section(section) if marks.has_address(section) => Some(object.sections[section].kind),
                 Home::Absolute => None,
@@ -52,6 +53,7 @@ pub fn for_each_entry(
     for mention in
         binding.won().filter(|&mention| object.mentions[mention].role.standing() != Standing::Alias)
     {
+        object.prefetch_symbol_text(object.first_global + mention + AHEAD);
         let target = target_of(mention);
         let is_used = !target.needs.is_empty() || target.class.intersects(Class::EXPORTED | Class::COPIED);
         let is_listed = match object.home(object.mentions[mention].symbol as usize) {

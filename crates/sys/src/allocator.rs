@@ -1,0 +1,60 @@
+//! The global allocator: the system's until a job proves large, and mimalloc from then on.
+//!
+//! mimalloc's huge pages save a large link a quarter of its time. But clearing the first of them can
+//! take longer than a whole update.
+
+use libmimalloc_sys::mi_any_heap_contains;
+use mimalloc::MiMalloc;
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub struct Allocator;
+
+/// Whoever is handed one of mimalloc's blocks sees this set, since it was set before the block was made.
+static IS_LARGE: AtomicBool = AtomicBool::new(false);
+
+pub fn expect_large_job() {
+    IS_LARGE.store(true, Ordering::Relaxed);
+}
+
+#[inline]
+fn for_new_blocks() -> &'static dyn GlobalAlloc {
+    if IS_LARGE.load(Ordering::Relaxed) { &MiMalloc } else { &System }
+}
+
+#[inline]
+fn owner_of(block: *mut u8) -> &'static dyn GlobalAlloc {
+    // SAFETY: this only looks the address up, and accepts any.
+    if IS_LARGE.load(Ordering::Relaxed) && unsafe { mi_any_heap_contains(block.cast()) } {
+        &MiMalloc
+    } else {
+        &System
+    }
+}
+
+// SAFETY: each call is passed on unchanged, and a block always goes back to the allocator that made it.
+unsafe impl GlobalAlloc for Allocator {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promises are those that this call needs.
+        unsafe { for_new_blocks().alloc(layout) }
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as above.
+        unsafe { for_new_blocks().alloc_zeroed(layout) }
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { owner_of(block).dealloc(block, layout) }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: as above.
+        unsafe { owner_of(block).realloc(block, layout, size) }
+    }
+}
