@@ -96,6 +96,11 @@ impl SharedClasses {
 impl DebugInfo {
     /// `globals` are the symbols by which the file is linked.
     pub fn read(file: &ElfFile, bytes: &[u8], globals: &[Symbol], shared: &SharedClasses) -> Self {
+        // A Rust program's debug info is large, and would be relocated only to be passed over.
+        let compiler = file.section_named(".comment").filter(|_| file.is_relocatable);
+        if compiler.is_some_and(|compiler| compiler.data.starts_with(b"\0rustc")) {
+            return Self { coverage: Coverage::OtherLanguage, ..Self::default() };
+        }
         let mut info = Self::default();
         if let Err(error) = info.read_units(file, bytes, globals, shared) {
             return Self { coverage: Coverage::Damaged(error.to_string()), ..Self::default() };
