@@ -56,17 +56,17 @@ impl Checks {
         Ok(Self { folder, suppressions: output.suppressions()?, output })
     }
 
-    pub fn finish(self) -> ExitCode {
-        self.print().unwrap_or_else(|error| report::failure(&error, COULD_NOT_CHECK))
+    pub fn finish(self, has_build_succeeded: bool) -> ExitCode {
+        self.print(has_build_succeeded).unwrap_or_else(|error| report::failure(&error, COULD_NOT_CHECK))
     }
 
-    fn print(&self) -> Result<ExitCode> {
+    fn print(&self, has_build_succeeded: bool) -> Result<ExitCode> {
         let read = |entry: std::io::Result<fs::DirEntry>| {
             anyhow::Ok(serde_json::from_slice(&fs::read(entry?.path())?)?)
         };
         let mut records: Vec<Record> = fs::read_dir(&self.folder)?.map(read).collect::<Result<_>>()?;
         anyhow::ensure!(
-            !records.is_empty(),
+            !records.is_empty() || !has_build_succeeded,
             "nothing was checked, because the build linked nothing; remove its outputs and run it again"
         );
         records.sort_by(|a, b| a.0.cmp(&b.0));

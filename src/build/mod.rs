@@ -79,7 +79,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     };
     summary::print(log.path(), started, status.success());
     drop(log);
-    let verdict = checks.map(checks::Checks::finish).filter(|_| status.success());
+    let verdict = checks.map(|checks| checks.finish(status.success())).filter(|_| status.success());
     Ok(verdict.unwrap_or_else(|| relink_sys::relay::end_as(status)))
 }
 

@@ -17,6 +17,7 @@ use crate::resolve::target::{Class, Target};
 use crate::rules::Rules;
 use foldhash::HashMap;
 use rayon::prelude::*;
+use std::sync::OnceLock;
 
 const MOST_REFERENCES_SHOWN: usize = 3;
 
@@ -77,6 +78,24 @@ fn detailed(rules: &Rules) -> usize {
     Some(rules.options.renderer.error_limit).filter(|&limit| limit > 0).unwrap_or(usize::MAX)
 }
 
+/// Reads each object's debug info once, however many errors it is in.
+struct AllPlaces<'a> {
+    rules: &'a Rules,
+    objects: &'a [Object],
+    read: Vec<OnceLock<Places<'a>>>,
+}
+
+impl<'a> AllPlaces<'a> {
+    fn new(rules: &'a Rules, objects: &'a [Object], errors: &[Involved]) -> Self {
+        let count = if errors.is_empty() { 0 } else { objects.len() };
+        Self { rules, objects, read: std::iter::repeat_with(OnceLock::new).take(count).collect() }
+    }
+
+    fn of(&self, position: usize) -> &Places<'a> {
+        self.read[position].get_or_init(|| Places::new(self.rules, &self.objects[position]))
+    }
+}
+
 /// `involved` gives, for each report, the objects and mentions that it is about.
 fn add_hints(
     reports: &mut [Diagnostic],
@@ -124,20 +143,21 @@ pub fn duplicates(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
     };
     let groups =
         group_by_name(analysis, resolution.objects.par_iter().zip(&analysis.bindings).map(losers).collect());
+    let places = AllPlaces::new(rules, &resolution.objects, &groups);
     let report = |(number, (name, losers)): (usize, Involved)| {
         let all = || {
             resolution
                 .winner(name)
                 .into_iter()
                 .chain(losers.iter().copied())
-                .map(|(position, mention)| (&resolution.objects[position], mention))
+                .map(|(position, mention)| (position, &resolution.objects[position], mention))
         };
-        let text = all().next().map_or(&[][..], |(object, mention)| object.mention_text(mention));
+        let text = all().next().map_or(&[][..], |(_, object, mention)| object.mention_text(mention));
         let mut report = Diagnostic::error(format!("duplicate symbol: {}", rules.show(text)));
         if number < detailed(rules) {
             let definitions = all().take(MOST_REFERENCES_SHOWN + 1);
-            report.notes.extend(definitions.map(|(object, mention)| {
-                Places::new(rules, object).definition(object.mentions[mention].symbol as usize)
+            report.notes.extend(definitions.map(|(position, object, mention)| {
+                places.of(position).definition(object.mentions[mention].symbol as usize)
             }));
         }
         report
@@ -180,6 +200,7 @@ pub fn undefined(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
             .map(|position| open(position).map(|(mention, _)| mention).collect())
             .collect(),
     );
+    let places = AllPlaces::new(rules, objects, &groups);
     let report = |(number, (name, referrers)): (usize, Involved)| {
         let (position, mention) = referrers[0];
         let object = &objects[position];
@@ -200,7 +221,7 @@ pub fn undefined(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
             let object = &objects[position];
             let sites: Vec<_> = references(object, &analysis.marks[position], mention).collect();
             if count < MOST_REFERENCES_SHOWN {
-                let places = Places::new(rules, object);
+                let places = places.of(position);
                 let shown = sites.iter().take(MOST_REFERENCES_SHOWN - count);
                 report
                     .notes
