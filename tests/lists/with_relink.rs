@@ -2,6 +2,7 @@
 
 use crate::toolchain::{Build, sorted};
 use relink_testbed::Suite;
+use serde_json::Value;
 
 pub fn add(suite: &mut Suite) {
     let mut test = |name: &str, needs: &[&str], body: fn(&Build)| {
@@ -62,6 +63,18 @@ pub fn add(suite: &mut Suite) {
         crate::rust::build_staticlib(build);
         assert_eq!(build.run("$CC -B$RELINK_LD main.c liblibrary.a; ./a.out"), "rust rust ");
     });
+    test("updates_add_and_remove_entries", &[], updates);
+    test("explain_lists_what_a_stock_linker_would_drop", &[], |build| {
+        archive(build);
+        build.run("$CC -shared b.o -o libb.so; ar d lib.a b.o");
+        let text = build.run(
+            "$CC -B$RELINK_LD -Wl,--incremental main.o lib.a -Wl,--as-needed ./libb.so; relink explain a.out",
+        );
+        for kept in ["lib.a(a.o)", "libb.so"] {
+            assert!(text.lines().any(|line| line.contains(kept) && line.contains("words")), "{text}");
+        }
+        assert!(!text.contains("test.o"), "{text}");
+    });
     test("keep_initializers_rescues_googletest", &["/usr/include/gtest/gtest.h"], |build| {
         build.project.write("case.cc", "#include <gtest/gtest.h>\nTEST(Rescued, Runs) {}\n");
         rescues(build, "-lgtest_main -lgtest -pthread", "--gtest_list_tests");
@@ -86,6 +99,28 @@ fn archive(build: &Build) {
         "void missing(void); RELINK_LIST(tests, void (*)(void)); RELINK_ENTRY(tests, missing);",
     );
     build.run("$CC -fPIC -c a.c b.c test.c main.c; ar rc lib.a a.o test.o b.o");
+}
+
+fn updates(build: &Build) {
+    let link = "$CC -O1 -g -c own.c member.c; rm -f lib.a; ar rc lib.a member.o
+        RELINK_LOG=log $CC -B$RELINK_LD -Wl,--incremental,--verify-update,--gc-sections main.o own.o lib.a; ./a.out";
+    build.run("$CC -c main.c");
+    let (a, b, c) =
+        ("RELINK_ENTRY(words, \"a\");", "RELINK_ENTRY_AT(words, -1, \"b\");", "RELINK_ENTRY(words, \"c\");");
+    let steps = [
+        (a, "", "a "),
+        (&*format!("{a}{b}"), "", "b a "),
+        (&*format!("{a}{b}"), c, "b a c "),
+        (b, c, "b c "),
+        ("", c, "c "),
+        ("", "", ""),
+        (a, b, "b a "),
+    ];
+    for (index, (own, member, expected)) in steps.into_iter().enumerate() {
+        assert_eq!(build.source("own.c", own).source("member.c", member).run(link), expected, "step {index}");
+        let record: Value = serde_json::from_str(&build.run("tail -1 log")).unwrap();
+        assert_eq!(record["mode"], if index == 0 { "full" } else { "update" }, "step {index}: {record}");
+    }
 }
 
 fn rescues(build: &Build, runner: &str, list_flag: &str) {
