@@ -49,7 +49,60 @@ fn exposed_sequences(case: &Case) -> usize {
     words.array_windows().enumerate().filter(is_exposed).count()
 }
 
+/// Links `a.out` for updates, runs it, and returns the log's line.
+fn relink(case: &Case, inputs: &str) -> String {
+    case.run(&format!(
+        "rm -f log; RELINK_LOG=log ld --incremental --verify-update --fix-cortex-a53-843419 {inputs}
+        run ./a.out; cat log"
+    ))
+}
+
+fn add_updates(cases: &mut Cases) {
+    cases.on("aarch64").unlike(&["bfd", "lld"]).add("updates_avoid_erratum_843419", |case| {
+        case.write("main.s", format!(".globl _start; _start: bl f; {EXIT}; {ONE}")).run("cc -c main.s");
+        // Each edit would put the sequence at the end of a page if the function stayed where it is.
+        let edit = |before: u64, size: u64| {
+            let nops = |bytes: u64| format!(".fill {}, 4, 0xd503201f", bytes / 4);
+            let code = format!(
+                ".globl f; f: mov x0, -1; {}; {SEQUENCE}; {}; ret",
+                nops(before),
+                nops(size - before)
+            );
+            case.write("f.s", code).run("cc -c f.s");
+            relink(case, "main.o f.o")
+        };
+        check(&edit(0, 8192), &["first link"]);
+        for (end, size) in [(4088, 8192), (4092, 8192), (4088, 8256), (4092, 8128)] {
+            let old = case.elf("a.out").symbol("f");
+            check(&edit((end + 4096 - 4 - old % 4096) % 4096, size), &[r#""mode":"update""#]);
+            assert_eq!(exposed_sequences(case), 0);
+            assert_ne!(case.elf("a.out").symbol("f"), old);
+        }
+    });
+    cases.on("aarch64").unlike(&["bfd", "lld"]).add("an_output_with_veneers_is_plain", |case| {
+        case.write("main.s", format!(".globl _start; _start: bl f; {EXIT}; {ONE}")).run("cc -c main.s");
+        let edit = |offset: u64| {
+            let code =
+                format!(".globl f; .balign 4096; f: mov x0, -1; b 1f; .org {offset}; 1: {SEQUENCE}; ret");
+            case.write("f.s", code).run("cc -c f.s");
+            relink(case, "main.o f.o")
+        };
+        check(&edit(4000), &["first link"]);
+        check(&edit(4088), &["needs erratum veneers"]);
+        assert_eq!(exposed_sequences(case), 0);
+        edit(4000);
+        check(&edit(4004), &[r#""mode":"update""#]);
+    });
+    cases.on("aarch64").unlike(&["bfd", "lld"]).add("an_output_with_thunks_is_plain", |case| {
+        case.write("a.s", calls_far("nop")).run("cc -c a.s");
+        for _ in 0..2 {
+            check(&relink(case, "a.o --section-start=.far=0x40000000"), &["needs range thunks"]);
+        }
+    });
+}
+
 pub fn add(cases: &mut Cases) {
+    add_updates(cases);
     cases.on("aarch64").add("thunks_join_distant_sections", |case| {
         case.write("a.s", calls_far("nop")).run("cc -c a.s");
         for address in [0x840_0000 - 0x10, 0x840_0010, 0x4000_0000, 0x3_0000_0000] {

@@ -172,7 +172,7 @@ fn start_over(
     // A link that fails here leaves the old state, from which the next edit can update.
     let mut diagnostics = session.diagnostics.clone();
     let link = link::link(&rules, &inputs.files, &mut diagnostics)?;
-    if let Some(reason) = build::obstacle(&link) {
+    if let Some(reason) = build::obstacle(&rules, &link) {
         return session.link_plainly(arch, inputs, &reason);
     }
 

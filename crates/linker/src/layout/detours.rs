@@ -19,6 +19,7 @@ use crate::input::object::{Home, Object};
 use crate::reloc::formula::PAGE_SIZE;
 use crate::rules::Rules;
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 /// The thunks after one section.
 #[derive(Clone, Default)]
@@ -78,12 +79,30 @@ pub fn hazards(rules: &Rules, object: &Object, section: usize, address: u64) -> 
 /// address affects the code.
 #[inline]
 pub fn safe_address(rules: &Rules, code: &[u8], address: u64, step: u64) -> Option<u64> {
+    (0..PAGE_SIZE)
+        .step_by(step as usize)
+        .map(|shift| address.wrapping_add(shift))
+        .find(|&address| is_safe_at(rules, code, address))
+}
+
+#[inline]
+pub fn is_safe_at(rules: &Rules, code: &[u8], address: u64) -> bool {
+    let mut is_safe = true;
     let settings = rules.arch.without_fixed_errata(&rules.settings.cpu);
-    (0..PAGE_SIZE).step_by(step as usize).map(|shift| address.wrapping_add(shift)).find(|&address| {
-        let mut is_safe = true;
-        rules.arch.find_hazards(&settings, code, address, |_| is_safe = false);
-        is_safe
-    })
+    rules.arch.find_hazards(&settings, code, address, |_| is_safe = false);
+    is_safe
+}
+
+/// For an output without thunks, where only veneers make a piece longer than its section.
+pub fn has_veneers(rules: &Rules, objects: &[Object], shares: &[Share]) -> bool {
+    let is_longer = |object: &Object, piece: &Piece| {
+        code_section(object, piece).is_some_and(|section| piece.size > object.contents(section).len() as u64)
+    };
+    rules.arch.has_errata(&rules.settings.cpu)
+        && objects
+            .par_iter()
+            .zip(shares)
+            .any(|(object, share)| share.pieces.iter().any(|piece| is_longer(object, piece)))
 }
 
 /// Makes room for the symbols of new islands, with the local symbols of the files that they follow.

@@ -8,6 +8,7 @@ use crate::emit::Emitted;
 use crate::emit::relocate::Site;
 use crate::id::{FileId, NameId, PartId};
 use crate::input::{InputFile, Stamp};
+use crate::layout::detours::has_veneers;
 use crate::layout::pieces::Content;
 use crate::layout::reserve::Policy;
 use crate::link::Link;
@@ -23,8 +24,14 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Why a link that was laid out for updates cannot have any after all.
-pub fn obstacle(link: &Link) -> Option<Reason> {
+pub fn obstacle(rules: &Rules, link: &Link) -> Option<Reason> {
     let layout = &link.layout;
+    if !layout.islands.is_empty() {
+        return Some(Reason::Thunks);
+    }
+    if has_veneers(rules, &link.analysis.resolution.objects, &link.shares) {
+        return Some(Reason::Veneers);
+    }
     // Records hold offsets into sections, and strings' addresses, in 32 bits.
     let is_too_far =
         layout.sections.iter().any(|section| section.address.saturating_add(section.capacity) >> 32 != 0);

@@ -5,11 +5,14 @@ use super::packing::Packed;
 use super::{Opened, Reason, Update};
 use crate::elf;
 use crate::id::{FileId, PartId};
+use crate::input::object::Object;
 use crate::intern::{Interned, Interner};
 use crate::layout::Shape;
-use crate::layout::pieces::{Content, Placement, Share};
+use crate::layout::detours::{code_section, is_safe_at, safe_address};
+use crate::layout::pieces::{Content, Piece, Placement, Share};
 use crate::layout::reserve::Policy;
 use crate::layout::tables::Table;
+use crate::reloc::formula::PAGE_SIZE;
 use crate::resolve::in_order;
 use crate::state::State;
 use crate::state::records::{PieceRecord, piece_records};
@@ -242,7 +245,7 @@ impl Update<'_> {
             let place = layout.place(piece.part);
             let stays = |old: &PieceRecord| {
                 place.room.extent(old.size.into()) == place.room.extent(piece.size)
-                    && layout.address(piece.part, old.offset.into()).is_multiple_of(piece.alignment())
+                    && self.suits(&opened.object, &piece, old.offset.into())
             };
             opened.share.pieces[index].offset = match (place.room.policy, old.filter(stays)) {
                 // If nothing in a packed part has changed, it has not been laid out again.
@@ -280,7 +283,7 @@ impl Update<'_> {
             let old = request
                 .old
                 .map(|old| u64::from(old.offset))
-                .filter(|&offset| layout.address(piece.part, offset).is_multiple_of(piece.alignment()));
+                .filter(|&offset| self.suits(&self.opened[&request.file].object, &piece, offset));
             match old.filter(|&offset| self.heap(piece.part).space.take_at(offset, size)) {
                 Some(offset) => self.set_offset(&request, offset),
                 None => homeless.push((request, piece, size)),
@@ -289,10 +292,44 @@ impl Update<'_> {
         // Large pieces have the least choice.
         homeless.sort_by_key(|&(.., size)| std::cmp::Reverse(size.ilog2().max(10)));
         for (request, piece, size) in homeless {
-            let offset = self.allocate(piece.part, size, piece.alignment())?;
+            let mut offset = self.allocate(piece.part, size, piece.alignment())?;
+            if !self.suits(&self.opened[&request.file].object, &piece, offset) {
+                offset = self.avoid_errata(request.file, &piece, offset..offset + size)?;
+            }
             self.set_offset(&request, offset);
         }
         Ok(())
+    }
+
+    /// Whether a piece would be aligned there, and clear of the errata that moving it could avoid.
+    fn suits(&self, object: &Object, piece: &Piece, offset: u64) -> bool {
+        let layout = &self.state.root.layout;
+        let address = layout.address(piece.part, offset);
+        let is_movable = || {
+            self.rules.arch.has_errata(&self.rules.settings.cpu)
+                && layout.place(piece.part).room.policy == Policy::Heap
+        };
+        address.is_multiple_of(piece.alignment())
+            && (!is_movable()
+                || code_section(object, piece)
+                    .is_none_or(|section| is_safe_at(self.rules, object.contents(section), address)))
+    }
+
+    /// Exchanges the room that a piece of code was given for some that suits it, if any does.
+    fn avoid_errata(&mut self, file: FileId, piece: &Piece, given: Range<u64>) -> Result<u64, Reason> {
+        let size = given.end - given.start;
+        self.heap(piece.part).space.free(given);
+        // A page more holds every address that is worth trying.
+        let start = self.allocate(piece.part, size + PAGE_SIZE, piece.alignment())?;
+        let layout = &self.state.root.layout;
+        let (address, step) =
+            (layout.address(piece.part, start), piece.alignment().max(layout.place(piece.part).room.granule));
+        let code = self.opened[&file].object.contents(piece.index as usize);
+        let offset = start + safe_address(self.rules, code, address, step).map_or(0, |safe| safe - address);
+        let space = &mut self.heap(piece.part).space;
+        space.free(start..offset);
+        space.free(offset + size..start + size + PAGE_SIZE);
+        Ok(offset)
     }
 
     fn set_offset(&mut self, request: &Request, offset: u64) {

@@ -27,6 +27,10 @@ pub enum Reason {
     SectionGone(String),
     SectionChanged(String),
     TraitsChanged,
+    Thunks,
+    /// The code needs them even after a full link, or only where an update could put it.
+    Veneers,
+    NoRoomForVeneer,
     /// The full link will report them.
     Errors,
     /// A fault in Relink.
@@ -67,6 +71,9 @@ impl fmt::Display for Reason {
                 write!(formatter, "the section {section} changed in size or kind")
             }
             Self::TraitsChanged => write!(formatter, "the program's CPU or stack requirements changed"),
+            Self::Thunks => write!(formatter, "an output that needs range thunks cannot be updated"),
+            Self::Veneers => write!(formatter, "an output that needs erratum veneers cannot be updated"),
+            Self::NoRoomForVeneer => write!(formatter, "the changed code would need an erratum veneer"),
             Self::Errors => write!(formatter, "the update met an error"),
             Self::Failed(cause) => write!(formatter, "the update failed: {cause}"),
         }
@@ -77,6 +84,8 @@ impl Reason {
     /// What to do if it keeps recurring.
     pub fn advice(&self) -> Option<&'static str> {
         Some(match self {
+            Self::Thunks => "keep the code within a branch's reach, with --gc-sections or shared libraries",
+            Self::Veneers => "unless the program runs on a processor with the erratum, turn its option off",
             Self::Obstacle(_) => "leave that option out of development builds",
             Self::CannotKeepState(_) => {
                 "the output's folder must be writable, have room, and allow hard links"

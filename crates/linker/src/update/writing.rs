@@ -7,6 +7,7 @@ use crate::emit::sink::Sink;
 use crate::id::{FileId, NameId};
 use crate::layout::tables::Table;
 use crate::reloc::formula::Origin;
+use crate::reloc::plan::Refusal;
 use crate::resolve::role::Standing;
 use crate::resolve::target::{Class, Needs, Target};
 use crate::state::records::arrange_sites;
@@ -53,6 +54,9 @@ impl Update<'_> {
 
         let (mut rows, mut globals) = (Vec::new(), Vec::new());
         for (file, runs, sites, mut rendering) in rendered {
+            if rendering.problems.iter().any(|problem| problem.refusal == Refusal::NoVeneer) {
+                return Err(Reason::NoRoomForVeneer);
+            }
             if !rendering.problems.is_empty() {
                 return Err(Reason::Errors);
             }
