@@ -83,8 +83,9 @@ def of_program(program: Program, folder: Path, plain: Path) -> Iterator[Case]:
     """`plain` is the program, linked with none of the features."""
 
     def case(name: str, more: list[str], has_effect: Callable[[Path], object]) -> Case:
-        def check(output: Path, _: str) -> bool:
-            if not has_effect(output):
+        def check(output: Path, printed: str) -> bool:
+            # Some linkers only warn of an option that they lack.
+            if any(word in printed for word in more) or not has_effect(output):
                 return False
             return program.answer is None or capture(output) == program.answer
 
