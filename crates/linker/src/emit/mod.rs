@@ -59,9 +59,7 @@ pub fn emit(rules: &Rules, link: &Link, file: &File) -> Result<Emitted> {
     let cannot_write =
         |cause| Error::new(format!("cannot write {}: {cause}", rules.options.output_path().display()));
     let old_size = file.metadata().map_err(cannot_write)?.len();
-    output::allocate(file, 0, layout.file_size)
-        .and_then(|()| file.set_len(layout.file_size))
-        .map_err(cannot_write)?;
+    output::set_size(file, layout.file_size).map_err(cannot_write)?;
     let writer = Writer::new(file, matches!(rules.settings.build_id, BuildId::Hash(_)));
 
     let batches = batches(link);

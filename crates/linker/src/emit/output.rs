@@ -49,6 +49,15 @@ pub fn allocate(file: &File, offset: u64, size: u64) -> io::Result<()> {
     }
 }
 
+/// A small program that can be updated is mostly reserve, which is better left as holes.
+pub fn set_size(file: &File, size: u64) -> io::Result<()> {
+    const LEAST_ALLOCATED: u64 = 16 << 20;
+    if size >= LEAST_ALLOCATED {
+        allocate(file, 0, size)?;
+    }
+    file.set_len(size)
+}
+
 /// Removes the old output, which renaming over would make ext4 flush the new one. Freeing its pages
 /// takes long, so the file is held until the process ends.
 pub fn remove(path: &Path) -> io::Result<()> {

@@ -13,8 +13,8 @@ pub struct Library {
     /// What `DT_NEEDED` calls it.
     pub soname: &'static [u8],
     pub dependencies: Vec<&'static [u8]>,
-    /// The names that holders of link-time lists define, for each list that it has entries of.
-    pub held_lists: Vec<Key>,
+    /// The link-time lists that it has entries of.
+    pub held_lists: Vec<Vec<u8>>,
     versions: &'static [elf::Versym<LE>],
     version_names: Vec<&'static [u8]>,
 }
@@ -67,7 +67,7 @@ impl Object {
         for list in relink_catalog::uses(self.source.bytes).map_err(damaged)? {
             let key = lists::holder_key(list.list);
             if list.role == relink_catalog::Role::Holds {
-                library.held_lists.extend((!input.state.indirect).then_some(key));
+                library.held_lists.extend((!input.state.indirect).then(|| list.list.to_vec()));
             } else {
                 keys.push(key);
                 self.mention(0, 0, Role::of(Standing::Walks));

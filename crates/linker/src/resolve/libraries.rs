@@ -1,6 +1,7 @@
 //! Which shared libraries the output needs, and whether their own references are met.
 
 use super::binding::Binding;
+use super::lists;
 use super::role::{Facts, Standing};
 use super::target::Class;
 use crate::diagnostic::Diagnostic;
@@ -22,7 +23,7 @@ pub struct LibrarySummary {
     dependencies: Vec<Vec<u8>>,
     /// Named without `--as-needed`, or the source of something that an object needs.
     is_wanted: bool,
-    held_lists: Vec<Key>,
+    held_lists: Vec<Vec<u8>>,
     /// The other libraries that define what it needs.
     suppliers: Vec<FileId>,
     /// What it needs and nothing defines where it can see it.
@@ -72,13 +73,16 @@ impl LibrarySummary {
         Some(summary)
     }
 
-    pub fn is_wanted_only_for_lists(&self) -> bool {
-        !self.is_wanted && !self.held_lists.is_empty()
+    /// For a library that is needed: why, if a stock linker would have dropped it.
+    pub fn describe_rescue(&self) -> Option<String> {
+        (!self.is_wanted && !self.held_lists.is_empty())
+            .then(|| lists::describe_rescue(&self.path, &self.held_lists))
     }
 
     /// Whether only a list that the program walks keeps it.
     fn is_rescued(&self, rules: &Rules, is_walked: impl Fn(Key) -> bool) -> bool {
-        !self.is_wanted && self.held_lists.iter().any(|&list| rules.mode.is_shared || is_walked(list))
+        !self.is_wanted
+            && self.held_lists.iter().any(|list| rules.mode.is_shared || is_walked(lists::holder_key(list)))
     }
 }
 

@@ -13,6 +13,7 @@ use crate::layout::pieces::Content;
 use crate::layout::reserve::Policy;
 use crate::link::Link;
 use crate::resolve::libraries;
+use crate::resolve::lists::describe_rescued_member;
 use crate::resolve::members::Stage;
 use crate::resolve::role::{Facts, Role};
 use crate::resolve::target::Class;
@@ -203,7 +204,9 @@ impl State {
                     if record.flags.contains(FileFlags::SHARED) { 0 } else { record.size };
             }
             if record.cause.stage == Stage::RESCUED {
-                self.root.rescued.push((FileId(index as u32), candidate.source.to_string()));
+                self.root
+                    .rescued
+                    .push((FileId(index as u32), describe_rescued_member(candidate.source, &rules.naming)));
             }
             files.push(record);
         }

@@ -8,7 +8,7 @@ use relink_sys::lease::is_sole_opener;
 use relink_sys::mapping::View;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File, Metadata};
-use std::io;
+use std::io::{self, Read, Seek};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
@@ -77,12 +77,20 @@ fn sign(file: &File) -> io::Result<()> {
     file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_nanos(touch(file)?.modified as u64 + 1))
 }
 
-fn copy(from: &File, to: &File) -> io::Result<()> {
-    let size = from.metadata()?.len();
-    output::allocate(to, 0, size)?;
-    // Where the file system can share blocks, the kernel does.
-    let copied = io::copy(&mut &*from, &mut &*to)?;
-    if copied == size { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+/// Holes stay holes, and where the file system can share blocks, the kernel does.
+fn copy(mut from: &File, mut to: &File) -> io::Result<()> {
+    output::set_size(to, from.metadata()?.len())?;
+    let mut end = 0;
+    loop {
+        let start = match rustix::fs::seek(from, rustix::fs::SeekFrom::Data(end)) {
+            Err(rustix::io::Errno::NXIO) => return Ok(()),
+            start => start?,
+        };
+        end = rustix::fs::seek(from, rustix::fs::SeekFrom::Hole(start))?;
+        from.seek(io::SeekFrom::Start(start))?;
+        to.seek(io::SeekFrom::Start(start))?;
+        io::copy(&mut from.take(end - start), &mut to)?;
+    }
 }
 
 fn replay(from: &[u8], lag: &[Range<u64>], to: &File) -> io::Result<()> {

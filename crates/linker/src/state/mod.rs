@@ -183,14 +183,8 @@ impl State {
         let is_needed =
             |library: &&LibrarySummary| self.root.needed.iter().any(|&(file, _)| file == library.file);
         let libraries =
-            self.root.libraries.iter().filter(|library| library.is_wanted_only_for_lists()).filter(is_needed);
-        self.root
-            .rescued
-            .iter()
-            .map(|(_, name)| name)
-            .chain(libraries.map(|library| &library.path))
-            .cloned()
-            .collect()
+            self.root.libraries.iter().filter(is_needed).filter_map(LibrarySummary::describe_rescue);
+        self.root.rescued.iter().map(|(_, line)| line.clone()).chain(libraries).collect()
     }
 
     pub fn target_of(&self, key: Key) -> Option<Target> {

@@ -9,6 +9,7 @@ use crate::diagnostic::{Error, Result};
 use crate::id::{FileId, NameId};
 use crate::input::{Format, Source};
 use crate::lto::has_intermediate_code;
+use crate::resolve::lists::describe_rescued_member;
 use crate::resolve::members::{self, Catalog, Cause, Demand, Offer, Stage};
 use crate::resolve::role::Standing;
 use crate::state::records::{FileFlags, MentionRecord, Mentioner, mention_records};
@@ -104,7 +105,10 @@ impl Update<'_> {
                 .get(self.roster.inputs[file.index()] as usize)
                 .filter(|_| cause.stage == Stage::RESCUED);
             let source = input.and_then(|input| self.state.file(file).source(input));
-            self.state.root.rescued.extend(source.map(|source| (file, source.to_string())));
+            self.state
+                .root
+                .rescued
+                .extend(source.map(|source| (file, describe_rescued_member(source, &self.rules.naming))));
         }
         self.state.change_file(file, |record, _| record.cause = cause);
     }
