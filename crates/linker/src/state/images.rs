@@ -211,7 +211,10 @@ impl Images {
                 replay(&View::new(&source, image.stamp.size as usize)?, &image.lag, &file).map(|()| file)?
             }
             // It is running, or the build still has a link to it. By the next update it may be free.
-            (None, Some(image)) if self.leases_see_mappings => return Ok(self.images[spare] = Some(image)),
+            (None, Some(image)) if self.leases_see_mappings => {
+                self.images[spare] = Some(image);
+                return Ok(());
+            }
             _ => {
                 // The empty file that tested leases has been made already, while the build still waited.
                 let path = folder.image(spare);

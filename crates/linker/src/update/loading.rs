@@ -48,26 +48,26 @@ pub(super) fn for_each_difference<K: Ord>(
 impl Update<'_> {
     pub(super) fn load(&mut self, changes: &Changes) -> Result<(), Reason> {
         // Archives may hold anything, and what is not an object defines nothing.
-        let edited = changes.changed.iter().chain(&changes.added);
-        let (readable, unreadable): (Vec<&(FileId, Source)>, Vec<&(FileId, Source)>) =
+        let edited = changes.changed.iter().chain(&changes.added).copied();
+        let (readable, unreadable): (Vec<(FileId, Source)>, Vec<_>) =
             edited.partition(|(_, source)| !source.is_lazy() || Format::of(source.bytes) != Format::Script);
         if self.rules.options.plugin.is_some()
             && readable.iter().any(|(_, source)| has_intermediate_code(source))
         {
             return Err(Reason::Obstacle("intermediate code".into()));
         }
-        self.check_size(readable.iter().map(|&&(file, _)| file).filter(|&file| self.is_loaded(file)))?;
-        self.open(readable.iter().map(|&&(file, _)| file))?;
+        self.check_size(readable.iter().map(|&(file, _)| file).filter(|&file| self.is_loaded(file)))?;
+        self.open(readable.iter().map(|&(file, _)| file))?;
 
         let mut edits = Vec::new();
         let mut must_reload = false;
-        for file in changes.removed.iter().copied().chain(unreadable.iter().map(|&&(file, _)| file)) {
+        for file in changes.removed.iter().copied().chain(unreadable.iter().map(|&(file, _)| file)) {
             must_reload |= self.state.file(file).cause.stage == Stage::RESCUED;
             self.state.change_file(file, |record, _| record.flags.remove(FileFlags::RESCUED));
             self.set_cause(file, Cause::default());
             self.set_records(file, Vec::new(), &mut edits);
         }
-        for &&(file, source) in &readable {
+        for &(file, source) in &readable {
             let is_rescued = source.is_lazy()
                 && crate::resolve::is_rescued(
                     self.rules,

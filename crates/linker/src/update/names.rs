@@ -68,6 +68,12 @@ impl Update<'_> {
         self.check_size(self.rendered.iter().copied())
     }
 
+    /// Whether a file that is not being rendered has a live reference to a name.
+    fn uses(&self, file: FileId, name: NameId) -> bool {
+        !self.rendered.contains(&file)
+            && self.records_of(file, name).any(|(_, record)| !record.needs.is_empty())
+    }
+
     fn note_library(&mut self, file: FileId) {
         if self.is_loaded(file) && self.state.file(file).flags.contains(FileFlags::SHARED) {
             self.stale_libraries.insert(file);
@@ -248,10 +254,8 @@ impl Update<'_> {
                 match entry.role().standing() {
                     Standing::NeededByLibrary | Standing::WantedByLibrary => self.note_library(entry.file()),
                     Standing::Shared | Standing::Offered => {}
-                    _ if is_planned_anew && !self.rendered.contains(&entry.file()) => {
-                        if self.records_of(entry.file(), name).any(|(_, record)| !record.needs.is_empty()) {
-                            self.rendered.insert(entry.file());
-                        }
+                    _ if is_planned_anew && self.uses(entry.file(), name) => {
+                        _ = self.rendered.insert(entry.file())
                     }
                     _ => {}
                 }

@@ -6,7 +6,7 @@ use super::{Opened, Reason, Update};
 use crate::elf;
 use crate::id::{FileId, PartId};
 use crate::input::object::Object;
-use crate::intern::{Interned, Interner};
+use crate::intern::{Interned, Interner, Key};
 use crate::layout::Shape;
 use crate::layout::detours::{code_section, is_safe_at, safe_address};
 use crate::layout::pieces::{Content, Piece, Placement, Share};
@@ -36,11 +36,15 @@ struct Request {
     old: Option<PieceRecord>,
 }
 
-/// Claims the files' strings, except those that the output holds. Also returns the keys of the rest.
-pub(super) fn merge_strings(
-    state: &State,
-    files: &[LiveObject],
-) -> crate::diagnostic::Result<(Vec<Strings>, Interned<StringCell>, Vec<(crate::intern::Key, u32)>)> {
+pub(super) struct Merged {
+    pub strings: Vec<Strings>,
+    pub cells: Interned<StringCell>,
+    /// The strings that the output does not hold yet, each with its cell.
+    pub new: Vec<(Key, u32)>,
+}
+
+/// Claims the files' strings, except those that the output holds.
+pub(super) fn merge_strings(state: &State, files: &[LiveObject]) -> crate::diagnostic::Result<Merged> {
     let cells = Interner::new(Strings::expected_count(files));
     let mut strings = Strings::claim_all(files, &cells)?;
     let cells = cells.finish();
@@ -66,7 +70,7 @@ pub(super) fn merge_strings(
         .filter(|(_, address)| address.is_none())
         .map(|(&entry, _)| entry)
         .collect();
-    Ok((strings, cells, new))
+    Ok(Merged { strings, cells, new })
 }
 
 /// Pairs two lists of records that are sorted by part and key.
@@ -97,7 +101,7 @@ impl Update<'_> {
         let (mut files, state) = self.rendered_mut();
         let live: Vec<LiveObject> =
             files.iter().map(|opened| (&opened.object, &opened.contributor().marks.live[..])).collect();
-        let (strings, cells, new_strings) = merge_strings(state, &live)?;
+        let Merged { strings, cells, new: new_strings } = merge_strings(state, &live)?;
         let mut records = in_order(files.par_iter_mut().zip(strings).map(|(opened, strings)| {
             opened.strings = strings;
             opened.share = Share::new(rules, opened.contributor(), |name| state.name(name).target)?;

@@ -3,7 +3,7 @@
 
 use super::changes::Roster;
 use super::fillers::Filler;
-use super::placing::merge_strings;
+use super::placing::{Merged, merge_strings};
 use crate::diagnostic::{Diagnostic, Error, Result};
 use crate::elf::{ADDRESS_SIZE, RELOCATION_SIZE, SYMBOL_SIZE};
 use crate::emit::render::{Renderer, Rendering};
@@ -76,7 +76,7 @@ pub fn verify(rules: &Rules, inputs: &[&'static InputFile], state: &State, image
         .zip(&fresh.marks)
         .map(|(object, marks)| (object, &marks.live[..]))
         .collect();
-    let (strings, cells, missing) = merge_strings(state, &live)?;
+    let Merged { strings, cells, new: missing } = merge_strings(state, &live)?;
     ensure!(missing.is_empty(), "{} merged strings are missing", missing.len());
     let contributors = fresh.contributors(&strings);
     let shares = contributors.iter().map(|&file| verifier.kept_share(file)).collect::<Result<Vec<_>>>()?;
@@ -226,7 +226,9 @@ impl Verifier<'_> {
             .iter()
             .filter(|target| target.needs.got_slots() > 0)
             .map(|target| slot(target.got)..slot(target.got + target.needs.got_slots()));
-        used.entry(Table::Got.part()).or_default().extend(slots.chain([slot(0)..slot(SCRATCH_SLOTS)]));
+        used.entry(Table::Got.part())
+            .or_default()
+            .extend(slots.chain(std::iter::once(slot(0)..slot(SCRATCH_SLOTS))));
         for &(part, holes) in &root.holes {
             let filler = Filler::of(layout, part);
             for &[start, end] in self.state.store.slice(holes) {
