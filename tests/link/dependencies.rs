@@ -50,6 +50,26 @@ pub fn add(cases: &mut Cases) {
         chain(case, "");
         case.shows("cc a.c h.c -L. -lf", &["warning", "cannot find libg.so", "libf.so", "-rpath-link"]);
     });
+    cases.unlike(&["lld", "bfd"]).add("updates_notice_changes_to_them", |case| {
+        chain(case, "");
+        let link =
+            "rm -f log; RELINK_LOG=log cc a.o h.o -L. -lf -Wl,-rpath-link,deep,--incremental,--verify-update";
+        let works = format!("{link}; LIBRARIES=.:deep run ./a.out; cat log");
+        case.run(&format!("cc -c a.c h.c; {works}"));
+        case.write("h.c", "int h(void) { return 1; } int other(void) { return 42; }");
+        case.shows(&format!("cc -c h.c; {link}; cat log"), &["\"update\""]);
+        case.run(&format!("library i -Dh=other i.c; mv libi.so deep; {works}"));
+        assert_eq!(case.exports("a.out"), ["other"]);
+        case.fails(
+            &format!("library i -Dh=missing i.c; mv libi.so deep; {link}"),
+            &["undefined symbol: missing"],
+        );
+        // Once it is named, objects can use it.
+        case.write("a.c", "int i(void); int f(void); int main(void) { return f() + i() != 84; }");
+        case.run(&format!("library i -Dh=other i.c; mv libi.so deep; {works}"));
+        case.fails(&format!("cc -c a.c; {link}"), &["undefined symbol: i"]);
+        case.run(&format!("{link} deep/libi.so; LIBRARIES=.:deep run ./a.out"));
+    });
     cases.add("they_may_need_each_other", |case| {
         chain(case, "");
         case.run(

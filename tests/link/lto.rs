@@ -121,6 +121,22 @@ fn inputs(cases: &mut Cases) {
             &["\"full\"", "link-time optimization"],
         );
     });
+    each(cases, "partial_links", COMPILERS, |case| {
+        case.write("a.c", CALLS_F).write("f.c", "int g(void); int f(void) { return g(); }");
+        case.write("g.c", "int g(void) { return 42; }");
+        case.run("$FLAGS -c f.c g.c; $FLAGS -r -nostdlib f.o g.o -o both.o; $FLAGS a.c both.o; run ./a.out");
+    });
+    cases.unlike(&["bfd"]);
+    each(cases, "an_updated_program_can_gain_and_lose_intermediate_code", COMPILERS, |case| {
+        case.write("a.c", "int f(void); int main(void) { return f(); }")
+            .write("f.c", "int f(void) { return N; }");
+        case.run("cc -c a.c");
+        for (number, compiler) in [(1, "cc"), (2, "$FLAGS"), (3, "cc"), (4, "$FLAGS")] {
+            let build = format!("{compiler} -DN={number} -c f.c; rm -f lib.a; pack lib.a f.o");
+            run(case, &format!("{build}; $FLAGS a.o lib.a -Wl,--incremental,--verify-update"));
+            assert_eq!(case.attempt("run ./a.out").code, Some(number));
+        }
+    });
     cases.unlike(&["bfd", "lld"]).add("the_plugin_is_not_loaded_for_machine_code", |case| {
         case.write("a.c", MAIN).works("a.c -Wl,-plugin,missing.so");
     });

@@ -82,7 +82,7 @@ impl Rules {
             settings,
             arch,
             mode,
-            naming: Naming::new(arch, &settings.wrap),
+            naming: Naming::new(arch, &settings.wrap, settings.is_relocatable() && options.plugin.is_none()),
             exports: Exports::new(options, &inputs.commands)?,
             commands: inputs.commands.clone(),
             script_symbols: ScriptSymbols::new(&parts.statements),

@@ -188,7 +188,7 @@ impl Object {
                 Home::Section(section) if section >= self.headers.len() => {
                     return Err(damaged("a symbol is in a section that is not there"));
                 }
-                Home::Common if text == b"__gnu_lto_slim" => {
+                Home::Common if text == b"__gnu_lto_slim" && !naming.copies_intermediate_code => {
                     return Err(
                         "gcc's intermediate code needs gcc's linker plugin: link with gcc -flto".into()
                     );

@@ -7,12 +7,14 @@ use foldhash::HashMap;
 /// What is needed to read a file's symbols.
 pub struct Naming {
     pub arch: Arch,
+    /// Whether gcc's intermediate code is data like any other, as it is to `-r` without a plugin.
+    pub copies_intermediate_code: bool,
     /// Under `--wrap`, the name that a reference stands for.
     wrapped: HashMap<Key, &'static [u8]>,
 }
 
 impl Naming {
-    pub fn new(arch: Arch, wrapped: &[String]) -> Self {
+    pub fn new(arch: Arch, wrapped: &[String], copies_intermediate_code: bool) -> Self {
         let keep = |text: String| -> &'static [u8] { text.into_bytes().leak() };
         let pairs = wrapped.iter().flat_map(|name| {
             [
@@ -20,7 +22,7 @@ impl Naming {
                 (Key::of(format!("__real_{name}").as_bytes()), keep(name.clone())),
             ]
         });
-        Self { arch, wrapped: pairs.collect() }
+        Self { arch, copies_intermediate_code, wrapped: pairs.collect() }
     }
 
     /// As in GNU ld, only undefined symbols are wrapped.
