@@ -31,6 +31,12 @@ pub fn run(Arguments { output, json }: Arguments) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
+    if Report::is_superseded(&output) {
+        writeln!(
+            out,
+            "{name} has since been replaced, by a plain link or another program; RELINK_LOG says why a link is plain. Before that:"
+        )?;
+    }
     let Report { ms, reason, work, .. } = &report;
     match report.mode {
         Mode::Unchanged => writeln!(out, "{name} was unchanged: {reason}. That took {ms:.1} ms.")?,

@@ -55,7 +55,7 @@ fn has_debug_info(inputs: &[&'static InputFile]) -> bool {
     const MEMBERS_TRIED: usize = 4;
     let is_own = |input: &&&InputFile| {
         input.format != Format::Shared
-            && !["/usr/lib", "/usr/lib64", "/lib", "/lib64"]
+            && !["/usr/lib", "/usr/lib64", "/usr/bin/../lib", "/lib", "/lib64"]
                 .iter()
                 .any(|system| input.path.starts_with(system))
     };
@@ -126,8 +126,8 @@ impl Keeper {
             Err(reason) => return start_over(session, arch, inputs, &folder, clock, reason),
         };
         session.diagnostics = diagnostics;
-        if session.options.verify_update {
-            verify(session, &rules, inputs, &state)?;
+        if session.options.verify_update && !verify(session, &rules, inputs, &state)? {
+            return start_over(session, arch, inputs, &folder, clock, Reason::Damaged);
         }
 
         let (mode, reason) = match &work {
@@ -140,16 +140,16 @@ impl Keeper {
     }
 }
 
-fn verify(session: &mut Session, rules: &Rules, inputs: &Inputs, state: &State) -> Result<()> {
+/// False if the state is damaged where the update had no need to look.
+fn verify(session: &mut Session, rules: &Rules, inputs: &Inputs, state: &State) -> Result<bool> {
     let path = session.options.output_path();
     session.threads.start_for(inputs.size());
     state.root.seed_orphans(rules).map_err(Error::new)?;
     let image = read_forever(path).map_err(|cause| Error::in_file(path, cause))?;
     let outcome = match guarded(|| Ok(update::verify::verify(rules, &inputs.files, state, image))) {
-        // What the update did not need may be damaged. The next link will start over.
-        Err(Reason::Damaged) => Ok(()),
+        Err(Reason::Damaged) => Ok(false),
         Err(reason) => Err(Error::new(format!("--verify-update: {reason}"))),
-        Ok(outcome) => outcome,
+        Ok(outcome) => outcome.map(|()| true),
     };
     timing::mark("verify");
     outcome.map_err(|error| {

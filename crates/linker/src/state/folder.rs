@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 pub const NAME: &str = ".relink";
+pub(super) const IMAGE_NAMES: [&str; 2] = ["image0", "image1"];
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// State is removed once it has not been used for this long, or sooner if its output is gone.
 const MOST_AGE: Duration = DAY.saturating_mul(14);
@@ -71,7 +72,7 @@ impl Folder {
     }
 
     pub fn image(&self, index: usize) -> PathBuf {
-        self.path.join(["image0", "image1"][index])
+        self.path.join(IMAGE_NAMES[index])
     }
 
     pub fn report(&self) -> PathBuf {

@@ -1,8 +1,9 @@
 //! What an output's last link did, kept for `relink explain`.
 
 use super::Root;
-use super::folder::Folder;
+use super::folder::{Folder, IMAGE_NAMES};
 use super::store::Store;
+use crate::input::Stamp;
 use crate::layout::reserve::Policy;
 use crate::log::Mode;
 use serde::{Deserialize, Serialize};
@@ -95,6 +96,15 @@ impl Report {
         let lock = File::open(folder.join("lock"))?;
         lock.lock_shared()?;
         Ok(serde_json::from_slice(&fs::read(folder.join(FILE_NAME))?)?)
+    }
+
+    /// Whether something that keeps no state has made a new output since.
+    pub fn is_superseded(output: &Path) -> bool {
+        let identity = |path: &Path| fs::metadata(path).ok().map(|metadata| Stamp::new(&metadata).identity());
+        let is_image = |output| {
+            IMAGE_NAMES.iter().any(|name| identity(&Folder::path_for(output).join(name)) == identity(output))
+        };
+        identity(output).is_some() && !is_image(output)
     }
 
     pub(crate) fn write(mut self, folder: &Folder) -> io::Result<()> {
