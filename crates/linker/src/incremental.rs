@@ -179,6 +179,8 @@ fn start_over(
     // Every file is made now: the build may remove the folder as soon as it goes on.
     let prepared = State::spoil(folder).and_then(|()| {
         output::remove(&folder.state())?;
+        // Not `output::remove`, which would hold on to its room.
+        _ = std::fs::remove_file(folder.image(1));
         folder.open(&folder.state())?;
         folder.open(&folder.report())?;
         images::create(&folder.image(0))
@@ -187,7 +189,16 @@ fn start_over(
         Ok(file) => file,
         Err(cause) => return session.link_plainly(arch, inputs, &cause.into()),
     };
-    let emitted = emit::emit(&rules, &link, &file).inspect_err(|_| _ = output::remove(&folder.image(0)))?;
+    let Ok(emitted) = emit::emit(&rules, &link, &file) else {
+        // The disk may have room for the program without its reserve. Any other error will recur.
+        drop(file);
+        _ = std::fs::remove_file(folder.image(0));
+        return session.link_plainly(
+            arch,
+            inputs,
+            &Reason::CannotKeepState("the output could not be written with its reserve".into()),
+        );
+    };
     let (mut root, dynamic_symbols) = build::spellings(&rules, &link);
     let hashes = build::urgent_hashes(&link, clock);
     (root.clock, root.images) = match Images::publish_first(folder, file, path) {
@@ -211,7 +222,7 @@ fn start_over(
 
 fn save(folder: &Folder, mut state: State, mut report: Report) -> io::Result<()> {
     // Without a spare image, the next update makes one.
-    _ = state.root.images.prepare_spare(folder);
+    _ = state.root.images.prepare_spare(folder, report.mode == Mode::Full);
     state.save(folder)?;
     let described = guarded(|| Ok(Reserve::all(&state.root, &state.store)));
     report.reserves = described.unwrap_or_default();

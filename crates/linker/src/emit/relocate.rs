@@ -34,6 +34,10 @@ impl Site {
         self.packed >> 24
     }
 
+    pub fn moved_to(self, offset: u64) -> Self {
+        Self::new(offset, self.formula(), self.addend)
+    }
+
     pub fn formula(self) -> Formula {
         bytemuck::checked::pod_read_unaligned(&self.packed.to_le_bytes()[..3])
     }

@@ -49,7 +49,10 @@ impl Stamp {
 
     /// Whether any change since `clock` would have shown in its times.
     pub fn is_before(&self, clock: i64) -> bool {
-        self.modified.max(self.changed) < clock
+        const SECOND: i64 = 1_000_000_000;
+        // Some file systems count in whole seconds, or in twos.
+        let coarseness = if self.changed % SECOND == 0 { 2 * SECOND } else { 0 };
+        self.modified.max(self.changed).saturating_add(coarseness) < clock
     }
 
     pub fn identity(&self) -> (u64, u64) {

@@ -200,7 +200,7 @@ impl Images {
     }
 
     /// Readies the other image for the next update, once the build has stopped waiting for us.
-    pub fn prepare_spare(&mut self, folder: &Folder) -> io::Result<()> {
+    pub fn prepare_spare(&mut self, folder: &Folder, is_first: bool) -> io::Result<()> {
         let spare = 1 - self.current;
         if self.images[spare].as_ref().is_some_and(|image| image.lag.is_empty()) {
             return Ok(());
@@ -218,11 +218,12 @@ impl Images {
             _ => {
                 // The empty file that tested leases has been made already, while the build still waited.
                 let path = folder.image(spare);
-                let file = if fs::metadata(&path).is_ok_and(|old| old.len() == 0) {
-                    folder.open(&path)
-                } else {
-                    create(&path)
-                }?;
+                let file =
+                    if fs::metadata(&path).is_ok_and(|old| old.len() == 0 && old.nlink() == 1 && is_first) {
+                        folder.open(&path)
+                    } else {
+                        create(&path)
+                    }?;
                 copy(&source, &file).map(|()| file)?
             }
         };

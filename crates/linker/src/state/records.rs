@@ -1,9 +1,10 @@
 //! The records that the state is made of.
 
 use super::store::Span;
+use crate::elf;
 use crate::emit::relocate::Site;
 use crate::id::{FileId, NameId, PartId};
-use crate::input::object::Object;
+use crate::input::object::{Home, Object};
 use crate::input::{Format, InputFile, Source, Stamp};
 use crate::intern::bulk_hash;
 use crate::layout::parts::init_priority;
@@ -61,8 +62,11 @@ impl InputRecord {
             Self::FORMATS.iter().position(|&format| format == input.format).unwrap_or(Self::FORMATS.len())
                 as u64;
         let archive = input.thin_archive.map(|path| stable_name(path.as_os_str().as_bytes()));
+        // A library with no soname is needed by the path that it was given as.
+        let path = (input.format == Format::Shared && !input.was_searched).then_some(&input.path);
         let label = (
             stable_name(input.path.as_os_str().as_bytes()),
+            path,
             archive,
             input.state,
             input.was_searched,
@@ -282,7 +286,7 @@ impl NameRecord {
 pub fn listing_of(symbol: &DynamicSymbol) -> u32 {
     std::hash::BuildHasher::hash_one(
         &foldhash::quality::FixedState::default(),
-        (symbol.version, symbol.hash.is_some()),
+        (symbol.version, symbol.hash.is_some(), symbol.is_variant_call),
     ) as u32
         | 1
 }
@@ -341,6 +345,8 @@ pub struct PackedRecord {
     pub offset: u32,
     pub size: u32,
     pub alignment: u32,
+    /// Not zero if it holds only pointers, and has no symbol by which anything could refer to it.
+    pub is_movable: u32,
 }
 
 impl PackedRecord {
@@ -349,6 +355,11 @@ impl PackedRecord {
         let is_sorted = description.is_some_and(|description| description.sort == [SortKey::InitPriority]);
         let priority = if is_sorted { init_priority(object.section_name(section)) } else { 0 };
         let (size, alignment) = object.extent(section);
+        let is_array =
+            matches!(object.headers[section].sh_type.get(elf::LE), elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY);
+        let is_movable = is_array
+            && size > 0
+            && !(0..object.symbols.len()).any(|symbol| object.home(symbol) == Home::Section(section));
         let size = size.try_into().unwrap_or(u32::MAX);
         Self {
             priority,
@@ -357,6 +368,7 @@ impl PackedRecord {
             offset: offset as u32,
             size,
             alignment: alignment as u32,
+            is_movable: is_movable.into(),
         }
     }
 }

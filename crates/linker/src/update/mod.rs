@@ -15,6 +15,7 @@ mod packing;
 mod patch;
 mod placing;
 mod reason;
+mod shifting;
 mod symbols;
 mod tables;
 pub mod verify;
@@ -99,6 +100,7 @@ struct Update<'a> {
     old_code: Vec<Range<u64>>,
     /// The rendered files' sites.
     sites: Vec<(FileId, Vec<Site>)>,
+    shifts: Vec<shifting::Shift>,
     patch: Patch,
     work: Work,
 }
@@ -148,6 +150,7 @@ pub fn update(
         old_sizes: Table::ALL.iter().map(|&table| state.root.layout.table_size(table)).collect(),
         old_code: Vec::new(),
         sites: Vec::new(),
+        shifts: Vec::new(),
         state,
         threads,
         diagnostics,
@@ -174,12 +177,14 @@ pub fn update(
     update.check()?;
     timing::mark("gather needs");
     let cells = update.place(&packed)?;
+    update.check_script_symbols()?;
     timing::mark("place");
 
     let canvas = update.state.root.images.choose(folder, update.state.root.layout.file_size)?;
     update.write_tables(&canvas.bytes)?;
     update.render(&canvas.bytes, &cells)?;
     timing::mark("render");
+    update.shift_entries(&canvas.bytes);
     update.patch_references(&canvas.bytes)?;
     update.write_headers()?;
     update.keep_records();

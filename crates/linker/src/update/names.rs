@@ -41,7 +41,7 @@ impl Update<'_> {
             if winner != old.winner {
                 let is_listed = |standing: Role| {
                     standing.standing().is_own_definition()
-                        || old.symbol_slot != 0
+                        || old.target.is_dynamic()
                         || old.target.class.contains(Class::LINKER)
                 };
                 for (file, standing) in [(old.winner, old.standing), (winner, standing)] {

@@ -10,9 +10,10 @@ use crate::input::traits::Traits;
 use crate::layout::pieces::copied_mentions;
 use crate::layout::tables::Table;
 use crate::resolve::libraries::{self, LibrarySummary};
+use crate::resolve::naming::key_of;
 use crate::resolve::role::{Facts, Role, Standing};
 use crate::resolve::target::{Class, Needs, Target};
-use crate::state::records::{FileFlags, MentionRecord, live_hash, mention_records};
+use crate::state::records::{FileFlags, MentionRecord, NameRecord, live_hash, mention_records};
 use crate::synthetic::plt;
 
 impl Update<'_> {
@@ -48,7 +49,7 @@ impl Update<'_> {
 
         // Whether an import or a common symbol is listed, or takes room, depends on how it is used.
         let usage = |target: &Target| {
-            (target.needs & (Needs::USED | Needs::COPY | Needs::CANONICAL), target.is_dynamic())
+            (target.needs & (Needs::USED | Needs::COPY | Needs::CANONICAL | Needs::PLT), target.is_dynamic())
         };
         for (name, old) in self.changed_names() {
             let new = self.state.name(name);
@@ -78,7 +79,7 @@ impl Update<'_> {
     pub(super) fn settle_entries(&mut self) -> Result<(), Reason> {
         let mut named = std::collections::BTreeSet::new();
         // Moving the end of a table moves a symbol, which some further file lists.
-        while named != self.rendered {
+        loop {
             self.mark_unaffected()?;
             let files: Vec<FileId> = self.rendered.difference(&named).copied().collect();
             named.extend(&files);
@@ -91,6 +92,9 @@ impl Update<'_> {
                 {
                     self.rendered.insert(record.winner);
                 }
+            }
+            if named == self.rendered {
+                break;
             }
         }
         self.keep_marks();
@@ -210,9 +214,15 @@ impl Update<'_> {
         let mut reports = symbols::required(rules, |key| self.state.target_of(key));
         for opened in self.rendered.iter().map(|file| &self.opened[file]) {
             let file = opened.contributor();
-            // The full link words these, as errors or as warnings.
-            if symbols::undefined_mentions(rules, file.object, file.binding, file.marks).next().is_some() {
-                return Err(Reason::Errors);
+            // If any is an error, the full link words them all, with their source lines.
+            for (mention, report) in symbols::undefined_mentions(rules, file.object, file.binding, file.marks)
+            {
+                let report = report.diagnostic(|| {
+                    format!("undefined symbol: {}", rules.show(file.object.mention_text(mention)))
+                });
+                reports.extend(
+                    report.map(|report| report.with_note(format!("referenced by {}", file.object.source))),
+                );
             }
             reports.extend(relocations::of_marks(rules, file.object, file.marks));
         }
@@ -224,6 +234,25 @@ impl Update<'_> {
         reports.extend(libraries::check_references(rules, &root.libraries, &needed));
         self.diagnostics.add(reports)?;
         self.combine_traits()
+    }
+
+    /// Scripts are not run again, so what they read and provide must stay as it was.
+    pub(super) fn check_script_symbols(&self) -> Result<(), Reason> {
+        let value = |record: &NameRecord| (record.target.address, record.target.class.for_plans());
+        for text in self.rules.script_symbols.names() {
+            let Some(name) = self.state.find(key_of(text.as_bytes())) else { continue };
+            let is_new_use = |old: &NameRecord| {
+                old.winner == FileId::NONE && self.state.name(name).target.class.contains(Class::LINKER)
+            };
+            if self
+                .originals
+                .get(&name)
+                .is_some_and(|old| value(old) != value(self.state.name(name)) && !is_new_use(old))
+            {
+                return Err(Reason::ScriptSymbolChanged(text.to_owned()));
+            }
+        }
+        Ok(())
     }
 
     fn summarise_libraries(&mut self) -> Result<(), Reason> {
@@ -249,6 +278,7 @@ impl Update<'_> {
 
     fn combine_traits(&mut self) -> Result<(), Reason> {
         let mut is_changed = !self.dropped.is_empty();
+        self.dropped.iter().for_each(|&file| self.state.change_file(file, |record, _| record.traits = 0));
         for file in self.rendered.clone() {
             let contributor = self.opened[&file].contributor();
             let traits =

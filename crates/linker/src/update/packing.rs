@@ -1,6 +1,7 @@
 //! Lays out again the packed parts that the rendered files have sections in: arrays that keep link
 //! order and have no gaps.
 
+use super::shifting::Shift;
 use super::{Reason, Update};
 use crate::id::{FileId, PartId};
 use crate::input::sections::Kind;
@@ -19,7 +20,7 @@ fn extent(record: &PackedRecord) -> Range<u64> {
 }
 
 impl Update<'_> {
-    /// A file whose section moves joins the rendered ones.
+    /// A file whose section moves joins the rendered ones, unless the section can simply be shifted.
     pub(super) fn pack(&mut self) -> Result<Packed, Reason> {
         self.mark_unaffected()?;
         let layout = &self.state.root.layout;
@@ -84,8 +85,12 @@ impl Update<'_> {
             if offset + u64::from(record.size) > place.limit {
                 return Err(Reason::ReserveUsedUp(self.section_name(part)));
             }
-            if std::mem::replace(&mut record.offset, offset as u32) != offset as u32 {
-                self.rendered.insert(record.file);
+            let from = extent(record);
+            record.offset = offset as u32;
+            match record.is_movable {
+                _ if from.start == offset || replaced.contains(&record.file) => {}
+                0 => _ = self.rendered.insert(record.file),
+                _ => self.shifts.push(Shift { file: record.file, part, from, to: offset }),
             }
             packed.insert((record.file, record.section), offset);
             gaps.push(end..offset);

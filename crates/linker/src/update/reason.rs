@@ -26,6 +26,8 @@ pub enum Reason {
     NewSection(String),
     SectionGone(String),
     SectionChanged(String),
+    /// A symbol that a script or `--defsym` reads or provides.
+    ScriptSymbolChanged(String),
     TraitsChanged,
     Thunks,
     /// The code needs them even after a full link, or only where an update could put it.
@@ -70,6 +72,7 @@ impl fmt::Display for Reason {
             Self::SectionChanged(section) => {
                 write!(formatter, "the section {section} changed in size or kind")
             }
+            Self::ScriptSymbolChanged(name) => write!(formatter, "{name}, which a script uses, changed"),
             Self::TraitsChanged => write!(formatter, "the program's CPU or stack requirements changed"),
             Self::Thunks => write!(formatter, "an output that needs range thunks cannot be updated"),
             Self::Veneers => write!(formatter, "an output that needs erratum veneers cannot be updated"),
