@@ -29,6 +29,10 @@ const MAIN: &str = r#"long read(int, void *, unsigned long), write(int, const vo
         return 0;
     }"#;
 
+/// Naming a plugin keeps these from loading all that are installed, which takes longer than a link.
+const QUICK_TOOLS: &str =
+    r#"nm() { $triple-nm --plugin /dev/null "$@"; }; ar() { $triple-ar --plugin /dev/null "$@"; }"#;
+
 /// The options that make the linker update, and check itself. A peer is told to keep section arrays.
 pub fn update_options() -> &'static [&'static str] {
     if is_relink() { &["--incremental", "--verify-update"] } else { &["-znostart-stop-gc"] }
@@ -151,7 +155,8 @@ impl<'a> Build<'a> {
     }
 
     fn script(&mut self, script: &str) -> String {
-        let script = format!("cd {}\n{}{script}", self.folder, std::mem::take(&mut self.pending));
+        let script =
+            format!("{QUICK_TOOLS}; cd {}\n{}{script}", self.folder, std::mem::take(&mut self.pending));
         let Some(holder) = &self.mounts else { return script };
         format!(
             "export CPU FLAGS triple; export -f $(compgen -A function)
