@@ -32,6 +32,15 @@ pub fn add(cases: &mut Cases) {
     cases.unlike(PEERS).needs("git").each("git_ignores_the_state", &[GCC], |case| {
         Build::started(case).shows("git init -q; git status --short -uall", &["out/app", "!.relink"]);
     });
+    cases.unlike(PEERS).each("old_state_is_pruned", &[GCC], |case| {
+        let mut build = Build::new(case, "a.o");
+        let link = build.link();
+        build.version(1).run(&format!(
+            "for name in old recent; do {link} -o out/$name; flock out/.relink/$name/lock true; done
+            touch -d '1 year ago' out/.relink/old/*"
+        ));
+        build.starts_over("1").settle().shows("ls out/.relink", &["app", "recent", "!old"]);
+    });
     cases.each("the_build_id_follows_the_bytes", &[GCC, GCC_SHARED], |case| {
         let mut build = Build::new(case, "a.o");
         let mut seen = Vec::new();

@@ -201,7 +201,7 @@ pub fn add(cases: &mut Cases) {
         build.write(
             "a.c",
             r#"int value(void) { asm("b 1f; .ascii \"OLD CODE\"; 1:"); return 1; }"#
-                .replace("b 1f", if case.run("echo $CPU").starts_with("x86") { "jmp 1f" } else { "b 1f" }),
+                .replace("b 1f", if case.cpu == "x86_64" { "jmp 1f" } else { "b 1f" }),
         );
         build.starts_over("1");
         assert_eq!(case.elf("out/app").occurrences("OLD CODE"), 1);

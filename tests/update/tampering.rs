@@ -81,8 +81,11 @@ pub fn add(cases: &mut Cases) {
     });
     cases.unlike(PEERS).each("an_older_state_is_put_back", &[GCC], |case| {
         let mut build = updated(case);
-        build.then(&format!("cp -p {STATE}/state older")).version(3).updates("3").version(4).updates("4");
-        build.settle().then(&format!("cp -p older {STATE}/state")).version(2).links(ANY, "2");
+        for files in ["state", "root", "{state,root}"] {
+            build.settle().then(&format!("mkdir older; cp -p {STATE}/{files} older")).version(3).updates("3");
+            build.settle().then(&format!("cp -p older/* {STATE}; rm -r older"));
+            build.version(2).links(ANY, "2").version(4).links(ANY, "4");
+        }
     });
     cases.unlike(PEERS).each("the_state_is_from_another_build_of_relink", &[GCC], |case| {
         let mut build = updated(case);
