@@ -63,8 +63,8 @@ pub fn add(cases: &mut Cases) {
     for toolchain in [GCC, GCC_O2, GCC_FIXED, CLANG_O2, CLANG_DWARF4, SPLIT_DWARF] {
         cases.needs("eu-elflint").needs("llvm-dwarfdump-22").with("readers", &[toolchain], |case| {
             let mut build = worn(case);
-            same(&mut build, "readelf -aW --debug-dump $1 >/dev/null");
-            same(&mut build, "eu-readelf -a -w $1 >/dev/null");
+            same(&mut build, "readelf -aW --debug-dump=info,line,frames,aranges,Ranges,pubnames $1 >/dev/null");
+            same(&mut build, "eu-readelf -a -winfo -wline -wframe -waranges $1 >/dev/null");
             same(&mut build, "eu-elflint --gnu-ld $1");
             same(&mut build, "timeout 20 llvm-dwarfdump-22 --verify $1 | grep -v '^Verifying unit'");
             same(&mut build, "llvm-dwarfdump-22 --all $1 >/dev/null");
@@ -76,6 +76,13 @@ pub fn add(cases: &mut Cases) {
                 let lookup = format!("{tool} -s -f -e $1 $(nm $1 | awk '/ (norm|value|c0)$/ {{ print \"0x\" $1 }}')");
                 check(&same(&mut build, &lookup), &["b.c:", "a.c:", "c.c:"]);
             }
+        });
+    }
+    for toolchain in [GCC, GCC_O2, GCC_FIXED, CLANG_O2, CLANG_DWARF4, SPLIT_DWARF] {
+        cases.needs("eu-readelf").with("whole_dumps", &[toolchain], |case| {
+            let mut build = worn(case);
+            same(&mut build, "readelf --debug-dump $1 >/dev/null");
+            same(&mut build, "eu-readelf -w $1 >/dev/null");
         });
     }
     for toolchain in [GCC, GCC_FIXED, CLANG_O2, SPLIT_DWARF, GCC_STATIC] {

@@ -66,7 +66,7 @@ impl Filler {
         match self {
             Self::Padding | Self::Relative | Self::LocalSymbol => 1,
             Self::Frames | Self::DebugFrames | Self::Unit | Self::Header(_) => 16,
-            Self::PublicNames => 24,
+            Self::PublicNames => 18,
             Self::Locations => 34,
             Self::Lines | Self::AddressRanges | Self::TypeUnit => 32,
             Self::Names => 44,
@@ -134,6 +134,7 @@ impl Filler {
             Self::Names => {
                 record(&[&[5, 0, 0, 0], &[0; 12], &word(1), &word(0), &word(size - 40), &word(0)], 0)
             }
+            Self::PublicNames if size < 24 => record(&[&[2, 0]], 0),
             Self::PublicNames => {
                 let mut bytes = record(&[&[2, 0], &[0; 8], &word(11)], b' ');
                 bytes[size as usize - 5..].fill(0);
