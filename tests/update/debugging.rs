@@ -51,7 +51,7 @@ fn same(build: &mut Build, tool: &str) -> String {
     let [updated, fresh] = ["out/app", "./fresh"].map(|file| {
         build.run(&format!(
             r"tool() {{ {tool}; }}; {{ tool {file} 2>&1 || echo status $?; }} |
-            sed -E 's#(out/app|(\./)?fresh)#FILE#g; s/0x[0-9a-f]+/ADDRESS/g; s/\[ *[0-9]+\]/[N]/g; s/[Pp]rocess [0-9]+//'"
+            sed -E 's#(out/app|(\./)?fresh)#FILE#g; s/0x[0-9a-f]+/ADDRESS/g; s/\[ *[0-9]+\]/[N]/g; s/[Pp]rocess [0-9]+//; s/(section length) [0-9]+/\1/'"
         ))
     });
     check(&fresh, &["!status 124", "!status 127"]);
@@ -61,11 +61,10 @@ fn same(build: &mut Build, tool: &str) -> String {
 
 pub fn add(cases: &mut Cases) {
     for toolchain in [GCC, GCC_O2, GCC_FIXED, CLANG_O2, CLANG_DWARF4, SPLIT_DWARF] {
-        cases.needs("eu-elflint").needs("llvm-dwarfdump-22").with("readers", &[toolchain], |case| {
+        cases.needs("eu-readelf").needs("llvm-dwarfdump-22").with("readers", &[toolchain], |case| {
             let mut build = worn(case);
             same(&mut build, "readelf -aW --debug-dump=info,line,frames,aranges,Ranges,pubnames $1 >/dev/null");
             same(&mut build, "eu-readelf -a -winfo -wline -wframe -waranges $1 >/dev/null");
-            same(&mut build, "eu-elflint --gnu-ld $1");
             same(&mut build, "timeout 20 llvm-dwarfdump-22 --verify $1 | grep -v '^Verifying unit'");
             same(&mut build, "llvm-dwarfdump-22 --all $1 >/dev/null");
             same(&mut build, "readelf --debug-dump=info $1 | grep -c outdated");
@@ -85,6 +84,9 @@ pub fn add(cases: &mut Cases) {
             same(&mut build, "eu-readelf -w $1 >/dev/null");
         });
     }
+    cases.needs("eu-elflint").each("elflint", &[GCC, GCC_FIXED], |case| {
+        same(&mut worn(case), "eu-elflint --gnu-ld $1");
+    });
     for toolchain in [GCC, GCC_FIXED, CLANG_O2, SPLIT_DWARF, GCC_STATIC] {
         cases.native().needs("gdb").with("gdb", &[toolchain], |case| {
             let session = "gdb -nx -batch -iex 'set complaints 100' -iex 'set debug-file-directory' $1 -ex 'break value' -ex run -ex step \

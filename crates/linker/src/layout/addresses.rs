@@ -325,7 +325,7 @@ impl<'a> Pass<'a, '_> {
         subalign: Option<u64>,
     ) -> u64 {
         let contents = &self.link.contents[part.index()];
-        let room = contents.room;
+        let (room, contents_head) = (contents.room, contents.head);
         let table = Table::of(part).filter(|_| contents.takes_room());
         if let Some(table) = table {
             self.skip_to(align_up(self.dot, table.shape().alignment));
@@ -372,6 +372,7 @@ impl<'a> Pass<'a, '_> {
         self.link.addresses.places[part.index()] = Place {
             section: Some(section as u32),
             start: offset,
+            head: contents_head,
             end: offset.wrapping_add(used),
             limit: offset.wrapping_add(capacity),
             room,

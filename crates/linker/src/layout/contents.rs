@@ -58,12 +58,14 @@ pub fn gather(
 ) -> Result<Vec<PartContents>> {
     let mut expected = Vec::new();
     if rules.keeps_state {
+        let of_static = if rules.mode.is_dynamic { &[] } else { reserve::EXPECTED_STATIC };
         let has_debug_info = rules.parts.has_section(b".debug_info");
         let debug = reserve::EXPECTED_DEBUG
             .iter()
             .filter(|_| has_debug_info)
             .map(|&name| (name, elf::SHT_PROGBITS, 0, 1));
-        for (name, kind, flags, alignment) in reserve::EXPECTED.iter().copied().chain(debug) {
+        for (name, kind, flags, alignment) in reserve::EXPECTED.iter().chain(of_static).copied().chain(debug)
+        {
             let destination =
                 rules.parts.destination(name.as_bytes(), flags.into(), None).map_err(Error::new)?;
             expected
@@ -111,9 +113,7 @@ pub fn gather(
         if part.shape.is_none() || shape.has(elf::SHF_ALLOC) {
             part.add_shape(shape);
         }
-        if name == ".debug_abbrev" {
-            part.head = crate::update::fillers::ABBREVIATIONS.len() as u64;
-        }
+        part.head = crate::update::fillers::head_size(name, files.len());
     }
 
     for (part, description) in rules.parts.descriptions() {

@@ -128,6 +128,8 @@ pub struct Place {
     /// `None` for a part that is discarded or was never used.
     pub section: Option<u32>,
     pub start: u64,
+    /// The size of the linker's own bytes, which come before the pieces.
+    pub head: u64,
     /// The end of what is in use, and of the reserve.
     pub end: u64,
     pub limit: u64,

@@ -55,11 +55,16 @@ pub const EXPECTED: &[(&str, u32, u32, u64)] = {
     ]
 };
 
+/// The same for a static program: the probes that come with libstdc++'s exceptions.
+pub const EXPECTED_STATIC: &[(&str, u32, u32, u64)] =
+    &[(".note.stapsdt", elf::SHT_NOTE, 0, 4), (".stapsdt.base", elf::SHT_PROGBITS, elf::SHF_ALLOC, 1)];
+
 /// The same, if the output has debug info.
 pub const EXPECTED_DEBUG: &[&str] = &[
     ".debug_abbrev",
     ".debug_addr",
     ".debug_aranges",
+    ".debug_info",
     ".debug_line",
     ".debug_line_str",
     ".debug_loc",

@@ -77,12 +77,18 @@ pub struct Got {
 /// In a GOT that can be updated, slot 0 is the harmless target of filler relocations.
 pub const SCRATCH_SLOTS: u32 = 1;
 
+/// A relocation that does no harm. `R_*_NONE` would be fatal among the relative ones, and tools object to it.
+pub fn idle_relocation(mode: Mode, anchors: &Anchors) -> Relocation {
+    elf::relocation(anchors.got_slot(0), mode.arch.abi().dynamic.relative, 0, 0)
+}
+
 impl Got {
     /// Appends a name's slots with one relocation each, needed or not, so that an update finds them by index.
     pub fn push_in_step(&mut self, mode: Mode, anchors: &Anchors, target: &Target) {
         for_each_slot(mode, anchors, target, |value, relocation| {
             self.slots.extend(value.to_le_bytes());
-            self.other.extend_from_slice(elf::bytes_of(&relocation.unwrap_or(elf::relocation(0, 0, 0, 0))));
+            self.other
+                .extend_from_slice(elf::bytes_of(&relocation.unwrap_or(idle_relocation(mode, anchors))));
         });
     }
 

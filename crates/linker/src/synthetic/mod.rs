@@ -15,7 +15,7 @@ mod versions;
 
 use crate::arch::PltStyle;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::elf::{self, ADDRESS_SIZE, RELOCATION_SIZE, SYMBOL_SIZE};
+use crate::elf::{self, ADDRESS_SIZE, SYMBOL_SIZE};
 use crate::id::NameId;
 use crate::input::object::Object;
 use crate::input::traits::Traits;
@@ -150,9 +150,14 @@ impl Tables {
         if !rules.keeps_state {
             return Got::compact(rules.mode, anchors, in_order);
         }
-        let scratch = |size: u64| vec![0; (u64::from(got::SCRATCH_SLOTS) * size) as usize];
-        let mut got = Got { slots: scratch(ADDRESS_SIZE), other: scratch(RELOCATION_SIZE), ..Got::default() };
+        let idle = got::idle_relocation(rules.mode, anchors);
+        let idle = |slots: u64| elf::bytes_of(&idle).repeat(slots as usize);
+        let scratch = u64::from(got::SCRATCH_SLOTS);
+        let mut got =
+            Got { slots: vec![0; (scratch * ADDRESS_SIZE) as usize], other: idle(scratch), ..Got::default() };
         in_order.for_each(|target| got.push_in_step(rules.mode, anchors, &target));
+        let size = got.slots.len() as u64;
+        got.other.extend(idle((Room::for_table(Table::Got).capacity(size) - size) / ADDRESS_SIZE));
         got
     }
 
@@ -169,12 +174,10 @@ impl Tables {
         heads.extend([(Table::Got, size(&got.slots)), (Table::Frames, 0)]);
         heads.extend(plt::sizes(rules, self.plt_style, self.plt.len()));
         if rules.mode.is_dynamic {
-            let in_step =
-                Room::for_table(Table::Got).capacity(size(&got.slots)) / ADDRESS_SIZE * RELOCATION_SIZE;
             heads.extend([
                 (Table::DynamicSymbols, self.dynamic.symbols_size()),
                 (Table::Dynamic, dynamic_section::size(rules, self.dynamic.summary.string_tags.len())),
-                (Table::GotRelocations, if rules.keeps_state { in_step } else { size(&got.other) }),
+                (Table::GotRelocations, size(&got.other)),
                 (Table::Symbolic, 0),
             ]);
         }

@@ -2,20 +2,41 @@
 
 use crate::elf::{self, RELOCATION_SIZE, SYMBOL_SIZE};
 use crate::id::PartId;
-use crate::layout::Layout;
 use crate::layout::tables::Table;
+use crate::layout::{Layout, Place};
 use crate::rules::Rules;
+use crate::synthetic::got::idle_relocation;
 use gimli::constants::*;
 
 /// The start of `.debug_abbrev`: a childless unit whose one attribute swallows the rest of the unit.
-pub const ABBREVIATIONS: &[u8] =
+const ABBREVIATIONS: &[u8] =
     &[1, DW_TAG_compile_unit.0 as u8, DW_CHILDREN_no.0, 0xff, 0x7f, DW_FORM_block4.0 as u8, 0, 0, 0];
+
+const EMPTY_UNIT_SIZE: u64 = 16;
+
+/// What a section starts with, for its fillers' sake. gdb ignores all of `.debug_aranges` unless each
+/// set names a unit of its own, so `.debug_info` starts with empty units for the holes there to name.
+pub fn head_size(section: &str, files: usize) -> u64 {
+    match section {
+        ".debug_abbrev" => ABBREVIATIONS.len() as u64,
+        ".debug_info" => (16 + files as u64 / 4) * EMPTY_UNIT_SIZE,
+        _ => 0,
+    }
+}
+
+/// The part that an unloaded section consists of, and where that is.
+fn part_named(layout: &Layout, name: &[u8]) -> Option<(PartId, Place)> {
+    let parts = (0..).map(PartId).zip(layout.places.iter().copied());
+    parts.into_iter().find(|&(part, place)| {
+        place.head > 0 && layout.section_of(part).is_some_and(|section| section.name == name)
+    })
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Filler {
     /// The section's padding byte.
     Padding,
-    /// A relative relocation of the GOT's scratch slot: among the first, any other type is fatal.
+    /// See [`idle_relocation`].
     Relative,
     /// A nameless `STT_FILE` symbol.
     LocalSymbol,
@@ -38,7 +59,7 @@ pub enum Filler {
 impl Filler {
     pub fn of(layout: &Layout, part: PartId) -> Self {
         match Table::of(part) {
-            Some(Table::Relative) => return Self::Relative,
+            Some(Table::Relative | Table::GotRelocations | Table::Symbolic) => return Self::Relative,
             Some(Table::Locals) => return Self::LocalSymbol,
             Some(Table::Frames) => return Self::Frames,
             _ => {}
@@ -83,6 +104,29 @@ impl Filler {
         if self.is_record() { Self::Padding } else { self }
     }
 
+    /// How many holes a part can have.
+    pub fn most_holes(self, layout: &Layout) -> usize {
+        let units =
+            || part_named(layout, b".debug_info").map_or(0, |(_, place)| place.head / EMPTY_UNIT_SIZE);
+        if self == Self::AddressRanges { units() as usize } else { usize::MAX }
+    }
+
+    /// For the part's hole of this index.
+    pub fn render_hole(
+        self,
+        rules: &Rules,
+        layout: &Layout,
+        part: PartId,
+        size: u64,
+        index: usize,
+    ) -> Vec<u8> {
+        let mut bytes = self.render(rules, layout, part, size);
+        if self == Self::AddressRanges {
+            bytes[6..10].copy_from_slice(&(index as u32 * EMPTY_UNIT_SIZE as u32).to_le_bytes());
+        }
+        bytes
+    }
+
     pub fn render(self, rules: &Rules, layout: &Layout, part: PartId, size: u64) -> Vec<u8> {
         let record = |head: &[&[u8]], rest: u8| {
             let mut bytes = [&((size - 4) as u32).to_le_bytes()[..], &head.concat()].concat();
@@ -95,8 +139,7 @@ impl Filler {
                 vec![layout.section_of(part).map_or(0, |section| section.padding(rules.arch)); size as usize]
             }
             Self::Relative => {
-                let relocation =
-                    elf::relocation(layout.anchors.got_slot(0), rules.arch.abi().dynamic.relative, 0, 0);
+                let relocation = idle_relocation(rules.mode, &layout.anchors);
                 elf::bytes_of(&relocation).repeat((size / RELOCATION_SIZE) as usize)
             }
             Self::LocalSymbol => {
@@ -164,9 +207,12 @@ pub fn initial(rules: &Rules, layout: &Layout) -> Vec<(u64, Vec<u8>)> {
                 Filler::of(layout, part).render(rules, layout, part, place.limit - place.end),
             ))
         });
-    let abbreviations = layout
-        .sections
-        .iter()
-        .find(|section| section.name == b".debug_abbrev" && section.capacity > section.size);
-    reserves.chain(abbreviations.map(|section| (section.offset, ABBREVIATIONS.to_vec()))).collect()
+    let head = |name: &[u8], record: &dyn Fn(PartId) -> Vec<u8>| {
+        let (part, place) = part_named(layout, name)?;
+        let record = record(part);
+        Some((layout.file_offset(part, place.start)?, record.repeat(place.head as usize / record.len())))
+    };
+    let abbreviations = head(b".debug_abbrev", &|_| ABBREVIATIONS.to_vec());
+    let units = head(b".debug_info", &|part| Filler::Unit.render(rules, layout, part, EMPTY_UNIT_SIZE));
+    reserves.chain(abbreviations).chain(units).collect()
 }

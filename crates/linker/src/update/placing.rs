@@ -389,19 +389,27 @@ impl Update<'_> {
             if holes.iter().any(|[start, end]| end - start < filler.least_size()) {
                 return Err(Reason::SectionChanged(self.section_name(part)));
             }
-            let dirty: Vec<Range<u64>> = match filler.is_record() {
+            if holes.len() > filler.most_holes(layout) {
+                return Err(Reason::ReserveUsedUp(self.section_name(part)));
+            }
+            let is_new = |&(index, hole): &(usize, &[u64; 2])| match filler {
+                Filler::AddressRanges => old_holes.get(index) != Some(hole),
+                _ => old_holes.binary_search(hole).is_err(),
+            };
+            let dirty: Vec<(usize, Range<u64>)> = match filler.is_record() {
                 true => holes
                     .iter()
-                    .filter(|hole| old_holes.binary_search(hole).is_err())
-                    .map(|&[start, end]| start..end)
+                    .enumerate()
+                    .filter(is_new)
+                    .map(|(index, &[start, end])| (index, start..end))
                     .collect(),
-                false => freed.into_iter().flat_map(|range| space.holes_within(range)).collect(),
+                false => freed.into_iter().flat_map(|range| space.holes_within(range)).enumerate().collect(),
             };
-            let tail = (space.end < place.end).then_some((space.end..place.end, filler.for_reserve()));
-            for (range, filler) in dirty.into_iter().map(|range| (range, filler)).chain(tail) {
+            let tail = (space.end < place.end).then_some(((0, space.end..place.end), filler.for_reserve()));
+            for ((index, range), filler) in dirty.into_iter().map(|hole| (hole, filler)).chain(tail) {
                 let size = range.end - range.start;
                 if let Some(offset) = layout.file_offset(part, range.start) {
-                    self.patch.write(offset, filler.render(self.rules, layout, part, size));
+                    self.patch.write(offset, filler.render_hole(self.rules, layout, part, size, index));
                 }
                 // Each slot of the GOT has a relocation at the same index.
                 if let Some(offset) =
@@ -410,7 +418,7 @@ impl Update<'_> {
                     let scale = elf::RELOCATION_SIZE / elf::ADDRESS_SIZE;
                     self.patch.write(
                         offset + (range.start - place.start) * scale,
-                        vec![0; (size * scale) as usize],
+                        Filler::Relative.render(self.rules, layout, part, size * scale),
                     );
                 }
             }

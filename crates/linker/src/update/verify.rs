@@ -231,7 +231,7 @@ impl Verifier<'_> {
             .extend(slots.chain(std::iter::once(slot(0)..slot(SCRATCH_SLOTS))));
         for &(part, holes) in &root.holes {
             let filler = Filler::of(layout, part);
-            for &[start, end] in self.state.store.slice(holes) {
+            for (index, &[start, end]) in self.state.store.slice(holes).iter().enumerate() {
                 used.entry(part).or_default().push(start..end);
                 let offset = layout.file_offset(part, start);
                 // Padding may also be the zeros of the reserve.
@@ -244,7 +244,13 @@ impl Verifier<'_> {
                     self.expect(
                         "a hole",
                         offset,
-                        &filler.render(self.rules, layout, part, offset.map_or(64, |_| end - start)),
+                        &filler.render_hole(
+                            self.rules,
+                            layout,
+                            part,
+                            offset.map_or(64, |_| end - start),
+                            index,
+                        ),
                     )?;
                 }
             }
@@ -389,7 +395,12 @@ impl Verifier<'_> {
 
     fn compare_tables(&self) -> Result<()> {
         let (rules, layout, fresh) = (self.rules, self.layout, self.fresh);
-        let mut relocations = vec![0; layout.table_size(Table::GotRelocations) as usize];
+        let mut relocations = Filler::Relative.render(
+            rules,
+            layout,
+            Table::Got.part(),
+            layout.table_size(Table::GotRelocations),
+        );
         for target in self.targets.iter().filter(|target| target.needs.got_slots() > 0) {
             let mut got = Got::default();
             got.push_in_step(rules.mode, &layout.anchors, target);
