@@ -16,6 +16,7 @@ mod edits;
 mod faults;
 #[path = "../link/harness/mod.rs"]
 pub mod harness;
+mod interplay;
 mod rust;
 mod tampering;
 mod toolchains;
@@ -31,6 +32,7 @@ fn main() -> std::process::ExitCode {
         ("dynamic", dynamic::add),
         ("edits", edits::add),
         ("faults", faults::add),
+        ("interplay", interplay::add),
         ("rust", rust::add),
         ("tampering", tampering::add),
         ("viewers", viewers::add),

@@ -1,0 +1,79 @@
+//! Edits whose effects cross from one table or step of an update into another.
+
+use crate::build::Build;
+use crate::harness::*;
+use crate::toolchains::*;
+
+fn constructor(letter: &str) -> String {
+    format!(r#"__attribute__((constructor)) static void start(void) {{ printf("{letter}"); }}"#)
+}
+
+pub fn add(cases: &mut Cases) {
+    cases.with("a_new_import_takes_the_number_of_the_old", &[GCC], |case| {
+        let source = |name| format!("int {name}(void); int (*call)(void) = {name}; int value(void) {{ return call() >= 0; }}");
+        let mut build = Build::new(case, "a.o");
+        build.write("a.c", source("getpid")).starts_over("1");
+        for name in ["getuid", "getgid", "getpid"] {
+            build.write("a.c", source(name)).updates("1");
+        }
+    });
+    cases.with("removing_a_file_is_all_that_happens", &[GCC, GCC_STATIC], |case| {
+        let entry = |number| format!(r#"__attribute__((used, section("numbers"))) static int entry = {number};"#);
+        let mut build = Build::new(case, "a.o b.o");
+        let walk = "extern int __start_numbers[], __stop_numbers[]; int value(void) { return __stop_numbers - __start_numbers; }";
+        let caller = "int getppid(void); __attribute__((constructor)) static void call(void) { getppid(); }";
+        build.write("a.c", entry(1) + walk).write("b.c", entry(2) + &constructor("b") + caller).starts_over("b2");
+        build.inputs("a.o").updates("1");
+        build.inputs("a.o b.o").updates("b2");
+    });
+    cases.with("a_symbol_that_defsym_reads_moves", &[GCC], |case| {
+        let mut build = Build::new(case, "a.o f.o -Wl,--defsym=alias=f");
+        build.write("a.c", "int alias(void); int value(void) { return alias(); }").write("f.c", F).starts_over("42");
+        build.write("a.c", "int alias(void); int value(void) { return alias() + 1; }").updates("43");
+        let grown = format!("volatile int sink; int f(void) {{ {} return 5; }}", "sink++;".repeat(50));
+        build.write("f.c", grown).starts_over("6");
+    });
+    cases.only_on("x86_64").with("a_member_with_text_relocations_comes_back", &[GCC], |case| {
+        let user = "extern int *const pointer; int number = 7; int value(void) { return *pointer; }";
+        let mut build = Build::new(case, "a.o -lparts -Wl,-z,notext");
+        build.write("m.c", r#"asm(".text; .globl pointer; pointer: .quad number");"#).archive("parts", "m.o");
+        build.write("a.c", user).starts_over("7");
+        build.write("a.c", "int value(void) { return 1; }").updates("1");
+        build.write("a.c", user).updates("7");
+    });
+    cases.with("a_library_without_a_soname_moves", &[GCC], |case| {
+        let mut build = Build::new(case, "a.o old/libf.so");
+        build.write("a.c", "int f(void); int value(void) { return f(); }").library("f", F, "");
+        build.then("mkdir old; mv libf.so old").starts_over("42");
+        build.then("mv old new").inputs("a.o new/libf.so").updates("42");
+    });
+    cases.with("a_stripped_program_stops_copying_a_variable", &[GCC_FIXED], |case| {
+        let mut build = Build::new(case, "a.o -lv -s");
+        build.write("a.c", "extern int v; int value(void) { return v; }").library("v", "int v = 1;", "").starts_over("1");
+        build.write("v.c", "int v = 2;").inputs("a.o v.o -lv -s").updates("2");
+    });
+    cases.with("an_emptied_hard_link_stays_empty", &[GCC], |case| {
+        let mut build = Build::started(case);
+        build.settle().then("ln out/app kept; : > kept").version(2).updates("2");
+        assert_eq!(build.settle().run("stat -c %s kept"), "0\n");
+    });
+    cases.with("a_warning_does_not_stop_an_update", &[GCC], |case| {
+        let source = |number| format!("int absent(void); volatile int never; int value(void) {{ return never ? absent() : {number}; }}");
+        let mut build = Build::new(case, "a.o -Wl,--warn-unresolved-symbols");
+        build.write("a.c", source(1)).starts_over("1");
+        let link = build.link();
+        build.write("a.c", source(2)).shows(&link, &["warning: undefined symbol: absent"]).prints("2");
+        crate::build::assert_mode(case, "update");
+    });
+    cases.with("a_new_constructor_only_shifts_the_others", &[GCC, GCC_FIXED, GCC_SHARED], |case| {
+        let value = "int value(void) { return 0; }";
+        let global = r#"void late(void) { printf("c"); }"#;
+        let mut build = Build::new(case, "a.o b.o c.o d.o");
+        build.write("a.c", value).write("b.c", constructor("b")).write("d.c", global);
+        build.write("c.c", r#"asm(".section .init_array, \"aw\"; .balign 8; .quad late");"#).starts_over("bc0");
+        build.write("a.c", constructor("a") + value).updates("abc0");
+        build.shows("relink explain out/app", &["a.o", "!b.o", "!c.o"]);
+        build.write("d.c", r#"void late(void) { for (int i = 0; i < 2; i++) printf("c%d", i); }"#).updates("abc0c10");
+        build.write("a.c", value).updates("bc0c10");
+    });
+}
