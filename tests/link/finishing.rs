@@ -54,7 +54,7 @@ pub fn add(cases: &mut Cases) {
         );
         case.run("cc -g -c a.c b.s; readelf -x .debug_large b.o >expected");
         for link in [
-            "cc a.o b.o -Wl,--compress-debug-sections=$FLAGS; run ./a.out",
+            "cc a.o b.o -Wl,-z,max-page-size=4096,--compress-debug-sections=$FLAGS; run ./a.out",
             "ld -r a.o b.o --compress-debug-sections=$FLAGS",
         ] {
             case.run(&format!("{link}; readelf -zx .debug_large a.out | cmp - expected"));
