@@ -70,6 +70,11 @@ fn print_information(options: &Options) -> bool {
     } else if reports.version || reports.version_only {
         reports::print(&format!("{}\n", options::VERSION));
     }
+    if reports.verbose && !reports.version_only && options.inputs.is_empty() {
+        let emulation = options.settings.emulation.as_deref();
+        let arch = emulation.map_or_else(Arch::host, Arch::from_emulation);
+        arch.inspect(|&arch| reports::print(&crate::layout::default::describe(options, arch)));
+    }
     reports.help || reports.version_only || reports.version && options.inputs.is_empty()
 }
 
@@ -93,9 +98,13 @@ impl Session {
             Ok(arch) => arch,
             Err(reason) => return Ok(Ending::Unsupported(reason)),
         };
-        if let Some(option) = options.unimplemented() {
-            return Err(Error::new(format!("{option} is not implemented")));
+        if let Some(amended) = options.amended_by(&inputs.commands) {
+            drop(keeper);
+            self.options = Box::leak(Box::new(amended));
+            return self.link();
         }
+        inputs.check_against(options.output_path())?;
+        reports::dependency_file::write(options, &inputs)?;
         self.diagnostics.add(options.warnings.clone())?;
         if inputs.size() >= LEAST_BYTES_TO_FORK && !options.no_fork {
             // If there can be no fork, the build waits a little longer.

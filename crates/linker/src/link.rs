@@ -51,6 +51,7 @@ pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diag
     crate::lto::stop_if_needed(rules, &analysis.resolution)?;
     diagnostics.add(analysis.check(rules))?;
     diagnostics.add(reports::on_analysis(rules, &analysis)?)?;
+    diagnostics.advise(crate::diagnostic::notices::notices(&analysis));
     timing::mark("check symbols");
     diagnostics.add(folding::fold(rules, &mut analysis))?;
     finishing::prepare(rules, &mut analysis)?;
@@ -128,7 +129,10 @@ pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diag
     let program = Program::new(rules, &layout, traits, tables.dynamic.summary.clone(), find, &mut reports);
     diagnostics.add(reports)?;
     timing::mark("place symbols");
-    Ok(Link { analysis, strings, string_cells, shares, tables, layout, placements, program })
+    let link = Link { analysis, strings, string_cells, shares, tables, layout, placements, program };
+    diagnostics.add(crate::layout::cross_references::check(rules, &link))?;
+    reports::on_layout(rules, &link)?;
+    Ok(link)
 }
 
 impl Analysis {

@@ -1,12 +1,12 @@
 //! Everything that is settled before the first object is read.
 
 use crate::arch::Arch;
-use crate::diagnostic::{Result, demangle};
+use crate::diagnostic::{Error, Result, demangle};
 use crate::elf;
 use crate::input::internal::internal_file;
 use crate::input::locate::Inputs;
 use crate::input::object::Object;
-use crate::input::{Format, archive, machine_of};
+use crate::input::{Format, archive, machine_of, symbol_lists};
 use crate::intern::Key;
 use crate::layout::boundary::{Boundary, LinkerSymbol};
 use crate::layout::parts::Parts;
@@ -17,6 +17,7 @@ use crate::resolve::exports::Exports;
 use crate::resolve::naming::Naming;
 use crate::resolve::role::{Role, Standing};
 use crate::script::Command;
+use foldhash::HashSet;
 
 pub struct Rules {
     pub options: &'static Options,
@@ -29,36 +30,75 @@ pub struct Rules {
     pub commands: Vec<Command>,
     pub parts: Parts,
     pub script_symbols: ScriptSymbols,
+    /// `--symbol-ordering-file`.
+    pub symbol_order: Option<Vec<Vec<u8>>>,
+    /// `--retain-symbols-file`.
+    pub retained_symbols: Option<HashSet<Vec<u8>>>,
+    /// The definitions that `--undefined-glob` matches.
+    globbed_symbols: Vec<String>,
     /// Whether the output is laid out with room to be updated.
     pub keeps_state: bool,
 }
 
 /// The link's CPU, or why Relink does not link it.
 pub fn choose_arch(settings: &Settings, inputs: &Inputs) -> Result<Result<Arch, String>> {
-    let formats = inputs.commands.iter().filter_map(|command| match command {
-        Command::OutputFormat(format) => Some(format),
+    let named = match named_arches(settings, &inputs.commands) {
+        Ok(named) => named,
+        Err(reason) => return Ok(Err(reason)),
+    };
+    let given = match &settings.emulation {
+        Some(name) => {
+            Some(Arch::from_emulation(name).ok_or_else(|| format!("the emulation {name} is not supported")))
+        }
+        None => arch_of_inputs(inputs)?,
+    };
+    let chosen = given.unwrap_or_else(|| {
+        let arch = named.first().map(|&(_, arch)| arch).or(Arch::host());
+        arch.ok_or_else(|| "no input names a CPU: pass -m".to_owned())
+    });
+    if let Ok(arch) = chosen
+        && let Some((name, _)) = named.iter().find(|&&(_, other)| other != arch)
+    {
+        return Err(Error::new(format!("the output is to be {name}, but the link is for {}", arch.name())));
+    }
+    Ok(chosen)
+}
+
+/// What `--oformat`, `OUTPUT_FORMAT` and `OUTPUT_ARCH` name.
+fn named_arches<'a>(settings: &'a Settings, commands: &'a [Command]) -> Result<Vec<(&'a str, Arch)>, String> {
+    let in_scripts = commands.iter().filter_map(|command| match command {
+        Command::OutputFormat(name) if name != "binary" => Some(("format", name)),
+        Command::OutputArch(name) => Some(("architecture", name)),
         _ => None,
     });
-    let is_known = |format: &&String| Arch::ALL.iter().any(|arch| arch.abi().output_format == *format);
-    if let Some(format) = settings.output_format.iter().chain(formats).find(|format| !is_known(format)) {
-        return Ok(Err(format!("the output format {format} is not supported")));
-    }
-    if let Some(emulation) = &settings.emulation {
-        return Ok(Arch::from_emulation(emulation)
-            .ok_or_else(|| format!("the emulation {emulation} is not supported")));
-    }
-    for input in &inputs.files {
+    let find = |(what, name): (&str, &'a String)| {
+        let is_named = |arch: &Arch| {
+            let abi = arch.abi();
+            [abi.output_format, abi.output_arch, abi.triple_name]
+                .iter()
+                .any(|own| own.eq_ignore_ascii_case(name))
+        };
+        let arch = Arch::ALL.into_iter().find(is_named);
+        arch.map(|arch| (name.as_str(), arch))
+            .ok_or_else(|| format!("the output {what} {name} is not supported"))
+    };
+    settings.output_format.iter().map(|name| ("format", name)).chain(in_scripts).map(find).collect()
+}
+
+/// The CPU of the first input that has one.
+fn arch_of_inputs(inputs: &Inputs) -> Result<Option<Result<Arch, String>>> {
+    for input in inputs.files.iter().filter(|input| !input.state.binary) {
         for source in archive::sources(input)? {
             if Format::of(source.bytes) == Format::Foreign {
-                return Ok(Err(format!("{source}: only 64-bit little-endian ELF is supported")));
+                return Ok(Some(Err(format!("{source}: only 64-bit little-endian ELF is supported"))));
             }
             if let Some(machine) = machine_of(source.bytes) {
-                return Ok(Arch::from_machine(machine)
-                    .ok_or_else(|| format!("{source}: its CPU (ELF machine {machine}) is not supported")));
+                let unsupported = || format!("{source}: its CPU (ELF machine {machine}) is not supported");
+                return Ok(Some(Arch::from_machine(machine).ok_or_else(unsupported)));
             }
         }
     }
-    Ok(Arch::host().ok_or_else(|| "no input names a CPU: pass -m".to_owned()))
+    Ok(None)
 }
 
 impl Rules {
@@ -72,17 +112,22 @@ impl Rules {
             is_dynamic: is_position_independent
                 || inputs.files.iter().any(|file| file.format == Format::Shared),
             relaxes: !settings.no_relax,
+            stores_addends: settings.apply_dynamic_relocs,
             allows_copies: !settings.no_copy_relocations,
             // Packed relocations cannot be patched one by one, and change nothing but size.
             packs_relative: settings.pack_relative_relocs && is_position_independent && !keeps_state,
         };
         let parts = Parts::new(settings, mode, &inputs.commands)?;
+        let naming = Naming::new(arch, &settings.wrap, settings.is_relocatable() && options.plugin.is_none());
         Ok(Self {
+            symbol_order: options.symbol_ordering_file.as_deref().map(symbol_lists::read).transpose()?,
+            retained_symbols: options.retain_symbols_file.as_deref().map(symbol_lists::read).transpose()?,
+            globbed_symbols: symbol_lists::matching(&settings.undefined_globs, &inputs.files, &naming),
             options,
             settings,
             arch,
             mode,
-            naming: Naming::new(arch, &settings.wrap, settings.is_relocatable() && options.plugin.is_none()),
+            naming,
             exports: Exports::new(options, &inputs.commands)?,
             commands: inputs.commands.clone(),
             script_symbols: ScriptSymbols::new(&parts.statements),
@@ -121,6 +166,7 @@ impl Rules {
             .undefined
             .iter()
             .chain(&settings.require_defined)
+            .chain(&self.globbed_symbols)
             .chain(external)
             .map(String::as_str)
             .chain(entry);

@@ -44,6 +44,8 @@ pub struct Abi {
     pub machine: u16,
     pub emulations: &'static [&'static str],
     pub output_format: &'static str,
+    /// What `OUTPUT_ARCH` calls the CPU.
+    pub output_arch: &'static str,
     pub dynamic_linker: &'static str,
     pub image_base: u64,
     pub max_page_size: u64,

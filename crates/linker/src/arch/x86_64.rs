@@ -13,6 +13,7 @@ pub const ABI: &Abi = &Abi {
     machine: EM_X86_64,
     emulations: &["elf_x86_64"],
     output_format: "elf64-x86-64",
+    output_arch: "i386:x86-64",
     dynamic_linker: "/lib64/ld-linux-x86-64.so.2",
     image_base: 0x40_0000,
     max_page_size: 0x1000,

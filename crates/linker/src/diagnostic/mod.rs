@@ -1,6 +1,7 @@
 //! Errors and warnings, as data.
 
 mod demangle;
+pub(crate) mod notices;
 mod places;
 pub(crate) mod relocations;
 mod render;
@@ -82,6 +83,11 @@ impl Diagnostics {
         }
         self.warnings.append(&mut diagnostics);
         Ok(())
+    }
+
+    /// Warnings that an update does not repeat, and that therefore never fail a link.
+    pub fn advise(&mut self, warnings: Vec<Diagnostic>) {
+        self.warnings.extend(warnings.into_iter().filter(|_| !self.options.no_warnings));
     }
 
     pub fn print(&mut self) {

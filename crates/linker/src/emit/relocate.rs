@@ -137,6 +137,9 @@ impl Relocator<'_> {
                     self.out.relative.push(elf::relocation(place, types.relative, 0, value));
                 }
                 Dynamic::Symbolic => {
+                    if mode.stores_addends {
+                        _ = plan.formula.field.store(mode.arch, plan.addend as u64, &mut bytes[offset..]);
+                    }
                     return self.out.symbolic.push(elf::relocation(
                         place,
                         types.absolute,

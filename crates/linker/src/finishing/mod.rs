@@ -9,6 +9,7 @@ mod image;
 mod indexed_names;
 mod kept_relocations;
 mod unit_outline;
+mod memory_image;
 
 use crate::diagnostic::{Error, Result};
 use crate::emit::output::cannot_write;
@@ -37,12 +38,15 @@ pub fn prepare(rules: &Rules, analysis: &mut Analysis) -> Result<()> {
 /// `link` is `None` under `-r`.
 pub fn finish(rules: &Rules, link: Option<&Link>, file: &File) -> Result<()> {
     let settings = rules.settings;
+    let failed = |cause| cannot_write(rules.options, cause);
+    if let Some(link) = link.filter(|_| settings.binary_output) {
+        return memory_image::replace(&link.layout, file).map_err(failed);
+    }
     let is_compressed = settings.compress_debug_sections != Compression::None;
-    if !settings.gdb_index && !settings.emit_relocs && !is_compressed || settings.binary_output {
+    if !settings.gdb_index && !settings.emit_relocs && !is_compressed {
         return Ok(());
     }
     timing::mark("write");
-    let failed = |cause| cannot_write(rules.options, cause);
     let mut image = Image::read(rules, file).map_err(failed)?;
     let index =
         link.filter(|_| settings.gdb_index).map(|link| gdb_index::build(rules, link, &image)).transpose()?;

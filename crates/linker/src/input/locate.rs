@@ -2,10 +2,11 @@
 //! and thin archives that name further files.
 
 use super::dependencies::{self, Needs};
-use super::{Format, InputFile, Stamp, archive, machine_of, read_forever};
+use super::{Format, InputFile, Stamp, archive, machine_of, read_text, stand_in};
 use crate::arch::Arch;
 use crate::diagnostic::{Error, Result};
 use crate::options::{InputSource, InputState, Options, under_sysroot};
+use crate::rules::choose_arch;
 use crate::script::{self, Command, ScriptInput};
 use foldhash::{HashMap, HashMapExt, HashSet};
 use std::collections::VecDeque;
@@ -32,6 +33,34 @@ pub struct Inputs {
 impl Inputs {
     pub fn size(&self) -> u64 {
         self.files.iter().map(|file| file.stamp.size).sum()
+    }
+
+    /// Refuses an output that would replace a file which the command line names as an input.
+    pub fn check_against(&self, output: &Path) -> Result<()> {
+        let Ok(metadata) = std::fs::symlink_metadata(output) else { return Ok(()) };
+        let identity = Stamp::new(&metadata).identity();
+        let is_output = |file: &&&InputFile| {
+            !file.was_searched
+                && file.stamp.identity() == identity
+                && file.path.canonicalize().ok() == output.canonicalize().ok()
+        };
+        let clash = self.files.iter().find(is_output);
+        clash.map_or(Ok(()), |file| Err(Error::in_file(&file.path, "it is both an input and the output")))
+    }
+
+    /// Makes objects of the inputs after `-b binary` and `--just-symbols`.
+    fn make_stand_ins(&mut self, options: &Options) -> Result<()> {
+        let is_raw = |file: &InputFile| file.state.binary || file.state.just_symbols;
+        if !self.files.iter().any(|file| is_raw(file)) {
+            return Ok(());
+        }
+        let Ok(arch) = choose_arch(&options.settings, self)? else { return Ok(()) };
+        for file in self.files.iter_mut().filter(|file| is_raw(file)) {
+            let make = if file.state.binary { stand_in::of_raw } else { stand_in::of_symbols };
+            let bytes = make(arch, file)?.into();
+            *file = Box::leak(Box::new(InputFile { path: file.path.clone(), bytes, ..**file }));
+        }
+        Ok(())
     }
 }
 
@@ -64,7 +93,11 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
         locator.open.clear();
     }
     if !problems.is_empty() {
-        return Err(problems.into());
+        // Libraries and scripts for another CPU are not Relink's to find or judge.
+        let inputs = locator.finish();
+        let is_foreign =
+            !inputs.files.is_empty() && matches!(choose_arch(&options.settings, &inputs), Ok(Err(_)));
+        return if is_foreign { Ok(inputs) } else { Err(problems.into()) };
     }
     let has_layout =
         locator.commands.iter().any(|command| matches!(command, Command::Sections { insert: None, .. }));
@@ -74,8 +107,9 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
     if dependencies::are_wanted(options) {
         locator.add_dependencies();
     }
-    let Locator { files, commands, followed, .. } = locator;
-    Ok(Inputs { files: files.leak().iter().collect(), commands, followed })
+    let mut inputs = locator.finish();
+    inputs.make_stand_ins(options)?;
+    Ok(inputs)
 }
 
 struct Locator<'a> {
@@ -94,6 +128,10 @@ struct Locator<'a> {
 }
 
 impl Locator<'_> {
+    fn finish(self) -> Inputs {
+        Inputs { files: self.files.leak().iter().collect(), commands: self.commands, followed: self.followed }
+    }
+
     fn probe(&self, path: PathBuf, state: InputState, was_searched: bool) -> io::Result<Option<InputFile>> {
         let metadata = std::fs::metadata(&path)?;
         if metadata.is_dir() {
@@ -105,7 +143,8 @@ impl Locator<'_> {
         if known.is_none() && stamp.size > 0 {
             File::open(&path)?.take(Format::HEAD as u64).read_to_end(&mut head)?;
         }
-        let format = known.unwrap_or_else(|| Format::of(&head));
+        let is_raw = state.binary || state.just_symbols;
+        let format = if is_raw { Format::Object } else { known.unwrap_or_else(|| Format::of(&head)) };
         let file = InputFile {
             path,
             thin_archive: None,
@@ -239,7 +278,7 @@ impl Locator<'_> {
         if self.open.contains(&stamp.identity()) {
             return Err(Error::in_file(path, "it includes itself"));
         }
-        if self.open.len() == MOST_NESTING || self.followed.len() == MOST_EXPANSIONS {
+        if self.open.len() == MOST_NESTING || self.followed.len() >= MOST_EXPANSIONS {
             let limits = format!("{MOST_NESTING} deep and {MOST_EXPANSIONS} in all");
             return Err(Error::in_file(
                 path,
@@ -288,11 +327,11 @@ impl Locator<'_> {
 
     fn follow_script(&mut self, path: &Path, stamp: Stamp, state: InputState) -> Result<()> {
         self.enter(path, stamp)?;
-        let text = read_forever(path).map_err(|cause| Error::in_file(path, cause))?;
+        let text = read_text(path)?;
         let mut included = Vec::new();
-        let script = script::parse(path, text, &mut |name| {
+        let script = script::parse(path, &text, &mut |name| {
             let found = self.find_named(name, Some(path));
-            let text = std::fs::read(&found).map_err(|cause| Error::in_file(&found, cause))?;
+            let text = read_text(&found)?;
             included.push(found.clone());
             Ok((found, text))
         })?;

@@ -8,6 +8,8 @@ pub mod library;
 pub mod locate;
 pub mod object;
 pub mod sections;
+pub mod stand_in;
+pub mod symbol_lists;
 pub mod traits;
 
 use crate::diagnostic::{Error, Result};
@@ -176,6 +178,18 @@ pub fn read_forever(path: &Path) -> std::io::Result<&'static [u8]> {
     let mut bytes = vec![0; size as usize];
     (&file).read_exact(&mut bytes)?;
     Ok(bytes.leak())
+}
+
+/// A script or a list of symbols. It may be a pipe, or a device that never ends.
+pub fn read_text(path: &Path) -> Result<Vec<u8>> {
+    const MOST_MEBIBYTES: u64 = 256;
+    let mut text = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MOST_MEBIBYTES << 20).read_to_end(&mut text));
+    let size = read.map_err(|cause| Error::new(format!("cannot open {}: {cause}", path.display())))?;
+    if size as u64 == MOST_MEBIBYTES << 20 {
+        return Err(Error::in_file(path, format!("a text input must be under {MOST_MEBIBYTES} MiB")));
+    }
+    Ok(text)
 }
 
 /// The bytes of one object or shared library, and where they came from.

@@ -35,6 +35,8 @@ pub struct Object {
     pub has_commons: bool,
     /// Beside its machine code. Known after `read_sections`.
     pub has_intermediate_code: bool,
+    /// It has `.gnu.warning` sections. Known after `read_sections`.
+    pub has_notices: bool,
 
     // Filled in by `read_sections`, once it is known which groups this file keeps.
     pub sections: Vec<InputSection>,
@@ -94,6 +96,7 @@ impl Object {
             holds_list_entries: false,
             has_commons: false,
             has_intermediate_code: false,
+            has_notices: false,
             sections: Vec::new(),
             decompressed: Vec::new(),
             dependents: Vec::new(),

@@ -93,7 +93,8 @@ impl Object {
 
     fn sort_out(&mut self, rules: &Rules, owns: impl Fn(NameId) -> bool) -> Result<(), String> {
         for (index, group) in self.groups.iter().enumerate() {
-            let is_kept = group.signature.is_none_or(|mention| owns(self.mentions[mention as usize].name));
+            let is_kept = group.signature.is_none_or(|mention| owns(self.mentions[mention as usize].name))
+                || group.members.first().is_some_and(|first| self.holds_macros(first.get(LE) as usize));
             for member in group.members {
                 let section = self.sections.get_mut(member.get(LE) as usize);
                 let section = section.ok_or_else(|| damaged("a group names a section that is not there"))?;
@@ -130,6 +131,15 @@ impl Object {
             }
         }
         Ok(())
+    }
+
+    /// gcc puts each header's macros in a COMDAT group, but its units import them through local
+    /// symbols. So every file keeps its own copy, and depends on no other's.
+    #[inline]
+    fn holds_macros(&self, section: usize) -> bool {
+        section < self.headers.len()
+            && !self.has_flag(section, elf::SHF_ALLOC)
+            && self.section_name(section) == b".debug_macro"
     }
 
     #[inline]
@@ -235,6 +245,7 @@ impl Object {
             return rules.settings.strip != Strip::None;
         }
         self.traits.executable_stack |= is_executable && name == b".note.GNU-stack";
+        self.has_notices |= name.starts_with(crate::diagnostic::notices::SECTION);
         let prefixes: [&[u8]; 5] = [b".note.GNU-", b".gnu.warning", b".gnu.lto_", b".llvmbc", b".llvmcmd"];
         !rules.settings.is_relocatable() && prefixes.iter().any(|prefix| name.starts_with(prefix))
     }

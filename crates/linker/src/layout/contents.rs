@@ -44,6 +44,15 @@ impl PartContents {
         self.shape = Some(self.shape.map_or(shape, |all| all.combine(shape)));
     }
 
+    /// Its runs, cut into single pieces.
+    pub fn singles(&self) -> impl Iterator<Item = Run> {
+        let cut = |run: &Run| {
+            let file = run.file;
+            run.pieces.clone().map(move |piece| Run { file, pieces: piece..piece + 1 })
+        };
+        self.runs.iter().flat_map(cut)
+    }
+
     pub fn takes_room(&self) -> bool {
         self.has_bytes || self.is_expected
     }
@@ -162,11 +171,7 @@ impl SortFacts {
 }
 
 fn sort(part: &mut PartContents, description: &Description, files: &[Contributor], shares: &[Share]) {
-    let singles = part
-        .runs
-        .iter()
-        .flat_map(|run| run.pieces.clone().map(|piece| Run { file: run.file, pieces: piece..piece + 1 }));
-    let keyed = singles.map(|run| {
+    let keyed = part.singles().map(|run| {
         let (file, piece) =
             (files[run.file as usize], shares[run.file as usize].pieces[run.pieces.start as usize]);
         let name = piece.section(file.strings).map_or(&[][..], |section| file.object.section_name(section));

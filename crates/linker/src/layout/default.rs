@@ -1,19 +1,33 @@
 //! The default layout, as the script that it is.
 
+use crate::arch::Arch;
 use crate::diagnostic::{Error, Result};
-use crate::options::Settings;
-use crate::reloc::plan::Mode;
+use crate::options::{Options, Paging, Settings};
 use crate::script::{self, Command, Statement};
 use std::path::Path;
 
-pub fn statements(settings: &Settings, mode: Mode) -> Result<Vec<Statement>> {
-    let abi = mode.arch.abi();
-    let base = settings.image_base.unwrap_or(if mode.is_position_independent { 0 } else { abi.image_base });
+/// What `--verbose` prints. Build systems cut the script and its folders out from between the rules.
+pub fn describe(options: &Options, arch: Arch) -> String {
+    let (rule, abi) = ("=".repeat(50), arch.abi());
+    let folders: String =
+        arch.library_folders().map(|folder| format!("SEARCH_DIR(\"={}\"); ", folder.display())).collect();
+    let (format, cpu) = (abi.output_format, abi.output_arch);
+    let script = text(&options.settings, arch).replace("\n        ", "\n  ");
+    format!(
+        "using internal linker script:\n{rule}\nOUTPUT_FORMAT(\"{format}\")\nOUTPUT_ARCH({cpu})\n\
+         {folders}\n{script}\n{rule}\n"
+    )
+}
+
+fn text(settings: &Settings, arch: Arch) -> String {
+    let abi = arch.abi();
+    let base =
+        settings.image_base.unwrap_or(if settings.is_position_independent() { 0 } else { abi.image_base });
     // Code gets pages of its own, so that no data can be run.
-    let new_page = if settings.no_separate_code || settings.no_rosegment {
-        ""
-    } else {
-        ". = ALIGN(CONSTANT(MAXPAGESIZE));"
+    let new_page = if settings.separates_code() { ". = ALIGN(CONSTANT(MAXPAGESIZE));" } else { "" };
+    let data_start = match settings.paging {
+        Paging::UnpagedWritable => "",
+        _ => ". = DATA_SEGMENT_ALIGN(CONSTANT(MAXPAGESIZE), CONSTANT(COMMONPAGESIZE));",
     };
     let nop: String = abi.no_operation.iter().map(|byte| format!("{byte:02x}")).collect();
     let slots = ".got.plt : { *(.got.plt) }";
@@ -21,7 +35,7 @@ pub fn statements(settings: &Settings, mode: Mode) -> Result<Vec<Statement>> {
     let far = abi.far_sections;
     // Old start files hold the ends of the `.ctors` list. All other entries join `.init_array`.
     let ends = "EXCLUDE_FILE(*crtbegin.o *crtbegin?.o *crtend.o *crtend?.o)";
-    let text = format!(
+    format!(
         "SECTIONS {{
         . = {base} + SIZEOF_HEADERS;
         .interp : {{ *(.interp) }}
@@ -45,7 +59,7 @@ pub fn statements(settings: &Settings, mode: Mode) -> Result<Vec<Statement>> {
         .eh_frame_hdr : {{ *(.eh_frame_hdr) }}
         .eh_frame : {{ *(.eh_frame) }}
         .gcc_except_table : {{ *(.gcc_except_table .gcc_except_table.*) }}
-        . = DATA_SEGMENT_ALIGN(CONSTANT(MAXPAGESIZE), CONSTANT(COMMONPAGESIZE));
+        {data_start}
         .tdata : {{ *(.tdata .tdata.*) }}
         .tbss : {{ *(.tbss .tbss.*) }}
         .preinit_array : {{ *(.preinit_array) }}
@@ -61,7 +75,11 @@ pub fn statements(settings: &Settings, mode: Mode) -> Result<Vec<Statement>> {
         .bss : {{ *(.bss .bss.* .gnu.linkonce.b.* COMMON) }}
         {far}
         }}"
-    );
+    )
+}
+
+pub fn statements(settings: &Settings, arch: Arch) -> Result<Vec<Statement>> {
+    let text = text(settings, arch);
     let script = script::parse(Path::new("the default layout"), text.as_bytes(), &mut |_| {
         Err(Error::new("it includes nothing"))
     })?;

@@ -3,12 +3,14 @@
 pub mod addresses;
 pub mod boundary;
 pub mod contents;
-mod default;
+pub mod cross_references;
+pub mod default;
 pub mod detours;
+mod ordering;
 mod outline;
 pub mod parts;
 pub mod pieces;
-mod regions;
+pub mod regions;
 pub mod reserve;
 pub mod script_symbols;
 pub mod segments;
@@ -148,6 +150,8 @@ pub struct Layout {
     pub fillings: Vec<Filling>,
     #[serde(skip)]
     pub islands: Islands,
+    #[serde(skip)]
+    pub regions: Vec<regions::Usage>,
     pub anchors: Anchors,
     /// The address of the file header.
     pub base: u64,
@@ -179,7 +183,8 @@ impl Layout {
         let mut contents = contents::gather(rules, files, shares, &demands.heads)?;
         let names = &mut contents[Table::SectionNames.part().index()];
         (names.has_bytes, names.shape) = (true, Some(Table::SectionNames.shape()));
-        let steps = outline::outline(rules, &mut contents, diagnostics);
+        let steps = outline::outline(rules, files, &mut contents, diagnostics);
+        ordering::Orderer { rules, files, shares, steps: &steps }.apply(&mut contents, diagnostics);
         let named = steps.iter().filter_map(Step::section).filter(|section| section.shape.is_some());
         contents[Table::SectionNames.part().index()].head =
             1 + named.map(|section| section.name.len() as u64 + 1).sum::<u64>();
@@ -210,7 +215,7 @@ impl Layout {
             }
             assigner.header_size = needed;
         };
-        let Addresses { mut sections, places, symbols, fillings, .. } = assigner.addresses;
+        let Addresses { mut sections, places, symbols, fillings, regions, .. } = assigner.addresses;
         if !rules.settings.no_check_sections {
             segments::check_overlaps(&steps, &sections)?;
         }
@@ -230,6 +235,7 @@ impl Layout {
             segments,
             script_symbols,
             fillings,
+            regions,
             islands: Islands::new(),
             anchors: Anchors::default(),
             base,

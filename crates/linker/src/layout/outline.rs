@@ -2,11 +2,13 @@
 
 use super::Shape;
 use super::contents::{PartContents, make_room};
+use super::parts::Parts;
+use super::pieces::Contributor;
 use super::tables::Table;
 use crate::diagnostic::Diagnostic;
 use crate::elf;
 use crate::id::PartId;
-use crate::options::OrphanHandling;
+use crate::options::{OrphanHandling, Report};
 use crate::rules::Rules;
 use crate::script::{self, Content, Statement};
 use std::borrow::Cow;
@@ -75,6 +77,10 @@ impl Family {
 }
 
 impl Step<'_> {
+    fn defines_symbol(&self) -> bool {
+        matches!(self, Step::Statement(Statement::Assignment(assignment)) if !assignment.is_dot())
+    }
+
     pub fn section(&self) -> Option<&SectionOutline<'_>> {
         match self {
             Step::Section(section) => Some(section),
@@ -98,10 +104,8 @@ impl SectionOutline<'_> {
             self.items.iter().any(|item| matches!(item, Item::Content(content) if wanted(content)))
         };
         let has_data = has(|content| matches!(content, Content::Data { .. } | Content::Bytes(_)));
-        if !parts().any(PartContents::takes_room)
-            && !has_data
-            && !has(|content| matches!(content, Content::Assignment(_)))
-        {
+        let has_assignments = has(|content| matches!(content, Content::Assignment(_)));
+        if !parts().any(PartContents::takes_room) && !has_data && !has_assignments {
             return;
         }
         let plain = |kind, flags: u32| Shape { kind, flags: flags.into(), alignment: 1, entry_size: 0 };
@@ -127,14 +131,57 @@ impl SectionOutline<'_> {
 
 pub fn outline<'a>(
     rules: &'a Rules,
+    files: &[Contributor],
     contents: &mut [PartContents],
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Vec<Step<'a>> {
+    let mut steps = scripted_steps(rules, contents);
+    let mut placed = Vec::new();
+    for (name, part) in orphans(&rules.parts, contents) {
+        let items = with_tables(&rules.parts, part).map(Item::Part);
+        if let Some(section) = namesake(&mut steps, name) {
+            section.items.extend(items);
+            section.settle_shape(rules, contents);
+            continue;
+        }
+        let script = Cow::Owned(script::OutputSection::default());
+        let mut section =
+            SectionOutline { name, script, items: items.collect(), shape: None, is_orphan: true };
+        section.settle_shape(rules, contents);
+        let shape = section.shape.or_else(|| section.parts().find_map(|part| contents[part.index()].shape));
+        let family = shape.map_or(Family::Unloaded, Family::of);
+        let (place, model) = place_for(&steps, family);
+        if let Some(model) = model {
+            let script = section.script.to_mut();
+            script.region = model.script.region.clone();
+            script.load_region = model.script.load_region.clone();
+        }
+        if let Some(run) = contents[part.index()].runs.first().filter(|_| section.shape.is_some()) {
+            diagnostics.extend(report_orphan(rules, files[run.file as usize], name));
+        }
+        placed.push((place, family, section));
+    }
+
+    placed.sort_by_key(|(place, family, section)| (*place, *family, file_order(section)));
+    let mut placed = placed.into_iter().peekable();
+    let mut all = Vec::new();
+    for (index, step) in steps.into_iter().map(Some).chain([None]).enumerate() {
+        while let Some((.., section)) = placed.next_if(|(place, ..)| *place == index) {
+            all.push(Step::Section(Box::new(section)));
+        }
+        all.extend(step);
+    }
+    all
+}
+
+/// The tables that go in front of a part, and then the part.
+fn with_tables(parts: &Parts, part: PartId) -> impl Iterator<Item = PartId> {
+    let hosted = Table::ALL.iter().zip(&parts.hosts).filter(move |&(_, &host)| host == Some(part));
+    hosted.map(|(table, _)| table.part()).chain([part])
+}
+
+fn scripted_steps<'a>(rules: &'a Rules, contents: &mut [PartContents]) -> Vec<Step<'a>> {
     let parts = &rules.parts;
-    let with_tables = |part: PartId| {
-        let hosted = Table::ALL.iter().zip(&parts.hosts).filter(move |&(_, &host)| host == Some(part));
-        hosted.map(|(table, _)| table.part()).chain([part])
-    };
     let mut descriptions = parts.descriptions().map(|(part, _)| part);
     let mut steps = Vec::new();
     for statement in &parts.statements {
@@ -146,91 +193,57 @@ pub fn outline<'a>(
         for content in &script.contents {
             match content {
                 Content::Input(_) => {
-                    items.extend(descriptions.next().into_iter().flat_map(with_tables).map(Item::Part))
+                    let part = descriptions.next().expect("each input description has a part");
+                    items.extend(with_tables(parts, part).map(Item::Part));
                 }
                 _ => items.push(Item::Content(content)),
             }
         }
         if !script.is_discard() {
-            let mut section = SectionOutline {
-                name: script.name.as_bytes(),
-                script: Cow::Borrowed(&**script),
-                items,
-                shape: None,
-                is_orphan: false,
-            };
+            let (name, script) = (script.name.as_bytes(), Cow::Borrowed(&**script));
+            let mut section = SectionOutline { name, script, items, shape: None, is_orphan: false };
             section.settle_shape(rules, contents);
             steps.push(Step::Section(Box::new(section)));
         }
     }
+    steps
+}
 
-    // Orphans' ids depend on thread timing, so order them by where they first appear.
+/// The orphans in use. Their ids depend on thread timing, so they go by where they first appear.
+fn orphans(parts: &Parts, contents: &[PartContents]) -> Vec<(&'static [u8], PartId)> {
     let first_use = |part: PartId| {
-        let used = with_tables(part).find(|part| contents[part.index()].shape.is_some())?;
-        let first = contents[used.index()].runs.first().filter(|_| used == part);
-        Some(if used == part { (first.map_or(u32::MAX, |run| run.file + 1), 0) } else { (0, used.0) })
+        let used = with_tables(parts, part).find(|part| contents[part.index()].shape.is_some())?;
+        let file = contents[used.index()].runs.first().map_or(u32::MAX, |run| run.file + 1);
+        Some(if used == part { (file, 0) } else { (0, used.0) })
     };
-    let orphans = (parts.first_orphan() as u16..).map(PartId).zip(parts.orphan_names());
-    let mut orphans: Vec<_> =
-        orphans.filter_map(|(part, name)| Some((first_use(part)?, name, part))).collect();
-    orphans.sort_unstable();
-    let script_steps = steps.len();
-    let mut placed: Vec<(usize, Family, SectionOutline)> = Vec::new();
-    for ((file, _), name, part) in orphans {
-        let items = with_tables(part).map(Item::Part);
-        let namesakes = steps.iter_mut().filter_map(|step| match step {
-            Step::Section(section)
-                if section.name == name
-                    && !Table::ALL
-                        .iter()
-                        .any(|table| table.is_file_table() && table.section_name().as_bytes() == name) =>
-            {
-                Some(section)
-            }
-            _ => None,
-        });
-        if let Some(section) = namesakes.max_by_key(|section| section.shape.is_some()) {
-            section.items.extend(items);
-            section.settle_shape(rules, contents);
-            continue;
-        }
-        let mut section = SectionOutline {
-            name,
-            script: Cow::Owned(script::OutputSection::default()),
-            items: items.collect(),
-            shape: None,
-            is_orphan: true,
-        };
-        section.settle_shape(rules, contents);
-        let shape = section.shape.or_else(|| section.parts().find_map(|part| contents[part.index()].shape));
-        let family = shape.map_or(Family::Unloaded, Family::of);
-        let (place, model) = place_for(&steps, family);
-        if let Some(model) = model.filter(|_| family != Family::Unloaded) {
-            let script = section.script.to_mut();
-            (script.region, script.load_region) =
-                (model.script.region.clone(), model.script.load_region.clone());
-        }
-        if file != 0 && section.shape.is_some() && !parts.is_default {
-            let headline = format!("orphan section {}: the script does not place it", name.escape_ascii());
-            match rules.settings.orphan_handling {
-                OrphanHandling::Warn => diagnostics.push(Diagnostic::warning(headline)),
-                OrphanHandling::Error => diagnostics.push(Diagnostic::error(headline)),
-                _ => {}
-            }
-        }
-        placed.push((place, family, section));
-    }
+    let all = (parts.first_orphan() as u16..).map(PartId).zip(parts.orphan_names());
+    let mut used: Vec<_> = all.filter_map(|(part, name)| Some((first_use(part)?, name, part))).collect();
+    used.sort_unstable();
+    used.into_iter().map(|(_, name, part)| (name, part)).collect()
+}
 
-    placed.sort_by_key(|(place, family, section)| (*place, *family, file_order(section)));
-    let mut placed = placed.into_iter().peekable();
-    let mut all = Vec::new();
-    for (index, step) in steps.into_iter().map(Some).chain([None]).enumerate() {
-        while let Some((.., section)) = placed.next_if(|(place, ..)| *place == index.min(script_steps)) {
-            all.push(Step::Section(Box::new(section)));
-        }
-        all.extend(step);
+/// The script's section that an orphan of the same name joins.
+fn namesake<'a, 'b>(steps: &'a mut [Step<'b>], name: &[u8]) -> Option<&'a mut SectionOutline<'b>> {
+    if Table::ALL.iter().any(|table| table.is_file_table() && table.section_name().as_bytes() == name) {
+        return None;
     }
-    all
+    let namesakes = steps.iter_mut().filter_map(|step| match step {
+        Step::Section(section) if section.name == name => Some(&mut **section),
+        _ => None,
+    });
+    namesakes.max_by_key(|section| section.shape.is_some())
+}
+
+fn report_orphan(rules: &Rules, file: Contributor, name: &[u8]) -> Option<Diagnostic> {
+    let report = match rules.settings.orphan_handling {
+        OrphanHandling::Warn => Report::Warning,
+        OrphanHandling::Error => Report::Error,
+        OrphanHandling::Place | OrphanHandling::Discard => Report::Ignore,
+    };
+    let (source, name) = (file.object.source, name.escape_ascii());
+    let diagnostic =
+        report.diagnostic(|| format!("{source}: orphan section {name}: the script does not place it"));
+    diagnostic.filter(|_| !rules.parts.is_default)
 }
 
 /// Debug sections follow all that symbols can be in, so that they can come and go in an update
@@ -260,7 +273,7 @@ fn place_for<'a, 'b>(steps: &'a [Step<'b>], family: Family) -> (usize, Option<&'
     match anchor.or_else(|| earlier().map(|(_, index, section)| (index, section))) {
         Some((index, section)) => {
             // Symbols just after a section mark its end, and a move of the location counter starts the next.
-            let marks = steps[index + 1..].iter().take_while(|step| matches!(step, Step::Statement(Statement::Assignment(assignment)) if !assignment.is_dot()));
+            let marks = steps[index + 1..].iter().take_while(|step| step.defines_symbol());
             (index + 1 + marks.count(), Some(section))
         }
         // Firmware begins with what its script puts first, so that is never displaced.

@@ -28,6 +28,8 @@ pub struct Parts {
     /// The scripts' statements, or the default layout with what scripts add to it.
     pub statements: Vec<Statement>,
     pub is_default: bool,
+    /// Some statement comes from a script or `--defsym`.
+    pub is_scripted: bool,
     descriptions: Vec<Description>,
     /// By a name's second byte, the patterns that could match it, in order.
     patterns: Vec<Vec<Pattern>>,
@@ -94,7 +96,7 @@ fn gather(
     let given = |statement| (statement, true);
     let mut all: Vec<_> = settings.defsyms.iter().cloned().map(Statement::Assignment).map(given).collect();
     if is_default && !settings.is_relocatable() {
-        all.extend(default::statements(settings, mode)?.into_iter().map(|statement| (statement, false)));
+        all.extend(default::statements(settings, mode.arch)?.into_iter().map(|statement| (statement, false)));
     }
     for command in commands {
         match command {
@@ -188,6 +190,7 @@ impl Parts {
         let mut parts = Self {
             statements,
             is_default,
+            is_scripted: from_script.contains(&true),
             descriptions,
             patterns,
             orphans: RwLock::default(),

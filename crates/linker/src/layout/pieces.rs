@@ -188,6 +188,13 @@ impl Share {
         }
         let mut copied = copied_mentions(object, binding, target_of);
         let symbol = |mention| object.mention_symbol(mention);
+        // The library would go on using its own variable, and not the copy.
+        let is_protected = |&&mention: &&usize| symbol(mention).st_visibility() == elf::STV_PROTECTED;
+        if let Some(&mention) = copied.iter().find(is_protected) {
+            let name = rules.show(object.mention_text(mention));
+            let error = object.source.error(format!("the protected variable {name} cannot be copied"));
+            return Err(error.with_hint("compile the code that uses it with -fPIC"));
+        }
         copied.sort_by_key(|&mention| (symbol(mention).st_value.get(LE), !symbol(mention).st_size.get(LE)));
         copied.dedup_by_key(|mention| symbol(*mention).st_value.get(LE));
         for &mention in &copied {

@@ -24,6 +24,15 @@ pub struct Region {
     overflow: Option<Vec<u8>>,
 }
 
+/// How full a region is.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Usage {
+    pub name: String,
+    pub origin: u64,
+    pub length: u64,
+    pub used: u64,
+}
+
 /// What a command adds.
 pub enum Added {
     Regions(Vec<Region>),
@@ -128,6 +137,11 @@ impl Regions {
         let previous = region.map_or(self.last_outside, |region| self.regions[region].last_load);
         Ok(match (given, self.named(&section.load_region, &section.location)?, previous) {
             (Some(load), ..) => at(load, None),
+            // The padding before the section is the same where it is loaded as where it runs.
+            (_, Some(from), _) if Some(from) != region && section.align_with_input => {
+                let padding = region.map_or(0, |region| address.wrapping_sub(self.cursor(region)));
+                at(self.cursor(from).wrapping_add(padding), Some(from))
+            }
             (_, Some(from), _) if Some(from) != region => {
                 at(align_up(self.cursor(from), alignment), Some(from))
             }
@@ -158,10 +172,22 @@ impl Regions {
         for (region, end) in region.map(|region| (region, end)).into_iter().chain(loaded) {
             let region = &mut self.regions[region];
             region.cursor = end;
-            if size > 0 && (end.wrapping_sub(size) < region.origin || end - region.origin > region.length) {
+            if size > 0
+                && (end.wrapping_sub(size) < region.origin || end.wrapping_sub(region.origin) > region.length)
+            {
                 region.overflow.get_or_insert_with(|| name.to_vec());
             }
         }
+    }
+
+    pub fn usage(&self) -> Vec<Usage> {
+        let usage = |&Region { ref names, origin, length, cursor, .. }| Usage {
+            name: names[0].clone(),
+            origin,
+            length,
+            used: cursor.saturating_sub(origin),
+        };
+        self.regions.iter().map(usage).collect()
     }
 
     pub fn check(&self) -> Result<()> {

@@ -7,6 +7,7 @@ use super::tables::Table;
 use crate::diagnostic::{Error, Result};
 use crate::elf::{self, PF_R, PF_W, PF_X, PT_LOAD};
 use crate::input::traits::Traits;
+use crate::options::Paging;
 use crate::rules::Rules;
 use crate::script::{Command, Expression, ProgramHeader};
 use serde::{Deserialize, Serialize};
@@ -113,112 +114,118 @@ fn constant(expression: &Expression) -> Option<u64> {
 /// By GNU ld's rules, which scripts are written for.
 fn starts_segment(rules: &Rules, previous: &OutputSection, flags: u32, next: &OutputSection) -> bool {
     let page = rules.max_page_size();
-    let end = previous.address + previous.capacity;
-    let shares_page = (end - 1) / page == next.address / page;
-    let compared =
-        if rules.settings.no_separate_code || rules.settings.no_rosegment { PF_W } else { PF_W | PF_X };
+    let end = previous.address.wrapping_add(previous.capacity);
+    let shift = |section: &OutputSection| section.load_address.wrapping_sub(section.address);
     let may_be_far = !rules.parts.is_default || next.is_placed;
-    next.load_address.wrapping_sub(next.address) != previous.load_address.wrapping_sub(previous.address)
-        || next.address < end
-        || may_be_far && end.div_ceil(page) < next.address.div_ceil(page)
-        || !shares_page
-            && (!previous.shape.has_bytes() && next.shape.has_bytes()
-                || (flags ^ permissions(next)) & compared != 0)
+    let is_far = may_be_far && end.div_ceil(page) < next.address.div_ceil(page);
+    if shift(next) != shift(previous) || next.address < end || is_far {
+        return true;
+    }
+    let shares_page = end.wrapping_sub(1) / page == next.address / page;
+    let compared = match rules.settings.paging {
+        Paging::UnpagedWritable => 0,
+        _ if rules.settings.separates_code() => PF_W | PF_X,
+        _ => PF_W,
+    };
+    let follows_zeros = !previous.shape.has_bytes() && next.shape.has_bytes();
+    !shares_page && (follows_zeros || (flags ^ permissions(next)) & compared != 0)
 }
 
+/// The segments of a layout without `PHDRS`.
 fn automatic(rules: &Rules, addresses: &Addresses, traits: &Traits) -> Vec<Segment> {
     let sections = &addresses.sections;
-    let loaded = || (0..sections.len()).filter(|&index| sections[index].is_loaded());
+    let mut loads = loads(rules, sections);
+    let mut others = descriptive(rules, addresses, traits);
+    others.extend(relro(addresses, &mut loads));
+    let interpreter = loaded(sections, |section| section.name == b".interp");
+    let interpreter = interpreter.first().map(|&index| segment(elf::PT_INTERP, vec![index], sections));
+
+    let size = header_size(loads.len() + others.len() + 2);
+    let mut headers = None;
+    if let Some(first) = loads.first_mut() {
+        first.holds_headers = loads_headers(rules, addresses, sections[first.sections[0]].address, size);
+        let own = Segment { kind: elf::PT_PHDR, flags: PF_R, holds_headers: true, ..Segment::default() };
+        headers = (first.holds_headers && rules.mode.is_dynamic).then_some(own);
+    }
+    headers.into_iter().chain(interpreter).chain(loads).chain(others).collect()
+}
+
+fn loaded(sections: &[OutputSection], wanted: impl Fn(&OutputSection) -> bool) -> Vec<usize> {
+    (0..sections.len()).filter(|&index| sections[index].is_loaded() && wanted(&sections[index])).collect()
+}
+
+/// In the order of their addresses.
+fn loads(rules: &Rules, sections: &[OutputSection]) -> Vec<Segment> {
     let mut loads: Vec<Segment> = Vec::new();
     let mut previous = None;
-    for index in loaded() {
+    for index in loaded(sections, |_| true) {
         let section = &sections[index];
         match (loads.last_mut(), previous) {
-            (Some(load), Some(previous)) if !starts_segment(rules, previous, load.flags, section) => {
+            (Some(load), Some(last)) if !starts_segment(rules, last, load.flags, section) => {
                 load.sections.push(index);
                 load.flags |= permissions(section);
+                // `.tbss` takes no room, so what comes next follows the section before it.
+                previous = Some(if section.occupies_memory() { section } else { last });
             }
-            _ => loads.push(segment(PT_LOAD, vec![index], sections)),
+            _ => {
+                loads.push(segment(PT_LOAD, vec![index], sections));
+                previous = Some(section);
+            }
         }
-        previous = Some(section)
-            .filter(|section| section.occupies_memory())
-            .or(previous.filter(|_| loads.last().is_some_and(|load| load.sections.len() > 1)))
-            .or(Some(section));
     }
     loads.sort_by_key(|load| sections[load.sections[0]].address);
+    loads
+}
 
+/// The segments that only tell the loader where something is, or how to set up the stack.
+fn descriptive(rules: &Rules, addresses: &Addresses, traits: &Traits) -> Vec<Segment> {
+    let sections = &addresses.sections;
     let of_table = |table: Table, kind| {
         let place = addresses.places[table.part().index()];
         let section = place.section.filter(|_| place.limit > place.start)?;
         Some(segment(kind, vec![section as usize], sections))
     };
-    let mut others: Vec<Segment> = of_table(Table::Dynamic, elf::PT_DYNAMIC).into_iter().collect();
-    let notes: Vec<usize> = loaded().filter(|&index| sections[index].shape.kind == elf::SHT_NOTE).collect();
+    let mut all: Vec<Segment> = of_table(Table::Dynamic, elf::PT_DYNAMIC).into_iter().collect();
+    let notes = loaded(sections, |section| section.shape.kind == elf::SHT_NOTE);
     let is_adjacent = |&a: &usize, &b: &usize| {
-        sections[a].address + sections[a].capacity == sections[b].address
+        sections[a].address.wrapping_add(sections[a].capacity) == sections[b].address
             && sections[a].shape.alignment == sections[b].shape.alignment
     };
-    others.extend(notes.chunk_by(is_adjacent).map(|notes| segment(elf::PT_NOTE, notes.to_vec(), sections)));
-    let thread_local: Vec<usize> =
-        loaded().filter(|&index| sections[index].shape.has(elf::SHF_TLS)).collect();
+    all.extend(notes.chunk_by(is_adjacent).map(|notes| segment(elf::PT_NOTE, notes.to_vec(), sections)));
+    let thread_local = loaded(sections, |section| section.shape.has(elf::SHF_TLS));
     if !thread_local.is_empty() {
-        others.push(Segment { flags: PF_R, ..segment(elf::PT_TLS, thread_local, sections) });
+        all.push(Segment { flags: PF_R, ..segment(elf::PT_TLS, thread_local, sections) });
     }
-    others.extend(of_table(Table::Properties, elf::PT_GNU_PROPERTY));
-    others.extend(of_table(Table::FrameIndex, elf::PT_GNU_EH_FRAME));
+    all.extend(of_table(Table::Properties, elf::PT_GNU_PROPERTY));
+    all.extend(of_table(Table::FrameIndex, elf::PT_GNU_EH_FRAME));
     let is_executable = rules.settings.executable_stack.unwrap_or(traits.executable_stack);
-    others.push(Segment {
-        kind: elf::PT_GNU_STACK,
-        flags: PF_R | PF_W | if is_executable { PF_X } else { 0 },
-        ..Segment::default()
-    });
-    if let Some((start, end)) = addresses.relro_start.zip(addresses.relro_end) {
-        let protected: Vec<usize> = loaded()
-            .filter(|&index| {
-                sections[index].occupies_memory() && (start..end).contains(&sections[index].address)
-            })
-            .collect();
-        if let Some(load) =
-            protected.last().and_then(|last| loads.iter_mut().find(|load| load.sections.contains(last)))
-        {
-            load.least_end = end;
-            others.push(Segment {
-                flags: PF_R,
-                least_end: end,
-                ..segment(elf::PT_GNU_RELRO, protected, sections)
-            });
-        }
-    }
+    let flags = PF_R | PF_W | if is_executable { PF_X } else { 0 };
+    all.push(Segment { kind: elf::PT_GNU_STACK, flags, ..Segment::default() });
+    all
+}
 
-    let interpreter = loaded()
-        .find(|&index| sections[index].name == b".interp")
-        .map(|index| segment(elf::PT_INTERP, vec![index], sections));
-    let size = header_size(loads.len() + others.len() + 2);
-    let mut leading = Vec::new();
-    if let Some(first) = loads.first_mut() {
-        let address = sections[first.sections[0]].address;
-        let has_memory = rules.commands.iter().any(|command| matches!(command, Command::Memory(_)));
-        let fits_in_page = address % rules.max_page_size() >= size;
-        first.holds_headers = addresses.reads_header_size && address > FILE_HEADER_SIZE
-            || !has_memory && (fits_in_page || rules.mode.is_dynamic && address >= size);
-        if first.holds_headers && rules.mode.is_dynamic {
-            leading.push(Segment {
-                kind: elf::PT_PHDR,
-                flags: PF_R,
-                holds_headers: true,
-                ..Segment::default()
-            });
-        }
-    }
-    leading.into_iter().chain(interpreter).chain(loads).chain(others).collect()
+/// Also extends the load that holds it to the end of the protected pages.
+fn relro(addresses: &Addresses, loads: &mut [Segment]) -> Option<Segment> {
+    let (sections, range) = (&addresses.sections, addresses.relro_start?..addresses.relro_end?);
+    let protected = loaded(sections, |section| section.occupies_memory() && range.contains(&section.address));
+    let last = protected.last()?;
+    loads.iter_mut().find(|load| load.sections.contains(last))?.least_end = range.end;
+    Some(Segment { flags: PF_R, least_end: range.end, ..segment(elf::PT_GNU_RELRO, protected, sections) })
+}
+
+/// Whether the first load, whose first section is at `address`, starts with `size` bytes of headers.
+fn loads_headers(rules: &Rules, addresses: &Addresses, address: u64, size: u64) -> bool {
+    let is_planned = addresses.reads_header_size && address > FILE_HEADER_SIZE;
+    let has_memory = rules.commands.iter().any(|command| matches!(command, Command::Memory(_)));
+    let has_room = address % rules.max_page_size() >= size || rules.mode.is_dynamic && address >= size;
+    is_planned || has_room && !has_memory && rules.settings.paging == Paging::Paged
 }
 
 /// A loaded segment's offset and address are equal modulo this.
 pub fn load_alignment(rules: &Rules, segment: &Segment, sections: &[OutputSection]) -> u64 {
-    segment
-        .sections
-        .iter()
-        .fold(rules.max_page_size(), |most, &index| most.max(sections[index].shape.alignment))
+    let is_paged = rules.settings.paging == Paging::Paged || segment.holds_headers;
+    let least = if is_paged { rules.max_page_size() } else { 1 };
+    segment.sections.iter().fold(least, |most, &index| most.max(sections[index].shape.alignment))
 }
 
 /// Sets every section's offset. Returns the address of the file header, and the end of the sections.

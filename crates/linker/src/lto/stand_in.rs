@@ -2,7 +2,7 @@
 
 use super::registrations;
 use crate::arch::Arch;
-use crate::elf::{self, LE, StringTable};
+use crate::elf::{self, StringTable};
 use crate::resolve::lists;
 use relink_sys::plugin::{Kind, Symbol};
 
@@ -30,35 +30,5 @@ pub fn object(arch: Arch, number: usize, symbols: &[Symbol], contents: &[u8]) ->
         let info = elf::symbol_info(elf::STB_WEAK, elf::STT_NOTYPE);
         table.push(elf::symbol(strings.add(&marker), info, elf::STV_HIDDEN, elf::SHN_ABS, value, 0));
     }
-    file(arch, object::bytes_of_slice(&table), &strings.0).leak()
-}
-
-/// The file header, three section headers, the symbols and their names.
-fn file(arch: Arch, symbols: &[u8], strings: &[u8]) -> Vec<u8> {
-    let start = size_of::<elf::FileHeader>() + 3 * size_of::<elf::SectionHeader>();
-    let mut bytes = [&vec![0; start], symbols, strings].concat();
-    let room = "there is room for the headers";
-    let (header, rest) = object::from_bytes_mut::<elf::FileHeader>(&mut bytes).expect(room);
-    header.e_ident.magic = elf::ELFMAG;
-    header.e_ident.class = elf::ELFCLASS64;
-    header.e_ident.data = elf::ELFDATA2LSB;
-    header.e_ident.version = elf::EV_CURRENT;
-    header.e_type.set(LE, elf::ET_REL);
-    header.e_machine.set(LE, arch.machine());
-    header.e_shoff.set(LE, size_of::<elf::FileHeader>() as u64);
-    header.e_shentsize.set(LE, size_of::<elf::SectionHeader>() as u16);
-    header.e_shnum.set(LE, 3);
-    header.e_shstrndx.set(LE, 2);
-
-    let (sections, _) = object::slice_from_bytes_mut::<elf::SectionHeader>(rest, 3).expect(room);
-    let places =
-        [(elf::SHT_SYMTAB, start, symbols.len()), (elf::SHT_STRTAB, start + symbols.len(), strings.len())];
-    for (section, (kind, offset, size)) in sections[1..].iter_mut().zip(places) {
-        section.sh_type.set(LE, kind);
-        section.sh_offset.set(LE, offset as u64);
-        section.sh_size.set(LE, size as u64);
-    }
-    sections[1].sh_link.set(LE, 2);
-    sections[1].sh_info.set(LE, 1);
-    bytes
+    crate::input::stand_in::object(arch, &table, strings, None)
 }

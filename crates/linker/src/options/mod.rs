@@ -14,8 +14,10 @@ pub use parser::{parse, under_sysroot};
 pub use settings::*;
 
 use crate::diagnostic::{Diagnostic, Renderer};
-use std::ffi::OsString;
+use crate::script::Command;
+use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default)]
@@ -125,6 +127,11 @@ impl Options {
         self.output.as_deref().unwrap_or(Path::new("a.out"))
     }
 
+    /// The name of the output's base version.
+    pub fn own_name(&self) -> &OsStr {
+        self.settings.soname.as_deref().or(self.output_path().file_name()).unwrap_or_default()
+    }
+
     pub fn in_sysroot(&self, path: &Path) -> PathBuf {
         match &self.sysroot {
             Some(sysroot) => sysroot.join(path.strip_prefix("/").unwrap_or(path)),
@@ -132,25 +139,35 @@ impl Options {
         }
     }
 
-    /// The first option given that parses, but that the linker cannot act on.
-    pub fn unimplemented(&self) -> Option<&'static str> {
-        let Self { settings, reports, inputs, .. } = self;
-        [
-            ("-Map", reports.map.is_some()),
-            ("--cref", reports.cross_references),
-            ("--why-extract", reports.why_extract.is_some()),
-            ("--dependency-file", reports.dependency_file.is_some()),
-            ("--print-memory-usage", reports.memory_usage),
-            ("--oformat binary", settings.binary_output),
-            ("-b binary", inputs.iter().any(|input| input.state.binary)),
-            ("-N", settings.paging == Paging::UnpagedWritable),
-            ("-n", settings.paging == Paging::Unpaged),
-            ("--just-symbols", inputs.iter().any(|input| input.state.just_symbols)),
-            ("--retain-symbols-file", self.retain_symbols_file.is_some()),
-            ("--symbol-ordering-file", self.symbol_ordering_file.is_some()),
-            ("--default-symver", settings.default_symver),
-        ]
-        .into_iter()
-        .find_map(|(name, is_given)| is_given.then_some(name))
+    /// `-Map` may name a folder, or have `%` for the output's path.
+    pub fn map_path(&self) -> Option<PathBuf> {
+        let (map, output) = (self.reports.map.as_ref()?, self.output_path());
+        if map.is_dir() {
+            return Some(map.join(output.file_name()?).with_added_extension("map"));
+        }
+        let mut halves = map.as_os_str().as_bytes().splitn(2, |&byte| byte == b'%');
+        let (Some(before), Some(after)) = (halves.next(), halves.next()) else { return Some(map.clone()) };
+        let after = if after.is_empty() { b".map" } else { after };
+        Some(OsString::from_vec([before, output.as_os_str().as_bytes(), after].concat()).into())
+    }
+
+    /// These options with what `OUTPUT` and `OUTPUT_FORMAT(binary)` say, if that changes them. The
+    /// command line wins.
+    pub fn amended_by(&self, commands: &[Command]) -> Option<Self> {
+        let named = commands.iter().find_map(|command| match command {
+            Command::Output(path) if self.output.is_none() => Some(path.clone()),
+            _ => None,
+        });
+        let becomes_binary = !self.settings.binary_output
+            && self.settings.output_format.is_none()
+            && commands
+                .iter()
+                .any(|command| matches!(command, Command::OutputFormat(name) if name == "binary"));
+        (named.is_some() || becomes_binary).then(|| {
+            let mut options = self.clone();
+            options.output = named.or(options.output);
+            options.settings.binary_output |= becomes_binary;
+            options
+        })
     }
 }

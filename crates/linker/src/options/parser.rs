@@ -2,6 +2,7 @@
 
 use super::entry::{Entry, find};
 use super::{BuildId, Input, InputSource, InputState, Options, OutputKind, response_file};
+use crate::arch::Arch;
 use crate::diagnostic::{Error, Result};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -12,20 +13,28 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Options> {
     let mut arguments = response_file::expand(arguments)?.into_iter();
     let mut parser = Parser::default();
     parser.options.inputs.reserve(arguments.len());
+    let mut mistake = None;
     while let Some(argument) = arguments.next() {
         if argument.len() < 2 || !argument.as_bytes().starts_with(b"-") {
             parser.add_input(InputSource::Path(argument.into()));
             continue;
         }
-        let (entry, spelling, joined) = recognize(argument.as_bytes()).ok_or_else(|| unknown(&argument))?;
+        let Some((entry, spelling, joined)) = recognize(argument.as_bytes()) else {
+            mistake.get_or_insert_with(|| unknown(&argument));
+            continue;
+        };
         let separate = if joined.is_none() && entry.needs_value() { arguments.next() } else { None };
-        parser.apply(entry, spelling, joined.or(separate.as_ref().map(|value| value.as_bytes())))?;
+        let value = joined.or(separate.as_ref().map(|value| value.as_bytes()));
+        mistake = mistake.or(parser.apply(entry, spelling, value).err());
         // Build systems add `-Wl,--version` to a whole command line, to learn which linker it runs.
         if parser.options.reports.version_only || parser.options.reports.help {
-            return Ok(parser.options);
+            return mistake.map_or(Ok(parser.options), Err);
         }
     }
-    parser.finish()
+    // Another CPU has options of its own. What matters then is that the link is not for Relink.
+    let emulation = parser.options.settings.emulation.as_deref();
+    let is_foreign = emulation.is_some_and(|emulation| Arch::from_emulation(emulation).is_none());
+    mistake.filter(|_| !is_foreign).map_or_else(|| parser.finish(), Err)
 }
 
 /// An option, its spelling, and any value that is joined to it.
@@ -170,6 +179,13 @@ impl Parser {
         let settings = &options.settings;
         if !settings.is_shared() && (!settings.auxiliary.is_empty() || !settings.filters.is_empty()) {
             return Err(Error::new("-f and -F cannot be used without -shared"));
+        }
+        if options.retain_symbols_file.is_some() {
+            if settings.is_relocatable() || settings.emit_relocs {
+                return Err(Error::new("--retain-symbols-file cannot be used with -r or --emit-relocs"));
+            }
+            // As in GNU ld, it overrides -s and -S.
+            options.settings.strip = super::Strip::None;
         }
         let sysroot = options.sysroot.as_deref();
         for path in options.search_paths.iter_mut().chain(&mut options.rpath_links) {

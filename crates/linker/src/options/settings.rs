@@ -47,6 +47,7 @@ pub struct Settings {
     pub no_undefined_version: bool,
     pub warn_common: bool,
     pub warn_execstack: bool,
+    pub no_warn_symbol_ordering: bool,
     pub fatal_warnings: bool,
     pub noinhibit_exec: bool,
     pub no_check_sections: bool,
@@ -153,6 +154,11 @@ impl Settings {
 
     pub fn is_position_independent(&self) -> bool {
         matches!(self.output_kind, OutputKind::Pie | OutputKind::Shared)
+    }
+
+    /// Whether code shares no segment with read-only data.
+    pub fn separates_code(&self) -> bool {
+        !self.no_separate_code && !self.no_rosegment && self.paging == Paging::Paged
     }
 
     /// What to do about an object's strong reference that nothing defines.

@@ -310,6 +310,9 @@ const SECTIONS: Group = group! { "Sections", |parser, value|
         => parser.options.settings.sort_section = Some(value.choice(&[("name", SortSection::Name), ("alignment", SortSection::Alignment)])?);
     "--symbol-ordering-file" = "FILE", "Put the sections of these symbols first, in this order"
         => parser.options.symbol_ordering_file = Some(value.path());
+    "--warn-symbol-ordering", "Warn of those that are not defined (default)"
+        => parser.options.settings.no_warn_symbol_ordering = false;
+    "--no-warn-symbol-ordering", "Do not" => parser.options.settings.no_warn_symbol_ordering = true;
     "--orphan-handling" = "MODE", "For sections that no script names: place (default), warn, error or discard"
         => parser.options.settings.orphan_handling = value.choice(&[
             ("place", OrphanHandling::Place), ("warn", OrphanHandling::Warn),
@@ -389,7 +392,7 @@ const REPORTS: Group = group! { "Reports", |parser, value|
     "--help", "List the options" => parser.options.reports.help = true;
     "--version", "Print the version, and link nothing" => parser.options.reports.version_only = true;
     "-v" "-V", "Print the version, then link any inputs" => parser.options.reports.version = true;
-    "--verbose" = "[LEVEL]", "Print the version and each input's name"
+    "--verbose" = "[LEVEL]", "Print the version, then each input's name or, with no inputs, the default layout"
         => (parser.options.reports.verbose, parser.options.reports.version, parser.options.reports.trace_files) = (true, true, true);
     "--time" "--stats", "Print how long each stage took" => parser.options.reports.time = true;
     "-t" "--trace", "Print each input's name" => parser.options.reports.trace_files = true;

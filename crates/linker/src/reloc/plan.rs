@@ -15,6 +15,8 @@ pub struct Mode {
     pub is_dynamic: bool,
     pub relaxes: bool,
     pub allows_copies: bool,
+    /// Whether the site of a symbolic relocation holds its addend. That of a relative one always does.
+    pub stores_addends: bool,
     /// Whether relative relocations go to `.relr.dyn` where they can.
     pub packs_relative: bool,
 }

@@ -65,6 +65,8 @@ fn check_request(rules: &Rules, inputs: &[&'static InputFile]) -> Result<()> {
         ("--gdb-index", settings.gdb_index),
         ("--oformat binary", settings.binary_output),
         ("-Map", reports.map.is_some()),
+        ("--print-memory-usage", reports.memory_usage),
+        ("--symbol-ordering-file", rules.symbol_order.is_some()),
     ];
     if let Some((option, _)) = needing_addresses.iter().find(|(_, is_given)| *is_given) {
         return Err(Error::new(format!("-r and {option} cannot be used together")));

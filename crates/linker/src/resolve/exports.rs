@@ -26,9 +26,7 @@ fn read_nodes(
 ) -> Result<Vec<VersionNode>> {
     let mut nodes = Vec::new();
     for path in paths {
-        let text = std::fs::read(path)
-            .map_err(|cause| Error::new(format!("cannot open {}: {cause}", path.display())))?;
-        nodes.extend(parse(path, &text)?);
+        nodes.extend(parse(path, &crate::input::read_text(path)?)?);
     }
     Ok(nodes)
 }
@@ -40,6 +38,10 @@ impl Exports {
             if let Command::Versions(more) = command {
                 nodes.extend_from_slice(more);
             }
+        }
+        if options.settings.default_symver {
+            let name = options.own_name().to_string_lossy().into_owned();
+            nodes.insert(0, VersionNode { name, ..VersionNode::default() });
         }
         let read_list = |paths| VersionScript::new(read_nodes(paths, script::parse_dynamic_list)?);
         Ok(Self {

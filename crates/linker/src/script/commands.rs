@@ -70,8 +70,8 @@ impl Parser<'_, '_> {
     fn include(&mut self, scanner: &mut Scanner, item: &mut ReadItem<Self>) -> Result<()> {
         let location = scanner.location();
         scanner.expect("INCLUDE")?;
-        let (path, text) = (self.include)(&path(scanner)?)
-            .map_err(|error| error.with_note(format!("included at {location}")))?;
+        let found = self.find_included(&path(scanner)?);
+        let (path, text) = found.map_err(|error| error.with_note(format!("included at {location}")))?;
         self.includes += 1;
         self.included_bytes += text.len();
         if self.open.contains(&path) {
@@ -89,6 +89,17 @@ impl Parser<'_, '_> {
         self.items(&mut scanner, false, item)?;
         self.open.pop();
         Ok(())
+    }
+
+    /// The caller does not yet know of this script's own `SEARCH_DIR` commands.
+    fn find_included(&mut self, name: &Path) -> Result<(PathBuf, Vec<u8>)> {
+        (self.include)(name).or_else(|error| {
+            let found = self.commands.iter().find_map(|command| match command {
+                Command::SearchDir(folder) => (self.include)(&folder.join(name)).ok(),
+                _ => None,
+            });
+            found.ok_or(error)
+        })
     }
 
     fn command(&mut self, scanner: &mut Scanner) -> Result<()> {

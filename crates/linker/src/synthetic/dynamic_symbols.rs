@@ -67,8 +67,9 @@ impl DynamicSymbol<'static> {
                 }
             },
             (_, None) => match (!script.is_empty()).then(|| script.lookup(text)) {
-                Some(Some(SymbolScope::Global(index))) => Version::Own(index),
-                _ => Version::Own(elf::VER_NDX_GLOBAL),
+                Some(Some(SymbolScope::Global(index))) if index != elf::VER_NDX_GLOBAL => Version::Own(index),
+                // The default version is the first that is named.
+                _ => Version::Own(elf::VER_NDX_GLOBAL + u16::from(rules.settings.default_symver)),
             },
         };
         let is_found = target.class.intersects(Class::EXPORTED | Class::COPIED)

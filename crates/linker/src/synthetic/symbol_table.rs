@@ -31,6 +31,11 @@ pub fn for_each_entry(
     if settings.strip == Strip::All {
         return;
     }
+    let mut visit = |text: &'static [u8], entry| {
+        if rules.retained_symbols.as_ref().is_none_or(|retained| retained.contains(text)) {
+            visit(text, entry);
+        }
+    };
     if settings.discard != Discard::All && object.library.is_none() {
         for index in
             (1..object.first_global).filter(|&index| object.symbols[index].st_type() != elf::STT_SECTION)

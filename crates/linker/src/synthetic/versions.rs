@@ -98,8 +98,7 @@ fn definitions(rules: &Rules, strings: &mut StringTable, summary: &mut DynamicSu
     if named.is_empty() {
         return Vec::new();
     }
-    let own_name =
-        rules.settings.soname.as_deref().or(rules.options.output_path().file_name()).unwrap_or_default();
+    let own_name = rules.options.own_name();
     let all = [&[(elf::VER_NDX_GLOBAL, own_name.as_bytes(), &[][..])], &named[..]].concat();
     summary.version_definitions = all.len() as u32;
     let mut bytes = Vec::new();

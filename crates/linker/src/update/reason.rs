@@ -140,6 +140,7 @@ pub fn obstacle(options: &Options, commands: &[Command]) -> Option<Reason> {
         ("--compress-debug-sections", settings.compress_debug_sections != Compression::None),
         ("a script that replaces the layout", has_layout),
         ("a link that prints a map or a trace", is_traced || is_mapped || settings.warn_common),
+        ("NOCROSSREFS", commands.iter().any(|command| matches!(command, Command::NoCrossReferences { .. }))),
         ("--override", inputs.iter().any(|input| input.state.overrides)),
         (
             "a raw or symbols-only input",

@@ -24,6 +24,7 @@ pub const ABI: &Abi = &Abi {
     machine: EM_AARCH64,
     emulations: &["aarch64linux", "aarch64elf"],
     output_format: "elf64-littleaarch64",
+    output_arch: "aarch64",
     dynamic_linker: "/lib/ld-linux-aarch64.so.1",
     image_base: 0x40_0000,
     max_page_size: 0x1_0000,

@@ -1,19 +1,61 @@
 //! What a link prints about itself when asked to, and what it has to say of overrides.
 
-use crate::diagnostic::{Diagnostic, Result};
-use crate::id::FileId;
+pub mod dependency_file;
+mod map;
+
+use crate::diagnostic::{Diagnostic, Error, Result};
+use crate::id::{FileId, NameId};
 use crate::input::object::Object;
-use crate::link::Analysis;
+use crate::link::{Analysis, Link};
 use crate::overrides::{self, Method};
 use crate::resolve::naming::key_of;
 use crate::resolve::role::Standing;
 use crate::rules::Rules;
 use std::fmt::Write as _;
 use std::io::Write as _;
+use std::path::Path;
 
 /// A closed pipe is the reader's business, and no reason to fail a link.
 pub fn print(text: &str) {
     _ = std::io::stdout().write_all(text.as_bytes());
+}
+
+/// A path of `-` is standard output.
+fn write(path: &Path, text: &[u8]) -> Result<()> {
+    if path == Path::new("-") {
+        _ = std::io::stdout().write_all(text);
+        return Ok(());
+    }
+    std::fs::write(path, text)
+        .map_err(|cause| Error::new(format!("cannot write {}: {cause}", path.display())))
+}
+
+/// For each loaded archive member: the file that asked for it, its name, and the symbol or the option.
+fn extractions(rules: &Rules, analysis: &Analysis) -> impl Iterator<Item = (String, String, String)> {
+    let resolution = &analysis.resolution;
+    resolution.objects.iter().filter(|object| object.source.is_lazy()).map(|member| {
+        let cause = resolution.causes[member.id.index()];
+        if cause.name == NameId::NONE {
+            return ("the command line".into(), member.source.to_string(), "its registrations".into());
+        }
+        let mention = member.mentions.iter().position(|mention| mention.name == cause.name);
+        let symbol = mention.map(|mention| rules.show(member.mention_text(mention))).unwrap_or_default();
+        (resolution.candidates[cause.by.index()].source.to_string(), member.source.to_string(), symbol)
+    })
+}
+
+/// The reports that need addresses.
+pub fn on_layout(rules: &Rules, link: &Link) -> Result<()> {
+    let reports = &rules.options.reports;
+    if reports.memory_usage {
+        print(&map::memory_usage(&link.layout.regions));
+    }
+    let Some(path) = rules.options.map_path() else { return Ok(()) };
+    let mut text = map::map(rules, link);
+    if reports.cross_references {
+        text += &map::cross_references(rules, &link.analysis);
+    }
+    write(&path, text.as_bytes())
 }
 
 pub fn on_analysis(rules: &Rules, analysis: &Analysis) -> Result<Vec<Diagnostic>> {
@@ -50,7 +92,15 @@ pub fn on_analysis(rules: &Rules, analysis: &Analysis) -> Result<Vec<Diagnostic>
             }
         }
     }
+    if reports.cross_references && reports.map.is_none() {
+        text += &map::cross_references(rules, analysis);
+    }
     print(&text);
+    if let Some(path) = &reports.why_extract {
+        let rows =
+            extractions(rules, analysis).map(|(by, member, symbol)| format!("{by}\t{member}\t{symbol}\n"));
+        write(path, format!("reference\textracted\tsymbol\n{}", rows.collect::<String>()).as_bytes())?;
+    }
 
     let mut diagnostics = Vec::new();
     if rules.settings.warn_common {

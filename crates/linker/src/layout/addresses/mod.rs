@@ -1,20 +1,22 @@
 //! Runs the layout's statements, which gives every section, piece and script symbol its address.
 
+mod environment;
+
 use super::contents::PartContents;
 use super::detours::Fitter;
 use super::outline::{Item, SectionOutline, Step};
 use super::pieces::Share;
-use super::regions::Regions;
+use super::regions::{Load, Regions, Usage};
 use super::script_symbols::is_fallback;
 use super::tables::Table;
-use super::{OutputSection, Place};
+use super::{OutputSection, Place, Shape};
 use crate::diagnostic::{Error, Result};
 use crate::elf;
 use crate::id::PartId;
+use crate::options::Paging;
 use crate::rules::Rules;
 use crate::script::{
-    Assignment, Content, Environment, Expression, Location, SectionFacts, SectionStart, Statement, Value,
-    align_up,
+    Assignment, Content, Environment, Expression, Location, SectionStart, Statement, Value, align_up,
 };
 use foldhash::{HashMap, HashSet};
 
@@ -42,6 +44,7 @@ pub struct Addresses {
     pub places: Vec<Place>,
     pub symbols: HashMap<String, Value>,
     pub fillings: Vec<Filling>,
+    pub regions: Vec<Usage>,
     pub relro_start: Option<u64>,
     pub relro_end: Option<u64>,
     pub reads_header_size: bool,
@@ -72,33 +75,34 @@ struct Pass<'a, 'b> {
 
 impl Assigner<'_> {
     pub fn assign(&mut self) -> Result<()> {
-        const MOST_PASSES: usize = 16;
-        let outlines = self.steps.iter().filter_map(Step::section);
-        self.addresses.sections = outlines
-            .map(|outline| OutputSection::new(outline.name, outline.shape.unwrap_or_default()))
-            .collect();
+        let makes_code_writable = self.rules.settings.paging == Paging::UnpagedWritable;
+        let section = |outline: &SectionOutline| {
+            let mut shape = outline.shape.unwrap_or_default();
+            if makes_code_writable && shape.has(elf::SHF_EXECINSTR) {
+                shape.flags |= u64::from(elf::SHF_WRITE);
+            }
+            OutputSection::new(outline.name, shape)
+        };
+        self.addresses.sections = self.steps.iter().filter_map(Step::section).map(section).collect();
         self.addresses.places = vec![Place::default(); self.contents.len()];
         // The default layout refers to nothing ahead.
-        let has_script = !self.rules.commands.is_empty()
-            && self.rules.script_symbols.mentions().next().is_some()
-            || !self.rules.settings.defsyms.is_empty()
-            || self.rules.parts.descriptions().any(|(_, description)| description.is_from_script)
-            || !self.rules.parts.is_default;
-        if has_script {
-            for pass in 0.. {
-                let before = self.addresses.clone();
-                self.run(false)?;
-                if self.addresses == before {
-                    break;
-                }
-                if pass == MOST_PASSES {
-                    return Err(Error::new(
-                        "the script's addresses do not settle: an expression depends on its own value",
-                    ));
-                }
-            }
+        if self.rules.parts.is_scripted {
+            self.settle()?;
         }
         self.run(true)
+    }
+
+    /// Runs the statements until what they read ahead is what they yield.
+    fn settle(&mut self) -> Result<()> {
+        const MOST_PASSES: usize = 16;
+        for _ in 0..=MOST_PASSES {
+            let before = self.addresses.clone();
+            self.run(false)?;
+            if self.addresses == before {
+                return Ok(());
+            }
+        }
+        Err(Error::new("the script's addresses do not settle: an expression depends on its own value"))
     }
 
     fn run(&mut self, is_final: bool) -> Result<()> {
@@ -120,13 +124,8 @@ impl Assigner<'_> {
                 pass.regions.add(added)?;
             }
         }
-        pass.nearby = pass
-            .link
-            .addresses
-            .sections
-            .iter()
-            .position(|section| section.shape.has(elf::SHF_ALLOC))
-            .map(|first| pass.start_of(first));
+        let first = pass.link.addresses.sections.iter().position(|section| section.shape.has(elf::SHF_ALLOC));
+        pass.nearby = first.map(|first| pass.start_of(first));
         let mut index = 0;
         for step in steps {
             match step {
@@ -140,6 +139,7 @@ impl Assigner<'_> {
             }
         }
         pass.link.addresses.reads_header_size = pass.reads_header_size.get();
+        pass.link.addresses.regions = pass.regions.usage();
         if is_final { pass.regions.check() } else { Ok(()) }
     }
 }
@@ -178,7 +178,7 @@ impl<'a> Pass<'a, '_> {
             self.skip_to(value.address);
         } else if self.is_final {
             return Err(assignment.location.error(format!(
-                "cannot move the location counter back from {:#x} to {:#x}",
+                "cannot move the location counter backwards, from {:#x} to {:#x}",
                 self.dot, value.address
             )));
         }
@@ -205,23 +205,30 @@ impl<'a> Pass<'a, '_> {
         self.dot = self.dot.wrapping_add(size);
     }
 
-    fn lay_out(&mut self, index: usize, outline: &'a SectionOutline<'a>) -> Result<()> {
+    /// The first thread-local section is aligned for them all.
+    fn alignment(&mut self, index: usize, outline: &SectionOutline, subalign: Option<u64>) -> Result<u64> {
+        let shape = outline.shape.unwrap_or_default();
+        let asked = self.evaluate(&outline.script.align, &outline.script.location)?;
+        let own = subalign.unwrap_or(shape.alignment).max(asked.unwrap_or(1));
+        let shapes = self.link.addresses.sections.iter().map(|section| section.shape);
+        let is_thread_local = |shape: &Shape| shape.has(elf::SHF_TLS);
+        if !is_thread_local(&shape) || shapes.clone().take(index).any(|shape| is_thread_local(&shape)) {
+            return Ok(own);
+        }
+        Ok(shapes.filter(is_thread_local).fold(own, |most, shape| most.max(shape.alignment)))
+    }
+
+    /// Moves the location counter to where a section starts. Returns its region, and how it is loaded.
+    fn begin(
+        &mut self,
+        index: usize,
+        outline: &SectionOutline,
+        alignment: u64,
+    ) -> Result<(Option<usize>, Load)> {
         let script = &*outline.script;
         let location = &script.location;
         let shape = outline.shape.unwrap_or_default();
         let is_loaded = shape.has(elf::SHF_ALLOC);
-        let dot_before = self.dot;
-        let subalign = self.evaluate(&script.subalign, location)?;
-        let mut alignment =
-            subalign.unwrap_or(shape.alignment).max(self.evaluate(&script.align, location)?.unwrap_or(1));
-        if shape.has(elf::SHF_TLS)
-            && self.link.addresses.sections[..index].iter().all(|earlier| !earlier.shape.has(elf::SHF_TLS))
-        {
-            let thread_local =
-                self.link.addresses.sections.iter().filter(|section| section.shape.has(elf::SHF_TLS));
-            alignment = thread_local.fold(alignment, |most, section| most.max(section.shape.alignment));
-        }
-
         let by_option =
             self.link.rules.settings.section_starts.iter().find(|(name, _)| name.as_bytes() == outline.name);
         let is_placed = by_option.is_some() || script.address.is_some();
@@ -253,6 +260,19 @@ impl<'a> Pass<'a, '_> {
             1
         };
         self.dot = address;
+        Ok((region, load))
+    }
+
+    fn lay_out(&mut self, index: usize, outline: &'a SectionOutline<'a>) -> Result<()> {
+        let script = &*outline.script;
+        let location = &script.location;
+        let shape = outline.shape.unwrap_or_default();
+        let is_loaded = shape.has(elf::SHF_ALLOC);
+        let dot_before = self.dot;
+        let subalign = self.evaluate(&script.subalign, location)?;
+        let alignment = self.alignment(index, outline, subalign)?;
+        let (region, load) = self.begin(index, outline, alignment)?;
+        let address = self.dot;
         self.current = Some(self.start_of(index));
         self.fill = script.fill.as_ref().map(|fill| fill.pattern(self, location)).transpose()?;
         let mut hidden_reserve = 0;
@@ -379,98 +399,5 @@ impl<'a> Pass<'a, '_> {
         };
         self.dot = start.wrapping_add(capacity).wrapping_add(table.map_or(0, Table::trailer));
         if room.is_visible { 0 } else { capacity - used }
-    }
-}
-
-impl Environment for Pass<'_, '_> {
-    fn is_final(&self) -> bool {
-        self.is_final
-    }
-
-    fn current_section(&self) -> Option<SectionStart> {
-        self.current
-    }
-
-    fn nearby_section(&self) -> Option<SectionStart> {
-        self.nearby
-    }
-
-    fn dot(&self) -> u64 {
-        self.dot
-    }
-
-    fn symbol(&self, name: &str) -> Option<Value> {
-        let of_input = || match (self.link.input_symbol)(name)? {
-            InputSymbol::Absolute(value) => Some(Value::absolute(value)),
-            InputSymbol::InPiece(file, piece, offset) => {
-                let piece = self.link.shares[file].pieces[piece];
-                let start = self.start_of(self.link.addresses.places[piece.part.index()].section? as usize);
-                Some(Value::in_section(start, start.address.wrapping_add(piece.offset).wrapping_add(offset)))
-            }
-        };
-        self.link.addresses.symbols.get(name).copied().or_else(of_input)
-    }
-
-    fn is_defined(&self, name: &str) -> bool {
-        self.assigned.contains(name) || (self.link.input_symbol)(name).is_some()
-    }
-
-    fn section(&self, name: &str) -> Option<SectionFacts> {
-        let namesakes = self
-            .link
-            .addresses
-            .sections
-            .iter()
-            .enumerate()
-            .filter(|(_, section)| section.name == name.as_bytes());
-        let (index, section) = namesakes.min_by_key(|(_, section)| section.capacity == 0)?;
-        Some(SectionFacts {
-            start: self.start_of(index),
-            load_address: section.load_address,
-            size: section.capacity,
-            alignment: section.shape.alignment,
-        })
-    }
-
-    fn region(&self, name: &str) -> Option<(u64, u64)> {
-        self.regions.extent(name)
-    }
-
-    fn size_of_headers(&self) -> u64 {
-        self.reads_header_size.set(true);
-        self.link.header_size
-    }
-
-    fn max_page_size(&self) -> u64 {
-        self.link.rules.max_page_size()
-    }
-
-    fn common_page_size(&self) -> u64 {
-        self.link.rules.common_page_size()
-    }
-
-    fn segment_start(&self, name: &str) -> Option<u64> {
-        self.link.rules.settings.image_base.filter(|_| name == "text-segment")
-    }
-
-    fn has_sane_expressions(&self) -> bool {
-        self.link.rules.commands.contains(&crate::script::Command::SaneExpressions)
-    }
-
-    fn data_segment_align(&mut self, max_page_size: u64, _common_page_size: u64) -> u64 {
-        let address =
-            align_up(self.dot, max_page_size).wrapping_add(self.dot & max_page_size.wrapping_sub(1));
-        self.link.addresses.relro_start = Some(address);
-        address
-    }
-
-    fn data_segment_relro_end(&mut self, _offset: u64, address: u64) -> u64 {
-        if self.link.rules.settings.no_relro {
-            return address;
-        }
-        // Whatever the page size at run time, nothing writable shares a page with what is protected.
-        let end = align_up(address, self.max_page_size());
-        self.link.addresses.relro_end = Some(end);
-        end
     }
 }
