@@ -14,6 +14,7 @@ mod outputs;
 mod relocatable;
 mod relocations;
 mod reports;
+mod requests;
 mod script_layout;
 mod script_patterns;
 mod sections;
@@ -39,6 +40,7 @@ fn main() -> std::process::ExitCode {
         ("relocatable", relocatable::add),
         ("relocations", relocations::add),
         ("reports", reports::add),
+        ("requests", requests::add),
         ("script_layout", script_layout::add),
         ("script_patterns", script_patterns::add),
         ("sections", sections::add),

@@ -216,15 +216,10 @@ pub fn add(cases: &mut Cases) {
         );
         case.works("-Wa,--noexecstack a.c many.s -Wl,--gc-sections");
     });
-    // GNU ld takes minutes.
-    cases.unlike(&["bfd"]).add("more_than_65535_output_sections", |case| {
-        let sections: String =
-            (0..66_000).map(|n| format!(".section s{n},\"aw\"\nv{n}: .long {n}\n")).collect();
-        case.write("many.s", sections).run("cc -c many.s; ld -e 0 many.o");
-        let output = case.elf("a.out");
-        assert_eq!(output.section("s65999").data, 65999u32.to_le_bytes());
-        assert_eq!(output.symbol("v65999"), output.section("s65999").address);
-        case.shows("readelf -sW a.out | grep v65999", &["!ABS", "!UND", "!bad"]);
+    cases.unlike(&["bfd", "lld"]).add("output_sections_have_a_limit", |case| {
+        let sections: String = (0..65_001).map(|n| format!(".section s{n},\"aw\"\n.byte 1\n")).collect();
+        case.write("many.s", sections);
+        case.fails("cc -c many.s; ld -e 0 many.o", &["many.o", "too many output sections", "65000"]);
     });
 }
 

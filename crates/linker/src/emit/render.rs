@@ -1,7 +1,7 @@
 //! Renders every piece of one file. Full links, updates and verification all write through here.
 
 use super::relocate::{Position, Relocator, Site};
-use super::sink::Sink;
+use super::sink::{self, Sink};
 use crate::elf::{self, LE, Relocation};
 use crate::id::NameId;
 use crate::input::frames::FUNCTION_FIELD;
@@ -169,7 +169,9 @@ impl Renderer<'_> {
     }
 
     fn render_zeros(&self, piece: &Piece, sink: &mut Sink) {
-        if self.layout.file_offset(piece.part, piece.offset).is_some() {
+        // A new file reads as zeros already. Only an update has old bytes to cover.
+        let is_left = piece.size > sink::MOST_PADDING && !self.rules.keeps_state;
+        if !is_left && self.layout.file_offset(piece.part, piece.offset).is_some() {
             let bytes = sink.at(piece.part, piece.offset);
             bytes.resize(bytes.len() + piece.size as usize, 0);
         }

@@ -8,7 +8,7 @@ use crate::rules::Rules;
 /// Small enough to stay in the cache between being rendered and being written.
 const RUN_SIZE: usize = 512 << 10;
 /// The widest padding that is written rather than skipped.
-const MOST_PADDING: u64 = 4096;
+pub const MOST_PADDING: u64 = 4096;
 
 /// Takes a run's file offset and bytes. It may keep the buffer, or leave it to be used again.
 pub type Drain<'a> = dyn FnMut(u64, &mut Vec<u8>) + 'a;

@@ -3,7 +3,7 @@
 use super::naming::Spelling;
 use super::role::{Facts, Standing};
 use super::target::{Class, Target};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::Result;
 use crate::elf;
 use crate::input::object::Object;
 use crate::options::{Options, Symbolic};
