@@ -64,16 +64,20 @@ pub fn add(cases: &mut Cases) {
             );
         }
     });
-    cases.needs("clang-22").unlike(&["bfd", "lld"]).add("a_foreign_link_is_unsupported_before_all_else", |case| {
-        case.write("f.c", F);
-        for target in ["i386-linux-gnu", "riscv64-linux-gnu"] {
-            let script = format!("clang-22 --target={target} -c f.c; ld f.o -labsent");
-            case.fails(&script, &["f.o", "supported", "!absent"]);
-        }
-        case.fails("ld --target2=rel -m armelf f.o", &["armelf is not supported"]);
-    });
+    cases.needs("clang-22").unlike(&["bfd", "lld"]).add(
+        "a_foreign_link_is_unsupported_before_all_else",
+        |case| {
+            case.write("f.c", F);
+            for target in ["i386-linux-gnu", "riscv64-linux-gnu"] {
+                let script = format!("clang-22 --target={target} -c f.c; ld f.o -labsent");
+                case.fails(&script, &["f.o", "supported", "!absent"]);
+            }
+            case.fails("ld --target2=rel -m armelf f.o", &["armelf is not supported"]);
+        },
+    );
     cases.unlike(&["bfd", "lld"]).add("zeros_take_no_memory", |case| {
-        case.write("a.s", ".section .x,\"aw\",@nobits\n.zero 0x8000000\n").write("b.s", ".section .x,\"aw\"\n.byte 1\n");
+        case.write("a.s", ".section .x,\"aw\",@nobits\n.zero 0x8000000\n")
+            .write("b.s", ".section .x,\"aw\"\n.byte 1\n");
         case.run("cc -c a.s b.s; ulimit -d 100000; ld --threads=1 -e 0 a.o b.o");
     });
     cases.needs("clang-22").unlike(&["lld"]).add("a_search_passes_over_another_processors_library", |case| {
@@ -98,6 +102,11 @@ pub fn add(cases: &mut Cases) {
     cases.unlike(&["bfd", "lld"]).add("mutated_object", |case| {
         case.write("f.cc", SOURCE).run("cc -O1 -fPIC -g1 -fno-inline -c f.cc");
         mutate(case, "f.o", "-shared --gc-sections --eh-frame-hdr f.o");
+    });
+    cases.unlike(&["bfd", "lld"]).add("mutated_object_in_a_mapped_program", |case| {
+        case.write("f.cc", SOURCE)
+            .run("cc -O1 -fPIE -g1 -gz -ffunction-sections -fpatchable-function-entry=2 -c f.cc");
+        mutate(case, "f.o", "-pie -e f --unresolved-symbols=ignore-all -Map=map --cref f.o");
     });
     cases.unlike(&["lld"]).add("mutated_archive", |case| {
         case.write("f.c", F)

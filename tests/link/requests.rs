@@ -6,7 +6,9 @@ use object::elf;
 pub fn add(cases: &mut Cases) {
     cases.unlike(&["bfd"]).add("undefined_glob", |case| {
         case.write("a.c", "int hook_a;").write("b.c", "int other;").write("f.c", F);
-        case.run("cc -c a.c b.c f.c; ar rc l.a a.o b.o; ld -e f --gc-sections --undefined-glob='hook_*' f.o l.a");
+        case.run(
+            "cc -c a.c b.c f.c; ar rc l.a a.o b.o; ld -e f --gc-sections --undefined-glob='hook_*' f.o l.a",
+        );
         assert_eq!(["hook_a", "other"].map(|name| case.elf("a.out").defines(name)), [true, false]);
     });
     cases.unlike(&["lld"]).add("sort_common", |case| {
@@ -17,7 +19,10 @@ pub fn add(cases: &mut Cases) {
         }
     });
     cases.unlike(&["bfd"]).add("symbol_ordering_file", |case| {
-        case.write("a.c", "static int g(void) { return 0; } int h(void) { return g(); } int main() { return h(); }");
+        case.write(
+            "a.c",
+            "static int g(void) { return 0; } int h(void) { return g(); } int main() { return h(); }",
+        );
         case.write("order", "main\r\n# a comment\r\n g \r\nabsent\r\n");
         case.shows(
             "cc -ffunction-sections a.c -Wl,--symbol-ordering-file=order; run ./a.out",
@@ -36,21 +41,25 @@ pub fn add(cases: &mut Cases) {
         case.works("a.c -L. -lf");
     });
     cases.unlike(&["bfd"]).add("apply_dynamic_relocs", |case| {
-        case.write("a.s", ".data\n.quad outside + 5\n").run("cc -c a.s; ld -shared --apply-dynamic-relocs a.o");
+        case.write("a.s", ".data\n.quad outside + 5\n")
+            .run("cc -c a.s; ld -shared --apply-dynamic-relocs a.o");
         assert_eq!(case.elf("a.out").section(".data").data, 5u64.to_le_bytes());
     });
     cases.add("nmagic", |case| {
         case.write("a.c", "int data = 1; void _start(void) {}").run("cc -c a.c; ld -n a.o");
         let output = case.elf("a.out");
         assert_eq!(output.segment_at(output.entry()).flags, elf::PF_R | elf::PF_X);
-        assert!(output.segment_at(output.symbol("data")).alignment < 4096 && case.bytes("a.out").len() < 4096);
+        assert!(
+            output.segment_at(output.symbol("data")).alignment < 4096 && case.bytes("a.out").len() < 4096
+        );
     });
     cases.add("no_cross_references", |case| {
         case.write("a.s", ".text\n.quad datum\n.data\ndatum: .byte 1\n").run("cc -c a.s");
         let script = |rule| format!("{rule} SECTIONS {{ .text : {{ *(.text) }} .data : {{ *(.data) }} }}");
         case.write("s.ld", script("NOCROSSREFS_TO(.text .data)")).run("ld -e 0 -T s.ld a.o");
         for rule in ["NOCROSSREFS(.data .text)", "NOCROSSREFS_TO(.data .text)"] {
-            case.write("s.ld", script(rule)).fails("ld -e 0 -T s.ld a.o", &["prohibited cross reference", "a.o"]);
+            case.write("s.ld", script(rule))
+                .fails("ld -e 0 -T s.ld a.o", &["prohibited cross reference", "a.o"]);
         }
     });
     cases.unlike(&["lld"]).add("align_with_input", |case| {
@@ -66,15 +75,21 @@ pub fn add(cases: &mut Cases) {
     cases.add("memory_usage", |case| {
         case.write("a.s", ".text\n.zero 256\n");
         case.write("s.ld", "MEMORY { ROM : ORIGIN = 0, LENGTH = 1K } SECTIONS { .text : { *(.text) } >ROM }");
-        case.shows("cc -c a.s; ld -e 0 -T s.ld a.o --print-memory-usage | tr -s ' '", &["ROM: 256 B 1 KB 25.00%"]);
+        case.shows(
+            "cc -c a.s; ld -e 0 -T s.ld a.o --print-memory-usage | tr -s ' '",
+            &["ROM: 256 B 1 KB 25.00%"],
+        );
     });
     cases.native().add("a_script_asks_for_a_memory_image", |case| {
-        case.write("a.s", ".text\n.byte 7\n").write("s.ld", "OUTPUT_FORMAT(binary) SECTIONS { .text : { *(.text) } }");
+        case.write("a.s", ".text\n.byte 7\n")
+            .write("s.ld", "OUTPUT_FORMAT(binary) SECTIONS { .text : { *(.text) } }");
         case.run("cc -c a.s; ld -e 0 -T s.ld a.o");
         assert_eq!(case.bytes("a.out"), [7]);
     });
     cases.unlike(&["lld"]).add("output_arch", |case| {
-        case.write("f.c", F).write("s.ld", "OUTPUT_ARCH(pdp11)").fails("cc -c f.c; ld -e f f.o s.ld", &["pdp11"]);
+        case.write("f.c", F)
+            .write("s.ld", "OUTPUT_ARCH(pdp11)")
+            .fails("cc -c f.c; ld -e f f.o s.ld", &["pdp11"]);
     });
     cases.unlike(&["lld"]).add("warning_sections", |case| {
         case.write("w.s", ".section .gnu.warning.f\n.asciz \"f is unsafe\"\n");
@@ -84,7 +99,9 @@ pub fn add(cases: &mut Cases) {
         case.shows("cc m.c both.o", &["!unsafe"]);
     });
     cases.unlike(&["lld"]).native().add("the_printed_layout_links_a_program", |case| {
-        case.run("ld -pie --verbose | sed -n '/^=====/,/^=====/{/^=====/!p}' > s.ld; grep -q SEARCH_DIR s.ld");
+        case.run(
+            "ld -pie --verbose | sed -n '/^=====/,/^=====/{/^=====/!p}' > s.ld; grep -q SEARCH_DIR s.ld",
+        );
         case.write("a.c", CALLS_F).write("f.c", F).works("-fPIE -pie a.c f.c -T s.ld");
     });
     cases.unlike(&["bfd", "lld"]).add("updates_write_the_dependency_file", |case| {

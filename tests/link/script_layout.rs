@@ -55,6 +55,13 @@ pub fn add(cases: &mut Cases) {
             [0x20004, 113, 2048, 0x1f000, 36, 0x18, 0x20004]
         );
     });
+    cases.add("a_number_outside_a_section_is_an_address", |case| {
+        let output = link(
+            case,
+            "SECTIONS { .data 0x20000 : { *(.data) } } a = data > 5; b = data & 0xff; c = data * 2;",
+        );
+        assert_eq!(symbols(&output, ["a", "b", "c"]), [1, 0, 0x40000]);
+    });
     cases.unlike(&["lld"]).add("a_number_in_a_section_is_an_offset", |case| {
         let output = link(case, "SECTIONS { .text 0x1000 : { *(.text) offset = 2; fixed = ABSOLUTE(2); } }");
         assert_eq!(symbols(&output, ["offset", "fixed"]), [0x1002, 2]);

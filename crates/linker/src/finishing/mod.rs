@@ -8,8 +8,8 @@ mod gdb_index;
 mod image;
 mod indexed_names;
 mod kept_relocations;
-mod unit_outline;
 mod memory_image;
+mod unit_outline;
 
 use crate::diagnostic::{Error, Result};
 use crate::emit::output::cannot_write;

@@ -25,7 +25,10 @@ pub fn sources(input: &'static InputFile) -> Result<Vec<Source>> {
         return Ok(vec![Source::whole(input)?]);
     }
     let bytes = input.bytes()?;
-    let members = parse(input)?.members().map(|member| {
+    let archive = parse(input)?;
+    // One that is cut short within its index would pass for empty.
+    archive.symbols().map_err(|cause| damaged(input, cause))?;
+    let members = archive.members().map(|member| {
         let member = member?;
         Ok(Source { input, member: Some(member.name()), bytes: member.data(bytes)? })
     });

@@ -41,9 +41,8 @@ pub struct Parts {
 }
 
 pub struct Description {
-    /// Its output section's index in the statements, and its own among that section's contents.
+    /// Its output section's index in the statements.
     pub statement: usize,
-    pub content: usize,
     pub input: InputSections,
     pub sort: Vec<SortKey>,
     pub is_from_script: bool,
@@ -147,11 +146,10 @@ impl Parts {
         let mut descriptions = Vec::new();
         for (statement, item) in statements.iter().enumerate() {
             let Statement::Section(section) = item else { continue };
-            for (content, item) in section.contents.iter().enumerate() {
+            for item in &section.contents {
                 let Content::Input(input) = item else { continue };
                 descriptions.push(Description {
                     statement,
-                    content,
                     input: input.clone(),
                     sort: sort_keys(input, settings.sort_section),
                     is_from_script: from_script[statement],

@@ -218,11 +218,13 @@ impl Evaluator<'_> {
         Value { address, base: base.unwrap_or(Base::Absolute) }
     }
 
+    fn has_plain_numbers(&self) -> bool {
+        self.environment.current_section().is_some() || self.environment.has_sane_expressions()
+    }
+
     /// What absolute symbols and differences of addresses count as here.
     fn scalar(&self, address: u64) -> Value {
-        let is_number =
-            self.environment.current_section().is_some() || self.environment.has_sane_expressions();
-        if is_number { Value::number(address) } else { Value::absolute(address) }
+        if self.has_plain_numbers() { Value::number(address) } else { Value::absolute(address) }
     }
 
     fn symbol(&self, name: &str) -> Result<Value> {
@@ -249,6 +251,12 @@ impl Evaluator<'_> {
         use BinaryOperator::*;
         // The operands' common base, if they have one. Otherwise both count as absolute.
         let base = match (left.base, right.base) {
+            // Outside an output section, a number is an address unless it is added or subtracted.
+            (Base::Section(section), Base::Number) | (Base::Number, Base::Section(section))
+                if !matches!(operator, Add | Subtract) && !self.has_plain_numbers() =>
+            {
+                Base::Near(section)
+            }
             (base, Base::Number) | (Base::Number, base) => base,
             (Base::Near(_), Base::Absolute) | (Base::Absolute, Base::Near(_)) if operator == Add => {
                 if left.base == Base::Absolute { right.base } else { left.base }
