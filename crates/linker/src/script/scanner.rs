@@ -49,7 +49,7 @@ impl<'a> Scanner<'a> {
         loop {
             rest = match rest {
                 [b' ' | b'\t'..=b'\r', rest @ ..] => rest,
-                [b'#', ..] => &rest[memchr::memchr(b'\n', rest).unwrap_or(rest.len())..],
+                [b'#', ..] => &rest[memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len())..],
                 [b'/', b'*', comment @ ..] => match memchr::memmem::find(comment, b"*/") {
                     Some(end) => &comment[end + 2..],
                     None => break,

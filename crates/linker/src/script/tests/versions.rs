@@ -77,3 +77,10 @@ fn damaged_scripts_never_panic() {
     let scripts = (0..5000).filter_map(|_| script(mutate(LIBRARY, &mut random)).ok());
     assert!(scripts.filter(|script| script.lookup(b"_ZN2ns1gEv").is_some()).count() > 100);
 }
+
+#[test]
+fn a_comment_ends_with_any_kind_of_line() {
+    for ending in ["\n", "\r\n", "\r"] {
+        assert_eq!(script(LIBRARY.replace('\n', ending)).unwrap().lookup(b"ax"), Some(Global(2)));
+    }
+}
