@@ -28,6 +28,8 @@ pub struct Parts {
     /// The scripts' statements, or the default layout with what scripts add to it.
     pub statements: Vec<Statement>,
     pub is_default: bool,
+    /// Some statement comes from a script or `--defsym`.
+    pub is_scripted: bool,
     descriptions: Vec<Description>,
     /// By a name's second byte, the patterns that could match it, in order.
     patterns: Vec<Vec<Pattern>>,
@@ -39,9 +41,8 @@ pub struct Parts {
 }
 
 pub struct Description {
-    /// Its output section's index in the statements, and its own among that section's contents.
+    /// Its output section's index in the statements.
     pub statement: usize,
-    pub content: usize,
     pub input: InputSections,
     pub sort: Vec<SortKey>,
     pub is_from_script: bool,
@@ -94,7 +95,7 @@ fn gather(
     let given = |statement| (statement, true);
     let mut all: Vec<_> = settings.defsyms.iter().cloned().map(Statement::Assignment).map(given).collect();
     if is_default && !settings.is_relocatable() {
-        all.extend(default::statements(settings, mode)?.into_iter().map(|statement| (statement, false)));
+        all.extend(default::statements(settings, mode.arch)?.into_iter().map(|statement| (statement, false)));
     }
     for command in commands {
         match command {
@@ -145,11 +146,10 @@ impl Parts {
         let mut descriptions = Vec::new();
         for (statement, item) in statements.iter().enumerate() {
             let Statement::Section(section) = item else { continue };
-            for (content, item) in section.contents.iter().enumerate() {
+            for item in &section.contents {
                 let Content::Input(input) = item else { continue };
                 descriptions.push(Description {
                     statement,
-                    content,
                     input: input.clone(),
                     sort: sort_keys(input, settings.sort_section),
                     is_from_script: from_script[statement],
@@ -188,6 +188,7 @@ impl Parts {
         let mut parts = Self {
             statements,
             is_default,
+            is_scripted: from_script.contains(&true),
             descriptions,
             patterns,
             orphans: RwLock::default(),
