@@ -10,7 +10,9 @@ fn constructor(letter: &str) -> String {
 
 pub fn add(cases: &mut Cases) {
     cases.with("a_new_import_takes_the_number_of_the_old", &[GCC], |case| {
-        let source = |name| format!("int {name}(void); int (*call)(void) = {name}; int value(void) {{ return call() >= 0; }}");
+        let source = |name| {
+            format!("int {name}(void); int (*call)(void) = {name}; int value(void) {{ return call() >= 0; }}")
+        };
         let mut build = Build::new(case, "a.o");
         build.write("a.c", source("getpid")).starts_over("1");
         for name in ["getuid", "getgid", "getpid"] {
@@ -27,8 +29,12 @@ pub fn add(cases: &mut Cases) {
         build.inputs("a.o b.o").updates("b2");
     });
     cases.with("a_symbol_that_defsym_reads_moves", &[GCC], |case| {
-        let mut build = Build::new(case, "a.o f.o -Wl,--defsym=alias=f");
-        build.write("a.c", "int alias(void); int value(void) { return alias(); }").write("f.c", F).starts_over("42");
+        let mut build = Build::new(case, "a.o f.o g.o -Wl,--defsym=alias=f,-u,g");
+        build.write("g.c", "int g(void) { return 0; }");
+        build
+            .write("a.c", "int alias(void); int value(void) { return alias(); }")
+            .write("f.c", F)
+            .starts_over("42");
         build.write("a.c", "int alias(void); int value(void) { return alias() + 1; }").updates("43");
         let grown = format!("volatile int sink; int f(void) {{ {} return 5; }}", "sink++;".repeat(50));
         build.write("f.c", grown).starts_over("6");
@@ -49,8 +55,18 @@ pub fn add(cases: &mut Cases) {
     });
     cases.with("a_stripped_program_stops_copying_a_variable", &[GCC_FIXED], |case| {
         let mut build = Build::new(case, "a.o -lv -s");
-        build.write("a.c", "extern int v; int value(void) { return v; }").library("v", "int v = 1;", "").starts_over("1");
+        build
+            .write("a.c", "extern int v; int value(void) { return v; }")
+            .library("v", "int v = 1;", "")
+            .starts_over("1");
         build.write("v.c", "int v = 2;").inputs("a.o v.o -lv -s").updates("2");
+    });
+    cases.with("only_the_version_script_changes", &[GCC_SHARED], |case| {
+        let script = |more| format!("{{ global: main; {more} local: *; }};");
+        let mut build = Build::new(case, "a.o f.o -Wl,--version-script=names.map");
+        build.write("names.map", script("")).write("f.c", F).version(1).starts_over("1").defines(&["! f\n"]);
+        build.write("names.map", script("f;")).updates("1").shows("nm -D out/app", &["T f\n"]);
+        build.write("names.map", script("")).updates("1").defines(&["! f\n"]);
     });
     cases.with("an_emptied_hard_link_stays_empty", &[GCC], |case| {
         let mut build = Build::started(case);
@@ -70,10 +86,14 @@ pub fn add(cases: &mut Cases) {
         let global = r#"void late(void) { printf("c"); }"#;
         let mut build = Build::new(case, "a.o b.o c.o d.o");
         build.write("a.c", value).write("b.c", constructor("b")).write("d.c", global);
-        build.write("c.c", r#"asm(".section .init_array, \"aw\"; .balign 8; .quad late");"#).starts_over("bc0");
+        build
+            .write("c.c", r#"asm(".section .init_array, \"aw\"; .balign 8; .quad late");"#)
+            .starts_over("bc0");
         build.write("a.c", constructor("a") + value).updates("abc0");
         build.shows("relink explain out/app", &["a.o", "!b.o", "!c.o"]);
-        build.write("d.c", r#"void late(void) { for (int i = 0; i < 2; i++) printf("c%d", i); }"#).updates("abc0c10");
+        build
+            .write("d.c", r#"void late(void) { for (int i = 0; i < 2; i++) printf("c%d", i); }"#)
+            .updates("abc0c10");
         build.write("a.c", value).updates("bc0c10");
     });
 }

@@ -157,6 +157,15 @@ impl Object {
                     index as u32;
                 return Ok(());
             }
+            // clang describes its call graph profile, which is excluded, with these.
+            elf::SHT_REL
+                if self
+                    .headers
+                    .get(header.sh_info.get(LE) as usize)
+                    .is_some_and(|target| target.sh_flags.get(LE) & u64::from(elf::SHF_EXCLUDE) != 0) =>
+            {
+                return Ok(());
+            }
             elf::SHT_REL | elf::SHT_CREL => {
                 return Err("only relocations of type SHT_RELA are supported".into());
             }

@@ -1,14 +1,15 @@
 //! Which definitions other modules can see, and which they can replace.
 
-use super::naming::Spelling;
+use super::naming::{Spelling, key_of};
 use super::role::{Facts, Standing};
 use super::target::{Class, Target};
 use crate::diagnostic::Result;
 use crate::elf;
 use crate::input::object::Object;
+use crate::intern::Key;
 use crate::options::{Options, Symbolic};
 use crate::rules::Rules;
-use crate::script::{self, Command, GlobSet, SymbolScope, VersionNode, VersionScript};
+use crate::script::{self, Command, GlobSet, SymbolPattern, SymbolScope, VersionNode, VersionScript};
 use std::path::{Path, PathBuf};
 
 pub struct Exports {
@@ -18,6 +19,17 @@ pub struct Exports {
     /// `--export-dynamic-symbol-list` and `--export-dynamic-symbol`.
     further_list: VersionScript,
     further_globs: GlobSet,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct ListedName {
+    pub key: Key,
+    list: u32,
+}
+
+fn plain_name(pattern: &SymbolPattern) -> Option<&[u8]> {
+    pattern.glob.exact().filter(|_| !pattern.is_cxx)
 }
 
 fn read_nodes(
@@ -54,13 +66,40 @@ impl Exports {
         })
     }
 
-    /// What an update must find the same.
-    pub fn contents(&self) -> impl std::hash::Hash {
+    /// Each list of patterns, with its node.
+    fn pattern_lists(&self) -> impl Iterator<Item = (&VersionNode, &[SymbolPattern])> {
+        let scripts = [Some(&self.versions), self.dynamic_list.as_ref(), Some(&self.further_list)]
+            .into_iter()
+            .flatten();
+        scripts
+            .flat_map(VersionScript::nodes)
+            .flat_map(|node| [(node, &node.globals[..]), (node, &node.locals[..])])
+    }
+
+    /// What an update must find the same: all but the plain names.
+    pub fn structure(&self) -> impl std::hash::Hash {
+        let lists = self.pattern_lists().map(|(node, patterns)| {
+            (
+                &node.name,
+                &node.parents,
+                patterns.iter().filter(|pattern| plain_name(pattern).is_none()).collect::<Vec<_>>(),
+            )
+        });
         (
-            self.versions.nodes(),
-            self.dynamic_list.as_ref().map(VersionScript::nodes),
-            self.further_list.nodes(),
+            self.versions.nodes().len(),
+            self.dynamic_list.as_ref().map(|list| list.nodes().len()),
+            lists.collect::<Vec<_>>(),
         )
+    }
+
+    /// The plain names, which an update can follow: rustc lists each export of a library by name.
+    pub fn listed_names(&self) -> Vec<ListedName> {
+        let lists = self.pattern_lists().zip(0..);
+        lists
+            .flat_map(|((_, patterns), list)| {
+                patterns.iter().filter_map(plain_name).map(move |name| ListedName { key: key_of(name), list })
+            })
+            .collect()
     }
 
     /// Whether `--exclude-libs` names the object's archive.

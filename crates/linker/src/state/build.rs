@@ -241,6 +241,7 @@ impl State {
         let strings: Vec<_> =
             cells.entries().map(|(key, id)| (key, cells.values[id as usize].load(Relaxed) as u32)).collect();
         root.string_keys = KeyTable::new(store, &strings);
+        root.listed_names = store.put(&rules.exports.listed_names());
         root.plt = store.put(&link.tables.plt);
 
         let mut packed: BTreeMap<PartId, Vec<PackedRecord>> = BTreeMap::new();

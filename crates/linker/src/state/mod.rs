@@ -18,6 +18,7 @@ use crate::input::Stamp;
 use crate::input::traits::Traits;
 use crate::intern::Key;
 use crate::layout::Layout;
+use crate::resolve::exports::ListedName;
 use crate::resolve::libraries::LibrarySummary;
 use crate::resolve::role::Facts;
 use crate::resolve::target::Target;
@@ -72,6 +73,8 @@ pub struct Root {
 
     pub holes: Vec<(PartId, Span<[u64; 2]>)>,
     pub packed: Vec<(PartId, Span<PackedRecord>)>,
+    /// The names that version scripts and dynamic lists spell out.
+    pub listed_names: Span<ListedName>,
     pub plt: Span<NameId>,
     /// The global symbols of `.symtab` in order, and those of `.dynsym`, serialised.
     pub globals: List<NameId>,
@@ -87,7 +90,7 @@ pub fn rules_hash(rules: &Rules) -> u64 {
     // Libraries that are scripts bring their own `OUTPUT_FORMAT`, which has been checked already.
     let commands: Vec<_> =
         rules.commands.iter().filter(|command| !matches!(command, Command::OutputFormat(_))).collect();
-    hash_of((rules.arch, rules.settings, rules.mode.is_dynamic, commands, rules.exports.contents()))
+    hash_of((rules.arch, rules.settings, rules.mode.is_dynamic, commands, rules.exports.structure()))
 }
 
 /// The sections for [`Root::bounded`].

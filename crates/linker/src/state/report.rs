@@ -58,7 +58,11 @@ impl Work {
             .filter(|&&(count, _)| count > 0)
             .map(|(count, what)| format!("{count} {what}"))
             .collect();
-        format!("files: {}", parts.join(", "))
+        if parts.is_empty() {
+            "the exports changed".to_owned()
+        } else {
+            format!("files: {}", parts.join(", "))
+        }
     }
 }
 

@@ -3,12 +3,14 @@
 use super::Reason;
 use crate::id::FileId;
 use crate::input::{Format, InputFile, Source, Stamp, archive};
+use crate::intern::Key;
 use crate::resolve::in_order;
 use crate::resolve::role::MOST_FILES;
+use crate::rules::Rules;
 use crate::state::State;
 use crate::state::records::{FileRecord, InputRecord, content_hash, is_rustc_unit, stable_name};
 use crate::threads::Threads;
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet};
 use rayon::prelude::*;
 use std::hash::Hash;
 use std::os::unix::ffi::OsStrExt;
@@ -19,11 +21,16 @@ pub struct Changes {
     pub changed: Vec<(FileId, Source)>,
     pub added: Vec<(FileId, Source)>,
     pub removed: Vec<FileId>,
+    /// The names that a version script or dynamic list has begun or ceased to spell out.
+    pub relisted: Vec<Key>,
 }
 
 impl Changes {
     pub fn is_empty(&self) -> bool {
-        self.changed.is_empty() && self.added.is_empty() && self.removed.is_empty()
+        self.changed.is_empty()
+            && self.added.is_empty()
+            && self.removed.is_empty()
+            && self.relisted.is_empty()
     }
 }
 
@@ -154,6 +161,18 @@ pub fn find(
     }
     state.root.inputs = state.store.replace(state.root.inputs, &new);
     Ok(changes)
+}
+
+/// The value for [`Changes::relisted`].
+pub fn compare_lists(state: &mut State, rules: &Rules) -> Vec<Key> {
+    let (old, new) = (state.store.slice(state.root.listed_names), rules.exports.listed_names());
+    if old == new {
+        return Vec::new();
+    }
+    let [before, now] = [old, &new].map(|names| names.iter().copied().collect::<HashSet<_>>());
+    let relisted = before.symmetric_difference(&now).map(|name| name.key).collect();
+    state.root.listed_names = state.store.replace(state.root.listed_names, &new);
+    relisted
 }
 
 /// Returns the ids of an input's files.

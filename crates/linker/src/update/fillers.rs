@@ -12,7 +12,8 @@ use gimli::constants::*;
 const ABBREVIATIONS: &[u8] =
     &[1, DW_TAG_compile_unit.0 as u8, DW_CHILDREN_no.0, 0xff, 0x7f, DW_FORM_block4.0 as u8, 0, 0, 0];
 
-const EMPTY_UNIT_SIZE: u64 = 16;
+/// readelf objects to a unit whose block is empty.
+const EMPTY_UNIT_SIZE: u64 = 20;
 
 /// What a section starts with, for its fillers' sake. gdb ignores all of `.debug_aranges` unless each
 /// set names a unit of its own, so `.debug_info` starts with empty units for the holes there to name.
@@ -86,11 +87,12 @@ impl Filler {
     pub fn least_size(self) -> u64 {
         match self {
             Self::Padding | Self::Relative | Self::LocalSymbol => 1,
-            Self::Frames | Self::DebugFrames | Self::Unit | Self::Header(_) => 16,
+            Self::Frames | Self::DebugFrames | Self::Header(_) => 16,
+            Self::Unit => EMPTY_UNIT_SIZE,
             Self::PublicNames => 18,
             Self::Locations => 34,
             Self::Lines | Self::AddressRanges | Self::TypeUnit => 32,
-            Self::Names => 44,
+            Self::Names => 48,
         }
     }
 
@@ -104,11 +106,20 @@ impl Filler {
         if self.is_record() { Self::Padding } else { self }
     }
 
+    /// Where it names one of the empty units. Each hole names another.
+    pub fn unit_field(self) -> Option<usize> {
+        match self {
+            Self::AddressRanges => Some(6),
+            Self::Names => Some(36),
+            _ => None,
+        }
+    }
+
     /// How many holes a part can have.
     pub fn most_holes(self, layout: &Layout) -> usize {
         let units =
             || part_named(layout, b".debug_info").map_or(0, |(_, place)| place.head / EMPTY_UNIT_SIZE);
-        if self == Self::AddressRanges { units() as usize } else { usize::MAX }
+        if self.unit_field().is_some() { units() as usize } else { usize::MAX }
     }
 
     /// For the part's hole of this index.
@@ -121,8 +132,8 @@ impl Filler {
         index: usize,
     ) -> Vec<u8> {
         let mut bytes = self.render(rules, layout, part, size);
-        if self == Self::AddressRanges {
-            bytes[6..10].copy_from_slice(&(index as u32 * EMPTY_UNIT_SIZE as u32).to_le_bytes());
+        if let Some(field) = self.unit_field() {
+            bytes[field..field + 4].copy_from_slice(&(index as u32 * EMPTY_UNIT_SIZE as u32).to_le_bytes());
         }
         bytes
     }
@@ -173,9 +184,9 @@ impl Filler {
                 bytes
             }
             Self::Header(rest) => record(&[&[5, 0], rest], 0),
-            // No units and no names, in one empty bucket, and an abbreviation table of zeros.
+            // One empty unit and no names, in one empty bucket, and an abbreviation table of zeros.
             Self::Names => {
-                record(&[&[5, 0, 0, 0], &[0; 12], &word(1), &word(0), &word(size - 40), &word(0)], 0)
+                record(&[&[5, 0, 0, 0], &word(1), &[0; 8], &word(1), &word(0), &word(size - 44), &word(0)], 0)
             }
             Self::PublicNames if size < 24 => record(&[&[2, 0]], 0),
             Self::PublicNames => {

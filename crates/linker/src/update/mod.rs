@@ -134,7 +134,8 @@ pub fn update(
     if !state.root.images.check(folder, output) {
         return Err(Reason::OutputChanged);
     }
-    let changes = changes::find(state, inputs, threads)?;
+    let mut changes = changes::find(state, inputs, threads)?;
+    changes.relisted = changes::compare_lists(state, rules);
     timing::mark("find changes");
     if changes.is_empty() {
         State::spoil(folder)?;
@@ -167,7 +168,7 @@ pub fn update(
     };
     update.load(&changes)?;
     timing::mark("read changed files");
-    update.resolve()?;
+    update.resolve(&changes.relisted)?;
     timing::mark("resolve");
     update.mark()?;
     timing::mark("mark and scan");

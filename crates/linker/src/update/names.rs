@@ -4,6 +4,7 @@ use super::loading::for_each_difference;
 use super::{Reason, Update};
 use crate::diagnostic::symbols::is_duplicate;
 use crate::id::{FileId, NameId};
+use crate::intern::Key;
 use crate::resolve::role::{Facts, Role, Standing};
 use crate::resolve::target::{Class, Target};
 use crate::state::records::{FileFlags, Mentioner, NameRecord, mention_records};
@@ -19,7 +20,10 @@ pub(super) fn is_always_listed(standing: Role) -> bool {
 }
 
 impl Update<'_> {
-    pub(super) fn resolve(&mut self) -> Result<(), Reason> {
+    pub(super) fn resolve(&mut self, relisted: &[Key]) -> Result<(), Reason> {
+        let winners =
+            relisted.iter().filter_map(|&key| self.state.find(key)).map(|name| self.state.name(name).winner);
+        self.rendered.extend(winners.filter(|&file| self.is_loaded(file)).collect::<Vec<_>>());
         self.choose_groups()?;
         let mut stirred: Vec<NameId> = std::mem::take(&mut self.stirred).into_iter().collect();
         stirred.sort_unstable();

@@ -392,9 +392,9 @@ impl Update<'_> {
             if holes.len() > filler.most_holes(layout) {
                 return Err(Reason::ReserveUsedUp(self.section_name(part)));
             }
-            let is_new = |&(index, hole): &(usize, &[u64; 2])| match filler {
-                Filler::AddressRanges => old_holes.get(index) != Some(hole),
-                _ => old_holes.binary_search(hole).is_err(),
+            let is_new = |&(index, hole): &(usize, &[u64; 2])| match filler.unit_field() {
+                Some(_) => old_holes.get(index) != Some(hole),
+                None => old_holes.binary_search(hole).is_err(),
             };
             let dirty: Vec<(usize, Range<u64>)> = match filler.is_record() {
                 true => holes
