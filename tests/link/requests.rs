@@ -6,9 +6,7 @@ use object::elf;
 pub fn add(cases: &mut Cases) {
     cases.unlike(&["bfd"]).add("undefined_glob", |case| {
         case.write("a.c", "int hook_a;").write("b.c", "int other;").write("f.c", F);
-        case.run(
-            "cc -c a.c b.c f.c; ar rc l.a a.o b.o; ld -e f --gc-sections --undefined-glob='hook_*' f.o l.a",
-        );
+        case.run("cc -c a.c b.c f.c; ar rc l.a a.o b.o; ld -e f --undefined-glob='hook_*' f.o l.a");
         assert_eq!(["hook_a", "other"].map(|name| case.elf("a.out").defines(name)), [true, false]);
     });
     cases.unlike(&["lld"]).add("sort_common", |case| {
@@ -45,7 +43,8 @@ pub fn add(cases: &mut Cases) {
             .run("cc -c a.s; ld -shared --apply-dynamic-relocs a.o");
         assert_eq!(case.elf("a.out").section(".data").data, 5u64.to_le_bytes());
     });
-    cases.add("nmagic", |case| {
+    // GNU ld puts code and data in one segment.
+    cases.unlike(&["bfd"]).add("nmagic", |case| {
         case.write("a.c", "int data = 1; void _start(void) {}").run("cc -c a.c; ld -n a.o");
         let output = case.elf("a.out");
         assert_eq!(output.segment_at(output.entry()).flags, elf::PF_R | elf::PF_X);
