@@ -29,7 +29,10 @@ pub enum Filler {
     /// A DWARF 5 header with this many bytes after its length and version, then zeros.
     Header(&'static [u8]),
     Names,
+    /// One entry with a name of spaces: the table must end where its length says.
     PublicNames,
+    /// One list of DWARF 4, whose expressions do nothing.
+    Locations,
 }
 
 impl Filler {
@@ -46,6 +49,7 @@ impl Filler {
             b".debug_line" => Self::Lines,
             b".debug_aranges" => Self::AddressRanges,
             b".debug_frame" => Self::DebugFrames,
+            b".debug_loc" => Self::Locations,
             b".debug_names" => Self::Names,
             b".debug_rnglists" | b".debug_loclists" => Self::Header(&[8, 0, 0, 0, 0, 0]),
             b".debug_addr" => Self::Header(&[8, 0]),
@@ -63,6 +67,7 @@ impl Filler {
             Self::Padding | Self::Relative | Self::LocalSymbol => 1,
             Self::Frames | Self::DebugFrames | Self::Unit | Self::Header(_) => 16,
             Self::PublicNames => 18,
+            Self::Locations => 34,
             Self::Lines | Self::AddressRanges | Self::TypeUnit => 32,
             Self::Names => 44,
         }
@@ -129,7 +134,22 @@ impl Filler {
             Self::Names => {
                 record(&[&[5, 0, 0, 0], &[0; 12], &word(1), &word(0), &word(size - 40), &word(0)], 0)
             }
-            Self::PublicNames => record(&[&[2, 0]], 0),
+            Self::PublicNames if size < 24 => record(&[&[2, 0]], 0),
+            Self::PublicNames => {
+                let mut bytes = record(&[&[2, 0], &[0; 8], &word(11)], b' ');
+                bytes[size as usize - 5..].fill(0);
+                bytes
+            }
+            Self::Locations => {
+                // Entries of equal size, since an expression's length has 16 bits; then the terminator.
+                let count = (size - 16).div_ceil(u16::MAX.into());
+                let entry = |index| {
+                    let length = (size - 16 + index) / count - 18;
+                    let head = [&0u64.to_le_bytes()[..], &1u64.to_le_bytes(), &(length as u16).to_le_bytes()];
+                    [head.concat(), vec![DW_OP_nop.0; length as usize]].concat()
+                };
+                (0..count).flat_map(entry).chain([0; 16]).collect()
+            }
         }
     }
 }
