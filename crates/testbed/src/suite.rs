@@ -40,6 +40,12 @@ impl Suite {
         self.trials.push(trial.with_ignored_flag(ignored));
     }
 
+    /// Shows the test that was added last as ignored, in CI too.
+    pub fn ignore_last(&mut self) {
+        let trial = self.trials.pop().map(|trial| trial.with_ignored_flag(true));
+        self.trials.extend(trial);
+    }
+
     pub fn run(self) -> ExitCode {
         libtest_mimic::run(&Arguments::from_args(), self.trials).exit_code()
     }

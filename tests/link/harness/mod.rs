@@ -46,8 +46,14 @@ pub type Topic = (&'static str, fn(&mut Cases));
 pub fn run(topics: &[Topic]) -> ExitCode {
     let linker =
         PEER.as_ref().map_or(env!("CARGO_BIN_EXE_relink").into(), |peer| which::which(peer).unwrap());
-    let mut cases =
-        Cases { suite: Suite::new(linker), topic: "", needs: Vec::new(), cpu: None, is_skipped: false };
+    let mut cases = Cases {
+        suite: Suite::new(linker),
+        topic: "",
+        needs: Vec::new(),
+        cpu: None,
+        is_skipped: false,
+        is_ignored: false,
+    };
     for (topic, add) in topics {
         cases.topic = topic;
         add(&mut cases);
@@ -62,6 +68,7 @@ pub struct Cases {
     needs: Vec<&'static str>,
     cpu: Option<&'static str>,
     is_skipped: bool,
+    is_ignored: bool,
 }
 
 impl Cases {
@@ -93,6 +100,12 @@ impl Cases {
         self
     }
 
+    /// For a test that needs a permission, which no package can install.
+    pub fn ignored_unless(&mut self, is_allowed: bool) -> &mut Self {
+        self.is_ignored |= !is_allowed;
+        self
+    }
+
     pub fn add(&mut self, name: &str, body: fn(&Case)) {
         self.each(name, &[("", "")], body);
     }
@@ -103,6 +116,7 @@ impl Cases {
         let mut needs: Vec<&str> = std::mem::take(&mut self.needs);
         needs.push(&compiler);
         needs.extend((cpu != std::env::consts::ARCH).then_some(&*emulator));
+        let is_ignored = std::mem::take(&mut self.is_ignored);
         if std::mem::take(&mut self.is_skipped) {
             return;
         }
@@ -110,6 +124,9 @@ impl Cases {
             let name = format!("{}::{name}::{variant}", self.topic);
             self.suite
                 .test(name.trim_end_matches(':'), &needs, move |project| body(&Case { project, flags, cpu }));
+            if is_ignored {
+                self.suite.ignore_last();
+            }
         }
     }
 }
@@ -117,11 +134,12 @@ impl Cases {
 pub struct Case<'a> {
     pub project: &'a Project,
     pub flags: &'static str,
-    cpu: &'static str,
+    pub cpu: &'static str,
 }
 
 impl Case<'_> {
-    fn script(&self, script: &str) -> String {
+    /// `script`, with the commands and variables of a test.
+    pub fn script(&self, script: &str) -> String {
         format!(
             "CPU={} FLAGS='{}'; . \"$RELINK_SOURCE/tests/link/harness/tools.sh\"\n{script}",
             self.cpu, self.flags

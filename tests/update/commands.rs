@@ -1,0 +1,57 @@
+//! The commands and switches around updates.
+
+use crate::build::{Build, STATE, assert_mode, last_link};
+use crate::harness::*;
+use crate::toolchains::*;
+
+pub fn add(cases: &mut Cases) {
+    const PEERS: &[&str] = &["bfd", "lld"];
+    cases.unlike(PEERS).each("explain", &[GCC], |case| {
+        let mut build = Build::started(case);
+        build.shows("relink explain out/app", &["full", &last_link(case).1]);
+        build.version(2).updates("2").shows("relink explain out/app", &["update", "a.o", "!main.o"]);
+        build.links("unchanged", "2").shows("relink explain out/app", &["unchanged"]);
+        case.fails("relink explain a.o", &["a.o"]);
+    });
+    cases.unlike(PEERS).each("clean", &[GCC], |case| {
+        let mut build = Build::started(case);
+        build.then("relink clean >&2; test ! -e out/.relink").prints("1").version(2).starts_over("2");
+        build.then("mkdir other; relink clean other >&2").version(3).updates("3");
+        build.then("relink clean out >&2; test ! -e out/.relink").prints("3");
+    });
+    cases.unlike(PEERS).each("state_is_kept_only_on_request", &[GCC], |case| {
+        let mut build = Build::new(case, "a.o");
+        let link = format!("RELINK_LOG=log {} -o out/app", build.plain_link());
+        build
+            .version(1)
+            .run(&format!("{link}; RELINK_INCREMENTAL=1 {link} -Wl,--no-incremental; test ! -e out/.relink"));
+        build.run(&format!("RELINK_INCREMENTAL=1 {link}; test -d {STATE}"));
+        build.version(2).then(&format!("RELINK_INCREMENTAL=1 {link}")).prints("2");
+        assert_mode(case, "update");
+    });
+    cases.unlike(PEERS).needs("git").each("git_ignores_the_state", &[GCC], |case| {
+        Build::started(case).shows("git init -q; git status --short -uall", &["out/app", "!.relink"]);
+    });
+    cases.unlike(PEERS).each("old_state_is_pruned", &[GCC], |case| {
+        let mut build = Build::new(case, "a.o");
+        let link = build.link();
+        build.version(1).run(&format!(
+            "for name in old recent; do {link} -o out/$name; flock out/.relink/$name/lock true; done
+            touch -d '1 year ago' out/.relink/old/*"
+        ));
+        build.starts_over("1").settle().shows("ls out/.relink", &["app", "recent", "!old"]);
+    });
+    cases.each("the_build_id_follows_the_bytes", &[GCC, GCC_SHARED], |case| {
+        let mut build = Build::new(case, "a.o");
+        let mut seen = Vec::new();
+        // The last edit moves a line, and so changes nothing but debug info.
+        for (source, mode, result) in [("1", "full", "1"), ("2", "update", "2"), ("\n2", "update", "2")] {
+            build.write("a.c", format!("int value(void) {{ return {source}; }}")).links(mode, result);
+            let id = case.elf("out/app").build_id().unwrap();
+            assert!(!seen.contains(&id), "the build ID stayed after {source:?}");
+            seen.push(id);
+        }
+        build.links("unchanged", "2");
+        assert_eq!(case.elf("out/app").build_id(), seen.pop());
+    });
+}

@@ -1,0 +1,38 @@
+//! Edits programs, links them again, and checks both the path that each link took and the result.
+//!
+//! Besides the variables that the link tests' harness reads:
+//!
+//! - `RELINK_TEST_TOOLCHAINS=all` tries each kind of edit with every toolchain, not just a few.
+//! - `RELINK_TEST_SEEDS=0..200` runs those generated chains of edits, at full length.
+
+mod archives;
+mod build;
+mod chains;
+mod commands;
+mod cplusplus;
+mod debugging;
+mod dynamic;
+mod edits;
+mod faults;
+#[path = "../link/harness/mod.rs"]
+pub mod harness;
+mod rust;
+mod tampering;
+mod toolchains;
+mod viewers;
+
+fn main() -> std::process::ExitCode {
+    harness::run(&[
+        ("archives", archives::add),
+        ("chains", chains::add),
+        ("commands", commands::add),
+        ("cplusplus", cplusplus::add),
+        ("debugging", debugging::add),
+        ("dynamic", dynamic::add),
+        ("edits", edits::add),
+        ("faults", faults::add),
+        ("rust", rust::add),
+        ("tampering", tampering::add),
+        ("viewers", viewers::add),
+    ])
+}

@@ -1,0 +1,95 @@
+//! Rust programs, whose objects are renamed, come, go and exchange symbols on every build.
+
+use crate::build::{assert_mode, update_options};
+use crate::harness::*;
+
+/// Makes `rustc` link with the linker under test.
+fn rust_flags() -> String {
+    let options: String = update_options().iter().map(|option| format!(" -Clink-arg=-Wl,{option}")).collect();
+    format!("-Clinker-features=-lld -Clink-arg=-B$RELINK_LD{options}")
+}
+
+/// A program, a crate that it uses, and a crate that this one uses.
+fn workspace(case: &Case) {
+    let package = |name, dependency| {
+        format!("[package]\nname = '{name}'\nedition = '2021'\n[dependencies]\n{dependency}\n")
+    };
+    case.write("Cargo.toml", package("app", "middle.path = 'middle'") + "[workspace]\n");
+    case.write("middle/Cargo.toml", package("middle", "deep.path = '../deep'"));
+    case.write("deep/Cargo.toml", package("deep", ""));
+    case.write("src/main.rs", r#"fn main() { print!("{}", middle::describe()) }"#);
+    case.write("middle/src/lib.rs", r#"pub fn describe() -> String { format!("{:?}", deep::make()) }"#);
+    case.write("deep/src/lib.rs", "pub fn make() -> u32 { 1 }");
+}
+
+#[track_caller]
+fn cargo(case: &Case, command: &str, mode: &str, expected: &[&str]) {
+    let environment = format!("RELINK_LOG=$PWD/log RUSTFLAGS=\"{}\" CARGO_INCREMENTAL=1", rust_flags());
+    case.shows(&format!("rm -f log; {environment} cargo {command} $FLAGS --offline --quiet"), expected);
+    assert_mode(case, mode);
+}
+
+#[track_caller]
+fn rustc(case: &Case, source: &str, mode: &str) {
+    let flags = rust_flags();
+    case.write("a.rs", source).run(&format!(
+        "RELINK_LOG=$PWD/log command rustc --edition=2021 -g -Cincremental=cache {flags} $FLAGS a.rs"
+    ));
+    assert_mode(case, mode);
+}
+
+const LIBRARY: &[Variant] = &[("", "--crate-type=cdylib")];
+
+fn export(name: &str, result: &str) -> String {
+    format!("#[no_mangle] pub extern \"C\" fn {name}() -> i32 {{ {result} }}")
+}
+
+pub fn add(cases: &mut Cases) {
+    const PROFILES: &[Variant] = &[("debug", ""), ("optimized", "--config profile.dev.opt-level=2")];
+    cases.native().needs("cargo").each("edits_deep_in_a_workspace", PROFILES, |case| {
+        workspace(case);
+        cargo(case, "run", "full", &["1"]);
+        let point = |fields, values| {
+            format!("#[derive(Debug)] pub struct Point {{ {fields} }} pub fn make() -> Point {{ Point {{ {values} }} }}")
+        };
+        case.write("deep/src/lib.rs", point("pub x: u8", "x: 2"));
+        cargo(case, "run", "update", &["Point { x: 2 }"]);
+        // A new field, whose type needs new instances of generics.
+        case.write("deep/src/lib.rs", point("pub x: u8, pub y: Vec<i16>", "x: 2, y: vec![3]"));
+        cargo(case, "run", "update", &["Point { x: 2, y: [3] }"]);
+        case.write("deep/src/lib.rs", "mod added; pub use added::make;");
+        case.write("deep/src/added.rs", "pub fn make() -> bool { std::panic::catch_unwind(|| panic!()).is_err() }");
+        cargo(case, "run", "update", &["true"]);
+    });
+    cases.native().needs("cargo").add("test_binaries", |case| {
+        workspace(case);
+        let tests = |tests| format!("fn main() {{}} #[test] fn first() {{ middle::describe(); }} {tests}");
+        case.write("src/main.rs", tests(""));
+        cargo(case, "test", "full", &["1 passed"]);
+        case.write("src/main.rs", tests("#[test] #[should_panic] fn second() { panic!() }"));
+        cargo(case, "test", "update", &["2 passed"]);
+        case.write("src/main.rs", tests(""));
+        cargo(case, "test", "update", &["1 passed"]);
+    });
+    cases.native().needs("rustc").needs("gdb").add("units_exchange_symbols", |case| {
+        let program = |left, right, path| {
+            format!(
+                "mod left {{ {left} }}\nmod right {{ {right} }}\nfn main() {{ print!(\"{{}}\", {path}(20)) }}"
+            )
+        };
+        let twice = "#[no_mangle] pub fn twice(number: u32) -> u32 { number * 2 }";
+        rustc(case, &program(twice, "", "left::twice"), "full");
+        rustc(case, &program("", twice, "right::twice"), "update");
+        case.shows(
+            "gdb -nx -batch -ex 'break twice' -ex run -ex continue ./a",
+            &["(number=20) at a.rs:2", "40"],
+        );
+        rustc(case, &program("", "pub fn fail(_: u32) -> u32 { panic!() }", "right::fail"), "update");
+        case.shows("RUST_BACKTRACE=1 ./a || true", &["a::right::fail", "at ./a.rs:2"]);
+    });
+    cases.native().needs("rustc").each("a_library_for_c", LIBRARY, |case| {
+        rustc(case, &export("f", "1"), "full");
+        rustc(case, &export("f", "std::hint::black_box(vec![40, 2]).iter().sum()"), "update");
+        case.write("a.c", CALLS_F).run("cc a.c -L. -la; run ./a.out");
+    });
+}
