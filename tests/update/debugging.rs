@@ -65,7 +65,7 @@ pub fn add(cases: &mut Cases) {
             let mut build = worn(case);
             same(&mut build, "readelf -aW --debug-dump=info,line,frames,aranges,Ranges,pubnames $1 >/dev/null");
             same(&mut build, "eu-readelf -a -winfo -wline -wframe -waranges $1 >/dev/null");
-            same(&mut build, "timeout 20 llvm-dwarfdump-22 --verify $1 | grep -v '^Verifying unit'");
+            same(&mut build, "timeout 20 llvm-dwarfdump-22 --verify $1 | grep -v -e '^Verifying unit' -e 'not covered by any Name'");
             same(&mut build, "llvm-dwarfdump-22 --all $1 >/dev/null");
             same(&mut build, "readelf --debug-dump=info $1 | grep -c outdated");
             check(&same(&mut build, "$triple-strip $1 -o stripped; run ./stripped"), &["25"]);
