@@ -28,6 +28,23 @@ pub fn add(cases: &mut Cases) {
         build.inputs("a.o").updates("1");
         build.inputs("a.o b.o").updates("b2");
     });
+    cases.with("an_array_loses_its_last_entry_and_gets_one_again", &[GCC, GCC_STATIC], |case| {
+        let entry = r#"__attribute__((used, section("numbers"))) static int entry = 1;"#;
+        let walk = "extern WEAK int __start_numbers[], __stop_numbers[];
+            int value(void) { return __start_numbers ? __stop_numbers - __start_numbers : -1; }";
+        let mut build = Build::new(case, "a.o b.o");
+        build.write("a.c", walk).write("b.c", entry).starts_over("1");
+        build.write("b.c", "").updates("-1").write("b.c", entry).updates("1");
+    });
+    cases.with("a_reference_back_passes_over_a_later_library", &[GCC], |case| {
+        let mut build = Build::new(case, "-lparts a.o -lf");
+        build
+            .write("a.c", "int f(void); int value(void) { return f(); }")
+            .write("f.c", F)
+            .archive("parts", "f.o");
+        build.library("f", "int f(void) { return 7; }", "").starts_over("42");
+        build.inputs("-lparts -lf a.o").updates("7");
+    });
     cases.with("a_symbol_that_defsym_reads_moves", &[GCC], |case| {
         let mut build = Build::new(case, "a.o f.o g.o -Wl,--defsym=alias=f,-u,g");
         build.write("g.c", "int g(void) { return 0; }");

@@ -65,8 +65,10 @@ fn group_by_name(analysis: &Analysis, found: Vec<Vec<usize>>) -> Vec<Involved> {
     for (position, mentions) in found.into_iter().enumerate() {
         for mention in mentions {
             let name = analysis.resolution.objects[position].mentions[mention].name;
-            let index =
-                *indexes.entry(name).or_insert_with(|| (groups.push((name, Vec::new())), groups.len() - 1).1);
+            let index = *indexes.entry(name).or_insert_with(|| {
+                groups.push((name, Vec::new()));
+                groups.len() - 1
+            });
             groups[index].1.push((position, mention));
         }
     }

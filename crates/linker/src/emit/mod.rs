@@ -63,9 +63,9 @@ pub fn emit(rules: &Rules, link: &Link, file: &File) -> Result<Emitted> {
     let writer = Writer::new(file, matches!(rules.settings.build_id, BuildId::Hash(_)));
 
     let batches = batches(link);
-    let mut count = 0;
+    let counts = link.shares.iter().map(|share| u64::from(share.global_count));
     let first_globals: Vec<u64> =
-        link.shares.iter().map(|share| (count, count += u64::from(share.global_count)).0).collect();
+        counts.scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();
     let next = AtomicUsize::new(0);
     let work = |worker: usize| {
         let mut lane = writer.lane();

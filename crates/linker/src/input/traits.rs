@@ -70,11 +70,10 @@ impl Traits {
             all.text_relocations |= object.text_relocations;
             all.static_tls |= object.static_tls;
             all.properties.retain_mut(|(kind, value)| {
-                match (combination(arch, *kind), object.property(*kind)) {
-                    (Some(Combination::And), Some(other)) => (*value &= other, true).1,
-                    (_, Some(other)) => (*value |= other, true).1,
-                    (how, None) => how == Some(Combination::Or),
-                }
+                let (how, other) = (combination(arch, *kind), object.property(*kind));
+                let bits = other.unwrap_or(0);
+                *value = if how == Some(Combination::And) { *value & bits } else { *value | bits };
+                other.is_some() || how == Some(Combination::Or)
             });
             for &(kind, value) in &object.properties {
                 if combination(arch, kind) == Some(Combination::Or) {

@@ -36,11 +36,14 @@ pub enum Boundary<'a> {
     End,
 }
 
-/// Whether anything refers to a section's `__start_` or `__stop_` symbol.
+/// The keys of a section's `__start_` and `__stop_` symbols.
+pub fn bound_keys(section: &[u8]) -> [Key; 2] {
+    [&b"__start_"[..], b"__stop_"].map(|prefix| Key::of(&[prefix, section].concat()))
+}
+
+/// Whether anything refers to either.
 pub fn is_bounded(section: &[u8], facts_of: impl Fn(Key) -> Facts) -> bool {
-    [&b"__start_"[..], b"__stop_"]
-        .iter()
-        .any(|prefix| facts_of(Key::of(&[prefix, section].concat())).contains(Facts::REFERENCED))
+    bound_keys(section).into_iter().any(|key| facts_of(key).contains(Facts::REFERENCED))
 }
 
 impl<'a> Boundary<'a> {

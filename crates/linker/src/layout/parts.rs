@@ -69,6 +69,8 @@ struct Pattern {
 struct Orphans {
     names: Vec<&'static [u8]>,
     indexes: HashMap<&'static [u8], usize>,
+    /// Those that an earlier link had, and that no loaded object has now.
+    gone: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Copy)]
@@ -266,8 +268,11 @@ impl Parts {
     pub fn orphan(&self, name: &'static [u8]) -> Result<PartId, String> {
         let known = self.orphans.read().unwrap().indexes.get(name).copied();
         let index = known.unwrap_or_else(|| {
-            let Orphans { names, indexes } = &mut *self.orphans.write().unwrap();
-            *indexes.entry(name).or_insert_with(|| (names.push(name), names.len() - 1).1)
+            let Orphans { names, indexes, .. } = &mut *self.orphans.write().unwrap();
+            *indexes.entry(name).or_insert_with(|| {
+                names.push(name);
+                names.len() - 1
+            })
         });
         let part = self.first_orphan() + index;
         if part < MOST_PARTS {
@@ -305,10 +310,18 @@ impl Parts {
         })
     }
 
+    pub fn set_gone(&self, names: &[Vec<u8>]) {
+        self.orphans.write().unwrap().gone = names.to_vec();
+    }
+
+    fn has_orphan(&self, name: &[u8]) -> bool {
+        let orphans = self.orphans.read().unwrap();
+        orphans.indexes.contains_key(name) && !orphans.gone.iter().any(|gone| gone == name)
+    }
+
     /// Whether a script or a loaded object names this output section.
     pub fn has_section(&self, name: &[u8]) -> bool {
-        self.orphans.read().unwrap().indexes.contains_key(name)
-            || self.output_sections().any(|section| section.name.as_bytes() == name)
+        self.has_orphan(name) || self.output_sections().any(|section| section.name.as_bytes() == name)
     }
 }
 

@@ -2,8 +2,9 @@
 //!
 //! A strong reference loads the lowest-ranked file that defines its name. There is one exception,
 //! which keeps links working that GNU ld and lld accept: a reference *back* to a name that several
-//! files define waits until nothing else is left to load, and loads nothing if by then the name is
-//! defined. Last come the members that only Relink would load: list entries and constructors.
+//! files define waits until nothing else is left to load, and loads nothing if by then a loaded object,
+//! or a shared library before the referrer, defines the name. Last come the members that only Relink
+//! would load: list entries and constructors.
 
 use crate::diagnostic::Result;
 use crate::id::{FileId, NameId};
@@ -64,7 +65,9 @@ pub trait Catalog {
     fn offer(&self, name: NameId) -> Option<Offer>;
     /// Every file that defines the name of a list's marker.
     fn holders(&self, name: NameId) -> Vec<FileId>;
-    fn is_defined(&self, name: NameId, causes: &[Cause]) -> bool;
+    fn is_defined_by_object(&self, name: NameId, causes: &[Cause]) -> bool;
+    /// The lowest rank of a shared library that defines a contested name.
+    fn first_library(&self, name: NameId) -> Option<u32>;
     /// The demands of files that have just been loaded. Those already met may be left out.
     fn demands(&mut self, files: &[FileId], causes: &[Cause]) -> Result<Vec<Demand>>;
 }
@@ -72,6 +75,10 @@ pub trait Catalog {
 /// Whether a reference has to wait before it loads the file on offer.
 pub fn must_wait(referrer_rank: u32, offer_rank: u32, offer: Offer) -> bool {
     offer.is_contested && offer_rank < referrer_rank
+}
+
+pub fn is_met_by_library(first_library: Option<u32>, referrer_rank: u32) -> bool {
+    first_library.is_some_and(|rank| rank < referrer_rank)
 }
 
 /// `given` are loaded regardless, and `rescued` are once everything else is. Ids are below `count`.
@@ -103,7 +110,10 @@ pub fn load(
         }
 
         stage = if stage == Stage::FIRM { Stage::LATE } else { stage };
-        waiting.retain(|(demand, _)| !catalog.is_defined(demand.name, &loader.causes));
+        waiting.retain(|(demand, _)| {
+            !catalog.is_defined_by_object(demand.name, &loader.causes)
+                && !is_met_by_library(catalog.first_library(demand.name), catalog.rank(demand.file))
+        });
         waiting.drain(..).for_each(|(demand, file)| loader.add(file, stage, demand));
         if !loader.wave.is_empty() {
             continue;

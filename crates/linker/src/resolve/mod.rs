@@ -15,7 +15,7 @@ use crate::diagnostic::{Error, Result};
 use crate::id::{FileId, NameId};
 use crate::initializers::has_own_initializers;
 use crate::input::archive::{self, Offers};
-use crate::input::object::Object;
+use crate::input::object::{Mention, Object};
 use crate::input::{Format, InputFile, Source};
 use crate::intern::{Interned, Interner, Key};
 use crate::rules::Rules;
@@ -233,6 +233,8 @@ struct Shelf<'a> {
     candidates: Vec<Candidate>,
     names: Interner<NameCell>,
     holders: HashMap<NameId, Vec<FileId>>,
+    /// For the names that a member offers before any library does.
+    first_libraries: HashMap<NameId, u32>,
     objects: Vec<Object>,
 }
 
@@ -245,9 +247,11 @@ impl<'a> Shelf<'a> {
                 if is_lazy { Offers::new(input, &sources, &rules.naming)? } else { Offers::default() };
             Ok((sources, offers))
         }))?;
-        let mut count = 1;
-        let firsts: Vec<u32> =
-            read.iter().map(|(sources, _)| (count as u32, count += sources.len()).0).collect();
+        let (mut firsts, mut count) = (Vec::new(), 1);
+        for (sources, _) in &read {
+            firsts.push(count as u32);
+            count += sources.len();
+        }
         if count >= MOST_FILES {
             return Err(Error::new(format!("too many objects: the limit is {MOST_FILES}")));
         }
@@ -291,6 +295,7 @@ impl<'a> Shelf<'a> {
             candidates: vec![internal],
             names,
             holders: HashMap::default(),
+            first_libraries: HashMap::default(),
             objects: Vec::new(),
         };
         for (candidates, markers) in entered {
@@ -321,7 +326,9 @@ impl<'a> Shelf<'a> {
                     cell.add_offer(id);
                 }
                 // Only references to contested names ask, and more offers come only from the first wave.
-                if !is_lazy || cell.loading.load(Relaxed) != 0 {
+                if mention.role.standing() != Standing::Shared
+                    && (!is_lazy || cell.loading.load(Relaxed) != 0)
+                {
                     set_bits(&cell.loading, DEFINED);
                 }
             }
@@ -343,7 +350,11 @@ impl Catalog for Shelf<'_> {
         self.holders.get(&name).cloned().unwrap_or_default()
     }
 
-    fn is_defined(&self, name: NameId, causes: &[Cause]) -> bool {
+    fn first_library(&self, name: NameId) -> Option<u32> {
+        self.first_libraries.get(&name).copied()
+    }
+
+    fn is_defined_by_object(&self, name: NameId, causes: &[Cause]) -> bool {
         let is_first_loaded = self.offer(name).is_some_and(|offer| causes[offer.file.index()].is_loaded());
         is_first_loaded
             || self.names.read(|names| names.values[name.index()].loading.load(Relaxed) & DEFINED != 0)
@@ -352,28 +363,37 @@ impl Catalog for Shelf<'_> {
     fn demands(&mut self, files: &[FileId], causes: &[Cause]) -> Result<Vec<Demand>> {
         let objects = in_order(files.par_iter().map(|&id| self.read(id)))?;
         let demands = self.names.read(|names| {
+            let open_offer = |mention: &Mention| {
+                names.values[mention.name.index()]
+                    .offer()
+                    .filter(|offer| !causes[offer.file.index()].is_loaded())
+            };
+            for library in objects.iter().filter(|object| object.library.is_some()) {
+                for mention in library.mentions.iter().filter(|mention| {
+                    mention.role.standing() == Standing::Shared && open_offer(mention).is_some()
+                }) {
+                    self.first_libraries.entry(mention.name).or_insert(library.id.0);
+                }
+            }
             let open_demands = |object: &Object| {
                 let mut last = FileId::NONE;
-                let is_open = |mention: &&crate::input::object::Mention| {
-                    let offer = names.values[mention.name.index()]
-                        .offer()
-                        .filter(|offer| !causes[offer.file.index()].is_loaded());
-                    let is_new = |offer: Offer| {
-                        offer.is_contested || std::mem::replace(&mut last, offer.file) != offer.file
-                    };
-                    mention.role.standing() == Standing::Walks || offer.is_some_and(is_new)
+                // One demand is enough for each member, unless it may have to wait.
+                let mut is_new = |offer: Offer| {
+                    offer.is_contested || std::mem::replace(&mut last, offer.file) != offer.file
                 };
-                let open = object
+                let demands = object
                     .mentions
                     .iter()
                     .filter(|mention| mention.role.standing().loads_members())
-                    .filter(is_open);
-                let demand = |mention: &crate::input::object::Mention| Demand {
-                    file: object.id,
-                    name: mention.name,
-                    is_walk: mention.role.standing() == Standing::Walks,
-                };
-                open.map(demand).collect::<Vec<_>>()
+                    .filter_map(|mention| {
+                        let is_walk = mention.role.standing() == Standing::Walks;
+                        (is_walk || open_offer(mention).is_some_and(&mut is_new)).then_some(Demand {
+                            file: object.id,
+                            name: mention.name,
+                            is_walk,
+                        })
+                    });
+                demands.collect::<Vec<_>>()
             };
             objects.par_iter().map(open_demands).collect::<Vec<_>>().concat()
         });

@@ -192,9 +192,13 @@ impl Images {
         if let Some(other) = &mut self.images[1 - index] {
             other.lag.extend(written);
             other.lag.sort_unstable_by_key(|range| range.start);
-            other
-                .lag
-                .dedup_by(|next, kept| next.start <= kept.end && (kept.end = kept.end.max(next.end), true).1);
+            other.lag.dedup_by(|next, kept| {
+                let overlaps = next.start <= kept.end;
+                if overlaps {
+                    kept.end = kept.end.max(next.end);
+                }
+                overlaps
+            });
         }
         self.publish(folder, index, file, output)
     }

@@ -18,6 +18,8 @@ use crate::input::Stamp;
 use crate::input::traits::Traits;
 use crate::intern::Key;
 use crate::layout::Layout;
+use crate::layout::boundary::is_bounded;
+use crate::layout::parts::is_c_identifier;
 use crate::resolve::exports::ListedName;
 use crate::resolve::libraries::LibrarySummary;
 use crate::resolve::role::Facts;
@@ -60,6 +62,8 @@ pub struct Root {
 
     /// The orphan sections in the order of their parts.
     pub orphans: Vec<Vec<u8>>,
+    /// The arrays among them that have lost their last entry.
+    pub emptied: Vec<Vec<u8>>,
     /// The sections that something refers to by `__start_` or `__stop_`.
     pub bounded: Vec<Vec<u8>>,
     pub traits: Vec<Traits>,
@@ -100,9 +104,7 @@ pub fn bounded_sections(rules: &Rules, facts_of: impl Fn(Key) -> Facts) -> Vec<V
         .output_sections()
         .map(|section| section.name.as_bytes())
         .chain(rules.parts.orphan_names());
-    let bounded = named.filter(|name| {
-        crate::layout::parts::is_c_identifier(name) && crate::layout::boundary::is_bounded(name, &facts_of)
-    });
+    let bounded = named.filter(|name| is_c_identifier(name) && is_bounded(name, &facts_of));
     bounded.map(<[u8]>::to_vec).collect()
 }
 
@@ -202,6 +204,7 @@ impl State {
 impl Root {
     /// Gives the orphan sections the parts that they had.
     pub fn seed_orphans(&self, rules: &Rules) -> Result<(), String> {
+        rules.parts.set_gone(&self.emptied);
         self.orphans.iter().try_for_each(|name| rules.parts.orphan(name.clone().leak()).map(drop))
     }
 
@@ -209,6 +212,8 @@ impl Root {
     pub fn traits_index(&mut self, traits: Option<Traits>) -> u32 {
         let Some(traits) = traits else { return 0 };
         let known = self.traits.iter().position(|other| *other == traits);
-        1 + known.unwrap_or_else(|| (self.traits.len(), self.traits.push(traits)).0) as u32
+        let index = known.unwrap_or(self.traits.len());
+        self.traits.extend(known.is_none().then_some(traits));
+        1 + index as u32
     }
 }

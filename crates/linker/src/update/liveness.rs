@@ -14,7 +14,7 @@ use crate::live::marks::{Marker, Marks};
 use crate::resolve::role::Standing;
 use crate::resolve::target::Class;
 use crate::state::bounded_sections;
-use crate::state::records::{FileFlags, live_hash};
+use crate::state::records::live_hash;
 use foldhash::HashSet;
 use rayon::prelude::*;
 
@@ -169,7 +169,7 @@ impl Update<'_> {
         files.dedup();
         files.retain(|&file| !self.is_marked(file));
         self.mark_roots(&files)?;
-        files.retain(|&file| !self.state.file(file).flags.contains(FileFlags::SHARED));
+        files.retain(|&file| !self.is_library(file));
         // What an unchanged file supports through a grounded name stays as it is.
         search.adrift.clear();
         for name in files.iter().flat_map(|&file| self.supported_by(file)) {
@@ -243,8 +243,8 @@ impl Update<'_> {
 
     /// `parent` is grounded.
     fn support(&mut self, search: &mut Search, name: NameId, parent: NameId, supporter: FileId) {
-        let record = crate::state::records::NameRecord::clone(self.state.name(name));
-        let mut supported = record;
+        // Nothing follows from a new parent, so the name does not count as changed.
+        let mut supported = *self.state.name(name);
         (supported.parent, supported.supporter) = (parent, supporter);
         self.state.store.set(self.state.root.names.room, name.index(), &supported);
         search.orphans.remove(&name);

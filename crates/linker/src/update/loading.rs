@@ -36,7 +36,10 @@ pub(super) fn for_each_difference<K: Ord>(
     loop {
         match (old.peek(), new.peek()) {
             (None, None) => return,
-            (Some(a), Some(b)) if key(a) == key(b) => _ = (old.next(), new.next()),
+            (Some(a), Some(b)) if key(a) == key(b) => {
+                old.next();
+                new.next();
+            }
             (Some(a), b) if b.is_none_or(|b| key(a) < key(b)) => {
                 old.next().into_iter().for_each(|record| visit(record, false))
             }
@@ -94,8 +97,14 @@ impl Update<'_> {
 
     fn set_cause(&mut self, file: FileId, cause: Cause) {
         match (self.is_loaded(file), cause.is_loaded()) {
-            (false, true) => _ = (self.rendered.insert(file), self.dropped.remove(&file)),
-            (true, false) => _ = (self.rendered.remove(&file), self.dropped.insert(file)),
+            (false, true) => {
+                self.rendered.insert(file);
+                self.dropped.remove(&file);
+            }
+            (true, false) => {
+                self.rendered.remove(&file);
+                self.dropped.insert(file);
+            }
             _ => {}
         }
         if self.state.file(file).cause.stage != cause.stage {
@@ -170,6 +179,13 @@ impl Update<'_> {
             .iter()
             .filter(|entry| entry.role().standing().defines())
             .map(|entry| entry.file())
+    }
+
+    fn first_library(&self, name: NameId) -> Option<u32> {
+        self.definers(name)
+            .filter(|&file| self.is_library(file))
+            .map(|file| self.roster.ranks[file.index()])
+            .min()
     }
 
     fn first_offer(&self, name: NameId) -> Option<Offer> {
@@ -247,9 +263,11 @@ impl Update<'_> {
             members::must_wait(self.roster.ranks[file.index()], self.roster.ranks[offer.file.index()], offer)
         };
         let Some(by) = self.referrers(name).find(|file| is_firm(file) && !must_wait(file)) else {
-            return self
-                .referrers(name)
-                .all(|file| must_wait(&file) && self.definers(name).any(|file| is_firm(&file)));
+            let is_met = |file: FileId| {
+                self.definers(name).any(|definer| is_firm(&definer) && !self.is_library(definer))
+                    || members::is_met_by_library(self.first_library(name), self.roster.ranks[file.index()])
+            };
+            return self.referrers(name).all(|file| must_wait(&file) && is_met(file));
         };
         self.set_cause(offer.file, Cause { stage: Stage::FIRM, by, name });
         loaded.push(offer.file);
@@ -367,8 +385,14 @@ impl Catalog for Kept<'_, '_> {
         self.update.definers(name).collect()
     }
 
-    fn is_defined(&self, name: NameId, causes: &[Cause]) -> bool {
-        self.update.definers(name).any(|file| causes[file.index()].is_loaded())
+    fn is_defined_by_object(&self, name: NameId, causes: &[Cause]) -> bool {
+        self.update
+            .definers(name)
+            .any(|file| causes[file.index()].is_loaded() && !self.update.is_library(file))
+    }
+
+    fn first_library(&self, name: NameId) -> Option<u32> {
+        self.update.first_library(name)
     }
 
     fn demands(&mut self, files: &[FileId], _: &[Cause]) -> Result<Vec<Demand>> {

@@ -27,15 +27,15 @@ pub use reason::{Reason, obstacle};
 use crate::diagnostic::Diagnostics;
 use crate::emit::relocate::Site;
 use crate::id::{FileId, NameId, PartId};
-use crate::input::InputFile;
 use crate::input::object::Object;
+use crate::input::{InputFile, Source};
 use crate::layout::pieces::{Contributor, Placement, Share};
 use crate::layout::tables::Table;
 use crate::live::marks::Marks;
 use crate::resolve::binding::Binding;
 use crate::rules::Rules;
 use crate::state::folder::Folder;
-use crate::state::records::{MentionRecord, NameRecord};
+use crate::state::records::{FileFlags, MentionRecord, NameRecord};
 use crate::state::report::Work;
 use crate::state::store::Damaged;
 use crate::state::{State, rules_hash};
@@ -229,6 +229,10 @@ impl Update<'_> {
         file != FileId::NONE && self.state.file(file).cause.is_loaded()
     }
 
+    fn is_library(&self, file: FileId) -> bool {
+        self.state.file(file).flags.contains(FileFlags::SHARED)
+    }
+
     fn stored_records(&self, file: FileId) -> &[MentionRecord] {
         self.state.store.slice(self.state.file(file).mentions)
     }
@@ -266,9 +270,7 @@ impl Update<'_> {
 
     /// Past half of a large program, the full link is faster: more of it runs in parallel.
     fn check_size(&self, files: impl Iterator<Item = FileId>) -> Result<(), Reason> {
-        let objects = files
-            .map(|file| self.state.file(file))
-            .filter(|file| !file.flags.contains(crate::state::records::FileFlags::SHARED));
+        let objects = files.filter(|&file| !self.is_library(file)).map(|file| self.state.file(file));
         let bytes: u64 = objects.map(|file| file.size).sum();
         if bytes > LEAST_BYTES_TO_GIVE_UP.max(self.state.root.loaded_bytes / 2) {
             Err(Reason::MostChanged)
@@ -278,9 +280,7 @@ impl Update<'_> {
     }
 
     fn describe_work(&mut self, changes: &changes::Changes) -> Work {
-        let names = |files: &[(FileId, crate::input::Source)]| {
-            files.iter().map(|(_, source)| source.to_string()).collect()
-        };
+        let names = |files: &[(FileId, Source)]| files.iter().map(|(_, source)| source.to_string()).collect();
         let edited: HashSet<FileId> =
             changes.changed.iter().chain(&changes.added).map(|&(file, _)| file).collect();
         let affected = self

@@ -7,7 +7,7 @@ use crate::id::{FileId, NameId};
 use crate::intern::Key;
 use crate::resolve::role::{Facts, Role, Standing};
 use crate::resolve::target::{Class, Target};
-use crate::state::records::{FileFlags, Mentioner, NameRecord, mention_records};
+use crate::state::records::{MentionRecord, Mentioner, NameRecord, mention_records};
 use rayon::prelude::*;
 use std::collections::BTreeSet;
 
@@ -56,6 +56,8 @@ impl Update<'_> {
                 }
             }
         }
+        let bounds = self.note_empty_arrays().into_iter().map(|name| self.state.name(name).winner);
+        described.extend(bounds.filter(|&file| file != FileId::NONE));
         // A common symbol's size is the largest that any file gives it.
         for opened in self
             .rendered
@@ -79,7 +81,7 @@ impl Update<'_> {
     }
 
     fn note_library(&mut self, file: FileId) {
-        if self.is_loaded(file) && self.state.file(file).flags.contains(FileFlags::SHARED) {
+        if self.is_loaded(file) && self.is_library(file) {
             self.stale_libraries.insert(file);
         }
     }
@@ -106,8 +108,7 @@ impl Update<'_> {
             let opened = &self.opened[&file];
             let records = mention_records(&opened.object, &opened.order, None);
             let mut flipped = Vec::new();
-            let key =
-                |record: &crate::state::records::MentionRecord| (record.key(), record.role.is_discarded());
+            let key = |record: &MentionRecord| (record.key(), record.role.is_discarded());
             for_each_difference(self.stored_records(file), &records, key, |record, _| {
                 flipped.push(record.name)
             });

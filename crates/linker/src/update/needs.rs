@@ -13,7 +13,7 @@ use crate::resolve::libraries::{self, LibrarySummary};
 use crate::resolve::naming::key_of;
 use crate::resolve::role::{Facts, Role, Standing};
 use crate::resolve::target::{Class, Needs, Target};
-use crate::state::records::{FileFlags, MentionRecord, NameRecord, live_hash, mention_records};
+use crate::state::records::{MentionRecord, NameRecord, live_hash, mention_records};
 use crate::synthetic::plt;
 
 impl Update<'_> {
@@ -256,7 +256,7 @@ impl Update<'_> {
     }
 
     fn summarise_libraries(&mut self) -> Result<(), Reason> {
-        let is_library = |file: &FileId| self.state.file(*file).flags.contains(FileFlags::SHARED);
+        let is_library = |file: &FileId| self.is_library(*file);
         let stale: Vec<FileId> =
             self.stale_libraries.union(&self.rendered).copied().filter(is_library).collect();
         self.bind(&stale)?;

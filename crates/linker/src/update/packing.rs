@@ -3,12 +3,13 @@
 
 use super::shifting::Shift;
 use super::{Reason, Update};
-use crate::id::{FileId, PartId};
+use crate::id::{FileId, NameId, PartId};
 use crate::input::sections::Kind;
+use crate::layout::boundary::bound_keys;
 use crate::layout::parts::is_c_identifier;
 use crate::layout::reserve::Policy;
 use crate::state::records::PackedRecord;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -20,6 +21,39 @@ fn extent(record: &PackedRecord) -> Range<u64> {
 }
 
 impl Update<'_> {
+    /// An array with no entries has no `__start_` and `__stop_` symbols. Returns the names of those
+    /// symbols for each array that has lost its last entry, or has one again.
+    pub(super) fn note_empty_arrays(&mut self) -> Vec<NameId> {
+        let root = &self.state.root;
+        let sections = self.rendered.iter().flat_map(|file| &self.opened[file].object.sections);
+        let present: HashSet<PartId> =
+            sections.filter(|section| section.kind.is_copied()).map(|section| section.part).collect();
+        let mut emptied = Vec::new();
+        for &(part, records) in root.packed.iter().filter(|(part, _)| !present.contains(part)) {
+            let stays = |record: &PackedRecord| {
+                !self.rendered.contains(&record.file) && !self.dropped.contains(&record.file)
+            };
+            let name = root
+                .layout
+                .section_of(part)
+                .map(|section| &section.name)
+                .filter(|name| is_c_identifier(name));
+            emptied.extend(
+                name.filter(|_| !(0..records.len()).any(|index| stays(self.state.store.get(records, index))))
+                    .cloned(),
+            );
+        }
+        let flipped = emptied
+            .iter()
+            .chain(&root.emptied)
+            .filter(|name| emptied.contains(name) != root.emptied.contains(name));
+        let names =
+            flipped.flat_map(|name| bound_keys(name)).filter_map(|key| self.state.find(key)).collect();
+        self.rules.parts.set_gone(&emptied);
+        self.state.root.emptied = emptied;
+        names
+    }
+
     /// A file whose section moves joins the rendered ones, unless the section can simply be shifted.
     pub(super) fn pack(&mut self) -> Result<Packed, Reason> {
         self.mark_unaffected()?;
@@ -59,7 +93,7 @@ impl Update<'_> {
         &mut self,
         part: PartId,
         mut records: Vec<PackedRecord>,
-        replaced: &foldhash::HashSet<FileId>,
+        replaced: &HashSet<FileId>,
         packed: &mut Packed,
     ) -> Result<(), Reason> {
         let root = &self.state.root;
@@ -70,10 +104,7 @@ impl Update<'_> {
         records.extend(self.state.store.slice(span).iter().filter(|record| !replaced.contains(&record.file)));
         records
             .sort_by_key(|record| (record.priority, self.roster.ranks[record.file.index()], record.section));
-        // With no section there would be no `__start_` symbol, and with more alignment it would move.
-        if records.is_empty() && is_c_identifier(&section.name) {
-            return Err(Reason::SectionGone(self.section_name(part)));
-        }
+        // With more alignment, the start would move.
         if records.iter().any(|record| !section.address.is_multiple_of(record.alignment.into())) {
             return Err(Reason::SectionChanged(self.section_name(part)));
         }

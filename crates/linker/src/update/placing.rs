@@ -9,6 +9,7 @@ use crate::input::object::Object;
 use crate::intern::{Interned, Interner, Key};
 use crate::layout::Shape;
 use crate::layout::detours::{code_section, is_safe_at, safe_address};
+use crate::layout::parts::is_c_identifier;
 use crate::layout::pieces::{Content, Piece, Placement, Share};
 use crate::layout::reserve::Policy;
 use crate::layout::tables::Table;
@@ -211,8 +212,7 @@ impl Update<'_> {
     fn admit(&self, part: PartId, shape: Shape, size: u64) -> Result<(), Reason> {
         let section = self.state.root.layout.section_of(part).filter(|section| section.capacity > 0);
         let Some(section) = section else {
-            let is_unseen =
-                size == 0 && !crate::layout::parts::is_c_identifier(self.section_name(part).as_bytes());
+            let is_unseen = size == 0 && !is_c_identifier(self.section_name(part).as_bytes());
             return if is_unseen { Ok(()) } else { Err(Reason::NewSection(self.section_name(part))) };
         };
         let significant = u64::from(elf::SHF_ALLOC | elf::SHF_WRITE | elf::SHF_EXECINSTR | elf::SHF_TLS);
@@ -425,8 +425,10 @@ impl Update<'_> {
 
             let State { store, root } = &mut *self.state;
             let position = root.holes.iter().position(|&(other, _)| other == part);
-            let position =
-                position.unwrap_or_else(|| (root.holes.len(), root.holes.push((part, Default::default()))).0);
+            let position = position.unwrap_or_else(|| {
+                root.holes.push((part, Default::default()));
+                root.holes.len() - 1
+            });
             root.holes[position].1 = store.replace(root.holes[position].1, &holes);
             root.layout.set_end(part, space.end);
         }
