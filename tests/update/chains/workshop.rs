@@ -199,7 +199,7 @@ impl<'a> Workshop<'a> {
         }
         let launcher = format!("{folder}/launcher");
         if self.is_stale(&launcher, "") {
-            self.tool(&format!("{}-gcc {folder}/app -o {launcher}", self.triple));
+            self.tool(&format!("{}-gcc -Wl,--allow-shlib-undefined {folder}/app -o {launcher}", self.triple));
         }
         launcher
     }
