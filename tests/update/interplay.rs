@@ -45,6 +45,19 @@ pub fn add(cases: &mut Cases) {
         build.library("f", "int f(void) { return 7; }", "").starts_over("42");
         build.inputs("-lparts -lf a.o").updates("7");
     });
+    cases.with("another_file_starts_to_mention_an_absent_name", &[GCC, GCC_STATIC], |case| {
+        let mut build = Build::new(case, "a.o b.o");
+        build.write(
+            "b.c",
+            "WEAK int absent(void); int (*hook)(void) = absent; int value(void) { return !hook; }",
+        );
+        build.write("a.c", "").starts_over("1");
+        build.write("a.c", "WEAK int absent(void); int unused(void) { return absent(); }").updates("1");
+        build
+            .write("a.c", "int absent(void); int unused(void) { return absent(); }")
+            .fails(&["undefined symbol: absent"]);
+        build.write("a.c", "").updates("1");
+    });
     cases.with("a_symbol_that_defsym_reads_moves", &[GCC], |case| {
         let mut build = Build::new(case, "a.o f.o g.o -Wl,--defsym=alias=f,-u,g");
         build.write("g.c", "int g(void) { return 0; }");

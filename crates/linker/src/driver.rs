@@ -31,6 +31,7 @@ pub struct Session {
 /// Runs one link. `arguments` is GNU ld's command line, without the program's name.
 pub fn run(arguments: Vec<OsString>) -> Ending {
     let started = Instant::now();
+    relink_sys::allocator::keep_freed_memory();
     let options: &'static Options = match options::parse(arguments) {
         Ok(options) => Box::leak(Box::new(options)),
         Err(error) => {

@@ -58,3 +58,14 @@ unsafe impl GlobalAlloc for Allocator {
         unsafe { owner_of(block).realloc(block, layout, size) }
     }
 }
+
+/// Has the system's allocator keep what is freed. Faulting it in again costs an update a tenth of its time.
+pub fn keep_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    for (parameter, bytes) in
+        [(libc::M_MMAP_THRESHOLD, 32 << 20), (libc::M_TRIM_THRESHOLD, 1 << 30), (libc::M_TOP_PAD, 4 << 20)]
+    {
+        // SAFETY: `mallopt` takes integers, and locks the allocator itself.
+        unsafe { libc::mallopt(parameter, bytes) };
+    }
+}

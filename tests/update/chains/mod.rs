@@ -76,8 +76,8 @@ fn chain(case: &Case) {
         evidence.story += &format!("\nupdate {}: {}", updates + 1, editor.edit(links));
         links = step(case, &mut workshop, &editor.program);
         if links {
-            // An array's first entry adds a section to the layout, and the loss of its last removes one.
-            let may_start_over = is_relink() && last_link(case).1.starts_with("the section entries is");
+            // An array's first entry ever adds a section to the layout.
+            let may_start_over = is_relink() && last_link(case).1.starts_with("the section entries is new");
             assert_mode(case, if may_start_over { "full" } else { "update|unchanged" });
             // An edit to a unit that is not in the link changes nothing.
             updates += usize::from(!is_relink() || last_link(case).0 == "update");

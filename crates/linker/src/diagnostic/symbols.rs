@@ -37,7 +37,8 @@ pub fn undefined_mentions<'a>(
     let is_dynamic = rules.mode.is_shared;
     classes.iter().enumerate().filter(|(_, class)| class.contains(Class::UNDEFINED)).filter_map(
         move |(mention, class)| {
-            let is_strong = object.mentions[mention].role.final_standing() == Standing::Needed
+            let is_strong = (object.mentions[mention].role.final_standing() == Standing::Needed
+                || class.contains(Class::DEMANDED))
                 && !marks.needs[mention].is_empty();
             // The loader cannot supply what is hidden from it, nor a version that no library has.
             let is_beyond_loader = is_dynamic

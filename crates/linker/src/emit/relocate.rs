@@ -97,7 +97,7 @@ impl Relocator<'_> {
         let Some(mention) = symbol.checked_sub(self.file.object.first_global) else { return };
         let is_own = self.file.binding.wins[mention]
             && matches!(formula.base, Base::Symbol | Base::Described)
-            && !self.targets[symbol].class.intersects(Class::INDIRECT | Class::LINKER);
+            && !self.targets[symbol].class.intersects(Class::INDIRECT | Class::LINKER | Class::UNDEFINED);
         if let Some(offset) = file_offset.filter(|_| !is_own && formula.field != Field::NONE) {
             self.out.sites.push((mention as u32, Site::new(offset, formula, addend)));
         }

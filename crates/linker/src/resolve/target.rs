@@ -3,6 +3,7 @@
 use super::naming::Spelling;
 use super::role::{Facts, Standing};
 use crate::elf::{self, LE};
+use crate::id::FileId;
 use crate::input::object::{Home, Object};
 use crate::input::sections::Kind;
 use crate::options::DynamicLinker;
@@ -65,13 +66,15 @@ bitflags! {
         const COPIED = 1 << 13;
         /// The symbol of a merged section, whose addend chooses the string.
         const MERGED = 1 << 14;
+        /// Undefined, and some object needs it: then a weak reference to it is an error too.
+        const DEMANDED = 1 << 15;
     }
 }
 
 impl Class {
-    /// The part that relocation plans depend on.
+    /// The part that relocation plans, and the checks of references, depend on.
     pub fn for_plans(self) -> Self {
-        Self(self.0 & (Self::EXPORTED.0 - 1))
+        Self(self.0 & (Self::EXPORTED.0 - 1)) | self & Self::DEMANDED
     }
 }
 
@@ -162,7 +165,10 @@ impl Target {
                 target.info = elf::symbol_info(symbol.st_bind(), elf::STT_OBJECT);
             }
         } else {
-            return target.outside(rules, standing == Standing::Shared, facts);
+            target = target.outside(rules, standing == Standing::Shared, facts);
+            let is_needed = facts.contains(Facts::NEEDED) && object.id != FileId::INTERNAL;
+            target.class.set(Class::DEMANDED, is_needed && target.class.contains(Class::UNDEFINED));
+            return target;
         }
         target.class |= rules.exports.scope(rules, object, mention, &target, facts);
         target

@@ -25,6 +25,7 @@ impl Update<'_> {
             relisted.iter().filter_map(|&key| self.state.find(key)).map(|name| self.state.name(name).winner);
         self.rendered.extend(winners.filter(|&file| self.is_loaded(file)).collect::<Vec<_>>());
         self.choose_groups()?;
+        let bounds = self.note_empty_arrays();
         let mut stirred: Vec<NameId> = std::mem::take(&mut self.stirred).into_iter().collect();
         stirred.sort_unstable();
 
@@ -56,7 +57,7 @@ impl Update<'_> {
                 }
             }
         }
-        let bounds = self.note_empty_arrays().into_iter().map(|name| self.state.name(name).winner);
+        let bounds = bounds.into_iter().map(|name| self.state.name(name).winner);
         described.extend(bounds.filter(|&file| file != FileId::NONE));
         // A common symbol's size is the largest that any file gives it.
         for opened in self
