@@ -18,6 +18,14 @@ impl View {
         unsafe { MmapOptions::new().len(length).map(file) }.map(Self)
     }
 
+    /// For a file of which only scattered pages are needed: one that is not in the cache is then read
+    /// alone, and not with megabytes around it.
+    pub fn sparse(file: &File, length: usize) -> io::Result<Self> {
+        let view = Self::new(file, length)?;
+        view.0.advise(memmap2::Advice::Random)?;
+        Ok(view)
+    }
+
     /// Keeps the mapping until the process ends.
     pub fn leak(self) -> &'static [u8] {
         Box::leak(Box::new(self))

@@ -28,7 +28,8 @@ pub struct Site {
 pub struct Linked<'a> {
     file: ElfFile64<'a, LittleEndian>,
     /// The address and size of each generated function and variable, but for thread-locals.
-    places: HashMap<&'a str, (u64, u64)>,
+    /// Local symbols of different objects may share a name, such as the cold parts of weak functions.
+    places: Vec<(&'a str, (u64, u64))>,
     /// By address: the symbol, if any, and the addend.
     dynamic_relocations: HashMap<u64, (Option<&'a str>, i64)>,
 }
@@ -100,7 +101,8 @@ impl<'a> Linked<'a> {
                 _ if is_generated(&target) || target.is_local() => relocation.addend(),
                 _ => return None,
             };
-            let (owner, offset) = self.symbol_at(address)?;
+            let (owner, offset) =
+                self.symbol_at(address).filter(|(owner, _)| self.only_address(owner).is_some())?;
             Some(Site { owner: owner.into(), offset, width, is_relative, addend })
         };
         relocations.filter_map(site).collect()
@@ -109,7 +111,7 @@ impl<'a> Linked<'a> {
     /// Where each of `sites` leads in this file.
     pub fn references(&self, sites: &[Site]) -> Vec<String> {
         let follow = |site: &Site| {
-            let address = self.places[&*site.owner].0 + site.offset;
+            let address = self.only_address(&site.owner).unwrap() + site.offset;
             let target = if site.width == 8 {
                 self.pointer(address, site.addend)
             } else {
@@ -119,6 +121,12 @@ impl<'a> Linked<'a> {
             format!("{}+{} refers to {target}", site.owner, site.offset)
         };
         sites.iter().map(follow).collect()
+    }
+
+    /// `None` unless exactly one symbol has this name.
+    fn only_address(&self, name: &str) -> Option<u64> {
+        let mut namesakes = self.places.iter().filter(|(other, _)| *other == name);
+        namesakes.next().filter(|_| namesakes.next().is_none()).map(|(_, (address, _))| *address)
     }
 
     /// Of several names for one place, the first in the alphabet.
@@ -145,7 +153,7 @@ impl<'a> Linked<'a> {
     fn pointer(&self, address: u64, addend: i64) -> String {
         let value = match self.dynamic_relocations.get(&address) {
             Some((Some(name), _)) => {
-                let alias = self.places.get(name).and_then(|place| self.symbol_at(place.0));
+                let alias = self.only_address(name).and_then(|address| self.symbol_at(address));
                 return format!("{}+0", alias.map_or(*name, |alias| alias.0));
             }
             Some(&(None, value)) => value,

@@ -169,7 +169,7 @@ impl Images {
         let free = order.into_iter().find_map(|index| Some((index, self.open_if_free(folder, index)?)));
         let (index, file) = free.map_or((1 - source, None), |(index, file)| (index, Some(file)));
         let source = File::open(folder.image(source))?;
-        Ok(Canvas { index, file, bytes: View::new(&source, size as usize)?, source })
+        Ok(Canvas { index, file, bytes: View::sparse(&source, size as usize)?, source })
     }
 
     /// Brings the canvas level, lets `paint` write to it, and publishes it. `paint` is given the old
