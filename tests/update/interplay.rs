@@ -58,6 +58,16 @@ pub fn add(cases: &mut Cases) {
             .fails(&["undefined symbol: absent"]);
         build.write("a.c", "").updates("1");
     });
+    cases.with("one_edit_loads_members_at_once_and_after_waiting", &[GCC], |case| {
+        let defining = |name, number| format!("int {name}(void) {{ return {number}; }}");
+        let mut build = Build::new(case, "-lfirst a.o -lsecond");
+        build.write("f.c", defining("f", 1)).write("g.c", defining("g", 20)).write("h.c", defining("h", 300));
+        build.write("other.c", defining("g", 0)).archive("first", "f.o g.o h.o").archive("second", "other.o");
+        build.version(1).starts_over("1");
+        build
+            .write("a.c", "int f(void), g(void), h(void); int value(void) { return f() + g() + h(); }")
+            .updates("321");
+    });
     cases.with("a_symbol_that_defsym_reads_moves", &[GCC], |case| {
         let mut build = Build::new(case, "a.o f.o g.o -Wl,--defsym=alias=f,-u,g");
         build.write("g.c", "int g(void) { return 0; }");

@@ -312,6 +312,13 @@ impl Object {
         }
     }
 
+    /// The names of the sections that a reference to their `__start_` or `__stop_` symbol keeps.
+    pub fn sections_kept_by_bounds(&self) -> impl Iterator<Item = &'static [u8]> {
+        (0..self.sections.len())
+            .filter(|&index| self.sections[index].retention == Retention::IfBounded)
+            .map(|index| self.section_name(index))
+    }
+
     /// A section's size and alignment in memory.
     #[inline]
     pub fn extent(&self, section: usize) -> (u64, u64) {

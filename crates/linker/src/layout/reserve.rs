@@ -30,6 +30,9 @@ pub struct Room {
     pub is_visible: bool,
 }
 
+/// The one loaded note that edits change: it says which link-time lists a module holds.
+const LIST_NOTES: &[u8] = b".note.relink";
+
 const K: u64 = 1 << 10;
 
 impl Default for Room {
@@ -113,7 +116,7 @@ impl Room {
         is_shared: bool,
     ) -> Self {
         if description.is_some_and(|description| description.is_from_script)
-            || shape.kind == elf::SHT_NOTE && shape.has(elf::SHF_ALLOC)
+            || shape.kind == elf::SHT_NOTE && shape.has(elf::SHF_ALLOC) && section != LIST_NOTES
         {
             return Self::default();
         }
@@ -124,7 +127,7 @@ impl Room {
             b".data" | b".data.rel.ro" => Self::heap(8, 64 * K, true),
             b".gcc_except_table" => Self::heap(4, 32 * K, true),
             b".bss" => Self::heap(8, 4 * K * K, true),
-            b".tdata" | b".tbss" => Self::heap(1, if is_shared { 128 } else { K }, true),
+            b".tdata" | b".tbss" => Self::heap(1, if is_shared { 256 } else { K }, true),
             b".debug_info" | b".debug_str" => Self::heap(1, K * K, false),
             b".debug_line" | b".debug_loc" | b".debug_loclists" | b".debug_ranges" => {
                 Self::heap(1, 256 * K, false)

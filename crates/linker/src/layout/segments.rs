@@ -188,7 +188,7 @@ fn descriptive(rules: &Rules, addresses: &Addresses, traits: &Traits) -> Vec<Seg
     let mut all: Vec<Segment> = of_table(Table::Dynamic, elf::PT_DYNAMIC).into_iter().collect();
     let notes = loaded(sections, |section| section.shape.kind == elf::SHT_NOTE);
     let is_adjacent = |&a: &usize, &b: &usize| {
-        sections[a].address.wrapping_add(sections[a].capacity) == sections[b].address
+        sections[a].address.wrapping_add(sections[a].size) == sections[b].address
             && sections[a].shape.alignment == sections[b].shape.alignment
     };
     all.extend(notes.chunk_by(is_adjacent).map(|notes| segment(elf::PT_NOTE, notes.to_vec(), sections)));

@@ -20,7 +20,7 @@ use crate::resolve::target::Class;
 use crate::rules::Rules;
 use crate::update::Reason;
 use rayon::prelude::*;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -278,10 +278,13 @@ pub fn spellings(rules: &Rules, link: &Link) -> (Root, Vec<u8>) {
         let (position, mention) = resolution.winner(NameId(name as u32))?;
         Some((NameId(name as u32), resolution.objects[position].mention_text(mention).to_vec()))
     });
+    let kept_by_bounds: BTreeSet<_> =
+        resolution.objects.par_iter().flat_map_iter(|object| object.sections_kept_by_bounds()).collect();
     let root = Root {
         linker_names: linker_names.collect(),
         orphans: rules.parts.orphan_names().into_iter().map(<[u8]>::to_vec).collect(),
         bounded: bounded_sections(rules, |key| resolution.facts_of(key)),
+        kept_by_bounds: kept_by_bounds.into_iter().map(<[u8]>::to_vec).collect(),
         ..Root::default()
     };
     (root, postcard::to_stdvec(&link.tables.dynamic.symbols).expect("symbols are plain data"))

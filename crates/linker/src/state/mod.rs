@@ -33,6 +33,7 @@ use images::Images;
 use keys::KeyTable;
 use records::{FileRecord, InputRecord, Mentioner, NameRecord, PackedRecord, hash_of};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -66,6 +67,8 @@ pub struct Root {
     pub emptied: Vec<Vec<u8>>,
     /// The sections that something refers to by `__start_` or `__stop_`.
     pub bounded: Vec<Vec<u8>>,
+    /// The sections that live or die by that, in some object.
+    pub kept_by_bounds: BTreeSet<Vec<u8>>,
     pub traits: Vec<Traits>,
     pub libraries: Vec<LibrarySummary>,
     /// The libraries in `DT_NEEDED`, with their sonames.

@@ -37,10 +37,14 @@ impl Update<'_> {
     /// Marks every file that is to be rendered, and adds to those the files whose live sections change.
     pub(super) fn mark(&mut self) -> Result<(), Reason> {
         self.mark_rendered()?;
-        let bounded = bounded_sections(self.rules, |key| self.state.facts_of(key));
+        let root = &self.state.root;
+        let mut bounded = bounded_sections(self.rules, |key| self.state.facts_of(key));
+        // While an array has no entries, it makes no difference what refers to it.
+        bounded.retain(|name| !root.emptied.contains(name));
+        bounded.extend(root.bounded.iter().filter(|name| root.emptied.contains(name)).cloned());
         let old = std::mem::replace(&mut self.state.root.bounded, bounded.clone());
-        let flipped = bounded.iter().chain(&old).find(|name| bounded.contains(name) != old.contains(name));
-        if let Some(name) = flipped.filter(|_| self.rules.settings.gc_sections) {
+        let is_flipped = |name: &&Vec<u8>| bounded.contains(name) != old.contains(name);
+        if let Some(name) = self.state.root.kept_by_bounds.iter().find(is_flipped) {
             let section = name.escape_ascii().to_string();
             return Err(if bounded.contains(name) {
                 Reason::NewSection(section)
@@ -48,6 +52,8 @@ impl Update<'_> {
                 Reason::SectionGone(section)
             });
         }
+        let kept = self.rendered.iter().flat_map(|file| self.opened[file].object.sections_kept_by_bounds());
+        self.state.root.kept_by_bounds.extend(kept.map(<[u8]>::to_vec));
         let changed = self.opened.iter().filter(|&(&file, opened)| {
             opened.marks.as_ref().is_some_and(|marks| live_hash(marks) != self.state.file(file).live_hash)
         });

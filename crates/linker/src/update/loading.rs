@@ -202,6 +202,8 @@ impl Update<'_> {
             let mut flipped = Vec::new();
             for edits in edits.chunk_by(|a, b| a.name == b.name) {
                 if !self.adjust_name(edits, &mut doubtful, &mut flipped) {
+                    // Their records are still those of members that are not loaded.
+                    flipped.into_iter().for_each(|file| self.set_cause(file, Cause::default()));
                     return Ok(false);
                 }
             }
