@@ -89,8 +89,7 @@ pub(crate) fn is_instrumented(path: &Path) -> bool {
     Traits::of(path).is_ok_and(|traits| traits.is_instrumented)
 }
 
-/// Strings that give a file away, even a stripped one. In a file each ends in a zero byte. Here a
-/// space follows each, so that `relink` does not take itself for a test program.
+/// Strings that give a file away, even a stripped one. In a file each ends in a zero byte.
 const PROGRAM_MARKS: &str = "RELINK_TEST_CHANNEL ";
 const GOOGLETEST_MARKS: &str = "GTEST_SHARD_STATUS_FILE _ZN7testing4TestC2Ev ";
 const INSTRUMENT_MARKS: &str = "__asan_init __hwasan_init __lsan_init __msan_init __tsan_init liblsan.so.0 \
@@ -147,6 +146,10 @@ impl Traits {
             let mut marks = std::hint::black_box(marks).split_whitespace().map(|mark| format!("{mark}\0"));
             marks.any(|mark| texts.iter().any(|text| memchr::memmem::find(text, mark.as_bytes()).is_some()))
         };
+        // `relink` holds the marks too, and padding may follow them. It alone holds them as one list.
+        if texts.iter().any(|text| memchr::memmem::find(text, GOOGLETEST_MARKS.as_bytes()).is_some()) {
+            return Ok(Self::default());
+        }
         // A file of separate debug info has the section too, but not its bytes.
         let slots = file.section_by_name("relink_relink_tests_slots");
         let holds_tests = slots.and_then(|slots| slots.file_range()).is_some();
