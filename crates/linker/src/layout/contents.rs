@@ -9,6 +9,7 @@ use crate::diagnostic::{Error, Result};
 use crate::elf;
 use crate::id::PartId;
 use crate::input::Source;
+use crate::options::DynamicLinker;
 use crate::rules::Rules;
 use crate::script::SortKey;
 use rayon::prelude::*;
@@ -67,7 +68,8 @@ pub fn gather(
 ) -> Result<Vec<PartContents>> {
     let mut expected = Vec::new();
     if rules.keeps_state {
-        let of_static = if rules.mode.is_dynamic { &[] } else { reserve::EXPECTED_STATIC };
+        let is_static = !rules.mode.is_dynamic || rules.settings.dynamic_linker == DynamicLinker::None;
+        let of_static = if is_static { reserve::EXPECTED_STATIC } else { &[] };
         let has_debug_info = rules.parts.has_section(b".debug_info");
         let debug = reserve::EXPECTED_DEBUG
             .iter()
