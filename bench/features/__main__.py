@@ -10,7 +10,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[1] / "link"))
 
 import cases
-from race import Linker, Result, adopt_orphans, find_peers, find_relink, run_alone
+from race import Linker, Result, add_linker_options, adopt_orphans, find_peers, find_relink, run_alone
 from tables import MIB, figure, machine, table
 
 GOAL = 1.25
@@ -32,8 +32,7 @@ def parse_arguments() -> argparse.Namespace:
         default=Path.home() / ".cache/relink-bench/features",
         help="for inputs and outputs",
     )
-    add("--relink", type=Path, help="the binary to race (default: a release build of this checkout)")
-    add("--peers", default="wild,mold,lld", help="linkers on PATH to race it against (default: %(default)s)")
+    add_linker_options(parser)
     add("--rounds", type=int, default=5, help="timings of each linker on each case (default: %(default)s)")
     add("--only", action="append", metavar="TEXT", help="only the cases with this in their names")
     options = parser.parse_args()

@@ -18,7 +18,19 @@ from cargo_programs import Ripgrep, RipgrepWorkspace, RustAnalyzer
 from edits import Edit, Sources
 from generated_programs import BigArchive, Generated, Hello, ManyChanged
 from make_programs import Cc1, Gdb
-from race import FIRST, PLAIN, UPDATE, VERIFIED, Linker, Race, Setting, adopt_orphans, find_peers, find_relink
+from race import (
+    FIRST,
+    PLAIN,
+    UPDATE,
+    VERIFIED,
+    Linker,
+    Race,
+    Setting,
+    add_linker_options,
+    adopt_orphans,
+    find_peers,
+    find_relink,
+)
 from replay import Recorder
 from workload import Workload
 
@@ -51,8 +63,7 @@ def parse_arguments() -> argparse.Namespace:
         default=Path.home() / ".cache/relink-bench",
         help="where the programs are built",
     )
-    add("--relink", type=Path, help="the binary to race (default: a release build of this checkout)")
-    add("--peers", default="wild,mold,lld", help="linkers on PATH to race it against (default: %(default)s)")
+    add_linker_options(parser)
     add("--rounds", type=int, default=3, help="timings of each linker on each edit (default: %(default)s)")
     add("--threads", action="store_true", help="also race on one thread and on two")
     add("--tmpfs", action="store_true", help="also race with the outputs in /dev/shm")

@@ -1,5 +1,6 @@
 """Runs every linker on one command line, fairly, and checks what each of them wrote."""
 
+import argparse
 import ctypes
 import json
 import os
@@ -52,6 +53,13 @@ class Result:
     @property
     def ms(self) -> float:
         return median(self.times)
+
+
+def add_linker_options(parser: argparse.ArgumentParser) -> None:
+    """The options whose values go to `find_relink` and `find_peers`."""
+    add = parser.add_argument
+    add("--relink", type=Path, help="the binary to race (default: a release build of this checkout)")
+    add("--peers", default="wild,mold,lld", help="linkers on PATH to race it against (default: %(default)s)")
 
 
 def find_relink(given: Path | None) -> list[str]:
