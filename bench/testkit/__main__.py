@@ -45,6 +45,7 @@ OURS = (
     "] {} passed, 0 failed",
 )
 RELINK_CPP = Framework("Relink, C++", "g++ -x c++", *OURS)
+RELINK_LEAN = Framework("Relink, C++, `RELINK_TEST_LEAN`", "g++ -DRELINK_TEST_LEAN -x c++", *OURS)
 RELINK_C = Framework("Relink, C", "gcc -x c", *OURS)
 GOOGLETEST = Framework(
     "GoogleTest",
@@ -114,7 +115,7 @@ def build(framework: Framework, count: int, program: str) -> tuple[float, float]
 
 
 def frameworks() -> None:
-    entrants = [RELINK_CPP, RELINK_C, GOOGLETEST, DOCTEST]
+    entrants = [RELINK_C, RELINK_CPP, RELINK_LEAN, GOOGLETEST, DOCTEST]
     Path("empty.cc").write_text("int main() {}\n")
     seconds("g++ empty.cc -Wl,--no-as-needed -o empty")
     for count, builds, runs in [(10, 5, 100), (10_000, 1, 5)]:

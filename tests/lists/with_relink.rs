@@ -87,6 +87,8 @@ pub fn add(suite: &mut Suite) {
         rescues(build, "runner.o", "--list-test-cases");
     });
     test("keep_initializers_ignores_iostream_and_is_positional", &[], initializers);
+    test("keep_initializers_after_the_last_archive_covers_them_all", &["clang-22"], trailing_initializers);
+    test("keep_initializers_works_from_cargo", &["cargo"], initializers_from_cargo);
 }
 
 /// `lib.a` holds two words, and a test that cannot be linked into a program.
@@ -147,4 +149,61 @@ fn initializers(build: &Build) {
     let link =
         "g++ -B$RELINK_LD empty.o -Wl,--keep-initializers early.a -Wl,--no-keep-initializers late.a; ./a.out";
     assert_eq!(sorted(&build.run(link)), "c early");
+}
+
+/// Writes `NAME.c`, whose constructor prints `word`, and makes `libNAME.a` of it.
+fn registering_archive(build: &Build, name: &str, word: &str) {
+    let source = format!(
+        "#include <stdio.h>\n__attribute__((constructor)) static void show(void) {{ puts(\"{word}\"); }}\n"
+    );
+    build.project.write(&format!("{name}.c"), source);
+    build.run(&format!("gcc -g -fPIC -c {name}.c; ar rc lib{name}.a {name}.o"));
+}
+
+fn trailing_initializers(build: &Build) {
+    registering_archive(build, "early", "early");
+    registering_archive(build, "util", "util");
+    build.project.write("empty.c", "int main(void) { return 0; }\n");
+    build.run("gcc -c empty.c; ar rcT thin.a early.o");
+    let keep = "-Wl,--keep-initializers";
+    let cases = [
+        ("g++", format!("libearly.a libutil.a {keep}"), "early util"),
+        ("gcc -static -fopenmp", format!("-L. -learly {keep} -lm"), "early"),
+        ("clang-22 -fsanitize=undefined", format!("thin.a {keep}"), "early"),
+        // Where an archive of the user's follows, or the option is closed, it is positional.
+        ("gcc", format!("libearly.a {keep} libutil.a"), "util"),
+        ("gcc", format!("libearly.a {keep} -Wl,--no-keep-initializers"), ""),
+    ];
+    for (compiler, inputs, expected) in cases {
+        let printed = build.run(&format!("{compiler} -B$RELINK_LD empty.o {inputs}; ./a.out"));
+        assert_eq!(sorted(&printed), expected, "{compiler} {inputs}");
+    }
+}
+
+/// The member is in a dependency's rlib, and no Rust code names it.
+fn initializers_from_cargo(build: &Build) {
+    let package = |name| format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n");
+    let script = r#"fn main() {
+        println!("cargo::rerun-if-changed=../libplugin.a");
+        println!("cargo::rustc-link-search={}/..", env!("CARGO_MANIFEST_DIR"));
+        println!("cargo::rustc-link-lib=static=plugin");
+    }"#;
+    build
+        .project
+        .write("Cargo.toml", package("app") + "[workspace]\n[dependencies]\nplugin.path = \"plugin\"\n")
+        .write("src/main.rs", "use plugin as _;\nfn main() {}\n")
+        .write("plugin/Cargo.toml", package("plugin"))
+        .write("plugin/build.rs", script)
+        .write("plugin/src/lib.rs", "");
+    let run = |flags| {
+        let cargo = format!("cargo rustc --quiet -- {flags}");
+        build.run(&format!("RELINK_LOG=log relink build -- {cargo}; target/debug/app"))
+    };
+    let keep = "-Clink-arg=-Wl,--keep-initializers,--verify-update";
+    registering_archive(build, "plugin", "registered");
+    assert_eq!(run(""), "");
+    assert_eq!(run(keep), "registered\n");
+    registering_archive(build, "plugin", "edited");
+    assert_eq!(run(keep), "edited\n");
+    assert!(build.run("tail -1 log").contains(r#""mode":"update""#));
 }

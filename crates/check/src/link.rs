@@ -2,12 +2,13 @@
 
 use crate::code;
 use crate::debug::{DebugInfo, SharedClasses};
-use crate::names::{Mention, NameId, NameIndex, is_runtime_library};
+use crate::names::{Mention, NameId, NameIndex};
 use crate::place::Place;
 use object::elf;
 use relink_linker::diagnostic::source_line::{SourceLine, SourceLines};
 use relink_linker::inspect::{ElfFile, Symbol};
 use relink_linker::options::{InputState, Options};
+use relink_linker::runtime::is_runtime_library;
 use relink_linker::survey::{FileKind, SurveyedFile};
 use std::path::Path;
 use std::sync::OnceLock;
@@ -73,7 +74,7 @@ impl<'a> File<'a> {
             library: surveyed.input,
             state: surveyed.state,
             elf,
-            is_runtime: is_runtime_library(&surveyed.input.file_name().unwrap_or_default().to_string_lossy()),
+            is_runtime: is_runtime_library(surveyed.input),
             classes,
             debug: OnceLock::new(),
             find_line: Box::new(move |section, offset| {

@@ -79,18 +79,3 @@ pub fn is_reserved(name: &[u8]) -> bool {
     starts_with_any(name, &["__", "DW.ref.", "_GLOBAL_", "."])
         || matches!(name, b"_init" | b"_fini" | b"_end" | b"_edata" | b"_DYNAMIC")
 }
-
-/// Whether a file, by its name, is part of the C, C++ or Rust runtime.
-pub fn is_runtime_library(file_name: &str) -> bool {
-    let stem = file_name.split(['.', '-']).next().unwrap_or_default();
-    let c =
-        ["libc", "libc_nonshared", "libm", "libmvec", "libpthread", "libdl", "librt", "libutil", "libresolv"];
-    let support = ["libgcc", "libgcc_s", "libgcc_eh", "libatomic", "libunwind", "libgcov", "libclang_rt"];
-    let sanitizers = ["libasan", "libasan_preinit", "libtsan", "liblsan", "libubsan", "libhwasan"];
-    let cxx = ["libstdc++", "libstdc++fs", "libsupc++", "libc++", "libc++abi"];
-    let rust = ["libstd", "libcore", "liballoc", "libcompiler_builtins"];
-    let start_files = ["crt1", "Scrt1", "rcrt1", "gcrt1", "crti", "crtn"];
-    [&c[..], &support, &sanitizers, &cxx, &start_files].iter().any(|names| names.contains(&stem))
-        || rust.contains(&stem) && file_name.contains('-')
-        || ["crtbegin", "crtend", "ld-linux"].iter().any(|prefix| file_name.starts_with(prefix))
-}

@@ -1,12 +1,29 @@
-//! Tells an object's own static constructors from those that every object gets.
+//! What `--keep-initializers` keeps: objects with static constructors other than those that all get.
 //!
 //! Before gcc 13, including `<iostream>` puts a `std::ios_base::Init` in each object. The compiler
 //! merges it into one function with the object's real constructors, so the only way to tell them
 //! apart is by what that function refers to.
 
 use crate::arch::Reference;
+use crate::input::{Format, InputFile};
 use crate::inspect::{ElfFile, Relocation, Section, Symbol, Target};
+use crate::runtime::is_runtime_library;
 use object::elf;
+
+/// Makes a `--keep-initializers` that governs none of the user's archives govern them all. Cargo, and
+/// many a makefile, can put an option only after the libraries.
+pub(crate) fn widen_if_trailing(files: &mut [InputFile]) {
+    let is_archived =
+        |file: &InputFile| file.format == Format::Archive || file.thin_archive.is_some() || file.state.lazy;
+    // A compiler names its runtime by absolute paths, which tells it from a project's own `libutil.a`.
+    let is_runtime = |file: &InputFile| file.path.is_absolute() && is_runtime_library(&file.path);
+    if !files.iter().any(|file| file.state.keep_initializers && is_archived(file) && !is_runtime(file)) {
+        files
+            .iter_mut()
+            .filter(|file| is_archived(file))
+            .for_each(|file| file.state.keep_initializers = true);
+    }
+}
 
 /// Whether an object has static constructors other than the standard library's and those of
 /// sanitizers and coverage tools. False for anything that is not an ELF object.

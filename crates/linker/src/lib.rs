@@ -7,6 +7,7 @@ pub mod inspect;
 pub mod log;
 pub mod options;
 pub mod overrides;
+pub mod runtime;
 pub mod script;
 pub mod survey;
 

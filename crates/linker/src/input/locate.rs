@@ -104,6 +104,9 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
     if let Some(path) = options.default_script.as_ref().filter(|_| !has_layout) {
         locator.add_layout(path, InputState::default())?;
     }
+    if options.ends_keeping_initializers {
+        crate::initializers::widen_if_trailing(&mut locator.files);
+    }
     if dependencies::are_wanted(options) {
         locator.add_dependencies();
     }

@@ -27,6 +27,8 @@ pub struct Options {
     /// The inputs of each `--start-group`, inner ones first. Only the checker cares, to know what
     /// GNU ld would do: the linker searches all archives as one group.
     pub groups: Vec<std::ops::Range<usize>>,
+    /// Whether `--keep-initializers` is still in force where the command line ends.
+    pub ends_keeping_initializers: bool,
     /// `-L`, with a leading `=` or `$SYSROOT` already replaced. Each applies to every `-l`.
     pub search_paths: Vec<PathBuf>,
     /// `-nostdlib`: ignore `SEARCH_DIR` and built-in search paths.

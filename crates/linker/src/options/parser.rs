@@ -176,6 +176,7 @@ impl Parser {
 
     fn finish(self) -> Result<Options> {
         let mut options = self.options;
+        options.ends_keeping_initializers = self.state.keep_initializers;
         let settings = &options.settings;
         if !settings.is_shared() && (!settings.auxiliary.is_empty() || !settings.filters.is_empty()) {
             return Err(Error::new("-f and -F cannot be used without -shared"));

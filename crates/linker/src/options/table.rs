@@ -34,7 +34,7 @@ const INPUTS: Group = group! { "Inputs", |parser, value|
     "--whole-archive", "From here on, load every member of an archive" => parser.state.whole_archive = true;
     "--no-whole-archive", "From here on, load only the members that are needed (default)"
         => parser.state.whole_archive = false;
-    "--keep-initializers", "From here on, also load the members that hold static constructors"
+    "--keep-initializers", "Also load the members that hold static constructors: of the archives that follow, or of all if none does"
         => parser.state.keep_initializers = true;
     "--no-keep-initializers", "End --keep-initializers" => parser.state.keep_initializers = false;
     "--start-lib", "From here on, treat objects as members of an archive" => parser.set_lazy(true)?;
