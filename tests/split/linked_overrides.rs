@@ -39,6 +39,7 @@ pub fn add(suite: &mut Suite) {
 
     for (name, flags, note) in [
         ("inlined", "-g -O2", "inlined in"),
+        ("inlined_with_compressed_debug_info", "-g -gz -O2", "inlined in"),
         ("local_alias", "-O2 -fPIC -fno-inline -fno-semantic-interposition", "bound within"),
         (
             "in_sections",

@@ -104,7 +104,7 @@ impl<'a> File<'a> {
     }
 
     pub fn debug(&self) -> &DebugInfo {
-        self.debug.get_or_init(|| DebugInfo::read(&self.elf, self.bytes, self.globals(), self.classes))
+        self.debug.get_or_init(|| DebugInfo::read(&self.elf, self.globals(), self.classes))
     }
 
     /// The source of a byte of an object's code or data.

@@ -6,13 +6,15 @@
 use crate::arch::Arch;
 use crate::reloc::formula::{Base, Formula, Origin};
 use object::elf;
-use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
-use object::{LittleEndian, SymbolIndex};
+use object::read::elf::{ElfFile64, FileHeader, SectionHeader, SectionTable, Sym};
+use object::{LittleEndian, Object, ObjectSection, SectionIndex, SymbolIndex};
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
 type Header = elf::FileHeader64<LittleEndian>;
 
 pub struct ElfFile<'a> {
+    bytes: &'a [u8],
     pub machine: u16,
     /// `None` for a CPU that Relink does not link.
     pub(crate) arch: Option<Arch>,
@@ -151,6 +153,7 @@ impl<'a> ElfFile<'a> {
             }
         }
         Ok(Self {
+            bytes,
             machine: header.e_machine(endian),
             arch: Arch::from_machine(header.e_machine(endian)),
             is_relocatable,
@@ -163,6 +166,16 @@ impl<'a> ElfFile<'a> {
 
     pub fn section_named(&self, name: &str) -> Option<&Section<'a>> {
         self.sections.iter().find(|section| section.name == name.as_bytes())
+    }
+
+    /// A section's bytes, by its index.
+    pub fn uncompressed(&self, section: usize) -> object::Result<Cow<'a, [u8]>> {
+        if !self.sections[section].has(elf::SHF_COMPRESSED) {
+            return Ok(self.sections[section].data.into());
+        }
+        ElfFile64::<LittleEndian>::parse(self.bytes)?
+            .section_by_index(SectionIndex(section))?
+            .uncompressed_data()
     }
 
     pub fn section_of(&self, symbol: &Symbol) -> Option<&Section<'a>> {
@@ -238,10 +251,14 @@ impl<'a> ElfFile<'a> {
         self.arch.zip(before).is_some_and(|(arch, before)| arch.is_call(relocation.kind, before))
     }
 
-    /// The size of a relocation's field, if that is whole bytes and gets the symbol's plain address.
+    /// The size of a relocation's field, if that is whole bytes and gets the symbol's plain address, or
+    /// its offset among the thread-locals.
     pub fn address_size(&self, relocation: &Relocation) -> Option<usize> {
         let Formula { base, origin, field } = self.arch?.classify(relocation.kind)?;
-        (base == Base::Symbol && origin == Origin::Zero && !field.is_instruction()).then(|| field.size())
+        (matches!(base, Base::Symbol | Base::ModuleOffset)
+            && origin == Origin::Zero
+            && !field.is_instruction())
+        .then(|| field.size())
     }
 
     /// Assemblers rewrite references to local symbols as section plus offset. This undoes that.

@@ -1,6 +1,7 @@
 //! An ELF linker that can update its last output. `ARCHITECTURE.md` is the map.
 
 pub mod diagnostic;
+pub mod dwarf;
 pub mod hints;
 pub mod initializers;
 pub mod inspect;

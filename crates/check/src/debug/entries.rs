@@ -1,8 +1,7 @@
 //! A DWARF unit's types and declarations, as an array that can be walked in any direction.
 
-use gimli::{AttributeValue, DwTag, EndianSlice, LittleEndian, UnitOffset, constants as dw};
-
-pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
+use gimli::{AttributeValue, DwTag, UnitOffset, constants as dw};
+use relink_linker::dwarf::Reader;
 
 /// A reference to an entry in another unit, or to one that was skipped.
 const ELSEWHERE: usize = usize::MAX;
@@ -262,6 +261,6 @@ fn number(attribute: &gimli::Attribute<Reader>) -> Option<i64> {
 /// The slot is an expression of one operation, `DW_OP_constu SLOT`.
 fn vtable_slot(attribute: &gimli::Attribute<Reader>) -> Option<i64> {
     let expression = attribute.exprloc_value()?.0.slice();
-    let mut operand = Reader::new(expression.strip_prefix(&[dw::DW_OP_constu.0])?, LittleEndian);
+    let mut operand = Reader::new(expression.strip_prefix(&[dw::DW_OP_constu.0])?, gimli::LittleEndian);
     gimli::leb128::read::unsigned(&mut operand).ok().map(|slot| slot as i64)
 }

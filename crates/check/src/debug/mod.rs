@@ -1,7 +1,6 @@
 //! What one file's debug info says of its classes, definitions and declarations.
 
 mod entries;
-mod sections;
 mod type_reader;
 mod types;
 
@@ -9,14 +8,12 @@ pub use types::{Difference, Layout, Names, ScalarClass, Type};
 
 use crate::names::{self, NameId};
 use crate::place::Place;
-use entries::{Entries, Entry, Reader};
+use entries::{Entries, Entry};
 use foldhash::{HashMap, HashSet};
 use gimli::constants as dw;
+use relink_linker::dwarf::{self, DebugSections, UnitRef};
 use relink_linker::inspect::{ElfFile, Symbol};
-use sections::Sections;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use type_reader::{Detail, TypeReader};
 
@@ -95,14 +92,14 @@ impl SharedClasses {
 
 impl DebugInfo {
     /// `globals` are the symbols by which the file is linked.
-    pub fn read(file: &ElfFile, bytes: &[u8], globals: &[Symbol], shared: &SharedClasses) -> Self {
+    pub fn read(file: &ElfFile, globals: &[Symbol], shared: &SharedClasses) -> Self {
         // A Rust program's debug info is large, and would be relocated only to be passed over.
         let compiler = file.section_named(".comment").filter(|_| file.is_relocatable);
         if compiler.is_some_and(|compiler| compiler.data.starts_with(b"\0rustc")) {
             return Self { coverage: Coverage::OtherLanguage, ..Self::default() };
         }
         let mut info = Self::default();
-        if let Err(error) = info.read_units(file, bytes, globals, shared) {
+        if let Err(error) = info.read_units(file, globals, shared) {
             return Self { coverage: Coverage::Damaged(error.to_string()), ..Self::default() };
         }
         // A definition sorts before the declarations of its name.
@@ -126,12 +123,11 @@ impl DebugInfo {
     fn read_units(
         &mut self,
         file: &ElfFile,
-        bytes: &[u8],
         globals: &[Symbol],
         shared: &SharedClasses,
     ) -> anyhow::Result<()> {
-        let sections = Sections::load(file, bytes)?;
-        let (dwarf, headers) = (sections.dwarf(), sections.units()?);
+        let sections = DebugSections::load(file)?;
+        let (dwarf, headers) = (sections.dwarf(), sections.unit_headers()?);
         if headers.is_empty() {
             return Ok(());
         }
@@ -156,7 +152,7 @@ impl DebugInfo {
                 let reader = UnitReader {
                     entries: &entries,
                     types: TypeReader::new(&entries),
-                    paths: source_paths(&dwarf, &unit),
+                    paths: source_paths(unit.unit_ref(&dwarf)),
                     globals: &globals,
                     has_types: coverage == Coverage::Full,
                 };
@@ -197,18 +193,9 @@ impl Build {
 }
 
 /// A unit's source files, by the numbers that its entries use.
-fn source_paths(dwarf: &gimli::Dwarf<Reader>, unit: &gimli::Unit<Reader>) -> Vec<Option<Arc<Path>>> {
-    let Some(header) = unit.line_program.as_ref().map(gimli::IncompleteLineProgram::header) else {
-        return Vec::new();
-    };
-    let text = |value| Some(OsStr::from_bytes(dwarf.attr_string(unit, value).ok()?.slice()));
-    let path = |number| {
-        let file = header.file(number)?;
-        let mut path = PathBuf::from(OsStr::from_bytes(unit.comp_dir.map_or(&[], |folder| folder.slice())));
-        path.extend(file.directory(header).filter(|_| file.directory_index() != 0).and_then(text));
-        Some(Place::tidy(&path.join(text(file.path_name())?)))
-    };
-    (0..=header.file_names().len() as u64).map(path).collect()
+fn source_paths(unit: UnitRef) -> Vec<Option<Arc<Path>>> {
+    let folder = dwarf::compiler_folder(&unit);
+    dwarf::source_files(unit).into_iter().map(|file| Some(Place::tidy(&folder.join(file?)))).collect()
 }
 
 struct UnitReader<'u, 'a> {

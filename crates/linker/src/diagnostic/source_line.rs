@@ -1,25 +1,13 @@
 //! Finds the source line of a place in a relocatable object, from its DWARF.
-//!
-//! Every section of an object starts at address zero. To tell them apart, relocations are applied as
-//! if section N were at `N << 40`.
 
-use gimli::{AttributeValue, EndianSlice, LittleEndian, Reader as _, RelocateReader, SectionId};
+use crate::dwarf::{self, DebugSections, Reader, UnitRef, address};
+use crate::inspect::ElfFile;
+use gimli::{AttributeValue, Reader as _};
 use object::elf;
-use object::read::elf::{ElfFile64, SectionHeader, Sym};
-use object::{Object, ObjectSection, SymbolIndex};
-use std::borrow::Cow;
-use std::ffi::OsStr;
 use std::fmt;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-
-const ENDIAN: object::LittleEndian = object::LittleEndian;
-
-type Elf<'data> = ElfFile64<'data, object::LittleEndian>;
-type Reader<'a> = RelocateReader<EndianSlice<'a, LittleEndian>, &'a Relocations>;
-type Unit<'a, 'u> = gimli::UnitRef<'u, Reader<'a>>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceLine {
@@ -37,7 +25,8 @@ impl fmt::Display for SourceLine {
 /// Make one for an object, and ask it many times. Each table is built when it is first needed.
 /// Missing or damaged DWARF gives no answer, never an error: the caller has one to report already.
 pub struct SourceLines<'data> {
-    object: Option<Elf<'data>>,
+    bytes: &'data [u8],
+    object: OnceLock<Option<ElfFile<'data>>>,
     code: OnceLock<Vec<Span>>,
     variables: OnceLock<Vec<Span>>,
 }
@@ -48,29 +37,35 @@ struct Span {
 }
 
 impl<'data> SourceLines<'data> {
-    pub fn new(object: &'data [u8]) -> Self {
-        Self { object: Elf::parse(object).ok(), code: OnceLock::new(), variables: OnceLock::new() }
+    pub fn new(bytes: &'data [u8]) -> Self {
+        Self { bytes, object: OnceLock::new(), code: OnceLock::new(), variables: OnceLock::new() }
+    }
+
+    fn object(&self) -> Option<&ElfFile<'data>> {
+        self.object.get_or_init(|| ElfFile::parse(self.bytes).ok()).as_ref()
     }
 
     /// The source files that the debug info names, with the folder in which the compiler ran.
     pub fn files(&self) -> Vec<PathBuf> {
-        let add = |unit: Unit, _: &Relocations, paths: &mut Vec<PathBuf>| {
-            let folder = unit.comp_dir.as_ref()?.to_slice().ok()?;
-            let folder = Path::new(OsStr::from_bytes(&folder));
-            paths.extend(files(unit)?.iter().flatten().map(|file| folder.join(file)));
-            Some(())
+        let mut paths = Vec::new();
+        let add = |unit: UnitRef| {
+            let folder = dwarf::compiler_folder(&unit);
+            paths.extend(dwarf::source_files(unit).iter().flatten().map(|file| folder.join(file)));
         };
-        self.object.as_ref().map(|object| gather(object, add)).unwrap_or_default()
+        if let Some(object) = self.object() {
+            for_each_unit(object, add);
+        }
+        paths
     }
 
     /// The line of the instruction, or the definition of the variable, that holds this byte.
     pub fn find(&self, section: usize, offset: u64) -> Option<SourceLine> {
-        let object = self.object.as_ref()?;
-        let header = object.elf_section_table().section(object::SectionIndex(section)).ok()?;
-        let spans = if header.sh_flags(ENDIAN) & u64::from(elf::SHF_EXECINSTR) != 0 {
+        let object = self.object()?;
+        let spans = if object.sections.get(section)?.has(elf::SHF_EXECINSTR) {
             self.code.get_or_init(|| collect(object, add_code))
         } else {
-            self.variables.get_or_init(|| widen_to_symbols(object, collect(object, add_variables)))
+            let add = |unit: UnitRef, spans: &mut _| add_variables(object, unit, spans);
+            self.variables.get_or_init(|| widen_to_symbols(object, collect(object, add)))
         };
         let address = address(section, offset);
         let span = spans[..spans.partition_point(|span| span.addresses.start <= address)].last()?;
@@ -78,109 +73,25 @@ impl<'data> SourceLines<'data> {
     }
 }
 
-fn address(section: usize, offset: u64) -> u64 {
-    ((section as u64) << 40).wrapping_add(offset)
+fn for_each_unit(object: &ElfFile, mut visit: impl FnMut(UnitRef)) {
+    let Ok(sections) = DebugSections::load(object) else { return };
+    let dwarf = sections.dwarf();
+    dwarf::compilation_units(&dwarf).for_each(|unit| visit(unit.unit_ref(&dwarf)));
 }
 
-/// What each relocated field of a debug section becomes, sorted by offset. The reader knows the
-/// field's width, so relocation types, and with them the processor, do not matter.
-#[derive(Debug, Default)]
-struct Relocations(Vec<(usize, u64)>);
-
-impl Relocations {
-    fn at(&self, offset: usize) -> Option<u64> {
-        self.0.binary_search_by_key(&offset, |&(site, _)| site).ok().map(|index| self.0[index].1)
-    }
-}
-
-impl gimli::Relocate for &Relocations {
-    fn relocate_address(&self, offset: usize, value: u64) -> gimli::Result<u64> {
-        Ok(self.at(offset).unwrap_or(value))
-    }
-
-    fn relocate_offset(&self, offset: usize, value: usize) -> gimli::Result<usize> {
-        Ok(self.at(offset).map_or(value, |target| (target % address(1, 0)) as usize))
-    }
-}
-
-fn symbol_address(object: &Elf, index: SymbolIndex) -> Option<u64> {
-    let symbols = object.elf_symbol_table();
-    let symbol = symbols.symbol(index).ok()?;
-    Some(address(symbols.symbol_section(ENDIAN, symbol, index).ok()??.0, symbol.st_value(ENDIAN)))
-}
-
-fn load<'data>(object: &Elf<'data>, id: SectionId) -> Option<(Cow<'data, [u8]>, Relocations)> {
-    // Type units have sections of the same names, in groups.
-    let section = object.sections().find(|section| {
-        section.elf_section_header().sh_flags(ENDIAN) & u64::from(elf::SHF_GROUP) == 0
-            && section.name_bytes() == Ok(id.name().as_bytes())
-    })?;
-    let tables = object.elf_section_table().iter().filter(|table| table.info_link(ENDIAN) == section.index());
-    let records =
-        tables.filter_map(|table| table.rela(ENDIAN, object.data()).ok()?).flat_map(|(records, _)| records);
-    let mut relocations: Vec<_> = records
-        .filter_map(|record| {
-            let target = symbol_address(object, SymbolIndex(record.r_sym(ENDIAN, false) as usize))?;
-            Some((
-                record.r_offset.get(ENDIAN) as usize,
-                target.wrapping_add_signed(record.r_addend.get(ENDIAN)),
-            ))
-        })
-        .collect();
-    relocations.sort_unstable();
-    Some((section.uncompressed_data().ok()?, Relocations(relocations)))
-}
-
-fn collect(object: &Elf, add: fn(Unit, &Relocations, &mut Vec<Span>) -> Option<()>) -> Vec<Span> {
-    let mut spans = gather(object, add);
+fn collect(object: &ElfFile, add: impl Fn(UnitRef, &mut Vec<Span>) -> Option<()>) -> Vec<Span> {
+    let mut spans = Vec::new();
+    for_each_unit(object, |unit| _ = add(unit, &mut spans));
     spans.sort_by_key(|span| span.addresses.start);
     spans
 }
 
-/// `add` gets a unit, and the relocations of `.debug_info`.
-fn gather<T>(object: &Elf, add: fn(Unit, &Relocations, &mut Vec<T>) -> Option<()>) -> Vec<T> {
-    let load = |id| {
-        use SectionId::*;
-        let is_needed = matches!(
-            id,
-            DebugInfo | DebugAbbrev | DebugAddr | DebugLine | DebugLineStr | DebugStr | DebugStrOffsets
-        );
-        is_needed.then(|| load(object, id)).flatten().unwrap_or_default()
-    };
-    let Ok(sections) = gimli::DwarfSections::load(|id| Ok::<_, std::convert::Infallible>((id, load(id))));
-    let mut info_relocations = &Relocations::default();
-    let dwarf = sections.borrow(|(id, (bytes, relocations))| {
-        if *id == SectionId::DebugInfo {
-            info_relocations = relocations;
-        }
-        RelocateReader::new(EndianSlice::new(bytes, LittleEndian), relocations)
-    });
-    let mut found = Vec::new();
-    let mut headers = dwarf.units();
-    while let Ok(Some(header)) = headers.next() {
-        if let Ok(unit) = dwarf.unit(header) {
-            add(unit.unit_ref(&dwarf), info_relocations, &mut found);
-        }
-    }
-    found
+fn files(unit: UnitRef) -> Vec<Option<Arc<Path>>> {
+    dwarf::source_files(unit).into_iter().map(|file| file.map(Arc::from)).collect()
 }
 
-/// A unit's file names, by the numbers that its DWARF uses.
-fn files(unit: Unit) -> Option<Vec<Option<Arc<Path>>>> {
-    let header = unit.line_program.as_ref()?.header();
-    let path =
-        |value| Some(PathBuf::from(OsStr::from_bytes(&unit.attr_string(value).ok()?.to_slice().ok()?)));
-    let file = |index| {
-        let file = header.file(index)?;
-        // Folder 0 is where the compiler ran.
-        let folder = file.directory(header).filter(|_| file.directory_index() != 0).and_then(path);
-        Some(folder.unwrap_or_default().join(path(file.path_name())?).into())
-    };
-    Some((0..=header.file_names().len() as u64).map(file).collect())
-}
-
-fn add_code(unit: Unit, _: &Relocations, spans: &mut Vec<Span>) -> Option<()> {
-    let files = files(unit)?;
+fn add_code(unit: UnitRef, spans: &mut Vec<Span>) -> Option<()> {
+    let files = files(unit);
     let mut rows = unit.line_program.clone()?.rows();
     let mut open: Option<(u64, SourceLine)> = None;
     while let Some((_, row)) = rows.next_row().ok()? {
@@ -196,8 +107,22 @@ fn add_code(unit: Unit, _: &Relocations, spans: &mut Vec<Span>) -> Option<()> {
     Some(())
 }
 
-fn add_variables(unit: Unit, relocations: &Relocations, spans: &mut Vec<Span>) -> Option<()> {
-    let files = files(unit)?;
+fn add_variables(object: &ElfFile, unit: UnitRef, spans: &mut Vec<Span>) -> Option<()> {
+    let files = files(unit);
+    let info = object
+        .sections
+        .iter()
+        .find(|section| section.name == b".debug_info" && !section.has(elf::SHF_GROUP))?;
+    let address_of = |mut location: Reader| match gimli::DwOp(location.read_u8().ok()?) {
+        gimli::DW_OP_addrx | gimli::DW_OP_constx => {
+            unit.address(gimli::DebugAddrIndex(location.read_uleb128().ok()? as usize)).ok()
+        }
+        // An address, or a thread-local variable's offset, whose field is too short to name the section.
+        _ => {
+            let site = location.offset_from(*gimli::Section::reader(&unit.dwarf.debug_info));
+            Some(dwarf::target(object, info.relocations_in(site as u64, 1).first()?))
+        }
+    };
     let mut entries = unit.entries();
     while let Some((_, entry)) = entries.next_dfs().ok()? {
         let own = |name| entry.attr_value(name).ok()?;
@@ -207,7 +132,7 @@ fn add_variables(unit: Unit, relocations: &Relocations, spans: &mut Vec<Span>) -
             _ => None,
         };
         let span = || {
-            let start = variable_address(unit, relocations, own(gimli::DW_AT_location)?.exprloc_value()?.0)?;
+            let start = address_of(own(gimli::DW_AT_location)?.exprloc_value()?.0)?;
             let [file, line] = [gimli::DW_AT_decl_file, gimli::DW_AT_decl_line]
                 .map(|name| own(name).or_else(|| inherited(name)));
             let AttributeValue::FileIndex(file) = file? else { return None };
@@ -221,23 +146,14 @@ fn add_variables(unit: Unit, relocations: &Relocations, spans: &mut Vec<Span>) -
     Some(())
 }
 
-fn variable_address(unit: Unit, relocations: &Relocations, mut location: Reader) -> Option<u64> {
-    match gimli::DwOp(location.read_u8().ok()?) {
-        gimli::DW_OP_addrx | gimli::DW_OP_constx => {
-            unit.address(gimli::DebugAddrIndex(location.read_uleb128().ok()? as usize)).ok()
-        }
-        // An address, or a constant that is a thread-local variable's offset.
-        _ => relocations.at(location.offset_from(gimli::Section::reader(&unit.dwarf.debug_info))),
-    }
-}
-
 /// A variable's size is easier had from its symbol than from its type.
-fn widen_to_symbols(object: &Elf, mut spans: Vec<Span>) -> Vec<Span> {
-    for (index, symbol) in object.elf_symbol_table().enumerate() {
-        let Some(start) = symbol_address(object, index) else { continue };
+fn widen_to_symbols(object: &ElfFile, mut spans: Vec<Span>) -> Vec<Span> {
+    for symbol in &object.symbols {
+        let Some(section) = symbol.section else { continue };
+        let start = address(section as usize, symbol.value);
         let after = spans.partition_point(|span| span.addresses.start <= start);
         if let Some(span) = spans[..after].last_mut().filter(|span| span.addresses.start == start) {
-            span.addresses.end = span.addresses.end.max(start.saturating_add(symbol.st_size(ENDIAN)));
+            span.addresses.end = span.addresses.end.max(start.saturating_add(symbol.size));
         }
     }
     spans
@@ -246,7 +162,6 @@ fn widen_to_symbols(object: &Elf, mut spans: Vec<Span>) -> Vec<Span> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use object::ObjectSymbol;
 
     const SOURCE: &str = "struct S { static int member; };
         int table[4] = {1};
@@ -274,19 +189,22 @@ mod tests {
 
     /// The lines of the last byte of each symbol, looked up in `bytes`.
     fn lines(intact: &[u8], bytes: &[u8]) -> Vec<String> {
-        let (object, lines) = (Elf::parse(intact).unwrap(), SourceLines::new(bytes));
-        let symbols = ["table", "local", "_ZN1S6memberE", "first", "second"]
-            .map(|name| object.symbol_by_name(name).unwrap());
-        let line = |symbol: &object::read::elf::ElfSymbol64<_>| {
-            lines.find(symbol.section_index()?.0, symbol.address() + symbol.size() - 1)
+        let (object, lines) = (ElfFile::parse(intact).unwrap(), SourceLines::new(bytes));
+        let line = |name: &str| {
+            let symbol = object.symbols.iter().find(|symbol| symbol.name == name.as_bytes()).unwrap();
+            lines.find(symbol.section? as usize, symbol.value + symbol.size - 1)
         };
-        symbols.iter().filter_map(line).map(|line| line.to_string()).collect()
+        let names = ["table", "local", "_ZN1S6memberE", "first", "second"];
+        names.into_iter().filter_map(line).map(|line| line.to_string()).collect()
     }
 
     #[test]
     fn code_and_variables() {
-        for flags in ["-gdwarf-4 -fdebug-types-section", "-gdwarf-5 -O2 -ffunction-sections -fdata-sections"]
-        {
+        for flags in [
+            "-gdwarf-4 -fdebug-types-section",
+            "-gdwarf-5 -fdebug-types-section -gz",
+            "-gdwarf-5 -O2 -ffunction-sections -fdata-sections",
+        ] {
             let object = compile(flags);
             assert_eq!(
                 lines(&object, &object),

@@ -4,6 +4,7 @@
 use super::image::Image;
 use super::indexed_names::{self, Names, SHARDS};
 use crate::diagnostic::{Error, Result};
+use crate::dwarf::{Dwarf, Reader, UnitHeader};
 use crate::elf::{self, LE};
 use crate::layout::Shape;
 use crate::link::Link;
@@ -18,10 +19,6 @@ use std::ops::Range;
 const VERSION: u32 = 8;
 /// A unit's number shares a word with a symbol's kind.
 const MOST_UNITS: usize = 1 << 24;
-
-pub type Reader<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
-pub type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
-type UnitHeader<'a> = gimli::UnitHeader<Reader<'a>>;
 
 /// The section's contents; `None` if there is no debug info.
 pub fn build<'a>(rules: &Rules, link: &Link, image: &'a Image) -> Result<Option<Vec<Vec<u8>>>> {

@@ -5,9 +5,9 @@
 
 #![allow(non_upper_case_globals, reason = "DWARF's constants are spelled as in its standard")]
 
-use super::gdb_index::{Dwarf, Reader};
 use super::unit_outline::{Entry, Outline};
 use crate::diagnostic::Result;
+use crate::dwarf::{Dwarf, Reader};
 use crate::elf::{self, LE};
 use crate::input::object::{Home, Object};
 use crate::input::sections::Kind;

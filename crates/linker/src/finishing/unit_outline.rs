@@ -2,7 +2,7 @@
 
 #![allow(non_upper_case_globals, reason = "DWARF's constants are spelled as in its standard")]
 
-use super::gdb_index::Reader;
+use crate::dwarf::Reader;
 use foldhash::HashMap;
 use gimli::{Abbreviation, AttributeValue, constants::*};
 

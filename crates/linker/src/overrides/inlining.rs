@@ -1,14 +1,10 @@
 //! Finds, in a file's DWARF, the functions into which others were inlined.
 
-use crate::inspect::{ElfFile, Section};
+use crate::dwarf::{self, DebugSections, Dwarf, Unit};
+use crate::inspect::ElfFile;
 use foldhash::HashMap;
-use gimli::{
-    AttributeValue, EndianSlice, LittleEndian, Reader as _, RelocateReader, UnitOffset, constants as dw,
-};
-use object::elf;
+use gimli::{AttributeValue, UnitOffset, constants as dw};
 use std::collections::BTreeSet;
-
-type Reader<'a> = RelocateReader<EndianSlice<'a, LittleEndian>, Offsets<'a>>;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct InlinedCall {
@@ -17,33 +13,12 @@ pub struct InlinedCall {
     pub caller: Vec<u8>,
 }
 
-/// The inlined calls of `callees`. Missing, compressed or damaged DWARF shows none.
-pub fn calls<'a>(file: &'a ElfFile<'a>, callees: &[&[u8]]) -> BTreeSet<InlinedCall> {
-    // Type units have sections of the same names, in groups.
-    let section = |name: &str| {
-        let is_plain = |section: &Section| !section.has(elf::SHF_GROUP | elf::SHF_COMPRESSED);
-        file.sections.iter().find(|section| section.name == name.as_bytes() && is_plain(section))
-    };
-    // Searching the bytes spares decoding most files. gcc keeps short names in the entries.
-    let is_mentioned = |name: &&[u8]| {
-        let texts = [section(".debug_str"), section(".debug_info").filter(|_| name.len() < 8)];
-        texts
-            .iter()
-            .flatten()
-            .any(|text| memchr::memmem::find(text.data, &[name, &b"\0"[..]].concat()).is_some())
-    };
+/// The inlined calls of `callees`. Missing or damaged DWARF shows none.
+pub fn calls(file: &ElfFile, callees: &[&[u8]]) -> BTreeSet<InlinedCall> {
     let mut found = BTreeSet::new();
-    if !callees.iter().any(is_mentioned) {
-        return found;
-    }
-    let Ok(dwarf) = gimli::Dwarf::load(|id| {
-        let section = section(id.name());
-        let bytes = EndianSlice::new(section.map_or(&[], |section| section.data), LittleEndian);
-        Ok::<_, std::convert::Infallible>(RelocateReader::new(bytes, Offsets { file, section }))
-    });
-    let mut headers = dwarf.units();
-    let units =
-        std::iter::from_fn(|| headers.next().ok()?).filter_map(|header| dwarf.unit(header).ok()).collect();
+    let Some(Ok(sections)) = mentions(file, callees).then(|| DebugSections::load(file)) else { return found };
+    let dwarf = sections.dwarf();
+    let units = dwarf::compilation_units(&dwarf).collect();
     let units = Units { dwarf, units };
     for unit in &units.units {
         units.add_calls(unit, callees, &mut found);
@@ -51,18 +26,27 @@ pub fn calls<'a>(file: &'a ElfFile<'a>, callees: &[&[u8]]) -> BTreeSet<InlinedCa
     found
 }
 
+/// Searching the bytes spares decoding most files.
+fn mentions(file: &ElfFile, names: &[&[u8]]) -> bool {
+    file.sections.iter().enumerate().any(|(index, section)| {
+        // gcc keeps short names in the entries.
+        let may_hold =
+            |name: &&&[u8]| section.name == b".debug_str" || section.name == b".debug_info" && name.len() < 8;
+        let mut sought = names.iter().filter(may_hold).map(|name| [name, &b"\0"[..]].concat()).peekable();
+        sought.peek().is_some()
+            && file
+                .uncompressed(index)
+                .is_ok_and(|text| sought.any(|name| memchr::memmem::find(&text, &name).is_some()))
+    })
+}
+
 struct Units<'a> {
-    dwarf: gimli::Dwarf<Reader<'a>>,
-    units: Vec<gimli::Unit<Reader<'a>>>,
+    dwarf: Dwarf<'a>,
+    units: Vec<Unit<'a>>,
 }
 
 impl<'a> Units<'a> {
-    fn add_calls(
-        &self,
-        unit: &gimli::Unit<Reader<'a>>,
-        callees: &[&[u8]],
-        found: &mut BTreeSet<InlinedCall>,
-    ) -> Option<()> {
+    fn add_calls(&self, unit: &Unit<'a>, callees: &[&[u8]], found: &mut BTreeSet<InlinedCall>) -> Option<()> {
         let mut entries = unit.entries_raw(None).ok()?;
         // The functions around the current entry, with their depths: a local class's are nested.
         let mut functions: Vec<(isize, UnitOffset)> = Vec::new();
@@ -89,17 +73,13 @@ impl<'a> Units<'a> {
     }
 
     /// The entry that this one is an instance or the definition of.
-    fn origin<'u>(
-        &'u self,
-        unit: &'u gimli::Unit<Reader<'a>>,
-        offset: UnitOffset,
-    ) -> Option<(&'u gimli::Unit<Reader<'a>>, UnitOffset)> {
+    fn origin<'u>(&'u self, unit: &'u Unit<'a>, offset: UnitOffset) -> Option<(&'u Unit<'a>, UnitOffset)> {
         let entry = unit.entry(offset).ok()?;
         let attributes = [dw::DW_AT_abstract_origin, dw::DW_AT_specification];
         match attributes.into_iter().find_map(|name| entry.attr_value(name).ok()?)? {
             AttributeValue::UnitRef(offset) => Some((unit, offset)),
             AttributeValue::DebugInfoRef(offset) => {
-                let starts_by = |unit: &gimli::Unit<_>| unit.header.offset() <= offset.into();
+                let starts_by = |unit: &Unit| unit.header.offset() <= offset.into();
                 let unit = self.units[..self.units.partition_point(starts_by)].last()?;
                 Some((unit, offset.to_unit_offset(&unit.header)?))
             }
@@ -108,7 +88,7 @@ impl<'a> Units<'a> {
     }
 
     /// A function's symbol name.
-    fn name(&self, unit: &gimli::Unit<Reader<'a>>, offset: UnitOffset) -> Option<Vec<u8>> {
+    fn name(&self, unit: &Unit<'a>, offset: UnitOffset) -> Option<Vec<u8>> {
         const LONGEST_CHAIN: usize = 8;
         let attributes = [dw::DW_AT_linkage_name, dw::DW_AT_MIPS_linkage_name, dw::DW_AT_name];
         attributes.into_iter().find_map(|attribute| {
@@ -116,41 +96,8 @@ impl<'a> Units<'a> {
                 std::iter::successors(Some((unit, offset)), |&(unit, offset)| self.origin(unit, offset));
             chain.take(LONGEST_CHAIN).find_map(|(unit, offset)| {
                 let value = unit.entry(offset).ok()?.attr_value(attribute).ok()??;
-                Some(self.dwarf.attr_string(unit, value).ok()?.to_slice().ok()?.into_owned())
+                Some(self.dwarf.attr_string(unit, value).ok()?.slice().to_vec())
             })
         })
-    }
-}
-
-/// In an object, the offsets between debug sections are in relocations. Addresses are not needed.
-#[derive(Clone, Copy)]
-struct Offsets<'a> {
-    file: &'a ElfFile<'a>,
-    section: Option<&'a Section<'a>>,
-}
-
-impl std::fmt::Debug for Offsets<'_> {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str("Offsets")
-    }
-}
-
-impl gimli::Relocate for Offsets<'_> {
-    fn relocate_address(&self, _: usize, value: u64) -> gimli::Result<u64> {
-        Ok(value)
-    }
-
-    fn relocate_offset(&self, site: usize, value: usize) -> gimli::Result<usize> {
-        let relocated = || {
-            let relocation = self.section?.relocations_in(site as u64, 1).first()?;
-            Some(
-                self.file
-                    .symbols
-                    .get(relocation.symbol as usize)?
-                    .value
-                    .wrapping_add_signed(relocation.addend),
-            )
-        };
-        Ok(relocated().map_or(value, |offset| offset as usize))
     }
 }
