@@ -18,6 +18,9 @@ const DEFAULT_SUPPRESSIONS: &str = ".relink-suppressions";
 const PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Exits with 0 if there are no findings, 1 if there are, and 2 if the inputs could not be checked."
+)]
 pub struct Arguments {
     #[command(flatten)]
     output: Output,

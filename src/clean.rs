@@ -1,7 +1,8 @@
 //! `relink clean`: removes kept state. The outputs themselves stay.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use relink_linker::{STATE_FOLDER, remove_state};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -13,10 +14,11 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { folder }: Arguments) -> Result<ExitCode> {
+    std::fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))?;
     let (mut count, mut bytes) = (0, 0);
     let mut entries = walkdir::WalkDir::new(&folder).into_iter();
     while let Some(entry) = entries.next() {
-        let entry = entry?;
+        let entry = entry.map_err(|error| anyhow!("{error}"))?;
         if entry.file_type().is_dir() && entry.file_name() == STATE_FOLDER {
             entries.skip_current_dir();
             bytes += remove_state(entry.path())
@@ -24,10 +26,11 @@ pub fn run(Arguments { folder }: Arguments) -> Result<ExitCode> {
             count += 1;
         }
     }
-    println!(
+    writeln!(
+        io::stdout(),
         "Removed {count} {STATE_FOLDER} folder{}, {}",
         if count == 1 { "" } else { "s" },
-        crate::explain::size(bytes)
-    );
+        indicatif::HumanBytes(bytes)
+    )?;
     Ok(ExitCode::SUCCESS)
 }

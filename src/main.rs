@@ -14,7 +14,7 @@ mod run;
 mod table;
 mod test;
 
-use clap::{Parser, Subcommand};
+use clap::{ColorChoice, Parser, Subcommand};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -26,6 +26,20 @@ static ALLOCATOR: relink_sys::allocator::Allocator = relink_sys::allocator::Allo
 struct CommandLine {
     #[command(subcommand)]
     command: Command,
+    /// When to use colour
+    #[arg(long, global = true, value_name = "WHEN", default_value = "auto")]
+    color: ColorChoice,
+}
+
+impl CommandLine {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self.color {
+            ColorChoice::Always => anstream::ColorChoice::Always.write_global(),
+            ColorChoice::Never => anstream::ColorChoice::Never.write_global(),
+            ColorChoice::Auto => {}
+        }
+        self.command.run()
+    }
 }
 
 /// Each subcommand is a module with `Arguments` and `run(Arguments) -> anyhow::Result<ExitCode>`.
@@ -83,7 +97,7 @@ fn main() -> ExitCode {
         Some("ld" | "ld.relink" | "real-ld") => ld::run(words.collect()),
         Some("rustc") => build::rustc::run(words.collect()),
         _ if words.next_if(|word| word == "ld").is_some() => ld::run(words.collect()),
-        _ => CommandLine::parse().command.run(),
+        _ => CommandLine::parse().run(),
     };
     ending.unwrap_or_else(|error| report::failure(&error, 1))
 }

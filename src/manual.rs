@@ -14,7 +14,7 @@ const ENVIRONMENT: [(&str, &str); 4] = [
         "XDG_DATA_HOME",
         "Where the files that `relink print` names are unpacked. The default is ~/.local/share.",
     ),
-    ("NO_COLOR", "Turns colour off."),
+    ("NO_COLOR, CLICOLOR_FORCE", "Turn colour off, or on where there is no terminal."),
 ];
 
 pub fn page(mut command: Command) -> String {
@@ -25,6 +25,8 @@ pub fn page(mut command: Command) -> String {
     page.control("SH", ["NAME"]).text([roman(format!("relink - {}", env!("CARGO_PKG_DESCRIPTION")))]);
     page.control("SH", ["SYNOPSIS"]).text([bold("relink"), italic(" COMMAND ARGS...")]);
     page.control("br", []).text([bold("ld.relink"), italic(" ARGS...")]);
+    page.control("SH", ["OPTIONS"]);
+    command.get_arguments().for_each(|argument| describe_argument(&mut page, argument));
     page.control("SH", ["COMMANDS"]);
     for subcommand in command.get_subcommands_mut() {
         describe(&mut page, subcommand);
@@ -42,8 +44,9 @@ pub fn page(mut command: Command) -> String {
         entry(&mut page, name, meaning);
     }
     page.control("SH", ["EXIT STATUS"]).text([roman(
-        "0 on success, 1 on failure, and 2 for a wrong command line. `relink check` ends with 1 for findings \
-         and 2 if it could not check. `relink build` and `relink run` end as the program that they run does.",
+        "0 on success, 1 on failure, and 2 for a wrong command line, except that the linker then ends with 1. \
+         `relink check` and `relink test` end with 1 for findings or failed tests, and 2 if they could not do \
+         their work. `relink build` and `relink run` end as the program that they run does.",
     )]);
     page.render()
 }
@@ -53,16 +56,20 @@ fn describe(page: &mut Roff, command: &mut Command) {
     page.control("SS", [usage.trim_start_matches("Usage: ").lines().next().unwrap_or_default()]);
     page.text([roman(about(command))]);
     for argument in command.get_arguments().filter(|argument| is_documented(argument)) {
-        let help = argument.get_long_help().or(argument.get_help()).map(ToString::to_string);
-        entry(page, &argument.to_string(), &help.unwrap_or_default());
+        describe_argument(page, argument);
     }
     for subcommand in command.get_subcommands() {
         entry(page, subcommand.get_name(), &about(subcommand));
     }
 }
 
+fn describe_argument(page: &mut Roff, argument: &Arg) {
+    let help = argument.get_long_help().or(argument.get_help()).map(ToString::to_string);
+    entry(page, &argument.to_string(), &help.unwrap_or_default());
+}
+
 fn is_documented(argument: &Arg) -> bool {
-    !argument.is_hide_set() && argument.get_id() != "help"
+    !argument.is_hide_set() && !argument.is_global_set() && argument.get_id() != "help"
 }
 
 fn about(command: &Command) -> String {

@@ -1,18 +1,17 @@
 //! How every subcommand speaks on standard error: lld's prefixes, in cargo's colours.
 //!
 //! `anstream` drops the colours unless a terminal is listening, and obeys `NO_COLOR` and
-//! `CLICOLOR_FORCE`.
+//! `CLICOLOR_FORCE`, or `--color`.
 
 use anstyle::{AnsiColor, Style};
 use clap::builder::Styles;
+use relink_linker::diagnostic::{Diagnostic, Error, Renderer};
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-pub const ERROR: Style = AnsiColor::BrightRed.on_default().bold();
-pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+pub use relink_linker::diagnostic::{ERROR, NOTE, WARNING};
 pub const GOOD: Style = AnsiColor::BrightGreen.on_default().bold();
-pub const NOTE: Style = AnsiColor::BrightCyan.on_default().bold();
 
 pub const HELP_STYLES: Styles = Styles::styled()
     .header(GOOD)
@@ -36,6 +35,19 @@ pub fn failure(error: &anyhow::Error, code: u8) -> ExitCode {
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    line(ERROR, "error", format_args!("{error:#}"));
+    Renderer::default().print(&diagnostics(error));
     ExitCode::from(code)
+}
+
+/// Any error in the linker's form. A message's further lines are notes, and the last may be a `hint: `.
+pub fn diagnostics(error: &anyhow::Error) -> Vec<Diagnostic> {
+    if let Some(error) = error.downcast_ref::<Error>() {
+        return error.diagnostics().to_vec();
+    }
+    let message = format!("{error:#}");
+    let (text, hint) =
+        message.rsplit_once("\nhint: ").map_or((&*message, None), |(text, hint)| (text, Some(hint)));
+    let mut lines = text.lines().map(str::to_owned);
+    let headline = Diagnostic::error(lines.next().unwrap_or_default());
+    vec![Diagnostic { notes: lines.collect(), hint: hint.map(str::to_owned), ..headline }]
 }

@@ -31,13 +31,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let (target, words) = arguments.command.split_first().expect("the path is required");
     let launch = Launch::prepare(Path::new(target), &arguments.overrides, &arguments.with)?;
-    match launch.check_overrides() {
-        Ok(warnings) => Renderer::default().print(&warnings),
-        Err(error) => {
-            Renderer::default().print(error.diagnostics());
-            return Ok(ExitCode::FAILURE);
-        }
-    }
+    Renderer::default().print(&launch.check_overrides()?);
     if arguments.no_run {
         return Ok(ExitCode::SUCCESS);
     }

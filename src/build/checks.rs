@@ -32,6 +32,8 @@ pub fn are_wanted() -> bool {
 
 /// Checks a link that has succeeded, while its inputs still exist.
 pub fn record(words: Vec<OsString>) -> Result<()> {
+    let cause =
+        |error| Vec::from_iter(report::diagnostics(&error).into_iter().map(|each| each.headline)).join("\n");
     let options = relink_linker::options::parse(words);
     let record: Record = match options {
         // Build systems run the linker just to ask its version.
@@ -40,9 +42,9 @@ pub fn record(words: Vec<OsString>) -> Result<()> {
         }
         Ok(options) => (
             options.output_path().display().to_string(),
-            relink_check::check(&options, &|_, _| {}).map_err(|error| format!("{error:#}")),
+            relink_check::check(&options, &|_, _| {}).map_err(cause),
         ),
-        Err(error) => ("a link".into(), Err(error.to_string())),
+        Err(error) => ("a link".into(), Err(cause(error.into()))),
     };
     let folder = env::var_os(FOLDER_VARIABLE).unwrap_or_default();
     let (file, _) = NamedTempFile::new_in(folder).context("cannot record the check")?.keep()?;

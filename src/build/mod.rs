@@ -23,7 +23,11 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 #[derive(clap::Args)]
+#[command(mut_group("Output", |options| options.requires("check")))]
 pub struct Arguments {
+    /// The build, such as `make -j8` or `cargo test`
+    #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
     /// Also update links that keep no debug info, which are otherwise plain and reproducible
     #[arg(long)]
     incremental: bool,
@@ -32,9 +36,6 @@ pub struct Arguments {
     check: bool,
     #[command(flatten, next_help_heading = "With --check")]
     findings: crate::check::Output,
-    /// The build, such as `make -j8` or `cargo test`
-    #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
-    command: Vec<OsString>,
 }
 
 /// clang edits its command line as this variable says. A leading `#` makes it do so quietly.

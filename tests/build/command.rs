@@ -1,6 +1,6 @@
 //! `relink build` as a wrapper: how it ends, what it says, and what it hands to other linkers.
 
-use crate::write_c_program;
+use crate::projects::write_c_program;
 use relink_testbed::Suite;
 use std::os::unix::process::ExitStatusExt;
 
@@ -29,14 +29,6 @@ pub fn add(suite: &mut Suite) {
         let outcome = project.attempt("relink build -- no-such-tool");
         assert_eq!(outcome.code, Some(127));
         assert!(outcome.stderr.starts_with("relink: error: cannot run no-such-tool: "), "{outcome:?}");
-    });
-
-    suite.test("colours_only_when_asked", &[], |project| {
-        let said =
-            |variables| project.attempt(&format!("env -u NO_COLOR {variables} relink build true")).stderr;
-        assert!(said("CLICOLOR_FORCE=1").contains('\x1b'));
-        assert!(!said("CLICOLOR_FORCE=1 NO_COLOR=1").contains('\x1b'));
-        assert!(!said("-u CLICOLOR_FORCE").contains('\x1b'));
     });
 
     suite.test("sums_up_the_links_with_their_commonest_reasons", &[], |project| {

@@ -1,23 +1,26 @@
 //! Relink as a user meets it: installed outside the checkout, under real build systems.
+//!
+//! `RELINK_TEST_BINARY` names an installed `relink` to test, in place of the one that Cargo has built.
 
 mod command;
+mod explain;
+mod habits;
 mod installed;
+mod manual;
+mod projects;
 mod systems;
 
-use relink_testbed::{Project, Suite};
+use relink_testbed::Suite;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let mut suite = Suite::new(env!("CARGO_BIN_EXE_relink"));
+    let binary = std::env::var_os("RELINK_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_relink").into());
+    let mut suite = Suite::new(binary);
     command::add(&mut suite);
+    explain::add(&mut suite);
+    habits::add(&mut suite);
     installed::add(&mut suite);
+    manual::add(&mut suite);
     systems::add(&mut suite);
     suite.run()
-}
-
-/// A program in two files that prints `answer 41`.
-fn write_c_program(project: &Project) {
-    let main =
-        "#include <stdio.h>\nint answer(void);\nint main(void) { printf(\"answer %d\\n\", answer()); }\n";
-    project.write("main.c", main).write("answer.c", "int answer(void) { return 41; }\n");
 }

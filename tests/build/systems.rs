@@ -1,10 +1,8 @@
 //! Each build system through a build, an edit and a rebuild that takes the update path.
 
-use crate::write_c_program;
+use crate::projects::{INSTALL, write_c_program, write_cargo_workspace};
 use relink_linker::log::{Mode, Record};
 use relink_testbed::{Project, Suite};
-
-const MANUAL: &str = include_str!("../../docs/build-systems.md");
 
 const MAKEFILE: &str = "CFLAGS = -g\napp: main.o answer.o\n\trm -f $@\n\t$(CC) $(CFLAGS) -o $@ $^\n";
 const CMAKE: &str = "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nadd_library(answer STATIC answer.c)\n\
@@ -12,17 +10,10 @@ const CMAKE: &str = "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nadd_l
 const MESON: &str =
     "project('app', 'c')\nexecutable('app', 'main.c', link_with: shared_library('answer', 'answer.c'))\n";
 
-/// Runs a script with a copy of Relink that is installed in the project, and returns its output and links.
+/// Returns a script's output and its links.
+#[track_caller]
 fn run(project: &Project, script: &str) -> (String, Vec<Record>) {
-    let printed = project.run(&format!(
-        r#"if [ ! -d .home ]; then
-             mkdir -p .home/bin; cp -L "$(command -v relink)" .home/bin
-             if command -v clang-22 > /dev/null; then ln -s "$(command -v clang-22)" .home/bin/clang; fi
-           fi
-           export PATH=$PWD/.home/bin:$PATH CCACHE_DIR=$PWD/.home/ccache RELINK_LOG=$PWD/.home/log
-           unset RUSTFLAGS; : > "$RELINK_LOG"; exec 2>&1
-           {script}"#
-    ));
+    let printed = project.run(&format!("{INSTALL}{script}"));
     (printed, project.read(".home/log").lines().map(|line| serde_json::from_str(line).unwrap()).collect())
 }
 
@@ -44,27 +35,9 @@ fn build_edit_rebuild(project: &Project, build: &str) -> String {
     printed
 }
 
-fn write_cargo_workspace(project: &Project) {
-    let package = |name| format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n");
-    let main = "fn main() { println!(\"answer {}\", answer::answer()); }\n#[test]\nfn prints() { main() }\n";
-    project
-        .write("Cargo.toml", package("app") + "[workspace]\n[dependencies]\nanswer.path = \"answer\"\n")
-        .write("src/main.rs", main)
-        .write("answer/Cargo.toml", package("answer"))
-        .write("answer/src/lib.rs", "pub fn answer() -> u32 { 41 }\n");
-}
-
 pub fn add(suite: &mut Suite) {
     add_c_systems(suite);
     add_cargo(suite);
-    add_manual(suite);
-
-    suite.test("demo", &["cc", "make"], |project| {
-        let (printed, links) =
-            run(project, r#"PARTS=2 RELINK=relink "$RELINK_SOURCE/examples/demo/run" demo"#);
-        assert!(printed.contains("hello from the edit"), "{printed}");
-        assert_eq!(Vec::from_iter(links.iter().map(|link| link.mode)), [Mode::Full, Mode::Update]);
-    });
 }
 
 fn add_c_systems(suite: &mut Suite) {
@@ -148,6 +121,13 @@ fn add_cargo(suite: &mut Suite) {
         build_edit_rebuild(project, "RUSTFLAGS=-Clinker=clang-22 relink build -- cargo run");
     });
 
+    suite.test("cargo::explain_takes_the_name_that_users_know", &["cargo"], |project| {
+        write_cargo_workspace(project);
+        let printed =
+            build_edit_rebuild(project, "relink build -- cargo run; relink explain target/debug/app");
+        assert!(printed.contains("target/debug/app was brought up to date"), "{printed}");
+    });
+
     suite.test("cargo::rebuilds_nothing", &["cargo"], |project| {
         write_cargo_workspace(project);
         run(project, "cargo build");
@@ -173,60 +153,5 @@ fn add_cargo(suite: &mut Suite) {
             .write("tools/wrapper", "#!/bin/sh\nexec \"$@\" --cfg=wrapper\n")
             .write("src/main.rs", "#[cfg(all(mine, compiler, wrapper))]\nfn main() { println!(\"answer {}\", answer::answer()); }\n");
         build_edit_rebuild(project, "chmod +x tools/*; relink build -- cargo run");
-    });
-}
-
-/// Writes the files that a section of the manual shows, each named by its first line, and returns its commands.
-fn follow_manual(project: &Project, heading: &str) -> &'static str {
-    let section =
-        MANUAL.split("\n### ").find_map(|text| text.strip_prefix(heading)?.strip_prefix('\n')).unwrap();
-    let mut commands = None;
-    for block in section.split("```").skip(1).step_by(2) {
-        match block.split_once('\n').unwrap() {
-            ("sh", text) => commands = Some(text),
-            (_, text) => _ = project.write(text.lines().next().unwrap().trim_start_matches("# "), text),
-        }
-    }
-    commands.unwrap()
-}
-
-fn add_manual(suite: &mut Suite) {
-    let sections: [(_, &[_], _); 5] = [
-        (
-            "make",
-            &["make", "cc"],
-            Some("mkdir plain; cp Makefile *.c plain; make -C plain RELEASE=1; plain/app"),
-        ),
-        (
-            "CMake",
-            &["cmake", "make", "cc"],
-            Some(
-                "cmake -B plain -DCMAKE_BUILD_TYPE=Release -DRelink_DIR=$(relink print cmake-dir); cmake --build plain; plain/app",
-            ),
-        ),
-        (
-            "Meson",
-            &["meson", "ninja", "cc"],
-            Some("meson setup plain --buildtype=release; ninja -C plain; plain/app"),
-        ),
-        ("Cargo", &["cargo"], Some("cargo run --release --target-dir plain")),
-        ("clang", &["clang-22"], None),
-    ];
-    for (heading, needs, release) in sections {
-        suite.test(format!("manual::{heading}"), needs, move |project| {
-            write_c_program(project);
-            write_cargo_workspace(project);
-            build_edit_rebuild(project, follow_manual(project, heading));
-            if let Some(release) = release {
-                let (printed, links) = run(project, &format!("{release}; find plain -name .relink"));
-                assert!(
-                    printed.contains("answer 42") && !printed.contains(".relink") && !links.is_empty(),
-                    "{printed}"
-                );
-            }
-        });
-    }
-    suite.test("manual::pkg-config", &["pkg-config", "cc"], |project| {
-        run(project, follow_manual(project, "pkg-config"));
     });
 }

@@ -4,7 +4,7 @@ use crate::debug::SharedClasses;
 use crate::gaps::name_files;
 use crate::link::{File, Link};
 use crate::names::NameIndex;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use rayon::prelude::*;
 use relink_linker::diagnostic::Error;
 use relink_linker::inspect::ElfFile;
@@ -13,7 +13,7 @@ use relink_linker::survey::{FileKind, Survey, survey};
 
 /// `then` also gets a note on any files that hold no machine code.
 pub fn with_link<T>(options: &Options, then: impl FnOnce(&Link, Vec<String>) -> Result<T>) -> Result<T> {
-    let survey = resolve(options).map_err(describe)?;
+    let survey = resolve(options)?;
     let classes = SharedClasses::default();
     let parsed: Vec<_> = survey.files.par_iter().map(|file| ElfFile::parse(file.bytes)).collect();
     let (mut files, mut ranks, mut unread) = (Vec::new(), Vec::new(), Vec::new());
@@ -42,10 +42,4 @@ fn resolve(options: &Options) -> Result<Survey, Error> {
     let mut options = options.clone();
     options.inputs.iter_mut().for_each(|input| input.state.whole_archive = true);
     survey(options)
-}
-
-fn describe(error: Error) -> anyhow::Error {
-    let lines =
-        error.diagnostics().iter().flat_map(|problem| [&problem.headline].into_iter().chain(&problem.notes));
-    anyhow!(lines.map(String::as_str).collect::<Vec<_>>().join("\n  "))
 }

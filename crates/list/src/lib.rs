@@ -28,6 +28,7 @@
 //! use. Modules that share a list must agree on its type: only its size and alignment can be checked.
 
 #![no_std]
+#![warn(missing_docs)]
 
 #[cfg(relink_mechanism = "none")]
 compile_error!("relink-list supports ELF, COFF and Mach-O targets");

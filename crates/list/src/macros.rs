@@ -126,19 +126,26 @@ macro_rules! __entry {
 /// # Safety
 /// Every entry of the list called `NAME` must be an `Entry`.
 pub unsafe trait Declared {
+    /// The type of the list's entries.
     type Entry: Sync + 'static;
+    /// The name that every module knows the list by.
     const NAME: &'static str;
 
     /// Marks the object that it is compiled into as holding entries. It is never called.
     fn holds();
 }
 
+/// One entry, as a type.
 pub trait Value {
+    /// The list that it joins.
     type List: Declared;
+    /// Lower keys are walked first.
     const KEY: i32;
+    /// The entry itself.
     const VALUE: <Self::List as Declared>::Entry;
 }
 
+/// Refuses, at compile time, a list that is used under another name than it was declared with.
 pub const fn check_name(declared: &str, used: &str) {
     let (a, b) = (declared.as_bytes(), used.as_bytes());
     let mut same = 0;

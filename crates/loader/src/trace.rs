@@ -4,7 +4,7 @@
 
 use crate::shell;
 use anyhow::{Context, Result, bail};
-use relink_linker::diagnostic::demangle;
+use relink_linker::diagnostic::{Diagnostic, Error, demangle};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -76,14 +76,16 @@ impl Trace {
         }
         let describe = |Unresolved { symbol, referrer }: &Unresolved| {
             let (name, version) = symbol.split_at(symbol.find(", version ").unwrap_or(symbol.len()));
-            format!("undefined symbol: {}{version}\n>>> referenced by {referrer}", demangle(name.as_bytes()))
+            Diagnostic::error(format!("undefined symbol: {}{version}", demangle(name.as_bytes())))
+                .with_note(format!("referenced by {referrer}"))
         };
-        let mut lines: Vec<_> = self.unresolved.iter().take(SHOWN).map(describe).collect();
+        let mut errors: Vec<_> = self.unresolved.iter().take(SHOWN).map(describe).collect();
         if self.unresolved.len() > SHOWN {
-            lines.push(format!("and {} more undefined symbols", self.unresolved.len() - SHOWN));
+            let rest = format!("and {} more undefined symbols", self.unresolved.len() - SHOWN);
+            errors[SHOWN - 1].notes.push(rest);
         }
-        if !lines.is_empty() {
-            bail!("{}\nhint: name the library that defines it with --with", lines.join("\n"));
+        if !errors.is_empty() {
+            bail!(Error::from(errors).with_hint("name the library that defines it with --with"));
         }
         Ok(())
     }

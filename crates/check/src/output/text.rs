@@ -1,29 +1,26 @@
 //! A report for people.
 
 use crate::finding::{Finding, Kind, Report};
-use anstyle::{AnsiColor, Style};
+use relink_linker::diagnostic::{ERROR, NOTE};
 use std::io::{self, Write};
-
-const FINDING: Style = AnsiColor::BrightRed.on_default().bold();
-const LABEL: Style = AnsiColor::BrightCyan.on_default().bold();
 
 /// Writes with colour codes, for a stream that removes them where they are not wanted.
 pub fn write_text(report: &Report, out: &mut impl Write) -> io::Result<()> {
     for like in report.findings.chunk_by(have_one_cause) {
         let finding = &like[0];
-        writeln!(out, "{FINDING}{}:{FINDING:#} {}", finding.kind.id(), printable(&finding.headline()))?;
+        writeln!(out, "{ERROR}{}:{ERROR:#} {}", finding.kind.id(), printable(&finding.headline()))?;
         for site in &finding.sites {
             let place = site.place.as_ref().map(|place| format!("{place} in ")).unwrap_or_default();
             writeln!(out, "  {}", printable(&format!("{place}{} {}", site.file, site.detail)))?;
         }
         for other in &like[1..] {
-            writeln!(out, "  {LABEL}likewise:{LABEL:#} `{}`", printable(&other.name))?;
+            writeln!(out, "  {NOTE}likewise:{NOTE:#} `{}`", printable(&other.name))?;
         }
-        writeln!(out, "  {LABEL}result:{LABEL:#} {}", printable(&finding.outcome))?;
-        writeln!(out, "  {LABEL}remedy:{LABEL:#} {}\n", finding.remedy)?;
+        writeln!(out, "  {NOTE}result:{NOTE:#} {}", printable(&finding.outcome))?;
+        writeln!(out, "  {NOTE}remedy:{NOTE:#} {}\n", finding.remedy)?;
     }
     for gap in &report.gaps {
-        writeln!(out, "{LABEL}note:{LABEL:#} {}", printable(gap))?;
+        writeln!(out, "{NOTE}note:{NOTE:#} {}", printable(gap))?;
     }
     let count = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let findings = if report.findings.is_empty() {

@@ -9,7 +9,7 @@ pub mod source_line;
 pub(crate) mod symbols;
 
 pub use demangle::{demangle, demangle_cxx};
-pub use render::{ColorChoice, Renderer};
+pub use render::{ColorChoice, ERROR, NOTE, Renderer, WARNING};
 
 use crate::options::Options;
 use std::fmt;

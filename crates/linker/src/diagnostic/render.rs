@@ -1,11 +1,17 @@
 //! Turns diagnostics into the text that users read.
 
 use super::{Diagnostic, Severity};
-use std::io::{self, IsTerminal, Write};
+use anstyle::{AnsiColor, Style};
+use std::io::{self, Write};
+
+// Cargo's colours.
+pub const ERROR: Style = AnsiColor::BrightRed.on_default().bold();
+pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+pub const NOTE: Style = AnsiColor::BrightCyan.on_default().bold();
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ColorChoice {
-    /// On a terminal, unless `NO_COLOR` is set.
+    /// On a terminal, unless `NO_COLOR` or `CLICOLOR_FORCE` says otherwise.
     #[default]
     Auto,
     Always,
@@ -56,18 +62,14 @@ impl Renderer {
         match self.color {
             ColorChoice::Always => true,
             ColorChoice::Never => false,
-            ColorChoice::Auto => {
-                io::stderr().is_terminal()
-                    && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-                    && std::env::var_os("TERM").is_none_or(|value| value != "dumb")
-            }
+            ColorChoice::Auto => anstream::AutoStream::choice(&io::stderr()) != anstream::ColorChoice::Never,
         }
     }
 }
 
 fn append(text: &mut String, diagnostic: &Diagnostic, colored: bool) {
-    let label = |word: &str, color: u8| {
-        if colored { format!("\x1b[1;{color}m{word}:\x1b[0m ") } else { format!("{word}: ") }
+    let label = |word: &str, style: Style| {
+        if colored { format!("{style}{word}:{style:#} ") } else { format!("{word}: ") }
     };
     let mut line = |prefix: &str, words: &str| {
         text.push_str(prefix);
@@ -82,15 +84,15 @@ fn append(text: &mut String, diagnostic: &Diagnostic, colored: bool) {
         text.push('\n');
     };
     let severity = match diagnostic.severity {
-        Severity::Error => label("error", 31),
-        Severity::Warning => label("warning", 35),
+        Severity::Error => label("error", ERROR),
+        Severity::Warning => label("warning", WARNING),
     };
     line(&format!("relink: {severity}"), &diagnostic.headline);
     for note in diagnostic.notes.iter().flat_map(|note| note.lines()) {
         line(">>> ", note);
     }
     if let Some(hint) = &diagnostic.hint {
-        line(&format!(">>> {}", label("hint", 36)), hint);
+        line(&format!(">>> {}", label("hint", NOTE)), hint);
     }
 }
 
@@ -121,6 +123,10 @@ mod tests {
     fn only_the_renderer_sends_escape_codes() {
         let diagnostics = [Diagnostic::error("\x1b[2J")];
         assert!(!PLAIN.render(&diagnostics).contains('\x1b'));
-        assert!(Renderer { color: ColorChoice::Always, ..PLAIN }.render(&diagnostics).contains("\x1b[1;31m"));
+        assert!(
+            Renderer { color: ColorChoice::Always, ..PLAIN }
+                .render(&diagnostics)
+                .contains(&ERROR.to_string())
+        );
     }
 }

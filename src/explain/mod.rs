@@ -1,6 +1,9 @@
 //! `relink explain`: what an output's last link did, and why.
 
-use anyhow::{Context, Result};
+mod search;
+
+use anyhow::Result;
+use indicatif::HumanBytes;
 use relink_linker::Report;
 use relink_linker::log::Mode;
 use std::io::{self, Write};
@@ -22,9 +25,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { output, json }: Arguments) -> Result<ExitCode> {
     let name = output.display();
-    let report = Report::read(&output).with_context(|| {
-        format!("no link of {name} has kept state (link it with --incremental, or with debug info under `relink build`; RELINK_LOG says why a link kept none)")
-    })?;
+    let (output, report) = search::last_link(&output)?;
     let out = &mut io::stdout().lock();
     if json {
         writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?;
@@ -52,7 +53,7 @@ pub fn run(Arguments { output, json }: Arguments) -> Result<ExitCode> {
                 out,
                 "It patched {} references in other files, and wrote {}.",
                 work.patched_references,
-                size(work.bytes_written)
+                HumanBytes(work.bytes_written)
             )?;
         }
         Mode::Full | Mode::Delegated => {
@@ -80,8 +81,8 @@ pub fn run(Arguments { output, json }: Arguments) -> Result<ExitCode> {
             out,
             "  {:<20}{:>10} free, {} in use",
             reserve.section,
-            size(reserve.free),
-            size(reserve.used)
+            HumanBytes(reserve.free).to_string(),
+            HumanBytes(reserve.used)
         )?;
     }
     Ok(ExitCode::SUCCESS)
@@ -96,8 +97,4 @@ fn list(out: &mut impl Write, title: &str, files: &[String]) -> io::Result<()> {
         writeln!(out, "  and {} more; --json names them all", files.len() - MOST_NAMED)?;
     }
     Ok(())
-}
-
-pub fn size(bytes: u64) -> String {
-    indicatif::HumanBytes(bytes).to_string()
 }

@@ -1,0 +1,24 @@
+//! `relink explain` on files that were not linked by that name, or kept no state.
+
+use crate::projects::write_c_program;
+use relink_testbed::Suite;
+
+pub fn add(suite: &mut Suite) {
+    suite.test("explain::follows_a_symbolic_link", &["cc"], |project| {
+        write_c_program(project);
+        project.run("mkdir lib; relink build -- cc -g -shared answer.c -o lib/a.so.1; ln -s lib/a.so.1 a.so");
+        assert!(project.run("relink explain a.so").starts_with("a.so had a full link"));
+    });
+
+    for (name, link, answer) in [
+        ("another_linker", "cc -g", "app was made by another linker"),
+        ("no_debug_info", "relink build -- cc", "It has no debug info"),
+        ("an_option", "relink build -- cc -g -Wl,--icf=all", "an option such as -flto or --icf"),
+    ] {
+        suite.test(format!("explain::no_state::{name}"), &["cc"], move |project| {
+            write_c_program(project);
+            let said = project.fail(&format!("{link} main.c answer.c -o app; relink explain app"));
+            assert!(said.contains(answer) && said.contains(">>> hint: "), "{said}");
+        });
+    }
+}
