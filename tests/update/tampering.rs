@@ -81,7 +81,7 @@ pub fn add(cases: &mut Cases) {
     });
     cases.unlike(PEERS).each("an_older_state_is_put_back", &[GCC], |case| {
         let mut build = updated(case);
-        for files in ["state", "root", "{state,root}"] {
+        for files in ["state", "checksums", "root", "{state,checksums}", "{state,checksums,root}"] {
             build.settle().then(&format!("mkdir older; cp -p {STATE}/{files} older")).version(3).updates("3");
             build.settle().then(&format!("cp -p older/* {STATE}; rm -r older"));
             build.version(2).links(ANY, "2").version(4).links(ANY, "4");

@@ -19,6 +19,8 @@ use std::time::Instant;
 
 /// With less input than this, a link has too little to tear down to repay a fork.
 const LEAST_BYTES_TO_FORK: u64 = 16 << 20;
+/// Finding this many files is worth one more thread.
+const INPUTS_PER_THREAD: usize = 200;
 
 pub struct Session {
     pub options: &'static Options,
@@ -93,6 +95,10 @@ impl Session {
         let wish = Wish::of(options);
         let keeper = (wish != Wish::Never).then(|| Keeper::lock_existing(options)).flatten();
         timing::mark("open state");
+        if options.inputs.len() >= INPUTS_PER_THREAD {
+            self.detach();
+            self.threads.start((options.inputs.len() / INPUTS_PER_THREAD) as u64);
+        }
         let inputs =
             keeper.as_ref().map_or_else(|| locate(options, &|_| None), |keeper| keeper.locate(options))?;
         let arch = match choose_arch(&options.settings, &inputs)? {
@@ -107,11 +113,9 @@ impl Session {
         inputs.check_against(options.output_path())?;
         reports::dependency_file::write(options, &inputs)?;
         self.diagnostics.add(options.warnings.clone())?;
-        if inputs.size() >= LEAST_BYTES_TO_FORK && !options.no_fork {
-            // If there can be no fork, the build waits a little longer.
-            self.waiter = detach::fork().ok();
+        if inputs.size() >= LEAST_BYTES_TO_FORK {
+            self.detach();
         }
-        self.threads.make_pool(inputs.size());
 
         let outcome = match (wish.objection(options, &inputs), keeper) {
             (Some(reason), _) => self.link_plainly(arch, &inputs, &reason),
@@ -138,9 +142,17 @@ impl Session {
         Ok(Ending::Linked)
     }
 
+    /// Goes on in a child, which can tidy up after the build has stopped waiting.
+    fn detach(&mut self) {
+        if !self.options.no_fork && self.waiter.is_none() && !self.threads.are_started() {
+            // If there can be no fork, the build waits a little longer.
+            self.waiter = detach::fork().ok();
+        }
+    }
+
     /// A link with no reserve and no state.
     pub fn link_plainly(&mut self, arch: Arch, inputs: &Inputs, reason: &Reason) -> Result<()> {
-        self.threads.start_for(inputs.size());
+        self.threads.start_to_link(inputs.size());
         let rules = Rules::new(self.options, arch, inputs, false)?;
         timing::mark("find inputs");
         if rules.settings.is_relocatable() {

@@ -143,7 +143,7 @@ impl Keeper {
 /// False if the state is damaged where the update had no need to look.
 fn verify(session: &mut Session, rules: &Rules, inputs: &Inputs, state: &State) -> Result<bool> {
     let path = session.options.output_path();
-    session.threads.start_for(inputs.size());
+    session.threads.start_to_link(inputs.size());
     state.root.seed_orphans(rules).map_err(Error::new)?;
     let image = read_forever(path).map_err(|cause| Error::in_file(path, cause))?;
     let outcome = match guarded(|| Ok(update::verify::verify(rules, &inputs.files, state, image))) {
@@ -167,7 +167,7 @@ fn start_over(
     reason: Reason,
 ) -> Result<()> {
     let path = session.options.output_path();
-    session.threads.start_for(inputs.size());
+    session.threads.start_to_link(inputs.size());
     let rules = Rules::new(session.options, arch, inputs, true)?;
     // A link that fails here leaves the old state, from which the next edit can update.
     let mut diagnostics = session.diagnostics.clone();
@@ -178,10 +178,12 @@ fn start_over(
 
     // Every file is made now: the build may remove the folder as soon as it goes on.
     let prepared = State::spoil(folder).and_then(|()| {
-        output::remove(&folder.state())?;
+        for path in [folder.state(), folder.checksums()] {
+            output::remove(&path)?;
+            folder.open(&path)?;
+        }
         // Not `output::remove`, which would hold on to its room.
         _ = std::fs::remove_file(folder.image(1));
-        folder.open(&folder.state())?;
         folder.open(&folder.report())?;
         images::create(&folder.image(0))
     });

@@ -2,60 +2,77 @@
 
 use crate::options::Options;
 use relink_sys::jobs::{Jobserver, Token};
-use std::num::NonZeroUsize;
 
 pub struct Threads {
-    wanted: Option<NonZeroUsize>,
+    is_count_given: bool,
     jobserver: Option<Jobserver>,
     /// The threads that the pool counts on, but that have not been started.
     unstarted: Vec<rayon::ThreadBuilder>,
+    started: u64,
     tokens: Vec<Token>,
 }
 
 /// The least input that is worth one more thread.
 const BYTES_PER_THREAD: u64 = 1 << 20;
 
-const LEAST_BYTES_FOR_HUGE_PAGES: u64 = 48 << 20;
-
 impl Threads {
-    /// Call before opening any file, which could take the number of a jobserver's closed descriptor.
+    /// Makes this thread the first of a pool. Call before opening any file, which could take the number of
+    /// a jobserver's closed descriptor.
     pub fn new(options: &Options) -> Self {
         let jobserver = options.threads.is_none().then(Jobserver::inherited).flatten();
-        Self { wanted: options.threads, jobserver, unstarted: Vec::new(), tokens: Vec::new() }
-    }
-
-    /// Makes this thread the first of a pool that is sized for `bytes` of input.
-    pub fn make_pool(&mut self, bytes: u64) {
-        let useful = (bytes / (4 * BYTES_PER_THREAD) + 1) as usize;
-        let available = || std::thread::available_parallelism().map_or(1, usize::from).min(useful);
-        let count = self.wanted.map_or_else(|| if useful == 1 { 1 } else { available() }, usize::from);
+        let count = options.threads.map_or_else(relink_sys::cores::count, usize::from);
+        let mut unstarted = Vec::new();
         let builder = rayon::ThreadPoolBuilder::new().num_threads(count).use_current_thread();
         let pool = builder
             .spawn_handler(|thread| {
-                self.unstarted.push(thread);
+                unstarted.push(thread);
                 Ok(())
             })
             .build();
         // The only error is that this thread is in a pool already, which then serves.
         std::mem::forget(pool);
+        Self {
+            is_count_given: options.threads.is_some(),
+            jobserver,
+            unstarted,
+            started: 0,
+            tokens: Vec::new(),
+        }
     }
 
-    /// Starts as many of the pool's threads as `bytes` of input can use, and the jobserver grants.
+    /// Starts as many of the pool's threads as `bytes` of input can use.
     pub fn start_for(&mut self, bytes: u64) {
-        if bytes >= LEAST_BYTES_FOR_HUGE_PAGES {
-            relink_sys::allocator::expect_large_job();
-        }
-        for _ in 0..bytes / BYTES_PER_THREAD {
-            let token =
-                self.jobserver.as_ref().filter(|_| !self.unstarted.is_empty()).map(Jobserver::try_acquire);
+        self.start(bytes / BYTES_PER_THREAD);
+    }
+
+    /// Brings the number of threads besides this one up to `count`, as far as the jobserver grants.
+    pub fn start(&mut self, count: u64) {
+        while self.started < count && !self.unstarted.is_empty() {
+            // Reading a container's quota takes longer than starting a thread, so it is not done for the first.
+            if self.started == 1 && !self.is_count_given {
+                let quota = std::thread::available_parallelism().map_or(1, usize::from);
+                self.unstarted.truncate(quota.saturating_sub(2));
+            }
+            let token = self.jobserver.as_ref().map(Jobserver::try_acquire);
             if matches!(token, Some(None)) {
                 return;
             }
             self.tokens.extend(token.flatten());
             let Some(thread) = self.unstarted.pop() else { return };
             // If the system has no thread to give, the others do its share.
-            _ = std::thread::Builder::new().spawn(|| thread.run());
+            _ = relink_sys::cores::spawn_elsewhere(|| thread.run());
+            self.started += 1;
         }
+    }
+
+    /// The same for a job that keeps what it learns of that input in memory.
+    pub fn start_to_link(&mut self, bytes: u64) {
+        relink_sys::allocator::expect_input(bytes);
+        self.start_for(bytes);
+    }
+
+    pub fn are_started(&self) -> bool {
+        self.started > 0
     }
 
     pub fn return_tokens(&mut self) {

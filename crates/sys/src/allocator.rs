@@ -13,8 +13,10 @@ pub struct Allocator;
 /// Whoever is handed one of mimalloc's blocks sees this set, since it was set before the block was made.
 static IS_LARGE: AtomicBool = AtomicBool::new(false);
 
-pub fn expect_large_job() {
-    IS_LARGE.store(true, Ordering::Relaxed);
+/// Says how much input is about to be linked.
+pub fn expect_input(bytes: u64) {
+    const LEAST_FOR_HUGE_PAGES: u64 = 48 << 20;
+    IS_LARGE.fetch_or(bytes >= LEAST_FOR_HUGE_PAGES, Ordering::Relaxed);
 }
 
 #[inline]

@@ -9,6 +9,7 @@ use crate::options::{InputSource, InputState, Options, under_sysroot};
 use crate::rules::choose_arch;
 use crate::script::{self, Command, ScriptInput};
 use foldhash::{HashMap, HashMapExt, HashSet};
+use rayon::prelude::*;
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -65,7 +66,7 @@ impl Inputs {
 }
 
 /// The formats of files that have been seen before, so that they need not be opened.
-pub type KnownFormats<'a> = &'a dyn Fn(&Stamp) -> Option<Format>;
+pub type KnownFormats<'a> = &'a (dyn Fn(&Stamp) -> Option<Format> + Sync);
 
 pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
     let mut locator = Locator {
@@ -83,9 +84,14 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
     // Overrides come first, so that no archive member is loaded for what they define.
     let (overrides, others): (Vec<_>, Vec<_>) =
         options.inputs.iter().partition(|input| input.state.overrides);
-    for input in overrides.into_iter().chain(others) {
+    let inputs = [overrides, others].concat();
+    let probed = inputs.par_iter().with_min_len(16).map(|input| match &input.source {
+        InputSource::Path(path) => locator.probe_named(path, input.state, None).map(Some),
+        _ => Ok(None),
+    });
+    for (input, probed) in inputs.iter().zip(probed.collect::<Vec<_>>()) {
         let outcome = match &input.source {
-            InputSource::Path(path) => locator.add_path(path.clone(), input.state, None),
+            InputSource::Path(_) => probed.and_then(|file| file.map_or(Ok(()), |file| locator.add(file))),
             InputSource::Library(name) => locator.add_library(name, input.state),
             InputSource::Script(path) => locator.add_layout(path, input.state),
         };
@@ -135,7 +141,7 @@ impl Locator<'_> {
         Inputs { files: self.files.leak().iter().collect(), commands: self.commands, followed: self.followed }
     }
 
-    fn probe(&self, path: PathBuf, state: InputState, was_searched: bool) -> io::Result<Option<InputFile>> {
+    fn probe(&self, path: PathBuf, state: InputState, was_searched: bool) -> io::Result<InputFile> {
         let metadata = std::fs::metadata(&path)?;
         if metadata.is_dir() {
             return Err(io::ErrorKind::IsADirectory.into());
@@ -158,7 +164,8 @@ impl Locator<'_> {
             was_searched,
             bytes: Default::default(),
         };
-        Ok((!was_searched || known.is_some() || self.suits_cpu(&file, &head)).then_some(file))
+        let is_passed_over = was_searched && known.is_none() && !self.suits_cpu(&file, &head);
+        if is_passed_over { Err(io::ErrorKind::NotFound.into()) } else { Ok(file) }
     }
 
     fn suits_cpu(&self, file: &InputFile, head: &[u8]) -> bool {
@@ -174,18 +181,27 @@ impl Locator<'_> {
 
     fn add_path(
         &mut self,
-        path: PathBuf,
+        path: &Path,
         state: InputState,
         thin_archive: Option<&'static Path>,
     ) -> Result<()> {
+        self.add(self.probe_named(path, state, thin_archive)?)
+    }
+
+    fn probe_named(
+        &self,
+        path: &Path,
+        state: InputState,
+        thin_archive: Option<&'static Path>,
+    ) -> Result<InputFile> {
         let cannot_open = |cause| {
             let error = Error::new(format!("cannot open {}: {cause}", path.display()));
             thin_archive
                 .iter()
                 .fold(error, |error, archive| error.with_note(format!("named by {}", archive.display())))
         };
-        let file = self.probe(path.clone(), state, false).map_err(cannot_open)?;
-        file.map_or(Ok(()), |file| self.add(InputFile { thin_archive, ..file }))
+        let file = self.probe(path.to_owned(), state, false).map_err(cannot_open)?;
+        Ok(InputFile { thin_archive, ..file })
     }
 
     fn add_library(&mut self, name: &OsStr, state: InputState) -> Result<()> {
@@ -196,9 +212,7 @@ impl Locator<'_> {
             None => vec![spell(".so"), spell(".a")],
         };
         let found = self.folders().find_map(|folder| {
-            file_names
-                .iter()
-                .find_map(|file_name| self.probe(folder.join(file_name), state, true).ok().flatten())
+            file_names.iter().find_map(|file_name| self.probe(folder.join(file_name), state, true).ok())
         });
         let missing = || {
             Error::new(format!("unable to find library -l{}", name.display()))
@@ -235,7 +249,7 @@ impl Locator<'_> {
         while let Some((user, needs)) = pending.pop_front() {
             for &name in needs.libraries.iter().filter(|name| known.insert(name.to_vec())) {
                 let open = |folder: PathBuf| {
-                    let file = self.probe(folder.join(OsStr::from_bytes(name)), state, true).ok()??;
+                    let file = self.probe(folder.join(OsStr::from_bytes(name)), state, true).ok()?;
                     (file.format == Format::Shared).then_some(file)
                 };
                 // A name with a slash is a path, and is not searched for.
@@ -297,7 +311,7 @@ impl Locator<'_> {
         self.enter(&file.path, file.stamp)?;
         let file: &'static InputFile = Box::leak(Box::new(file));
         for member in archive::thin_members(file)? {
-            self.add_path(member, file.state, Some(&file.path))?;
+            self.add_path(&member, file.state, Some(&file.path))?;
         }
         self.open.pop();
         Ok(())
@@ -346,7 +360,7 @@ impl Locator<'_> {
                 }
                 Command::Startup(name) => {
                     let count = self.files.len();
-                    self.add_path(self.find_named(&name, Some(path)), state, None)?;
+                    self.add_path(&self.find_named(&name, Some(path)), state, None)?;
                     let added = self.files.len() - count;
                     self.files.rotate_right(added);
                     self.positions
@@ -367,7 +381,7 @@ impl Locator<'_> {
         let outcome = if input.is_library {
             self.add_library(&input.name, state)
         } else {
-            self.add_path(self.find_named(Path::new(&input.name), Some(script)), state, None)
+            self.add_path(&self.find_named(Path::new(&input.name), Some(script)), state, None)
         };
         outcome.map_err(|error| error.with_note(format!("named by {}", script.display())))
     }

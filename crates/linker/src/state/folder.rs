@@ -71,6 +71,10 @@ impl Folder {
         self.path.join("state")
     }
 
+    pub fn checksums(&self) -> PathBuf {
+        self.path.join("checksums")
+    }
+
     pub fn image(&self, index: usize) -> PathBuf {
         self.path.join(IMAGE_NAMES[index])
     }

@@ -57,6 +57,15 @@ impl KeyTable {
         (slot.key == key).then_some(slot.value)
     }
 
+    /// Asks for each slot in advance, so that the cache misses overlap.
+    pub fn find_all<'a>(&'a self, store: &'a Store, keys: &'a [Key]) -> impl Iterator<Item = Option<u32>> {
+        const AHEAD: usize = 12;
+        keys.iter().enumerate().map(move |(index, &key)| {
+            keys.get(index + AHEAD).inspect(|later| store.prefetch(self.slots, later.home(self.slots.len())));
+            self.find(store, key)
+        })
+    }
+
     /// The key must not be there yet.
     pub fn insert(&mut self, store: &mut Store, key: Key, value: u32) {
         if self.count as usize > self.slots.len() / 6 * 5 {

@@ -1,10 +1,11 @@
 //! What a link keeps for the next one. It is a cache: any doubt about it means a full link.
 //!
-//! The `state` file holds the large arrays, and the small `root` file holds their checksums and all
-//! else. `root` is spoiled before anything else is changed and written after, so a link that is killed
+//! The `state` file holds the large arrays, `checksums` guards them, and the small `root` file holds
+//! all else. `root` is spoiled before anything else is changed and written after, so a link that is killed
 //! leaves no state rather than a wrong one.
 
 pub mod build;
+pub mod checksums;
 pub mod folder;
 pub mod images;
 pub mod keys;
@@ -37,6 +38,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::time::SystemTime;
 use store::{Ledger, List, Span, Store};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -118,14 +120,14 @@ fn provenance() -> [u64; 2] {
     [hash_of((env!("CARGO_PKG_VERSION"), program.size, program.modified)), xxh3_64(&boot)]
 }
 
-/// A checksum of the rest, the provenance, and the number of page checksums.
-type Header = [u64; 4];
+/// A checksum of the rest, and the provenance.
+type Header = [u64; 3];
 
 impl State {
     pub fn open(folder: &Folder) -> Result<Self, Reason> {
         let bytes = fs::read(folder.root()).map_err(|_| Reason::NoState)?;
         let (header, rest) = bytes.split_at_checked(size_of::<Header>()).ok_or(Reason::Interrupted)?;
-        let [checksum, program, boot, pages]: Header = bytemuck::pod_read_unaligned(header);
+        let [checksum, program, boot]: Header = bytemuck::pod_read_unaligned(header);
         if checksum != xxh3_64(&bytes[8..]) {
             return Err(if checksum == 0 { Reason::Interrupted } else { Reason::Damaged });
         }
@@ -134,11 +136,8 @@ impl State {
             [_, now] if now != boot => return Err(Reason::Rebooted),
             _ => {}
         }
-        let (checksums, rest) = rest.split_at_checked(pages as usize * 4).ok_or(Reason::Damaged)?;
         let (ledger, root): (Ledger, Root) = postcard::from_bytes(rest).map_err(|_| Reason::Damaged)?;
-        let store = File::open(folder.state())
-            .and_then(|file| Store::open(&file, bytemuck::pod_collect_to_vec(checksums), &ledger));
-        Ok(Self { store: store.map_err(|_| Reason::Damaged)?, root })
+        Ok(Self { store: Store::open(folder, &ledger).map_err(|_| Reason::Damaged)?, root })
     }
 
     /// From now until [`State::save`], there is no state.
@@ -147,10 +146,11 @@ impl State {
     }
 
     pub fn save(&self, folder: &Folder) -> io::Result<()> {
-        let (checksums, ledger) = self.store.write_to(&File::options().write(true).open(folder.state())?)?;
+        let edition = hash_of((SystemTime::now(), std::process::id()));
+        let ledger = self.store.save(folder, edition)?;
         let [program, boot] = provenance();
-        let header: Header = [0, program, boot, checksums.len() as u64];
-        let bytes = [bytemuck::bytes_of(&header), bytemuck::cast_slice(&checksums)].concat();
+        let header: Header = [0, program, boot];
+        let bytes = bytemuck::bytes_of(&header).to_vec();
         let mut bytes = postcard::to_extend(&(ledger, &self.root), bytes).map_err(io::Error::other)?;
         let checksum = xxh3_64(&bytes[8..]);
         bytes[..8].copy_from_slice(&checksum.to_le_bytes());

@@ -1,10 +1,11 @@
 //! The state file: arrays of plain records, mapped and used in place.
 //!
-//! A page is checked against its checksum when it is first touched, so an update pays only for what it
-//! reads. Changes stay in this process until [`Store::write_to`].
+//! Each read is checked against [`Checksums`], so an update pays only for what it reads. Changes stay in
+//! this process until [`Store::save`].
 
+use super::checksums::{Checksums, Damaged, Edition};
+use super::folder::Folder;
 use super::space::FreeSpace;
-use crate::intern::bulk_hash;
 use bytemuck::{Pod, Zeroable};
 use relink_sys::mapping::Overlay;
 use serde::{Deserialize, Serialize};
@@ -13,17 +14,12 @@ use std::io;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 const PAGE: usize = 4096;
 /// Arrays start at multiples of this.
 const UNIT: usize = 8;
 /// Smaller holes are not worth listing.
 const LEAST_HOLE: u64 = 256;
-
-/// What a read unwinds with when a page fails its check, so that reads need not return errors.
-pub struct Damaged;
 
 /// An array in the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable, Serialize, Deserialize)]
@@ -77,65 +73,51 @@ impl<T> Default for List<T> {
 /// What is needed to open a store again.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Ledger {
+    edition: Edition,
+    pages: usize,
     end: u64,
     holes: Vec<[u64; 2]>,
 }
 
 pub struct Store {
     bytes: Overlay,
+    checksums: Checksums,
     /// By page of the file as it was opened.
-    checksums: Vec<u32>,
-    is_checked: Vec<AtomicBool>,
     is_dirty: Vec<bool>,
     space: FreeSpace,
-}
-
-fn checksum(page: usize, bytes: &[u8]) -> u32 {
-    bulk_hash(bytes, 0) as u32 ^ page as u32
 }
 
 impl Store {
     /// `capacity` is only address space.
     pub fn create(capacity: usize) -> io::Result<Self> {
-        Ok(Self::with(Overlay::zeroed(capacity.next_multiple_of(PAGE))?, Vec::new(), &Ledger::default()))
+        let bytes = Overlay::zeroed(capacity.next_multiple_of(PAGE))?;
+        Ok(Self::with(bytes, Checksums::default(), &Ledger::default()))
     }
 
-    pub fn open(file: &File, checksums: Vec<u32>, ledger: &Ledger) -> io::Result<Self> {
-        let length = checksums.len() * PAGE;
+    pub fn open(folder: &Folder, ledger: &Ledger) -> io::Result<Self> {
+        let (file, length) = (File::open(folder.state())?, ledger.pages * PAGE);
         if file.metadata()?.len() < length as u64 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        Ok(Self::with(Overlay::new(file, length, 2 * length + (256 << 20))?, checksums, ledger))
+        let checksums = Checksums::open(&File::open(folder.checksums())?, length, ledger.edition)?;
+        Ok(Self::with(Overlay::new(&file, length, 2 * length + (256 << 20))?, checksums, ledger))
     }
 
-    fn with(bytes: Overlay, checksums: Vec<u32>, ledger: &Ledger) -> Self {
+    fn with(bytes: Overlay, checksums: Checksums, ledger: &Ledger) -> Self {
         let limit = bytes.len().min(u32::MAX as usize * UNIT) as u64;
         let space = FreeSpace::new(&ledger.holes, ledger.end, limit, LEAST_HOLE);
-        Self {
-            is_checked: bytemuck::zeroed_vec(checksums.len()),
-            is_dirty: vec![false; checksums.len()],
-            bytes,
-            checksums,
-            space,
-        }
+        Self { is_dirty: vec![false; ledger.pages], bytes, checksums, space }
     }
 
     #[inline]
     fn read(&self, range: Range<usize>) -> &[u8] {
-        for page in range.start / PAGE..range.end.div_ceil(PAGE) {
-            if self.is_checked.get(page).is_some_and(|is_checked| !is_checked.load(Relaxed)) {
-                self.check(page);
-            }
-        }
+        self.checksums.check(&self.bytes, range.clone());
         &self.bytes[range]
     }
 
-    #[cold]
-    fn check(&self, page: usize) {
-        if checksum(page, &self.bytes[page * PAGE..][..PAGE]) != self.checksums[page] {
-            std::panic::resume_unwind(Box::new(Damaged));
-        }
-        self.is_checked[page].store(true, Relaxed);
+    #[inline]
+    pub fn prefetch<T>(&self, span: Span<T>, index: usize) {
+        self.checksums.prefetch(&self.bytes, span.bytes(index..index + 1).start);
     }
 
     /// Only the pages that really change are copied and written back.
@@ -144,7 +126,7 @@ impl Store {
         while !bytes.is_empty() {
             let (first, rest) = bytes.split_at(bytes.len().min(PAGE - start % PAGE));
             let (page, range) = (start / PAGE, start..start + first.len());
-            if page >= self.checksums.len() {
+            if page >= self.is_dirty.len() {
                 self.bytes[range].copy_from_slice(first);
             } else if self.read(range.clone()) != first {
                 self.bytes[range].copy_from_slice(first);
@@ -233,19 +215,22 @@ impl Store {
     }
 
     /// Writes what has changed. Returns what [`Store::open`] takes.
-    pub fn write_to(&self, file: &File) -> io::Result<(Vec<u32>, Ledger)> {
-        let mut checksums = self.checksums.clone();
-        checksums.resize(checksums.len().max((self.space.end as usize).div_ceil(PAGE)), 0);
-        let dirty: Vec<usize> =
-            (0..checksums.len()).filter(|&page| self.is_dirty.get(page) != Some(&false)).collect();
-        for pages in dirty.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(256)) {
-            let bytes = &self.bytes[pages[0] * PAGE..][..pages.len() * PAGE];
-            pages
-                .iter()
-                .zip(bytes.chunks(PAGE))
-                .for_each(|(&page, bytes)| checksums[page] = checksum(page, bytes));
-            file.write_all_at(bytes, (pages[0] * PAGE) as u64)?;
+    pub fn save(&self, folder: &Folder, edition: Edition) -> io::Result<Ledger> {
+        /// The checksums of this many pages are written again rather than make another call.
+        const MOST_GAP: usize = 64;
+        const MOST_PAGES_A_CALL: usize = 256;
+        let open = |path| File::options().write(true).open(path);
+        let (file, checksums) = (open(folder.state())?, open(folder.checksums())?);
+        let pages = self.is_dirty.len().max((self.space.end as usize).div_ceil(PAGE));
+        let dirty: Vec<usize> = (0..pages).filter(|&page| self.is_dirty.get(page) != Some(&false)).collect();
+        let extent = |pages: &[usize]| pages[0] * PAGE..(pages[pages.len() - 1] + 1) * PAGE;
+        for nearby in dirty.chunk_by(|a, b| b - a <= MOST_GAP).flat_map(|run| run.chunks(MOST_PAGES_A_CALL)) {
+            self.checksums.write(&checksums, &self.bytes, extent(nearby))?;
+            for run in nearby.chunk_by(|a, b| a + 1 == *b).map(extent) {
+                file.write_all_at(&self.bytes[run.clone()], run.start as u64)?;
+            }
         }
-        Ok((checksums, Ledger { end: self.space.end, holes: self.space.holes() }))
+        Checksums::write_edition(&checksums, edition)?;
+        Ok(Ledger { edition, pages, end: self.space.end, holes: self.space.holes() })
     }
 }

@@ -6,7 +6,7 @@
 //! supported are *orphans* until something grounded reaches them. An orphan that nothing reaches dies,
 //! and the file that defines it is marked afresh in turn.
 
-use super::{Reason, Update};
+use super::{Opened, Reason, Update};
 use crate::id::{FileId, NameId};
 use crate::layout::boundary::is_bounded;
 use crate::live::is_root;
@@ -17,6 +17,7 @@ use crate::state::bounded_sections;
 use crate::state::records::live_hash;
 use foldhash::HashSet;
 use rayon::prelude::*;
+use std::collections::BTreeMap;
 
 #[derive(Default)]
 struct Search {
@@ -197,7 +198,7 @@ impl Update<'_> {
         loop {
             // Breadth first, which keeps the chains of parents short.
             while !search.arrived.is_empty() {
-                std::mem::take(&mut search.arrived).into_iter().for_each(|name| self.enter(search, name));
+                self.enter_arrived(search);
             }
             search.adrift.clear();
             let waiting = std::mem::take(&mut search.waiting);
@@ -209,31 +210,42 @@ impl Update<'_> {
         }
     }
 
-    fn enter(&mut self, search: &mut Search, name: NameId) {
-        let Some(file) = self.defining_file(name) else { return };
-        let Some((opened, mut marks)) =
-            self.opened.get_mut(&file).and_then(|opened| opened.marks.take().map(|marks| (opened, marks)))
-        else {
-            return search
-                .to_mark
-                .extend((!self.state.name(name).target.class.contains(Class::PLACED)).then_some(file));
-        };
-        let first = opened.order.partition_point(|&index| opened.object.mentions[index as usize].name < name);
-        let won = opened.order[first..]
-            .iter()
-            .map(|&index| index as usize)
-            .find(|&index| opened.binding.wins[index]);
-        marks.enter(
-            Marker { rules: self.rules, object: &opened.object, binding: &opened.binding },
-            won.expect("the winner mentions its name"),
-        );
-        opened.marks = Some(marks);
-        self.pass_on(search, file);
+    fn enter_arrived(&mut self, search: &mut Search) {
+        let mut entries: BTreeMap<FileId, Vec<NameId>> = BTreeMap::new();
+        for name in std::mem::take(&mut search.arrived) {
+            match self.defining_file(name) {
+                Some(file) if self.is_marked(file) => entries.entry(file).or_default().push(name),
+                file if !self.state.name(name).target.class.contains(Class::PLACED) => {
+                    search.to_mark.extend(file)
+                }
+                _ => {}
+            }
+        }
+        let rules = self.rules;
+        let mut files: Vec<_> = entries
+            .into_iter()
+            .filter_map(|(file, names)| Some((self.opened.remove(&file)?, names)))
+            .collect();
+        files.par_iter_mut().for_each(|(opened, names)| {
+            let Opened { object, order, binding, marks: Some(marks), .. } = opened else { return };
+            names.sort_unstable();
+            let mut rest = &order[..];
+            for &name in &*names {
+                rest = &rest[rest.partition_point(|&index| object.mentions[index as usize].name < name)..];
+                let won = rest.iter().map(|&index| index as usize).find(|&index| binding.wins[index]);
+                marks.enter(Marker { rules, object, binding }, won.expect("the winner mentions its name"));
+            }
+        });
+        for (opened, _) in files {
+            let file = opened.object.id;
+            self.opened.insert(file, opened);
+            self.pass_on(search, file);
+        }
     }
 
     /// Supports the names that a file's marking has just reached.
     fn pass_on(&mut self, search: &mut Search, file: FileId) {
-        let Some(super::Opened { object, marks: Some(marks), .. }) = self.opened.get_mut(&file) else {
+        let Some(Opened { object, marks: Some(marks), .. }) = self.opened.get_mut(&file) else {
             return;
         };
         let reached = marks

@@ -16,7 +16,7 @@ impl Update<'_> {
             files.into_iter().filter(|file| !self.opened.contains_key(file)).collect();
         files.sort_unstable();
         files.dedup();
-        self.threads.start_for(files.iter().map(|&file| self.state.file(file).size.min(4 << 20)).sum());
+        self.threads.start_to_link(files.iter().map(|&file| self.state.file(file).size.min(4 << 20)).sum());
         let (rules, state, roster, inputs) = (self.rules, &*self.state, &self.roster, self.inputs);
         let parsed = in_order(files.par_iter().map(|&file| {
             let (mut object, keys) = if file == FileId::INTERNAL {
@@ -29,11 +29,10 @@ impl Update<'_> {
                 Object::parse(source, &rules.naming)?
             };
             object.id = file;
-            object
-                .mentions
-                .iter_mut()
-                .zip(&keys)
-                .for_each(|(mention, &key)| mention.name = state.find(key).unwrap_or(NameId::NONE));
+            let names = state.root.name_keys.find_all(&state.store, &keys);
+            for (mention, name) in object.mentions.iter_mut().zip(names) {
+                mention.name = name.map_or(NameId::NONE, NameId);
+            }
             Ok((object, keys))
         }))?;
 

@@ -46,31 +46,27 @@ pub(super) struct Merged {
 
 /// Claims the files' strings, except those that the output holds.
 pub(super) fn merge_strings(state: &State, files: &[LiveObject]) -> crate::diagnostic::Result<Merged> {
+    const LOOKUPS_A_TASK: usize = 1024;
     let cells = Interner::new(Strings::expected_count(files));
     let mut strings = Strings::claim_all(files, &cells)?;
     let cells = cells.finish();
     // They come in the order of their slots, which is also that of the kept table.
-    let entries: Vec<_> = cells.entries().collect();
-    let addresses: Vec<_> = entries
-        .par_iter()
-        .with_min_len(1024)
-        .map(|&(key, _)| state.root.string_keys.find(&state.store, key))
-        .collect();
+    let (keys, ids): (Vec<Key>, Vec<u32>) = cells.entries().unzip();
+    let mut addresses = vec![None; keys.len()];
+    keys.par_chunks(LOOKUPS_A_TASK).zip(addresses.par_chunks_mut(LOOKUPS_A_TASK)).for_each(
+        |(keys, addresses)| {
+            let found = state.root.string_keys.find_all(&state.store, keys);
+            addresses.iter_mut().zip(found).for_each(|(address, found)| *address = found);
+        },
+    );
     let known = || {
-        entries
-            .iter()
-            .zip(&addresses)
-            .filter_map(|(&(_, id), &address)| Some((&cells.values[id as usize], address?)))
+        ids.iter().zip(&addresses).filter_map(|(&id, &address)| Some((&cells.values[id as usize], address?)))
     };
     known().for_each(|(cell, _)| cell.store(ALREADY_PLACED, Relaxed));
     Strings::settle_all(&mut strings, files, &cells.values);
     known().for_each(|(cell, address)| cell.store(address.into(), Relaxed));
-    let new = entries
-        .iter()
-        .zip(&addresses)
-        .filter(|(_, address)| address.is_none())
-        .map(|(&entry, _)| entry)
-        .collect();
+    let entries = keys.into_iter().zip(ids).zip(addresses);
+    let new = entries.filter_map(|(entry, address)| address.is_none().then_some(entry)).collect();
     Ok(Merged { strings, cells, new })
 }
 
