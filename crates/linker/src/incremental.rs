@@ -104,6 +104,7 @@ impl Keeper {
                     &inputs.files,
                     &folder,
                     &mut state,
+                    clock,
                     &mut session.threads,
                     &mut diagnostics,
                 )
@@ -223,6 +224,7 @@ fn start_over(
 }
 
 fn save(folder: &Folder, mut state: State, mut report: Report) -> io::Result<()> {
+    state.hash_the_rest();
     // Without a spare image, the next update makes one.
     _ = state.root.images.prepare_spare(folder, report.mode == Mode::Full);
     state.save(folder)?;

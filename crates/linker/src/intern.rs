@@ -83,7 +83,7 @@ pub struct Interner<T> {
 }
 
 const BATCH: usize = 256;
-const PREFETCH_DISTANCE: usize = 12;
+const PREFETCH_DISTANCE: usize = 40;
 
 impl<T: Zeroable> Interned<T> {
     fn with_room(ids: usize) -> Self {

@@ -139,7 +139,7 @@ impl Analysis {
     pub fn new(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Self> {
         let mut resolution = resolve::resolve(rules, inputs)?;
         let mut targets = resolution.targets(rules);
-        let mut bindings = resolution.bindings(rules, &targets);
+        let mut bindings = resolution.bindings(&targets);
         timing::mark("resolve");
         let mut marks = live::mark(rules, &resolution, &targets, &bindings);
         live::gather_needs(rules, &mut resolution, &mut targets, &mut bindings, &mut marks);
@@ -247,7 +247,7 @@ pub fn merge_strings(analysis: &Analysis) -> Result<(Vec<Strings>, Interned<Stri
     let files: Vec<_> =
         objects.iter().zip(&analysis.marks).map(|(object, marks)| (object, &marks.live[..])).collect();
     let cells = Interner::new(Strings::expected_count(&files));
-    let mut strings = Strings::claim_all(&files, &cells)?;
+    let mut strings = Strings::claim_all(&files, &cells, None)?;
     let cells = cells.finish();
     Strings::settle_all(&mut strings, &files, &cells.values);
     Ok((strings, cells))

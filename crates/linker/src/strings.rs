@@ -8,7 +8,7 @@ use crate::elf::{self, LE};
 use crate::input::object::Object;
 use crate::intern::{Interner, Key};
 use rayon::prelude::*;
-use relink_sys::processor::{prefetch_after, zero_bytes};
+use relink_sys::processor::{prefetch, prefetch_after, zero_bytes};
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,8 +16,11 @@ use std::sync::atomic::Ordering::Relaxed;
 /// One distinct string. First the complement of its best claim, and after layout its address.
 pub type StringCell = AtomicU64;
 
-/// A claim that no section can beat: the output already holds the string.
-pub const ALREADY_PLACED: u64 = u64::MAX;
+/// Finds the strings that the output holds already: sets the address of each key, in order.
+pub type Finder<'a> = &'a (dyn Fn(&[Key], &mut Vec<Option<u32>>) + Sync);
+
+/// Marks an id as an index into [`Strings::placed`], and not a cell's.
+const IS_PLACED: u32 = 1 << 31;
 
 /// The live merged sections of one object.
 #[derive(Default)]
@@ -25,6 +28,8 @@ pub struct Strings {
     pub sections: Vec<MergedSection>,
     /// For each string of each section, its cell.
     ids: Vec<u32>,
+    /// The addresses of the strings that the output held already.
+    placed: Vec<u32>,
     blocks: Vec<Block>,
     owned: Vec<Owned>,
 }
@@ -104,12 +109,16 @@ impl Strings {
     }
 
     /// The first file to hold a string gets it. Threads take the files in order, so few claims are lost.
-    pub fn claim_all(files: &[LiveObject], cells: &Interner<StringCell>) -> Result<Vec<Self>> {
+    pub fn claim_all(
+        files: &[LiveObject],
+        cells: &Interner<StringCell>,
+        finder: Option<Finder>,
+    ) -> Result<Vec<Self>> {
         let claims = files
             .iter()
             .zip(0..)
             .par_bridge()
-            .map(|(&(object, live), rank)| (rank, Self::claim(object, live, rank, cells)));
+            .map(|(&(object, live), rank)| (rank, Self::claim((object, live), rank, cells, finder)));
         let mut claims: Vec<_> = claims.collect();
         claims.sort_unstable_by_key(|&(rank, _)| rank);
         claims.into_iter().map(|(_, strings)| strings).collect()
@@ -123,7 +132,12 @@ impl Strings {
             .for_each(|(rank, (strings, (object, _)))| strings.settle(object, rank as u32, cells));
     }
 
-    fn claim(object: &Object, live: &[bool], rank: u32, cells: &Interner<StringCell>) -> Result<Self> {
+    fn claim(
+        (object, live): LiveObject,
+        rank: u32,
+        cells: &Interner<StringCell>,
+        finder: Option<Finder>,
+    ) -> Result<Self> {
         const BATCH: usize = 1024;
         let merged = || merged_sections((object, live));
         let mut strings = Self::default();
@@ -131,7 +145,8 @@ impl Strings {
         strings.blocks.reserve_exact(total / 64);
         strings.ids.reserve(total / 32);
         let mut keys = Vec::with_capacity(BATCH.min(total));
-        let mut extents = Vec::with_capacity(BATCH.min(total));
+        let mut extents: Vec<Owned> = Vec::with_capacity(BATCH.min(total));
+        let mut addresses = Vec::new();
 
         for index in merged() {
             let bytes = object.contents(index);
@@ -142,26 +157,42 @@ impl Strings {
             let first_owned = strings.owned.len() as u32;
             let mut count = strings.ids.len() as u32;
             strings.blocks.resize(first_block + bytes.len() / 64 + 1, Block::default());
-            let Self { ids, blocks, owned, .. } = &mut strings;
+            let Self { ids, placed, blocks, owned, .. } = &mut strings;
             let blocks = &mut blocks[first_block..];
-            let mut flush = |keys: &mut Vec<Key>, extents: &mut Vec<(u32, u32)>| {
+            let mut flush = |keys: &mut Vec<Key>, extents: &mut Vec<Owned>| {
+                ids.resize(ids.len() + keys.len(), 0);
+                if let Some(finder) = finder {
+                    finder(keys, &mut addresses);
+                    let mut left = 0;
+                    for (position, address) in addresses.drain(..).enumerate() {
+                        if let Some(address) = address {
+                            ids[extents[position].string as usize] = IS_PLACED | placed.len() as u32;
+                            placed.push(address);
+                        } else {
+                            (keys[left], extents[left]) = (keys[position], extents[position]);
+                            left += 1;
+                        }
+                    }
+                    keys.truncate(left);
+                }
                 cells.intern(keys, |position, id, cell| {
-                    let string = ids.len() as u32;
-                    ids.push(id);
-                    let claim = claim(rank, string);
+                    let extent = extents[position];
+                    ids[extent.string as usize] = id;
+                    let claim = claim(rank, extent.string);
                     if cell.load(Relaxed) < claim && cell.fetch_max(claim, Relaxed) < claim {
-                        owned.push(Owned { string, start: extents[position].0, length: extents[position].1 });
+                        owned.push(extent);
                     }
                 });
                 keys.clear();
                 extents.clear();
             };
+            let mut string = count;
             let mut start = 0;
             let is_whole = split(bytes, entry_size, object.has_flag(index, elf::SHF_STRINGS), |end| {
                 blocks[start / 64].starts |= 1 << (start % 64);
                 keys.push(Key::of(&bytes[start..end]).within(space));
-                extents.push((start as u32, (end - start) as u32));
-                start = end;
+                extents.push(Owned { string, start: start as u32, length: (end - start) as u32 });
+                (string, start) = (string + 1, end);
                 if keys.len() == BATCH {
                     flush(&mut keys, &mut extents);
                 }
@@ -233,13 +264,23 @@ impl Strings {
     #[inline]
     pub fn address(&self, merged: usize, offset: u64, cells: &[StringCell]) -> Option<u64> {
         let (string, inside) = self.map(merged, &[]).find(offset)?;
-        Some(cells[self.ids[string] as usize].load(Relaxed) + inside)
+        Some(self.address_of(self.ids[string], cells) + inside)
+    }
+
+    #[inline(always)]
+    fn address_of(&self, id: u32, cells: &[StringCell]) -> u64 {
+        match cells.get(id as usize) {
+            Some(cell) => cell.load(Relaxed),
+            None => self.placed[(id - IS_PLACED) as usize].into(),
+        }
     }
 
     /// Copies out the address of each of the object's strings. In this one loop the cache misses overlap.
     pub fn gather_addresses(&self, cells: &[StringCell], addresses: &mut Vec<u64>) {
+        // Relocations will ask for these in no order.
+        self.blocks.iter().step_by(64 / size_of::<Block>()).for_each(prefetch);
         addresses.clear();
-        addresses.extend(self.ids.iter().map(|&id| cells[id as usize].load(Relaxed)));
+        addresses.extend(self.ids.iter().map(|&id| self.address_of(id, cells)));
     }
 
     #[inline]

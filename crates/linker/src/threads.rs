@@ -71,6 +71,13 @@ impl Threads {
         self.start_for(bytes);
     }
 
+    /// For work that keeps only this thread busy: has another fault in the memory that it will need.
+    pub fn ready_memory(&self, bytes: usize) {
+        if self.are_started() {
+            rayon::spawn(relink_sys::allocator::readier(bytes));
+        }
+    }
+
     pub fn are_started(&self) -> bool {
         self.started > 0
     }

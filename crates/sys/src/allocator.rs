@@ -10,6 +10,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub struct Allocator;
 
+/// The system's allocator gives a larger block a mapping of its own.
+const MOST_FROM_HEAP: usize = 32 << 20;
+
 /// Whoever is handed one of mimalloc's blocks sees this set, since it was set before the block was made.
 static IS_LARGE: AtomicBool = AtomicBool::new(false);
 
@@ -61,12 +64,32 @@ unsafe impl GlobalAlloc for Allocator {
     }
 }
 
+/// Returns a job for a spare thread: to fault in the next `bytes` that this thread will be allocated. A
+/// fault costs more than filling its page.
+pub fn readier(bytes: usize) -> impl FnOnce() + Send {
+    /// Each call locks the address space, which other threads must not wait long for.
+    const STEP: usize = 128 << 10;
+    let bytes = if IS_LARGE.load(Ordering::Relaxed) { 0 } else { bytes.min(MOST_FROM_HEAP - STEP) };
+    let block = std::hint::black_box(Vec::<u8>::with_capacity(bytes));
+    let start = block.as_ptr().addr().next_multiple_of(STEP);
+    let end = block.as_ptr().addr() + bytes;
+    move || {
+        for address in (start..end.saturating_sub(STEP)).step_by(STEP) {
+            let address = std::ptr::without_provenance_mut(address);
+            // SAFETY: this changes no byte and no mapping, whatever is at the address by now.
+            _ = unsafe { rustix::mm::madvise(address, STEP, rustix::mm::Advice::LinuxPopulateWrite) };
+        }
+    }
+}
+
 /// Has the system's allocator keep what is freed. Faulting it in again costs an update a tenth of its time.
 pub fn keep_freed_memory() {
     #[cfg(target_env = "gnu")]
-    for (parameter, bytes) in
-        [(libc::M_MMAP_THRESHOLD, 32 << 20), (libc::M_TRIM_THRESHOLD, 1 << 30), (libc::M_TOP_PAD, 4 << 20)]
-    {
+    for (parameter, bytes) in [
+        (libc::M_MMAP_THRESHOLD, MOST_FROM_HEAP as i32),
+        (libc::M_TRIM_THRESHOLD, 1 << 30),
+        (libc::M_TOP_PAD, 4 << 20),
+    ] {
         // SAFETY: `mallopt` takes integers, and locks the allocator itself.
         unsafe { libc::mallopt(parameter, bytes) };
     }

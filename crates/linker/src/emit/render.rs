@@ -5,7 +5,7 @@ use super::sink::{self, Sink};
 use crate::elf::{self, LE, Relocation};
 use crate::id::NameId;
 use crate::input::frames::FUNCTION_FIELD;
-use crate::input::object::Home;
+use crate::input::object::{AHEAD, Home};
 use crate::input::sections::Kind;
 use crate::layout::Layout;
 use crate::layout::pieces::{Content, Contributor, Piece, Placement, Share};
@@ -70,10 +70,10 @@ impl Renderer<'_> {
         };
 
         for (index, piece) in self.share.pieces.iter().enumerate() {
-            self.share
-                .pieces
-                .get(index + 3)
-                .inspect(|later| object.prefetch_contents(later.index as usize, true));
+            let later =
+                |distance: usize| self.share.pieces.get(index + distance).map(|piece| piece.index as usize);
+            later(2 * AHEAD).inspect(|&section| object.prefetch_header(section));
+            later(AHEAD / 2).inspect(|&section| object.prefetch_contents(section, true));
             match piece.content {
                 Content::Section => self.render_section(piece, &mut relocator, sink),
                 Content::Strings if piece.size == 0 => continue,

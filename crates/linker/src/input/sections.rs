@@ -6,6 +6,7 @@ use crate::elf::{self, LE, Relocation, SectionHeader};
 use crate::id::{NameId, PartId};
 use crate::layout::parts::{Destination, is_c_identifier};
 use crate::options::Strip;
+use crate::resolve::target::Class;
 use crate::rules::Rules;
 use relink_sys::processor::prefetch_after;
 use std::io::Read;
@@ -62,6 +63,8 @@ pub enum Retention {
 pub struct InputSection {
     pub kind: Kind,
     pub retention: Retention,
+    /// What it makes of its symbols. Kept here so that they need not read its header.
+    pub class: Class,
     pub part: PartId,
     /// The section that holds its relocations, or zero.
     pub relocations: u32,
@@ -204,6 +207,9 @@ impl Object {
         if has(elf::SHF_COMPRESSED) {
             self.decompress(index, bytes)?;
         }
+        let class = &mut self.sections[index].class;
+        class.set(Class::THREAD_LOCAL, has(elf::SHF_TLS));
+        class.set(Class::FAR, flags & rules.arch.abi().far_flag != 0);
         if name == b".eh_frame" && has(elf::SHF_ALLOC) {
             self.sections[index].kind = Kind::Frames;
             return Ok(());
@@ -300,11 +306,19 @@ impl Object {
         }
     }
 
+    /// For a loop over sections: asks for what [`Object::prefetch_contents`] will read of a later one.
+    #[inline(always)]
+    pub fn prefetch_header(&self, section: usize) {
+        let Some((input, header)) = self.sections.get(section).zip(self.headers.get(section)) else { return };
+        prefetch_after(input, 0);
+        // The header of its relocations tends to come next.
+        [0, 63, 127].into_iter().for_each(|distance| prefetch_after(header, distance));
+    }
+
     /// For a loop over sections: asks for the start of a later one's relocations, and perhaps its bytes.
     #[inline(always)]
     pub fn prefetch_contents(&self, section: usize, with_bytes: bool) {
         let Some(input) = self.sections.get(section).filter(|input| input.kind.is_copied()) else { return };
-        prefetch_after(&self.headers[section], 1024);
         for index in [input.relocations as usize, section].into_iter().take(1 + usize::from(with_bytes)) {
             if let Some(first) = self.source.bytes.get(self.headers[index].sh_offset.get(LE) as usize) {
                 [0, 64, 128].into_iter().for_each(|distance| prefetch_after(first, distance));

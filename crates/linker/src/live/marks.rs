@@ -4,7 +4,7 @@ use crate::elf::{self, Relocation};
 use crate::folding::SectionId;
 use crate::id::{FileId, NameId};
 use crate::input::frames::Record;
-use crate::input::object::{AHEAD, Home, Object};
+use crate::input::object::{AHEAD, Object};
 use crate::input::sections::{Kind, Retention};
 use crate::input::traits::Traits;
 use crate::reloc::plan::{Access, Dynamic, Refusal, Subject};
@@ -14,6 +14,7 @@ use crate::resolve::target::Needs;
 use crate::rules::Rules;
 use crate::synthetic::packed_relocations;
 use relink_sys::processor::prefetch;
+use std::collections::VecDeque;
 
 /// A relocation that cannot be carried out.
 #[derive(Clone, Copy)]
@@ -44,7 +45,8 @@ pub struct Marks {
     pub problems: Vec<Problem>,
     /// The mentions that have come into use since the driver last emptied this.
     pub reached: Vec<u32>,
-    pending: Vec<u32>,
+    /// The sections that are live but not yet scanned, each with the name through which it was reached.
+    pending: VecDeque<(u32, NameId)>,
 }
 
 /// An object with what marking reads.
@@ -113,9 +115,7 @@ impl Marks {
                 }
             };
             if is_root {
-                object.prefetch_contents(index + AHEAD, false);
-                marks.enqueue(object, index);
-                marks.drain(marker, NameId::ROOT);
+                marks.enqueue(object, index, NameId::ROOT);
             }
         }
         if marker.rules.settings.gc_sections {
@@ -123,14 +123,14 @@ impl Marks {
             for group in &object.groups {
                 let members = group.members.iter().map(|member| member.get(elf::LE) as usize);
                 if !members.clone().any(|member| object.sections[member].kind.is_allocated()) {
-                    members.for_each(|member| marks.enqueue(object, member));
+                    members.for_each(|member| marks.enqueue(object, member, NameId::ROOT));
                 }
             }
         }
         if object.id == FileId::INTERNAL {
             (0..mentions).for_each(|mention| marks.use_mention(marker, mention, Needs::USED, NameId::ROOT));
         }
-        marks.drain(marker, NameId::ROOT);
+        marks.drain(marker);
         marks
     }
 
@@ -141,32 +141,62 @@ impl Marks {
             || self.folded.binary_search_by_key(&section, |&(folded, _)| folded as usize).is_ok()
     }
 
-    /// Marks from a definition that this object has won, and whose name is live.
-    pub fn enter(&mut self, marker: Marker, mention: usize) {
-        self.enqueue_home(marker.object, marker.object.mentions[mention].symbol as usize);
-        self.drain(marker, marker.object.mentions[mention].name);
+    /// Marks from definitions that this object has won, and whose names are live.
+    pub fn enter(&mut self, marker: Marker, mentions: impl Iterator<Item = usize>) {
+        for mention in mentions.map(|mention| &marker.object.mentions[mention]) {
+            self.enqueue_home(marker, mention.symbol as usize, mention.name);
+        }
+        self.drain(marker);
     }
 
     #[inline]
-    fn enqueue_home(&mut self, object: &Object, symbol: usize) {
-        if let Home::Section(section) = object.home(symbol) {
-            self.enqueue(object, section);
+    fn enqueue_home(&mut self, marker: Marker, symbol: usize, entry: NameId) {
+        if let Some(&section @ 1..) = marker.binding.homes.get(symbol) {
+            self.enqueue_copied(section, entry);
         }
     }
 
     #[inline]
-    fn enqueue(&mut self, object: &Object, section: usize) {
-        if self.live.get(section) == Some(&false) && object.sections[section].kind.is_copied() {
-            prefetch(&object.headers[section]);
-            prefetch(&object.headers[object.sections[section].relocations as usize]);
-            self.live[section] = true;
-            self.pending.push(section as u32);
+    fn enqueue(&mut self, object: &Object, section: usize, entry: NameId) {
+        if object.sections.get(section).is_some_and(|section| section.kind.is_copied()) {
+            self.enqueue_copied(section as u32, entry);
         }
     }
 
-    fn drain(&mut self, marker: Marker, entry: NameId) {
+    #[inline]
+    fn enqueue_copied(&mut self, section: u32, entry: NameId) {
+        if !std::mem::replace(&mut self.live[section as usize], true) {
+            self.pending.push_back((section, entry));
+        }
+    }
+
+    /// Marking is all cache misses, each found through the one before. So the queue is a pipeline, in
+    /// which each section passes these stages on its way to the front.
+    #[inline]
+    fn prefetch_pending(&self, object: &Object, is_first: bool) {
+        let stage = |distance: usize| {
+            let places = if is_first { 0 } else { distance }..self.pending.len().min(distance + 1);
+            places.map(|place| self.pending[place].0 as usize)
+        };
+        stage(2 * AHEAD).for_each(|section| object.prefetch_header(section));
+        for section in stage(AHEAD / 2) {
+            object.prefetch_contents(section, false);
+            object
+                .frames
+                .records
+                .get((object.sections[section].last_frame as usize).wrapping_sub(1))
+                .inspect(|record| prefetch(*record));
+        }
+    }
+
+    fn drain(&mut self, marker: Marker) {
         let object = marker.object;
-        while let Some(index) = self.pending.pop() {
+        // How many sections at the front of the queue have been through the pipeline.
+        let mut ready = 0;
+        while !self.pending.is_empty() {
+            self.prefetch_pending(object, ready == 0);
+            ready = self.pending.len().min(2 * AHEAD) - 1;
+            let Some((index, entry)) = self.pending.pop_front() else { break };
             let section = object.sections[index as usize];
             if section.kind == Kind::Allocated && section.relocations != 0 {
                 self.scan(marker, index, &object.subject(index as usize), entry);
@@ -182,13 +212,13 @@ impl Marks {
             }
             if section.group != 0 && marker.rules.settings.gc_sections {
                 let members = object.groups[section.group as usize - 1].members;
-                members.iter().for_each(|member| self.enqueue(object, member.get(elf::LE) as usize));
+                members.iter().for_each(|member| self.enqueue(object, member.get(elf::LE) as usize, entry));
             }
             let first = object.dependents.partition_point(|&(parent, _)| parent < index);
             for &(_, dependent) in
                 object.dependents[first..].iter().take_while(|&&(parent, _)| parent == index)
             {
-                self.enqueue(object, dependent as usize);
+                self.enqueue(object, dependent as usize, entry);
             }
         }
     }
@@ -207,7 +237,7 @@ impl Marks {
             match plan.symbol.checked_sub(object.first_global) {
                 Some(mention) => self.use_mention(marker, mention, plan.needs, entry),
                 None => {
-                    self.enqueue_home(object, plan.symbol);
+                    self.enqueue_home(marker, plan.symbol, entry);
                     if plan.needs.has_entries() {
                         self.local_needs.push((plan.symbol as u32, plan.needs));
                     }
@@ -252,7 +282,7 @@ impl Marks {
             self.entries[mention] = entry;
             self.reached.push(mention as u32);
             if marker.binding.wins[mention] {
-                self.enqueue_home(marker.object, marker.object.mentions[mention].symbol as usize);
+                self.enqueue_home(marker, marker.object.mentions[mention].symbol as usize, entry);
             }
         }
     }

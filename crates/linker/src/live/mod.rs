@@ -61,7 +61,7 @@ pub fn mark(rules: &Rules, resolution: &Resolution, targets: &[Target], bindings
             let is_root = |&mention: &usize| {
                 is_root(rules, targets[marker.object.mentions[mention].name.index()].class)
             };
-            marker.binding.won().filter(is_root).for_each(|mention| marks.enter(marker, mention));
+            marks.enter(marker, marker.binding.won().filter(is_root));
         }
         let reached = pass_on(position, &mut marks);
         (Mutex::new(marks), reached)
@@ -78,7 +78,7 @@ pub fn mark(rules: &Rules, resolution: &Resolution, targets: &[Target], bindings
         let visit = |entries: &[u64]| {
             let position = (entries[0] >> 32) as usize;
             let mut marks = marks[position].lock().unwrap();
-            entries.iter().for_each(|&entry| marks.enter(marker(position), entry as u32 as usize));
+            marks.enter(marker(position), entries.iter().map(|&entry| entry as u32 as usize));
             pass_on(position, &mut marks)
         };
         reached = inbox.par_chunk_by(|a, b| a >> 32 == b >> 32).map(visit).collect();

@@ -4,6 +4,7 @@ use super::formula::{Base, Field, Formula, Origin};
 use crate::arch::{Arch, Goal, Relaxation, Rewrite};
 use crate::elf::{self, LE, Relocation};
 use crate::resolve::target::{Class, Needs};
+use relink_sys::processor::prefetch_after;
 
 /// What a plan depends on besides the relocation and its target's class.
 #[derive(Clone, Copy)]
@@ -93,6 +94,7 @@ impl Subject {
     ) {
         let mut relocations = self.relocations.iter();
         while let Some(relocation) = relocations.next() {
+            prefetch_after(relocation, 384);
             let mut skips_next = false;
             visit(relocation, self.plan(mode, classes, relocation, &mut skips_next));
             if skips_next {

@@ -90,7 +90,7 @@ fn analyse(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Analysis> {
     let resolution = resolve::resolve(rules, inputs)?;
     crate::lto::stop_if_needed(rules, &resolution)?;
     let targets = resolution.targets(rules);
-    let bindings = resolution.bindings(rules, &targets);
+    let bindings = resolution.bindings(&targets);
     let marks = if rules.settings.gc_sections {
         live::mark(rules, &resolution, &targets, &bindings)
     } else {

@@ -216,12 +216,12 @@ impl Resolution {
     }
 
     /// By object.
-    pub fn bindings(&self, rules: &Rules, targets: &[Target]) -> Vec<Binding> {
+    pub fn bindings(&self, targets: &[Target]) -> Vec<Binding> {
         let bind = |object: &Object| {
             let mentions = object.mentions.iter().enumerate();
             let wins =
                 mentions.map(|(index, mention)| self.cell(mention.name).winner() == Some((object.id, index)));
-            Binding::new(rules, object, wins.collect(), |name| targets[name.index()].class)
+            Binding::new(object, wins.collect(), |name| targets[name.index()].class)
         };
         self.objects.par_iter().map(bind).collect()
     }

@@ -5,7 +5,7 @@ use super::role::{Facts, Standing};
 use crate::elf::{self, LE};
 use crate::id::FileId;
 use crate::input::object::{Home, Object};
-use crate::input::sections::Kind;
+use crate::input::sections::{InputSection, Kind};
 use crate::options::DynamicLinker;
 use crate::rules::Rules;
 use bitflags::bitflags;
@@ -160,7 +160,7 @@ impl Target {
             };
             target.size = 0;
         } else if standing.is_own_definition() {
-            target.class = class_in_object(rules, object, object.mentions[mention].symbol as usize);
+            target.class = class_in_object(object, object.mentions[mention].symbol as usize);
             if symbol.st_type() == elf::STT_COMMON {
                 target.info = elf::symbol_info(symbol.st_bind(), elf::STT_OBJECT);
             }
@@ -219,7 +219,7 @@ impl Target {
 
 /// The class of a symbol as its own object defines it, which is all there is to a local one.
 #[inline]
-pub fn class_in_object(rules: &Rules, object: &Object, symbol: usize) -> Class {
+pub fn class_in_object(object: &Object, symbol: usize) -> Class {
     let mut class = match object.symbols[symbol].st_type() {
         elf::STT_TLS => Class::THREAD_LOCAL,
         elf::STT_GNU_IFUNC => Class::INDIRECT,
@@ -228,15 +228,11 @@ pub fn class_in_object(rules: &Rules, object: &Object, symbol: usize) -> Class {
     match object.home(symbol) {
         Home::Absolute | Home::Undefined => class |= Class::ABSOLUTE,
         Home::Common => class.set(Class::FAR, object.symbols[symbol].st_shndx.get(LE) != elf::SHN_COMMON),
-        Home::Section(section) => match object.sections.get(section).map(|section| section.kind) {
-            None | Some(Kind::Discarded | Kind::Ignored) => class |= Class::DISCARDED,
-            Some(_) => {
-                class.set(Class::THREAD_LOCAL, object.has_flag(section, elf::SHF_TLS));
-                class.set(
-                    Class::FAR,
-                    object.headers[section].sh_flags.get(LE) & rules.arch.abi().far_flag != 0,
-                );
+        Home::Section(section) => match object.sections.get(section) {
+            None | Some(InputSection { kind: Kind::Discarded | Kind::Ignored, .. }) => {
+                class |= Class::DISCARDED
             }
+            Some(section) => class = (class - Class::THREAD_LOCAL) | section.class,
         },
     }
     class

@@ -7,7 +7,7 @@ use super::{Root, State, bounded_sections, rules_hash};
 use crate::emit::Emitted;
 use crate::emit::relocate::Site;
 use crate::id::{FileId, NameId, PartId};
-use crate::input::{InputFile, Stamp};
+use crate::input::InputFile;
 use crate::layout::detours::has_veneers;
 use crate::layout::pieces::Content;
 use crate::layout::reserve::Policy;
@@ -104,7 +104,7 @@ pub fn build(
         + 256 * link.analysis.targets.len()
         + link.layout.file_size as usize
         + (16 << 20);
-    let mut state = State { store: Store::create(capacity)?, root };
+    let mut state = State { store: Store::create(capacity)?, root, unhashed: Vec::new() };
     state.keep_names(link, emitted, &arrays);
     state.keep_files(rules, inputs, link, &arrays, hashes);
     state.keep_tables(rules, link);
@@ -179,14 +179,11 @@ impl State {
         hashes: Vec<Option<[u64; 2]>>,
     ) {
         let resolution = &link.analysis.resolution;
-        let hashed = resolution.candidates.par_iter().zip(&hashes);
-        let late_hashes: Vec<_> =
-            hashed.map(|(file, urgent)| urgent.unwrap_or_else(|| content_hash(file.source.bytes))).collect();
         let mut files = Vec::new();
         for (index, (candidate, arrays)) in resolution.candidates.iter().zip(arrays).enumerate() {
             let store = &mut self.store;
             let mut record = FileRecord {
-                hash: late_hashes[index],
+                hash: hashes[index].unwrap_or_default(),
                 cause: resolution.causes[index],
                 mentions: store.put(&arrays.mentions),
                 sites: store.put(&arrays.sites),
@@ -195,6 +192,7 @@ impl State {
                 ..FileRecord::default()
             };
             record.locate(&candidate.source);
+            self.unhashed.extend(hashes[index].is_none().then_some((FileId(index as u32), candidate.source)));
             record.flags.set(FileFlags::RESCUED, candidate.is_rescued);
             if record.cause.is_loaded() {
                 let file = link.contributor(resolution.positions[index] as usize);
@@ -220,12 +218,6 @@ impl State {
                 .count();
             let ids: Vec<FileId> = (next..next + count).map(|id| FileId(id as u32)).collect();
             next += count;
-            // The build has gone on, so what was just hashed may not be what was linked.
-            if !std::fs::metadata(&input.path).is_ok_and(|now| Stamp::new(&now) == input.stamp) {
-                ids.iter()
-                    .filter(|id| hashes[id.index()].is_none())
-                    .for_each(|id| files[id.index()].hash = [0; 2]);
-            }
             let mut record = InputRecord::new(input);
             record.files = self.store.put(&ids);
             records.push(record);
@@ -235,7 +227,7 @@ impl State {
     }
 
     fn keep_tables(&mut self, rules: &Rules, link: &Link) {
-        let Self { store, root } = self;
+        let Self { store, root, .. } = self;
         let resolution = &link.analysis.resolution;
         let cells = &link.string_cells;
         let strings: Vec<_> =

@@ -15,8 +15,8 @@ pub mod space;
 pub mod store;
 
 use crate::id::{FileId, NameId, PartId};
-use crate::input::Stamp;
 use crate::input::traits::Traits;
+use crate::input::{Source, Stamp};
 use crate::intern::Key;
 use crate::layout::Layout;
 use crate::layout::boundary::is_bounded;
@@ -32,7 +32,8 @@ use crate::update::Reason;
 use folder::Folder;
 use images::Images;
 use keys::KeyTable;
-use records::{FileRecord, InputRecord, Mentioner, NameRecord, PackedRecord, hash_of};
+use rayon::prelude::*;
+use records::{FileRecord, InputRecord, Mentioner, NameRecord, PackedRecord, content_hash, hash_of};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -93,6 +94,8 @@ pub struct Root {
 pub struct State {
     pub store: Store,
     pub root: Root,
+    /// The files whose hashes can wait until the build has gone on: any change will show in their stamps.
+    pub unhashed: Vec<(FileId, Source)>,
 }
 
 pub fn rules_hash(rules: &Rules) -> u64 {
@@ -137,12 +140,31 @@ impl State {
             _ => {}
         }
         let (ledger, root): (Ledger, Root) = postcard::from_bytes(rest).map_err(|_| Reason::Damaged)?;
-        Ok(Self { store: Store::open(folder, &ledger).map_err(|_| Reason::Damaged)?, root })
+        Ok(Self {
+            store: Store::open(folder, &ledger).map_err(|_| Reason::Damaged)?,
+            root,
+            unhashed: Vec::new(),
+        })
     }
 
     /// From now until [`State::save`], there is no state.
     pub fn spoil(folder: &Folder) -> io::Result<()> {
         folder.open(&folder.root())?.write_all_at(&[0; 8], 0)
+    }
+
+    pub fn hash_the_rest(&mut self) {
+        let unhashed = std::mem::take(&mut self.unhashed);
+        let hashes: Vec<_> = unhashed.par_iter().map(|(_, source)| content_hash(source.bytes)).collect();
+        let hashed: Vec<_> = unhashed.into_iter().zip(hashes).collect();
+        for files in hashed.chunk_by(|((_, a), _), ((_, b), _)| std::ptr::eq(a.input, b.input)) {
+            // If the build has written to the input by now, what was hashed may not be what was linked.
+            let input = files[0].0.1.input;
+            if fs::metadata(&input.path).is_ok_and(|now| Stamp::new(&now) == input.stamp) {
+                files
+                    .iter()
+                    .for_each(|&((file, _), hash)| self.change_file(file, |record, _| record.hash = hash));
+            }
+        }
     }
 
     pub fn save(&self, folder: &Folder) -> io::Result<()> {

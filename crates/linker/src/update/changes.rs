@@ -117,10 +117,12 @@ fn is_unchanged(old: &Stamp, input: &InputFile, clock: i64) -> bool {
     *old == Stamp { changed, ..input.stamp } && is_settled
 }
 
-/// Also brings the records of the inputs, and of where their files are, up to date.
+/// Also brings the records of the inputs, and of where their files are, up to date. `clock` was taken
+/// before the inputs' stamps.
 pub fn find(
     state: &mut State,
     inputs: &[&'static InputFile],
+    clock: i64,
     threads: &mut Threads,
 ) -> Result<Changes, Reason> {
     let old = state.store.slice(state.root.inputs).to_vec();
@@ -151,8 +153,15 @@ pub fn find(
 
     threads.start_for(suspects.iter().map(|&index| inputs[index].stamp.size).sum());
     let hashed = in_order(suspects.par_iter().map(|&index| {
-        let sources = archive::sources(inputs[index])?;
-        Ok(sources.into_par_iter().map(|source| (source, content_hash(source.bytes))).collect::<Vec<_>>())
+        let old_ids = state.store.slice(new[index].files);
+        let old_sizes: HashSet<u64> = old_ids.iter().map(|&id| state.file(id).size).collect();
+        // A file of a new size has changed, and only the next link needs its hash.
+        let is_settled = inputs[index].stamp.is_before(clock);
+        let hash = |source: Source| {
+            let can_wait = is_settled && !old_sizes.contains(&(source.bytes.len() as u64));
+            (source, (!can_wait).then(|| content_hash(source.bytes)))
+        };
+        Ok(archive::sources(inputs[index])?.into_par_iter().map(hash).collect::<Vec<_>>())
     }))?;
     for (index, files) in suspects.into_iter().zip(hashed) {
         let old_ids = state.store.slice(new[index].files).to_vec();
@@ -179,10 +188,11 @@ pub fn compare_lists(state: &mut State, rules: &Rules) -> Vec<Key> {
 fn compare_files(
     state: &mut State,
     old_ids: &[FileId],
-    files: &[(Source, [u64; 2])],
+    files: &[(Source, Option<[u64; 2]>)],
     changes: &mut Changes,
 ) -> Result<Vec<FileId>, Reason> {
-    let old: Vec<_> = old_ids.iter().map(|&id| (state.file(id).hash, state.file(id).stable_name)).collect();
+    let old: Vec<_> =
+        old_ids.iter().map(|&id| (Some(state.file(id).hash), state.file(id).stable_name)).collect();
     let new: Vec<_> = files.iter().map(|(source, hash)| (*hash, stable_name(source.name()))).collect();
     let pairs = pair(&old, &new);
     let mut is_continued = vec![false; old.len()];
@@ -204,9 +214,10 @@ fn compare_files(
             Some(_) => {}
         }
         state.change_file(id, |record, _| {
-            record.hash = hash;
+            record.hash = hash.unwrap_or_default();
             record.locate(&source);
         });
+        state.unhashed.extend(hash.is_none().then_some((id, source)));
         ids.push(id);
     }
     Ok(ids)

@@ -230,11 +230,12 @@ impl Update<'_> {
             let Opened { object, order, binding, marks: Some(marks), .. } = opened else { return };
             names.sort_unstable();
             let mut rest = &order[..];
-            for &name in &*names {
+            let mentions = names.iter().map(|&name| {
                 rest = &rest[rest.partition_point(|&index| object.mentions[index as usize].name < name)..];
                 let won = rest.iter().map(|&index| index as usize).find(|&index| binding.wins[index]);
-                marks.enter(Marker { rules, object, binding }, won.expect("the winner mentions its name"));
-            }
+                won.expect("the winner mentions its name")
+            });
+            marks.enter(Marker { rules, object, binding }, mentions);
         });
         for (opened, _) in files {
             let file = opened.object.id;

@@ -60,6 +60,9 @@ impl Update<'_> {
             return Err(Reason::Obstacle("intermediate code".into()));
         }
         self.check_size(readable.iter().map(|&(file, _)| file).filter(|&file| self.is_loaded(file)))?;
+        if let [(_, source)] = readable[..] {
+            self.threads.ready_memory(source.bytes.len());
+        }
         self.open(readable.iter().map(|&(file, _)| file))?;
 
         let mut edits = Vec::new();

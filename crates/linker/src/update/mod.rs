@@ -124,6 +124,7 @@ pub fn update(
     inputs: &[&'static InputFile],
     folder: &Folder,
     state: &mut State,
+    clock: i64,
     threads: &mut Threads,
     diagnostics: &mut Diagnostics,
 ) -> Result<Option<Work>, Reason> {
@@ -134,7 +135,7 @@ pub fn update(
     if !state.root.images.check(folder, output) {
         return Err(Reason::OutputChanged);
     }
-    let mut changes = changes::find(state, inputs, threads)?;
+    let mut changes = changes::find(state, inputs, clock, threads)?;
     changes.relisted = changes::compare_lists(state, rules);
     timing::mark("find changes");
     if changes.is_empty() {

@@ -53,7 +53,7 @@ impl Update<'_> {
             let opened = Opened {
                 order: record_order(&object),
                 has_sections: false,
-                binding: Binding { classes: Vec::new(), wins: Vec::new() },
+                binding: Binding::default(),
                 marks: None,
                 strings: Default::default(),
                 share: Default::default(),
@@ -90,7 +90,7 @@ impl Update<'_> {
     /// Works out which mentions of open files win, and the classes of their symbols as they now stand.
     pub(super) fn bind(&mut self, files: &[FileId]) -> Result<(), Reason> {
         self.open_sections(files)?;
-        let (rules, state) = (self.rules, &*self.state);
+        let state = &*self.state;
         let wanted: HashSet<FileId> = files.iter().copied().collect();
         let unmarked: Vec<_> = self
             .opened
@@ -111,7 +111,7 @@ impl Update<'_> {
                     wins[first as usize] = true;
                 }
             }
-            *binding = Binding::new(rules, object, wins, |name| state.name(name).target.class);
+            *binding = Binding::new(object, wins, |name| state.name(name).target.class);
         });
         Ok(())
     }

@@ -18,12 +18,13 @@ use crate::resolve::in_order;
 use crate::state::State;
 use crate::state::records::{PieceRecord, piece_records};
 use crate::state::space::FreeSpace;
-use crate::strings::{ALREADY_PLACED, LiveObject, StringCell, Strings};
+use crate::strings::{LiveObject, StringCell, Strings};
 use rayon::prelude::*;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A part whose free space this update has changed.
+#[derive(Clone)]
 pub(super) struct Heap {
     space: FreeSpace,
     old_holes: Vec<[u64; 2]>,
@@ -46,27 +47,15 @@ pub(super) struct Merged {
 
 /// Claims the files' strings, except those that the output holds.
 pub(super) fn merge_strings(state: &State, files: &[LiveObject]) -> crate::diagnostic::Result<Merged> {
-    const LOOKUPS_A_TASK: usize = 1024;
-    let cells = Interner::new(Strings::expected_count(files));
-    let mut strings = Strings::claim_all(files, &cells)?;
-    let cells = cells.finish();
-    // They come in the order of their slots, which is also that of the kept table.
-    let (keys, ids): (Vec<Key>, Vec<u32>) = cells.entries().unzip();
-    let mut addresses = vec![None; keys.len()];
-    keys.par_chunks(LOOKUPS_A_TASK).zip(addresses.par_chunks_mut(LOOKUPS_A_TASK)).for_each(
-        |(keys, addresses)| {
-            let found = state.root.string_keys.find_all(&state.store, keys);
-            addresses.iter_mut().zip(found).for_each(|(address, found)| *address = found);
-        },
-    );
-    let known = || {
-        ids.iter().zip(&addresses).filter_map(|(&id, &address)| Some((&cells.values[id as usize], address?)))
+    // Most of an edited object's strings were in its last version too.
+    let cells = Interner::new(Strings::expected_count(files) / 32);
+    let finder = |keys: &[Key], addresses: &mut Vec<Option<u32>>| {
+        addresses.extend(state.root.string_keys.find_all(&state.store, keys));
     };
-    known().for_each(|(cell, _)| cell.store(ALREADY_PLACED, Relaxed));
+    let mut strings = Strings::claim_all(files, &cells, Some(&finder))?;
+    let cells = cells.finish();
     Strings::settle_all(&mut strings, files, &cells.values);
-    known().for_each(|(cell, address)| cell.store(address.into(), Relaxed));
-    let entries = keys.into_iter().zip(ids).zip(addresses);
-    let new = entries.filter_map(|(entry, address)| address.is_none().then_some(entry)).collect();
+    let new = cells.entries().collect();
     Ok(Merged { strings, cells, new })
 }
 
@@ -273,8 +262,18 @@ impl Update<'_> {
         Ok(())
     }
 
-    /// First each piece tries its old place, so that the symbols in it do not move.
-    fn grant(&mut self, requests: Vec<Request>) -> Result<(), Reason> {
+    /// Each piece first tries its old place, so that the symbols in it do not move. But when many
+    /// neighbours grow, that can leave holes too small for the rest, and then all are placed afresh.
+    fn grant(&mut self, mut requests: Vec<Request>) -> Result<(), Reason> {
+        let heaps = self.heaps.clone();
+        self.grant_once(&requests).or_else(|_| {
+            self.heaps = heaps;
+            requests.iter_mut().for_each(|request| request.old = None);
+            self.grant_once(&requests)
+        })
+    }
+
+    fn grant_once(&mut self, requests: &[Request]) -> Result<(), Reason> {
         let mut homeless = Vec::new();
         for request in requests {
             let piece = self.opened[&request.file].share.pieces[request.piece];
@@ -285,7 +284,7 @@ impl Update<'_> {
                 .map(|old| u64::from(old.offset))
                 .filter(|&offset| self.suits(&self.opened[&request.file].object, &piece, offset));
             match old.filter(|&offset| self.heap(piece.part).space.take_at(offset, size)) {
-                Some(offset) => self.set_offset(&request, offset),
+                Some(offset) => self.set_offset(request, offset),
                 None => homeless.push((request, piece, size)),
             }
         }
@@ -296,7 +295,7 @@ impl Update<'_> {
             if !self.suits(&self.opened[&request.file].object, &piece, offset) {
                 offset = self.avoid_errata(request.file, &piece, offset..offset + size)?;
             }
-            self.set_offset(&request, offset);
+            self.set_offset(request, offset);
         }
         Ok(())
     }
@@ -339,7 +338,7 @@ impl Update<'_> {
     }
 
     fn heap(&mut self, part: PartId) -> &mut Heap {
-        let State { store, root } = &*self.state;
+        let State { store, root, .. } = &*self.state;
         self.heaps.entry(part).or_insert_with(|| {
             let place = root.layout.place(part);
             let holes = root
@@ -419,7 +418,7 @@ impl Update<'_> {
                 }
             }
 
-            let State { store, root } = &mut *self.state;
+            let State { store, root, .. } = &mut *self.state;
             let position = root.holes.iter().position(|&(other, _)| other == part);
             let position = position.unwrap_or_else(|| {
                 root.holes.push((part, Default::default()));
