@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
+import memory
 from stand_in import Link, find_lld
 from workload import capture
 
@@ -110,12 +111,6 @@ def run_alone(command: list[str], folder: Path, log: Path, expected_code: int = 
     return ms, peak / 1024
 
 
-def evict(files: list[Path]) -> None:
-    for path in files:
-        with path.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
 class Race:
     """Each linker has `rounds` outputs of its own to be timed on, and one more to be weighed on.
 
@@ -160,8 +155,8 @@ class Race:
             command.append(f"--threads={self.setting.threads}")
         # No run pays for writing back the output of the one before it.
         os.sync()
-        if self.setting.is_cold:
-            evict(link.files() + [path for path in folder.rglob("*") if path.is_file()])
+        files = link.files() + [path for path in folder.rglob("*") if path.is_file()]
+        (memory.evict if self.setting.is_cold else memory.warm)(files)
         if round < self.rounds:
             result.times.append(run_alone(command, link.folder, log)[0])
         else:

@@ -146,7 +146,7 @@ impl Session {
     fn detach(&mut self) {
         if !self.options.no_fork && self.waiter.is_none() && !self.threads.are_started() {
             // If there can be no fork, the build waits a little longer.
-            self.waiter = detach::fork().ok();
+            self.waiter = timing::across_fork(|| detach::fork().ok());
         }
     }
 

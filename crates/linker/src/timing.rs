@@ -1,13 +1,23 @@
 //! `--time`: where a link's time went.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 /// The steps so far, each with the wall and processor time at its end. Empty unless asked for.
 static STEPS: Mutex<Vec<(&str, Instant, Duration)>> = Mutex::new(Vec::new());
 
+/// A child's processor time starts at zero.
+static BEFORE_FORK: OnceLock<Duration> = OnceLock::new();
+
 fn processor_time() -> Duration {
-    rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+    let own = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
+    Duration::try_from(own).unwrap_or_default() + BEFORE_FORK.get().copied().unwrap_or_default()
+}
+
+/// Runs `fork`, which returns in the child.
+pub fn across_fork<T>(fork: impl FnOnce() -> Option<T>) -> Option<T> {
+    let before = processor_time();
+    fork().inspect(|_| _ = BEFORE_FORK.set(before))
 }
 
 pub fn start(at: Instant) {

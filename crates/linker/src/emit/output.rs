@@ -49,9 +49,10 @@ pub fn allocate(file: &File, offset: u64, size: u64) -> io::Result<()> {
     }
 }
 
-/// A small program that can be updated is mostly reserve, which is better left as holes.
+/// A smaller program that can be updated is mostly reserve, which is better left as holes.
+pub const LEAST_ALLOCATED: u64 = 16 << 20;
+
 pub fn set_size(file: &File, size: u64) -> io::Result<()> {
-    const LEAST_ALLOCATED: u64 = 16 << 20;
     if size >= LEAST_ALLOCATED {
         allocate(file, 0, size)?;
     }

@@ -79,14 +79,19 @@ fn sign(file: &File) -> io::Result<()> {
 
 /// Holes stay holes, and where the file system can share blocks, the kernel does.
 fn copy(mut from: &File, mut to: &File) -> io::Result<()> {
-    output::set_size(to, from.metadata()?.len())?;
+    /// The kernel caches aligned writes of this size in one piece, and a program starts faster from those.
+    const BLOCK: u64 = 64 << 10;
+    let size = from.metadata()?.len();
+    output::set_size(to, size)?;
+    let block = if size >= output::LEAST_ALLOCATED { BLOCK } else { 1 };
     let mut end = 0;
     loop {
-        let start = match rustix::fs::seek(from, rustix::fs::SeekFrom::Data(end)) {
+        let data = match rustix::fs::seek(from, rustix::fs::SeekFrom::Data(end)) {
             Err(rustix::io::Errno::NXIO) => return Ok(()),
-            start => start?,
+            data => data?,
         };
-        end = rustix::fs::seek(from, rustix::fs::SeekFrom::Hole(start))?;
+        let start = data - data % block;
+        end = rustix::fs::seek(from, rustix::fs::SeekFrom::Hole(data))?.next_multiple_of(block);
         from.seek(io::SeekFrom::Start(start))?;
         to.seek(io::SeekFrom::Start(start))?;
         io::copy(&mut from.take(end - start), &mut to)?;
