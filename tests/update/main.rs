@@ -18,6 +18,7 @@ mod faults;
 pub mod harness;
 mod interplay;
 mod rust;
+mod scale;
 mod tampering;
 mod toolchains;
 mod viewers;
@@ -34,6 +35,7 @@ fn main() -> std::process::ExitCode {
         ("faults", faults::add),
         ("interplay", interplay::add),
         ("rust", rust::add),
+        ("scale", scale::add),
         ("tampering", tampering::add),
         ("viewers", viewers::add),
     ])

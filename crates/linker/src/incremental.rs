@@ -127,7 +127,7 @@ impl Keeper {
             Err(reason) => return start_over(session, arch, inputs, &folder, clock, reason),
         };
         session.diagnostics = diagnostics;
-        if session.options.verify_update && !verify(session, &rules, inputs, &state)? {
+        if session.options.verify_update && !verify(session, &rules, inputs, &mut state)? {
             return start_over(session, arch, inputs, &folder, clock, Reason::Damaged);
         }
 
@@ -142,12 +142,16 @@ impl Keeper {
 }
 
 /// False if the state is damaged where the update had no need to look.
-fn verify(session: &mut Session, rules: &Rules, inputs: &Inputs, state: &State) -> Result<bool> {
+fn verify(session: &mut Session, rules: &Rules, inputs: &Inputs, state: &mut State) -> Result<bool> {
     let path = session.options.output_path();
     session.threads.start_to_link(inputs.size());
     state.root.seed_orphans(rules).map_err(Error::new)?;
     let image = read_forever(path).map_err(|cause| Error::in_file(path, cause))?;
-    let outcome = match guarded(|| Ok(update::verify::verify(rules, &inputs.files, state, image))) {
+    let verified = guarded(|| {
+        state.catch_up();
+        Ok(update::verify::verify(rules, &inputs.files, state, image))
+    });
+    let outcome = match verified {
         Err(Reason::Damaged) => Ok(false),
         Err(reason) => Err(Error::new(format!("--verify-update: {reason}"))),
         Ok(outcome) => outcome.map(|()| true),
@@ -224,7 +228,7 @@ fn start_over(
 }
 
 fn save(folder: &Folder, mut state: State, mut report: Report) -> io::Result<()> {
-    state.hash_the_rest();
+    state.catch_up();
     // Without a spare image, the next update makes one.
     _ = state.root.images.prepare_spare(folder, report.mode == Mode::Full);
     state.save(folder)?;

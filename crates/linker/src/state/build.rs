@@ -104,7 +104,7 @@ pub fn build(
         + 256 * link.analysis.targets.len()
         + link.layout.file_size as usize
         + (16 << 20);
-    let mut state = State { store: Store::create(capacity)?, root, unhashed: Vec::new() };
+    let mut state = State::new(Store::create(capacity)?, root);
     state.keep_names(link, emitted, &arrays);
     state.keep_files(rules, inputs, link, &arrays, hashes);
     state.keep_tables(rules, link);
@@ -192,7 +192,6 @@ impl State {
                 ..FileRecord::default()
             };
             record.locate(&candidate.source);
-            self.unhashed.extend(hashes[index].is_none().then_some((FileId(index as u32), candidate.source)));
             record.flags.set(FileFlags::RESCUED, candidate.is_rescued);
             if record.cause.is_loaded() {
                 let file = link.contributor(resolution.positions[index] as usize);
@@ -224,6 +223,8 @@ impl State {
         }
         self.root.inputs = self.store.put(&records);
         self.root.files = self.store.new_list(&files);
+        let sources = (0..).map(FileId).zip(resolution.candidates.iter().map(|candidate| candidate.source));
+        self.hash_later(sources.filter(|(file, _)| hashes[file.index()].is_none()).collect());
     }
 
     fn keep_tables(&mut self, rules: &Rules, link: &Link) {

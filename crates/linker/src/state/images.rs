@@ -40,8 +40,17 @@ pub struct Canvas {
     index: usize,
     /// `None` if both images are in use, so that a new one has to be made.
     file: Option<File>,
+    lag: Vec<Range<u64>>,
     source: File,
     pub bytes: View,
+}
+
+impl Canvas {
+    /// Makes it a copy of the program as it stands. If the update then gives up, the state on disk sees an
+    /// image that has been changed, and does without it.
+    pub fn level(&self) -> io::Result<()> {
+        self.file.as_ref().map_or(Ok(()), |file| replay(&self.bytes, &self.lag, file))
+    }
 }
 
 impl Image {
@@ -174,10 +183,11 @@ impl Images {
         let free = order.into_iter().find_map(|index| Some((index, self.open_if_free(folder, index)?)));
         let (index, file) = free.map_or((1 - source, None), |(index, file)| (index, Some(file)));
         let source = File::open(folder.image(source))?;
-        Ok(Canvas { index, file, bytes: View::sparse(&source, size as usize)?, source })
+        let lag = self.images[index].as_ref().map(|image| image.lag.clone()).unwrap_or_default();
+        Ok(Canvas { index, file, lag, bytes: View::sparse(&source, size as usize)?, source })
     }
 
-    /// Brings the canvas level, lets `paint` write to it, and publishes it. `paint` is given the old
+    /// Lets `paint` write to a canvas that is level, and publishes it. `paint` is given the old
     /// bytes, and returns the ranges that it wrote.
     pub fn update(
         &mut self,
@@ -186,10 +196,10 @@ impl Images {
         output: &Path,
         paint: impl FnOnce(&[u8], &File) -> io::Result<Vec<Range<u64>>>,
     ) -> io::Result<()> {
-        let Canvas { index, file, source, bytes } = canvas;
-        let file = match (file, self.images[index].take()) {
-            (Some(file), Some(image)) => replay(&bytes, &image.lag, &file).map(|()| file)?,
-            _ => create(&folder.image(index)).and_then(|file| copy(&source, &file).map(|()| file))?,
+        let Canvas { index, file, source, bytes, .. } = canvas;
+        let file = match file {
+            Some(file) => file,
+            None => create(&folder.image(index)).and_then(|file| copy(&source, &file).map(|()| file))?,
         };
         let written = paint(&bytes, &file)?;
         // Unmapping takes time, and the mapping is read-only, so it is left to the end of the process.

@@ -91,11 +91,12 @@ pub struct Root {
     pub dynamic_symbols: Span<u8>,
 }
 
+type Chore = Box<dyn FnOnce(&mut State) + Send + Sync>;
+
 pub struct State {
     pub store: Store,
     pub root: Root,
-    /// The files whose hashes can wait until the build has gone on: any change will show in their stamps.
-    pub unhashed: Vec<(FileId, Source)>,
+    postponed: Vec<Chore>,
 }
 
 pub fn rules_hash(rules: &Rules) -> u64 {
@@ -127,6 +128,10 @@ fn provenance() -> [u64; 2] {
 type Header = [u64; 3];
 
 impl State {
+    fn new(store: Store, root: Root) -> Self {
+        Self { store, root, postponed: Vec::new() }
+    }
+
     pub fn open(folder: &Folder) -> Result<Self, Reason> {
         let bytes = fs::read(folder.root()).map_err(|_| Reason::NoState)?;
         let (header, rest) = bytes.split_at_checked(size_of::<Header>()).ok_or(Reason::Interrupted)?;
@@ -140,11 +145,7 @@ impl State {
             _ => {}
         }
         let (ledger, root): (Ledger, Root) = postcard::from_bytes(rest).map_err(|_| Reason::Damaged)?;
-        Ok(Self {
-            store: Store::open(folder, &ledger).map_err(|_| Reason::Damaged)?,
-            root,
-            unhashed: Vec::new(),
-        })
+        Ok(Self::new(Store::open(folder, &ledger).map_err(|_| Reason::Damaged)?, root))
     }
 
     /// From now until [`State::save`], there is no state.
@@ -152,19 +153,30 @@ impl State {
         folder.open(&folder.root())?.write_all_at(&[0; 8], 0)
     }
 
-    pub fn hash_the_rest(&mut self) {
-        let unhashed = std::mem::take(&mut self.unhashed);
-        let hashes: Vec<_> = unhashed.par_iter().map(|(_, source)| content_hash(source.bytes)).collect();
-        let hashed: Vec<_> = unhashed.into_iter().zip(hashes).collect();
-        for files in hashed.chunk_by(|((_, a), _), ((_, b), _)| std::ptr::eq(a.input, b.input)) {
-            // If the build has written to the input by now, what was hashed may not be what was linked.
-            let input = files[0].0.1.input;
-            if fs::metadata(&input.path).is_ok_and(|now| Stamp::new(&now) == input.stamp) {
-                files
-                    .iter()
-                    .for_each(|&((file, _), hash)| self.change_file(file, |record, _| record.hash = hash));
+    /// For a change that only the next link needs: it is made once the build has gone on.
+    pub fn postpone(&mut self, chore: impl FnOnce(&mut Self) + Send + Sync + 'static) {
+        self.postponed.push(Box::new(chore));
+    }
+
+    pub fn catch_up(&mut self) {
+        std::mem::take(&mut self.postponed).into_iter().for_each(|chore| chore(self));
+    }
+
+    /// For files that are old enough for any change to show in their inputs' stamps.
+    pub fn hash_later(&mut self, files: Vec<(FileId, Source)>) {
+        self.postpone(move |state| {
+            let hash = |&(file, source): &(FileId, Source)| (file, source.input, content_hash(source.bytes));
+            let hashed: Vec<_> = files.par_iter().map(hash).collect();
+            for files in hashed.chunk_by(|a, b| std::ptr::eq(a.1, b.1)) {
+                // If the build has written to the input by now, what was hashed may not be what was linked.
+                let input = files[0].1;
+                if fs::metadata(&input.path).is_ok_and(|now| Stamp::new(&now) == input.stamp) {
+                    for &(file, _, hash) in files {
+                        state.change_file(file, |record, _| record.hash = hash);
+                    }
+                }
             }
-        }
+        });
     }
 
     pub fn save(&self, folder: &Folder) -> io::Result<()> {

@@ -163,11 +163,15 @@ pub fn find(
         };
         Ok(archive::sources(inputs[index])?.into_par_iter().map(hash).collect::<Vec<_>>())
     }))?;
+    let mut unhashed = Vec::new();
     for (index, files) in suspects.into_iter().zip(hashed) {
         let old_ids = state.store.slice(new[index].files).to_vec();
         let ids = compare_files(state, &old_ids, &files, &mut changes)?;
         new[index].files = state.store.replace(new[index].files, &ids);
+        let files = ids.into_iter().zip(files);
+        unhashed.extend(files.filter_map(|(id, (source, hash))| hash.is_none().then_some((id, source))));
     }
+    state.hash_later(unhashed);
     state.root.inputs = state.store.replace(state.root.inputs, &new);
     Ok(changes)
 }
@@ -217,7 +221,6 @@ fn compare_files(
             record.hash = hash.unwrap_or_default();
             record.locate(&source);
         });
-        state.unhashed.extend(hash.is_none().then_some((id, source)));
         ids.push(id);
     }
     Ok(ids)

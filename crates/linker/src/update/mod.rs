@@ -1,7 +1,7 @@
 //! The update: the stages of a full link, over only the files that an edit reaches.
 //!
-//! Each step works on the mapped state and on the few files that it opens. Nothing is written until all
-//! of them have succeeded, so any step can give up with a [`Reason`], and the full link then runs.
+//! Each step works on the mapped state and on the few files that it opens. No change is written until
+//! all of them have succeeded, so any step can give up with a [`Reason`], and the full link then runs.
 
 mod changes;
 pub mod fillers;
@@ -44,6 +44,7 @@ use crate::threads::Threads;
 use crate::timing;
 use changes::Roster;
 use foldhash::{HashMap, HashSet};
+use packing::Packed;
 use patch::Patch;
 use placing::Heap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -178,19 +179,11 @@ pub fn update(
     update.settle_entries()?;
     update.check()?;
     timing::mark("gather needs");
-    let cells = update.place(&packed)?;
-    update.check_script_symbols()?;
-    timing::mark("place");
 
     let canvas = update.state.root.images.choose(folder, update.state.root.layout.file_size)?;
-    update.write_tables(&canvas.bytes)?;
-    update.render(&canvas.bytes, &cells)?;
-    timing::mark("render");
-    update.shift_entries(&canvas.bytes);
-    update.patch_references(&canvas.bytes)?;
-    update.write_headers()?;
-    update.keep_records();
-    timing::mark("patch references");
+    let (drafted, levelled) = rayon::join(|| update.draft(&packed, &canvas.bytes), || canvas.level());
+    drafted?;
+    levelled?;
 
     State::spoil(folder)?;
     let Update { state, patch, work, .. } = &mut update;
@@ -208,6 +201,22 @@ pub fn update(
 }
 
 impl Update<'_> {
+    /// Works out the patch that makes the new program of the old `image`.
+    fn draft(&mut self, packed: &Packed, image: &[u8]) -> Result<(), Reason> {
+        let cells = self.place(packed)?;
+        self.check_script_symbols()?;
+        timing::mark("place");
+        self.write_tables(image)?;
+        self.render(image, &cells)?;
+        timing::mark("render");
+        self.shift_entries(image);
+        self.patch_references(image)?;
+        self.write_headers()?;
+        self.keep_records();
+        timing::mark("patch references");
+        Ok(())
+    }
+
     #[inline]
     fn change_name(&mut self, name: NameId, change: impl FnOnce(&mut NameRecord)) {
         let old = *self.state.name(name);
@@ -221,9 +230,9 @@ impl Update<'_> {
 
     /// The changed names in the order of their ids, which is that of their records, with their old records.
     fn changed_names(&self) -> Vec<(NameId, NameRecord)> {
-        let mut changed: Vec<_> = self.originals.iter().map(|(&name, &old)| (name, old)).collect();
+        let mut changed: Vec<_> = self.originals.iter().map(|(&name, old)| (name, old)).collect();
         changed.sort_unstable_by_key(|&(name, _)| name);
-        changed
+        changed.into_iter().map(|(name, &old)| (name, old)).collect()
     }
 
     fn is_loaded(&self, file: FileId) -> bool {

@@ -136,23 +136,20 @@ impl Update<'_> {
             .flatten()
             .for_each(|(name, target)| self.change_name(name, |record| record.target = target));
 
-        for (key, id) in new_strings {
-            self.state.root.string_keys.insert(
-                &mut self.state.store,
-                key,
-                cells[id as usize].load(Relaxed) as u32,
-            );
-        }
         self.old_code = self.code_ranges();
-        let all = self
-            .dropped
-            .iter()
-            .map(|&file| (file, Vec::new()))
-            .chain(self.rendered.iter().copied().zip(records));
-        for (file, records) in all.collect::<Vec<_>>() {
-            let records: Vec<PieceRecord> = records.into_iter().map(|(record, _)| record).collect();
-            self.state.change_file(file, |file, store| file.pieces = store.replace(file.pieces, &records));
-        }
+        let new_strings: Vec<_> =
+            new_strings.into_iter().map(|(key, id)| (key, cells[id as usize].load(Relaxed) as u32)).collect();
+        let dropped = self.dropped.iter().map(|&file| (file, Vec::new()));
+        let all: Vec<_> = dropped.chain(self.rendered.iter().copied().zip(records)).collect();
+        self.state.postpone(move |state| {
+            for (key, address) in new_strings {
+                state.root.string_keys.insert(&mut state.store, key, address);
+            }
+            for (file, records) in all {
+                let records: Vec<PieceRecord> = records.into_iter().map(|(record, _)| record).collect();
+                state.change_file(file, |file, store| file.pieces = store.replace(file.pieces, &records));
+            }
+        });
         self.state.root.orphans = rules.parts.orphan_names().into_iter().map(<[u8]>::to_vec).collect();
         Ok(cells)
     }

@@ -181,12 +181,16 @@ impl Update<'_> {
     /// Stores the new records. The old ones have been read for the last time.
     pub(super) fn keep_records(&mut self) {
         let dropped: Vec<_> = self.dropped.iter().map(|&file| (file, Vec::new())).collect();
-        for (file, sites) in dropped.into_iter().chain(std::mem::take(&mut self.sites)) {
-            self.state.change_file(file, |record, store| record.sites = store.replace(record.sites, &sites));
-        }
-        for (&file, records) in &self.records {
-            self.state
-                .change_file(file, |record, store| record.mentions = store.replace(record.mentions, records));
-        }
+        let (sites, records) = (std::mem::take(&mut self.sites), std::mem::take(&mut self.records));
+        self.state.postpone(move |state| {
+            for (file, sites) in dropped.into_iter().chain(sites) {
+                state.change_file(file, |record, store| record.sites = store.replace(record.sites, &sites));
+            }
+            for (file, records) in records {
+                state.change_file(file, |record, store| {
+                    record.mentions = store.replace(record.mentions, &records)
+                });
+            }
+        });
     }
 }

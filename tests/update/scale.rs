@@ -1,0 +1,47 @@
+//! Links of enough inputs to fork and use threads, which keep part of their state after the build goes on.
+
+use crate::build::{Build, assert_mode};
+use crate::harness::{Case, Cases};
+use crate::toolchains::{GCC, Toolchains};
+
+/// `units SIZE NUMBER FIRST LAST` assembles objects whose constants start with that number.
+const UNITS: &str = r#"units() {
+    for unit in $(seq $3 $4); do
+        printf '.section .note.GNU-stack\n.section .rodata\n.globl unit%d\nunit%d: .long %d\n.zero %d\n' \
+            $unit $unit $2 $1 | $triple-as -o unit$unit.o
+    done
+}"#;
+
+/// A program that prints the sum of the first and last units' numbers.
+fn started<'a>(case: &'a Case) -> Build<'a> {
+    let mut build = Build::new(case, "a.o $(seq -f unit%g.o 200)");
+    build.write("a.c", "extern const int unit1, unit200; int value(void) { return unit1 + unit200; }");
+    build.then(UNITS).then("units 8000 1 1 200").starts_over("2");
+    build
+}
+
+/// Verifying would have the link do all its chores at once.
+#[track_caller]
+fn links_unverified(build: &mut Build, edit: &str, mode: &str, expected: &str) {
+    let link = build.link().replace(" -Wl,--verify-update", "");
+    // Only an input that is older than the link can be hashed afterwards.
+    build.then(UNITS).then(edit).then("sleep 0.02").then(&link).prints(expected);
+    assert_mode(build.case, mode);
+}
+
+pub fn add(cases: &mut Cases) {
+    cases.with("neighbours_grow_by_more_than_the_reserve_could_move", &[GCC], |case| {
+        started(case).then(UNITS).then("units 8100 2 1 200").updates("4");
+    });
+    cases.with("chores_are_done_after_the_link", &[GCC], |case| {
+        let mut build = started(case);
+        links_unverified(&mut build, "units 9000 2 1 1", "update", "3");
+        links_unverified(&mut build, "units 9000 2 1 1", "unchanged", "3");
+        links_unverified(&mut build, "units 9000 3 1 1", "update", "4");
+        for (number, text) in [(5, "one"), (6, "another"), (7, "one")] {
+            let source = format!(r#"extern const int unit1; int value(void) {{ return unit1 * !printf("%.0s", "{text}") + {number}; }}"#);
+            links_unverified(build.write("a.c", source), "", "update", &(3 + number).to_string());
+        }
+        build.then(UNITS).then("units 20000 4 1 1").updates("11");
+    });
+}
