@@ -10,6 +10,7 @@
 
 pub mod checks;
 pub mod delegate;
+mod other_linker;
 pub mod rustc;
 mod summary;
 

@@ -1,17 +1,14 @@
 //! The closing line of `relink build`.
 
+use super::other_linker::program_written_since;
 use crate::report;
 use relink_linker::log::{Mode, Record};
-use std::collections::{BTreeMap, VecDeque};
-use std::fs::{self, File};
-use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
 use std::time::SystemTime;
 
 const REASONS_SHOWN: usize = 3;
-/// Bounds the search for what another linker wrote, and so the cost of a build that does nothing.
-const ENTRIES_SEARCHED: usize = 4000;
 
 pub fn print(log: &Path, started: SystemTime, succeeded: bool) {
     // A log that is gone, or a line cut short by a kill, must not hide how the build ended.
@@ -69,36 +66,4 @@ fn reasons<'a>(records: impl Iterator<Item = &'a Record>) -> String {
     counts.truncate(REASONS_SHOWN);
     counts.extend((others > 0).then_some(("other reasons", others)));
     counts.iter().map(|(reason, count)| format!("{count}: {reason}")).collect::<Vec<_>>().join("; ")
-}
-
-/// An ELF program or shared library near the top of the current folder that is no older than `started`.
-fn program_written_since(started: SystemTime) -> Option<PathBuf> {
-    let is_new = |status: &fs::Metadata| status.modified().is_ok_and(|time| time >= started);
-    let mut folders = VecDeque::from([PathBuf::from(".")]);
-    let mut budget = ENTRIES_SEARCHED;
-    while let Some(folder) = folders.pop_front() {
-        // Linkers make a new file, which moves its folder's time.
-        let has_new_file = fs::metadata(&folder).is_ok_and(|status| is_new(&status));
-        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
-            budget = budget.checked_sub(1)?;
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                folders
-                    .extend((!entry.file_name().as_encoded_bytes().starts_with(b".")).then(|| entry.path()));
-            } else if has_new_file
-                && let Ok(status) = entry.metadata()
-                && status.is_file()
-                && status.permissions().mode() & 0o100 != 0
-                && is_new(&status)
-                && is_elf(&entry.path())
-            {
-                return Some(entry.path());
-            }
-        }
-    }
-    None
-}
-
-fn is_elf(path: &Path) -> bool {
-    let mut magic = [0; 4];
-    File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"\x7fELF"
 }

@@ -54,6 +54,14 @@ pub fn add(suite: &mut Suite) {
         assert!(said.contains("finished: 0 links"), "{said}");
     });
 
+    suite.test("finds_another_linkers_output_in_a_large_tree", &["gcc", "ld.bfd"], |project| {
+        write_c_program(project);
+        project.run("mkdir -p src out/bin; touch src/{1..5000}.c; touch -d yesterday src");
+        let said = project.run("relink build -- gcc -fuse-ld=bfd main.c answer.c -o out/bin/app 2>&1");
+        // Not every file system counts a folder's subfolders, which lets the search pass over `src`.
+        assert!(said.contains("./out/bin/app is new") || project.run("stat -c %h src") != "2\n", "{said}");
+    });
+
     for compiler in ["gcc", "clang-22"] {
         suite.test(format!("delegates_another_cpu::{compiler}"), &[compiler], move |project| {
             project.write("start.c", "void _start(void) {}\n");

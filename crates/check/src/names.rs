@@ -1,5 +1,7 @@
 //! Every global name with the files that define and use it, and which names are the toolchain's.
 
+pub use relink_linker::initializers::starts_with_any;
+
 use crate::link::File;
 use rayon::prelude::*;
 
@@ -46,10 +48,6 @@ impl NameIndex {
     pub fn shared(&self) -> impl ParallelIterator<Item = &[Mention]> {
         self.0.par_chunk_by(|a, b| a.id == b.id).filter(|mentions| mentions.len() > 1)
     }
-}
-
-pub fn starts_with_any(name: &[u8], prefixes: &[&str]) -> bool {
-    prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
 }
 
 pub fn is_standard_namespace(name: &[u8]) -> bool {

@@ -107,7 +107,7 @@ pub fn is_standard_start_up(name: &[u8]) -> bool {
         || matches!(name, b"__cxa_atexit" | b"atexit" | b"__dso_handle" | b"_GLOBAL_OFFSET_TABLE_")
 }
 
-fn starts_with_any(name: &[u8], prefixes: &[&str]) -> bool {
+pub fn starts_with_any(name: &[u8], prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
 }
 

@@ -6,10 +6,10 @@
 use crate::open_file::OpenFile;
 use crate::overriding::Override;
 use crate::trace::{Trace, Unresolved};
-use crate::{Debugger, sanitizer, shell};
-use anyhow::{Context, Result, bail, ensure};
-use object::read::elf::{Dyn, ElfFile64, ProgramHeader};
-use object::{Endianness, Object, ObjectSymbol, elf};
+use crate::{Debugger, Kind, sanitizer, shell};
+use anyhow::{Context, Result, ensure};
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object, ObjectSymbol};
 use relink_linker::diagnostic::{self, Diagnostic};
 use relink_linker::overrides::{self, Method};
 use relink_sys::mapping::View;
@@ -21,13 +21,6 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Module,
-    DynamicProgram,
-    StaticProgram,
-}
 
 /// A program or module whose libraries have all been found, and whose symbols all resolve.
 pub struct Launch {
@@ -161,21 +154,8 @@ fn kind_of(path: &Path) -> Result<Kind> {
     ensure!(path.metadata()?.is_file(), "not a file");
     let bytes = map(path)?;
     let file = ElfFile64::<Endianness>::parse(&bytes).ok().context("not a complete 64-bit ELF file")?;
-    let (endian, segments) = (file.endian(), file.elf_program_headers());
-    ensure!(file.elf_header().e_machine.get(endian) == shell::MACHINE, "built for another CPU");
-    let is_independent_program =
-        segments.iter().filter_map(|segment| segment.dynamic(endian, &*bytes).ok().flatten()).flatten().any(
-            |entry| {
-                entry.tag32(endian) == Some(elf::DT_FLAGS_1)
-                    && entry.d_val(endian) & u64::from(elf::DF_1_PIE) != 0
-            },
-        );
-    Ok(match file.elf_header().e_type.get(endian) {
-        _ if segments.iter().any(|segment| segment.p_type(endian) == elf::PT_INTERP) => Kind::DynamicProgram,
-        elf::ET_DYN if !is_independent_program => Kind::Module,
-        elf::ET_DYN | elf::ET_EXEC => Kind::StaticProgram,
-        _ => bail!("neither a program nor a shared library"),
-    })
+    ensure!(file.elf_header().e_machine.get(file.endian()) == shell::MACHINE, "built for another CPU");
+    Kind::of(&file).context("neither a program nor a shared library")
 }
 
 fn exports_main(library: &Path) -> Result<bool> {

@@ -5,6 +5,7 @@
 
 mod debugger;
 mod in_process;
+mod kind;
 mod launch;
 mod open_file;
 mod overriding;
@@ -14,5 +15,6 @@ mod trace;
 
 pub use debugger::Debugger;
 pub use in_process::{load, preload_sanitizers};
+pub use kind::Kind;
 pub use launch::Launch;
 pub use relink_sys::library::{Library, Scope};

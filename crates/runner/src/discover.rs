@@ -2,7 +2,7 @@
 
 use crate::Launcher;
 use anyhow::{Context, Result, bail};
-use object::read::elf::{Dyn, ElfFile, FileHeader, ProgramHeader};
+use object::read::elf::{ElfFile, FileHeader};
 use object::{Endianness, Object, ObjectSection, ReadCache, ReadRef, elf};
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -121,20 +121,8 @@ impl Traits {
 
     fn of_elf<'a, Header: FileHeader<Endian = Endianness>>(data: impl ReadRef<'a>) -> Result<Self> {
         let file = ElfFile::<Header, _>::parse(data)?;
-        let endian = file.endian();
-        let mut is_program = match file.elf_header().e_type(endian) {
-            elf::ET_EXEC => true,
-            elf::ET_DYN => false,
-            _ => return Ok(Self::default()),
-        };
-        for segment in file.elf_program_headers() {
-            let says_pie = |entry: &Header::Dyn| {
-                entry.tag32(endian) == Some(elf::DT_FLAGS_1)
-                    && entry.d_val(endian).into() & u64::from(elf::DF_1_PIE) != 0
-            };
-            is_program |= segment.p_type(endian) == elf::PT_INTERP
-                || segment.dynamic(endian, data).ok().flatten().unwrap_or_default().iter().any(says_pie);
-        }
+        let Some(form) = relink_loader::Kind::of(&file) else { return Ok(Self::default()) };
+        let is_program = form != relink_loader::Kind::Module;
         let mut texts = Vec::new();
         for section in file.sections() {
             let name = section.name_bytes()?;

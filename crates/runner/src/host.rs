@@ -3,6 +3,7 @@
 use crate::protocol;
 use anyhow::{Context, Result, bail};
 use relink_loader::Scope;
+use relink_sys::detach::exit_at_once;
 use relink_sys::library::set_variable_at_start_up;
 use relink_sys::test_entry::TestEntry;
 use relink_sys::test_process;
@@ -110,14 +111,14 @@ fn serve(channel: File, cases: &[Case]) -> Result<()> {
         let result = case.run();
         // The test may have forked, and returned twice.
         if process::id() != id {
-            test_process::exit_at_once(is_failure(result).into());
+            exit_at_once(is_failure(result).into());
         }
         if send(protocol::RESULT, result).is_err() {
             eprintln!("error: the test closed the descriptor that connects it to relink test");
-            test_process::exit_at_once(2);
+            exit_at_once(2);
         }
         match request {
-            protocol::FORK => test_process::exit_at_once(0),
+            protocol::FORK => exit_at_once(0),
             protocol::FORK_AND_EXIT => process::exit(0),
             _ => {}
         }

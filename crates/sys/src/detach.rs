@@ -66,7 +66,8 @@ impl Waiter {
     }
 }
 
-fn exit_at_once(code: i32) -> ! {
-    // SAFETY: `_exit` takes an integer. It skips the exit handlers, which the other process runs.
+/// Ends the process without running exit handlers, which are the other process's to run.
+pub fn exit_at_once(code: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(code) }
 }

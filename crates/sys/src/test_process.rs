@@ -65,9 +65,3 @@ pub fn fork() -> io::Result<Option<Pid>> {
     // SAFETY: with one thread, no lock is held by a thread that the child lacks.
     Ok(Pid::from_raw(check(unsafe { libc::fork() })?))
 }
-
-/// Ends the process without running exit handlers.
-pub fn exit_at_once(code: i32) -> ! {
-    // SAFETY: `_exit` has no preconditions.
-    unsafe { libc::_exit(code) }
-}
