@@ -19,7 +19,8 @@ use anyhow::{Context, Result};
 use relink_linker::log;
 use std::env;
 use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
@@ -80,6 +81,13 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         }
     };
     summary::print(log.path(), started, status.success());
+    if let Some(outer) = env::var_os(log::BUILD_VARIABLE) {
+        // This build is a step of another, which would otherwise think that no link came to Relink.
+        _ = File::options()
+            .append(true)
+            .open(outer)
+            .and_then(|mut outer| io::copy(&mut log.as_file(), &mut outer));
+    }
     drop(log);
     let verdict = checks.map(|checks| checks.finish(status.success())).filter(|_| status.success());
     Ok(verdict.unwrap_or_else(|| relink_sys::relay::end_as(status)))

@@ -54,6 +54,12 @@ pub fn add(suite: &mut Suite) {
         assert!(said.contains("finished: 0 links"), "{said}");
     });
 
+    suite.test("counts_the_links_of_a_nested_build", &["gcc"], |project| {
+        write_c_program(project);
+        let said = project.run("relink build -- relink build -- gcc main.c answer.c 2>&1");
+        assert_eq!(said.matches("finished: 1 link in").count(), 2, "{said}");
+    });
+
     suite.test("finds_another_linkers_output_in_a_large_tree", &["gcc", "ld.bfd"], |project| {
         write_c_program(project);
         project.run("mkdir -p src out/bin; touch src/{1..5000}.c; touch -d yesterday src");

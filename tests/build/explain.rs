@@ -10,6 +10,18 @@ pub fn add(suite: &mut Suite) {
         assert!(project.run("relink explain a.so").starts_with("a.so had a full link"));
     });
 
+    suite.test("explain::advises_on_a_section_that_comes_and_goes", &["cc"], |project| {
+        write_c_program(project);
+        let link = "cc -g -c *.c; relink build -- cc *.o -o app";
+        project.run(link);
+        project.write("entry.c", "__attribute__((section(\"entries\"))) int entry = 1;");
+        let said = project.run(&format!("{link}; relink explain app"));
+        assert!(
+            said.contains("entries is new") && said.contains("If this keeps recurring: keep one entry"),
+            "{said}"
+        );
+    });
+
     for (name, link, answer) in [
         ("another_linker", "cc -g", "app was made by another linker"),
         ("no_debug_info", "relink build -- cc", "It has no debug info"),

@@ -111,6 +111,7 @@ pub const SCENES: &[Scene] = &[
                   cmake -B build -DCMAKE_BUILD_TYPE=Debug; cmake --build build; relink explain build/app"#,
         ..Scene::EMPTY
     },
+    Scene { section: "commands::Why was that link slow?", write: write_c_program, before: "cc -g -c *.c", ..Scene::EMPTY },
     Scene {
         section: "lists::Link-time lists",
         needs: &["cc", "cargo"],

@@ -112,6 +112,15 @@ impl Reason {
             Self::Damaged | Self::Failed(_) => {
                 "run `relink clean`; if it still recurs, it is a fault in Relink: please report it"
             }
+            Self::OtherBuild => "link this output with one copy of Relink only",
+            Self::Interrupted => "look for a time limit or a lack of memory that kills the linker",
+            Self::NewSection(_) | Self::SectionGone(_) => {
+                "keep one entry in that section, and one use of it, in every build"
+            }
+            Self::ScriptSymbolChanged(_) => {
+                "refer to the symbol from code, rather than from a script or --defsym"
+            }
+            Self::TraitsChanged => "compile all files with the same CPU, control-flow and stack options",
             _ => return None,
         })
     }
