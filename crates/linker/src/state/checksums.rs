@@ -52,7 +52,7 @@ impl Checksums {
     #[inline]
     fn unchecked(&self, block: usize) -> Option<u32> {
         let stored = self.stored.get(block)?;
-        (self.is_checked[block / 64].load(Relaxed) >> (block % 64) & 1 == 0).then(|| *stored)
+        (self.is_checked[block / 64].load(Relaxed) >> (block % 64) & 1 == 0).then_some(stored).copied()
     }
 
     /// Unwinds with [`Damaged`] unless this range of `bytes` is as it was written.
