@@ -216,11 +216,62 @@ pub fn add(cases: &mut Cases) {
         );
         case.works("-Wa,--noexecstack a.c many.s -Wl,--gc-sections");
     });
-    cases.unlike(&["bfd", "lld"]).add("output_sections_have_a_limit", |case| {
-        let sections: String = (0..65_001).map(|n| format!(".section s{n},\"aw\"\n.byte 1\n")).collect();
-        case.write("many.s", sections);
-        case.fails("cc -c many.s; ld -e 0 many.o", &["many.o", "too many output sections", "65000"]);
+    let variants = &[
+        PIE,
+        STATIC,
+        ("with_relocations", "-Wl,--emit-relocs"),
+        ("stripped", "-s"),
+        ("incremental", "-Wl,--incremental"),
+    ];
+    cases.each("more_than_65535_output_sections", variants, |case| {
+        if !is_relink() && case.flags.contains("--incremental") {
+            return;
+        }
+        write_many_sections(case);
+        case.works("main.c many.s");
+        if case.flags == "-s" {
+            return;
+        }
+        // Some of them have the numbers that stand for "absolute" and "common" in 16 bits.
+        let listing = case.run("$triple-objdump -t a.out");
+        let rows = listing.lines().map(|line| line.split_whitespace().rev().take(3).collect::<Vec<_>>());
+        let mut checked = 0;
+        for row in rows {
+            match row[..] {
+                ["fixed", _, section] => assert_eq!(section, "*ABS*"),
+                [name, _, section] => {
+                    let Some((_, number)) = name.split_once("al_in_s") else { continue };
+                    assert_eq!(section, format!("s{number}"));
+                }
+                _ => continue,
+            }
+            checked += 1;
+        }
+        assert_eq!(checked, 1 + 2 * (MANY - FIRST_NAMED));
     });
+    cases.unlike(&["bfd"]).add("a_library_of_more_than_65535_sections", |case| {
+        write_many_sections(case);
+        case.run("library many many.s");
+        case.works("-fPIC main.c -L. -lmany");
+    });
+}
+
+const MANY: usize = 66_000;
+const FIRST_NAMED: usize = 65_000;
+
+fn write_many_sections(case: &Case) {
+    let section = |n| match n {
+        ..FIRST_NAMED => format!(".section s{n},\"a\"\n.long {n}\n"),
+        _ => {
+            format!(".section s{n},\"a\"\n.globl global_in_s{n}\nglobal_in_s{n}: local_in_s{n}: .long {n}\n")
+        }
+    };
+    let rest = ".globl fixed\nfixed = 7\n.section .note.GNU-stack,\"\"\n";
+    case.write("many.s", (0..MANY).map(section).collect::<String>() + rest).write(
+        "main.c",
+        "extern const int global_in_s65000, global_in_s65999;
+        int main(void) { return global_in_s65000 != 65000 || global_in_s65999 != 65999; }",
+    );
 }
 
 fn section_arrays(case: &Case, options: &str) {

@@ -66,10 +66,13 @@ pub fn null_section_header() -> SectionHeader {
     records(&[0; size_of::<SectionHeader>()])[0]
 }
 
+/// Stands for `SHN_ABS` among 32-bit indexes, where that number can be a real section's.
+pub const ABSOLUTE: u32 = 0xffff_0000 | SHN_ABS as u32;
+
 /// A section's index as a 16-bit field holds it.
 #[inline]
 pub fn short_index(section: u32) -> u16 {
-    if section < SHN_LORESERVE.into() { section as u16 } else { SHN_XINDEX }
+    if section < SHN_LORESERVE.into() || section == ABSOLUTE { section as u16 } else { SHN_XINDEX }
 }
 
 /// The string at `offset` of a string table; empty if there is none.

@@ -26,7 +26,7 @@ ids! {
     /// A global symbol's name. The numbering depends on thread timing, so no output may follow it.
     NameId(u32);
     /// A stretch of an output section: one input description of the layout, or one table.
-    PartId(u16);
+    PartId(u32);
 }
 
 impl FileId {

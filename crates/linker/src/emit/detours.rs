@@ -62,14 +62,25 @@ impl Renderer<'_> {
 
     /// `add_name` returns a name's offset in the string table.
     pub(super) fn render_island_symbols(&self, mut add_name: impl FnMut(&[u8]) -> u32, locals: &mut Vec<u8>) {
+        self.for_each_island_symbol(|name, mut symbol, _| {
+            symbol.st_name.set(LE, add_name(name));
+            locals.extend_from_slice(elf::bytes_of(&symbol));
+        });
+    }
+
+    /// Visits the name, the entry and the section of each symbol that the file lists for islands.
+    pub fn for_each_island_symbol(&self, mut visit: impl FnMut(&[u8], elf::Symbol, u32)) {
         let Some(stubs) = &self.rules.arch.abi().stubs else { return };
         for island in self.layout.islands.values().filter(|island| island.lister == Some(self.file.object.id))
         {
-            let section = self.layout.sections[island.output_section as usize].header as u16;
+            let section = self.layout.sections[island.output_section as usize].header;
             for (name, kind, size) in stubs.symbols(island) {
                 let info = elf::symbol_info(elf::STB_LOCAL, kind);
-                let symbol = elf::symbol(add_name(name), info, 0, section, island.address, size);
-                locals.extend_from_slice(elf::bytes_of(&symbol));
+                visit(
+                    name,
+                    elf::symbol(0, info, 0, elf::short_index(section), island.address, size),
+                    section,
+                );
             }
         }
     }

@@ -151,8 +151,9 @@ fn add_section_symbols(image: &mut Image, table: usize) -> io::Result<()> {
     let mut old = vec![0; (header.sh_size.get(LE) - SYMBOL_SIZE) as usize];
     std::os::unix::fs::FileExt::read_exact_at(image.file, &mut old, header.sh_offset.get(LE) + SYMBOL_SIZE)?;
     let info = elf::symbol_info(elf::STB_LOCAL, elf::STT_SECTION);
-    let symbols = (1..table)
-        .map(|index| elf::symbol(0, info, 0, index as u16, image.headers[index].sh_addr.get(LE), 0));
+    let symbols = (1..table).map(|index| {
+        elf::symbol(0, info, 0, elf::short_index(index as u32), image.headers[index].sh_addr.get(LE), 0)
+    });
     let symbols: Vec<_> = [elf::Symbol::default()].into_iter().chain(symbols).collect();
     image.headers[table].sh_info.set(LE, header.sh_info.get(LE) + table as u32 - 1);
     image.replace(table, &[object::bytes_of_slice(&symbols).to_vec(), old])

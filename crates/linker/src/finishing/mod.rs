@@ -4,6 +4,7 @@
 //! sections that are not loaded, which are at the end of the file, so the layout need not know of them.
 
 mod compression;
+pub mod extended_indexes;
 mod gdb_index;
 mod image;
 mod indexed_names;
@@ -43,7 +44,8 @@ pub fn finish(rules: &Rules, link: Option<&Link>, file: &File) -> Result<()> {
         return memory_image::replace(&link.layout, file).map_err(failed);
     }
     let is_compressed = settings.compress_debug_sections != Compression::None;
-    if !settings.gdb_index && !settings.emit_relocs && !is_compressed {
+    let extended = link.filter(|link| extended_indexes::are_needed(&link.layout));
+    if !settings.gdb_index && !settings.emit_relocs && !is_compressed && extended.is_none() {
         return Ok(());
     }
     timing::mark("write");
@@ -61,6 +63,9 @@ pub fn finish(rules: &Rules, link: Option<&Link>, file: &File) -> Result<()> {
     if let Some(link) = link.filter(|_| settings.emit_relocs) {
         kept_relocations::append(rules, link, &mut image).map_err(failed)?;
         timing::mark("keep relocations");
+    }
+    if let Some(link) = extended {
+        extended_indexes::append(rules, link, &mut image).map_err(failed)?;
     }
     image.close(rules).map_err(failed)
 }

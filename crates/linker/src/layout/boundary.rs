@@ -78,18 +78,26 @@ impl<'a> Boundary<'a> {
 }
 
 impl Layout {
+    /// The last section of that name, preferring those that have any size.
+    fn section_named(&self, name: &[u8]) -> Option<&OutputSection> {
+        let section = |&position: &u32| &self.sections[position as usize];
+        let sorted = self.by_name.get_or_init(|| {
+            let mut positions: Vec<u32> = (0..self.sections.len() as u32).collect();
+            positions.sort_by_key(|position| &section(position).name);
+            positions
+        });
+        let first = sorted.partition_point(|position| *section(position).name < *name);
+        let namesakes = sorted[first..].iter().map(section).take_while(|section| section.name == name);
+        namesakes.max_by_key(|section| section.capacity > 0)
+    }
+
     /// The address of a symbol of class `LINKER`, and the header index of its section.
     pub fn linker_symbol(&self, rules: &Rules, name: &[u8]) -> (u64, u32) {
         if let Ok(found) = self.script_symbols.binary_search_by(|(other, ..)| other.as_bytes().cmp(name)) {
             let (_, address, section) = self.script_symbols[found];
-            return (address, section.map_or(elf::SHN_ABS.into(), |section| self.sections[section].header));
+            return (address, section.map_or(elf::ABSOLUTE, |section| self.sections[section].header));
         }
-        let named = |name: &[u8]| {
-            self.sections
-                .iter()
-                .filter(|section| section.name == name)
-                .max_by_key(|section| section.capacity > 0)
-        };
+        let named = |name: &[u8]| self.section_named(name);
         let start = |section: &OutputSection| (section.address, section.header);
         let end = |section: &OutputSection| (section.address.wrapping_add(section.size), section.header);
         let last = |wanted: fn(&OutputSection) -> bool| {

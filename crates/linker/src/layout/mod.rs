@@ -154,6 +154,9 @@ pub struct Layout {
     pub islands: Islands,
     #[serde(skip)]
     pub regions: Vec<regions::Usage>,
+    /// The sections' positions, sorted by name.
+    #[serde(skip)]
+    by_name: std::sync::OnceLock<Vec<u32>>,
     pub anchors: Anchors,
     /// The address of the file header.
     pub base: u64,
@@ -239,6 +242,7 @@ impl Layout {
             fillings,
             regions,
             islands: Islands::new(),
+            by_name: Default::default(),
             anchors: Anchors::default(),
             base,
             section_headers_offset,

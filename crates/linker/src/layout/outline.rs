@@ -216,7 +216,7 @@ fn orphans(parts: &Parts, contents: &[PartContents]) -> Vec<(&'static [u8], Part
         let file = contents[used.index()].runs.first().map_or(u32::MAX, |run| run.file + 1);
         Some(if used == part { (file, 0) } else { (0, used.0) })
     };
-    let all = (parts.first_orphan() as u16..).map(PartId).zip(parts.orphan_names());
+    let all = (parts.first_orphan() as u32..).map(PartId).zip(parts.orphan_names());
     let mut used: Vec<_> = all.filter_map(|(part, name)| Some((first_use(part)?, name, part))).collect();
     used.sort_unstable();
     used.into_iter().map(|(_, name, part)| (name, part)).collect()

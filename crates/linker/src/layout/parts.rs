@@ -18,11 +18,10 @@ use foldhash::HashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::RwLock;
 
-/// Below the section indexes that ELF reserves.
-const MOST_PARTS: usize = 65_000;
+const MOST_PARTS: usize = 16_000_000;
 
-/// Under `-r`, where orphans go: there may be more of them than there are ids.
-pub const NO_PART: PartId = PartId(u16::MAX);
+/// Under `-r`, where orphans go: they are sorted by more than their names.
+pub const NO_PART: PartId = PartId(u32::MAX);
 
 pub struct Parts {
     /// The scripts' statements, or the default layout with what scripts add to it.
@@ -237,7 +236,7 @@ impl Parts {
     #[inline]
     fn destination_of(&self, index: usize) -> Option<Destination> {
         let description = &self.descriptions[index];
-        let part = PartId((Table::ALL.len() + index) as u16);
+        let part = PartId((Table::ALL.len() + index) as u32);
         (!description.is_discard).then_some(Destination { part, is_kept: description.input.keep })
     }
 
@@ -276,7 +275,7 @@ impl Parts {
         });
         let part = self.first_orphan() + index;
         if part < MOST_PARTS {
-            Ok(PartId(part as u16))
+            Ok(PartId(part as u32))
         } else {
             Err(format!("too many output sections: the limit is {MOST_PARTS}"))
         }
@@ -300,7 +299,7 @@ impl Parts {
     }
 
     pub fn descriptions(&self) -> impl Iterator<Item = (PartId, &Description)> {
-        (Table::ALL.len() as u16..).map(PartId).zip(&self.descriptions)
+        (Table::ALL.len() as u32..).map(PartId).zip(&self.descriptions)
     }
 
     pub fn output_sections(&self) -> impl Iterator<Item = &OutputSection> {

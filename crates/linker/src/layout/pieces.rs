@@ -338,7 +338,7 @@ impl Placement {
     ) {
         let object = file.object;
         let value = object.symbols[symbol].st_value.get(LE);
-        let header = |part| layout.section_of(part).map_or(elf::SHN_ABS.into(), |section| section.header);
+        let header = |part| layout.section_of(part).map_or(elf::ABSOLUTE, |section| section.header);
         let reserved = || {
             let found = self
                 .reserved
@@ -350,7 +350,7 @@ impl Placement {
             _ if object.library.is_some() => reserved().filter(|_| target.class.contains(Class::COPIED)),
             Home::Common => reserved(),
             Home::Undefined if symbol != 0 => None,
-            Home::Absolute | Home::Undefined => Some((value, elf::SHN_ABS.into())),
+            Home::Absolute | Home::Undefined => Some((value, elf::ABSOLUTE)),
             Home::Section(index) => {
                 object.sections.get(index).and_then(|section| match (section.kind, self.section(index)) {
                     // Start files mark where the unwind records begin.

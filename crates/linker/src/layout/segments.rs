@@ -51,10 +51,15 @@ pub fn plan(rules: &Rules, steps: &[Step], addresses: &Addresses, traits: &Trait
             _ => &[],
         })
         .collect();
-    if given.is_empty() {
-        return Ok(automatic(rules, addresses, traits));
+    let segments = match given.is_empty() {
+        true => automatic(rules, addresses, traits),
+        false => scripted(&given, steps.iter().filter_map(Step::section), &addresses.sections)?,
+    };
+    // A larger count would have to go in a section header, where no loader looks.
+    if segments.len() >= elf::PN_XNUM.into() {
+        return Err(Error::new(format!("too many segments: the limit is {}", elf::PN_XNUM - 1)));
     }
-    scripted(&given, steps.iter().filter_map(Step::section), &addresses.sections)
+    Ok(segments)
 }
 
 fn scripted<'a>(

@@ -64,7 +64,7 @@ tables! {
 impl Table {
     #[inline]
     pub const fn part(self) -> PartId {
-        PartId(self as u16)
+        PartId(self as u32)
     }
 
     #[inline]

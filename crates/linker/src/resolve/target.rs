@@ -22,7 +22,7 @@ pub struct Target {
     pub plt: u32,
     /// Its index in `.dynsym`, or zero.
     pub dynamic: u32,
-    /// The output section's header index, or an `SHN_` value.
+    /// The output section's header index, or `elf::ABSOLUTE`.
     pub section: u32,
     pub class: Class,
     pub needs: Needs,

@@ -33,6 +33,9 @@ pub fn obstacle(rules: &Rules, link: &Link) -> Option<Reason> {
     if has_veneers(rules, &link.analysis.resolution.objects, &link.shares) {
         return Some(Reason::Veneers);
     }
+    if crate::finishing::extended_indexes::are_needed(layout) {
+        return Some(Reason::Obstacle("an output with over 65,279 sections".into()));
+    }
     // Records hold offsets into sections, and strings' addresses, in 32 bits.
     let is_too_far =
         layout.sections.iter().any(|section| section.address.saturating_add(section.capacity) >> 32 != 0);

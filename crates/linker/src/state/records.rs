@@ -300,7 +300,7 @@ pub struct PieceRecord {
     pub offset: u32,
     pub size: u32,
     pub part: PartId,
-    pub alignment_log: u16,
+    pub alignment_log: u32,
 }
 
 impl PieceRecord {

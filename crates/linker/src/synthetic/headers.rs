@@ -12,27 +12,26 @@ use object::{U16, U32, U64};
 /// Each with its file offset.
 pub fn render(rules: &Rules, layout: &Layout, program: &Program) -> [(u64, Vec<u8>); 3] {
     let mut names = StringTable::default();
-    let mut sections = vec![0; size_of::<elf::SectionHeader>()];
+    let mut sections = vec![elf::null_section_header()];
     for section in layout.sections.iter().filter(|section| section.capacity > 0) {
         let name = names.add(&section.name);
         if section.has_header() {
-            sections.extend_from_slice(elf::bytes_of(&section_header(layout, program, section, name)));
+            sections.push(section_header(layout, program, section, name));
         }
     }
-    let count = sections.len() / size_of::<elf::SectionHeader>();
-    sections.resize((layout.file_size - layout.section_headers_offset) as usize, 0);
 
     let kind = if rules.mode.is_position_independent { elf::ET_DYN } else { elf::ET_EXEC };
-    let header = elf::FileHeader {
+    let mut header = elf::FileHeader {
         e_entry: U64::new(LE, program.entry),
         e_phoff: U64::new(LE, FILE_HEADER_SIZE),
-        e_shoff: U64::new(LE, layout.section_headers_offset),
         e_phentsize: half(PROGRAM_HEADER_SIZE),
         e_phnum: half(layout.segments.len() as u64),
-        e_shnum: half(count as u64),
-        e_shstrndx: half(index_of(layout, Table::SectionNames).into()),
         ..file_header(rules, &program.traits, kind)
     };
+    let names_index = index_of(layout, Table::SectionNames);
+    point_to_sections(&mut header, &mut sections, layout.section_headers_offset, names_index);
+    let mut sections = object::bytes_of_slice(&sections).to_vec();
+    sections.resize((layout.file_size - layout.section_headers_offset) as usize, 0);
     let mut front = elf::bytes_of(&header).to_vec();
     layout
         .segments

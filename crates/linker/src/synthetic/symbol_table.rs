@@ -101,7 +101,7 @@ pub fn entry(target: &Target, name: u32, anchors: &Anchors) -> Symbol {
         name,
         info,
         target.other,
-        target.section as u16,
+        elf::short_index(target.section),
         target.address.wrapping_sub(origin),
         target.size,
     )
@@ -111,7 +111,14 @@ pub fn entry(target: &Target, name: u32, anchors: &Anchors) -> Symbol {
 pub fn dynamic_entry(target: &Target, name: u32, anchors: &Anchors, plt_section: u32) -> Symbol {
     if target.class.contains(Class::INDIRECT) && target.needs.contains(Needs::CANONICAL) {
         let info = elf::symbol_info(target.info >> 4, elf::STT_FUNC);
-        return elf::symbol(name, info, target.other, plt_section as u16, anchors.address_of(target), 0);
+        return elf::symbol(
+            name,
+            info,
+            target.other,
+            elf::short_index(plt_section),
+            anchors.address_of(target),
+            0,
+        );
     }
     entry(target, name, anchors)
 }
