@@ -13,6 +13,7 @@ use crate::rules::Rules;
 use foldhash::HashMap;
 use gimli::{UnitSectionOffset, UnitType};
 use rayon::prelude::*;
+use relink_sys::processor::prefetch;
 use std::io;
 use std::ops::Range;
 
@@ -140,12 +141,15 @@ struct Pool {
 impl Pool {
     fn new(units: &[Names], shard: usize) -> Self {
         /// A name, how many units have it, and the last of those.
-        struct Symbol<'a>(&'a [u8], u32, u32);
-        let mut numbers = HashMap::default();
+        struct Symbol<'a>([&'a [u8]; 2], u32, u32);
+        /// How many names ahead their text is fetched.
+        const AHEAD: usize = 8;
+        let most = units.iter().map(|names| names.shard(shard).len()).sum();
+        let mut numbers = HashMap::with_capacity_and_hasher(most / 2, Default::default());
         let mut symbols: Vec<Symbol> = Vec::new();
-        let mut uses = Vec::with_capacity(units.iter().map(|names| names.shards[shard].len()).sum());
+        let mut uses = Vec::with_capacity(most);
         for (unit, names) in (0..).zip(units) {
-            for name in &names.shards[shard] {
+            for name in names.shard(shard) {
                 let value = u32::from(name.kind) << 24 | unit;
                 let number = *numbers.entry(name.key).or_insert_with(|| {
                     symbols.push(Symbol(names.text(name), 0, !value));
@@ -161,14 +165,19 @@ impl Pool {
 
         let mut pool = Self::default();
         let lists_size = 4 * (symbols.len() + uses.len());
-        pool.bytes.reserve_exact(lists_size + symbols.iter().map(|symbol| symbol.0.len() + 1).sum::<usize>());
+        let text_size = symbols.iter().map(|Symbol([scope, own], ..)| scope.len() + own.len() + 1);
+        pool.bytes.reserve_exact(lists_size + text_size.sum::<usize>());
+        pool.symbols.reserve_exact(symbols.len());
         pool.bytes.resize(lists_size, 0);
         let mut cursors = Vec::with_capacity(symbols.len());
         let mut end = 0;
-        for &Symbol(text, count, _) in &symbols {
-            pool.symbols.push([hash(text), pool.bytes.len() as u32, end as u32]);
+        for (index, &Symbol(text, count, _)) in symbols.iter().enumerate() {
+            let later = symbols.get(index + AHEAD).into_iter().flat_map(|symbol| symbol.0);
+            later.flat_map(|part| part.iter().step_by(64).take(3)).for_each(prefetch);
+            let start = pool.bytes.len();
             pool.bytes[end..end + 4].copy_from_slice(&count.to_le_bytes());
-            pool.bytes.extend_from_slice(text);
+            text.iter().for_each(|part| pool.bytes.extend_from_slice(part));
+            pool.symbols.push([hash(&pool.bytes[start..]), start as u32, end as u32]);
             pool.bytes.push(0);
             cursors.push(end + 4);
             end += 4 + 4 * count as usize;
@@ -182,10 +191,25 @@ impl Pool {
     }
 }
 
+/// Each byte's step multiplies by 67. A block takes its steps at once, so that they need not wait for each other.
 fn hash(name: &[u8]) -> u32 {
-    name.iter().fold(0, |hash: u32, byte| {
-        hash.wrapping_mul(67).wrapping_add(u32::from(byte.to_ascii_lowercase()).wrapping_sub(113))
-    })
+    const BLOCK: usize = 16;
+    const POWERS: [u32; BLOCK + 1] = {
+        let mut powers = [1u32; BLOCK + 1];
+        let mut index = BLOCK;
+        while index > 0 {
+            powers[index - 1] = powers[index].wrapping_mul(67);
+            index -= 1;
+        }
+        powers
+    };
+    let term = |byte: &u8| u32::from(byte.to_ascii_lowercase()).wrapping_sub(113);
+    let (blocks, rest) = name.as_chunks::<BLOCK>();
+    let hash = blocks.iter().fold(0, |hash: u32, block| {
+        let terms = block.iter().zip(&POWERS[1..]).map(|(byte, &power)| term(byte).wrapping_mul(power));
+        hash.wrapping_mul(POWERS[0]).wrapping_add(terms.fold(0, u32::wrapping_add))
+    });
+    rest.iter().fold(hash, |hash, byte| hash.wrapping_mul(67).wrapping_add(term(byte)))
 }
 
 /// The hash table, and the constant pool.

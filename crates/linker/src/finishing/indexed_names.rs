@@ -15,8 +15,10 @@ use crate::intern::Key;
 use crate::link::Link;
 use crate::resolve::in_order;
 use foldhash::HashMap;
-use gimli::{AttributeValue, Reader as _, Section as _, constants::*};
+use gimli::{Reader as _, constants::*};
 use rayon::prelude::*;
+use relink_sys::processor::prefetch;
+use std::ops::Range;
 
 /// Names are dealt into this many sets by hash, which are then merged in parallel.
 pub const SHARDS: usize = 32;
@@ -27,19 +29,23 @@ const VARIABLE: u8 = 0x20;
 const FUNCTION: u8 = 0x30;
 const STATIC: u8 = 0x80;
 
-pub struct Name {
+#[derive(Clone, Copy)]
+pub struct Name<'a> {
     pub key: Key,
     pub kind: u8,
-    /// An index into [`Names::sets`], and a range of that.
-    set: u16,
-    start: u32,
-    length: u32,
+    /// An index into [`Names::scopes`].
+    scope: u32,
+    own: &'a [u8],
 }
 
-#[derive(Default)]
-pub struct Names {
-    pub shards: [Vec<Name>; SHARDS],
-    sets: Vec<std::borrow::Cow<'static, [u8]>>,
+/// Most names are in many units, so none is spelled out until it is known to be the first.
+pub struct Names<'a> {
+    /// Sorted by shard.
+    names: Vec<Name<'a>>,
+    shard_starts: [usize; SHARDS + 1],
+    /// Ranges of `scope_text`, which end in `::`. The first is empty.
+    scopes: Vec<Range<usize>>,
+    scope_text: Vec<u8>,
 }
 
 /// The entries of one unit in one table, and the size of the offset that each starts with.
@@ -95,62 +101,70 @@ pub fn tables(link: &Link) -> Result<HashMap<u64, Vec<Set>>> {
     Ok(tables)
 }
 
-impl Names {
-    pub fn text(&self, name: &Name) -> &[u8] {
-        &self.sets[usize::from(name.set)][name.start as usize..][..name.length as usize]
+impl<'a> Names<'a> {
+    fn new(found: &[Name<'a>], scopes: Vec<Range<usize>>, scope_text: Vec<u8>) -> Self {
+        let mut shard_starts = [0; SHARDS + 1];
+        found.iter().for_each(|name| shard_starts[name.key.home(SHARDS) + 1] += 1);
+        (0..SHARDS).for_each(|shard| shard_starts[shard + 1] += shard_starts[shard]);
+        let (mut names, mut cursors) = (found.to_vec(), shard_starts);
+        for name in found {
+            let cursor = &mut cursors[name.key.home(SHARDS)];
+            names[*cursor] = *name;
+            *cursor += 1;
+        }
+        Self { names, shard_starts, scopes, scope_text }
     }
 
-    /// `text` is at `start` in the next set.
-    fn add(&mut self, text: &[u8], start: usize, kind: u8) {
-        let (key, set) = (Key::of(text), self.sets.len() as u16);
-        self.shards[key.home(SHARDS)].push(Name {
-            key,
-            kind,
-            set,
-            start: start as u32,
-            length: text.len() as u32,
-        });
+    pub fn shard(&self, shard: usize) -> &[Name<'a>] {
+        &self.names[self.shard_starts[shard]..self.shard_starts[shard + 1]]
+    }
+
+    /// Its scope, and the rest.
+    pub fn text(&self, name: &Name<'a>) -> [&[u8]; 2] {
+        [&self.scope_text[self.scopes[name.scope as usize].clone()], name.own]
     }
 
     pub fn from_tables(sets: &[Set]) -> Self {
-        let mut names = Self::default();
-        for &(bytes, width) in sets.iter().take(u16::MAX.into()) {
+        let mut found = Vec::new();
+        for &(bytes, width) in sets {
             // An entry is an offset, a kind and a name. The last is only an offset.
-            let mut start = width + 1;
-            while start < bytes.len() {
-                let text = elf::string_at(bytes, start as u32);
-                names.add(text, start, bytes[start - 1]);
-                start += text.len() + 1 + width + 1;
+            let mut rest = bytes;
+            while let Some([kind, text @ ..]) = rest.get(width..).filter(|entry| entry.len() > 1) {
+                let own = elf::string_at(text, 0);
+                found.push(Name { key: Key::of(own), kind: *kind, scope: 0, own });
+                rest = text.get(own.len() + 1..).unwrap_or_default();
             }
-            names.sets.push(bytes.into());
         }
-        names
+        Self::new(&found, vec![Range::default()], Vec::new())
     }
 
-    pub fn from_entries<'a>(dwarf: &Dwarf<'a>, unit: &gimli::Unit<Reader<'a>>) -> gimli::Result<Self> {
-        let Outline { entries, has_scopes } = Outline::read(unit)?;
-        let name_of = |entry: &Entry<'a>| match entry.name? {
-            // The usual form, read several times as fast as by gimli.
-            AttributeValue::DebugStrRef(offset) => {
-                Some(elf::string_at(dwarf.debug_str.reader().slice().get(offset.0..)?, 0))
-            }
-            other => Some(dwarf.attr_string(unit, other).ok()?.slice()),
-        };
-        let (mut names, mut text, mut path) = (Self::default(), Vec::new(), Vec::new());
-        // Neighbours tend to share their scope.
-        let (mut prefix, mut prefix_scope) = (Vec::new(), None);
+    pub fn from_entries(dwarf: &Dwarf<'a>, unit: &gimli::Unit<Reader<'a>>) -> gimli::Result<Self> {
+        /// How many entries ahead a name's text is fetched: strings are scattered over their section.
+        const AHEAD: usize = 16;
+        let Outline { entries, offsets, has_scopes } = Outline::read(dwarf, unit)?;
+        let name_of = |entry: &Entry<'a>| Some(elf::string_at(entry.name?, 0));
+        let mut found = Vec::with_capacity(entries.iter().filter(|entry| entry.is_definition).count());
+        let (mut scopes, mut scope_text) = (vec![Range::default()], Vec::new());
+        // By entry, its index in `scopes` once it has one.
+        let mut scope_numbers = vec![0; entries.len()];
+        let (mut text, mut path) = (Vec::new(), Vec::new());
         // The entry that declares one, which has the name and is in the right scope.
         let declaration = |mut index: usize| {
             for _ in 0..MOST_STEPS {
                 let Some(origin) = entries[index].origin else { break };
-                let Ok(found) = entries.binary_search_by_key(&origin, |entry| entry.offset) else { break };
+                let Ok(found) = offsets.binary_search(&origin.get()) else { break };
                 index = found;
             }
             index
         };
-        for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.is_definition) {
-            let declared = &entries[declaration(index)];
-            let Some(name) = name_of(entry).or_else(|| name_of(declared)) else { continue };
+        let definitions = (0..entries.len()).filter(|&index| entries[index].is_definition);
+        let definitions: Vec<_> =
+            definitions.map(|index| (&entries[index], &entries[declaration(index)])).collect();
+        for (index, &(entry, declared)) in definitions.iter().enumerate() {
+            let later =
+                definitions.get(index + AHEAD).and_then(|(entry, declared)| entry.name.or(declared.name));
+            later.and_then(<[u8]>::first).inspect(|&byte| prefetch(byte));
+            let Some(own) = name_of(entry).or_else(|| name_of(declared)) else { continue };
             let scoped = if has_scopes { 0 } else { STATIC };
             let linkage = if entry.is_external || declared.is_external { 0 } else { STATIC };
             let kind = match entry.tag {
@@ -161,26 +175,27 @@ impl Names {
                 _ => TYPE | scoped,
             };
             let parent = declared.parent.filter(|_| has_scopes);
-            if parent != prefix_scope {
-                prefix_scope = parent;
+            if let Some(parent) = parent.filter(|&parent| scope_numbers[parent as usize] == 0) {
                 let outer = |scope: Option<u32>| Some(&entries[declaration(scope? as usize)]);
                 path.clear();
                 path.extend(
-                    std::iter::successors(outer(parent), |inner| outer(inner.parent)).take(MOST_STEPS),
+                    std::iter::successors(outer(Some(parent)), |inner| outer(inner.parent)).take(MOST_STEPS),
                 );
-                prefix.clear();
+                let start = scope_text.len();
                 for scope in path.iter().rev() {
-                    prefix.extend_from_slice(name_of(scope).unwrap_or(b"(anonymous namespace)"));
-                    prefix.extend_from_slice(b"::");
+                    scope_text.extend_from_slice(name_of(scope).unwrap_or(b"(anonymous namespace)"));
+                    scope_text.extend_from_slice(b"::");
                 }
+                scope_numbers[parent as usize] = scopes.len() as u32;
+                scopes.push(start..scope_text.len());
             }
-            let start = text.len();
-            text.extend_from_slice(&prefix);
-            text.extend_from_slice(name);
-            names.add(&text[start..], start, kind);
+            let scope = parent.map_or(0, |parent| scope_numbers[parent as usize]);
+            text.clear();
+            text.extend_from_slice(&scope_text[scopes[scope as usize].clone()]);
+            text.extend_from_slice(own);
+            found.push(Name { key: Key::of(&text), kind, scope, own });
         }
-        names.sets.push(text.into());
-        Ok(names)
+        Ok(Self::new(&found, scopes, scope_text))
     }
 }
 

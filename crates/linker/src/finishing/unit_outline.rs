@@ -2,44 +2,84 @@
 
 #![allow(non_upper_case_globals, reason = "DWARF's constants are spelled as in its standard")]
 
-use crate::dwarf::Reader;
+use crate::dwarf::{Dwarf, Reader};
 use foldhash::HashMap;
-use gimli::{Abbreviation, AttributeValue, constants::*};
+use gimli::{
+    Abbreviation, AttributeSpecification, AttributeValue, Reader as _, Section as _, UnitOffset, constants::*,
+};
+use std::num::NonZeroUsize;
 
 pub struct Entry<'a> {
-    pub offset: usize,
     pub tag: DwTag,
-    /// Most are of declarations that nothing completes, so the text is not looked up yet.
-    pub name: Option<AttributeValue<Reader<'a>>>,
+    /// Most are of declarations that nothing completes, so the end of the text is not looked for yet.
+    pub name: Option<&'a [u8]>,
     /// The entry whose name qualifies its own.
     pub parent: Option<u32>,
     /// The offset of the declaration that it completes.
-    pub origin: Option<usize>,
+    pub origin: Option<NonZeroUsize>,
     pub is_definition: bool,
     pub is_external: bool,
 }
 
 pub struct Outline<'a> {
     pub entries: Vec<Entry<'a>>,
+    /// Each entry's offset in the unit.
+    pub offsets: Vec<usize>,
     /// Whether the language has qualified names.
     pub has_scopes: bool,
 }
 
 /// What holds for every entry with one abbreviation.
-#[derive(Clone, Copy)]
 struct Pattern {
+    tag: DwTag,
+    has_children: bool,
     is_listed: bool,
     /// Its children are read, and their names are qualified by its own.
     is_scope: bool,
     qualifies: bool,
     is_definition: bool,
     is_external: bool,
-    /// A bit for each of the first 64 attributes whose value is needed.
-    needed: u64,
+    steps: Vec<Step>,
+    /// The size of all its attributes, if that never varies.
+    size: Option<usize>,
+}
+
+/// A step through an entry's attributes.
+#[derive(Clone, Copy)]
+enum Step {
+    /// Over attributes of fixed sizes.
+    Advance(usize),
+    Skip(AttributeSpecification),
+    Read(AttributeSpecification),
+}
+
+/// The patterns of a unit. Compilers number abbreviations from one, but need not.
+#[derive(Default)]
+struct Patterns {
+    dense: Vec<Option<Pattern>>,
+    sparse: HashMap<u64, Option<Pattern>>,
+}
+
+impl Patterns {
+    #[inline]
+    fn get(&mut self, unit: &gimli::Unit<Reader>, code: u64) -> gimli::Result<&Pattern> {
+        const MOST_DENSE: u64 = 1 << 12;
+        if code < MOST_DENSE && self.dense.len() <= code as usize {
+            self.dense.resize_with(code as usize + 1, || None);
+        }
+        let slot = match code {
+            ..MOST_DENSE => &mut self.dense[code as usize],
+            _ => self.sparse.entry(code).or_default(),
+        };
+        if slot.is_none() {
+            *slot = unit.abbreviations.get(code).map(|abbreviation| Pattern::new(unit, abbreviation));
+        }
+        slot.as_ref().ok_or(gimli::Error::UnknownAbbreviation(code))
+    }
 }
 
 impl Pattern {
-    fn new(abbreviation: &Abbreviation) -> Self {
+    fn new(unit: &gimli::Unit<Reader>, abbreviation: &Abbreviation) -> Self {
         let (tag, attributes) = (abbreviation.tag(), abbreviation.attributes());
         let has = |names: &[DwAt]| attributes.iter().any(|attribute| names.contains(&attribute.name()));
         let is_unit = matches!(
@@ -68,8 +108,18 @@ impl Pattern {
             DW_AT_language => is_unit,
             _ => false,
         };
-        let needed = (0..64).zip(attributes).filter(|(_, attribute)| is_needed(attribute.name()));
+        let mut steps = Vec::new();
+        for &attribute in attributes {
+            match (attribute.size(&unit.header), steps.last_mut()) {
+                _ if is_needed(attribute.name()) => steps.push(Step::Read(attribute)),
+                (Some(size), Some(Step::Advance(total))) => *total += size,
+                (Some(size), _) => steps.push(Step::Advance(size)),
+                (None, _) => steps.push(Step::Skip(attribute)),
+            }
+        }
         Self {
+            tag,
+            has_children: abbreviation.has_children(),
             is_listed,
             is_scope,
             qualifies: match tag {
@@ -78,67 +128,138 @@ impl Pattern {
             },
             is_definition: !is_declaration && (has_body || !needs_body),
             is_external: has(&[DW_AT_external]),
-            needed: needed.map(|(index, _)| 1 << index).sum(),
+            steps,
+            size: attributes.iter().map(|attribute| attribute.size(&unit.header)).sum(),
         }
     }
 }
 
+/// A position among a unit's entries. It leaves to gimli only the attributes that have to be decoded.
+struct Cursor<'a, 'b> {
+    unit: &'b gimli::Unit<Reader<'a>>,
+    rest: Reader<'a>,
+}
+
+impl<'a, 'b> Cursor<'a, 'b> {
+    fn offset(&self) -> usize {
+        self.unit.header.length_including_self() - self.rest.len()
+    }
+
+    #[inline]
+    fn decode<T>(
+        &mut self,
+        read: impl FnOnce(&mut gimli::EntriesRaw<'b, 'b, Reader<'a>>) -> gimli::Result<T>,
+    ) -> gimli::Result<T> {
+        let offset = self.offset();
+        let mut reader = self.unit.entries_raw(Some(UnitOffset(offset)))?;
+        let value = read(&mut reader)?;
+        self.rest.skip(reader.next_offset().0 - offset)?;
+        Ok(value)
+    }
+
+    #[inline]
+    fn skip(&mut self, step: Step) -> gimli::Result<()> {
+        match step {
+            Step::Advance(size) => self.rest.skip(size),
+            Step::Skip(attribute) | Step::Read(attribute) => match attribute.form() {
+                DW_FORM_exprloc => self.rest.read_uleb128().and_then(|size| self.rest.skip(size as usize)),
+                _ => self.decode(|reader| reader.skip_attributes(&[attribute])),
+            },
+        }
+    }
+
+    #[inline]
+    fn read(&mut self, attribute: AttributeSpecification) -> gimli::Result<AttributeValue<Reader<'a>>> {
+        Ok(match attribute.form() {
+            DW_FORM_strp => AttributeValue::DebugStrRef(gimli::DebugStrOffset(
+                self.rest.read_offset(self.unit.header.format())?,
+            )),
+            DW_FORM_ref4 => AttributeValue::UnitRef(UnitOffset(self.rest.read_u32()? as usize)),
+            _ => self.decode(|reader| reader.read_attribute(attribute))?.raw_value(),
+        })
+    }
+
+    fn skip_children(&mut self, patterns: &mut Patterns) -> gimli::Result<()> {
+        let mut depth = 1;
+        while depth > 0 && !self.rest.is_empty() {
+            let code = self.rest.read_uleb128()?;
+            if code == 0 {
+                depth -= 1;
+                continue;
+            }
+            let pattern = patterns.get(self.unit, code)?;
+            depth += usize::from(pattern.has_children);
+            match pattern.size {
+                Some(size) => self.rest.skip(size)?,
+                None => pattern.steps.iter().try_for_each(|&step| self.skip(step))?,
+            }
+        }
+        Ok(())
+    }
+}
+
 impl<'a> Outline<'a> {
-    pub fn read(unit: &gimli::Unit<Reader<'a>>) -> gimli::Result<Self> {
-        let mut outline = Self { entries: Vec::new(), has_scopes: true };
-        let mut patterns = HashMap::default();
-        let mut reader = unit.entries_raw(None)?;
+    pub fn read(dwarf: &Dwarf<'a>, unit: &gimli::Unit<Reader<'a>>) -> gimli::Result<Self> {
+        let mut outline = Self { entries: Vec::new(), offsets: Vec::new(), has_scopes: true };
+        let mut patterns = Patterns::default();
+        let mut cursor =
+            Cursor { unit, rest: unit.header.range_from(UnitOffset(unit.header.header_size())..)? };
         // For each entry whose children are being read, the scope that they are in.
         let mut scopes: Vec<Option<u32>> = Vec::new();
-        while !reader.is_empty() {
-            let offset = reader.next_offset().0;
-            let Some(abbreviation) = reader.read_abbreviation()? else {
+        while !cursor.rest.is_empty() {
+            let offset = cursor.offset();
+            let code = cursor.rest.read_uleb128()?;
+            if code == 0 {
                 scopes.pop();
                 continue;
-            };
-            let Pattern { is_listed, is_scope, qualifies, is_definition, is_external, mut needed } =
-                *patterns.entry(abbreviation.code()).or_insert_with(|| Pattern::new(abbreviation));
+            }
+            let pattern = patterns.get(unit, code)?;
             let (mut name, mut origin, mut sibling) = (None, None, None);
-            let (attributes, mut next) = (abbreviation.attributes(), 0);
-            while needed != 0 {
-                let index = needed.trailing_zeros() as usize;
-                reader.skip_attributes(&attributes[next..index])?;
-                let value = reader.read_attribute(attributes[index])?.raw_value();
-                match attributes[index].name() {
-                    DW_AT_name => name = Some(value),
+            for &step in &pattern.steps {
+                let Step::Read(attribute) = step else {
+                    cursor.skip(step)?;
+                    continue;
+                };
+                let value = cursor.read(attribute)?;
+                match attribute.name() {
+                    DW_AT_name => name = start_of_text(dwarf, unit, value),
                     DW_AT_sibling => sibling = reference(value),
                     DW_AT_language => outline.has_scopes = !is_c(value),
-                    _ => origin = reference(value),
+                    _ => origin = reference(value).and_then(NonZeroUsize::new),
                 }
-                (next, needed) = (index + 1, needed & (needed - 1));
             }
 
+            let Pattern { tag, has_children, is_scope, is_definition, is_external, .. } = *pattern;
             let parent = scopes.last().copied().flatten();
-            if is_scope && abbreviation.has_children() {
-                scopes.push(if qualifies { Some(outline.entries.len() as u32) } else { parent });
+            if is_scope && has_children {
+                scopes.push(if pattern.qualifies { Some(outline.entries.len() as u32) } else { parent });
             }
-            if is_listed {
-                let tag = abbreviation.tag();
-                outline.entries.push(Entry { offset, tag, name, parent, origin, is_definition, is_external });
+            if pattern.is_listed {
+                outline.entries.push(Entry { tag, name, parent, origin, is_definition, is_external });
+                outline.offsets.push(offset);
             }
-            if let Some(sibling) = sibling.filter(|&sibling| sibling > offset) {
-                reader = unit.entries_raw(Some(gimli::UnitOffset(sibling)))?;
-                continue;
-            }
-            reader.skip_attributes(&attributes[next..])?;
-            let depth = reader.next_depth();
-            while !is_scope
-                && abbreviation.has_children()
-                && reader.next_depth() >= depth
-                && !reader.is_empty()
-            {
-                if let Some(child) = reader.read_abbreviation()? {
-                    reader.skip_attributes(child.attributes())?;
-                }
+            match sibling.and_then(|sibling| sibling.checked_sub(cursor.offset())) {
+                Some(distance) => cursor.rest.skip(distance)?,
+                None if has_children && !is_scope => cursor.skip_children(&mut patterns)?,
+                None => {}
             }
         }
         Ok(outline)
     }
+}
+
+#[inline]
+fn start_of_text<'a>(
+    dwarf: &Dwarf<'a>,
+    unit: &gimli::Unit<Reader<'a>>,
+    value: AttributeValue<Reader<'a>>,
+) -> Option<&'a [u8]> {
+    let offset = match value {
+        AttributeValue::DebugStrRef(offset) => offset,
+        AttributeValue::DebugStrOffsetsIndex(index) => dwarf.string_offset(unit, index).ok()?,
+        other => return Some(dwarf.attr_string(unit, other).ok()?.slice()),
+    };
+    dwarf.debug_str.reader().slice().get(offset.0..)
 }
 
 fn reference(value: AttributeValue<Reader>) -> Option<usize> {
