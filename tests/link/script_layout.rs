@@ -99,6 +99,65 @@ pub fn add(cases: &mut Cases) {
         assert_eq!(symbols(&output, ["load", "top"]), [0x10004, 0x180000]);
         assert_eq!(output.segment_at(0x80000).load_address, 0x10004);
     });
+    cases.add("regions_use_what_comes_before_them", |case| {
+        case.write("a.s", PARTS).write(
+            "s.ld",
+            "base = 0x10000;
+            MEMORY { ROM : ORIGIN = DEFINED(base) ? base : 0, LENGTH = DEFINED(size) ? size : 4K
+            RAM : ORIGIN = ORIGIN(ROM) + LENGTH(ROM), LENGTH = 4K }
+            SECTIONS { .text : { *(.text .rodata) } >ROM  .data : { *(.data .bss) } >RAM }",
+        );
+        for (option, data) in [("", 0x11000), ("--defsym=size=0x3000", 0x13000)] {
+            case.run(&format!("cc -c a.s; ld {option} -T s.ld a.o"));
+            assert_eq!(case.elf("a.out").symbol("data"), data);
+        }
+    });
+    cases.unlike(&["lld"]).add("only_a_given_alignment_moves_a_load_address", |case| {
+        case.write("a.s", ".text\n.byte 1\n.data\n.balign 16\n.byte 2\n.section .more,\"aw\"\n.byte 3\n")
+            .write(
+                "s.ld",
+                "MEMORY { ROM : ORIGIN = 0x10000, LENGTH = 4K  RAM : ORIGIN = 0x80000, LENGTH = 4K }
+            SECTIONS { .text : { *(.text) end = .; } >ROM  .data : { *(.data) } >RAM AT>ROM
+            .more : ALIGN(32) { *(.more) } >RAM AT>ROM } data = LOADADDR(.data); more = LOADADDR(.more);",
+            );
+        case.run("cc -c a.s; ld -e 0 -T s.ld a.o");
+        let [end, data, more] = symbols(&case.elf("a.out"), ["end", "data", "more"]);
+        assert_eq!([data, more], [end, 0x10020]);
+    });
+    cases.unlike(&["lld"]).add("a_given_address_keeps_the_load_offset_going_forward", |case| {
+        let output = link(
+            case,
+            "SECTIONS { .text 0x100000 : AT(0x900000) { *(.text) } .rodata ALIGN(0x1000) : { *(.rodata) }
+            .data 0x1000 : { *(.data) } } forward = LOADADDR(.rodata); backward = LOADADDR(.data);",
+        );
+        assert_eq!(symbols(&output, ["forward", "backward"]), [0x901000, 0x1000]);
+    });
+    cases.unlike(&["lld"]).add("unloaded_sections_have_addresses", |case| {
+        case.write("a.s", format!("{PARTS}.section .names\n.byte 1\n")).write(
+            "s.ld",
+            "SECTIONS { .all 0x1000 : { *(.text .rodata .data .bss) } .heap (COPY) : { . += 0x100; } top = .;
+            .names 0x40 : { *(.names) } }",
+        );
+        case.run("cc -c a.s; ld -T s.ld a.o");
+        let output = case.elf("a.out");
+        assert_eq!([output.symbol("top"), output.section(".names").address], [0x1120, 0x40]);
+    });
+    cases.add("program_headers_take_expressions", |case| {
+        let output = link(
+            case,
+            "MEMORY { ROM : ORIGIN = 0x10000, LENGTH = 4K }
+            PHDRS { all PT_LOAD AT(ORIGIN(ROM) * 2) FLAGS(7 & ~2); }
+            SECTIONS { .all : { *(.text .rodata .data .bss) } >ROM :all }",
+        );
+        let segment = output.segment_at(0x10000);
+        assert_eq!((segment.load_address, segment.flags), (0x20000, 5));
+    });
+    cases.add("orphans_keep_their_order", |case| {
+        case.write("o.s", ".section .z,\"aw\"\nz: .long 1\n.section .a,\"aw\"\na: .long 1\n");
+        link(case, "SECTIONS { .text 0x1000 : { *(.text) } .data : { *(.data) } }");
+        case.run("cc -c o.s; ld -T s.ld a.o o.o");
+        assert_eq!(case.elf("a.out").in_order("a z"), "z a");
+    });
     cases.add("region_attributes_place_sections", |case| {
         let output = link(
             case,

@@ -108,6 +108,20 @@ pub fn add(cases: &mut Cases) {
             .write("s.ld", "f = g;")
             .works("a.c g.c s.ld");
     });
+    cases.unlike(&["lld"]).add("insert_beside_what_gnu_lds_layout_names", |case| {
+        case.write("a.c", MAIN).write(
+            "s.ld",
+            "SECTIONS { .note.mine (READONLY) : ALIGN(4) { LONG(0) LONG(0) LONG(1) } } INSERT AFTER .note.gnu.build-id;
+            SECTIONS { .mine : { LONG(1) } } INSERT BEFORE .data1;
+            SECTIONS { .remark 0 (INFO) : { BYTE(1) } } INSERT AFTER .debug_info;",
+        );
+        case.works("-g a.c -T s.ld -Wl,--build-id");
+        let output = case.elf("a.out");
+        let [id, note] = [".note.gnu.build-id", ".note.mine"].map(|name| output.section(name));
+        assert_eq!(note.address, id.address + id.size);
+        assert!(output.section(".mine").address > output.section(".data").address);
+        assert!(output.has_section(".remark"));
+    });
     cases.each("insert", &[PIE, FIXED, STATIC], |case| {
         case.write(
             "s.ld",

@@ -80,6 +80,8 @@ impl Cases {
     /// For that processor, whichever the other tests are for.
     pub fn on(&mut self, cpu: &'static str) -> &mut Self {
         self.cpu = Some(cpu);
+        // Each GNU ld is built for one processor.
+        self.is_skipped |= PEER.as_deref() == Some("ld.bfd") && cpu != std::env::consts::ARCH;
         self
     }
 

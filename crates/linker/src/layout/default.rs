@@ -78,6 +78,21 @@ fn text(settings: &Settings, arch: Arch) -> String {
     )
 }
 
+/// For a section that GNU ld's layout names and this one leaves to be an orphan: the section that it
+/// follows, or an empty name if it comes last. Scripts count on them for `INSERT`.
+pub fn predecessor(name: &str) -> Option<&'static str> {
+    match name {
+        _ if name.starts_with(".note.") => Some(".interp"),
+        ".rodata1" => Some(".rodata"),
+        ".sframe" => Some(".eh_frame"),
+        ".gnu_extab" | ".exception_ranges" => Some(".gcc_except_table"),
+        ".ctors" | ".dtors" | ".jcr" => Some(".fini_array"),
+        ".data1" => Some(".data"),
+        ".comment" | ".line" | ".gnu.attributes" | ".gnu.build.attributes" => Some(""),
+        _ => (name.starts_with(".debug") || name.starts_with(".stab")).then_some(""),
+    }
+}
+
 pub fn statements(settings: &Settings, arch: Arch) -> Result<Vec<Statement>> {
     let text = text(settings, arch);
     let script = script::parse(Path::new("the default layout"), text.as_bytes(), &mut |_| {

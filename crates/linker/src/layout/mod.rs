@@ -188,7 +188,7 @@ impl Layout {
         let mut contents = contents::gather(rules, files, shares, &demands.heads)?;
         let names = &mut contents[Table::SectionNames.part().index()];
         (names.has_bytes, names.shape) = (true, Some(Table::SectionNames.shape()));
-        let steps = outline::outline(rules, files, &mut contents, diagnostics);
+        let steps = outline::outline(rules, files, shares, &mut contents, diagnostics);
         ordering::Orderer { rules, files, shares, steps: &steps }.apply(&mut contents, diagnostics);
         let named = steps.iter().filter_map(Step::section).filter(|section| section.shape.is_some());
         contents[Table::SectionNames.part().index()].head =

@@ -3,7 +3,7 @@
 use super::Shape;
 use super::contents::{PartContents, make_room};
 use super::parts::Parts;
-use super::pieces::Contributor;
+use super::pieces::{Contributor, Share};
 use super::tables::Table;
 use crate::diagnostic::Diagnostic;
 use crate::elf;
@@ -132,12 +132,13 @@ impl SectionOutline<'_> {
 pub fn outline<'a>(
     rules: &'a Rules,
     files: &[Contributor],
+    shares: &[Share],
     contents: &mut [PartContents],
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Vec<Step<'a>> {
     let mut steps = scripted_steps(rules, contents);
     let mut placed = Vec::new();
-    for (name, part) in orphans(&rules.parts, contents) {
+    for (name, part) in orphans(&rules.parts, files, shares, contents) {
         let items = with_tables(&rules.parts, part).map(Item::Part);
         if let Some(section) = namesake(&mut steps, name) {
             section.items.extend(items);
@@ -210,11 +211,19 @@ fn scripted_steps<'a>(rules: &'a Rules, contents: &mut [PartContents]) -> Vec<St
 }
 
 /// The orphans in use. Their ids depend on thread timing, so they go by where they first appear.
-fn orphans(parts: &Parts, contents: &[PartContents]) -> Vec<(&'static [u8], PartId)> {
+fn orphans(
+    parts: &Parts,
+    files: &[Contributor],
+    shares: &[Share],
+    contents: &[PartContents],
+) -> Vec<(&'static [u8], PartId)> {
     let first_use = |part: PartId| {
         let used = with_tables(parts, part).find(|part| contents[part.index()].shape.is_some())?;
-        let file = contents[used.index()].runs.first().map_or(u32::MAX, |run| run.file + 1);
-        Some(if used == part { (file, 0) } else { (0, used.0) })
+        let first = contents[used.index()].runs.first().map_or((usize::MAX, None), |run| {
+            let file = run.file as usize;
+            (file + 1, shares[file].pieces[run.pieces.start as usize].section(files[file].strings))
+        });
+        Some(if used == part { first } else { (0, Some(used.index())) })
     };
     let all = (parts.first_orphan() as u32..).map(PartId).zip(parts.orphan_names());
     let mut used: Vec<_> = all.filter_map(|(part, name)| Some((first_use(part)?, name, part))).collect();

@@ -108,12 +108,23 @@ fn gather(
             _ => {}
         }
     }
+    let position = |all: &[(Statement, bool)], name: &str| {
+        all.iter().position(
+            |(statement, _)| matches!(statement, Statement::Section(section) if section.name == name),
+        )
+    };
     for command in commands {
         let Command::Sections { statements, insert: Some(insert) } = command else { continue };
         let (Insert::After(name) | Insert::Before(name)) = insert;
-        let found = all.iter().position(
-            |(statement, _)| matches!(statement, Statement::Section(section) if section.name == *name),
-        );
+        let mut found = position(&all, name);
+        if let Some(predecessor) = default::predecessor(name).filter(|_| found.is_none() && is_default) {
+            let place = position(&all, predecessor).map_or(all.len(), |place| place + 1);
+            // The orphans of its name will join it. Debug sections stay last, where updates need them.
+            let name = if name.starts_with(".debug_") { String::new() } else { name.clone() };
+            let section = Box::new(OutputSection { name, ..OutputSection::default() });
+            all.insert(place, (Statement::Section(section), false));
+            found = Some(place);
+        }
         let place = found.ok_or_else(|| Error::new(format!("INSERT: there is no output section {name}")))?;
         let place = place + usize::from(matches!(insert, Insert::After(_)));
         all.splice(place..place, statements.iter().cloned().map(given));

@@ -3,7 +3,7 @@
 use super::Shape;
 use crate::diagnostic::{Diagnostic, Error, Result};
 use crate::elf;
-use crate::script::{Command, Environment, Location, OutputSection, RegionAttributes, align_up};
+use crate::script::{Environment, Location, MemoryRegion, OutputSection, RegionAttributes, align_up};
 
 #[derive(Default)]
 pub struct Regions {
@@ -33,12 +33,6 @@ pub struct Usage {
     pub used: u64,
 }
 
-/// What a command adds.
-pub enum Added {
-    Regions(Vec<Region>),
-    Alias(String, String),
-}
-
 #[derive(Clone, Copy)]
 pub struct Load {
     pub address: u64,
@@ -55,43 +49,32 @@ fn has_any(attributes: RegionAttributes, shape: Shape) -> bool {
         || attributes.initialized && shape.has_bytes()
 }
 
+impl Region {
+    pub fn evaluate(region: &MemoryRegion, environment: &mut dyn Environment) -> Result<Self> {
+        let origin = region.origin.evaluate(environment, &region.location)?.address;
+        Ok(Self {
+            names: vec![region.name.clone()],
+            accepted: region.accepted,
+            rejected: region.rejected,
+            origin,
+            length: region.length.evaluate(environment, &region.location)?.address,
+            cursor: origin,
+            last_load: None,
+            overflow: None,
+        })
+    }
+}
+
 impl Regions {
-    pub fn evaluate(command: &Command, environment: &mut dyn Environment) -> Result<Option<Added>> {
-        let regions = match command {
-            Command::Memory(regions) => regions,
-            Command::RegionAlias { alias, region } => {
-                return Ok(Some(Added::Alias(alias.clone(), region.clone())));
-            }
-            _ => return Ok(None),
-        };
-        let regions = regions.iter().map(|region| {
-            let origin = region.origin.evaluate(environment, &region.location)?.address;
-            let length = region.length.evaluate(environment, &region.location)?.address;
-            let (accepted, rejected) = (region.accepted, region.rejected);
-            Ok(Region {
-                names: vec![region.name.clone()],
-                accepted,
-                rejected,
-                origin,
-                length,
-                cursor: origin,
-                last_load: None,
-                overflow: None,
-            })
-        });
-        Ok(Some(Added::Regions(regions.collect::<Result<_>>()?)))
+    pub fn add(&mut self, region: Region) {
+        self.regions.push(region);
     }
 
-    pub fn add(&mut self, added: Added) -> Result<()> {
-        match added {
-            Added::Regions(regions) => self.regions.extend(regions),
-            Added::Alias(alias, name) => {
-                let region = self
-                    .find(&name)
-                    .ok_or_else(|| Error::new(format!("REGION_ALIAS: undefined memory region: {name}")))?;
-                self.regions[region].names.push(alias);
-            }
-        }
+    pub fn add_alias(&mut self, alias: &str, name: &str) -> Result<()> {
+        let region = self
+            .find(name)
+            .ok_or_else(|| Error::new(format!("REGION_ALIAS: undefined memory region: {name}")))?;
+        self.regions[region].names.push(alias.to_owned());
         Ok(())
     }
 
@@ -124,6 +107,8 @@ impl Regions {
         Ok(self.named(&section.region, &section.location)?.or_else(|| by_kind().filter(|_| !is_placed)))
     }
 
+    /// `alignment` is the script's own. That of the contents does not count, so that data can be copied from
+    /// the symbol that ends the section before it.
     pub fn load_address(
         &self,
         section: &OutputSection,
@@ -148,6 +133,12 @@ impl Regions {
             // A section is loaded as far from where it runs as the one before it.
             (_, None, Some(previous)) if !is_placed => {
                 at(address.wrapping_add(previous.shift), previous.region)
+            }
+            // Despite its manual, GNU ld does that for a given address too, if it is further on.
+            (_, None, Some(previous @ Load { region: None, .. }))
+                if region.is_none() && address >= previous.address.wrapping_sub(previous.shift) =>
+            {
+                at(address.wrapping_add(previous.shift), None)
             }
             _ => at(address, None),
         })

@@ -9,7 +9,7 @@ use crate::elf::{self, PF_R, PF_W, PF_X, PT_LOAD};
 use crate::input::traits::Traits;
 use crate::options::Paging;
 use crate::rules::Rules;
-use crate::script::{Command, Expression, ProgramHeader};
+use crate::script::{Command, ProgramHeader};
 use serde::{Deserialize, Serialize};
 
 pub const FILE_HEADER_SIZE: u64 = size_of::<elf::FileHeader>() as u64;
@@ -42,18 +42,19 @@ fn segment(kind: u32, sections: Vec<usize>, all: &[OutputSection]) -> Segment {
     Segment { kind, flags, sections, ..Segment::default() }
 }
 
+/// The headers in `PHDRS`.
+pub fn given<'a>(rules: &'a Rules) -> impl Iterator<Item = &'a ProgramHeader> {
+    rules.commands.iter().flat_map(|command| match command {
+        Command::ProgramHeaders(headers) => headers.as_slice(),
+        _ => &[],
+    })
+}
+
 pub fn plan(rules: &Rules, steps: &[Step], addresses: &Addresses, traits: &Traits) -> Result<Vec<Segment>> {
-    let given: Vec<&ProgramHeader> = rules
-        .commands
-        .iter()
-        .flat_map(|command| match command {
-            Command::ProgramHeaders(headers) => headers.as_slice(),
-            _ => &[],
-        })
-        .collect();
+    let given: Vec<_> = given(rules).collect();
     let segments = match given.is_empty() {
         true => automatic(rules, addresses, traits),
-        false => scripted(&given, steps.iter().filter_map(Step::section), &addresses.sections)?,
+        false => scripted(&given, steps.iter().filter_map(Step::section), addresses)?,
     };
     // A larger count would have to go in a section header, where no loader looks.
     if segments.len() >= elf::PN_XNUM.into() {
@@ -65,8 +66,9 @@ pub fn plan(rules: &Rules, steps: &[Step], addresses: &Addresses, traits: &Trait
 fn scripted<'a>(
     given: &[&ProgramHeader],
     outlines: impl Iterator<Item = &'a SectionOutline<'a>>,
-    sections: &[OutputSection],
+    addresses: &Addresses,
 ) -> Result<Vec<Segment>> {
+    let sections = &addresses.sections;
     let mut members = vec![Vec::new(); given.len()];
     let mut current: Vec<usize> =
         given.iter().position(|header| header.kind == PT_LOAD).into_iter().collect();
@@ -89,31 +91,15 @@ fn scripted<'a>(
             current.iter().for_each(|&header| members[header].push(index));
         }
     }
-    let segments = given.iter().zip(members).map(|(header, members)| {
-        let constant = |expression: &Option<Expression>| {
-            let value = expression.as_ref().map(|expression| {
-                constant(expression).ok_or_else(|| header.location.error("PHDRS takes only constants"))
-            });
-            value.transpose()
-        };
-        let mut segment = segment(header.kind, members, sections);
-        segment.holds_headers = header.holds_file_header || header.holds_program_headers;
-        segment.flags = constant(&header.flags)?.map_or(segment.flags, |flags| flags as u32);
-        segment.load_address = constant(&header.load_address)?;
-        Ok(segment)
-    });
-    segments.collect()
-}
-
-fn constant(expression: &Expression) -> Option<u64> {
-    use crate::script::BinaryOperator::{Add, Or, ShiftLeft};
-    match expression {
-        Expression::Number(number) => Some(*number),
-        Expression::Binary(Or, left, right) => Some(constant(left)? | constant(right)?),
-        Expression::Binary(Add, left, right) => constant(left)?.checked_add(constant(right)?),
-        Expression::Binary(ShiftLeft, left, right) => constant(left)?.checked_shl(constant(right)? as u32),
-        _ => None,
-    }
+    let segments =
+        given.iter().zip(members).zip(&addresses.segment_values).map(|((header, members), values)| {
+            let mut segment = segment(header.kind, members, sections);
+            segment.holds_headers = header.holds_file_header || header.holds_program_headers;
+            segment.flags = values.0.map_or(segment.flags, |flags| flags as u32);
+            segment.load_address = values.1;
+            segment
+        });
+    Ok(segments.collect())
 }
 
 /// By GNU ld's rules, which scripts are written for.

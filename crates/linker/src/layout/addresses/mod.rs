@@ -6,7 +6,7 @@ use super::contents::PartContents;
 use super::detours::Fitter;
 use super::outline::{Item, SectionOutline, Step};
 use super::pieces::Share;
-use super::regions::{Load, Regions, Usage};
+use super::regions::{Load, Region, Regions, Usage};
 use super::script_symbols::is_fallback;
 use super::tables::Table;
 use super::{OutputSection, Place, Shape};
@@ -16,7 +16,7 @@ use crate::id::PartId;
 use crate::options::Paging;
 use crate::rules::Rules;
 use crate::script::{
-    Assignment, Content, Environment, Expression, Location, SectionStart, Statement, Value, align_up,
+    Assignment, Command, Content, Environment, Expression, Location, SectionStart, Statement, Value, align_up,
 };
 use foldhash::{HashMap, HashSet};
 
@@ -45,6 +45,8 @@ pub struct Addresses {
     pub symbols: HashMap<String, Value>,
     pub fillings: Vec<Filling>,
     pub regions: Vec<Usage>,
+    /// The `FLAGS` and the `AT` of each header in `PHDRS`.
+    pub segment_values: Vec<(Option<u64>, Option<u64>)>,
     pub relro_start: Option<u64>,
     pub relro_end: Option<u64>,
     pub reads_header_size: bool,
@@ -107,7 +109,7 @@ impl Assigner<'_> {
 
     fn run(&mut self, is_final: bool) -> Result<()> {
         self.addresses.fillings.clear();
-        let (steps, rules) = (self.steps, self.rules);
+        let steps = self.steps;
         let mut pass = Pass {
             link: self,
             is_final,
@@ -119,11 +121,7 @@ impl Assigner<'_> {
             fill: None,
             reads_header_size: false.into(),
         };
-        for command in &rules.commands {
-            if let Some(added) = Regions::evaluate(command, &mut pass)? {
-                pass.regions.add(added)?;
-            }
-        }
+        pass.declare_regions()?;
         let first = pass.link.addresses.sections.iter().position(|section| section.shape.has(elf::SHF_ALLOC));
         pass.nearby = first.map(|first| pass.start_of(first));
         let mut index = 0;
@@ -138,6 +136,7 @@ impl Assigner<'_> {
                 }
             }
         }
+        pass.link.addresses.segment_values = pass.segment_values()?;
         pass.link.addresses.reads_header_size = pass.reads_header_size.get();
         pass.link.addresses.regions = pass.regions.usage();
         if is_final { pass.regions.check() } else { Ok(()) }
@@ -151,6 +150,35 @@ impl<'a> Pass<'a, '_> {
 
     fn evaluate(&mut self, expression: &Option<Expression>, location: &Location) -> Result<Option<u64>> {
         expression.as_ref().map(|expression| Ok(expression.evaluate(self, location)?.address)).transpose()
+    }
+
+    /// A region can use those before it, and ask whether a symbol has been assigned by then.
+    fn declare_regions(&mut self) -> Result<()> {
+        let rules = self.link.rules;
+        self.assigned.extend(rules.settings.defsyms.iter().map(|assignment| assignment.symbol.as_str()));
+        for command in &rules.commands {
+            match command {
+                Command::Assignment(assignment) => _ = self.assigned.insert(&assignment.symbol),
+                Command::RegionAlias { alias, region } => self.regions.add_alias(alias, region)?,
+                Command::Memory(regions) => {
+                    for region in regions {
+                        let region = Region::evaluate(region, self)?;
+                        self.regions.add(region);
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.assigned.clear();
+        Ok(())
+    }
+
+    fn segment_values(&mut self) -> Result<Vec<(Option<u64>, Option<u64>)>> {
+        let values = super::segments::given(self.link.rules).map(|header| {
+            let flags = self.evaluate(&header.flags, &header.location)?;
+            Ok((flags, self.evaluate(&header.load_address, &header.location)?))
+        });
+        values.collect()
     }
 
     fn assign(&mut self, assignment: &'a Assignment) -> Result<()> {
@@ -238,7 +266,7 @@ impl<'a> Pass<'a, '_> {
         }
         let address = match by_option {
             _ if outline.shape.is_none() => self.dot,
-            _ if !is_loaded && !script.not_allocated => 0,
+            _ if !is_loaded && !script.not_allocated && script.address.is_none() => 0,
             Some(&(_, address)) => address,
             None => match self.evaluate(&script.address, location)? {
                 Some(address) if script.align.is_some() => align_up(address, alignment),
@@ -248,8 +276,9 @@ impl<'a> Pass<'a, '_> {
         };
         let given_load_address =
             if is_loaded { self.evaluate(&script.load_address, location)? } else { Some(address) };
+        let asked = self.evaluate(&script.align, location)?.unwrap_or(1);
         let load =
-            self.regions.load_address(script, region, address, alignment, given_load_address, is_placed)?;
+            self.regions.load_address(script, region, address, asked, given_load_address, is_placed)?;
 
         let section = &mut self.link.addresses.sections[index];
         (section.address, section.load_address, section.is_placed) =
@@ -300,7 +329,10 @@ impl<'a> Pass<'a, '_> {
             )));
         }
         if !is_loaded {
-            self.dot = dot_before;
+            // One that is marked `COPY` or `INFO` where it stands sets room aside, as for a heap.
+            if !script.not_allocated || script.address.is_some() {
+                self.dot = dot_before;
+            }
             return Ok(());
         }
         // Each thread has its own zeros, so they take no room here.
