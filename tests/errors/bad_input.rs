@@ -108,6 +108,11 @@ pub fn add(cases: &mut Cases) {
             .run("cc -O1 -fPIE -g1 -gz -ffunction-sections -fpatchable-function-entry=2 -c f.cc");
         mutate(case, "f.o", "-pie -e f --unresolved-symbols=ignore-all -Map=map --cref f.o");
     });
+    let rewritten = &[("partial", "-r"), ("finished", "-shared --gdb-index --icf=all --emit-relocs")];
+    cases.unlike(&["bfd", "lld"]).each("mutated_object_rewritten", rewritten, |case| {
+        case.write("f.cc", SOURCE).run("cc -O1 -fPIC -g -ffunction-sections -c f.cc");
+        mutate(case, "f.o", "$FLAGS f.o");
+    });
     cases.unlike(&["lld"]).add("mutated_archive", |case| {
         case.write("f.c", F)
             .run("cc -c f.c -o a_member_with_a_long_name.o; ar rc f.a a_member_with_a_long_name.o");

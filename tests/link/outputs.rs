@@ -109,6 +109,35 @@ pub fn add(cases: &mut Cases) {
             cmp 1 2; cmp 1 7",
         );
     });
+    let has_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+    cases.unlike(&["bfd", "lld"]).needs("make").needs("strace").ignored_unless(has_cores).add(
+        "threads_take_the_jobservers_tokens",
+        |case| {
+            case.write("a.s", ".globl _start\n_start: .zero 8 << 20\n").write(
+                "Makefile",
+                "link: ; +@strace -f -o trace -e trace=clone,clone3 $(RELINK_LD)/ld a.o; touch done\n\
+                wait: ; @timeout 60 sh -c 'until test -e done; do sleep 0.05; done'\n",
+            );
+            case.run("cc -c a.s");
+            // make also complains if a token does not come back.
+            case.shows("make -j2 link; cat trace", &["CLONE_THREAD", "!jobserver"]);
+            case.shows(
+                "rm done; make -j2 wait link; cat trace",
+                &["exited with 0", "!CLONE_THREAD", "!jobserver"],
+            );
+        },
+    );
+    // The gap is never written, so this is quick.
+    cases.add("an_output_over_4_gib", |case| {
+        case.write("a.c", HELLO);
+        case.write(
+            "gap.ld",
+            "SECTIONS { .gap 0 (INFO) : { BYTE(1) . += 5 << 30; } } INSERT BEFORE .comment;",
+        );
+        assert_eq!(case.works("-g a.c -T gap.ld"), "hello 42\n");
+        assert!(case.project.path("a.out").metadata().unwrap().len() > 5 << 30);
+        case.shows("addr2line -e a.out $(nm a.out | awk '$3 == \"main\" { print $1 }')", &["a.c:"]);
+    });
     cases.add("another_hard_link_keeps_the_old_program", |case| {
         case.write("a.c", "int main(void) { return N; }");
         case.run("cc a.c -DN=1; ln a.out old; cp a.out copy; cc a.c -DN=0; run ./a.out; cmp old copy");

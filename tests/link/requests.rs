@@ -29,7 +29,7 @@ pub fn add(cases: &mut Cases) {
         assert_eq!(case.elf("a.out").in_order("g h main"), "main g h");
     });
     cases.unlike(&["lld"]).add("retain_symbols_file", |case| {
-        case.write("a.c", CALLS_F).write("f.c", F).write("kept", "f\n");
+        case.write("a.c", CALLS_F).write("f.c", F).write("kept", "absent\rf\n");
         case.works("a.c f.c -Wl,--retain-symbols-file=kept");
         assert_eq!(["f", "main"].map(|name| case.elf("a.out").defines(name)), [true, false]);
     });

@@ -69,6 +69,18 @@ pub fn add(cases: &mut Cases) {
     cases.unlike(PEERS).each("the_state_is_deleted", &[GCC], |case| {
         updated(case).then("rm -r out/.relink").version(3).starts_over("3").version(4).updates("4");
     });
+    cases.unlike(PEERS).each("the_state_is_mutated", &[GCC], |case| {
+        let (mut build, path) = (updated(case), format!("{STATE}/state"));
+        let mut random = fastrand::Rng::with_seed(1);
+        for version in 3..15 {
+            build.settle().run("");
+            let mut bytes = case.bytes(&path);
+            let used: Vec<usize> = (0..bytes.len()).filter(|&position| bytes[position] != 0).collect();
+            bytes[used[random.usize(..used.len())]] ^= random.u8(1..);
+            case.write(&path, bytes);
+            build.version(version).links("full|update", &version.to_string());
+        }
+    });
     cases.unlike(PEERS).each("the_state_is_emptied", &[GCC], |case| survives_damage(case, Vec::clear));
     cases.unlike(PEERS).each("the_state_is_truncated", &[GCC], |case| {
         survives_damage(case, |bytes| bytes.truncate(bytes.len() / 2));

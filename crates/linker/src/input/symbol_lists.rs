@@ -10,7 +10,8 @@ use std::path::Path;
 /// One name a line. `#` starts a comment.
 pub fn read<Names: FromIterator<Vec<u8>>>(path: &Path) -> Result<Names> {
     let text = read_text(path)?;
-    let lines = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).split(|&byte| byte == b'\n');
+    let lines =
+        text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).split(|byte| b"\r\n".contains(byte));
     let names = lines.filter_map(|line| line.split(|&byte| byte == b'#').next()).map(<[u8]>::trim_ascii);
     Ok(names.filter(|name| !name.is_empty()).map(<[u8]>::to_vec).collect())
 }
