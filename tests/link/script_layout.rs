@@ -152,6 +152,18 @@ pub fn add(cases: &mut Cases) {
         let segment = output.segment_at(0x10000);
         assert_eq!((segment.load_address, segment.flags), (0x20000, 5));
     });
+    cases.add("a_kernel_keeps_only_its_relocations", |case| {
+        case.write("a.s", ".globl pointer\n.data\npointer: .quad pointer\n").write(
+            "s.ld",
+            "SECTIONS { /DISCARD/ : { *(.interp .dynamic .dynsym .dynstr .hash .gnu.hash .gnu.version*) }
+            .data 0x10000 : { *(.data) } .rela.dyn : { *(.rela*) } }",
+        );
+        case.run("cc -c a.s; ld -shared -Bsymbolic -T s.ld a.o");
+        let output = case.elf("a.out");
+        assert!(!output.has_section(".dynsym") && output.segments(elf::PT_DYNAMIC).is_empty());
+        let relocation = output.section(".rela.dyn").data;
+        assert_eq!([&relocation[..8], &relocation[16..]], [0x10000u64.to_le_bytes(); 2]);
+    });
     cases.add("orphans_keep_their_order", |case| {
         case.write("o.s", ".section .z,\"aw\"\nz: .long 1\n.section .a,\"aw\"\na: .long 1\n");
         link(case, "SECTIONS { .text 0x1000 : { *(.text) } .data : { *(.data) } }");

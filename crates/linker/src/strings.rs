@@ -152,7 +152,7 @@ impl Strings {
             let bytes = object.contents(index);
             let entry_size = object.headers[index].sh_entsize.get(LE) as usize;
             // Only strings with the same place and alignment can stand in for each other.
-            let space = u32::from(object.sections[index].part.0) << 8 | object.extent(index).1.ilog2();
+            let space = object.sections[index].part.0 << 8 | object.extent(index).1.ilog2();
             let first_block = strings.blocks.len();
             let first_owned = strings.owned.len() as u32;
             let mut count = strings.ids.len() as u32;

@@ -18,6 +18,7 @@ use foldhash::HashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::RwLock;
 
+/// A part's id has 24 bits in the key of a merged string.
 const MOST_PARTS: usize = 16_000_000;
 
 /// Under `-r`, where orphans go: they are sorted by more than their names.

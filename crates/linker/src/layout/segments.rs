@@ -43,7 +43,7 @@ fn segment(kind: u32, sections: Vec<usize>, all: &[OutputSection]) -> Segment {
 }
 
 /// The headers in `PHDRS`.
-pub fn given<'a>(rules: &'a Rules) -> impl Iterator<Item = &'a ProgramHeader> {
+pub fn given(rules: &Rules) -> impl Iterator<Item = &ProgramHeader> {
     rules.commands.iter().flat_map(|command| match command {
         Command::ProgramHeaders(headers) => headers.as_slice(),
         _ => &[],

@@ -77,12 +77,16 @@ impl Table {
         self as u16 >= Self::Locals as u16
     }
 
-    /// Whether a script may discard it although it has contents.
+    /// Whether a script may discard it although it has contents. A kernel that relocates itself is linked
+    /// as a shared library, but has no use for what a dynamic linker reads.
     pub fn is_optional(self) -> bool {
         use Table::*;
         matches!(
             self,
             Interpreter | Properties | BuildId | Package | Hash | GnuHash | FrameIndex | Frames | Comment
+        ) || matches!(
+            self,
+            Dynamic | DynamicSymbols | DynamicStrings | Versions | VersionDefinitions | VersionNeeds
         )
     }
 
