@@ -6,7 +6,9 @@ use crate::layout::Layout;
 use crate::rules::Rules;
 
 /// Small enough to stay in the cache between being rendered and being written.
-const RUN_SIZE: usize = 512 << 10;
+const MOST_RUN_SIZE: u64 = 512 << 10;
+/// For a small output, faulting in large buffers would cost more than the calls that they save.
+const LEAST_RUN_SIZE: u64 = 64 << 10;
 /// The widest padding that is written rather than skipped.
 pub const MOST_PADDING: u64 = 4096;
 
@@ -20,6 +22,7 @@ pub struct Sink<'a> {
     is_complete: bool,
     /// By part.
     runs: Vec<(u64, Vec<u8>)>,
+    run_size: usize,
     open: Vec<PartId>,
     /// For sections that take no room in the file, whose relocations may still need making.
     nowhere: Vec<u8>,
@@ -28,8 +31,18 @@ pub struct Sink<'a> {
 
 impl<'a> Sink<'a> {
     pub fn new(rules: &Rules, layout: &'a Layout, is_complete: bool, drain: &'a mut Drain<'a>) -> Self {
+        let run_size = (layout.file_size / 128).clamp(LEAST_RUN_SIZE, MOST_RUN_SIZE) as usize;
         let runs = vec![(0, Vec::new()); layout.places.len()];
-        Self { layout, arch: rules.arch, is_complete, runs, open: Vec::new(), nowhere: Vec::new(), drain }
+        Self {
+            layout,
+            arch: rules.arch,
+            is_complete,
+            runs,
+            run_size,
+            open: Vec::new(),
+            nowhere: Vec::new(),
+            drain,
+        }
     }
 
     /// A buffer whose next byte goes to `offset` in the part's output section.
@@ -52,7 +65,7 @@ impl<'a> Sink<'a> {
         if gap > 0 && is_padding {
             bytes.resize(bytes.len() + gap as usize, section.padding(self.arch));
         }
-        if gap > 0 && !is_padding || bytes.len() >= RUN_SIZE {
+        if gap > 0 && !is_padding || bytes.len() >= self.run_size {
             (self.drain)(*start, bytes);
             bytes.clear();
             *start = offset;
