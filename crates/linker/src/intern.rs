@@ -1,6 +1,7 @@
 //! Gives each distinct name or string a dense number, from many threads at once.
 
 use bytemuck::{Pod, Zeroable};
+use relink_sys::allocator::fault_in;
 use relink_sys::processor::prefetch;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -87,7 +88,9 @@ const PREFETCH_DISTANCE: usize = 40;
 
 impl<T: Zeroable> Interned<T> {
     fn with_room(ids: usize) -> Self {
-        Self { slots: bytemuck::zeroed_vec(ids + ids / 2), values: bytemuck::zeroed_vec(ids) }
+        let slots = bytemuck::zeroed_vec(ids + ids / 2);
+        fault_in(&slots);
+        Self { slots, values: bytemuck::zeroed_vec(ids) }
     }
 
     fn grow(&mut self) {
@@ -209,6 +212,7 @@ impl<T: Zeroable> Interner<T> {
                 table.grow();
             }
         }
+        self.read(|table| fault_in(&table.values[start as usize..end as usize]));
         if free.end == start {
             free.end = end;
             return 0..0;

@@ -64,6 +64,21 @@ unsafe impl GlobalAlloc for Allocator {
     }
 }
 
+fn populate(address: usize, size: usize) {
+    let offset = address % rustix::param::page_size();
+    let start = std::ptr::without_provenance_mut(address - offset);
+    // SAFETY: this changes no byte and no mapping, whatever is at the address.
+    _ = unsafe { rustix::mm::madvise(start, size + offset, rustix::mm::Advice::LinuxPopulateWrite) };
+}
+
+/// For fresh zeros that are about to be read and then written. Each small page would fault twice, and
+/// the second fault interrupts all threads.
+pub fn fault_in<T>(items: &[T]) {
+    if !IS_LARGE.load(Ordering::Relaxed) {
+        populate(items.as_ptr().addr(), size_of_val(items));
+    }
+}
+
 /// Returns a job for a spare thread: to fault in the next `bytes` that this thread will be allocated. A
 /// fault costs more than filling its page.
 pub fn readier(bytes: usize) -> impl FnOnce() + Send {
@@ -75,9 +90,7 @@ pub fn readier(bytes: usize) -> impl FnOnce() + Send {
     let end = block.as_ptr().addr() + bytes;
     move || {
         for address in (start..end.saturating_sub(STEP)).step_by(STEP) {
-            let address = std::ptr::without_provenance_mut(address);
-            // SAFETY: this changes no byte and no mapping, whatever is at the address by now.
-            _ = unsafe { rustix::mm::madvise(address, STEP, rustix::mm::Advice::LinuxPopulateWrite) };
+            populate(address, STEP);
         }
     }
 }

@@ -1,12 +1,14 @@
 //! Shared libraries: what they define, under which versions, and what they need.
 
-use super::object::{Object, damaged};
+use super::object::{AHEAD, MENTIONS_A_TASK, Mention, Object, damaged};
 use crate::elf::{self, LE};
 use crate::intern::Key;
 use crate::resolve::lists;
-use crate::resolve::naming::Spelling;
 use crate::resolve::role::{Role, Standing};
-use object::read::elf::{Dyn as _, SectionHeader as _};
+use bytemuck::Zeroable;
+use foldhash::HashSet;
+use object::read::elf::{Dyn as _, FileHeader as _, SectionHeader as _};
+use rayon::prelude::*;
 use std::os::unix::ffi::OsStrExt;
 
 pub struct Library {
@@ -15,13 +17,35 @@ pub struct Library {
     pub dependencies: Vec<&'static [u8]>,
     /// The link-time lists that it has entries of.
     pub held_lists: Vec<Vec<u8>>,
+    /// The mentions from this one on are second names, with the version, of symbols that came before.
+    pub first_alias: usize,
     versions: &'static [elf::Versym<LE>],
     version_names: Vec<&'static [u8]>,
+}
+
+/// Which of a library's mentions are of interest, by index.
+pub type Choice<'a> = &'a dyn Fn(usize) -> bool;
+
+/// About how many names a library mentions.
+pub fn expected_names(bytes: &[u8]) -> usize {
+    let headers = elf::FileHeader::parse(bytes).and_then(|header| header.section_headers(LE, bytes));
+    let count = |header: &elf::SectionHeader| match header.sh_type.get(LE) {
+        elf::SHT_DYNSYM => header.data(LE, bytes).map_or(0, |table| table.len() / elf::SYMBOL_SIZE as usize),
+        _ => 0,
+    };
+    let headers = headers.unwrap_or_default();
+    let has_versions = headers.iter().any(|header| header.sh_type.get(LE) == elf::SHT_GNU_VERDEF);
+    headers.iter().map(count).max().unwrap_or(0) * (1 + usize::from(has_versions))
 }
 
 impl Library {
     fn version_word(&self, symbol: usize) -> u16 {
         self.versions.get(symbol).map_or(elf::VER_NDX_GLOBAL, |version| version.0.get(LE))
+    }
+
+    /// Whether the plain name means this symbol, whatever its version.
+    fn is_default(&self, symbol: usize) -> bool {
+        self.version_word(symbol) & elf::VERSYM_HIDDEN == 0
     }
 
     /// Whether this link must find a definition for a symbol. A reference to a version is bound to
@@ -40,7 +64,7 @@ impl Library {
 }
 
 impl Object {
-    pub(super) fn read_library(&mut self, keys: &mut Vec<Key>) -> Result<(), String> {
+    pub(super) fn read_library(&mut self, keys: &mut Vec<Key>, choice: Option<Choice>) -> Result<(), String> {
         let input = self.source.input;
         let fallback =
             input.path.file_name().filter(|_| input.was_searched).unwrap_or(input.path.as_os_str());
@@ -48,6 +72,7 @@ impl Object {
             soname: fallback.as_bytes(),
             dependencies: Vec::new(),
             held_lists: Vec::new(),
+            first_alias: 0,
             versions: &[],
             version_names: Vec::new(),
         };
@@ -63,7 +88,11 @@ impl Object {
                 _ => {}
             }
         }
-        self.mention_exports(&library, keys);
+        self.list_exports(&mut library);
+        if let Some(choice) = choice {
+            self.narrow(&mut library, choice);
+        }
+        self.name_exports(&library, keys);
         for list in relink_catalog::uses(self.source.bytes).map_err(damaged)? {
             let key = lists::holder_key(list.list);
             if list.role == relink_catalog::Role::Holds {
@@ -110,35 +139,87 @@ impl Object {
         Ok(names)
     }
 
-    fn mention_exports(&mut self, library: &Library, keys: &mut Vec<Key>) {
-        let most = self.global_count() * if library.versions.is_empty() { 1 } else { 2 };
-        self.mentions.reserve(most);
-        keys.reserve(most);
-        let mut aliases = Vec::new();
+    /// Makes the mentions without reading any name.
+    fn list_exports(&mut self, library: &mut Library) {
+        self.mentions.reserve(self.global_count() * if library.version_names.is_empty() { 1 } else { 2 });
         let is_indirect = self.source.input.state.indirect;
         for (index, symbol) in self.symbols.iter().enumerate().skip(self.first_global) {
-            let name = self.symbol_text(index);
-            let word = library.version_word(index);
-            let (standing, key) = if symbol.st_shndx.get(LE) == elf::SHN_UNDEF {
+            let standing = if symbol.st_shndx.get(LE) == elf::SHN_UNDEF {
                 // As in GNU ld, an indirect library comes too late to load members.
                 let is_strong = !is_indirect && library.requires(index, symbol);
-                (if is_strong { Standing::NeededByLibrary } else { Standing::WantedByLibrary }, Key::of(name))
-            } else if word == elf::VER_NDX_LOCAL || symbol.st_bind() == elf::STB_LOCAL {
-                (Standing::Signature, Key::of(name))
+                if is_strong { Standing::NeededByLibrary } else { Standing::WantedByLibrary }
+            } else if library.version_word(index) == elf::VER_NDX_LOCAL || symbol.st_bind() == elf::STB_LOCAL
+            {
+                Standing::Signature
             } else if is_indirect {
-                (Standing::InDependency, Key::of(name))
+                Standing::InDependency
             } else {
-                let is_default = word & elf::VERSYM_HIDDEN == 0;
-                let (key, alias) = Spelling { name, version: library.version(index), is_default }.keys();
-                aliases.extend(alias.map(|alias| (index, name.len(), alias)));
-                (Standing::Shared, key)
+                Standing::Shared
             };
-            keys.push(key);
-            self.mention(index, name.len(), Role::of(standing));
+            self.mention(index, 0, Role::of(standing));
         }
-        for (symbol, text_length, key) in aliases {
-            keys.push(key);
-            self.mention(symbol, text_length, Role::of(Standing::Shared));
+        library.first_alias = self.mentions.len();
+        for index in 0..library.first_alias {
+            let mention = self.mentions[index];
+            let symbol = mention.symbol as usize;
+            let has_alias = library.is_default(symbol) && library.version(symbol).is_some();
+            self.mentions
+                .extend((has_alias && mention.role.standing() == Standing::Shared).then_some(mention));
         }
+    }
+
+    /// Keeps the symbols of the chosen mentions, the library's own references, and all that shares an address with
+    /// those: a variable is copied together with its other names.
+    fn narrow(&mut self, library: &mut Library, choice: Choice) {
+        let symbols = self.symbols;
+        let variable = |mention: &Mention| {
+            let symbol = &symbols[mention.symbol as usize];
+            (!matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC)).then(|| symbol.st_value.get(LE))
+        };
+        let (mut is_chosen, mut addresses) = (vec![false; symbols.len()], HashSet::default());
+        for (_, mention) in self.mentions.iter().enumerate().filter(|&(index, _)| choice(index)) {
+            is_chosen[mention.symbol as usize] = true;
+            addresses.extend(variable(mention));
+        }
+        let is_kept = |&(_, mention): &(usize, &Mention)| {
+            is_chosen[mention.symbol as usize]
+                || matches!(mention.role.standing(), Standing::NeededByLibrary | Standing::WantedByLibrary)
+                || variable(mention).is_some_and(|address| addresses.contains(&address))
+        };
+        let (indexes, kept): (Vec<usize>, Vec<Mention>) =
+            self.mentions.iter().enumerate().filter(is_kept).unzip();
+        library.first_alias = indexes.partition_point(|&index| index < library.first_alias);
+        self.mentions = kept;
+    }
+
+    /// A library can have a hundred thousand symbols, so this is shared out.
+    fn name_exports(&mut self, library: &Library, keys: &mut Vec<Key>) {
+        let mut mentions = std::mem::take(&mut self.mentions);
+        let (own, aliases) = mentions.split_at_mut(library.first_alias);
+        keys.resize(own.len(), Key::zeroed());
+        let tasks = own.par_chunks_mut(MENTIONS_A_TASK).zip(keys.par_chunks_mut(MENTIONS_A_TASK));
+        tasks.for_each(|(mentions, keys)| {
+            for index in 0..mentions.len() {
+                mentions
+                    .get(index + 2 * AHEAD)
+                    .inspect(|later| self.prefetch_symbol_text(later.symbol as usize));
+                let mention = &mut mentions[index];
+                let (symbol, is_export) =
+                    (mention.symbol as usize, mention.role.standing() == Standing::Shared);
+                let name = self.symbol_text(symbol);
+                let version = library.version(symbol).filter(|_| is_export && !library.is_default(symbol));
+                mention.text_length = name.len() as u32;
+                keys[index] = version.into_iter().fold(Key::of(name), Key::versioned);
+            }
+        });
+        // Both lists are in the order of the symbols.
+        let mut originals = own.iter().enumerate();
+        for alias in aliases {
+            let (index, original) =
+                originals.find(|(_, own)| own.symbol == alias.symbol).expect("it is kept too");
+            alias.text_length = original.text_length;
+            keys.extend(library.version(alias.symbol as usize).map(|version| keys[index].versioned(version)));
+        }
+        self.mentions = mentions;
     }
 }

@@ -32,8 +32,12 @@ pub struct Inputs {
 }
 
 impl Inputs {
+    /// About how many bytes a full link reads. Of a shared library, that is only the symbols.
     pub fn size(&self) -> u64 {
-        self.files.iter().map(|file| file.stamp.size).sum()
+        self.files
+            .iter()
+            .map(|file| file.stamp.size / if file.format == Format::Shared { 8 } else { 1 })
+            .sum()
     }
 
     /// Refuses an output that would replace a file which the command line names as an input.

@@ -1,7 +1,7 @@
 //! One ELF file's headers and symbols, and the global names that it mentions.
 
 use super::frames::Frames;
-use super::library::Library;
+use super::library::{Choice, Library};
 use super::sections::InputSection;
 use super::traits::Traits;
 use super::{Format, Source};
@@ -73,9 +73,14 @@ pub enum Home {
 impl Object {
     /// Also returns each mention's key. The caller turns those into [`Mention::name`].
     pub fn parse(source: Source, naming: &Naming) -> Result<(Self, Vec<Key>)> {
+        Self::parse_chosen(source, naming, None)
+    }
+
+    /// The same, but a shared library may leave out the mentions that are not chosen.
+    pub fn parse_chosen(source: Source, naming: &Naming, choice: Option<Choice>) -> Result<(Self, Vec<Key>)> {
         let mut object = Self::empty(source);
         let mut keys = Vec::new();
-        object.read(naming, &mut keys).map_err(|cause| source.error(cause))?;
+        object.read(naming, &mut keys, choice).map_err(|cause| source.error(cause))?;
         Ok((object, keys))
     }
 
@@ -105,7 +110,7 @@ impl Object {
         }
     }
 
-    fn read(&mut self, naming: &Naming, keys: &mut Vec<Key>) -> Result<(), String> {
+    fn read(&mut self, naming: &Naming, keys: &mut Vec<Key>, choice: Option<Choice>) -> Result<(), String> {
         let bytes = self.source.bytes;
         match Format::of(bytes) {
             Format::Object | Format::Shared => {}
@@ -129,7 +134,7 @@ impl Object {
         }
         match header.e_type.get(LE) {
             elf::ET_REL => self.read_relocatable(naming, keys),
-            elf::ET_DYN if self.source.member.is_none() => self.read_library(keys),
+            elf::ET_DYN if self.source.member.is_none() => self.read_library(keys, choice),
             _ => Err("not a relocatable object or a shared library".into()),
         }
     }
@@ -345,6 +350,9 @@ impl Object {
         elf::string_at(self.section_names, self.headers[section].sh_name.get(LE))
     }
 }
+
+/// How many of one file's mentions a thread takes on at once.
+pub const MENTIONS_A_TASK: usize = 4096;
 
 /// How many items ahead a loop prefetches.
 pub const AHEAD: usize = 8;

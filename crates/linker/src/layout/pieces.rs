@@ -64,9 +64,7 @@ pub fn copied_mentions(
     binding: &Binding,
     target_of: impl Fn(NameId) -> Target,
 ) -> Vec<usize> {
-    if object.library.is_none() {
-        return Vec::new();
-    }
+    let Some(library) = &object.library else { return Vec::new() };
     let value = |mention| object.mention_symbol(mention).st_value.get(LE);
     let target = |mention: usize| target_of(object.mentions[mention].name);
     let imports =
@@ -79,7 +77,7 @@ pub fn copied_mentions(
             let Target { class, needs, .. } = target(mention);
             let is_variable =
                 class.contains(Class::IMPORTED) && !class.intersects(Class::FUNCTION | Class::THREAD_LOCAL);
-            is_variable && (mention < object.global_count() || !needs.is_empty())
+            is_variable && (mention < library.first_alias || !needs.is_empty())
         }
     };
     if values.is_empty() { Vec::new() } else { imports().filter(is_alias).collect() }

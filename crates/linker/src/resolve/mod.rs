@@ -15,8 +15,8 @@ use crate::diagnostic::{Error, Result};
 use crate::id::{FileId, NameId};
 use crate::initializers::has_own_initializers;
 use crate::input::archive::{self, Offers};
-use crate::input::object::{Mention, Object};
-use crate::input::{Format, InputFile, Source};
+use crate::input::object::{MENTIONS_A_TASK, Mention, Object};
+use crate::input::{Format, InputFile, Source, library};
 use crate::intern::{Interned, Interner, Key};
 use crate::rules::Rules;
 use crate::timing;
@@ -255,9 +255,9 @@ impl<'a> Shelf<'a> {
         if count >= MOST_FILES {
             return Err(Error::new(format!("too many objects: the limit is {MOST_FILES}")));
         }
-        let expected = inputs.iter().zip(&read).map(|(input, (_, offers))| match input.format {
+        let expected = inputs.iter().zip(&read).map(|(input, (sources, offers))| match input.format {
             _ if !offers.keys.is_empty() => offers.keys.len(),
-            Format::Shared => (input.stamp.size as usize / 256).min(1 << 14),
+            Format::Shared => sources.iter().map(|source| library::expected_names(source.bytes)).sum(),
             _ => input.stamp.size as usize / 4096 + 4,
         });
         let names = Interner::<NameCell>::new(expected.sum());
@@ -314,8 +314,7 @@ impl<'a> Shelf<'a> {
         };
         object.id = id;
         let is_lazy = source.is_lazy();
-        self.names.intern(&keys, |index, name, cell| {
-            let mention = &mut object.mentions[index];
+        let enter = |mention: &mut Mention, name, cell: &NameCell| {
             mention.name = NameId(name);
             set_bits(&cell.facts, mention.role.facts().0);
             if mention.role.signs_group() && cell.group_owner() > id {
@@ -332,6 +331,10 @@ impl<'a> Shelf<'a> {
                     set_bits(&cell.loading, DEFINED);
                 }
             }
+        };
+        let tasks = object.mentions.par_chunks_mut(MENTIONS_A_TASK).zip(keys.par_chunks(MENTIONS_A_TASK));
+        tasks.for_each(|(mentions, keys)| {
+            self.names.intern(keys, |index, name, cell| enter(&mut mentions[index], name, cell));
         });
         Ok(object)
     }

@@ -58,6 +58,7 @@ struct Arrays {
     sites: Vec<Site>,
     pieces: Vec<PieceRecord>,
     local_names: Vec<NameId>,
+    library_names: Vec<NameId>,
 }
 
 fn arrays(link: &Link, emitted: &Emitted, file: usize) -> Arrays {
@@ -76,6 +77,7 @@ fn arrays(link: &Link, emitted: &Emitted, file: usize) -> Arrays {
     Arrays {
         sites: arrange_sites(&mut mentions, &order, &emitted.traces[position].sites),
         mentions,
+        library_names: library_names(object),
         pieces: piece_records(contributor, &link.shares[position].pieces)
             .into_iter()
             .map(|(record, _)| record)
@@ -192,6 +194,7 @@ impl State {
                 sites: store.put(&arrays.sites),
                 pieces: store.put(&arrays.pieces),
                 local_names: store.put(&arrays.local_names),
+                library_names: store.put(&arrays.library_names),
                 ..FileRecord::default()
             };
             record.locate(&candidate.source);

@@ -119,6 +119,12 @@ pub struct FileRecord {
     pub pieces: Span<PieceRecord>,
     /// The names made up for its local symbols that have table entries.
     pub local_names: Span<NameId>,
+    /// For a shared library, the name of each mention, in the library's own order.
+    pub library_names: Span<NameId>,
+}
+
+pub fn library_names(object: &Object) -> Vec<NameId> {
+    object.library.iter().flat_map(|_| &object.mentions).map(|mention| mention.name).collect()
 }
 
 pub fn content_hash(bytes: &[u8]) -> [u64; 2] {

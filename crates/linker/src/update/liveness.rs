@@ -68,7 +68,7 @@ impl Update<'_> {
             return self.mark_roots(&files);
         }
         let mut search = Search::default();
-        for &file in files.iter().chain(&self.dropped) {
+        for &file in files.iter().chain(&self.dropped).filter(|&&file| !self.is_library(file)) {
             search.orphans.extend(self.supported_by(file));
         }
         let mut new_roots = Vec::new();

@@ -12,7 +12,7 @@ use crate::lto::has_intermediate_code;
 use crate::resolve::lists::describe_rescued_member;
 use crate::resolve::members::{self, Catalog, Cause, Demand, Offer, Stage};
 use crate::resolve::role::Standing;
-use crate::state::records::{FileFlags, MentionRecord, Mentioner, mention_records};
+use crate::state::records::{FileFlags, MentionRecord, Mentioner, library_names, mention_records};
 use foldhash::HashMap;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -60,7 +60,12 @@ impl Update<'_> {
             return Err(Reason::Obstacle("intermediate code".into()));
         }
         self.check_size(readable.iter().map(|&(file, _)| file).filter(|&file| self.is_loaded(file)))?;
-        if let [(_, source)] = readable[..] {
+        for &file in changes.removed.iter().chain(changes.changed.iter().map(|(file, _)| file)) {
+            self.set_library_names(file, &[]);
+        }
+        if let [(file, source)] = readable[..]
+            && !self.is_library(file)
+        {
             self.threads.ready_memory(source.bytes.len());
         }
         self.open(readable.iter().map(|&(file, _)| file))?;
@@ -89,6 +94,7 @@ impl Update<'_> {
                 self.rendered.insert(file);
             }
             self.relist(file, &mut edits);
+            self.set_library_names(file, &library_names(&self.opened[&file].object));
         }
         self.apply(&mut edits);
 
@@ -96,6 +102,12 @@ impl Update<'_> {
             self.reload()?;
         }
         Ok(())
+    }
+
+    fn set_library_names(&mut self, file: FileId, names: &[NameId]) {
+        self.state.change_file(file, |record, store| {
+            record.library_names = store.replace(record.library_names, names)
+        });
     }
 
     fn set_cause(&mut self, file: FileId, cause: Cause) {

@@ -59,6 +59,8 @@ struct Opened {
     object: Object,
     /// Its mentions in the order of its records.
     order: Vec<u32>,
+    /// It is an unchanged library with only some of its mentions, and keeps its stored records.
+    is_partial: bool,
     has_sections: bool,
     binding: Binding,
     marks: Option<Marks>,

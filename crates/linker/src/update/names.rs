@@ -106,7 +106,7 @@ impl Update<'_> {
         self.check_size(files.iter().copied())?;
         self.open_sections(&files)?;
         for file in files {
-            let opened = &self.opened[&file];
+            let Some(opened) = self.opened.get(&file).filter(|opened| !opened.is_partial) else { continue };
             let records = mention_records(&opened.object, &opened.order, None);
             let mut flipped = Vec::new();
             let key = |record: &MentionRecord| (record.key(), record.role.is_discarded());

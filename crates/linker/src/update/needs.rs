@@ -64,7 +64,9 @@ impl Update<'_> {
 
     /// Puts what marking found in the records of the marked files.
     fn keep_marks(&mut self) {
-        for (&file, opened) in self.opened.iter().filter(|(_, opened)| opened.marks.is_some()) {
+        for (&file, opened) in
+            self.opened.iter().filter(|(_, opened)| opened.marks.is_some() && !opened.is_partial)
+        {
             let mut records = mention_records(&opened.object, &opened.order, opened.marks.as_ref());
             // A file that is not rendered again keeps its sites.
             records

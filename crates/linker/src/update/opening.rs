@@ -5,9 +5,15 @@ use crate::id::{FileId, NameId};
 use crate::input::object::Object;
 use crate::resolve::binding::Binding;
 use crate::resolve::in_order;
+use crate::state::State;
 use crate::state::records::{NameRecord, record_order};
 use foldhash::HashSet;
 use rayon::prelude::*;
+
+/// Whether a file is a library whose names are on record. Those of a changed one are not.
+fn is_partial(state: &State, file: FileId) -> bool {
+    state.file(file).library_names.len() > 0
+}
 
 impl Update<'_> {
     /// Parses those of the files that are not open yet.
@@ -18,6 +24,7 @@ impl Update<'_> {
         files.dedup();
         self.threads.start_to_link(files.iter().map(|&file| self.state.file(file).size.min(4 << 20)).sum());
         let (rules, state, roster, inputs) = (self.rules, &*self.state, &self.roster, self.inputs);
+        let originals = &self.originals;
         let parsed = in_order(files.par_iter().map(|&file| {
             let (mut object, keys) = if file == FileId::INTERNAL {
                 rules.internal_file()
@@ -26,7 +33,16 @@ impl Update<'_> {
                 let source = state.file(file).source(input).ok_or_else(|| {
                     crate::diagnostic::Error::in_file(&input.path, "it changed during the link")
                 })?;
-                Object::parse(source, &rules.naming)?
+                // Most of a library's names concern no other file, and stay as they are while it does.
+                let names = state.store.slice(state.file(file).library_names);
+                let is_of_interest = |mention: usize| {
+                    state.name(names[mention]).mentioners.len() > 1 || originals.contains_key(&names[mention])
+                };
+                Object::parse_chosen(
+                    source,
+                    &rules.naming,
+                    is_partial(state, file).then_some(&is_of_interest),
+                )?
             };
             object.id = file;
             let names = state.root.name_keys.find_all(&state.store, &keys);
@@ -49,9 +65,11 @@ impl Update<'_> {
             }
             objects.push(object);
         }
+        let state = &*self.state;
         let opened = objects.into_par_iter().map(|object| {
             let opened = Opened {
                 order: record_order(&object),
+                is_partial: is_partial(state, object.id),
                 has_sections: false,
                 binding: Binding::default(),
                 marks: None,

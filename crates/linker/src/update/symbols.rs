@@ -20,7 +20,11 @@ impl Update<'_> {
         let mut texts: HashMap<NameId, u32> = listed.iter().copied().collect();
         let mut vacated = Vec::new();
         for &file in self.rendered.union(&self.dropped) {
-            for name in self.stored_records(file).iter().map(|record| record.name) {
+            let names: Vec<NameId> = match self.opened.get(&file).filter(|opened| opened.is_partial) {
+                Some(opened) => opened.object.mentions.iter().map(|mention| mention.name).collect(),
+                None => self.stored_records(file).iter().map(|record| record.name).collect(),
+            };
+            for name in names {
                 let record = self.state.name(name);
                 if record.symbol_slot != 0
                     && self.originals.get(&name).unwrap_or(record).winner == file

@@ -21,7 +21,7 @@ use crate::resolve::role::Facts;
 use crate::resolve::target::{Needs, Target};
 use crate::rules::Rules;
 use crate::state::State;
-use crate::state::records::{PackedRecord, piece_records};
+use crate::state::records::{PackedRecord, library_names, piece_records};
 use crate::strings::StringCell;
 use crate::synthetic::dynamic_symbols::{DynamicSymbol, DynamicTables};
 use crate::synthetic::frame_index::{self, HEADER_SIZE, Row};
@@ -148,6 +148,11 @@ impl Verifier<'_> {
                 object.mentions.iter().filter(|mention| object.is_local_name(mention)).collect();
             ensure!(local.len() == kept.len(), "{}: other local symbols have table entries", object.source);
             local.iter().zip(kept).for_each(|(mention, &name)| self.names[mention.name.index()] = name);
+        }
+        for object in &resolution.objects {
+            let kept = state.store.slice(state.file(self.files[object.id.index()]).library_names);
+            let fresh = library_names(object).into_iter().map(|name| self.names[name.index()]);
+            ensure!(fresh.eq(kept.iter().copied()), "{}: its kept names differ", object.source);
         }
         for (name, cell) in resolution.names.values.iter().enumerate() {
             let Some((winner, _)) = cell.winner() else { continue };

@@ -13,18 +13,17 @@ use crate::resolve::target::{Class, Needs, Target};
 use crate::state::records::arrange_sites;
 use crate::strings::StringCell;
 use crate::synthetic::frame_index::{self, HEADER_SIZE, ROW_SIZE, Row};
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 impl Update<'_> {
     pub(super) fn render(&mut self, image: &[u8], cells: &[StringCell]) -> Result<(), Reason> {
         let (rules, state) = (self.rules, &*self.state);
         let layout = &state.root.layout;
-        let files: Vec<_> = self
-            .records
-            .iter_mut()
-            .filter(|(file, _)| self.rendered.contains(file))
-            .map(|(file, records)| (&self.opened[file], records))
-            .collect();
+        let mut records: HashMap<FileId, _> =
+            self.records.iter_mut().map(|(&file, records)| (file, records)).collect();
+        let files: Vec<_> =
+            self.rendered.iter().map(|file| (&self.opened[file], records.remove(file))).collect();
         // Here the image is no guide: new symbol numbers may be written beneath the runs.
         let symbolic = layout.place(Table::Symbolic.part());
         let renumbered = layout
@@ -51,7 +50,7 @@ impl Update<'_> {
             renderer.render(|name| state.name(name).target, &mut sink, &mut rendering);
             sink.flush();
             drop(sink);
-            let sites = arrange_sites(records, &opened.order, &rendering.sites);
+            let sites = records.map(|records| arrange_sites(records, &opened.order, &rendering.sites));
             (opened.object.id, runs, sites, rendering)
         });
         let mut rendered: Vec<_> = rendered.collect();
@@ -68,7 +67,7 @@ impl Update<'_> {
             runs.into_iter().for_each(|(offset, bytes)| self.patch.write(offset, bytes));
             rows.append(&mut rendering.frame_rows);
             globals.append(&mut rendering.globals);
-            self.sites.push((file, sites));
+            self.sites.extend(sites.map(|sites| (file, sites)));
         }
         self.write_global_symbols(image, globals)?;
         self.write_frame_index(image, rows)
