@@ -103,6 +103,25 @@ pub fn add(cases: &mut Cases) {
         build.library("early", "int f(void) { return 1; }", "").inputs("a.o -learly -lf").updates("1");
         build.inputs("a.o -lf").updates("42").shows("readelf -d out/app", &["!libearly"]);
     });
+    cases.with("a_library_changes_behind_its_interface", &[GCC], |case| {
+        let source = |value| format!("int f(void) {{ return {value}; }}");
+        let mut build = Build::new(case, "a.o -lf");
+        build.write("a.c", USES_F).library("f", &source(1), "").starts_over("1");
+        build.library("f", &source(2), "-g").links("update", "2");
+        build.library("f", &source(3), "-g").links("unchanged", "3");
+        build.library("f", &source(4), "-g -Wl,-soname,libg.so").then("cp libf.so libg.so").updates("4");
+        build.shows("readelf -d out/app", &["libg.so"]);
+    });
+    cases.with("an_earlier_library_has_a_copied_variables_other_name", &[GCC_FIXED], |case| {
+        let mut build = Build::new(case, "a.o -Wl,--no-as-needed -learly -lf");
+        build.library("early", "int other = 1;", "");
+        build.library("f", r#"int own = 2; extern int other __attribute__((alias("own")));"#, "");
+        build.version(1).starts_over("1");
+        build.write("a.c", "extern int own; int value(void) { return own; }").updates("2");
+        let names = |file| format!("nm -D --format=just-symbols {file}");
+        let plain = build.plain_link();
+        build.run(&format!("{plain} -o plain; diff <({}) <({})", names("plain"), names("out/app")));
+    });
     cases.with("a_version_script_changes", &[GCC_SHARED], |case| {
         let mut build = Build::new(case, "a.o -Wl,--version-script=exports.map");
         build.version(1).starts_over("1").shows("nm -D out/app", &["! version"]);

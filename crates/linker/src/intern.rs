@@ -155,6 +155,14 @@ impl<T> Interned<T> {
             .find_map(|(other, id)| (other == key).then_some(id))
     }
 
+    pub fn find_all(&self, keys: &[Key]) -> impl Iterator<Item = Option<u32>> {
+        keys.iter().enumerate().map(|(index, &key)| {
+            keys.get(index + PREFETCH_DISTANCE)
+                .inspect(|later| prefetch(&self.slots[later.home(self.slots.len())]));
+            self.find(key)
+        })
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = (Key, u32)> {
         self.slots.iter().filter_map(Slot::entry)
     }

@@ -35,9 +35,11 @@ pub struct Rules {
     /// `--retain-symbols-file`.
     pub retained_symbols: Option<HashSet<Vec<u8>>>,
     /// The definitions that `--undefined-glob` matches.
-    globbed_symbols: Vec<String>,
+    pub globbed_symbols: Vec<String>,
     /// Whether the output is laid out with room to be updated.
     pub keeps_state: bool,
+    /// Whether anything may ask about a library's export that no other file mentions.
+    pub keeps_all_exports: bool,
 }
 
 /// The link's CPU, or why Relink does not link it.
@@ -133,6 +135,7 @@ impl Rules {
             script_symbols: ScriptSymbols::new(&parts.statements),
             parts,
             keeps_state,
+            keeps_all_exports: keeps_state || !options.reports.trace_symbols.is_empty(),
         })
     }
 

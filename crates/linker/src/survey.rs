@@ -45,7 +45,7 @@ pub fn survey(options: Options) -> Result<Survey> {
     let options: &'static Options = Box::leak(Box::new(options));
     let inputs = locate(options, &|_| None)?;
     let arch = choose_arch(&options.settings, &inputs)?.map_err(Error::new)?;
-    let rules = Rules::new(options, arch, &inputs, false)?;
+    let rules = Rules { keeps_all_exports: true, ..Rules::new(options, arch, &inputs, false)? };
     let analysis = Analysis::new(&rules, &inputs.files)?;
     let resolution = &analysis.resolution;
     let needed_if = |walks: bool| {

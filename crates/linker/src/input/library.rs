@@ -2,14 +2,17 @@
 
 use super::object::{AHEAD, MENTIONS_A_TASK, Mention, Object, damaged};
 use crate::elf::{self, LE};
-use crate::intern::Key;
+use crate::intern::{Key, bulk_hash};
 use crate::resolve::lists;
 use crate::resolve::role::{Role, Standing};
 use bytemuck::Zeroable;
 use foldhash::HashSet;
 use object::read::elf::{Dyn as _, FileHeader as _, SectionHeader as _};
 use rayon::prelude::*;
+use std::collections::BTreeSet;
+use std::hash::Hash;
 use std::os::unix::ffi::OsStrExt;
+use xxhash_rust::xxh3::Xxh3Default;
 
 pub struct Library {
     /// What `DT_NEEDED` calls it.
@@ -23,8 +26,13 @@ pub struct Library {
     version_names: Vec<&'static [u8]>,
 }
 
-/// Which of a library's mentions are of interest, by index.
-pub type Choice<'a> = &'a dyn Fn(usize) -> bool;
+/// Which of a library's mentions are of interest. It is given each one's index too.
+pub type Choice<'a> = &'a dyn Fn(usize, &Mention) -> bool;
+
+/// Whether a library's mention only offers something, and asks for nothing.
+pub fn is_export(mention: &Mention) -> bool {
+    matches!(mention.role.standing(), Standing::Shared | Standing::InDependency | Standing::Signature)
+}
 
 /// About how many names a library mentions.
 pub fn expected_names(bytes: &[u8]) -> usize {
@@ -36,6 +44,30 @@ pub fn expected_names(bytes: &[u8]) -> usize {
     let headers = headers.unwrap_or_default();
     let has_versions = headers.iter().any(|header| header.sh_type.get(LE) == elf::SHT_GNU_VERDEF);
     headers.iter().map(count).max().unwrap_or(0) * (1 + usize::from(has_versions))
+}
+
+/// A hash of all that a link reads of a library, which is a small part of it. `None` if it is damaged.
+pub fn interface_hash(bytes: &[u8]) -> Option<u128> {
+    let file = elf::FileHeader::parse(bytes).ok()?;
+    let lists = relink_catalog::uses(bytes).ok()?;
+    let mut hasher = Xxh3Default::new();
+    (&bytes[..size_of_val(&file.e_ident)], file.e_machine.get(LE), file.e_shstrndx.get(LE)).hash(&mut hasher);
+    lists.hash(&mut hasher);
+    let headers = file.section_headers(LE, bytes).ok()?;
+    let contents = |header: &elf::SectionHeader| Some(bulk_hash(header.data(LE, bytes).ok()?, 0));
+    let mut string_tables = BTreeSet::from([file.shstrndx(LE, bytes).ok()?]);
+    for header in headers {
+        let (kind, link) = (header.sh_type(LE), header.sh_link(LE));
+        (header.sh_name(LE), kind, header.sh_flags(LE), header.sh_addralign(LE), link).hash(&mut hasher);
+        if matches!(kind, elf::SHT_DYNSYM | elf::SHT_GNU_VERSYM | elf::SHT_GNU_VERDEF | elf::SHT_DYNAMIC) {
+            (contents(header)?, header.sh_info(LE)).hash(&mut hasher);
+            string_tables.extend((kind != elf::SHT_GNU_VERSYM).then_some(link));
+        }
+    }
+    for table in string_tables {
+        contents(headers.get(table as usize)?)?.hash(&mut hasher);
+    }
+    Some(hasher.digest128())
 }
 
 impl Library {
@@ -90,7 +122,7 @@ impl Object {
         }
         self.list_exports(&mut library);
         if let Some(choice) = choice {
-            self.narrow(&mut library, choice);
+            self.keep_chosen(&mut library, choice);
         }
         self.name_exports(&library, keys);
         for list in relink_catalog::uses(self.source.bytes).map_err(damaged)? {
@@ -168,28 +200,42 @@ impl Object {
         }
     }
 
+    /// Drops exports of a library. Returns the indexes that the remaining mentions had.
+    pub fn narrow(&mut self, choice: Choice) -> Vec<usize> {
+        let mut library = self.library.take().expect("only a library is narrowed");
+        let kept = self.keep_chosen(&mut library, choice);
+        self.library = Some(library);
+        kept
+    }
+
     /// Keeps the symbols of the chosen mentions, the library's own references, and all that shares an address with
     /// those: a variable is copied together with its other names.
-    fn narrow(&mut self, library: &mut Library, choice: Choice) {
+    fn keep_chosen(&mut self, library: &mut Library, choice: Choice) -> Vec<usize> {
         let symbols = self.symbols;
         let variable = |mention: &Mention| {
             let symbol = &symbols[mention.symbol as usize];
             (!matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC)).then(|| symbol.st_value.get(LE))
         };
         let (mut is_chosen, mut addresses) = (vec![false; symbols.len()], HashSet::default());
-        for (_, mention) in self.mentions.iter().enumerate().filter(|&(index, _)| choice(index)) {
+        for (_, mention) in self
+            .mentions
+            .iter()
+            .enumerate()
+            .filter(|&(index, mention)| is_export(mention) && choice(index, mention))
+        {
             is_chosen[mention.symbol as usize] = true;
             addresses.extend(variable(mention));
         }
         let is_kept = |&(_, mention): &(usize, &Mention)| {
             is_chosen[mention.symbol as usize]
-                || matches!(mention.role.standing(), Standing::NeededByLibrary | Standing::WantedByLibrary)
+                || !is_export(mention)
                 || variable(mention).is_some_and(|address| addresses.contains(&address))
         };
         let (indexes, kept): (Vec<usize>, Vec<Mention>) =
             self.mentions.iter().enumerate().filter(is_kept).unzip();
         library.first_alias = indexes.partition_point(|&index| index < library.first_alias);
         self.mentions = kept;
+        indexes
     }
 
     /// A library can have a hundred thousand symbols, so this is shared out.
@@ -204,10 +250,10 @@ impl Object {
                     .get(index + 2 * AHEAD)
                     .inspect(|later| self.prefetch_symbol_text(later.symbol as usize));
                 let mention = &mut mentions[index];
-                let (symbol, is_export) =
+                let (symbol, is_usable) =
                     (mention.symbol as usize, mention.role.standing() == Standing::Shared);
                 let name = self.symbol_text(symbol);
-                let version = library.version(symbol).filter(|_| is_export && !library.is_default(symbol));
+                let version = library.version(symbol).filter(|_| is_usable && !library.is_default(symbol));
                 mention.text_length = name.len() as u32;
                 keys[index] = version.into_iter().fold(Key::of(name), Key::versioned);
             }

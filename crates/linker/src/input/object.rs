@@ -360,7 +360,8 @@ pub const AHEAD: usize = 8;
 #[inline(always)]
 fn prefetch_text(table: &[u8], offset: u32) {
     if let Some(first) = table.get(offset as usize) {
-        [0, 64].into_iter().for_each(|distance| prefetch_after(first, distance));
+        // A search for the end of a name reads up to 160 bytes, however short the name.
+        [0, 64, 128, 160].into_iter().for_each(|distance| prefetch_after(first, distance));
     }
 }
 

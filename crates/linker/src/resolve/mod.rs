@@ -9,22 +9,22 @@ pub mod lists;
 pub mod members;
 pub mod naming;
 pub mod role;
+mod shelf;
 pub mod target;
 
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::Result;
 use crate::id::{FileId, NameId};
 use crate::initializers::has_own_initializers;
-use crate::input::archive::{self, Offers};
-use crate::input::object::{MENTIONS_A_TASK, Mention, Object};
-use crate::input::{Format, InputFile, Source, library};
-use crate::intern::{Interned, Interner, Key};
+use crate::input::object::Object;
+use crate::input::{InputFile, Source};
+use crate::intern::{Interned, Key};
 use crate::rules::Rules;
 use crate::timing;
 use binding::Binding;
-use foldhash::HashMap;
-use members::{Catalog, Cause, Demand, Offer};
+use members::{Cause, Offer};
 use rayon::prelude::*;
 use role::{Facts, MOST_FILES, Standing};
+use shelf::Shelf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use target::Target;
@@ -139,11 +139,9 @@ pub fn resolve(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Resolutio
     let (given, rescued) = (ids(|file| !file.source.is_lazy()), ids(|file| file.is_rescued));
     let count = shelf.candidates.len();
     let causes = members::load(&mut shelf, count, &given, rescued)?;
+    let (candidates, mut objects, names) = shelf.finish();
     timing::mark("read symbols");
 
-    let Shelf { candidates, mut objects, names, .. } = shelf;
-    let names = names.finish();
-    objects.sort_by_cached_key(|object| object.id);
     let mut positions = vec![u32::MAX; count];
     objects.iter().zip(0..).for_each(|(object, position)| positions[object.id.index()] = position);
     in_order(objects.par_iter_mut().map(|object| {
@@ -224,183 +222,5 @@ impl Resolution {
             Binding::new(object, wins.collect(), |name| targets[name.index()].class)
         };
         self.objects.par_iter().map(bind).collect()
-    }
-}
-
-/// The catalog of a full link, which reads each file when it is loaded.
-struct Shelf<'a> {
-    rules: &'a Rules,
-    candidates: Vec<Candidate>,
-    names: Interner<NameCell>,
-    holders: HashMap<NameId, Vec<FileId>>,
-    /// For the names that a member offers before any library does.
-    first_libraries: HashMap<NameId, u32>,
-    objects: Vec<Object>,
-}
-
-impl<'a> Shelf<'a> {
-    fn new(rules: &'a Rules, inputs: &[&'static InputFile]) -> Result<Self> {
-        let read = in_order(inputs.par_iter().with_max_len(1).map(|input| {
-            let sources = archive::sources(input)?;
-            let is_lazy = sources.first().is_some_and(Source::is_lazy);
-            let offers =
-                if is_lazy { Offers::new(input, &sources, &rules.naming)? } else { Offers::default() };
-            Ok((sources, offers))
-        }))?;
-        let (mut firsts, mut count) = (Vec::new(), 1);
-        for (sources, _) in &read {
-            firsts.push(count as u32);
-            count += sources.len();
-        }
-        if count >= MOST_FILES {
-            return Err(Error::new(format!("too many objects: the limit is {MOST_FILES}")));
-        }
-        let expected = inputs.iter().zip(&read).map(|(input, (sources, offers))| match input.format {
-            _ if !offers.keys.is_empty() => offers.keys.len(),
-            Format::Shared => sources.iter().map(|source| library::expected_names(source.bytes)).sum(),
-            _ => input.stamp.size as usize / 4096 + 4,
-        });
-        let names = Interner::<NameCell>::new(expected.sum());
-
-        let entered = read.into_par_iter().zip(firsts).with_max_len(1).map(|((sources, offers), first)| {
-            let mut ids = Vec::with_capacity(offers.keys.len());
-            names.intern(&offers.keys, |index, id, cell| {
-                cell.add_offer(FileId(first + offers.files[index]));
-                ids.push(NameId(id));
-            });
-            let markers = offers
-                .list_markers
-                .iter()
-                .map(|&index| (ids[index as usize], FileId(first + offers.files[index as usize])));
-            let markers: Vec<_> = markers.collect();
-            let candidate = |source| Candidate { source, offers: Vec::new(), is_rescued: false };
-            let mut candidates: Vec<_> = sources.into_iter().map(candidate).collect();
-            markers.iter().for_each(|(_, file)| candidates[(file.0 - first) as usize].is_rescued = true);
-            for file in candidates.iter_mut().filter(|file| file.source.is_lazy()) {
-                file.is_rescued = is_rescued(rules, &file.source, file.is_rescued);
-            }
-            if rules.keeps_state {
-                ids.iter()
-                    .zip(&offers.files)
-                    .for_each(|(&name, &file)| candidates[file as usize].offers.push(name));
-            }
-            (candidates, markers)
-        });
-        let entered: Vec<_> = entered.collect();
-
-        let internal =
-            Candidate { source: rules.internal_file().0.source, offers: Vec::new(), is_rescued: false };
-        let mut shelf = Self {
-            rules,
-            candidates: vec![internal],
-            names,
-            holders: HashMap::default(),
-            first_libraries: HashMap::default(),
-            objects: Vec::new(),
-        };
-        for (candidates, markers) in entered {
-            shelf.candidates.extend(candidates);
-            markers.into_iter().for_each(|(name, file)| shelf.holders.entry(name).or_default().push(file));
-        }
-        Ok(shelf)
-    }
-
-    fn read(&self, id: FileId) -> Result<Object> {
-        let source = self.candidates[id.index()].source;
-        let (mut object, keys) = if id == FileId::INTERNAL {
-            self.rules.internal_file()
-        } else {
-            Object::parse(source, &self.rules.naming)?
-        };
-        object.id = id;
-        let is_lazy = source.is_lazy();
-        let enter = |mention: &mut Mention, name, cell: &NameCell| {
-            mention.name = NameId(name);
-            set_bits(&cell.facts, mention.role.facts().0);
-            if mention.role.signs_group() && cell.group_owner() > id {
-                cell.group_owner.fetch_max(!id.0, Relaxed);
-            }
-            if mention.role.standing().defines() {
-                if !is_lazy {
-                    cell.add_offer(id);
-                }
-                // Only references to contested names ask, and more offers come only from the first wave.
-                if mention.role.standing() != Standing::Shared
-                    && (!is_lazy || cell.loading.load(Relaxed) != 0)
-                {
-                    set_bits(&cell.loading, DEFINED);
-                }
-            }
-        };
-        let tasks = object.mentions.par_chunks_mut(MENTIONS_A_TASK).zip(keys.par_chunks(MENTIONS_A_TASK));
-        tasks.for_each(|(mentions, keys)| {
-            self.names.intern(keys, |index, name, cell| enter(&mut mentions[index], name, cell));
-        });
-        Ok(object)
-    }
-}
-
-impl Catalog for Shelf<'_> {
-    fn rank(&self, file: FileId) -> u32 {
-        file.0
-    }
-
-    fn offer(&self, name: NameId) -> Option<Offer> {
-        self.names.read(|names| names.values[name.index()].offer())
-    }
-
-    fn holders(&self, name: NameId) -> Vec<FileId> {
-        self.holders.get(&name).cloned().unwrap_or_default()
-    }
-
-    fn first_library(&self, name: NameId) -> Option<u32> {
-        self.first_libraries.get(&name).copied()
-    }
-
-    fn is_defined_by_object(&self, name: NameId, causes: &[Cause]) -> bool {
-        let is_first_loaded = self.offer(name).is_some_and(|offer| causes[offer.file.index()].is_loaded());
-        is_first_loaded
-            || self.names.read(|names| names.values[name.index()].loading.load(Relaxed) & DEFINED != 0)
-    }
-
-    fn demands(&mut self, files: &[FileId], causes: &[Cause]) -> Result<Vec<Demand>> {
-        let objects = in_order(files.par_iter().map(|&id| self.read(id)))?;
-        let demands = self.names.read(|names| {
-            let open_offer = |mention: &Mention| {
-                names.values[mention.name.index()]
-                    .offer()
-                    .filter(|offer| !causes[offer.file.index()].is_loaded())
-            };
-            for library in objects.iter().filter(|object| object.library.is_some()) {
-                for mention in library.mentions.iter().filter(|mention| {
-                    mention.role.standing() == Standing::Shared && open_offer(mention).is_some()
-                }) {
-                    self.first_libraries.entry(mention.name).or_insert(library.id.0);
-                }
-            }
-            let open_demands = |object: &Object| {
-                let mut last = FileId::NONE;
-                // One demand is enough for each member, unless it may have to wait.
-                let mut is_new = |offer: Offer| {
-                    offer.is_contested || std::mem::replace(&mut last, offer.file) != offer.file
-                };
-                let demands = object
-                    .mentions
-                    .iter()
-                    .filter(|mention| mention.role.standing().loads_members())
-                    .filter_map(|mention| {
-                        let is_walk = mention.role.standing() == Standing::Walks;
-                        (is_walk || open_offer(mention).is_some_and(&mut is_new)).then_some(Demand {
-                            file: object.id,
-                            name: mention.name,
-                            is_walk,
-                        })
-                    });
-                demands.collect::<Vec<_>>()
-            };
-            objects.par_iter().map(open_demands).collect::<Vec<_>>().concat()
-        });
-        self.objects.extend(objects);
-        Ok(demands)
     }
 }

@@ -47,7 +47,7 @@ pub fn obstacle(rules: &Rules, link: &Link) -> Option<Reason> {
 pub fn urgent_hashes(link: &Link, clock: i64) -> Vec<Option<[u64; 2]>> {
     let candidates = link.analysis.resolution.candidates.par_iter();
     candidates
-        .map(|file| (!file.source.input.stamp.is_before(clock)).then(|| content_hash(file.source.bytes)))
+        .map(|file| (!file.source.input.stamp.is_before(clock)).then(|| content_hash(&file.source)))
         .collect()
 }
 

@@ -165,7 +165,7 @@ impl State {
     /// For files that are old enough for any change to show in their inputs' stamps.
     pub fn hash_later(&mut self, files: Vec<(FileId, Source)>) {
         self.postpone(move |state| {
-            let hash = |&(file, source): &(FileId, Source)| (file, source.input, content_hash(source.bytes));
+            let hash = |&(file, source): &(FileId, Source)| (file, source.input, content_hash(&source));
             let hashed: Vec<_> = files.par_iter().map(hash).collect();
             for files in hashed.chunk_by(|a, b| std::ptr::eq(a.1, b.1)) {
                 // If the build has written to the input by now, what was hashed may not be what was linked.

@@ -4,6 +4,7 @@ use super::store::Span;
 use crate::elf;
 use crate::emit::relocate::Site;
 use crate::id::{FileId, NameId, PartId};
+use crate::input::library::interface_hash;
 use crate::input::object::{Home, Object};
 use crate::input::{Format, InputFile, Source, Stamp};
 use crate::intern::bulk_hash;
@@ -98,7 +99,7 @@ bitflags! {
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct FileRecord {
-    /// Of its bytes. All zeros if that is not known.
+    /// Of its bytes, or a library's interface. All zeros if that is not known.
     pub hash: [u64; 2],
     pub stable_name: u64,
     /// Where its bytes and its name are in its input.
@@ -127,8 +128,9 @@ pub fn library_names(object: &Object) -> Vec<NameId> {
     object.library.iter().flat_map(|_| &object.mentions).map(|mention| mention.name).collect()
 }
 
-pub fn content_hash(bytes: &[u8]) -> [u64; 2] {
-    bytemuck::cast(bulk_hash(bytes, 0))
+pub fn content_hash(source: &Source) -> [u64; 2] {
+    let interface = (source.input.format == Format::Shared).then(|| interface_hash(source.bytes));
+    bytemuck::cast(interface.flatten().unwrap_or_else(|| bulk_hash(source.bytes, 0)))
 }
 
 pub fn live_hash(marks: &Marks) -> u64 {

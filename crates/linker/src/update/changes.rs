@@ -155,11 +155,13 @@ pub fn find(
     let hashed = in_order(suspects.par_iter().map(|&index| {
         let old_ids = state.store.slice(new[index].files);
         let old_sizes: HashSet<u64> = old_ids.iter().map(|&id| state.file(id).size).collect();
-        // A file of a new size has changed, and only the next link needs its hash.
+        // An object of a new size has changed, and only the next link needs its hash.
         let is_settled = inputs[index].stamp.is_before(clock);
         let hash = |source: Source| {
-            let can_wait = is_settled && !old_sizes.contains(&(source.bytes.len() as u64));
-            (source, (!can_wait).then(|| content_hash(source.bytes)))
+            let can_wait = is_settled
+                && source.input.format != Format::Shared
+                && !old_sizes.contains(&(source.bytes.len() as u64));
+            (source, (!can_wait).then(|| content_hash(&source)))
         };
         Ok(archive::sources(inputs[index])?.into_par_iter().map(hash).collect::<Vec<_>>())
     }))?;

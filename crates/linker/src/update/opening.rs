@@ -2,7 +2,7 @@
 
 use super::{Opened, Reason, Update};
 use crate::id::{FileId, NameId};
-use crate::input::object::Object;
+use crate::input::object::{Mention, Object};
 use crate::resolve::binding::Binding;
 use crate::resolve::in_order;
 use crate::state::State;
@@ -35,7 +35,7 @@ impl Update<'_> {
                 })?;
                 // Most of a library's names concern no other file, and stay as they are while it does.
                 let names = state.store.slice(state.file(file).library_names);
-                let is_of_interest = |mention: usize| {
+                let is_of_interest = |mention: usize, _: &Mention| {
                     state.name(names[mention]).mentioners.len() > 1 || originals.contains_key(&names[mention])
                 };
                 Object::parse_chosen(
