@@ -50,7 +50,7 @@ impl Checksums {
 
     /// The stored checksum of a block that has not been used, and so has not been changed either.
     #[inline]
-    fn unchecked(&self, block: usize) -> Option<&u32> {
+    fn unchecked(&self, block: usize) -> Option<u32> {
         let stored = self.stored.get(block)?;
         (self.is_checked[block / 64].load(Relaxed) >> (block % 64) & 1 == 0).then_some(stored).copied()
     }
