@@ -1,6 +1,7 @@
 //! The thread pool. Its threads start only once there is work that repays starting them.
 
 use crate::options::Options;
+use relink_sys::allocator;
 use relink_sys::jobs::{Jobserver, Token};
 
 pub struct Threads {
@@ -65,16 +66,16 @@ impl Threads {
         }
     }
 
-    /// The same for a job that keeps what it learns of that input in memory.
+    /// For a full link, which passes over much of its input, such as most members of archives.
     pub fn start_to_link(&mut self, bytes: u64) {
-        relink_sys::allocator::expect_input(bytes);
-        self.start_for(bytes);
+        allocator::expect_input(bytes);
+        self.start_for(bytes / 4);
     }
 
     /// For work that keeps only this thread busy: has another fault in the memory that it will need.
     pub fn ready_memory(&self, bytes: usize) {
         if self.are_started() {
-            rayon::spawn(relink_sys::allocator::readier(bytes));
+            rayon::spawn(allocator::readier(bytes));
         }
     }
 

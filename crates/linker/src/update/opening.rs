@@ -22,7 +22,9 @@ impl Update<'_> {
             files.into_iter().filter(|file| !self.opened.contains_key(file)).collect();
         files.sort_unstable();
         files.dedup();
-        self.threads.start_to_link(files.iter().map(|&file| self.state.file(file).size.min(4 << 20)).sum());
+        let bytes = files.iter().map(|&file| self.state.file(file).size.min(4 << 20)).sum();
+        relink_sys::allocator::expect_input(bytes);
+        self.threads.start_for(bytes);
         let (rules, state, roster, inputs) = (self.rules, &*self.state, &self.roster, self.inputs);
         let originals = &self.originals;
         let parsed = in_order(files.par_iter().map(|&file| {
