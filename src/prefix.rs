@@ -9,7 +9,35 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-const CARRIED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/carried.rs"));
+macro_rules! carried {
+    ($($name:literal,)*) => { &[$(($name, include_str!(concat!("../", $name))),)*] };
+}
+
+/// Listed by hand, and checked by a test. Cargo would not run a build script again when `cargo install --git`
+/// reuses a target folder, and a new header would be left out.
+const CARRIED: &[(&str, &str)] = carried![
+    "cmake/RelinkConfig.cmake",
+    "cmake/RelinkConfigVersion.cmake",
+    "cmake/RelinkSplit.cmake",
+    "cmake/RelinkTest.cmake",
+    "cmake/interface.sh",
+    "include/relink/list.h",
+    "include/relink/list/coff_mach_o.inc",
+    "include/relink/list/compilers.inc",
+    "include/relink/list/constructors.inc",
+    "include/relink/list/elf.inc",
+    "include/relink/list/elf_bare_metal.inc",
+    "include/relink/list/elf_notes.inc",
+    "include/relink/list/merge.inc",
+    "include/relink/list/slots.inc",
+    "include/relink/list/table.inc",
+    "include/relink/test.h",
+    "include/relink/test/checks.inc",
+    "include/relink/test/junit.inc",
+    "include/relink/test/main.inc",
+    "include/relink/test/report.inc",
+    "include/relink/test/serve.inc",
+];
 
 const PKG_CONFIG: &str = concat!(
     "includedir=${pcfiledir}/../include\n\n",
