@@ -189,8 +189,7 @@ def c_rules(folder: Path, contender: Contender, count: int) -> str:
     for stem, text in sources.items():
         write(folder / f"{stem}.{suffix}", head + text)
     objects = " ".join(f"{stem}.o" for stem in sources)
-    parts = f"{SOURCE}/include/relink/list.h {SOURCE}/include/relink/list/*.inc"
-    header = f"{objects}: {parts}\n" if contender.declaration == C_LIST else ""
+    header = f"{objects}: {SOURCE}/include/relink/list.h\n" if contender.declaration == C_LIST else ""
     return f"{header}{contender.name}: {objects}\n\t{linker} $^ -o $@\n"
 
 

@@ -1,6 +1,6 @@
 """Races the test kit against GoogleTest, doctest and CTest, and prints Markdown tables.
 
-    python3 bench/testkit [--relink PATH] [--tests 10 10000] [--only frameworks|isolation|libraries]
+    python3 bench/testkit [--relink PATH] [--only frameworks|isolation|libraries]
 
 Needs g++, ctest, hyperfine, and Debian's libgtest-dev and doctest-dev. Every program is checked to
 have passed all of its tests before it is timed.
@@ -45,7 +45,6 @@ OURS = (
     "] {} passed, 0 failed",
 )
 RELINK_CPP = Framework("Relink, C++", "g++ -x c++", *OURS)
-RELINK_LEAN = Framework("Relink, C++, `RELINK_TEST_LEAN`", "g++ -DRELINK_TEST_LEAN -x c++", *OURS)
 RELINK_C = Framework("Relink, C", "gcc -x c", *OURS)
 GOOGLETEST = Framework(
     "GoogleTest",
@@ -114,12 +113,11 @@ def build(framework: Framework, count: int, program: str) -> tuple[float, float]
     return tests + rest, tests
 
 
-def frameworks(counts: Sequence[int]) -> None:
-    entrants = [RELINK_C, RELINK_CPP, RELINK_LEAN, GOOGLETEST, DOCTEST]
+def frameworks() -> None:
+    entrants = [RELINK_CPP, RELINK_C, GOOGLETEST, DOCTEST]
     Path("empty.cc").write_text("int main() {}\n")
     seconds("g++ empty.cc -Wl,--no-as-needed -o empty")
-    for count in counts:
-        builds, runs = (5, 100) if count < TESTS_IN_A_FILE else (1, 5)
+    for count, builds, runs in [(10, 5, 100), (10_000, 1, 5)]:
         rounds = [[build(entrant, count, f"p{i}") for i, entrant in enumerate(entrants)] for _ in range(builds)]
         *run_times, floor = race([*(f"./p{i}" for i in range(len(entrants))), "./empty"], runs)
         rows = [
@@ -193,13 +191,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--relink", type=Path, default=ROOT / "target/release/relink")
     parser.add_argument("--only", choices=["frameworks", "isolation", "libraries"])
-    parser.add_argument("--tests", type=int, nargs="+", default=[10, 10_000], help="the sizes for frameworks")
     arguments = parser.parse_args()
     if arguments.only != "frameworks" and not arguments.relink.exists():
         parser.error(f"{arguments.relink} is missing: run cargo build --release")
     relink = shlex.quote(str(arguments.relink.resolve()))
     benchmarks: dict[str, Callable[[], None]] = {
-        "frameworks": lambda: frameworks(arguments.tests),
+        "frameworks": frameworks,
         "isolation": lambda: isolation(relink),
         "libraries": lambda: libraries(relink),
     }

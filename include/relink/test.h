@@ -31,10 +31,8 @@
 
 #if defined(__cplusplus) && (defined(__cpp_exceptions) || defined(_CPPUNWIND))
 #define RELINK_TEST_EXCEPTIONS_
-/* Suites count on <stdexcept>. The kit needs only std::exception, which is far quicker to compile. */
-#if !defined(RELINK_TEST_LEAN)
-#include <stdexcept>
-#elif defined(_GLIBCXX_RELEASE) && _GLIBCXX_RELEASE >= 7
+/* Only std::exception is needed. The rest of <exception> takes longer to compile than ten tests. */
+#if defined(_GLIBCXX_RELEASE) && _GLIBCXX_RELEASE >= 7
 #include <bits/exception.h>
 #else
 #include <exception>

@@ -41,7 +41,7 @@ const EXCEPTION_CASES: &[(&str, &str, &[&str])] = &[
 fn every_form(is_cpp: bool) -> (String, Vec<String>) {
     let mut text = String::from("\n#include <math.h>\n");
     if is_cpp {
-        text += "static void boom() { throw std::runtime_error(\"boom\"); }\n";
+        text += "#include <stdexcept>\nstatic void boom() { throw std::runtime_error(\"boom\"); }\n";
     }
     let mut lines = Vec::new();
     for (name, good, bad) in CASES.iter().chain(if is_cpp { EXCEPTION_CASES } else { &[] }) {
@@ -199,13 +199,6 @@ UTEST_F(owner, throws) { throw std::runtime_error("oops"); }"#;
             "uncaught exception\n  threw: oops\nmade\ndestroyed\n",
         ];
         expect(project, "./t", 1, &parts);
-    });
-
-    suite.test("checks::lean_header_leaves_out_stdexcept_and_still_catches", &["g++"], |project| {
-        let text = "#define RELINK_TEST_LEAN\n#include <relink/test.h>\n\
-                    UTEST(lean, throws) { ASSERT_EXCEPTION(throw std::exception(), std::exception); }\nUTEST_MAIN()";
-        let headers = project.write("t.cc", text).run("g++ -I$RELINK_SOURCE/include -MD t.cc -o t; ./t; cat t.d");
-        assert!(headers.contains("1 passed") && !headers.contains("stdexcept"), "{headers}");
     });
 
     suite.test("checks::c_main_runs_every_language", &["g++"], |project| {

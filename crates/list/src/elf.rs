@@ -1,4 +1,4 @@
-//! Slots on ELF, and the assembly that writes them. It matches `list/elf.inc`, which explains it.
+//! Slots on ELF, and the assembly that writes them. It matches `list.h`, which explains it.
 
 /// A distance from the field's own address.
 #[derive(Clone, Copy)]
