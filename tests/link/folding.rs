@@ -62,6 +62,7 @@ pub fn add(cases: &mut Cases) {
         assert_eq!(twins(case, "-Wl,--icf=safe", "a b c"), "a b");
         assert_eq!(twins(case, "-Wl,--icf=safe,--export-dynamic", "a b c"), "a");
         assert_eq!(twins(case, "-Wl,--icf=all,--keep-unique=b", "a b c"), "a c");
+        assert_eq!(twins(case, "-Wl,--icf=all,--keep-unique=puts,--fatal-warnings", "a b c"), "a b c");
     });
     cases.unlike(&["bfd"]).needs("clang-22").add("data_whose_address_matters_stays", |case| {
         case.write(

@@ -244,7 +244,9 @@ fn registrations(cases: &mut Cases) {
             pack lib.a c.o cxx.o native.o unwalked.o; pack held.a c.o cxx.o
             $FLAGS a.o lib.a -Wl,--gc-sections; run ./a.out
             $FLAGS walker.o lib.a; run ./a.out
-            $FLAGS -shared native.o held.a -o libheld.so; cc walker.o -L. -lheld; run ./a.out",
+            $FLAGS -shared native.o held.a -o libheld.so; cc walker.o -L. -lheld; run ./a.out
+            echo 'int unused1, unused2, unused3, unused4;' | cc -shared -fPIC a.c -xc - -o libwalk.so
+            $FLAGS native.o held.a -L. -lwalk; run ./a.out",
         );
     });
     cases.unlike(&["bfd"]);

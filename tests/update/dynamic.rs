@@ -121,6 +121,9 @@ pub fn add(cases: &mut Cases) {
         let names = |file| format!("nm -D --format=just-symbols {file}");
         let plain = build.plain_link();
         build.run(&format!("{plain} -o plain; diff <({}) <({})", names("plain"), names("out/app")));
+        build.library("early", "int unrelated;", "").updates("2").shows("nm -D out/app", &[" other"]);
+        build.library("early", "int other = 1;", "").updates("2").shows("nm -D out/app", &["! other"]);
+        build.inputs("a.o -lf").updates("2").shows("nm -D out/app", &[" other"]);
     });
     cases.with("a_version_script_changes", &[GCC_SHARED], |case| {
         let mut build = Build::new(case, "a.o -Wl,--version-script=exports.map");

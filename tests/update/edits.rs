@@ -228,6 +228,13 @@ pub fn add(cases: &mut Cases) {
         let source = |n| format!("char table[8 << 20] = {{{n}}}; int value(void) {{ return *table; }}");
         build.write("a.c", source(2)).starts_over("2").write("a.c", source(3)).updates("3");
     });
+    cases.with("a_relocation_is_out_of_range_for_one_link", &[GCC], |case| {
+        let mut build = Build::started(case);
+        let source = r#"__asm__(".data; far: .short value - . - 100000; .text");
+            extern short far; int value(void) { return far; }"#;
+        build.write("a.c", source);
+        build.fails(&["value"]).version(3).updates("3");
+    });
     cases.with("an_option_changes_the_layout", &[GCC], |case| {
         let mut build = Build::started(case);
         build.inputs("a.o -Wl,-z,norelro").starts_over("1").shows("readelf -l out/app", &["!GNU_RELRO"]);

@@ -21,9 +21,13 @@ fn started<'a>(case: &'a Case) -> Build<'a> {
 }
 
 /// Verifying would have the link do all its chores at once.
+fn unverified_link(build: &Build) -> String {
+    build.link().replace(" -Wl,--verify-update", "")
+}
+
 #[track_caller]
 fn links_unverified(build: &mut Build, edit: &str, mode: &str, expected: &str) {
-    let link = build.link().replace(" -Wl,--verify-update", "");
+    let link = unverified_link(build);
     // Only an input that is older than the link can be hashed afterwards.
     build.then(UNITS).then(edit).then("sleep 0.02").then(&link).prints(expected);
     assert_mode(build.case, mode);
@@ -32,6 +36,20 @@ fn links_unverified(build: &mut Build, edit: &str, mode: &str, expected: &str) {
 pub fn add(cases: &mut Cases) {
     cases.with("neighbours_grow_by_more_than_the_reserve_could_move", &[GCC], |case| {
         started(case).then(UNITS).then("units 8100 2 1 200").updates("4");
+    });
+    cases.with("an_input_is_emptied_while_the_chores_are_done", &[GCC], |case| {
+        let mut build = started(case);
+        // A large section that is left out of the link, and that takes a while to hash.
+        let pad = "truncate -s 32M zeros; $triple-objcopy --add-section .llvmbc=zeros unit1.o; sleep 0.02";
+        let link = unverified_link(&build);
+        build.then(UNITS).then("units 9000 2 1 1").then(pad).then(&link).then(": > unit1.o").prints("3");
+        build.then(UNITS).then("units 9000 3 1 1").updates("4");
+    });
+    cases.unlike(&["bfd", "lld"]).with("a_script_names_the_output_format", &[GCC], |case| {
+        let mut build = started(case);
+        build.write("raw.ld", "OUTPUT_FORMAT(binary)");
+        let link = "timeout 60 $RELINK_LD/ld --incremental unit*.o raw.ld -e0 -o out/app";
+        build.settle().then(link).shows("stat -c %s out/app", &["1600800"]);
     });
     cases.with("chores_are_done_after_the_link", &[GCC], |case| {
         let mut build = started(case);

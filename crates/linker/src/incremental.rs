@@ -3,6 +3,7 @@
 use crate::arch::Arch;
 use crate::diagnostic::{Error, Result};
 use crate::driver::Session;
+use crate::emit::output::PendingOutput;
 use crate::emit::{self, output};
 use crate::input::locate::{Inputs, locate};
 use crate::input::{Format, InputFile, archive, read_forever};
@@ -174,11 +175,19 @@ fn start_over(
     let path = session.options.output_path();
     session.threads.start_to_link(inputs.size());
     let rules = Rules::new(session.options, arch, inputs, true)?;
+    let without_reserve =
+        || Reason::CannotKeepState("the output could not be written with its reserve".into());
     // A link that fails here leaves the old state, from which the next edit can update.
     let mut diagnostics = session.diagnostics.clone();
     let link = link::link(&rules, &inputs.files, &mut diagnostics)?;
     if let Some(reason) = build::obstacle(&rules, &link) {
         return session.link_plainly(arch, inputs, &reason);
+    }
+
+    // A relocation that is out of range shows only in writing, and must not cost the state either.
+    let cannot_be_written = |trial: PendingOutput| emit::emit(&rules, &link, &trial.file).is_err();
+    if matches!(reason, Reason::Errors) && PendingOutput::create(path, true).is_ok_and(cannot_be_written) {
+        return session.link_plainly(arch, inputs, &without_reserve());
     }
 
     // Every file is made now: the build may remove the folder as soon as it goes on.
@@ -200,11 +209,7 @@ fn start_over(
         // The disk may have room for the program without its reserve. Any other error will recur.
         drop(file);
         _ = std::fs::remove_file(folder.image(0));
-        return session.link_plainly(
-            arch,
-            inputs,
-            &Reason::CannotKeepState("the output could not be written with its reserve".into()),
-        );
+        return session.link_plainly(arch, inputs, &without_reserve());
     };
     let (mut root, dynamic_symbols) = build::spellings(&rules, &link);
     let hashes = build::urgent_hashes(&link, clock);

@@ -135,7 +135,9 @@ impl Rules {
             script_symbols: ScriptSymbols::new(&parts.statements),
             parts,
             keeps_state,
-            keeps_all_exports: keeps_state || !options.reports.trace_symbols.is_empty(),
+            keeps_all_exports: keeps_state
+                || !options.reports.trace_symbols.is_empty()
+                || !settings.keep_unique.is_empty(),
         })
     }
 

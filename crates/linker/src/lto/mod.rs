@@ -70,7 +70,8 @@ pub fn stop_if_needed(rules: &Rules, resolution: &Resolution) -> Result<()> {
     let objects = &resolution.objects;
     let rescues_lists = rules.mode.is_shared
         || objects.iter().any(|object| {
-            let further = object.mentions.get(object.global_count()..).unwrap_or_default();
+            let further = &object.mentions
+                [object.library.as_ref().map_or(object.global_count(), |library| library.first_alias)..];
             further.iter().any(|mention| mention.role.standing() == Standing::Walks)
         });
     let may_be_rescued = |source: &Source| {

@@ -1,5 +1,6 @@
 //! Makes the state from a full link. For a large program this runs after the build has gone on.
 
+use super::hashes::{ContentHash, can_wait, content_hash};
 use super::keys::KeyTable;
 use super::records::*;
 use super::store::Store;
@@ -43,12 +44,10 @@ pub fn obstacle(rules: &Rules, link: &Link) -> Option<Reason> {
         .then(|| Reason::Obstacle("a section or an address past 4 GiB".into()))
 }
 
-/// The hashes that cannot wait: those of inputs so new that a change might not show in their stamps.
-pub fn urgent_hashes(link: &Link, clock: i64) -> Vec<Option<[u64; 2]>> {
+/// By file: the hashes that cannot wait.
+pub fn urgent_hashes(link: &Link, clock: i64) -> Vec<Option<ContentHash>> {
     let candidates = link.analysis.resolution.candidates.par_iter();
-    candidates
-        .map(|file| (!file.source.input.stamp.is_before(clock)).then(|| content_hash(&file.source)))
-        .collect()
+    candidates.map(|file| (!can_wait(file.source.input, clock)).then(|| content_hash(&file.source))).collect()
 }
 
 /// One file's arrays.
@@ -97,7 +96,7 @@ pub fn build(
     inputs: &[&'static InputFile],
     link: &Link,
     emitted: &Emitted,
-    hashes: Vec<Option<[u64; 2]>>,
+    hashes: Vec<Option<ContentHash>>,
     root: Root,
 ) -> io::Result<State> {
     let resolution = &link.analysis.resolution;
@@ -181,7 +180,7 @@ impl State {
         inputs: &[&'static InputFile],
         link: &Link,
         arrays: &[Arrays],
-        hashes: Vec<Option<[u64; 2]>>,
+        hashes: Vec<Option<ContentHash>>,
     ) {
         let resolution = &link.analysis.resolution;
         let mut files = Vec::new();
@@ -229,8 +228,9 @@ impl State {
         }
         self.root.inputs = self.store.put(&records);
         self.root.files = self.store.new_list(&files);
-        let sources = (0..).map(FileId).zip(resolution.candidates.iter().map(|candidate| candidate.source));
-        self.hash_later(sources.filter(|(file, _)| hashes[file.index()].is_none()).collect());
+        let sources =
+            (0..).map(FileId).zip(resolution.candidates.iter().map(|candidate| candidate.source.input));
+        self.hash_later(sources.skip(1).filter(|(file, _)| hashes[file.index()].is_none()).collect());
     }
 
     fn keep_tables(&mut self, rules: &Rules, link: &Link) {

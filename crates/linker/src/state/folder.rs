@@ -115,6 +115,13 @@ impl Folder {
     }
 }
 
+impl Drop for Folder {
+    /// Closing is not enough: the parent that waits for a forked link shares the lock.
+    fn drop(&mut self) {
+        _ = self.lock.unlock();
+    }
+}
+
 /// Removes one `.relink` folder, waiting for any link that is using it. Returns the bytes freed.
 pub fn remove(all: &Path) -> io::Result<u64> {
     let mut bytes = 0;

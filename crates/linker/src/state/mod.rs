@@ -7,6 +7,7 @@
 pub mod build;
 pub mod checksums;
 pub mod folder;
+pub mod hashes;
 pub mod images;
 pub mod keys;
 pub mod records;
@@ -15,8 +16,8 @@ pub mod space;
 pub mod store;
 
 use crate::id::{FileId, NameId, PartId};
+use crate::input::Stamp;
 use crate::input::traits::Traits;
-use crate::input::{Source, Stamp};
 use crate::intern::Key;
 use crate::layout::Layout;
 use crate::layout::boundary::is_bounded;
@@ -32,8 +33,7 @@ use crate::update::Reason;
 use folder::Folder;
 use images::Images;
 use keys::KeyTable;
-use rayon::prelude::*;
-use records::{FileRecord, InputRecord, Mentioner, NameRecord, PackedRecord, content_hash, hash_of};
+use records::{FileRecord, InputRecord, Mentioner, NameRecord, PackedRecord, hash_of};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -160,23 +160,6 @@ impl State {
 
     pub fn catch_up(&mut self) {
         std::mem::take(&mut self.postponed).into_iter().for_each(|chore| chore(self));
-    }
-
-    /// For files that are old enough for any change to show in their inputs' stamps.
-    pub fn hash_later(&mut self, files: Vec<(FileId, Source)>) {
-        self.postpone(move |state| {
-            let hash = |&(file, source): &(FileId, Source)| (file, source.input, content_hash(&source));
-            let hashed: Vec<_> = files.par_iter().map(hash).collect();
-            for files in hashed.chunk_by(|a, b| std::ptr::eq(a.1, b.1)) {
-                // If the build has written to the input by now, what was hashed may not be what was linked.
-                let input = files[0].1;
-                if fs::metadata(&input.path).is_ok_and(|now| Stamp::new(&now) == input.stamp) {
-                    for &(file, _, hash) in files {
-                        state.change_file(file, |record, _| record.hash = hash);
-                    }
-                }
-            }
-        });
     }
 
     pub fn save(&self, folder: &Folder) -> io::Result<()> {

@@ -1,16 +1,16 @@
 //! The records that the state is made of.
 
+use super::hashes::ContentHash;
 use super::store::Span;
 use crate::elf;
 use crate::emit::relocate::Site;
 use crate::id::{FileId, NameId, PartId};
-use crate::input::library::interface_hash;
 use crate::input::object::{Home, Object};
 use crate::input::{Format, InputFile, Source, Stamp};
-use crate::intern::bulk_hash;
 use crate::layout::parts::init_priority;
 use crate::layout::pieces::{Content, Contributor, Piece};
 use crate::live::marks::Marks;
+use crate::options::InputState;
 use crate::resolve::members::Cause;
 use crate::resolve::role::{Facts, Role, Standing};
 use crate::resolve::target::{Needs, Target};
@@ -65,11 +65,14 @@ impl InputRecord {
         let archive = input.thin_archive.map(|path| stable_name(path.as_os_str().as_bytes()));
         // A library with no soname is needed by the path that it was given as.
         let path = (input.format == Format::Shared && !input.was_searched).then_some(&input.path);
+        // These options are in force for all inputs that follow them, and mean nothing to most.
+        let as_needed = input.state.as_needed && input.format == Format::Shared;
+        let state = InputState { as_needed, static_only: false, ..input.state };
         let label = (
             stable_name(input.path.as_os_str().as_bytes()),
             path,
             archive,
-            input.state,
+            state,
             input.was_searched,
             format,
         );
@@ -100,7 +103,7 @@ bitflags! {
 #[repr(C)]
 pub struct FileRecord {
     /// Of its bytes, or a library's interface. All zeros if that is not known.
-    pub hash: [u64; 2],
+    pub hash: ContentHash,
     pub stable_name: u64,
     /// Where its bytes and its name are in its input.
     pub offset: u64,
@@ -126,11 +129,6 @@ pub struct FileRecord {
 
 pub fn library_names(object: &Object) -> Vec<NameId> {
     object.library.iter().flat_map(|_| &object.mentions).map(|mention| mention.name).collect()
-}
-
-pub fn content_hash(source: &Source) -> [u64; 2] {
-    let interface = (source.input.format == Format::Shared).then(|| interface_hash(source.bytes));
-    bytemuck::cast(interface.flatten().unwrap_or_else(|| bulk_hash(source.bytes, 0)))
 }
 
 pub fn live_hash(marks: &Marks) -> u64 {

@@ -8,7 +8,8 @@ use crate::resolve::in_order;
 use crate::resolve::role::MOST_FILES;
 use crate::rules::Rules;
 use crate::state::State;
-use crate::state::records::{FileRecord, InputRecord, content_hash, is_rustc_unit, stable_name};
+use crate::state::hashes::{ContentHash, can_wait, content_hash};
+use crate::state::records::{FileRecord, InputRecord, is_rustc_unit, stable_name};
 use crate::threads::Threads;
 use foldhash::{HashMap, HashMapExt, HashSet};
 use rayon::prelude::*;
@@ -156,12 +157,10 @@ pub fn find(
         let old_ids = state.store.slice(new[index].files);
         let old_sizes: HashSet<u64> = old_ids.iter().map(|&id| state.file(id).size).collect();
         // An object of a new size has changed, and only the next link needs its hash.
-        let is_settled = inputs[index].stamp.is_before(clock);
+        let can_wait = can_wait(inputs[index], clock);
         let hash = |source: Source| {
-            let can_wait = is_settled
-                && source.input.format != Format::Shared
-                && !old_sizes.contains(&(source.bytes.len() as u64));
-            (source, (!can_wait).then(|| content_hash(&source)))
+            let is_needed = !can_wait || old_sizes.contains(&(source.bytes.len() as u64));
+            (source, is_needed.then(|| content_hash(&source)))
         };
         Ok(archive::sources(inputs[index])?.into_par_iter().map(hash).collect::<Vec<_>>())
     }))?;
@@ -171,7 +170,8 @@ pub fn find(
         let ids = compare_files(state, &old_ids, &files, &mut changes)?;
         new[index].files = state.store.replace(new[index].files, &ids);
         let files = ids.into_iter().zip(files);
-        unhashed.extend(files.filter_map(|(id, (source, hash))| hash.is_none().then_some((id, source))));
+        unhashed
+            .extend(files.filter_map(|(id, (source, hash))| hash.is_none().then_some((id, source.input))));
     }
     state.hash_later(unhashed);
     state.root.inputs = state.store.replace(state.root.inputs, &new);
@@ -194,7 +194,7 @@ pub fn compare_lists(state: &mut State, rules: &Rules) -> Vec<Key> {
 fn compare_files(
     state: &mut State,
     old_ids: &[FileId],
-    files: &[(Source, Option<[u64; 2]>)],
+    files: &[(Source, Option<ContentHash>)],
     changes: &mut Changes,
 ) -> Result<Vec<FileId>, Reason> {
     let old: Vec<_> =

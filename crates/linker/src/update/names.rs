@@ -5,6 +5,7 @@ use super::{Reason, Update};
 use crate::diagnostic::symbols::is_duplicate;
 use crate::id::{FileId, NameId};
 use crate::intern::Key;
+use crate::layout::tables::Table;
 use crate::resolve::role::{Facts, Role, Standing};
 use crate::resolve::target::{Class, Target};
 use crate::state::records::{MentionRecord, Mentioner, NameRecord, mention_records};
@@ -50,7 +51,7 @@ impl Update<'_> {
                         || old.target.class.contains(Class::LINKER)
                 };
                 for (file, standing) in [(old.winner, old.standing), (winner, standing)] {
-                    if self.is_loaded(file) && is_listed(standing) {
+                    if self.is_loaded(file) && (is_listed(standing) || self.has_copies(file)) {
                         self.rendered.insert(file);
                     }
                     self.note_library(file);
@@ -79,6 +80,13 @@ impl Update<'_> {
     fn uses(&self, file: FileId, name: NameId) -> bool {
         !self.rendered.contains(&file)
             && self.records_of(file, name).any(|(_, record)| !record.needs.is_empty())
+    }
+
+    /// Whether it is a library with variables that the program holds copies of. Any name that it comes to
+    /// supply may be a further name for one of those, and is then listed although nothing refers to it.
+    fn has_copies(&self, file: FileId) -> bool {
+        let pieces = || self.state.store.slice(self.state.file(file).pieces);
+        self.is_library(file) && pieces().iter().any(|piece| piece.part == Table::Symbolic.part())
     }
 
     fn note_library(&mut self, file: FileId) {
@@ -246,7 +254,8 @@ impl Update<'_> {
             if description(&new) != description(&old) && new.winner != FileId::NONE {
                 let is_listed = new.standing.standing().is_own_definition()
                     || !old.target.needs.is_empty()
-                    || new.target.class.contains(Class::LINKER);
+                    || new.target.class.contains(Class::LINKER)
+                    || self.has_copies(new.winner);
                 self.rendered.extend(is_listed.then_some(new.winner));
             }
             let supply = |record: &NameRecord| {
