@@ -32,11 +32,14 @@ enum Compressor {
 }
 
 impl Compressor {
-    /// `-O2` trades time for size.
+    /// `-O` trades time for size.
     fn new(settings: &Settings) -> io::Result<Self> {
         let is_thorough = settings.optimization >= 2;
         Ok(if settings.compress_debug_sections == Compression::Zlib {
-            Self::Zlib(Compress::new(flate2::Compression::new(if is_thorough { 6 } else { 2 }), false))
+            Self::Zlib(Compress::new(
+                flate2::Compression::new(if is_thorough { 6 } else { 1 + u32::from(settings.optimization) }),
+                false,
+            ))
         } else {
             Self::Zstd(zstd::bulk::Compressor::new(if is_thorough { 6 } else { 3 })?)
         })
