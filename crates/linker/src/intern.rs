@@ -94,6 +94,9 @@ impl<T: Zeroable> Interned<T> {
     }
 
     fn grow(&mut self) {
+        // Input that is denser in names than was expected needs the memory of a larger one.
+        const USUAL_INPUT_PER_NAME: u64 = 1024;
+        relink_sys::allocator::expect_input(self.values.len() as u64 * USUAL_INPUT_PER_NAME);
         let mut old = std::mem::replace(self, Self::with_room(self.values.len() * 3));
         self.values[..old.values.len()].swap_with_slice(&mut old.values);
         for (key, id) in old.entries() {

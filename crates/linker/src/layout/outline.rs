@@ -12,6 +12,10 @@ use crate::options::{OrphanHandling, Report};
 use crate::rules::Rules;
 use crate::script::{self, Content, Statement};
 use std::borrow::Cow;
+use std::sync::LazyLock;
+
+/// What a script would say of an orphan.
+static PLAIN: LazyLock<script::OutputSection> = LazyLock::new(Default::default);
 
 pub enum Step<'a> {
     /// An assignment or an assertion.
@@ -138,37 +142,42 @@ pub fn outline<'a>(
 ) -> Vec<Step<'a>> {
     let mut steps = scripted_steps(rules, contents);
     let mut placed = Vec::new();
+    // By family. They hold until one of the script's sections changes.
+    let mut places = [const { None }; Family::Unloaded as usize + 1];
     for (name, part) in orphans(&rules.parts, files, shares, contents) {
         let items = with_tables(&rules.parts, part).map(Item::Part);
         if let Some(section) = namesake(&mut steps, name) {
             section.items.extend(items);
             section.settle_shape(rules, contents);
+            places.fill(None);
             continue;
         }
-        let script = Cow::Owned(script::OutputSection::default());
+        let script = Cow::Borrowed(&*PLAIN);
         let mut section =
-            SectionOutline { name, script, items: items.collect(), shape: None, is_orphan: true };
+            Box::new(SectionOutline { name, script, items: items.collect(), shape: None, is_orphan: true });
         section.settle_shape(rules, contents);
         let shape = section.shape.or_else(|| section.parts().find_map(|part| contents[part.index()].shape));
         let family = shape.map_or(Family::Unloaded, Family::of);
-        let (place, model) = place_for(&steps, family);
-        if let Some(model) = model {
+        let (place, regions) = places[family as usize].get_or_insert_with(|| {
+            let (place, model) = place_for(&steps, family);
+            (place, model.map(|model| (model.script.region.clone(), model.script.load_region.clone())))
+        });
+        if let Some(regions) = regions.clone().filter(|regions| *regions != (None, None)) {
             let script = section.script.to_mut();
-            script.region = model.script.region.clone();
-            script.load_region = model.script.load_region.clone();
+            (script.region, script.load_region) = regions;
         }
         if let Some(run) = contents[part.index()].runs.first().filter(|_| section.shape.is_some()) {
             diagnostics.extend(report_orphan(rules, files[run.file as usize], name));
         }
-        placed.push((place, family, section));
+        placed.push((*place, family, file_order(&section), section));
     }
 
-    placed.sort_by_key(|(place, family, section)| (*place, *family, file_order(section)));
+    placed.sort_by_key(|&(place, family, order, _)| (place, family, order));
     let mut placed = placed.into_iter().peekable();
     let mut all = Vec::new();
     for (index, step) in steps.into_iter().map(Some).chain([None]).enumerate() {
         while let Some((.., section)) = placed.next_if(|(place, ..)| *place == index) {
-            all.push(Step::Section(Box::new(section)));
+            all.push(Step::Section(section));
         }
         all.extend(step);
     }

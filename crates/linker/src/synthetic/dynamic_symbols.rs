@@ -14,6 +14,7 @@ use crate::resolve::target::{Class, Needs, Target, bare_name};
 use crate::rules::Rules;
 use crate::script::SymbolScope;
 use rayon::prelude::*;
+use relink_sys::processor::prefetch;
 use serde::{Deserialize, Serialize};
 use std::os::unix::ffi::OsStrExt;
 
@@ -106,11 +107,11 @@ pub struct DynamicTables<'a> {
 }
 
 impl<'a> DynamicTables<'a> {
-    pub fn new(rules: &Rules, mut symbols: Vec<DynamicSymbol<'a>>, needed: &[&LibrarySummary]) -> Self {
+    pub fn new(rules: &Rules, symbols: Vec<DynamicSymbol<'a>>, needed: &[&LibrarySummary]) -> Self {
         let settings = rules.settings;
         let buckets =
             symbol_hashes::gnu_bucket_count(symbols.iter().filter(|symbol| symbol.hash.is_some()).count());
-        symbols.par_sort_by_cached_key(|symbol| symbol.hash.map(|hash| hash % buckets));
+        let symbols = by_bucket(symbols, buckets);
 
         let mut strings = StringTable::default();
         strings.0.reserve(symbols.iter().map(|symbol| symbol.text.len() + 1).sum::<usize>() + 1024);
@@ -144,11 +145,21 @@ impl<'a> DynamicTables<'a> {
             }
         }
 
-        let name_offsets = symbols.iter().map(|symbol| strings.add(symbol.text)).collect();
+        let add_names = || {
+            // Sorting has scattered the texts.
+            const AHEAD: usize = 16;
+            let offsets = symbols.iter().enumerate().map(|(index, symbol)| {
+                let later = symbols.get(index + AHEAD).map(|later| [later.text.first(), later.text.last()]);
+                later.into_iter().flatten().flatten().for_each(prefetch);
+                strings.add(symbol.text)
+            });
+            offsets.collect()
+        };
+        let (name_offsets, gnu_hash) = rayon::join(add_names, || {
+            (settings.hash_style != HashStyle::Sysv).then(|| symbol_hashes::gnu(&symbols, buckets))
+        });
         let mut tables = versions::tables(rules, &symbols, &soname_offsets, &mut strings, &mut summary);
-        if settings.hash_style != HashStyle::Sysv {
-            tables.push((Table::GnuHash, symbol_hashes::gnu(&symbols, buckets)));
-        }
+        tables.extend(gnu_hash.map(|bytes| (Table::GnuHash, bytes)));
         if settings.hash_style != HashStyle::Gnu {
             tables.push((Table::Hash, symbol_hashes::system_v(&symbols)));
         }
@@ -161,14 +172,29 @@ impl<'a> DynamicTables<'a> {
     }
 
     pub fn render_symbols(&self, layout: &Layout, target_of: impl Fn(NameId) -> Target) -> Vec<u8> {
-        let entries = self
-            .symbols
-            .iter()
-            .zip(&self.name_offsets)
-            .map(|(symbol, &name)| entry(layout, &target_of(symbol.name), name));
-        let entries: Vec<elf::Symbol> = [elf::Symbol::default()].into_iter().chain(entries).collect();
-        object::bytes_of_slice(&entries).to_vec()
+        let mut bytes = vec![0; self.symbols_size() as usize];
+        let named = self.symbols.iter().zip(&self.name_offsets);
+        for (slot, (symbol, &name)) in elf::records_mut::<elf::Symbol>(&mut bytes)[1..].iter_mut().zip(named)
+        {
+            *slot = entry(layout, &target_of(symbol.name), name);
+        }
+        bytes
     }
+}
+
+/// A stable sort by counting, with the symbols that have no hash first.
+fn by_bucket(symbols: Vec<DynamicSymbol>, buckets: u32) -> Vec<DynamicSymbol> {
+    let keys: Vec<u32> =
+        symbols.iter().map(|symbol| symbol.hash.map_or(0, |hash| 1 + hash % buckets)).collect();
+    let mut cursors = vec![0u32; buckets as usize + 1];
+    keys.iter().for_each(|&key| cursors[key as usize] += 1);
+    cursors.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+    let mut order = vec![0u32; symbols.len()];
+    for (index, key) in (0..).zip(keys) {
+        order[cursors[key as usize] as usize] = index;
+        cursors[key as usize] += 1;
+    }
+    order.into_par_iter().with_min_len(1 << 12).map(|index| symbols[index as usize]).collect()
 }
 
 pub fn entry(layout: &Layout, target: &Target, name: u32) -> elf::Symbol {

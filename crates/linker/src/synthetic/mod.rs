@@ -114,7 +114,8 @@ impl Tables {
             Ok((names, symbols))
         }))?;
 
-        let (mut got, mut plt, mut symbols) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut got, mut plt) = (Vec::new(), Vec::new());
+        let mut symbols = Vec::with_capacity(gathered.iter().map(|(_, symbols)| symbols.len()).sum());
         let mut slots = if rules.keeps_state { got::SCRATCH_SLOTS } else { 0 };
         for (names, more_symbols) in gathered {
             symbols.extend(more_symbols);

@@ -7,8 +7,8 @@ pub fn gnu_bucket_count(symbols: usize) -> u32 {
     (symbols / 4).max(1) as u32
 }
 
-fn to_bytes(words: &[u32]) -> impl Iterator<Item = u8> {
-    words.iter().flat_map(|word| word.to_le_bytes())
+fn to_bytes(words: &[u32]) -> Vec<u8> {
+    words.iter().map(|word| word.to_le_bytes()).collect::<Vec<_>>().into_flattened()
 }
 
 /// `symbols` has those without a hash first, and the rest by bucket.
@@ -23,18 +23,15 @@ pub fn gnu(symbols: &[DynamicSymbol], bucket_count: u32) -> Vec<u8> {
     for bucket in hashes.chunk_by(|a, b| a % bucket_count == b % bucket_count) {
         buckets[(bucket[0] % bucket_count) as usize] = first + chains.len() as u32;
         for (index, &hash) in bucket.iter().enumerate() {
-            let word = hash as usize / 64 % bloom.len();
+            let word = (hash as usize / 64) & (bloom.len() - 1);
             bloom[word] |= 1 << (hash % 64) | 1 << ((hash >> BLOOM_SHIFT) % 64);
             // The low bit ends a chain.
             chains.push(hash & !1 | u32::from(index + 1 == bucket.len()));
         }
     }
     let header = [bucket_count, first, bloom.len() as u32, BLOOM_SHIFT];
-    to_bytes(&header)
-        .chain(bloom.iter().flat_map(|word| word.to_le_bytes()))
-        .chain(to_bytes(&buckets))
-        .chain(to_bytes(&chains))
-        .collect()
+    let bloom = bloom.iter().map(|word| word.to_le_bytes()).collect::<Vec<_>>().into_flattened();
+    [to_bytes(&header), bloom, to_bytes(&buckets), to_bytes(&chains)].concat()
 }
 
 pub fn system_v(symbols: &[DynamicSymbol]) -> Vec<u8> {
@@ -45,5 +42,5 @@ pub fn system_v(symbols: &[DynamicSymbol]) -> Vec<u8> {
         let bucket = elf::hash(symbol.text) as usize % buckets.len();
         chains[index as usize] = std::mem::replace(&mut buckets[bucket], index);
     }
-    to_bytes(&[buckets.len() as u32, count]).chain(to_bytes(&buckets)).chain(to_bytes(&chains)).collect()
+    [&[buckets.len() as u32, count][..], &buckets, &chains].map(to_bytes).concat()
 }
