@@ -68,6 +68,14 @@ pub fn add(cases: &mut Cases) {
             .write("a.c", "int f(void), g(void), h(void); int value(void) { return f() + g() + h(); }")
             .updates("321");
     });
+    cases.with("a_script_that_only_inserts_keeps_updates", &[GCC], |case| {
+        case.write("s.ld", "SECTIONS { .mine : { KEEP(*(.mine)) } } INSERT AFTER .data;");
+        let source = |n| {
+            format!("__attribute__((section(\".mine\"))) int mine = {n}; int value(void) {{ return mine; }}")
+        };
+        let mut build = Build::new(case, "a.o -T s.ld");
+        build.write("a.c", source(1)).starts_over("1").write("a.c", source(2)).updates("2");
+    });
     cases.with("a_symbol_that_defsym_reads_moves", &[GCC], |case| {
         let mut build = Build::new(case, "a.o f.o g.o -Wl,--defsym=alias=f,-u,g");
         build.write("g.c", "int g(void) { return 0; }");
@@ -130,7 +138,10 @@ pub fn add(cases: &mut Cases) {
             .write("c.c", r#"asm(".section .init_array, \"aw\"; .balign 8; .quad late");"#)
             .starts_over("bc0");
         build.write("a.c", constructor("a") + value).updates("abc0");
-        build.shows("relink explain out/app", &["a.o", "!b.o", "!c.o"]);
+        // On AArch64, each entry has a mapping symbol, which has to move with it.
+        if case.cpu == "x86_64" {
+            build.shows("relink explain out/app", &["a.o", "!b.o", "!c.o"]);
+        }
         build
             .write("d.c", r#"void late(void) { for (int i = 0; i < 2; i++) printf("c%d", i); }"#)
             .updates("abc0c10");
