@@ -91,9 +91,11 @@ def main() -> int:
     programs = [
         cases.generated_program(folder, "small", 2),
         cases.generated_program(folder, "large", cases.UNITS),
+        cases.generated_program(folder, "small AArch64", 2, cases.AARCH64),
+        cases.generated_program(folder, "large AArch64", cases.UNITS, cases.AARCH64),
     ]
     programs += [cases.saved_program(saved.resolve()) for saved in options.saved]
-    chosen = list(cases.generated(folder))
+    chosen = [*cases.generated(folder), *cases.layouts(folder)]
     for program in programs:
         plain = folder / f"{program.name}.plain"
         run_alone([*linkers[0].command, *program.arguments, "-o", str(plain)], folder, folder / "log")

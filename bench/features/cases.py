@@ -10,6 +10,8 @@ from pathlib import Path
 from workload import capture, write_if_changed
 
 EXPORTS, OBJECTS, PATTERNS, ERRORS, UNITS = 500_000, 100, 4000, 10_000, 200
+FUNCTIONS, DESCRIPTIONS, SECTIONS = 100_000, 10_000, 70_000
+AARCH64 = "aarch64-linux-gnu"
 
 UNIT = """
 #include <cstdio>
@@ -46,6 +48,8 @@ class Program:
     arguments: list[str]
     # What it prints, if it can be run with no arguments.
     answer: str | None = None
+    # What runs it, if it is for another CPU.
+    emulator: tuple[str, ...] = ()
 
 
 def section(output: Path, name: str) -> list[str]:
@@ -58,9 +62,11 @@ def code_size(output: Path) -> int:
     return int(section(output, ".text")[4], 16)
 
 
-def generated_program(folder: Path, name: str, units: int) -> Program:
+def generated_program(folder: Path, name: str, units: int, target: str = "x86_64-linux-gnu") -> Program:
     """C++ with the tables that `--gdb-index` and `--icf=safe` read. Each unit is a copy of the first."""
-    flags = ["-g", "-ggnu-pubnames", "-faddrsig", "-ffunction-sections", "-fPIE", "-c"]
+    folder /= target
+    folder.mkdir(exist_ok=True)
+    flags = [f"--target={target}", "-g", "-ggnu-pubnames", "-faddrsig", "-ffunction-sections", "-fPIE", "-c"]
     for stem, text in ("unit", UNIT), ("main", MAIN):
         write_if_changed(folder / f"{stem}.cc", text)
         if not (folder / f"{stem}.o").exists():
@@ -69,9 +75,11 @@ def generated_program(folder: Path, name: str, units: int) -> Program:
     objects = [
         str(shutil.copyfile(folder / "unit.o", folder / f"unit-{number}.o")) for number in range(units)
     ]
-    driver = ["g++", "-###", "-fno-use-linker-plugin", str(folder / "main.o"), *objects]
+    driver = [f"{target}-g++", "-###", "-fno-use-linker-plugin", str(folder / "main.o"), *objects]
     lines = subprocess.run(driver, check=True, capture_output=True, text=True).stderr.splitlines()
-    return Program(name, shlex.split(next(line for line in lines if "collect2" in line))[1:], f"{units}\n")
+    arguments = shlex.split(next(line for line in lines if "collect2" in line))[1:]
+    emulator = ("qemu-aarch64", "-L", f"/usr/{target}") if target == AARCH64 else ()
+    return Program(name, arguments, f"{units}\n", emulator)
 
 
 def saved_program(folder: Path) -> Program:
@@ -87,7 +95,7 @@ def of_program(program: Program, folder: Path, plain: Path) -> Iterator[Case]:
             # Some linkers only warn of an option that they lack.
             if any(word in printed for word in more) or not has_effect(output):
                 return False
-            return program.answer is None or capture(output) == program.answer
+            return program.answer is None or capture(*program.emulator, output) == program.answer
 
         return Case(f"{program.name}: {name}", program.arguments + more, check)
 
@@ -116,15 +124,59 @@ def of_program(program: Program, folder: Path, plain: Path) -> Iterator[Case]:
 
     yield case("-Map", [f"-Map={folder / 'map'}"], took_map)
     # GNU ld's own layout, with a section that shows whether the script was followed.
-    script = capture("ld.bfd", "-pie", "--verbose").split("=" * 50)[1]
-    write_if_changed(folder / "full.ld", script.replace("  .data1 ", "  .scripted : { LONG(1) }\n  .data1 "))
-    yield case("a full script", ["-T", str(folder / "full.ld")], lambda output: section(output, ".scripted"))
+    gnu_ld = f"{AARCH64}-ld.bfd" if "AArch64" in capture("readelf", "-h", plain) else "ld.bfd"
+    text = capture(gnu_ld, "-pie", "--verbose").split("=" * 50)[1]
+    script = plain.with_suffix(".ld")
+    write_if_changed(script, text.replace("  .data1 ", "  .scripted : { LONG(1) }\n  .data1 "))
+    yield case("a full script", ["-T", str(script)], lambda output: section(output, ".scripted"))
 
 
-def assemble(path: Path, text: str) -> str:
+def assemble(path: Path, text: str, assembler: str = "as") -> str:
     if not path.exists():
-        subprocess.run(["as", "--noexecstack", "-o", path], input=text, text=True, check=True)
+        subprocess.run([assembler, "--noexecstack", "-o", path], input=text, text=True, check=True)
     return str(path)
+
+
+def layouts(folder: Path) -> Iterator[Case]:
+    """Links whose cost is in placing things."""
+
+    def objects(stem: str, count: int, text: Callable[[int], str], assembler: str = "as") -> list[str]:
+        share = count // OBJECTS
+        parts = ((first, "".join(map(text, range(first, first + share)))) for first in range(0, count, share))
+        files = [assemble(folder / f"{stem}-{first}.o", part, assembler) for first, part in parts]
+        return ["-e", "f0", "--no-gc-sections", *files]
+
+    def addresses(output: Path) -> dict[str, int]:
+        rows = map(str.split, capture("nm", "-p", "--defined-only", output).splitlines())
+        return {name: int(address, 16) for address, _, name in rows}
+
+    def function(number: int, section: str, code: str = "ret") -> str:
+        return f'.section {section},"ax"\n.globl f{number}\nf{number}: {code}\n'
+
+    # As a profile orders a program's hot functions.
+    hot = [f"f{number * 7919 % FUNCTIONS}" for number in range(DESCRIPTIONS)]
+    lines = "".join(f"*(.text.{name} .text.{name}.*)\n" for name in hot)
+    script = folder / "hot.ld"
+    write_if_changed(script, f"SECTIONS {{ . = 0x10000; .text : {{\n{lines}*(.text .text.*) }} }}\n")
+    yield Case(
+        f"a script of {DESCRIPTIONS:,} input descriptions",
+        ["-T", str(script), *objects("functions", FUNCTIONS, lambda n: function(n, f".text.f{n}"))],
+        lambda output, _: sorted(hot, key=addresses(output).__getitem__) == hot,
+    )
+    yield Case(
+        f"{SECTIONS:,} output sections",
+        objects("sections", SECTIONS, lambda n: function(n, f"s{n}", f"lea __start_s{n}(%rip), %rax")),
+        lambda output, _: bool(section(output, f"s{SECTIONS - 1}")),
+    )
+
+    def far_call(number: int) -> str:
+        return function(number, f".text.f{number}", f"bl f{number * 7919 % FUNCTIONS}\n.balign 4\n.skip 2044")
+
+    yield Case(
+        "AArch64: 200 MB of code with range thunks",
+        ["-m", "aarch64linux", *objects("far", FUNCTIONS, far_call, f"{AARCH64}-as")],
+        lambda output, _: code_size(output) > 2048 * FUNCTIONS,
+    )
 
 
 def generated(folder: Path) -> Iterator[Case]:
