@@ -137,7 +137,7 @@ def check_program(workload: Workload, sources: Sources, program: Path) -> None:
 
 def time_start_up(workload: Workload, race: Race) -> dict[str, list[float]]:
     times: dict[str, list[float]] = {"lld": [], PLAIN: [], UPDATE: []}
-    for _ in range(100):
+    for _ in range(400):
         for name in race.shuffler.sample(list(times), len(times)):
             started = time.perf_counter()
             workload.run(race.output(name))

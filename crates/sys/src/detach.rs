@@ -5,7 +5,6 @@ use rustix::process::{Pid, Signal, WaitOptions, getpid, getppid, set_parent_proc
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
-use std::time::Duration;
 
 /// The process that the build is waiting for.
 pub struct Waiter(File);
@@ -59,10 +58,7 @@ impl Waiter {
             // SAFETY: the standard streams stay open, and nothing else owns their descriptors.
             unsafe { libc::dup2(null.as_raw_fd(), stream) };
         }
-        self.0.write_all(&[0])?;
-        // Tidying up is not urgent, and would keep the parent and then the build off the cores.
-        std::thread::sleep(Duration::from_millis(1));
-        Ok(())
+        self.0.write_all(&[0])
     }
 }
 
