@@ -137,10 +137,15 @@ def check_program(workload: Workload, sources: Sources, program: Path) -> None:
 
 def time_start_up(workload: Workload, race: Race) -> dict[str, list[float]]:
     times: dict[str, list[float]] = {"lld": [], PLAIN: [], UPDATE: []}
+    # How a file came to be in the page cache moves its start by up to a quarter, so all are copied alike.
+    copies = {name: race.output(name).with_name("copy") for name in times}
+    for name, copy in copies.items():
+        shutil.copy(race.output(name), copy)
+    os.sync()
     for _ in range(400):
         for name in race.shuffler.sample(list(times), len(times)):
             started = time.perf_counter()
-            workload.run(race.output(name))
+            workload.run(copies[name])
             times[name].append((time.perf_counter() - started) * 1e3)
     return times
 

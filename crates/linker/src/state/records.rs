@@ -306,7 +306,6 @@ pub struct PieceRecord {
     pub offset: u32,
     pub size: u32,
     pub part: PartId,
-    pub alignment_log: u32,
 }
 
 impl PieceRecord {
@@ -325,16 +324,7 @@ pub fn piece_records(file: Contributor, pieces: &[Piece]) -> Vec<(PieceRecord, u
             Content::Strings | Content::Table => &[],
         };
         let (offset, size) = (piece.offset as u32, piece.size as u32);
-        (
-            PieceRecord {
-                key: xxh3_64(name) as u32,
-                offset,
-                size,
-                part: piece.part,
-                alignment_log: piece.alignment_log.into(),
-            },
-            index,
-        )
+        (PieceRecord { key: xxh3_64(name) as u32, offset, size, part: piece.part }, index)
     });
     let mut records: Vec<_> = records.collect();
     records.sort_unstable_by_key(|(record, index)| (record.part, record.key, *index));
