@@ -46,6 +46,14 @@ pub fn add(cases: &mut Cases) {
         case.write("b.c", "int f(void), g(void); int main(void) { return f() + g(); }");
         case.fails("cc b.c h.c -L. -lf -Wl,-rpath-link,deep", &["undefined", "libg.so", "command line"]);
     });
+    cases.unlike(&["lld"]).add("an_option_lends_their_definitions", |case| {
+        chain(case, "");
+        case.write("b.c", "int f(void), i(void); int main(void) { return f() + i() != 84; }");
+        case.run(
+            "cc b.c h.c -L. -Wl,--copy-dt-needed-entries,-rpath-link,deep -lf; LIBRARIES=.:deep run ./a.out",
+        );
+        case.shows("readelf -d a.out", &["libf.so", "libi.so"]);
+    });
     cases.unlike(&["lld", "bfd"]).add("a_missing_one_is_a_warning", |case| {
         chain(case, "");
         case.shows("cc a.c h.c -L. -lf", &["warning", "cannot find libg.so", "libf.so", "-rpath-link"]);

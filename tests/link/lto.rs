@@ -125,6 +125,7 @@ fn inputs(cases: &mut Cases) {
         case.write("a.c", CALLS_F).write("f.c", "int g(void); int f(void) { return g(); }");
         case.write("g.c", "int g(void) { return 42; }");
         case.run("$FLAGS -c f.c g.c; $FLAGS -r -nostdlib f.o g.o -o both.o; $FLAGS a.c both.o; run ./a.out");
+        case.run("$FLAGS -r f.o g.o -o both.o; $FLAGS a.c both.o; run ./a.out");
     });
     cases.unlike(&["bfd"]);
     each(cases, "an_updated_program_can_gain_and_lose_intermediate_code", COMPILERS, |case| {

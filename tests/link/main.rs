@@ -15,6 +15,7 @@ mod relocatable;
 mod relocations;
 mod reports;
 mod requests;
+mod script_firmware;
 mod script_layout;
 mod script_patterns;
 mod sections;
@@ -41,6 +42,7 @@ fn main() -> std::process::ExitCode {
         ("relocations", relocations::add),
         ("reports", reports::add),
         ("requests", requests::add),
+        ("script_firmware", script_firmware::add),
         ("script_layout", script_layout::add),
         ("script_patterns", script_patterns::add),
         ("sections", sections::add),

@@ -230,6 +230,40 @@ pub fn add(cases: &mut Cases) {
         assert_eq!(addresses(&output, [".one", ".two"]), [0x20000; 2]);
         assert_eq!(symbols(&output, ["after", "load"]), [0x20008, 0x40008]);
     });
+    cases.unlike(&["lld"]).add("scripts_see_what_objects_define", |case| {
+        case.write("a.s", format!("{PARTS}.globl base, flag, stack\nbase = 0x4000\nflag = 0\nstack = 7\n"))
+            .write(
+                "s.ld",
+                "MEMORY { ROM : ORIGIN = base, LENGTH = 4K }
+            SECTIONS { .all : { *(.text .rodata .data .bss) } >ROM }
+            seen = DEFINED(flag); unseen = DEFINED(other); stack = !DEFINED(stack) ? 0x100 : stack;",
+            );
+        case.run("cc -c a.s; ld -T s.ld a.o");
+        assert_eq!(symbols(&case.elf("a.out"), ["_start", "seen", "unseen", "stack"]), [0x4000, 1, 0, 7]);
+    });
+    cases.add("only_a_provide_in_use_needs_a_value", |case| {
+        link(case, "PROVIDE(one = missing); PROVIDE(two = one); SECTIONS { .text 0x1000 : { *(.text) } }");
+        for used in ["one", "two"] {
+            case.write("o.s", format!(".quad {used}\n")).fails("cc -c o.s; ld -T s.ld a.o o.o", &["symbol"]);
+        }
+    });
+    cases.unlike(&["lld"]).each("a_script_among_the_inputs_adds_to_the_layout", DYNAMIC_PROGRAMS, |case| {
+        case.write("s.ld", "SECTIONS { .table : { first = .; KEEP(*(.table)) last = .; } }").write(
+            "a.c",
+            "extern int first[], last[]; __attribute__((section(\".table\"))) int entry = 7;
+            int main(void) { return *first != 7 || last - first != 1; }",
+        );
+        case.works("a.c s.ld");
+    });
+    cases.unlike(&["lld"]).add("a_dynamic_program_keeps_its_tables", |case| {
+        case.write("s.ld", "SECTIONS { /DISCARD/ : { *(.gnu.version*) } } INSERT AFTER .text;");
+        case.write("a.c", MAIN).fails("cc a.c -T s.ld", &[".gnu.version"]);
+    });
+    cases.unlike(&["lld"]).add("a_warning_of_writable_code", |case| {
+        link(case, "SECTIONS { .all 0x1000 : { *(.text .rodata .data .bss) } }");
+        case.shows("ld --warn-rwx-segments -T s.ld a.o", &["warning", "RWX"]);
+        case.shows("ld --warn-rwx-segments a.o", &["!RWX"]);
+    });
     cases.add("orphans_follow_their_like", |case| {
         case.write(
             "o.s",

@@ -87,6 +87,19 @@ pub fn add(cases: &mut Cases) {
         let grown = format!("volatile int sink; int f(void) {{ {} return 5; }}", "sink++;".repeat(50));
         build.write("f.c", grown).starts_over("6");
     });
+    cases.with("a_script_tests_and_provides_symbols", &[GCC], |case| {
+        case.write("s.ld", "PROVIDE(spare = missing); has_flag = DEFINED(flag) ? one : zero;");
+        let source =
+            |more: &str| format!("int has_flag(void); int value(void) {{ return has_flag(); }} {more}");
+        let mut build = Build::new(case, "a.o f.o s.ld");
+        build.write("f.c", "int one(void) { return 1; } int zero(void) { return 0; }");
+        build
+            .write("a.c", source(""))
+            .starts_over("0")
+            .write("a.c", source("int flag = 1;"))
+            .starts_over("1");
+        build.write("a.c", source("int flag = 1; extern int spare; int *user = &spare;")).fails(&["missing"]);
+    });
     cases.only_on("x86_64").with("a_member_with_text_relocations_comes_back", &[GCC], |case| {
         let user = "extern int *const pointer; int number = 7; int value(void) { return *pointer; }";
         let mut build = Build::new(case, "a.o -lparts -Wl,-z,notext");

@@ -72,6 +72,7 @@ pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diag
 
     let known_symbols = analysis.script_inputs(rules, &files, &shares);
     let input_symbol = |name: &str| known_symbols.get(name).copied();
+    let asked_for = rules.script_symbols.asked_for(|key| analysis.resolution.facts_of(key));
     let heads = tables.heads(rules, &analysis.targets, &shares);
     drop(files);
     let cells = &string_cells.values;
@@ -85,6 +86,7 @@ pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diag
             traits: &traits,
             plt_style: tables.plt_style,
             input_symbol: &input_symbol,
+            asked_for: &asked_for,
             islands: &islands,
         };
         let mut layout = Layout::new(rules, &files, &mut shares, demands, &mut reports)?;

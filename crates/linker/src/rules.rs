@@ -132,7 +132,7 @@ impl Rules {
             naming,
             exports: Exports::new(options, &inputs.commands)?,
             commands: inputs.commands.clone(),
-            script_symbols: ScriptSymbols::new(&parts.statements),
+            script_symbols: ScriptSymbols::new(&parts.statements, &inputs.commands),
             parts,
             keeps_state,
             keeps_all_exports: keeps_state

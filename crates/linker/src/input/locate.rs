@@ -7,7 +7,7 @@ use crate::arch::Arch;
 use crate::diagnostic::{Error, Result};
 use crate::options::{InputSource, InputState, Options, under_sysroot};
 use crate::rules::choose_arch;
-use crate::script::{self, Command, ScriptInput};
+use crate::script::{self, Command, Insert, ScriptInput};
 use foldhash::{HashMap, HashMapExt, HashSet};
 use rayon::prelude::*;
 use std::collections::VecDeque;
@@ -117,8 +117,11 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
     if options.ends_keeping_initializers {
         crate::initializers::widen_if_trailing(&mut locator.files);
     }
+    let lent = InputState { lends_dependencies: true, ..InputState::default() };
+    locator.add_dependencies(lent, |file| file.state.lends_dependencies);
     if dependencies::are_wanted(options) {
-        locator.add_dependencies();
+        let indirect = InputState { indirect: true, ..InputState::default() };
+        locator.add_dependencies(indirect, |file| !dependencies::is_system_library(options, &file.path));
     }
     let mut inputs = locator.finish();
     inputs.make_stand_ins(options)?;
@@ -232,12 +235,10 @@ impl Locator<'_> {
         self.search_paths.iter().cloned().chain(system.map(|folder| self.options.in_sysroot(&folder)))
     }
 
-    /// Adds, last of all, what the shared libraries need and the command line does not name.
-    fn add_dependencies(&mut self) {
+    /// Adds, last of all, what the chosen shared libraries need and the command line does not name.
+    fn add_dependencies(&mut self, state: InputState, is_chosen: impl Fn(&InputFile) -> bool) {
         let options = self.options;
-        let is_followed = |file: &InputFile| {
-            file.format == Format::Shared && !dependencies::is_system_library(options, &file.path)
-        };
+        let is_followed = |file: &InputFile| file.format == Format::Shared && is_chosen(file);
         let followed = self.files.iter().filter(|file| is_followed(file));
         let mut pending: VecDeque<_> =
             followed.filter_map(|file| Some((file.path.clone(), Needs::of(file)?))).collect();
@@ -249,7 +250,7 @@ impl Locator<'_> {
             shared.filter_map(|file| Some(file.path.file_name()?.as_bytes().to_vec())).collect();
         known.extend(pending.iter().filter_map(|(_, needs)| Some(needs.soname?.to_vec())));
 
-        let state = InputState { indirect: true, as_needed: true, ..InputState::default() };
+        let state = InputState { as_needed: true, ..state };
         while let Some((user, needs)) = pending.pop_front() {
             for &name in needs.libraries.iter().filter(|name| known.insert(name.to_vec())) {
                 let open = |folder: PathBuf| {
@@ -275,7 +276,17 @@ impl Locator<'_> {
     fn add(&mut self, file: InputFile) -> Result<()> {
         match file.format {
             Format::Script if file.thin_archive.is_some() => return Ok(()),
-            Format::Script => return self.follow_script(&file.path, file.stamp, file.state),
+            Format::Script => {
+                let known = self.commands.len();
+                self.follow_script(&file.path, file.stamp, file.state)?;
+                // Only `-T` replaces the default layout.
+                for command in &mut self.commands[known..] {
+                    if let Command::Sections { insert, .. } = command {
+                        insert.get_or_insert(Insert::Last);
+                    }
+                }
+                return Ok(());
+            }
             Format::ThinArchive => return self.follow_thin_archive(file),
             Format::Shared if file.state.static_only => {
                 return Err(Error::in_file(&file.path, "attempted static link of a shared library"));

@@ -4,6 +4,7 @@ use super::object::{AHEAD, Home, Object, damaged};
 use crate::diagnostic::Result;
 use crate::elf::{self, LE, Relocation, SectionHeader};
 use crate::id::{NameId, PartId};
+use crate::layout::default::describes_the_file;
 use crate::layout::parts::{Destination, is_c_identifier};
 use crate::options::Strip;
 use crate::resolve::target::Class;
@@ -230,7 +231,10 @@ impl Object {
         }
         let section = &mut self.sections[index];
         section.part = part;
-        section.kind = match (has(elf::SHF_ALLOC), is_merged) {
+        // A vector table whose assembly gave it no flags still keeps its handlers.
+        let is_firmware_table = is_kept && !rules.mode.is_dynamic && !rules.settings.is_relocatable();
+        let is_program = has(elf::SHF_ALLOC) || is_firmware_table && !describes_the_file(name);
+        section.kind = match (is_program, is_merged) {
             (true, false) => Kind::Allocated,
             (true, true) => Kind::AllocatedMerged,
             (false, false) => Kind::Unallocated,

@@ -132,9 +132,10 @@ pub fn gather(
             sort(&mut parts[part.index()], description, files, shares);
         }
     }
+    let keeps_dynamic = rules.parts.hosts[Table::Dynamic.part().index()].is_some();
     for (&table, host) in Table::ALL.iter().zip(&rules.parts.hosts) {
         let part = &mut parts[table.part().index()];
-        if host.is_none() && part.has_bytes && !table.is_optional() {
+        if host.is_none() && part.has_bytes && !table.is_optional(keeps_dynamic) {
             return Err(Error::new(format!(
                 "a script discards {}, which the output needs",
                 table.section_name()

@@ -88,9 +88,16 @@ pub fn predecessor(name: &str) -> Option<&'static str> {
         ".gnu_extab" | ".exception_ranges" => Some(".gcc_except_table"),
         ".ctors" | ".dtors" | ".jcr" => Some(".fini_array"),
         ".data1" => Some(".data"),
-        ".comment" | ".line" | ".gnu.attributes" | ".gnu.build.attributes" => Some(""),
-        _ => (name.starts_with(".debug") || name.starts_with(".stab")).then_some(""),
+        ".plt.got" | ".plt.sec" => Some(".plt"),
+        _ => describes_the_file(name.as_bytes()).then_some(""),
     }
+}
+
+/// Whether a section of this name is for tools, and never part of the running program.
+pub fn describes_the_file(name: &[u8]) -> bool {
+    matches!(name, b".comment" | b".line" | b".gnu.attributes" | b".gnu.build.attributes")
+        || name.starts_with(b".debug")
+        || name.starts_with(b".stab")
 }
 
 pub fn statements(settings: &Settings, arch: Arch) -> Result<Vec<Statement>> {

@@ -172,6 +172,7 @@ pub struct Demands<'a> {
     pub plt_style: PltStyle,
     pub islands: &'a Islands,
     pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
+    pub asked_for: &'a foldhash::HashSet<&'a [u8]>,
 }
 
 impl Layout {
@@ -197,13 +198,13 @@ impl Layout {
         let has_tls = contents.iter().any(|part| part.shape.is_some_and(|shape| shape.has(elf::SHF_TLS)));
         let guess = if rules.parts.is_default { USUAL_SEGMENTS + usize::from(has_tls) } else { 0 };
         let header_size = segments::header_size(guess);
-        let input_symbol = demands.input_symbol;
         let mut assigner = Assigner {
             rules,
             steps: &steps,
             contents: &contents,
             shares,
-            input_symbol,
+            input_symbol: demands.input_symbol,
+            asked_for: demands.asked_for,
             fitter: Fitter::new(rules, files, demands.islands),
             header_size,
             addresses: Addresses::default(),
@@ -222,8 +223,9 @@ impl Layout {
         };
         let Addresses { mut sections, places, symbols, fillings, regions, .. } = assigner.addresses;
         if !rules.settings.no_check_sections {
-            segments::check_overlaps(&steps, &sections)?;
+            segments::check_overlaps(&sections)?;
         }
+        diagnostics.extend(segments::warn_of_writable_code(rules, &segments, &sections));
         let (base, end) = segments::assign_offsets(rules, &segments, &mut sections)?;
         let symbols = symbols
             .into_iter()

@@ -2,6 +2,7 @@
 
 use super::Shape;
 use super::contents::{PartContents, make_room};
+use super::default;
 use super::parts::Parts;
 use super::pieces::{Contributor, Share};
 use super::tables::Table;
@@ -29,6 +30,8 @@ pub struct SectionOutline<'a> {
     pub items: Vec<Item<'a>>,
     /// `None` if nothing in it has a size or could get one.
     pub shape: Option<Shape>,
+    /// That of its input sections, whatever the script makes of them.
+    of_inputs: Option<Shape>,
     is_orphan: bool,
 }
 
@@ -101,6 +104,19 @@ impl SectionOutline<'_> {
         })
     }
 
+    /// A section that is not loaded still gets an address where a script places it, as for a heap or a
+    /// stack. Debug info and the like refer to their own contents by offset, and so stay at zero.
+    pub fn has_address(&self) -> bool {
+        self.shape.is_none_or(|shape| shape.has(elf::SHF_ALLOC))
+            || !self.is_orphan && !default::describes_the_file(self.name)
+    }
+
+    /// Whether `COPY` or `INFO` keeps bytes of the program out of memory. They still take room in a region.
+    pub fn withholds_bytes(&self) -> bool {
+        self.script.not_allocated
+            && self.of_inputs.is_some_and(|shape| shape.has(elf::SHF_ALLOC) && shape.has_bytes())
+    }
+
     fn settle_shape(&mut self, rules: &Rules, contents: &mut [PartContents]) {
         self.parts().for_each(|part| make_room(rules, part, self.name, &mut contents[part.index()]));
         let parts = || self.parts().map(|part| &contents[part.index()]);
@@ -129,7 +145,7 @@ impl SectionOutline<'_> {
         let cleared = if self.script.read_only { elf::SHF_WRITE } else { 0 }
             | if self.script.not_allocated { elf::SHF_ALLOC } else { 0 };
         shape.flags &= !u64::from(cleared);
-        self.shape = Some(shape);
+        (self.shape, self.of_inputs) = (Some(shape), of_inputs);
     }
 }
 
@@ -153,8 +169,14 @@ pub fn outline<'a>(
             continue;
         }
         let script = Cow::Borrowed(&*PLAIN);
-        let mut section =
-            Box::new(SectionOutline { name, script, items: items.collect(), shape: None, is_orphan: true });
+        let mut section = Box::new(SectionOutline {
+            name,
+            script,
+            items: items.collect(),
+            shape: None,
+            of_inputs: None,
+            is_orphan: true,
+        });
         section.settle_shape(rules, contents);
         let shape = section.shape.or_else(|| section.parts().find_map(|part| contents[part.index()].shape));
         let family = shape.map_or(Family::Unloaded, Family::of);
@@ -162,7 +184,8 @@ pub fn outline<'a>(
             let (place, model) = place_for(&steps, family);
             (place, model.map(|model| (model.script.region.clone(), model.script.load_region.clone())))
         });
-        if let Some(regions) = regions.clone().filter(|regions| *regions != (None, None)) {
+        let is_placed = rules.settings.section_start(name).is_some();
+        if let Some(regions) = regions.clone().filter(|regions| *regions != (None, None) && !is_placed) {
             let script = section.script.to_mut();
             (script.region, script.load_region) = regions;
         }
@@ -211,7 +234,8 @@ fn scripted_steps<'a>(rules: &'a Rules, contents: &mut [PartContents]) -> Vec<St
         }
         if !script.is_discard() {
             let (name, script) = (script.name.as_bytes(), Cow::Borrowed(&**script));
-            let mut section = SectionOutline { name, script, items, shape: None, is_orphan: false };
+            let mut section =
+                SectionOutline { name, script, items, shape: None, of_inputs: None, is_orphan: false };
             section.settle_shape(rules, contents);
             steps.push(Step::Section(Box::new(section)));
         }
@@ -283,21 +307,24 @@ fn place_for<'a, 'b>(steps: &'a [Step<'b>], family: Family) -> (usize, Option<&'
         return (steps.len(), None);
     }
     let sections = || steps.iter().enumerate().filter_map(|(index, step)| Some((index, step.section()?)));
-    let families =
-        || sections().filter_map(|(index, section)| Some((Family::of(section.shape?), index, section)));
+    let families = || {
+        let with_inputs = sections().filter(|(_, section)| section.of_inputs.is_some());
+        with_inputs.filter_map(|(index, section)| Some((Family::of(section.shape?), index, section)))
+    };
     let anchor = sections().rfind(|(_, section)| section.name == family.anchor());
     let earlier =
         || families().filter(|&(other, ..)| other <= family).max_by_key(|&(other, index, _)| (other, index));
-    match anchor.or_else(|| earlier().map(|(_, index, section)| (index, section))) {
-        Some((index, section)) => {
-            // Symbols just after a section mark its end, and a move of the location counter starts the next.
-            let marks = steps[index + 1..].iter().take_while(|step| step.defines_symbol());
-            (index + 1 + marks.count(), Some(section))
-        }
-        // Firmware begins with what its script puts first, so that is never displaced.
-        None => match families().find(|&(other, ..)| other != Family::Unloaded) {
-            Some((_, index, section)) => (index + 1, Some(section)),
-            None => (steps.len(), None),
-        },
-    }
+    // Firmware begins with what its script puts first, so that is never displaced.
+    let first = || families().find(|&(other, ..)| other != Family::Unloaded);
+    let like = || earlier().or_else(first).map(|(_, index, section)| (index, section));
+    let Some((index, section)) = anchor.or_else(like) else { return (steps.len(), None) };
+    let is_fellow = |step: &&Step| step.section().is_some_and(|section| section.script.joins_overlay);
+    let end = index + 1 + steps[index + 1..].iter().take_while(is_fellow).count();
+    // Symbols just after a section mark its end. A move of the location counter starts the next one, if
+    // that can be loaded.
+    let next = steps[end..].iter().find_map(Step::section);
+    let is_last = next.is_none_or(|next| next.shape.is_some_and(|shape| !shape.has(elf::SHF_ALLOC)));
+    let marks =
+        steps[end..].iter().take_while(|step| step.defines_symbol() || is_last && step.section().is_none());
+    (end + marks.count(), Some(section))
 }

@@ -116,7 +116,10 @@ fn gather(
     };
     for command in commands {
         let Command::Sections { statements, insert: Some(insert) } = command else { continue };
-        let (Insert::After(name) | Insert::Before(name)) = insert;
+        let (Insert::After(name) | Insert::Before(name)) = insert else {
+            all.extend(statements.iter().cloned().map(given));
+            continue;
+        };
         let mut found = position(&all, name);
         if let Some(predecessor) = default::predecessor(name).filter(|_| found.is_none() && is_default) {
             let place = position(&all, predecessor).map_or(all.len(), |place| place + 1);

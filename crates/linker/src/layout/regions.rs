@@ -8,8 +8,10 @@ use crate::script::{Environment, Location, MemoryRegion, OutputSection, RegionAt
 #[derive(Default)]
 pub struct Regions {
     regions: Vec<Region>,
-    /// How the last section outside any region was loaded.
+    /// Like [`Region::last_load`], for the sections outside any region.
     last_outside: Option<Load>,
+    /// That of the section just before, even an empty one.
+    previous: Option<Load>,
 }
 
 pub struct Region {
@@ -19,6 +21,7 @@ pub struct Region {
     origin: u64,
     length: u64,
     cursor: u64,
+    /// That of its last section that had no load region.
     last_load: Option<Load>,
     /// The first section that did not fit.
     overflow: Option<Vec<u8>>,
@@ -33,12 +36,25 @@ pub struct Usage {
     pub used: u64,
 }
 
+/// Where a section starts to run, and how that came about.
+#[derive(Clone, Copy)]
+pub struct Start {
+    pub region: Option<usize>,
+    pub address: u64,
+    pub is_given: bool,
+    /// How far the address was moved to meet `alignment`.
+    pub padding: u64,
+    pub alignment: u64,
+    /// The script's own `ALIGN`.
+    pub asked_alignment: u64,
+}
+
+/// Where a section is loaded from.
 #[derive(Clone, Copy)]
 pub struct Load {
     pub address: u64,
-    /// The load address less the address.
-    shift: u64,
     region: Option<usize>,
+    start: Start,
 }
 
 fn has_any(attributes: RegionAttributes, shape: Shape) -> bool {
@@ -97,75 +113,78 @@ impl Regions {
         self.regions[region].cursor
     }
 
-    /// The region that a section runs in. One that has neither a region nor an address goes by its kind.
-    pub fn choose(&self, section: &OutputSection, shape: Shape, is_placed: bool) -> Result<Option<usize>> {
-        let by_kind = || {
+    /// The region that a section runs in. One that has no address and names no region goes by its kind.
+    pub fn choose(
+        &self,
+        section: &OutputSection,
+        kind: Option<Shape>,
+        is_placed: bool,
+    ) -> Result<Option<usize>> {
+        let named = self.named(&section.region, &section.location)?;
+        if named.is_some() || is_placed {
+            return Ok(named);
+        }
+        let by_kind = kind.and_then(|shape| {
             self.regions
                 .iter()
                 .position(|region| has_any(region.accepted, shape) && !has_any(region.rejected, shape))
-        };
-        Ok(self.named(&section.region, &section.location)?.or_else(|| by_kind().filter(|_| !is_placed)))
+        });
+        Ok(self.named(&section.load_region, &section.location)?.or(by_kind))
     }
 
-    /// `alignment` is the script's own. That of the contents does not count, so that data can be copied from
-    /// the symbol that ends the section before it.
-    pub fn load_address(
+    /// By GNU ld's rules, which differ from its manual. `given` is the value of `AT()`.
+    pub fn load(
         &self,
         section: &OutputSection,
-        region: Option<usize>,
-        address: u64,
-        alignment: u64,
+        shape: Shape,
+        start: Start,
         given: Option<u64>,
-        is_placed: bool,
     ) -> Result<Load> {
-        let at = |load: u64, region| Load { address: load, shift: load.wrapping_sub(address), region };
-        let previous = region.map_or(self.last_outside, |region| self.regions[region].last_load);
-        Ok(match (given, self.named(&section.load_region, &section.location)?, previous) {
-            (Some(load), ..) => at(load, None),
-            // The padding before the section is the same where it is loaded as where it runs.
-            (_, Some(from), _) if Some(from) != region && section.align_with_input => {
-                let padding = region.map_or(0, |region| address.wrapping_sub(self.cursor(region)));
-                at(self.cursor(from).wrapping_add(padding), Some(from))
+        // Neighbours that name one region are loaded from one region.
+        let inherited = self
+            .previous
+            .filter(|previous| section.region.is_some() && previous.start.region == start.region)
+            .and_then(|previous| previous.region)
+            .filter(|_| !start.is_given && given.is_none());
+        let region = self.named(&section.load_region, &section.location)?.or(inherited);
+        let last = start.region.map_or(self.last_outside, |region| self.regions[region].last_load);
+        let address = match (given, region, last) {
+            (Some(address), ..) => address,
+            (_, Some(from), _) if section.align_with_input => self.cursor(from).wrapping_add(start.padding),
+            (_, Some(from), _) if Some(from) == start.region => align_up(self.cursor(from), start.alignment),
+            // The contents' alignment does not count, so that data can be copied from the symbol that
+            // ends the section before it.
+            (_, Some(from), _) => align_up(self.cursor(from), start.asked_alignment),
+            // It is loaded as far from where it runs as the last one, unless it has gone back before that.
+            (_, None, Some(last)) if shape.has(elf::SHF_ALLOC) && start.address >= last.start.address => {
+                let shift = last.address.wrapping_sub(last.start.address);
+                align_up(start.address.wrapping_add(shift), start.alignment)
             }
-            (_, Some(from), _) if Some(from) != region => {
-                at(align_up(self.cursor(from), alignment), Some(from))
-            }
-            // A section is loaded as far from where it runs as the one before it.
-            (_, None, Some(previous)) if !is_placed => {
-                at(address.wrapping_add(previous.shift), previous.region)
-            }
-            // Despite its manual, GNU ld does that for a given address too, if it is further on.
-            (_, None, Some(previous @ Load { region: None, .. }))
-                if region.is_none() && address >= previous.address.wrapping_sub(previous.shift) =>
-            {
-                at(address.wrapping_add(previous.shift), None)
-            }
-            _ => at(address, None),
-        })
+            _ => start.address,
+        };
+        Ok(Load { address, region, start })
     }
 
-    /// Records that a section of `size` bytes ends at `end`.
-    pub fn fill(
-        &mut self,
-        region: Option<usize>,
-        load: Load,
-        name: &[u8],
-        size: u64,
-        end: u64,
-        has_bytes: bool,
-    ) {
-        match region {
-            Some(region) => self.regions[region].last_load = Some(load),
-            None => self.last_outside = Some(load),
+    /// For a section that takes no room.
+    pub fn pass_over(&mut self, load: Load) {
+        self.previous = Some(load);
+    }
+
+    /// Records that a section takes `size` bytes.
+    pub fn fill(&mut self, load: Load, section: &OutputSection, name: &[u8], size: u64, shape: Shape) {
+        self.previous = Some(load);
+        let running = load.start.region;
+        if load.region.is_none() && shape.has(elf::SHF_ALLOC) {
+            *running.map_or(&mut self.last_outside, |region| &mut self.regions[region].last_load) =
+                Some(load);
         }
-        let loaded =
-            load.region.filter(|_| has_bytes).map(|region| (region, load.address.wrapping_add(size)));
-        for (region, end) in region.map(|region| (region, end)).into_iter().chain(loaded) {
-            let region = &mut self.regions[region];
-            region.cursor = end;
-            if size > 0
-                && (end.wrapping_sub(size) < region.origin || end.wrapping_sub(region.origin) > region.length)
-            {
+        let loaded = load.region.filter(|&region| shape.has_bytes() && Some(region) != running);
+        for (region, start) in [(running, load.start.address), (loaded, load.address)] {
+            let Some(region) = region.map(|region| &mut self.regions[region]) else { continue };
+            let end = start.wrapping_add(size);
+            // An overlay ends with its largest member.
+            region.cursor = if section.joins_overlay { region.cursor.max(end) } else { end };
+            if size > 0 && (start < region.origin || end.wrapping_sub(region.origin) > region.length) {
                 region.overflow.get_or_insert_with(|| name.to_vec());
             }
         }

@@ -2,40 +2,62 @@
 
 use super::boundary::LinkerSymbol;
 use crate::elf;
-use crate::resolve::role::{Role, Standing};
+use crate::intern::Key;
+use crate::resolve::naming::key_of;
+use crate::resolve::role::{Facts, Role, Standing};
 use crate::script::{
-    Assignment, BinaryOperator, Content, Expression, SectionProperty, Statement, UnaryOperator,
+    Assignment, BinaryOperator, Command, Content, Expression, SectionProperty, Statement, UnaryOperator,
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 #[derive(Default)]
 pub struct ScriptSymbols {
     definitions: HashMap<Vec<u8>, LinkerSymbol>,
     /// In script order.
     mentions: Vec<(String, Role)>,
+    /// By `DEFINED`, which loads no member and keeps no section.
+    tested: Vec<String>,
 }
 
-/// Whether an assignment yields to an input's definition: `PROVIDE`, or its older spelling
-/// `x = DEFINED(x) ? x : …`.
+/// Whether an assignment yields to an input's definition: `PROVIDE`, or its older spellings
+/// `x = DEFINED(x) ? x : …` and `x = !DEFINED(x) ? … : x`.
 pub fn is_fallback(assignment: &Assignment) -> bool {
-    let tests_itself =
-        |condition: &Expression| matches!(condition, Expression::Defined(name) if *name == assignment.symbol);
+    let Expression::Conditional(condition, then, otherwise) = &assignment.value else {
+        return assignment.provide;
+    };
+    let (test, if_defined) = match &**condition {
+        Expression::Unary(UnaryOperator::Not, test) => (&**test, &**otherwise),
+        test => (test, &**then),
+    };
     assignment.provide
-        || matches!(&assignment.value, Expression::Conditional(condition, then, _)
-        if tests_itself(condition) && matches!(&**then, Expression::Symbol(name) if *name == assignment.symbol))
+        || matches!((test, if_defined), (Expression::Defined(tested), Expression::Symbol(kept))
+            if *tested == assignment.symbol && kept == tested)
 }
 
 impl ScriptSymbols {
-    pub fn new(statements: &[Statement]) -> Self {
+    pub fn new(statements: &[Statement], commands: &[Command]) -> Self {
         let mut assignments = Vec::new();
         let mut read: Vec<&Expression> = Vec::new();
+        for command in commands {
+            match command {
+                Command::Memory(regions) => {
+                    read.extend(regions.iter().flat_map(|region| [&region.origin, &region.length]))
+                }
+                Command::ProgramHeaders(headers) => read.extend(
+                    headers.iter().flat_map(|header| [&header.flags, &header.load_address]).flatten(),
+                ),
+                _ => {}
+            }
+        }
         for statement in statements {
             match statement {
                 Statement::Assignment(assignment) => assignments.push((assignment, false)),
                 Statement::Assert(assertion) => read.push(&assertion.condition),
                 Statement::Section(section) => {
                     read.extend(
-                        [&section.address, &section.load_address, &section.align].into_iter().flatten(),
+                        [&section.address, &section.load_address, &section.align, &section.subalign]
+                            .into_iter()
+                            .flatten(),
                     );
                     for content in &section.contents {
                         match content {
@@ -62,25 +84,23 @@ impl ScriptSymbols {
                 LinkerSymbol { visibility, is_absolute, is_thread_local: false },
             );
         }
-        let mut mentions = Vec::new();
         for (assignment, _) in assignments {
             let is_binding = !is_fallback(assignment);
             if !assignment.is_dot() && !assignment.provide {
-                mentions.push((
-                    assignment.symbol.clone(),
-                    Role::of(if is_binding { Standing::Assigned } else { Standing::Wanted }),
-                ));
+                let standing = if is_binding { Standing::Assigned } else { Standing::Wanted };
+                symbols.mentions.push((assignment.symbol.clone(), Role::of(standing)));
             }
-            let standing = if is_binding { Standing::Needed } else { Standing::Wanted };
-            assignment
-                .value
-                .for_each_symbol(&mut |name| mentions.push((name.to_owned(), Role::of(standing))));
+            symbols.read(&assignment.value, if is_binding { Standing::Needed } else { Standing::Wanted });
         }
-        for expression in read {
-            expression
-                .for_each_symbol(&mut |name| mentions.push((name.to_owned(), Role::of(Standing::Needed))));
-        }
-        Self { mentions, ..symbols }
+        read.into_iter().for_each(|expression| symbols.read(expression, Standing::Needed));
+        symbols
+    }
+
+    fn read(&mut self, expression: &Expression, standing: Standing) {
+        expression.for_each_symbol(&mut |name, needs_value| match needs_value {
+            true => self.mentions.push((name.to_owned(), Role::of(standing))),
+            false => self.tested.push(name.to_owned()),
+        });
     }
 
     /// Whether the value moves with the address that a PIE is loaded at.
@@ -109,12 +129,26 @@ impl ScriptSymbols {
         if self.definitions.is_empty() { None } else { self.definitions.get(name).copied() }
     }
 
+    /// The assigned symbols that the link cannot do without. It can where only a `PROVIDE` reads one.
+    pub fn asked_for(&self, facts_of: impl Fn(Key) -> Facts) -> HashSet<&[u8]> {
+        let read: HashSet<&[u8]> = self.mentions().map(|(name, _)| name.as_bytes()).collect();
+        let is_asked_for = |name: &&[u8]| {
+            facts_of(key_of(name)).contains(if read.contains(name) {
+                Facts::NEEDED
+            } else {
+                Facts::REFERENCED
+            })
+        };
+        self.definitions.keys().map(Vec::as_slice).filter(is_asked_for).collect()
+    }
+
     /// Every symbol that a script assigns or reads.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.definitions
             .keys()
             .filter_map(|name| str::from_utf8(name).ok())
             .chain(self.mentions().map(|(name, _)| name))
+            .chain(self.tested.iter().map(String::as_str))
     }
 
     pub fn mentions(&self) -> impl Iterator<Item = (&str, Role)> {

@@ -4,13 +4,14 @@ use super::OutputSection;
 use super::addresses::Addresses;
 use super::outline::{SectionOutline, Step};
 use super::tables::Table;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Diagnostic, Error, Result};
 use crate::elf::{self, PF_R, PF_W, PF_X, PT_LOAD};
 use crate::input::traits::Traits;
 use crate::options::Paging;
 use crate::rules::Rules;
 use crate::script::{Command, ProgramHeader};
 use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
 
 pub const FILE_HEADER_SIZE: u64 = size_of::<elf::FileHeader>() as u64;
 pub const PROGRAM_HEADER_SIZE: u64 = size_of::<elf::ProgramHeader64<elf::LE>>() as u64;
@@ -260,22 +261,31 @@ pub fn assign_offsets(
     Ok((base.or(lowest).unwrap_or(0), end))
 }
 
-/// Two sections cannot run at the same address, unless they are overlays, or be loaded from the same.
-pub fn check_overlaps(steps: &[Step], sections: &[OutputSection]) -> Result<()> {
-    let all: Vec<_> = steps
-        .iter()
-        .filter_map(Step::section)
-        .zip(sections)
-        .filter(|(_, section)| section.occupies_memory())
-        .collect();
-    let running = all
-        .iter()
-        .filter(|(outline, _)| !outline.script.in_overlay)
-        .map(|(_, section)| (section.address, *section));
-    let loaded = all
-        .iter()
-        .filter(|(_, section)| section.shape.has_bytes())
-        .map(|(_, section)| (section.load_address, *section));
+pub fn warn_of_writable_code(
+    rules: &Rules,
+    segments: &[Segment],
+    sections: &[OutputSection],
+) -> Option<Diagnostic> {
+    let is_both =
+        |segment: &&Segment| segment.kind == PT_LOAD && segment.flags & (PF_W | PF_X) == PF_W | PF_X;
+    let first =
+        segments.iter().filter(|_| rules.settings.warn_rwx_segments).find(is_both)?.sections.first()?;
+    let name = sections[*first].name.escape_ascii();
+    Some(Diagnostic::warning(format!("the segment that starts with {name} is writable and executable (RWX)")))
+}
+
+/// Two sections cannot be loaded from the same address. Nor can they run at the same, unless they are
+/// overlays: those start together.
+pub fn check_overlaps(sections: &[OutputSection]) -> Result<()> {
+    let all = || sections.iter().filter(|section| section.occupies_memory());
+    let mut running: Vec<_> = all().collect();
+    running.sort_by_key(|section| (section.address, Reverse(section.capacity)));
+    running.dedup_by(|next, largest| {
+        next.address == largest.address && next.load_address != largest.load_address
+    });
+    let running = running.into_iter().map(|section| (section.address, section));
+    let loaded =
+        all().filter(|section| section.shape.has_bytes()).map(|section| (section.load_address, section));
     for (what, mut ranges) in [("address", running.collect::<Vec<_>>()), ("load address", loaded.collect())] {
         ranges.sort_by_key(|&(start, _)| start);
         if let Some([(_, first), (start, second)]) =

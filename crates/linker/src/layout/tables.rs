@@ -79,15 +79,17 @@ impl Table {
 
     /// Whether a script may discard it although it has contents. A kernel that relocates itself is linked
     /// as a shared library, but has no use for what a dynamic linker reads.
-    pub fn is_optional(self) -> bool {
+    pub fn is_optional(self, keeps_dynamic: bool) -> bool {
         use Table::*;
-        matches!(
-            self,
-            Interpreter | Properties | BuildId | Package | Hash | GnuHash | FrameIndex | Frames | Comment
-        ) || matches!(
-            self,
-            Dynamic | DynamicSymbols | DynamicStrings | Versions | VersionDefinitions | VersionNeeds
-        )
+        match self {
+            Interpreter | Properties | BuildId | Package | Hash | GnuHash | FrameIndex | Frames | Comment => {
+                true
+            }
+            Dynamic | DynamicSymbols | DynamicStrings | Versions | VersionDefinitions | VersionNeeds => {
+                !keeps_dynamic
+            }
+            _ => false,
+        }
     }
 
     /// Zeros that follow its contents: `.eh_frame` ends with an empty record.

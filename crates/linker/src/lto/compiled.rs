@@ -133,7 +133,9 @@ fn locate_additions(rules: &Rules, additions: Additions) -> Result<Vec<&'static 
         !rules.mode.is_dynamic || rules.options.inputs.last().is_some_and(|input| input.state.static_only);
     let state = InputState { static_only: is_static, as_needed: true, ..InputState::default() };
     let files = additions.files.into_iter().map(InputSource::Path);
-    let sources = files.chain(additions.libraries.into_iter().map(InputSource::Library));
+    // gcc offers its runtime libraries even to a partial link, which leaves them to the final one.
+    let libraries = additions.libraries.into_iter().filter(|_| !rules.settings.is_relocatable());
+    let sources = files.chain(libraries.map(InputSource::Library));
     let options = Options {
         inputs: sources.map(|source| Input { source, state }).collect(),
         search_paths: [&additions.folders[..], &rules.options.search_paths].concat(),

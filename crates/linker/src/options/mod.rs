@@ -99,6 +99,8 @@ pub struct InputState {
     pub just_symbols: bool,
     /// A shared library that only other libraries name. Objects cannot use its definitions.
     pub indirect: bool,
+    /// `--copy-dt-needed-entries`: objects can use the libraries that this one needs.
+    pub lends_dependencies: bool,
 }
 
 /// What to print or write beside the output. A path of `-` is standard output.

@@ -47,6 +47,7 @@ pub struct Settings {
     pub no_undefined_version: bool,
     pub warn_common: bool,
     pub warn_execstack: bool,
+    pub warn_rwx_segments: bool,
     pub no_warn_symbol_ordering: bool,
     pub fatal_warnings: bool,
     pub noinhibit_exec: bool,
@@ -146,6 +147,11 @@ pub struct CpuSettings {
 impl Settings {
     pub fn is_shared(&self) -> bool {
         self.output_kind == OutputKind::Shared
+    }
+
+    /// The address that the command line gives an output section.
+    pub fn section_start(&self, section: &[u8]) -> Option<u64> {
+        self.section_starts.iter().find(|(name, _)| name.as_bytes() == section).map(|&(_, address)| address)
     }
 
     pub fn is_relocatable(&self) -> bool {

@@ -27,6 +27,9 @@ const INPUTS: Group = group! { "Inputs", |parser, value|
         => parser.state.static_only = true;
     "-Bdynamic" "-dy" "-call_shared", "From here on, -l prefers shared libraries (default)"
         => parser.state.static_only = false;
+    "--copy-dt-needed-entries" "--add-needed", "From here on, let the libraries that a shared library needs satisfy references"
+        => parser.state.lends_dependencies = true;
+    "--no-copy-dt-needed-entries" "--no-add-needed", "Do not (default)" => parser.state.lends_dependencies = false;
     "--as-needed", "From here on, depend on a shared library only if it is used"
         => parser.state.as_needed = true;
     "--no-as-needed", "From here on, depend on every shared library (default)"
@@ -157,7 +160,7 @@ const SYMBOLS: Group = group! { "Symbols", |parser, value|
 const CHECKS: Group = group! { "Checks", |parser, value|
     "--no-undefined" "-z defs", "Fail on undefined symbols, even in a shared library"
         => parser.options.settings.no_undefined = Some(true);
-    "-z undefs", "Allow undefined symbols in objects" => parser.options.settings.no_undefined = Some(false);
+    "-z undefs" "-z nodefs", "Allow undefined symbols in objects" => parser.options.settings.no_undefined = Some(false);
     "--allow-shlib-undefined", "Allow undefined symbols in the shared libraries linked against (default with -shared)"
         => parser.options.settings.no_shlib_undefined = Some(false);
     "--no-allow-shlib-undefined", "Fail on those (default otherwise)"
@@ -179,6 +182,9 @@ const CHECKS: Group = group! { "Checks", |parser, value|
     "--no-warn-common", "Do not (default)" => parser.options.settings.warn_common = false;
     "--warn-execstack", "Warn of an executable stack" => parser.options.settings.warn_execstack = true;
     "--no-warn-execstack", "Do not (default)" => parser.options.settings.warn_execstack = false;
+    "--warn-rwx-segments", "Warn of a segment that is both writable and executable"
+        => parser.options.settings.warn_rwx_segments = true;
+    "--no-warn-rwx-segments", "Do not (default)" => parser.options.settings.warn_rwx_segments = false;
     "-z text", "Fail on dynamic relocations in read-only sections"
         => parser.options.settings.text_relocations = Some(Report::Error);
     "-z notext" "-z textoff", "Allow them" => parser.options.settings.text_relocations = Some(Report::Ignore);
@@ -218,7 +224,7 @@ const DYNAMIC: Group = group! { "Dynamic linking", |parser, value|
         => parser.options.settings.export_dynamic = false;
     "--export-dynamic-symbol" = "PATTERN", "Export the symbols that match, and let them be interposed"
         => parser.options.settings.export_dynamic_symbols.push(Glob::new(value.bytes));
-    "--export-dynamic-symbol-list" = "FILE", "The same for each pattern in a dynamic list"
+    "--export-dynamic-symbol-list" = "FILE", "--export-dynamic-symbol for each pattern in a dynamic list"
         => parser.options.export_dynamic_symbol_lists.push(value.path());
     "--dynamic-list" = "FILE", "Export these symbols; in a shared library, bind all others locally"
         => parser.options.dynamic_lists.push(value.path());
@@ -236,11 +242,11 @@ const DYNAMIC: Group = group! { "Dynamic linking", |parser, value|
         => parser.options.settings.exclude_libs.extend(value.split(b",:").map(|part| part.word()));
     "-Bsymbolic", "Bind a shared library's references to its own definitions"
         => parser.options.settings.symbolic = Symbolic::All;
-    "-Bsymbolic-functions", "The same, for functions"
+    "-Bsymbolic-functions", "Like -Bsymbolic, for functions"
         => parser.options.settings.symbolic = Symbolic::Functions;
-    "-Bsymbolic-non-weak", "The same, for symbols that are not weak"
+    "-Bsymbolic-non-weak", "Like -Bsymbolic, for symbols that are not weak"
         => parser.options.settings.symbolic = Symbolic::NonWeak;
-    "-Bsymbolic-non-weak-functions", "The same, for functions that are not weak"
+    "-Bsymbolic-non-weak-functions", "Like -Bsymbolic, for functions that are not weak"
         => parser.options.settings.symbolic = Symbolic::NonWeakFunctions;
     "-Bno-symbolic", "Let definitions be interposed (default)"
         => parser.options.settings.symbolic = Symbolic::None;
@@ -250,6 +256,8 @@ const DYNAMIC: Group = group! { "Dynamic linking", |parser, value|
     "-z lazy", "Bind each function at its first call (default)" => parser.set_bind_now(false);
     "-z origin", "Mark the output as using $ORIGIN"
         => parser.set_flags(elf::DF_ORIGIN, elf::DF_1_ORIGIN, true);
+    "-Bgroup", "Mark the library to look symbols up only in itself and its dependencies"
+        => { parser.set_flags(0, elf::DF_1_GROUP, true); parser.set_checks((true, true)) };
     "-z nodelete", "Never unload the library" => parser.set_flags(0, elf::DF_1_NODELETE, true);
     "-z nodlopen", "Refuse dlopen" => parser.set_flags(0, elf::DF_1_NOOPEN, true);
     "-z nodump", "Refuse dldump" => parser.set_flags(0, elf::DF_1_NODUMP, true);
@@ -342,13 +350,13 @@ const SEGMENTS: Group = group! { "Segments and addresses", |parser, value|
         => parser.options.settings.common_page_size = Some(value.page_size()?);
     "--image-base" = "ADDRESS", "Start the first segment here"
         => parser.options.settings.image_base = Some(value.number()?);
-    "-Ttext-segment" = "HEX", "The same, in hexadecimal"
+    "-Ttext-segment" = "HEX", "Like --image-base, in hexadecimal"
         => parser.options.settings.image_base = Some(value.address()?);
     "--section-start" = "SECTION=HEX", "Put an output section at this address"
         => value.named_address().map(|(name, address)| parser.set_section_start(&name, address))?;
-    "-Ttext" = "HEX", "The same for .text" => parser.set_section_start(".text", value.address()?);
-    "-Tdata" = "HEX", "The same for .data" => parser.set_section_start(".data", value.address()?);
-    "-Tbss" = "HEX", "The same for .bss" => parser.set_section_start(".bss", value.address()?);
+    "-Ttext" = "HEX", "Put .text at this address" => parser.set_section_start(".text", value.address()?);
+    "-Tdata" = "HEX", "Put .data at this address" => parser.set_section_start(".data", value.address()?);
+    "-Tbss" = "HEX", "Put .bss at this address" => parser.set_section_start(".bss", value.address()?);
     "-n" "--nmagic", "Do not align segments to pages; implies -static"
         => (parser.options.settings.paging, parser.state.static_only) = (Paging::Unpaged, true);
     "-N" "--omagic", "-n, and make code writable"
@@ -367,9 +375,9 @@ const PROCESSORS: Group = group! { "Processor features", |parser, value|
         => parser.options.settings.cpu.cet_report = value.choice(REPORT_LEVELS)?;
     "-z x86-64-baseline", "Mark the output as needing the baseline instruction set"
         => parser.options.settings.cpu.isa_level = Some(1);
-    "-z x86-64-v2", "The same for level 2" => parser.options.settings.cpu.isa_level = Some(2);
-    "-z x86-64-v3", "The same for level 3" => parser.options.settings.cpu.isa_level = Some(3);
-    "-z x86-64-v4", "The same for level 4" => parser.options.settings.cpu.isa_level = Some(4);
+    "-z x86-64-v2", "Mark the output as needing level 2" => parser.options.settings.cpu.isa_level = Some(2);
+    "-z x86-64-v3", "Mark the output as needing level 3" => parser.options.settings.cpu.isa_level = Some(3);
+    "-z x86-64-v4", "Mark the output as needing level 4" => parser.options.settings.cpu.isa_level = Some(4);
     "-z force-bti", "Mark the output as fit for branch target identification"
         => parser.options.settings.cpu.force_bti = true;
     "-z bti-report" = "LEVEL", "For objects without that mark: none (default), warning or error"
@@ -418,7 +426,7 @@ const REPORTS: Group = group! { "Reports", |parser, value|
             ("", ColorChoice::Always), ("always", ColorChoice::Always),
             ("never", ColorChoice::Never), ("auto", ColorChoice::Auto),
         ])?;
-    "--no-color-diagnostics", "Use no color" => parser.options.renderer.color = ColorChoice::Never;
+    "--no-color-diagnostics", "Use no colour" => parser.options.renderer.color = ColorChoice::Never;
     "--error-limit" = "N", "Show at most N errors; 0 shows all (default: 20)"
         => parser.options.renderer.error_limit = value.number()?;
     "--demangle" = "[STYLE]", "Demangle names in messages (default)" => parser.options.no_demangle = false;
@@ -429,23 +437,21 @@ const REPORTS: Group = group! { "Reports", |parser, value|
 
 const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
     "-EL", "Outputs are always little-endian" => ();
-    "-g" "-Qy" "-qmagic", "GNU ld ignores these too" => ();
+    "-g" "-Qy" "-qmagic", "Ignored, as by GNU ld" => ();
     "-G" "--gpsize" = "BYTES", "No supported processor has a small-data area" => ();
     "-flto" "-flto-partition" "-fuse-ld" = "[VALUE]", "These are meant for the compiler driver" => ();
-    "--no-copy-dt-needed-entries" "--no-add-needed", "A library's own dependencies never satisfy references"
-        => ();
     "-z combreloc" "-z nocombreloc", "Dynamic relocations are always in one section" => ();
-    "-z nocommon" "-z nounique" "-z nounique-symbol" "-z nokeep-text-section-prefix" "-z nomark-plt", "These are always so"
+    "-z nocommon" "-z nounique" "-z nounique-symbol" "-z nokeep-text-section-prefix" "-z nomark-plt", "This is always so"
         => ();
-    "-z noindirect-extern-access" "-z rela" "--strip-discarded", "So are these" => ();
+    "-z noindirect-extern-access" "-z rela" "--strip-discarded", "This is always so" => ();
     "--ld-generated-unwind-info" "--no-ld-generated-unwind-info", "The PLT gets no unwind records" => ();
     "--warn-once", "Each undefined symbol is always reported once" => ();
-    "--no-warn-rwx-segments" "--no-warn-search-mismatch" "--no-warn-backrefs", "These warnings are never given"
+    "--no-warn-search-mismatch" "--no-warn-backrefs", "This warning is never given"
         => ();
-    "--no-warn-mismatch" "--no-enum-size-warning" "--no-wchar-size-warning", "Nor are these" => ();
+    "--no-warn-mismatch" "--no-enum-size-warning" "--no-wchar-size-warning", "This warning is never given" => ();
     "--keep-memory" "--no-keep-memory" "--reduce-memory-overheads", "These tune other linkers' use of memory"
         => ();
-    "--hash-size" "--max-cache-size" = "N", "So do these" => ();
+    "--hash-size" "--max-cache-size" = "N", "These size other linkers' tables" => ();
     "--stub-group-size" = "N", "Range thunks are placed by how far they reach" => ();
     "--mmap-output-file" "--no-mmap-output-file", "These tune how other linkers write" => ();
 };

@@ -64,6 +64,8 @@ pub struct ScriptInput {
 pub enum Insert {
     After(String),
     Before(String),
+    /// For a script that is given as an input file.
+    Last,
 }
 
 /// An item of `SECTIONS`.
@@ -126,9 +128,8 @@ pub struct OutputSection {
     /// `:PHDR`. If empty, those of the section before.
     pub segments: Vec<String>,
     pub fill: Option<Fill>,
-    /// Part of an `OVERLAY`, so it may share addresses with its fellows. The parser has already
-    /// spelled out its addresses and symbols.
-    pub in_overlay: bool,
+    /// In an `OVERLAY`, and not the first. The parser has already spelled out its addresses and symbols.
+    pub joins_overlay: bool,
     pub location: Location,
 }
 
@@ -300,10 +301,11 @@ impl Expression {
         Self::Binary(operator, Box::new(left), Box::new(right))
     }
 
-    /// Calls `visit` with each symbol whose value may be read. `DEFINED` reads none.
-    pub fn for_each_symbol<'a>(&'a self, visit: &mut impl FnMut(&'a str)) {
+    /// Calls `visit` with each symbol, and whether its value may be read: `DEFINED` reads none.
+    pub fn for_each_symbol<'a>(&'a self, visit: &mut impl FnMut(&'a str, bool)) {
         match self {
-            Self::Symbol(name) => visit(name),
+            Self::Symbol(name) => visit(name, true),
+            Self::Defined(name) => visit(name, false),
             Self::Unary(_, only) | Self::SegmentStart(_, only) | Self::DataSegmentEnd(only) => {
                 only.for_each_symbol(visit);
             }

@@ -59,9 +59,9 @@ impl Parser<'_, '_> {
         let end = |property, name: &str| {
             Expression::binary(BinaryOperator::Add, start(property, name), start(SectionProperty::Size, name))
         };
-        let assign = |symbol: String, value, provide| {
+        let assign = |symbol: String, value| {
             let location = whole.location.clone();
-            Statement::Assignment(Assignment { symbol, value, provide, hidden: false, location })
+            Statement::Assignment(Assignment { symbol, value, provide: true, hidden: false, location })
         };
         for (index, member) in members.into_iter().enumerate() {
             let mut section = OutputSection {
@@ -69,7 +69,7 @@ impl Parser<'_, '_> {
                 contents: member.contents,
                 segments: if member.segments.is_empty() { whole.segments.clone() } else { member.segments },
                 fill: member.fill.or_else(|| whole.fill.clone()),
-                in_overlay: true,
+                joins_overlay: index > 0,
                 location: member.location,
                 ..whole.clone()
             };
@@ -84,12 +84,9 @@ impl Parser<'_, '_> {
         for name in &names {
             let stem =
                 name.replace(|character: char| !character.is_ascii_alphanumeric() && character != '_', "");
-            let after =
-                Expression::binary(BinaryOperator::Max, Expression::Dot, end(SectionProperty::Address, name));
             statements.extend([
-                assign(format!("__load_start_{stem}"), start(SectionProperty::LoadAddress, name), true),
-                assign(format!("__load_stop_{stem}"), end(SectionProperty::LoadAddress, name), true),
-                assign(".".into(), after, false),
+                assign(format!("__load_start_{stem}"), start(SectionProperty::LoadAddress, name)),
+                assign(format!("__load_stop_{stem}"), end(SectionProperty::LoadAddress, name)),
             ]);
         }
         if is_isolated {

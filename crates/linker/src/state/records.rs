@@ -67,7 +67,7 @@ impl InputRecord {
         let path = (input.format == Format::Shared && !input.was_searched).then_some(&input.path);
         // These options are in force for all inputs that follow them, and mean nothing to most.
         let as_needed = input.state.as_needed && input.format == Format::Shared;
-        let state = InputState { as_needed, static_only: false, ..input.state };
+        let state = InputState { as_needed, static_only: false, lends_dependencies: false, ..input.state };
         let label = (
             stable_name(input.path.as_os_str().as_bytes()),
             path,

@@ -240,17 +240,25 @@ impl Update<'_> {
 
     /// Scripts are not run again, so what they read and provide must stay as it was.
     pub(super) fn check_script_symbols(&self) -> Result<(), Reason> {
-        let value = |record: &NameRecord| (record.target.address, record.target.class.for_plans());
+        let value = |record: &NameRecord| {
+            (
+                record.target.address,
+                record.target.class.for_plans(),
+                record.standing.standing().is_own_definition(),
+            )
+        };
         for text in self.rules.script_symbols.names() {
             let Some(name) = self.state.find(key_of(text.as_bytes())) else { continue };
-            let is_new_use = |old: &NameRecord| {
-                old.winner == FileId::NONE && self.state.name(name).target.class.contains(Class::LINKER)
+            let (new, evaluated) = (self.state.name(name), &self.state.root.layout.script_symbols);
+            let is_linkers = new.target.class.contains(Class::LINKER);
+            // A `PROVIDE` that nothing asked for may have got no value.
+            let lacks_value = self.rules.script_symbols.definition(text.as_bytes()).is_some()
+                && evaluated.binary_search_by(|(other, ..)| other.as_str().cmp(text)).is_err();
+            let is_changed = |old: &NameRecord| {
+                let is_new_use = old.winner == FileId::NONE && is_linkers;
+                is_linkers && lacks_value || value(old) != value(new) && !is_new_use
             };
-            if self
-                .originals
-                .get(&name)
-                .is_some_and(|old| value(old) != value(self.state.name(name)) && !is_new_use(old))
-            {
+            if self.originals.get(&name).is_some_and(is_changed) {
                 return Err(Reason::ScriptSymbolChanged(text.to_owned()));
             }
         }

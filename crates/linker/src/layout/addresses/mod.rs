@@ -6,7 +6,7 @@ use super::contents::PartContents;
 use super::detours::Fitter;
 use super::outline::{Item, SectionOutline, Step};
 use super::pieces::Share;
-use super::regions::{Load, Region, Regions, Usage};
+use super::regions::{Load, Region, Regions, Start, Usage};
 use super::script_symbols::is_fallback;
 use super::tables::Table;
 use super::{OutputSection, Place, Shape};
@@ -58,6 +58,7 @@ pub struct Assigner<'a> {
     pub contents: &'a [PartContents],
     pub shares: &'a mut [Share],
     pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
+    pub asked_for: &'a HashSet<&'a [u8]>,
     pub fitter: Option<Fitter<'a>>,
     pub header_size: u64,
     pub addresses: Addresses,
@@ -67,6 +68,8 @@ struct Pass<'a, 'b> {
     link: &'b mut Assigner<'a>,
     is_final: bool,
     dot: u64,
+    /// Where the sections that only moved the location counter began. The next one may start there.
+    unused_from: Option<u64>,
     regions: Regions,
     assigned: HashSet<&'a str>,
     current: Option<SectionStart>,
@@ -114,6 +117,7 @@ impl Assigner<'_> {
             link: self,
             is_final,
             dot: 0,
+            unused_from: None,
             regions: Regions::default(),
             assigned: HashSet::default(),
             current: None,
@@ -127,7 +131,10 @@ impl Assigner<'_> {
         let mut index = 0;
         for step in steps {
             match step {
-                Step::Statement(Statement::Assignment(assignment)) => pass.assign(assignment)?,
+                Step::Statement(Statement::Assignment(assignment)) => {
+                    pass.assign(assignment)?;
+                    pass.unused_from = None;
+                }
                 Step::Statement(Statement::Assert(assertion)) => _ = assertion.check(&mut pass)?,
                 Step::Statement(Statement::Section(_)) => {}
                 Step::Section(outline) => {
@@ -188,10 +195,7 @@ impl<'a> Pass<'a, '_> {
         }
         let value = match assignment.evaluate(self) {
             // What nothing asks for may be provided from what is not there.
-            Err(_)
-                if assignment.provide
-                    && !self.link.rules.script_symbols.mentions().any(|(other, _)| other == name) =>
-            {
+            Err(_) if assignment.provide && !self.link.asked_for.contains(name.as_bytes()) => {
                 self.link.addresses.symbols.remove(name);
                 return Ok(());
             }
@@ -246,39 +250,31 @@ impl<'a> Pass<'a, '_> {
         Ok(shapes.filter(is_thread_local).fold(own, |most, shape| most.max(shape.alignment)))
     }
 
-    /// Moves the location counter to where a section starts. Returns its region, and how it is loaded.
-    fn begin(
-        &mut self,
-        index: usize,
-        outline: &SectionOutline,
-        alignment: u64,
-    ) -> Result<(Option<usize>, Load)> {
+    /// Moves the location counter to where a section starts.
+    fn begin(&mut self, index: usize, outline: &SectionOutline, alignment: u64) -> Result<Load> {
         let script = &*outline.script;
         let location = &script.location;
-        let shape = outline.shape.unwrap_or_default();
-        let is_loaded = shape.has(elf::SHF_ALLOC);
-        let by_option =
-            self.link.rules.settings.section_starts.iter().find(|(name, _)| name.as_bytes() == outline.name);
-        let is_placed = by_option.is_some() || script.address.is_some();
-        let region = if is_loaded { self.regions.choose(script, shape, is_placed)? } else { None };
-        if let Some(region) = region {
-            self.dot = self.regions.cursor(region);
-        }
-        let address = match by_option {
-            _ if outline.shape.is_none() => self.dot,
-            _ if !is_loaded && !script.not_allocated && script.address.is_none() => 0,
-            Some(&(_, address)) => address,
-            None => match self.evaluate(&script.address, location)? {
-                Some(address) if script.align.is_some() => align_up(address, alignment),
-                Some(address) => address,
-                None => align_up(self.dot, alignment),
-            },
-        };
-        let given_load_address =
-            if is_loaded { self.evaluate(&script.load_address, location)? } else { Some(address) };
+        let shape = self.link.addresses.sections[index].shape;
+        let by_option = self.link.rules.settings.section_start(outline.name);
         let asked = self.evaluate(&script.align, location)?.unwrap_or(1);
-        let load =
-            self.regions.load_address(script, region, address, asked, given_load_address, is_placed)?;
+        let given =
+            by_option.or(self.evaluate(&script.address, location)?.map(|given| align_up(given, asked)));
+        let kind = (shape.has(elf::SHF_ALLOC) || outline.withholds_bytes()).then_some(shape);
+        let region = self.regions.choose(script, kind, given.is_some())?;
+        let next_free =
+            region.map_or(self.unused_from.unwrap_or(self.dot), |region| self.regions.cursor(region));
+        let address = given.unwrap_or(if outline.has_address() { align_up(next_free, alignment) } else { 0 });
+        let start = Start {
+            region,
+            address,
+            is_given: given.is_some(),
+            padding: given.map_or(address.wrapping_sub(next_free), |_| 0),
+            alignment: if given.is_some() { asked } else { alignment },
+            asked_alignment: asked,
+        };
+        self.dot = address;
+        let given_load_address = self.evaluate(&script.load_address, location)?;
+        let load = self.regions.load(script, shape, start, given_load_address)?;
 
         let section = &mut self.link.addresses.sections[index];
         (section.address, section.load_address, section.is_placed) =
@@ -288,33 +284,33 @@ impl<'a> Pass<'a, '_> {
         } else {
             1
         };
-        self.dot = address;
-        Ok((region, load))
+        Ok(load)
     }
 
     fn lay_out(&mut self, index: usize, outline: &'a SectionOutline<'a>) -> Result<()> {
         let script = &*outline.script;
         let location = &script.location;
-        let shape = outline.shape.unwrap_or_default();
-        let is_loaded = shape.has(elf::SHF_ALLOC);
         let dot_before = self.dot;
         let subalign = self.evaluate(&script.subalign, location)?;
         let alignment = self.alignment(index, outline, subalign)?;
-        let (region, load) = self.begin(index, outline, alignment)?;
+        let load = self.begin(index, outline, alignment)?;
         let address = self.dot;
         self.current = Some(self.start_of(index));
         self.fill = script.fill.as_ref().map(|fill| fill.pattern(self, location)).transpose()?;
-        let mut hidden_reserve = 0;
+        let (mut hidden_reserve, mut script_takes_room) = (0, false);
         for item in &outline.items {
+            let before = self.dot;
             match item {
                 Item::Part(part) => {
-                    let before = self.dot;
                     let hidden = self.place_part(*part, index, address, subalign);
                     if self.dot != before {
                         hidden_reserve = hidden;
                     }
                 }
-                Item::Content(content) => self.run_content(content)?,
+                Item::Content(content) => {
+                    self.run_content(content)?;
+                    script_takes_room |= self.dot != before;
+                }
             }
         }
         self.current = None;
@@ -328,28 +324,35 @@ impl<'a> Pass<'a, '_> {
                 outline.name.escape_ascii()
             )));
         }
-        if !is_loaded {
-            // One that is marked `COPY` or `INFO` where it stands sets room aside, as for a heap.
-            if !script.not_allocated || script.address.is_some() {
-                self.dot = dot_before;
-            }
+        if outline.shape.is_none() || !outline.has_address() {
+            self.dot = dot_before;
+            self.regions.pass_over(load);
             return Ok(());
         }
+        // Start-up code that forgot its sections' flags counts on this.
+        if script_takes_room && !script.not_allocated {
+            section.shape.flags |= u64::from(elf::SHF_ALLOC);
+        }
+        let (shape, is_empty) = (section.shape, section.capacity == 0);
         // Each thread has its own zeros, so they take no room here.
         if shape.has(elf::SHF_TLS) && !shape.has_bytes() {
             let follows =
                 self.link.addresses.sections.get(index + 1).is_some_and(|next| next.shape.has(elf::SHF_TLS));
             self.dot = if follows { self.dot } else { address };
         }
-        self.regions.fill(
-            region,
-            load,
-            outline.name,
-            self.dot.wrapping_sub(address),
-            self.dot,
-            shape.has_bytes(),
-        );
-        self.nearby = Some(self.start_of(index));
+        if !is_empty && (shape.has(elf::SHF_ALLOC) || outline.withholds_bytes()) {
+            self.regions.fill(load, script, outline.name, self.dot.wrapping_sub(address), shape);
+            self.unused_from = None;
+        } else {
+            self.regions.pass_over(load);
+            self.unused_from.get_or_insert(dot_before);
+        }
+        if script.joins_overlay {
+            self.dot = self.dot.max(dot_before);
+        }
+        if shape.has(elf::SHF_ALLOC) {
+            self.nearby = Some(self.start_of(index));
+        }
         Ok(())
     }
 
