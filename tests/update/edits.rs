@@ -59,6 +59,25 @@ pub fn add(cases: &mut Cases) {
         build.write("b.c", says("a longer one")).updates("shared,shared a longer one 20");
         build.write("b.c", "int say(void) { return 0; }").updates("shared,0");
     });
+    cases.sampled("a_deleted_string_leaves_the_program", &[], |case| {
+        let says = |name, text| format!(r#"int {name}(void) {{ return printf("%s,", "{text}"); }}"#);
+        let copies = |build: &mut Build| {
+            build.run(&format!("objcopy --strip-debug {} stripped", build.program()));
+            case.elf("stripped").occurrences("the password")
+        };
+        let mut build = Build::new(case, "a.o b.o c.o");
+        build.write("a.c", "int b(void), c(void); int value(void) { return b() && c(); }");
+        build.write("b.c", says("b", "the password")).write("c.c", says("c", "the password"));
+        build.starts_over("the password,the password,1");
+        for _ in 0..2 {
+            build.write("b.c", says("b", "b")).updates("b,the password,1");
+            assert!(copies(&mut build) > 0);
+            build.write("c.c", says("c", "c")).updates("b,c,1");
+            assert_eq!(copies(&mut build), 0);
+            build.write("b.c", says("b", "the password")).write("c.c", says("c", "the password"));
+            build.updates("the password,the password,1");
+        }
+    });
     cases.sampled("a_definition_moves_between_objects", &[], |case| {
         let mut build = Build::new(case, "a.o b.o c.o");
         build.write("a.c", "int f(void); int value(void) { return f(); }");

@@ -16,8 +16,9 @@ use std::sync::atomic::Ordering::Relaxed;
 /// One distinct string. First the complement of its best claim, and after layout its address.
 pub type StringCell = AtomicU64;
 
-/// Finds the strings that the output holds already: sets the address of each key, in order.
-pub type Finder<'a> = &'a (dyn Fn(&[Key], &mut Vec<Option<u32>>) + Sync);
+/// Finds the strings that the output holds already: sets the address of each key, in order. It is told
+/// whether their section is loaded.
+pub type Finder<'a> = &'a (dyn Fn(&[Key], bool, &mut Vec<Option<u32>>) + Sync);
 
 /// Marks an id as an index into [`Strings::placed`], and not a cell's.
 const IS_PLACED: u32 = 1 << 31;
@@ -162,7 +163,7 @@ impl Strings {
             let mut flush = |keys: &mut Vec<Key>, extents: &mut Vec<Owned>| {
                 ids.resize(ids.len() + keys.len(), 0);
                 if let Some(finder) = finder {
-                    finder(keys, &mut addresses);
+                    finder(keys, object.sections[index].kind.is_allocated(), &mut addresses);
                     let mut left = 0;
                     for (position, address) in addresses.drain(..).enumerate() {
                         if let Some(address) = address {
@@ -260,6 +261,15 @@ impl Strings {
         })
     }
 
+    /// The address and length of each string of a merged section, once every cell holds an address.
+    pub fn extents(&self, merged: usize, cells: &[StringCell]) -> impl Iterator<Item = (u64, u64)> {
+        let map = self.map(merged, &[]);
+        let last_byte = move |end: u64| map.find(end.checked_sub(1)?).map(|found| (end, found));
+        let length = self.sections[merged].length.into();
+        std::iter::successors(last_byte(length), move |&(end, (_, inside))| last_byte(end - inside - 1))
+            .map(|(_, (string, inside))| (self.address_of(self.ids[string], cells), inside + 1))
+    }
+
     /// The address of the byte at `offset` of a merged section, once every cell holds an address.
     #[inline]
     pub fn address(&self, merged: usize, offset: u64, cells: &[StringCell]) -> Option<u64> {
@@ -295,6 +305,7 @@ impl Strings {
 }
 
 /// From offsets in one merged section to addresses.
+#[derive(Clone, Copy)]
 pub struct AddressMap<'a> {
     blocks: &'a [Block],
     length: u64,

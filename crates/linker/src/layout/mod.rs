@@ -340,6 +340,14 @@ impl Layout {
             .map(|section| section.offset + offset)
     }
 
+    /// Where the file holds the byte that is loaded at an address.
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        let mut loaded =
+            self.sections.iter().filter(|section| section.is_loaded() && section.shape.has_bytes());
+        let section = loaded.find(|section| address.wrapping_sub(section.address) < section.capacity)?;
+        Some(section.offset + address - section.address)
+    }
+
     /// Whether the output has room for a table.
     pub fn has(&self, table: Table) -> bool {
         let place = self.place(table.part());

@@ -2,6 +2,7 @@
 
 use super::hashes::{ContentHash, can_wait, content_hash};
 use super::keys::KeyTable;
+use super::literals::{Literal, UserCounts, literals};
 use super::records::*;
 use super::store::Store;
 use super::{Root, State, bounded_sections, rules_hash};
@@ -56,6 +57,7 @@ struct Arrays {
     mentions: Vec<MentionRecord>,
     sites: Vec<Site>,
     pieces: Vec<PieceRecord>,
+    literals: Vec<Literal>,
     local_names: Vec<NameId>,
     library_names: Vec<NameId>,
 }
@@ -77,6 +79,7 @@ fn arrays(link: &Link, emitted: &Emitted, file: usize) -> Arrays {
         sites: arrange_sites(&mut mentions, &order, &emitted.traces[position].sites),
         mentions,
         library_names: library_names(object),
+        literals: literals(contributor, &link.string_cells.values),
         pieces: piece_records(contributor, &link.shares[position].pieces)
             .into_iter()
             .map(|(record, _)| record)
@@ -102,8 +105,10 @@ pub fn build(
     let resolution = &link.analysis.resolution;
     let arrays: Vec<Arrays> =
         (0..resolution.candidates.len()).into_par_iter().map(|file| arrays(link, emitted, file)).collect();
-    let items: usize =
-        arrays.iter().map(|file| file.mentions.len() + file.sites.len() + file.pieces.len() + 16).sum();
+    let items: usize = arrays
+        .iter()
+        .map(|file| file.mentions.len() + file.sites.len() + file.pieces.len() + file.literals.len() + 16)
+        .sum();
     let capacity = 64 * (items + link.string_cells.values.len())
         + 256 * link.analysis.targets.len()
         + link.layout.file_size as usize
@@ -112,6 +117,8 @@ pub fn build(
     state.keep_names(link, emitted, &arrays);
     state.keep_files(rules, inputs, link, &arrays, hashes);
     state.keep_tables(rules, link);
+    let all_literals = arrays.iter().flat_map(|file| &file.literals).copied().collect();
+    state.root.literal_users = UserCounts::new(&mut state.store, all_literals);
     state.root.digest = emitted.digest;
     Ok(state)
 }
@@ -192,6 +199,7 @@ impl State {
                 mentions: store.put(&arrays.mentions),
                 sites: store.put(&arrays.sites),
                 pieces: store.put(&arrays.pieces),
+                literals: store.put(&arrays.literals),
                 local_names: store.put(&arrays.local_names),
                 library_names: store.put(&arrays.library_names),
                 ..FileRecord::default()

@@ -66,14 +66,14 @@ impl KeyTable {
         })
     }
 
-    /// The key must not be there yet.
     pub fn insert(&mut self, store: &mut Store, key: Key, value: u32) {
         if self.count as usize > self.slots.len() / 6 * 5 {
             let used = store.slice(self.slots).iter().filter(|slot| !slot.key.is_vacant());
             let entries: Vec<_> = used.map(|slot| (slot.key, slot.value)).collect();
             self.refill(store, &entries, 2 * entries.len());
         }
-        store.set(self.slots, self.seek(store, key).0, &Slot { key, value });
-        self.count += 1;
+        let (index, old) = self.seek(store, key);
+        store.set(self.slots, index, &Slot { key, value });
+        self.count += u32::from(old.key.is_vacant());
     }
 }

@@ -10,6 +10,7 @@ pub mod folder;
 pub mod hashes;
 pub mod images;
 pub mod keys;
+pub mod literals;
 pub mod records;
 pub mod report;
 pub mod space;
@@ -63,6 +64,7 @@ pub struct Root {
     /// To names' ids, and to strings' addresses.
     pub name_keys: KeyTable,
     pub string_keys: KeyTable,
+    pub literal_users: literals::UserCounts,
 
     /// The orphan sections in the order of their parts.
     pub orphans: Vec<Vec<u8>>,

@@ -1,6 +1,7 @@
 //! The records that the state is made of.
 
 use super::hashes::ContentHash;
+use super::literals::Literal;
 use super::store::Span;
 use crate::elf;
 use crate::emit::relocate::Site;
@@ -121,6 +122,7 @@ pub struct FileRecord {
     /// In the order of the mentions.
     pub sites: Span<Site>,
     pub pieces: Span<PieceRecord>,
+    pub literals: Span<Literal>,
     /// The names made up for its local symbols that have table entries.
     pub local_names: Span<NameId>,
     /// For a shared library, the name of each mention, in the library's own order.
@@ -297,7 +299,7 @@ pub fn listing_of(symbol: &DynamicSymbol) -> u32 {
         | 1
 }
 
-/// A piece that takes room. Strings have no record: other files share them, so they stay for good.
+/// A piece that takes room. Strings have no record: other files share them, so their room is never freed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct PieceRecord {

@@ -4,6 +4,7 @@
 //! all of them have succeeded, so any step can give up with a [`Reason`], and the full link then runs.
 
 mod changes;
+mod erasing;
 pub mod fillers;
 mod frame_index;
 mod liveness;
@@ -206,6 +207,7 @@ impl Update<'_> {
     /// Works out the patch that makes the new program of the old `image`.
     fn draft(&mut self, packed: &Packed, image: &[u8]) -> Result<(), Reason> {
         let cells = self.place(packed)?;
+        self.erase_literals(&cells);
         self.check_script_symbols()?;
         timing::mark("place");
         self.write_tables(image)?;

@@ -49,8 +49,10 @@ pub(super) struct Merged {
 pub(super) fn merge_strings(state: &State, files: &[LiveObject]) -> crate::diagnostic::Result<Merged> {
     // Most of an edited object's strings were in its last version too.
     let cells = Interner::new(Strings::expected_count(files) / 32);
-    let finder = |keys: &[Key], addresses: &mut Vec<Option<u32>>| {
-        addresses.extend(state.root.string_keys.find_all(&state.store, keys));
+    let State { root, store, .. } = state;
+    let finder = |keys: &[Key], is_loaded: bool, addresses: &mut Vec<Option<u32>>| {
+        let is_there = |&address: &u32| !is_loaded || root.literal_users.get(store, address) > 0;
+        addresses.extend(root.string_keys.find_all(store, keys).map(|address| address.filter(is_there)));
     };
     let mut strings = Strings::claim_all(files, &cells, Some(&finder))?;
     let cells = cells.finish();

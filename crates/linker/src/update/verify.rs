@@ -21,6 +21,7 @@ use crate::resolve::role::Facts;
 use crate::resolve::target::{Needs, Target};
 use crate::rules::Rules;
 use crate::state::State;
+use crate::state::literals;
 use crate::state::records::{PackedRecord, library_names, piece_records};
 use crate::strings::StringCell;
 use crate::synthetic::dynamic_symbols::{DynamicSymbol, DynamicTables};
@@ -79,6 +80,11 @@ pub fn verify(rules: &Rules, inputs: &[&'static InputFile], state: &State, image
     let Merged { strings, cells, new: missing } = merge_strings(state, &live)?;
     ensure!(missing.is_empty(), "{} merged strings are missing", missing.len());
     let contributors = fresh.contributors(&strings);
+    let used = contributors.iter().flat_map(|&file| literals::literals(file, &cells.values)).collect();
+    for (address, users) in literals::count(used) {
+        let kept = state.root.literal_users.get(&state.store, address);
+        ensure!(kept == users, "the literal at {address:#x} has {users} users, not {kept}");
+    }
     let shares = contributors.iter().map(|&file| verifier.kept_share(file)).collect::<Result<Vec<_>>>()?;
     verifier.compare_parts(&contributors, &shares)?;
     let placements: Vec<_> = contributors
