@@ -3,7 +3,7 @@
 use crate::arch::Arch;
 use crate::diagnostic::{Diagnostics, Error, Result};
 use crate::emit::output::PendingOutput;
-use crate::incremental::{Keeper, Wish};
+use crate::incremental::{Keeper, Wish, objection_to_first_link};
 use crate::input::locate::{Inputs, locate};
 use crate::log::{self, Mode, Record};
 use crate::options::{self, Options};
@@ -26,6 +26,7 @@ pub struct Session {
     pub options: &'static Options,
     pub diagnostics: Diagnostics,
     pub threads: Threads,
+    pub wish: Wish,
     started: Instant,
     waiter: Option<Waiter>,
 }
@@ -34,16 +35,19 @@ pub struct Session {
 pub fn run(arguments: Vec<OsString>) -> Ending {
     let started = Instant::now();
     relink_sys::allocator::keep_freed_memory();
-    let options: &'static Options = match options::parse(arguments) {
-        Ok(options) => Box::leak(Box::new(options)),
-        Err(error) => {
-            crate::diagnostic::Renderer::default().print(error.diagnostics());
-            return Ending::Failed;
-        }
-    };
-    if print_information(options) {
+    let options = options::parse(arguments);
+    if options.as_ref().is_ok_and(print_information) {
         return Ending::Linked;
     }
+    log::mark_start();
+    let (wish, options): (_, &'static Options) =
+        match options.and_then(|options| Ok((Wish::of(&options)?, options))) {
+            Ok((wish, options)) => (wish, Box::leak(Box::new(options))),
+            Err(error) => {
+                crate::diagnostic::Renderer::default().print(error.diagnostics());
+                return Ending::Failed;
+            }
+        };
     if options.reports.time {
         timing::start(started);
     }
@@ -51,6 +55,7 @@ pub fn run(arguments: Vec<OsString>) -> Ending {
         options,
         diagnostics: Diagnostics::new(options),
         threads: Threads::new(options),
+        wish,
         started,
         waiter: None,
     };
@@ -92,8 +97,7 @@ impl Session {
         if options.inputs.is_empty() {
             return Err(Error::new("no input files"));
         }
-        let wish = Wish::of(options);
-        let keeper = (wish != Wish::Never).then(|| Keeper::lock_existing(options)).flatten();
+        let keeper = self.wish.may_keep_state().then(|| Keeper::lock_existing(options)).flatten();
         timing::mark("open state");
         if options.inputs.len() >= INPUTS_PER_THREAD {
             self.detach();
@@ -117,7 +121,11 @@ impl Session {
             self.detach();
         }
 
-        let outcome = match (wish.objection(options, &inputs), keeper) {
+        let mut objection = self.wish.objection(options, &inputs);
+        if objection.is_none() && keeper.is_none() {
+            objection = objection_to_first_link(self, arch, &inputs);
+        }
+        let outcome = match (objection, keeper) {
             (Some(reason), _) => self.link_plainly(arch, &inputs, &reason),
             (None, Some(keeper)) => keeper.link(self, arch, &inputs),
             (None, None) => match Keeper::lock(options) {

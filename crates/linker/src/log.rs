@@ -1,4 +1,4 @@
-//! The link log: one line of JSON for each link.
+//! The link log: one line of JSON for each link that succeeds.
 
 use serde::{Deserialize, Serialize};
 use std::fs::File;
@@ -9,6 +9,8 @@ use std::path::Path;
 pub const USER_VARIABLE: &str = "RELINK_LOG";
 /// Names the log from which `relink build` makes its closing line.
 pub const BUILD_VARIABLE: &str = "RELINK_BUILD_LOG";
+/// The line that each link adds to that log as it starts. One that fails or is killed adds no other.
+pub const START_MARK: &str = "started";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -28,21 +30,26 @@ pub struct Record {
     pub ms: f64,
 }
 
+pub fn mark_start() {
+    if let Some(path) = std::env::var_os(BUILD_VARIABLE) {
+        // `append` reports a log that cannot be written.
+        _ = append_line(path.as_ref(), START_MARK);
+    }
+}
+
 /// Adds the record to each log that the environment names. An error names the log.
 pub fn append(record: &Record) -> io::Result<()> {
     let logs = [BUILD_VARIABLE, USER_VARIABLE].into_iter().filter_map(std::env::var_os);
     for path in logs.filter(|path| !path.is_empty()) {
         let path = Path::new(&path);
-        append_to(path, record).map_err(|error| {
+        append_line(path, &serde_json::to_string(record)?).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot write the log {}: {error}", path.display()))
         })?;
     }
     Ok(())
 }
 
-fn append_to(path: &Path, record: &Record) -> io::Result<()> {
-    let mut line = serde_json::to_vec(record)?;
-    line.push(b'\n');
+fn append_line(path: &Path, line: &str) -> io::Result<()> {
     // One write to a file opened for appending, so that the lines of parallel links stay whole.
-    File::options().append(true).create(true).open(path)?.write_all(&line)
+    File::options().append(true).create(true).open(path)?.write_all(format!("{line}\n").as_bytes())
 }

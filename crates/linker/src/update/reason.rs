@@ -8,6 +8,9 @@ use std::fmt;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
     NotAsked,
+    TurnedOff,
+    /// A probe at configure time, or part of `make distcheck`.
+    Trial,
     NoDebugInfo,
     /// The link uses this feature, which updates lack.
     Obstacle(String),
@@ -55,6 +58,8 @@ impl fmt::Display for Reason {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::NotAsked => write!(formatter, "updates were not asked for"),
+            Self::TurnedOff => write!(formatter, "updates are turned off"),
+            Self::Trial => write!(formatter, "a build system's trial link"),
             Self::NoDebugInfo => write!(formatter, "the output keeps no debug info"),
             Self::Obstacle(feature) => write!(formatter, "{feature} cannot be updated"),
             Self::CannotKeepState(cause) => write!(formatter, "state cannot be kept: {cause}"),
