@@ -14,20 +14,14 @@ pub struct Arguments {
 }
 
 pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
-    if !build::checks::are_wanted() {
-        let for_delegate = build::is_running().then(|| words.clone());
-        return link(words, for_delegate);
-    }
+    let kept = build::is_running().then(|| words.clone());
+    let is_checked = build::checks::are_wanted();
     // The check follows in this process, so the link must end in it too.
-    let code = link([vec!["--no-fork".into()], words.clone()].concat(), Some(words.clone()))?;
-    if code == ExitCode::SUCCESS {
-        build::checks::record(words)?;
-    }
-    Ok(code)
-}
-
-fn link(words: Vec<OsString>, for_delegate: Option<Vec<OsString>>) -> Result<ExitCode> {
-    match (relink_linker::run(words), for_delegate) {
+    let no_fork = is_checked.then(|| "--no-fork".into());
+    match (relink_linker::run(no_fork.into_iter().chain(words).collect()), kept) {
+        (Ending::Linked, Some(words)) if is_checked => {
+            build::checks::record(words).map(|()| ExitCode::SUCCESS)
+        }
         (Ending::Linked, _) => Ok(ExitCode::SUCCESS),
         (Ending::Failed, _) => Ok(ExitCode::FAILURE),
         (Ending::Unsupported(reason), Some(words)) => build::delegate::run(&words, reason),

@@ -3,9 +3,11 @@
 mod build;
 mod check;
 mod clean;
+mod color;
 mod explain;
 mod ld;
 mod lists;
+mod maker;
 mod manual;
 mod prefix;
 mod print;
@@ -32,13 +34,17 @@ struct CommandLine {
 }
 
 impl CommandLine {
-    fn run(self) -> anyhow::Result<ExitCode> {
-        match self.color {
-            ColorChoice::Always => anstream::ColorChoice::Always.write_global(),
-            ColorChoice::Never => anstream::ColorChoice::Never.write_global(),
-            ColorChoice::Auto => {}
+    fn run() -> anyhow::Result<ExitCode> {
+        match Self::try_parse() {
+            Ok(Self { command, color }) => {
+                color::choose(color);
+                command.run()
+            }
+            Err(stop) => {
+                color::choose_from_unparsed_words();
+                report::usage(&stop)
+            }
         }
-        self.command.run()
     }
 }
 
@@ -66,8 +72,6 @@ enum Command {
     Print(print::Arguments),
     /// Run test programs and test libraries, each test in a process of its own
     Test(test::Arguments),
-    #[command(name = relink_runner::host::SUBCOMMAND, hide = true)]
-    TestHost(test::HostArguments),
 }
 
 impl Command {
@@ -83,21 +87,27 @@ impl Command {
             Self::Table(arguments) => table::run(arguments),
             Self::Run(arguments) => run::run(arguments),
             Self::Test(arguments) => test::run(arguments),
-            Self::TestHost(arguments) => test::run_host(arguments),
         }
     }
 }
 
 fn main() -> ExitCode {
-    // Links are counted in milliseconds, so they never wait for the subcommand parser.
-    let mut words = std::env::args_os().peekable();
+    let mut words = std::env::args_os();
     let program = words.next().unwrap_or_default();
     let name = Path::new(&program).file_name().unwrap_or_default();
+    let words = Vec::from_iter(words);
+    let is_subcommand = |name| words.first().is_some_and(|word| word == name);
+    color::inherit();
+    // Links are counted in milliseconds, so they do not wait for the subcommand parser.
     let ending = match name.to_str() {
-        Some("ld" | "ld.relink" | "real-ld") => ld::run(words.collect()),
-        Some("rustc") => build::rustc::run(words.collect()),
-        _ if words.next_if(|word| word == "ld").is_some() => ld::run(words.collect()),
-        _ => CommandLine::parse().run(),
+        Some("ld" | "ld.relink" | "real-ld") => ld::run(words),
+        Some("rustc") => build::rustc::run(words),
+        _ if is_subcommand("ld") && !words.get(1).is_some_and(|word| color::is_option(word)) => {
+            ld::run(words.into_iter().skip(1).collect())
+        }
+        // Not in the table, since completions offer even hidden subcommands.
+        _ if is_subcommand(relink_runner::host::SUBCOMMAND) => test::run_host(Parser::parse_from(words)),
+        _ => CommandLine::run(),
     };
     ending.unwrap_or_else(|error| report::failure(&error, 1))
 }

@@ -1,7 +1,4 @@
 //! How every subcommand speaks on standard error: lld's prefixes, in cargo's colours.
-//!
-//! `anstream` drops the colours unless a terminal is listening, and obeys `NO_COLOR` and
-//! `CLICOLOR_FORCE`, or `--color`.
 
 use anstyle::{AnsiColor, Style};
 use clap::builder::Styles;
@@ -39,15 +36,25 @@ pub fn failure(error: &anyhow::Error, code: u8) -> ExitCode {
     ExitCode::from(code)
 }
 
-/// Any error in the linker's form. A message's further lines are notes, and the last may be a `hint: `.
+/// Any error in the linker's form, which those with a hint have already. Further lines become notes.
 pub fn diagnostics(error: &anyhow::Error) -> Vec<Diagnostic> {
     if let Some(error) = error.downcast_ref::<Error>() {
         return error.diagnostics().to_vec();
     }
     let message = format!("{error:#}");
-    let (text, hint) =
-        message.rsplit_once("\nhint: ").map_or((&*message, None), |(text, hint)| (text, Some(hint)));
-    let mut lines = text.lines().map(str::to_owned);
+    let mut lines = message.lines().map(str::to_owned);
     let headline = Diagnostic::error(lines.next().unwrap_or_default());
-    vec![Diagnostic { notes: lines.collect(), hint: hint.map(str::to_owned), ..headline }]
+    vec![Diagnostic { notes: lines.collect(), ..headline }]
+}
+
+/// Prints the help, the version or the mistake at which clap has stopped.
+pub fn usage(stop: &clap::Error) -> anyhow::Result<ExitCode> {
+    let text = stop.render().ansi().to_string();
+    if stop.use_stderr() {
+        let is_help = stop.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
+        _ = write!(anstream::stderr(), "{}{text}", if is_help { "" } else { "relink: " });
+    } else {
+        anstream::stdout().write_all(text.as_bytes())?;
+    }
+    Ok(ExitCode::from(stop.exit_code() as u8))
 }

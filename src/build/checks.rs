@@ -7,6 +7,7 @@ use crate::check::{COULD_NOT_CHECK, Output};
 use crate::report;
 use anyhow::{Context, Result, anyhow};
 use relink_check::{Report, Suppressions};
+use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::io::BufWriter;
 use std::process::{Command, ExitCode};
@@ -16,8 +17,16 @@ use tempfile::{NamedTempFile, TempDir};
 /// Names the folder in which each link leaves a record.
 const FOLDER_VARIABLE: &str = "RELINK_BUILD_CHECKS";
 
-/// The output's name, and its report or why there is none.
-type Record = (String, Result<Report, String>);
+/// The output's name, and what came of checking it.
+type Record = (String, Outcome);
+
+#[derive(Serialize, Deserialize)]
+enum Outcome {
+    Checked(Report),
+    /// Why another linker did the link.
+    Delegated(String),
+    Failed(String),
+}
 
 pub struct Checks {
     folder: TempDir,
@@ -42,13 +51,22 @@ pub fn record(words: Vec<OsString>) -> Result<()> {
         }
         Ok(options) => (
             options.output_path().display().to_string(),
-            relink_check::check(&options, &|_, _| {}).map_err(cause),
+            relink_check::check(&options, &|_, _| {})
+                .map_or_else(|error| Outcome::Failed(cause(error)), Outcome::Checked),
         ),
-        Err(error) => ("a link".into(), Err(cause(error.into()))),
+        Err(error) => ("a link".into(), Outcome::Failed(cause(error.into()))),
     };
+    write(&record)
+}
+
+pub fn record_delegated(output: &str, reason: &str) -> Result<()> {
+    write(&(output.into(), Outcome::Delegated(reason.into())))
+}
+
+fn write(record: &Record) -> Result<()> {
     let folder = env::var_os(FOLDER_VARIABLE).unwrap_or_default();
     let (file, _) = NamedTempFile::new_in(folder).context("cannot record the check")?.keep()?;
-    Ok(serde_json::to_writer(BufWriter::new(file), &record)?)
+    Ok(serde_json::to_writer(BufWriter::new(file), record)?)
 }
 
 impl Checks {
@@ -75,8 +93,12 @@ impl Checks {
         let (mut reports, mut failure) = (Vec::new(), None);
         for (output, record) in records {
             match record {
-                Ok(report) => reports.push(report),
-                Err(cause) => {
+                Outcome::Checked(report) => reports.push(report),
+                Outcome::Delegated(reason) => {
+                    let gap = format!("{output} was not checked, because another linker made it: {reason}");
+                    reports.push(Report { gaps: vec![gap], ..Report::default() });
+                }
+                Outcome::Failed(cause) => {
                     failure =
                         Some(report::failure(&anyhow!("cannot check {output}: {cause}"), COULD_NOT_CHECK))
                 }

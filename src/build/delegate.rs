@@ -1,6 +1,6 @@
 //! Hands a link that Relink cannot do to the linker that the build would have used without it.
 
-use super::CLANG_EDITS;
+use super::{CLANG_EDITS, checks, rustc};
 use crate::{prefix, report};
 use anyhow::{Context, Result};
 use relink_linker::log::{self, Mode, Record};
@@ -16,13 +16,19 @@ pub fn run(words: &[OsString], reason: String) -> Result<ExitCode> {
     let linker = asked_of_compiler().unwrap_or("ld".into());
     let status = relink_sys::relay::run(without_relink(&linker).args(words))
         .with_context(|| format!("{reason}, and {} cannot be run instead", linker.display()))?;
+    if !status.success() {
+        return Ok(relink_sys::relay::end_as(status));
+    }
     let output = words.windows(2).rfind(|pair| pair[0] == "-o").map_or(OsStr::new("a.out"), |pair| &pair[1]);
     let output = output.to_string_lossy().into_owned();
     let ms = started.elapsed().as_secs_f64() * 1e3;
+    if checks::are_wanted() {
+        checks::record_delegated(&output, &reason)?;
+    }
     if let Err(error) = log::append(&Record { output, mode: Mode::Delegated, reason, ms }) {
         report::line(report::WARNING, "warning", error);
     }
-    Ok(relink_sys::relay::end_as(status))
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Asks the compiler that started this link which linker it runs when left alone.
@@ -68,7 +74,8 @@ fn without_relink(program: impl AsRef<OsStr>) -> Command {
     if let Ok(edits) = env::var(CLANG_EDITS) {
         let is_ours = |edit: &&str| {
             edit.ends_with(prefix::REAL_LD)
-                || edit.strip_prefix("+-B").is_some_and(|path| leads_here(path.as_ref()))
+                || *edit == rustc::DROP_LD_PATH
+                || edit.strip_prefix("^-B").is_some_and(|path| leads_here(path.as_ref()))
         };
         command
             .env(CLANG_EDITS, edits.split(' ').filter(|edit| !is_ours(edit)).collect::<Vec<_>>().join(" "));

@@ -14,7 +14,7 @@ mod other_linker;
 pub mod rustc;
 mod summary;
 
-use crate::{prefix, report};
+use crate::{color, prefix, report};
 use anyhow::{Context, Result};
 use relink_linker::log;
 use std::env;
@@ -33,6 +33,9 @@ pub struct Arguments {
     /// Also update links that keep no debug info, which are otherwise plain and reproducible
     #[arg(long)]
     incremental: bool,
+    /// Link everything plainly, even with debug info or -Wl,--incremental: for builds that you ship
+    #[arg(long, conflicts_with = "incremental")]
+    no_incremental: bool,
     /// Also check every link, as `relink check` does
     #[arg(long)]
     check: bool,
@@ -42,8 +45,18 @@ pub struct Arguments {
 
 /// clang edits its command line as this variable says. A leading `#` makes it do so quietly.
 const CLANG_EDITS: &str = "CCC_OVERRIDE_OPTIONS";
+/// clang-cl knows none of the options that we add. In clang's other modes an unknown one stays an error.
+const ALLOW_UNKNOWN: &str = "x-Wunknown-argument x-Werror=unknown-argument ^-Wno-unknown-argument";
+
+/// The codes of a shell, which keep a build that never started apart from one that failed.
+const CANNOT_START: u8 = 126;
+const NOT_FOUND: u8 = 127;
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    Ok(build(arguments).unwrap_or_else(|error| report::failure(&error, CANNOT_START)))
+}
+
+fn build(arguments: Arguments) -> Result<ExitCode> {
     let prefix = prefix::with_names()?;
     let ld_folder = prefix.join(prefix::LD_FOLDER);
     let log =
@@ -54,11 +67,14 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let mut build = Command::new(program);
     build.args(words).env(log::BUILD_VARIABLE, log.path());
     put_first(&mut build, "PATH", &ld_folder)?;
-    add_clang_option(&mut build, "-B", &ld_folder);
+    add_clang_option(&mut build, ALLOW_UNKNOWN, "-B", &ld_folder);
     rustc::stand_in(&mut build, &prefix)?;
-    if arguments.incremental {
+    color::pass_on(&mut build);
+    if arguments.no_incremental {
+        build.env("RELINK_INCREMENTAL", "0");
+    } else if arguments.incremental {
         build.env("RELINK_INCREMENTAL", "1");
-    } else if env::var_os("RELINK_INCREMENTAL").is_none() {
+    } else if env::var_os("RELINK_INCREMENTAL").is_none_or(|setting| setting.is_empty()) {
         build.env("RELINK_INCREMENTAL", "debug");
     }
     // Links run in many folders, and the user means the one that the build starts in.
@@ -75,8 +91,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let status = match relink_sys::relay::run(&mut build) {
         Ok(status) => status,
         Err(error) => {
-            // The codes of a shell.
-            let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
+            let code = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_START };
             return Ok(report::failure(&anyhow::anyhow!("cannot run {}: {error}", program.display()), code));
         }
     };
@@ -108,15 +123,14 @@ fn put_first(command: &mut Command, variable: &str, folder: &Path) -> Result<()>
     Ok(())
 }
 
-/// Makes clang add `OPTIONPATH` after its own arguments.
-fn add_clang_option(command: &mut Command, option: &str, path: &Path) {
+/// Makes clang apply `edits`, and put `OPTIONPATH` first: after a `--`, it would be taken for a file.
+fn add_clang_option(command: &mut Command, edits: &str, option: &str, path: &Path) {
     // Edits are split at spaces and cannot be quoted. Such a clang is left to search `PATH`.
     if path.as_os_str().as_encoded_bytes().contains(&b' ') {
         return;
     }
-    let mut edits = env::var_os(CLANG_EDITS).unwrap_or("#".into());
-    // clang-cl knows neither of our options. In clang's other modes an unknown one stays an error.
-    edits.push(format!(" +-Wno-unknown-argument +{option}"));
-    edits.push(path);
-    command.env(CLANG_EDITS, edits);
+    let mut all = env::var_os(CLANG_EDITS).unwrap_or("#".into());
+    all.push(format!(" {edits} ^{option}"));
+    all.push(path);
+    command.env(CLANG_EDITS, all);
 }

@@ -1,10 +1,10 @@
 //! Looks for a sign that a build ran another linker: a new program, in or below the current folder.
 
+use crate::maker::{LinkedFile, Maker};
 use std::collections::VecDeque;
-use std::fs::{self, File, Metadata};
-use std::io::Read;
+use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 /// The search reads this many folder entries for each millisecond of the build, which is about 1% of it.
@@ -16,7 +16,7 @@ const STATUS_COST: u128 = 4;
 /// Most of a build tree, and never a program.
 const OTHER_EXTENSIONS: [&str; 10] = ["o", "d", "a", "c", "cc", "cpp", "h", "lo", "rlib", "rmeta"];
 
-/// An ELF program or shared library that is no older than `started`. Upper folders are searched first.
+/// Another linker's output that is no older than `started`. Upper folders are searched first.
 pub fn program_written_since(started: SystemTime) -> Option<PathBuf> {
     let is_new = |status: &Metadata| status.modified().is_ok_and(|time| time >= started);
     let milliseconds = started.elapsed().unwrap_or_default().as_millis();
@@ -40,16 +40,13 @@ pub fn program_written_since(started: SystemTime) -> Option<PathBuf> {
             {
                 budget = budget.checked_sub(STATUS_COST)?;
                 let is_candidate = |status| is_new(&status) && status.is_file() && status.mode() & 0o100 != 0;
-                if entry.metadata().is_ok_and(is_candidate) && is_elf(&path) {
+                if entry.metadata().is_ok_and(is_candidate)
+                    && LinkedFile::read(&path).is_some_and(|file| file.maker == Maker::Another)
+                {
                     return Some(path);
                 }
             }
         }
     }
     None
-}
-
-fn is_elf(path: &Path) -> bool {
-    let mut magic = [0; 4];
-    File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"\x7fELF"
 }

@@ -14,6 +14,8 @@ use std::{env, fs};
 
 /// The rustc that the build would have run.
 const ORIGINAL: &str = "RELINK_RUSTC";
+/// An edit for clang, which obeys the last `--ld-path`, where ours is the first.
+pub const DROP_LD_PATH: &str = "s/^--ld-path=.*//";
 
 pub fn stand_in(build: &mut Command, prefix: &Path) -> Result<()> {
     let stand_in = prefix.join(prefix::RUSTC);
@@ -69,7 +71,7 @@ pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
     if super::is_running() {
         let real_ld = prefix::with_names()?.join(prefix::REAL_LD);
         put_first(&mut rustc, "COMPILER_PATH", folder_of(&real_ld))?;
-        add_clang_option(&mut rustc, "--ld-path=", &real_ld);
+        add_clang_option(&mut rustc, DROP_LD_PATH, "--ld-path=", &real_ld);
     }
     Err(rustc.args(words).exec()).with_context(|| format!("cannot run {}", program.display()))
 }

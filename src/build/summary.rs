@@ -2,7 +2,9 @@
 
 use super::other_linker::program_written_since;
 use crate::report;
-use relink_linker::log::{Mode, Record};
+use relink_check::counted;
+use relink_linker::diagnostic::{Diagnostic, Renderer};
+use relink_linker::log::{Mode, Record, START_MARK};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
@@ -14,30 +16,38 @@ pub fn print(log: &Path, started: SystemTime, succeeded: bool) {
     // A log that is gone, or a line cut short by a kill, must not hide how the build ended.
     let text = fs::read_to_string(log).unwrap_or_default();
     let records: Vec<Record> = text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-    if !records.is_empty() {
-        report::line(report::GOOD, "finished", describe(&records));
-    } else if let Some(program) = succeeded.then(|| program_written_since(started)).flatten() {
-        let message = format!(
-            "no link came to Relink, yet {} is new, so the build seems to choose another linker. \
-             Remove its -fuse-ld= or --ld-path= option, or add -B\"$(relink print ld-dir)\" to its link flags",
-            program.display()
-        );
-        report::line(report::WARNING, "warning", message);
-    } else if succeeded {
-        let message = "0 links (nothing needed linking, or the build names another linker with -fuse-ld=)";
-        report::line(report::GOOD, "finished", message);
+    let starts = text.lines().filter(|&line| line == START_MARK).count();
+    let failed = starts.saturating_sub(records.len());
+    let message = if !records.is_empty() {
+        describe(&records, failed)
+    } else if failed > 0 {
+        format!("{} failed", counted(failed, "link"))
+    } else if !succeeded {
+        "0 links".into()
+    } else if let Some(program) = program_written_since(started) {
+        return Renderer::default().print(&[another_linker(&program)]);
     } else {
-        report::line(report::GOOD, "finished", "0 links");
-    }
+        "0 links (nothing needed linking, or the build names another linker with -fuse-ld=)".into()
+    };
+    let (style, label) = if succeeded { (report::GOOD, "finished") } else { (report::NOTE, "stopped") };
+    report::line(style, label, message);
 }
 
-fn describe(records: &[Record]) -> String {
+fn another_linker(program: &Path) -> Diagnostic {
+    let program = program.display();
+    Diagnostic::warning(format!("no link came to Relink, yet {program} is new, and another linker made it"))
+        .with_hint(
+            "remove -fuse-ld= or --ld-path= from the link flags. A cross compiler has an ld of its own: \
+             give it -B\"$(relink print ld-dir)\"",
+        )
+}
+
+fn describe(records: &[Record], failed: usize) -> String {
     let of_mode = |mode| records.iter().filter(move |record| record.mode == mode);
-    let plural = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let ms: f64 = records.iter().map(|record| record.ms).sum();
     let time = if ms < 1e3 { format!("{ms:.1} ms") } else { format!("{:.2} s", ms / 1e3) };
-    let updates = plural(of_mode(Mode::Update).count(), "update");
-    let mut line = format!("{} in {time}: {updates}", plural(records.len(), "link"));
+    let updates = counted(of_mode(Mode::Update).count(), "update");
+    let mut line = format!("{} in {time}: {updates}", counted(records.len() + failed, "link"));
     for (mode, word) in [(Mode::Unchanged, "unchanged"), (Mode::Full, "full"), (Mode::Delegated, "delegated")]
     {
         let count = of_mode(mode).count();
@@ -47,6 +57,9 @@ fn describe(records: &[Record]) -> String {
                 line += &format!(" ({})", reasons(of_mode(mode)));
             }
         }
+    }
+    if failed > 0 {
+        line += &format!(", {failed} failed");
     }
     line
 }

@@ -5,6 +5,7 @@ mod console;
 use crate::report;
 use anyhow::{Context, Result, bail};
 use console::Console;
+use relink_linker::diagnostic::Error;
 use relink_runner::{
     Interrupt, Launcher, Module, Record, Runner, Selection, Shard, Suite, Test, Verdict, host,
 };
@@ -141,7 +142,8 @@ fn test(arguments: &Arguments) -> Result<ExitCode> {
             report::line(report::WARNING, "warning", format_args!("{error:#}"));
         }
         if records.iter().all(|record| record.outcome.verdict == Verdict::Disabled) {
-            selected = Err(anyhow::anyhow!("no test ran: all are disabled\nhint: pass --run-disabled"));
+            selected =
+                Err(Error::new("no test ran: all are disabled").with_hint("pass --run-disabled").into());
         }
     }
     runner.close(suites);
@@ -171,13 +173,12 @@ fn find<'a>(suites: &[Suite<'a>], name: &str) -> Result<(&'a Module, Test)> {
     match (found.next(), found.next()) {
         (Some(only), None) => Ok(only),
         (Some((one, _)), Some((other, _))) => {
-            bail!(
-                "both {} and {} hold {name}\nhint: give only one of them",
-                one.path.display(),
-                other.path.display()
-            )
+            let headline = format!("both {} and {} hold {name}", one.path.display(), other.path.display());
+            bail!(Error::new(headline).with_hint("give only one of them"))
         }
-        (None, _) => bail!("no test is named {name}\nhint: --list prints the names"),
+        (None, _) => {
+            bail!(Error::new(format!("no test is named {name}")).with_hint("--list prints the names"))
+        }
     }
 }
 
@@ -195,7 +196,7 @@ impl<'a> ReportFile<'a> {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Parser)]
 pub struct HostArguments {
     #[arg(long = host::ONLY_OPTION)]
     only: Option<String>,

@@ -18,7 +18,7 @@ pub fn add(suite: &mut Suite) {
         let build = "trap 'kill $!; exit 9' TERM; sleep 20 & kill -TERM $PPID; wait";
         let outcome = project.write("build", build).attempt("relink build -- sh build");
         assert_eq!(outcome.code, Some(9));
-        assert!(outcome.stderr.contains("0 links"), "{outcome:?}");
+        assert!(outcome.stderr.contains("stopped: 0 links"), "{outcome:?}");
     });
 
     suite.test("leaves_an_ignored_signal_ignored", &[], |project| {
@@ -29,6 +29,34 @@ pub fn add(suite: &mut Suite) {
         let outcome = project.attempt("relink build -- no-such-tool");
         assert_eq!(outcome.code, Some(127));
         assert!(outcome.stderr.starts_with("relink: error: cannot run no-such-tool: "), "{outcome:?}");
+    });
+
+    suite.test("ends_with_126_if_it_cannot_set_the_build_up", &[], |project| {
+        let outcome = project.write("file", "").attempt("XDG_DATA_HOME=$PWD/file relink build -- true");
+        assert_eq!(outcome.code, Some(126), "{outcome:?}");
+    });
+
+    suite.test("counts_failed_links", &["gcc"], |project| {
+        write_c_program(project);
+        let said = project.fail("RELINK_LOG=log relink build -- gcc main.c");
+        assert!(
+            said.ends_with("relink: stopped: 1 link failed\n") && !project.path("log").exists(),
+            "{said}"
+        );
+        let build =
+            "gcc -Wl,--version; gcc main.c -Wl,--bogus; gcc -m32 -nostdlib answer.c -lmissing; gcc main.c answer.c";
+        let said = project.run(&format!("relink build -- sh -c '{build}' 2>&1"));
+        assert!(said.contains("finished: 3 links in") && said.ends_with(", 2 failed\n"), "{said}");
+    });
+
+    suite.test("counts_an_interrupted_link", &["gcc"], |project| {
+        write_c_program(project);
+        // Once the pipe opens, the link is waiting to read its script.
+        let build = "ld -shared --version-script=pipe answer.o &
+                     timeout 20 sh -c \"exec 3> pipe; kill $!\" || exit 0; wait $!";
+        let said =
+            project.write("build", build).fail("gcc -c answer.c; mkfifo pipe; relink build -- sh build");
+        assert!(said.ends_with("relink: stopped: 1 link failed\n"), "{said}");
     });
 
     suite.test("sums_up_the_links_with_their_commonest_reasons", &[], |project| {
@@ -52,6 +80,20 @@ pub fn add(suite: &mut Suite) {
         assert!(said.contains("warning: no link came to Relink, yet ./out/app is new"), "{said}");
         let said = project.run("touch -d yesterday out/app; relink build -- gcc -c main.c 2>&1");
         assert!(said.contains("finished: 0 links"), "{said}");
+    });
+
+    suite.test("takes_no_copy_of_its_own_output_for_another_linkers", &["gcc"], |project| {
+        write_c_program(project);
+        project.run("relink build -- gcc main.c answer.c -o app");
+        let said = project.run("relink build -- install -s -D app inst/bin/app 2>&1");
+        assert!(said.contains("finished: 0 links"), "{said}");
+    });
+
+    suite.test("check_passes_over_a_delegated_link", &["gcc"], |project| {
+        write_c_program(project.write("start.c", "void _start(void) {}\n"));
+        let build = "gcc -m32 -nostdlib -static start.c -o start && gcc -g main.c answer.c";
+        let said = project.run(&format!("relink build --check -- sh -c '{build}'"));
+        assert!(said.contains("note: start was not checked") && said.contains("no findings"), "{said}");
     });
 
     suite.test("counts_the_links_of_a_nested_build", &["gcc"], |project| {
@@ -97,6 +139,22 @@ pub fn add(suite: &mut Suite) {
         project
             .run(&format!("chmod +x own/*; RELINK_LOG=log relink build -- rustc {flags} main.rs; ls chosen"));
         assert!(project.read("log").contains("delegated"));
+    });
+
+    suite.test("lets_clang_take_files_after_two_dashes", &["clang-22", "clang-cl-22"], |project| {
+        write_c_program(project);
+        project.run("relink build -- clang-22 -Werror -c -- main.c");
+        project.run("relink build -- clang-cl-22 /WX -Werror=unknown-argument /c -- answer.c");
+        let said = project.run("relink build -- clang-22 -o app -- main.o answer.c 2>&1; ./app");
+        assert!(said.contains("finished: 1 link in") && said.contains("answer 41"), "{said}");
+    });
+
+    suite.test("overrides_the_linker_that_rustc_gives_clang", &["rustc", "clang-22"], |project| {
+        project.write("main.rs", "fn main() {}");
+        for choice in ["-fuse-ld=bfd", "--ld-path=/bin/false"] {
+            let build = format!("relink build -- rustc -Clinker=clang-22 -Clink-arg={choice} main.rs 2>&1");
+            assert!(project.run(&build).contains("finished: 1 link in"));
+        }
     });
 
     suite.test("adds_no_warning_to_clang", &["clang-22", "clang-cl-22"], |project| {

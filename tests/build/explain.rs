@@ -22,9 +22,18 @@ pub fn add(suite: &mut Suite) {
         );
     });
 
+    suite.test("explain::claims_no_file_that_lacks_its_mark", &["cc", "strip"], |project| {
+        write_c_program(project);
+        let said = project.fail("cc *.c -o app; strip -R .comment app; relink explain app");
+        assert!(said.contains("no .comment section") && !said.contains("-g"), "{said}");
+    });
+
     for (name, link, answer) in [
         ("another_linker", "cc -g", "app was made by another linker"),
         ("no_debug_info", "relink build -- cc", "It has no debug info"),
+        ("stripped", "relink build -- cc -g -s", "link without -s"),
+        ("linked_again_by_another", "relink build -- cc -g *.c -o app; cc -g", "made by another linker"),
+        ("up_to_date", "cc -g", "links nothing until the next edit"),
         ("an_option", "relink build -- cc -g -Wl,--icf=all", "an option such as -flto or --icf"),
     ] {
         suite.test(format!("explain::no_state::{name}"), &["cc"], move |project| {

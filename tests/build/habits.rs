@@ -22,6 +22,7 @@ pub fn add(suite: &mut Suite) {
             let outcome = project.attempt(&format!("relink {name} --bogus file"));
             assert_eq!(outcome.code, Some(if name == "ld" { 1 } else { 2 }));
             assert!(outcome.stderr.contains("--bogus") && outcome.stderr.contains("--help"), "{outcome:?}");
+            assert!(outcome.stderr.starts_with("relink: error: "), "{outcome:?}");
             assert_eq!(outcome.stderr.matches("error:").count(), 1, "{outcome:?}");
         });
 
@@ -42,6 +43,28 @@ pub fn add(suite: &mut Suite) {
             assert!(is_coloured("CLICOLOR_FORCE=1", "") && is_coloured("NO_COLOR=1", "--color=always"));
             assert!(!is_coloured("", "") && !is_coloured("CLICOLOR_FORCE=1 NO_COLOR=1", ""));
             assert!(!is_coloured("CLICOLOR_FORCE=1", "--color=never"));
+        });
+    }
+
+    for (name, words) in [
+        ("help", "{} --help"),
+        ("help_of_a_subcommand", "clean {} --help"),
+        ("a_mistake", "{} --bogus"),
+        ("the_linker", "ld {} ./missing"),
+        ("the_links_of_a_build", "build {} -- sh -c 'ld ./missing 2> said'; cat said"),
+    ] {
+        suite.test(format!("habits::colour_option::{name}"), &[], move |project| {
+            let is_coloured = |variable, option| {
+                let command = format!("{variable}=1 relink {}", words.replace("{}", option));
+                let outcome = project.attempt(&format!("unset NO_COLOR CLICOLOR_FORCE; set +e; {command}"));
+                // What a build's own last line looks like does not count.
+                let said = if outcome.stdout.is_empty() { outcome.stderr } else { outcome.stdout };
+                assert!(said.contains("Usage:") || said.contains("./missing: No such"), "{said}");
+                said.contains('\x1b')
+            };
+            assert!(
+                is_coloured("NO_COLOR", "--color=always") && !is_coloured("CLICOLOR_FORCE", "--color never")
+            );
         });
     }
 

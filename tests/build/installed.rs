@@ -30,9 +30,12 @@ pub fn add(suite: &mut Suite) {
     suite.test("manual_page_covers_subcommands_and_linker_options", &["man"], |project| {
         let outcome = project.attempt("relink print man | LC_ALL=C MANWIDTH=200 man --warnings -l -");
         assert_eq!(outcome.stderr, "");
-        for word in ["relink build", "include-dir", "--gc-sections", "--verify-update", "RELINK_LOG"] {
+        let sections = ["\nDESCRIPTION", "\nFILES", "\nEXAMPLES", "RELINK_LOG", "126"];
+        let commands = ["relink build", "include-dir", "-j, --jobs", "[default: text]", "text, sarif", "zsh"];
+        for word in [&sections[..], &commands, &["--gc-sections", "--verify-update"]].concat() {
             assert!(outcome.stdout.contains(word), "{word} is missing");
         }
+        assert!(!outcome.stdout.contains("test-host"));
     });
 
     suite.test("bash_completes_subcommands_and_linker_options", &[], |project| {
@@ -44,6 +47,7 @@ pub fn add(suite: &mut Suite) {
             ))
         };
         assert_eq!(complete("", "bui"), "build\n");
+        assert_eq!(complete("", "tes"), "test\n");
         assert_eq!(complete("ld", "--gc-s"), "--gc-sections\n");
     });
 

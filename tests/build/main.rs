@@ -8,6 +8,7 @@ mod habits;
 mod installed;
 mod manual;
 mod projects;
+mod state;
 mod systems;
 
 use relink_testbed::Suite;
@@ -21,6 +22,7 @@ fn main() -> ExitCode {
     habits::add(&mut suite);
     installed::add(&mut suite);
     manual::add(&mut suite);
+    state::add(&mut suite);
     systems::add(&mut suite);
     suite.run()
 }

@@ -91,6 +91,10 @@ fn add_c_systems(suite: &mut Suite) {
         write_c_program(project.write("configure.ac", configure).write("Makefile.am", automake));
         run(project, "autoreconf --install; relink build -- ./configure");
         build_edit_rebuild(project, "relink build -- make; ./app");
+        for (name, answer) in [("app", "unchanged"), ("libanswer.la", "brought up to date")] {
+            let (printed, _) = run(project, &format!("relink explain {name}"));
+            assert!(printed.starts_with(&format!("{name} was {answer}")), "{printed}");
+        }
         // libtool falls back to archives if it does not take the linker for one that makes shared libraries.
         assert!(project.path(".libs/libanswer.so").exists());
     });

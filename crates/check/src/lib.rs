@@ -17,7 +17,7 @@ mod source_text;
 mod survey;
 
 pub use finding::{Finding, Kind, Report, Site};
-pub use output::{Suppressions, write_sarif, write_text};
+pub use output::{Suppressions, counted, write_sarif, write_text};
 pub use place::Place;
 
 use anyhow::{Result, ensure};

@@ -13,11 +13,11 @@ use object::{Endianness, Object, ObjectSymbol};
 use relink_linker::diagnostic::{self, Diagnostic};
 use relink_linker::overrides::{self, Method};
 use relink_sys::mapping::View;
+use same_file::is_same_file;
 use std::convert::Infallible;
 use std::env;
 use std::ffi::OsString;
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -48,9 +48,11 @@ impl Launch {
         if kind == Kind::StaticProgram {
             ensure!(
                 launch.added.is_empty(),
-                "{} is statically linked, and loads no library\n\
-                 hint: to override a function, link it with -Wl,--override=FILE.o",
-                target.display()
+                diagnostic::Error::new(format!(
+                    "{} is statically linked, and loads no library",
+                    target.display()
+                ))
+                .with_hint("to override a function, link it with -Wl,--override=FILE.o")
             );
             return Ok(launch);
         }
@@ -69,8 +71,8 @@ impl Launch {
         launch.trace.check()?;
         ensure!(
             kind != Kind::Module || launch.owner_of_main().is_some(),
-            "{} exports no `main`\nhint: define one, and give it default visibility",
-            target.display()
+            diagnostic::Error::new(format!("{} exports no `main`", target.display()))
+                .with_hint("define one, and give it default visibility")
         );
         Ok(launch)
     }
@@ -80,9 +82,10 @@ impl Launch {
         if self.overrides.is_empty() {
             return Ok(Vec::new());
         }
-        let identity = |path: &Path| path.metadata().map(|status| (status.dev(), status.ino())).ok();
-        let own: Vec<_> = self.overrides.iter().map(|file| identity(&file.library)).collect();
-        let libraries = self.trace.libraries.iter().filter(|library| !own.contains(&identity(library)));
+        let is_override = |library: &Path| {
+            self.overrides.iter().any(|file| is_same_file(&file.library, library).unwrap_or(false))
+        };
+        let libraries = self.trace.libraries.iter().filter(|library| !is_override(library));
         let program = (self.kind != Kind::Module).then_some(&self.target);
         let read = |path: &PathBuf| match map(path) {
             Ok(bytes) => Ok((path.display().to_string(), bytes)),

@@ -5,6 +5,7 @@
 
 use crate::trace::Trace;
 use anyhow::{Context, Result};
+use relink_linker::diagnostic::Error;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -50,11 +51,8 @@ fn clang_runtime(name: &str, library: &Path) -> Result<PathBuf> {
         Some(PathBuf::from(String::from_utf8_lossy(&output.stdout).trim())).filter(|path| path.is_absolute())
     };
     let mut compilers = versioned.as_deref().into_iter().chain(["clang"]);
-    compilers.find_map(|clang| files.iter().find_map(|file| ask(clang, file))).with_context(|| {
-        format!(
-            "{} needs {}, which no clang on PATH has\nhint: name the runtime with --with",
-            library.display(),
-            files[0]
-        )
+    compilers.find_map(|clang| files.iter().find_map(|file| ask(clang, file))).ok_or_else(|| {
+        let headline = format!("{} needs {}, which no clang on PATH has", library.display(), files[0]);
+        Error::new(headline).with_hint("name the runtime with --with").into()
     })
 }

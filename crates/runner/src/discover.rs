@@ -30,6 +30,7 @@ pub struct Module {
 /// The modules named by `paths`, and those within the folders among them, each once. A search passes
 /// over the driver and the libraries that supply the code under test.
 pub fn discover(paths: &[PathBuf], launcher: &Launcher) -> Result<Vec<Module>> {
+    // Not `same_file::Handle`, which holds its file open: there may be more modules than descriptors.
     let identity = |path: &PathBuf| fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
     let suppliers: Vec<_> = launcher.suppliers().map(identity).collect();
     let mut modules = Vec::new();

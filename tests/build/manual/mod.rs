@@ -72,7 +72,10 @@ fn follow(project: &Project, section: &Section, scene: &Scene) -> Result<()> {
     }
     let modes = r#"modes() { cut -d '"' -f 8 "$RELINK_LOG" | xargs; }"#;
     let Scene { before, after, .. } = scene;
-    let script = format!("{modes}\nexample() {{ :\n{example}}}\n{before}\nexample\n{after}");
+    // A permanent set-up must quote the paths that `relink print` gives.
+    let is_set_up = scene.section.starts_with("build-systems::");
+    let data = if is_set_up { r#"export XDG_DATA_HOME="$XDG_DATA_HOME/a user""# } else { "" };
+    let script = format!("{modes}\n{data}\nexample() {{ :\n{example}}}\n{before}\nexample\n{after}");
     let outcome = project.attempt(&format!("{INSTALL}trap 'echo \"failed: $BASH_COMMAND\"' EXIT\n{script}"));
     ensure!(outcome.code == Some(0), "{}", outcome.stdout);
 

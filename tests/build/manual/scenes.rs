@@ -48,18 +48,28 @@ pub const SCENES: &[Scene] = &[
         ..Scene::EMPTY
     },
     Scene {
+        section: "build-systems::What to ship",
+        needs: &["cc", "make"],
+        write: write_c_program,
+        before: r#"printf '%s\n' 'app: ; cc -g -O2 *.c -o $@' 'clean: ; rm app' 'install: app; cp app installed' > Makefile
+                   relink build -- make"#,
+        after: r#"test "$(./installed)" = 'answer 41'; tail -n 1 "$RELINK_LOG" | grep 'turned off'"#,
+        ..Scene::EMPTY
+    },
+    Scene {
         section: "build-systems::make",
         needs: &["cc", "make"],
-        before: "release() { mkdir plain; cp Makefile *.c plain; make -C plain RELEASE=1; plain/app; }",
+        before: r#"export MAKEFLAGS=LDFLAGS=-lm
+                   release() { mkdir plain; cp Makefile *.c plain; make -C plain app-release; plain/app-release; }"#,
         ..Scene::SET_UP
     },
     Scene {
         section: "build-systems::CMake",
         needs: &["cc", "cmake", "make"],
-        before: "release() {
-                   cmake -B plain -DCMAKE_BUILD_TYPE=Release -DRelink_DIR=$(relink print cmake-dir)
-                   cmake --build plain; plain/app
-                 }",
+        before: r#"release() {
+                     cmake -B plain -DCMAKE_BUILD_TYPE=RelWithDebInfo -DRelink_DIR="$(relink print cmake-dir)"
+                     cmake --build plain; plain/app
+                   }"#,
         ..Scene::SET_UP
     },
     Scene {
@@ -72,13 +82,17 @@ pub const SCENES: &[Scene] = &[
         section: "build-systems::Cargo",
         needs: &["cargo"],
         write: write_cargo_workspace,
-        before: "release() { cargo run --release --target-dir plain; }",
+        before: r#"release() {
+                     cargo run --release --target-dir plain
+                     rm -r "$XDG_DATA_HOME"; touch src/main.rs
+                     if cargo build; then echo 'another linker stood in' >&2; false; fi
+                   }"#,
         ..Scene::SET_UP
     },
     Scene {
         section: "build-systems::clang",
         needs: &["clang-22"],
-        before: "release() { mkdir plain; clang -B$(relink print ld-dir) -fuse-ld=relink *.o -o plain/app; plain/app; }",
+        before: r#"release() { mkdir plain; clang -B"$(relink print ld-dir)" -fuse-ld=relink *.o -o plain/app; plain/app; }"#,
         ..Scene::SET_UP
     },
     Scene { section: "build-systems::pkg-config", needs: &["cc", "pkg-config"], ..Scene::EMPTY },

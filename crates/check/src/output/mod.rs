@@ -6,4 +6,4 @@ mod text;
 
 pub use sarif::write_sarif;
 pub use suppressions::Suppressions;
-pub use text::write_text;
+pub use text::{counted, write_text};

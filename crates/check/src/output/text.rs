@@ -22,17 +22,21 @@ pub fn write_text(report: &Report, out: &mut impl Write) -> io::Result<()> {
     for gap in &report.gaps {
         writeln!(out, "{NOTE}note:{NOTE:#} {}", printable(gap))?;
     }
-    let count = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let findings = if report.findings.is_empty() {
         "no findings".into()
     } else {
-        count(report.findings.len(), "finding")
+        counted(report.findings.len(), "finding")
     };
-    write!(out, "checked {}: {findings}", count(report.file_count, "file"))?;
+    write!(out, "checked {}: {findings}", counted(report.file_count, "file"))?;
     if report.suppressed_count > 0 {
         write!(out, ", {} suppressed", report.suppressed_count)?;
     }
     writeln!(out)
+}
+
+/// "1 file", or "2 files".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Two files that clash in these ways usually do so in many names.

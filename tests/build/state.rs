@@ -1,0 +1,78 @@
+//! Which links keep state, and what `relink clean` removes.
+
+use crate::projects::write_c_program;
+use relink_testbed::{Project, Suite};
+
+/// Runs a build that must link, and leave no state anywhere.
+#[track_caller]
+fn assert_plain(project: &Project, build: &str, reason: &str) {
+    let said = project.run(&format!("{build} 2>&1"));
+    assert!(said.contains(reason), "{said}");
+    assert_eq!(project.run("find . -name .relink"), "");
+}
+
+pub fn add(suite: &mut Suite) {
+    suite.test("state::no_incremental_overrules_all_else", &["cc"], |project| {
+        write_c_program(project);
+        let link = "cc -g -O2 main.o answer.o -o app -Wl,--incremental";
+        project.run("cc -g -O2 -c *.c; cc -B$RELINK_LD main.o answer.o -o plain");
+        let build = format!("RELINK_INCREMENTAL=1 relink build --no-incremental -- {link}");
+        assert_plain(project, &build, "updates are turned off");
+        project.run("cmp app plain");
+    });
+
+    suite.test("state::an_empty_setting_is_none_and_an_unknown_one_an_error", &["cc"], |project| {
+        write_c_program(project);
+        let said = project.fail("RELINK_INCREMENTAL=yes relink build -- cc -g *.c");
+        assert!(said.contains("unknown value in RELINK_INCREMENTAL=yes"), "{said}");
+        project.run("RELINK_INCREMENTAL= relink build -- cc -g *.c; test -d .relink/a.out");
+    });
+
+    suite.test("state::the_toolchains_debug_info_does_not_count", &["rustc"], |project| {
+        project.write("main.rs", "fn main() {}");
+        assert_plain(project, "relink build -- rustc -O main.rs", "no debug info");
+        project.run("relink build -- rustc -g main.rs; test -d .relink/main");
+    });
+
+    suite.test("state::only_a_loaded_members_debug_info_counts", &["cc", "ar"], |project| {
+        write_c_program(project);
+        project.run("cc -c *.c; cc -g -c answer.c -o debug.o; ar rc libdebug.a debug.o");
+        let unused = "relink build -- cc main.o answer.o libdebug.a -Wl,-z,now";
+        assert_plain(project, unused, "no debug info");
+        let used = "relink build -- cc main.o libdebug.a 2>&1";
+        assert!(project.run(&format!("{used}; {used}")).contains("1 unchanged"));
+        assert!(project.run(&format!("{unused} 2>&1")).contains("no debug info"));
+    });
+
+    suite.test("state::none_for_cmakes_probes", &["cmake", "make", "cc"], |project| {
+        project.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(app C)\n");
+        assert_plain(project, "CFLAGS=-g relink build -- cmake -B build --debug-trycompile", "trial link");
+    });
+
+    suite.test("state::none_for_mesons_probes", &["meson", "ninja", "cc"], |project| {
+        project.write("meson.build", "project('app', 'c')\nmeson.get_compiler('c').has_function('puts')\n");
+        assert_plain(project, "CFLAGS=-g relink build -- meson setup build", "trial link");
+    });
+
+    suite.test("state::none_for_configure_or_distcheck", &["autoreconf", "automake", "make", "cc"], |project| {
+        let configure = "AC_INIT([app], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_PROG_CC\nAC_CHECK_FUNCS([puts])\n\
+                         AC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n";
+        let automake = "bin_PROGRAMS = app\napp_SOURCES = main.c answer.c\n";
+        write_c_program(project.write("configure.ac", configure).write("Makefile.am", automake));
+        assert_plain(project, "autoreconf --install; relink build -- ./configure", "trial link");
+        assert_plain(project, "relink build -- make distcheck", "ready for distribution");
+    });
+
+    suite.test("state::clean_removes_only_what_relink_made", &["cc"], |project| {
+        write_c_program(project);
+        let link = "relink build -- cc -g *.c -o";
+        project.run(&format!("mkdir ours; {link} app; {link} other; {link} ours/app; {link} ours/app"));
+        let theirs = [".relink/app/notes.txt", ".relink/notes.txt", "sub/.relink/notes.txt"];
+        theirs.iter().for_each(|name| _ = project.write(name, "mine"));
+        let said = project.run("relink clean 2>&1");
+        assert!(said.contains("./sub/.relink stays") && said.contains("Removed 1 .relink folder,"), "{said}");
+        let left = project
+            .run("test ! -e ours/.relink; find .relink sub -type f ! -name .gitignore | LC_ALL=C sort");
+        assert_eq!(Vec::from_iter(left.lines()), theirs);
+    });
+}
