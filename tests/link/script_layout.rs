@@ -241,6 +241,14 @@ pub fn add(cases: &mut Cases) {
         case.run("cc -c a.s; ld -T s.ld a.o");
         assert_eq!(symbols(&case.elf("a.out"), ["_start", "seen", "unseen", "stack"]), [0x4000, 1, 0, 7]);
     });
+    cases.add("scripts_read_symbols_in_merged_sections", |case| {
+        let strings = ".section .rodata.str1.1,\"aMS\",@progbits,1\n";
+        case.write("a.s", format!("{strings}.asciz \"first\"\n.asciz \"shared\"\n"));
+        case.write("b.s", format!("{strings}.globl text\n.ascii \"sh\"\ntext: .asciz \"ared\"\n"));
+        case.run("cc -c a.s b.s; ld -e 0 --defsym=alias=text a.o b.o");
+        let output = case.elf("a.out");
+        assert_eq!(output.symbol("alias"), output.symbol("text"));
+    });
     cases.add("only_a_provide_in_use_needs_a_value", |case| {
         link(case, "PROVIDE(one = missing); PROVIDE(two = one); SECTIONS { .text 0x1000 : { *(.text) } }");
         for used in ["one", "two"] {

@@ -25,6 +25,14 @@ use crate::synthetic::{Program, Tables};
 use crate::{finishing, folding, reports, timing};
 use rayon::prelude::*;
 
+pub struct Definition {
+    /// Of its object.
+    pub position: usize,
+    pub mention: usize,
+    pub home: Home,
+    pub value: u64,
+}
+
 /// What is in the program. Vectors are by object, or by name for `targets`.
 pub struct Analysis {
     pub resolution: Resolution,
@@ -70,7 +78,7 @@ pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diag
     )?;
     timing::mark("size pieces and tables");
 
-    let known_symbols = analysis.script_inputs(rules, &files, &shares);
+    let known_symbols = analysis.script_inputs(rules, &files, &shares, &string_cells.values);
     let input_symbol = |name: &str| known_symbols.get(name).copied();
     let asked_for = rules.script_symbols.asked_for(|key| analysis.resolution.facts_of(key));
     let heads = tables.heads(rules, &analysis.targets, &shares);
@@ -204,34 +212,49 @@ impl Analysis {
         Traits::combine(rules, each.iter())
     }
 
+    /// Where an object defines a symbol, as a script sees it.
+    pub fn definition(&self, name: &str) -> Option<Definition> {
+        let (position, mention) = self.resolution.winner(self.resolution.find(key_of(name.as_bytes()))?)?;
+        let object = &self.resolution.objects[position];
+        let standing = object.mentions[mention].role.final_standing();
+        (standing.is_own_definition() && standing != Standing::Assigned).then(|| Definition {
+            position,
+            mention,
+            home: object.home(object.mentions[mention].symbol as usize),
+            value: object.mention_symbol(mention).st_value.get(LE),
+        })
+    }
+
     /// Where the inputs define the symbols that scripts read or provide.
     fn script_inputs<'a>(
         &self,
         rules: &'a Rules,
         files: &[Contributor],
         shares: &[Share],
+        cells: &[StringCell],
     ) -> foldhash::HashMap<&'a str, InputSymbol> {
+        let in_piece = |position: usize, content, index: usize, offset| {
+            let mut pieces = shares[position].pieces.iter();
+            let piece = pieces.position(|piece| piece.content == content && piece.index as usize == index)?;
+            Some(InputSymbol::InPiece(position, piece, offset))
+        };
+        let in_string = |position: usize, section, offset| {
+            let (owner, cell, inside) = files[position].strings.claimant(section, offset, cells)?;
+            let Contributor { object, strings, .. } = files[owner];
+            (0..strings.sections.len()).find_map(|merged| {
+                let (_, start, _) = strings.owned(object, merged).find(|&(other, ..)| other == cell)?;
+                in_piece(owner, Content::Strings, merged, start + inside)
+            })
+        };
         let locate = |name: &str| {
-            let (position, mention) =
-                self.resolution.winner(self.resolution.find(key_of(name.as_bytes()))?)?;
-            let object = files[position].object;
-            let standing = object.mentions[mention].role.final_standing();
-            if !standing.is_own_definition() || standing == Standing::Assigned {
-                return None;
-            }
-            let value = object.mention_symbol(mention).st_value.get(LE);
-            let (content, index, offset) = match object.home(object.mentions[mention].symbol as usize) {
-                Home::Section(section) => (Content::Section, section, value),
-                Home::Common => (Content::Reserved, mention, 0),
-                Home::Absolute | Home::Undefined => return Some(InputSymbol::Absolute(value)),
+            let Definition { position, mention, home, value } = self.definition(name)?;
+            let placed = match home {
+                Home::Section(section) => in_piece(position, Content::Section, section, value)
+                    .or_else(|| in_string(position, section, value)),
+                Home::Common => in_piece(position, Content::Reserved, mention, 0),
+                Home::Absolute | Home::Undefined => Some(InputSymbol::Absolute(value)),
             };
-            let piece = shares[position]
-                .pieces
-                .iter()
-                .position(|piece| piece.content == content && piece.index as usize == index);
-            Some(
-                piece.map_or(InputSymbol::Absolute(0), |piece| InputSymbol::InPiece(position, piece, offset)),
-            )
+            Some(placed.unwrap_or(InputSymbol::Absolute(0)))
         };
         rules.script_symbols.names().filter_map(|name| Some((name, locate(name)?))).collect()
     }

@@ -261,6 +261,15 @@ impl Strings {
         })
     }
 
+    /// Before layout, for a byte of an input section: the rank of the file that owns its string, that
+    /// string's cell, and how far into it the byte is.
+    pub fn claimant(&self, section: usize, offset: u64, cells: &[StringCell]) -> Option<(usize, usize, u64)> {
+        let merged = self.sections.iter().position(|merged| merged.section as usize == section)?;
+        let (string, inside) = self.map(merged, &[]).find(offset)?;
+        let cell = self.ids[string] as usize;
+        Some(((!cells[cell].load(Relaxed) >> 32) as usize - 1, cell, inside))
+    }
+
     /// The address and length of each string of a merged section, once every cell holds an address.
     pub fn extents(&self, merged: usize, cells: &[StringCell]) -> impl Iterator<Item = (u64, u64)> {
         let map = self.map(merged, &[]);

@@ -223,46 +223,42 @@ impl Renderer<'_> {
     fn render_frames(&self, piece: &Piece, relocator: &mut Relocator, sink: &mut Sink) {
         let (object, layout) = (self.file.object, self.layout);
         let index_address = layout.has(Table::FrameIndex).then(|| layout.table_address(Table::FrameIndex));
-        let bytes = sink.at(piece.part, piece.offset);
-        let first = bytes.len();
-        // Each CIE's index among the records, and where it starts in `bytes`.
-        let mut cies: Vec<(u32, usize)> = Vec::new();
-        for (index, record) in object.live_frames(&self.file.marks.live) {
-            let (contents, relocations) = object.frame(record);
-            let start = bytes.len();
-            bytes.extend_from_slice(contents);
-            let offset = piece.offset + (start - first) as u64;
-            let (section, address) = (record.source as usize, layout.address(piece.part, offset));
-            if relocations.len() > usize::from(!record.is_cie()) {
-                let position = Position {
-                    section,
-                    address,
-                    file_offset: layout.file_offset(piece.part, offset),
-                    is_reversed: false,
-                };
-                relocator.relocate(&object.frame_subject(record), position, &mut bytes[start..]);
-            }
-            if record.is_cie() {
-                cies.push((index as u32, start));
-                continue;
-            }
+        object.copy_frames(
+            &self.file.marks.live,
+            sink.at(piece.part, piece.offset),
+            |record, distance, bytes| {
+                let (relocations, offset) = (object.frame(record).1, piece.offset + distance);
+                let (section, address) = (record.source as usize, layout.address(piece.part, offset));
+                if relocations.len() > usize::from(!record.is_cie()) {
+                    let position = Position {
+                        section,
+                        address,
+                        file_offset: layout.file_offset(piece.part, offset),
+                        is_reversed: false,
+                    };
+                    relocator.relocate(&object.frame_subject(record), position, bytes);
+                }
+                if record.is_cie() {
+                    return;
+                }
 
-            let cie = cies[cies.partition_point(|&(cie, _)| cie < record.cie)].1;
-            bytes[start + 4..start + 8].copy_from_slice(&((start + 4 - cie) as u32).to_le_bytes());
-            // The record describes this object's code, even if its symbol has lost to another's.
-            let relocation = &relocations[0];
-            let mut function = Target::default();
-            self.placement.locate(
-                layout,
-                self.file,
-                self.cells,
-                relocation.r_sym(LE, false) as usize,
-                &mut function,
-            );
-            let addend = relocation.r_addend.get(LE);
-            let stored =
-                self.rules.arch.classify(relocation.r_type(LE, false)).ok_or(Refusal::UnknownType).and_then(
-                    |formula| {
+                // The record describes this object's code, even if its symbol has lost to another's.
+                let relocation = &relocations[0];
+                let mut function = Target::default();
+                self.placement.locate(
+                    layout,
+                    self.file,
+                    self.cells,
+                    relocation.r_sym(LE, false) as usize,
+                    &mut function,
+                );
+                let addend = relocation.r_addend.get(LE);
+                let stored = self
+                    .rules
+                    .arch
+                    .classify(relocation.r_type(LE, false))
+                    .ok_or(Refusal::UnknownType)
+                    .and_then(|formula| {
                         let value = formula.value(
                             &function,
                             addend,
@@ -271,18 +267,18 @@ impl Renderer<'_> {
                         );
                         formula
                             .field
-                            .store(self.rules.arch, value, &mut bytes[start + FUNCTION_FIELD as usize..])
+                            .store(self.rules.arch, value, &mut bytes[FUNCTION_FIELD as usize..])
                             .map_err(|_| Refusal::OutOfRange(value))
-                    },
-                );
-            let function = function.address.wrapping_add_signed(addend);
-            let row = index_address
-                .map(|table| Row::new(table, function, address).ok_or(Refusal::OutOfRange(function)));
-            match stored.and(row.transpose()) {
-                Ok(row) => relocator.out.frame_rows.extend(row),
-                Err(refusal) => relocator.refuse(section, relocation, refusal),
-            }
-        }
+                    });
+                let function = function.address.wrapping_add_signed(addend);
+                let row = index_address
+                    .map(|table| Row::new(table, function, address).ok_or(Refusal::OutOfRange(function)));
+                match stored.and(row.transpose()) {
+                    Ok(row) => relocator.out.frame_rows.extend(row),
+                    Err(refusal) => relocator.refuse(section, relocation, refusal),
+                }
+            },
+        );
     }
 
     fn render_symbols(

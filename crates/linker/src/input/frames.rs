@@ -135,4 +135,29 @@ impl Object {
             .enumerate()
             .filter(move |&(index, record)| if record.is_cie() { is_used(index) } else { is_live(record) })
     }
+
+    /// Appends the live records to `out`, with each FDE pointing at the copy of its CIE. `visit` gets each
+    /// record, how far that is from the first, and its copy.
+    #[inline]
+    pub fn copy_frames(
+        &self,
+        live: &[bool],
+        out: &mut Vec<u8>,
+        mut visit: impl FnMut(&Record, u64, &mut [u8]),
+    ) {
+        let first = out.len();
+        // Each CIE's index among the records, and where it starts in `out`.
+        let mut cies: Vec<(u32, usize)> = Vec::new();
+        for (index, record) in self.live_frames(live) {
+            let start = out.len();
+            out.extend_from_slice(self.frame(record).0);
+            if record.is_cie() {
+                cies.push((index as u32, start));
+            } else {
+                let cie = cies[cies.partition_point(|&(cie, _)| cie < record.cie)].1;
+                out[start + 4..start + 8].copy_from_slice(&((start + 4 - cie) as u32).to_le_bytes());
+            }
+            visit(record, (start - first) as u64, &mut out[start..]);
+        }
+    }
 }

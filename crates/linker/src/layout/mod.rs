@@ -24,6 +24,7 @@ use crate::id::PartId;
 use crate::input::traits::Traits;
 use crate::reloc::formula::Anchors;
 use crate::rules::Rules;
+use crate::script;
 use addresses::{Addresses, Assigner, Filling, InputSymbol};
 use detours::{Fitter, Islands};
 use outline::Step;
@@ -52,6 +53,25 @@ impl Shape {
     #[inline]
     pub fn has_bytes(&self) -> bool {
         self.kind != elf::SHT_NOBITS
+    }
+
+    /// Of the bytes that a script itself puts in a section.
+    pub const DATA: Self = Self { kind: elf::SHT_PROGBITS, flags: 0, alignment: 1, entry_size: 0 };
+
+    /// What a script makes of an output section, whose inputs together have a shape if there are any.
+    pub fn scripted(script: &script::OutputSection, of_inputs: Option<Self>) -> Self {
+        let mut shape = match (of_inputs, script.contents.iter().any(script::Content::is_data)) {
+            (Some(shape), true) => shape.combine(Self::DATA),
+            (Some(shape), false) => shape,
+            (None, true) => Self { flags: elf::SHF_ALLOC.into(), ..Self::DATA },
+            (None, false) => {
+                Self { kind: elf::SHT_NOBITS, flags: (elf::SHF_ALLOC | elf::SHF_WRITE).into(), ..Self::DATA }
+            }
+        };
+        shape.kind = if script.no_load { elf::SHT_NOBITS } else { script.section_type.unwrap_or(shape.kind) };
+        shape.flags &= !u64::from(if script.read_only { elf::SHF_WRITE } else { 0 });
+        shape.flags &= !u64::from(if script.not_allocated { elf::SHF_ALLOC } else { 0 });
+        shape
     }
 
     /// The header of a section with no address. Its name is left to the caller.

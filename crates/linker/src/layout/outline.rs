@@ -120,31 +120,17 @@ impl SectionOutline<'_> {
     fn settle_shape(&mut self, rules: &Rules, contents: &mut [PartContents]) {
         self.parts().for_each(|part| make_room(rules, part, self.name, &mut contents[part.index()]));
         let parts = || self.parts().map(|part| &contents[part.index()]);
-        let has = |wanted: fn(&Content) -> bool| {
-            self.items.iter().any(|item| matches!(item, Item::Content(content) if wanted(content)))
-        };
-        let has_data = has(|content| matches!(content, Content::Data { .. } | Content::Bytes(_)));
-        let has_assignments = has(|content| matches!(content, Content::Assignment(_)));
-        if !parts().any(PartContents::takes_room) && !has_data && !has_assignments {
+        let has_effect = |content: &Content| content.is_data() || matches!(content, Content::Assignment(_));
+        if !parts().any(PartContents::takes_room) && !self.script.contents.iter().any(has_effect) {
             return;
         }
-        let plain = |kind, flags: u32| Shape { kind, flags: flags.into(), alignment: 1, entry_size: 0 };
         let of_inputs = parts().filter_map(|part| part.shape).reduce(Shape::combine);
-        let mut shape = match of_inputs {
-            Some(shape) if has_data => shape.combine(plain(elf::SHT_PROGBITS, 0)),
-            Some(shape) => shape,
-            None if has_data => plain(elf::SHT_PROGBITS, elf::SHF_ALLOC),
-            None => plain(elf::SHT_NOBITS, elf::SHF_ALLOC | elf::SHF_WRITE),
+        let mut shape = Shape::scripted(&self.script, of_inputs);
+        shape.kind = match (self.name, shape.kind) {
+            (b".init_array", elf::SHT_PROGBITS) => elf::SHT_INIT_ARRAY,
+            (b".fini_array", elf::SHT_PROGBITS) => elf::SHT_FINI_ARRAY,
+            (_, kind) => kind,
         };
-        shape.kind = match self.name {
-            _ if self.script.no_load => elf::SHT_NOBITS,
-            b".init_array" if shape.kind == elf::SHT_PROGBITS => elf::SHT_INIT_ARRAY,
-            b".fini_array" if shape.kind == elf::SHT_PROGBITS => elf::SHT_FINI_ARRAY,
-            _ => self.script.section_type.unwrap_or(shape.kind),
-        };
-        let cleared = if self.script.read_only { elf::SHF_WRITE } else { 0 }
-            | if self.script.not_allocated { elf::SHF_ALLOC } else { 0 };
-        shape.flags &= !u64::from(cleared);
         (self.shape, self.of_inputs) = (Some(shape), of_inputs);
     }
 }

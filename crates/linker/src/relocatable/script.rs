@@ -3,15 +3,14 @@
 use super::sections::{MOST_SIZE, Member, Sections, Source, too_large};
 use super::winner_of;
 use crate::diagnostic::{Error, Result};
-use crate::elf::{self, LE};
+use crate::elf;
 use crate::id::PartId;
 use crate::input::object::Home;
 use crate::layout::Shape;
 use crate::layout::contents::SortFacts;
 use crate::layout::parts::NO_PART;
 use crate::layout::script_symbols::is_fallback;
-use crate::link::Analysis;
-use crate::resolve::role::Standing;
+use crate::link::{Analysis, Definition};
 use crate::rules::Rules;
 use crate::script::{
     self, Assignment, Command, Content, Environment, Expression, Location, SectionFacts, SectionStart,
@@ -148,7 +147,7 @@ impl<'a> Pass<'a, '_> {
         let dot_before = std::mem::take(&mut self.dot);
         self.current = Some(SectionStart { id: index as u32, address: 0 });
         let members = self.sections.outputs[index].members.clone();
-        let (mut next, mut has_data, mut has_symbols) = (members.start, false, false);
+        let (mut next, mut has_symbols) = (members.start, false);
         let mut place = |pass: &mut Self, part: PartId| {
             while let Some(member) =
                 pass.sections.members[..members.end].get_mut(next).filter(|next| next.part == part)
@@ -159,7 +158,6 @@ impl<'a> Pass<'a, '_> {
             Ok::<_, Error>(())
         };
         for content in &script.contents {
-            has_data |= matches!(content, Content::Data { .. } | Content::Bytes(_));
             match content {
                 Content::Input(_) => place(self, parts.next().unwrap_or(NO_PART))?,
                 Content::Assignment(assignment) => {
@@ -185,19 +183,8 @@ impl<'a> Pass<'a, '_> {
         output.fill = fill;
         output.is_dropped = members.is_empty() && output.size == 0 && !has_symbols;
         output.settle_shape(&self.sections.members[members.clone()]);
-        let shape = &mut output.shape;
-        *shape = match (members.is_empty(), has_data) {
-            (true, true) => Shape { flags: elf::SHF_ALLOC.into(), ..DATA },
-            (true, false) => {
-                Shape { kind: elf::SHT_NOBITS, flags: (elf::SHF_ALLOC | elf::SHF_WRITE).into(), ..DATA }
-            }
-            (false, true) => shape.combine(DATA),
-            (false, false) => *shape,
-        };
-        shape.kind = if script.no_load { elf::SHT_NOBITS } else { script.section_type.unwrap_or(shape.kind) };
-        shape.alignment = shape.alignment.max(alignment.unwrap_or(1));
-        shape.flags &= !u64::from(if script.read_only { elf::SHF_WRITE } else { 0 });
-        shape.flags &= !u64::from(if script.not_allocated { elf::SHF_ALLOC } else { 0 });
+        output.shape = Shape::scripted(script, (!members.is_empty()).then_some(output.shape));
+        output.shape.alignment = output.shape.alignment.max(alignment.unwrap_or(1));
         Ok(())
     }
 
@@ -205,21 +192,15 @@ impl<'a> Pass<'a, '_> {
         if self.is_final {
             let source = Source::Literal(self.sections.literals.len() as u32);
             self.sections.literals.push(bytes.to_vec());
-            let member = Member::new(0, source, DATA, bytes.len() as u64);
+            let member = Member::new(0, source, Shape::DATA, bytes.len() as u64);
             self.data.push(Member { output: output as u32, offset: self.dot, ..member });
         }
         self.dot += bytes.len() as u64;
     }
 
     fn input_symbol(&self, name: &str) -> Option<Value> {
-        let (position, mention) = winner_of(self.analysis, name)?;
-        let object = &self.analysis.resolution.objects[position];
-        let standing = object.mentions[mention].role.final_standing();
-        if !standing.is_own_definition() || standing == Standing::Assigned {
-            return None;
-        }
-        let value = object.mention_symbol(mention).st_value.get(LE);
-        let (source, offset) = match object.home(object.mentions[mention].symbol as usize) {
+        let Definition { position, mention, home, value } = self.analysis.definition(name)?;
+        let (source, offset) = match home {
             Home::Section(section) => (Source::Section(section as u32), value),
             Home::Common => (Source::Common(mention as u32), 0),
             Home::Absolute | Home::Undefined => return Some(Value::absolute(value)),
@@ -232,8 +213,6 @@ impl<'a> Pass<'a, '_> {
         ))
     }
 }
-
-const DATA: Shape = Shape { kind: elf::SHT_PROGBITS, flags: 0, alignment: 1, entry_size: 0 };
 
 impl Environment for Pass<'_, '_> {
     fn is_final(&self) -> bool {

@@ -279,20 +279,7 @@ impl Joined<'_> {
                     out.extend((output.header..=last).flat_map(u32::to_le_bytes));
                 }
             }
-            Source::Frames => {
-                // Each CIE's index among the records, and where it starts in `out`.
-                let mut cies: Vec<(u32, usize)> = Vec::new();
-                for (index, record) in object.live_frames(live) {
-                    let start = out.len();
-                    out.extend_from_slice(object.frame(record).0);
-                    if record.is_cie() {
-                        cies.push((index as u32, start));
-                    } else {
-                        let cie = cies[cies.partition_point(|&(cie, _)| cie < record.cie)].1;
-                        out[start + 4..start + 8].copy_from_slice(&((start + 4 - cie) as u32).to_le_bytes());
-                    }
-                }
-            }
+            Source::Frames => object.copy_frames(live, out, |_, _, _| {}),
         }
         let output = &sections.outputs[member.output as usize];
         let no_operation = output.shape.has(elf::SHF_EXECINSTR).then_some(self.rules.arch.abi().no_operation);

@@ -133,6 +133,12 @@ pub struct OutputSection {
     pub location: Location,
 }
 
+impl Content {
+    pub fn is_data(&self) -> bool {
+        matches!(self, Self::Data { .. } | Self::Bytes(_))
+    }
+}
+
 impl OutputSection {
     pub fn is_discard(&self) -> bool {
         self.name == "/DISCARD/"
