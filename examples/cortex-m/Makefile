@@ -6,7 +6,7 @@ SCRIPT = board.ld
 SOURCES = startup.c main.c clock.c uart.c
 
 firmware.elf: $(SOURCES) driver.h $(SCRIPT)
-	$(CC) $(CFLAGS) -I$(INCLUDE) -nostdlib -T $(SCRIPT) -Wl,--gc-sections $(LDFLAGS) $(SOURCES) -lc -o $@
+	$(CC) $(CFLAGS) -I"$(INCLUDE)" -nostdlib -T $(SCRIPT) -Wl,--gc-sections $(LDFLAGS) $(SOURCES) -lc -o $@
 
 run: firmware.elf
 	qemu-system-arm -M lm3s6965evb -display none -monitor none -serial stdio -no-reboot -kernel $<

@@ -5,7 +5,7 @@ MODULES := expression operand operators
 
 OUT := build/$(if $(SPLIT),split,static)
 CFLAGS ?= -g
-override CPPFLAGS += -MMD -MP -isystem $(shell relink print include-dir)
+override CPPFLAGS += -MMD -MP -isystem "$(shell relink print include-dir)"
 vpath %.c src tests
 
 all: $(OUT)/calculator

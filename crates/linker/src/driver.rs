@@ -3,7 +3,7 @@
 use crate::arch::Arch;
 use crate::diagnostic::{Diagnostics, Error, Result};
 use crate::emit::output::PendingOutput;
-use crate::incremental::{Keeper, Wish, objection_to_first_link};
+use crate::incremental::Keeper;
 use crate::input::locate::{Inputs, locate};
 use crate::log::{self, Mode, Record};
 use crate::options::{self, Options};
@@ -11,6 +11,7 @@ use crate::rules::{Rules, choose_arch};
 use crate::state::report::{Report, Work};
 use crate::threads::Threads;
 use crate::update::{Reason, guarded};
+use crate::wish::{Wish, objection_to_first_link};
 use crate::{Ending, emit, finishing, link, lto, relocatable, reports, timing};
 use relink_sys::detach::{self, Waiter};
 use std::ffi::OsString;

@@ -37,9 +37,11 @@ mod synthetic;
 mod threads;
 mod timing;
 mod update;
+mod wish;
 
 pub use driver::run;
-pub use state::folder::{NAME as STATE_FOLDER, remove as remove_state};
+pub use state::folder::NAME as STATE_FOLDER;
+pub use state::removal::clean as clean_state;
 pub use state::report::{Report, Reserve, Work};
 
 pub enum Ending {

@@ -7,19 +7,17 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 pub const NAME: &str = ".relink";
 pub(super) const IMAGE_NAMES: [&str; 2] = ["image0", "image1"];
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-/// State is removed once it has not been used for this long, or sooner if its output is gone.
-const MOST_AGE: Duration = DAY.saturating_mul(14);
-const MOST_AGE_WITHOUT_OUTPUT: Duration = DAY;
-/// Past this total in one `.relink`, the states that were used longest ago are removed.
-const MOST_BYTES: u64 = 20 << 30;
+/// All that a link puts in a state. The lock goes last, since the next link waits on it.
+pub(super) const FILE_NAMES: [&str; 7] =
+    ["root", "state", "checksums", IMAGE_NAMES[0], IMAGE_NAMES[1], super::report::FILE_NAME, "lock"];
+/// The file by which `.relink` ignores itself, and what it holds.
+pub(super) const IGNORE_FILE: (&str, &str) = (".gitignore", "*\n");
 
 pub struct Folder {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     lock: File,
 }
 
@@ -47,7 +45,7 @@ impl Folder {
                 // The output's own folder is not ours to make.
                 fs::metadata(folder_of(output))?;
                 fs::create_dir_all(&path)?;
-                fs::write(path.with_file_name(".gitignore"), "*\n")?;
+                fs::write(path.with_file_name(IGNORE_FILE.0), IGNORE_FILE.1)?;
                 open_or_create(&path.join("lock"))
             })?;
             lock.lock()?;
@@ -86,33 +84,6 @@ impl Folder {
     pub fn open(&self, path: &Path) -> io::Result<File> {
         open_or_create(path)
     }
-
-    /// Removes the states of other outputs in the same folder that are old, or too large together.
-    pub fn prune_others(&self) -> io::Result<()> {
-        let all = self.path.parent().unwrap_or(&self.path);
-        let mut states = Vec::new();
-        for entry in fs::read_dir(all)?.flatten().filter(|entry| entry.path() != self.path) {
-            let Ok(used) = fs::metadata(entry.path().join("lock")).and_then(|lock| lock.modified()) else {
-                continue;
-            };
-            let files = fs::read_dir(entry.path())?.flatten().filter_map(|file| file.metadata().ok());
-            let bytes: u64 = files.map(|file| file.blocks() * 512).sum();
-            states.push((SystemTime::now().duration_since(used).unwrap_or_default(), bytes, entry));
-        }
-        states.sort_by_key(|&(age, ..)| age);
-        let mut total = 0;
-        for (age, bytes, entry) in states {
-            total += bytes;
-            let has_output = all.with_file_name(entry.file_name()).exists();
-            if total > MOST_BYTES || age > if has_output { MOST_AGE } else { MOST_AGE_WITHOUT_OUTPUT } {
-                let lock = File::open(entry.path().join("lock"))?;
-                if lock.try_lock().is_ok() {
-                    fs::remove_dir_all(entry.path())?;
-                }
-            }
-        }
-        Ok(())
-    }
 }
 
 impl Drop for Folder {
@@ -120,19 +91,4 @@ impl Drop for Folder {
     fn drop(&mut self) {
         _ = self.lock.unlock();
     }
-}
-
-/// Removes one `.relink` folder, waiting for any link that is using it. Returns the bytes freed.
-pub fn remove(all: &Path) -> io::Result<u64> {
-    let mut bytes = 0;
-    for entry in fs::read_dir(all)? {
-        let path = entry?.path();
-        let Ok(lock) = File::open(path.join("lock")) else { continue };
-        lock.lock()?;
-        let files = fs::read_dir(&path)?.flatten().filter_map(|file| file.metadata().ok());
-        bytes += files.filter(|file| file.nlink() == 1).map(|file| file.blocks() * 512).sum::<u64>();
-        fs::remove_dir_all(&path)?;
-    }
-    fs::remove_dir_all(all)?;
-    Ok(bytes)
 }

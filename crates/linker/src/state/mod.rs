@@ -12,6 +12,7 @@ pub mod images;
 pub mod keys;
 pub mod literals;
 pub mod records;
+pub mod removal;
 pub mod report;
 pub mod space;
 pub mod store;
