@@ -87,6 +87,17 @@ pub fn add(cases: &mut Cases) {
         let grown = format!("volatile int sink; int f(void) {{ {} return 5; }}", "sink++;".repeat(50));
         build.write("f.c", grown).starts_over("6");
     });
+    cases.with("a_tagged_pointer_follows_its_target", &[GCC], |case| {
+        let mut build = Build::new(case, "a.o f.o");
+        let table =
+            |size| format!("char table[{size}] = {{{size} % 7}}; char *real(void) {{ return table; }}");
+        build.write(
+            "a.c",
+            "extern char table[]; char *real(void); char *tagged = table + (1L << 40);
+            int value(void) { return tagged - (1L << 40) == real(); }",
+        );
+        build.write("f.c", table(8)).starts_over("1").write("f.c", table(4000)).starts_over("1");
+    });
     cases.with("a_script_tests_and_provides_symbols", &[GCC], |case| {
         case.write("s.ld", "PROVIDE(spare = missing); has_flag = DEFINED(flag) ? one : zero;");
         let source =

@@ -15,31 +15,41 @@ use relink_sys::processor::prefetch_after;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Site {
-    /// The file offset, above the formula's three bytes.
-    packed: u64,
-    pub addend: i64,
+    /// The file offset's low bytes, then its highest, and the formula's three.
+    offset: u32,
+    packed: [u8; 4],
+    addend: i32,
 }
 
 impl Site {
     /// The largest output that sites can describe.
     pub const MOST_OFFSET: u64 = 1 << 40;
+    const TOO_WIDE: i32 = i32::MIN;
 
     #[inline]
     fn new(offset: u64, formula: Formula, addend: i64) -> Self {
         let [base, origin, field] = bytemuck::cast(formula);
-        Self { packed: offset << 24 | u64::from(u32::from_le_bytes([base, origin, field, 0])), addend }
+        let addend = addend.try_into().unwrap_or(Self::TOO_WIDE);
+        Self { offset: 0, packed: [0, base, origin, field], addend }.moved_to(offset)
     }
 
     pub fn offset(self) -> u64 {
-        self.packed >> 24
+        u64::from(self.packed[0]) << 32 | u64::from(self.offset)
     }
 
-    pub fn moved_to(self, offset: u64) -> Self {
-        Self::new(offset, self.formula(), self.addend)
+    #[inline]
+    pub fn moved_to(mut self, offset: u64) -> Self {
+        (self.offset, self.packed[0]) = (offset as u32, (offset >> 32) as u8);
+        self
     }
 
     pub fn formula(self) -> Formula {
-        bytemuck::checked::pod_read_unaligned(&self.packed.to_le_bytes()[..3])
+        bytemuck::checked::pod_read_unaligned(&self.packed[1..])
+    }
+
+    /// `None` if it takes more than 32 bits, which is too rare to keep room for.
+    pub fn addend(self) -> Option<i64> {
+        (self.addend != Self::TOO_WIDE).then_some(self.addend.into())
     }
 }
 

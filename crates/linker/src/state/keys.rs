@@ -26,7 +26,7 @@ fn probes(key: Key, slots: usize) -> impl Iterator<Item = usize> {
 impl KeyTable {
     pub fn new(store: &mut Store, entries: &[(Key, u32)]) -> Self {
         let mut table = Self::default();
-        table.refill(store, entries, entries.len() + entries.len() / 2 + 1024);
+        table.refill(store, entries, entries.len() * 7 / 5 + 1024);
         table
     }
 

@@ -32,6 +32,7 @@ pub enum Reason {
     /// A symbol that a script or `--defsym` reads or provides.
     ScriptSymbolChanged(String),
     TraitsChanged,
+    WideAddend,
     Thunks,
     /// The code needs them even after a full link, or only where an update could put it.
     Veneers,
@@ -79,6 +80,9 @@ impl fmt::Display for Reason {
             }
             Self::ScriptSymbolChanged(name) => write!(formatter, "{name}, which a script uses, changed"),
             Self::TraitsChanged => write!(formatter, "the program's CPU or stack requirements changed"),
+            Self::WideAddend => {
+                write!(formatter, "a symbol moved that is used with an addend of over 32 bits")
+            }
             Self::Thunks => write!(formatter, "an output that needs range thunks cannot be updated"),
             Self::Veneers => write!(formatter, "an output that needs erratum veneers cannot be updated"),
             Self::NoRoomForVeneer => write!(formatter, "the changed code would need an erratum veneer"),

@@ -351,7 +351,7 @@ impl Verifier<'_> {
                 state.store.slice(state.file(self.files[file.object.id.index()]).sites).to_vec();
             [&mut fresh_sites, &mut kept_sites]
                 .into_iter()
-                .for_each(|sites| sites.sort_unstable_by_key(|site| (site.offset(), site.addend)));
+                .for_each(|sites| sites.sort_unstable_by_key(|site| (site.offset(), site.addend())));
             ensure!(fresh_sites == kept_sites, "{source}: its kept references differ");
             for &(name, text) in &rendering.globals {
                 let slot = state.name(self.names[name.index()]).symbol_slot;

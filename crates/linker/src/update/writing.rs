@@ -158,8 +158,9 @@ impl Update<'_> {
                         section = loaded.iter().copied().find(holds).expect("a site is in a section");
                     }
                     let place = section.address.wrapping_add(offset).wrapping_sub(section.offset);
-                    let value = formula.value(new, site.addend, place, &layout.anchors);
-                    if value != formula.value(&old, site.addend, place, &layout.anchors) {
+                    let addend = site.addend().ok_or(Reason::WideAddend)?;
+                    let value = formula.value(new, addend, place, &layout.anchors);
+                    if value != formula.value(&old, addend, place, &layout.anchors) {
                         fields.push((offset, formula.field, value));
                     }
                 }
