@@ -249,7 +249,7 @@ pub fn add(cases: &mut Cases) {
     });
     cases.with("a_relocation_is_out_of_range_for_one_link", &[GCC], |case| {
         let mut build = Build::started(case);
-        let source = r#"__asm__(".data; far: .short value - . - 100000; .text");
+        let source = r#"__asm__(".data; far: .short value - . - 32700; .text");
             extern short far; int value(void) { return far; }"#;
         build.write("a.c", source);
         build.fails(&["value"]).version(3).updates("3");
