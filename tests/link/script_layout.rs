@@ -272,6 +272,13 @@ pub fn add(cases: &mut Cases) {
         case.shows("ld --warn-rwx-segments -T s.ld a.o", &["warning", "RWX"]);
         case.shows("ld --warn-rwx-segments a.o", &["!RWX"]);
     });
+    cases.unlike(&["lld"]).add("a_warning_of_a_moved_start", |case| {
+        link(case, "SECTIONS { .text 0x1000 : { *(.text) } .data : ALIGN(16) { *(.data .bss .rodata) } }");
+        case.shows(
+            "ld --warn-section-align -T s.ld a.o",
+            &["warning", "section .data", "by 12", "!section .text"],
+        );
+    });
     cases.add("orphans_follow_their_like", |case| {
         case.write(
             "o.s",

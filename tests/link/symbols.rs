@@ -5,6 +5,17 @@ use crate::harness::*;
 const WEAK_F: &str = "__attribute__((weak)) int f(void) { return N; }";
 
 pub fn add(cases: &mut Cases) {
+    cases.unlike(&["lld"]).add("one_symbol_may_stay_undefined", |case| {
+        case.write("f.c", "int g(void), h(void); int f(void) { return g() + h(); }");
+        let link = "library f f.c -Wl,-z,defs,--ignore-unresolved-symbol=g";
+        case.fails(link, &["undefined"]);
+        case.write("a.c", format!("int g(void) {{ return 40; }} int h(void) {{ return 2; }} {CALLS_F}"));
+        case.run(&format!("{link},--ignore-unresolved-symbol=h"));
+        case.works("a.c -L. -lf");
+    });
+    cases.native().unlike(&["lld"]).add("the_output_format_is_printed", |case| {
+        assert_eq!(case.run("ld --print-output-format"), case.run("$triple-ld.bfd --print-output-format"));
+    });
     cases.add("strong_beats_weak_and_the_first_weak_wins", |case| {
         case.write("a.c", CALLS_F)
             .write("f.c", F)

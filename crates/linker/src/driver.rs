@@ -79,12 +79,16 @@ fn print_information(options: &Options) -> bool {
     } else if reports.version || reports.version_only {
         reports::print(&format!("{}\n", options::VERSION));
     }
+    let arch = options.settings.emulation.as_deref().map_or_else(Arch::host, Arch::from_emulation);
     if reports.verbose && !reports.version_only && options.inputs.is_empty() {
-        let emulation = options.settings.emulation.as_deref();
-        let arch = emulation.map_or_else(Arch::host, Arch::from_emulation);
         arch.inspect(|&arch| reports::print(&crate::layout::default::describe(options, arch)));
     }
-    reports.help || reports.version_only || reports.version && options.inputs.is_empty()
+    if reports.output_format {
+        arch.inspect(|arch| reports::print(&format!("{}\n", arch.abi().output_format)));
+    }
+    reports.help
+        || reports.version_only
+        || (reports.version || reports.output_format) && options.inputs.is_empty()
 }
 
 impl Session {

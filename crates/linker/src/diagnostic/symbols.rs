@@ -28,7 +28,8 @@ pub fn undefined_mentions<'a>(
     binding: &'a Binding,
     marks: &'a Marks,
 ) -> impl Iterator<Item = (usize, Report)> + use<'a> {
-    let policy = rules.settings.undefined_in_objects();
+    let settings = rules.settings;
+    let policy = settings.undefined_in_objects();
     let classes = binding
         .classes
         .get(object.first_global..)
@@ -44,7 +45,8 @@ pub fn undefined_mentions<'a>(
             let is_beyond_loader = is_dynamic
                 && (!class.contains(Class::PREEMPTIBLE) || object.mention_text(mention).contains(&b'@'));
             let report = if is_beyond_loader { Report::Error } else { policy };
-            (is_strong && report != Report::Ignore).then_some((mention, report))
+            let is_excused = || !is_beyond_loader && settings.may_be_undefined(object.mention_text(mention));
+            (is_strong && report != Report::Ignore && !is_excused()).then_some((mention, report))
         },
     )
 }

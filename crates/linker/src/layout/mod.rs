@@ -241,7 +241,13 @@ impl Layout {
             }
             assigner.header_size = needed;
         };
-        let Addresses { mut sections, places, symbols, fillings, regions, .. } = assigner.addresses;
+        let Addresses { mut sections, places, symbols, fillings, regions, moved, .. } = assigner.addresses;
+        diagnostics.extend(moved.into_iter().filter(|_| !rules.parts.is_default).map(
+            |(section, distance)| {
+                let name = sections[section].name.escape_ascii();
+                Diagnostic::warning(format!("alignment moves the start of section {name} by {distance}"))
+            },
+        ));
         if !rules.settings.no_check_sections {
             segments::check_overlaps(&sections)?;
         }

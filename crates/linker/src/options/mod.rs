@@ -107,6 +107,7 @@ pub struct InputState {
 #[derive(Clone, Debug, Default)]
 pub struct Reports {
     pub help: bool,
+    pub output_format: bool,
     /// `--version`: print it and link nothing.
     pub version_only: bool,
     /// `-v`, `-V`, `--verbose`: print the version, then link if there are inputs.

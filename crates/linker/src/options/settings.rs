@@ -48,6 +48,8 @@ pub struct Settings {
     pub warn_common: bool,
     pub warn_execstack: bool,
     pub warn_rwx_segments: bool,
+    pub warn_section_align: bool,
+    pub ignored_unresolved: Vec<String>,
     pub no_warn_symbol_ordering: bool,
     pub fatal_warnings: bool,
     pub noinhibit_exec: bool,
@@ -165,6 +167,10 @@ impl Settings {
     /// Whether code shares no segment with read-only data.
     pub fn separates_code(&self) -> bool {
         !self.no_separate_code && !self.no_rosegment && self.paging == Paging::Paged
+    }
+
+    pub fn may_be_undefined(&self, symbol: &[u8]) -> bool {
+        self.ignored_unresolved.iter().any(|name| name.as_bytes() == symbol)
     }
 
     /// What to do about an object's strong reference that nothing defines.

@@ -170,6 +170,8 @@ const CHECKS: Group = group! { "Checks", |parser, value|
             ("report-all", (true, true)), ("ignore-all", (false, false)),
             ("ignore-in-object-files", (false, true)), ("ignore-in-shared-libs", (true, false)),
         ])?);
+    "--ignore-unresolved-symbol" = "SYMBOL", "Allow SYMBOL to be undefined"
+        => parser.options.settings.ignored_unresolved.push(value.text()?);
     "--warn-unresolved-symbols", "Undefined symbols are warnings"
         => parser.options.settings.warn_unresolved_symbols = true;
     "--error-unresolved-symbols", "Undefined symbols are errors (default)"
@@ -185,6 +187,8 @@ const CHECKS: Group = group! { "Checks", |parser, value|
     "--warn-rwx-segments", "Warn of a segment that is both writable and executable"
         => parser.options.settings.warn_rwx_segments = true;
     "--no-warn-rwx-segments", "Do not (default)" => parser.options.settings.warn_rwx_segments = false;
+    "--warn-section-align", "Warn where alignment moves the start of a section that a script lays out"
+        => parser.options.settings.warn_section_align = true;
     "-z text", "Fail on dynamic relocations in read-only sections"
         => parser.options.settings.text_relocations = Some(Report::Error);
     "-z notext" "-z textoff", "Allow them" => parser.options.settings.text_relocations = Some(Report::Ignore);
@@ -399,6 +403,7 @@ const PROCESSORS: Group = group! { "Processor features", |parser, value|
 const REPORTS: Group = group! { "Reports", |parser, value|
     "--help", "List the options" => parser.options.reports.help = true;
     "--version", "Print the version, and link nothing" => parser.options.reports.version_only = true;
+    "--print-output-format", "Print the default output format" => parser.options.reports.output_format = true;
     "-v" "-V", "Print the version, then link any inputs" => parser.options.reports.version = true;
     "--verbose" = "[LEVEL]", "Print the version, then each input's name or, with no inputs, the default layout"
         => (parser.options.reports.verbose, parser.options.reports.version, parser.options.reports.trace_files) = (true, true, true);
@@ -443,10 +448,16 @@ const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
     "-z combreloc" "-z nocombreloc", "Dynamic relocations are always in one section" => ();
     "-z nocommon" "-z nounique" "-z nounique-symbol" "-z nokeep-text-section-prefix" "-z nomark-plt", "This is always so"
         => ();
-    "-z noindirect-extern-access" "-z rela" "--strip-discarded", "This is always so" => ();
+    "-z noindirect-extern-access" "-z noextern-protected-data" "-z rela" "--strip-discarded", "This is always so"
+        => ();
+    "--gnu-unique" "--no-execute-only" "--no-debug-names" "--no-accept-unknown-input-arch", "This is always so"
+        => ();
+    "--no-dependent-libraries" "--no-fortran-common" "--no-print-map-discarded", "This is always so" => ();
+    "--traditional-format" "--warn-constructors" "--warn-multiple-gp", "This concerns other formats and processors"
+        => ();
     "--ld-generated-unwind-info" "--no-ld-generated-unwind-info", "The PLT gets no unwind records" => ();
     "--warn-once", "Each undefined symbol is always reported once" => ();
-    "--no-warn-search-mismatch" "--no-warn-backrefs", "This warning is never given"
+    "--no-warn-search-mismatch" "--no-warn-backrefs" "--no-warn-ifunc-textrel", "This warning is never given"
         => ();
     "--no-warn-mismatch" "--no-enum-size-warning" "--no-wchar-size-warning", "This warning is never given" => ();
     "--keep-memory" "--no-keep-memory" "--reduce-memory-overheads", "These tune other linkers' use of memory"

@@ -162,6 +162,7 @@ pub fn check_references(
     let checked = checked.into_iter().filter(|library| with_dependencies(&by_name, &[library]).1.is_empty());
     let unresolved = checked.flat_map(|library| library.unresolved.iter().map(move |name| (library, name)));
     unresolved
+        .filter(|(_, name)| !rules.settings.may_be_undefined(name))
         .filter_map(|(library, name)| {
             let report = rules
                 .settings

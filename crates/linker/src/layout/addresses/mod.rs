@@ -47,6 +47,8 @@ pub struct Addresses {
     pub regions: Vec<Usage>,
     /// The `FLAGS` and the `AT` of each header in `PHDRS`.
     pub segment_values: Vec<(Option<u64>, Option<u64>)>,
+    /// For `--warn-section-align`: sections, each with how far alignment moved it.
+    pub moved: Vec<(usize, u64)>,
     pub relro_start: Option<u64>,
     pub relro_end: Option<u64>,
     pub reads_header_size: bool,
@@ -112,6 +114,7 @@ impl Assigner<'_> {
 
     fn run(&mut self, is_final: bool) -> Result<()> {
         self.addresses.fillings.clear();
+        self.addresses.moved.clear();
         let steps = self.steps;
         let mut pass = Pass {
             link: self,
@@ -257,8 +260,8 @@ impl<'a> Pass<'a, '_> {
         let shape = self.link.addresses.sections[index].shape;
         let by_option = self.link.rules.settings.section_start(outline.name);
         let asked = self.evaluate(&script.align, location)?.unwrap_or(1);
-        let given =
-            by_option.or(self.evaluate(&script.address, location)?.map(|given| align_up(given, asked)));
+        let written = self.evaluate(&script.address, location)?;
+        let given = by_option.or(written.map(|address| align_up(address, asked)));
         let kind = (shape.has(elf::SHF_ALLOC) || outline.withholds_bytes()).then_some(shape);
         let region = self.regions.choose(script, kind, given.is_some())?;
         let next_free =
@@ -272,6 +275,10 @@ impl<'a> Pass<'a, '_> {
             alignment: if given.is_some() { asked } else { alignment },
             asked_alignment: asked,
         };
+        let moved = address.wrapping_sub(by_option.or(written).unwrap_or(next_free));
+        if self.link.rules.settings.warn_section_align && moved > 0 && shape.has(elf::SHF_ALLOC) {
+            self.link.addresses.moved.push((index, moved));
+        }
         self.dot = address;
         let given_load_address = self.evaluate(&script.load_address, location)?;
         let load = self.regions.load(script, shape, start, given_load_address)?;
