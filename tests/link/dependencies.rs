@@ -53,6 +53,10 @@ pub fn add(cases: &mut Cases) {
             "cc b.c h.c -L. -Wl,--copy-dt-needed-entries,-rpath-link,deep -lf; LIBRARIES=.:deep run ./a.out",
         );
         case.shows("readelf -d a.out", &["libf.so", "libi.so"]);
+        if is_relink() {
+            case.run("cc b.c h.c -L. -lf -Wl,--copy-dt-needed-entries,-rpath-link,deep -lf");
+            case.run("LIBRARIES=.:deep run ./a.out");
+        }
     });
     cases.unlike(&["lld", "bfd"]).add("a_missing_one_is_a_warning", |case| {
         chain(case, "");

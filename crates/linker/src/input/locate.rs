@@ -298,6 +298,7 @@ impl Locator<'_> {
             if let Some(first) = self.files.get_mut(position) {
                 first.state.whole_archive |= file.state.whole_archive;
                 first.state.keep_initializers |= file.state.keep_initializers;
+                first.state.lends_dependencies |= file.state.lends_dependencies;
                 first.state.as_needed &= file.state.as_needed;
                 return Ok(());
             }
