@@ -214,7 +214,7 @@ impl Analysis {
 
     /// Where an object defines a symbol, as a script sees it.
     pub fn definition(&self, name: &str) -> Option<Definition> {
-        let (position, mention) = self.resolution.winner(self.resolution.find(key_of(name.as_bytes()))?)?;
+        let (position, mention) = self.resolution.winner_of(name)?;
         let object = &self.resolution.objects[position];
         let standing = object.mentions[mention].role.final_standing();
         (standing.is_own_definition() && standing != Standing::Assigned).then(|| Definition {

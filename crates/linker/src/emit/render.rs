@@ -223,62 +223,52 @@ impl Renderer<'_> {
     fn render_frames(&self, piece: &Piece, relocator: &mut Relocator, sink: &mut Sink) {
         let (object, layout) = (self.file.object, self.layout);
         let index_address = layout.has(Table::FrameIndex).then(|| layout.table_address(Table::FrameIndex));
-        object.copy_frames(
-            &self.file.marks.live,
-            sink.at(piece.part, piece.offset),
-            |record, distance, bytes| {
-                let (relocations, offset) = (object.frame(record).1, piece.offset + distance);
-                let (section, address) = (record.source as usize, layout.address(piece.part, offset));
-                if relocations.len() > usize::from(!record.is_cie()) {
-                    let position = Position {
-                        section,
-                        address,
-                        file_offset: layout.file_offset(piece.part, offset),
-                        is_reversed: false,
-                    };
-                    relocator.relocate(&object.frame_subject(record), position, bytes);
-                }
-                if record.is_cie() {
-                    return;
-                }
-
-                // The record describes this object's code, even if its symbol has lost to another's.
-                let relocation = &relocations[0];
-                let mut function = Target::default();
-                self.placement.locate(
-                    layout,
-                    self.file,
-                    self.cells,
-                    relocation.r_sym(LE, false) as usize,
-                    &mut function,
-                );
-                let addend = relocation.r_addend.get(LE);
-                let stored = self
-                    .rules
-                    .arch
-                    .classify(relocation.r_type(LE, false))
-                    .ok_or(Refusal::UnknownType)
-                    .and_then(|formula| {
-                        let value = formula.value(
-                            &function,
-                            addend,
-                            address.wrapping_add(FUNCTION_FIELD),
-                            &layout.anchors,
-                        );
-                        formula
-                            .field
-                            .store(self.rules.arch, value, &mut bytes[FUNCTION_FIELD as usize..])
-                            .map_err(|_| Refusal::OutOfRange(value))
-                    });
-                let function = function.address.wrapping_add_signed(addend);
-                let row = index_address
-                    .map(|table| Row::new(table, function, address).ok_or(Refusal::OutOfRange(function)));
-                match stored.and(row.transpose()) {
+        let out = sink.at(piece.part, piece.offset);
+        object.copy_frames(&self.file.marks.live, out, |record, distance, bytes| {
+            let (relocations, offset) = (object.frame(record).1, piece.offset + distance);
+            let (section, address) = (record.source as usize, layout.address(piece.part, offset));
+            if relocations.len() > usize::from(!record.is_cie()) {
+                let file_offset = layout.file_offset(piece.part, offset);
+                let position = Position { section, address, file_offset, is_reversed: false };
+                relocator.relocate(&object.frame_subject(record), position, bytes);
+            }
+            if !record.is_cie() {
+                match self.point_at_function(&relocations[0], address, index_address, bytes) {
                     Ok(row) => relocator.out.frame_rows.extend(row),
-                    Err(refusal) => relocator.refuse(section, relocation, refusal),
+                    Err(refusal) => relocator.refuse(section, &relocations[0], refusal),
                 }
-            },
+            }
+        });
+    }
+
+    /// Applies the first relocation of the FDE at `address`. Returns its row, if there is an index.
+    #[inline]
+    fn point_at_function(
+        &self,
+        relocation: &Relocation,
+        address: u64,
+        index_address: Option<u64>,
+        bytes: &mut [u8],
+    ) -> Result<Option<Row>, Refusal> {
+        let (arch, layout) = (self.rules.arch, self.layout);
+        // The record describes this object's code, even if its symbol has lost to another's.
+        let mut function = Target::default();
+        self.placement.locate(
+            layout,
+            self.file,
+            self.cells,
+            relocation.r_sym(LE, false) as usize,
+            &mut function,
         );
+        let addend = relocation.r_addend.get(LE);
+        let formula = arch.classify(relocation.r_type(LE, false)).ok_or(Refusal::UnknownType)?;
+        let value = formula.value(&function, addend, address.wrapping_add(FUNCTION_FIELD), &layout.anchors);
+        let field = &mut bytes[FUNCTION_FIELD as usize..];
+        formula.field.store(arch, value, field).map_err(|_| Refusal::OutOfRange(value))?;
+        let function = function.address.wrapping_add_signed(addend);
+        index_address
+            .map(|table| Row::new(table, function, address).ok_or(Refusal::OutOfRange(function)))
+            .transpose()
     }
 
     fn render_symbols(

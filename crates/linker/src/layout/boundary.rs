@@ -91,10 +91,16 @@ impl Layout {
         namesakes.max_by_key(|section| section.capacity > 0)
     }
 
+    /// The address and section that a script gave a symbol.
+    pub fn script_symbol(&self, name: &[u8]) -> Option<(u64, Option<usize>)> {
+        let found = self.script_symbols.binary_search_by(|(other, ..)| other.as_bytes().cmp(name)).ok()?;
+        let (_, address, section) = self.script_symbols[found];
+        Some((address, section))
+    }
+
     /// The address of a symbol of class `LINKER`, and the header index of its section.
     pub fn linker_symbol(&self, rules: &Rules, name: &[u8]) -> (u64, u32) {
-        if let Ok(found) = self.script_symbols.binary_search_by(|(other, ..)| other.as_bytes().cmp(name)) {
-            let (_, address, section) = self.script_symbols[found];
+        if let Some((address, section)) = self.script_symbol(name) {
             return (address, section.map_or(elf::ABSOLUTE, |section| self.sections[section].header));
         }
         let named = |name: &[u8]| self.section_named(name);

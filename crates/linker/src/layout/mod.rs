@@ -242,16 +242,16 @@ impl Layout {
             assigner.header_size = needed;
         };
         let Addresses { mut sections, places, symbols, fillings, regions, moved, .. } = assigner.addresses;
-        diagnostics.extend(moved.into_iter().filter(|_| !rules.parts.is_default).map(
-            |(section, distance)| {
-                let name = sections[section].name.escape_ascii();
-                Diagnostic::warning(format!("alignment moves the start of section {name} by {distance}"))
-            },
-        ));
+        diagnostics.extend(moved.into_iter().map(|(section, distance)| {
+            let name = sections[section].name.escape_ascii();
+            Diagnostic::warning(format!("alignment moves the start of section {name} by {distance}"))
+        }));
         if !rules.settings.no_check_sections {
             segments::check_overlaps(&sections)?;
         }
-        diagnostics.extend(segments::warn_of_writable_code(rules, &segments, &sections));
+        if rules.settings.warn_rwx_segments {
+            diagnostics.extend(segments::warn_of_writable_code(&segments, &sections));
+        }
         let (base, end) = segments::assign_offsets(rules, &segments, &mut sections)?;
         let symbols = symbols
             .into_iter()

@@ -261,15 +261,10 @@ pub fn assign_offsets(
     Ok((base.or(lowest).unwrap_or(0), end))
 }
 
-pub fn warn_of_writable_code(
-    rules: &Rules,
-    segments: &[Segment],
-    sections: &[OutputSection],
-) -> Option<Diagnostic> {
+pub fn warn_of_writable_code(segments: &[Segment], sections: &[OutputSection]) -> Option<Diagnostic> {
     let is_both =
         |segment: &&Segment| segment.kind == PT_LOAD && segment.flags & (PF_W | PF_X) == PF_W | PF_X;
-    let first =
-        segments.iter().filter(|_| rules.settings.warn_rwx_segments).find(is_both)?.sections.first()?;
+    let first = segments.iter().find(is_both)?.sections.first()?;
     let name = sections[*first].name.escape_ascii();
     Some(Diagnostic::warning(format!("the segment that starts with {name} is writable and executable (RWX)")))
 }

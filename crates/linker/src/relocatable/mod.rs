@@ -16,7 +16,6 @@ use crate::input::{Format, InputFile};
 use crate::link::Analysis;
 use crate::live::{self, marks::Marks};
 use crate::options::Icf;
-use crate::resolve::naming::key_of;
 use crate::rules::Rules;
 use crate::{finishing, reports, resolve, timing};
 use rayon::prelude::*;
@@ -102,9 +101,4 @@ fn analyse(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Analysis> {
         resolution.objects.par_iter().map(keep_all).collect()
     };
     Ok(Analysis { resolution, targets, bindings, marks, libraries: Vec::new() })
-}
-
-/// The position of the object that has won a name, and its mention.
-fn winner_of(analysis: &Analysis, name: &str) -> Option<(usize, usize)> {
-    analysis.resolution.winner(analysis.resolution.find(key_of(name.as_bytes()))?)
 }

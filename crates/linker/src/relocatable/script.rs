@@ -1,7 +1,6 @@
 //! Runs a script under `-r`, where every section starts at zero and the location counter is an offset.
 
 use super::sections::{MOST_SIZE, Member, Sections, Source, too_large};
-use super::winner_of;
 use crate::diagnostic::{Error, Result};
 use crate::elf;
 use crate::id::PartId;
@@ -115,7 +114,7 @@ impl<'a> Pass<'a, '_> {
 
     fn assign(&mut self, assignment: &'a Assignment) -> Result<()> {
         let name = assignment.symbol.as_str();
-        let is_unwanted = assignment.provide && winner_of(self.analysis, name).is_none();
+        let is_unwanted = assignment.provide && self.analysis.resolution.winner_of(name).is_none();
         if is_unwanted || is_fallback(assignment) && self.is_defined(name) {
             return Ok(());
         }

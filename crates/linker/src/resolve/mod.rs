@@ -175,6 +175,11 @@ impl Resolution {
         self.find(key).map_or(Facts::empty(), |name| self.cell(name).facts())
     }
 
+    /// [`Resolution::winner`], for a name that a script or an option spells.
+    pub fn winner_of(&self, name: &str) -> Option<(usize, usize)> {
+        self.winner(self.find(naming::key_of(name.as_bytes()))?)
+    }
+
     /// The winning file's position among the objects, and its mention.
     #[inline]
     pub fn winner(&self, name: NameId) -> Option<(usize, usize)> {

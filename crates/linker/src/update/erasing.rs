@@ -17,9 +17,10 @@ impl Update<'_> {
         let mut changes: Vec<(Literal, i32)> = Vec::new();
         for (file, new) in &files {
             let old = store.slice(self.state.file(*file).literals);
-            for (these, others, change) in
-                [(old, &new[..], -1), (new, old, 1)].into_iter().filter(|_| old != new)
-            {
+            if old == new {
+                continue;
+            }
+            for (these, others, change) in [(old, &new[..], -1), (new, old, 1)] {
                 let only_here = these.iter().filter(|literal| others.binary_search(literal).is_err());
                 changes.extend(only_here.map(|&literal| (literal, change)));
             }

@@ -249,11 +249,11 @@ impl Update<'_> {
         };
         for text in self.rules.script_symbols.names() {
             let Some(name) = self.state.find(key_of(text.as_bytes())) else { continue };
-            let (new, evaluated) = (self.state.name(name), &self.state.root.layout.script_symbols);
+            let new = self.state.name(name);
             let is_linkers = new.target.class.contains(Class::LINKER);
             // A `PROVIDE` that nothing asked for may have got no value.
             let lacks_value = self.rules.script_symbols.definition(text.as_bytes()).is_some()
-                && evaluated.binary_search_by(|(other, ..)| other.as_str().cmp(text)).is_err();
+                && self.state.root.layout.script_symbol(text.as_bytes()).is_none();
             let is_changed = |old: &NameRecord| {
                 let is_new_use = old.winner == FileId::NONE && is_linkers;
                 is_linkers && lacks_value || value(old) != value(new) && !is_new_use

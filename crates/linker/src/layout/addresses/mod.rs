@@ -276,7 +276,8 @@ impl<'a> Pass<'a, '_> {
             asked_alignment: asked,
         };
         let moved = address.wrapping_sub(by_option.or(written).unwrap_or(next_free));
-        if self.link.rules.settings.warn_section_align && moved > 0 && shape.has(elf::SHF_ALLOC) {
+        let warns = self.link.rules.settings.warn_section_align && !self.link.rules.parts.is_default;
+        if warns && moved > 0 && shape.has(elf::SHF_ALLOC) {
             self.link.addresses.moved.push((index, moved));
         }
         self.dot = address;
