@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 pub mod allocator;
+pub mod cache;
 pub mod cores;
 pub mod detach;
 pub mod jobs;

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
 /// Commands find `relink` on their `PATH`. `$RELINK_LD` is a folder whose `ld` is Relink, for
-/// `cc -B`, and `$RELINK_SOURCE` is the root of the checkout.
+/// `cc -B`, `$RELINK_SOURCE` is the root of the checkout, and `$RELINK_STATE_DIR` is the project's own.
 pub struct Project {
     folder: TempDir,
 }
@@ -36,6 +36,11 @@ impl Project {
         self.folder.path().join("project").join(name)
     }
 
+    /// Where Relink keeps state for this project. It lies outside the project's folder.
+    pub fn state_dir(&self) -> PathBuf {
+        self.folder.path().join("state")
+    }
+
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> &Self {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -58,6 +63,7 @@ impl Project {
             .env("PATH", format!("{}:{}", root.join("bin").display(), std::env::var("PATH").unwrap()))
             .env("RELINK_LD", root.join("ld"))
             .env("RELINK_SOURCE", Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap())
+            .env("RELINK_STATE_DIR", self.state_dir())
             .env("XDG_DATA_HOME", root.join("data"))
             .env_remove("RELINK_INCREMENTAL")
             .env_remove("RELINK_LOG")
