@@ -47,6 +47,32 @@ pub fn add(suite: &mut Suite) {
         expect(project, "relink test t --rerun-failed", 2, &["none of these tests failed"]);
     });
 
+    suite.test("selection::the_record_is_a_private_cache", &["gcc"], |project| {
+        program(project, "t.c", "\nUTEST(a, ok) {}\nUTEST(a, x) { ASSERT_TRUE(getenv(\"X\")); }");
+        let with_state = |script: &str| format!("export RELINK_STATE_DIR=../state; {script}");
+        expect(project, &with_state("relink test t"), 1, &[]);
+        assert_eq!(
+            project.run("ls -A; stat -c %a ../state/tests; ls ../state/tests | wc -l"),
+            "t\nt.c\n700\n1\n"
+        );
+        assert_eq!(project.run(&with_state("relink test $PWD/t --rerun-failed --list")), "a.x\n");
+
+        let damage =
+            "for file in ../state/tests/*; do echo '[\"a' > $file; done; relink test t --rerun-failed";
+        expect(project, &with_state(damage), 2, &["none of these tests failed"]);
+        expect(project, &with_state("touch -d '-31 days' ../state/tests/old; relink test t"), 1, &[]);
+        assert!(!project.path("../state/tests/old").exists());
+
+        expect(
+            project,
+            "RELINK_STATE_DIR=t.c/state relink test t",
+            1,
+            &["warning: cannot record", "1 failed"],
+        );
+        let printed = expect(project, "X=1 RELINK_STATE_DIR=t.c/state relink test t", 0, &[]);
+        assert_eq!(printed, "2 passed, 0 failed, 0 skipped\n");
+    });
+
     suite.test("selection::a_folder_runs_only_what_holds_tests", &["gcc"], |project| {
         program(project, "one.c", "\nUTEST(in, program) {}");
         library(project, "two.c", "\nUTEST(in, library) {}", "-s");

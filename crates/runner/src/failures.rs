@@ -1,53 +1,72 @@
-//! Remembers which of a module's tests failed when they last ran, in the `.relink` folder beside it.
+//! Remembers which tests failed when they last ran: one file in the user's state folder for each tested path.
 
 use crate::{Module, Record, Verdict};
 use anyhow::{Context, Result};
-use std::collections::BTreeSet;
+use relink_sys::cache;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
 
-fn folder(module: &Module) -> PathBuf {
-    module.path.with_file_name(".relink")
+const FOLDER: &str = "tests";
+/// A record that no run has written for this long is removed, since its program may be long gone.
+const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+/// The same for every spelling of the path.
+fn file_name(tested: &Path) -> String {
+    let path = tested.canonicalize().unwrap_or_else(|_| tested.to_owned());
+    format!("{:032x}.json", xxhash_rust::xxh3::xxh3_128(path.as_os_str().as_bytes()))
 }
 
-fn file(module: &Module) -> PathBuf {
-    folder(module).join(module.path.file_name().unwrap_or_default()).with_added_extension("failed-tests")
-}
-
-pub(crate) fn last_failures(module: &Module) -> Result<BTreeSet<String>> {
-    match fs::read(file(module)) {
-        Ok(names) => Ok(String::from_utf8_lossy(&names).lines().map(str::to_owned).collect()),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(BTreeSet::new()),
-        Err(error) => Err(error).with_context(|| format!("cannot read {}", file(module).display())),
-    }
+/// A record that is missing or damaged holds no failures.
+pub(crate) fn last_failures(tested: &Path) -> BTreeSet<String> {
+    let bytes =
+        cache::state_dir_path().and_then(|state| fs::read(state.join(FOLDER).join(file_name(tested))));
+    serde_json::from_slice(&bytes.unwrap_or_default()).unwrap_or_default()
 }
 
 /// A test that did not run keeps its standing, so a filtered or interrupted run forgets nothing.
 pub fn remember_failures(records: &[Record]) -> Result<()> {
-    for records in records.chunk_by(|one, next| std::ptr::eq(one.module, next.module)) {
-        let module = records[0].module;
-        let before = last_failures(module)?;
-        let mut after = before.clone();
+    let mut by_path = BTreeMap::<&Path, Vec<&Record>>::new();
+    for record in records.iter().filter(|record| record.is_of_test()) {
+        let Module { path, .. } = record.module;
+        by_path.entry(path).or_default().push(record);
+    }
+    let mut changes = Vec::new();
+    for (tested, records) in by_path {
+        let mut names = last_failures(tested);
+        let had_failures = !names.is_empty();
         for record in records.iter().filter(|record| record.outcome.verdict != Verdict::Disabled) {
-            after.remove(&record.test.name);
+            names.remove(&record.test.name);
         }
-        let failed =
-            records.iter().filter(|record| record.outcome.verdict.is_failure() && record.is_of_test());
-        after.extend(failed.map(|record| record.test.name.clone()));
-        if after != before {
-            write(module, &after).with_context(|| format!("cannot write {}", file(module).display()))?;
+        let failed = records.iter().filter(|record| record.outcome.verdict.is_failure());
+        names.extend(failed.map(|record| record.test.name.clone()));
+        if had_failures || !names.is_empty() {
+            changes.push((file_name(tested), names));
         }
     }
-    Ok(())
+    if changes.is_empty() {
+        return Ok(());
+    }
+    write(changes).context("cannot record the failures for --rerun-failed")
 }
 
-fn write(module: &Module, names: &BTreeSet<String>) -> Result<()> {
-    let folder = folder(module);
-    fs::create_dir_all(&folder)?;
-    fs::write(folder.join(".gitignore"), "*\n")?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(names.iter().flat_map(|name| [name, "\n"]).collect::<String>().as_bytes())?;
-    draft.persist(file(module))?;
+fn write(changes: Vec<(String, BTreeSet<String>)>) -> Result<()> {
+    let folder = cache::state_dir()?.join(FOLDER);
+    cache::make_private_dir(&folder)?;
+    for (name, failures) in changes {
+        let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
+        draft.write_all(&serde_json::to_vec(&failures)?)?;
+        draft.persist(folder.join(name))?;
+    }
+    for entry in fs::read_dir(&folder)?.flatten() {
+        let age = entry.metadata().ok().and_then(|metadata| metadata.modified().ok()?.elapsed().ok());
+        if age.is_some_and(|age| age > LIFETIME) {
+            // Another run may have removed it first.
+            let _ = fs::remove_file(entry.path());
+        }
+    }
     Ok(())
 }

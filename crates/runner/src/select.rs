@@ -34,7 +34,7 @@ impl Selection {
         }
         if self.only_last_failures {
             for suite in &mut *suites {
-                let failed = last_failures(suite.module)?;
+                let failed = last_failures(&suite.module.path);
                 suite.tests.retain(|test| failed.contains(&test.name));
             }
             if count(suites) == 0 {
