@@ -1,7 +1,7 @@
 //! `relink ld`, which is also what runs under the names `ld` and `ld.relink`.
 
 use crate::build;
-use anyhow::{Result, bail};
+use anyhow::Result;
 use relink_linker::Ending;
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -24,7 +24,12 @@ pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
         }
         (Ending::Linked, _) => Ok(ExitCode::SUCCESS),
         (Ending::Failed, _) => Ok(ExitCode::FAILURE),
-        (Ending::Unsupported(reason), Some(words)) => build::delegate::run(&words, reason),
-        (Ending::Unsupported(reason), None) => bail!(reason),
+        (Ending::Unsupported(error, _), Some(words)) if error.to_string().contains("supported") => {
+            build::delegate::run(&words, error.diagnostics()[0].headline.clone())
+        }
+        (Ending::Unsupported(error, renderer), _) => {
+            renderer.print(error.diagnostics());
+            Ok(ExitCode::FAILURE)
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! One run of the linker, from the command line to the published output.
 
 use crate::arch::Arch;
-use crate::diagnostic::{Diagnostics, Error, Result};
+use crate::diagnostic::{Diagnostics, Error, Renderer, Result};
 use crate::emit::output::PendingOutput;
 use crate::incremental::Keeper;
 use crate::input::locate::{Inputs, locate};
@@ -42,12 +42,9 @@ pub fn run(arguments: Vec<OsString>) -> Ending {
     }
     log::mark_start();
     let (wish, options): (_, &'static Options) =
-        match options.and_then(|options| Ok((Wish::of(&options)?, options))) {
+        match options.and_then(|options| Ok((Wish::of(&options).map_err(Error::into_final)?, options))) {
             Ok((wish, options)) => (wish, Box::leak(Box::new(options))),
-            Err(error) => {
-                crate::diagnostic::Renderer::default().print(error.diagnostics());
-                return Ending::Failed;
-            }
+            Err(error) => return fail(error, Renderer::default()),
         };
     if options.reports.time {
         timing::start(started);
@@ -62,9 +59,16 @@ pub fn run(arguments: Vec<OsString>) -> Ending {
     };
     session.link().unwrap_or_else(|error| {
         session.diagnostics.print();
-        options.renderer.print(error.diagnostics());
-        Ending::Failed
+        fail(error, options.renderer)
     })
+}
+
+fn fail(error: Error, renderer: Renderer) -> Ending {
+    if !error.is_final() {
+        return Ending::Unsupported(error, renderer);
+    }
+    renderer.print(error.diagnostics());
+    Ending::Failed
 }
 
 /// Returns whether that was all there was to do.
@@ -76,8 +80,10 @@ fn print_information(options: &Options) -> bool {
             &abis.map(|abi| abi.output_format),
             &abis.map(|abi| abi.emulations).concat(),
         ));
-    } else if reports.version || reports.version_only {
-        reports::print(&format!("{}\n", options::VERSION));
+    } else if reports.version_only {
+        reports::print(&format!("{}\n{}\n", options::VERSION_LINE, options::VERSION));
+    } else if reports.version {
+        reports::print(&format!("{}\n", options::VERSION_LINE));
     }
     let arch = options.settings.emulation.as_deref().map_or_else(Arch::host, Arch::from_emulation);
     if reports.verbose && !reports.version_only && options.inputs.is_empty() {
@@ -97,7 +103,7 @@ impl Session {
         if let Some(emulation) =
             options.settings.emulation.as_ref().filter(|emulation| Arch::from_emulation(emulation).is_none())
         {
-            return Ok(Ending::Unsupported(format!("the emulation {emulation} is not supported")));
+            return Err(Error::new(format!("the emulation {emulation} is not supported")));
         }
         if options.inputs.is_empty() {
             return Err(Error::new("no input files"));
@@ -110,10 +116,7 @@ impl Session {
         }
         let inputs =
             keeper.as_ref().map_or_else(|| locate(options, &|_| None), |keeper| keeper.locate(options))?;
-        let arch = match choose_arch(&options.settings, &inputs)? {
-            Ok(arch) => arch,
-            Err(reason) => return Ok(Ending::Unsupported(reason)),
-        };
+        let arch = choose_arch(&options.settings, &inputs)?.map_err(Error::new)?;
         if let Some(amended) = options.amended_by(&inputs.commands) {
             drop(keeper);
             self.options = Box::leak(Box::new(amended));
@@ -218,6 +221,6 @@ impl Session {
         }
         // State is a cache: if it cannot be kept, the next link finds none.
         _ = guarded(|| Ok(keep_state()));
-        logged.map_err(|cause| Error::new(cause.to_string()))
+        logged.map_err(|cause| Error::new(cause.to_string()).into_final())
     }
 }

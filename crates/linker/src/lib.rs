@@ -48,6 +48,6 @@ pub enum Ending {
     Linked,
     /// The diagnostics have been printed.
     Failed,
-    /// The link is for a CPU or format that Relink does not link. Nothing has been printed.
-    Unsupported(String),
+    /// Relink cannot do this link, but another linker may. The error is for the caller to print.
+    Unsupported(diagnostic::Error, diagnostic::Renderer),
 }

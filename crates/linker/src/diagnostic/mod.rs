@@ -31,11 +31,20 @@ pub struct Diagnostic {
     pub notes: Vec<String>,
     /// What to do about it.
     pub hint: Option<String>,
+    /// Whether no other linker could do better, as with an undefined symbol. After any other error,
+    /// `relink build` tries the linker that the build named.
+    pub is_final: bool,
 }
 
 impl Diagnostic {
     pub fn error(headline: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, headline: headline.into(), notes: Vec::new(), hint: None }
+        let headline = headline.into();
+        Self { severity: Severity::Error, headline, notes: Vec::new(), hint: None, is_final: false }
+    }
+
+    /// An error that would stop any linker.
+    pub fn final_error(headline: impl Into<String>) -> Self {
+        Self { is_final: true, ..Self::error(headline) }
     }
 
     pub fn warning(headline: impl Into<String>) -> Self {
@@ -122,6 +131,17 @@ impl Error {
     #[must_use]
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
         self.map_last(|last| last.with_hint(hint))
+    }
+
+    /// Marks the last diagnostic as one that would stop any linker.
+    #[must_use]
+    pub fn into_final(self) -> Self {
+        self.map_last(|last| Diagnostic { is_final: true, ..last })
+    }
+
+    /// Whether another linker would fail too.
+    pub fn is_final(&self) -> bool {
+        self.0.iter().any(|diagnostic| diagnostic.is_final)
     }
 
     fn map_last(mut self, change: impl FnOnce(Diagnostic) -> Diagnostic) -> Self {

@@ -158,7 +158,7 @@ pub fn duplicates(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
                 .map(|(position, mention)| (position, &resolution.objects[position], mention))
         };
         let text = all().next().map_or(&[][..], |(_, object, mention)| object.mention_text(mention));
-        let mut report = Diagnostic::error(format!("duplicate symbol: {}", rules.show(text)));
+        let mut report = Diagnostic::final_error(format!("duplicate symbol: {}", rules.show(text)));
         if number < detailed(rules) {
             let definitions = all().take(MOST_REFERENCES_SHOWN + 1);
             report.notes.extend(definitions.map(|(position, object, mention)| {
@@ -217,7 +217,8 @@ pub fn undefined(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
         );
         let is_warning = rules.settings.undefined_in_objects() == Report::Warning
             && !(rules.mode.is_shared && class.contains(Class::LOCAL));
-        let mut report = if is_warning { Diagnostic::warning(headline) } else { Diagnostic::error(headline) };
+        let mut report =
+            if is_warning { Diagnostic::warning(headline) } else { Diagnostic::final_error(headline) };
         if number >= detailed(rules) {
             return report;
         }

@@ -202,7 +202,7 @@ impl Locator<'_> {
         thin_archive: Option<&'static Path>,
     ) -> Result<InputFile> {
         let cannot_open = |cause| {
-            let error = Error::new(format!("cannot open {}: {cause}", path.display()));
+            let error = Error::new(format!("cannot open {}: {cause}", path.display())).into_final();
             thin_archive
                 .iter()
                 .fold(error, |error, archive| error.with_note(format!("named by {}", archive.display())))
@@ -224,6 +224,7 @@ impl Locator<'_> {
         let missing = || {
             Error::new(format!("unable to find library -l{}", name.display()))
                 .with_hint("install the library, or name its folder with -L")
+                .into_final()
         };
         self.add(found.ok_or_else(missing)?)
     }

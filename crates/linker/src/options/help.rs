@@ -3,8 +3,11 @@
 use super::entry::Entry;
 use super::table::GROUPS;
 
-/// Meson and libtool look for "GNU". Without the `v`, libtool takes a number that starts with 0 or 1
-/// for a GNU ld too old to have version scripts.
+/// What `-v` prints. CMake, Kbuild and configure scripts know a linker by this form, and choose features by
+/// the number, which is that of the GNU ld that Relink follows. Meson takes the first number that it finds,
+/// so Relink's own is not in the line.
+pub const VERSION_LINE: &str = "GNU ld (Relink) 2.40";
+/// The second line of `--version`, and the mark in an output's `.comment`.
 pub const VERSION: &str = concat!("Relink v", env!("CARGO_PKG_VERSION"), " (compatible with GNU linkers)");
 
 /// `targets` are format names and `emulations` are values of `-m`. libtool builds shared libraries

@@ -9,8 +9,8 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use help::{Described, VERSION, described, help, manual};
-pub use parser::{parse, under_sysroot};
+pub use help::{Described, VERSION, VERSION_LINE, described, help, manual};
+pub use parser::{parse, parse_known, under_sysroot};
 pub use settings::*;
 
 use crate::diagnostic::{Diagnostic, Renderer};

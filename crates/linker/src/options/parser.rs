@@ -10,6 +10,24 @@ use std::path::{Path, PathBuf};
 
 /// `arguments` leaves out the program's own name.
 pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Options> {
+    let (parser, mistake) = walk(arguments)?;
+    // Build systems add `-Wl,--version` to a whole command line, to learn which linker it runs.
+    if parser.is_only_asked() {
+        return mistake.map_or(Ok(parser.options), Err);
+    }
+    // Another CPU has options of its own. What matters then is that the link is not for Relink.
+    let emulation = parser.options.settings.emulation.as_deref();
+    let is_foreign = emulation.is_some_and(|emulation| Arch::from_emulation(emulation).is_none());
+    mistake.filter(|_| !is_foreign).map_or_else(|| parser.finish(), Err)
+}
+
+/// What Relink understands of a command line that is meant for another linker.
+pub fn parse_known(arguments: impl IntoIterator<Item = OsString>) -> Result<Options> {
+    Ok(walk(arguments)?.0.options)
+}
+
+/// Applies every argument that it can, and returns the first mistake too.
+fn walk(arguments: impl IntoIterator<Item = OsString>) -> Result<(Parser, Option<Error>)> {
     let mut arguments = response_file::expand(arguments)?.into_iter();
     let mut parser = Parser::default();
     parser.options.inputs.reserve(arguments.len());
@@ -26,15 +44,11 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Options> {
         let separate = if joined.is_none() && entry.needs_value() { arguments.next() } else { None };
         let value = joined.or(separate.as_ref().map(|value| value.as_bytes()));
         mistake = mistake.or(parser.apply(entry, spelling, value).err());
-        // Build systems add `-Wl,--version` to a whole command line, to learn which linker it runs.
-        if parser.options.reports.version_only || parser.options.reports.help {
-            return mistake.map_or(Ok(parser.options), Err);
+        if parser.is_only_asked() {
+            break;
         }
     }
-    // Another CPU has options of its own. What matters then is that the link is not for Relink.
-    let emulation = parser.options.settings.emulation.as_deref();
-    let is_foreign = emulation.is_some_and(|emulation| Arch::from_emulation(emulation).is_none());
-    mistake.filter(|_| !is_foreign).map_or_else(|| parser.finish(), Err)
+    Ok((parser, mistake))
 }
 
 /// An option, its spelling, and any value that is joined to it.
@@ -78,6 +92,10 @@ pub struct Parser {
 }
 
 impl Parser {
+    fn is_only_asked(&self) -> bool {
+        self.options.reports.version_only || self.options.reports.help
+    }
+
     fn apply(&mut self, entry: &Entry, spelling: &[u8], value: Option<&[u8]>) -> Result<()> {
         let option = OsStr::from_bytes(spelling);
         match value {

@@ -313,10 +313,10 @@ const SECTIONS: Group = group! { "Sections", |parser, value|
     "--no-eh-frame-hdr", "Do not (default)" => parser.options.settings.eh_frame_hdr = false;
     "--gdb-index", "Add a .gdb_index section" => parser.options.settings.gdb_index = true;
     "--no-gdb-index", "Do not (default)" => parser.options.settings.gdb_index = false;
-    "--compress-debug-sections" = "FORMAT", "none (default), zlib or zstd"
+    "--compress-debug-sections" = "FORMAT", "none (default), zlib or zstd; zlib-gabi and zlib-gnu both mean zlib"
         => parser.options.settings.compress_debug_sections = value.choice(&[
             ("none", Compression::None), ("zlib", Compression::Zlib),
-            ("zlib-gabi", Compression::Zlib), ("zstd", Compression::Zstd),
+            ("zlib-gabi", Compression::Zlib), ("zlib-gnu", Compression::Zlib), ("zstd", Compression::Zstd),
         ])?;
     "--sort-section" = "KEY", "Sort the sections that each pattern matches, by name or alignment"
         => parser.options.settings.sort_section = Some(value.choice(&[("name", SortSection::Name), ("alignment", SortSection::Alignment)])?);
@@ -442,6 +442,8 @@ const REPORTS: Group = group! { "Reports", |parser, value|
 
 const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
     "-EL", "Outputs are always little-endian" => ();
+    "-flavor" = "NAME", "gnu, which rustc passes where it would run lld itself"
+        => value.choice(&[("gnu", ()), ("ld", ())])?;
     "-g" "-Qy" "-qmagic", "Ignored, as by GNU ld" => ();
     "-G" "--gpsize" = "BYTES", "No supported processor has a small-data area" => ();
     "-flto" "-flto-partition" "-fuse-ld" = "[VALUE]", "These are meant for the compiler driver" => ();

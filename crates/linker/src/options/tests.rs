@@ -188,3 +188,15 @@ fn random_command_lines_never_panic() {
     }
     assert!(accepted > 1000);
 }
+
+#[test]
+fn lld_may_be_told_its_flavor() {
+    assert_eq!(options("-flavor gnu a.o").inputs.len(), 1);
+    assert_eq!(failure("-flavor wasm a.o"), "-flavor: expected one of gnu, ld, not 'wasm'");
+}
+
+#[test]
+fn what_is_known_of_another_linkers_command_line() {
+    let known = parse_known("--new -z new --icf=new a.o -o app -lm".split(' ').map(OsString::from)).unwrap();
+    assert_eq!((known.output_path(), known.inputs.len()), (Path::new("app"), 2));
+}
