@@ -7,8 +7,10 @@
 //! - `RELINK_TEST_LINKER=ld.bfd` or `ld.lld-22` puts a peer in Relink's place, to test the tests.
 
 mod elf;
+mod seeds;
 
 pub use elf::Elf;
+pub use seeds::{Evidence, are_seeds_chosen, seeds};
 
 use relink_testbed::{Outcome, Project, Suite};
 use std::process::ExitCode;
@@ -191,6 +193,14 @@ impl Case<'_> {
         check(&stderr, &["!panicked", "!terminated with signal"]);
         check(&stderr, expected);
         stderr
+    }
+
+    /// The path that the last link took, and why, from the file `log`.
+    pub fn last_link(&self) -> (String, String) {
+        let log = self.project.read("log");
+        let record: serde_json::Value = serde_json::from_str(log.lines().last().unwrap()).unwrap();
+        let field = |name: &str| record[name].as_str().unwrap().to_owned();
+        (field("mode"), field("reason"))
     }
 
     /// The names that a file's `.dynsym` defines, sorted, with their versions.

@@ -1,0 +1,88 @@
+//! Shows plain, updatable and updated outputs to the tools that consume ELF files. No tool may say or do
+//! anything worse than it does for the plain link of the same inputs.
+//!
+//! - `RELINK_TEST_SEEDS=0..200` judges those generated programs.
+//! - `RELINK_TEST_LINKER=PATH` judges another build of Relink.
+
+mod corpus;
+mod features;
+#[path = "../link/harness/mod.rs"]
+pub mod harness;
+mod leftovers;
+mod probes;
+mod workshop;
+
+use corpus::{Program, Recipe, Step};
+use fastrand::Rng;
+use harness::{Case, Cases, Evidence};
+use leftovers::Leftovers;
+use workshop::Workshop;
+
+fn main() -> std::process::ExitCode {
+    harness::run(&[("outputs", add)])
+}
+
+fn add(cases: &mut Cases) {
+    with_tools(cases).each("seed", &harness::seeds(0..12), judge);
+}
+
+/// The corpus has x86-64 assembly, and most of the tools take only native files.
+fn with_tools(cases: &mut Cases) -> &mut Cases {
+    let tools = workshop::TOOLS.iter().chain(probes::TOOLS);
+    tools.fold(cases.native().only_on("x86_64"), |cases, tool| cases.needs(tool))
+}
+
+/// A language's first unit can bring a kind of debug section, and its last can take one away.
+fn is_about_debug_section(reason: &str) -> bool {
+    ["the section .debug_", "the section .GCC.command.line"].iter().any(|start| reason.starts_with(start))
+}
+
+fn judge(case: &Case) {
+    let seed = case.flags.parse().unwrap();
+    let mut random = Rng::with_seed(seed);
+    let recipe = Recipe::new(seed, &mut random);
+    let mut program = Program::new(&recipe, &mut random);
+    let mut evidence = Evidence { case, story: format!("{recipe:?}\nstart with {program}") };
+    let mut workshop = Workshop::new(case, &recipe);
+    let mut leftovers = Leftovers::default();
+    let mut findings = Vec::new();
+
+    workshop.compile(&program);
+    let mut updated = workshop.link("updated");
+    // Two updates in a row come last, so that each image of the output has been patched.
+    let mut updates_in_a_row = 0;
+    for number in 0..corpus::MOST_EDITS {
+        let step = if number < 2 { Step::MayStartOver } else { Step::Update };
+        leftovers.remember(case);
+        let edit = program.edit(step, &recipe, &mut random);
+        workshop.compile(&program);
+        updated = workshop.link("updated");
+        let (mode, reason) = case.last_link();
+        evidence.story += &format!("\n{edit} ({mode}: {reason})");
+        if step == Step::Update && mode != "update" && !is_about_debug_section(&reason) {
+            findings.push(format!("edit {} started over: {reason}", number + 1));
+        }
+        updates_in_a_row = if step == Step::Update && mode == "update" { updates_in_a_row + 1 } else { 0 };
+        if updates_in_a_row == 2 {
+            break;
+        }
+    }
+    if updates_in_a_row == 0 {
+        findings.push("updated: the last link was no update".into());
+    }
+    let first = workshop.link("first");
+    let (_, reason) = case.last_link();
+    if !reason.starts_with("first link") {
+        findings.push(format!("first: the link kept no state: {reason}"));
+    }
+    let plain = workshop.link("plain");
+    for (folder, warnings) in [("first", first), ("updated", updated)] {
+        if warnings != plain {
+            findings.push(format!("{folder}: the link said\n{warnings}but the plain one said\n{plain}"));
+        }
+    }
+
+    findings.extend(leftovers.find(case));
+    findings.extend(probes::compare(case, recipe.kind, program.has_common_dwarf(&recipe)));
+    assert!(findings.is_empty(), "{}\n\n{}", evidence.story, findings.join("\n"));
+}
