@@ -189,7 +189,8 @@ def c_rules(folder: Path, contender: Contender, count: int) -> str:
     for stem, text in sources.items():
         write(folder / f"{stem}.{suffix}", head + text)
     objects = " ".join(f"{stem}.o" for stem in sources)
-    header = f"{objects}: {SOURCE}/include/relink/list.h\n" if contender.declaration == C_LIST else ""
+    headers = f"{SOURCE}/include/relink/list.h $(wildcard {SOURCE}/include/relink/list/*)"
+    header = f"{objects}: {headers}\n" if contender.declaration == C_LIST else ""
     return f"{header}{contender.name}: {objects}\n\t{linker} $^ -o $@\n"
 
 

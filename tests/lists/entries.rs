@@ -15,6 +15,7 @@ pub fn add(suite: &mut Suite) {
     test("mistakes_do_not_compile", mistakes);
     test("many_threads_may_walk_first", threads);
     test("the_header_is_clean_in_every_standard", standards);
+    test("c89_and_cxx98_have_lists", old_standards);
     test("code_generation_flags_change_nothing", flags);
     test("a_path_stays_text", odd_path);
 }
@@ -219,6 +220,43 @@ fn standards(build: &Build) {
             $CXX $flags -std=c++20 -Wold-style-cast -Wzero-as-null-pointer-constant -xc++ a.c
         done",
     );
+}
+
+fn old_standards(build: &Build) {
+    build.project.write(
+        "main.c",
+        r#"#include <relink/list.h>
+        #include <stdio.h>
+        struct word { const char *text; double weight; };
+        RELINK_LIST(words, struct word);
+        RELINK_ENTRY_AT(words, 9, {"last", 0});
+        RELINK_ENTRY(words, {"first", 0});
+        #if defined(__cplusplus) && defined(RELINK_LIST_USE_NOTHING)
+        RELINK_INLINE_ENTRY_AT(words, shared, 1, {"inline", 0});
+        template <int N> size_t count() { RELINK_ENTRY_AT(words, N, {"template", 0}); return RELINK_RANGE(words).size(); }
+        template size_t count<2>();
+        #elif defined(RELINK_LIST_USE_NOTHING)
+        void function(void) { RELINK_LOCAL_ENTRY_AT(words, 1, {"local", 0}); }
+        #endif
+        int main(void) {
+            relink_cursor cursor = RELINK_CURSOR(words);
+            const struct word *word;
+            while ((word = RELINK_NEXT(words, &cursor))) printf("%s ", word->text);
+            return RELINK_NEXT(words, &cursor) || RELINK_GET(words, RELINK_COUNT(words));
+        }
+        "#,
+    );
+    for (compiler, more) in [("$CC -std=c89", "local"), ("$CXX -xc++ -std=c++98", "inline template")] {
+        let printed = build.run(&format!(
+            "for mechanism in NOTHING BARE_METAL CONSTRUCTORS; do
+                {compiler} -pedantic-errors -DRELINK_LIST_USE_$mechanism main.c; ./a.out
+            done
+            {compiler} -pedantic-errors -DRELINK_LIST_USE_TABLE -DRELINK_UNIT=main -c main.c"
+        ));
+        assert_eq!(printed, format!("first {more} last first last first last "));
+    }
+    build.source("late.cc", "const char *late(); RELINK_ENTRY(words, late());");
+    assert!(build.fail("$CXX -std=c++98 -fsyntax-only late.cc").contains("constant initializer"));
 }
 
 fn flags(build: &Build) {

@@ -1,0 +1,65 @@
+/* Slots and cursors. A walk takes runs of adjacent slots, and each slot leads to an entry. */
+
+#ifdef RELINK_ELF_
+typedef struct relink_slot {
+    int32_t entry; /* Relative to itself, so read-only and free of dynamic relocations. */
+    int32_t key;
+} relink_slot;
+
+RELINK_FAST_ uintptr_t relink_follow(const int32_t *field) {
+    return RELINK_BITS_(uintptr_t, field) + RELINK_CAST_(uintptr_t, *field);
+}
+#define RELINK_FOLLOW_(type, field) RELINK_BITS_(type, relink_follow(&(field)))
+#define RELINK_ENTRY_OF_(slot) RELINK_FOLLOW_(const void *, (slot)->entry)
+#else
+typedef struct relink_slot {
+    const void *entry;
+    int32_t key;
+    uint32_t source;
+} relink_slot;
+#define RELINK_ENTRY_OF_(slot) ((slot)->entry)
+#endif
+
+/* A list as its reader knows it. `home` is the mechanism's handle on the reader's own module. */
+typedef struct relink_list {
+    const char *name;
+    uint32_t size, alignment;
+    const void *home, *home_end;
+} relink_list;
+
+typedef struct relink_cursor {
+    const relink_slot *first, *last; /* What is left of the current run. */
+    relink_list list;
+    const relink_slot *module, *split; /* Where the run ends: in which module, at which slot */
+    int32_t key;                       /* and with which key. */
+    int is_final, is_open;
+} relink_cursor;
+
+RELINK_FAST_ relink_cursor relink_start(relink_list list) {
+    relink_cursor cursor = {RELINK_NULL_, RELINK_NULL_, list, RELINK_NULL_, RELINK_NULL_, 0, 0, 1};
+    return cursor;
+}
+
+RELINK_FAST_ relink_cursor relink_only_run(relink_list list, const relink_slot *first,
+    const relink_slot *last) {
+    relink_cursor cursor = {first, last, list, RELINK_NULL_, RELINK_NULL_, 0, 1, 1};
+    return cursor;
+}
+
+RELINK_HELPER_ void relink_check_shape(const relink_list *list, uint32_t size, uint32_t alignment) {
+    if (size != list->size || alignment != list->alignment) RELINK_LIST_FAIL(list->name, RELINK_OTHER_SHAPE_);
+}
+
+/* An entry described without pointers, for COFF, Mach-O and tables. Three strings follow it: the
+ * list's name, the source file, and the identity of an inline entry. */
+typedef struct relink_node {
+    uint32_t format, size, alignment, line;
+    int32_t key;
+} relink_node;
+
+#define RELINK_NODE_TEXT_(name, identity) #name "\0" RELINK_LIST_FILE "\0" identity
+#define RELINK_NODE_FIELDS_(name, identity) \
+    relink_node head; char text[sizeof(RELINK_NODE_TEXT_(name, identity))];
+#define RELINK_NODE_VALUES_(name, key, identity) \
+    {RELINK_LIST_FORMAT, sizeof(relink_type_##name), RELINK_ALIGNOF_(relink_type_##name), __LINE__, \
+     RELINK_CAST_(int32_t, key)}, RELINK_NODE_TEXT_(name, identity)
