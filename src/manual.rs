@@ -7,7 +7,7 @@ use roff::{Roff, bold, italic, roman};
 const DESCRIPTION: [&str; 3] = [
     "Relink is an ELF linker that takes GNU ld's command line. It can keep state, so that the next link of \
      the same output patches the last one, at a cost that follows the edit rather than the program.",
-    "`relink build` runs any build with Relink as its linker. Links that keep debug info are updated, and \
+    "`relink build` runs any build with Relink as its linker. Large links that keep debug info are updated, and \
      their outputs hold unused space. The others are plain and reproducible. To ship a program that is \
      compiled with -g, build it from a clean tree with `relink build --no-incremental`.",
     "Under the names ld and ld.relink, the binary is the linker.",
@@ -22,15 +22,19 @@ const EXAMPLES: [(&str, &str); 5] = [
 ];
 
 const FILES: [(&str, &str); 3] = [
-    (".relink/", "The state of the outputs beside it. It is a cache, which `relink clean` removes."),
+    (
+        "$XDG_CACHE_HOME/relink/",
+        "The state of links and the records of tests. It is a cache, and safe to delete.",
+    ),
     (".relink-suppressions", "The findings that checks in this folder leave out."),
     ("$XDG_DATA_HOME/relink/", "The binary's other names, the headers and the CMake package."),
 ];
 
-const ENVIRONMENT: [(&str, &str); 4] = [
+const ENVIRONMENT: [(&str, &str); 5] = [
+    ("RELINK_STATE_DIR", "Where state is kept, in place of $XDG_CACHE_HOME/relink or ~/.cache/relink."),
     (
         "RELINK_INCREMENTAL",
-        "1 keeps state for every link, and updates from it; debug does so only for links that keep debug info. \
+        "1 keeps state for every link, and updates from it; debug does so only for large links that keep debug info. \
          0 makes every link plain, even one with --incremental.",
     ),
     (

@@ -97,7 +97,7 @@ def subcommands(objects: int, rounds: int) -> dict[str, float]:
     for name in names:
         Path(f"{name}.o").write_bytes(template.replace(STEM.encode(), name.encode()))
     inputs = " ".join(["main.o", *(f"{name}.o" for name in names)])
-    link = f"relink build -- gcc {inputs} -o app"
+    link = f"relink build --incremental -- gcc {inputs} -o app"
     shell(f"{link} && relink build -- gcc -shared {inputs} -o libapp.so")
     if f"{objects} passed" not in shell("relink test app"):
         raise SystemExit("the program has lost tests")

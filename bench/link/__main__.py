@@ -67,6 +67,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=3, help="timings of each linker on each edit (default: %(default)s)")
     add("--threads", action="store_true", help="also race on one thread and on two")
     add("--tmpfs", action="store_true", help="also race with the outputs in /dev/shm")
+    add("--state-elsewhere", action="store_true", help="also race with Relink's state in /dev/shm")
     add("--cold", action="store_true", help="also race with inputs, outputs and state out of the page cache")
     add("--start-up", action="store_true", help="also time the linked programs")
     add("--series", type=int, metavar="N", help="instead, make N seeded edits in a row, with --verify-update")
@@ -100,7 +101,9 @@ def choose_settings(options: argparse.Namespace, disk: Path, memory: Path) -> li
             Setting(f"--threads={count}", disk / f"threads-{count}", threads=count) for count in (1, 2)
         ]
     if options.tmpfs:
-        settings.append(Setting("tmpfs", memory))
+        settings.append(Setting("tmpfs", memory / "outputs"))
+    if options.state_elsewhere:
+        settings.append(Setting("state on another file system", disk / "apart", states=memory / "states"))
     if options.cold:
         settings.append(Setting("cold cache", disk / "cold", is_cold=True))
     return settings
@@ -188,8 +191,9 @@ def main() -> int:
     print(f"- {len(os.sched_getaffinity(0))} cores of {tables.machine()}, Linux {platform.release()}")
     linkers = find_linkers(options)
     adopt_orphans()
-    with tempfile.TemporaryDirectory(dir="/dev/shm" if options.tmpfs else None) as memory:
-        races = {w.name: measure(w, options, linkers, Path(memory, "outputs")) for w in workloads}
+    needs_tmpfs = options.tmpfs or options.state_elsewhere
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if needs_tmpfs else None) as memory:
+        races = {w.name: measure(w, options, linkers, Path(memory)) for w in workloads}
     if options.series:
         return int(any(len(tables.misses(race, VERIFIED)) > 0.05 * options.series for race in races.values()))
     if {"small", "large"} <= races.keys():

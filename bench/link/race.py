@@ -39,6 +39,8 @@ class Setting:
     outputs: Path
     threads: int | None = None
     is_cold: bool = False
+    # Where Relink keeps state, if not beside the outputs.
+    states: Path | None = None
 
 
 @dataclass
@@ -88,10 +90,13 @@ def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def run_alone(command: list[str], folder: Path, log: Path, expected_code: int = 0) -> tuple[float, float]:
+def run_alone(
+    command: list[str], folder: Path, log: Path, expected_code: int = 0, state: Path | None = None
+) -> tuple[float, float]:
     """The milliseconds until the build could go on, and the peak MiB of any process left behind."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("RELINK_")}
     environment["RELINK_LOG"] = str(log)
+    environment["RELINK_STATE_DIR"] = str(state or log.with_name("state"))
     messages = log.with_name("messages")
     with messages.open("w") as text:
         started = time.perf_counter()
@@ -124,10 +129,14 @@ class Race:
         self.hard_links_output = hard_links_output
         self.results: list[tuple[str, dict[str, Result]]] = []
         self.shuffler = random.Random(1)
-        shutil.rmtree(setting.outputs, ignore_errors=True)
+        for folder in (setting.outputs, setting.states or setting.outputs):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def output(self, linker: str, round: int = 0) -> Path:
         return self.setting.outputs / f"{linker}-{round}" / "program"
+
+    def state(self, linker: str, round: int = 0) -> Path:
+        return (self.setting.states or self.setting.outputs) / f"{linker}-{round}-state"
 
     def run(self, edit: str, link: Link, check: Callable[[Path], None]) -> None:
         results = {linker.name: Result() for linker in self.linkers}
@@ -142,12 +151,12 @@ class Race:
 
     def link(self, linker: Linker, round: int, link: Link, result: Result) -> None:
         output = self.output(linker.name, round)
-        folder = output.parent
+        folder, state = output.parent, self.state(linker.name, round)
         folder.mkdir(parents=True, exist_ok=True)
         if not link.output.exists():
             output.unlink(missing_ok=True)
         if linker.name == FIRST:
-            shutil.rmtree(folder / ".relink", ignore_errors=True)
+            shutil.rmtree(state, ignore_errors=True)
         log, peak = folder / "log", folder / "peak"
         log.write_text("")
         command = [*linker.command, *link.arguments, "-o", str(output)]
@@ -155,14 +164,14 @@ class Race:
             command.append(f"--threads={self.setting.threads}")
         # No run pays for writing back the output of the one before it.
         os.sync()
-        files = link.files() + [path for path in folder.rglob("*") if path.is_file()]
+        files = link.files() + [path for path in [*folder.rglob("*"), *state.rglob("*")] if path.is_file()]
         (memory.evict if self.setting.is_cold else memory.warm)(files)
         if round < self.rounds:
-            result.times.append(run_alone(command, link.folder, log)[0])
+            result.times.append(run_alone(command, link.folder, log, state=state)[0])
         else:
             # A process inherits its parent's peak, so the parent must be smaller than Python.
             _, orphans = run_alone(
-                ["time", "-f%M", "-o", str(peak), *command, *linker.no_fork], link.folder, log
+                ["time", "-f%M", "-o", str(peak), *command, *linker.no_fork], link.folder, log, state=state
             )
             result.peak_mib = max(int(peak.read_text()) / 1024, orphans)
         if not linker.is_peer and result.mode in ("", UPDATE):

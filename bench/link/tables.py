@@ -76,14 +76,12 @@ def print_race(race: Race) -> None:
 def print_space(race: Race) -> None:
     updated = race.output(UPDATE).stat()
     plain = race.output(PLAIN).stat().st_size
-    kept = [path.stat() for path in (race.output(UPDATE).parent / ".relink").rglob("*") if path.is_file()]
-    others = {status.st_ino: status for status in kept if status.st_ino != updated.st_ino}.values()
-    # An image is told from the rest by being executable.
-    state = sum(status.st_blocks * 512 for status in others if not status.st_mode & 0o100)
-    spares = sum(1 for status in others if status.st_mode & 0o100)
+    kept = [path for path in race.state(UPDATE).rglob("*") if path.is_file()]
+    copies = [path for path in kept if path.name in ("image", "spare")]
+    state = sum(path.stat().st_blocks * 512 for path in kept if path not in copies)
     print(
         f"The plain output is {figure(plain / MIB)} MiB. Of the updated one, slack is {1 - plain / updated.st_size:.0%} "
-        f"and kept state {state / updated.st_size:.0%}, apart from spare images ({spares})."
+        f"and kept state {state / updated.st_size:.0%}, apart from {len(copies)} copies of it."
     )
 
 

@@ -4,8 +4,8 @@ mod search;
 
 use anyhow::Result;
 use indicatif::HumanBytes;
-use relink_linker::Report;
 use relink_linker::log::Mode;
+use relink_linker::{Report, Reserve};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -25,17 +25,19 @@ pub struct Arguments {
 
 pub fn run(Arguments { output, json }: Arguments) -> Result<ExitCode> {
     let name = output.display();
-    let (output, report) = search::last_link(&output)?;
+    let (output, last_link) = search::last_link(&output)?;
+    let is_superseded = last_link.is_superseded(&output);
+    let report = last_link.report;
     let out = &mut io::stdout().lock();
     if json {
         writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?;
         return Ok(ExitCode::SUCCESS);
     }
 
-    if Report::is_superseded(&output) {
+    if is_superseded {
         writeln!(
             out,
-            "{name} has since been replaced, by a plain link or another program; RELINK_LOG says why a link is plain. Before that:"
+            "{name} has since been replaced by a plain link, or changed by another program; RELINK_LOG says why a link is plain. Before that:"
         )?;
     }
     let Report { ms, reason, work, .. } = &report;
@@ -74,7 +76,8 @@ pub fn run(Arguments { output, json }: Arguments) -> Result<ExitCode> {
     )?;
 
     let mut reserves = report.reserves;
-    reserves.sort_by_key(|reserve| reserve.free * 1000 / (reserve.used + reserve.free));
+    let share_free = |reserve: &Reserve| reserve.free as f64 / reserve.used as f64;
+    reserves.sort_by(|a, b| share_free(a).total_cmp(&share_free(b)));
     writeln!(out, "Reserve left, tightest first:")?;
     for reserve in reserves.iter().take(MOST_RESERVES) {
         writeln!(

@@ -2,10 +2,10 @@
 
 use crate::maker::{LinkedFile, Maker};
 use anyhow::{Context, Result, bail};
+use relink_linker::LastLink;
 use relink_linker::diagnostic::Error;
-use relink_linker::{Report, STATE_FOLDER};
 use same_file::is_same_file;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,7 @@ const LINK_AGAIN: &str = "link it under `relink build`, with no -fuse-ld= in its
                           date links nothing until the next edit";
 
 /// Also returns the name by which the file was linked.
-pub fn last_link(file: &Path) -> Result<(PathBuf, Report)> {
+pub fn last_link(file: &Path) -> Result<(PathBuf, LastLink)> {
     let file = &behind_libtool(file).unwrap_or(file.to_owned());
     let (name, linked) = (file.display(), LinkedFile::read(file));
     // Any state is then that of a file that is gone.
@@ -22,9 +22,13 @@ pub fn last_link(file: &Path) -> Result<(PathBuf, Report)> {
     }
     for output in std::iter::once(file.to_owned()).chain(std::iter::once_with(|| other_name(file)).flatten())
     {
-        match Report::read(&output) {
-            Ok(report) => return Ok((output, report)),
+        match LastLink::read(&output) {
+            Ok(link) => return Ok((output, link)),
             Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) if error.kind() == ErrorKind::InvalidData => {
+                let message = format!("the record of the last link of {name} is damaged");
+                bail!(Error::new(message).with_hint("the next link writes a new one"))
+            }
             Err(error) => return Err(error).with_context(|| format!("cannot read the state of {name}")),
         }
     }
@@ -49,10 +53,11 @@ fn why_no_state(linked: &LinkedFile) -> (&'static str, &'static str) {
             "compile with -g and link without --strip-debug, or use `relink build --incremental`",
         ),
         _ => (
-            "has no state: updates were off, an option such as -flto or --icf ruled them out, its only debug \
-             info is the toolchain's, or it has been moved",
-            "the last line of `relink build` says why a link was not an update. A build that is up to date \
-             links nothing until the next edit",
+            "has no state: it is too small to gain from updates, they were off, an option such as -flto or \
+             --icf ruled them out, it is optimized Rust, its only debug info is the toolchain's, or it has been \
+             moved",
+            "the last line of `relink build` says why a link was not an update, and --incremental makes even \
+             small outputs keep state. A build that is up to date links nothing until the next edit",
         ),
     }
 }
@@ -70,11 +75,5 @@ fn behind_libtool(file: &Path) -> Option<PathBuf> {
 
 /// Users know a library by a symbolic link, and Cargo's `deps/NAME-HASH` by a hard link one folder up.
 fn other_name(file: &Path) -> Option<PathBuf> {
-    let file = fs::canonicalize(file).ok()?;
-    let folder = file.parent()?;
-    [folder.to_owned(), folder.join("deps")].into_iter().find_map(|folder| {
-        let states = fs::read_dir(folder.join(STATE_FOLDER)).ok()?.flatten();
-        let mut outputs = states.map(|state| folder.join(state.file_name()));
-        outputs.find(|output| is_same_file(output, &file).unwrap_or(false))
-    })
+    LastLink::outputs().into_iter().find(|output| is_same_file(output, file).unwrap_or(false))
 }

@@ -12,11 +12,15 @@ pub const INSTALL: &str = r#"
     unset RUSTFLAGS; : > "$RELINK_LOG"; exec 2>&1
 "#;
 
+/// Makes a C program large enough for `relink build` to update it by default.
+pub const BALLAST: &str = "__attribute__((used)) static const char ballast[4 << 20] = {1};\n";
+
 /// A program in two files that prints `answer 41`.
 pub fn write_c_program(project: &Project) {
     let main =
         "#include <stdio.h>\nint answer(void);\nint main(void) { printf(\"answer %d\\n\", answer()); }\n";
-    project.write("main.c", main).write("answer.c", "int answer(void) { return 41; }\n");
+    project.write("main.c", format!("{main}{BALLAST}"));
+    project.write("answer.c", format!("int answer(void) {{ return 41; }}\n{BALLAST}"));
 }
 
 /// The same program, in two crates.
@@ -25,7 +29,7 @@ pub fn write_cargo_workspace(project: &Project) {
     let main = "fn main() { println!(\"answer {}\", answer::answer()); }\n#[test]\nfn prints() { main() }\n";
     project
         .write("Cargo.toml", package("app") + "[workspace]\n[dependencies]\nanswer.path = \"answer\"\n")
-        .write("src/main.rs", main)
+        .write("src/main.rs", format!("{main}#[used]\nstatic BALLAST: [u8; 4 << 20] = [1; _];\n"))
         .write("answer/Cargo.toml", package("answer"))
         .write("answer/src/lib.rs", "pub fn answer() -> u32 { 41 }\n");
 }

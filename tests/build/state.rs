@@ -1,6 +1,6 @@
 //! Which links keep state, and what `relink clean` removes.
 
-use crate::projects::write_c_program;
+use crate::projects::{write_c_program, write_cargo_workspace};
 use relink_testbed::{Project, Suite};
 
 /// Runs a build that must link, and leave no state anywhere.
@@ -8,7 +8,7 @@ use relink_testbed::{Project, Suite};
 fn assert_plain(project: &Project, build: &str, reason: &str) {
     let said = project.run(&format!("{build} 2>&1"));
     assert!(said.contains(reason), "{said}");
-    assert_eq!(project.run("find . -name .relink"), "");
+    assert!(!project.state_dir().exists());
 }
 
 pub fn add(suite: &mut Suite) {
@@ -25,13 +25,41 @@ pub fn add(suite: &mut Suite) {
         write_c_program(project);
         let said = project.fail("RELINK_INCREMENTAL=yes relink build -- cc -g *.c");
         assert!(said.contains("unknown value in RELINK_INCREMENTAL=yes"), "{said}");
-        project.run("RELINK_INCREMENTAL= relink build -- cc -g *.c; test -d .relink/a.out");
+        project.run("RELINK_INCREMENTAL= relink build -- cc -g *.c; relink explain a.out");
     });
 
     suite.test("state::the_toolchains_debug_info_does_not_count", &["rustc"], |project| {
         project.write("main.rs", "fn main() {}");
-        assert_plain(project, "relink build -- rustc -O main.rs", "no debug info");
-        project.run("relink build -- rustc -g main.rs; test -d .relink/main");
+        assert_plain(project, "relink build -- rustc main.rs", "no debug info");
+    });
+
+    suite.test("state::optimized_rust_is_plain_unless_asked", &["cargo"], |project| {
+        write_cargo_workspace(project);
+        let build = "CARGO_PROFILE_RELEASE_DEBUG=1 relink build";
+        for profile in
+            ["--release --config profile.release.opt-level=\\'s\\'", "--config profile.dev.opt-level=2"]
+        {
+            assert_plain(project, &format!("{build} -- cargo build {profile}"), "optimized Rust");
+        }
+        project.run(&format!(
+            "{build} --incremental -- cargo build --release; relink explain target/release/app"
+        ));
+    });
+
+    suite.test("state::a_small_output_is_plain_unless_asked", &["c++", "rustc"], |project| {
+        project.write("main.cc", "int main() {}").write("main.rs", "fn main() {}");
+        // The runtimes' archives are large, and do not count.
+        for build in ["c++ -g -static main.cc", "rustc -g main.rs"] {
+            assert_plain(project, &format!("relink build -- {build}"), "too small to gain");
+        }
+        assert!(project.fail("relink explain main").contains("too small"));
+        for force in [
+            "relink build --incremental -- c++",
+            "RELINK_INCREMENTAL=1 relink build -- c++",
+            "relink build -- c++ -Wl,--incremental",
+        ] {
+            project.run(&format!("{force} -g main.cc; relink explain a.out; relink clean"));
+        }
     });
 
     suite.test("state::only_a_loaded_members_debug_info_counts", &["cc", "ar"], |project| {
@@ -67,12 +95,14 @@ pub fn add(suite: &mut Suite) {
         write_c_program(project);
         let link = "relink build -- cc -g *.c -o";
         project.run(&format!("mkdir ours; {link} app; {link} other; {link} ours/app; {link} ours/app"));
-        let theirs = [".relink/app/notes.txt", ".relink/notes.txt", "sub/.relink/notes.txt"];
-        theirs.iter().for_each(|name| _ = project.write(name, "mine"));
-        let said = project.run("relink clean 2>&1");
-        assert!(said.contains("./sub/.relink stays") && said.contains("Removed 1 .relink folder,"), "{said}");
-        let left = project
-            .run("test ! -e ours/.relink; find .relink sub -type f ! -name .gitignore | LC_ALL=C sort");
-        assert_eq!(Vec::from_iter(left.lines()), theirs);
+        let said =
+            project.run("echo mine | tee $(echo $RELINK_STATE_DIR/links/other-*)/notes; relink clean ours");
+        assert!(said.contains("Removed the state of 1 output,"), "{said}");
+        project.run("mkdir ap; relink clean ap; relink explain app; ln -s . here");
+        assert!(project.run("relink clean here").contains("Removed the state of 2 outputs,"));
+        assert_eq!(
+            project.run("./app; find $RELINK_STATE_DIR/links/* -type f -printf %f"),
+            "answer 41\nnotes"
+        );
     });
 }

@@ -1,6 +1,6 @@
 //! Each build system through a build, an edit and a rebuild that takes the update path.
 
-use crate::projects::{INSTALL, write_c_program, write_cargo_workspace};
+use crate::projects::{BALLAST, INSTALL, write_c_program, write_cargo_workspace};
 use relink_linker::log::{Mode, Record};
 use relink_testbed::{Project, Suite};
 
@@ -25,7 +25,9 @@ fn build_edit_rebuild(project: &Project, build: &str) -> String {
 
     project.write(
         "answer.c",
-        "static int extra(int x) { return x + 1; }\nint answer(void) { return extra(41); }\n",
+        format!(
+            "static int extra(int x) {{ return x + 1; }}\nint answer(void) {{ return extra(41); }}\n{BALLAST}"
+        ),
     );
     project.write("answer/src/lib.rs", "pub fn answer() -> u32 { [40, 2].iter().sum() }\n");
     let (printed, links) = run(project, build);
@@ -101,7 +103,7 @@ fn add_c_systems(suite: &mut Suite) {
 
     suite.test("a_link_without_debug_info_is_plain_unless_asked", &["make", "gcc"], |project| {
         write_c_program(project.write("Makefile", MAKEFILE));
-        run(project, "relink build -- make CFLAGS=-O2; test ! -e .relink; rm app");
+        run(project, "relink build -- make CFLAGS=-O2; test ! -e $RELINK_STATE_DIR; rm app");
         build_edit_rebuild(project, "relink build --incremental -- make CFLAGS=-O2; ./app");
     });
 }
@@ -141,11 +143,9 @@ fn add_cargo(suite: &mut Suite) {
 
     suite.test("cargo::release_is_plain", &["cargo"], |project| {
         write_cargo_workspace(project);
-        let (printed, links) = run(project, "relink build -- cargo run --release; find target -name .relink");
-        assert!(
-            printed.contains("answer 41") && !printed.contains(".relink") && links.len() == 1,
-            "{printed}"
-        );
+        let (printed, links) =
+            run(project, "relink build -- cargo run --release; test ! -e $RELINK_STATE_DIR");
+        assert!(printed.contains("answer 41") && links.len() == 1, "{printed}");
     });
 
     suite.test("cargo::keeps_the_users_configuration", &["cargo"], |project| {
@@ -156,6 +156,6 @@ fn add_cargo(suite: &mut Suite) {
             .write("tools/compiler", "#!/bin/sh\nexec rustc \"$@\" --cfg=compiler\n")
             .write("tools/wrapper", "#!/bin/sh\nexec \"$@\" --cfg=wrapper\n")
             .write("src/main.rs", "#[cfg(all(mine, compiler, wrapper))]\nfn main() { println!(\"answer {}\", answer::answer()); }\n");
-        build_edit_rebuild(project, "chmod +x tools/*; relink build -- cargo run");
+        build_edit_rebuild(project, "chmod +x tools/*; relink build --incremental -- cargo run");
     });
 }

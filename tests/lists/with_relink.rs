@@ -197,7 +197,7 @@ fn initializers_from_cargo(build: &Build) {
         .write("plugin/src/lib.rs", "");
     let run = |flags| {
         let cargo = format!("cargo rustc --quiet -- {flags}");
-        build.run(&format!("RELINK_LOG=log relink build -- {cargo}; target/debug/app"))
+        build.run(&format!("RELINK_LOG=log relink build --incremental -- {cargo}; target/debug/app"))
     };
     let keep = "-Clink-arg=-Wl,--keep-initializers,--verify-update";
     registering_archive(build, "plugin", "registered");

@@ -7,7 +7,11 @@ use crate::harness::{Case, check, is_relink};
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, ChildStdout, Stdio};
 
-pub const STATE: &str = "out/.relink/app";
+/// The folder that holds the output's state, as a shell pattern.
+pub const STATE: &str = "$RELINK_STATE_DIR/links/app-*";
+/// Waits for every linker's child to finish its state.
+pub const SETTLE: &str =
+    "for lock in $RELINK_STATE_DIR/links/*/lock; do [[ ! -e $lock ]] || flock $lock true; done";
 
 /// Stands in for the standard headers, which take longer to compile than all the rest.
 const PRELUDE: &str = r#"#ifdef __cplusplus
@@ -54,6 +58,14 @@ pub fn assert_mode(case: &Case, modes: &str) {
         assert!(modes.split('|').any(|wanted| wanted == mode), "expected {modes}, got {mode}: {reason}");
         assert!(mode != "full" || !reason.is_empty(), "a full link must say why");
     }
+}
+
+/// Runs `script` in a shell that `wrapper` starts, with the harness's functions.
+pub fn under(wrapper: &str, script: &str) -> String {
+    let script = shlex::try_quote(script).unwrap();
+    format!(
+        "export CPU FLAGS triple; export -f $(compgen -A function)\n{wrapper} bash -e -o pipefail -c {script}"
+    )
 }
 
 pub struct Build<'a> {
@@ -149,8 +161,13 @@ impl<'a> Build<'a> {
     /// Mounts a file system on `out`, where only this build's scripts see it.
     #[track_caller]
     pub fn mount(&mut self, arguments: &str) -> &mut Self {
-        let script = format!("exec unshare --mount sh -ec 'mount {arguments} out; echo ready; cat'");
-        self.mounts = Some(self.start(&script));
+        self.unshare(&format!("mount {arguments} out"))
+    }
+
+    /// Runs a script whose mounts only this build's scripts see.
+    #[track_caller]
+    pub fn unshare(&mut self, script: &str) -> &mut Self {
+        self.mounts = Some(self.start(&format!("exec unshare --mount sh -ec '{script}; echo ready; cat'")));
         self
     }
 
@@ -158,12 +175,7 @@ impl<'a> Build<'a> {
         let script =
             format!("{QUICK_TOOLS}; cd {}\n{}{script}", self.folder, std::mem::take(&mut self.pending));
         let Some(holder) = &self.mounts else { return script };
-        format!(
-            "export CPU FLAGS triple; export -f $(compgen -A function)
-            nsenter --target {} --mount --wd bash -e -o pipefail -c {}",
-            holder.child.id(),
-            shlex::try_quote(&script).unwrap()
-        )
+        under(&format!("nsenter --target {} --mount --wd", holder.child.id()), &script)
     }
 
     /// Runs a script that must succeed, and returns its standard output.
@@ -237,7 +249,7 @@ impl<'a> Build<'a> {
 
     /// Waits for the linker's child to finish the state.
     pub fn settle(&mut self) -> &mut Self {
-        if is_relink() { self.then(&format!("flock {STATE}/lock true")) } else { self }
+        if is_relink() { self.then(SETTLE) } else { self }
     }
 
     /// Starts a script that prints a line, and then waits for the end of its input.

@@ -15,31 +15,36 @@ pub fn add(cases: &mut Cases) {
     });
     cases.unlike(PEERS).each("clean", &[GCC], |case| {
         let mut build = Build::started(case);
-        build.then("relink clean >&2; test ! -e out/.relink").prints("1").version(2).starts_over("2");
+        build.then(&format!("relink clean >&2; test ! -e {STATE}")).prints("1").version(2).starts_over("2");
         build.then("mkdir other; relink clean other >&2").version(3).updates("3");
-        build.then("relink clean out >&2; test ! -e out/.relink").prints("3");
+        build.then(&format!("relink clean out >&2; test ! -e {STATE}")).prints("3");
     });
     cases.unlike(PEERS).each("state_is_kept_only_on_request", &[GCC], |case| {
         let mut build = Build::new(case, "a.o");
         let link = format!("RELINK_LOG=log {} -o out/app", build.plain_link());
-        build
-            .version(1)
-            .run(&format!("{link}; RELINK_INCREMENTAL=1 {link} -Wl,--no-incremental; test ! -e out/.relink"));
+        build.version(1).run(&format!(
+            "{link}; RELINK_INCREMENTAL=1 {link} -Wl,--no-incremental; test ! -e $RELINK_STATE_DIR"
+        ));
         build.run(&format!("RELINK_INCREMENTAL=1 {link}; test -d {STATE}"));
         build.version(2).then(&format!("RELINK_INCREMENTAL=1 {link}")).prints("2");
         assert_mode(case, "update");
     });
-    cases.unlike(PEERS).needs("git").each("git_ignores_the_state", &[GCC], |case| {
-        Build::started(case).shows("git init -q; git status --short -uall", &["out/app", "!.relink"]);
+    cases.unlike(PEERS).each("explain_survives_a_damaged_report", &[GCC], |case| {
+        let mut build = Build::started(case);
+        for number in ["0", "18446744073709551615"] {
+            let damage = format!(r#"sed -Ei 's/"(used|free)":[0-9]+/"\1":{number}/g' {STATE}/report.json"#);
+            build.then(&damage).shows("relink explain out/app", &["Reserve left"]);
+        }
+        build.run(&format!("truncate -s 20 {STATE}/report.json"));
+        case.fails("relink explain out/app", &["out/app is damaged"]);
+        build.version(2).updates("2").shows("relink explain out/app", &["an update"]);
     });
-    cases.unlike(PEERS).each("old_state_is_pruned", &[GCC], |case| {
-        let mut build = Build::new(case, "a.o");
-        let link = build.link();
-        build.version(1).run(&format!(
-            "for name in old recent; do {link} -o out/$name; flock out/.relink/$name/lock true; done
-            touch -d '1 year ago' out/.relink/old/*"
-        ));
-        build.starts_over("1").settle().shows("ls out/.relink", &["app", "recent", "!old"]);
+    cases.unlike(PEERS).each("explain_knows_that_the_output_was_replaced", &[GCC], |case| {
+        let mut build = Build::started(case);
+        build.shows("ln out/app second; relink explain out/app", &["!replaced"]);
+        build
+            .then(&format!("{} -o out/app", build.plain_link()))
+            .shows("relink explain out/app", &["replaced"]);
     });
     cases.each("the_build_id_follows_the_bytes", &[GCC, GCC_SHARED], |case| {
         let mut build = Build::new(case, "a.o");

@@ -1,6 +1,6 @@
 //! Links that are killed, or that run out of space, at every step.
 
-use crate::build::{Build, STATE, assert_mode, update_options};
+use crate::build::{Build, SETTLE, assert_mode, update_options};
 use crate::harness::*;
 use crate::toolchains::*;
 use std::collections::BTreeMap;
@@ -33,8 +33,8 @@ fn small_library(case: &Case) -> String {
     format!(
         r#"link() {{ cp $1.o a.o; RELINK_LOG=$LOG "${{@:2}}" $RELINK_LD/ld -shared --build-id --threads=1 {} a.o -o out/app; }}
         version() {{ if [[ -e out/app ]]; then run ./launcher || echo $?; else echo absent; fi; }}
-        settle() {{ flock {STATE}/lock true; }}
-        rm -rf out; mkdir out
+        settle() {{ {SETTLE}; }}
+        rm -rf out $RELINK_STATE_DIR; mkdir out
         "#,
         update_options().join(" ")
     )
@@ -62,7 +62,7 @@ fn at_every_write(case: &Case, history: &str, fault: &str) {
             "{start}; version
             link 3 strace -f -qq -o trace -e trace={call} -e inject={call}:{fault}:when={number} 2>errors \
             && echo linked || echo failed; version
-            link 4; version; link 1; version; LOG=log link 2; version"
+            link 4; version; link 1; version; LOG=log link 2; version; ls -A out"
         ));
         let [old, ending, left, later @ ..] = &result.lines().collect::<Vec<_>>()[..] else {
             panic!("{result}")
@@ -72,7 +72,7 @@ fn at_every_write(case: &Case, history: &str, fault: &str) {
             *left == "3" || *ending == "failed" && [*old, "absent"].contains(left),
             "{left} after {context}"
         );
-        assert_eq!(later, ["4", "1", "2"], "after {context}");
+        assert_eq!(later, ["4", "1", "2", "app"], "after {context}");
         check(&context, &["!panicked"]);
         assert_mode(case, "update");
     }
@@ -83,6 +83,7 @@ pub fn add(cases: &mut Cases) {
         ("first_link", "true"),
         ("first_update", "link 1; settle"),
         ("later_update", "link 1; link 2; settle"),
+        ("update_from_the_spare", "link 1; settle; rm out/app"),
     ];
     cases.unlike(&["bfd", "lld"]).needs("strace").each("killed", HISTORIES, |case| {
         at_every_write(case, case.flags, "signal=KILL");
@@ -95,7 +96,7 @@ pub fn add(cases: &mut Cases) {
         build.mount("-t tmpfs -o size=32m tmpfs").version(1).starts_over("1");
         let mut failures = 0;
         for (version, kilobytes_left) in (2..).step_by(2).zip([0, 16, 256, 2048]) {
-            // With both images in sight of others, the update needs room for a third.
+            // With the old output in sight of others, the update needs room for a new one.
             build
                 .then(&format!("ln out/app out/seen{version}"))
                 .version(version)
@@ -103,7 +104,7 @@ pub fn add(cases: &mut Cases) {
             build.settle().then(&format!("ln out/app out/also{version}")).version(version + 1);
             let result = build.run(&format!(
                 "cat /dev/zero > out/ballast || truncate -s -{kilobytes_left}K out/ballast
-                {} 2>&1 || echo failed; flock {STATE}/lock true; rm out/ballast
+                {} 2>&1 || echo failed; {SETTLE}; rm out/ballast
                 if [[ -e out/app ]]; then run out/app; fi",
                 build.link()
             ));

@@ -6,7 +6,9 @@
 //! - `RELINK_TEST_SEEDS=0..200` runs those generated chains of edits, at full length.
 
 mod archives;
+mod attributes;
 mod build;
+mod cache;
 mod chains;
 mod commands;
 mod cplusplus;
@@ -26,6 +28,8 @@ mod viewers;
 fn main() -> std::process::ExitCode {
     harness::run(&[
         ("archives", archives::add),
+        ("attributes", attributes::add),
+        ("cache", cache::add),
         ("chains", chains::add),
         ("commands", commands::add),
         ("cplusplus", cplusplus::add),

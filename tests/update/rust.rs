@@ -65,6 +65,34 @@ pub fn add(cases: &mut Cases) {
         case.write("src/main.rs", tests(""));
         cargo(case, "test", "update", &["1 passed"]);
     });
+    cases.native().unlike(&["bfd", "lld"]).needs("cargo").add("the_state_follows_a_renamed_output", |case| {
+        workspace(case);
+        cargo(case, "run", "full", &["1"]);
+        for edit in ["s/^edition.*/&\\nversion = '1.0.1'/", "s/^middle.*/&\\ndeep.path = 'deep'/"] {
+            case.run(&format!("sed -i \"{edit}\" Cargo.toml"));
+            cargo(case, "run", "update", &["1"]);
+        }
+        assert_eq!(
+            case.run("ls target/debug/deps/app-*.d | wc -l; ls $RELINK_STATE_DIR/links | wc -l"),
+            "3\n1\n"
+        );
+        case.shows("relink explain target/debug/app", &["an update"]);
+    });
+    cases.native().unlike(&["bfd", "lld"]).needs("cargo").add("live_outputs_each_keep_a_state", |case| {
+        workspace(case);
+        case.run("printf '[features]\\nmore = []' >> Cargo.toml");
+        for (number, first_mode) in [(1, "full"), (2, "update"), (3, "update")] {
+            let main = format!(r#"fn main() {{ print!("{number} {{}}", cfg!(feature = "more")) }}"#);
+            case.write("src/main.rs", main + "#[test] fn passes() { main() }");
+            cargo(case, "run", first_mode, &[&format!("{number} false")]);
+            cargo(case, "test", first_mode, &["1 passed"]);
+            cargo(case, "run --features more", "update", &[&format!("{number} true")]);
+            assert_eq!(
+                case.run("ls $RELINK_STATE_DIR/links").lines().count(),
+                if number == 1 { 2 } else { 3 }
+            );
+        }
+    });
     cases.native().needs("rustc").needs("gdb").add("units_exchange_symbols", |case| {
         let program = |left, right, path| {
             format!(

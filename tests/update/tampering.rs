@@ -6,7 +6,7 @@ use crate::toolchains::*;
 
 const ANY: &str = "full|update|unchanged";
 
-/// A program that has been updated once, so that both images are in use.
+/// A program that has been updated once, so that its files have been patched.
 fn updated<'a>(case: &'a Case) -> Build<'a> {
     let mut build = Build::started(case);
     build.version(2).updates("2").settle().run("");
@@ -28,15 +28,14 @@ fn survives(case: &Case, script: &str) {
 fn survives_damage(case: &Case, damage: fn(&mut Vec<u8>)) {
     let mut build = updated(case);
     let mut version = 2;
-    for name in build.run(&format!("ls {STATE}")).lines() {
-        let path = format!("{STATE}/{name}");
-        let Ok(mut bytes) = std::fs::read(case.project.path(&path)) else { continue };
+    for path in build.run(&format!("ls {STATE}/*")).lines() {
+        let mut bytes = case.bytes(path);
         damage(&mut bytes);
-        case.write(&path, bytes);
-        // An image comes into play at the first link or at the second.
-        for _ in 0..2 {
+        case.write(path, bytes);
+        // The spare comes into play only when the output is gone.
+        for script in ["", "rm out/app"] {
             version += 1;
-            build.version(version).links("full|update", &version.to_string());
+            build.then(script).version(version).links("full|update", &version.to_string());
         }
         build.settle().run("");
     }
@@ -57,6 +56,16 @@ pub fn add(cases: &mut Cases) {
     cases.each("the_output_is_patched_keeping_its_date", &[GCC], |case| {
         survives(case, &format!("touch -r out/app date; {PATCH}; touch -r date out/app"));
     });
+    cases.each("the_output_is_patched_keeping_its_date_and_deleted", &[GCC], |case| {
+        survives(case, &format!("touch -r out/app date; {PATCH}; touch -r date out/app; rm out/app"));
+    });
+    cases.each("the_output_is_patched_keeping_its_date_under_another_name", &[GCC], |case| {
+        let patch = PATCH.replace("out/app", "other");
+        survives(
+            case,
+            &format!("ln out/app other; touch -r other date; {patch}; touch -r date other; rm other"),
+        );
+    });
     cases.each("the_output_is_overwritten", &[GCC], |case| survives(case, "cp /bin/true out/app"));
     cases.each("the_output_loses_its_mode", &[GCC], |case| survives(case, "chmod 644 out/app"));
     cases.each("another_linker_replaces_the_output", &[GCC], |case| {
@@ -67,10 +76,11 @@ pub fn add(cases: &mut Cases) {
     });
     const PEERS: &[&str] = &["bfd", "lld"];
     cases.unlike(PEERS).each("the_state_is_deleted", &[GCC], |case| {
-        updated(case).then("rm -r out/.relink").version(3).starts_over("3").version(4).updates("4");
+        updated(case).then("rm -r $RELINK_STATE_DIR").version(3).starts_over("3").version(4).updates("4");
     });
     cases.unlike(PEERS).each("the_state_is_mutated", &[GCC], |case| {
-        let (mut build, path) = (updated(case), format!("{STATE}/state"));
+        let mut build = updated(case);
+        let path = build.run(&format!("printf %s {STATE}/state"));
         let mut random = fastrand::Rng::with_seed(1);
         for version in 3..15 {
             build.settle().run("");
@@ -93,10 +103,12 @@ pub fn add(cases: &mut Cases) {
     });
     cases.unlike(PEERS).each("an_older_state_is_put_back", &[GCC], |case| {
         let mut build = updated(case);
-        for files in ["state", "checksums", "root", "{state,checksums}", "{state,checksums,root}"] {
+        for files in
+            ["state", "checksums", "root", "{state,checksums}", "{state,checksums,root}", "image", "spare"]
+        {
             build.settle().then(&format!("mkdir older; cp -p {STATE}/{files} older")).version(3).updates("3");
             build.settle().then(&format!("cp -p older/* {STATE}; rm -r older"));
-            build.version(2).links(ANY, "2").version(4).links(ANY, "4");
+            build.version(2).links(ANY, "2").then("rm out/app").version(4).links(ANY, "4");
         }
     });
     cases.unlike(PEERS).each("the_state_is_from_another_build_of_relink", &[GCC], |case| {

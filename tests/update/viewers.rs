@@ -1,8 +1,9 @@
 //! No file that someone else can see ever changes.
 //!
-//! Each test makes three updates, so that the image being watched is due to be patched again.
+//! Each test makes several updates, since a file that is passed over once might be reused later.
 
 use crate::build::Build;
+use crate::cache::state_elsewhere;
 use crate::faults::mounting;
 use crate::harness::*;
 use crate::toolchains::*;
@@ -50,6 +51,19 @@ pub fn add(cases: &mut Cases) {
         .native()
         .needs("gdb")
         .each("in_a_debugger", &[GCC], |case| in_a_debugger(&mut Build::new(case, "a.o")));
+    cases.each("running_with_the_state_elsewhere", &[GCC, GCC_SHARED], |case| {
+        let _state = state_elsewhere(case);
+        running(&mut Build::new(case, "a.o"));
+    });
+    cases.each("an_unchanged_link_leaves_the_old_file_alone", &[GCC], |case| {
+        let mut build = Build::started(case);
+        for keep in ["mv", "ln"] {
+            let describe = "stat -c '%i %y' kept; cksum kept";
+            let before = build.run(&format!("rm -f kept; {keep} out/app kept; {describe}"));
+            assert_eq!(build.links("unchanged", "1").then("$triple-strip out/app").run(describe), before);
+            build.links("unchanged", "1");
+        }
+    });
     mounting(cases).each("running_on_overlayfs", &[GCC, GCC_SHARED], |case| running(&mut on_overlay(case)));
     mounting(cases).each("hard_linked_on_overlayfs", &[GCC], |case| hard_linked(&mut on_overlay(case)));
     mounting(cases).native().needs("gdb").each("in_a_debugger_on_overlayfs", &[GCC], |case| {

@@ -11,7 +11,7 @@ use crate::rules::{Rules, choose_arch};
 use crate::state::report::{Report, Work};
 use crate::threads::Threads;
 use crate::update::{Reason, guarded};
-use crate::wish::{Wish, objection_to_first_link};
+use crate::wish::{Wish, objection_to_first_link, program_bytes};
 use crate::{Ending, emit, finishing, link, lto, relocatable, reports, timing};
 use relink_sys::detach::{self, Waiter};
 use std::ffi::OsString;
@@ -20,6 +20,8 @@ use std::time::Instant;
 
 /// With less input than this, a link has too little to tear down to repay a fork.
 const LEAST_BYTES_TO_FORK: u64 = 16 << 20;
+/// A link that keeps state has that to write as well.
+const LEAST_BYTES_TO_FORK_WITH_STATE: u64 = 1 << 20;
 /// Finding this many files is worth one more thread.
 const INPUTS_PER_THREAD: usize = 200;
 
@@ -130,13 +132,16 @@ impl Session {
         }
 
         let mut objection = self.wish.objection(options, &inputs);
+        if objection.is_none() && program_bytes(&inputs) >= LEAST_BYTES_TO_FORK_WITH_STATE {
+            self.detach();
+        }
         if objection.is_none() && keeper.is_none() {
             objection = objection_to_first_link(self, arch, &inputs);
         }
         let outcome = match (objection, keeper) {
             (Some(reason), _) => self.link_plainly(arch, &inputs, &reason),
             (None, Some(keeper)) => keeper.link(self, arch, &inputs),
-            (None, None) => match Keeper::lock(options) {
+            (None, None) => match Keeper::lock_new(options, &inputs) {
                 // The inputs' stamps have to be taken after the keeper has read the clock.
                 Ok(keeper) => keeper.locate(options).and_then(|inputs| keeper.link(self, arch, &inputs)),
                 Err(cause) => self.link_plainly(arch, &inputs, &cause.into()),

@@ -10,13 +10,15 @@ use crate::input::read_forever;
 use crate::log::Mode;
 use crate::options::Options;
 use crate::rules::Rules;
-use crate::state::folder::Folder;
-use crate::state::images::{self, Images};
-use crate::state::report::{Report, Reserve, Work};
+use crate::state::cargo::Lineage;
+use crate::state::folder::{Folder, Location, real_path, touch};
+use crate::state::images::Published;
+use crate::state::report::{LastLink, Report, Reserve, Work};
 use crate::state::{State, build};
 use crate::update::{self, Reason, guarded};
 use crate::{link, timing};
 use std::io;
+use std::path::Path;
 
 /// An output's state, locked.
 pub struct Keeper {
@@ -27,14 +29,27 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn lock(options: &Options) -> io::Result<Self> {
-        let folder = Folder::lock(options.output_path())?;
-        Ok(Self { clock: folder.clock()?, state: State::open(&folder), folder })
-    }
-
     /// Only if an earlier link has kept state.
     pub fn lock_existing(options: &Options) -> Option<Self> {
-        Folder::path_for(options.output_path()).exists().then(|| Self::lock(options).ok())?
+        let output = real_path(options.output_path()).ok()?;
+        Location::of(&output).ok().filter(Location::exists)?;
+        let folder = Folder::lock(&output).ok()?;
+        Some(Self { clock: clock(&output).ok()?, state: State::open(&folder), folder })
+    }
+
+    /// For an output that has no state, unless Cargo has renamed it.
+    pub fn lock_new(options: &Options, inputs: &Inputs) -> io::Result<Self> {
+        let output = real_path(options.output_path())?;
+        let clock = clock(&output)?;
+        let mut lineage = Lineage::of(&output, &inputs.files);
+        let relative = lineage.as_mut().and_then(|lineage| lineage.inherit(&output));
+        let folder = Folder::lock(&output)?;
+        lineage.iter().try_for_each(|lineage| lineage.write(&folder))?;
+        let state = match (State::open(&folder), relative) {
+            (Err(Reason::NoState), Some(relative)) => State::copy(&relative, &folder),
+            (state, _) => state,
+        };
+        Ok(Self { folder, clock, state })
     }
 
     pub fn locate(&self, options: &Options) -> Result<Inputs> {
@@ -50,7 +65,7 @@ impl Keeper {
         let had_state = state.is_ok();
         let mut diagnostics = session.diagnostics.clone();
         let updated = state.and_then(|mut state| {
-            let work = guarded(|| {
+            let updated = guarded(|| {
                 update::update(
                     &rules,
                     &inputs.files,
@@ -61,9 +76,9 @@ impl Keeper {
                     &mut diagnostics,
                 )
             })?;
-            Ok((state, work))
+            Ok((state, updated))
         });
-        let (mut state, work) = match updated {
+        let (mut state, updated) = match updated {
             Ok(updated) => updated,
             // Nothing that the state said of the inputs is relied on any further.
             Err(reason) if had_state => {
@@ -83,14 +98,24 @@ impl Keeper {
             return start_over(session, arch, inputs, &folder, clock, Reason::Damaged);
         }
 
-        let (mode, reason) = match &work {
+        let (mode, reason) = match &updated.work {
             None => (Mode::Unchanged, "no input changed".to_owned()),
             Some(work) => (Mode::Update, work.summary()),
         };
-        let report = session.report(mode, reason, None, work.unwrap_or_default());
+        let report = session.report(mode, reason, None, updated.work.clone().unwrap_or_default());
         state.root.clock = clock;
-        session.finish(&report, || save(&folder, state, report.clone()))
+        session.finish(&report, || {
+            updated.patch_images(&rules, &folder, &mut state.root)?;
+            save(&folder, state, report.clone(), &updated.published)?;
+            folder.prune_others(false)
+        })
     }
+}
+
+/// The time on the output's file system, where the inputs most likely are. A file server has a clock of its
+/// own, so the state's file system will not do.
+fn clock(output: &Path) -> io::Result<i64> {
+    Ok(touch(&PendingOutput::create(output, false)?.file)?.modified)
 }
 
 /// False if the state is damaged where the update had no need to look.
@@ -136,61 +161,67 @@ fn start_over(
         return session.link_plainly(arch, inputs, &reason);
     }
 
-    // A relocation that is out of range shows only in writing, and must not cost the state either.
-    let cannot_be_written = |trial: PendingOutput| emit::emit(&rules, &link, &trial.file).is_err();
-    if matches!(reason, Reason::Errors) && PendingOutput::create(path, true).is_ok_and(cannot_be_written) {
-        return session.link_plainly(arch, inputs, &without_reserve());
+    if !has_room(folder, link.layout.file_size) {
+        let reason = Reason::CannotKeepState("the state folder's file system is full".into());
+        return session.link_plainly(arch, inputs, &reason);
     }
-
-    // Every file is made now: the build may remove the folder as soon as it goes on.
-    let prepared = State::spoil(folder).and_then(|()| {
-        for path in [folder.state(), folder.checksums()] {
-            output::remove(&path)?;
-            folder.open(&path)?;
-        }
-        // Not `output::remove`, which would hold on to its room.
-        _ = std::fs::remove_file(folder.image(1));
-        folder.open(&folder.report())?;
-        images::create(&folder.image(0))
-    });
-    let file = match prepared {
-        Ok(file) => file,
-        Err(cause) => return session.link_plainly(arch, inputs, &cause.into()),
-    };
-    let Ok(emitted) = emit::emit(&rules, &link, &file) else {
-        // The disk may have room for the program without its reserve. Any other error will recur.
-        drop(file);
-        _ = std::fs::remove_file(folder.image(0));
+    // The disk may have room for the program without its reserve. Any other error will recur.
+    let written = PendingOutput::create(path, true)
+        .ok()
+        .and_then(|output| Some((emit::emit(&rules, &link, &output.file).ok()?, output)));
+    let Some((emitted, output)) = written else {
         return session.link_plainly(arch, inputs, &without_reserve());
     };
     let (mut root, dynamic_symbols) = build::spellings(&rules, &link);
+    root.clock = clock;
     let hashes = build::urgent_hashes(&link, clock);
-    (root.clock, root.images) = match Images::publish_first(folder, file, path) {
-        Ok(images) => (clock, images),
-        Err(cause) => return session.link_plainly(arch, inputs, &cause.into()),
+    let published = State::spoil(folder)
+        .and_then(|()| folder.empty())
+        .and_then(|()| Published::first(folder, output, path, reason == Reason::OutputChanged));
+    let published = match published {
+        Ok(published) => published,
+        Err(cause) => {
+            folder.discard();
+            return session.link_plainly(arch, inputs, &cause.into());
+        }
     };
     timing::mark("write");
 
     session.diagnostics = diagnostics;
     let report = session.report(Mode::Full, reason.to_string(), reason.advice(), Work::default());
     session.finish(&report, || {
-        let mut state = build::build(&rules, &inputs.files, &link, &emitted, hashes, root)?;
-        state.root.dynamic_symbols = state.store.put(&dynamic_symbols);
-        save(folder, state, report.clone())?;
-        folder.prune_others()
+        // The image comes first, since the build may be about to change the output.
+        let saved = root.images.catch_up(folder, &published, |_, _| Ok(Vec::new())).and_then(|()| {
+            let mut state = build::build(&rules, &inputs.files, &link, &emitted, hashes, root)?;
+            state.root.dynamic_symbols = state.store.put(&dynamic_symbols);
+            save(folder, state, report.clone(), &published)
+        });
+        if saved.is_err() {
+            folder.discard();
+        }
+        folder.prune_others(true)
     })?;
     // The process is about to end, which frees it all at once.
     std::mem::forget((link, emitted, rules));
     Ok(())
 }
 
-fn save(folder: &Folder, mut state: State, mut report: Report) -> io::Result<()> {
+/// Whether the state of an output of `size` bytes fits, if need be in place of the old one and of others.
+fn has_room(folder: &Folder, size: u64) -> bool {
+    // The tables are smaller than the image.
+    let fits = || folder.has_room_for(2 * size);
+    fits() || {
+        folder.discard();
+        _ = folder.prune_others(true);
+        fits()
+    }
+}
+
+fn save(folder: &Folder, mut state: State, mut report: Report, published: &Published) -> io::Result<()> {
     state.catch_up();
-    // Without a spare image, the next update makes one.
-    _ = state.root.images.prepare_spare(folder, report.mode == Mode::Full);
     state.save(folder)?;
     let described = guarded(|| Ok(Reserve::all(&state.root, &state.store)));
     report.reserves = described.unwrap_or_default();
     report.rescued = state.rescued();
-    report.write(folder)
+    LastLink::write(folder, report, published.stamp)
 }

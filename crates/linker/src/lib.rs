@@ -40,9 +40,8 @@ mod update;
 mod wish;
 
 pub use driver::run;
-pub use state::folder::NAME as STATE_FOLDER;
 pub use state::removal::clean as clean_state;
-pub use state::report::{Report, Reserve, Work};
+pub use state::report::{LastLink, Report, Reserve, Work};
 
 pub enum Ending {
     Linked,

@@ -8,15 +8,22 @@ use crate::input::{Format, InputFile, Source, archive};
 use crate::options::{Options, Strip};
 use crate::resolve::{Resolution, resolve};
 use crate::rules::Rules;
+use crate::runtime::is_runtime_library;
+use crate::state::cargo::is_rustc_link;
 use crate::update::{self, Reason};
 use std::path::Path;
+
+/// With less input than this, a plain link takes only a few milliseconds longer than an update. That does not
+/// repay the reserves and the state.
+const LEAST_BYTES_TO_GAIN: u64 = 4 << 20;
 
 /// When links are to keep state.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wish {
     NotAsked,
     Never,
-    /// `RELINK_INCREMENTAL=debug`, which `relink build` sets: what has no debug info is what people ship.
+    /// `RELINK_INCREMENTAL=debug`, which `relink build` sets: only for debug builds that are large enough to gain.
+    /// What has no debug info, and what rustc has optimized, is what people ship.
     WithDebugInfo,
     Always,
 }
@@ -53,7 +60,11 @@ impl Wish {
             {
                 Some(Reason::NoDebugInfo)
             }
-            _ => update::obstacle(options, &inputs.commands),
+            Self::WithDebugInfo if is_optimized_rust(options, inputs) => Some(Reason::OptimizedRust),
+            _ => update::obstacle(options, &inputs.commands).or_else(|| {
+                let is_small = self == Self::WithDebugInfo && program_bytes(inputs) < LEAST_BYTES_TO_GAIN;
+                is_small.then_some(Reason::TooSmall)
+            }),
         }
     }
 
@@ -94,12 +105,31 @@ fn has_debug_info(inputs: impl Iterator<Item = &'static InputFile>) -> bool {
 /// The system's and the toolchain's files say nothing of a build: they have debug info in all or none.
 fn is_own(input: &InputFile) -> bool {
     const SYSTEM: [&str; 5] = ["/usr/lib", "/usr/lib64", "/usr/bin/../lib", "/lib", "/lib64"];
-    /// A toolchain may be installed anywhere.
-    const TOOLCHAINS: [&str; 4] = ["/lib/rustlib/", "/lib/gcc/", "/lib64/gcc/", "/lib/clang/"];
-    let path = input.path.to_string_lossy();
-    let is_installed = SYSTEM.iter().any(|folder| input.path.starts_with(folder))
-        || input.path.is_absolute() && TOOLCHAINS.iter().any(|folder| path.contains(folder));
+    let is_installed = SYSTEM.iter().any(|folder| input.path.starts_with(folder)) || is_of_toolchain(input);
     input.format != Format::Shared && !is_installed
+}
+
+fn is_of_toolchain(input: &InputFile) -> bool {
+    /// A toolchain may be installed anywhere.
+    const FOLDERS: [&str; 4] = ["/lib/rustlib/", "/lib/gcc/", "/lib64/gcc/", "/lib/clang/"];
+    let path = input.path.to_string_lossy();
+    input.path.is_absolute() && FOLDERS.iter().any(|folder| path.contains(folder))
+}
+
+/// The size of the objects and archives that a link is given. The language's runtime does not count, since
+/// every link has it and few load much of it. The system's other archives, such as LLVM's, do.
+pub fn program_bytes(inputs: &Inputs) -> u64 {
+    let counts = |input: &InputFile| {
+        input.format != Format::Shared && !is_of_toolchain(input) && !is_runtime_library(&input.path)
+    };
+    inputs.files.iter().filter(|input| counts(input)).map(|input| input.stamp.size).sum()
+}
+
+/// rustc gives the linker `-O1` at the levels 2 and 3. At `s` and `z`, only Cargo's folder shows it.
+fn is_optimized_rust(options: &Options, inputs: &Inputs) -> bool {
+    let folder = options.output_path().parent().unwrap_or(Path::new(""));
+    let is_release = ["release/deps", "release/examples"].iter().any(|release| folder.ends_with(release));
+    (options.settings.optimization > 0 || is_release) && is_rustc_link(&inputs.files)
 }
 
 /// Whether a build system links this once, as a test, and expects to leave nothing behind.

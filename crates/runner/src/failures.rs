@@ -8,11 +8,6 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::time::Duration;
-
-const FOLDER: &str = "tests";
-/// A record that no run has written for this long is removed, since its program may be long gone.
-const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// The same for every spelling of the path.
 fn file_name(tested: &Path) -> String {
@@ -22,8 +17,8 @@ fn file_name(tested: &Path) -> String {
 
 /// A record that is missing or damaged holds no failures.
 pub(crate) fn last_failures(tested: &Path) -> BTreeSet<String> {
-    let bytes =
-        cache::state_dir_path().and_then(|state| fs::read(state.join(FOLDER).join(file_name(tested))));
+    let bytes = cache::state_dir_path()
+        .and_then(|state| fs::read(state.join(cache::TEST_RECORDS).join(file_name(tested))));
     serde_json::from_slice(&bytes.unwrap_or_default()).unwrap_or_default()
 }
 
@@ -54,19 +49,12 @@ pub fn remember_failures(records: &[Record]) -> Result<()> {
 }
 
 fn write(changes: Vec<(String, BTreeSet<String>)>) -> Result<()> {
-    let folder = cache::state_dir()?.join(FOLDER);
+    let folder = cache::state_dir()?.join(cache::TEST_RECORDS);
     cache::make_private_dir(&folder)?;
     for (name, failures) in changes {
         let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
         draft.write_all(&serde_json::to_vec(&failures)?)?;
         draft.persist(folder.join(name))?;
     }
-    for entry in fs::read_dir(&folder)?.flatten() {
-        let age = entry.metadata().ok().and_then(|metadata| metadata.modified().ok()?.elapsed().ok());
-        if age.is_some_and(|age| age > LIFETIME) {
-            // Another run may have removed it first.
-            let _ = fs::remove_file(entry.path());
-        }
-    }
-    Ok(())
+    Ok(cache::prune_test_records()?)
 }

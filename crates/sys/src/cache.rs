@@ -4,6 +4,10 @@ use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// The subfolder for the records of `relink test`. Each is named by a hash in hexadecimal, and `.json`.
+pub const TEST_RECORDS: &str = "tests";
 
 /// The state folder: `RELINK_STATE_DIR`, or else `relink` in `XDG_CACHE_HOME` or `~/.cache`.
 ///
@@ -46,6 +50,22 @@ pub fn make_private_dir(path: &Path) -> io::Result<()> {
         return Err(about(path, io::ErrorKind::NotADirectory.into()));
     }
     if is_user(status.uid()) { Ok(()) } else { Err(foreign(path)) }
+}
+
+/// Removes the test records that no run has written for 30 days. Any other file stays: `RELINK_STATE_DIR`
+/// may name a folder that had a `tests` of its own.
+pub fn prune_test_records() -> io::Result<()> {
+    const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+    let is_hash = |text: &str| text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    for entry in fs::read_dir(state_dir_path()?.join(TEST_RECORDS))?.flatten() {
+        let is_record = entry.file_name().to_string_lossy().strip_suffix(".json").is_some_and(is_hash);
+        let age = entry.metadata().ok().and_then(|status| status.modified().ok()?.elapsed().ok());
+        if is_record && age.is_some_and(|age| age > LIFETIME) {
+            // Another process may have removed it first.
+            _ = fs::remove_file(entry.path());
+        }
+    }
+    Ok(())
 }
 
 fn is_user(owner: u32) -> bool {

@@ -26,6 +26,11 @@ impl View {
         Ok(view)
     }
 
+    /// Takes the page faults now, where the kernel can.
+    pub fn populate(&self) {
+        _ = self.0.advise(memmap2::Advice::PopulateRead);
+    }
+
     /// Keeps the mapping until the process ends.
     pub fn leak(self) -> &'static [u8] {
         Box::leak(Box::new(self))

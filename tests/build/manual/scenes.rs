@@ -31,7 +31,7 @@ impl Scene {
                   example > printed; grep 'answer 42' printed
                   test "$(modes)" = update; : > "$RELINK_LOG"
                   release > printed; grep 'answer 42' printed
-                  test "$(modes)" = full; test -z "$(find plain -name .relink)""#,
+                  test "$(modes)" = full; relink clean plain | grep '0 outputs'"#,
         ..Self::EMPTY
     };
 }

@@ -3,6 +3,7 @@
 //! Files are rendered in batches into small buffers, which are written with `pwrite`. That is several
 //! times as fast as filling a mapping, and needs no memory in proportion to the output.
 
+mod attributes;
 mod detours;
 pub mod output;
 pub mod relocate;

@@ -1,257 +1,254 @@
-//! The two copies of the output. An update patches one that nobody else can see, and then links it
-//! under the output's name.
+//! The copies of a program that its state keeps, and the choice of the file that an update patches.
+//!
+//! The *image* is a private copy of the latest program. It is never published, and no file in the state is
+//! ever a link to an output, so nothing that happens to an output reaches the state.
+//!
+//! An update patches the first of these that it can have, and publishes that:
+//!
+//! 1. The old output, if it is untouched and nobody else can see it.
+//! 2. The *spare*, a second private copy. There is one only if the state is on the output's mount.
+//! 3. A new copy of the image.
+//!
+//! Once the build has gone on, the image and the spare are brought up to date.
 
+use super::copying::{self, BackgroundCopy, Extents};
 use super::folder::{Folder, touch};
-use crate::emit::output;
+use crate::emit::output::{self, PendingOutput};
 use crate::input::Stamp;
-use relink_sys::lease::is_sole_opener;
 use relink_sys::mapping::View;
+use rustix::fs::{MemfdFlags, OFlags};
 use serde::{Deserialize, Serialize};
-use std::fs::{self, File, Metadata};
-use std::io::{self, Read, Seek};
+use std::fs::{self, File};
+use std::io;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+/// A smaller program is copied in a few milliseconds, so no effort is made to hide or to avoid a copy.
+const LEAST_COSTLY_COPY: u64 = 8 << 20;
+
+/// The stamps of the files that hold the latest program.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Images {
-    /// `None` for one that is missing, or that someone else has changed.
-    images: [Option<Image>; 2],
-    /// The one that was published last.
-    current: usize,
-    /// Whether a lease on this file system is refused while the file is mapped. On overlayfs it is not.
-    leases_see_mappings: bool,
+    image: Stamp,
+    spare: Option<Stamp>,
+    /// Only if any change to the output is sure to show in it.
+    output: Option<Stamp>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-struct Image {
-    stamp: Stamp,
-    mode: u32,
-    links: u64,
-    /// Whether others can have seen it.
-    was_published: bool,
-    /// Where it differs from the latest program.
-    lag: Vec<Range<u64>>,
-}
-
-/// The image that an update is to write, and the program as it stands.
+/// The program as it stands, and a new file for the next one.
 pub struct Canvas {
-    index: usize,
-    /// `None` if both images are in use, so that a new one has to be made.
-    file: Option<File>,
-    lag: Vec<Range<u64>>,
-    source: File,
-    pub bytes: View,
+    pub bytes: &'static [u8],
+    image: File,
+    new: PendingOutput,
+    /// Fills `new`, if no other file will be at hand.
+    copy: Option<BackgroundCopy>,
 }
 
-impl Canvas {
-    /// Makes it a copy of the program as it stands. If the update then gives up, the state on disk sees an
-    /// image that has been changed, and does without it.
-    pub fn level(&self) -> io::Result<()> {
-        self.file.as_ref().map_or(Ok(()), |file| replay(&self.bytes, &self.lag, file))
-    }
+/// An output that has just been put in place.
+pub struct Published {
+    path: PathBuf,
+    pub stamp: Stamp,
+    /// Whether the clock had passed the stamp before the build went on. Linux 6.13 and later see to that.
+    is_settled: bool,
+    /// What the image is to be copied from, after a full link.
+    original: Option<Original>,
 }
 
-impl Image {
-    fn new(metadata: &Metadata, was_published: bool) -> Self {
-        Self {
-            stamp: Stamp::new(metadata),
-            mode: metadata.mode(),
-            links: metadata.nlink(),
-            was_published,
-            lag: Vec::new(),
-        }
-    }
-
-    /// Builds make and remove links to the output, which moves its ctime. Nothing else may.
-    fn is_intact(&self, now: &Metadata, output: Option<&Metadata>) -> bool {
-        let stamp = Stamp::new(now);
-        let is_output = output.is_some_and(|output| Stamp::new(output).identity() == stamp.identity());
-        let may_be_relinked = self.was_published && (!is_output || now.nlink() != self.links);
-        now.mode() == self.mode
-            && self.stamp
-                == if may_be_relinked { Stamp { changed: self.stamp.changed, ..stamp } } else { stamp }
-    }
+/// An output as it was before anyone else could see it.
+struct Original {
+    file: File,
+    extents: Extents,
+    hash: u128,
 }
 
-/// Makes a new, empty file. The old one may live on under other names.
-pub fn create(path: &Path) -> io::Result<File> {
-    output::remove(path)?;
-    File::options().read(true).write(true).create_new(true).mode(0o777).open(path)
+fn stamp_of(path: &Path) -> Option<Stamp> {
+    fs::symlink_metadata(path).ok().map(|status| Stamp::new(&status))
 }
 
 /// Gives a file an mtime that no write would: a nanosecond after the file system's present.
-fn sign(file: &File) -> io::Result<()> {
-    file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_nanos(touch(file)?.modified as u64 + 1))
+fn sign(file: &File) -> io::Result<Stamp> {
+    file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_nanos(touch(file)?.modified as u64 + 1))?;
+    Ok(Stamp::new(&file.metadata()?))
 }
 
-/// Holes stay holes, and where the file system can share blocks, the kernel does.
-fn copy(mut from: &File, mut to: &File) -> io::Result<()> {
-    /// The kernel caches aligned writes of this size in one piece, and a program starts faster from those.
-    const BLOCK: u64 = 64 << 10;
-    let size = from.metadata()?.len();
-    output::set_size(to, size)?;
-    let block = if size >= output::LEAST_ALLOCATED { BLOCK } else { 1 };
-    let mut end = 0;
-    loop {
-        let data = match rustix::fs::seek(from, rustix::fs::SeekFrom::Data(end)) {
-            Err(rustix::io::Errno::NXIO) => return Ok(()),
-            data => data?,
-        };
-        let start = data - data % block;
-        end = rustix::fs::seek(from, rustix::fs::SeekFrom::Hole(data))?.next_multiple_of(block);
-        from.seek(io::SeekFrom::Start(start))?;
-        to.seek(io::SeekFrom::Start(start))?;
-        io::copy(&mut from.take(end - start), &mut to)?;
+/// Whether any change to a local file from now on will show in its stamp.
+fn is_settled(stamp: &Stamp) -> bool {
+    let probe = rustix::fs::memfd_create("clock", MemfdFlags::CLOEXEC).map(File::from);
+    // An mtime from `sign` may be ahead of the clock, but every change sets the ctime too.
+    let stamp = Stamp { modified: 0, ..*stamp };
+    probe.is_ok_and(|probe| touch(&probe).is_ok_and(|now| stamp.is_before(now.changed)))
+}
+
+impl Published {
+    fn new(pending: PendingOutput, path: &Path) -> io::Result<Self> {
+        let signed = sign(&pending.file)?;
+        pending.publish()?;
+        // Publishing moves the ctime. If more differs, the stamp is to match no file.
+        let stamp = Stamp { changed: stamp_of(path).unwrap_or_default().changed, ..signed };
+        Ok(Self { path: path.to_owned(), stamp, is_settled: is_settled(&stamp), original: None })
     }
-}
 
-fn replay(from: &[u8], lag: &[Range<u64>], to: &File) -> io::Result<()> {
-    lag.iter()
-        .try_for_each(|range| to.write_all_at(&from[range.start as usize..range.end as usize], range.start))
-}
+    /// Publishes what a full link has written. A large program is copied to the image once the build has gone
+    /// on, unless `copies_at_once`: the build may be one that changes its output before the copy is done.
+    pub fn first(
+        folder: &Folder,
+        pending: PendingOutput,
+        path: &Path,
+        copies_at_once: bool,
+    ) -> io::Result<Self> {
+        let extents = Extents::of(&pending.file)?;
+        let published = if copies_at_once || extents.size() < LEAST_COSTLY_COPY {
+            extents.copy(&pending.file, &folder.open(&folder.image())?)?;
+            Self::new(pending, path)?
+        } else {
+            let hash = extents.hash(&pending.file)?;
+            let published = Self::new(pending, path)?;
+            Self { original: Some(Original { file: File::open(path)?, extents, hash }), ..published }
+        };
+        published.start_spare(folder);
+        Ok(published)
+    }
 
-fn leases_see_mappings(folder: &Folder) -> io::Result<bool> {
-    let path = folder.image(1);
-    let file = create(&path)?;
-    file.set_len(1)?;
-    let is_granted_alone = is_sole_opener(&file);
-    let _mapping = View::new(&File::open(&path)?, 1)?;
-    let is_refused = !is_sole_opener(&file);
-    file.set_len(0)?;
-    Ok(is_granted_alone && is_refused)
+    /// Makes an empty spare. It is made in the output's folder, to inherit from that what an output does.
+    fn start_spare(&self, folder: &Folder) {
+        // Without one, updates take longer.
+        if folder.has_room_for(4 * self.stamp.size) {
+            _ = PendingOutput::create(&self.path, true).and_then(|new| new.set_aside(&folder.spare()));
+        }
+    }
+
+    /// The output's stamp, if it can vouch for the output's bytes. A change within one tick of an older
+    /// kernel's clock does not show, so there the bytes are compared once that tick is over.
+    fn trusted_stamp(&self, image: &[u8]) -> Option<Stamp> {
+        const LONGEST_TICK: Duration = Duration::from_millis(10);
+        if self.is_settled {
+            return Some(self.stamp);
+        }
+        let is_untouched = || stamp_of(&self.path) == Some(self.stamp);
+        if self.stamp.size < LEAST_COSTLY_COPY || !is_untouched() {
+            return None;
+        }
+        let file = File::open(&self.path).ok().filter(output::has_exact_leases)?;
+        std::thread::sleep(LONGEST_TICK);
+        (is_settled(&self.stamp) && copying::starts_with(&file, image) && is_untouched())
+            .then_some(self.stamp)
+    }
 }
 
 impl Images {
-    /// Publishes image 0, which a full link has just written.
-    pub fn publish_first(folder: &Folder, file: File, output: &Path) -> io::Result<Self> {
-        let mut images = Self { leases_see_mappings: leases_see_mappings(folder)?, ..Self::default() };
-        images.publish(folder, 0, file, output)?;
-        Ok(images)
+    /// For a folder that has been given a copy of another's image.
+    pub fn of_copy(folder: &Folder) -> io::Result<Self> {
+        Ok(Self { image: sign(&folder.open(&folder.image())?)?, ..Self::default() })
     }
 
-    fn publish(&mut self, folder: &Folder, index: usize, file: File, output: &Path) -> io::Result<()> {
-        sign(&file)?;
-        // A program cannot be run while it is open for writing.
-        drop(file);
-        let path = folder.image(index);
-        let identity =
-            |path: &Path| fs::symlink_metadata(path).ok().map(|metadata| Stamp::new(&metadata).identity());
-        if identity(output) != identity(&path) {
-            output::link_into_place(&path, output)?;
-        }
-        self.images[index] = Some(Image::new(&fs::metadata(&path)?, true));
-        self.current = index;
-        Ok(())
+    /// False if the build changed the output before [`Self::catch_up`] had copied it.
+    pub fn was_image_made(&self) -> bool {
+        self.image != Stamp::default()
     }
 
-    /// Forgets the images that have been changed. Returns whether the latest program is still there.
-    pub fn check(&mut self, folder: &Folder, output: &Path) -> bool {
-        let output = fs::symlink_metadata(output).ok();
-        for (index, image) in self.images.iter_mut().enumerate() {
-            let now = fs::symlink_metadata(folder.image(index));
-            image.take_if(|image| !now.is_ok_and(|now| image.is_intact(&now, output.as_ref())));
-        }
-        self.latest([0, 1]).is_some()
+    pub fn is_image_intact(&self, folder: &Folder) -> bool {
+        stamp_of(&folder.image()) == Some(self.image)
     }
 
-    fn latest(&self, order: [usize; 2]) -> Option<usize> {
-        order.into_iter().find(|&index| self.images[index].as_ref().is_some_and(|image| image.lag.is_empty()))
+    fn open_old_output(&self, path: &Path, access: OFlags) -> Option<File> {
+        output::open_if_unseen(path, access, |old| Some(Stamp::new(old)) == self.output)
     }
 
-    /// Opens an image for writing if it has no other name, and nobody has it open, mapped or running.
-    fn open_if_free(&self, folder: &Folder, index: usize) -> Option<File> {
-        let image = self.images[index].as_ref()?;
-        let path = folder.image(index);
-        if fs::symlink_metadata(&path).ok()?.nlink() != 1 {
-            return None;
-        }
-        let file = File::options().read(true).write(true).open(path).ok()?;
-        (if self.leases_see_mappings { is_sole_opener(&file) } else { !image.was_published }).then_some(file)
+    /// The first step of an update. Nothing that others can see is changed.
+    pub fn canvas(&mut self, folder: &Folder, path: &Path) -> io::Result<Canvas> {
+        self.spare.take_if(|spare| stamp_of(&folder.spare()) != Some(*spare));
+        let image = File::open(folder.image())?;
+        let new = PendingOutput::create(path, true)?;
+        let needs_costly_copy = self.image.size >= LEAST_COSTLY_COPY
+            && self.spare.is_none()
+            && self.open_old_output(path, OFlags::RDONLY).is_none();
+        let copy = needs_costly_copy.then(|| BackgroundCopy::start(&image, &new.file).ok()).flatten();
+        // Unmapping takes time, so it is left to the end of the process.
+        Ok(Canvas { bytes: View::sparse(&image, self.image.size as usize)?.leak(), image, new, copy })
     }
 
-    /// For a link in which nothing has changed.
-    pub fn publish_again(&mut self, folder: &Folder, output: &Path) -> io::Result<()> {
-        let index = self.latest([self.current, 1 - self.current]).ok_or(io::ErrorKind::NotFound)?;
-        self.publish(folder, index, File::open(folder.image(index))?, output)
-    }
-
-    pub fn choose(&self, folder: &Folder, size: u64) -> io::Result<Canvas> {
-        let order = [1 - self.current, self.current];
-        let source = self.latest(order).ok_or(io::ErrorKind::NotFound)?;
-        let free = order.into_iter().find_map(|index| Some((index, self.open_if_free(folder, index)?)));
-        let (index, file) = free.map_or((1 - source, None), |(index, file)| (index, Some(file)));
-        let source = File::open(folder.image(source))?;
-        let lag = self.images[index].as_ref().map(|image| image.lag.clone()).unwrap_or_default();
-        Ok(Canvas { index, file, lag, bytes: View::sparse(&source, size as usize)?, source })
-    }
-
-    /// Lets `paint` write to a canvas that is level, and publishes it. `paint` is given the old
-    /// bytes, and returns the ranges that it wrote.
-    pub fn update(
+    /// Lets `paint` write to a file that holds the program as it stands, and publishes that.
+    pub fn publish(
         &mut self,
         folder: &Folder,
         canvas: Canvas,
-        output: &Path,
-        paint: impl FnOnce(&[u8], &File) -> io::Result<Vec<Range<u64>>>,
-    ) -> io::Result<()> {
-        let Canvas { index, file, source, bytes, .. } = canvas;
-        let file = match file {
-            Some(file) => file,
-            None => create(&folder.image(index)).and_then(|file| copy(&source, &file).map(|()| file))?,
+        path: &Path,
+        paint: impl FnOnce(&File) -> io::Result<()>,
+    ) -> io::Result<Published> {
+        let Canvas { image, new, copy, .. } = canvas;
+        let pending = if let Some(copy) = copy {
+            copy.finish().map(|()| new)?
+        } else if let Some(old) = self.open_old_output(path, OFlags::RDWR).and_then(|old| new.reuse_old(old))
+        {
+            old
+        } else if let Some(spare) = self.spare.take().and_then(|_| new.reuse_set_aside(&folder.spare())) {
+            spare
+        } else {
+            copying::copy(&image, &new.file).map(|()| new)?
         };
-        let written = paint(&bytes, &file)?;
-        // Unmapping takes time, and the mapping is read-only, so it is left to the end of the process.
-        bytes.leak();
-        if let Some(other) = &mut self.images[1 - index] {
-            other.lag.extend(written);
-            other.lag.sort_unstable_by_key(|range| range.start);
-            other.lag.dedup_by(|next, kept| {
-                let overlaps = next.start <= kept.end;
-                if overlaps {
-                    kept.end = kept.end.max(next.end);
-                }
-                overlaps
-            });
+        paint(&pending.file)?;
+        let published = Published::new(pending, path)?;
+        if self.spare.is_none() {
+            published.start_spare(folder);
         }
-        self.publish(folder, index, file, output)
+        Ok(published)
     }
 
-    /// Readies the other image for the next update, once the build has stopped waiting for us.
-    pub fn prepare_spare(&mut self, folder: &Folder, is_first: bool) -> io::Result<()> {
-        let spare = 1 - self.current;
-        if self.images[spare].as_ref().is_some_and(|image| image.lag.is_empty()) {
-            return Ok(());
+    /// Brings the image and the spare up to date. `paint` does to the image what was done to the output. It is
+    /// given the old bytes, and returns the ranges that it wrote.
+    pub fn catch_up(
+        &mut self,
+        folder: &Folder,
+        published: &Published,
+        paint: impl FnOnce(&[u8], &File) -> io::Result<Vec<Range<u64>>>,
+    ) -> io::Result<()> {
+        let open = |path| File::options().read(true).write(true).open(path);
+        let image = open(folder.image())?;
+        if let Some(Original { file, extents, hash }) = &published.original {
+            let copied = extents.copy(file, &image);
+            // The build has gone on, and may have stripped or patched the output.
+            let is_faithful = Stamp::new(&file.metadata()?).modified == published.stamp.modified && {
+                copied?;
+                image.metadata()?.len() == extents.size() && extents.hash(&image)? == *hash
+            };
+            if !is_faithful {
+                return image.set_len(0);
+            }
         }
-        let source = File::open(folder.image(self.current))?;
-        let file = match (self.open_if_free(folder, spare), self.images[spare].take()) {
-            (Some(file), Some(image)) => {
-                replay(&View::new(&source, image.stamp.size as usize)?, &image.lag, &file).map(|()| file)?
+        let bytes = View::new(&image, published.stamp.size as usize)?;
+        let written = paint(&bytes, &image)?;
+        self.image = sign(&image)?;
+        let spare = open(folder.spare()).and_then(|spare| {
+            let status = spare.metadata()?;
+            match self.spare {
+                Some(stamp) if stamp == Stamp::new(&status) => copying::replay(&bytes, &written, &spare)?,
+                _ if status.len() == 0 => copying::copy(&image, &spare)?,
+                _ => return Err(io::ErrorKind::InvalidData.into()),
             }
-            // It is running, or the build still has a link to it. By the next update it may be free.
-            (None, Some(image)) if self.leases_see_mappings => {
-                self.images[spare] = Some(image);
-                return Ok(());
-            }
-            _ => {
-                // The empty file that tested leases has been made already, while the build still waited.
-                let path = folder.image(spare);
-                let file =
-                    if fs::metadata(&path).is_ok_and(|old| old.len() == 0 && old.nlink() == 1 && is_first) {
-                        folder.open(&path)
-                    } else {
-                        create(&path)
-                    }?;
-                copy(&source, &file).map(|()| file)?
-            }
-        };
-        // The build has gone on, and may have stripped the output while we were reading it.
-        let published = self.images[self.current].as_ref();
-        if published.is_some_and(|image| source.metadata().is_ok_and(|now| image.is_intact(&now, None))) {
-            sign(&file)?;
-            self.images[spare] = Some(Image::new(&file.metadata()?, false));
-        }
+            sign(&spare)
+        });
+        self.spare = spare.inspect_err(|_| _ = fs::remove_file(folder.spare())).ok();
+        self.output = published.trusted_stamp(&bytes);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::unix::fs::FileExt;
+
+    #[test]
+    fn an_unsettled_stamp_is_trusted_only_if_the_bytes_are_right() {
+        let bytes = vec![7; LEAST_COSTLY_COPY as usize];
+        let file = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
+        for (last, is_trusted) in [(7, true), (8, false)] {
+            fs::write(&file, &bytes).unwrap();
+            file.as_file().write_all_at(&[last], LEAST_COSTLY_COPY - 1).unwrap();
+            let (path, stamp) = (file.path().to_owned(), stamp_of(file.path()).unwrap());
+            let published = Published { path, stamp, is_settled: false, original: None };
+            assert_eq!(published.trusted_stamp(&bytes).is_some(), is_trusted);
+        }
     }
 }

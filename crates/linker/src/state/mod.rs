@@ -5,7 +5,9 @@
 //! leaves no state rather than a wrong one.
 
 pub mod build;
+pub mod cargo;
 pub mod checksums;
+mod copying;
 pub mod folder;
 pub mod hashes;
 pub mod images;
@@ -174,10 +176,28 @@ impl State {
         let mut bytes = postcard::to_extend(&(ledger, &self.root), bytes).map_err(io::Error::other)?;
         let checksum = xxh3_64(&bytes[8..]);
         bytes[..8].copy_from_slice(&checksum.to_le_bytes());
-        // Truncating it first would make ext4 flush it.
-        let file = File::options().write(true).open(folder.root())?;
-        file.write_all_at(&bytes, 0)?;
-        file.set_len(bytes.len() as u64)
+        folder::overwrite(&File::options().write(true).open(folder.root())?, &bytes)
+    }
+
+    /// Why the program that the state describes is not at hand, if it is not.
+    pub fn check_image(&self, folder: &Folder) -> Result<(), Reason> {
+        match &self.root.images {
+            images if !images.was_image_made() => Err(Reason::OutputChanged),
+            images if !images.is_image_intact(folder) => Err(Reason::Damaged),
+            _ => Ok(()),
+        }
+    }
+
+    /// Copies the state in `source` to `folder`, and opens the copy.
+    pub fn copy(source: &Folder, folder: &Folder) -> Result<Self, Reason> {
+        Self::open(source)?.check_image(source)?;
+        folder.empty()?;
+        for path in [Folder::image, Folder::state, Folder::checksums, Folder::root] {
+            copying::copy(&File::open(path(source))?, &folder.open(&path(folder))?)?;
+        }
+        let mut state = Self::open(folder)?;
+        state.root.images = Images::of_copy(folder)?;
+        Ok(state)
     }
 
     #[inline]

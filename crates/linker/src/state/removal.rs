@@ -1,7 +1,8 @@
-//! Removes states, for `relink clean` or because they are old. A file that no link made stays.
+//! Removes states, for `relink clean` or to keep the state folder small. A file that Relink did not make stays.
 
-use super::folder::{FILE_NAMES, Folder, IGNORE_FILE};
-use std::fs::{self, File};
+use super::folder::{FILE_NAMES, Folder, LINKS, Location, PRUNED_MARK, touch};
+use relink_sys::cache;
+use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -11,73 +12,102 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// State is removed once it has not been used for this long, or sooner if its output is gone.
 const MOST_AGE: Duration = DAY.saturating_mul(14);
 const MOST_AGE_WITHOUT_OUTPUT: Duration = DAY;
-/// Past this total in one `.relink`, the states that were used longest ago are removed.
+/// All states together may take this much, or a quarter of their file system if that is less.
 const MOST_BYTES: u64 = 20 << 30;
 
-/// The states in a `.relink` folder, each with its lock: the folders that have an empty file of that name.
-fn states(all: &Path) -> io::Result<impl Iterator<Item = (PathBuf, File)>> {
-    Ok(fs::read_dir(all)?.flatten().filter_map(|entry| {
-        let lock = File::open(entry.path().join("lock")).ok()?;
-        (entry.file_type().ok()?.is_dir() && lock.metadata().ok()?.len() == 0).then(|| (entry.path(), lock))
-    }))
+/// What `relink clean` removed.
+#[derive(Default)]
+pub struct Removed {
+    pub states: usize,
+    pub bytes: u64,
 }
 
-fn files(state: &Path) -> impl Iterator<Item = (PathBuf, fs::Metadata)> {
-    let paths = FILE_NAMES.map(|name| state.join(name)).into_iter();
-    paths.filter_map(|path| fs::symlink_metadata(&path).ok().map(|status| (path, status)))
+fn files(state: &Location) -> impl Iterator<Item = (PathBuf, u64)> {
+    let paths = FILE_NAMES.map(|name| state.0.join(name)).into_iter();
+    paths.filter_map(|path| fs::symlink_metadata(&path).ok().map(|status| (path, status.blocks() * 512)))
 }
 
-/// The caller holds its lock. Returns the bytes freed.
-fn remove(state: &Path) -> io::Result<u64> {
-    let mut bytes = 0;
-    for (path, status) in files(state) {
-        fs::remove_file(path)?;
-        bytes += if status.nlink() == 1 { status.blocks() * 512 } else { 0 };
-    }
-    // This fails if it holds other files.
-    _ = fs::remove_dir(state);
-    Ok(bytes)
+fn size(state: &Location) -> u64 {
+    files(state).map(|(_, bytes)| bytes).sum()
 }
 
-/// Empties one `.relink` folder, waiting for any link that is using it. Returns the bytes freed, and whether
-/// the folder is gone.
-pub fn clean(all: &Path) -> io::Result<(u64, bool)> {
-    let mut bytes = 0;
-    for (state, lock) in states(all)? {
-        lock.lock()?;
-        bytes += remove(&state)?;
+/// Returns the bytes freed.
+fn remove(folder: Folder) -> io::Result<u64> {
+    let location = folder.location.clone();
+    let freed = files(&location).map(|(path, bytes)| fs::remove_file(path).map(|()| bytes)).sum();
+    // On NFS, a file that is open keeps a name.
+    drop(folder);
+    // This fails if it holds other files, or if a new link has moved in.
+    _ = fs::remove_dir(location.0);
+    freed
+}
+
+/// Removes the state of every output at or below `tree`, waiting for any link that is using it.
+pub fn clean(tree: &Path) -> io::Result<Removed> {
+    let tree = fs::canonicalize(tree)?;
+    let mut removed = Removed::default();
+    // A user who has no state folder has no state.
+    if cache::state_dir_path().is_ok_and(|folder| folder.is_dir()) {
+        let is_inside = |state: &Location| state.output().is_some_and(|output| output.starts_with(&tree));
+        for state in Location::all()?.into_iter().filter(is_inside) {
+            match state.lock() {
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
+                folder => removed.bytes += remove(folder?)?,
+            }
+            removed.states += 1;
+        }
     }
-    let (name, text) = IGNORE_FILE;
-    let is_ours =
-        |file: &Path| file.ends_with(name) && fs::read(file).is_ok_and(|held| held == text.as_bytes());
-    let is_empty = fs::read_dir(all)?.all(|entry| entry.is_ok_and(|entry| is_ours(&entry.path())));
-    if is_empty {
-        fs::remove_dir_all(all)?;
-    }
-    Ok((bytes, is_empty))
+    Ok(removed)
 }
 
 impl Folder {
-    /// Removes the states of other outputs in the same folder that are old, or too large together.
-    pub fn prune_others(&self) -> io::Result<()> {
-        let all = self.path.parent().unwrap_or(&self.path);
-        let mut others = Vec::new();
-        for (state, lock) in states(all)?.filter(|(state, _)| *state != self.path) {
-            let age = SystemTime::now().duration_since(lock.metadata()?.modified()?).unwrap_or_default();
-            others.push((age, state));
+    /// Removes the other states that are old, or too large together. An update adds next to nothing, so it
+    /// does that once a day.
+    pub fn prune_others(&self, has_grown: bool) -> io::Result<()> {
+        let links = cache::state_dir()?.join(LINKS);
+        let age = |time: SystemTime| time.elapsed().unwrap_or_default();
+        let since_last = fs::metadata(links.join(PRUNED_MARK))?.modified().map(age)?;
+        if !has_grown && since_last < DAY {
+            return Ok(());
         }
-        others.sort();
-        let mut total = 0;
-        for (age, state) in others {
-            total += files(&state).map(|(_, status)| status.blocks() * 512).sum::<u64>();
-            let has_output = state.file_name().is_some_and(|name| all.with_file_name(name).exists());
-            if total > MOST_BYTES || age > if has_output { MOST_AGE } else { MOST_AGE_WITHOUT_OUTPUT } {
-                let lock = File::open(state.join("lock"))?;
-                if lock.try_lock().is_ok() {
-                    remove(&state)?;
-                }
+        let states = Location::all()?;
+        // Otherwise a build of many outputs would take quadratic time.
+        if since_last.as_secs() < states.len() as u64 / 100 {
+            return Ok(());
+        }
+        touch(&self.open(&links.join(PRUNED_MARK))?)?;
+        // There may be none.
+        _ = cache::prune_test_records();
+
+        let others = states.into_iter().filter(|state| *state != self.location).filter_map(|state| {
+            // Another machine's outputs cannot be seen from here.
+            let is_orphan = state.local_output().is_some_and(|output| !output.exists());
+            Some((is_orphan, age(state.last_use().ok()?), state))
+        });
+        let mut others: Vec<_> = others.collect();
+        others.sort_by_key(|&(is_orphan, age, _)| (is_orphan, age));
+        let (mut total, limit) = (size(&self.location), size_limit(&links)?);
+        for (is_orphan, age, state) in others {
+            let bytes = size(&state);
+            let is_old = age > if is_orphan { MOST_AGE_WITHOUT_OUTPUT } else { MOST_AGE };
+            // One that is locked is in use.
+            if !(is_old || total + bytes > limit) || state.try_lock().and_then(remove).is_err() {
+                total += bytes;
             }
         }
         Ok(())
     }
+
+    /// Frees the room of a state that is of no use.
+    pub fn discard(&self) {
+        for path in [self.root(), self.state(), self.checksums(), self.image(), self.spare()] {
+            _ = fs::remove_file(path);
+        }
+    }
+}
+
+fn size_limit(folder: &Path) -> io::Result<u64> {
+    let space = rustix::fs::statvfs(folder)?;
+    let whole = space.f_blocks.saturating_mul(space.f_frsize);
+    Ok(if whole == 0 { MOST_BYTES } else { MOST_BYTES.min(whole / 4) })
 }

@@ -1,7 +1,7 @@
 //! What an output's last link did, kept for `relink explain`.
 
 use super::Root;
-use super::folder::{Folder, IMAGE_NAMES};
+use super::folder::{Folder, Location, overwrite, real_path};
 use super::store::Store;
 use crate::input::Stamp;
 use crate::layout::reserve::Policy;
@@ -9,10 +9,7 @@ use crate::log::Mode;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
-
-pub(super) const FILE_NAME: &str = "report.json";
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
@@ -93,32 +90,43 @@ impl Reserve {
     }
 }
 
-impl Report {
+/// A report as it is stored.
+#[derive(Serialize, Deserialize)]
+pub struct LastLink {
+    pub report: Report,
+    /// The output as the link left it.
+    stamp: Stamp,
+}
+
+impl LastLink {
     /// Waits for a link of the output that is under way. `NotFound` if none has kept state.
     pub fn read(output: &Path) -> io::Result<Self> {
-        let folder = Folder::path_for(output);
-        let lock = File::open(folder.join("lock"))?;
-        lock.lock_shared()?;
-        Ok(serde_json::from_slice(&fs::read(folder.join(FILE_NAME))?)?)
+        let bytes = Location::of(&real_path(output)?)?.read_report()?;
+        serde_json::from_slice(&bytes).map_err(|_| io::ErrorKind::InvalidData.into())
     }
 
-    /// Whether something that keeps no state has made a new output since.
-    pub fn is_superseded(output: &Path) -> bool {
-        let identity = |path: &Path| fs::metadata(path).ok().map(|metadata| Stamp::new(&metadata).identity());
-        let is_image = |output| {
-            IMAGE_NAMES.iter().any(|name| identity(&Folder::path_for(output).join(name)) == identity(output))
-        };
-        identity(output).is_some() && !is_image(output)
+    /// The outputs that have state, by their real paths.
+    pub fn outputs() -> Vec<PathBuf> {
+        Location::all().unwrap_or_default().iter().filter_map(Location::local_output).collect()
     }
 
-    pub(crate) fn write(mut self, folder: &Folder) -> io::Result<()> {
-        if self.mode == Mode::Full {
+    /// Whether something that keeps no state has replaced or changed the output since.
+    pub fn is_superseded(&self, output: &Path) -> bool {
+        // A hard link moves the ctime.
+        fs::metadata(output)
+            .is_ok_and(|now| Stamp { changed: self.stamp.changed, ..Stamp::new(&now) } != self.stamp)
+    }
+
+    pub(crate) fn write(folder: &Folder, mut report: Report, stamp: Stamp) -> io::Result<()> {
+        if report.mode == Mode::Full {
             let last =
                 fs::read(folder.report()).ok().and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
-            self.full_links_in_a_row = 1 + last.map_or(0, |last| last.full_links_in_a_row);
+            report.full_links_in_a_row =
+                last.map_or(0, |last| last.report.full_links_in_a_row).saturating_add(1);
         }
-        let (file, bytes) = (File::options().write(true).open(folder.report())?, serde_json::to_vec(&self)?);
-        file.write_all_at(&bytes, 0)?;
-        file.set_len(bytes.len() as u64)
+        overwrite(
+            &File::options().write(true).open(folder.report())?,
+            &serde_json::to_vec(&Self { report, stamp })?,
+        )
     }
 }

@@ -37,9 +37,10 @@ use crate::resolve::binding::Binding;
 use crate::rules::Rules;
 use crate::state::checksums::Damaged;
 use crate::state::folder::Folder;
+use crate::state::images::Published;
 use crate::state::records::{FileFlags, MentionRecord, NameRecord};
 use crate::state::report::Work;
-use crate::state::{State, rules_hash};
+use crate::state::{Root, State, rules_hash};
 use crate::strings::Strings;
 use crate::threads::Threads;
 use crate::timing;
@@ -49,6 +50,7 @@ use packing::Packed;
 use patch::Patch;
 use placing::Heap;
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -122,7 +124,24 @@ pub fn guarded<T>(step: impl FnOnce() -> Result<T, Reason>) -> Result<T, Reason>
     })
 }
 
-/// Brings the output up to date, and `state` too, but does not save that. `None` if nothing had changed.
+/// An update whose output is in place.
+pub struct Updated {
+    /// `None` if nothing had changed.
+    pub work: Option<Work>,
+    pub published: Published,
+    patch: Patch,
+}
+
+impl Updated {
+    /// Does to the state's copies of the program what was done to the output.
+    pub fn patch_images(&self, rules: &Rules, folder: &Folder, root: &mut Root) -> io::Result<()> {
+        root.images.catch_up(folder, &self.published, |old, file| {
+            self.patch.apply(rules, &root.layout, &mut root.digest, old, file)
+        })
+    }
+}
+
+/// Brings the output up to date, and `state` too, apart from [`Updated::patch_images`] and saving it.
 pub fn update(
     rules: &Rules,
     inputs: &[&'static InputFile],
@@ -131,21 +150,20 @@ pub fn update(
     clock: i64,
     threads: &mut Threads,
     diagnostics: &mut Diagnostics,
-) -> Result<Option<Work>, Reason> {
+) -> Result<Updated, Reason> {
     let output = rules.options.output_path();
     if state.root.rules_hash != rules_hash(rules) {
         return Err(Reason::OptionsChanged);
     }
-    if !state.root.images.check(folder, output) {
-        return Err(Reason::OutputChanged);
-    }
+    state.check_image(folder)?;
+    let canvas = state.root.images.canvas(folder, output)?;
     let mut changes = changes::find(state, inputs, clock, threads)?;
     changes.relisted = changes::compare_lists(state, rules);
     timing::mark("find changes");
     if changes.is_empty() {
         State::spoil(folder)?;
-        state.root.images.publish_again(folder, output)?;
-        return Ok(None);
+        let published = state.root.images.publish(folder, canvas, output, |_| Ok(()))?;
+        return Ok(Updated { work: None, published, patch: Patch::default() });
     }
 
     state.root.seed_orphans(rules).map_err(Reason::Failed)?;
@@ -183,24 +201,23 @@ pub fn update(
     update.check()?;
     timing::mark("gather needs");
 
-    let canvas = update.state.root.images.choose(folder, update.state.root.layout.file_size)?;
-    let (drafted, levelled) = rayon::join(|| update.draft(&packed, &canvas.bytes), || canvas.level());
-    drafted?;
-    levelled?;
+    let old = canvas.bytes;
+    update.draft(&packed, old)?;
 
     State::spoil(folder)?;
     let Update { state, patch, work, .. } = &mut update;
     let root = &mut state.root;
-    root.images.update(folder, canvas, output, |old, file| {
-        let ranges = patch.apply(rules, &root.layout, &mut root.digest, old, file)?;
+    let published = root.images.publish(folder, canvas, output, |file| {
+        // The stored digest moves on when the image is patched.
+        let ranges = patch.apply(rules, &root.layout, &mut root.digest.clone(), old, file)?;
         work.bytes_written = ranges.iter().map(|range| range.end - range.start).sum();
-        Ok(ranges)
+        Ok(())
     })?;
     timing::mark("write");
-    let work = update.describe_work(&changes);
+    let (work, patch) = (Some(update.describe_work(&changes)), std::mem::take(&mut update.patch));
     // The process is about to end, which frees it all at once.
     std::mem::forget(update);
-    Ok(Some(work))
+    Ok(Updated { work, published, patch })
 }
 
 impl Update<'_> {

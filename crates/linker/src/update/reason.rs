@@ -12,6 +12,8 @@ pub enum Reason {
     /// A probe at configure time, or part of `make distcheck`.
     Trial,
     NoDebugInfo,
+    OptimizedRust,
+    TooSmall,
     /// The link uses this feature, which updates lack.
     Obstacle(String),
     /// What went wrong with the state's folder.
@@ -62,6 +64,8 @@ impl fmt::Display for Reason {
             Self::TurnedOff => write!(formatter, "updates are turned off"),
             Self::Trial => write!(formatter, "a build system's trial link"),
             Self::NoDebugInfo => write!(formatter, "the output keeps no debug info"),
+            Self::OptimizedRust => write!(formatter, "an optimized Rust build"),
+            Self::TooSmall => write!(formatter, "too small to gain from updates"),
             Self::Obstacle(feature) => write!(formatter, "{feature} cannot be updated"),
             Self::CannotKeepState(cause) => write!(formatter, "state cannot be kept: {cause}"),
             Self::NoState => write!(formatter, "first link"),
@@ -99,12 +103,8 @@ impl Reason {
             Self::Thunks => "keep the code within a branch's reach, with --gc-sections or shared libraries",
             Self::Veneers => "unless the program runs on a processor with the erratum, turn its option off",
             Self::Obstacle(_) => "leave that option out of development builds",
-            Self::CannotKeepState(_) => {
-                "the output's folder must be writable, have room, and allow hard links"
-            }
-            Self::NoState => {
-                "keep the .relink folder beside the output between builds, and keep the output's name the same"
-            }
+            Self::CannotKeepState(_) => "set RELINK_STATE_DIR to a folder of your own that has room",
+            Self::NoState => "keep the state folder between builds, and keep the output's path the same",
             Self::OptionsChanged => {
                 "look for a link option or script that differs in every build, such as a date or a version"
             }
