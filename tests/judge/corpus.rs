@@ -224,7 +224,9 @@ impl Program {
                 #[panic_handler] fn panic(_: &core::panic::PanicInfo) -> ! { loop {} }"
             }
         };
-        (!text.is_empty()).then(|| format!("{head}\n{text}"))
+        // Valgrind joins neighbouring code that has one line number, even if it comes from two files.
+        let gap = "\n".repeat(100 * (unit + 1));
+        (!text.is_empty()).then(|| format!("{head}{gap}{text}"))
     }
 
     /// The source of `unit_entry`, which calls every feature.

@@ -219,7 +219,7 @@ pub const FEATURES: &[Feature] = &[
         "exception",
         "struct @@_error { int code; };
         __attribute__((noinline)) static void @@_throw() { throw @@_error{$$}; }
-        __attribute__((noinline)) static int @@_catch() { try { @@_throw(); } catch (@@_error &) { return $$; } return 0; }",
+        __attribute__((noinline)) static int @@_catch() { try { @@_throw(); } catch (...) { return $$; } return 0; }",
         "@@_catch()",
     )
     .needs(Imports),

@@ -1,8 +1,7 @@
 //! Shows plain, updatable and updated outputs to the tools that consume ELF files. No tool may say or do
 //! anything worse than it does for the plain link of the same inputs.
 //!
-//! - `RELINK_TEST_SEEDS=0..200` judges those generated programs.
-//! - `RELINK_TEST_LINKER=PATH` judges another build of Relink.
+//! `RELINK_TEST_SEEDS=0..200` judges those generated programs.
 
 mod corpus;
 mod features;

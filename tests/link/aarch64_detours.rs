@@ -170,7 +170,9 @@ pub fn add(cases: &mut Cases) {
         let calls: String = (0..1100).map(|n| format!("bl f{n}\n")).collect();
         case.write("a.s", format!(".globl _start; _start: mov x0, -1100\n{calls}{EXIT}\n{functions}{ONE}"));
         case.run("cc -c a.s; ld a.o");
-        assert!(exposed_sequences(case) > 0);
+        case.if_plain("the room between functions can keep every sequence off the end of a page", || {
+            assert!(exposed_sequences(case) > 0);
+        });
         case.run("ld --fix-cortex-a53-843419 a.o; run ./a.out");
         assert_eq!(exposed_sequences(case), 0);
         assert!(!words(case, ".text").1.into_iter().any(is_jump));

@@ -1,4 +1,4 @@
-//! Links programs, runs them, and checks what they do.
+//! Links programs, runs them, and checks what they do. Each test runs plainly, and again with updates on.
 
 mod aarch64_detours;
 mod aarch64_relocations;
@@ -27,7 +27,7 @@ mod unwinding;
 mod versions;
 
 fn main() -> std::process::ExitCode {
-    harness::run(&[
+    harness::run_plainly_and_with_updates(&[
         ("aarch64_detours", aarch64_detours::add),
         ("aarch64_relocations", aarch64_relocations::add),
         ("archives", archives::add),

@@ -13,6 +13,11 @@ pub fn add(cases: &mut Cases) {
             case.shows(&format!("{driver} a.c -Wl,--version"), &["Relink"]);
         }
     });
+    // If the second pass were plain too, it would test nothing new.
+    cases.unlike(&["bfd", "lld"]).add("only_the_second_pass_keeps_state", |case| {
+        case.write("a.c", MAIN).run("cc -c a.c; cc a.o; RELINK_LOG=log cc a.o");
+        assert_eq!(case.last_link().0, if case.has_updates { "unchanged" } else { "full" });
+    });
     cases.each("hello", PROGRAMS, |case| {
         assert_eq!(case.write("a.c", HELLO).works("a.c"), "hello 42\n");
         let is_static = case.flags.contains("static");

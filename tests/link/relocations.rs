@@ -106,7 +106,12 @@ pub fn add(cases: &mut Cases) {
                 return dense[100] || dense[199] != target + 1 || odd.pointer != target; }",
         );
         case.works("a.c -Wl,-z,pack-relative-relocs");
-        assert!(case.run("readelf -rW a.out").matches("_RELATIVE").count() < 10);
+        case.if_plain(
+            "an updatable output keeps its relocations unpacked, so that each can be patched",
+            || {
+                assert!(case.run("readelf -rW a.out").matches("_RELATIVE").count() < 10);
+            },
+        );
     });
     cases.add("text_relocations_when_allowed", |case| {
         case.write("t.s", ".text\n.balign 8\n.globl pointer\npointer: .quad value\n");

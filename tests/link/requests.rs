@@ -41,7 +41,9 @@ pub fn add(cases: &mut Cases) {
     cases.unlike(&["bfd"]).add("apply_dynamic_relocs", |case| {
         case.write("a.s", ".data\n.quad outside + 5\n")
             .run("cc -c a.s; ld -shared --apply-dynamic-relocs a.o");
-        assert_eq!(case.elf("a.out").section(".data").data, 5u64.to_le_bytes());
+        let data = case.elf("a.out").section(".data").data;
+        assert_eq!(data[..8], 5u64.to_le_bytes());
+        case.if_plain("the section's size counts its reserve", || assert_eq!(data.len(), 8));
     });
     // GNU ld puts code and data in one segment.
     cases.unlike(&["bfd"]).add("nmagic", |case| {

@@ -29,7 +29,7 @@ pub fn add(cases: &mut Cases) {
     cases.each("compressed_debug_output", &[("zlib", "zlib"), ("zstd", "zstd")], |case| {
         case.write("a.c", (0..100).map(|n| format!("int variable_{n};")).collect::<String>() + MAIN);
         case.run(
-            "cc -g -c a.c; cc a.o -o plain; cc a.o -Wl,--compress-debug-sections=$FLAGS; \
+            "cc -g -c a.c; RELINK_INCREMENTAL=0 cc a.o -o plain; cc a.o -Wl,--compress-debug-sections=$FLAGS; \
             objcopy --decompress-debug-sections a.out expanded",
         );
         assert_ne!(case.elf("a.out").section(".debug_info").flags & elf::SHF_COMPRESSED, 0);

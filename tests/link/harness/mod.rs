@@ -5,6 +5,7 @@
 //!
 //! - `RELINK_TEST_CPU=aarch64` cross-compiles, and runs programs under QEMU.
 //! - `RELINK_TEST_LINKER=ld.bfd` or `ld.lld-22` puts a peer in Relink's place, to test the tests.
+//! - `RELINK_TEST_BINARY=PATH` tests another build of Relink, such as an optimized one.
 
 mod elf;
 mod seeds;
@@ -46,19 +47,33 @@ pub fn is_relink() -> bool {
 pub type Topic = (&'static str, fn(&mut Cases));
 
 pub fn run(topics: &[Topic]) -> ExitCode {
-    let linker =
-        PEER.as_ref().map_or(env!("CARGO_BIN_EXE_relink").into(), |peer| which::which(peer).unwrap());
+    run_passes(topics, &[false])
+}
+
+/// Runs each test twice. The second, named `updatable::…`, has updates on for every link.
+pub fn run_plainly_and_with_updates(topics: &[Topic]) -> ExitCode {
+    run_passes(topics, if is_relink() { &[false, true] } else { &[false] })
+}
+
+fn run_passes(topics: &[Topic], passes: &[bool]) -> ExitCode {
+    let linker = match PEER.clone().or_else(|| std::env::var("RELINK_TEST_BINARY").ok()) {
+        Some(program) => which::which(program).unwrap(),
+        None => env!("CARGO_BIN_EXE_relink").into(),
+    };
     let mut cases = Cases {
         suite: Suite::new(linker),
         topic: "",
+        has_updates: false,
         needs: Vec::new(),
         cpu: None,
         is_skipped: false,
         is_ignored: false,
     };
-    for (topic, add) in topics {
-        cases.topic = topic;
-        add(&mut cases);
+    for &has_updates in passes {
+        for (topic, add) in topics {
+            (cases.topic, cases.has_updates) = (topic, has_updates);
+            add(&mut cases);
+        }
     }
     cases.suite.run()
 }
@@ -67,6 +82,7 @@ pub fn run(topics: &[Topic]) -> ExitCode {
 pub struct Cases {
     suite: Suite,
     topic: &'static str,
+    has_updates: bool,
     needs: Vec<&'static str>,
     cpu: Option<&'static str>,
     is_skipped: bool,
@@ -124,10 +140,13 @@ impl Cases {
         if std::mem::take(&mut self.is_skipped) {
             return;
         }
+        let has_updates = self.has_updates;
+        let pass = if has_updates { "updatable::" } else { "" };
         for &(variant, flags) in variants {
-            let name = format!("{}::{name}::{variant}", self.topic);
-            self.suite
-                .test(name.trim_end_matches(':'), &needs, move |project| body(&Case { project, flags, cpu }));
+            let name = format!("{pass}{}::{name}::{variant}", self.topic);
+            self.suite.test(name.trim_end_matches(':'), &needs, move |project| {
+                body(&Case { project, flags, cpu, has_updates })
+            });
             if is_ignored {
                 self.suite.ignore_last();
             }
@@ -139,13 +158,16 @@ pub struct Case<'a> {
     pub project: &'a Project,
     pub flags: &'static str,
     pub cpu: &'static str,
+    /// Whether `RELINK_INCREMENTAL=1` is set for the test's scripts.
+    pub has_updates: bool,
 }
 
 impl Case<'_> {
     /// `script`, with the commands and variables of a test.
     pub fn script(&self, script: &str) -> String {
+        let updates = if self.has_updates { "export RELINK_INCREMENTAL=1; " } else { "" };
         format!(
-            "CPU={} FLAGS='{}'; . \"$RELINK_SOURCE/tests/link/harness/tools.sh\"\n{script}",
+            "{updates}CPU={} FLAGS='{}'; . \"$RELINK_SOURCE/tests/link/harness/tools.sh\"\n{script}",
             self.cpu, self.flags
         )
     }
@@ -201,6 +223,14 @@ impl Case<'_> {
         let record: serde_json::Value = serde_json::from_str(log.lines().last().unwrap()).unwrap();
         let field = |name: &str| record[name].as_str().unwrap().to_owned();
         (field("mode"), field("reason"))
+    }
+
+    /// Runs assertions about exact bytes or addresses, which hold only for a plain link, for `reason`.
+    pub fn if_plain(&self, reason: &str, assertions: impl FnOnce()) {
+        assert!(!reason.is_empty());
+        if !self.has_updates {
+            assertions();
+        }
     }
 
     /// The names that a file's `.dynsym` defines, sorted, with their versions.
