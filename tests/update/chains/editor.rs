@@ -1,6 +1,8 @@
 //! Makes up programs, and edits to them.
 
-use super::program::{ARCHIVES, Definition, Kind, Name, Place, Program, ROOT, Unit};
+use super::program::{ARCHIVES, Definition, FOLDERS, Kind, Name, Place, Program, ROOT, Unit};
+use super::script::Script;
+use super::workshop::{OutputKind, Recipe};
 use fastrand::Rng;
 use std::collections::BTreeMap;
 
@@ -15,18 +17,21 @@ pub struct Editor {
 }
 
 impl Editor {
-    pub fn new(mut random: Rng, has_library: bool, has_cplusplus: bool) -> Self {
+    pub fn new(mut random: Rng, recipe: &Recipe) -> Self {
+        let (has_library, has_cplusplus) = (recipe.kind != OutputKind::Static, recipe.has_cplusplus);
+        let script = recipe.has_script.then(|| Script::new(&mut random));
         let unit = |number| Unit {
             place: match number {
                 0..3 => Place::Object,
                 LIBRARY if has_library => Place::SharedLibrary,
                 _ => Place::Member { archive: number % ARCHIVES },
             },
+            folder: FOLDERS[number % 2],
             is_cplusplus: has_cplusplus && number != LIBRARY && random.u8(..5) < 3,
             has_weak_references: number == LIBRARY || random.u8(..3) == 0,
             definitions: BTreeMap::new(),
         };
-        let mut program = Program { units: (0..UNITS).map(unit).collect(), header: BTreeMap::new() };
+        let mut program = Program { units: (0..UNITS).map(unit).collect(), header: BTreeMap::new(), script };
         program.units[0].definitions.insert(ROOT, Definition::default());
         for kind in [Kind::Inline, Kind::Template, Kind::Class].into_iter().filter(|_| has_cplusplus) {
             program.header.extend((0..2).map(|number| (Name { kind, number }, Definition::default())));
@@ -51,7 +56,7 @@ impl Editor {
         let is_careless = last_one_linked && self.random.u8(..6) == 0;
         let mut story = Vec::new();
         while self.program == before || self.random.u8(..8) == 0 {
-            story.push(match self.random.u8(..20) {
+            story.push(match self.random.u8(..if self.program.script.is_some() { 25 } else { 20 }) {
                 0..4 => self.rewrite(),
                 4..6 => self.rewrite_root(),
                 6..10 => self.define(),
@@ -61,7 +66,10 @@ impl Editor {
                 14 => self.rewrite_header(),
                 15..18 => self.move_unit(),
                 18 => self.change_references(),
-                _ => self.go_back(),
+                19 => self.go_back(),
+                20..22 => self.rewrite_step(),
+                22..24 => self.change_folder(),
+                _ => self.rewrite_script(),
             });
             self.program.make_unambiguous();
             if !is_careless {
@@ -71,18 +79,22 @@ impl Editor {
         story.join(", ")
     }
 
-    /// The library changes seldom, since each change costs one more link.
     fn any_unit(&mut self) -> usize {
-        let number = self.random.usize(..UNITS);
-        if number == LIBRARY && !self.history.is_empty() { self.random.usize(..UNITS) } else { number }
+        self.random.usize(..UNITS)
     }
 
     fn any_name(&mut self) -> Name {
         use Kind::*;
         let kinds =
             [Function, Function, Function, Data, Table, ThreadLocal, Common, Thrower, Constructor, Entry];
-        let kind = self.random.choice(kinds).unwrap();
-        Name { kind, number: self.random.u8(..if kind == Function { 10 } else { 4 }) }
+        let scripted = [Step, Step, Step, Marker].into_iter().filter(|_| self.program.script.is_some());
+        let kind = self.random.choice(kinds.into_iter().chain(scripted).collect::<Vec<_>>()).unwrap();
+        let count = match kind {
+            Function => 10,
+            Marker => 2,
+            _ => 4,
+        };
+        Name { kind, number: self.random.u8(..count) }
     }
 
     fn any_definition(&mut self) -> (usize, Name) {
@@ -171,6 +183,22 @@ impl Editor {
             self.random.choice([Place::Object, Place::Object, member, member, Place::Absent]).unwrap();
         self.program.units[unit].place = place;
         format!("make unit{unit} {place:?}")
+    }
+
+    fn rewrite_step(&mut self) -> String {
+        let (unit, number) = (self.random.usize(..LIBRARY), self.random.u8(..4));
+        self.rewrite_in(unit, Name { kind: Kind::Step, number })
+    }
+
+    fn change_folder(&mut self) -> String {
+        let (unit, folder) = (self.random.usize(..LIBRARY), self.random.choice(FOLDERS).unwrap());
+        self.program.units[unit].folder = folder;
+        format!("put unit{unit} in {folder}")
+    }
+
+    fn rewrite_script(&mut self) -> String {
+        self.program.script = Some(Script::new(&mut self.random));
+        "write the scripts".into()
     }
 
     fn change_references(&mut self) -> String {

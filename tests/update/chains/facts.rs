@@ -4,7 +4,7 @@ use super::program::PREFIX;
 use object::read::elf::{ElfFile64, ElfSymbol64};
 use object::{
     Architecture, LittleEndian, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags,
-    RelocationTarget, SymbolKind, elf,
+    RelocationTarget, SymbolKind, SymbolSection, elf,
 };
 use std::collections::HashMap;
 
@@ -67,8 +67,10 @@ impl<'a> Linked<'a> {
                 "global"
             };
             let (name, kind, size) = (symbol.name().unwrap(), symbol.kind(), symbol.size());
+            let is_number = symbol.section() == SymbolSection::Absolute;
+            let value = if is_number { format!(", is {}", symbol.address()) } else { String::new() };
             (is_generated(&symbol) && !symbol.is_undefined())
-                .then(|| format!("{table} {name}: {binding} {kind:?} of {size}"))
+                .then(|| format!("{table} {name}: {binding} {kind:?} of {size}{value}"))
         };
         let defined = self.file.symbols().filter_map(|symbol| describe("defines", symbol));
         let exported = self.file.dynamic_symbols().filter_map(|symbol| describe("exports", symbol));

@@ -1,27 +1,22 @@
-//! Generated programs, put through chains of edits. lld links each version afresh, and is the judge.
+//! Generated programs, put through chains of edits to their units, scripts and shared library, and of
+//! operations on their outputs. lld links each version afresh, and is the judge.
 
 mod editor;
 mod facts;
+mod meddling;
 mod program;
+mod script;
 mod source;
 mod workshop;
 
-use crate::build::{assert_mode, last_link};
-use crate::harness::{Case, Cases, check, is_relink};
+use crate::harness::{Case, Cases, Evidence, are_seeds_chosen, check, is_relink, seeds};
 use editor::Editor;
 use facts::Linked;
 use fastrand::Rng;
+use meddling::Meddler;
 use program::{Place, Program};
-use std::sync::LazyLock;
-use workshop::{OutputKind, Recipe, Workshop};
-
-/// The seeds, and how many updates each gets.
-static PLAN: LazyLock<(Vec<String>, usize)> = LazyLock::new(|| {
-    let (range, updates) = std::env::var("RELINK_TEST_SEEDS").map_or(("0..8".into(), 8), |range| (range, 50));
-    let bounds = range.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
-    let seeds: std::ops::Range<u64> = bounds.expect("RELINK_TEST_SEEDS is a range, such as 0..200");
-    (seeds.map(|seed| seed.to_string()).collect(), updates)
-});
+use script::Script;
+use workshop::{APP, LIBRARY, OutputKind, Recipe, Workshop};
 
 /// gdb takes as long as ten updates, so it sees the end of a chain, for one seed in this many.
 const SEEDS_PER_DEBUGGING: u64 = 3;
@@ -38,84 +33,122 @@ const GDB_SESSION: &str = "set breakpoint pending on
     run >/dev/null";
 
 pub fn add(cases: &mut Cases) {
-    for seed in &PLAN.0 {
-        cases.needs("ld.lld-22").needs("clang-22").needs("gdb").each("seed", &[(seed, seed)], chain);
-    }
-}
-
-/// Keeps the folder of a chain that fails.
-struct Evidence<'a> {
-    case: &'a Case<'a>,
-    story: String,
-}
-
-impl Drop for Evidence<'_> {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            let seed = self.case.flags;
-            let folder = tempfile::TempDir::with_prefix(format!("relink-seed-{seed}-")).unwrap().keep();
-            self.case.write("story", &self.story);
-            std::fs::rename(self.case.project.path(""), &folder).unwrap();
-            let step = self.story.lines().last().unwrap();
-            eprintln!("seed {seed} failed at: {step}\nIts files are in {}", folder.display());
-        }
-    }
+    cases.needs("ld.lld-22").needs("clang-22").needs("gdb").each("seed", &seeds(0..8), chain);
 }
 
 fn chain(case: &Case) {
+    let length = if are_seeds_chosen() { 50 } else { 8 };
     let seed = case.flags.parse().unwrap();
     let mut random = Rng::with_seed(seed);
     let recipe = Recipe::new(seed, &mut random);
-    let mut evidence = Evidence { case, story: format!("{recipe:?}\nthe first link") };
-    let mut editor = Editor::new(random, recipe.kind != OutputKind::Static, recipe.has_cplusplus);
-    let mut workshop = Workshop::new(case, recipe);
-    let mut links = step(case, &mut workshop, &editor.program);
+    let mut editor = Editor::new(random.fork(), &recipe);
+    let mut chain = Chain {
+        case,
+        evidence: Evidence { case, story: format!("{recipe:?}\nthe first link") },
+        meddler: Meddler::new(case, random.fork()),
+        workshop: Workshop::new(case, recipe),
+        linked_script: None,
+        updates: 0,
+    };
+    let mut links = chain.step(&editor.program, None);
     assert!(links, "the first version must link");
-    let mut updates = 0;
-    while updates < PLAN.1 {
-        evidence.story += &format!("\nupdate {}: {}", updates + 1, editor.edit(links));
-        links = step(case, &mut workshop, &editor.program);
-        if links {
-            // An array's first entry ever adds a section to the layout.
-            let may_start_over = is_relink() && last_link(case).1.starts_with("the section entries is new");
-            assert_mode(case, if may_start_over { "full" } else { "update|unchanged" });
-            // An edit to a unit that is not in the link changes nothing.
-            updates += usize::from(!is_relink() || last_link(case).0 == "update");
+    for number in 1.. {
+        if chain.updates >= length {
+            break;
         }
+        assert!(number <= 4 * length, "only {} of {number} links were updates", chain.updates);
+        let is_library = chain.workshop.has_library() && random.u8(..4) == 0;
+        let meddled = (random.u8(..4) == 0).then_some(if is_library { LIBRARY } else { APP });
+        let meddling = meddled.map(|output| chain.meddler.meddle(&format!("updated/{output}")));
+        // A link with nothing new to do must make a new file too.
+        let edit = (meddled.is_none() || !links || random.u8(..3) != 0).then(|| editor.edit(links));
+        let story: Vec<_> = meddling.into_iter().chain(edit).collect();
+        chain.evidence.story += &format!("\nstep {number}: {}", story.join("; "));
+        links = chain.step(&editor.program, meddled);
     }
-    if seed % SEEDS_PER_DEBUGGING == 0 && workshop.is_native() {
-        let [updated, fresh] = ["updated", "fresh"].map(|folder| debug(case, &workshop.launcher(folder)));
+    if seed % SEEDS_PER_DEBUGGING == 0 && chain.workshop.is_native() {
+        let [updated, fresh] =
+            ["updated", "fresh"].map(|folder| debug(case, &chain.workshop.launcher(folder)));
         check(&fresh.concat(), &["zz_Root0", "exited normally"]);
         agree("gdb", &updated, &fresh);
     }
 }
 
-/// Links the program both ways, and compares. Returns whether it links.
-fn step(case: &Case, workshop: &mut Workshop, program: &Program) -> bool {
-    workshop.prepare(program);
-    let (updated, fresh) = (workshop.link_updated(), workshop.link_fresh());
-    let [message, judgement] = [&updated, &fresh].map(|link| String::from_utf8_lossy(&link.stderr));
-    assert!(
-        updated.status == fresh.status,
-        "the update ended with {}\n{message}\nlld said:\n{judgement}",
-        updated.status
-    );
-    if !fresh.status.success() {
-        // It must fail for one of lld's reasons, and not because it failed to verify.
-        let words = judgement.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-        let mut names = words.filter(|word| word.starts_with(program::PREFIX));
-        assert!(names.any(|name| message.contains(name)), "{message}\nlld said:\n{judgement}");
-        check(&message, &["!verif"]);
-        return false;
+struct Chain<'a> {
+    case: &'a Case<'a>,
+    evidence: Evidence<'a>,
+    meddler: Meddler<'a>,
+    workshop: Workshop<'a>,
+    /// The scripts of the last version that linked, once there is one.
+    linked_script: Option<Option<Script>>,
+    /// Of the program. An edit to a unit that is not in its link makes none.
+    updates: usize,
+}
+
+impl Chain<'_> {
+    /// Links the program both ways, and compares. Returns whether it links.
+    fn step(&mut self, program: &Program, meddled: Option<&str>) -> bool {
+        if self.workshop.prepare(program) || meddled == Some(LIBRARY) {
+            assert!(self.link(LIBRARY, program), "the library must link");
+        }
+        if !self.link(APP, program) {
+            return false;
+        }
+        self.updates += usize::from(!is_relink() || self.case.last_link().0 == "update");
+        self.linked_script = Some(program.script.clone());
+        let [updated, fresh] =
+            ["updated", "fresh"].map(|folder| printed(&mut self.workshop, folder, program));
+        agree("what the program prints", &updated, &fresh);
+        true
     }
-    let [updated, fresh] = ["updated", "fresh"].map(|folder| printed(workshop, folder, program));
-    agree("what the program prints", &updated, &fresh);
-    let bytes = ["updated/app", "fresh/app"].map(|file| case.bytes(file));
-    let (updated, fresh) = (Linked::new(&bytes[0]), Linked::new(&bytes[1]));
-    agree("symbols", &updated.symbols(), &fresh.symbols());
-    let sites = fresh.sites();
-    agree("references", &updated.references(&sites), &fresh.references(&sites));
-    true
+
+    fn link(&mut self, output: &str, program: &Program) -> bool {
+        let updated = self.workshop.link_updated(output, self.meddler.umask);
+        self.meddler.check_former_outputs();
+        let fresh = self.workshop.link_fresh(output);
+        let [message, judgement] = [&updated, &fresh].map(|link| String::from_utf8_lossy(&link.stderr));
+        assert!(
+            updated.status == fresh.status,
+            "the update of {output} ended with {}\n{message}\nlld said:\n{judgement}",
+            updated.status
+        );
+        if !fresh.status.success() {
+            // It must fail for one of lld's reasons, and not because it failed to verify.
+            let words = judgement.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+            let mut names = words.filter(|word| word.starts_with(program::PREFIX));
+            assert!(names.any(|name| message.contains(name)), "{message}\nlld said:\n{judgement}");
+            check(&message, &["!verif"]);
+            return false;
+        }
+        if is_relink() {
+            let (mode, reason) = self.case.last_link();
+            self.evidence.story += &format!(" [{output}: {mode}: {reason}]");
+            let is_expected = match &*mode {
+                "full" => self.may_start_over(output, program, &reason),
+                mode => matches!(mode, "update" | "unchanged"),
+            };
+            assert!(is_expected, "the link of {output} was {mode}: {reason}");
+        }
+        self.meddler.check_new_output(&format!("updated/{output}"));
+        let bytes = ["updated", "fresh"].map(|folder| self.case.bytes(&format!("{folder}/{output}")));
+        let (updated, fresh) = (Linked::new(&bytes[0]), Linked::new(&bytes[1]));
+        agree(&format!("symbols of {output}"), &updated.symbols(), &fresh.symbols());
+        let sites = fresh.sites();
+        agree(&format!("references of {output}"), &updated.references(&sites), &fresh.references(&sites));
+        true
+    }
+
+    /// Whether `reason` is one that the manual gives for a full link, and the edit gave cause for it.
+    fn may_start_over(&self, output: &str, program: &Program, reason: &str) -> bool {
+        let Some(linked_script) = &self.linked_script else { return true };
+        let names = |words: &[&str]| words.iter().any(|word| reason.contains(word));
+        let is_library = output == LIBRARY || self.workshop.recipe.kind == OutputKind::Shared;
+        // An array's first entry ever adds a section to the layout.
+        names(&["the section entries is new"])
+            || is_library && names(&[".tdata", ".tbss"])
+            || output == APP && *linked_script != program.script && names(&["the options or scripts changed"])
+            || output == APP && program.script.is_some() && names(&[".steps", "sized", "which a script uses"])
+    }
 }
 
 /// What members announce goes last, sorted: their order is the linker's choice.

@@ -2,6 +2,7 @@
 //!
 //! Names come from a small pool, so that definitions keep meeting each other.
 
+use super::script::Script;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
@@ -20,6 +21,10 @@ pub enum Kind {
     Constructor,
     /// An element of the section array.
     Entry,
+    /// An element of a section that a script lays out or measures.
+    Step,
+    /// A label that takes no room, among the steps.
+    Marker,
     Inline,
     Template,
     Class,
@@ -32,7 +37,7 @@ impl Kind {
     }
 
     pub fn is_local(self) -> bool {
-        matches!(self, Self::Constructor | Self::Entry)
+        matches!(self, Self::Constructor | Self::Entry | Self::Step)
     }
 }
 
@@ -85,10 +90,13 @@ pub enum Place {
 }
 
 pub const ARCHIVES: usize = 2;
+pub const FOLDERS: [&str; 2] = ["fast", "slow"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unit {
     pub place: Place,
+    /// Where its object is. Scripts have patterns that name a folder.
+    pub folder: &'static str,
     pub is_cplusplus: bool,
     pub has_weak_references: bool,
     pub definitions: BTreeMap<Name, Definition>,
@@ -110,9 +118,11 @@ impl Unit {
 
     pub fn can_use(&self, user: Name, name: Name) -> bool {
         match (user.kind, name.kind) {
-            (Kind::Data | Kind::ThreadLocal | Kind::Common, _) => false,
-            (Kind::Table | Kind::Constructor | Kind::Entry, kind) if kind != Kind::Function => false,
-            (_, Kind::Root | Kind::Constructor | Kind::Entry) => false,
+            (Kind::Data | Kind::ThreadLocal | Kind::Common | Kind::Marker, _) => false,
+            (Kind::Table | Kind::Constructor | Kind::Entry | Kind::Step, kind) if kind != Kind::Function => {
+                false
+            }
+            (_, Kind::Root | Kind::Constructor | Kind::Entry | Kind::Step | Kind::Marker) => false,
             _ if self.place == Place::SharedLibrary => {
                 self.definitions.contains_key(&name) || self.refers_weakly_to(name)
             }
@@ -125,6 +135,7 @@ impl Unit {
 pub struct Program {
     pub units: Vec<Unit>,
     pub header: BTreeMap<Name, Definition>,
+    pub script: Option<Script>,
 }
 
 impl Program {
@@ -140,6 +151,8 @@ impl Program {
         for unit in &mut self.units {
             if matches!(unit.place, Place::Member { .. }) {
                 unit.definitions.retain(|&name, _| name.kind.is_local() || in_members.insert(name));
+                // So can the place of a member's marker.
+                unit.definitions.retain(|name, _| name.kind != Kind::Marker);
             }
             let before = unit.clone();
             for (&user, definition) in &mut unit.definitions {

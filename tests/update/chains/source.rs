@@ -98,6 +98,11 @@ impl Writer<'_> {
         let actions = format!("{{{actions}0}}");
         // Zeros go to .bss and .tbss.
         let value = if stamp % 3 == 0 { 0 } else { *stamp };
+        let section = match name.kind {
+            Kind::Step if stamp % 5 == 0 => "retain, section(\"sized\")".into(),
+            Kind::Step => format!("section(\".steps.{}\")", stamp % 4),
+            _ => "section(\"entries\")".to_owned(),
+        };
         let text = match name.kind {
             Kind::Common if definition.is_weak => format!("{attributes}int {name}[{length}];"),
             Kind::Data | Kind::Common => format!("{attributes}int {name}[{length}] = {{{value}}};"),
@@ -108,9 +113,14 @@ impl Writer<'_> {
 __attribute__((constructor{})) static void {local}(void) {{ announce({unit}, {stamp}, {local}_actions); }}",
                 ["", "", "(200)", "(300)"][*stamp as usize % 4]
             ),
-            Kind::Entry => format!(
+            Kind::Marker => format!(
+                r#"__asm__(".pushsection .steps.{},\"aw\"\n.balign 8\n.{} {name}\n{name}:\n.popsection");"#,
+                stamp % 4,
+                if definition.is_weak { "weak" } else { "globl" }
+            ),
+            Kind::Entry | Kind::Step => format!(
                 "static const action {local}_actions[] = {actions};
-__attribute__((used, section(\"entries\"), aligned(8))) static struct entry {local} = {{{unit}, {stamp}, {local}_actions}};"
+__attribute__((used, {section}, aligned(8))) static struct entry {local} = {{{unit}, {stamp}, {local}_actions}};"
             ),
             Kind::Thrower => format!(
                 "{attributes}__attribute__((noinline)) void {name}() {{ {PREFIX}Guard guard; {body} throw {stamp}; }}"

@@ -1,13 +1,17 @@
 //! Builds generated programs. A step must be cheap, so tools run without a shell, linkers without a
 //! compiler driver, and no source is compiled twice.
 
-use super::program::{ARCHIVES, Place, Program};
+use super::program::{ARCHIVES, FOLDERS, Place, Program};
 use super::source;
 use crate::build::update_options;
 use crate::harness::Case;
 use fastrand::Rng;
 use std::collections::HashMap;
 use std::process::{Command, Output};
+
+/// The outputs. Relink makes each in the folder `updated`, and lld in `fresh`.
+pub const APP: &str = "app";
+pub const LIBRARY: &str = "libshared.so";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum OutputKind {
@@ -22,6 +26,7 @@ pub enum OutputKind {
 pub struct Recipe {
     pub kind: OutputKind,
     pub has_cplusplus: bool,
+    pub has_script: bool,
     uses_clang: bool,
     compiler_options: String,
     linker_options: String,
@@ -53,6 +58,7 @@ impl Recipe {
         Self {
             kind,
             has_cplusplus: random.u8(..4) != 0,
+            has_script: matches!(seed % 5, 1 | 2 | 4),
             uses_clang: seed % 8 == 5,
             compiler_options,
             linker_options,
@@ -70,7 +76,10 @@ pub struct Workshop<'a> {
     made_from: HashMap<String, String>,
     /// By source.
     objects: HashMap<String, Vec<u8>>,
+    /// The folder that each unit's object is in now, by the unit's number.
+    folders: HashMap<usize, &'static str>,
     inputs: Vec<String>,
+    library_inputs: Vec<String>,
 }
 
 impl<'a> Workshop<'a> {
@@ -82,14 +91,26 @@ impl<'a> Workshop<'a> {
         );
         let Recipe { compiler_options, linker_options, .. } = &recipe;
         let libraries = if recipe.has_cplusplus { "-lstdc++" } else { "" };
+        let macros = if recipe.has_script { "-DHAS_SCRIPT" } else { "" };
+        let folders = FOLDERS.join(" ");
         let answer = case.run(&format!(
-            "mkdir updated fresh; cc {compiler_options} -c runtime.c; echo $triple
+            "mkdir updated fresh {folders}; cc {compiler_options} {macros} -c runtime.c; echo $triple
             cc -### -fno-use-linker-plugin -fexceptions {linker_options} -Wl,INPUTS {libraries} 2>&1 | grep '^ .*collect2'"
         ));
         let (triple, command) = answer.split_once('\n').unwrap();
         let arguments = shlex::split(command).unwrap().split_off(1);
-        let (made_from, objects, inputs) = Default::default();
-        Self { case, recipe, triple: triple.into(), arguments, made_from, objects, inputs }
+        let (made_from, objects, folders, inputs, library_inputs) = Default::default();
+        Self {
+            case,
+            recipe,
+            triple: triple.into(),
+            arguments,
+            made_from,
+            objects,
+            folders,
+            inputs,
+            library_inputs,
+        }
     }
 
     fn command(&self, line: &str) -> Command {
@@ -109,19 +130,25 @@ impl<'a> Workshop<'a> {
         self.made_from.insert(file.into(), contents.into()).as_deref() != Some(contents)
     }
 
-    /// Returns the unit's source.
-    fn compile(&mut self, program: &Program, number: usize) -> String {
+    /// Returns the unit's object and source.
+    fn compile(&mut self, program: &Program, number: usize) -> (String, String) {
         let unit = &program.units[number];
         let file = format!("unit{number}.{}", if unit.is_cplusplus { "cc" } else { "c" });
-        let (object, text) =
-            (format!("unit{number}.o"), format!("// {file}\n{}", source::render(program, number)));
-        if !self.is_stale(&object, &text) {
-            return text;
+        let text = format!("// {file}\n{}", source::render(program, number));
+        let object = format!("{}/unit{number}.o", unit.folder);
+        // A move keeps the file's identity and its time of modification.
+        if let Some(old) = self.folders.insert(number, unit.folder).filter(|&old| old != unit.folder) {
+            let [from, to] =
+                [&format!("{old}/unit{number}.o"), &object].map(|name| self.case.project.path(name));
+            std::fs::rename(from, to).unwrap();
+        }
+        if !self.is_stale(&file, &text) {
+            return (object, text);
         }
         self.case.write(&file, &text);
         if let Some(bytes) = self.objects.get(&text) {
             self.case.write(&object, bytes);
-            return text;
+            return (object, text);
         }
         let compiler = if self.recipe.uses_clang {
             format!("clang-22 --target={}", self.triple)
@@ -130,66 +157,90 @@ impl<'a> Workshop<'a> {
         };
         let code = if unit.place == Place::SharedLibrary { "-fPIC" } else { "" };
         self.tool(&format!(
-            "{compiler} {} {code} -w -nostdinc -pipe -fcommon -c {file}",
+            "{compiler} {} {code} -w -nostdinc -pipe -fcommon -c {file} -o {object}",
             self.recipe.compiler_options
         ));
         self.objects.insert(text.clone(), self.case.bytes(&object));
-        text
+        (object, text)
     }
 
-    /// Brings objects, archives and the shared library up to date.
-    pub fn prepare(&mut self, program: &Program) {
-        self.inputs = vec!["runtime.o".into()];
-        let places = (0..ARCHIVES).map(|archive| Place::Member { archive });
-        for place in [Place::Object].into_iter().chain(places).chain([Place::SharedLibrary]) {
-            let numbers = (0..program.units.len()).filter(|&number| program.units[number].place == place);
-            let (objects, sources): (Vec<_>, String) =
-                numbers.map(|number| (format!("unit{number}.o"), self.compile(program, number))).unzip();
-            let (file, tool) = match place {
-                _ if objects.is_empty() => continue,
-                // Naming the plugin keeps ar from loading all that are installed.
-                Place::Member { archive } => {
-                    (format!("lib{archive}.a"), format!("{}-ar qcsD --plugin /dev/null", self.triple))
-                }
-                Place::SharedLibrary => ("./libshared.so".into(), "ld.lld-22 -shared -o".into()),
-                _ => {
-                    self.inputs.extend(objects);
-                    continue;
-                }
-            };
+    /// Brings objects, archives and scripts up to date. Returns whether the shared library's inputs changed.
+    pub fn prepare(&mut self, program: &Program) -> bool {
+        let (objects, _) = self.compile_all(program, Place::Object);
+        self.inputs = [vec!["runtime.o".into()], objects].concat();
+        for archive in 0..ARCHIVES {
+            let (members, sources) = self.compile_all(program, Place::Member { archive });
+            let file = format!("lib{archive}.a");
+            if members.is_empty() {
+                continue;
+            }
             if self.is_stale(&file, &sources) {
                 let _ = std::fs::remove_file(self.case.project.path(&file));
-                self.tool(&format!("{tool} {file} {}", objects.join(" ")));
+                // Naming the plugin keeps ar from loading all that are installed.
+                self.tool(&format!(
+                    "{}-ar qcsD --plugin /dev/null {file} {}",
+                    self.triple,
+                    members.join(" ")
+                ));
             }
             self.inputs.push(file);
         }
-    }
-
-    fn link(&self, mut linker: Command) -> Output {
-        for argument in &self.arguments {
-            if argument == "INPUTS" {
-                linker.args(["--push-state", "--no-as-needed"]).args(&self.inputs).arg("--pop-state");
-            } else {
-                linker.arg(argument);
+        if let Some(script) = &program.script {
+            for (file, text) in script.files() {
+                if self.is_stale(file, &text) {
+                    self.case.write(file, text);
+                }
             }
+            self.inputs.extend(script.arguments());
         }
-        // For whoever looks into a failure.
-        let words =
-            [linker.get_program()].into_iter().chain(linker.get_args()).map(|word| word.to_str().unwrap());
-        let folder = linker.get_args().nth(1).unwrap().to_str().unwrap().trim_end_matches("/app");
-        self.case.write(&format!("{folder}/command"), shlex::try_join(words).unwrap());
-        linker.output().unwrap()
+        let sources;
+        (self.library_inputs, sources) = self.compile_all(program, Place::SharedLibrary);
+        self.has_library() && self.is_stale(LIBRARY, &sources)
     }
 
-    pub fn link_updated(&self) -> Output {
-        let mut linker = self.command("../ld/ld -o updated/app");
-        linker.args(update_options()).env("RELINK_LOG", "log");
-        self.link(linker)
+    fn compile_all(&mut self, program: &Program, place: Place) -> (Vec<String>, String) {
+        let numbers = (0..program.units.len()).filter(|&number| program.units[number].place == place);
+        numbers.map(|number| self.compile(program, number)).unzip()
+    }
+
+    pub fn has_library(&self) -> bool {
+        !self.library_inputs.is_empty()
+    }
+
+    fn link(&self, linker: &[&str], folder: &str, output: &str, umask: u32) -> Output {
+        let mut words: Vec<String> = linker.iter().map(|&word| word.into()).collect();
+        words.extend(["-o".into(), format!("{folder}/{output}")]);
+        if output == LIBRARY {
+            words.extend(["-shared".into(), "--eh-frame-hdr".into()]);
+            words.extend_from_slice(&self.library_inputs);
+        } else {
+            let library = self.has_library().then(|| format!("{folder}/{LIBRARY}"));
+            let (before, after) =
+                self.arguments.split_at(self.arguments.iter().position(|it| it == "INPUTS").unwrap());
+            words.extend_from_slice(before);
+            words.extend(["--push-state".into(), "--no-as-needed".into()]);
+            words.extend(self.inputs.iter().cloned().chain(library).chain(["--pop-state".into()]));
+            words.extend_from_slice(&after[1..]);
+        }
+        // As a file, the command is also there for whoever looks into a failure.
+        let script = format!("{folder}/link-{output}");
+        let command = shlex::try_join(words.iter().map(String::as_str)).unwrap();
+        self.case.write(&script, format!("umask {umask:03o}; exec {command}\n"));
+        let mut shell = self.command(&format!("sh {script}"));
+        shell
+            .env("RELINK_LOG", "log")
+            .env("RELINK_STATE_DIR", self.case.project.path("state"))
+            .output()
+            .unwrap()
+    }
+
+    pub fn link_updated(&self, output: &str, umask: u32) -> Output {
+        self.link(&[&["../ld/ld"], update_options()].concat(), "updated", output, umask)
     }
 
     /// Relink keeps a section array that only `__start_` names, as GNU ld does.
-    pub fn link_fresh(&self) -> Output {
-        self.link(self.command("ld.lld-22 -o fresh/app --threads=1 --emit-relocs -z nostart-stop-gc"))
+    pub fn link_fresh(&self, output: &str) -> Output {
+        self.link(&["ld.lld-22", "--threads=1", "--emit-relocs", "-znostart-stop-gc"], "fresh", output, 0o022)
     }
 
     /// The program that runs `FOLDER/app`.
