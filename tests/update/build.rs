@@ -42,19 +42,11 @@ pub fn update_options() -> &'static [&'static str] {
     if is_relink() { &["--incremental", "--verify-update"] } else { &["-znostart-stop-gc"] }
 }
 
-/// The path that the last link took, and why, from the log in the test's folder.
-pub fn last_link(case: &Case) -> (String, String) {
-    let log = case.project.read("log");
-    let record: serde_json::Value = serde_json::from_str(log.lines().last().unwrap()).unwrap();
-    let field = |name: &str| record[name].as_str().unwrap().to_owned();
-    (field("mode"), field("reason"))
-}
-
 /// The last link must have taken one of the paths in `modes`, such as `update|full`.
 #[track_caller]
 pub fn assert_mode(case: &Case, modes: &str) {
     if is_relink() {
-        let (mode, reason) = last_link(case);
+        let (mode, reason) = case.last_link();
         assert!(modes.split('|').any(|wanted| wanted == mode), "expected {modes}, got {mode}: {reason}");
         assert!(mode != "full" || !reason.is_empty(), "a full link must say why");
     }

@@ -1,6 +1,6 @@
 //! The state folder: where it is, who can read it, how large it grows, and links that cannot use it.
 
-use crate::build::{Build, SETTLE, STATE, last_link, under};
+use crate::build::{Build, SETTLE, STATE, under};
 use crate::faults::mounting;
 use crate::harness::*;
 use crate::toolchains::*;
@@ -33,7 +33,7 @@ fn limit_state(build: &mut Build, size: &str) {
 #[track_caller]
 fn links_plainly(build: &mut Build, setting: &str, cause: &str) {
     build.then(setting).starts_over("1");
-    check(&last_link(build.case).1, &["state cannot be kept", cause]);
+    check(&build.case.last_link().1, &["state cannot be kept", cause]);
     build.run(&format!("{} -o plain; cmp plain out/app", build.plain_link()));
 }
 
@@ -105,7 +105,7 @@ fn add_places(cases: &mut Cases) {
         let script = format!("echo other > id; mount --bind id /etc/machine-id; {}", build.link());
         let other_machine = under("unshare --mount", &script);
         build.version(2).then(&other_machine).prints("2");
-        assert_eq!(last_link(case).1, "first link");
+        assert_eq!(case.last_link().1, "first link");
         build.version(3).updates("3");
     });
     cases.native().unlike(PEERS).each("locks_work_as_on_nfs", &[GCC], |case| {

@@ -1,6 +1,6 @@
 //! The commands and switches around updates.
 
-use crate::build::{Build, STATE, assert_mode, last_link};
+use crate::build::{Build, STATE, assert_mode};
 use crate::harness::*;
 use crate::toolchains::*;
 
@@ -8,7 +8,7 @@ pub fn add(cases: &mut Cases) {
     const PEERS: &[&str] = &["bfd", "lld"];
     cases.unlike(PEERS).each("explain", &[GCC], |case| {
         let mut build = Build::started(case);
-        build.shows("relink explain out/app", &["full", &last_link(case).1]);
+        build.shows("relink explain out/app", &["full", &case.last_link().1]);
         build.version(2).updates("2").shows("relink explain out/app", &["update", "a.o", "!main.o"]);
         build.links("unchanged", "2").shows("relink explain out/app", &["unchanged"]);
         case.fails("relink explain a.o", &["a.o"]);
