@@ -13,7 +13,7 @@ mod workshop;
 
 use corpus::{Program, Recipe, Step};
 use fastrand::Rng;
-use harness::{Case, Cases, Evidence};
+use harness::{Case, Cases, Evidence, check};
 use leftovers::Leftovers;
 use workshop::Workshop;
 
@@ -23,6 +23,7 @@ fn main() -> std::process::ExitCode {
 
 fn add(cases: &mut Cases) {
     with_tools(cases).each("seed", &harness::seeds(0..12), judge);
+    with_tools(cases).add("a_copy_passes_and_a_wrong_file_fails", copy_and_wrong_file);
 }
 
 /// The corpus has x86-64 assembly, and most of the tools take only native files.
@@ -84,4 +85,46 @@ fn judge(case: &Case) {
     findings.extend(leftovers.find(case));
     findings.extend(probes::compare(case, recipe.kind, program.has_common_dwarf(&recipe)));
     assert!(findings.is_empty(), "{}\n\n{}", evidence.story, findings.join("\n"));
+}
+
+/// Tests the judge. In place of the first link stands a copy of the plain one, and in place of the update, the
+/// program as it was before an edit, with damaged debug info.
+fn copy_and_wrong_file(case: &Case) {
+    let mut random = Rng::with_seed(0);
+    let recipe = Recipe::new(0, &mut random);
+    let mut program = Program::new(&recipe, &mut random);
+    let mut workshop = Workshop::new(case, &recipe);
+    let mut leftovers = Leftovers::default();
+    workshop.compile(&program);
+    workshop.link("plain");
+    case.write("garbage", [0xfe; 40]).run("objcopy --update-section .debug_aranges=garbage --add-section .debug_names=garbage {plain,updated}/output");
+    leftovers.remember(case);
+    program.edit(Step::Update, &recipe, &mut random);
+    workshop.compile(&program);
+    workshop.link("plain");
+    case.run("cp plain/output first");
+
+    let mut findings = probes::compare(case, recipe.kind, program.has_common_dwarf(&recipe));
+    findings.extend(leftovers.find(case));
+    assert!(findings.iter().all(|finding| finding.starts_with("updated: ")), "{}", findings.join("\n"));
+    let witnesses = [
+        "deleted text",
+        "start",
+        "link_against gold",
+        "open_100_copies",
+        "readelf_symbols",
+        "readelf_debug_dump",
+        "nm_symbols",
+        "rewrite patchelf",
+        "separate_debug_info",
+        "dwz_then_debug",
+        "abi",
+        "dwarfdump_verify",
+        "gdb_session",
+        "lldb_session",
+        "valgrind_run",
+    ];
+    for witness in witnesses {
+        check(&findings.join("\n"), &[&format!("updated: {witness}")]);
+    }
 }

@@ -147,7 +147,6 @@ impl Chain<'_> {
         names(&["the section entries is new"])
             || is_library && names(&[".tdata", ".tbss"])
             || output == APP && *linked_script != program.script && names(&["the options or scripts changed"])
-            || output == APP && program.script.is_some() && names(&[".steps", "sized", "which a script uses"])
     }
 }
 
