@@ -35,11 +35,16 @@ const CARRIED: &[(&str, &str)] = carried![
     "include/relink/list/sort.inc",
     "include/relink/list/table.inc",
     "include/relink/test.h",
+    "include/relink/test/bare_metal.inc",
     "include/relink/test/checks.inc",
+    "include/relink/test/floating.inc",
     "include/relink/test/junit.inc",
     "include/relink/test/main.inc",
+    "include/relink/test/operands.inc",
     "include/relink/test/report.inc",
+    "include/relink/test/run.inc",
     "include/relink/test/serve.inc",
+    "include/relink/test/utest.inc",
 ];
 
 const PKG_CONFIG: &str = concat!(

@@ -1,7 +1,7 @@
 //! The header's macros: checks, fixtures and skips.
 
-use crate::{INCLUDE, expect, program, source};
-use relink_testbed::Suite;
+use crate::{INCLUDE, expect, program, source, stem_and_compiler};
+use relink_testbed::{Project, Suite};
 
 /// A macro, operands that satisfy it, and operands that do not.
 const CASES: &[(&str, &str, &[&str])] = &[
@@ -17,7 +17,8 @@ const CASES: &[(&str, &str, &[&str])] = &[
     ("STRNE", r#""ab", "abc""#, &[r#""ab", "ab""#]),
     ("STRNEQ", r#""abc", "abd", 2"#, &[r#""abc", "abd", 3"#]),
     ("STRNNE", r#""abc", "abd", 3"#, &[r#""abc", "abd", 2"#]),
-    ("NEAR", "1.0, 1.25, 0.25", &["1.0, 1.5, 0.25", "1.5, 1.0, 0.25", "NAN, NAN, 1"]),
+    ("MEMEQ", r#""a\0bc", "a\0bd", 3"#, &[r#""a\0bc", "a\0bd", 4"#]),
+    ("NEAR", "1.0, 1.25, 0.25", &["1.0, 1.5, 0.25", "1.5, 1.0, 0.25", "__builtin_nan(\"\"), 1.0, 9"]),
 ];
 
 const EXCEPTION_CASES: &[(&str, &str, &[&str])] = &[
@@ -39,9 +40,9 @@ const EXCEPTION_CASES: &[(&str, &str, &[&str])] = &[
 
 /// A test for every form of every macro, and the lines that running them must print.
 fn every_form(is_cpp: bool) -> (String, Vec<String>) {
-    let mut text = String::from("\n#include <math.h>\n");
+    let mut text = String::from("\n");
     if is_cpp {
-        text += "#include <stdexcept>\nstatic void boom() { throw std::runtime_error(\"boom\"); }\n";
+        text += "__attribute__((noreturn)) static void boom() { throw std::runtime_error(\"boom\"); }\n";
     }
     let mut lines = Vec::new();
     for (name, good, bad) in CASES.iter().chain(if is_cpp { EXCEPTION_CASES } else { &[] }) {
@@ -114,31 +115,47 @@ pub fn add(suite: &mut Suite) {
     let warnings = "-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wundef -Wcast-qual -Wformat=2 -Werror";
     let compilers = [
         ("gcc", "t.c", "-std=c11 -Wstrict-prototypes"),
-        ("clang-22", "t.c", "-std=c11"),
+        ("gcc", "t.c", "-std=c89"),
+        ("clang-22", "t.c", "-std=c11 -Weverything"),
+        ("clang-22", "t.c", "-std=c89 -Weverything"),
+        ("g++", "t.cc", "-std=c++98 -Wold-style-cast"),
+        ("clang++-22", "t.cc", "-std=c++98 -Weverything"),
         ("g++", "t.cc", "-std=c++11 -Wold-style-cast"),
-        ("clang++-22", "t.cc", "-std=c++23 -Wold-style-cast"),
+        ("clang++-22", "t.cc", "-std=c++23 -Weverything -Wno-c++98-compat-pedantic"),
     ];
     for (compiler, file, flags) in compilers {
-        suite.test(format!("checks::every_form_passes_and_fails::{compiler}"), &[compiler], move |project| {
-            let (text, lines) = every_form(file == "t.cc");
-            source(project, file, &text);
-            project.run(&format!("{compiler} {flags} {warnings} {INCLUDE} {file} -o t"));
-            let printed = expect(project, "./t", 1, &[]);
-            let essence = printed.lines().skip(1).filter_map(|line| match line.split_once(": failed: ") {
-                Some((_, check)) => Some(check),
-                None if line.starts_with("[  FAILED") || line.starts_with("[       OK") => Some(&line[..12]),
-                None => (!line.starts_with(' ') || line.starts_with("  message")).then_some(line),
-            });
-            assert_eq!(Vec::from_iter(essence.take_while(|line| !line.starts_with("[===="))), lines);
-        });
+        let standard = flags.trim_start_matches("-std=").split(' ').next().unwrap();
+        suite.test(
+            format!("checks::every_form_passes_and_fails::{compiler}::{standard}"),
+            &[compiler],
+            move |project| {
+                let (text, lines) = every_form(file == "t.cc");
+                source(project, file, &text);
+                project.run(&format!("{compiler} {flags} {warnings} {INCLUDE} {file} -o t"));
+                let printed = expect(project, "./t", 1, &[]);
+                let essence =
+                    printed.lines().skip(1).filter_map(|line| match line.split_once(": failed: ") {
+                        Some((_, check)) => Some(check),
+                        None if line.starts_with("[  FAILED") || line.starts_with("[       OK") => {
+                            Some(&line[..12])
+                        }
+                        None => (!line.starts_with(' ') || line.starts_with("  message")).then_some(line),
+                    });
+                assert_eq!(Vec::from_iter(essence.take_while(|line| !line.starts_with("[===="))), lines);
+            },
+        );
     }
 
-    for file in ["t.c", "t.cc"] {
+    for (file, standard) in [("t.c", "gnu89"), ("t.c", "gnu17"), ("t.cc", "c++98"), ("t.cc", "c++17")] {
+        let build = move |project: &Project, text: &str| {
+            source(project, file, &format!("{text}\nUTEST_MAIN()"));
+            project.run(&format!("{} -std={standard} {INCLUDE} {file} -o t", stem_and_compiler(file).1));
+        };
         suite.test(
-            format!("checks::failure_shows_place_text_and_values::{file}"),
+            format!("checks::failure_shows_place_text_and_values::{standard}"),
             &["g++"],
             move |project| {
-                program(project, file, VALUES);
+                build(project, VALUES);
                 let first =
                     format!("{file}:21: failed: EXPECT_EQ(-EDOM, next())\n   left: -33\n  right: 10\n");
                 let parts = [
@@ -158,8 +175,8 @@ pub fn add(suite: &mut Suite) {
             },
         );
 
-        suite.test(format!("checks::fixtures_and_skips::{file}"), &["g++"], move |project| {
-            program(project, file, FIXTURES);
+        suite.test(format!("checks::fixtures_and_skips::{standard}"), &["g++"], move |project| {
+            build(project, FIXTURES);
             let failed = "[  FAILED  ] plain.fails\n[  FAILED  ] indexed.each/1\n[  FAILED  ] indexed.each/3\n[  FAILED  ] a_b.c\n";
             let parts = ["4 passed, 4 failed, 2 skipped", "skipped: not today\n", "OK ] EOF.1st", failed];
             let printed = expect(project, "./t", 1, &parts);
@@ -207,7 +224,7 @@ UTEST_F(owner, throws) { throw std::runtime_error("oops"); }"#;
         source(project, "throws.cc", "\nnamespace inner { UTEST(cpp, throws) { throw 1; } }");
         source(project, "bare.cc", "\nUTEST(bare, runs) { ASSERT_EQ(1, 1); }");
         project.run(&format!(
-            "gcc -Wall -Werror {INCLUDE} -c main.c; g++ -fno-exceptions -fno-rtti {INCLUDE} -c bare.cc
+            "gcc -Wall -Werror {INCLUDE} -c main.c; g++ -fno-exceptions -fno-rtti -DRELINK_TEST_NO_STDEXCEPT {INCLUDE} -c bare.cc
              g++ {INCLUDE} main.o bare.o throws.cc -o t"
         ));
         expect(project, "./t --output=r.xml", 1, &["2 passed, 1 failed", "FAILED  ] cpp.throws"]);

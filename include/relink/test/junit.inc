@@ -6,7 +6,8 @@ RELINK_TEST_FUNCTION_ FILE *relink_test_create(const char *path, const char *pro
     int is_folder = length && (path[length - 1] == '/' || path[length - 1] == '\\');
     char *name = (char *)relink_test_allocate(room, 1);
     snprintf(name, room, is_folder ? "%s%s.xml" : "%s%.0s", path, program);
-    for (char *at = name; *at; at++) {
+    char *at;
+    for (at = name; *at; at++) {
         char separator = *at;
         *at = 0;
 #ifdef RELINK_TEST_POSIX_
@@ -28,9 +29,9 @@ RELINK_TEST_FUNCTION_ size_t relink_test_xml_character(const unsigned char *text
     static const unsigned long least[] = {0, 0, 0x80, 0x800, 0x10000};
     if (*text < 0x80) return *text >= ' ' || *text == '\t' || *text == '\n';
     if (*text < 0xc0 || *text >= 0xf8) return 0;
-    size_t length = *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : 4;
+    size_t i, length = *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : 4;
     unsigned long code = *text & (0x7fu >> length);
-    for (size_t i = 1; i < length; i++) {
+    for (i = 1; i < length; i++) {
         if ((text[i] & 0xc0) != 0x80) return 0;
         code = code << 6 | (text[i] & 0x3fu);
     }
@@ -42,7 +43,8 @@ RELINK_TEST_FUNCTION_ size_t relink_test_xml_character(const unsigned char *text
 RELINK_TEST_FUNCTION_ void relink_test_xml(FILE *file, const char *markup, const char *text, const char *stops) {
     const unsigned char *at = (const unsigned char *)text, *end = at + strcspn(text, stops);
     fputs(markup, file);
-    for (size_t length; at < end; at += length ? length : 1) {
+    size_t length;
+    for (; at < end; at += length ? length : 1) {
         length = relink_test_xml_character(at);
         if (strchr("<>&\"\r", *at)) fprintf(file, "&#%d;", *at);
         else if (length) fwrite(at, 1, length, file);
@@ -51,22 +53,24 @@ RELINK_TEST_FUNCTION_ void relink_test_xml(FILE *file, const char *markup, const
 }
 
 /* Not %f, which prints a comma in some locales. */
-RELINK_TEST_FUNCTION_ void relink_test_xml_time(FILE *file, unsigned long long nanoseconds) {
-    fprintf(file, "\" time=\"%llu.%03llu\"", nanoseconds / 1000000000, nanoseconds / 1000000 % 1000);
+RELINK_TEST_FUNCTION_ void relink_test_xml_time(FILE *file, uint64_t nanoseconds) {
+    fprintf(file, "\" time=\"%lu.%03lu\"", (unsigned long)(nanoseconds / 1000000000), (unsigned long)(nanoseconds / 1000000 % 1000));
 }
 
 /* Closes the file, and returns whether all went well. `totals` counts the cases by result. */
 RELINK_TEST_FUNCTION_ int relink_test_write_junit(FILE *file, const char *program, const struct relink_test_case *cases,
-                                                  size_t count, const unsigned long long *totals) {
-    unsigned long long tests = totals[0] + totals[1] + totals[2], nanoseconds = 0;
-    for (size_t i = 0; i < count; i++) nanoseconds += cases[i].nanoseconds;
-    fprintf(file, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites tests=\"%llu\" failures=\"%llu\" errors=\"0\">\n",
+                                                  size_t count, const unsigned long *totals) {
+    const struct relink_test_case *one;
+    unsigned long tests = totals[0] + totals[1] + totals[2];
+    uint64_t nanoseconds = 0;
+    for (one = cases; one < cases + count; one++) nanoseconds += one->nanoseconds;
+    fprintf(file, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites tests=\"%lu\" failures=\"%lu\" errors=\"0\">\n",
             tests, totals[UTEST_TEST_FAILURE]);
     relink_test_xml(file, "  <testsuite name=\"", program, "");
     relink_test_xml_time(file, nanoseconds);
-    fprintf(file, " tests=\"%llu\" failures=\"%llu\" errors=\"0\" skipped=\"%llu\">\n", tests, totals[UTEST_TEST_FAILURE],
+    fprintf(file, " tests=\"%lu\" failures=\"%lu\" errors=\"0\" skipped=\"%lu\">\n", tests, totals[UTEST_TEST_FAILURE],
             totals[UTEST_TEST_SKIPPED]);
-    for (const struct relink_test_case *one = cases; one < cases + count; one++) {
+    for (one = cases; one < cases + count; one++) {
         const char *name = relink_test_name(one), *log = one->log ? one->log : "";
         int has_failed = one->result == UTEST_TEST_FAILURE;
         if (!one->has_run) continue;

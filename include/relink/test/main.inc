@@ -5,19 +5,12 @@ struct relink_test_case {
     const struct relink_test *test;
     char *indexed_name;
     char *log;
-    unsigned long long nanoseconds;
+    uint64_t nanoseconds;
     int index, result, has_run;
 };
 
 RELINK_TEST_FUNCTION_ const char *relink_test_name(const struct relink_test_case *one) {
     return one->indexed_name ? one->indexed_name : one->test->name;
-}
-
-RELINK_TEST_FUNCTION_ int relink_test_call(const struct relink_test_case *one) {
-    int result = UTEST_TEST_PASSED;
-    if (one->test->guard) one->test->guard(one->test->body, &result, (size_t)one->index);
-    else one->test->body(&result, (size_t)one->index);
-    return result;
 }
 
 /* Ends a run that cannot be made. */
@@ -43,13 +36,17 @@ RELINK_TEST_FUNCTION_ int relink_test_by_line(const void *a, const void *b) {
 
 /* All but the first `skipped` tests: files in link order, and each file's tests in source order. */
 RELINK_TEST_FUNCTION_ struct relink_test_case *relink_test_collect(size_t skipped, size_t *count) {
-    size_t room = 0, size = 0, seen = 0;
-    RELINK_FOR_EACH(relink_tests, test) room += test->count < 0 ? 1 : (size_t)test->count;
+    const struct relink_test *test;
+    size_t room = 0, size = 0, seen = 0, first, end;
+    int index;
+    relink_cursor cursor = RELINK_CURSOR(relink_tests);
+    while ((test = RELINK_NEXT(relink_tests, &cursor))) room += test->count < 0 ? 1 : (size_t)test->count;
     struct relink_test_case *cases = (struct relink_test_case *)relink_test_allocate(room, sizeof *cases);
-    RELINK_FOR_EACH(relink_tests, test) {
+    cursor = RELINK_CURSOR(relink_tests);
+    while ((test = RELINK_NEXT(relink_tests, &cursor))) {
         if (seen++ < skipped) continue;
         if (test->count < 0) cases[size++].test = test;
-        for (int index = 0; index < test->count; index++, size++) {
+        for (index = 0; index < test->count; index++, size++) {
             size_t length = strlen(test->name) + sizeof "/2147483647";
             cases[size].test = test;
             cases[size].index = index;
@@ -58,7 +55,7 @@ RELINK_TEST_FUNCTION_ struct relink_test_case *relink_test_collect(size_t skippe
         }
     }
     /* A compiler may emit one file's entries in any order. */
-    for (size_t first = 0, end = 0; first < size; first = end) {
+    for (first = end = 0; first < size; first = end) {
         int is_sorted = 1;
         for (end++; end < size && !strcmp(cases[end].test->file, cases[first].test->file); end++)
             is_sorted &= cases[end - 1].test->line <= cases[end].test->line;
@@ -123,7 +120,7 @@ RELINK_TEST_FUNCTION_ unsigned long relink_test_number(const char *text, const c
     return number;
 }
 
-RELINK_TEST_FUNCTION_ unsigned long long relink_test_now(void) {
+RELINK_TEST_FUNCTION_ uint64_t relink_test_now(void) {
 #if defined(RELINK_TEST_POSIX_) && (defined(CLOCK_MONOTONIC) || defined(TIME_UTC))
     struct timespec now;
 #ifdef CLOCK_MONOTONIC
@@ -131,9 +128,9 @@ RELINK_TEST_FUNCTION_ unsigned long long relink_test_now(void) {
 #else
     timespec_get(&now, TIME_UTC);
 #endif
-    return (unsigned long long)now.tv_sec * 1000000000 + (unsigned long long)now.tv_nsec;
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 #else
-    return (unsigned long long)clock() * (1000000000 / CLOCKS_PER_SEC);
+    return (uint64_t)clock() * (1000000000 / CLOCKS_PER_SEC);
 #endif
 }
 
@@ -158,7 +155,7 @@ RELINK_TEST_FUNCTION_ void relink_test_read_options(struct relink_test_options *
     options->shuffle = order || RELINK_TEST_ON_("--gtest_shuffle", "GTEST_SHUFFLE");
     options->seed = relink_test_number(seed, "not a seed: ");
     if (options->shuffle && !options->seed && seed != order)
-        options->seed = (unsigned long)((relink_test_now() + (unsigned long long)time(NULL)) % 99999 + 1);
+        options->seed = (unsigned long)((relink_test_now() + (uint64_t)time(NULL)) % 99999 + 1);
 
     const char *shard = RELINK_TEST_GET_(NULL, "GTEST_SHARD_INDEX", NULL);
     const char *shards = RELINK_TEST_GET_(NULL, "GTEST_TOTAL_SHARDS", NULL);
@@ -187,7 +184,8 @@ RELINK_TEST_FUNCTION_ void relink_test_read_options(struct relink_test_options *
 RELINK_TEST_FUNCTION_ void relink_test_list(const struct relink_test_options *options,
                                             const struct relink_test_case *cases, size_t count) {
     const char *previous = "";
-    for (size_t i = 0; i < count; i++) {
+    size_t i;
+    for (i = 0; i < count; i++) {
         const char *name = relink_test_name(&cases[i]);
         size_t set = options->list_by_set ? strcspn(name, ".") + 1 : 0;
         if (!relink_test_is_wanted(options->filter, name)) continue;
@@ -200,22 +198,21 @@ RELINK_TEST_FUNCTION_ void relink_test_list(const struct relink_test_options *op
 /* Puts the cases to run in `chosen`, and counts them. If there are none, says why. */
 RELINK_TEST_FUNCTION_ size_t relink_test_choose(const struct relink_test_options *options, struct relink_test_case *cases,
                                                 size_t count, struct relink_test_case **chosen) {
-    size_t matching = 0, enabled = 0, size = 0;
-    for (size_t i = 0; i < count; i++) {
+    size_t i, matching = 0, enabled = 0, size = 0;
+    for (i = 0; i < count; i++) {
         const char *name = relink_test_name(&cases[i]);
         if (!relink_test_is_wanted(options->filter, name)) continue;
         matching++;
-        if (!options->run_disabled && (!strncmp(name, "DISABLED_", 9) || strstr(name, ".DISABLED_"))) continue;
+        if (!options->run_disabled && relink_test_is_disabled(name)) continue;
         if (enabled++ % options->shards == options->shard) chosen[size++] = &cases[i];
     }
-    if (size && matching > enabled) printf("[ DISABLED ] %llu not run\n", (unsigned long long)(matching - enabled));
+    if (size && matching > enabled) printf("[ DISABLED ] %lu not run\n", (unsigned long)(matching - enabled));
     if (size && options->rounds) return size;
     fputs("error: no test ran: ", stderr);
-    if (!count) fputs("this program holds none\nhint: most linkers drop the tests in a static library. "
-                      "Link with Relink, or pass --whole-archive\n", stderr);
-    else if (!matching) fprintf(stderr, "none of the %llu matches %s\n", (unsigned long long)count, options->filter);
+    if (!count) fputs(RELINK_TEST_HOLDS_NONE_, stderr);
+    else if (!matching) fprintf(stderr, "none of the %lu matches %s\n", (unsigned long)count, options->filter);
     else if (!enabled) fputs("all are disabled\nhint: pass --gtest_also_run_disabled_tests\n", stderr);
-    else if (!size) fprintf(stderr, "shard %lu gets none of the %llu\n", options->shard, (unsigned long long)enabled);
+    else if (!size) fprintf(stderr, "shard %lu gets none of the %lu\n", options->shard, (unsigned long)enabled);
     else fputs("the count of repeats is 0\n", stderr);
     return 0;
 }
@@ -223,7 +220,7 @@ RELINK_TEST_FUNCTION_ size_t relink_test_choose(const struct relink_test_options
 /* The generator is our own, so that a seed gives the same order on every platform. */
 RELINK_TEST_FUNCTION_ void relink_test_shuffle(struct relink_test_case **cases, size_t count, uint64_t *state) {
     for (; count > 1; count--) {
-        *state = *state * 6364136223846793005u + 1442695040888963407u;
+        *state = *state * 6364136223846793005ull + 1442695040888963407ull;
         size_t other = (size_t)((*state >> 32) % count);
         struct relink_test_case *last = cases[count - 1];
         cases[count - 1] = cases[other];
@@ -253,6 +250,7 @@ RELINK_TEST_FUNCTION_ void relink_test_at_exit(void) {
 
 RELINK_TEST_FUNCTION_ void relink_test_run_one(const struct relink_test_options *options, struct relink_test_case *one) {
     static const char *const units[] = {"ns", "us", "ms", "s"};
+    struct relink_test_digits digits;
     struct relink_test_log *log = relink_test_current_log;
     const char *name = relink_test_name(one);
     if (!options->brief) {
@@ -263,11 +261,10 @@ RELINK_TEST_FUNCTION_ void relink_test_run_one(const struct relink_test_options 
     fflush(stdout);
     if (log) log->size = 0;
     relink_test_running = name;
-    unsigned long long start = relink_test_now();
-    int result = relink_test_call(one), unit = 0;
-    unsigned long long elapsed = relink_test_now() - start;
+    uint64_t start = relink_test_now();
+    int result = relink_test_call(one->test, one->index), unit = 0;
+    uint64_t elapsed = relink_test_now() - start;
     relink_test_running = NULL;
-    if (result != UTEST_TEST_PASSED && result != UTEST_TEST_SKIPPED) result = UTEST_TEST_FAILURE;
 
     /* Over several rounds, the first failure stands. */
     one->has_run = 1;
@@ -279,8 +276,8 @@ RELINK_TEST_FUNCTION_ void relink_test_run_one(const struct relink_test_options 
     }
     if (options->brief && result == UTEST_TEST_PASSED) return;
     for (; options->mixed_units && elapsed >= 10000 && unit < 3; unit++) elapsed /= 1000;
-    relink_test_label(options, result, result == UTEST_TEST_PASSED ? "       OK " : result == UTEST_TEST_SKIPPED ? "  SKIPPED " : "  FAILED  ");
-    printf("%s (%llu%s)\n", name, elapsed, units[unit]);
+    relink_test_label(options, result, relink_test_label_of(result));
+    printf("%s (%s%s)\n", name, relink_test_decimal(&digits, elapsed), units[unit]);
 }
 
 RELINK_TEST_FUNCTION_ void relink_test_touch(const char *path) {
@@ -291,7 +288,8 @@ RELINK_TEST_FUNCTION_ void relink_test_touch(const char *path) {
 RELINK_TEST_FUNCTION_ int relink_test_run(const struct relink_test_options *options, const char *program,
                                           struct relink_test_case *cases, size_t count) {
     static struct relink_test_log log;
-    unsigned long long totals[3] = {0, 0, 0};
+    unsigned long round, totals[3] = {0, 0, 0};
+    size_t i;
     uint64_t random = options->seed;
     /* Created now, so that a bad path wastes no run and a crash leaves no stale report. */
     FILE *report = options->report ? relink_test_create(options->report, program) : NULL;
@@ -305,13 +303,13 @@ RELINK_TEST_FUNCTION_ int relink_test_run(const struct relink_test_options *opti
     relink_test_process = getpid();
 #endif
     atexit(relink_test_at_exit);
-    if (size) printf("[==========] Running %llu test%s\n", (unsigned long long)size, size == 1 ? "" : "s");
+    if (size) printf("[==========] Running %lu test%s\n", (unsigned long)size, size == 1 ? "" : "s");
     if (size && options->shuffle) printf("[==========] Shuffled with --random-order=%lu\n", options->seed);
     relink_test_current_log = report ? &log : NULL;
     int must_stop = !size;
-    for (unsigned long round = 0; round < options->rounds && !must_stop; round++) {
+    for (round = 0; round < options->rounds && !must_stop; round++) {
         if (options->shuffle) relink_test_shuffle(chosen, size, &random);
-        for (size_t i = 0; i < size && !must_stop; i++) {
+        for (i = 0; i < size && !must_stop; i++) {
             relink_test_run_one(options, chosen[i]);
             must_stop = options->fail_fast && chosen[i]->result == UTEST_TEST_FAILURE;
         }
@@ -319,10 +317,9 @@ RELINK_TEST_FUNCTION_ int relink_test_run(const struct relink_test_options *opti
     relink_test_current_log = NULL;
     free(chosen);
 
-    for (size_t i = 0; i < count; i++) totals[cases[i].result] += (unsigned)cases[i].has_run;
-    if (size) printf("[==========] %llu passed, %llu failed, %llu skipped\n", totals[UTEST_TEST_PASSED],
-                     totals[UTEST_TEST_FAILURE], totals[UTEST_TEST_SKIPPED]);
-    for (size_t i = 0; i < count; i++) {
+    for (i = 0; i < count; i++) totals[cases[i].result] += (unsigned)cases[i].has_run;
+    if (size) relink_test_print_totals(totals);
+    for (i = 0; i < count; i++) {
         if (cases[i].result != UTEST_TEST_FAILURE) continue;
         relink_test_label(options, UTEST_TEST_FAILURE, "  FAILED  ");
         puts(relink_test_name(&cases[i]));
@@ -337,11 +334,11 @@ RELINK_TEST_FUNCTION_ int relink_test_run(const struct relink_test_options *opti
 /* Returns 0 if no test failed, and 1 if one did or if none ran. Exits with 2 on a bad option. */
 RELINK_TEST_FUNCTION_ int utest_main(int argc, const char *const argv[]) {
     struct relink_test_options options;
-    const char *program = argc > 0 ? argv[0] : "tests";
-    for (const char *at = program; *at; at++)
+    const char *at, *program = argc > 0 ? argv[0] : "tests";
+    for (at = program; *at; at++)
         if (*at == '/' || *at == '\\') program = at + 1;
     int channel = relink_test_take_channel(), code = 0;
-    size_t count;
+    size_t i, count;
     struct relink_test_case *cases = relink_test_collect(relink_test_load_library(), &count);
     relink_test_read_options(&options, argc, argv);
     if (channel >= 0) {
@@ -362,15 +359,10 @@ RELINK_TEST_FUNCTION_ int utest_main(int argc, const char *const argv[]) {
     } else {
         code = relink_test_run(&options, program, cases, count);
     }
-    for (size_t i = 0; i < count; i++) {
+    for (i = 0; i < count; i++) {
         free(cases[i].indexed_name);
         free(cases[i].log);
     }
     free(cases);
     return code;
 }
-
-#ifndef __cplusplus
-/* C does not convert a `char **` by itself. */
-#define utest_main(argc, argv) utest_main(argc, (const char *const *)(argv))
-#endif

@@ -3,6 +3,7 @@
  * Every file of tests has its own copy, so a test library depends on nothing. That copy is compiled
  * with every such file, so it is kept short. */
 
+#if !RELINK_TEST_BARE_METAL
 /* Where `utest_main` collects a test's messages for its XML report: one pointer for all files. */
 struct relink_test_log {
     size_t size;
@@ -21,6 +22,7 @@ RELINK_TEST_SHARED_ struct relink_test_log *relink_test_current_log = NULL;
 #ifdef __cplusplus
 }
 #endif
+#endif
 
 #ifdef __MINGW32__
 __attribute__((format(__MINGW_PRINTF_FORMAT, 1, 2)))
@@ -28,13 +30,14 @@ __attribute__((format(__MINGW_PRINTF_FORMAT, 1, 2)))
 __attribute__((format(printf, 1, 2)))
 #endif
 RELINK_TEST_FUNCTION_ void relink_test_say(const char *format, ...) {
-    struct relink_test_log *log = relink_test_current_log;
     va_list values;
     va_start(values, format);
     vprintf(format, values);
     va_end(values);
     /* A failed check is often followed by a crash. */
     if (strchr(format, '\n')) fflush(stdout);
+#if !RELINK_TEST_BARE_METAL
+    struct relink_test_log *log = relink_test_current_log;
     if (!log) return;
     /* The size is read once, so threads that fail together can garble the text but not overrun it. */
     size_t size = log->size, room = sizeof log->text - size;
@@ -42,49 +45,73 @@ RELINK_TEST_FUNCTION_ void relink_test_say(const char *format, ...) {
     size_t wanted = (size_t)vsnprintf(log->text + size, room, format, values);
     va_end(values);
     log->size = size + (wanted < room ? wanted : room - 1);
+#endif
 }
 
-enum { relink_test_signed, relink_test_unsigned, relink_test_floating, relink_test_bits, relink_test_text, relink_test_object };
+/* The decimal digits of `number`. Small C libraries cannot print 64 bits. */
+struct relink_test_digits { char text[sizeof "18446744073709551615"]; };
+RELINK_TEST_FUNCTION_ const char *relink_test_decimal(struct relink_test_digits *digits, uint64_t number) {
+    char *at = digits->text + sizeof digits->text - 1;
+    *at = 0;
+    do *--at = (char)('0' + number % 10); while (number /= 10);
+    return at;
+}
 
-RELINK_TEST_FUNCTION_ void relink_test_show(const char *label, int kind, const void *value, size_t size) {
-    const unsigned char *bytes = (const unsigned char *)value;
-    const uint16_t one = 1;
-    size_t little_endian = *(const unsigned char *)&one;
+/* With enough digits to tell any two values apart. */
+#if RELINK_TEST_BARE_METAL || RELINK_TEST_FIRMWARE_
+#include "floating.inc"
+#else
+RELINK_TEST_FUNCTION_ void relink_test_print_floating(const void *value, size_t size) {
     union {
         float single;
         double twice;
         long double extended;
     } number;
-    relink_test_say("  %s: ", label);
+    memcpy(&number, value, size);
+    if (size == sizeof(float)) relink_test_say("%.9g", number.single);
+    else if (size == sizeof(double)) relink_test_say("%.17g", number.twice);
+    else relink_test_say("%.21Lg", number.extended);
+}
+#endif
+
+enum { relink_test_signed, relink_test_unsigned, relink_test_floating, relink_test_bits, relink_test_text, relink_test_object };
+
+RELINK_TEST_FUNCTION_ void relink_test_print(int kind, const void *value, size_t size) {
+    const unsigned char *bytes = (const unsigned char *)value;
+    const uint16_t one = 1;
+    size_t i, little_endian = *(const unsigned char *)&one;
     if (!value) {
         relink_test_say("NULL");
     } else if (kind == relink_test_text) {
         relink_test_say("\"");
-        for (const unsigned char *at = bytes; at < bytes + size; at++) {
-            if (*at == '"' || *at == '\\' || *at == '\n') relink_test_say("\\%c", *at == '\n' ? 'n' : *at);
-            else relink_test_say(*at < ' ' || *at == 127 ? "\\x%02x" : "%c", *at);
+        for (i = 0; i < size; i++) {
+            if (bytes[i] == '"' || bytes[i] == '\\' || bytes[i] == '\n') relink_test_say("\\%c", bytes[i] == '\n' ? 'n' : bytes[i]);
+            else relink_test_say(bytes[i] < ' ' || bytes[i] == 127 ? "\\x%02x" : "%c", bytes[i]);
         }
         relink_test_say("\"");
     } else if (kind == relink_test_object) {
-        for (size_t i = 0; i < size && i < 64; i++) relink_test_say("%02x ", bytes[i]);
-        relink_test_say("(%llu bytes)", (unsigned long long)size);
+        for (i = 0; i < size && i < 64; i++) relink_test_say("%02x ", bytes[i]);
+        relink_test_say("(%lu bytes)", (unsigned long)size);
     } else if (kind == relink_test_floating) {
-        /* With enough digits to tell any two values apart. */
-        memcpy(&number, value, size);
-        if (size == sizeof(float)) relink_test_say("%.9g", number.single);
-        else if (size == sizeof(double)) relink_test_say("%.17g", number.twice);
-        else relink_test_say("%.21Lg", number.extended);
+        relink_test_print_floating(value, size);
     } else {
-        unsigned long long whole = 0;
+        struct relink_test_digits digits;
+        int is_negative = kind == relink_test_signed && bytes[little_endian ? size - 1 : 0] >= 128;
+        uint64_t whole = is_negative ? ~(uint64_t)0 : 0;
         if (kind == relink_test_bits) relink_test_say("0x");
-        for (size_t i = 0; i < size; i++) {
+        for (i = 0; i < size; i++) {
             unsigned char byte = bytes[little_endian ? size - 1 - i : i];
-            if (i == 0 && kind == relink_test_signed && byte >= 128) whole = ~whole;
             whole = whole << 8 | byte;
             if (kind == relink_test_bits) relink_test_say("%02x", byte);
         }
-        if (kind != relink_test_bits) relink_test_say(kind == relink_test_signed ? "%lld" : "%llu", whole);
+        if (kind != relink_test_bits)
+            relink_test_say("%s%s", is_negative ? "-" : "", relink_test_decimal(&digits, is_negative ? 0 - whole : whole));
     }
+}
+
+RELINK_TEST_FUNCTION_ void relink_test_show(const char *label, int kind, const void *value, size_t size) {
+    relink_test_say("  %s: ", label);
+    relink_test_print(kind, value, size);
     relink_test_say("\n");
 }
 
@@ -137,9 +164,5 @@ RELINK_TEST_FUNCTION_ void relink_test_guard(relink_test_body *body, int *result
 #define RELINK_TEST_GUARD_ relink_test_guard
 #else
 #define RELINK_TEST_CATCH_(result, call) call;
-#ifdef __cplusplus
-#define RELINK_TEST_GUARD_ nullptr
-#else
-#define RELINK_TEST_GUARD_ NULL
-#endif
+#define RELINK_TEST_GUARD_ UTEST_NULL
 #endif

@@ -7,6 +7,7 @@
  * every file time. `dlsym` is weak and stands in for `dlopen`, so that a program needs no -ldl and a
  * static one gets no warning. */
 FILE *relink_test_fdopen(int, const char *) __asm__("fdopen");
+int relink_test_setenv(const char *, const char *, int) __asm__("setenv");
 int relink_test_unsetenv(const char *) __asm__("unsetenv");
 int relink_test_waitpid(int, int *, int) __asm__("waitpid");
 void *relink_test_dlsym(void *, const char *) __asm__("dlsym") __attribute__((weak));
@@ -49,8 +50,26 @@ RELINK_TEST_FUNCTION_ void relink_test_send(FILE *channel, uint32_t kind, uint32
     fflush(channel);
 }
 
+/* Gives a forked test the temporary folder that the runner made for it. A variable that `main` or the
+ * project has set to something else keeps its value. */
+RELINK_TEST_FUNCTION_ void relink_test_enter_own_folder(const char *shared, unsigned long fork_number) {
+    static const char *const names[] = {"TMPDIR", "TEST_TMPDIR"};
+    size_t i, room = strlen(shared) + sizeof ".18446744073709551615";
+    char *own = (char *)relink_test_allocate(room, 1);
+    snprintf(own, room, "%s.%lu", shared, fork_number);
+    for (i = 0; i < 2; i++) {
+        const char *value = getenv(names[i]);
+        if (value && !strcmp(value, shared)) relink_test_setenv(names[i], own, 1);
+    }
+    free(own);
+}
+
 RELINK_TEST_FUNCTION_ int relink_test_serve(int descriptor, const struct relink_test_case *cases, size_t count) {
     enum { version = 1, list = 0, fork_only, fork_and_exit, run_here, ready, listing, result, ended };
+    const struct relink_test_case *one;
+    const char *folder = getenv("RELINK_TEST_FOLDER");
+    unsigned long forks = 0;
+    relink_test_unsetenv("RELINK_TEST_FOLDER");
     FILE *channel = relink_test_fdopen(descriptor, "w");
     if (!channel) relink_test_refuse("the connection to relink test is closed", "");
     /* A child must not repeat what is buffered, nor lose its own output when it crashes. */
@@ -64,12 +83,13 @@ RELINK_TEST_FUNCTION_ int relink_test_serve(int descriptor, const struct relink_
         if (size != sizeof request) return 0;
         if (request[0] == list) {
             relink_test_send(channel, listing, (uint32_t)count);
-            for (const struct relink_test_case *one = cases; one < cases + count; one++)
+            for (one = cases; one < cases + count; one++)
                 fprintf(channel, "%s%c%s%c%ld%c", relink_test_name(one), 0, one->test->file, 0, (long)one->test->line, 0);
             fflush(channel);
             continue;
         }
         if (request[1] >= count) relink_test_refuse("the program changed while its tests ran", "");
+        forks += request[0] != run_here;
         int child = request[0] == run_here ? 0 : fork();
         if (child < 0) relink_test_refuse("cannot fork: ", strerror(errno));
         if (child > 0) {
@@ -78,8 +98,9 @@ RELINK_TEST_FUNCTION_ int relink_test_serve(int descriptor, const struct relink_
             relink_test_send(channel, ended, (uint32_t)status);
             continue;
         }
+        if (folder && request[0] != run_here) relink_test_enter_own_folder(folder, forks);
         int self = getpid();
-        int outcome = relink_test_call(&cases[request[1]]);
+        int outcome = relink_test_call(cases[request[1]].test, cases[request[1]].index);
         fflush(NULL);
         /* The test may have forked, and returned twice. */
         if (getpid() != self) _exit(outcome == UTEST_TEST_FAILURE);
