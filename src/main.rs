@@ -70,8 +70,8 @@ enum Command {
     Run(run::Arguments),
     /// Print a path for a build file, the manual page or shell completions
     Print(print::Arguments),
-    /// Run test programs and test libraries, each test in a process of its own
-    Test(test::Arguments),
+    /// Run the tests of programs, libraries and projects, each test in a process of its own
+    Test(Box<test::Arguments>),
 }
 
 impl Command {
@@ -86,7 +86,7 @@ impl Command {
             Self::Lists(arguments) => lists::run(arguments),
             Self::Table(arguments) => table::run(arguments),
             Self::Run(arguments) => run::run(arguments),
-            Self::Test(arguments) => test::run(arguments),
+            Self::Test(arguments) => test::run(&arguments),
         }
     }
 }
@@ -106,7 +106,8 @@ fn main() -> ExitCode {
             ld::run(words.into_iter().skip(1).collect())
         }
         // Not in the table, since completions offer even hidden subcommands.
-        _ if is_subcommand(relink_runner::host::SUBCOMMAND) => test::run_host(Parser::parse_from(words)),
+        _ if is_subcommand(relink_runner::HOST_SUBCOMMAND) => test::run_host(Parser::parse_from(words)),
+        _ if is_subcommand(relink_runner::DESCRIBE_SUBCOMMAND) => test::describe_for_cargo(words),
         _ => CommandLine::run(),
     };
     ending.unwrap_or_else(|error| report::failure(&error, 1))

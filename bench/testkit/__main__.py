@@ -1,28 +1,27 @@
-"""Races the test kit against GoogleTest, doctest and CTest, and prints Markdown tables.
+"""Races the test kit against GoogleTest, doctest, CTest and nextest, and prints Markdown tables.
 
-    python3 bench/testkit [--relink PATH] [--only frameworks|isolation|libraries]
+    python3 bench/testkit [--relink PATH] [--only frameworks|isolation|libraries|ctest|nextest]
 
-Needs g++, ctest, hyperfine, and Debian's libgtest-dev and doctest-dev. Every program is checked to
-have passed all of its tests before it is timed.
+Needs g++, cmake, hyperfine, cargo-nextest, and Debian's libgtest-dev, doctest-dev and catch2. Every
+program is checked to have passed all of its tests before it is timed.
 """
 
 import argparse
-import json
 import os
-import re
 import shlex
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+import projects
+from measure import JOBS, race, require, seconds, table
+
 ROOT = Path(__file__).resolve().parents[2]
 INCLUDE = f"-I{shlex.quote(str(ROOT / 'include'))}"
 TESTS_IN_A_FILE = 1000
-JOBS = len(os.sched_getaffinity(0))
 
 
 @dataclass(frozen=True)
@@ -64,34 +63,6 @@ DOCTEST = Framework(
     "",
     r"test cases: .* {} passed \| 0 failed",
 )
-
-
-def seconds(command: str) -> float:
-    start = time.perf_counter()
-    subprocess.run(shlex.split(command), check=True)
-    return time.perf_counter() - start
-
-
-def require(command: str, pattern: str) -> None:
-    printed = subprocess.run(shlex.split(command), check=True, capture_output=True, text=True).stdout
-    if not re.search(pattern, printed):
-        raise SystemExit(f"`{command}` did not print {pattern!r}:\n{printed[-2000:]}")
-
-
-def race(commands: Sequence[str], runs: int, rounds: int = 5) -> list[float]:
-    """The median milliseconds of each command, printing to a pipe. They take turns, against drift."""
-    times: list[list[float]] = [[] for _ in commands]
-    for _ in range(rounds):
-        options = ["--shell=none", "--style=none", "--output=pipe", f"--runs={runs}", "--export-json=race.json"]
-        subprocess.run(["hyperfine", *options, *commands], check=True, capture_output=True)
-        for found, result in zip(times, json.loads(Path("race.json").read_text())["results"]):
-            found += result["times"]
-    return [median(found) * 1000 for found in times]
-
-
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    lines = [headings, ["---"] * len(headings), *rows]
-    print("\n" + "\n".join("| " + " | ".join(line) + " |" for line in lines), flush=True)
 
 
 def write_tests(framework: Framework, numbers: range, path: str) -> None:
@@ -190,7 +161,7 @@ def libraries(relink: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--relink", type=Path, default=ROOT / "target/release/relink")
-    parser.add_argument("--only", choices=["frameworks", "isolation", "libraries"])
+    parser.add_argument("--only", choices=["frameworks", "isolation", "libraries", "ctest", "nextest"])
     arguments = parser.parse_args()
     if arguments.only != "frameworks" and not arguments.relink.exists():
         parser.error(f"{arguments.relink} is missing: run cargo build --release")
@@ -199,6 +170,8 @@ def main() -> None:
         "frameworks": frameworks,
         "isolation": lambda: isolation(relink),
         "libraries": lambda: libraries(relink),
+        "ctest": lambda: projects.against_ctest(relink),
+        "nextest": lambda: projects.against_nextest(relink),
     }
     for name, benchmark in benchmarks.items():
         if arguments.only in (None, name):

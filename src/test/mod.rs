@@ -1,4 +1,4 @@
-//! `relink test`: runs test programs and test libraries.
+//! `relink test`: runs the tests of programs, test libraries, firmware images and projects.
 
 mod console;
 
@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail};
 use console::Console;
 use relink_linker::diagnostic::Error;
 use relink_runner::{
-    Interrupt, Launcher, Module, Record, Runner, Selection, Shard, Suite, Test, Verdict, host,
+    Found, Interrupt, Launcher, Module, Record, Runner, Scratch, Search, Selection, Shard, Suite, Test,
+    Verdict,
 };
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -23,14 +24,14 @@ const COULD_NOT_RUN: u8 = 2;
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 0 if no test failed, 1 if one did, and 2 if tests could not be run.")]
 pub struct Arguments {
-    /// Test programs, test libraries, GoogleTest programs, or folders to search for them
+    /// Test programs, test libraries, folders to search for them, CMake build folders or Cargo projects
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     /// Passed on to each program's main
     #[arg(value_name = "ARGS", last = true)]
     arguments: Vec<OsString>,
 
-    /// Run the tests that match, as in 'math.*:io.reads-*.slow'. May be repeated
+    /// Run the tests that match a name, or patterns as in 'math.*:io.reads-*.slow'. May be repeated
     #[arg(short, long, value_name = "PATTERNS", allow_hyphen_values = true, help_heading = "Choosing tests")]
     filter: Vec<String>,
     /// Run only the tests that failed when they last ran
@@ -39,9 +40,18 @@ pub struct Arguments {
     /// Run one share of the tests, from 1/TOTAL to TOTAL/TOTAL
     #[arg(long, value_name = "N/TOTAL", help_heading = "Choosing tests")]
     shard: Option<Shard>,
-    /// Run DISABLED_ tests too
+    /// Run disabled, hidden and ignored tests too
     #[arg(long, help_heading = "Choosing tests")]
     run_disabled: bool,
+    /// Leave out the files and folders whose name or path matches. May be repeated
+    #[arg(long, value_name = "PATTERN", help_heading = "Choosing tests")]
+    exclude: Vec<String>,
+    /// Pass these words to ctest when it describes a build folder, as in '-C Debug -L fast'
+    #[arg(long, value_name = "WORDS", value_parser = words, allow_hyphen_values = true, help_heading = "Choosing tests")]
+    ctest_args: Option<Words>,
+    /// Pass these words to cargo test, as in '--workspace --release'
+    #[arg(long, value_name = "WORDS", value_parser = words, allow_hyphen_values = true, help_heading = "Choosing tests")]
+    cargo_args: Option<Words>,
     /// Print the chosen tests, and run none
     #[arg(long, conflicts_with_all = ["junit", "json"], help_heading = "Choosing tests")]
     list: bool,
@@ -52,12 +62,18 @@ pub struct Arguments {
     /// Load test libraries into this program, which calls utest_main
     #[arg(long, value_name = "PROGRAM", conflicts_with = "with", help_heading = "Running")]
     driver: Option<PathBuf>,
-    /// How many tests run at once [default: one for each core]
+    /// Start each program with this emulator, probe or tool. The program's path replaces {}, or comes last
+    #[arg(long, value_name = "COMMAND", value_parser = words, conflicts_with = "debug", help_heading = "Running")]
+    runner: Option<Words>,
+    /// Run each program whose name or path matches as one test, which must exit with 0. May be repeated
+    #[arg(long, value_name = "PATTERN", help_heading = "Running")]
+    whole: Vec<String>,
+    /// How many tests run at once [default: one for each core, or 1 with firmware]
     #[arg(short, long, value_name = "N", help_heading = "Running")]
     jobs: Option<NonZeroUsize>,
-    /// Fail a test that takes longer; 0 for no limit
-    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds, help_heading = "Running")]
-    timeout: Duration,
+    /// Fail a test that takes longer; 0 for no limit [default: 60, or 1500 in a CMake or Cargo project]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Running")]
+    timeout: Option<Duration>,
     /// Start no more tests after a failure
     #[arg(long, help_heading = "Running")]
     fail_fast: bool,
@@ -89,8 +105,15 @@ fn seconds(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
-pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    Ok(test(&arguments).unwrap_or_else(|error| report::failure(&error, COULD_NOT_RUN)))
+/// One argument, split as a shell would. Under an alias, so that clap does not take it for many arguments.
+type Words = Vec<String>;
+
+fn words(text: &str) -> Result<Words> {
+    shlex::split(text).context("a quote is not closed")
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    Ok(test(arguments).unwrap_or_else(|error| report::failure(&error, COULD_NOT_RUN)))
 }
 
 fn test(arguments: &Arguments) -> Result<ExitCode> {
@@ -100,15 +123,31 @@ fn test(arguments: &Arguments) -> Result<ExitCode> {
     let launcher = Launcher {
         with: arguments.with.clone(),
         driver: arguments.driver.clone(),
+        runner: arguments.runner.clone().unwrap_or_default(),
         arguments: arguments.arguments.clone(),
     };
-    let modules = relink_runner::discover(&arguments.paths, &launcher)?;
+    let search = Search {
+        launcher: &launcher,
+        excluded: &arguments.exclude,
+        whole: &arguments.whole,
+        ctest_arguments: arguments.ctest_args.as_deref().unwrap_or_default(),
+        cargo_arguments: arguments.cargo_args.as_deref().unwrap_or_default(),
+    };
+    let Found { modules, not_run, empty_paths } = search.run(&arguments.paths)?;
+    let has_missed_tests = console::not_run(&not_run, arguments.verbose);
+    if let Some(path) = empty_paths.first() {
+        bail!("{} holds no test program or test library", path.display());
+    }
+    // Images share one board, unless the user says otherwise.
+    let jobs = arguments.jobs.or(modules.iter().any(Module::is_image).then_some(NonZeroUsize::MIN));
+    let scratch = Scratch::create()?;
     let interrupt = Interrupt::install()?;
     let runner = Runner {
         launcher: &launcher,
         interrupt: &interrupt,
-        jobs: arguments.jobs.map_or_else(std::thread::available_parallelism, Ok)?,
-        timeout: Some(arguments.timeout).filter(|timeout| !timeout.is_zero()),
+        scratch: &scratch,
+        jobs: jobs.map_or_else(std::thread::available_parallelism, Ok)?,
+        timeout: arguments.timeout,
         fail_fast: arguments.fail_fast,
         no_fork: arguments.no_fork,
         run_disabled: arguments.run_disabled,
@@ -127,7 +166,7 @@ fn test(arguments: &Arguments) -> Result<ExitCode> {
     if let Some(name) = &arguments.debug {
         let found = selected.and_then(|()| find(&suites, name));
         runner.close(suites);
-        interrupt.end();
+        interrupt.end(|| drop(scratch));
         let (module, test) = found?;
         match relink_runner::debug(&launcher, module, &test)? {}
     } else if arguments.list {
@@ -135,13 +174,20 @@ fn test(arguments: &Arguments) -> Result<ExitCode> {
     } else if selected.is_ok() && !suites.is_empty() {
         let tests = suites.iter().map(|suite| suite.tests.len()).sum::<usize>();
         let planned = tests.saturating_mul(arguments.repeat.get());
-        let console = Console::new(planned, modules.len() > 1, arguments.verbose, selection.shuffle_seed);
+        let console = Console::new(
+            planned,
+            console::has_several_paths(&modules),
+            arguments.verbose,
+            selection.shuffle_seed,
+        );
         records.extend(runner.run(&suites, arguments.repeat.get(), |record| console.show(record)));
         console.close(&records, interrupt.signal().is_some());
         if let Err(error) = relink_runner::remember_failures(&records) {
             report::line(report::WARNING, "warning", format_args!("{error:#}"));
         }
-        if records.iter().all(|record| record.outcome.verdict == Verdict::Disabled) {
+        if planned == 0 {
+            selected = Err(Error::new("no test ran: the programs hold none").into());
+        } else if records.iter().all(|record| record.outcome.verdict == Verdict::Disabled) {
             selected =
                 Err(Error::new("no test ran: all are disabled").with_hint("pass --run-disabled").into());
         }
@@ -153,8 +199,8 @@ fn test(arguments: &Arguments) -> Result<ExitCode> {
     if let Some(file) = json {
         file.write(&relink_runner::report::json(&records, started.elapsed(), selection.shuffle_seed))?;
     }
-    interrupt.end();
-    selected.map(|()| exit_code(&records))
+    interrupt.end(|| drop(scratch));
+    selected.map(|()| if has_missed_tests { COULD_NOT_RUN.into() } else { exit_code(&records) })
 }
 
 fn exit_code(records: &[Record]) -> ExitCode {
@@ -198,13 +244,19 @@ impl<'a> ReportFile<'a> {
 
 #[derive(clap::Parser)]
 pub struct HostArguments {
-    #[arg(long = host::ONLY_OPTION)]
+    #[arg(long = relink_runner::ONLY_OPTION)]
     only: Option<String>,
     library: PathBuf,
     with: Vec<PathBuf>,
 }
 
 pub fn run_host(arguments: HostArguments) -> Result<ExitCode> {
-    let hosted = host::host(&arguments.library, &arguments.with, arguments.only.as_deref());
+    let hosted = relink_runner::host(&arguments.library, &arguments.with, arguments.only.as_deref());
     Ok(hosted.unwrap_or_else(|error| report::failure(&error, COULD_NOT_RUN)))
+}
+
+/// `words` are the subcommand, the program that Cargo meant to start, and that program's arguments.
+pub fn describe_for_cargo(words: Vec<OsString>) -> Result<ExitCode> {
+    let program = words.into_iter().nth(1).context("only relink test starts this subcommand")?;
+    relink_runner::describe_for_cargo(program).map(|()| ExitCode::SUCCESS)
 }

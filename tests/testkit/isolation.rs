@@ -32,6 +32,14 @@ UTEST(a, lingers) {
     sleep(100);
 }"#;
 
+const TEMPORARY: &str = r#"
+static void litter(int *utest_result) {
+    ASSERT_STREQ(getenv("TMPDIR"), getenv("TEST_TMPDIR"));
+    ASSERT_EQ(system("echo $TMPDIR >> folders && cd $TMPDIR && ! ls -A | grep . && mkdir -p a/b && chmod 0 a"), 0);
+}
+UTEST(a, passes) { litter(utest_result); }
+UTEST(a, crashes) { litter(utest_result); if (!*utest_result) abort(); }"#;
+
 pub fn add(suite: &mut Suite) {
     for (name, path) in [("program", "t"), ("library", "t.so"), ("no_fork", "t --no-fork")] {
         suite.test(format!("isolation::a_mishap_fails_one_test::{name}"), &["gcc"], move |project| {
@@ -63,6 +71,22 @@ pub fn add(suite: &mut Suite) {
                 expect(project, &format!("relink test -j2 --timeout 1 {path} -f 'slow.*'"), 1, &parts);
             assert!(printed.len() < 1 << 20);
         });
+    }
+
+    for (name, arguments) in
+        [("program", "t"), ("library", "t.so"), ("no_fork", "t --no-fork"), ("flags", "t --runner env")]
+    {
+        suite.test(
+            format!("isolation::each_test_has_an_empty_temporary_folder::{name}"),
+            &["gcc"],
+            move |project| {
+                program(project, "t.c", TEMPORARY);
+                library(project, "t.c", TEMPORARY, "");
+                let script = format!("mkdir tmp; TEST_TMPDIR=tmp/ relink test -j2 --repeat 3 {arguments}");
+                expect(project, &script, 1, &["3 passed, 3 failed", "a.crashes: killed by SIGABRT"]);
+                assert_eq!(project.run("sort -u folders | grep -c \"^$PWD/tmp/.\"; ls -A tmp"), "6\n");
+            },
+        );
     }
 
     suite.test("isolation::tests_run_at_once", &["gcc"], |project| {

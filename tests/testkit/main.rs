@@ -1,12 +1,16 @@
 //! The test kit: `include/relink/test.h` and `relink test`.
 
 mod checks;
+mod firmware;
+mod frameworks;
 mod googletest;
 mod isolation;
 mod libraries;
 mod options;
 mod platforms;
+mod projects;
 mod selection;
+mod utest;
 
 use relink_testbed::{Project, Suite};
 use std::process::ExitCode;
@@ -56,6 +60,17 @@ fn xpath(project: &Project, file: &str, query: &str) -> String {
     project.run(&format!("xmllint --xpath '{query}' {file}")).trim_end().to_owned()
 }
 
+/// Runs `relink test`, which must end with `code`. Returns a line for each test: its name and its `cause`.
+#[track_caller]
+fn verdicts(project: &Project, arguments: &str, code: i32) -> String {
+    expect(project, &format!("relink test --json ../report.json {arguments}"), code, &[]);
+    let report: serde_json::Value = serde_json::from_str(&project.read("../report.json")).unwrap();
+    let line = |test: &serde_json::Value| {
+        format!("{}: {}\n", test["name"].as_str().unwrap(), test["cause"].as_str().unwrap())
+    };
+    report["tests"].as_array().unwrap().iter().map(line).collect()
+}
+
 fn main() -> ExitCode {
     let mut suite = Suite::new(env!("CARGO_BIN_EXE_relink"));
     checks::add(&mut suite);
@@ -65,5 +80,9 @@ fn main() -> ExitCode {
     selection::add(&mut suite);
     libraries::add(&mut suite);
     googletest::add(&mut suite);
+    frameworks::add(&mut suite);
+    projects::add(&mut suite);
+    firmware::add(&mut suite);
+    utest::add(&mut suite);
     suite.run()
 }

@@ -1,7 +1,7 @@
 //! `relink test`: which modules and tests run, and in what order.
 
 use crate::options::{FILTERS, SETS};
-use crate::{expect, library, program};
+use crate::{expect, library, program, verdicts};
 use relink_testbed::{Project, Suite};
 
 fn passed(project: &Project, arguments: &str) -> String {
@@ -60,8 +60,13 @@ pub fn add(suite: &mut Suite) {
         let damage =
             "for file in ../state/tests/*; do echo '[\"a' > $file; done; relink test t --rerun-failed";
         expect(project, &with_state(damage), 2, &["none of these tests failed"]);
-        expect(project, &with_state("touch -d '-31 days' ../state/tests/old; relink test t"), 1, &[]);
-        assert!(!project.path("../state/tests/old").exists());
+        expect(
+            project,
+            &with_state("touch -d '-31 days' ../state/tests/$(printf %032d.json 0); relink test t"),
+            1,
+            &[],
+        );
+        assert_eq!(project.run("ls ../state/tests | wc -l"), "1\n");
 
         expect(
             project,
@@ -85,8 +90,26 @@ pub fn add(suite: &mut Suite) {
              printf '#!/bin/sh\\ntouch ran' > d/script; chmod +x d/script",
         );
         assert_eq!(project.run("relink test d d/two.so --list"), "d/deep/one\tin.program\nd/two.so\tin.library\n");
-        expect(project, "relink test d", 0, &["2 passed, 0 failed, 0 skipped"]);
+        expect(project, "relink test d", 0, &["2 passed, 0 failed, 0 skipped", "of tests: d/script, d/tool\n"]);
         assert!(!project.path("ran").exists());
+    });
+
+    suite.test("selection::a_test_program_is_never_passed_over_in_silence", &["gcc"], |project| {
+        program(project, "t.c", "\nUTEST(a, b) {}");
+        project.write("other.c", "#include <stdio.h>\nint main(void) { puts(\"[==========] Running\"); return 3; }");
+        project.run("gcc other.c -o other; for name in io_test IoTests latest run_tests.sh; do cp /bin/true $name; done");
+        let parts = [
+            "./IoTests was not run, but looks like a test program: it is named like one",
+            "./io_test was not run",
+            "./other was not run, but looks like a test program: it uses a framework",
+            "hint: --whole",
+            "of tests: ./latest, ./run_tests.sh\n",
+            "1 passed, 0 failed",
+        ];
+        expect(project, "relink test .", 2, &parts);
+        let expected = "io_test: passed\nother: unmet\na.b: passed\n";
+        assert_eq!(verdicts(project, ". --whole '*_test' --whole other --exclude 'Io*'", 1), expected);
+        assert_eq!(verdicts(project, "t --whole t", 0), "t: passed\n");
     });
 
     suite.test("selection::could_not_run", &["gcc"], |project| {

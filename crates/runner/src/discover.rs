@@ -1,153 +1,246 @@
-//! Finds the files that hold tests, by reading them. Nothing in a folder is run to find out.
+//! Finds the modules of a run: in the descriptions of CTest and Cargo, and by reading the files of folders.
 
-use crate::Launcher;
+use crate::launch::Launcher;
+use crate::module::{Framework, Kind, Module, Whole};
+use crate::project::{self, Description};
+use crate::traits::Traits;
 use anyhow::{Context, Result, bail};
-use object::read::elf::{ElfFile, FileHeader};
-use object::{Endianness, Object, ObjectSection, ReadCache, ReadRef, elf};
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::ffi::OsString;
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
+use wildmatch::WildMatch;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
-    /// A program that calls `utest_main`.
-    Program,
-    /// A shared library of tests.
-    Library,
-    /// A program that answers GoogleTest's flags.
-    GoogleTest,
+/// What to do with the files that are found. A pattern matches a file's name or its path.
+pub struct Search<'a> {
+    pub launcher: &'a Launcher,
+    /// The files and folders to leave out.
+    pub excluded: &'a [String],
+    /// The programs to run as one test each.
+    pub whole: &'a [String],
+    pub ctest_arguments: &'a [String],
+    pub cargo_arguments: &'a [String],
 }
 
-pub struct Module {
+#[derive(Default)]
+pub struct Found {
+    pub modules: Vec<Module>,
+    pub not_run: Vec<NotRun>,
+    /// The given paths that hold no module.
+    pub empty_paths: Vec<PathBuf>,
+}
+
+/// An executable in a folder that no module stands for.
+pub struct NotRun {
     pub path: PathBuf,
-    pub(crate) kind: Kind,
-    /// Whether it has a sanitizer or coverage counters, which report when a process exits.
-    pub(crate) is_instrumented: bool,
+    /// Why it looks like a test program, if it does.
+    pub suspicion: Option<String>,
 }
 
-/// The modules named by `paths`, and those within the folders among them, each once. A search passes
-/// over the driver and the libraries that supply the code under test.
-pub fn discover(paths: &[PathBuf], launcher: &Launcher) -> Result<Vec<Module>> {
-    // Not `same_file::Handle`, which holds its file open: there may be more modules than descriptors.
-    let identity = |path: &PathBuf| fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
-    let suppliers: Vec<_> = launcher.suppliers().map(identity).collect();
-    let mut modules = Vec::new();
-    let mut seen = HashSet::new();
-    for path in paths {
-        let found = if path.is_dir() {
-            search(path)?.into_iter().filter(|module| !suppliers.contains(&identity(&module.path))).collect()
-        } else {
-            vec![named(path)?]
+/// Not `same_file::Handle`, which holds its file open: there may be more modules than descriptors.
+type Identity = Option<(u64, u64)>;
+
+fn identity(path: &Path) -> Identity {
+    fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+impl Search<'_> {
+    /// The modules that `paths` name or hold, each once.
+    pub fn run(&self, paths: &[PathBuf]) -> Result<Found> {
+        let mut finder = Finder { search: self, found: Found::default(), seen: HashSet::new() };
+        for path in paths {
+            let count = if path.is_dir() { finder.folder(path)? } else { finder.file(path)? };
+            finder.found.empty_paths.extend((count == 0).then(|| path.clone()));
+        }
+        let Finder { mut found, mut seen, .. } = finder;
+        found.not_run.retain(|file| seen.insert(identity(&file.path)));
+        Ok(found)
+    }
+}
+
+struct Finder<'a> {
+    search: &'a Search<'a>,
+    found: Found,
+    /// The modules' files, and the files that describe projects.
+    seen: HashSet<Identity>,
+}
+
+/// A project within the folder that is being searched.
+struct Project {
+    folder: PathBuf,
+    /// The names of the files that its tests mention.
+    mentioned: HashSet<OsString>,
+    is_cmake: bool,
+}
+
+/// The methods that add modules return how many they met, including those that were known already.
+impl Finder<'_> {
+    /// A file that the user named is run even with no sign of tests: they may be behind a script, or in
+    /// the libraries that it needs.
+    fn file(&mut self, path: &Path) -> Result<usize> {
+        let traits = Traits::of(path)?;
+        if let Some(description) = self.describe(path)? {
+            return Ok(self.add_project(path, description.modules));
+        }
+        let kind = match traits.kind {
+            Some(kind) => kind,
+            None if traits.is_library => Kind::Library,
+            None if is_executable(path) || !self.search.launcher.runner.is_empty() => {
+                Kind::Framework(Framework::GoogleTest)
+            }
+            None => bail!("{} is not a program or a shared library", path.display()),
         };
-        if found.is_empty() {
-            bail!("{} holds no test program or test library", path.display());
-        }
-        modules.extend(found.into_iter().filter(|module| seen.insert(identity(&module.path))));
+        self.add_file(path.to_owned(), traits, kind)
     }
-    Ok(modules)
+
+    fn folder(&mut self, folder: &Path) -> Result<usize> {
+        let suppliers: Vec<_> = self.search.launcher.suppliers().map(|path| identity(path)).collect();
+        let (mut count, mut projects) = (0, Vec::<Project>::new());
+        let mut entries = WalkDir::new(folder).sort_by_file_name().into_iter();
+        while let Some(entry) = entries.next() {
+            let entry = entry.with_context(|| format!("cannot search {}", folder.display()))?;
+            let (path, is_top) = (entry.path(), entry.depth() == 0);
+            projects.retain(|project| path.starts_with(&project.folder));
+            if !is_top && self.is_left_out(path, &projects) {
+                if entry.file_type().is_dir() {
+                    entries.skip_current_dir();
+                }
+            } else if is_top || entry.file_type().is_dir() {
+                // CTest's description takes in the subfolders. Crates below the top may be others' code.
+                let is_in_cmake = projects.iter().any(|project| project.is_cmake);
+                for (name, is_read) in [(project::CTEST_FILE, !is_in_cmake), (project::CARGO_FILE, is_top)] {
+                    let file = path.join(name);
+                    if is_read
+                        && file.is_file()
+                        && let Some(Description { modules, mentioned }) = self.describe(&file)?
+                    {
+                        count += self.add_project(&file, modules);
+                        projects.push(Project {
+                            folder: path.to_owned(),
+                            mentioned,
+                            is_cmake: name == project::CTEST_FILE,
+                        });
+                    }
+                }
+            } else if path.is_file()
+                && (is_executable(path) || path.extension().is_some_and(|end| end == "so" || end == "elf"))
+                && !suppliers.contains(&identity(path))
+            {
+                count += self.examine(path, !projects.is_empty())?;
+            }
+        }
+        Ok(count)
+    }
+
+    fn is_left_out(&self, path: &Path, projects: &[Project]) -> bool {
+        let name = path.file_name().unwrap_or_default();
+        let is_projects_own = |project: &Project| {
+            if project.is_cmake {
+                // With arguments, CTest may have left programs out on purpose.
+                !self.search.ctest_arguments.is_empty()
+                    || (project.mentioned.contains(name) && !path.is_dir())
+            } else {
+                // Cargo's target folder, whose test programs it has described or has replaced.
+                ["CACHEDIR.TAG", ".rustc_info.json"].iter().any(|mark| path.join(mark).exists())
+            }
+        };
+        // Hidden folders hold other tools' state, and CMakeFiles holds probes.
+        name.as_encoded_bytes().starts_with(b".")
+            || name == "CMakeFiles"
+            || matches(self.search.excluded, path)
+            || projects.iter().any(is_projects_own)
+    }
+
+    fn examine(&mut self, path: &Path, is_in_project: bool) -> Result<usize> {
+        let traits = Traits::of(path)?;
+        let is_whole = !traits.is_inert && matches(self.search.whole, path);
+        if let Some(kind) = traits.kind.or(is_whole.then_some(Kind::Whole)) {
+            return self.add_file(path.to_owned(), traits, kind);
+        }
+        if !traits.is_inert && is_executable(path) {
+            // A project has said which programs are its tests, and their helpers have such names too.
+            let by_name =
+                || (!is_in_project && has_name_of_test(path)).then(|| "it is named like one".into());
+            let suspicion = traits.other_framework.map(|name| format!("it uses {name}")).or_else(by_name);
+            self.found.not_run.push(NotRun { path: path.to_owned(), suspicion });
+        }
+        Ok(0)
+    }
+
+    fn add_file(&mut self, path: PathBuf, traits: Traits, kind: Kind) -> Result<usize> {
+        if self.seen.insert(identity(&path)) {
+            let mut module = traits.module(path, kind);
+            if kind != Kind::Library && matches(self.search.whole, &module.path) {
+                module.kind = Kind::Whole;
+                module.whole = Some(Whole {
+                    name: module.path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+                    command: vec![std::path::absolute(&module.path)?.into()],
+                    is_own_program: true,
+                    ..Whole::default()
+                });
+            }
+            self.found.modules.push(module);
+        }
+        Ok(1)
+    }
+
+    /// `None` unless `file` has the name of a project's description.
+    fn describe(&self, file: &Path) -> Result<Option<Description>> {
+        let folder = file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+        let description = match file.file_name().and_then(|name| name.to_str()) {
+            Some(project::CTEST_FILE) => project::ctest(folder, self.search.ctest_arguments),
+            Some(project::CARGO_FILE) => project::cargo(folder, self.search.cargo_arguments),
+            _ => return Ok(None),
+        };
+        description.map(Some).with_context(|| format!("cannot read the tests of {}", file.display()))
+    }
+
+    fn add_project(&mut self, file: &Path, mut modules: Vec<Module>) -> usize {
+        let program = |module: &Module| match &module.whole {
+            Some(whole) if module.kind == Kind::Whole => whole.command.first().map(PathBuf::from),
+            _ => Some(module.path.clone()),
+        };
+        modules.retain(|module| !program(module).is_some_and(|path| matches(self.search.excluded, &path)));
+        let count = modules.len();
+        if self.seen.insert(identity(file)) {
+            for mut module in modules {
+                if module.kind != Kind::Whole && !self.seen.insert(identity(&module.path)) {
+                    // It was met as a bare file, but the project knows better how to run it.
+                    let file = identity(&module.path);
+                    self.found
+                        .modules
+                        .retain(|other| other.kind == Kind::Whole || identity(&other.path) != file);
+                }
+                if matches(self.search.whole, &module.path) {
+                    module.kind = Kind::Whole;
+                }
+                self.found.modules.push(module);
+            }
+        }
+        count
+    }
 }
 
-/// A file that the user named is run even with no sign of tests: they may be behind a script, or in
-/// the libraries that it needs.
-fn named(path: &Path) -> Result<Module> {
-    let traits = Traits::of(path)?;
-    let kind = match traits.kind {
-        Some(kind) => kind,
-        None if traits.is_library => Kind::Library,
-        None if is_executable(path) => Kind::GoogleTest,
-        None => bail!("{} is not a program or a shared library", path.display()),
-    };
-    Ok(Module { path: path.to_owned(), kind, is_instrumented: traits.is_instrumented })
-}
-
-fn search(folder: &Path) -> Result<Vec<Module>> {
-    // Hidden folders hold state, such as the linker's spare images, and CMakeFiles holds probes.
-    let is_searched = |entry: &walkdir::DirEntry| {
-        let name = entry.file_name().as_encoded_bytes();
-        entry.depth() == 0 || !(name.starts_with(b".") || name == b"CMakeFiles")
-    };
-    let mut modules = Vec::new();
-    for entry in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_searched) {
-        let path = entry.with_context(|| format!("cannot search {}", folder.display()))?.into_path();
-        if path.is_file()
-            && (is_executable(&path) || path.extension().is_some_and(|extension| extension == "so"))
-            && let Traits { kind: Some(kind), is_instrumented, .. } = Traits::of(&path)?
-        {
-            modules.push(Module { path, kind, is_instrumented });
-        }
-    }
-    Ok(modules)
+fn matches(patterns: &[String], path: &Path) -> bool {
+    let spellings =
+        [path, path.strip_prefix(".").unwrap_or(path), Path::new(path.file_name().unwrap_or_default())];
+    patterns.iter().any(|pattern| {
+        let pattern = WildMatch::new(pattern.trim_end_matches('/'));
+        spellings.iter().any(|spelling| pattern.matches(&spelling.to_string_lossy()))
+    })
 }
 
 fn is_executable(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|metadata| metadata.mode() & 0o111 != 0)
 }
 
-/// Whether the library or program at `path`, if there is one, is instrumented.
-pub(crate) fn is_instrumented(path: &Path) -> bool {
-    Traits::of(path).is_ok_and(|traits| traits.is_instrumented)
-}
-
-/// Strings that give a file away, even a stripped one. In a file each ends in a zero byte.
-const PROGRAM_MARKS: &str = "RELINK_TEST_CHANNEL ";
-const GOOGLETEST_MARKS: &str = "GTEST_SHARD_STATUS_FILE _ZN7testing4TestC2Ev ";
-const INSTRUMENT_MARKS: &str = "__asan_init __hwasan_init __lsan_init __msan_init __tsan_init liblsan.so.0 \
-                                GCOV_PREFIX __llvm_prf_cnts ";
-
-#[derive(Default)]
-struct Traits {
-    kind: Option<Kind>,
-    is_library: bool,
-    is_instrumented: bool,
-}
-
-impl Traits {
-    fn of(path: &Path) -> Result<Self> {
-        let read = || -> Result<Self> {
-            // Opening a named pipe would wait for a writer.
-            if !fs::metadata(path)?.is_file() {
-                return Ok(Self::default());
-            }
-            let file = ReadCache::new(File::open(path)?);
-            match object::FileKind::parse(&file) {
-                Ok(object::FileKind::Elf32) => Self::of_elf::<elf::FileHeader32<_>>(&file),
-                Ok(object::FileKind::Elf64) => Self::of_elf::<elf::FileHeader64<_>>(&file),
-                _ => Ok(Self::default()),
-            }
-        };
-        read().with_context(|| format!("cannot read {}", path.display()))
-    }
-
-    fn of_elf<'a, Header: FileHeader<Endian = Endianness>>(data: impl ReadRef<'a>) -> Result<Self> {
-        let file = ElfFile::<Header, _>::parse(data)?;
-        let Some(form) = relink_loader::Kind::of(&file) else { return Ok(Self::default()) };
-        let is_program = form != relink_loader::Kind::Module;
-        let mut texts = Vec::new();
-        for section in file.sections() {
-            let name = section.name_bytes()?;
-            if name.starts_with(b".rodata") || name == b".dynstr" || name == b".shstrtab" {
-                texts.push(section.data()?);
-            }
-        }
-        let has = |marks: &str| {
-            let mut marks = std::hint::black_box(marks).split_whitespace().map(|mark| format!("{mark}\0"));
-            marks.any(|mark| texts.iter().any(|text| memchr::memmem::find(text, mark.as_bytes()).is_some()))
-        };
-        // `relink` holds the marks too, and padding may follow them. It alone holds them as one list.
-        if texts.iter().any(|text| memchr::memmem::find(text, GOOGLETEST_MARKS.as_bytes()).is_some()) {
-            return Ok(Self::default());
-        }
-        // A file of separate debug info has the section too, but not its bytes.
-        let slots = file.section_by_name("relink_relink_tests_slots");
-        let holds_tests = slots.and_then(|slots| slots.file_range()).is_some();
-        let kind = match is_program {
-            true if has(PROGRAM_MARKS) => Some(Kind::Program),
-            true if has(GOOGLETEST_MARKS) => Some(Kind::GoogleTest),
-            false if holds_tests => Some(Kind::Library),
-            _ => None,
-        };
-        Ok(Self { kind, is_library: !is_program, is_instrumented: has(INSTRUMENT_MARKS) })
-    }
+/// As in `test_io`, `io-tests` and `IoTest`, but not `latest`, nor `run_tests.sh`, which only starts others.
+fn has_name_of_test(path: &Path) -> bool {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy().replace("Test", "_test").to_lowercase();
+    let words: Vec<_> =
+        stem.split(|letter: char| !letter.is_alphabetic()).filter(|word| !word.is_empty()).collect();
+    let is_test = |word: &&str| matches!(*word, "test" | "tests" | "unittest" | "unittests");
+    words.first() != Some(&"run") && (words.first().is_some_and(is_test) || words.last().is_some_and(is_test))
 }

@@ -1,6 +1,6 @@
 //! Remembers which tests failed when they last ran: one file in the user's state folder for each tested path.
 
-use crate::{Module, Record, Verdict};
+use crate::outcome::{Record, Verdict};
 use anyhow::{Context, Result};
 use relink_sys::cache;
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,9 +25,8 @@ pub(crate) fn last_failures(tested: &Path) -> BTreeSet<String> {
 /// A test that did not run keeps its standing, so a filtered or interrupted run forgets nothing.
 pub fn remember_failures(records: &[Record]) -> Result<()> {
     let mut by_path = BTreeMap::<&Path, Vec<&Record>>::new();
-    for record in records.iter().filter(|record| record.is_of_test()) {
-        let Module { path, .. } = record.module;
-        by_path.entry(path).or_default().push(record);
+    for record in records.iter().filter(|record| record.is_of_test) {
+        by_path.entry(&record.module.path).or_default().push(record);
     }
     let mut changes = Vec::new();
     for (tested, records) in by_path {

@@ -1,6 +1,6 @@
 //! `relink` as the driver of one test library: the server's side of [`crate::protocol`].
 
-use crate::protocol;
+use crate::{protocol, scratch};
 use anyhow::{Context, Result, bail};
 use relink_loader::Scope;
 use relink_sys::detach::exit_at_once;
@@ -13,10 +13,6 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{self, ExitCode};
-
-/// The hidden subcommand that calls [`host`], and its option for `only`.
-pub const SUBCOMMAND: &str = "test-host";
-pub const ONLY_OPTION: &str = "only";
 
 /// A test, or one index of a test.
 struct Case {
@@ -42,7 +38,9 @@ impl Case {
 pub fn host(library: &Path, with: &[PathBuf], only: Option<&str>) -> Result<ExitCode> {
     relink_loader::preload_sanitizers(&[with, &[library.to_owned()]].concat())?;
     let channel = std::env::var(protocol::CHANNEL_VARIABLE);
+    let folder = PathBuf::from(std::env::var_os(protocol::FOLDER_VARIABLE).unwrap_or_default());
     set_variable_at_start_up(protocol::CHANNEL_VARIABLE, None);
+    set_variable_at_start_up(protocol::FOLDER_VARIABLE, None);
     test_process::prepare_for_c_code();
     let cases = load(library, with)?;
     match only {
@@ -55,7 +53,7 @@ pub fn host(library: &Path, with: &[PathBuf], only: Option<&str>) -> Result<Exit
         }
         None => {
             let descriptor = channel.context("only relink test starts this subcommand")?.parse()?;
-            serve(test_process::inherit(descriptor)?, &cases).map(|()| ExitCode::SUCCESS)
+            serve(test_process::inherit(descriptor)?, &cases, &folder).map(|()| ExitCode::SUCCESS)
         }
     }
 }
@@ -82,11 +80,12 @@ fn load(library: &Path, with: &[PathBuf]) -> Result<Vec<Case>> {
     Ok(entries.into_iter().flat_map(cases).collect())
 }
 
-fn serve(channel: File, cases: &[Case]) -> Result<()> {
+fn serve(channel: File, cases: &[Case], folder: &Path) -> Result<()> {
     let send = |kind, value| (&channel).write_all(&protocol::encode(kind, value));
     test_process::flush_c_streams();
     send(protocol::READY, protocol::VERSION)?;
     let mut message = protocol::Message::default();
+    let mut forks = 0;
     while (&channel).read_exact(&mut message).is_ok() {
         let [request, position] = protocol::decode(message);
         if request == protocol::LIST {
@@ -100,12 +99,14 @@ fn serve(channel: File, cases: &[Case]) -> Result<()> {
         let Some(case) = cases.get(position as usize) else {
             bail!("the library changed while its tests ran")
         };
-        if request != protocol::RUN_HERE
-            && let Some(child) = test_process::fork().context("cannot fork")?
-        {
-            let ended = retry_on_intr(|| waitpid(Some(child), WaitOptions::empty())).ok().flatten();
-            send(protocol::ENDED, ended.map_or(0, |(_, status)| status.as_raw() as u32))?;
-            continue;
+        if request != protocol::RUN_HERE {
+            forks += 1;
+            if let Some(child) = test_process::fork().context("cannot fork")? {
+                let ended = retry_on_intr(|| waitpid(Some(child), WaitOptions::empty())).ok().flatten();
+                send(protocol::ENDED, ended.map_or(0, |(_, status)| status.as_raw() as u32))?;
+                continue;
+            }
+            enter_own_folder(folder, forks);
         }
         let id = process::id();
         let result = case.run();
@@ -124,4 +125,13 @@ fn serve(channel: File, cases: &[Case]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A variable that the project or the library has set to something else keeps its value.
+fn enter_own_folder(folder: &Path, fork: u64) {
+    for name in scratch::VARIABLES {
+        if std::env::var_os(name).is_some_and(|value| value == folder) {
+            set_variable_at_start_up(name, Some(protocol::forked_folder(folder, fork).as_os_str()));
+        }
+    }
 }

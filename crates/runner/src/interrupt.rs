@@ -36,10 +36,12 @@ impl Interrupt {
         Some(self.signal.load(Ordering::SeqCst) as i32).filter(|&signal| signal != 0)
     }
 
-    /// Kills what is left. If a signal came, then dies of it, which tells a calling shell to stop too.
-    pub fn end(self) {
+    /// Kills what is left, and calls `clean_up`. If a signal came, then dies of it, which tells a calling shell to
+    /// stop too.
+    pub fn end(self, clean_up: impl FnOnce()) {
         let signal = self.signal();
         drop(self);
+        clean_up();
         // It would outlast an `exec`.
         let _ = process::set_child_subreaper(None);
         if let Some(signal) = signal {

@@ -1,6 +1,7 @@
 //! Tests, and what became of them.
 
-use crate::Module;
+use crate::module::{Framework, Kind, Module, Whole};
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -8,22 +9,49 @@ use std::time::Duration;
 
 #[derive(Clone, Default)]
 pub struct Test {
-    /// `set.name`, or `set.name/index`.
+    /// Unique within its module.
     pub name: String,
-    /// The file and line. GoogleTest's listing does not give them.
+    /// The file and line, if the framework lists them.
     pub place: Option<(String, u32)>,
+    /// Disabled, hidden or skipped in the source, so that it runs only on request.
+    pub(crate) is_disabled: bool,
     /// Its place in the module's listing.
     pub(crate) position: u32,
+    /// The arguments that make a framework's program run it alone.
+    pub(crate) selector: Vec<String>,
+    /// Whether it is the module's whole command.
+    pub(crate) is_whole: bool,
 }
 
 impl Test {
-    pub fn set_and_name(&self) -> (&str, &str) {
-        self.name.split_once('.').unwrap_or(("", &self.name))
+    /// A test named `set.name`. GoogleTest's rule for disabling lets a set put a prefix and a slash first.
+    pub(crate) fn in_set(name: String) -> Self {
+        Self {
+            is_disabled: name.split(['.', '/']).any(|part| part.starts_with("DISABLED_")),
+            name,
+            ..Self::default()
+        }
     }
 
-    /// GoogleTest's rule, which lets a parameterised set put a prefix and a slash first.
-    pub fn is_disabled(&self) -> bool {
-        self.name.split(['.', '/']).any(|part| part.starts_with("DISABLED_"))
+    pub(crate) fn whole(whole: &Whole) -> Self {
+        Self { name: whole.name.clone(), is_disabled: whole.is_disabled, is_whole: true, ..Self::default() }
+    }
+}
+
+/// Adds ` #2`, ` #3` and so on to the names that repeat an earlier one.
+pub(crate) fn make_unique<'a>(names: impl Iterator<Item = &'a mut String>) {
+    let names = Vec::from_iter(names);
+    let mut taken = HashSet::<String>::from_iter(names.iter().map(|name| name.to_string()));
+    let mut last_numbers = HashMap::new();
+    for name in names {
+        let number = last_numbers.entry(name.clone()).or_insert(0);
+        *number += 1;
+        if *number > 1 {
+            while !taken.insert(format!("{name} #{number}")) {
+                *number += 1;
+            }
+            *name = format!("{name} #{number}");
+        }
     }
 }
 
@@ -46,6 +74,8 @@ pub enum Verdict {
         code: i32,
     },
     TimedOut(Duration),
+    /// It did not end as it must, or what it waits for failed. The text says how.
+    Unmet(String),
     /// The module could not be started, for this reason.
     NotRun(String),
 }
@@ -76,6 +106,7 @@ impl Verdict {
             Self::Crashed { .. } => "signal",
             Self::Exited { .. } | Self::ExitedAfter { .. } => "exit",
             Self::TimedOut(_) => "timeout",
+            Self::Unmet(_) => "unmet",
             Self::NotRun(_) => "not-run",
         }
     }
@@ -93,7 +124,7 @@ impl fmt::Display for Verdict {
             Self::Exited { code } => write!(out, "exited with code {code} before its end"),
             Self::ExitedAfter { code } => write!(out, "exited with code {code} after its end"),
             Self::TimedOut(limit) => write!(out, "timed out after {} s", limit.as_secs_f64()),
-            Self::NotRun(reason) => out.write_str(reason),
+            Self::Unmet(reason) | Self::NotRun(reason) => out.write_str(reason),
         }
     }
 }
@@ -115,16 +146,33 @@ pub struct Record<'a> {
     pub module: &'a Module,
     pub test: Test,
     pub outcome: Outcome,
+    pub is_of_test: bool,
 }
 
 impl<'a> Record<'a> {
-    /// A failure of the module at some `stage`, outside any test.
-    pub(crate) fn of_module(module: &'a Module, stage: &str, outcome: Outcome) -> Self {
-        Self { module, test: Test { name: format!("({stage})"), ..Test::default() }, outcome }
+    pub(crate) fn of_test(module: &'a Module, test: Test, outcome: Outcome) -> Self {
+        Self { module, test, outcome, is_of_test: true }
     }
 
-    pub fn is_of_test(&self) -> bool {
-        !self.test.name.starts_with('(')
+    /// A failure of the module at some `stage`, outside any test.
+    pub(crate) fn of_module(module: &'a Module, stage: &str, outcome: Outcome) -> Self {
+        Self {
+            module,
+            test: Test { name: format!("({stage})"), ..Test::default() },
+            outcome,
+            is_of_test: false,
+        }
+    }
+
+    /// The name in two parts, if its framework groups tests by name.
+    pub(crate) fn group_and_name(&self) -> Option<(&str, &str)> {
+        match self.module.kind {
+            Kind::Framework(Framework::Libtest) => self.test.name.rsplit_once("::"),
+            Kind::Framework(Framework::Doctest | Framework::Catch2Version2 | Framework::Catch2Version3) => {
+                None
+            }
+            _ => self.test.name.split_once('.'),
+        }
     }
 }
 
@@ -136,9 +184,9 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn of(records: &[Record]) -> Self {
+    pub fn of<'r>(records: impl IntoIterator<Item = &'r Record<'r>>) -> Self {
         let mut tally = Self::default();
-        records.iter().for_each(|record| tally.add(&record.outcome.verdict));
+        records.into_iter().for_each(|record| tally.add(&record.outcome.verdict));
         tally
     }
 

@@ -1,9 +1,10 @@
 //! One supervised process: its own process group, its output captured, and every wait bounded.
 
-use crate::{Interrupt, Outcome, Verdict};
+use crate::interrupt::Interrupt;
+use crate::outcome::{Outcome, Verdict};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, FdFlags, fcntl_setfd};
-use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open, test_kill_process_group};
 use std::collections::VecDeque;
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -22,6 +23,17 @@ pub enum Stop {
 impl From<io::Error> for Stop {
     fn from(error: io::Error) -> Self {
         Self::Failed(Verdict::NotRun(error.to_string()))
+    }
+}
+
+pub fn not_run(reason: impl Into<String>) -> Stop {
+    Stop::Failed(Verdict::NotRun(reason.into()))
+}
+
+pub fn ended_early(status: ExitStatus) -> Stop {
+    match Verdict::of_process(None, status) {
+        Verdict::Exited { code } => not_run(format!("exited with code {code} before it offered any test")),
+        crash => not_run(format!("{crash} before it offered any test")),
     }
 }
 
@@ -54,7 +66,9 @@ pub struct Process {
     /// `None` once every writer has closed it.
     pipe: Option<PipeReader>,
     output: Capture,
-    _lifeline: PipeWriter,
+    /// The kernel kills the group when this closes, even if the runner itself is killed.
+    lifeline: Option<PipeWriter>,
+    spares_group: bool,
 }
 
 impl Process {
@@ -75,10 +89,12 @@ impl Process {
             let child = command.spawn();
             set(FdFlags::CLOEXEC)?;
             child.map_err(|error| {
-                io::Error::new(
-                    error.kind(),
-                    format!("cannot run {}: {error}", command.get_program().display()),
-                )
+                // The error does not say whether the program or the folder is missing.
+                let subject = match command.get_current_dir().filter(|folder| !folder.is_dir()) {
+                    Some(folder) => format!("in {}", folder.display()),
+                    None => command.get_program().display().to_string(),
+                };
+                io::Error::new(error.kind(), format!("cannot run {subject}: {error}"))
             })?
         };
         let id = Pid::from_child(&child);
@@ -90,13 +106,26 @@ impl Process {
             exit_notice,
             pipe: Some(pipe),
             output: Capture::default(),
-            _lifeline: lifeline,
+            lifeline: Some(lifeline),
+            spares_group: false,
         })
     }
 
     /// Keeps all output from now on, however long.
     pub fn keep_all_output(&mut self) {
         self.output.is_unlimited = true;
+    }
+
+    /// If the process ends by itself, what it started lives on until the end of the run.
+    pub fn spare_group(&mut self) {
+        self.spares_group = true;
+    }
+
+    /// Sends SIGTERM to the group.
+    pub fn ask_to_stop(&self) {
+        if !self.is_reaped {
+            let _ = kill_process_group(Pid::from_child(&self.child), Signal::TERM);
+        }
     }
 
     pub fn has_threads(&self) -> bool {
@@ -106,36 +135,50 @@ impl Process {
     /// Captures output until `channel` is readable or, failing that, the process has ended.
     pub fn wait(&mut self, channel: Option<BorrowedFd>, clock: &Clock) -> Result<Event, Stop> {
         loop {
-            let left = clock.limit.map(|limit| limit.saturating_sub(clock.started.elapsed()));
-            let exit_notice = self.exit_notice.as_fd();
-            let watched = [
-                Some(clock.interrupt.alarm()),
-                channel,
-                Some(exit_notice),
-                self.pipe.as_ref().map(AsFd::as_fd),
-            ];
-            // An absent descriptor's place is taken by one that is asked nothing.
-            let mut polled = watched.map(|fd| match fd {
-                Some(fd) => PollFd::from_borrowed_fd(fd, PollFlags::IN),
-                None => PollFd::from_borrowed_fd(clock.interrupt.alarm(), PollFlags::empty()),
-            });
-            match poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref()) {
-                Ok(_) | Err(Errno::INTR) => {}
-                Err(error) => return Err(io::Error::from(error).into()),
+            if let Some(event) = self.wait_once(channel, clock)? {
+                return Ok(event);
             }
-            let [interrupted, readable, ended, has_output] = polled.map(|fd| !fd.revents().is_empty());
-            if has_output {
-                self.capture();
-            }
-            if interrupted {
-                return Err(Stop::Interrupted);
-            } else if readable {
-                return Ok(Event::Readable);
-            } else if ended {
-                return Ok(Event::Ended(self.kill()?));
-            } else if let (Some(limit), Some(Duration::ZERO)) = (clock.limit, left) {
-                return Err(Stop::Failed(Verdict::TimedOut(limit)));
-            }
+        }
+    }
+
+    /// Waits for output, and moves it to the end of `bytes`. Returns the status if the process has ended.
+    pub fn read(&mut self, clock: &Clock, bytes: &mut Vec<u8>) -> Result<Option<ExitStatus>, Stop> {
+        self.keep_all_output();
+        let event = self.wait_once(None, clock);
+        self.capture();
+        bytes.append(&mut self.output.head);
+        Ok(if let Some(Event::Ended(status)) = event? { Some(status) } else { None })
+    }
+
+    /// Returns `None` if only output came.
+    fn wait_once(&mut self, channel: Option<BorrowedFd>, clock: &Clock) -> Result<Option<Event>, Stop> {
+        let left = clock.limit.map(|limit| limit.saturating_sub(clock.started.elapsed()));
+        let exit_notice = self.exit_notice.as_fd();
+        let watched =
+            [Some(clock.interrupt.alarm()), channel, Some(exit_notice), self.pipe.as_ref().map(AsFd::as_fd)];
+        // An absent descriptor's place is taken by one that is asked nothing.
+        let mut polled = watched.map(|fd| match fd {
+            Some(fd) => PollFd::from_borrowed_fd(fd, PollFlags::IN),
+            None => PollFd::from_borrowed_fd(clock.interrupt.alarm(), PollFlags::empty()),
+        });
+        match poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref()) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(io::Error::from(error).into()),
+        }
+        let [interrupted, readable, ended, has_output] = polled.map(|fd| !fd.revents().is_empty());
+        if has_output {
+            self.capture();
+        }
+        if interrupted {
+            Err(Stop::Interrupted)
+        } else if readable {
+            Ok(Some(Event::Readable))
+        } else if ended {
+            Ok(Some(Event::Ended(if self.spares_group { self.reap_alone()? } else { self.kill()? })))
+        } else if let (Some(limit), Some(Duration::ZERO)) = (clock.limit, left) {
+            Err(Stop::Failed(Verdict::TimedOut(limit)))
+        } else {
+            Ok(None)
         }
     }
 
@@ -163,6 +206,21 @@ impl Process {
         self.output.add(&bytes);
     }
 
+    fn reap_alone(&mut self) -> io::Result<ExitStatus> {
+        self.is_reaped = true;
+        self.capture();
+        let status = self.child.wait()?;
+        if test_kill_process_group(Pid::from_child(&self.child)).is_ok() {
+            std::mem::forget(self.lifeline.take());
+            // A server would block on a full pipe, and die of a closed one.
+            if let Some(mut pipe) = self.pipe.take() {
+                rustix::io::ioctl_fionbio(&pipe, false)?;
+                std::thread::spawn(move || io::copy(&mut pipe, &mut io::sink()));
+            }
+        }
+        Ok(status)
+    }
+
     fn kill(&mut self) -> io::Result<ExitStatus> {
         // Once the leader is reaped, its number may name someone else's group.
         if !std::mem::replace(&mut self.is_reaped, true) {
@@ -182,7 +240,7 @@ impl Drop for Process {
 
 /// The start and the end of some output. A test that prints in an endless loop must not fill memory.
 #[derive(Default)]
-struct Capture {
+pub struct Capture {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     dropped: usize,
@@ -192,7 +250,7 @@ struct Capture {
 impl Capture {
     const KEPT_AT_EACH_END: usize = 256 << 10;
 
-    fn add(&mut self, bytes: &[u8]) {
+    pub fn add(&mut self, bytes: &[u8]) {
         let room = if self.is_unlimited { usize::MAX } else { Self::KEPT_AT_EACH_END - self.head.len() };
         let (head, tail) = bytes.split_at(room.min(bytes.len()));
         self.head.extend(head);
@@ -202,7 +260,7 @@ impl Capture {
         self.dropped += excess;
     }
 
-    fn into_text(mut self) -> String {
+    pub fn into_text(mut self) -> String {
         if self.dropped > 0 {
             self.head.extend(format!("\n[{} bytes of output left out]\n", self.dropped).bytes());
         }

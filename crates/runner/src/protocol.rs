@@ -1,12 +1,21 @@
 //! What passes between the runner and a server: a process that has loaded one module's tests.
 //!
-//! A server is a test program, whose side is in `include/relink/test.h`, or [`crate::host`]. Its
+//! A server is a test program, whose side is in `include/relink/test/serve.inc`, or `relink` as a host. Its
 //! environment names a stream socket. Every message is two native 32-bit words: a kind and a value.
+
+use std::path::{Path, PathBuf};
 
 /// Names the descriptor of the socket.
 pub const CHANNEL_VARIABLE: &str = "RELINK_TEST_CHANNEL";
 /// Tells a driver program which test library to load.
 pub const LIBRARY_VARIABLE: &str = "RELINK_TEST_LIBRARY";
+
+/// Names the server's temporary folder. The test of the Nth fork, counting from 1, gets [`forked_folder`].
+pub const FOLDER_VARIABLE: &str = "RELINK_TEST_FOLDER";
+
+/// The hidden subcommand that makes `relink` a server, and its option for running one test instead.
+pub const HOST_SUBCOMMAND: &str = "test-host";
+pub const ONLY_OPTION: &str = "only";
 
 /// Sent with [`READY`]. Changes whenever a message does.
 pub const VERSION: u32 = 1;
@@ -38,6 +47,11 @@ pub const PASSED: u32 = 0;
 pub const SKIPPED: u32 = 2;
 
 pub type Message = [u8; 8];
+
+/// The runner makes the folder before it asks for the fork.
+pub fn forked_folder(folder: &Path, number: u64) -> PathBuf {
+    folder.with_added_extension(number.to_string())
+}
 
 pub fn encode(kind: u32, value: u32) -> Message {
     bytemuck::cast([kind, value])

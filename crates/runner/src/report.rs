@@ -1,12 +1,13 @@
 //! The records of a run as JUnit XML and as JSON.
 
-use crate::{Record, Tally, Verdict};
+use crate::outcome::{Record, Tally, Verdict};
 use serde_json::json;
+use std::collections::HashMap;
 use std::fmt::{self, Display, Write};
 use std::time::Duration;
 
 pub fn json(records: &[Record], duration: Duration, shuffle_seed: Option<u64>) -> String {
-    let describe = |Record { module, test, outcome }: &Record| {
+    let describe = |Record { module, test, outcome, .. }: &Record| {
         let verdict = &outcome.verdict;
         json!({
             "module": module.path.to_string_lossy(),
@@ -36,15 +37,16 @@ pub fn json(records: &[Record], duration: Duration, shuffle_seed: Option<u64>) -
     format!("{report:#}\n")
 }
 
-/// One `testsuite` for each module.
+/// One `testsuite` for each file, and one for the commands of each project.
 pub fn junit(records: &[Record], duration: Duration) -> String {
     let write = |out: &mut fmt::Formatter| {
         writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
-        writeln!(out, "<testsuites {}>", totals(records, duration))?;
-        for records in records.chunk_by(|one, next| std::ptr::eq(one.module, next.module)) {
+        writeln!(out, "<testsuites {}>", totals(records.iter(), duration))?;
+        for records in by_path(records) {
             let name = records[0].module.path.to_string_lossy();
-            let totals = totals(records, records.iter().map(|record| record.outcome.duration).sum());
-            let skipped = Tally::of(records).skipped;
+            let totals =
+                totals(records.iter().copied(), records.iter().map(|record| record.outcome.duration).sum());
+            let skipped = Tally::of(records.iter().copied()).skipped;
             writeln!(out, r#"  <testsuite name="{}" {totals} skipped="{skipped}">"#, escaped(&name))?;
             records.iter().try_for_each(|record| write_case(out, record))?;
             writeln!(out, "  </testsuite>")?;
@@ -54,15 +56,32 @@ pub fn junit(records: &[Record], duration: Duration) -> String {
     fmt::from_fn(write).to_string()
 }
 
+/// The records of each path, in the order in which the paths first appear.
+fn by_path<'r, 'a>(records: &'r [Record<'a>]) -> Vec<Vec<&'r Record<'a>>> {
+    let (mut groups, mut places) = (Vec::<Vec<_>>::new(), HashMap::new());
+    for record in records {
+        let place = *places.entry(&record.module.path).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(record);
+    }
+    groups
+}
+
 /// In JUnit a failure is a failed check, and anything else that goes wrong is an error.
-fn totals(records: &[Record], duration: Duration) -> String {
-    let failures = records.iter().filter(|record| record.outcome.verdict == Verdict::Failed).count();
-    let (tests, errors) = (records.len(), Tally::of(records).failed - failures);
+fn is_junit_failure(verdict: &Verdict) -> bool {
+    matches!(verdict, Verdict::Failed | Verdict::Unmet(_))
+}
+
+fn totals<'r>(records: impl Iterator<Item = &'r Record<'r>> + Clone, duration: Duration) -> String {
+    let failures = records.clone().filter(|record| is_junit_failure(&record.outcome.verdict)).count();
+    let (tests, errors) = (records.clone().count(), Tally::of(records).failed - failures);
     format!(r#"tests="{tests}" failures="{failures}" errors="{errors}" time="{:.3}""#, duration.as_secs_f64())
 }
 
-fn write_case(out: &mut fmt::Formatter, Record { test, outcome, .. }: &Record) -> fmt::Result {
-    let (set, name) = test.set_and_name();
+fn write_case(out: &mut fmt::Formatter, record: &Record) -> fmt::Result {
+    let Record { module, test, outcome, .. } = record;
+    let file_name = module.path.file_name().unwrap_or_default().to_string_lossy();
+    let (set, name) = record.group_and_name().unwrap_or((&file_name, &test.name));
     let seconds = outcome.duration.as_secs_f64();
     write!(
         out,
@@ -75,13 +94,15 @@ fn write_case(out: &mut fmt::Formatter, Record { test, outcome, .. }: &Record) -
     }
     let (kind, message) = (outcome.verdict.kind(), outcome.verdict.to_string());
     let (message, output) = (escaped(&message), escaped(&outcome.output));
-    match outcome.verdict {
+    match &outcome.verdict {
         Verdict::Passed if outcome.output.is_empty() => return writeln!(out, "/>"),
         Verdict::Passed => write!(out, "><system-out>{output}</system-out>")?,
         Verdict::Skipped | Verdict::Disabled => {
             write!(out, r#"><skipped message="{message}">{output}</skipped>"#)?
         }
-        Verdict::Failed => write!(out, r#"><failure type="{kind}" message="{message}">{output}</failure>"#)?,
+        verdict if is_junit_failure(verdict) => {
+            write!(out, r#"><failure type="{kind}" message="{message}">{output}</failure>"#)?
+        }
         _ => write!(out, r#"><error type="{kind}" message="{message}">{output}</error>"#)?,
     }
     writeln!(out, "</testcase>")

@@ -1,9 +1,17 @@
-//! Shares tests among threads, each of which keeps one server busy.
+//! Lists and runs the modules' tests on several threads.
 
-use crate::discover::{Kind, is_instrumented};
-use crate::process::{Clock, Stop};
-use crate::server::{Server, not_run};
-use crate::{Interrupt, Launcher, Module, Outcome, Record, Test, Verdict, googletest, protocol};
+use crate::framework::Program;
+use crate::image::Image;
+use crate::interrupt::Interrupt;
+use crate::launch::Launcher;
+use crate::module::{Framework, Kind, Module};
+use crate::outcome::{Outcome, Record, Test, Verdict};
+use crate::process::{Clock, Stop, not_run};
+use crate::queue::{Claim, Queue, Work};
+use crate::scratch::Scratch;
+use crate::server::Server;
+use crate::traits::Traits;
+use crate::{protocol, whole};
 use std::num::NonZeroUsize;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,10 +20,16 @@ use std::time::{Duration, Instant};
 /// How many of the servers that listed tests stay to run them. Each holds five descriptors.
 const KEPT_SERVERS: usize = 64;
 
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// The default of CMake's CTest module. Projects' suites were not written to a shorter limit.
+const DEFAULT_TIMEOUT_IN_PROJECT: Duration = Duration::from_secs(1500);
+
 pub struct Runner<'a> {
     pub launcher: &'a Launcher,
     pub interrupt: &'a Interrupt,
+    pub scratch: &'a Scratch,
     pub jobs: NonZeroUsize,
+    /// For the tests that have no time-out of their own. Zero is no limit.
     pub timeout: Option<Duration>,
     /// Start no more tests after a failure.
     pub fail_fast: bool,
@@ -30,35 +44,37 @@ pub struct Runner<'a> {
 pub struct Suite<'a> {
     pub module: &'a Module,
     pub tests: Vec<Test>,
+    /// How the tests were listed, and so how they run.
+    pub(crate) kind: Kind,
     spare_server: Mutex<Option<Server>>,
+}
+
+/// What one thread has done, and what tells it to stop.
+struct Worker<'r, 'a> {
+    records: Vec<((usize, usize), Record<'a>)>,
+    has_failed: &'r AtomicBool,
+    observe: &'r (dyn Fn(&Record) + Sync),
+}
+
+impl<'a> Worker<'_, 'a> {
+    fn keep(&mut self, claim: &mut Claim, turn: usize, record: Record<'a>) {
+        claim.has_failed |= record.outcome.verdict.is_failure();
+        self.has_failed.fetch_or(claim.has_failed, Ordering::Relaxed);
+        (self.observe)(&record);
+        self.records.push(((claim.suite, turn), record));
+    }
 }
 
 impl Runner<'_> {
     /// The suites, and a record for each module that would not give its tests.
     pub fn list<'a>(&self, modules: &'a [Module]) -> (Vec<Suite<'a>>, Vec<Record<'a>>) {
-        let list = |(index, module): (usize, &'a Module)| {
-            let (clock, mut output, mut server) = (self.clock(), String::new(), None);
-            let listing = match self.list_module(module, &mut server, &clock, &mut output) {
-                Ok(tests) => {
-                    let spare_server = Mutex::new(server.take_if(|_| index < KEPT_SERVERS));
-                    self.finish(server);
-                    Ok(Suite { module, tests, spare_server })
-                }
-                Err(stop) => {
-                    let reason = match stop {
-                        Stop::Failed(verdict @ Verdict::TimedOut(_)) => not_run(verdict.to_string()),
-                        stop => stop,
-                    };
-                    output.extend(server.map(|mut server| server.process.take_output()));
-                    Err(Record::of_module(module, "start-up", clock.outcome(Err(reason), output)?))
-                }
-            };
-            Some((index, listing))
+        let unlisted = Mutex::new(modules.iter().enumerate());
+        let next = || {
+            unlisted.lock().expect("no holder panics").next().filter(|_| self.interrupt.signal().is_none())
         };
-        let listings =
-            self.share(modules.iter().enumerate(), modules.len(), |queue| queue.filter_map(list).collect());
+        let list = |(index, module)| Some((index, self.suite(module, index < KEPT_SERVERS)?));
         let (mut suites, mut failures) = (Vec::new(), Vec::new());
-        for listing in listings {
+        for listing in self.share(modules.len(), || std::iter::from_fn(next).filter_map(list).collect()) {
             match listing {
                 Ok(suite) => suites.push(suite),
                 Err(record) => failures.push(record),
@@ -75,66 +91,48 @@ impl Runner<'_> {
         rounds: usize,
         observe: impl Fn(&Record) + Sync,
     ) -> Vec<Record<'a>> {
+        let work = Vec::from_iter(suites.iter().map(|suite| Work {
+            turns: suite.tests.len().saturating_mul(rounds),
+            is_shared: !matches!(suite.kind, Kind::Whole | Kind::Image),
+            path: &suite.module.path,
+            name: suite.module.whole.as_ref().map(|whole| whole.name.as_str()),
+            constraints: suite.module.whole.as_ref().map(|whole| &whole.constraints),
+        }));
+        let queue = Queue::new(&work, self.jobs.get());
         let has_failed = AtomicBool::new(false);
-        let is_code_instrumented = self.launcher.suppliers().any(|path| is_instrumented(path));
-        let must_stop =
-            || self.interrupt.signal().is_some() || (self.fail_fast && has_failed.load(Ordering::Relaxed));
-        let turns = |suite: &Suite| 0..suite.tests.len().saturating_mul(rounds);
-        let queues: Vec<_> = suites.iter().map(|suite| Mutex::new(turns(suite))).collect();
-        let queue = |index: usize| queues[index].lock().expect("no holder panics");
-        let busiest = || {
-            (0..suites.len())
-                .max_by_key(|&index| queue(index).len())
-                .filter(|&index| !queue(index).is_empty())
-        };
-        let count = suites.iter().map(|suite| turns(suite).len()).fold(0, usize::saturating_add);
-        self.share(0..suites.len(), count, |unclaimed| {
-            let mut records = Vec::new();
-            let mut keep = |place, record: Record<'a>| {
-                has_failed.fetch_or(record.outcome.verdict.is_failure(), Ordering::Relaxed);
-                observe(&record);
-                records.push((place, record));
-            };
-            // Joining another thread's suite means loading it again, so that comes last.
-            while !must_stop()
-                && let Some(index) = unclaimed.next().or_else(busiest)
+        let is_instrumented =
+            |path: &std::path::PathBuf| Traits::of(path).is_ok_and(|traits| traits.is_instrumented);
+        let is_code_instrumented = self.launcher.suppliers().any(is_instrumented);
+        self.share(work.iter().map(|work| work.turns).fold(0, usize::saturating_add), || {
+            let mut worker = Worker { records: Vec::new(), has_failed: &has_failed, observe: &observe };
+            while !self.must_stop(&worker)
+                && let Some(mut claim) = queue.claim()
             {
-                let (suite, mut server) = (&suites[index], None);
-                let next_turn = || queue(index).next();
-                while !must_stop()
-                    && let Some(turn) = next_turn()
-                {
-                    let test = &suite.tests[turn % suite.tests.len()];
-                    if let Some(outcome) = self.run_test(suite, test, &mut server, is_code_instrumented) {
-                        keep((index, turn), Record { module: suite.module, test: test.clone(), outcome });
-                    }
-                }
-                if let Some(outcome) = self.finish(server) {
-                    keep((index, usize::MAX), Record::of_module(suite.module, "shutdown", outcome));
+                let suite = &suites[claim.suite];
+                match suite.kind {
+                    Kind::Image => self.run_image(suite, rounds, &mut claim, &mut worker),
+                    _ => self.run_turns(suite, is_code_instrumented, &mut claim, &mut worker),
                 }
             }
-            records
+            worker.records
         })
     }
 
     /// Lets the servers that ran no test clean up after themselves.
     pub fn close(&self, suites: Vec<Suite>) {
         for suite in suites {
-            self.finish(suite.spare_server.into_inner().expect("no holder panics"));
+            self.finish(suite.module, suite.spare_server.into_inner().expect("no holder panics"));
         }
     }
 
-    /// Calls `work` on up to `count` threads, which share `jobs`. Sorts the results by their places.
-    fn share<Job, Place: Ord + Copy + Send, Done: Send>(
+    /// Calls `work` on up to `count` threads. Sorts the results by their places.
+    fn share<Place: Ord + Copy + Send, Done: Send>(
         &self,
-        jobs: impl Iterator<Item = Job> + Send,
         count: usize,
-        work: impl Fn(&mut dyn Iterator<Item = Job>) -> Vec<(Place, Done)> + Sync,
+        work: impl Fn() -> Vec<(Place, Done)> + Sync,
     ) -> Vec<Done> {
-        let jobs = Mutex::new(jobs.take_while(|_| self.interrupt.signal().is_none()));
-        let work = || work(&mut std::iter::from_fn(|| jobs.lock().expect("no holder panics").next()));
         let mut done = std::thread::scope(|scope| {
-            let others: Vec<_> = (1..self.jobs.get().min(count)).map(|_| scope.spawn(work)).collect();
+            let others: Vec<_> = (1..self.jobs.get().min(count)).map(|_| scope.spawn(&work)).collect();
             let mut done = work();
             done.extend(others.into_iter().flat_map(|thread| thread.join().expect("no worker panics")));
             done
@@ -143,25 +141,63 @@ impl Runner<'_> {
         done.into_iter().map(|(_, done)| done).collect()
     }
 
-    fn clock(&self) -> Clock<'_> {
-        Clock { started: Instant::now(), limit: self.timeout, interrupt: self.interrupt }
+    fn must_stop(&self, worker: &Worker) -> bool {
+        self.interrupt.signal().is_some() || (self.fail_fast && worker.has_failed.load(Ordering::Relaxed))
     }
 
-    fn list_module(
-        &self,
-        module: &Module,
-        slot: &mut Option<Server>,
-        clock: &Clock,
-        output: &mut String,
-    ) -> Result<Vec<Test>, Stop> {
-        let tests = match module.kind {
-            Kind::GoogleTest => googletest::list(self.launcher.command(module)?, clock, output)?,
-            Kind::Program | Kind::Library => self.start(module, slot, clock)?.list(clock)?,
+    fn clock(&self, module: &Module) -> Clock<'_> {
+        let limit = match &module.setting {
+            Some(setting) => setting.timeout.or(self.timeout).unwrap_or(DEFAULT_TIMEOUT_IN_PROJECT),
+            None => self.timeout.unwrap_or(DEFAULT_TIMEOUT),
         };
-        if tests.is_empty() {
-            return Err(not_run("it holds no tests"));
+        Clock {
+            started: Instant::now(),
+            limit: Some(limit).filter(|limit| !limit.is_zero()),
+            interrupt: self.interrupt,
         }
-        Ok(tests)
+    }
+
+    fn program<'p>(&'p self, module: &'p Module, clock: &'p Clock, output: &'p mut String) -> Program<'p> {
+        Program { module, launcher: self.launcher, scratch: self.scratch, clock, output }
+    }
+
+    fn image<'i>(&'i self, module: &'i Module) -> Image<'i> {
+        Image { module, launcher: self.launcher, scratch: self.scratch, clock: self.clock(module) }
+    }
+
+    /// Returns `None` if interrupted.
+    fn suite<'a>(&self, module: &'a Module, keeps_server: bool) -> Option<Result<Suite<'a>, Record<'a>>> {
+        let (clock, mut output, mut server) = (self.clock(module), String::new(), None);
+        let kind = self.launcher.kind(module);
+        let listing = match kind {
+            Kind::Program | Kind::Library => {
+                self.start(module, &mut server, &clock).and_then(|server| server.list(&clock))
+            }
+            Kind::Image => self.image(module).list(&mut output),
+            Kind::Framework(framework) => self.program(module, &clock, &mut output).list(framework),
+            Kind::Whole => Ok(Vec::new()),
+        };
+        let reason = match listing {
+            // Cargo makes a test program of every target, with tests or without.
+            Ok(tests) if !tests.is_empty() || kind == Kind::Framework(Framework::Libtest) => {
+                let spare_server = Mutex::new(server.take_if(|_| keeps_server));
+                self.finish(module, server);
+                return Some(Ok(Suite { module, tests, kind, spare_server }));
+            }
+            Err(Stop::Interrupted) => return None,
+            Err(Stop::Failed(verdict @ Verdict::TimedOut(_))) => not_run(verdict.to_string()),
+            _ if let Some(whole) = module.whole.as_ref().filter(|_| kind != Kind::Image) => {
+                let tests = vec![Test::whole(whole)];
+                return Some(Ok(Suite { module, tests, kind: Kind::Whole, spare_server: Mutex::default() }));
+            }
+            Ok(_) if matches!(kind, Kind::Framework(_)) => {
+                not_run("it listed no tests; --whole would run it as one")
+            }
+            Ok(_) => not_run("it holds no tests"),
+            Err(stop) => stop,
+        };
+        output.extend(server.map(|mut server| server.process.take_output()));
+        Some(Err(Record::of_module(module, "start-up", clock.outcome(Err(reason), output)?)))
     }
 
     /// The server in `slot`, started if need be. One that fails to start stays there, with its output.
@@ -174,9 +210,77 @@ impl Runner<'_> {
         if let Some(server) = slot {
             return Ok(server);
         }
-        let server = slot.insert(Server::spawn(self.launcher.command(module)?)?);
+        let folder = self.scratch.folder()?;
+        let server = slot.insert(Server::spawn(self.launcher.command(module, Some(folder.path()))?, folder)?);
         server.wait_until_ready(clock)?;
         Ok(server)
+    }
+
+    fn run_turns<'a>(
+        &self,
+        suite: &Suite<'a>,
+        is_code_instrumented: bool,
+        claim: &mut Claim,
+        worker: &mut Worker<'_, 'a>,
+    ) {
+        let mut server = None;
+        while !self.must_stop(worker)
+            && let Some(turn) = claim.next_turn()
+        {
+            let test = &suite.tests[turn % suite.tests.len()];
+            let outcome = match &claim.obstacle {
+                _ if self.leaves_out(test) => Some(Verdict::Disabled.into()),
+                Some(obstacle) => Some(Verdict::Unmet(obstacle.clone()).into()),
+                None => self.run_test(suite, test, &mut server, is_code_instrumented),
+            };
+            if let Some(outcome) = outcome {
+                worker.keep(claim, turn, self.record(suite, test, outcome));
+            }
+        }
+        if let Some(outcome) = self.finish(suite.module, server) {
+            worker.keep(claim, usize::MAX, Record::of_module(suite.module, "shutdown", outcome));
+        }
+    }
+
+    /// One boot runs many tests. After a crash, the next boot goes on with the rest.
+    fn run_image<'a>(
+        &self,
+        suite: &Suite<'a>,
+        rounds: usize,
+        claim: &mut Claim,
+        worker: &mut Worker<'_, 'a>,
+    ) {
+        let (disabled, mut tests): (Vec<_>, Vec<_>) =
+            suite.tests.iter().partition(|test| self.leaves_out(test));
+        tests.sort_by_key(|test| test.position);
+        for round in 0..rounds {
+            for test in &disabled {
+                worker.keep(claim, round, self.record(suite, test, Verdict::Disabled.into()));
+            }
+            let mut done = 0;
+            while done < tests.len() && !self.must_stop(worker) {
+                let end = if self.no_fork { done + 1 } else { tests.len() };
+                self.image(suite.module).run(&tests[done..end], |outcome| {
+                    worker.keep(claim, round, self.record(suite, tests[done], outcome));
+                    done += 1;
+                    !self.must_stop(worker)
+                });
+            }
+            if self.must_stop(worker) {
+                return;
+            }
+        }
+    }
+
+    fn leaves_out(&self, test: &Test) -> bool {
+        test.is_disabled && !self.run_disabled
+    }
+
+    fn record<'a>(&self, suite: &Suite<'a>, test: &Test, mut outcome: Outcome) -> Record<'a> {
+        if !self.keep_output && outcome.verdict == Verdict::Passed {
+            outcome.output = String::new();
+        }
+        Record::of_test(suite.module, test.clone(), outcome)
     }
 
     /// Returns `None` if interrupted.
@@ -187,41 +291,40 @@ impl Runner<'_> {
         slot: &mut Option<Server>,
         is_code_instrumented: bool,
     ) -> Option<Outcome> {
-        if test.is_disabled() && !self.run_disabled {
-            return Some(Verdict::Disabled.into());
-        }
         let module = suite.module;
-        let (mut clock, mut output) = (self.clock(), String::new());
-        let verdict = if module.kind == Kind::GoogleTest {
-            let command = self.launcher.command(module).map_err(Stop::from);
-            command.and_then(|command| googletest::run(command, test, &clock, &mut output))
-        } else {
-            if slot.is_none() {
-                *slot = suite.spare_server.lock().expect("no holder panics").take();
+        let (mut clock, mut output) = (self.clock(module), String::new());
+        let verdict = match (suite.kind, &module.whole) {
+            (Kind::Framework(framework), _) => {
+                self.program(module, &clock, &mut output).run(framework, test, self.run_disabled)
             }
-            self.start(module, slot, &clock).and_then(|server| {
-                // What start-up printed, or an earlier test's stray child, is not this test's.
-                server.process.take_output();
-                let request = match () {
-                    () if self.no_fork || !server.can_fork => protocol::RUN_HERE,
-                    () if module.is_instrumented || is_code_instrumented => protocol::FORK_AND_EXIT,
-                    () => protocol::FORK,
-                };
-                clock = self.clock();
-                server.run(test, request, &clock)
-            })
+            (Kind::Whole, Some(whole)) => {
+                whole::run(module, whole, self.launcher, self.scratch, &clock, &mut output)
+            }
+            _ => {
+                if slot.is_none() {
+                    *slot = suite.spare_server.lock().expect("no holder panics").take();
+                }
+                self.start(module, slot, &clock).and_then(|server| {
+                    // What start-up printed, or an earlier test's stray child, is not this test's.
+                    server.process.take_output();
+                    let request = match () {
+                        () if self.no_fork || !server.can_fork => protocol::RUN_HERE,
+                        () if module.is_instrumented || is_code_instrumented => protocol::FORK_AND_EXIT,
+                        () => protocol::FORK,
+                    };
+                    clock = self.clock(module);
+                    server.run(test, request, &clock)
+                })
+            }
         };
         output.extend(slot.as_mut().map(|server| server.process.take_output()));
         slot.take_if(|server| !server.is_idle);
-        if !self.keep_output && matches!(verdict, Ok(Verdict::Passed)) {
-            output = String::new();
-        }
         clock.outcome(verdict, output)
     }
 
     /// Ends a server. Returns the outcome if that fails.
-    fn finish(&self, server: Option<Server>) -> Option<Outcome> {
-        let (clock, mut server) = (self.clock(), server?);
+    fn finish(&self, module: &Module, server: Option<Server>) -> Option<Outcome> {
+        let (clock, mut server) = (self.clock(module), server?);
         let verdict = server.finish(&clock);
         clock.outcome(verdict, server.process.take_output()).filter(|outcome| outcome.verdict.is_failure())
     }

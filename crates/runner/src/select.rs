@@ -1,14 +1,16 @@
 //! Picks the tests of a run, and their order.
 
 use crate::failures::last_failures;
-use crate::{Suite, Test};
+use crate::outcome::Test;
+use crate::schedule::Suite;
 use anyhow::{Result, bail};
+use std::collections::{HashMap, HashSet};
 use std::str::FromStr;
 use wildmatch::WildMatch;
 
 #[derive(Default)]
 pub struct Selection {
-    /// In GoogleTest's syntax. A test must match one of them, if there are any.
+    /// Each is a test's name, or patterns in GoogleTest's syntax. A test must match one of them, if there are any.
     pub filters: Vec<String>,
     pub only_last_failures: bool,
     pub shard: Option<Shard>,
@@ -26,15 +28,22 @@ impl Selection {
         let count = |suites: &[Suite]| suites.iter().map(|suite| suite.tests.len()).sum::<usize>();
         if !self.filters.is_empty() {
             let before = count(suites);
-            let filters: Vec<_> = self.filters.iter().map(|text| Filter::new(text)).collect();
-            retain(suites, |test| filters.iter().any(|filter| filter.matches(&test.name)));
+            let is_name =
+                |text: &&String| suites.iter().flat_map(|suite| &suite.tests).any(|test| test.name == **text);
+            let (names, patterns): (HashSet<_>, HashSet<_>) = self.filters.iter().partition(is_name);
+            let filters: Vec<_> = patterns.iter().map(|text| Filter::new(text)).collect();
+            retain(suites, |test| {
+                names.contains(&test.name) || filters.iter().any(|filter| filter.matches(&test.name))
+            });
             if count(suites) == 0 {
                 bail!("none of the {before} tests matches {}", self.filters.join(" or "));
             }
         }
         if self.only_last_failures {
+            let mut records = HashMap::new();
             for suite in &mut *suites {
-                let failed = last_failures(&suite.module.path);
+                let path = &suite.module.path;
+                let failed = records.entry(path).or_insert_with(|| last_failures(path));
                 suite.tests.retain(|test| failed.contains(&test.name));
             }
             if count(suites) == 0 {
@@ -50,6 +59,7 @@ impl Selection {
                 bail!("shard {number}/{total} gets none of the {before} tests");
             }
         }
+        add_fixtures(suites);
         if let Some(seed) = self.shuffle_seed {
             // A module's tests stay together, so that it is not loaded again and again.
             let mut random = fastrand::Rng::with_seed(seed);
@@ -60,11 +70,34 @@ impl Selection {
     }
 }
 
+/// Brings back the tests that set up and clean up the fixtures of those that were chosen.
+fn add_fixtures(suites: &mut [Suite]) {
+    let wholes =
+        Vec::from_iter(suites.iter().map(|suite| Some((&suite.module.path, suite.module.whole.as_ref()?))));
+    let places = wholes
+        .iter()
+        .enumerate()
+        .filter_map(|(index, whole)| whole.map(|(path, whole)| ((path, &whole.name), index)));
+    let places = HashMap::<_, _>::from_iter(places);
+    let mut unvisited = Vec::from_iter((0..suites.len()).filter(|&index| !suites[index].tests.is_empty()));
+    while let Some(index) = unvisited.pop() {
+        let Some((path, whole)) = wholes[index].filter(|(_, whole)| !whole.is_disabled) else { continue };
+        for name in whole.constraints.set_ups.iter().chain(&whole.constraints.clean_ups) {
+            if let Some(&other) = places.get(&(path, name))
+                && suites[other].tests.is_empty()
+            {
+                suites[other].tests.extend(wholes[other].map(|(_, whole)| Test::whole(whole)));
+                unvisited.push(other);
+            }
+        }
+    }
+}
+
 fn retain(suites: &mut [Suite], mut keep: impl FnMut(&Test) -> bool) {
     suites.iter_mut().for_each(|suite| suite.tests.retain(&mut keep));
 }
 
-/// `WANTED:WANTED-UNWANTED:UNWANTED`, with `*` and `?`.
+/// `WANTED:WANTED-UNWANTED:UNWANTED`, with `*` and `?`. The `::` of a Rust path separates nothing.
 struct Filter {
     wanted: Vec<WildMatch>,
     unwanted: Vec<WildMatch>,
@@ -76,7 +109,13 @@ impl Filter {
             Some(("", unwanted)) => ("*", unwanted),
             halves => halves.unwrap_or((text, "")),
         };
-        let patterns = |text: &str| text.split(':').map(WildMatch::new).collect();
+        // No name holds a zero byte.
+        let patterns = |text: &str| {
+            text.replace("::", "\0")
+                .split(':')
+                .map(|pattern| WildMatch::new(&pattern.replace('\0', "::")))
+                .collect()
+        };
         Self { wanted: patterns(wanted), unwanted: patterns(unwanted) }
     }
 

@@ -1,7 +1,9 @@
 //! The runner's side of [`crate::protocol`]: lists a server's tests, and has it run them.
 
-use crate::process::{Clock, Event, Process, Stop};
-use crate::{Test, Verdict, protocol};
+use crate::outcome::{Test, Verdict};
+use crate::process::{Clock, Event, Process, Stop, ended_early, not_run};
+use crate::protocol;
+use crate::scratch::Folder;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd};
@@ -19,6 +21,8 @@ pub struct Server {
     pub is_idle: bool,
     /// A forked child has only the thread that forked it, and would wait for the others for ever.
     pub can_fork: bool,
+    folder: Folder,
+    forks: u64,
 }
 
 enum Reply {
@@ -27,9 +31,11 @@ enum Reply {
 }
 
 impl Server {
-    pub fn spawn(mut command: Command) -> io::Result<Self> {
+    /// `folder` is the temporary folder that `command` names.
+    pub fn spawn(mut command: Command, folder: Folder) -> io::Result<Self> {
         let (channel, far_end) = UnixStream::pair()?;
         command.env(protocol::CHANNEL_VARIABLE, far_end.as_raw_fd().to_string());
+        command.env(protocol::FOLDER_VARIABLE, folder.path());
         let process = Process::spawn(command, Some(far_end.as_fd()))?;
         Ok(Self {
             process,
@@ -38,6 +44,8 @@ impl Server {
             received: Vec::new(),
             is_idle: false,
             can_fork: false,
+            folder,
+            forks: 0,
         })
     }
 
@@ -67,15 +75,16 @@ impl Server {
         let listing = String::from_utf8_lossy(&listing);
         let fields: Vec<_> = listing.split('\0').collect();
         let test = |(position, [name, file, line]): (u32, &[&str; 3])| Test {
-            name: (*name).to_owned(),
             place: line.parse().ok().map(|line| ((*file).to_owned(), line)),
             position,
+            ..Test::in_set((*name).to_owned())
         };
         Ok((0..).zip(fields.as_chunks().0).map(test).collect())
     }
 
     /// `request` is one of the protocol's ways to run a test.
     pub fn run(&mut self, test: &Test, request: u32, clock: &Clock) -> Result<Verdict, Stop> {
+        let _folder = (request != protocol::RUN_HERE).then(|| self.next_folder()).transpose()?;
         self.is_idle = false;
         self.channel.write_all(&protocol::encode(request, test.position))?;
         if request == protocol::RUN_HERE {
@@ -101,6 +110,12 @@ impl Server {
     pub fn finish(&mut self, clock: &Clock) -> Result<Verdict, Stop> {
         self.channel.shutdown(Shutdown::Write)?;
         Ok(Verdict::of_process(Some(Verdict::Passed), self.process.wait_for_end(clock)?))
+    }
+
+    fn next_folder(&mut self) -> io::Result<Folder> {
+        let folder = Folder::create(protocol::forked_folder(self.folder.path(), self.forks + 1))?;
+        self.forks += 1;
+        Ok(folder)
     }
 
     fn expect(&mut self, kind: u32, clock: &Clock) -> Result<u32, Stop> {
@@ -134,17 +149,6 @@ impl Server {
             size => self.received.extend(&buffer[..size]),
         }
         Ok(None)
-    }
-}
-
-pub fn not_run(reason: impl Into<String>) -> Stop {
-    Stop::Failed(Verdict::NotRun(reason.into()))
-}
-
-pub fn ended_early(status: ExitStatus) -> Stop {
-    match Verdict::of_process(None, status) {
-        Verdict::Exited { code } => not_run(format!("exited with code {code} before it offered any test")),
-        crash => not_run(format!("{crash} before it offered any test")),
     }
 }
 

@@ -169,6 +169,7 @@ pub const SCENES: &[Scene] = &[
                   test "$(build/calculator '2 * (3 + 4)')" = 14"#,
         ..Scene::EMPTY
     },
+    Scene { section: "testing::Firmware", needs: &["arm-none-eabi-gcc", "qemu-system-arm"], ..Scene::EMPTY },
     Scene {
         section: "testing::Test libraries",
         before: r#"printf '#include <relink/test.h>\nint parse(void);\nUTEST(a, b) { ASSERT_EQ(parse(), 1); }' > parser_test.c
