@@ -38,6 +38,22 @@ pub fn add(cases: &mut Cases) {
         }
         assert_eq!(hint(case, "-g -Iinclude", &[("include/twice.h", "int twice(int x);"), main]), "");
     });
+    cases.test("hints::c99_inline_in_another_file", |case| {
+        let header = ("lib/ticks.h", "inline int ticks(void);");
+        let main = ("lib/main.c", "#include \"ticks.h\"\nint main(void) { return ticks(); }");
+        let body = ("lib/ticks.c", "#include \"ticks.h\"\ninline int ticks(void) { return 0; }");
+        for flags in ["-g -w", "-w"] {
+            assert_has(
+                &hint(case, flags, &[header, main, body]),
+                &["lib/ticks.c:2", "C99", "-fgnu89-inline"],
+            );
+        }
+        case.build("$CC -fgnu89-inline -c lib/ticks.c; $CC -B \"$RELINK_LD\" lib/main.o ticks.o; ./a.out");
+        let included = [header, main, ("lib/body.h", body.1), ("lib/ticks.c", "#include \"body.h\"")];
+        assert_has(&hint(case, "-g -w", &included), &["lib/body.h:2"]);
+        let private = ("lib/ticks.c", "static inline int ticks(void) { return 0; }");
+        assert_eq!(hint(case, "-g -w", &[header, main, private]), "");
+    });
     cases.test("hints::extern_c", |case| {
         let (user, owner) =
             ("int parse(int); int main() { return parse(1); }", "int parse(int x) { return x; }");

@@ -4,6 +4,7 @@
 //! that each input, and each source file, is read once however many there are.
 
 mod duplicate;
+mod inline_bodies;
 mod near_miss;
 mod outline;
 mod source;

@@ -34,6 +34,12 @@ pub enum Kind {
     Class(Option<(String, u32)>),
 }
 
+impl Definition {
+    pub fn is_inline_function(&self) -> bool {
+        self.kind == Kind::Function && self.is_inline
+    }
+}
+
 impl fmt::Display for Definition {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let here = std::env::current_dir().unwrap_or_default();
@@ -54,11 +60,40 @@ pub struct Outlines {
     by_object: HashMap<usize, Vec<Rc<Outline>>>,
 }
 
+/// The source files of an object, as far as it names them. They may not exist.
+///
+/// An object without code has no units in its debug info, and so only the bare name of its source is
+/// certain. That is tried in `folders`.
+pub fn source_paths(object: &[u8], folders: &[PathBuf]) -> Vec<PathBuf> {
+    let mut named = SourceLines::new(object).files();
+    named.retain(|path| !path.starts_with("/usr/include") && !path.starts_with("/usr/lib"));
+    let Some(file) = named.is_empty().then(|| ElfFile::parse(object).ok()).flatten() else { return named };
+    let Some(name) = file.source_name().map(OsStr::from_bytes) else { return named };
+    // gcc still leaves the path among the strings.
+    let tables =
+        file.sections.iter().filter(|section| matches!(section.name, b".debug_str" | b".debug_line_str"));
+    let strings = tables.flat_map(|table| table.data.split(|&byte| byte == 0));
+    let recorded =
+        strings.map(|text| PathBuf::from(OsStr::from_bytes(text))).filter(|path| path.ends_with(name));
+    let usual = [Path::new(""), Path::new("src")].into_iter().chain(folders.iter().map(PathBuf::as_path));
+    Vec::from_iter(recorded.chain(usual.map(|folder| folder.join(name))).find(|path| path.is_file()))
+}
+
 impl Outlines {
     /// The definitions of `name` in the sources of the object with this index and these bytes.
     pub fn find(&mut self, index: usize, object: &[u8], name: &[u8]) -> Vec<Definition> {
+        self.find_in(index, || source_paths(object, &[]), name)
+    }
+
+    /// The same, for an object whose [`source_paths`] the caller knows.
+    pub fn find_in(
+        &mut self,
+        index: usize,
+        paths: impl FnOnce() -> Vec<PathBuf>,
+        name: &[u8],
+    ) -> Vec<Definition> {
         if !self.by_object.contains_key(&index) {
-            let outlines = self.of_object(object);
+            let outlines = self.with_includes(&paths());
             self.by_object.insert(index, outlines);
         }
         self.by_object[&index]
@@ -69,13 +104,7 @@ impl Outlines {
             .collect()
     }
 
-    fn of_object(&mut self, object: &[u8]) -> Vec<Rc<Outline>> {
-        let mut named = SourceLines::new(object).files();
-        named.retain(|path| !path.starts_with("/usr/include") && !path.starts_with("/usr/lib"));
-        if named.is_empty() {
-            let name = ElfFile::parse(object).ok().and_then(|file| file.source_name()).map(OsStr::from_bytes);
-            named.extend(name.into_iter().flat_map(|name| [name.into(), Path::new("src").join(name)]));
-        }
+    fn with_includes(&mut self, named: &[PathBuf]) -> Vec<Rc<Outline>> {
         // The -I options are not recorded. These are where projects usually point them.
         let folders = named.iter().flat_map(|path| path.ancestors().skip(1).take(2));
         let mut folders: Vec<_> =

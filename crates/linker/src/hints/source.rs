@@ -21,9 +21,7 @@ pub struct Token {
 
 impl Source {
     pub fn read(path: &Path) -> Option<Self> {
-        // The path comes from an input, and could name a pipe or a device.
-        std::fs::metadata(path).ok().filter(|status| status.is_file() && status.len() <= MAX_SIZE)?;
-        Some(Self::new(std::fs::read(path).ok()?))
+        read_bytes(path).map(Self::new)
     }
 
     pub fn new(bytes: Vec<u8>) -> Self {
@@ -59,6 +57,12 @@ impl Source {
     pub fn text(&self, token: &Token) -> &[u8] {
         &self.bytes[token.span.start as usize..token.span.end as usize]
     }
+}
+
+pub fn read_bytes(path: &Path) -> Option<Vec<u8>> {
+    // The path comes from an input, and could name a pipe or a device.
+    std::fs::metadata(path).ok().filter(|status| status.is_file() && status.len() <= MAX_SIZE)?;
+    std::fs::read(path).ok()
 }
 
 pub fn is_word(byte: u8) -> bool {

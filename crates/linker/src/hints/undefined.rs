@@ -1,14 +1,17 @@
 //! Why a symbol is undefined.
 
+use super::inline_bodies::InlineBodies;
 use super::near_miss::{Candidate, NearMisses, Parts, identifier};
 use super::outline::{Definition, Kind, Outlines};
 use super::{HintFile, Problem};
 use crate::diagnostic::demangle;
+use std::cell::LazyCell;
 
 /// A hint, or none, for each undefined symbol. `Problem::files` are those that refer to it.
 pub fn for_undefined(problems: &[Problem], files: &[HintFile]) -> Vec<Option<String>> {
     let misses = NearMisses::find(problems.iter().map(|problem| problem.name), files);
     let mut outlines = Outlines::default();
+    let bodies = LazyCell::new(|| InlineBodies::new(problems, files));
     let hint = |problem: &Problem| {
         let mut definitions = || match problem.files.first() {
             Some(&file) => outlines.find(file, files[file].bytes, identifier(problem.name)),
@@ -20,14 +23,16 @@ pub fn for_undefined(problems: &[Problem], files: &[HintFile]) -> Vec<Option<Str
                 missing_table(&name, &definitions(), &misses, files)
             }
             [b'_', b'Z', ..] => missing_in_cxx(&name, &misses, files),
-            _ => c99_inline(&name, &definitions()).or_else(|| missing_in_c(&name, &misses, files)),
+            _ => c99_inline(&name, &definitions())
+                .or_else(|| missing_in_c(&name, &misses, files))
+                .or_else(|| Some(inline_elsewhere(&name, &bodies.find(problem.name, &mut outlines)?))),
         }
     };
     problems.iter().map(hint).collect()
 }
 
 fn c99_inline(name: &str, definitions: &[Definition]) -> Option<String> {
-    let inline = definitions.iter().find(|found| found.kind == Kind::Function && found.is_inline)?;
+    let inline = definitions.iter().find(|found| found.is_inline_function())?;
     Some(if inline.is_extern {
         format!(
             "{inline} defines `{name}` as `extern inline`, which under GNU89 rules emits no code; \
@@ -39,6 +44,21 @@ fn c99_inline(name: &str, definitions: &[Definition]) -> Option<String> {
              declare it `extern inline` in one C file, or make it `static inline`"
         )
     })
+}
+
+/// The caller sees only a declaration, so `static inline` would be no remedy.
+fn inline_elsewhere(name: &str, inline: &Definition) -> String {
+    if inline.is_extern {
+        format!(
+            "{inline} defines `{name}` as `extern inline`, which under GNU89 rules emits no code; \
+             remove both words there, or compile that file as C99 or later"
+        )
+    } else {
+        format!(
+            "{inline} defines `{name}` as `inline`, which in C99 and later is not an external definition; \
+             remove `inline` there, or compile old code that relies on it with -fgnu89-inline"
+        )
+    }
 }
 
 fn only_static(name: &str, misses: &NearMisses, files: &[HintFile]) -> Option<String> {
