@@ -48,6 +48,10 @@ impl Deref for Case<'_> {
 }
 
 impl Case<'_> {
+    pub fn is_clang(&self) -> bool {
+        self.compiler.name == "clang"
+    }
+
     /// A script in which `$CC` and `$CXX` are this case's compilers.
     pub fn script(&self, script: &str) -> String {
         format!("CC={} CXX={}\n{script}", self.compiler.c, self.compiler.cxx)

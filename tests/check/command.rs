@@ -51,7 +51,6 @@ pub fn add(suite: &mut Suite) {
         for (flags, note) in [
             ("", "no debug info in b.o"),
             ("-g1", "without types in b.o"),
-            ("-g -gsplit-dwarf", "split debug info in b.o"),
             ("-g -O2 -fno-inline", "optimised code in b.o"),
         ] {
             expect(project, &format!("g++ {flags} -DN=1 -c b.cpp; relink check a.o b.o"), 0, note);

@@ -48,6 +48,28 @@ pub fn add(cases: &mut Cases) {
         case.is_quiet("main.o libopen.so");
         case.finds("main.o libhidden.so", "duplicated-state", &["counter()::value", "libhidden.so keeps its own copy"]);
     });
+    cases.test("libraries::registry_in_a_dependency", |case| {
+        case.write("registry.c", "int count, limit = 9; int add(void) { return ++count; }")
+            .write("plugin.c", "int add(void); int plugin(void) { return add(); }")
+            .write("top.c", "int plugin(void); int top(void) { return plugin(); }")
+            .write("own.c", "int add(void) { return 7; }")
+            .write("main.c", "int add(void), top(void); int main(void) { return add() + top(); }");
+        case.build(
+            "mkdir lib; $CC -fPIC -c plugin.c top.c own.c main.c; $CC -O2 -c registry.c; ar rc lib/libregistry.a registry.o
+             $CC -shared -fPIC registry.c -o lib/libregistry.so
+             $CC -shared plugin.o -Llib -lregistry -Wl,-rpath,'$ORIGIN' -o lib/libplugin.so
+             $CC -shared top.o -Llib -lplugin -o libtop.so",
+        );
+        let report = case.attempt("relink check main.o libtop.so lib/libregistry.a -rpath-link lib").stdout;
+        for phrase in ["duplicated-state: `count`", "likewise: `limit`", "it is loaded for libtop.so", ": 2 findings"] {
+            assert!(report.contains(phrase), "{phrase}: {report}");
+        }
+        case.is_quiet("main.o libtop.so lib/libregistry.so -rpath-link lib");
+        case.is_quiet("own.o --as-needed libtop.so -rpath-link lib");
+        case.finds("main.o own.o libtop.so -rpath-link lib", "hidden-definition", &["`add`", "libregistry.so"]);
+        let report = case.run("relink check main.o libtop.so lib/libregistry.a");
+        assert!(report.contains("note: cannot find libplugin.so, which libtop.so needs"), "{report}");
+    });
     cases.test("libraries::global_in_two_modules", |case| {
         case.write(
             "state.c",

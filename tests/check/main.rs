@@ -4,12 +4,14 @@ mod case;
 mod classes;
 mod command;
 mod declarations;
+mod enums;
 mod hints;
 mod initializers;
 mod inline;
 mod languages;
 mod libraries;
 mod registrations;
+mod split_dwarf;
 
 use case::{COMPILERS, Cases};
 use relink_testbed::Suite;
@@ -21,12 +23,14 @@ fn main() -> ExitCode {
         let mut cases = Cases { suite: &mut suite, compiler };
         classes::add(&mut cases);
         declarations::add(&mut cases);
+        enums::add(&mut cases);
         hints::add(&mut cases);
         initializers::add(&mut cases);
         inline::add(&mut cases);
         languages::add(&mut cases);
         libraries::add(&mut cases);
         registrations::add(&mut cases);
+        split_dwarf::add(&mut cases);
     }
     command::add(&mut suite);
     suite.run()

@@ -7,15 +7,26 @@ const WALKER: &str = "extern const char __start_commands[], __stop_commands[];
                       int main(void) { return __stop_commands - __start_commands; }";
 const ENTRY: &str = "__attribute__((used, section(\"commands\")))";
 
+const DECLARATIONS: &str = "int add(const char *);
+    struct Lock { constexpr Lock() : state(0) {} Lock(int); ~Lock(); void take(); int state; };
+    struct Flag { Flag(const char *); int value; }; struct Init { Init(); };
+    struct Table { int size; int intern(const char *); }; Table &table();";
+
 /// Makes libNAME.a and libNAME.so of each source, beside a main.o that has a registry.
 fn plug_ins(case: &Case, flags: &str, sources: &[(&str, &str)]) {
     case.write(
         "main.cpp",
-        "int total; int add(const char *) { return ++total; } int main() { return total; }",
+        format!(
+            "{DECLARATIONS}
+             int total; int add(const char *) {{ return ++total; }} int main() {{ return total; }}
+             Lock::Lock(int state) : state(state) {{}} Lock::~Lock() {{ add(\"released\"); }} void Lock::take() {{}}
+             Flag::Flag(const char *name) : value(add(name)) {{}} Init::Init() {{ ++total; }}
+             Table &table() {{ static Table table; return table; }} int Table::intern(const char *) {{ return ++size; }}"
+        ),
     );
     case.build("$CXX -g -c main.cpp");
     for (name, source) in sources {
-        case.write(&format!("{name}.cpp"), format!("int add(const char *);\n{source}\n{IOSTREAM}"));
+        case.write(&format!("{name}.cpp"), format!("{DECLARATIONS}\n{source}\n{IOSTREAM}"));
         case.build(&format!("$CXX {flags} -fPIC -c {name}.cpp; ar rc lib{name}.a {name}.o; $CC -shared -s {name}.o -o lib{name}.so"));
     }
 }
@@ -42,12 +53,94 @@ pub fn add(cases: &mut Cases) {
         }
     });
     cases.test("registrations::constructor_for_its_own_use", |case| {
-        plug_ins(
-            case,
-            "-O2",
-            &[("option", "static int option = add(\"verbose\"); int is_verbose() { return option; }")],
+        let sources = [
+            ("result", "static int option = add(\"verbose\"); int is_verbose() { return option; }"),
+            ("object", "Flag flag(\"verbose\"); int is_verbose() { return flag.value; }"),
+            ("chain", "static int id = table().intern(\"x\"); int get_id() { return id; }"),
+        ];
+        for flags in ["-O0", "-O2"] {
+            plug_ins(case, flags, &sources);
+            for (name, _) in sources {
+                case.is_quiet(&format!("main.o lib{name}.a"))
+                    .is_quiet(&format!("main.o --as-needed lib{name}.so"));
+            }
+        }
+    });
+    cases.test("registrations::failure_that_is_logged", |case| {
+        let source = "extern \"C\" int getpid(); static int pid;
+                      static struct Probe { Probe() { if ((pid = getpid()) < 0) add(\"failed\"); } } probe;
+                      int get_pid() { return pid; }";
+        plug_ins(case, "-O2", &[("probe", source)]);
+        case.is_quiet("main.o libprobe.a").is_quiet("main.o --as-needed libprobe.so");
+    });
+    cases.test("registrations::unused_option_among_many", |case| {
+        let sources = [
+            ("used", "static Flag flag(\"used\"); int is_set() { return flag.value; }"),
+            ("unused", "static Flag flag(\"unused\"); int work() { return 1; }"),
+            ("only", "static Flag flag(\"only\");"),
+        ];
+        plug_ins(case, "-O2", &sources);
+        case.build("ar qc libmany.a used.o{,,,,,,,,,}");
+        case.finds("main.o libused.a libunused.a", "lost-registration", &["unused.o"]);
+        case.finds("main.o libmany.a libunused.a libonly.a", "lost-registration", &["only.o"]);
+    });
+    cases.test("registrations::static_with_a_destructor", |case| {
+        let lock = "static Lock lock; void unused() { lock.take(); }";
+        let both = format!(
+            "{lock} static int png = add(\"png\"); static Lock last; void other() {{ last.take(); }}"
         );
-        case.is_quiet("main.o liboption.a");
+        for flags in ["-O0", "-O2"] {
+            plug_ins(
+                case,
+                flags,
+                &[("lock", lock), ("idle", "static Lock built(1), constant;"), ("both", &both)],
+            );
+            for ending in ["a", "so"] {
+                case.is_quiet(&format!("main.o --as-needed liblock.{ending} libidle.{ending}"));
+                case.finds(
+                    &format!("main.o --as-needed libboth.{ending}"),
+                    "lost-registration",
+                    &["uses `add("],
+                );
+            }
+        }
+    });
+    cases.test("registrations::start_up_that_the_program_repeats", |case| {
+        let derived = "static struct Png : Init { const char *name = \"png\"; } png __attribute__((used));";
+        plug_ins(case, "-O2", &[("used", "static Init a;"), ("idle", "static Init b;"), ("png", derived)]);
+        for ending in ["a", "so"] {
+            case.is_quiet(&format!("main.o used.o --as-needed libidle.{ending}"));
+            case.finds(
+                &format!("main.o --as-needed libidle.{ending}"),
+                "lost-registration",
+                &["`Init::Init()`"],
+            );
+            case.finds(&format!("main.o used.o --as-needed libpng.{ending}"), "lost-registration", &[]);
+        }
+    });
+    cases.test("registrations::inline_variables_in_a_library", |case| {
+        let header = "inline int id = add(\"shared\"); inline Flag registry(\"all\");";
+        let png = format!("{header} static int png = ++registry.value;");
+        for flags in ["-O0", "-O2"] {
+            plug_ins(
+                case,
+                flags,
+                &[("used", header), ("idle", &format!("{header} int idle() {{ return 1; }}")), ("png", &png)],
+            );
+            case.is_quiet("main.o used.o --as-needed libidle.so");
+            case.finds("main.o used.o --as-needed libpng.so", "lost-registration", &["uses `registry`"]);
+        }
+    });
+    cases.test("registrations::libraries_that_others_load", |case| {
+        plug_ins(case, "-O2", &[("png", "static int png = add(\"png\");"), ("host", "int host;")]);
+        case.build(
+            "$CXX -shared -fPIC main.cpp -o libregistry.so
+             $CC -shared host.o -Wl,--no-as-needed ./libpng.so -o libhost.so
+             $CC -shared host.o -Wl,--no-as-needed ./libregistry.so -o libuser.so",
+        );
+        case.is_quiet("main.o libhost.so --as-needed libpng.so");
+        case.finds("main.o --as-needed libhost.so libpng.so", "lost-registration", &["`libpng.so`"]);
+        case.finds("libuser.so --as-needed libpng.so", "lost-registration", &["libregistry.so defines that"]);
     });
     cases.test("registrations::registry_is_not_in_the_program", |case| {
         let engine = "extern int (*factory)(); static int make() { return add(\"engine\"); } static struct Hook { Hook() { factory = make; } } hook;";

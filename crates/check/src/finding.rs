@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Kind {
     ClassLayout,
+    EnumValues,
     InlineClash,
     TypeMismatch,
     CpuFeatures,
@@ -22,8 +23,9 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::ClassLayout,
+        Self::EnumValues,
         Self::InlineClash,
         Self::TypeMismatch,
         Self::CpuFeatures,
@@ -50,6 +52,7 @@ impl Kind {
     fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::ClassLayout => ("class-layout", "has two layouts"),
+            Self::EnumValues => ("enum-values", "is an enum with two sets of values"),
             Self::InlineClash => ("inline-clash", "has two different definitions"),
             Self::TypeMismatch => ("type-mismatch", "is declared with one type and defined with another"),
             Self::CpuFeatures => ("cpu-features", "needs CPU features that a caller was built without"),
@@ -88,12 +91,14 @@ pub struct Finding {
     /// Which copy wins, or what the program will do.
     pub outcome: String,
     pub remedy: String,
+    /// The findings that follow from this one, and are not shown. Suppressing one of them suppresses this.
+    pub consequences: Vec<Finding>,
 }
 
 impl Finding {
     pub(crate) fn new(kind: Kind, name: impl Into<String>) -> Self {
-        let (sites, outcome, remedy) = Default::default();
-        Self { kind, name: name.into(), symbol: None, sites, outcome, remedy }
+        let (sites, outcome, remedy, consequences) = Default::default();
+        Self { kind, name: name.into(), symbol: None, sites, outcome, remedy, consequences }
     }
 
     pub(crate) fn of_symbol(kind: Kind, symbol: &[u8]) -> Self {

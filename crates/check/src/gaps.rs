@@ -28,14 +28,18 @@ pub fn of_files(files: &[&File]) -> Vec<String> {
         gaps.extend(name_files(names.into_iter()).map(|names| format!("{cause} in {names}: {unchecked}")));
     };
     let has = |file: &File, coverage| !is_intermediate_code(file) && file.debug().coverage == coverage;
-    let everything = "class layouts, declared types and places of definition were not compared";
+    let everything = "class layouts, enums, declared types and places of definition were not compared";
     add(&is_intermediate_code, "LTO code", "not checked; build without -flto, or add -ffat-lto-objects");
     add(&|file| has(file, Coverage::Absent), "no debug info", &format!("{everything}; compile with -g"));
-    add(&|file| has(file, Coverage::Split), "split debug info", &format!("{everything}; drop -gsplit-dwarf"));
+    add(
+        &|file| has(file, Coverage::SplitOffAndLost),
+        "split debug info",
+        &format!("no .dwo or .dwp file matches it, so {everything}; compile again, and keep the .dwo files"),
+    );
     add(
         &|file| has(file, Coverage::LinesOnly),
         "debug info without types",
-        "class layouts and declared types were not compared; compile with -g",
+        "class layouts, enums and declared types were not compared; compile with -g",
     );
     add(
         &|file| !code::can_decode(&file.elf),

@@ -1,7 +1,9 @@
 //! The files of one link, as the linker resolved them, and what is known of each.
 
 use crate::code;
-use crate::debug::{DebugInfo, SharedClasses};
+use crate::code::graph::Graph;
+use crate::code::linked::LibraryIndex;
+use crate::debug::{DebugContext, DebugInfo};
 use crate::names::{Mention, NameId, NameIndex};
 use crate::place::Place;
 use object::elf;
@@ -17,7 +19,10 @@ pub struct Link<'a> {
     pub options: &'a Options,
     /// In rank order.
     pub files: Vec<File<'a>>,
+    /// The symbols of the link's inputs.
     pub names: NameIndex,
+    /// Those of the libraries that only other libraries name.
+    pub indirect_names: NameIndex,
     /// The index of the file whose definition of a name the linker chooses.
     pub winner: &'a (dyn Fn(&[u8]) -> Option<usize> + Sync),
 }
@@ -26,6 +31,8 @@ pub struct Link<'a> {
 pub enum Presence {
     /// An archive member that nothing needs, or a library that `--as-needed` leaves out.
     Dropped,
+    /// A library that the output does not need, but that is loaded because another library does.
+    Dependency,
     /// Relink keeps it for its list entries, and other linkers drop it.
     KeptForList,
     Linked,
@@ -42,7 +49,11 @@ pub struct File<'a> {
     pub elf: ElfFile<'a>,
     /// Part of the C, C++ or Rust runtime, which is not the user's to mend.
     pub is_runtime: bool,
-    classes: &'a SharedClasses,
+    is_system: bool,
+    /// A library of the link that brings this one into the process.
+    needed_by: Option<String>,
+    context: &'a DebugContext,
+    library_index: OnceLock<LibraryIndex>,
     debug: OnceLock<DebugInfo>,
     /// A closure, since a `OnceLock` of borrowed data here would make `'a` invariant.
     find_line: Box<dyn Fn(usize, u64) -> Option<SourceLine> + Send + Sync + 'a>,
@@ -60,14 +71,16 @@ pub struct Entity<'l> {
 }
 
 impl<'a> File<'a> {
-    pub fn new(surveyed: &SurveyedFile, elf: ElfFile<'a>, classes: &'a SharedClasses) -> Self {
+    pub fn new(surveyed: &SurveyedFile, elf: ElfFile<'a>, context: &'a DebugContext) -> Self {
         let (bytes, lines) = (surveyed.bytes, OnceLock::new());
         Self {
             name: surveyed.name.clone(),
             bytes,
             kind: surveyed.kind,
             presence: match (surveyed.is_loaded, surveyed.is_rescued) {
+                (false, _) if surveyed.needed_by.is_some() => Presence::Dependency,
                 (false, _) => Presence::Dropped,
+                _ if surveyed.needed_by.is_some() => Presence::Linked,
                 (true, true) if !surveyed.state.keep_initializers => Presence::KeptForList,
                 (true, _) => Presence::Linked,
             },
@@ -75,7 +88,10 @@ impl<'a> File<'a> {
             state: surveyed.state,
             elf,
             is_runtime: is_runtime_library(surveyed.input),
-            classes,
+            is_system: surveyed.is_system,
+            needed_by: surveyed.needed_by.clone(),
+            context,
+            library_index: OnceLock::new(),
             debug: OnceLock::new(),
             find_line: Box::new(move |section, offset| {
                 lines.get_or_init(|| SourceLines::new(bytes)).find(section, offset)
@@ -95,7 +111,33 @@ impl<'a> File<'a> {
     }
 
     pub fn is_linked(&self) -> bool {
-        self.presence != Presence::Dropped
+        !matches!(self.presence, Presence::Dropped | Presence::Dependency)
+    }
+
+    /// Whether the file's code is in the running program, and is the user's.
+    pub fn is_in_process(&self) -> bool {
+        self.presence != Presence::Dropped && !self.is_runtime
+    }
+
+    /// Whether one of the system's libraries brings both into the process, so that the user did not combine them.
+    pub fn is_packaged_with(&self, other: &File) -> bool {
+        self.is_system
+            && other.is_system
+            && self.needed_by.as_ref().unwrap_or(&self.name)
+                == other.needed_by.as_ref().unwrap_or(&other.name)
+    }
+
+    /// What to add to a detail about a library that the user may not know to be there.
+    pub fn how_loaded(&self) -> String {
+        let user = self.needed_by.as_ref().filter(|_| self.presence == Presence::Dependency);
+        user.map(|user| format!("; it is loaded for {user}")).unwrap_or_default()
+    }
+
+    pub fn graph(&self) -> Graph<'_> {
+        Graph::new(
+            &self.elf,
+            self.is_shared().then(|| self.library_index.get_or_init(|| LibraryIndex::new(&self.elf))),
+        )
     }
 
     /// Whether the file is in the program, and is the user's.
@@ -104,7 +146,7 @@ impl<'a> File<'a> {
     }
 
     pub fn debug(&self) -> &DebugInfo {
-        self.debug.get_or_init(|| DebugInfo::read(&self.elf, self.globals(), self.classes))
+        self.debug.get_or_init(|| DebugInfo::read(&self.elf, self.library, self.globals(), self.context))
     }
 
     /// The source of a byte of an object's code or data.
@@ -219,6 +261,21 @@ impl Link<'_> {
 
     pub fn winner_of(&self, name: &[u8]) -> Option<Entity<'_>> {
         self.winner_among(self.names.mentions(name))
+    }
+
+    /// The definition that a name has when the program runs, which may be in a library's dependency.
+    pub fn definition_at_run_time(&self, name: &[u8]) -> Option<Entity<'_>> {
+        self.winner_of(name).or_else(|| {
+            let mut all = [&self.names, &self.indirect_names]
+                .into_iter()
+                .flat_map(|names| self.definitions(names.mentions(name)));
+            all.find(|entity| entity.file.presence == Presence::Dependency)
+        })
+    }
+
+    /// The libraries that are loaded only because other libraries need them, with their ranks.
+    pub fn dependencies(&self) -> impl Iterator<Item = (usize, &File<'_>)> {
+        self.files.iter().enumerate().filter(|(_, file)| file.presence == Presence::Dependency)
     }
 
     /// The files that are in the program and are the user's, with their ranks.

@@ -27,13 +27,14 @@ pub struct Mention {
 pub struct NameIndex(Vec<Mention>);
 
 impl NameIndex {
-    pub fn new(files: &[File]) -> Self {
+    pub fn new(files: &[File], is_wanted: fn(&File) -> bool) -> Self {
         let of_file = |(file, contents): (usize, &File)| {
             let symbols = contents.globals().iter().zip(0..).filter(|(symbol, _)| !symbol.is_local());
             let mention = |name, symbol| Mention { id: NameId::of(name), file: file as u32, symbol };
             symbols.map(|(symbol, index)| mention(symbol.name, index)).collect::<Vec<_>>()
         };
-        let mut mentions: Vec<_> = files.par_iter().enumerate().flat_map_iter(of_file).collect();
+        let wanted = files.par_iter().enumerate().filter(|(_, file)| is_wanted(file));
+        let mut mentions: Vec<_> = wanted.flat_map_iter(of_file).collect();
         mentions.par_sort_unstable();
         Self(mentions)
     }

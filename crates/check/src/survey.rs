@@ -1,6 +1,6 @@
 //! Has the linker resolve a command line, and presents the result to the checks.
 
-use crate::debug::SharedClasses;
+use crate::debug::DebugContext;
 use crate::gaps::name_files;
 use crate::link::{File, Link};
 use crate::names::NameIndex;
@@ -11,16 +11,16 @@ use relink_linker::inspect::ElfFile;
 use relink_linker::options::Options;
 use relink_linker::survey::{FileKind, Survey, survey};
 
-/// `then` also gets a note on any files that hold no machine code.
+/// `then` also gets notes on any files that hold no machine code, or were not found.
 pub fn with_link<T>(options: &Options, then: impl FnOnce(&Link, Vec<String>) -> Result<T>) -> Result<T> {
     let survey = resolve(options)?;
-    let classes = SharedClasses::default();
+    let context = DebugContext::new(options.output_path());
     let parsed: Vec<_> = survey.files.par_iter().map(|file| ElfFile::parse(file.bytes)).collect();
     let (mut files, mut ranks, mut unread) = (Vec::new(), Vec::new(), Vec::new());
     for (file, elf) in survey.files.iter().zip(parsed) {
         ranks.push(elf.is_ok().then_some(files.len()));
         match elf {
-            Ok(elf) => files.push(File::new(file, elf, &classes)),
+            Ok(elf) => files.push(File::new(file, elf, &context)),
             // Archives also hold things that no linker reads, such as a Rust crate's metadata.
             Err(_) if !file.is_loaded => {}
             Err(_) if !file.bytes.starts_with(b"\x7fELF") => unread.push(file.name.as_str()),
@@ -29,8 +29,15 @@ pub fn with_link<T>(options: &Options, then: impl FnOnce(&Link, Vec<String>) -> 
     }
     let gap = name_files(unread.into_iter()).map(|names| format!("no machine code in {names}: not checked"));
     let winner = |name: &[u8]| ranks[survey.winner(name)?];
-    let names = NameIndex::new(&files);
-    then(&Link { options, files, names, winner: &winner }, gap.into_iter().collect())
+    let missing = survey.missing_libraries.iter().map(|(library, user)| {
+        format!("cannot find {library}, which {user} needs: not checked; name its folder with -rpath-link")
+    });
+    let names = NameIndex::new(&files, |file| !file.state.indirect);
+    let indirect_names = NameIndex::new(&files, |file| file.state.indirect);
+    then(
+        &Link { options, files, names, indirect_names, winner: &winner },
+        gap.into_iter().chain(missing).collect(),
+    )
 }
 
 fn resolve(options: &Options) -> Result<Survey, Error> {

@@ -8,50 +8,84 @@ use crate::code::referent::fingerprint;
 use crate::finding::{Finding, Kind};
 use crate::link::{Entity, Link};
 use crate::names::{self, Mention};
+use object::elf;
 use rayon::prelude::*;
 use relink_linker::survey::FileKind;
 
 pub fn check(link: &Link) -> Vec<Finding> {
-    link.names.shared().filter_map(|mentions| check_name(link, mentions)).collect()
+    let mut findings: Vec<_> =
+        link.names.shared().filter_map(|mentions| check_name(link, mentions)).collect();
+    for (rank, file) in link.dependencies().filter(|(_, file)| file.state.indirect) {
+        let exports = file.globals().par_iter().map(|symbol| Entity { file, rank, symbol });
+        findings.par_extend(exports.filter_map(|export| check_dependency(link, export)));
+    }
+    findings
+}
+
+/// Replacing the runtime's `malloc`, or a test framework's `main`, is how those are meant to be used.
+fn is_candidate(entity: &Entity) -> bool {
+    let Entity { file, symbol, .. } = entity;
+    entity.is_strong()
+        && !file.is_runtime
+        && (symbol.is_function() || symbol.is_variable())
+        && !(symbol.name == b"main" || names::is_reserved(symbol.name) || names::is_standard(symbol.name))
 }
 
 fn check_name(link: &Link, mentions: &[Mention]) -> Option<Finding> {
-    // Replacing the runtime's `malloc`, or a test framework's `main`, is how those are meant to be used.
-    let is_candidate = |entity: &Entity| {
-        entity.is_strong()
-            && !entity.file.is_runtime
-            && (entity.symbol.is_function() || entity.symbol.is_variable())
-    };
     let mut candidates = link.definitions(mentions).filter(is_candidate);
-    let name = candidates.clone().nth(1)?.symbol.name;
-    if name == b"main" || names::is_reserved(name) || names::is_standard(name) {
-        return None;
-    }
+    candidates.clone().nth(1)?;
     let winner = link.winner_among(mentions).filter(is_candidate)?;
-    if winner.file.state.overrides {
+    candidates.find_map(|other| compare(winner, other))
+}
+
+/// The output's definitions can also take the place of those in a library's own dependency.
+fn check_dependency(link: &Link, export: Entity) -> Option<Finding> {
+    let winner = is_candidate(&export).then(|| link.winner_of(export.symbol.name))?.filter(is_candidate)?;
+    (!winner.file.is_shared() && winner.symbol.visibility == elf::STV_DEFAULT)
+        .then(|| compare(winner, export))?
+}
+
+fn compare(winner: Entity, hidden: Entity) -> Option<Finding> {
+    if winner.file.state.overrides
+        || hidden.file.kind == FileKind::Object
+        || hidden.file.library == winner.file.library
+        || is_same_code(winner, hidden)
+        || is_other_form_of_library(winner, hidden)
+    {
         return None;
     }
-    let hidden = candidates.find(|other| {
-        other.file.kind != FileKind::Object
-            && other.file.library != winner.file.library
-            && !is_same_code(winner, *other)
-    })?;
-    let consequence = match (hidden.file.is_shared(), hidden.file.is_linked()) {
+    let consequence = match (hidden.file.is_shared(), hidden.file.is_in_process()) {
         (true, true) => "the library's own uses go to it too, unless one of them hides its symbols",
         (true, false) => "the library is left out as unneeded",
         (false, false) => "the link fails as soon as anything else in that member is needed",
         (false, true) => "a link that loads both fails",
     };
-    let finding = Finding::of_symbol(Kind::HiddenDefinition, name)
+    let finding = Finding::of_symbol(Kind::HiddenDefinition, winner.symbol.name)
         .site(&winner.file.name, winner.place(), format!("defines it, in {} bytes", winner.symbol.size))
         .site(
             &hidden.file.name,
             hidden.place(),
-            format!("has a different definition, of {} bytes", hidden.symbol.size),
+            format!(
+                "has a different definition, of {} bytes{}",
+                hidden.symbol.size,
+                hidden.file.how_loaded()
+            ),
         )
         .outcome(format!("the definition in {} wins; {consequence}", winner.file.name))
         .remedy("rename one or make it `static`; if replacing is the intent, mark the library's `weak`");
     Some(finding)
+}
+
+/// A package's `libx.a` and `libx.so` are one source, but only the second is compiled with `-fPIC`. So
+/// their code differs, and that shows nothing unless debug info names two places.
+fn is_other_form_of_library(a: Entity, b: Entity) -> bool {
+    let folder = |entity: Entity| Some(entity.file.library.canonicalize().ok()?.parent()?.to_owned());
+    a.file.is_shared() != b.file.is_shared()
+        && a.symbol.is_function()
+        && a.file.kind != FileKind::Object
+        && a.file.library.file_prefix() == b.file.library.file_prefix()
+        && folder(a) == folder(b)
+        && a.place().and(b.place()).is_none()
 }
 
 /// Whether these come from one source, as when one object is put in two libraries.

@@ -5,6 +5,7 @@ mod arrays;
 mod classes;
 mod cpu_features;
 mod declarations;
+mod enums;
 mod hidden;
 mod inline_copies;
 mod inline_exports;
@@ -16,13 +17,14 @@ mod registrations;
 use crate::finding::{Finding, Kind};
 use crate::link::Link;
 use crate::source_text::SourceTexts;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 pub fn run(link: &Link, gaps: &mut Vec<String>) -> Vec<Finding> {
     let sources = SourceTexts::default();
     let (copies, identical) = inline_copies::check(link);
     let mut findings = [
         classes::check(link),
+        enums::check(link),
         copies,
         inline_exports::check(link),
         inline_places::check(link, &identical, &sources),
@@ -37,6 +39,7 @@ pub fn run(link: &Link, gaps: &mut Vec<String>) -> Vec<Finding> {
     ]
     .concat();
     drop_consequences(&mut findings);
+    fold_into_enums(&mut findings);
     let order = |finding: &Finding| {
         (
             finding.kind,
@@ -78,9 +81,32 @@ fn drop_consequences(findings: &mut Vec<Finding>) {
     });
 }
 
+/// An enum with two sets of values explains the inline functions and declarations that have it in their types.
+fn fold_into_enums(findings: &mut Vec<Finding>) {
+    let mut enums: Vec<_> = findings.extract_if(.., |finding| finding.kind == Kind::EnumValues).collect();
+    let positions: HashMap<_, _> = enums.iter().map(|finding| finding.name.clone()).zip(0..).collect();
+    for finding in std::mem::take(findings) {
+        let position = |word: &str| positions.get(word).copied();
+        let cause = match finding.kind {
+            Kind::InlineClash => words(&finding.name).find_map(position),
+            Kind::TypeMismatch => {
+                let mut quoted = finding.sites.iter().map(|site| site.detail.split('`').find_map(position));
+                quoted.next().flatten().filter(|&first| quoted.all(|other| other == Some(first)))
+            }
+            _ => None,
+        };
+        cause.map_or(&mut *findings, |cause: usize| &mut enums[cause].consequences).push(finding);
+    }
+    findings.append(&mut enums);
+}
+
+/// The qualified names in a demangled name.
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|c: char| !c.is_alphanumeric() && !"_:".contains(c))
+}
+
 /// Whether a demangled name is a member of one of these classes, or has one as an argument.
 fn mentions_any(name: &str, classes: &HashSet<String>) -> bool {
-    let mut words = name.split(|c: char| !c.is_alphanumeric() && !"_:".contains(c));
     let is_member = |text: &str| text.match_indices("::").any(|(end, _)| classes.contains(&text[..end]));
-    is_member(name) || words.any(|word| classes.contains(word) || is_member(word))
+    is_member(name) || words(name).any(|word| classes.contains(word) || is_member(word))
 }

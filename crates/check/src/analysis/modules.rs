@@ -1,7 +1,8 @@
 //! One global variable in two modules: the output and a shared library, or two libraries.
 //!
 //! A static build has one variable. Split, there are two if either module keeps its own, and
-//! otherwise one that both modules construct and destroy.
+//! otherwise one that both modules construct and destroy. A library counts whether the link names it
+//! or another library brings it in.
 
 use crate::code::compare::is_constant;
 use crate::finding::{Finding, Kind};
@@ -22,7 +23,7 @@ struct Variable<'l> {
 pub fn check(link: &Link) -> Vec<Finding> {
     let mut first_copies: HashMap<&[u8], Variable> = HashMap::default();
     let mut findings = Vec::new();
-    for (rank, file) in link.checked_files().filter(|(_, file)| file.is_shared()) {
+    for (rank, file) in link.checked_files().filter(|(_, file)| file.is_shared()).chain(link.dependencies()) {
         for copy in variables(rank, file) {
             let name = copy.entity.symbol.name;
             let in_output = in_output(link, name);
@@ -101,6 +102,9 @@ fn is_symbolic(library: &File) -> bool {
 
 fn compare(first: &Variable, second: &Variable) -> Option<Finding> {
     let (a, b) = (first.entity, second.entity);
+    if a.file.is_packaged_with(b.file) {
+        return None;
+    }
     // Weak and hidden, by hand, is how to ask for one copy in each module.
     if !a.file.is_shared() && a.symbol.binding == elf::STB_WEAK && !a.is_comdat() {
         return None;
@@ -135,7 +139,9 @@ fn compare(first: &Variable, second: &Variable) -> Option<Finding> {
         )
     };
     let describe = |copy: &Variable| {
-        copy.privacy.map_or("exports a copy".into(), |why| format!("keeps its own copy, because {why}"))
+        let has =
+            copy.privacy.map_or("exports a copy".into(), |why| format!("keeps its own copy, because {why}"));
+        has + &copy.entity.file.how_loaded()
     };
     let finding = Finding::of_symbol(Kind::DuplicatedState, a.symbol.name)
         .site(&a.file.name, a_place, describe(first))

@@ -3,12 +3,14 @@
 pub mod access;
 pub mod compare;
 pub mod features;
+pub mod graph;
 pub mod linked;
+pub mod node;
 pub mod optimization;
 pub mod referent;
-pub mod uses;
+pub mod steps;
 
-use iced_x86::{Decoder, DecoderOptions, Instruction};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
 use object::elf;
 use relink_linker::inspect::{ElfFile, Relocation, Symbol, Target};
 
@@ -32,6 +34,24 @@ impl Decoded {
 
 pub fn can_decode(file: &ElfFile) -> bool {
     file.machine == elf::EM_X86_64
+}
+
+/// A call or a jump, of any form.
+fn is_branch(instruction: &Instruction) -> bool {
+    use FlowControl::*;
+    matches!(
+        instruction.flow_control(),
+        Call | IndirectCall | UnconditionalBranch | ConditionalBranch | IndirectBranch
+    )
+}
+
+/// The address that an instruction gives relative to itself.
+fn address_in(instruction: &Instruction) -> Option<u64> {
+    if instruction.is_ip_rel_memory_operand() {
+        Some(instruction.ip_rel_memory_address())
+    } else {
+        (instruction.op0_kind() == iced_x86::OpKind::NearBranch64).then(|| instruction.near_branch_target())
+    }
 }
 
 /// A function's instructions, addressed from the start of its section. None on other processors.

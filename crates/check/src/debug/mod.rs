@@ -1,9 +1,11 @@
-//! What one file's debug info says of its classes, definitions and declarations.
+//! What one file's debug info says of its classes, enums, definitions and declarations.
 
 mod entries;
+mod enumeration;
 mod type_reader;
 mod types;
 
+pub use enumeration::{Enumerators, LastEnumerator};
 pub use types::{Difference, Layout, Names, ScalarClass, Type};
 
 use crate::names::{self, NameId};
@@ -11,8 +13,9 @@ use crate::place::Place;
 use entries::{Entries, Entry};
 use foldhash::{HashMap, HashSet};
 use gimli::constants as dw;
-use relink_linker::dwarf::{self, DebugSections, UnitRef};
+use relink_linker::dwarf::{self, DebugSections, FullUnit, SplitFiles};
 use relink_linker::inspect::{ElfFile, Symbol};
+use std::cell::LazyCell;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use type_reader::{Detail, TypeReader};
@@ -23,6 +26,7 @@ pub struct DebugInfo {
     /// How each unit was compiled.
     pub builds: Vec<Build>,
     pub classes: Vec<Class>,
+    pub enums: Vec<Enum>,
     /// The external functions and variables that are defined here, or inlined here, by name.
     pub definitions: Vec<Definition>,
     /// The type of each global symbol that the file defines or refers to, by name.
@@ -33,8 +37,8 @@ pub struct DebugInfo {
 pub enum Coverage {
     #[default]
     Absent,
-    /// The entries are in a `.dwo` file.
-    Split,
+    /// Some entries are in a `.dwo` file that is missing, or has been replaced.
+    SplitOffAndLost,
     /// `-g1` or `-gline-tables-only`.
     LinesOnly,
     Damaged(String),
@@ -55,6 +59,25 @@ pub struct Class {
     pub place: Option<Place>,
 }
 
+pub struct Enum {
+    /// For an enum without a name: its scope, and its first enumerator.
+    pub name: Arc<str>,
+    pub identity: EnumIdentity,
+    pub enumerators: Arc<Enumerators>,
+    pub place: Option<Place>,
+}
+
+/// What makes two enums one type.
+#[derive(Clone, Copy, PartialEq)]
+pub enum EnumIdentity {
+    /// In C++, a name means one type throughout the program.
+    Name,
+    /// In C, files may use one tag for different types, so it must also come from one header.
+    NameAndPlace,
+    /// An enum without a name, outside any class.
+    Place,
+}
+
 pub struct Definition {
     pub id: NameId,
     pub name: Box<[u8]>,
@@ -73,15 +96,37 @@ pub struct Declaration {
     pub place: Option<Place>,
 }
 
-/// Each distinct class once, however many objects describe it.
-#[derive(Default)]
-pub struct SharedClasses(Mutex<HashMap<NameAndFingerprint, Arc<Layout>>>);
+/// What the files of one link have in common when their debug info is read.
+pub struct DebugContext {
+    split_files: SplitFiles,
+    /// Each distinct class and enum once, however many objects describe it.
+    layouts: Mutex<HashMap<NameAndFingerprint, Arc<Layout>>>,
+    enumerators: Mutex<HashSet<Arc<Enumerators>>>,
+}
 
 type NameAndFingerprint = (Arc<str>, u64);
 
-impl SharedClasses {
-    fn share(&self, classes: &mut [Class]) {
-        let mut shared = self.0.lock().unwrap();
+impl DebugContext {
+    pub fn new(output: &Path) -> Self {
+        Self {
+            split_files: SplitFiles::new(output),
+            layouts: Mutex::default(),
+            enumerators: Mutex::default(),
+        }
+    }
+
+    fn share_enums(&self, enums: &mut [Enum]) {
+        let mut shared = self.enumerators.lock().unwrap();
+        for Enum { enumerators, .. } in enums {
+            match shared.get(enumerators) {
+                Some(known) => *enumerators = known.clone(),
+                None => drop(shared.insert(enumerators.clone())),
+            }
+        }
+    }
+
+    fn share_classes(&self, classes: &mut [Class]) {
+        let mut shared = self.layouts.lock().unwrap();
         for class in classes {
             let entry = shared.entry((class.name.clone(), class.layout.fingerprint));
             class.name = entry.key().0.clone();
@@ -91,15 +136,15 @@ impl SharedClasses {
 }
 
 impl DebugInfo {
-    /// `globals` are the symbols by which the file is linked.
-    pub fn read(file: &ElfFile, globals: &[Symbol], shared: &SharedClasses) -> Self {
+    /// `globals` are the symbols by which the file is linked, and `path` is where it or its archive is.
+    pub fn read(file: &ElfFile, path: &Path, globals: &[Symbol], context: &DebugContext) -> Self {
         // A Rust program's debug info is large, and would be relocated only to be passed over.
         let compiler = file.section_named(".comment").filter(|_| file.is_relocatable);
         if compiler.is_some_and(|compiler| compiler.data.starts_with(b"\0rustc")) {
             return Self { coverage: Coverage::OtherLanguage, ..Self::default() };
         }
         let mut info = Self::default();
-        if let Err(error) = info.read_units(file, globals, shared) {
+        if let Err(error) = info.read_units(file, path, globals, context) {
             return Self { coverage: Coverage::Damaged(error.to_string()), ..Self::default() };
         }
         // A definition sorts before the declarations of its name.
@@ -123,45 +168,50 @@ impl DebugInfo {
     fn read_units(
         &mut self,
         file: &ElfFile,
+        path: &Path,
         globals: &[Symbol],
-        shared: &SharedClasses,
+        context: &DebugContext,
     ) -> anyhow::Result<()> {
         let sections = DebugSections::load(file)?;
-        let (dwarf, headers) = (sections.dwarf(), sections.unit_headers()?);
-        if headers.is_empty() {
-            return Ok(());
+        let globals = globals.iter().filter(|symbol| !symbol.is_local());
+        let globals = LazyCell::new(|| globals.map(|symbol| NameId::of(symbol.name)).collect());
+        let mut read = |unit: FullUnit| self.read_unit(unit, &globals, context);
+        if !dwarf::for_each_unit(&sections, path, &context.split_files, &mut read)? {
+            self.coverage = Coverage::SplitOffAndLost;
         }
-        let globals =
-            globals.iter().filter(|symbol| !symbol.is_local()).map(|symbol| NameId::of(symbol.name));
-        let globals: HashSet<_> = globals.collect();
-        for header in headers {
-            let is_type_unit = matches!(header.type_(), gimli::UnitType::Type { .. });
-            let unit = dwarf.unit(header)?;
-            let entries = Entries::read(&dwarf, &unit)?;
-            let coverage = match (unit.dwo_id, entries.is_c() || entries.is_cxx()) {
-                (Some(_), _) => Coverage::Split,
-                (_, false) => Coverage::OtherLanguage,
-                _ if describes_types(&entries) => Coverage::Full,
-                _ => Coverage::LinesOnly,
+        Ok(())
+    }
+
+    fn read_unit(
+        &mut self,
+        unit: FullUnit,
+        globals: &HashSet<NameId>,
+        context: &DebugContext,
+    ) -> gimli::Result<()> {
+        let entries = Entries::read(unit.entries.dwarf, &unit.entries)?;
+        let coverage = match entries.is_c() || entries.is_cxx() {
+            false => Coverage::OtherLanguage,
+            true if describes_types(&entries) => Coverage::Full,
+            true => Coverage::LinesOnly,
+        };
+        if coverage != Coverage::OtherLanguage {
+            if !dwarf::is_type_unit(&unit.entries.header) {
+                self.builds.push(Build::of(&entries));
+            }
+            let (first_class, first_enum) = (self.classes.len(), self.enums.len());
+            let reader = UnitReader {
+                entries: &entries,
+                types: TypeReader::new(&entries),
+                paths: source_paths(&unit),
+                globals,
+                has_types: coverage == Coverage::Full,
             };
-            if matches!(coverage, Coverage::Full | Coverage::LinesOnly) {
-                if !is_type_unit {
-                    self.builds.push(Build::of(&entries));
-                }
-                let first_class = self.classes.len();
-                let reader = UnitReader {
-                    entries: &entries,
-                    types: TypeReader::new(&entries),
-                    paths: source_paths(unit.unit_ref(&dwarf)),
-                    globals: &globals,
-                    has_types: coverage == Coverage::Full,
-                };
-                reader.add_to(self);
-                shared.share(&mut self.classes[first_class..]);
-            }
-            if self.coverage != Coverage::Full {
-                self.coverage = coverage;
-            }
+            reader.add_to(self);
+            context.share_classes(&mut self.classes[first_class..]);
+            context.share_enums(&mut self.enums[first_enum..]);
+        }
+        if self.coverage != Coverage::Full {
+            self.coverage = coverage;
         }
         Ok(())
     }
@@ -193,9 +243,11 @@ impl Build {
 }
 
 /// A unit's source files, by the numbers that its entries use.
-fn source_paths(unit: UnitRef) -> Vec<Option<Arc<Path>>> {
-    let folder = dwarf::compiler_folder(&unit);
-    dwarf::source_files(unit).into_iter().map(|file| Some(Place::tidy(&folder.join(file?)))).collect()
+fn source_paths(unit: &FullUnit) -> Vec<Option<Arc<Path>>> {
+    unit.source_files
+        .iter()
+        .map(|file| Some(Place::tidy(&unit.compiler_folder.join(file.as_ref()?))))
+        .collect()
 }
 
 struct UnitReader<'u, 'a> {
@@ -220,6 +272,8 @@ impl UnitReader<'_, '_> {
             }
             if entry.is_record() && entries.is_cxx() {
                 info.classes.extend(self.class(index));
+            } else if entry.tag == dw::DW_TAG_enumeration_type {
+                info.enums.extend(self.enumeration(index));
             } else if matches!(entry.tag, dw::DW_TAG_subprogram | dw::DW_TAG_variable) {
                 self.add_symbol(index, info);
             }
@@ -240,6 +294,33 @@ impl UnitReader<'_, '_> {
         let name = self.types.qualified_name(index);
         (!names::is_standard_class(&name) && (layout.size.is_some() || !layout.virtuals.is_empty()))
             .then(|| Class { name, layout, place: self.place(&self.entries.all[index]) })
+    }
+
+    fn enumeration(&mut self, index: usize) -> Option<Enum> {
+        let (entries, scope) = (self.entries, self.entries.scope(index));
+        // C has no scopes for tags, though compilers may describe one inside the struct that declares it.
+        let is_c_member = entries.is_c() && entries.all[scope].is_record();
+        if !is_c_member && !self.types.is_shared(scope, 0) {
+            return None;
+        }
+        let enumerators = self.types.enumerators(index)?;
+        let is_named = !self.types.own_name(index).is_empty();
+        let name = match (is_named, scope == 0 || is_c_member) {
+            (true, true) => String::from_utf8_lossy(self.types.own_name(index)).into(),
+            (true, false) => self.types.qualified_name(index),
+            (false, true) => enumerators.first_name().into(),
+            (false, false) => {
+                format!("{}::{}", self.types.qualified_name(scope), enumerators.first_name()).into()
+            }
+        };
+        let identity = match (is_named, entries.is_cxx()) {
+            (true, true) => EnumIdentity::Name,
+            (true, false) => EnumIdentity::NameAndPlace,
+            (false, true) if entries.all[scope].is_record() => EnumIdentity::Name,
+            (false, _) => EnumIdentity::Place,
+        };
+        let place = self.place(&entries.all[index]);
+        (!names::is_standard_class(&name)).then_some(Enum { name, identity, enumerators, place })
     }
 
     fn add_symbol(&mut self, index: usize, info: &mut DebugInfo) {

@@ -1,6 +1,7 @@
 //! Builds types, layouts and qualified names from a unit's entries.
 
 use super::entries::{Entries, Entry};
+use super::enumeration::Enumerators;
 use super::types::{Field, Layout, ScalarClass, Type, Virtual};
 use foldhash::{HashMap, HashMapExt};
 use gimli::constants as dw;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 /// Deeper than this a type is `Unknown`, which also ends the cycles of a damaged file.
 const MAX_DEPTH: u32 = 24;
 
-/// How much of a named class to describe.
+/// How much of a named class or an enum to describe.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Detail {
     Name,
@@ -44,7 +45,7 @@ impl<'u, 'a> TypeReader<'u, 'a> {
         Self { entries, typedef_names, types, layouts, names, shared }
     }
 
-    fn own_name(&self, index: usize) -> &'a [u8] {
+    pub fn own_name(&self, index: usize) -> &'a [u8] {
         self.typedef_names.get(&index).copied().unwrap_or(self.entries.all[index].name)
     }
 
@@ -129,8 +130,10 @@ impl<'u, 'a> TypeReader<'u, 'a> {
     fn read(&mut self, index: usize, detail: Detail, depth: u32) -> Type {
         let entries = self.entries;
         let entry = &entries.all[index];
-        let mut scalar = |class| match entry.size {
-            Some(size) => Type::Scalar { name: self.qualified_name(index), class, size },
+        let is_wanted_enum = entry.tag == dw::DW_TAG_enumeration_type && detail == Detail::Members;
+        let enumerators = is_wanted_enum.then(|| self.enumerators(index)).flatten();
+        let scalar = |class| match entry.size {
+            Some(size) => Type::Scalar { name: self.qualified_name(index), class, size, enumerators },
             None => Type::Unknown,
         };
         match entry.tag {
@@ -186,6 +189,16 @@ impl<'u, 'a> TypeReader<'u, 'a> {
             parameters,
             is_variadic: has(dw::DW_TAG_unspecified_parameters).next().is_some(),
         }
+    }
+
+    /// `None` for an enum that is only declared, or has no enumerators.
+    pub fn enumerators(&self, index: usize) -> Option<Arc<Enumerators>> {
+        let children = self.entries.children(index).filter(|child| child.tag == dw::DW_TAG_enumerator);
+        let values: Vec<_> = children
+            .filter_map(|child| Some((String::from_utf8_lossy(child.name).into(), child.number?)))
+            .collect();
+        let size = self.entries.all[index].size.filter(|_| !values.is_empty())?;
+        Some(Arc::new(Enumerators { size, values }))
     }
 
     pub fn layout(&mut self, index: usize, depth: u32) -> Arc<Layout> {

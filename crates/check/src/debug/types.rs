@@ -3,6 +3,7 @@
 //! Compilers describe one type in many ways, and often leave part of it out. So two types differ
 //! only where both say something and what they say cannot be the same.
 
+use super::enumeration::{Enumerators, LastEnumerator};
 use relink_linker::diagnostic::demangle;
 use std::fmt;
 use std::sync::Arc;
@@ -16,6 +17,8 @@ pub enum Type {
         name: Arc<str>,
         class: ScalarClass,
         size: u64,
+        /// For an enum, where members are described.
+        enumerators: Option<Arc<Enumerators>>,
     },
     /// A pointer or a reference.
     Pointer(Arc<Type>),
@@ -94,6 +97,16 @@ impl Type {
         }
     }
 
+    fn renumbering(&self, other: &Self) -> Option<Difference> {
+        let (Self::Scalar { enumerators: Some(a), .. }, Self::Scalar { enumerators: Some(b), .. }) =
+            (self, other)
+        else {
+            return None;
+        };
+        let (a, b) = a.renumbering(b, LastEnumerator::MayMove)?;
+        Some((format!("`{self}` with {a}"), format!("`{other}` with {b}")))
+    }
+
     pub fn difference(&self, other: &Self) -> Option<Difference> {
         let whole = || Some((format!("`{self}`"), format!("`{other}`")));
         let within = |a: &Self, b: &Self| {
@@ -105,7 +118,7 @@ impl Type {
             (Self::Scalar { class: a, size: a_size, .. }, Self::Scalar { class: b, size: b_size, .. }) => {
                 use ScalarClass::{Float, Integer};
                 let agree = a == b || (*a == Integer || *b == Integer) && *a != Float && *b != Float;
-                if agree && a_size == b_size { None } else { whole() }
+                if agree && a_size == b_size { self.renumbering(other) } else { whole() }
             }
             (Self::Pointer(a), Self::Pointer(b)) => match (&**a, &**b) {
                 // Handles: one side deliberately does not know what it points to.

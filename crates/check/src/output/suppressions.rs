@@ -64,5 +64,6 @@ impl Rule {
             matches(&finding.name) || finding.symbol.as_deref().is_some_and(matches)
         };
         self.kind.is_none_or(|kind| kind == finding.kind) && matches_subject
+            || finding.consequences.iter().any(|consequence| self.matches(consequence))
     }
 }

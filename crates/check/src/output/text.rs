@@ -41,9 +41,10 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// Two files that clash in these ways usually do so in many names.
 fn have_one_cause(a: &Finding, b: &Finding) -> bool {
-    let is_one_type = || a.sites.iter().map(|site| &site.detail).eq(b.sites.iter().map(|site| &site.detail));
+    let have_same_details =
+        || a.sites.iter().map(|site| &site.detail).eq(b.sites.iter().map(|site| &site.detail));
     (matches!(a.kind, Kind::CpuFeatures | Kind::HiddenDefinition | Kind::ArchiveOrder)
-        || a.kind == Kind::TypeMismatch && is_one_type())
+        || matches!(a.kind, Kind::TypeMismatch | Kind::DuplicatedState) && have_same_details())
         && a.kind == b.kind
         && a.sites.iter().map(|site| &site.file).eq(b.sites.iter().map(|site| &site.file))
 }
