@@ -39,6 +39,49 @@ pub fn add(cases: &mut Cases) {
         case.finds("--start-group libone.a main.o --end-group libtwo.a", "hidden-definition", &[]);
         case.finds("libone.a main.o libone.a libtwo.a", "hidden-definition", &[]).is_quiet("libone.a main.o libcopy.a");
     });
+    cases.test_with("libraries::order_that_gnu_ld_refuses", &["ld.bfd"], |case| {
+        case.write("main.c", "int a(void); int main(void) { return a(); }")
+            .write("a.c", "int b(void), c(void); int a(void) { return b() + c(); }")
+            .write("b.c", "int b(void) { return 0; } int c(void) { return 0; }")
+            .write("idle.c", "int b(void); int unused(void) { return b(); } int main(void) { return 0; }")
+            .write(
+                "sine.c",
+                "double sin(double); int main(int count, char **words) { return sin(count) > 1; }",
+            );
+        case.build(
+            "$CC -g -fPIC -ffunction-sections -c *.c; ar rc liba.a a.o; ar rc libb.a b.o
+                 $CC -shared b.o -o libshared.so; $CC -shared a.o -o libneedy.so",
+        );
+        let links = [
+            ("main.o libb.a liba.a", true),
+            ("main.o liba.a libb.a", false),
+            ("main.o libb.a liba.a libb.a", false),
+            ("main.o -Wl,--start-group libb.a liba.a -Wl,--end-group", false),
+            ("main.o -Wl,--whole-archive libb.a -Wl,--no-whole-archive liba.a", false),
+            ("main.o -u b libb.a liba.a", false),
+            ("main.o libb.a libneedy.so", true),
+            ("-shared libb.a a.o", false),
+            ("-shared -Wl,-z,defs libb.a a.o", true),
+            ("libb.a idle.o", true),
+            ("libb.a idle.o -Wl,--gc-sections", false),
+            ("-Wl,--as-needed libshared.so main.o a.o", true),
+            ("-Wl,--no-as-needed libshared.so main.o a.o", false),
+            ("-Wl,--as-needed -lm sine.o", true),
+            ("-Wl,--as-needed -lm sine.o -lm", false),
+            ("-static sine.o -lm", false),
+        ];
+        for (inputs, is_refused) in links {
+            let gnu = case.attempt(&case.script(&format!("$CC -fuse-ld=bfd {inputs}")));
+            assert_eq!(gnu.code != Some(0), is_refused, "{inputs}: {gnu:?}");
+            let checked = case.attempt(&case.script(&format!("relink build --check -- $CC {inputs}")));
+            assert_eq!(checked.code, Some(is_refused.into()), "{inputs}: {checked:?}");
+        }
+        case.finds(
+            "main.o libb.a liba.a",
+            "library-order",
+            &["liba.a(a.o) needs it", "name libb.a after liba.a"],
+        );
+    });
     cases.test("libraries::singleton_in_two_modules", |case| {
         case.write("counter.h", "inline int &counter() { static int value; return value; }")
             .write("main.cpp", "#include \"counter.h\"\nint bump(); int main() { bump(); return counter(); }")

@@ -16,6 +16,7 @@ pub enum Kind {
     BorrowedInline,
     HiddenDefinition,
     ArchiveOrder,
+    LibraryOrder,
     DuplicatedState,
     LostRegistration,
     PaddedArray,
@@ -23,7 +24,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::ClassLayout,
         Self::EnumValues,
         Self::InlineClash,
@@ -33,6 +34,7 @@ impl Kind {
         Self::BorrowedInline,
         Self::HiddenDefinition,
         Self::ArchiveOrder,
+        Self::LibraryOrder,
         Self::DuplicatedState,
         Self::LostRegistration,
         Self::PaddedArray,
@@ -62,6 +64,7 @@ impl Kind {
             Self::BorrowedInline => ("borrowed-inline", "links only because a C++ file happened to emit it"),
             Self::HiddenDefinition => ("hidden-definition", "hides another definition in a library"),
             Self::ArchiveOrder => ("archive-order", "comes from different libraries under GNU ld and lld"),
+            Self::LibraryOrder => ("library-order", "is in a library that GNU ld searches too early"),
             Self::DuplicatedState => ("duplicated-state", "is a variable in two modules"),
             Self::LostRegistration => ("lost-registration", "registers something, but stock linkers drop it"),
             Self::PaddedArray => ("padded-array", "has padding between its entries"),

@@ -25,6 +25,8 @@ pub struct Link<'a> {
     pub indirect_names: NameIndex,
     /// The index of the file whose definition of a name the linker chooses.
     pub winner: &'a (dyn Fn(&[u8]) -> Option<usize> + Sync),
+    /// The global names that the object with this index uses, but for what `--gc-sections` removes.
+    pub used_names: &'a (dyn Fn(usize) -> Vec<&'static [u8]> + Sync),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -29,13 +29,15 @@ pub fn with_link<T>(options: &Options, then: impl FnOnce(&Link, Vec<String>) -> 
     }
     let gap = name_files(unread.into_iter()).map(|names| format!("no machine code in {names}: not checked"));
     let winner = |name: &[u8]| ranks[survey.winner(name)?];
+    let surveyed = Vec::from_iter((0..ranks.len()).filter(|&index| ranks[index].is_some()));
+    let used_names = |rank: usize| survey.used_names(surveyed[rank]);
     let missing = survey.missing_libraries.iter().map(|(library, user)| {
         format!("cannot find {library}, which {user} needs: not checked; name its folder with -rpath-link")
     });
     let names = NameIndex::new(&files, |file| !file.state.indirect);
     let indirect_names = NameIndex::new(&files, |file| file.state.indirect);
     then(
-        &Link { options, files, names, indirect_names, winner: &winner },
+        &Link { options, files, names, indirect_names, winner: &winner, used_names: &used_names },
         gap.into_iter().chain(missing).collect(),
     )
 }

@@ -177,6 +177,19 @@ fn with_dependencies<'f>(
 }
 
 impl Survey {
+    /// The global names that an object's code and data use, but for what `--gc-sections` removes. `file` is
+    /// an index in `files`.
+    pub fn used_names(&self, file: usize) -> Vec<&'static [u8]> {
+        let resolution = &self.analysis.resolution;
+        let position = resolution.positions[file + 1] as usize;
+        let Some(object) = resolution.objects.get(position) else { return Vec::new() };
+        let needs = self.analysis.marks[position].needs.iter().enumerate();
+        needs
+            .filter(|(_, needs)| !needs.is_empty())
+            .map(|(mention, _)| object.mention_text(mention))
+            .collect()
+    }
+
     /// The index in `files` of the file whose definition of `name` wins.
     pub fn winner(&self, name: &[u8]) -> Option<usize> {
         let resolution = &self.analysis.resolution;

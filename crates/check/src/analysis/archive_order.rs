@@ -1,27 +1,74 @@
-//! A name that GNU ld and lld take from different libraries.
+//! A library order that means something else to GNU ld than to Relink and lld.
 //!
-//! lld, like Relink, remembers every archive, so the first that defines a name supplies it. GNU ld
-//! searches an archive only for what is undefined when it gets there. This replays the linker's own
-//! choices in GNU ld's order, and reports those that come too late.
+//! lld, like Relink, remembers every library, so the first that defines a name supplies it. GNU ld
+//! searches an archive or an `--as-needed` library only for what is undefined when it gets there. This
+//! replays the linker's own choices in GNU ld's order, and reports those that come too late: GNU ld then
+//! takes the name from a later library, or fails.
 
 use super::hidden::is_same_code;
 use crate::finding::{Finding, Kind};
 use crate::link::{Entity, File, Link};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use object::elf;
-use relink_linker::options::InputSource;
+use relink_linker::options::{InputSource, Report};
 use relink_linker::survey::FileKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+/// A reference to a library that GNU ld has already left behind.
+struct Late<'l> {
+    user: Entity<'l>,
+    winner: Entity<'l>,
+    /// What GNU ld takes instead.
+    rival: Option<Entity<'l>>,
+}
+
 pub fn check(link: &Link) -> Vec<Finding> {
-    let is_lazy = |file: &File| file.kind == FileKind::Member && !file.state.whole_archive;
     let visits = visits(link);
-    let next_visit = |rank: usize, now| visits[rank].iter().copied().find(|&visit| visit >= now);
+    let mut findings = Vec::new();
+    let mut used_names = HashMap::default();
+    // One finding for each pair of libraries, since one move mends all their names.
+    let mut pairs = HashSet::default();
+    for Late { user, winner, rival } in replay(link, &visits) {
+        let pair = (user.file.library, winner.file.library);
+        match rival {
+            Some(rival) if !winner.file.is_runtime && !is_same_code(winner, rival) => {
+                findings.push(other_definition(user.file, winner, rival));
+            }
+            None if visits[winner.rank].are_known
+                && !pairs.contains(&pair)
+                && is_error(link, user, winner) =>
+            {
+                let used = || HashSet::from_iter((link.used_names)(user.rank));
+                if user.file.is_shared()
+                    || used_names.entry(user.rank).or_insert_with(used).contains(user.symbol.name)
+                {
+                    pairs.insert(pair);
+                    findings.push(refusal(user, winner));
+                }
+            }
+            _ => {}
+        }
+    }
+    findings
+}
+
+/// Whether GNU ld takes the file only for a name that is undefined when it gets there.
+fn is_lazy(file: &File) -> bool {
+    file.kind == FileKind::Member && !file.state.whole_archive || file.is_shared() && file.state.as_needed
+}
+
+fn replay<'l>(link: &'l Link, visits: &[Visits]) -> Vec<Late<'l>> {
+    let next_visit = |rank: usize, now| visits[rank].positions.iter().copied().find(|&visit| visit >= now);
     // The files to load at each position of the command line.
     let mut agenda = vec![Vec::new(); link.options.inputs.len() + 1];
-    for (rank, _) in link.files.iter().enumerate().filter(|(_, file)| file.is_linked() && !is_lazy(file)) {
-        agenda[visits[rank][0]].push(rank);
+    let given = link.files.iter().enumerate().filter(|(_, file)| file.is_linked() && !is_lazy(file));
+    let settings = &link.options.settings;
+    let demanded = settings.undefined.iter().chain(&settings.require_defined).map(String::as_str);
+    let demanded = demanded.chain([settings.entry.as_deref().unwrap_or("_start")]);
+    let demanded = demanded.filter_map(|name| Some(link.winner_of(name.as_bytes())?.rank));
+    for rank in given.map(|(rank, _)| rank).chain(demanded) {
+        agenda[visits[rank].positions[0]].push(rank);
     }
     let mut is_loaded = vec![false; link.files.len()];
     let mut late = Vec::new();
@@ -41,30 +88,67 @@ pub fn check(link: &Link) -> Vec<Finding> {
                 else {
                     continue;
                 };
+                let user = Entity { file, rank, symbol };
                 let visit = next_visit(winner.rank, now);
                 // Inline functions are the same wherever they come from.
-                let rivals = link.definitions(if winner.is_comdat() { &[] } else { mentions });
+                let is_inline = winner.is_comdat();
+                let rivals = link.definitions(if is_inline && visit.is_some() { &[] } else { mentions });
                 let rivals = rivals.filter(|rival| rival.file.kind != FileKind::Object);
                 let rival = rivals
                     .filter_map(|rival| Some((next_visit(rival.rank, now)?, rival)))
                     .min_by_key(|found| found.0);
+                let is_defined = || {
+                    let is_present = |other: Entity| {
+                        is_loaded[other.rank] || other.file.is_shared() && !is_lazy(other.file)
+                    };
+                    link.definitions(mentions).any(is_present)
+                };
                 match (visit, rival) {
                     (_, Some((sooner, rival))) if visit.is_none_or(|visit| sooner < visit) => {
-                        late.push((file, winner, rival))
+                        late.extend((!is_inline).then_some(Late { user, winner, rival: Some(rival) }));
+                        agenda[sooner].push(rival.rank);
                     }
                     (Some(visit), _) => agenda[visit].push(winner.rank),
-                    (None, _) => {}
+                    (None, _) if is_defined() => {}
+                    (None, _) => {
+                        late.push(Late { user, winner, rival: None });
+                        // What a script names may be visited again, for all that is known.
+                        agenda[now].extend((!visits[winner.rank].are_known).then_some(winner.rank));
+                    }
                 }
             }
         }
     }
-    late.retain(|&(_, winner, rival)| !winner.file.is_runtime && !is_same_code(winner, rival));
-    late.into_iter().map(|(user, winner, rival)| finding(user, winner, rival)).collect()
+    late
 }
 
-/// For each file, the positions of the command line at which GNU ld looks at it. A group counts as
-/// one position, its first.
-fn visits(link: &Link) -> Vec<Rc<[usize]>> {
+/// Whether GNU ld fails if it does not find the name.
+fn is_error(link: &Link, user: Entity, winner: Entity) -> bool {
+    let (settings, name) = (&link.options.settings, user.symbol.name);
+    let report = if user.file.is_shared() {
+        settings.undefined_in_libraries()
+    } else {
+        settings.undefined_in_objects()
+    };
+    // A shared library may be found again through the `DT_NEEDED` of another.
+    let lends = |file: &File| file.is_shared() && file.state.lends_dependencies;
+    let is_found_again = winner.file.is_shared() && (user.file.is_shared() || link.files.iter().any(lends));
+    report == Report::Error
+        && !is_found_again
+        && !settings.may_be_undefined(name)
+        && !settings.wrap.iter().any(|wrapped| wrapped.as_bytes() == name)
+}
+
+#[derive(Clone)]
+struct Visits {
+    /// The positions of the command line at which GNU ld looks at a file. A group counts as one, its first.
+    positions: Rc<[usize]>,
+    /// False if only a script names the file. It is then taken to follow the file before it.
+    are_known: bool,
+}
+
+/// By file.
+fn visits(link: &Link) -> Vec<Visits> {
     let mut positions: Vec<_> = (0..link.options.inputs.len()).collect();
     for group in &link.options.groups {
         positions[group.clone()].fill(group.start);
@@ -81,22 +165,39 @@ fn visits(link: &Link) -> Vec<Rc<[usize]>> {
         };
         names.into_iter().for_each(|name| named.entry(name).or_default().push(position));
     }
-    let mut visits: Vec<Rc<[usize]>> = Vec::new();
+    let mut visits: Vec<Visits> = Vec::new();
     for files in link.files.chunk_by(|a, b| a.library == b.library) {
-        let names = [files[0].library.canonicalize().ok(), files[0].library.file_name().map(PathBuf::from)];
+        let library = files[0].library;
+        let names =
+            [library.canonicalize().ok(), library.file_name().map(PathBuf::from), script_for(library)];
         let mut found: Vec<_> =
             names.iter().flatten().filter_map(|name| named.get(name)).flatten().copied().collect();
         found.sort_unstable();
-        // What a script names is not on the command line. It follows the file before it.
-        if found.is_empty() {
-            found.push(visits.last().map_or(0, |before| before[0]));
+        let are_known = !found.is_empty();
+        if !are_known {
+            found.push(visits.last().map_or(0, |before| before.positions[0]));
         }
-        visits.extend(std::iter::repeat_n(Rc::from(found), files.len()));
+        visits.extend(std::iter::repeat_n(Visits { positions: found.into(), are_known }, files.len()));
     }
     visits
 }
 
-fn finding(user: &File, winner: Entity, rival: Entity) -> Finding {
+/// `libm.so` for `libm.so.6`: `-lm` finds a script of that name, which names the library.
+fn script_for(library: &Path) -> Option<PathBuf> {
+    let (stem, _) = library.file_name()?.to_str()?.split_once(".so.")?;
+    Some(format!("{stem}.so").into())
+}
+
+fn refusal(user: Entity, winner: Entity) -> Finding {
+    let (library, needer) = (winner.file.library.display(), user.file.library.display());
+    Finding::of_symbol(Kind::LibraryOrder, winner.symbol.name)
+        .site(&user.file.name, None, "needs it")
+        .site(&winner.file.name, winner.place(), "defines it")
+        .outcome(format!("GNU ld reports an undefined reference, because {library} comes before {needer}"))
+        .remedy(format!("name {library} after {needer}, or put both between --start-group and --end-group"))
+}
+
+fn other_definition(user: &File, winner: Entity, rival: Entity) -> Finding {
     Finding::of_symbol(Kind::ArchiveOrder, winner.symbol.name)
         .site(&winner.file.name, winner.place(), "is what lld and Relink take")
         .site(&rival.file.name, rival.place(), "is what GNU ld takes")
