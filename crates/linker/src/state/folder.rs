@@ -2,6 +2,7 @@
 //!
 //! The key is a hash of the output's real path and of the machine, since machines can share a home folder.
 
+use super::sandbox::lasting_path;
 use crate::emit::output::{self, folder_of};
 use crate::input::Stamp;
 use relink_sys::cache;
@@ -72,6 +73,7 @@ impl Location {
     pub fn of(output: &Path) -> io::Result<Self> {
         static MACHINE: LazyLock<u64> =
             LazyLock::new(|| xxh3_64(&fs::read("/etc/machine-id").unwrap_or_default()));
+        let output = lasting_path(output);
         // The name is only for people who look into the folder.
         let name = output.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.trim_start_matches('.').chars().take(40).collect();
@@ -160,7 +162,8 @@ impl Folder {
         let folder = std::iter::repeat_with(attempt).take(ATTEMPTS).find(is_final).unwrap_or_else(attempt)?;
         // This marks the state as used.
         touch(&folder.lock)?;
-        if location.output().as_deref() != Some(output) {
+        let output = lasting_path(output);
+        if location.output().as_ref() != Some(&output) {
             folder.write(&location.0.join(OUTPUT), output.as_os_str().as_bytes())?;
         }
         Ok(folder)

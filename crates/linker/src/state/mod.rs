@@ -16,6 +16,7 @@ pub mod literals;
 pub mod records;
 pub mod removal;
 pub mod report;
+mod sandbox;
 pub mod space;
 pub mod store;
 
