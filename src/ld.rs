@@ -1,9 +1,12 @@
-//! `relink ld`, which is also what runs under the names `ld` and `ld.relink`.
+//! `relink ld`, which is also what runs under a linker's name, or in a linker's place.
 
-use crate::build;
+use crate::build::named_linker::NamedLinker;
+use crate::build::{checks, delegate};
+use crate::linker_name;
 use anyhow::Result;
 use relink_linker::Ending;
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -13,23 +16,42 @@ pub struct Arguments {
     pub words: Vec<OsString>,
 }
 
+/// Runs as the linker at `path`, or in place of it.
+pub fn run_as(path: &Path, words: Vec<OsString>) -> Result<ExitCode> {
+    let named = NamedLinker::replaced();
+    if let Some(named) = &named
+        && let Some(code) = named.run_unless_replaceable(&words)?
+    {
+        return Ok(code);
+    }
+    let emulation = linker_name::default_emulation(path).map(|name| ["-m".into(), name.into()]);
+    let plugin = named.as_ref().and_then(|named| named.missing_plugin(&words));
+    let plugin = plugin.map(|path| ["-plugin".into(), path.into()]);
+    link(emulation.into_iter().chain(plugin).flatten().collect(), words, named)
+}
+
 pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
-    let kept = build::is_running().then(|| words.clone());
-    let is_checked = build::checks::are_wanted();
+    link(Vec::new(), words, None)
+}
+
+/// `implied` says what another linker would have assumed.
+fn link(implied: Vec<OsString>, words: Vec<OsString>, named: Option<NamedLinker>) -> Result<ExitCode> {
+    let is_checked = checks::are_wanted();
+    let kept = (is_checked || crate::build::is_running()).then(|| words.clone());
     // The check follows in this process, so the link must end in it too.
     let no_fork = is_checked.then(|| "--no-fork".into());
-    match (relink_linker::run(no_fork.into_iter().chain(words).collect()), kept) {
-        (Ending::Linked, Some(words)) if is_checked => {
-            build::checks::record(words).map(|()| ExitCode::SUCCESS)
-        }
+    match (relink_linker::run(implied.into_iter().chain(no_fork).chain(words).collect()), kept) {
+        (Ending::Linked, Some(words)) if is_checked => checks::record(words).map(|()| ExitCode::SUCCESS),
         (Ending::Linked, _) => Ok(ExitCode::SUCCESS),
         (Ending::Failed, _) => Ok(ExitCode::FAILURE),
-        (Ending::Unsupported(error, _), Some(words)) if error.to_string().contains("supported") => {
-            build::delegate::run(&words, error.diagnostics()[0].headline.clone())
-        }
-        (Ending::Unsupported(error, renderer), _) => {
-            renderer.print(error.diagnostics());
-            Ok(ExitCode::FAILURE)
+        (Ending::Unsupported(error, renderer), kept) => {
+            match kept.and_then(|words| Some((named.or_else(NamedLinker::usual)?, words))) {
+                Some((named, words)) => delegate::run(&named, words, &error, renderer),
+                None => {
+                    renderer.print(error.diagnostics());
+                    Ok(ExitCode::FAILURE)
+                }
+            }
         }
     }
 }

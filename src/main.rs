@@ -6,6 +6,7 @@ mod clean;
 mod color;
 mod explain;
 mod ld;
+mod linker_name;
 mod lists;
 mod maker;
 mod manual;
@@ -13,11 +14,12 @@ mod prefix;
 mod print;
 mod report;
 mod run;
+mod setup;
 mod table;
 mod test;
 
 use clap::{ColorChoice, Parser, Subcommand};
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 #[global_allocator]
@@ -70,6 +72,8 @@ enum Command {
     Run(run::Arguments),
     /// Print a path for a build file, the manual page or shell completions
     Print(print::Arguments),
+    /// Set a build tool up to link with Relink, without `relink build`
+    Setup(setup::Arguments),
     /// Run the tests of programs, libraries and projects, each test in a process of its own
     Test(Box<test::Arguments>),
 }
@@ -84,6 +88,7 @@ impl Command {
             Self::Ld(arguments) => ld::run(arguments.words),
             Self::Print(arguments) => print::run(arguments),
             Self::Lists(arguments) => lists::run(arguments),
+            Self::Setup(arguments) => setup::run(arguments),
             Self::Table(arguments) => table::run(arguments),
             Self::Run(arguments) => run::run(arguments),
             Self::Test(arguments) => test::run(&arguments),
@@ -93,15 +98,15 @@ impl Command {
 
 fn main() -> ExitCode {
     let mut words = std::env::args_os();
-    let program = words.next().unwrap_or_default();
-    let name = Path::new(&program).file_name().unwrap_or_default();
+    let program = PathBuf::from(words.next().unwrap_or_default());
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
     let words = Vec::from_iter(words);
     let is_subcommand = |name| words.first().is_some_and(|word| word == name);
     color::inherit();
     // Links are counted in milliseconds, so they do not wait for the subcommand parser.
-    let ending = match name.to_str() {
-        Some("ld" | "ld.relink" | "real-ld") => ld::run(words),
-        Some("rustc") => build::rustc::run(words),
+    let ending = match std::env::var_os(relink_preload::NAMED_LINKER_VARIABLE) {
+        Some(named) => ld::run_as(named.as_ref(), words),
+        None if linker_name::is_linker(&name) => ld::run_as(&program, words),
         _ if is_subcommand("ld") && !words.get(1).is_some_and(|word| color::is_option(word)) => {
             ld::run(words.into_iter().skip(1).collect())
         }

@@ -10,7 +10,7 @@ const DESCRIPTION: [&str; 3] = [
     "`relink build` runs any build with Relink as its linker. Large links that keep debug info are updated, and \
      their outputs hold unused space. The others are plain and reproducible. To ship a program that is \
      compiled with -g, build it from a clean tree with `relink build --no-incremental`.",
-    "Under the names ld and ld.relink, the binary is the linker.",
+    "Under the names ld, ld.relink, ld.bfd, ld.gold, ld.lld and TRIPLE-ld, the binary is the linker.",
 ];
 
 const EXAMPLES: [(&str, &str); 5] = [
@@ -27,7 +27,10 @@ const FILES: [(&str, &str); 3] = [
         "The state of links and the records of tests. It is a cache, and safe to delete.",
     ),
     (".relink-suppressions", "The findings that checks in this folder leave out."),
-    ("$XDG_DATA_HOME/relink/", "The binary's other names, the headers and the CMake package."),
+    (
+        "$XDG_DATA_HOME/relink/",
+        "The binary's other names, its preloaded library, the headers and the CMake package.",
+    ),
 ];
 
 const ENVIRONMENT: [(&str, &str); 5] = [

@@ -1,13 +1,15 @@
-//! The files that go with the binary, unpacked on demand: its other names, headers and CMake package.
+//! The files that go with the binary, unpacked on demand: its other names, the preloaded library,
+//! the headers and the CMake package.
 //!
 //! Builds remember these paths, so they depend only on where the binary is, and outlive an upgrade.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use std::env;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 macro_rules! carried {
     ($($name:literal,)*) => { &[$(($name, include_str!(concat!("../", $name))),)*] };
@@ -20,6 +22,7 @@ const CARRIED: &[(&str, &str)] = carried![
     "cmake/RelinkConfigVersion.cmake",
     "cmake/RelinkSplit.cmake",
     "cmake/RelinkTest.cmake",
+    "cmake/UseRelink.cmake",
     "cmake/interface.sh",
     "include/relink/list.h",
     "include/relink/list/bare_metal.inc",
@@ -58,43 +61,66 @@ const PKG_CONFIG: &str = concat!(
 
 /// Holds `ld` and `ld.relink`.
 pub const LD_FOLDER: &str = "ld";
-/// What Cargo runs in place of rustc.
-pub const RUSTC: &str = "rust/rustc";
-/// What gcc runs in preference to any linker that its options name.
-pub const REAL_LD: &str = "rust/real-ld";
-const NAMES: [&str; 5] = ["bin/relink", "ld/ld", "ld/ld.relink", RUSTC, REAL_LD];
+const NAMES: [&str; 3] = ["bin/relink", "ld/ld", "ld/ld.relink"];
 
-/// Returns the prefix, with the binary's other names in it.
-pub fn with_names() -> Result<PathBuf> {
-    let binary = env::current_exe().context("cannot find the relink binary")?;
+pub fn binary() -> Result<PathBuf> {
+    env::current_exe().context("cannot find the relink binary")
+}
+
+pub fn location() -> Result<PathBuf> {
     let data = env::var_os("XDG_DATA_HOME")
         .map(PathBuf::from)
         .filter(|folder| folder.is_absolute())
         .or_else(|| Some(env::home_dir()?.join(".local/share")))
         .context("there is no home folder to keep Relink's files in; set XDG_DATA_HOME")?;
-    let key = xxhash_rust::xxh3::xxh3_64(binary.as_os_str().as_bytes());
-    let prefix = data.join(format!("relink/{key:016x}"));
-    for name in NAMES.map(|name| prefix.join(name)) {
-        if fs::read_link(&name).is_ok_and(|target| target == binary) {
-            continue;
-        }
-        replace(&name, |scratch| symlink(&binary, scratch))?;
+    let key = xxhash_rust::xxh3::xxh3_64(binary()?.as_os_str().as_bytes());
+    Ok(data.join(format!("relink/{key:016x}")))
+}
+
+/// Returns the prefix, with the binary's other names, the headers and the CMake package in it.
+pub fn complete() -> Result<PathBuf> {
+    let (prefix, binary) = (location()?, binary()?);
+    for name in NAMES {
+        link(prefix.join(name), &binary)?;
+    }
+    for (name, text) in CARRIED.iter().chain(&[("pkgconfig/relink.pc", PKG_CONFIG)]) {
+        unpack(prefix.join(name), text.as_bytes(), 0o666)?;
     }
     Ok(prefix)
 }
 
-/// Returns the prefix, with everything in it.
-pub fn complete() -> Result<PathBuf> {
-    let prefix = with_names()?;
-    for (name, text) in CARRIED.iter().chain(&[("pkgconfig/relink.pc", PKG_CONFIG)]) {
-        let path = prefix.join(name);
-        // Writing an unchanged header again would recompile everything that includes it.
-        if fs::read(&path).is_ok_and(|bytes| bytes == text.as_bytes()) {
-            continue;
-        }
-        replace(&path, |scratch| fs::File::create_new(scratch)?.write_all(text.as_bytes()))?;
+/// Puts the library that takes a build over into `prefix`, and returns its name for `LD_PRELOAD`.
+pub fn preloaded_library(prefix: &Path) -> Result<PathBuf> {
+    let refusal = |cause| format!("cannot preload from {}: {cause}; set XDG_DATA_HOME", prefix.display());
+    // `LD_PRELOAD` is split at spaces and colons, and `$` starts a variable. There is no quoting.
+    let can_be_named = !prefix.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte));
+    ensure!(can_be_named, refusal("the path holds a space, a colon or a dollar sign"));
+    let file = unpack(prefix.join("lib/preload.so"), relink_preload::LIBRARY, 0o777)?;
+    // Nothing is executable on a `noexec` mount, from which the loader cannot map code either.
+    ensure!(which::which(&file).is_ok(), refusal("files there cannot be executed"));
+    link(file.with_file_name(relink_preload::LINK_NAME), &file)
+}
+
+/// Puts a script into the prefix, and returns its path.
+pub fn script(name: &str, text: &str) -> Result<PathBuf> {
+    unpack(location()?.join(name), text.as_bytes(), 0o777)
+}
+
+fn link(path: PathBuf, target: &Path) -> Result<PathBuf> {
+    if !fs::read_link(&path).is_ok_and(|old| old == target) {
+        replace(&path, |scratch| symlink(target, scratch))?;
     }
-    Ok(prefix)
+    Ok(path)
+}
+
+fn unpack(path: PathBuf, bytes: &[u8], mode: u32) -> Result<PathBuf> {
+    // Writing an unchanged header again would recompile everything that includes it.
+    if !fs::read(&path).is_ok_and(|old| old == bytes) {
+        replace(&path, |scratch| {
+            File::options().write(true).create_new(true).mode(mode).open(scratch)?.write_all(bytes)
+        })?;
+    }
+    Ok(path)
 }
 
 /// Makes a file under another name and renames it, so that a parallel build never sees half of it.

@@ -60,6 +60,8 @@ def overhead(rounds: int) -> None:
     # The toolchain's own rustc, as Cargo runs it.
     os.environ["PATH"] = f"{shell('rustc --print sysroot').strip()}/bin:{os.environ['PATH']}"
     inside = dict(entry.split("=", 1) for entry in shell("relink build -- env -0").split("\0") if entry)
+    # The take-over lasts for as long as the build's log exists.
+    Path("log").touch()
     inside["RELINK_BUILD_LOG"] = str(Path("log").resolve())
     steps = {
         "gcc compiles": "gcc -c a.c",

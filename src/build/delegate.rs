@@ -1,84 +1,107 @@
-//! Hands a link that Relink cannot do to the linker that the build would have used without it.
+//! Hands a link that Relink cannot do to the linker that the build named.
+//!
+//! A link that then succeeds prints nothing: rustc would swallow a warning, and a configure script would
+//! take it for a refusal. It leaves a record instead, and the build warns when it ends.
 
-use super::{CLANG_EDITS, checks, rustc};
-use crate::{prefix, report};
-use anyhow::{Context, Result};
+use super::checks;
+use super::lost_entries::{self, Loss};
+use super::named_linker::NamedLinker;
+use crate::report;
+use anyhow::Result;
+use relink_linker::diagnostic::{Error, Renderer};
 use relink_linker::log::{self, Mode, Record};
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use relink_linker::options::{InputSource, Options, parse_known};
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Instant;
-use std::{env, fs};
 
-pub fn run(words: &[OsString], reason: String) -> Result<ExitCode> {
+/// A line of the build's log, besides the link's `Record`.
+#[derive(Serialize, Deserialize)]
+pub struct Delegation {
+    pub output: String,
+    /// The output's device and inode.
+    pub identity: Option<(u64, u64)>,
+    pub linker: String,
+    pub reason: String,
+    pub losses: Vec<Loss>,
+}
+
+pub fn run(
+    linker: &NamedLinker,
+    words: Vec<OsString>,
+    error: &Error,
+    renderer: Renderer,
+) -> Result<ExitCode> {
     let started = Instant::now();
-    let linker = asked_of_compiler().unwrap_or("ld".into());
-    let status = relink_sys::relay::run(without_relink(&linker).args(words))
-        .with_context(|| format!("{reason}, and {} cannot be run instead", linker.display()))?;
-    if !status.success() {
-        return Ok(relink_sys::relay::end_as(status));
+    let name = linker.to_string();
+    let status = linker.link(&words);
+    if !status.as_ref().is_ok_and(|status| status.success()) {
+        let note = match &status {
+            Ok(_) => format!("{name} was tried instead, and failed too"),
+            Err(cause) => format!("{name} cannot be run instead: {cause}"),
+        };
+        let mut diagnostics = error.diagnostics().to_vec();
+        diagnostics.iter_mut().take(1).for_each(|first| first.notes.push(note.clone()));
+        renderer.print(&diagnostics);
+        return Ok(status.map_or(ExitCode::FAILURE, relink_sys::relay::end_as));
     }
-    let output = words.windows(2).rfind(|pair| pair[0] == "-o").map_or(OsStr::new("a.out"), |pair| &pair[1]);
-    let output = output.to_string_lossy().into_owned();
     let ms = started.elapsed().as_secs_f64() * 1e3;
+
+    let options = parse_known(words).unwrap_or_default();
+    let path = options.output_path();
+    let output = path.display().to_string();
+    let first = error.diagnostics().iter().find(|diagnostic| diagnostic.is_error());
+    let reason = first.map(|first| first.headline.clone()).unwrap_or_default();
     if checks::are_wanted() {
         checks::record_delegated(&output, &reason)?;
     }
-    if let Err(error) = log::append(&Record { output, mode: Mode::Delegated, reason, ms }) {
+    let delegation = Delegation {
+        output: output.clone(),
+        identity: fs::metadata(path).ok().map(|status| (status.dev(), status.ino())),
+        linker: name,
+        reason: reason.clone(),
+        losses: lost_entries::in_link(path, &libraries(&options)),
+    };
+    let logged = log::append(&Record { output, mode: Mode::Delegated, reason, ms });
+    if let Err(error) = logged.map_err(Into::into).and_then(|()| delegation.append_to_log()) {
         report::line(report::WARNING, "warning", error);
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Asks the compiler that started this link which linker it runs when left alone.
-fn asked_of_compiler() -> Option<OsString> {
-    let parent = PathBuf::from(format!("/proc/{}", std::os::unix::process::parent_id()));
-    let compiler = fs::read_link(parent.join("exe")).ok()?;
-    let name = compiler.file_name()?.to_str()?;
-    if name.contains("clang") {
-        // The name that clang was called by may hold its target. `-###` prints the commands last.
-        let line = fs::read(parent.join("cmdline")).ok()?;
-        let mut words = line.strip_suffix(b"\0")?.split(|&byte| byte == 0).map(OsStr::from_bytes);
-        let printed = without_relink(words.next()?).args(words).arg("-###").output().ok()?.stderr;
-        shlex::Shlex::new(String::from_utf8_lossy(&printed).lines().last()?).next().map(Into::into)
-    } else if name == "collect2" {
-        let options = shlex::split(&env::var("COLLECT_GCC_OPTIONS").ok()?)?;
-        let flavour = options.iter().rev().find_map(|option| option.strip_prefix("-fuse-ld="));
-        let name = flavour.map_or("ld".into(), |flavour| format!("ld.{flavour}"));
-        // gcc has put its -B folders in COMPILER_PATH.
-        let mut gcc = without_relink(env::var_os("COLLECT_GCC")?);
-        let printed = gcc.arg(format!("-print-prog-name={name}")).output().ok()?.stdout;
-        Some(OsStr::from_bytes(printed.trim_ascii_end()).into())
-    } else {
-        None
+impl Delegation {
+    fn append_to_log(&self) -> Result<()> {
+        let log = std::env::var_os(log::BUILD_VARIABLE).unwrap_or_default();
+        // One write, so that the lines of parallel links stay whole.
+        let line = serde_json::to_string(self)? + "\n";
+        Ok(File::options().append(true).open(log)?.write_all(line.as_bytes())?)
     }
 }
 
-/// A command that sees none of the ways in which `relink build` leads to this binary.
-fn without_relink(program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new(program);
-    let binary = env::current_exe().ok();
-    let leads_here = |folder: &Path| {
-        ["ld", "real-ld"].iter().any(|name| fs::canonicalize(folder.join(name)).ok() == binary)
+/// The inputs that may be libraries. The linker's own search would pass over those for another CPU.
+fn libraries(options: &Options) -> Vec<PathBuf> {
+    let search = |names: &[String]| {
+        let folders = options.search_paths.iter();
+        folders.flat_map(|folder| names.iter().map(|name| folder.join(name))).find(|path| path.exists())
     };
-    for variable in ["PATH", "COMPILER_PATH"] {
-        let kept = env::var_os(variable).and_then(|old| {
-            env::join_paths(env::split_paths(&old).filter(|folder| !leads_here(folder))).ok()
-        });
-        match kept.filter(|kept| !kept.is_empty()) {
-            Some(kept) => command.env(variable, kept),
-            None => command.env_remove(variable),
-        };
-    }
-    if let Ok(edits) = env::var(CLANG_EDITS) {
-        let is_ours = |edit: &&str| {
-            edit.ends_with(prefix::REAL_LD)
-                || *edit == rustc::DROP_LD_PATH
-                || edit.strip_prefix("^-B").is_some_and(|path| leads_here(path.as_ref()))
-        };
-        command
-            .env(CLANG_EDITS, edits.split(' ').filter(|edit| !is_ours(edit)).collect::<Vec<_>>().join(" "));
-    }
-    command
+    let found = options.inputs.iter().filter_map(|input| match &input.source {
+        InputSource::Path(path) => (path.extension() != Some("o".as_ref())).then(|| path.clone()),
+        InputSource::Library(name) => match name.to_str()?.strip_prefix(':') {
+            Some(whole) => search(&[whole.into()]),
+            None => {
+                let names = [".so", ".a"].map(|ending| format!("lib{}{ending}", name.display()));
+                search(&names[usize::from(input.state.static_only)..])
+            }
+        },
+        InputSource::Script(_) => None,
+    });
+    let mut found = Vec::from_iter(found);
+    found.sort();
+    found.dedup();
+    found
 }

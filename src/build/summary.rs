@@ -1,45 +1,121 @@
-//! The closing line of `relink build`.
+//! What `relink build` says when the build has ended: its warnings, and the closing line.
 
-use super::other_linker::program_written_since;
+use super::delegate::Delegation;
+use super::lost_entries::Loss;
+use super::other_linker::{OtherOutput, Search};
 use crate::report;
 use relink_check::counted;
 use relink_linker::diagnostic::{Diagnostic, Renderer};
 use relink_linker::log::{Mode, Record, START_MARK};
+use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 const REASONS_SHOWN: usize = 3;
+/// Of warnings of one kind, and of the notes of each.
+const MOST_SHOWN: usize = 10;
 
-pub fn print(log: &Path, started: SystemTime, succeeded: bool) {
-    // A log that is gone, or a line cut short by a kill, must not hide how the build ended.
-    let text = fs::read_to_string(log).unwrap_or_default();
-    let records: Vec<Record> = text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-    let starts = text.lines().filter(|&line| line == START_MARK).count();
-    let failed = starts.saturating_sub(records.len());
-    let message = if !records.is_empty() {
-        describe(&records, failed)
-    } else if failed > 0 {
-        format!("{} failed", counted(failed, "link"))
-    } else if !succeeded {
-        "0 links".into()
-    } else if let Some(program) = program_written_since(started) {
-        return Renderer::default().print(&[another_linker(&program)]);
-    } else {
-        "0 links (nothing needed linking, or the build names another linker with -fuse-ld=)".into()
-    };
-    let (style, label) = if succeeded { (report::GOOD, "finished") } else { (report::NOTE, "stopped") };
-    report::line(style, label, message);
+pub struct Summary {
+    records: Vec<Record>,
+    delegations: Vec<Delegation>,
+    failed: usize,
+    others: Vec<OtherOutput>,
 }
 
-fn another_linker(program: &Path) -> Diagnostic {
-    let program = program.display();
-    Diagnostic::warning(format!("no link came to Relink, yet {program} is new, and another linker made it"))
-        .with_hint(
-            "remove -fuse-ld= or --ld-path= from the link flags. A cross compiler has an ld of its own: \
-             give it -B\"$(relink print ld-dir)\"",
-        )
+impl Summary {
+    pub fn read(log: &Path) -> Self {
+        // A log that is gone, or a line cut short by a kill, must not hide how the build ended.
+        fn parse<T: DeserializeOwned>(text: &str) -> Vec<T> {
+            text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        }
+        let text = fs::read_to_string(log).unwrap_or_default();
+        let records: Vec<Record> = parse(&text);
+        let failed = text.lines().filter(|&line| line == START_MARK).count().saturating_sub(records.len());
+        Self { records, delegations: parse(&text), failed, others: Vec::new() }
+    }
+
+    /// Looks in and below `roots` for the outputs that the log does not tell of.
+    pub fn add_other_outputs(&mut self, roots: &[PathBuf], started: SystemTime) {
+        let linked = self.records.iter().filter_map(|record| Path::new(&record.output).file_name()).collect();
+        let delegated = self.delegations.iter().filter_map(|delegation| delegation.identity).collect();
+        self.others = Search::new(started, linked, delegated).run(roots);
+    }
+
+    pub fn print_warnings(&self) {
+        let mut by_cause = BTreeMap::<_, Vec<_>>::new();
+        for each in &self.delegations {
+            by_cause.entry((&each.linker, &each.reason)).or_default().push(each.output.clone());
+        }
+        let delegated = by_cause.iter().map(|((linker, reason), outputs)| {
+            Diagnostic::warning(format!(
+                "{linker} linked {}, since Relink could not: {reason}",
+                some_of(outputs)
+            ))
+        });
+        let new =
+            self.others.iter().filter(|other| other.is_new).map(|other| other.path.display().to_string());
+        let new = Vec::from_iter(new);
+        let bypassed = (!new.is_empty()).then(|| {
+            Diagnostic::warning(format!("another linker made {} during this build", some_of(&new))).with_hint(
+                "Relink cannot replace a linker that is built into a compiler, or that runs in a daemon or a sandbox",
+            )
+        });
+        let lost = self.delegations.iter().filter_map(|each| {
+            let hint = "remove what Relink lacks from the link, or link a table from `relink table`";
+            warn_of_losses(&each.output, &each.losses, true, hint)
+        });
+        let maybe_lost = self.others.iter().filter_map(|other| {
+            let hint = "a build does not link what is up to date: delete the file, and build it with Relink";
+            warn_of_losses(&other.path.display().to_string(), &other.losses, false, hint)
+        });
+        let warnings =
+            delegated.take(MOST_SHOWN).chain(bypassed).chain(lost.chain(maybe_lost).take(MOST_SHOWN));
+        Renderer::default().print(&Vec::from_iter(warnings));
+    }
+
+    pub fn print_closing_line(&self, succeeded: bool) {
+        let mut line = match (&self.records[..], self.failed) {
+            ([], 0) => "0 links".into(),
+            ([], failed) => format!("{} failed", counted(failed, "link")),
+            (records, failed) => describe(records, failed),
+        };
+        if !self.others.is_empty() {
+            let paths = Vec::from_iter(self.others.iter().map(|other| other.path.display().to_string()));
+            line += &format!("; {} by another linker ({})", counted(paths.len(), "output"), some_of(&paths));
+        }
+        let (style, label) = if succeeded { (report::GOOD, "finished") } else { (report::NOTE, "stopped") };
+        report::line(style, label, line);
+    }
+}
+
+/// `are_own_inputs` is whether the losses were found in the output's own inputs.
+fn warn_of_losses(output: &str, losses: &[Loss], are_own_inputs: bool, hint: &str) -> Option<Diagnostic> {
+    let is_sure = are_own_inputs && losses.iter().any(|loss| matches!(loss, Loss::Entries { .. }));
+    let verb = if is_sure { "lost" } else { "may have lost" };
+    let note = |loss: &Loss| match loss {
+        Loss::Entries { list, count: 1, holder } => {
+            format!("it lacks the entry of list `{list}` in {holder}")
+        }
+        Loss::Entries { list, count, holder } => {
+            format!("it lacks the {count} entries of list `{list}` in {holder}")
+        }
+        Loss::Unknown { archive } => {
+            format!("{archive} uses lists, and its intermediate code cannot be checked")
+        }
+    };
+    let warning =
+        Diagnostic::warning(format!("{output} {verb} list entries, because another linker made it"));
+    let notes = losses.iter().take(MOST_SHOWN).map(note).collect();
+    (!losses.is_empty()).then(|| Diagnostic { notes, ..warning }.with_hint(hint))
+}
+
+fn some_of(names: &[String]) -> String {
+    match names {
+        [first, rest @ ..] if !rest.is_empty() => format!("{first} and {} more", rest.len()),
+        _ => names.concat(),
+    }
 }
 
 fn describe(records: &[Record], failed: usize) -> String {

@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-const LINK_AGAIN: &str = "link it under `relink build`, with no -fuse-ld= in its flags. A build that is up to \
+const LINK_AGAIN: &str = "link it under `relink build`. A build that is up to \
                           date links nothing until the next edit";
 
 /// Also returns the name by which the file was linked.

@@ -7,9 +7,13 @@ mod explain;
 mod habits;
 mod installed;
 mod manual;
+mod other_linkers;
+mod probes;
 mod projects;
+mod setup;
 mod state;
 mod systems;
+mod take_over;
 
 use relink_testbed::Suite;
 use std::process::ExitCode;
@@ -22,7 +26,11 @@ fn main() -> ExitCode {
     habits::add(&mut suite);
     installed::add(&mut suite);
     manual::add(&mut suite);
+    other_linkers::add(&mut suite);
+    probes::add(&mut suite);
+    setup::add(&mut suite);
     state::add(&mut suite);
     systems::add(&mut suite);
+    take_over::add(&mut suite);
     suite.run()
 }

@@ -1,6 +1,6 @@
 //! Each build system through a build, an edit and a rebuild that takes the update path.
 
-use crate::projects::{BALLAST, INSTALL, write_c_program, write_cargo_workspace};
+use crate::projects::{BALLAST, INSTALL, write_c_program, write_cargo_list_package, write_cargo_workspace};
 use relink_linker::log::{Mode, Record};
 use relink_testbed::{Project, Suite};
 
@@ -30,6 +30,7 @@ fn build_edit_rebuild(project: &Project, build: &str) -> String {
         ),
     );
     project.write("answer/src/lib.rs", "pub fn answer() -> u32 { [40, 2].iter().sum() }\n");
+    project.write("answer.pas", pascal_unit(42));
     let (printed, links) = run(project, build);
     assert!(printed.contains("answer 42"), "{printed}");
     assert!(links.iter().any(|link| link.mode == Mode::Update), "{links:#?}");
@@ -37,8 +38,23 @@ fn build_edit_rebuild(project: &Project, build: &str) -> String {
     printed
 }
 
+fn pascal_unit(answer: u32) -> String {
+    format!(
+        "unit answer; interface function value: integer;\nimplementation function value: integer; begin value := {answer} end; end."
+    )
+}
+
+/// A tree that was configured under `relink build` must not need Relink's files.
+#[track_caller]
+fn records_no_path(project: &Project) {
+    let found = project
+        .attempt("grep -rlIF --exclude-dir=.home --exclude='*.log' -e $XDG_DATA_HOME -e /.home/bin/relink .");
+    assert_eq!(found.stdout, "");
+}
+
 pub fn add(suite: &mut Suite) {
     add_c_systems(suite);
+    add_other_languages(suite);
     add_cargo(suite);
 }
 
@@ -74,6 +90,7 @@ fn add_c_systems(suite: &mut Suite) {
                 &format!("CC={compiler} {wrapper} cmake -B build -G '{generator}' -DCMAKE_BUILD_TYPE=Debug"),
             );
             build_edit_rebuild(project, "relink build -- cmake --build build; build/app");
+            records_no_path(project);
         });
     }
     for (compiler, wrapper) in [("gcc", "relink build --"), ("clang-22", "")] {
@@ -81,6 +98,7 @@ fn add_c_systems(suite: &mut Suite) {
             write_c_program(project.write("meson.build", MESON));
             run(project, &format!("CC={compiler} {wrapper} meson setup build"));
             build_edit_rebuild(project, "relink build -- meson compile -C build; build/app");
+            records_no_path(project);
         });
     }
 
@@ -99,12 +117,57 @@ fn add_c_systems(suite: &mut Suite) {
         }
         // libtool falls back to archives if it does not take the linker for one that makes shared libraries.
         assert!(project.path(".libs/libanswer.so").exists());
+        records_no_path(project);
+        // With no wrapper, it goes by Relink's own version line and list of targets.
+        run(project, "make clean; PATH=$RELINK_LD:$PATH; ./configure; make libanswer.la");
+        assert!(project.path(".libs/libanswer.ver").exists() && project.read(".home/log").contains("libanswer.so"));
+    });
+
+    suite.test("cmake::linker_type", &["cmake-4", "ninja", "gcc", "ld.gold"], |project| {
+        write_c_program(project.write("CMakeLists.txt", CMAKE));
+        run(project, "cmake-4 -B build -GNinja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_LINKER_TYPE=GOLD");
+        build_edit_rebuild(project, "relink build -- cmake-4 --build build; build/app");
+    });
+
+    suite.test("scons", &["scons", "gcc"], |project| {
+        write_c_program(project.write("SConstruct", "Program('app', ['main.c', 'answer.c'], CCFLAGS='-g')"));
+        build_edit_rebuild(project, "relink build -- scons -Q; ./app");
+        assert!(project.run("scons -Q").contains("is up to date"));
+    });
+
+    suite.test("make::cross_compiler", &["make", "aarch64-linux-gnu-gcc", "qemu-aarch64"], |project| {
+        let makefile = format!("{MAKEFILE}run: app\n\tqemu-aarch64 -L /usr/aarch64-linux-gnu app\n");
+        write_c_program(project.write("Makefile", makefile));
+        let printed = build_edit_rebuild(project, "relink build -- make CC=aarch64-linux-gnu-gcc run");
+        assert!(!printed.contains("LD_PRELOAD"), "{printed}");
     });
 
     suite.test("a_link_without_debug_info_is_plain_unless_asked", &["make", "gcc"], |project| {
         write_c_program(project.write("Makefile", MAKEFILE));
         run(project, "relink build -- make CFLAGS=-O2; test ! -e $RELINK_STATE_DIR; rm app");
         build_edit_rebuild(project, "relink build --incremental -- make CFLAGS=-O2; ./app");
+    });
+}
+
+fn add_other_languages(suite: &mut Suite) {
+    suite.test("fpc", &["fpc"], |project| {
+        project
+            .write("app.pas", "uses answer; begin writeln('answer ', value) end.")
+            .write("answer.pas", pascal_unit(41));
+        build_edit_rebuild(project, "relink build --incremental -- fpc -B -g app.pas; ./app");
+    });
+
+    suite.test("go", &["go", "gcc"], |project| {
+        let main = "package main\n// int answer(void);\nimport \"C\"\nfunc main() { println(\"answer\", C.answer()) }\n";
+        project.write("go.mod", "module app\n").write("main.go", main).write("answer.c", "int answer(void) { return 41; }");
+        let go = "export GOCACHE=$PWD/.home/go GOPROXY=off GOFLAGS=-buildvcs=false; relink build --incremental -- go build";
+        // By default Go has the linker compress the debug info, which rules updates out.
+        let (_, links) = run(project, &format!("{go}; ./app"));
+        assert!(links.iter().all(|link| link.mode != Mode::Delegated), "{links:#?}");
+        assert!(project.run("readelf -p .comment app").contains("Relink"));
+        run(project, &format!("{go} -ldflags=-compressdwarf=false; sed -i s/41/42/ answer.c"));
+        let (printed, links) = run(project, &format!("{go} -ldflags=-compressdwarf=false; ./app"));
+        assert!(printed.contains("answer 42") && links.last().unwrap().mode == Mode::Update, "{links:#?}");
     });
 }
 
@@ -135,10 +198,33 @@ fn add_cargo(suite: &mut Suite) {
     });
 
     suite.test("cargo::rebuilds_nothing", &["cargo"], |project| {
-        write_cargo_workspace(project);
+        // pyo3's build script watches PATH in this way.
+        let watched = ["PATH", "RUSTC", "CC", "COMPILER_PATH"]
+            .map(|name| format!("cargo::rerun-if-env-changed={name}"));
+        write_cargo_workspace(
+            project.write("build.rs", format!("fn main() {{ println!({:?}) }}", watched.join("\n"))),
+        );
         run(project, "cargo build");
         let (printed, _) = run(project, "relink build -- cargo build; cargo build");
         assert!(!printed.contains("Compiling") && !printed.contains("warning"), "{printed}");
+    });
+
+    suite.test("cargo::doctests_keep_list_entries", &["cargo", "cc"], |project| {
+        write_cargo_list_package(project);
+        assert!(run(project, "relink build -- cargo test --doc").0.contains("1 passed"));
+    });
+
+    suite.test("cargo::sccache_still_hits", &["cargo", "sccache"], |project| {
+        write_cargo_workspace(project);
+        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let sccache = format!(
+            "export RUSTC_WRAPPER=sccache CARGO_INCREMENTAL=0 SCCACHE_SERVER_PORT={port} SCCACHE_DIR=$PWD/.home/sccache
+             export SCCACHE_CONF=/dev/null SCCACHE_IDLE_TIMEOUT=60\n"
+        );
+        run(project, &format!("{sccache}cargo build; cargo clean"));
+        build_edit_rebuild(project, &format!("{sccache}relink build -- cargo run"));
+        let (statistics, _) = run(project, &format!("{sccache}sccache --stop-server | tr -s ' '"));
+        assert!(statistics.contains("Cache hits 1\n"), "{statistics}");
     });
 
     suite.test("cargo::release_is_plain", &["cargo"], |project| {

@@ -98,7 +98,10 @@ fn is_run_by_a_script(line: &str) -> bool {
 /// The words of an output, but for addresses and times.
 fn steady(output: &str) -> Vec<&str> {
     let varies = |word: &str| {
-        word.starts_with("0x") || word.contains('.') && word.trim_matches('[').parse::<f64>().is_ok()
+        // On a busy machine even the unit of a time does.
+        ["ms:", "s:"].contains(&word)
+            || word.starts_with("0x")
+            || word.contains('.') && word.trim_matches('[').parse::<f64>().is_ok()
     };
     output.split_whitespace().filter(|word| !varies(word)).collect()
 }

@@ -1,6 +1,6 @@
 //! What the manual's examples take for granted, and what shows that they worked.
 
-use crate::projects::{write_c_program, write_cargo_workspace};
+use crate::projects::{write_bazel_workspace, write_c_program, write_cargo_workspace};
 use relink_testbed::Project;
 
 /// The commands that build Relink itself, and the script by which CI runs each.
@@ -57,6 +57,12 @@ pub const SCENES: &[Scene] = &[
         ..Scene::EMPTY
     },
     Scene {
+        section: "build-systems::Links that Relink cannot do",
+        write: write_c_program,
+        before: "cc -c *.c",
+        ..Scene::EMPTY
+    },
+    Scene {
         section: "build-systems::make",
         needs: &["cc", "make"],
         before: r#"export MAKEFLAGS=LDFLAGS=-lm
@@ -73,6 +79,30 @@ pub const SCENES: &[Scene] = &[
         ..Scene::SET_UP
     },
     Scene {
+        section: "build-systems::CMake in an IDE",
+        needs: &["cc", "cmake", "make", "ld.gold"],
+        before: r#"printf '%s\n' 'cmake_minimum_required(VERSION 3.21)' 'project(app C)' 'add_link_options(-fuse-ld=gold)' \
+                     'add_executable(app main.c answer.c)' > CMakeLists.txt
+                   release() { cmake --preset relink -B plain -DCMAKE_BUILD_TYPE=RelWithDebInfo; make -C plain; plain/app; }"#,
+        ..Scene::SET_UP
+    },
+    Scene {
+        section: "build-systems::Bazel",
+        needs: &["bazel", "gcc"],
+        write: write_bazel_workspace,
+        before: r#"bazel() { command bazel --output_user_root=$root "$@"; }; root=$PWD/../bazel
+                   trap 'echo "failed: $BASH_COMMAND"; bazel shutdown' EXIT; XDG_DATA_HOME=$PWD/../data"#,
+        after: r#"sed -i s/41/42/ answer.c; example > printed; grep 'answer 42' printed
+                  relink explain bazel-bin/app | grep 'by an update'
+                  bazel build -c dbg //:app 2> printed; grep -E ' (linux|processwrapper)-sandbox' printed
+                  readelf -p .comment bazel-bin/app | grep Relink; cp bazel-bin/app ../first
+                  bazel shutdown; mkdir ../second; cp -r .bazelrc WORKSPACE BUILD *.c ../second; cd ../second
+                  relink setup bazel; bazel build -c dbg //:app 2> printed; grep '3 remote cache hit' printed
+                  cmp bazel-bin/app ../first
+                  bazel clean; bazel build -c dbg --disk_cache= //:app; cmp bazel-bin/app ../first"#,
+        ..Scene::EMPTY
+    },
+    Scene {
         section: "build-systems::Meson",
         needs: &["cc", "meson", "ninja"],
         before: "release() { meson setup plain --buildtype=release; ninja -C plain; plain/app; }",
@@ -82,11 +112,7 @@ pub const SCENES: &[Scene] = &[
         section: "build-systems::Cargo",
         needs: &["cargo"],
         write: write_cargo_workspace,
-        before: r#"release() {
-                     cargo run --release --target-dir plain
-                     rm -r "$XDG_DATA_HOME"; touch src/main.rs
-                     if cargo build; then echo 'another linker stood in' >&2; false; fi
-                   }"#,
+        before: "release() { cargo run --release --target-dir plain; }",
         ..Scene::SET_UP
     },
     Scene {

@@ -42,11 +42,6 @@ impl Diagnostic {
         Self { severity: Severity::Error, headline, notes: Vec::new(), hint: None, is_final: false }
     }
 
-    /// An error that would stop any linker.
-    pub fn final_error(headline: impl Into<String>) -> Self {
-        Self { is_final: true, ..Self::error(headline) }
-    }
-
     pub fn warning(headline: impl Into<String>) -> Self {
         Self { severity: Severity::Warning, ..Self::error(headline) }
     }

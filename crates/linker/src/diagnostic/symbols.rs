@@ -11,6 +11,7 @@ use crate::link::Analysis;
 use crate::live::marks::Marks;
 use crate::options::Report;
 use crate::resolve::binding::Binding;
+use crate::resolve::members::Stage;
 use crate::resolve::naming::key_of;
 use crate::resolve::role::{Facts, Standing};
 use crate::resolve::target::{Class, Target};
@@ -125,6 +126,18 @@ fn add_hints(
     }
 }
 
+/// Whether the object is a member for which GNU ld, searching from left to right, may have taken another.
+fn is_disputed(analysis: &Analysis, position: usize) -> bool {
+    let resolution = &analysis.resolution;
+    resolution.causes[resolution.objects[position].id.index()].stage == Stage::LATE
+}
+
+/// Whether another linker's built-in script may define the name, as AArch64's does `__end__`. Such names
+/// are reserved, and not mangled.
+fn may_be_a_linkers(name: &[u8]) -> bool {
+    matches!(name, [b'_', next, ..] if !b"ZR".contains(next))
+}
+
 pub fn duplicates(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
     let resolution = &analysis.resolution;
     let losers = |(object, binding): (&Object, &Binding)| {
@@ -158,7 +171,8 @@ pub fn duplicates(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
                 .map(|(position, mention)| (position, &resolution.objects[position], mention))
         };
         let text = all().next().map_or(&[][..], |(_, object, mention)| object.mention_text(mention));
-        let mut report = Diagnostic::final_error(format!("duplicate symbol: {}", rules.show(text)));
+        let mut report = Diagnostic::error(format!("duplicate symbol: {}", rules.show(text)));
+        report.is_final = !all().any(|(position, ..)| is_disputed(analysis, position));
         if number < detailed(rules) {
             let definitions = all().take(MOST_REFERENCES_SHOWN + 1);
             report.notes.extend(definitions.map(|(position, object, mention)| {
@@ -217,8 +231,10 @@ pub fn undefined(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
         );
         let is_warning = rules.settings.undefined_in_objects() == Report::Warning
             && !(rules.mode.is_shared && class.contains(Class::LOCAL));
-        let mut report =
-            if is_warning { Diagnostic::warning(headline) } else { Diagnostic::final_error(headline) };
+        let mut report = if is_warning { Diagnostic::warning(headline) } else { Diagnostic::error(headline) };
+        report.is_final = !is_warning
+            && !may_be_a_linkers(object.mention_text(mention))
+            && !referrers.iter().all(|&(position, _)| is_disputed(analysis, position));
         if number >= detailed(rules) {
             return report;
         }

@@ -221,10 +221,10 @@ impl Locator<'_> {
         let found = self.folders().find_map(|folder| {
             file_names.iter().find_map(|file_name| self.probe(folder.join(file_name), state, true).ok())
         });
+        // Not final, since another linker may have more folders built in.
         let missing = || {
             Error::new(format!("unable to find library -l{}", name.display()))
                 .with_hint("install the library, or name its folder with -L")
-                .into_final()
         };
         self.add(found.ok_or_else(missing)?)
     }

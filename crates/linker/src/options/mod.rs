@@ -11,6 +11,7 @@ mod tests;
 
 pub use help::{Described, VERSION, VERSION_LINE, described, help, manual};
 pub use parser::{parse, parse_known, under_sysroot};
+pub use response_file::expand as expand_response_files;
 pub use settings::*;
 
 use crate::diagnostic::{Diagnostic, Renderer};
