@@ -48,7 +48,8 @@
 #define RELINK_CHAIN_
 #elif defined(__ELF__) && defined(__GNUC__) && __SIZEOF_POINTER__ >= 4
 #define RELINK_ELF_
-#if defined(RELINK_LIST_USE_BARE_METAL) || !(defined(__linux__) || defined(__unix__))
+#if defined(RELINK_LIST_USE_BARE_METAL) || defined(RELINK_LIST_USE_SORTED_SECTIONS) || \
+    !(defined(__linux__) || defined(__unix__))
 #define RELINK_BARE_METAL_
 #else
 #define RELINK_NOTES_
@@ -85,9 +86,14 @@ RELINK_EXTERN_ const char RELINK_JOIN_(relink_unit_, RELINK_UNIT);
 const char RELINK_JOIN_(relink_unit_, RELINK_UNIT) = 0;
 #endif
 
+#include "list/slot.inc"
+#ifndef RELINK_BARE_METAL_
 #include "list/cursor.inc"
+#endif
+
 #if defined(RELINK_BARE_METAL_)
 #include "list/elf.inc"
+#include "list/placement.inc"
 #include "list/bare_metal.inc"
 #elif defined(RELINK_NOTES_)
 #include "list/once.inc"
@@ -113,28 +119,8 @@ const char RELINK_JOIN_(relink_unit_, RELINK_UNIT) = 0;
 
 /* ---- The interface. Each macro passes its arguments on once, so that they may be macros too. ---- */
 
-RELINK_FAST_ int relink_has_more(relink_cursor *cursor, int backward) {
-    if (RELINK_LIKELY_(cursor->first != cursor->last)) return 1;
-    if (cursor->is_final) return 0;
-    *cursor = relink_next_run(*cursor, backward);
-    return cursor->first != cursor->last;
-}
-
 RELINK_FAST_ const void *relink_next(relink_cursor *cursor) {
     return relink_has_more(cursor, 0) ? RELINK_ENTRY_OF_(cursor->first++) : RELINK_NULL_;
-}
-
-RELINK_FAST_ size_t relink_count(relink_cursor cursor) {
-    return cursor.is_final ? RELINK_CAST_(size_t, cursor.last - cursor.first) : relink_total(cursor.list);
-}
-
-RELINK_FAST_ const void *relink_get(relink_cursor cursor, size_t index) {
-    for (; relink_has_more(&cursor, 0); cursor.first = cursor.last) {
-        size_t length = RELINK_CAST_(size_t, cursor.last - cursor.first);
-        if (index < length) return RELINK_ENTRY_OF_(cursor.first + index);
-        index -= length;
-    }
-    return RELINK_NULL_;
 }
 
 #define RELINK_LIST(name, ...) RELINK_LIST_(name, __VA_ARGS__)

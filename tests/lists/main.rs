@@ -3,9 +3,11 @@
 mod bare_metal;
 mod commands;
 mod entries;
+mod firmware;
 mod linking;
 mod modules;
 mod platforms;
+mod released;
 mod rust;
 mod toolchain;
 mod with_relink;
@@ -22,6 +24,8 @@ fn main() -> ExitCode {
     linking::add(&mut suite);
     modules::add(&mut suite);
     bare_metal::add(&mut suite);
+    firmware::add(&mut suite);
+    released::add(&mut suite);
     commands::add(&mut suite);
     with_relink::add(&mut suite);
     suite.run()

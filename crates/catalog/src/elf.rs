@@ -18,7 +18,7 @@ pub fn read(unit: &mut Unit, memory: &mut Memory, data: &[u8]) -> Result<(), Pro
     let mut described = HashMap::new();
     for section in file.sections() {
         let Some(name) = section.name().unwrap_or_default().strip_prefix("relink_") else { continue };
-        if let Some(list) = name.strip_suffix("_slots") {
+        if let Some(list) = list_of_slots(name) {
             slots.entry(list).or_default().extend(memory.records(&section, SLOT_SIZE)?);
         } else if name.ends_with("_about") {
             for about in memory.records(&section, ABOUT_SIZE)? {
@@ -51,6 +51,13 @@ pub fn read(unit: &mut Unit, memory: &mut Memory, data: &[u8]) -> Result<(), Pro
     Ok(())
 }
 
+/// The list whose slots are in the section `relink_{name}`. Sorted sections have a key in their names.
+fn list_of_slots(name: &str) -> Option<&str> {
+    let unkeyed = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    let suffixes: &[&str] = if unkeyed == name { &["_slots"] } else { &["_slotr~", "_slots-"] };
+    suffixes.iter().find_map(|suffix| unkeyed.strip_suffix(suffix))
+}
+
 /// What symbols tell of bare-metal lists, which have no descriptions and may have no sections.
 struct Symbols<'data> {
     slots: BTreeMap<&'data str, Vec<Place>>,
@@ -59,7 +66,7 @@ struct Symbols<'data> {
 
 fn read_symbols<'data>(unit: &mut Unit, memory: &Memory<'_, 'data>) -> Result<Symbols<'data>, Problem> {
     let (mut source_file, mut source_files) = ("", HashMap::new());
-    let (mut begins, mut ends) = (Vec::new(), HashMap::new());
+    let (mut markers, mut shapes) = (HashMap::new(), HashMap::new());
     for symbol in memory.file.symbols() {
         let name = symbol.name().unwrap_or_default();
         if symbol.kind() == SymbolKind::File {
@@ -72,23 +79,31 @@ fn read_symbols<'data>(unit: &mut Unit, memory: &Memory<'_, 'data>) -> Result<Sy
         if let Some(text) = name.strip_prefix("__relink_shape_") {
             let (list, format, shape) = parse_shape(text).ok_or(Problem::Damaged("shape symbol"))?;
             unit.shaped(list, format, shape)?;
+            shapes.insert(list, place);
         } else if let Some(list) = name.strip_prefix("__relink_walks_") {
             unit.list(list).is_walked = true;
-        } else if let Some(list) = name.strip_prefix("__relink_begin_") {
-            begins.push((list, place));
-        } else if let Some(list) = name.strip_prefix("__relink_end_") {
-            ends.insert(list, place);
+        } else if let Some(marker) = name.strip_prefix("__relink_") {
+            markers.insert(marker, place);
         } else if name.contains("relink_entry_") && symbol.is_local() && !source_file.is_empty() {
             source_files.insert(place, source_file);
         }
     }
     let mut slots = BTreeMap::new();
-    for (list, begin) in begins {
-        let Some(end) = ends.get(list).filter(|end| unit.is_linked && end.section == begin.section) else {
+    for (list, shape) in shapes.into_iter().filter(|_| unit.is_linked) {
+        let has_section = |kind| memory.file.section_by_name(&format!("relink_{list}_{kind}")).is_some();
+        let marker = |kind| markers.get(&*format!("{kind}_{list}")).copied();
+        let Some((begin, end)) = marker("begin").zip(marker("end")).filter(|_| !has_section("slots")) else {
             continue;
         };
-        let is_in_a_script_section = memory.file.section_by_name(&format!("relink_{list}_slots")).is_none();
-        if is_in_a_script_section && memory.bytes(*end).is_some() {
+        // A script placed the slots. If it did not sort them, their fences enclose nothing.
+        let is_astray = marker("holds").is_some() && begin == end
+            || marker("shapes_begin").is_some_and(|fence| {
+                !has_section("shape") && fence.section == shape.section && marker("shapes_end") == Some(fence)
+            });
+        if is_astray {
+            return Err(Problem::Unsorted { list: list.into() });
+        }
+        if end.section == begin.section && memory.bytes(end).is_some() {
             let offsets = (begin.offset..end.offset).step_by(SLOT_SIZE as usize);
             slots.insert(list, offsets.map(|offset| Place { offset, ..begin }).collect());
         }

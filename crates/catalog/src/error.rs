@@ -26,6 +26,9 @@ pub enum Problem {
         other: String,
         other_shape: Shape,
     },
+    Unsorted {
+        list: String,
+    },
     AlreadyLinked,
     NoNameOfItsOwn {
         list: String,
@@ -69,6 +72,11 @@ impl fmt::Display for Problem {
             Self::OtherShape { list, shape, other, other_shape } => {
                 write!(out, "entries of list `{list}` have {shape} here, but {other_shape} in {other}")
             }
+            Self::Unsorted { list } => write!(
+                out,
+                "the linker script left the entries of list `{list}` outside its bounds, so a walk finds none; \
+                 place them with KEEP(*(SORT_BY_NAME(relink_*)))"
+            ),
             Self::AlreadyLinked => write!(out, "already linked; a table is made from objects and archives"),
             Self::NoNameOfItsOwn { list } => write!(
                 out,

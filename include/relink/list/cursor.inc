@@ -1,24 +1,4 @@
-/* Slots and cursors. A walk takes runs of adjacent slots, and each slot leads to an entry. */
-
-#ifdef RELINK_ELF_
-typedef struct relink_slot {
-    int32_t entry; /* Relative to itself, so read-only and free of dynamic relocations. */
-    int32_t key;
-} relink_slot;
-
-RELINK_FAST_ uintptr_t relink_follow(const int32_t *field) {
-    return RELINK_BITS_(uintptr_t, field) + RELINK_CAST_(uintptr_t, *field);
-}
-#define RELINK_FOLLOW_(type, field) RELINK_BITS_(type, relink_follow(&(field)))
-#define RELINK_ENTRY_OF_(slot) RELINK_FOLLOW_(const void *, (slot)->entry)
-#else
-typedef struct relink_slot {
-    const void *entry;
-    int32_t key;
-    uint32_t source;
-} relink_slot;
-#define RELINK_ENTRY_OF_(slot) ((slot)->entry)
-#endif
+/* A walk that takes runs of adjacent slots from the mechanism. Bare metal has a smaller one. */
 
 /* A list as its reader knows it. `home` is the mechanism's handle on the reader's own module. */
 typedef struct relink_list {
@@ -50,16 +30,26 @@ RELINK_HELPER_ void relink_check_shape(const relink_list *list, uint32_t size, u
     if (size != list->size || alignment != list->alignment) RELINK_LIST_FAIL(list->name, RELINK_OTHER_SHAPE_);
 }
 
-/* An entry described without pointers, for COFF, Mach-O and tables. Three strings follow it: the
- * list's name, the source file, and the identity of an inline entry. */
-typedef struct relink_node {
-    uint32_t format, size, alignment, line;
-    int32_t key;
-} relink_node;
+/* Each mechanism defines these two. */
+RELINK_HELPER_ relink_cursor relink_next_run(relink_cursor cursor, int backward);
+RELINK_HELPER_ size_t relink_total(relink_list list);
 
-#define RELINK_NODE_TEXT_(name, identity) #name "\0" RELINK_LIST_FILE "\0" identity
-#define RELINK_NODE_FIELDS_(name, identity) \
-    relink_node head; char text[sizeof(RELINK_NODE_TEXT_(name, identity))];
-#define RELINK_NODE_VALUES_(name, key, identity) \
-    {RELINK_LIST_FORMAT, sizeof(relink_type_##name), RELINK_ALIGNOF_(relink_type_##name), __LINE__, \
-     RELINK_CAST_(int32_t, key)}, RELINK_NODE_TEXT_(name, identity)
+RELINK_FAST_ int relink_has_more(relink_cursor *cursor, int backward) {
+    if (RELINK_LIKELY_(cursor->first != cursor->last)) return 1;
+    if (cursor->is_final) return 0;
+    *cursor = relink_next_run(*cursor, backward);
+    return cursor->first != cursor->last;
+}
+
+RELINK_FAST_ size_t relink_count(relink_cursor cursor) {
+    return cursor.is_final ? RELINK_CAST_(size_t, cursor.last - cursor.first) : relink_total(cursor.list);
+}
+
+RELINK_FAST_ const void *relink_get(relink_cursor cursor, size_t index) {
+    for (; relink_has_more(&cursor, 0); cursor.first = cursor.last) {
+        size_t length = RELINK_CAST_(size_t, cursor.last - cursor.first);
+        if (index < length) return RELINK_ENTRY_OF_(cursor.first + index);
+        index -= length;
+    }
+    return RELINK_NULL_;
+}

@@ -26,22 +26,19 @@
  * group only saves space: lld ignores groups that link-time optimisation made. Operands: size, alignment. */
 #define RELINK_SHAPE_NAME_(name) \
     "__relink_shape_" #name "." RELINK_TEXT_(RELINK_LIST_FORMAT) "." RELINK_NUMBER_(0) "." RELINK_NUMBER_(1)
-#define RELINK_SHAPE_(name) \
-    RELINK_ONCE_(RELINK_SHAPE_NAME_(name), \
-        RELINK_IN_("relink_" #name "_shape", "\"aGR\",%%progbits," RELINK_SHAPE_NAME_(name) ",comdat", \
-            ".balign 4\n" RELINK_DEFINE_(RELINK_SHAPE_NAME_(name)) ".long " \
-                RELINK_TEXT_(RELINK_LIST_FORMAT) "," RELINK_NUMBER_(0) "," RELINK_NUMBER_(1)))
+#define RELINK_SHAPE_GROUP_(name) "%%progbits," RELINK_SHAPE_NAME_(name) ",comdat"
+#define RELINK_SHAPE_RECORD_(name, flags) \
+    RELINK_IN_("relink_" #name "_shape", "\"" flags "GR\"," RELINK_SHAPE_GROUP_(name), \
+        ".balign 4,0\n" RELINK_DEFINE_(RELINK_SHAPE_NAME_(name)) \
+        ".long " RELINK_TEXT_(RELINK_LIST_FORMAT) "," RELINK_NUMBER_(0) "," RELINK_NUMBER_(1))
 #define RELINK_SHAPE_OPERANDS_(name) "i"(sizeof(relink_type_##name)), "i"(RELINK_ALIGNOF_(relink_type_##name))
 
-RELINK_FAST_ size_t relink_own_count(relink_list list) {
-    return (RELINK_BITS_(uintptr_t, list.home_end) - RELINK_BITS_(uintptr_t, list.home)) / sizeof(relink_slot);
-}
-
-RELINK_HELPER_ void relink_check_shapes(const relink_list *list, const uint32_t *shape, const uint32_t *end) {
+RELINK_FAST_ void relink_check_shapes(const char *list, uint32_t size, uint32_t alignment,
+                                      const uint32_t *shape, const uint32_t *end) {
     __asm__("" : "+r"(shape), "+r"(end));
     for (; shape != end; shape += 3) {
-        if (shape[0] != RELINK_LIST_FORMAT) RELINK_LIST_FAIL(list->name, RELINK_OTHER_FORMAT_);
-        relink_check_shape(list, shape[1], shape[2]);
+        if (shape[0] != RELINK_LIST_FORMAT) RELINK_LIST_FAIL(list, RELINK_OTHER_FORMAT_);
+        if (shape[1] != size || shape[2] != alignment) RELINK_LIST_FAIL(list, RELINK_OTHER_SHAPE_);
     }
 }
 
@@ -65,44 +62,34 @@ RELINK_UNUSED_ static RELINK_INLINE_ void relink_name_this_file(void) {
 
 /* What a file needs once is in `relink_holds_NAME`, which is compiled only if a slot names it. */
 #define RELINK_DECLARE_(name) \
+    __extension__ RELINK_UNUSED_ static RELINK_INLINE_ void relink_holds_##name(void) { \
+        __asm__ volatile(RELINK_ROLE_(name, "holds", RELINK_HOLDS_(name)) \
+                         :: RELINK_SHAPE_OPERANDS_(name), RELINK_SYMBOL_(relink_name_this_file)); \
+    } \
+    RELINK_DECLARE_MODULE_(name)
+#define RELINK_ROLE_(name, role, more) \
+    RELINK_ONCE_(RELINK_SHAPE_NAME_(name), RELINK_SHAPE_(name)) \
+    RELINK_ONCE_("__relink_" role "_" #name, RELINK_MARKER_("__relink_" role "_" #name) more)
+
+#define RELINK_DECLARE_BOUNDS_(name) \
     RELINK_BOUND_SYMBOL_(const relink_slot, relink_first_##name, RELINK_BOUND_("start", name, "slots")); \
     RELINK_BOUND_SYMBOL_(const relink_slot, relink_last_##name, RELINK_BOUND_("stop", name, "slots")); \
     RELINK_BOUND_SYMBOL_(const uint32_t, relink_shapes_##name, RELINK_BOUND_("start", name, "shape")); \
-    RELINK_BOUND_SYMBOL_(const uint32_t, relink_shapes_end_##name, RELINK_BOUND_("stop", name, "shape")); \
-    __extension__ RELINK_UNUSED_ static RELINK_INLINE_ void relink_holds_##name(void) { \
-        __asm__ volatile(RELINK_SHAPE_(name) \
-                         RELINK_ONCE_("__relink_holds_" #name, RELINK_MARKER_("__relink_holds_" #name) \
-                             RELINK_HOLDS_(name)) \
-                         :: RELINK_SHAPE_OPERANDS_(name), RELINK_SYMBOL_(relink_name_this_file)); \
-    } \
-    __extension__ RELINK_UNUSED_ static RELINK_INLINE_ relink_list relink_list_##name(void) { \
-        relink_list list = {#name, sizeof(relink_type_##name), RELINK_ALIGNOF_(relink_type_##name), \
-                            relink_first_##name, relink_last_##name}; \
-        __asm__ volatile(RELINK_SHAPE_(name) \
-                         RELINK_ONCE_("__relink_walks_" #name, RELINK_MARKER_("__relink_walks_" #name) \
-                             RELINK_WALKS_(name) \
-                             RELINK_WEAK_(RELINK_BOUND_("start", name, "slots")) \
-                             RELINK_WEAK_(RELINK_BOUND_("stop", name, "slots")) \
-                             RELINK_WEAK_(RELINK_BOUND_("start", name, "shape")) \
-                             RELINK_WEAK_(RELINK_BOUND_("stop", name, "shape"))) \
-                         :: RELINK_SHAPE_OPERANDS_(name)); \
-        /* The compiler must not reason about bounds that it takes for separate arrays. */ \
-        __asm__("" : "+r"(list.home), "+r"(list.home_end)); \
-        return list; \
-    } \
-    RELINK_DECLARE_MODULE_(name)
+    RELINK_BOUND_SYMBOL_(const uint32_t, relink_shapes_end_##name, RELINK_BOUND_("stop", name, "shape"));
+#define RELINK_WEAK_BOUNDS_(name) \
+    RELINK_WEAK_(RELINK_BOUND_("start", name, "slots")) RELINK_WEAK_(RELINK_BOUND_("stop", name, "slots")) \
+    RELINK_WEAK_(RELINK_BOUND_("start", name, "shape")) RELINK_WEAK_(RELINK_BOUND_("stop", name, "shape"))
 
 /* Hidden, or an empty list would be another module's. Weak, so that a list may be empty. */
 #define RELINK_BOUND_SYMBOL_(type, variable, symbol) \
     RELINK_EXTERN_ type variable[] __asm__(symbol) __attribute__((weak, visibility("hidden")))
 
-/* Operands: entry, key, source file, line, and the function that holds the assembly. */
-#define RELINK_SLOT_TEXT_(name, identity) \
-    RELINK_IN_("relink_" #name "_slots", "\"aR?\",%%progbits", ".balign 4\n.long " RELINK_OPERAND_(0) \
-        "-.," RELINK_NUMBER_(1)) \
-    RELINK_EXTRAS_(name, identity)
+/* Operands: entry, key, two of the mechanism's, and in C++ the function that holds the assembly. */
+#define RELINK_SLOT_IN_(section, flags) \
+    RELINK_IN_(section, "\"" flags "R?\",%%progbits", \
+               ".balign 4,0\n.long " RELINK_OPERAND_(0) "-.," RELINK_NUMBER_(1))
 #define RELINK_SLOT_OPERANDS_(name, key, id) \
-    RELINK_SYMBOL_(&RELINK_VALUE_(id)), "i"(RELINK_CAST_(int32_t, key)), RELINK_FILE_OPERAND_, "i"(__LINE__)
+    RELINK_SYMBOL_(&RELINK_VALUE_(id)), "i"(RELINK_CAST_(int32_t, key)), RELINK_MORE_OPERANDS_(key)
 
 #ifdef __cplusplus
 /* A member of an unnamed class has the linkage of its surroundings, and a name free of `id`. The

@@ -22,6 +22,7 @@ typedef struct relink_about {
                    RELINK_NUMBER_(0) "," RELINK_NUMBER_(1) "\n" offsets \
                ".asciz \"" #name "\"\n8872:.balign 4")
 #define RELINK_OFFSET_(symbol) ".hidden " symbol "\n.long " symbol "-.\n"
+#define RELINK_SHAPE_(name) RELINK_SHAPE_RECORD_(name, "a")
 #define RELINK_HOLDS_(name) \
     RELINK_NOTE_(name, 1, \
                  RELINK_OFFSET_(RELINK_BOUND_("start", name, "slots")) \
@@ -32,7 +33,7 @@ typedef struct relink_about {
                  RELINK_OFFSET_(RELINK_BOUND_("start", name, "shape")) \
                      RELINK_OFFSET_(RELINK_BOUND_("stop", name, "shape")))
 #define RELINK_WALKS_(name) \
-    RELINK_NOTE_(name, 2, ".zero 28\n") RELINK_WEAK_(RELINK_BOUND_("start", name, "index"))
+    RELINK_NOTE_(name, 2, ".zero 28\n") RELINK_WEAK_BOUNDS_(name) RELINK_WEAK_(RELINK_BOUND_("start", name, "index"))
 
 /* An inline entry's identity is the one given, or else its function's mangled name. Outside a COMDAT
  * group all three pieces land in one section, and the zero in the middle ends the string early. */
@@ -43,15 +44,25 @@ typedef struct relink_about {
     RELINK_IN_(".rodata.relink_identity", "\"a\",%%progbits", ".byte 0") \
     ".pushsection .rodata.relink_identity,\"a?\",%%progbits\n.asciz \"" RELINK_OPERAND_(4) "\""
 #define RELINK_NO_IDENTITY_ "0," RELINK_NUMBER_(3)
-#define RELINK_FILE_OPERAND_ RELINK_SYMBOL_(RELINK_LIST_FILE)
-#define RELINK_EXTRAS_(name, identity) \
+#define RELINK_MORE_OPERANDS_(key) RELINK_SYMBOL_(RELINK_LIST_FILE), "i"(__LINE__)
+#define RELINK_SLOT_TEXT_(name, identity) \
+    RELINK_SLOT_IN_("relink_" #name "_slots", "a") \
     RELINK_IN_("relink_" #name "_index", "\"awR?\",%%nobits", ".balign 4\n.zero 16") \
     RELINK_IN_("relink_" #name "_about", "\"aR?\",%%progbits", \
                ".balign 4\n.long " RELINK_OPERAND_(0) "-.," RELINK_OPERAND_(2) "-.," identity)
 
 #define RELINK_DECLARE_MODULE_(name) \
+    RELINK_DECLARE_BOUNDS_(name) \
     RELINK_BOUND_SYMBOL_(relink_slot, relink_index_##name, RELINK_BOUND_("start", name, "index")); \
     RELINK_BOUND_SYMBOL_(relink_state, relink_state_##name, "__relink_state_" #name); \
+    __extension__ RELINK_UNUSED_ static RELINK_INLINE_ relink_list relink_list_##name(void) { \
+        relink_list list = {#name, sizeof(relink_type_##name), RELINK_ALIGNOF_(relink_type_##name), \
+                            relink_first_##name, relink_last_##name}; \
+        __asm__ volatile(RELINK_ROLE_(name, "walks", RELINK_WALKS_(name)) :: RELINK_SHAPE_OPERANDS_(name)); \
+        /* The compiler must not reason about bounds that it takes for separate arrays. */ \
+        __asm__("" : "+r"(list.home), "+r"(list.home_end)); \
+        return list; \
+    } \
     RELINK_UNUSED_ RELINK_RARE_ static RELINK_INLINE_ void relink_prepare_##name(void) { \
         relink_list list = relink_list_##name(); \
         relink_order(list, relink_shapes_##name, relink_shapes_end_##name, \
@@ -69,6 +80,10 @@ typedef struct relink_about {
         return relink_only_run(list, first, last); \
     }
 
+RELINK_FAST_ size_t relink_own_count(relink_list list) {
+    return (RELINK_BITS_(uintptr_t, list.home_end) - RELINK_BITS_(uintptr_t, list.home)) / sizeof(relink_slot);
+}
+
 RELINK_HELPER_ int relink_key_before(const void *context, uint32_t a, uint32_t b) {
     const relink_slot *slots = RELINK_CAST_(const relink_slot *, context);
     return slots[a].key != slots[b].key ? slots[a].key < slots[b].key : a < b;
@@ -78,7 +93,7 @@ RELINK_HELPER_ int relink_key_before(const void *context, uint32_t a, uint32_t b
 RELINK_HELPER_ void relink_order(relink_list list, const uint32_t *shapes, const uint32_t *shapes_end,
                                  const relink_slot *slots, size_t count, relink_slot *index,
                                      relink_state *state) {
-    relink_check_shapes(&list, shapes, shapes_end);
+    relink_check_shapes(list.name, list.size, list.alignment, shapes, shapes_end);
     if (!relink_claim(&state->order)) return;
     int is_unsorted = 0;
     size_t i;

@@ -169,7 +169,7 @@ pub const SCENES: &[Scene] = &[
         ..Scene::EMPTY
     },
     Scene {
-        section: "lists::Mechanisms",
+        section: "lists::Bare metal",
         needs: &["arm-none-eabi-gcc", "make"],
         fragment: Some("line.ld"),
         after: r#"cp "$RELINK_SOURCE"/examples/cortex-m/{Makefile,*.[ch],board.ld} .

@@ -165,7 +165,12 @@ pub fn outline<'a>(
         });
         section.settle_shape(rules, contents);
         let shape = section.shape.or_else(|| section.parts().find_map(|part| contents[part.index()].shape));
-        let family = shape.map_or(Family::Unloaded, Family::of);
+        let mut family = shape.map_or(Family::Unloaded, Family::of);
+        // Lists follow `.rodata`, or else `.text`: the last read-only section may be a chip's fuses.
+        let is_list = name.starts_with(b"relink_") && matches!(family, Family::Code | Family::ReadOnly);
+        if is_list && !rules.parts.is_default {
+            family = if namesake(&mut steps, b".rodata").is_some() { Family::ReadOnly } else { Family::Code };
+        }
         let (place, regions) = places[family as usize].get_or_insert_with(|| {
             let (place, model) = place_for(&steps, family);
             (place, model.map(|model| (model.script.region.clone(), model.script.load_region.clone())))

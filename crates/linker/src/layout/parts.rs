@@ -144,6 +144,10 @@ fn sort_keys(input: &InputSections, by_option: Option<SortSection>) -> Vec<SortK
         .find(|keys| !keys.is_empty())
         .cloned()
         .unwrap_or_default();
+    // The slots of a bare-metal list lie between its bounds only when sorted, so a script need not say so.
+    if keys.is_empty() && input.patterns.iter().all(|pattern| pattern.name.prefix().starts_with(b"relink_")) {
+        keys.extend(input.patterns.first().map(|_| SortKey::Name));
+    }
     if keys.len() < 2 && !keys.contains(&SortKey::None) && !keys.contains(&SortKey::InitPriority) {
         keys.extend(
             by_option.map(|by| if by == SortSection::Name { SortKey::Name } else { SortKey::Alignment }),

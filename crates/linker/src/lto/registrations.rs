@@ -40,7 +40,8 @@ pub fn held_lists(bytes: &[u8]) -> Vec<Vec<u8>> {
 
 /// The list that a file which refers to `symbol` walks.
 pub fn walked_list(symbol: &[u8]) -> Option<&[u8]> {
-    symbol.strip_prefix(b"__start_relink_")?.strip_suffix(b"_slots")
+    let by_section = || symbol.strip_prefix(b"__start_relink_")?.strip_suffix(b"_slots");
+    symbol.strip_prefix(b"__relink_begin_").or_else(by_section)
 }
 
 fn may_have_initializers(bytes: &[u8]) -> bool {
