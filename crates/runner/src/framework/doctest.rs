@@ -12,7 +12,22 @@ use std::process::ExitStatus;
 const ALL_IN_ORDER: [&str; 3] = ["--dt-no-skip", "--dt-order-by=file", "--dt-exit"];
 
 pub fn list(program: &mut Program) -> Result<Vec<Test>, Stop> {
-    let arguments = [&["--dt-list-test-cases", "--dt-reporters=xml"], &ALL_IN_ORDER[..]].concat();
+    let (mut tests, marks_skipped) = listed(program, &ALL_IN_ORDER)?;
+    if !marks_skipped {
+        // Older versions tell only by leaving the skipped tests out.
+        let (enabled, _) = listed(program, &ALL_IN_ORDER[1..])?;
+        let mut enabled = enabled.iter().peekable();
+        for test in &mut tests {
+            test.is_disabled =
+                enabled.next_if(|next| (&next.name, &next.place) == (&test.name, &test.place)).is_none();
+        }
+    }
+    Ok(tests)
+}
+
+/// Also returns whether the listing says which tests are skipped.
+fn listed(program: &mut Program, options: &[&str]) -> Result<(Vec<Test>, bool), Stop> {
+    let arguments = [&["--dt-list-test-cases", "--dt-reporters=xml"], options].concat();
     let report = program.listing(&arguments, Some("--dt-out="))?;
     // A reporter that `main` chose may have written to the same file.
     let start = report.find("<?xml").unwrap_or(0);
@@ -29,7 +44,8 @@ pub fn list(program: &mut Program) -> Result<Vec<Test>, Stop> {
             ..Test::default()
         }
     };
-    Ok((0..).zip(listing.descendants().filter(|node| node.has_tag_name("TestCase"))).map(test).collect())
+    let cases = || listing.descendants().filter(|node| node.has_tag_name("TestCase"));
+    Ok(((0..).zip(cases()).map(test).collect(), cases().all(|case| case.has_attribute("skipped"))))
 }
 
 pub fn run(program: &mut Program, test: &Test) -> Result<(Claim, ExitStatus), Stop> {
