@@ -134,8 +134,8 @@ fn test(arguments: &Arguments) -> Result<ExitCode> {
         cargo_arguments: arguments.cargo_args.as_deref().unwrap_or_default(),
     };
     let Found { modules, not_run, empty_paths } = search.run(&arguments.paths)?;
-    let has_missed_tests = console::not_run(&not_run, arguments.verbose);
     if let Some(path) = empty_paths.first() {
+        console::not_run(&not_run, arguments.verbose);
         bail!("{} holds no test program or test library", path.display());
     }
     // Images share one board, unless the user says otherwise.
@@ -158,6 +158,7 @@ fn test(arguments: &Arguments) -> Result<ExitCode> {
         only_last_failures: arguments.rerun_failed,
         shard: arguments.shard,
         shuffle_seed: arguments.shuffle.map(|seed| seed.unwrap_or_else(Selection::random_seed)),
+        slow_first: runner.jobs.get() > 1,
     };
 
     let (mut suites, mut records) = runner.list(&modules);
@@ -182,7 +183,7 @@ fn test(arguments: &Arguments) -> Result<ExitCode> {
         );
         records.extend(runner.run(&suites, arguments.repeat.get(), |record| console.show(record)));
         console.close(&records, interrupt.signal().is_some());
-        if let Err(error) = relink_runner::remember_failures(&records) {
+        if let Err(error) = relink_runner::remember(&records) {
             report::line(report::WARNING, "warning", format_args!("{error:#}"));
         }
         if planned == 0 {
@@ -193,6 +194,7 @@ fn test(arguments: &Arguments) -> Result<ExitCode> {
         }
     }
     runner.close(suites);
+    let has_missed_tests = console::not_run(&not_run, arguments.verbose);
     if let Some(file) = junit {
         file.write(&relink_runner::report::junit(&records, started.elapsed()))?;
     }

@@ -86,12 +86,35 @@ pub fn add(suite: &mut Suite) {
         let rows = printed.lines().filter(|line| line.contains(" Test "));
         let theirs = by_name(rows.filter_map(|row| row.split_once(": ")?.1.split_once(" ..")));
         assert_eq!(theirs.len(), JUDGED.len() + 1, "{printed}");
+        let log = project.read("build/Testing/Temporary/LastTest.log");
         assert_eq!(ours(&verdicts(project, "build -j4", 2)), theirs);
+        assert_eq!(project.read("build/Testing/Temporary/LastTest.log"), log);
         assert_eq!(theirs.values().filter(|&&status| status == "passed").count(), 6, "{theirs:?}");
 
         let failed = project.run("relink test build --rerun-failed --list");
         assert!(failed.contains("will not fail\n") && !failed.contains("passes"), "{failed}");
         assert_eq!(verdicts(project, "build --ctest-args '-R ^pass'", 0), "passes: passed\n");
+    });
+
+    suite.test("projects::settings_of_the_whole_build", &["cmake", "ninja"], |project| {
+        let tests = [
+            ("cheap", "rm dear", ""),
+            ("dear", "touch dear", "COST 2"),
+            ("hangs", "sleep 50", ""),
+            ("ignored", "false", ""),
+        ];
+        let patient = "\nset_tests_properties(cheap dear PROPERTIES TIMEOUT 50)";
+        configure(
+            project,
+            "NONE",
+            &format!("set(DART_TESTING_TIMEOUT 1)\ninclude(CTest)\n{}{patient}", add_tests(&tests)),
+        );
+        project.write("build/CTestCustom.cmake", "set(CTEST_CUSTOM_TESTS_IGNORE ignored)");
+        project.run(r#"mv build 'a "${b}" c'"#);
+        assert_eq!(
+            verdicts(project, r#"-j1 'a "${b}" c'"#, 1),
+            "cheap: passed\ndear: passed\nhangs: timeout\n"
+        );
     });
 
     suite.test("projects::locks_order_and_fixtures", &["cmake", "ninja"], |project| {

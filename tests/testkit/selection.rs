@@ -47,6 +47,19 @@ pub fn add(suite: &mut Suite) {
         expect(project, "relink test t --rerun-failed", 2, &["none of these tests failed"]);
     });
 
+    suite.test("selection::what_was_slow_starts_first", &["gcc"], |project| {
+        // With two jobs, the slow test starts after the others unless it is among the first two.
+        let text = r#"
+static void wait_for_slow(void) { while (getenv("AGAIN") && access("started", F_OK)) usleep(1000); }
+UTEST(a, one) { wait_for_slow(); }
+UTEST(a, two) { wait_for_slow(); }
+UTEST(a, slow) { fclose(fopen("started", "w")); if (!getenv("AGAIN")) sleep(1); }"#;
+        program(project, "t.c", text);
+        project.run("relink test t -f a.slow; rm started");
+        expect(project, "AGAIN=1 relink test -j2 t --json r.json", 0, &["3 passed"]);
+        assert_eq!(project.run("grep -o '\"a\\.[a-z]*' r.json"), "\"a.one\n\"a.two\n\"a.slow\n");
+    });
+
     suite.test("selection::the_record_is_a_private_cache", &["gcc"], |project| {
         program(project, "t.c", "\nUTEST(a, ok) {}\nUTEST(a, x) { ASSERT_TRUE(getenv(\"X\")); }");
         let with_state = |script: &str| format!("export RELINK_STATE_DIR=../state; {script}");

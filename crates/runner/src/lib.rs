@@ -6,8 +6,8 @@
 
 mod debug;
 mod discover;
-mod failures;
 mod framework;
+mod history;
 mod host;
 mod image;
 mod interrupt;
@@ -28,7 +28,7 @@ mod whole;
 
 pub use debug::debug;
 pub use discover::{Found, NotRun, Search};
-pub use failures::remember_failures;
+pub use history::remember;
 pub use host::host;
 pub use interrupt::Interrupt;
 pub use launch::Launcher;

@@ -58,6 +58,10 @@ pub(crate) struct Setting {
     pub environment: Vec<(OsString, Option<OsString>)>,
     /// Zero is no limit.
     pub timeout: Option<Duration>,
+    /// For a test that gets a time-out neither from `timeout` nor from the user.
+    pub default_timeout: Option<Duration>,
+    /// Dearer tests start first.
+    pub cost: f64,
 }
 
 /// A test that is one command.

@@ -21,6 +21,8 @@ pub struct Test {
     pub(crate) selector: Vec<String>,
     /// Whether it is the module's whole command.
     pub(crate) is_whole: bool,
+    /// Tests that are expected to take longer start first.
+    pub(crate) expected_time: Duration,
 }
 
 impl Test {

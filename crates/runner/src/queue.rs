@@ -1,15 +1,19 @@
 //! Decides which suite each thread works on next, within the constraints that a project puts on its tests.
 
 use crate::module::Constraints;
+use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Condvar, Mutex, MutexGuard};
+use std::time::Duration;
 
 /// What the queue must know of a suite.
 pub struct Work<'a> {
     /// How many times a test of it is to run.
     pub turns: usize,
+    /// Suites start in falling order of their cost, and then of the time of their slowest test.
+    pub priority: (f64, Duration),
     /// Whether several threads may take its turns.
     pub is_shared: bool,
     /// Names and locks belong to this path.
@@ -77,8 +81,12 @@ impl<'a> Queue<'a> {
                 set_ups: find(|constraints| &constraints.set_ups),
             }
         };
+        let mut order = Vec::from_iter(chosen());
+        order.sort_by(|(_, one), (_, other)| {
+            other.priority.partial_cmp(&one.priority).unwrap_or(Ordering::Equal)
+        });
         let state = State {
-            unclaimed: chosen().map(|(index, _)| index).collect(),
+            unclaimed: order.into_iter().map(|(index, _)| index).collect(),
             endings: vec![None; work.len()],
             held_locks: HashSet::new(),
             busy_jobs: 0,

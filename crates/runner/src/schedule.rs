@@ -12,6 +12,7 @@ use crate::scratch::Scratch;
 use crate::server::Server;
 use crate::traits::Traits;
 use crate::{protocol, whole};
+use std::cmp::Reverse;
 use std::num::NonZeroUsize;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -51,17 +52,18 @@ pub struct Suite<'a> {
 
 /// What one thread has done, and what tells it to stop.
 struct Worker<'r, 'a> {
+    /// Each with its suite, and its place among that suite's records.
     records: Vec<((usize, usize), Record<'a>)>,
     has_failed: &'r AtomicBool,
     observe: &'r (dyn Fn(&Record) + Sync),
 }
 
 impl<'a> Worker<'_, 'a> {
-    fn keep(&mut self, claim: &mut Claim, turn: usize, record: Record<'a>) {
+    fn keep(&mut self, claim: &mut Claim, place: usize, record: Record<'a>) {
         claim.has_failed |= record.outcome.verdict.is_failure();
         self.has_failed.fetch_or(claim.has_failed, Ordering::Relaxed);
         (self.observe)(&record);
-        self.records.push(((claim.suite, turn), record));
+        self.records.push(((claim.suite, place), record));
     }
 }
 
@@ -93,6 +95,10 @@ impl Runner<'_> {
     ) -> Vec<Record<'a>> {
         let work = Vec::from_iter(suites.iter().map(|suite| Work {
             turns: suite.tests.len().saturating_mul(rounds),
+            priority: (
+                suite.module.setting.as_ref().map_or(0.0, |setting| setting.cost),
+                suite.tests.iter().map(|test| test.expected_time).max().unwrap_or_default(),
+            ),
             is_shared: !matches!(suite.kind, Kind::Whole | Kind::Image),
             path: &suite.module.path,
             name: suite.module.whole.as_ref().map(|whole| whole.name.as_str()),
@@ -147,7 +153,11 @@ impl Runner<'_> {
 
     fn clock(&self, module: &Module) -> Clock<'_> {
         let limit = match &module.setting {
-            Some(setting) => setting.timeout.or(self.timeout).unwrap_or(DEFAULT_TIMEOUT_IN_PROJECT),
+            Some(setting) => setting
+                .timeout
+                .or(self.timeout)
+                .or(setting.default_timeout)
+                .unwrap_or(DEFAULT_TIMEOUT_IN_PROJECT),
             None => self.timeout.unwrap_or(DEFAULT_TIMEOUT),
         };
         Clock {
@@ -223,18 +233,21 @@ impl Runner<'_> {
         claim: &mut Claim,
         worker: &mut Worker<'_, 'a>,
     ) {
+        let mut order = Vec::from_iter(0..suite.tests.len());
+        order.sort_by_key(|&index| Reverse(suite.tests[index].expected_time));
         let mut server = None;
         while !self.must_stop(worker)
             && let Some(turn) = claim.next_turn()
         {
-            let test = &suite.tests[turn % suite.tests.len()];
+            let (round, index) = (turn / order.len(), order[turn % order.len()]);
+            let test = &suite.tests[index];
             let outcome = match &claim.obstacle {
                 _ if self.leaves_out(test) => Some(Verdict::Disabled.into()),
                 Some(obstacle) => Some(Verdict::Unmet(obstacle.clone()).into()),
                 None => self.run_test(suite, test, &mut server, is_code_instrumented),
             };
             if let Some(outcome) = outcome {
-                worker.keep(claim, turn, self.record(suite, test, outcome));
+                worker.keep(claim, round * order.len() + index, self.record(suite, test, outcome));
             }
         }
         if let Some(outcome) = self.finish(suite.module, server) {

@@ -1,6 +1,6 @@
 //! Picks the tests of a run, and their order.
 
-use crate::failures::last_failures;
+use crate::history::History;
 use crate::outcome::Test;
 use crate::schedule::Suite;
 use anyhow::{Result, bail};
@@ -15,6 +15,8 @@ pub struct Selection {
     pub only_last_failures: bool,
     pub shard: Option<Shard>,
     pub shuffle_seed: Option<u64>,
+    /// Whether to start the tests that were slow last time first, so that the run does not end with one job busy.
+    pub slow_first: bool,
 }
 
 impl Selection {
@@ -43,7 +45,7 @@ impl Selection {
             let mut records = HashMap::new();
             for suite in &mut *suites {
                 let path = &suite.module.path;
-                let failed = records.entry(path).or_insert_with(|| last_failures(path));
+                let failed = records.entry(path).or_insert_with(|| History::of(path).failed);
                 suite.tests.retain(|test| failed.contains(&test.name));
             }
             if count(suites) == 0 {
@@ -65,6 +67,15 @@ impl Selection {
             let mut random = fastrand::Rng::with_seed(seed);
             random.shuffle(suites);
             suites.iter_mut().for_each(|suite| random.shuffle(&mut suite.tests));
+        } else if self.slow_first {
+            let mut histories = HashMap::new();
+            for Suite { module, tests, .. } in suites {
+                let History { slow, .. } =
+                    histories.entry(&module.path).or_insert_with(|| History::of(&module.path));
+                tests
+                    .iter_mut()
+                    .for_each(|test| test.expected_time = slow.get(&test.name).copied().unwrap_or_default());
+            }
         }
         Ok(())
     }

@@ -96,7 +96,7 @@ pub fn cargo(folder: &Path, arguments: &[String]) -> Result<Description> {
                 let changed =
                     environment.into_iter().filter(|(name, value)| inherited.get(name) != Some(value));
                 let environment = changed.map(|(name, value)| (name, Some(value))).collect();
-                let setting = Setting { folder: working_folder.into(), environment, timeout: None };
+                let setting = Setting { folder: working_folder.into(), environment, ..Setting::default() };
                 let program = setting.folder.join(program);
                 let name =
                     program.file_name().context("Cargo named no program")?.to_string_lossy().into_owned();

@@ -1,6 +1,6 @@
 //! The tests of a CMake build folder, from `ctest --show-only=json-v1`.
 
-use super::{Description, ask, environment, module, within};
+use super::{CTEST_FILE, Description, ask, environment, module, within};
 use crate::launch::OVERRIDDEN_VARIABLES;
 use crate::module::{Constraints, Expectation, Module, Setting, Whole};
 use crate::outcome::make_unique;
@@ -9,9 +9,13 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
+use std::{fs, io};
+use tempfile::TempDir;
 
 #[derive(Deserialize)]
 struct Listing {
@@ -72,12 +76,10 @@ fn by_name<'de, D: Deserializer<'de>>(list: D) -> Result<Properties, D::Error> {
 
 /// `arguments` go to `ctest`, which applies its own filters and chooses the configuration.
 pub fn ctest(folder: &Path, arguments: &[String]) -> Result<Description> {
-    let output = ask(Command::new("ctest").current_dir(folder).arg("--show-only=json-v1").args(arguments))?;
-    // Options such as `-C` may print lines of their own first.
-    let output = String::from_utf8_lossy(&output);
-    let start = if output.starts_with('{') { 0 } else { output.find("\n{").unwrap_or(0) };
-    let Listing { tests: mut entries } = serde_json::from_str(&output[start..])?;
-    entries.sort_by(|one, other| other.properties.cost.total_cmp(&one.properties.cost));
+    let stand_in = stand_in(folder).context("cannot make a temporary folder for ctest")?;
+    let output =
+        ask(Command::new("ctest").current_dir(&stand_in).arg("--show-only=json-v1").args(arguments))?;
+    let Listing { tests: entries } = serde_json::from_str(&String::from_utf8_lossy(&output))?;
 
     let mut names = Vec::from_iter(entries.iter().map(|entry| entry.name.clone()));
     make_unique(names.iter_mut());
@@ -86,13 +88,35 @@ pub fn ctest(folder: &Path, arguments: &[String]) -> Result<Description> {
     entries.iter().for_each(|entry| *uses.entry(tested_file(&entry.command).cloned()).or_default() += 1);
     let mentioned = entries.iter().flat_map(mentioned_files).collect();
 
+    let default_timeout = default_timeout(folder);
     let convert = |((entry, name), constraints): ((Entry, String), Constraints)| {
         let is_only_use = uses[&tested_file(&entry.command).cloned()] == 1;
         let context = format!("in the test {name}");
-        to_module(folder, entry, name, constraints, is_only_use).context(context)
+        to_module(folder, entry, name, constraints, is_only_use, default_timeout).context(context)
     };
     let modules = entries.into_iter().zip(names).zip(constraints).map(convert).collect::<Result<_>>()?;
     Ok(Description { modules, mentioned })
+}
+
+/// A folder whose tests are those of `folder`. Even to show the tests, CTest overwrites the log of the user's
+/// last run in the folder where it starts.
+fn stand_in(folder: &Path) -> io::Result<TempDir> {
+    let (folder, stand_in) = (std::path::absolute(folder)?, TempDir::with_prefix("relink-")?);
+    let escape = |&byte: &u8| br#"\"$"#.contains(&byte).then_some(b'\\').into_iter().chain([byte]);
+    let quoted = Vec::from_iter(folder.as_os_str().as_bytes().iter().flat_map(escape));
+    fs::write(stand_in.path().join(CTEST_FILE), [b"subdirs(\"", &quoted[..], b"\")\n"].concat())?;
+    // These may name tests to ignore.
+    for name in ["CTestCustom.cmake", "CTestCustom.ctest"] {
+        symlink(folder.join(name), stand_in.path().join(name))?;
+    }
+    Ok(stand_in)
+}
+
+/// The project's `DART_TESTING_TIMEOUT`, which the listing leaves out.
+fn default_timeout(folder: &Path) -> Option<Duration> {
+    let settings = fs::read_to_string(folder.join("DartConfiguration.tcl")).ok()?;
+    let seconds = settings.lines().find_map(|line| line.strip_prefix("TimeOut:"))?;
+    Duration::try_from_secs_f64(seconds.trim().parse().ok()?).ok()
 }
 
 /// The file whose tests a command runs, if it passes no argument that might choose among them.
@@ -121,6 +145,7 @@ fn to_module(
     name: String,
     constraints: Constraints,
     is_only_use: bool,
+    default_timeout: Option<Duration>,
 ) -> Result<Module> {
     let Entry { command, properties, .. } = entry;
     let seconds = |seconds: f64| Duration::try_from_secs_f64(seconds).unwrap_or_default();
@@ -128,6 +153,8 @@ fn to_module(
         folder: folder.join(properties.working_directory),
         environment: environment::changes(&properties.environment, &properties.environment_modification)?,
         timeout: properties.timeout.map(seconds),
+        default_timeout,
+        cost: properties.cost,
     };
     let expectation = Expectation {
         required_files: properties.required_files.iter().map(|file| setting.folder.join(file)).collect(),
