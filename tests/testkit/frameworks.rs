@@ -130,6 +130,7 @@ pub fn add(suite: &mut Suite) {
         let expected = "a: passed\naborts: signal\nexits: exit\nignored: disabled\ninner::a: assertion\n\
                         inner::panics: passed\ninner::should_have_panicked: assertion\n";
         assert_eq!(verdicts(project, ".", 1), expected);
+        assert_eq!(verdicts(project, ". -- --color=always", 1), expected);
         let parts = ["aborts: killed by SIGABRT\n    last words\n", "left: 1", "did not panic"];
         expect(project, "relink test t -- --nocapture", 1, &parts);
         assert_eq!(

@@ -72,6 +72,7 @@ const CRATE: &str = r#"
 #[test] fn has_variables() {
     let read = |name| std::env::var(name).unwrap();
     assert_eq!(["CARGO_PKG_NAME", "FROM_SCRIPT", "FROM_CONFIG"].map(read), ["inner", "1", "2"]);
+    assert!(!std::env::vars().any(|(name, _)| name.starts_with("CARGO_TARGET_") && name.ends_with("_RUNNER")));
 }
 #[test] fn fails() { panic!() }
 #[test] #[ignore] fn ignored() {}
@@ -176,9 +177,10 @@ pub fn add(suite: &mut Suite) {
     suite.test("projects::verdicts_are_cargos", &["cargo"], |project| {
         let manifest = "[package]\nname = 'inner'\nedition = '2021'\n[features]\nmore = []\n\
                         [[test]]\nname = 'own_main'\nharness = false";
+        let runner = format!("[target.{}-unknown-linux-gnu]\nrunner = 'env'", std::env::consts::ARCH);
         project
             .write("a b/Cargo.toml", "[workspace]\nmembers = ['inner']\nresolver = '2'")
-            .write("a b/.cargo/config.toml", "[env]\nFROM_CONFIG = '2'")
+            .write("a b/.cargo/config.toml", format!("[env]\nFROM_CONFIG = '2'\n{runner}"))
             .write("a b/inner/Cargo.toml", manifest)
             .write("a b/inner/build.rs", r#"fn main() { println!("cargo:rustc-env=FROM_SCRIPT=1") }"#)
             .write("a b/inner/src/lib.rs", CRATE)
@@ -189,13 +191,12 @@ pub fn add(suite: &mut Suite) {
         let mut theirs =
             by_name(printed.lines().filter_map(|line| line.strip_prefix("test ")?.split_once(" ... ")));
         assert_eq!(theirs.values().filter(|&&status| status == "passed").count(), 2, "{printed}");
-        let own_main = verdicts_of_all.lines().find(|line| line.starts_with("own_main-")).unwrap();
-        theirs.extend([("doctests", "passed"), (own_main.trim_end_matches(": passed"), "passed")]);
+        theirs.extend([("doctests", "passed"), ("own_main", "passed")]);
         assert_eq!(ours(&verdicts_of_all), theirs);
 
         expect(
             project,
-            "cd 'a b'; BREAK_DOCS=1 relink test . -f doctests",
+            "cd 'a b'; BREAK_DOCS=1 relink test . --cargo-args --doc",
             1,
             &["inner/src/lib.rs", "1 failed"],
         );

@@ -4,12 +4,12 @@ use crate::framework::googletest_selector;
 use crate::launch::Launcher;
 use crate::module::{Framework, Kind, Module};
 use crate::outcome::Test;
+use crate::project::crate_name;
 use crate::protocol;
 use anyhow::{Context, Result, bail};
 use relink_loader::Debugger;
 use std::convert::Infallible;
 use std::ffi::OsString;
-use std::path::Path;
 
 /// Replaces this process with gdb, stopped at the start of `test`.
 pub fn debug(launcher: &Launcher, module: &Module, test: &Test) -> Result<Infallible> {
@@ -85,13 +85,4 @@ fn googletest_body(name: &str) -> String {
 fn set_and_bare_name(name: &str) -> (&str, &str) {
     let (set, name) = name.split_once('.').unwrap_or(("", name));
     (set, name.split('/').next().unwrap_or(name))
-}
-
-/// Cargo adds a hash of 16 digits to the name.
-fn crate_name(program: &Path) -> String {
-    let name = program.file_name().unwrap_or_default().to_string_lossy();
-    name.rsplit_once('-')
-        .filter(|(_, hash)| hash.len() == 16)
-        .map_or(&*name, |(name, _)| name)
-        .replace('-', "_")
 }

@@ -35,6 +35,7 @@ pub fn run(program: &mut Program, test: &Test) -> Result<(Claim, ExitStatus), St
     let has = |element| ending.report.contains(element);
     let claim = match () {
         () if ending.report.is_empty() => Ok(None),
+        // A `main` may look at the results and decide that a failure was expected.
         () if has("<failure ") && !ending.status.success() => Ok(Some(Verdict::Failed)),
         () if has("<skipped") || has(" result=\"skipped\"") => Ok(Some(Verdict::Skipped)),
         () if has("<testcase ") => Ok(Some(Verdict::Passed)),

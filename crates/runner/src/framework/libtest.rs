@@ -32,7 +32,8 @@ pub fn run(program: &mut Program, test: &Test, run_disabled: bool) -> Result<(Cl
     };
     let (summary, after) = rest.split_once('\n').unwrap_or((rest, ""));
     let claim = match () {
-        () if summary.starts_with("FAILED") => Ok(Some(Verdict::Failed)),
+        // The word before the counts may be in colour.
+        () if !summary.contains(" 0 failed") => Ok(Some(Verdict::Failed)),
         () if !summary.contains(" 0 passed") || !summary.contains(" 0 measured") => Ok(Some(Verdict::Passed)),
         () if !summary.contains(" 0 ignored") => Ok(Some(Verdict::Disabled)),
         () => Err(listed_but_not_run()),

@@ -4,7 +4,7 @@ mod cargo;
 mod ctest;
 mod environment;
 
-pub use cargo::{DESCRIBE_SUBCOMMAND, cargo, describe_for_cargo};
+pub use cargo::{DESCRIBE_SUBCOMMAND, cargo, crate_name, describe_for_cargo};
 pub use ctest::ctest;
 
 use crate::module::{Kind, Module, Setting, Whole};
