@@ -30,6 +30,11 @@ pub fn add(suite: &mut Suite) {
             assert!(name != "alone" || rules.contains("--dependency-file"));
         });
 
+        suite.test(format!("probes::library_folders::{name}"), &["gcc"], move |project| {
+            let link = format!("{way} gcc main.c -Wl,--verbose");
+            assert!(project.write("main.c", "int main(void) {}").run(&link).contains("SEARCH_DIR("));
+        });
+
         suite.test(format!("probes::meson::{name}"), &["meson", "ninja", "gcc"], move |project| {
             let said =
                 project.write("meson.build", "project('app', 'c')").run(&format!("{way} meson setup build"));

@@ -6,7 +6,7 @@ use crate::emit::output::PendingOutput;
 use crate::incremental::Keeper;
 use crate::input::locate::{Inputs, locate};
 use crate::log::{self, Mode, Record};
-use crate::options::{self, Options};
+use crate::options::{self, InputSource, Options};
 use crate::rules::{Rules, choose_arch};
 use crate::state::report::{Report, Work};
 use crate::threads::Threads;
@@ -88,7 +88,8 @@ fn print_information(options: &Options) -> bool {
         reports::print(&format!("{}\n", options::VERSION_LINE));
     }
     let arch = options.settings.emulation.as_deref().map_or_else(Arch::host, Arch::from_emulation);
-    if reports.verbose && !reports.version_only && options.inputs.is_empty() {
+    let has_script = || options.inputs.iter().any(|input| matches!(input.source, InputSource::Script(_)));
+    if reports.verbose && !reports.version_only && !has_script() {
         arch.inspect(|&arch| reports::print(&crate::layout::default::describe(options, arch)));
     }
     if reports.output_format {

@@ -405,7 +405,7 @@ const REPORTS: Group = group! { "Reports", |parser, value|
     "--version", "Print the version, and link nothing" => parser.options.reports.version_only = true;
     "--print-output-format", "Print the default output format" => parser.options.reports.output_format = true;
     "-v" "-V", "Print the version, then link any inputs" => parser.options.reports.version = true;
-    "--verbose" = "[LEVEL]", "Print the version, then each input's name or, with no inputs, the default layout"
+    "--verbose" = "[LEVEL]", "Print the version, the default layout if there is no -T, and each input's name"
         => (parser.options.reports.verbose, parser.options.reports.version, parser.options.reports.trace_files) = (true, true, true);
     "--time" "--stats", "Print how long each stage took" => parser.options.reports.time = true;
     "-t" "--trace", "Print each input's name" => parser.options.reports.trace_files = true;
