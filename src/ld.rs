@@ -1,9 +1,9 @@
 //! `relink ld`, which is also what runs under a linker's name, or in a linker's place.
 
 use crate::build::named_linker::NamedLinker;
-use crate::build::{checks, delegate};
+use crate::build::{self, checks, delegate, pipes};
 use crate::linker_name;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use relink_linker::Ending;
 use std::ffi::OsString;
 use std::path::Path;
@@ -17,7 +17,10 @@ pub struct Arguments {
 }
 
 /// Runs as the linker at `path`, or in place of it.
-pub fn run_as(path: &Path, words: Vec<OsString>) -> Result<ExitCode> {
+pub fn run_as(path: &Path, mut words: Vec<OsString>) -> Result<ExitCode> {
+    let is_in_build = build::is_running();
+    let _copies = (is_in_build.then(|| pipes::replace_with_copies(&mut words)).transpose())
+        .context("cannot copy a piped input")?;
     let named = NamedLinker::replaced();
     if let Some(named) = &named
         && let Some(code) = named.run_unless_replaceable(&words)?
@@ -37,7 +40,7 @@ pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
 /// `implied` says what another linker would have assumed.
 fn link(implied: Vec<OsString>, words: Vec<OsString>, named: Option<NamedLinker>) -> Result<ExitCode> {
     let is_checked = checks::are_wanted();
-    let kept = (is_checked || crate::build::is_running()).then(|| words.clone());
+    let kept = (is_checked || build::is_running()).then(|| words.clone());
     // The check follows in this process, so the link must end in it too.
     let no_fork = is_checked.then(|| "--no-fork".into());
     match (relink_linker::run(implied.into_iter().chain(no_fork).chain(words).collect()), kept) {

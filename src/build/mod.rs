@@ -8,6 +8,7 @@ pub mod delegate;
 mod lost_entries;
 pub mod named_linker;
 mod other_linker;
+pub mod pipes;
 mod summary;
 
 use crate::{color, prefix, report};

@@ -51,6 +51,16 @@ fn add_delegation(suite: &mut Suite) {
         );
     });
 
+    suite.test("delegates::a_script_from_a_pipe", &["gcc"], |project| {
+        write_c_program(project);
+        for option in ["-Wl,/dev/stdin", "-Wl,-T/dev/fd/0"] {
+            let link = format!("gcc -shared answer.c {option} -Wl,-Map,/dev/stdout");
+            let said =
+                project.run(&format!("echo 'NOFLOAT piped = 7;' | relink build -- {link} 2>&1; nm a.out"));
+            assert!(said.contains("1 delegated") && said.contains("7 A piped\n"), "{said}");
+        }
+    });
+
     suite.test("delegates::a_link_of_many_inputs", &["gcc"], |project| {
         write_c_program(project.write("extra.ld", "NOFLOAT\n").write("empty.c", ""));
         let build =

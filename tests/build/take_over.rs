@@ -138,6 +138,17 @@ fn add_ways_to_start(suite: &mut Suite) {
         assert!(project.read("log").contains(r#""mode":"unchanged""#));
     });
 
+    suite.test("take_over::beside_the_builds_own_preloads", &["gcc"], |project| {
+        write_c_program(
+            project
+                .write("own.c", "__attribute__((constructor)) void own(void) { creat(\"loaded\", 0600); }"),
+        );
+        project.run("gcc -w -shared -fPIC -include fcntl.h own.c -o own.so");
+        links_with_relink(project, "env LD_PRELOAD= gcc main.c answer.c -o app");
+        links_with_relink(project, "env LD_PRELOAD=$PWD/own.so gcc main.c answer.c -o app");
+        project.run("rm loaded");
+    });
+
     suite.test("take_over::a_step_can_opt_out", &["gcc"], |project| {
         write_c_program(project);
         project.run("relink build -- env RELINK_BUILD= gcc main.c answer.c -o app");
@@ -188,6 +199,7 @@ fn add_bystanders(suite: &mut Suite) {
         );
         let steps = "./musl; ./bare 2> /dev/null; echo $?; qemu-aarch64 -L /usr/aarch64-linux-gnu ./arm
                      ./ld.test; ./json-ld; ./gold; ldd ./glibc | wc -l; env -i printenv; echo $PATH
+                     ld.so --list ./glibc | wc -l
                      LD_PRELOAD=$PWD/own.so grep -c own.so /proc/self/maps";
         let run = |wrapper| project.write("steps", steps).run(&format!("ulimit -c 0; {wrapper} sh steps 2>&1"));
         assert_eq!(run("relink build -q --"), run(""));

@@ -97,9 +97,16 @@ static bool is_build_running(char *const *environment) {
            may(W_OK, find(environment, LOG));
 }
 
+/* ldd, or the loader in its place. */
+static bool lists_libraries(const char *name, char *const *words, char *const *environment) {
+    bool is_loader = after(name, "ld-") || after(name, "ld.so");
+    return is(name, "ldd") || (is_loader && find(words, "--list")) || find(environment, "LD_TRACE_LOADED_OBJECTS=");
+}
+
 /* Another CPU's loader would complain of this library, also under QEMU, and ldd would list it as a dependency. */
-static bool is_unwelcome(const char *path, enum kind kind, char *const *environment) {
-    return kind == FOREIGN_ELF || after(file_name(path), "qemu-") || find(environment, "LD_TRACE_LOADED_OBJECTS=");
+static bool is_unwelcome(const char *path, enum kind kind, char *const *words, char *const *environment) {
+    const char *name = file_name(path);
+    return kind == FOREIGN_ELF || after(name, "qemu-") || lists_libraries(name, words, environment);
 }
 
 /* Tests run these to see that an environment was cleared, and they start nothing. */
@@ -160,7 +167,7 @@ static int start(const char *file, bool searches, char *const *words, char *cons
     struct environment environment = {entries, 0};
     for (char *const *entry = given; entry && *entry; entry++)
         if (!after(*entry, PRELOAD) && !after(*entry, NAMED_LINKER)) add(&environment, *entry);
-    bool is_welcome = !is_unwelcome(path, kind, entries);
+    bool is_welcome = !is_unwelcome(path, kind, words, entries);
     if (is_welcome && !find(entries, BINARY) && !only_prints_environment(path, words) && is_build_running(settings))
         restore_settings(&environment);
     bool goes_along = is_welcome && is_build_running(entries);
@@ -195,7 +202,8 @@ __attribute__((constructor)) static void initialize(int count, char **words, cha
     const char *binary = find(environment, BINARY);
     if (!path || !binary || is(path, binary) || !is_linker(path, words, NULL)) return;
     int error = errno;
-    if (kind_of(path) == NATIVE_ELF && is_build_running(environment) && !is_unwelcome(path, NATIVE_ELF, environment))
+    enum kind kind = kind_of(path);
+    if (kind == NATIVE_ELF && is_build_running(environment) && !is_unwelcome(path, kind, words, environment))
         start(path, false, words, environment, NULL);
     errno = error;
 }
