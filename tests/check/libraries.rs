@@ -49,7 +49,7 @@ pub fn add(cases: &mut Cases) {
                 "double sin(double); int main(int count, char **words) { return sin(count) > 1; }",
             );
         case.build(
-            "$CC -g -fPIC -ffunction-sections -c *.c; ar rc liba.a a.o; ar rc libb.a b.o
+            "$CC -g -fPIC -ffunction-sections -c *.c; ar rc liba.a a.o; ar rc libb.a b.o; ar rc libcopy.a a.o
                  $CC -shared b.o -o libshared.so; $CC -shared a.o -o libneedy.so",
         );
         let links = [
@@ -60,6 +60,7 @@ pub fn add(cases: &mut Cases) {
             ("main.o -Wl,--whole-archive libb.a -Wl,--no-whole-archive liba.a", false),
             ("main.o -u b libb.a liba.a", false),
             ("main.o libb.a libneedy.so", true),
+            ("libb.a liba.a main.o libcopy.a", true),
             ("-shared libb.a a.o", false),
             ("-shared -Wl,-z,defs libb.a a.o", true),
             ("libb.a idle.o", true),

@@ -40,7 +40,10 @@ pub fn check(link: &Link) -> Vec<Finding> {
                 && is_error(link, user, winner) =>
             {
                 let used = || HashSet::from_iter((link.used_names)(user.rank));
+                // Nothing is known of what `--gc-sections` would keep of a member that only GNU ld loads.
+                let is_rival = !user.file.is_linked() && !link.options.settings.gc_sections;
                 if user.file.is_shared()
+                    || is_rival
                     || used_names.entry(user.rank).or_insert_with(used).contains(user.symbol.name)
                 {
                     pairs.insert(pair);
