@@ -2,7 +2,8 @@
 
 use super::files::{quote, read, write};
 use crate::{prefix, report};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use cargo_platform::{Cfg, Platform};
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -44,35 +45,48 @@ fn driver_in_script(script: &Path) -> Option<PathBuf> {
     words.into_iter().skip_while(|word| word != "--").nth(1).map(PathBuf::from)
 }
 
-fn host_target() -> Result<String> {
+fn ask_rustc(question: &str) -> Result<String> {
     let rustc = env::var_os("RUSTC").unwrap_or("rustc".into());
     let answer = Command::new(&rustc)
-        .arg("-vV")
+        .arg(question)
         .output()
         .with_context(|| format!("cannot run {}", rustc.display()))?;
-    let host = String::from_utf8_lossy(&answer.stdout)
-        .lines()
-        .find_map(|line| Some(line.strip_prefix("host: ")?.into()));
-    host.with_context(|| {
-        format!("{} names no host: {}", rustc.display(), String::from_utf8_lossy(&answer.stderr))
-    })
+    let complaint = String::from_utf8_lossy(&answer.stderr);
+    ensure!(answer.status.success(), "{} {question} failed: {}", rustc.display(), complaint.trim());
+    Ok(String::from_utf8_lossy(&answer.stdout).into())
 }
 
-/// The compiler that Cargo links with so far, by the nearest configuration that names one.
+fn host_target() -> Result<String> {
+    let version = ask_rustc("-vV")?;
+    version.lines().find_map(|line| Some(line.strip_prefix("host: ")?.into())).context("rustc names no host")
+}
+
+/// The compiler that Cargo links with so far. The target's name counts before a `cfg(…)`, and then the
+/// nearest configuration.
 fn configured_driver(here: &Path, target: &str) -> Result<Option<PathBuf>> {
+    let conditions: Vec<Cfg> = ask_rustc("--print=cfg")?.lines().flat_map(str::parse).collect();
     let home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let mut found = Vec::new();
     for folder in here.ancestors().map(|folder| folder.join(".cargo")).chain(home) {
         let configuration = parse(&configuration_in(&folder))?;
-        let linker = || configuration.get("target")?.get(target)?.get("linker")?.as_str();
-        let Some(linker) = linker() else { continue };
-        let path = if linker.contains('/') { folder.with_file_name("").join(linker) } else { linker.into() };
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        return Ok(Some(match name.strip_prefix(SCRIPT_PREFIX) {
-            Some(driver) => driver_in_script(&path).unwrap_or(driver.into()),
-            None => path,
-        }));
+        let targets = configuration.get("target").and_then(Item::as_table_like);
+        for (key, table) in targets.into_iter().flat_map(TableLike::iter) {
+            if key.parse::<Platform>().is_ok_and(|platform| platform.matches(target, &conditions))
+                && let Some(linker) = table.get("linker").and_then(Item::as_str)
+            {
+                let base = if linker.contains('/') { folder.with_file_name("") } else { PathBuf::new() };
+                found.push((key != target, base.join(linker)));
+            }
+        }
     }
-    Ok(None)
+    let Some((_, path)) = found.into_iter().min_by_key(|&(is_conditional, _)| is_conditional) else {
+        return Ok(None);
+    };
+    let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    Ok(Some(match name.strip_prefix(SCRIPT_PREFIX) {
+        Some(driver) => driver_in_script(&path).unwrap_or(driver.into()),
+        None => path,
+    }))
 }
 
 /// Cargo prefers the name without an extension.

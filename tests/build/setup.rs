@@ -14,6 +14,12 @@ pub fn add(suite: &mut Suite) {
         assert!(project.run("RUSTFLAGS=-Clink-arg=-fuse-ld=lld cargo test --doc; ls tools/*.ran").contains("1 passed"));
     });
 
+    suite.test("setup::cargo_keeps_a_linker_that_a_condition_chooses", &["rustc"], |project| {
+        let old = "[target]\n'cfg(windows)'.linker = 'cl'\n'cfg(target_os = \"linux\")'.linker = 'clang'\n";
+        project.write(".cargo/config.toml", old).run("relink setup cargo");
+        assert!(project.read(".cargo/relink-clang").contains(" -- clang "));
+    });
+
     suite.test("setup::cargo_leaves_a_damaged_configuration_alone", &["rustc"], |project| {
         for text in ["[target\n", "target = 1\n"] {
             let said = project.write(".cargo/config.toml", text).fail("relink setup cargo");
