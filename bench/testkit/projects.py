@@ -1,5 +1,6 @@
 """Races `relink test` against CTest and nextest. Every entrant starts a fresh process for each test."""
 
+import json
 import os
 import re
 import shutil
@@ -33,6 +34,15 @@ def count_of(relink_command: str) -> int:
     return int(found[1])
 
 
+def bare_starts(build: Path) -> str:
+    """A command that starts the tests as CTest does, but neither watches nor reports: no runner can beat it."""
+    listing = subprocess.check_output(["ctest", "--show-only=json-v1"], cwd=build)
+    commands = [test["command"] for test in json.loads(listing)["tests"]]
+    program, *arguments = commands[0]
+    (build / "arguments").write_text("\0".join(word for command in commands for word in command[1:]))
+    return f"xargs -0 -a {build}/arguments -P{JOBS} -n{len(arguments)} {program}"
+
+
 def against_ctest(relink: str) -> None:
     """Each framework's own CMake module registers the tests one by one."""
     googletest = "find_package(GTest)\ntarget_link_libraries(t GTest::gtest_main)\ngtest_discover_tests(t)"
@@ -60,9 +70,9 @@ def against_ctest(relink: str) -> None:
         count = count_of(commands[1])
         assert count_of(commands[2]) == count
         require(commands[0], rf"100% tests passed.* out of {count}\n")
-        theirs, *ours = race(commands, runs=1, rounds=3)
+        theirs, *ours = race([*commands, bare_starts(folder / "build")], runs=1, rounds=3)
         rows.append([name, f"{count:,}", f"{theirs:,.0f}", *(f"{ms:,.0f} ({theirs / ms:.1f}x)" for ms in ours)])
-    table(["Suite", "Tests", f"`ctest -j{JOBS}`, ms", "`relink test` on the build folder", "On the program"], rows)
+    table(["Suite", "Tests", f"`ctest -j{JOBS}`, ms", "`relink test` on the build folder", "On the program", "Bare starts"], rows)
 
 
 def unpack(package: str, version: str) -> Path:

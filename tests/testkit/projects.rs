@@ -16,6 +16,9 @@ const JUDGED: &[(&str, &str, &str)] = &[
     ("skips by text", "echo [ SKIPPED ]; false", r"SKIP_REGULAR_EXPRESSION [=[\[ SKIPPED \]]=]"),
     ("matches", "echo 'a{1}'; echo 'd\\'; false", r"PASS_REGULAR_EXPRESSION [=[no;^a{1}.\d[]\x-]]=]"),
     ("does not match", "echo b; echo a", "PASS_REGULAR_EXPRESSION ^a"),
+    ("matches lines", r"printf 'a\r\nb'", r#"PASS_REGULAR_EXPRESSION "^a\nb\n$""#),
+    ("matches bytes", "echo éà", "PASS_REGULAR_EXPRESSION ^..à"),
+    ("knows of CTest", "test $CTEST_INTERACTIVE_DEBUG_MODE$CMAKE_CONFIG_TYPE = 1Debug", ""),
     ("matches amid much", "seq 99999; echo bad >&2; seq 99999", "FAIL_REGULAR_EXPRESSION [=[b[a-c]+d]=]"),
     ("times out", "sleep 50", "TIMEOUT 0.3"),
     ("times out later", "echo go; sleep 50", r#"TIMEOUT_AFTER_MATCH "0.3;go""#),
@@ -83,14 +86,14 @@ pub fn add(suite: &mut Suite) {
     suite.test("projects::verdicts_are_ctests", &["cmake", "ninja"], |project| {
         project.write("data/marker", "");
         configure(project, "NONE", &(add_tests(JUDGED) + "add_test(NAME unbuilt COMMAND ./absent)"));
-        let printed = project.attempt("ctest --test-dir build -j4").stdout;
+        let printed = project.attempt("ctest --test-dir build -j4 -C Debug").stdout;
         let rows = printed.lines().filter(|line| line.contains(" Test "));
         let theirs = by_name(rows.filter_map(|row| row.split_once(": ")?.1.split_once(" ..")));
         assert_eq!(theirs.len(), JUDGED.len() + 1, "{printed}");
         let log = project.read("build/Testing/Temporary/LastTest.log");
-        assert_eq!(ours(&verdicts(project, "build -j4", 2)), theirs);
+        assert_eq!(ours(&verdicts(project, "build -j4 --ctest-args '-C Debug'", 2)), theirs);
         assert_eq!(project.read("build/Testing/Temporary/LastTest.log"), log);
-        assert_eq!(theirs.values().filter(|&&status| status == "passed").count(), 6, "{theirs:?}");
+        assert_eq!(theirs.values().filter(|&&status| status == "passed").count(), 9, "{theirs:?}");
 
         let failed = project.run("relink test build --rerun-failed --list");
         assert!(failed.contains("will not fail\n") && !failed.contains("passes"), "{failed}");

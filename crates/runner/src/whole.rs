@@ -39,7 +39,19 @@ pub fn run(
     let mut shown = Capture::default();
     shown.add(&bytes);
     *output = shown.into_text() + &process.take_output();
-    judge(expectation, status?, &String::from_utf8_lossy(&bytes))
+    judge(expectation, status?, &searched_text(&bytes))
+}
+
+/// Output as CTest searches it: each line, even the last, ends in a bare line feed.
+fn searched_text(output: &[u8]) -> String {
+    let mut text = String::from_iter(as_letters(output));
+    text.extend((!text.is_empty() && !text.ends_with('\n')).then_some('\n'));
+    text.replace("\r\n", "\n")
+}
+
+/// CMake's regular expressions match bytes, so each byte stands for one character.
+fn as_letters(bytes: &[u8]) -> impl Iterator<Item = char> {
+    bytes.iter().copied().map(char::from)
 }
 
 fn reads_output(expectation: &Expectation) -> bool {
@@ -66,7 +78,7 @@ fn watch(
         } else if bytes.len() > LIMIT {
             return Err(Stop::Failed(Verdict::Unmet("it printed over 256 MiB, too much to search".into())));
         } else if let Some((patterns, limit)) = awaited
-            && first_match(patterns, &String::from_utf8_lossy(&bytes[start..]))?.is_some()
+            && first_match(patterns, &searched_text(&bytes[start..]))?.is_some()
         {
             clock = Clock { started: Instant::now(), limit: Some(*limit), ..clock };
             awaited = None;
@@ -92,7 +104,7 @@ fn judge(expectation: &Expectation, status: ExitStatus, output: &str) -> Result<
     Ok(match (fault, expectation.will_fail) {
         (None, false) | (Some(_), true) => Verdict::Passed,
         (None, true) => Verdict::Unmet("it passed, but was expected to fail".into()),
-        (Some(fault), false) => Verdict::Unmet(fault),
+        (Some(fault), false) => Verdict::Unmet(fault.replace('\n', "\\n")),
     })
 }
 
@@ -114,7 +126,7 @@ fn first_match<'a>(patterns: &'a [String], text: &str) -> Result<Option<&'a Stri
 fn translated(pattern: &str) -> String {
     let plain = |letter: char| format!("\\x{{{:x}}}", u32::from(letter));
     let mut regex = String::from("(?s)");
-    let mut letters = pattern.chars().peekable();
+    let mut letters = as_letters(pattern.as_bytes()).peekable();
     while let Some(letter) = letters.next() {
         match letter {
             '\\' => regex.extend(letters.next().map(plain)),

@@ -28,6 +28,8 @@ struct Entry {
     /// Absent if CTest cannot find the program.
     #[serde(default)]
     command: Vec<String>,
+    /// The value of `ctest -C`.
+    config: Option<String>,
     #[serde(default, deserialize_with = "by_name")]
     properties: Properties,
 }
@@ -147,11 +149,15 @@ fn to_module(
     is_only_use: bool,
     default_timeout: Option<Duration>,
 ) -> Result<Module> {
-    let Entry { command, properties, .. } = entry;
+    let Entry { command, config, properties, .. } = entry;
+    // CTest sets these for every test.
+    let mut assignments = vec!["CTEST_INTERACTIVE_DEBUG_MODE=1".to_owned()];
+    assignments.extend(config.map(|config| format!("CMAKE_CONFIG_TYPE={config}")));
+    assignments.extend(properties.environment);
     let seconds = |seconds: f64| Duration::try_from_secs_f64(seconds).unwrap_or_default();
     let setting = Setting {
         folder: folder.join(properties.working_directory),
-        environment: environment::changes(&properties.environment, &properties.environment_modification)?,
+        environment: environment::changes(&assignments, &properties.environment_modification)?,
         timeout: properties.timeout.map(seconds),
         default_timeout,
         cost: properties.cost,
