@@ -9,6 +9,8 @@ mod modules;
 mod platforms;
 mod released;
 mod rust;
+mod rust_forms;
+mod rust_versions;
 mod toolchain;
 mod with_relink;
 
@@ -20,6 +22,8 @@ fn main() -> ExitCode {
     toolchain::add(&mut suite);
     platforms::add(&mut suite);
     rust::add(&mut suite);
+    rust_forms::add(&mut suite);
+    rust_versions::add(&mut suite);
     entries::add(&mut suite);
     linking::add(&mut suite);
     modules::add(&mut suite);

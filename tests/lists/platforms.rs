@@ -58,7 +58,7 @@ const OBJECTS: &str = "main.o b.o c.o";
 const NO_LIBC: &str = "-ffreestanding -nostdlibinc -Ilibc -Wno-main";
 
 /// All tests share one prefix, which takes seconds to make, and take turns in it.
-fn wine(project: &Project, program: &str) -> String {
+pub fn wine(project: &Project, program: &str) -> String {
     let prefix = concat!(env!("CARGO_TARGET_TMPDIR"), "/wine");
     // Files, not pipes: wine's server outlives the program, and would hold a pipe open.
     project.run(&format!(

@@ -1,6 +1,8 @@
 //! Objects that Relink 0.1's header and crate compiled, in list format 1, mixed with today's.
 
 use crate::firmware::{CORTEX_M, Firmware, SORT_ERROR, SORTED, UNSORTED, for_targets};
+use crate::platforms::wine;
+use crate::rust::{RUSTC, build_crate};
 use crate::toolchain::Build;
 use relink_testbed::{Project, Suite};
 
@@ -11,8 +13,13 @@ RELINK_ENTRY(letters, 'n');
 void old_walk(void (*)(char)), old_rust_walk(void (*)(char));
 static void put(char letter) { putchar(letter); }
 int main(void) {
-    RELINK_FOR_EACH(letters, letter) put(*letter);
+#ifdef OLD_FIRST
     old_walk(put);
+#endif
+    RELINK_FOR_EACH(letters, letter) put(*letter);
+#ifndef OLD_FIRST
+    old_walk(put);
+#endif
 #ifndef _WIN32
     old_rust_walk(put);
 #endif
@@ -20,7 +27,21 @@ int main(void) {
 }
 "#;
 
-pub fn copy_objects(project: &Project) {
+const RUST_MAIN: &str = r#"
+relink_list::list!(letters: u8);
+relink_list::entry!(letters, b'n');
+unsafe extern "C" {
+    safe fn old_walk(put: extern "C" fn(u8));
+    safe fn old_rust_walk(put: extern "C" fn(u8));
+}
+extern "C" fn put(letter: u8) { print!("{}", letter as char) }
+fn main() {
+    letters::all().iter().for_each(|&letter| put(letter));
+    old_walk(put);
+    old_rust_walk(put);
+}"#;
+
+fn copy_objects(project: &Project) {
     project.run("cp $RELINK_SOURCE/tests/lists/released/*.o .");
 }
 
@@ -37,6 +58,25 @@ pub fn add(suite: &mut Suite) {
         let lists = build.run("relink lists linux.o; relink lists linux-rust.o");
         assert!(["old.c:5", "old.c:6", "old.rs:5"].iter().all(|place| lists.contains(place)), "{lists}");
     });
+    suite.test("released::linux_objects_mix_with_new_rust", &["gcc", "rustc"], |project| {
+        copy_objects(project.write("new.rs", RUST_MAIN));
+        build_crate(project, "notes");
+        let link = "-Clink-arg=linux.o -Clink-arg=linux-rust.o -Clink-arg=-lc";
+        assert_eq!(project.run(&format!("{RUSTC} {link} new.rs; ./new")), "AnRZ".repeat(3));
+    });
+    suite.test(
+        "released::windows_objects_mix_with_new_ones",
+        &["x86_64-w64-mingw32-gcc", "wine"],
+        |project| {
+            copy_objects(project.write("new.c", MAIN));
+            // Whichever walks first sorts the pool for both.
+            for flags in ["", "-DOLD_FIRST"] {
+                project
+                    .run(&format!("x86_64-w64-mingw32-gcc {flags} -I$RELINK_SOURCE/include new.c windows.o"));
+                assert_eq!(wine(project, "a.exe"), "AnZAnZ");
+            }
+        },
+    );
     for_targets(suite, "released::firmware_objects_mix_with_new_ones", &CORTEX_M, firmware);
 }
 

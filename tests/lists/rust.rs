@@ -19,11 +19,11 @@ const WORDS: &str = r#"
     relink_list::list!(pub words: Word);
 "#;
 
-const RUSTC: &str = "rustc --edition 2024 -Dwarnings -L . --extern relink_list";
+pub const RUSTC: &str = "rustc --edition 2024 -Dwarnings -L . --extern relink_list";
 
 pub fn build_crate(project: &Project, mechanism: &str) {
     project.run(&format!(
-        "rustc --edition 2024 --crate-type rlib --crate-name relink_list \
+        "rustc --edition 2021 -Dwarnings --crate-type rlib --crate-name relink_list \
          --cfg 'relink_mechanism=\"{mechanism}\"' $RELINK_SOURCE/crates/list/src/lib.rs"
     ));
 }
@@ -132,9 +132,11 @@ fn random(build: &Build) {
             // The two ends meet wherever they are made to, whichever moves first.
             let mut walk = words::all().iter().map(std::ptr::from_ref);
             assert!(walk.by_ref().take(split).eq(all[..split].iter().copied()));
+            assert_eq!(walk.len(), all.len() - split);
             assert!(walk.rev().eq(all[split..].iter().rev().copied()));
             let mut walk = words::all().iter().map(std::ptr::from_ref);
             assert!(walk.by_ref().rev().take(all.len() - split).eq(all[split..].iter().rev().copied()));
+            assert_eq!(walk.len(), split);
             assert!(walk.eq(all[..split].iter().copied()));
         }
         print!("{:?}", words::all());
@@ -156,8 +158,4 @@ fn disagreements(build: &Build) {
         let errors = build.fail(&format!("{RUSTC} {script}"));
         assert!(errors.contains("list `words`: its entries do not have the same size"), "{errors}");
     }
-    build.project.write("base.rs", "relink_list::list!(pub words: bool);");
-    build.project.write("twice.rs", "use base as _; relink_list::list!(words: u8); fn main() {}");
-    let errors = build.fail(&format!("{RUSTC} --crate-type rlib base.rs; {RUSTC} --extern base twice.rs"));
-    assert!(errors.contains("only_one_crate_may_declare_list_words"), "{errors}");
 }

@@ -63,6 +63,11 @@ fn gather(units: &[Unit]) -> Result<BTreeMap<&str, Gathered<'_>>, Error> {
             if let Some(shape) = list.shape
                 && let (other_shape, other) = *gathered.shape.get_or_insert((shape, unit))
                 && other_shape != shape
+                && list
+                    .declaration
+                    .as_ref()
+                    .zip(other.lists[name].declaration.as_ref())
+                    .is_none_or(|(a, b)| a == b)
             {
                 let (list, other) = (name.clone(), other.name.clone());
                 return Err(Problem::OtherShape { list, shape, other, other_shape }.of(&unit.name));

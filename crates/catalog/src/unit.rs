@@ -49,6 +49,10 @@ pub struct List {
     pub uses_table: bool,
     /// In the order of a walk.
     pub entries: Vec<Entry>,
+    /// If all of a file's Rust entries come through one `list!`, that declaration's own list.
+    pub(crate) declaration: Option<String>,
+    /// A second shape in the same file, which is an error unless crates have separate copies of the list.
+    other_shape: Option<Shape>,
 }
 
 /// An object, an archive member or a linked file.
@@ -68,20 +72,38 @@ impl Unit {
         self.lists.entry(name.to_owned()).or_default()
     }
 
-    /// The list of this name, which must not have been seen with another shape.
+    /// The list of this name, which was seen with this shape.
     pub(crate) fn shaped(&mut self, name: &str, format: u32, shape: Shape) -> Result<&mut List, Problem> {
         if format != FORMAT {
             return Err(Problem::OtherFormat(format));
         }
         let list = self.list(name);
-        match *list.shape.get_or_insert(shape) {
-            same if same == shape => Ok(list),
-            other_shape => Err(Problem::OtherShape {
-                list: name.into(),
-                shape,
-                other: "the same file".into(),
-                other_shape,
-            }),
+        if *list.shape.get_or_insert(shape) != shape {
+            list.other_shape = Some(shape);
+        }
+        Ok(list)
+    }
+
+    /// A Rust entry is in the list `NAME`, and again in its declaring crate's own `NAME__crate_ID`. The
+    /// crates' copies are walked if there are several, and `NAME` otherwise.
+    fn keep_walked_copies(&mut self) {
+        let mut copies = BTreeMap::<String, Vec<String>>::new();
+        for name in self.lists.keys() {
+            if let Some((shared, id)) = name.rsplit_once("__crate_")
+                && id.len() == 10
+                && id.parse::<u32>().is_ok()
+            {
+                copies.entry(shared.into()).or_default().push(name.clone());
+            }
+        }
+        for (shared, copies) in copies {
+            let count = |name| self.lists.get(name).map_or(0, |list| list.entries.len());
+            if let [only] = &*copies {
+                self.lists.remove(only);
+                self.list(&shared).declaration = Some(only.clone());
+            } else if count(&shared) == copies.iter().map(count).sum() {
+                self.lists.remove(&shared);
+            }
         }
     }
 }
@@ -155,6 +177,13 @@ fn fill(unit: &mut Unit, data: &[u8]) -> Result<(), Problem> {
         nodes::read_pool(unit, &mut memory)?;
     }
     nodes::read_tabled(unit, &memory)?;
-    unit.lists.values_mut().for_each(|list| list.entries.sort_by_key(|entry| entry.key));
+    unit.keep_walked_copies();
+    for (name, list) in &mut unit.lists {
+        if let Some((other_shape, shape)) = list.shape.zip(list.other_shape) {
+            let other = "the same file".into();
+            return Err(Problem::OtherShape { list: name.clone(), shape, other, other_shape });
+        }
+        list.entries.sort_by_key(|entry| entry.key);
+    }
     Ok(())
 }

@@ -1,98 +1,186 @@
-//! ELF on bare metal: slots alone, in flash. No RAM is used, so a walk finds key order by scanning.
+//! ELF on bare metal: slots alone, in flash. A walk keeps no state but its own, so it finds key order by
+//! scanning: one pass if the slots are in order, or else a pass for each key.
 
 pub use crate::elf::Slot;
-use crate::view::List;
+use crate::elf::{Bounds, Shape};
+use crate::list::List;
+use crate::macros::Declared;
+use exported::Found;
 
 pub mod exported {
-    pub use crate::elf::unit_hash;
-    use crate::elf::{Bounds, Shape, Slot};
+    pub use crate::elf::{holds, unit_hash};
 
-    /// The linker's bounds, which are null if a script placed the sections, and those that its sorting gives.
-    #[derive(Clone, Copy)]
+    /// What a walker's assembly stores.
     #[repr(C)]
-    pub struct Home(pub(super) [Sections; 2]);
+    pub struct Found {
+        /// The linker's bounds, which are null if the script placed the sections.
+        pub(super) by_linker: super::Sections,
+        /// The walker's empty sections, which the script sorted to either side.
+        pub(super) by_fences: super::Sections,
+    }
+}
 
-    #[derive(Clone, Copy)]
-    #[repr(C)]
-    pub(super) struct Sections(pub Bounds<Slot>, pub Bounds<Shape>);
-
-    // SAFETY: it points to constants.
-    unsafe impl Send for Home {}
-    // SAFETY: as above.
-    unsafe impl Sync for Home {}
+#[repr(C)]
+struct Sections {
+    slots: Bounds<Slot>,
+    shapes: Bounds<Shape>,
 }
 
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __holds {
-    ($name:expr, $type:ty) => {
-        $crate::__mark!("holds", $name, $type, "")
+    ($list:ident) => {
+        $crate::__mark!([] [
+            $crate::__elf!(once [$crate::__elf!(shape)] $crate::__elf!(shape_record)),
+            $crate::__elf!(marker "holds")])
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __walks {
+    ($list:ident) => {
+        $crate::__mark!([] [
+            $crate::__elf!(once [$crate::__elf!(shape)] $crate::__elf!(shape_record)),
+            $crate::__elf!(marker "walks",
+                $crate::__walks!(fence "slotr~", "begin"), $crate::__walks!(fence "slots.", "end"),
+                $crate::__walks!(fence "shapd~", "shapes_begin"), $crate::__walks!(fence "shape.", "shapes_end")),
+            $crate::__elf!(weak_bounds "slots" "shape"),
+            $crate::__elf!(found $list, $crate::__found_section!(),
+                ".dc.a __start_relink_\\name\\()_slots,__stop_relink_\\name\\()_slots,\
+                 __start_relink_\\name\\()_shape,__stop_relink_\\name\\()_shape,__relink_begin_\\name,\
+                 __relink_end_\\name,__relink_shapes_begin_\\name,__relink_shapes_end_\\name\n")])
+    };
+    (fence $section:literal, $symbol:literal) => {
+        ::core::concat!(".pushsection \"relink_\\name\\()_", $section, "\",\"a\",%progbits\n.balign 4\n",
+            $crate::__elf!(define "__relink_", $symbol, "_\\name"), ".popsection\n")
+    };
+}
+
+/// A microcontroller's image has fixed addresses, so they can stay in flash.
+#[cfg(all(target_os = "none", target_pointer_width = "32"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __found_section {
+    () => {
+        ".rodata.relink_found,\"aG\""
+    };
+}
+
+/// Other images may be relocated when they start.
+#[cfg(not(all(target_os = "none", target_pointer_width = "32")))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __found_section {
+    () => {
+        $crate::__elf!(relocated)
     };
 }
 
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __slot {
-    ($name:expr, $list:ty, $entry:ident, $key:expr) => {
-        $crate::__elf_slot!($name, $list, $entry, $key, []);
+    ($list:ty, $entry:path, $key:expr) => {
+        $crate::__elf_slot!($list, $entry, $key, []
+            ".pushsection relink_\\name\\()_slots,\"aR\",%progbits\n.balign 4\n.long {entry}-.,{key}\n.popsection\n");
     };
 }
 
+/// A list of its own for each declaration would double the slots in flash, so a name has only one.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __home {
-    ($name:ident, $type:ty) => { $crate::__home!(@ ::core::stringify!($name), $type) };
-    (@ $name:expr, $type:ty) => {
-        $crate::__walk!($name, $type,
-            ::core::concat!(
-                $crate::__home!(fence $name, "slotr~", "__relink_begin_"),
-                $crate::__home!(fence $name, "slots.", "__relink_end_"),
-                $crate::__home!(fence $name, "shapd~", "__relink_shapes_begin_"),
-                $crate::__home!(fence $name, "shape.", "__relink_shapes_end_")),
-            ::core::concat!("__relink_begin_", $name), ::core::concat!("__relink_end_", $name),
-            ::core::concat!("__relink_shapes_begin_", $name), ::core::concat!("__relink_shapes_end_", $name))
-    };
-    (fence $name:expr, $section:literal, $symbol:literal) => {
-        $crate::__text!(section ["\"relink_", $name, "_", $section, "\""] ["\"a\",%progbits"]
-            ".balign 4\n", $crate::__text!(define $symbol, $name))
+macro_rules! __only_once {
+    ($digits:expr, $id:expr) => {
+        $crate::__elf_only_once!($digits, $id, "");
     };
 }
 
-fn slots(list: &List) -> &'static [Slot] {
-    let [placed, sorted] = list.home.0;
-    let exported::Sections(slots, shapes) = if placed.1.0.is_null() { sorted } else { placed };
-    // SAFETY: the linker filled the bounds for this list.
-    let (slots, shapes) = unsafe { (slots.records(), shapes.records()) };
-    shapes.iter().for_each(|&shape| list.check(shape));
-    slots
+/// The slots of a view, in the linker's order.
+#[derive(Clone, Copy)]
+pub(crate) struct Slots(&'static [Slot]);
+
+impl Slots {
+    /// # Safety
+    /// `found` must be that of `L`.
+    #[inline]
+    pub unsafe fn all<L: Declared>(found: &Found) -> Self {
+        let sections = if found.by_linker.shapes.0.is_null() { &found.by_fences } else { &found.by_linker };
+        // SAFETY: the linker filled the bounds for this list.
+        let shapes = unsafe { sections.shapes.records() };
+        // The walker has a shape of its own, so there is always one between fences that were sorted.
+        assert!(!shapes.is_empty(), "the linker script must say KEEP(*(SORT_BY_NAME(relink_*)))");
+        shapes.iter().for_each(|&shape| List::of::<L::Entry>(L::NAME, ()).check(shape));
+        // SAFETY: as above.
+        Self(unsafe { sections.slots.records() })
+    }
+
+    #[inline]
+    pub fn in_module(self) -> Self {
+        self
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
+    pub fn walk(&self) -> Walk {
+        let is_sorted = self.0.is_sorted_by_key(|slot| slot.key);
+        Walk { slots: self.0, is_sorted, left: self.0.len(), ends: [None; 2] }
+    }
 }
 
-pub(crate) fn own_slots(list: &List) -> Option<&'static [Slot]> {
-    Some(slots(list)).filter(|slots| slots.is_sorted_by_key(|slot| slot.key))
+#[derive(Clone)]
+pub(crate) struct Walk {
+    slots: &'static [Slot],
+    is_sorted: bool,
+    left: usize,
+    /// The rank of the slot that was last taken from the front, and from the back.
+    ends: [Option<Rank>; 2],
 }
 
-pub(crate) fn count(list: &List) -> usize {
-    slots(list).len()
-}
+/// A slot's key and its distance from the walk's start. A backward walk complements the keys, so that
+/// ranks always rise.
+type Rank = (i32, usize);
 
-/// The key and position of the last slot taken.
-#[derive(Clone, Copy, Default)]
-pub struct Cursor(Option<(i32, usize)>);
+impl Walk {
+    #[inline]
+    fn take(&mut self, backward: bool) -> Option<&'static Slot> {
+        self.left = self.left.checked_sub(1)?;
+        let (slots, end) = (self.slots, &mut self.ends[usize::from(backward)]);
+        let slot = |step: usize| &slots[if backward { slots.len() - 1 - step } else { step }];
+        let rank = |step| (if backward { !slot(step).key } else { slot(step).key }, step);
+        let mut later = (end.map_or(0, |(_, step)| step + 1)..slots.len()).map(rank);
+        let in_this_pass = later.find(|next| self.is_sorted || end.is_some_and(|last| last.0 == next.0));
+        *end = in_this_pass.or_else(|| (0..slots.len()).map(rank).filter(|&next| Some(next) > *end).min());
+        end.map(|(_, step)| slot(step))
+    }
 
-impl Cursor {
-    pub(crate) fn next_run(&mut self, list: &List, backward: bool) -> &'static [Slot] {
-        let slots = slots(list);
-        let ranks = slots.iter().enumerate().map(|(at, slot)| (slot.key, at));
-        let left = ranks.filter(|&rank| self.0.is_none_or(|last| rank != last && (rank < last) == backward));
-        let Some((_, at)) = (if backward { left.max() } else { left.min() }) else { return &[] };
-        let is_sorted = own_slots(list).is_some();
-        let joins = |slot: &&Slot| is_sorted || slot.key == slots[at].key;
-        let run = match backward {
-            true => at + 1 - slots[..=at].iter().rev().take_while(joins).count()..at + 1,
-            false => at..at + slots[at..].iter().take_while(joins).count(),
-        };
-        let last = if backward { run.start } else { run.end - 1 };
-        self.0 = Some((slots[last].key, last));
-        &slots[run]
+    #[inline]
+    pub fn next(&mut self) -> Option<&'static Slot> {
+        self.take(false)
+    }
+
+    #[inline]
+    pub fn next_back(&mut self) -> Option<&'static Slot> {
+        self.take(true)
+    }
+
+    #[inline]
+    pub fn nth(&mut self, index: usize) -> Option<&'static Slot> {
+        let skipped = index.min(self.left);
+        if self.is_sorted && skipped > 0 {
+            let step = self.ends[0].map_or(0, |(_, step)| step + 1) + skipped - 1;
+            (self.ends[0], self.left) = (Some((self.slots[step].key, step)), self.left - skipped);
+        } else {
+            (0..skipped).for_each(|_| _ = self.next());
+        }
+        self.next()
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.left
     }
 }

@@ -24,8 +24,8 @@ pub fn each(visit: impl FnMut(*const u8)) {
 /// `image` must be the base of a loaded module.
 pub unsafe fn section(image: *const u8, wants_index: bool) -> Option<(*mut u8, usize)> {
     let name = if wants_index { *b".relinki" } else { *b".relink\0" };
-    let base = image.addr();
-    let at = |offset: usize| core::ptr::with_exposed_provenance_mut::<u8>(base + offset);
+    let base = image as usize;
+    let at = |offset: usize| (base + offset) as *mut u8;
     // SAFETY: a module's headers are mapped, and these offsets are those of the PE format.
     unsafe {
         let word = |offset| at(offset).cast::<u32>().read_unaligned() as usize;

@@ -21,6 +21,8 @@
 //! }
 //! ```
 //!
+//! [`entries!`] adds functions and named statics by an attribute.
+//!
 //! rustc never links a dependency that no code names. For one that only adds entries, write
 //! `use the_crate as _;`.
 //!
@@ -39,13 +41,17 @@ mod elf;
 #[cfg_attr(windows, path = "coff.rs")]
 #[cfg_attr(not(windows), path = "mach_o.rs")]
 mod image;
+mod list;
 mod macros;
 #[cfg(not(relink_mechanism = "bare_metal"))]
 mod merge;
+mod name;
 #[cfg_attr(relink_mechanism = "notes", path = "notes.rs")]
 #[cfg_attr(relink_mechanism = "pool", path = "pool.rs")]
 #[cfg_attr(relink_mechanism = "bare_metal", path = "bare_metal.rs")]
 mod platform;
+#[cfg(not(relink_mechanism = "bare_metal"))]
+mod runs;
 #[cfg(not(relink_mechanism = "bare_metal"))]
 mod state;
 mod view;
@@ -57,6 +63,7 @@ const FORMAT: u32 = 1;
 /// What the macros expand to. No part of the interface.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::macros::{Declared, Value, check_name, terminated};
+    pub use crate::macros::{Declared, Joins, Returns, Value};
+    pub use crate::name::{declaration_id, digits, joined, own_name_length, plain, OwnName};
     pub use crate::platform::exported::*;
 }

@@ -1,7 +1,6 @@
 //! Merges the modules' parts of a list by key, ties in load order, seeing each inline entry once.
 
-use crate::platform::{Part, Slot, each_part};
-use crate::view::List;
+use crate::platform::{each_part, List, Part, Slot};
 
 /// Where the last run ended. Nothing else is remembered, so modules may come and go.
 #[derive(Clone, Copy, Default)]
@@ -61,7 +60,7 @@ impl Cursor {
                 }
             }
             let (split, last) = if backward { (run.start, run.start) } else { (run.end, run.end - 1) };
-            self.end = Some(End { part: slots.as_ptr().addr(), split, key: slots[last].key });
+            self.end = Some(End { part: slots.as_ptr() as usize, split, key: slots[last].key });
             if !is_repeat {
                 return &slots[run];
             }
@@ -77,7 +76,7 @@ impl Cursor {
             let split = match self.end {
                 None if backward => slots.len(),
                 None => 0,
-                Some(end) if end.part == slots.as_ptr().addr() => {
+                Some(end) if end.part == slots.as_ptr() as usize => {
                     has_passed_end = true;
                     end.split
                 }

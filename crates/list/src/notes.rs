@@ -2,17 +2,17 @@
 
 pub use crate::elf::Slot;
 use crate::elf::{Bounds, Offset, Shape};
-pub use crate::merge::Cursor;
-pub(crate) use crate::merge::count;
+use crate::macros::Declared;
 use crate::state::State;
-use crate::view::List;
-use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ffi::{c_char, c_int, c_void, CStr};
 use core::slice::{from_raw_parts, from_raw_parts_mut};
 use core::sync::atomic::Ordering::Relaxed;
-use exported::Home;
+use exported::{Found, Home};
+
+pub(crate) type List = crate::list::List<Home>;
 
 pub mod exported {
-    pub use crate::elf::unit_hash;
+    pub use crate::elf::{holds, unit_hash};
 
     /// The reader's own module's share of a list.
     #[derive(Clone, Copy)]
@@ -24,67 +24,98 @@ pub mod exported {
         pub(super) state: &'static super::State,
     }
 
+    /// What a walker's assembly stores: the shared list, and the declarations of it in this module.
+    #[repr(C)]
+    pub struct Found {
+        pub(super) shared: Home,
+        pub(super) declarations: super::Bounds<super::Declaration>,
+    }
+
     // SAFETY: the slots are constants, and the state guards the index.
     unsafe impl Send for Home {}
     // SAFETY: as above.
     unsafe impl Sync for Home {}
 }
 
+/// Pieces of assembly for the list `\name`, which is the shared list or a declaration's own.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __note {
-    ($name:expr, $role:literal, $($offsets:expr),+) => {
+macro_rules! __notes {
+    (note $role:literal, $offsets:expr) => {
         ::core::concat!(
-            $crate::__text!(once ["__relink_state_", $name]
-                $crate::__text!(section [".bss.relink_state"] ["\"awG\",%nobits,__relink_state_", $name, ",comdat"]
-                    ".balign 4\n", $crate::__text!(define "__relink_state_", $name), ".zero 16")),
-            $crate::__text!(section [".note.relink"] ["\"aGR\",%note,__relink_note_", $name, ".", $role, ",comdat"]
-                ".balign 4\n.long 7,8872f-8871f,0x5453494c\n.asciz \"Relink\"\n.byte 0\n",
-                "8871:.long 1,", $role, ",48,{size},{alignment}\n", $($offsets,)+
-                ".asciz \"", $name, "\"\n8872:.balign 4"),
-        )
+            $crate::__elf!(once ["__relink_state_\\name"]
+                ".pushsection .bss.relink_state,\"awG\",%nobits,__relink_state_\\name,comdat\n.balign 4\n",
+                $crate::__elf!(define "__relink_state_\\name"), ".zero 16\n.popsection\n"),
+            ".pushsection .note.relink,\"aGR\",%note,__relink_note_\\name\\().", $role, ",comdat\n\
+             .balign 4\n.long 7,8872f-8871f,0x5453494c\n.asciz \"Relink\"\n.byte 0\n\
+             8871:.long 1,", $role, ",48,{size},{alignment}\n", $offsets,
+            ".asciz \"\\name\"\n8872:.balign 4\n.popsection\n")
     };
-    (offset $symbol:expr) => { ::core::concat!(".hidden ", $symbol, "\n.long ", $symbol, "-.\n") };
+    (offsets) => {
+        ".irp symbol,__start_relink_\\name\\()_slots,__stop_relink_\\name\\()_slots,\
+         __start_relink_\\name\\()_index,__start_relink_\\name\\()_about,__relink_state_\\name,\
+         __start_relink_\\name\\()_shape,__stop_relink_\\name\\()_shape\n.hidden \\symbol\n.long \\symbol-.\n.endr\n"
+    };
+    // A declaration's own list has its sections even without entries, so that their bounds exist.
+    (mark $($shared:expr),+) => {
+        $crate::__mark!(["__crate_{id}"] [
+            $crate::__elf!(once [$crate::__elf!(shape)] $crate::__elf!(shape_record)),
+            ".ifc \\name,\\shared\n",
+            $($shared,)+
+            ".else\n",
+            $crate::__elf!(once ["__relink_state_\\name"]
+                ".pushsection relink_\\name\\()_slots,\"aR\",%progbits\n.balign 4\n\
+                 .section relink_\\name\\()_about,\"aR\",%progbits\n.balign 4\n\
+                 .section relink_\\name\\()_index,\"awR\",%nobits\n.balign 4\n\
+                 .section relink_\\shared\\()_crates,\"aGR\",%progbits,__relink_crate_\\name,comdat\n\
+                 .balign 4\n.long {id}\n", $crate::__notes!(offsets), ".popsection\n",
+                $crate::__notes!(note "1", $crate::__notes!(offsets))),
+            ".endif\n"])
+    };
 }
 
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __holds {
-    ($name:expr, $type:ty) => {
-        $crate::__mark!("holds", $name, $type, $crate::__note!($name, "1",
-            $crate::__note!(offset $crate::__text!(bound "start" $name, "slots")),
-            $crate::__note!(offset $crate::__text!(bound "stop" $name, "slots")),
-            $crate::__note!(offset $crate::__text!(bound "start" $name, "index")),
-            $crate::__note!(offset $crate::__text!(bound "start" $name, "about")),
-            $crate::__note!(offset ::core::concat!("__relink_state_", $name)),
-            $crate::__note!(offset $crate::__text!(bound "start" $name, "shape")),
-            $crate::__note!(offset $crate::__text!(bound "stop" $name, "shape"))))
+    ($list:ident) => {
+        $crate::__notes!(mark $crate::__elf!(marker "holds", $crate::__notes!(note "1", $crate::__notes!(offsets))))
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __walks {
+    ($list:ident) => {
+        $crate::__notes!(mark
+            $crate::__elf!(marker "walks", $crate::__notes!(note "2", ".zero 28\n")),
+            $crate::__elf!(weak_bounds "slots" "shape" "crates"),
+            $crate::__elf!(weak "__start_relink_\\name\\()_index"),
+            $crate::__elf!(found $list, $crate::__elf!(relocated),
+                ".dc.a __start_relink_\\name\\()_slots,__stop_relink_\\name\\()_slots,\
+                 __start_relink_\\name\\()_shape,__stop_relink_\\name\\()_shape,__start_relink_\\name\\()_index,\
+                 __relink_state_\\name,__start_relink_\\name\\()_crates,__stop_relink_\\name\\()_crates\n"))
     };
 }
 
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __slot {
-    ($name:expr, $list:ty, $entry:ident, $key:expr) => {
-        static FILE: [u8; ::core::file!().len() + 1] = $crate::__private::terminated(::core::file!());
-        $crate::__elf_slot!($name, $list, $entry, $key,
-            [".hidden {file}\n.pushsection relink_", $name, "_index,\"awR\",%nobits\n.balign 4\n.zero 16\n.popsection\n\
-              .pushsection relink_", $name, "_about,\"aR\",%progbits\n.balign 4\n\
-              .long {entry}-.,{file}-.,0,{line}\n.popsection"]
+    ($list:ty, $entry:path, $key:expr) => {
+        static FILE: [u8; ::core::file!().len() + 1] = $crate::__private::joined(&[::core::file!()]);
+        $crate::__elf_slot!($list, $entry, $key, ["__crate_{id}"]
+            ".hidden {file}\n.pushsection relink_\\name\\()_slots,\"aR\",%progbits\n.balign 4\n.long {entry}-.,{key}\n\
+             .section relink_\\name\\()_index,\"awR\",%nobits\n.balign 4\n.zero 16\n\
+             .section relink_\\name\\()_about,\"aR\",%progbits\n.balign 4\n.long {entry}-.,{file}-.,0,{line}\n\
+             .popsection\n"
             file = sym FILE, line = const ::core::line!());
     };
 }
 
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __home {
-    ($name:ident, $type:ty) => { $crate::__home!(@ ::core::stringify!($name), $type) };
-    (@ $name:expr, $type:ty) => {
-        $crate::__walk!($name, $type,
-            ::core::concat!(
-                $crate::__note!($name, "2", ".zero 28\n"),
-                $crate::__text!(weak $crate::__text!(bound "start" $name, "index"))),
-            $crate::__text!(bound "start" $name, "index"), ::core::concat!("__relink_state_", $name))
+macro_rules! __only_once {
+    ($digits:expr, $id:expr) => {
+        $crate::__elf_only_once!($digits, $id, ".{id}");
     };
 }
 
@@ -95,6 +126,19 @@ struct Note {
     name_offset: u32,
     size: u32,
     alignment: u32,
+    offsets: Offsets,
+}
+
+/// A `list!` that the module uses, and its own list. Link-time optimisation may repeat the record.
+#[repr(C)]
+struct Declaration {
+    id: u32,
+    offsets: Offsets,
+}
+
+/// Where a module's share of a list is.
+#[repr(C)]
+struct Offsets {
     first: Offset,
     last: Offset,
     index: Offset,
@@ -104,9 +148,9 @@ struct Note {
     shapes_end: Offset,
 }
 
-impl Note {
+impl Offsets {
     /// # Safety
-    /// The note must be a loaded module's, in this format, and say that it holds a list.
+    /// They must be a loaded module's, in a declaration or in a note that says that it holds a list.
     unsafe fn home(&self) -> Home {
         Home {
             slots: Bounds(self.first.target(), self.last.target()),
@@ -116,6 +160,41 @@ impl Note {
             state: unsafe { &*self.state.target() },
         }
     }
+}
+
+/// The list that `L` reads: the shared one, or its own if the module has other declarations of the name.
+///
+/// # Safety
+/// `found` must be that of `L`.
+#[inline]
+pub(crate) unsafe fn list_of<L: Declared>(found: &Found) -> List {
+    // SAFETY: the linker filled the bounds for this list.
+    let declarations = unsafe { found.declarations.records() };
+    if declarations.iter().all(|other| other.id == L::ID) {
+        return List::of::<L::Entry>(L::NAME, found.shared);
+    }
+    List::of::<L::Entry>(L::OWN_NAME, own_home(L::NAME, L::ID, declarations))
+}
+
+#[cold]
+fn own_home(name: &str, id: u32, declarations: &[Declaration]) -> Home {
+    let (mut shared, mut owned, mut previous) = (0, 0, core::ptr::null());
+    each_holder(|other, _, note| {
+        let Some(note) = note else { return };
+        // SAFETY: the note is a holder's.
+        let slots = unsafe { note.offsets.home().slots.records() };
+        match other.strip_prefix(name.as_bytes()) {
+            Some([]) if core::mem::replace(&mut previous, slots.as_ptr()) != slots.as_ptr() => {
+                shared += slots.len()
+            }
+            Some(suffix) if suffix.starts_with(crate::name::INFIX) => owned += slots.len(),
+            _ => {}
+        }
+    });
+    crate::list::refuse_unowned_entries(name, shared, owned);
+    let own = declarations.iter().find(|own| own.id == id).expect("a walker records its declaration");
+    // SAFETY: the linker filled a declaration's offsets.
+    unsafe { own.offsets.home() }
 }
 
 #[repr(C)]
@@ -177,14 +256,14 @@ fn sort_into(slots: &[Slot], index: &mut [Slot]) {
     }
     index.sort_unstable_by_key(|copy| (copy.key, copy.entry.0));
     for copy in index {
-        let entry = slots[copy.entry.0 as usize].entry().addr();
-        copy.entry.0 = entry.wrapping_sub((&raw const *copy).addr()) as i32;
+        let entry = slots[copy.entry.0 as usize].entry() as usize;
+        copy.entry.0 = entry.wrapping_sub(&raw const *copy as usize) as i32;
     }
 }
 
 #[inline]
-pub(crate) fn own_slots(list: &List) -> Option<&'static [Slot]> {
-    Some(ordered(list, list.home).unwrap_or_else(|shape| list.reject(shape)))
+pub(crate) fn own_slots(list: &List) -> &'static [Slot] {
+    ordered(list, list.home).unwrap_or_else(|shape| list.reject(shape))
 }
 
 /// One module's share of a list.
@@ -277,14 +356,15 @@ fn each_note(mut visit: &mut dyn FnMut(&'static [u32])) {
         // SAFETY: the loader describes a mapped module.
         let segments = unsafe { from_raw_parts(image.segments, image.segment_count.into()) };
         for segment in segments.iter().filter(|segment| segment.kind == PT_NOTE && segment.size > 0) {
-            let start = core::ptr::with_exposed_provenance(image.base.wrapping_add(segment.address));
+            let start = image.base.wrapping_add(segment.address) as *const u32;
             // SAFETY: as above.
             let mut words: &[u32] = unsafe { from_raw_parts(start, segment.size / 4) };
             // Notes step by 4 bytes, even in a segment that claims an alignment of 8.
-            while let [owner_size, size, kind, rest @ ..] = words
-                && let Some((owner, rest)) = rest.split_at_checked(owner_size.div_ceil(4) as usize)
-                && let Some((note, rest)) = rest.split_at_checked(size.div_ceil(4) as usize)
-            {
+            while let [owner_size, size, kind, rest @ ..] = words {
+                let Some((owner, rest)) = rest.split_at_checked(owner_size.div_ceil(4) as usize) else {
+                    break;
+                };
+                let Some((note, rest)) = rest.split_at_checked(size.div_ceil(4) as usize) else { break };
                 if *kind == u32::from_le_bytes(*b"LIST")
                     && owner == [*b"Reli", *b"nk\0\0"].map(u32::from_ne_bytes)
                 {
@@ -299,27 +379,34 @@ fn each_note(mut visit: &mut dyn FnMut(&'static [u32])) {
     unsafe { dl_iterate_phdr(visit_image, (&raw mut visit).cast()) };
 }
 
+/// Calls `visit` with the name and shape of each list that a module holds, and with its note if that
+/// has this crate's format. It must not panic.
+fn each_holder(mut visit: impl FnMut(&[u8], Shape, Option<&'static Note>)) {
+    each_note(&mut |words| {
+        let &[format, HOLDS, name_offset, size, alignment, ..] = words else { return };
+        // SAFETY: every format ends the name with a zero.
+        let name = unsafe { CStr::from_ptr(words.as_ptr().cast::<c_char>().add(name_offset as usize)) };
+        // SAFETY: in this format the words are a `Note`.
+        let note = (format == crate::FORMAT).then(|| unsafe { &*words.as_ptr().cast::<Note>() });
+        visit(name.to_bytes(), [format, size, alignment], note);
+    });
+}
+
 pub(crate) fn each_part(list: &List, visit: &mut dyn FnMut(Part)) {
     let own = list.home.slots;
     let (mut has_seen_home, mut previous) = (own.0 == own.1, core::ptr::null());
     // A panic cannot cross the loader, so what is wrong is reported afterwards.
     let mut stranger = None;
-    each_note(&mut |words| {
-        let &[format, HOLDS, name_offset, size, alignment, ..] = words else { return };
-        // SAFETY: every format ends the name with a zero.
-        let name = unsafe { CStr::from_ptr(words.as_ptr().cast::<c_char>().add(name_offset as usize)) };
-        if name.to_bytes() != list.name.as_bytes() {
+    each_holder(|name, shape, note| {
+        if name != list.name.as_bytes() {
             return;
         }
-        if [format, size, alignment] != list.shape() {
-            stranger = Some([format, size, alignment]);
+        let Some(note) = note.filter(|_| shape == list.shape()) else {
+            stranger = Some(shape);
             return;
-        }
-        // SAFETY: in this format the words are a `Note`, and its role was checked.
-        let (home, about) = unsafe {
-            let note = &*words.as_ptr().cast::<Note>();
-            (note.home(), note.about.target())
         };
+        // SAFETY: the note is a holder's.
+        let (home, about) = (unsafe { note.offsets.home() }, note.offsets.about.target());
         // A module may have several copies of its note.
         if core::mem::replace(&mut previous, home.slots.0) == home.slots.0 {
             return;

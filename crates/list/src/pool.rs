@@ -1,21 +1,22 @@
 //! COFF and Mach-O: all lists share one pool of records, which a module's first walk sorts.
 
-pub use crate::merge::Cursor;
-pub(crate) use crate::merge::count;
+use crate::macros::Declared;
 use crate::state::State;
-use crate::view::List;
-use crate::{FORMAT, image};
-use core::ffi::{CStr, c_char};
+use crate::{image, FORMAT};
+use core::ffi::{c_char, CStr};
 use core::slice::{from_raw_parts, from_raw_parts_mut};
 use core::sync::atomic::Ordering::Relaxed;
-use exported::{Node, Record};
+use exported::{Found, Node, Record};
 
+/// The reader's module is the one that this crate is linked into, so a list needs no home.
+pub(crate) type List = crate::list::List<()>;
+
+#[allow(missing_docs)]
 pub mod exported {
     use core::sync::atomic::AtomicU32;
 
-    /// The reader's module is the one that this crate is linked into.
-    #[derive(Clone, Copy)]
-    pub struct Home;
+    /// The image's own headers lead to the pool, so a walker has nothing to find.
+    pub struct Found;
 
     #[repr(C)]
     pub struct Node<const LENGTH: usize> {
@@ -46,16 +47,23 @@ pub mod exported {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __slot {
-    ($name:expr, $list:ty, $entry:ident, $key:expr) => {
+    ($list:ty, $entry:path, $key:expr) => {
+        const _: () = {
+    $crate::__slot!(@ NAME, $list, $entry, $key);
+        };
+        const _: () = {
+    $crate::__slot!(@ OWN_NAME, $list, $entry, $key);
+        };
+    };
+    (@ $name:ident, $list:ty, $entry:path, $key:expr) => {
         use $crate::__private::{Node, Record, Reserved};
-        const TEXT: &str = ::core::concat!($name, "\0", ::core::file!(), "\0");
-        static NODE: Node<{ TEXT.len() + 1 }> = Node {
+        static NODE: Node<{ <$list as Declared>::$name.len() + ::core::file!().len() + 3 }> = Node {
             format: 1,
-            size: ::core::mem::size_of::<<$list as $crate::__private::Declared>::Entry>() as u32,
-            alignment: ::core::mem::align_of::<<$list as $crate::__private::Declared>::Entry>() as u32,
+            size: ::core::mem::size_of::<<$list as Declared>::Entry>() as u32,
+            alignment: ::core::mem::align_of::<<$list as Declared>::Entry>() as u32,
             line: ::core::line!(),
             key: $key,
-            text: $crate::__private::terminated(TEXT),
+            text: $crate::__private::joined(&[<$list as Declared>::$name, "\0", ::core::file!()]),
         };
         #[cfg_attr(windows, unsafe(link_section = ".relinki"))]
         #[cfg_attr(not(windows), unsafe(link_section = "__DATA,__relinki"))]
@@ -79,24 +87,32 @@ macro_rules! __slot {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __only_once {
-    ($symbol:expr) => {
-        #[used]
-        #[unsafe(export_name = $symbol)]
-        static ONLY: u8 = 0;
+    ($digits:expr, $id:expr) => {
+        ::core::arch::global_asm!(
+            ".data\n.globl __relink_only_one_crate_may_declare_list_{id}\n\
+             __relink_only_one_crate_may_declare_list_{id}:.byte 0\n.text",
+            id = const $id,
+        );
     };
 }
 
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __holds {
-    ($name:expr, $type:ty) => {};
+    ($list:ident) => {};
 }
 
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __home {
-    ($name:ident, $type:ty) => {
-        $crate::__private::Home
+macro_rules! __walks {
+    ($list:ident) => {};
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __find {
+    ($list:ident) => {
+        &$crate::__private::Found
     };
 }
 
@@ -110,7 +126,7 @@ pub struct Slot {
 impl Slot {
     #[inline]
     pub fn entry(&self) -> *const () {
-        core::ptr::with_exposed_provenance(self.entry)
+        self.entry as *const ()
     }
 }
 
@@ -147,11 +163,8 @@ impl Pool {
         // SAFETY: each record reserves room for the state, a slot and a word.
         let slots = unsafe { from_raw_parts_mut(state.add(1).cast::<Slot>(), self.numbers().count()) };
         for (slot, source) in slots.iter_mut().zip(self.numbers()) {
-            *slot = Slot {
-                entry: self.0[source as usize].entry.expose_provenance(),
-                key: self.node(source).key,
-                source,
-            };
+            *slot =
+                Slot { entry: self.0[source as usize].entry as usize, key: self.node(source).key, source };
         }
         let twin = |slot: &Slot| self.0[slot.source as usize].twin;
         slots.sort_unstable_by_key(|slot| (twin(slot), slot.source));
@@ -163,6 +176,7 @@ impl Pool {
             }
         }
         slots[..kept].sort_unstable_by_key(|slot| (self.text(slot.source, 0), slot.key, slot.source));
+        self.mark_disagreements(&mut slots[..kept]);
         // SAFETY: as above; the slots past `kept` are no longer used.
         let (slots, inlines) = unsafe {
             let first = state.add(1).cast::<Slot>();
@@ -177,16 +191,24 @@ impl Pool {
         state.inline_count.store(found as u32, Relaxed);
     }
 
-    /// Panics if a list's records disagree. `slots` are sorted by list.
-    fn check(self, slots: &[Slot]) {
+    /// The slots of the lists whose names pass `is_wanted`, of which `first` sorts before the others.
+    fn named(
+        self,
+        slots: &'static [Slot],
+        first: &[u8],
+        is_wanted: impl Fn(&[u8]) -> bool,
+    ) -> &'static [Slot] {
+        let slots = &slots[slots.partition_point(|slot| self.text(slot.source, 0) < first)..];
+        &slots[..slots.partition_point(|slot| is_wanted(self.text(slot.source, 0)))]
+    }
+
+    /// Clears the first entry of each list whose records disagree, so that only reading that list fails.
+    fn mark_disagreements(self, slots: &mut [Slot]) {
         let shape = |slot: &Slot| (self.node(slot.source).size, self.node(slot.source).alignment);
-        for pair in slots.windows(2).filter(|pair| shape(&pair[0]) != shape(&pair[1])) {
-            let name = self.text(pair[0].source, 0);
-            assert!(
-                name != self.text(pair[1].source, 0),
-                "list `{}`: its entries do not have the same size and alignment everywhere",
-                name.escape_ascii()
-            );
+        for list in slots.chunk_by_mut(|a, b| self.text(a.source, 0) == self.text(b.source, 0)) {
+            if list.iter().any(|slot| shape(slot) != shape(&list[0])) {
+                list[0].entry = 0;
+            }
         }
     }
 }
@@ -200,7 +222,8 @@ pub struct Part {
 }
 
 impl Part {
-    fn of(list: &List, image: *const u8) -> Option<Self> {
+    /// The slots of all the lists of a module, sorted by name.
+    fn of_every_list(image: *const u8) -> Option<Self> {
         // SAFETY: `image` is a loaded module, and the sections hold what their names say.
         let (pool, start, state) = unsafe {
             let (records, size) = image::section(image, false)?;
@@ -210,10 +233,6 @@ impl Part {
                 start.cast::<State>(),
                 &*start.cast::<State>(),
             )
-        };
-        let sorted = || {
-            // SAFETY: used only once they are complete.
-            unsafe { from_raw_parts(start.add(1).cast::<Slot>(), state.indexed.load(Relaxed) as usize) }
         };
         // A panic here would leave other threads waiting, so it aborts, as in C.
         extern "C" fn aborting(work: *mut &mut dyn FnMut()) {
@@ -225,22 +244,30 @@ impl Part {
             assert!(is_known, "a module was built with another version of the list format");
             // SAFETY: only the claimant is here.
             unsafe { pool.order(start) };
-            pool.check(sorted());
         };
         state.order.ensure(|| aborting(&raw mut work));
-        let (all, name) = (sorted(), list.name.as_bytes());
-        let slots = &all[all.partition_point(|slot| pool.text(slot.source, 0) < name)..];
-        let slots = &slots[..slots.partition_point(|slot| pool.text(slot.source, 0) == name)];
-        let node = pool.node(slots.first()?.source);
-        list.check([node.format, node.size, node.alignment]);
-        // SAFETY: they follow the slots.
-        let inlines = unsafe {
-            from_raw_parts(
-                start.add(1).cast::<Slot>().add(all.len()).cast(),
-                state.inline_count.load(Relaxed) as usize,
-            )
+        let [count, inline_count] =
+            [&state.indexed, &state.inline_count].map(|word| word.load(Relaxed) as usize);
+        // SAFETY: the slots follow the state, and the inline records follow them. Both are complete.
+        let (slots, inlines) = unsafe {
+            let first = start.add(1).cast::<Slot>();
+            (from_raw_parts(first, count), from_raw_parts(first.add(count).cast(), inline_count))
         };
         Some(Self { slots, pool, inlines })
+    }
+
+    fn slots_of(&self, name: &str) -> &'static [Slot] {
+        self.pool.named(self.slots, name.as_bytes(), |other| other == name.as_bytes())
+    }
+
+    fn of(list: &List, image: *const u8) -> Option<Self> {
+        let all = Self::of_every_list(image)?;
+        let slots = all.slots_of(list.name);
+        let first = slots.first()?;
+        let node = all.pool.node(first.source);
+        let size = if first.entry == 0 { 0 } else { node.size };
+        list.check([node.format, size, node.alignment]);
+        Some(Self { slots, ..all })
     }
 
     pub fn has_inlines(&self) -> bool {
@@ -256,9 +283,34 @@ impl Part {
     }
 }
 
-pub(crate) fn own_slots(list: &List) -> Option<&'static [Slot]> {
-    let exported::Home = list.home;
-    Some(Part::of(list, &raw const image::THIS).map_or(&[], |part| part.slots))
+/// The list that `L` reads: the shared one, or its own if the module has entries of other declarations.
+///
+/// # Safety
+/// None here: the other mechanisms need `found` to be that of `L`.
+pub(crate) unsafe fn list_of<L: Declared>(_: &Found) -> List {
+    let name = if has_other_declarations(L::NAME, L::OWN_NAME) { L::OWN_NAME } else { L::NAME };
+    List::of::<L::Entry>(name, ())
+}
+
+fn has_other_declarations(name: &str, own_name: &str) -> bool {
+    let prefix = &own_name.as_bytes()[..name.len() + crate::name::INFIX.len()];
+    let owned_in = |all: Part| all.pool.named(all.slots, prefix, |other| other.starts_with(prefix)).len();
+    let here = Part::of_every_list(&raw const image::THIS);
+    if here.is_none_or(|all| owned_in(all) == all.slots_of(own_name).len()) {
+        return false;
+    }
+    let (mut shared, mut owned) = (0, 0);
+    image::each(|image| {
+        if let Some(all) = Part::of_every_list(image) {
+            (shared, owned) = (shared + all.slots_of(name).len(), owned + owned_in(all));
+        }
+    });
+    crate::list::refuse_unowned_entries(name, shared, owned);
+    true
+}
+
+pub(crate) fn own_slots(list: &List) -> &'static [Slot] {
+    Part::of(list, &raw const image::THIS).map_or(&[], |part| part.slots)
 }
 
 pub(crate) fn each_part(list: &List, visit: &mut dyn FnMut(Part)) {

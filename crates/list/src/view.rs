@@ -1,96 +1,56 @@
-//! Reading a list. A walk takes runs of adjacent slots, and each slot leads to an entry.
+//! A list's entries, as a view and an iterator.
 
 use crate::macros::Declared;
-use crate::platform::exported::Home;
-use crate::platform::{self, Cursor, Slot};
+use crate::platform::exported::Found;
+use crate::platform::Slot;
+#[cfg(relink_mechanism = "bare_metal")]
+use crate::platform::{Slots, Walk};
+#[cfg(not(relink_mechanism = "bare_metal"))]
+use crate::runs::{Slots, Walk};
 use core::fmt;
 use core::iter::FusedIterator;
 use core::marker::PhantomData;
 use core::ops::Index;
 
-/// A list as its reader knows it.
-#[derive(Clone, Copy)]
-pub(crate) struct List {
-    pub name: &'static str,
-    pub size: usize,
-    pub alignment: usize,
-    pub home: Home,
-}
-
-impl List {
-    #[inline]
-    fn of<L: Declared>(home: Home) -> Self {
-        Self { name: L::NAME, size: size_of::<L::Entry>(), alignment: align_of::<L::Entry>(), home }
-    }
-
-    /// The format, size and alignment that this reader expects.
-    #[inline]
-    pub fn shape(&self) -> [u32; 3] {
-        [crate::FORMAT, self.size as u32, self.alignment as u32]
-    }
-
-    #[cfg(not(relink_mechanism = "notes"))]
-    pub fn check(&self, shape: [u32; 3]) {
-        if shape != self.shape() {
-            self.reject(shape);
-        }
-    }
-
-    /// Only the name is passed on, so that a list need not be in memory.
-    #[inline]
-    pub fn reject(&self, shape: [u32; 3]) -> ! {
-        #[cold]
-        fn reject(name: &str, format: u32) -> ! {
-            match format {
-                crate::FORMAT => {
-                    panic!("list `{name}`: its entries do not have the same size and alignment everywhere")
-                }
-                _ => panic!("list `{name}`: some of it was built with another version of the list format"),
-            }
-        }
-        reject(self.name, shape[0])
-    }
-}
-
 /// A list's entries, in key order.
 ///
 /// Reading panics if a module disagrees about the entries' size, alignment or format.
 pub struct View<T: 'static> {
-    list: List,
-    /// The slots, if they are known to be one run.
-    whole: Option<&'static [Slot]>,
+    name: &'static str,
+    slots: Slots,
     entries: PhantomData<&'static T>,
 }
 
 impl<T> View<T> {
     /// # Safety
-    /// `home` must be that of `L`.
+    /// `found` must be that of `L`.
     #[doc(hidden)]
     #[inline]
-    pub unsafe fn all<L: Declared<Entry = T>>(home: Home) -> Self {
-        Self { list: List::of::<L>(home), whole: None, entries: PhantomData }
+    pub unsafe fn all<L: Declared<Entry = T>>(found: &Found) -> Self {
+        // SAFETY: by the caller's promise.
+        Self { name: L::NAME, slots: unsafe { Slots::all::<L>(found) }, entries: PhantomData }
     }
 
     /// # Safety
-    /// `home` must be that of `L`.
+    /// `found` must be that of `L`.
     #[doc(hidden)]
     #[inline]
-    pub unsafe fn in_module<L: Declared<Entry = T>>(home: Home) -> Self {
-        let list = List::of::<L>(home);
-        Self { list, whole: platform::own_slots(&list), entries: PhantomData }
+    pub unsafe fn in_module<L: Declared<Entry = T>>(found: &Found) -> Self {
+        // SAFETY: by the caller's promise.
+        let all = unsafe { Self::all::<L>(found) };
+        Self { slots: all.slots.in_module(), ..all }
     }
 
     /// Walks forward, or with `rev()` backward.
     #[inline]
     pub fn iter(&self) -> Iter<T> {
-        let more = self.whole.is_none().then(|| Ends::new(self.list));
-        Iter { front: self.whole.unwrap_or_default().iter(), more, entries: PhantomData }
+        Iter { walk: self.slots.walk(), entries: PhantomData }
     }
 
     /// The number of entries.
     #[inline]
     pub fn len(&self) -> usize {
-        self.whole.map_or_else(|| platform::count(&self.list), <[Slot]>::len)
+        self.slots.len()
     }
 
     /// Whether there are no entries.
@@ -121,7 +81,7 @@ impl<T> Index<usize> for View<T> {
     fn index(&self, index: usize) -> &T {
         match self.get(index) {
             Some(entry) => entry,
-            None => panic!("list `{}` has {} entries, so none at {index}", self.list.name, self.len()),
+            None => panic!("list `{}` has {} entries, so none at {index}", self.name, self.len()),
         }
     }
 }
@@ -152,53 +112,9 @@ impl<T: fmt::Debug> fmt::Debug for View<T> {
     }
 }
 
-/// The runs that a walk has yet to take from either end.
-#[derive(Clone, Copy)]
-struct Ends {
-    list: List,
-    front: Cursor,
-    back: Cursor,
-    back_run: &'static [Slot],
-    taken: usize,
-    /// Counted when the back is first used, so that the ends stop where they meet.
-    total: Option<usize>,
-}
-
-impl Ends {
-    #[inline]
-    fn new(list: List) -> Self {
-        Self { list, front: Cursor::default(), back: Cursor::default(), back_run: &[], taken: 0, total: None }
-    }
-
-    /// By value, so that an iterator's address never escapes and it can stay in registers.
-    fn take_front(mut self) -> (Self, &'static [Slot]) {
-        let left = self.total.map_or(usize::MAX, |total| total.saturating_sub(self.taken));
-        let run = match left {
-            0 => core::mem::take(&mut self.back_run),
-            _ => {
-                let run = self.front.next_run(&self.list, false);
-                &run[..run.len().min(left)]
-            }
-        };
-        self.taken += run.len();
-        (self, run)
-    }
-
-    fn fill_back(mut self) -> Self {
-        let left = self.total.get_or_insert_with(|| platform::count(&self.list)).saturating_sub(self.taken);
-        if left > 0 {
-            let run = self.back.next_run(&self.list, true);
-            self.back_run = &run[run.len().saturating_sub(left)..];
-            self.taken += self.back_run.len();
-        }
-        self
-    }
-}
-
-/// A walk over a [`View`].
+/// A walk over a [`View`]. Its length holds as long as no module with entries is loaded or unloaded.
 pub struct Iter<T: 'static> {
-    front: core::slice::Iter<'static, Slot>,
-    more: Option<Ends>,
+    walk: Walk,
     entries: PhantomData<&'static T>,
 }
 
@@ -214,13 +130,6 @@ impl<T> Iter<T> {
             &*entry
         }
     }
-
-    #[inline]
-    fn refill(&mut self) -> Option<()> {
-        let (more, run) = self.more?.take_front();
-        (self.more, self.front) = ((!run.is_empty()).then_some(more), run.iter());
-        Some(())
-    }
 }
 
 impl<T> Iterator for Iter<T> {
@@ -228,46 +137,34 @@ impl<T> Iterator for Iter<T> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        if self.front.len() == 0 {
-            self.refill()?;
-        }
-        self.front.next().map(Self::entry)
+        self.walk.next().map(Self::entry)
     }
 
     #[inline]
-    fn nth(&mut self, mut index: usize) -> Option<Self::Item> {
-        while index >= self.front.len() {
-            index -= core::mem::take(&mut self.front).len();
-            self.refill()?;
-        }
-        self.front.nth(index).map(Self::entry)
+    fn nth(&mut self, index: usize) -> Option<Self::Item> {
+        self.walk.nth(index).map(Self::entry)
     }
 
     #[inline]
     fn size_hint(&self) -> (usize, Option<usize>) {
-        (self.front.len(), self.more.is_none().then_some(self.front.len()))
+        let length = self.walk.len();
+        (length, Some(length))
     }
 }
 
 impl<T> DoubleEndedIterator for Iter<T> {
     #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
-        if let Some(more) = &mut self.more {
-            if more.back_run.is_empty() {
-                *more = more.fill_back();
-            }
-            if let Some(slot) = more.back_run.split_off_last() {
-                return Some(Self::entry(slot));
-            }
-        }
-        self.front.next_back().map(Self::entry)
+        self.walk.next_back().map(Self::entry)
     }
 }
+
+impl<T> ExactSizeIterator for Iter<T> {}
 
 impl<T> FusedIterator for Iter<T> {}
 
 impl<T> Clone for Iter<T> {
     fn clone(&self) -> Self {
-        Self { front: self.front.clone(), ..*self }
+        Self { walk: self.walk.clone(), entries: PhantomData }
     }
 }

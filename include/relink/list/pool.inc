@@ -91,9 +91,10 @@ RELINK_HELPER_ int relink_identity_before(const void *records, uint32_t a, uint3
     return relink_compare_text(relink_text(records, a, 2), relink_text(records, b, 2)) < 0;
 }
 
-/* The index section becomes: the state, `indexed` sorted slots, and the inline records by identity. */
+/* The index section becomes: the state, `indexed` sorted slots, and the inline records by identity.
+ * A list whose records disagree gets a null first entry, so that only reading that list fails. */
 RELINK_HELPER_ void relink_order_pool(const relink_record *records, size_t places, relink_state *state) {
-    uint32_t count = 0, found = 0, kept = 0, inline_count = 0, i;
+    uint32_t count = 0, found = 0, kept = 0, inline_count = 0, start = 0, i;
     for (i = 0; i < places; i++) count += records[i].node != RELINK_NULL_;
     relink_slot *slots = RELINK_BITS_(relink_slot *, state + 1);
     uint32_t *order = RELINK_BITS_(uint32_t *, slots + count);
@@ -108,12 +109,10 @@ RELINK_HELPER_ void relink_order_pool(const relink_record *records, size_t place
             order[kept++] = order[i];
     relink_sort(order, kept, relink_key_before, records);
     for (i = 0; i < kept; i++) {
-        const relink_node *node = records[order[i]].node, *other = records[order[i ? i - 1 : 0]].node;
-        const char *name = RELINK_BITS_(const char *, node + 1);
-        if ((node->size != other->size || node->alignment != other->alignment) &&
-            !relink_compare_text(name, RELINK_BITS_(const char *, other + 1)))
-            RELINK_LIST_FAIL(name, RELINK_OTHER_SHAPE_);
+        const relink_node *node = records[order[i]].node, *other = records[order[start]].node;
         slots[i].entry = records[order[i]].entry, slots[i].key = node->key, slots[i].source = order[i];
+        if (relink_compare_text(relink_text(records, order[i], 0), relink_text(records, order[start], 0))) start = i;
+        else if (node->size != other->size || node->alignment != other->alignment) slots[start].entry = RELINK_NULL_;
     }
     order = RELINK_BITS_(uint32_t *, slots + kept);
     for (i = 0; i < kept; i++)
@@ -139,6 +138,7 @@ RELINK_HELPER_ relink_part relink_part_of(const relink_list *list, const void *i
     RELINK_BISECT_(last, part.state->indexed,
         relink_compare_text(relink_text(records, slots[last].source, 0), list->name) <= 0);
     part.first = slots + first, part.last = slots + last;
+    if (first != last && !part.first->entry) RELINK_LIST_FAIL(list->name, RELINK_OTHER_SHAPE_);
     if (first != last)
         relink_check_shape(list, records[part.first->source].node->size,
             records[part.first->source].node->alignment);

@@ -153,10 +153,9 @@ pub const SCENES: &[Scene] = &[
     },
     Scene { section: "commands::Why was that link slow?", write: write_c_program, before: "cc -g -c *.c", ..Scene::EMPTY },
     Scene {
-        section: "lists::Link-time lists",
-        needs: &["cc", "cargo"],
-        after: r#"cargo init --name app --vcs none; cargo add --offline --path "$RELINK_SOURCE/crates/list"
-                  test "$(cargo run --offline)" = help"#,
+        section: "lists-rust::Lists in Rust",
+        needs: &["cargo"],
+        before: r#"ln -s "$RELINK_SOURCE" ../relink"#,
         ..Scene::EMPTY
     },
     Scene {
