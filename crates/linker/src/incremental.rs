@@ -60,6 +60,9 @@ impl Keeper {
 
     pub fn link(self, session: &mut Session, arch: Arch, inputs: &Inputs) -> Result<()> {
         let Self { folder, clock, state } = self;
+        if let Ok(state) = &state {
+            state.root.secret.adopt();
+        }
         let rules = Rules::new(session.options, arch, inputs, true)?;
         timing::mark("find inputs");
         let had_state = state.is_ok();

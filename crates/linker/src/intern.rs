@@ -1,65 +1,13 @@
 //! Gives each distinct name or string a dense number, from many threads at once.
 
-use bytemuck::{Pod, Zeroable};
+use crate::key::Key;
+use bytemuck::Zeroable;
 use relink_sys::allocator::fault_in;
 use relink_sys::processor::prefetch;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Mutex, RwLock};
-use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
-
-/// For long runs of bytes. This implementation picks its vector instructions at run time, which short
-/// keys would not repay.
-pub fn bulk_hash(bytes: &[u8], seed: u64) -> u128 {
-    twox_hash::XxHash3_128::oneshot_with_seed(seed, bytes)
-}
-
-/// 96 bits of hash, which stand for the bytes. Never comparing bytes saves two cache misses a
-/// lookup, and keeps them out of the state. Among ten million keys, the chance that any two
-/// collide is under 10^-15.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable, serde::Serialize, serde::Deserialize)]
-#[repr(C, packed(4))]
-pub struct Key {
-    /// Never zero, which marks a free slot.
-    high: u64,
-    low: u32,
-}
-
-impl Key {
-    #[inline]
-    pub fn of(bytes: &[u8]) -> Self {
-        Self::from_hash(xxh3_128(bytes))
-    }
-
-    #[inline]
-    fn from_hash(hash: u128) -> Self {
-        Self { high: (hash >> 64) as u64 | 1, low: hash as u32 }
-    }
-
-    /// The key of the same bytes in another name space.
-    #[inline]
-    pub fn within(self, space: u32) -> Self {
-        let mix = u64::from(space).wrapping_mul(0x9e37_79b9_7f4a_7c15) << 1;
-        Self { high: self.high ^ mix, low: self.low }
-    }
-
-    /// The key of `NAME@VERSION`, given that of `NAME`.
-    pub fn versioned(self, version: &[u8]) -> Self {
-        Self::from_hash(xxh3_128_with_seed(version, self.high) ^ u128::from(self.low))
-    }
-
-    pub fn is_vacant(self) -> bool {
-        self.high == 0
-    }
-
-    /// Where the search for this key starts in a table of any size. It keeps the keys' order, so
-    /// copying one table into another writes in sequence.
-    #[inline]
-    pub fn home(self, slots: usize) -> usize {
-        (((self.high >> 32) * slots as u64) >> 32) as usize
-    }
-}
 
 #[derive(Zeroable)]
 #[repr(align(16))]

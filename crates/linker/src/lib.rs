@@ -22,6 +22,7 @@ mod id;
 mod incremental;
 mod input;
 mod intern;
+mod key;
 mod layout;
 mod link;
 mod live;

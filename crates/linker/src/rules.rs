@@ -7,7 +7,7 @@ use crate::input::internal::internal_file;
 use crate::input::locate::Inputs;
 use crate::input::object::Object;
 use crate::input::{Format, archive, machine_of, symbol_lists};
-use crate::intern::Key;
+use crate::key::Key;
 use crate::layout::boundary::{Boundary, LinkerSymbol};
 use crate::layout::parts::Parts;
 use crate::layout::script_symbols::ScriptSymbols;

@@ -6,7 +6,8 @@
 use crate::diagnostic::Result;
 use crate::elf::{self, LE};
 use crate::input::object::Object;
-use crate::intern::{Interner, Key};
+use crate::intern::Interner;
+use crate::key::Key;
 use rayon::prelude::*;
 use relink_sys::processor::{prefetch, prefetch_after, zero_bytes};
 use std::ops::Range;

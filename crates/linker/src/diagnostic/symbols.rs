@@ -287,7 +287,7 @@ pub fn undefined(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
 }
 
 /// What the command line and the version script say must be defined.
-pub fn required(rules: &Rules, find: impl Fn(crate::intern::Key) -> Option<Target>) -> Vec<Diagnostic> {
+pub fn required(rules: &Rules, find: impl Fn(crate::key::Key) -> Option<Target>) -> Vec<Diagnostic> {
     let is_missing = |name: &[u8], outside: Class| {
         find(key_of(name)).is_none_or(|target| target.class.intersects(outside) || target.info == 0)
     };

@@ -11,7 +11,7 @@ use crate::dwarf::{Dwarf, Reader};
 use crate::elf::{self, LE};
 use crate::input::object::{Home, Object};
 use crate::input::sections::Kind;
-use crate::intern::Key;
+use crate::key::Key;
 use crate::link::Link;
 use crate::resolve::in_order;
 use foldhash::HashMap;
@@ -19,6 +19,7 @@ use gimli::{Reader as _, constants::*};
 use rayon::prelude::*;
 use relink_sys::processor::prefetch;
 use std::ops::Range;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// Names are dealt into this many sets by hash, which are then merged in parallel.
 pub const SHARDS: usize = 32;
@@ -33,9 +34,18 @@ const STATIC: u8 = 0x80;
 pub struct Name<'a> {
     pub key: Key,
     pub kind: u8,
+    shard: u8,
     /// An index into [`Names::scopes`].
     scope: u32,
     own: &'a [u8],
+}
+
+impl<'a> Name<'a> {
+    fn new(text: &[u8], kind: u8, scope: u32, own: &'a [u8]) -> Self {
+        // The shards' order shows in the output, so the key, which differs from run to run, must not decide it.
+        let shard = xxh3_64(&text[text.len().saturating_sub(16)..]) % SHARDS as u64;
+        Self { key: Key::of(text), kind, shard: shard as u8, scope, own }
+    }
 }
 
 /// Most names are in many units, so none is spelled out until it is known to be the first.
@@ -104,11 +114,11 @@ pub fn tables(link: &Link) -> Result<HashMap<u64, Vec<Set>>> {
 impl<'a> Names<'a> {
     fn new(found: &[Name<'a>], scopes: Vec<Range<usize>>, scope_text: Vec<u8>) -> Self {
         let mut shard_starts = [0; SHARDS + 1];
-        found.iter().for_each(|name| shard_starts[name.key.home(SHARDS) + 1] += 1);
+        found.iter().for_each(|name| shard_starts[usize::from(name.shard) + 1] += 1);
         (0..SHARDS).for_each(|shard| shard_starts[shard + 1] += shard_starts[shard]);
         let (mut names, mut cursors) = (found.to_vec(), shard_starts);
         for name in found {
-            let cursor = &mut cursors[name.key.home(SHARDS)];
+            let cursor = &mut cursors[usize::from(name.shard)];
             names[*cursor] = *name;
             *cursor += 1;
         }
@@ -131,7 +141,7 @@ impl<'a> Names<'a> {
             let mut rest = bytes;
             while let Some([kind, text @ ..]) = rest.get(width..).filter(|entry| entry.len() > 1) {
                 let own = elf::string_at(text, 0);
-                found.push(Name { key: Key::of(own), kind: *kind, scope: 0, own });
+                found.push(Name::new(own, *kind, 0, own));
                 rest = text.get(own.len() + 1..).unwrap_or_default();
             }
         }
@@ -193,7 +203,7 @@ impl<'a> Names<'a> {
             text.clear();
             text.extend_from_slice(&scope_text[scopes[scope as usize].clone()]);
             text.extend_from_slice(own);
-            found.push(Name { key: Key::of(&text), kind, scope, own });
+            found.push(Name::new(&text, kind, scope, own));
         }
         Ok(Self::new(&found, scopes, scope_text))
     }

@@ -1,17 +1,17 @@
 //! Hashes all that has to match for two sections to be the same, but for which candidates they lead to.
 //!
-//! As with names, the hash is wide enough to stand for the bytes.
+//! As with names, a [`Key`] stands for the bytes.
 
 use super::candidates::Candidates;
 use crate::elf::{self, LE, Relocation};
 use crate::input::frames::FUNCTION_FIELD;
 use crate::input::object::{Home, Object};
+use crate::key::Key;
 use crate::link::Analysis;
 use crate::reloc::formula::Base;
 use crate::resolve::target::Class;
 use crate::rules::Rules;
 use rayon::prelude::*;
-use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 /// By candidate.
 #[derive(Default)]
@@ -78,10 +78,6 @@ impl Fingerprints {
     }
 }
 
-fn halves(hash: u128) -> [u64; 2] {
-    [hash as u64, (hash >> 64) as u64]
-}
-
 impl Hasher<'_> {
     fn add_section(&mut self, section: usize) {
         let object = &self.analysis.resolution.objects[self.position];
@@ -106,12 +102,12 @@ impl Hasher<'_> {
             }
             frame = record.previous;
         }
-        self.out.hashes.push(halves(xxh3_128(bytemuck::cast_slice(&self.words))));
+        self.out.hashes.push(Key::of(bytemuck::cast_slice(&self.words)).with(0));
         self.out.ends.push(self.out.edges.len());
     }
 
     fn add(&mut self, bytes: &[u8], relocations: &[Relocation], start: u64) {
-        self.words.extend(halves(xxh3_128_with_seed(bytes, relocations.len() as u64)));
+        self.words.extend(Key::of(bytes).with(relocations.len() as u32));
         let object = &self.analysis.resolution.objects[self.position];
         for relocation in relocations {
             let (symbol, kind) = (relocation.r_sym(LE, false) as usize, relocation.r_type(LE, false));
@@ -191,9 +187,8 @@ fn identify(object: &Object, position: usize, section: usize, offset: u64) -> (I
             true => return None,
             false => (at - at % size, at - at % size + size),
         };
-        let space =
-            u64::from(object.sections[section].part.0) << 8 | u64::from(object.extent(section).1.ilog2());
-        Some(halves(xxh3_128_with_seed(bytes.get(start..end)?, ((at - start) as u64) << 32 | space)))
+        let space = object.sections[section].part.0 << 8 | object.extent(section).1.ilog2();
+        Some(Key::of(bytes.get(start..end)?).within(space).with((at - start) as u32))
     };
     match object.sections[section].kind.is_merged().then(merged).flatten() {
         Some(hash) => (Identity::String, hash),

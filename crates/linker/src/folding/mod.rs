@@ -8,6 +8,7 @@ mod candidates;
 mod fingerprint;
 
 use crate::diagnostic::Diagnostic;
+use crate::key::Key;
 use crate::layout::pieces::Placement;
 use crate::link::Analysis;
 use crate::live::marks::Marks;
@@ -18,7 +19,6 @@ use candidates::Candidates;
 use fingerprint::Fingerprints;
 use rayon::prelude::*;
 use std::fmt::Write as _;
-use xxhash_rust::xxh3::xxh3_128;
 
 /// An object's position, and one of its sections.
 pub type SectionId = (u32, u32);
@@ -101,11 +101,7 @@ fn partition(fingerprints: &Fingerprints) -> Vec<(u32, u32)> {
         let key = |seen: &mut Vec<u32>, &member: &u32| {
             seen.clear();
             seen.extend(fingerprints.edges(member).iter().map(|&target| classes[target as usize]));
-            let hash = xxh3_128(bytemuck::cast_slice(seen));
-            (
-                [u64::from(classes[member as usize]) << 32 | u64::from((hash >> 64) as u32), hash as u64],
-                member,
-            )
+            (Key::of(bytemuck::cast_slice(seen)).with(classes[member as usize]), member)
         };
         open.par_iter().map_init(Vec::new, key).collect_into_vec(&mut keyed);
     }

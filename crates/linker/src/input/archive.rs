@@ -3,7 +3,7 @@
 use super::object::Object;
 use super::{Format, InputFile, Source};
 use crate::diagnostic::{Error, Result};
-use crate::intern::Key;
+use crate::key::Key;
 use crate::resolve::lists;
 use crate::resolve::naming::{Naming, definition_keys};
 use object::read::archive::ArchiveFile;

@@ -3,7 +3,7 @@
 use super::object::Object;
 use super::{InputFile, Source};
 use crate::elf::{self, StringTable};
-use crate::intern::Key;
+use crate::key::Key;
 use crate::options::InputState;
 use crate::resolve::naming::key_of;
 use crate::resolve::role::Role;

@@ -2,7 +2,7 @@
 
 use super::object::{AHEAD, MENTIONS_A_TASK, Mention, Object, damaged};
 use crate::elf::{self, LE};
-use crate::intern::{Key, bulk_hash};
+use crate::key::{Key, bulk_hash, bulk_seed};
 use crate::resolve::lists;
 use crate::resolve::role::{Role, Standing};
 use bytemuck::Zeroable;
@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::os::unix::ffi::OsStrExt;
-use xxhash_rust::xxh3::Xxh3Default;
+use xxhash_rust::xxh3::Xxh3;
 
 pub struct Library {
     /// What `DT_NEEDED` calls it.
@@ -50,11 +50,11 @@ pub fn expected_names(bytes: &[u8]) -> usize {
 pub fn interface_hash(bytes: &[u8]) -> Option<u128> {
     let file = elf::FileHeader::parse(bytes).ok()?;
     let lists = relink_catalog::uses(bytes).ok()?;
-    let mut hasher = Xxh3Default::new();
+    let mut hasher = Xxh3::with_seed(bulk_seed());
     (&bytes[..size_of_val(&file.e_ident)], file.e_machine.get(LE), file.e_shstrndx.get(LE)).hash(&mut hasher);
     lists.hash(&mut hasher);
     let headers = file.section_headers(LE, bytes).ok()?;
-    let contents = |header: &elf::SectionHeader| Some(bulk_hash(header.data(LE, bytes).ok()?, 0));
+    let contents = |header: &elf::SectionHeader| Some(bulk_hash(header.data(LE, bytes).ok()?, bulk_seed()));
     let mut string_tables = BTreeSet::from([file.shstrndx(LE, bytes).ok()?]);
     for header in headers {
         let (kind, link) = (header.sh_type(LE), header.sh_link(LE));

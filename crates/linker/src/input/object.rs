@@ -8,7 +8,7 @@ use super::{Format, Source};
 use crate::diagnostic::Result;
 use crate::elf::{self, LE, SectionHeader, Symbol};
 use crate::id::{FileId, NameId};
-use crate::intern::Key;
+use crate::key::Key;
 use crate::resolve::lists;
 use crate::resolve::naming::{Naming, Spelling};
 use crate::resolve::role::{Role, Standing};

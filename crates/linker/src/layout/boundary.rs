@@ -4,7 +4,7 @@ use super::parts::is_c_identifier;
 use super::tables::Table;
 use super::{Layout, OutputSection};
 use crate::elf;
-use crate::intern::Key;
+use crate::key::Key;
 use crate::resolve::role::Facts;
 use crate::rules::Rules;
 

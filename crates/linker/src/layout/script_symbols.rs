@@ -2,7 +2,7 @@
 
 use super::boundary::LinkerSymbol;
 use crate::elf;
-use crate::intern::Key;
+use crate::key::Key;
 use crate::resolve::naming::key_of;
 use crate::resolve::role::{Facts, Role, Standing};
 use crate::script::{

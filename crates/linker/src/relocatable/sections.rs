@@ -10,7 +10,7 @@ use crate::id::PartId;
 use crate::input::object::Object;
 use crate::input::sections::Kind;
 use crate::input::traits::Traits;
-use crate::intern::Key;
+use crate::key::Key;
 use crate::layout::Shape;
 use crate::layout::parts::NO_PART;
 use crate::layout::tables::Table;

@@ -6,7 +6,7 @@ use super::target::{Class, Target};
 use crate::diagnostic::Result;
 use crate::elf;
 use crate::input::object::Object;
-use crate::intern::Key;
+use crate::key::Key;
 use crate::options::{Options, Symbolic};
 use crate::rules::Rules;
 use crate::script::{self, Command, GlobSet, SymbolPattern, SymbolScope, VersionNode, VersionScript};

@@ -8,7 +8,7 @@ use crate::diagnostic::Diagnostic;
 use crate::id::{FileId, NameId};
 use crate::input::dependencies::is_system_library;
 use crate::input::object::Object;
-use crate::intern::Key;
+use crate::key::Key;
 use crate::options::Report;
 use crate::rules::Rules;
 use foldhash::{HashMap, HashSet};

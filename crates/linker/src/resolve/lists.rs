@@ -3,7 +3,7 @@
 use super::naming::Naming;
 use crate::input::Source;
 use crate::input::object::Object;
-use crate::intern::Key;
+use crate::key::Key;
 use std::fmt::Display;
 
 pub const HOLDS: &[u8] = b"__relink_holds_";

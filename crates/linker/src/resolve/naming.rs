@@ -1,7 +1,7 @@
 //! Which name a symbol's spelling stands for: `@VERSION` suffixes and `--wrap`.
 
 use crate::arch::Arch;
-use crate::intern::Key;
+use crate::key::Key;
 use foldhash::HashMap;
 
 /// What is needed to read a file's symbols.

@@ -4,7 +4,7 @@ use super::State;
 use crate::id::FileId;
 use crate::input::library::interface_hash;
 use crate::input::{Format, InputFile, Source, Stamp};
-use crate::intern::bulk_hash;
+use crate::key::{bulk_hash, bulk_seed};
 use rayon::prelude::*;
 use std::fs::File;
 use std::io;
@@ -15,7 +15,7 @@ pub type ContentHash = [u64; 2];
 
 pub fn content_hash(source: &Source) -> ContentHash {
     let interface = (source.input.format == Format::Shared).then(|| interface_hash(source.bytes));
-    bytemuck::cast(interface.flatten().unwrap_or_else(|| bulk_hash(source.bytes, 0)))
+    bytemuck::cast(interface.flatten().unwrap_or_else(|| bulk_hash(source.bytes, bulk_seed())))
 }
 
 /// Whether an input's files can be hashed after the build has gone on: it is old enough for any change to
@@ -31,7 +31,7 @@ fn read_hashes(state: &State, files: &[(FileId, &InputFile)]) -> io::Result<Vec<
     let input = files[0].1;
     let reader = File::open(&input.path)?;
     let hash = |buffer: &mut Vec<u8>, &(file, _): &(FileId, _)| {
-        let (record, mut hasher) = (state.file(file), XxHash3_128::new());
+        let (record, mut hasher) = (state.file(file), XxHash3_128::with_seed(bulk_seed()));
         for start in (0..record.size).step_by(BUFFER_SIZE as usize) {
             buffer.resize(BUFFER_SIZE.min(record.size - start) as usize, 0);
             reader.read_exact_at(buffer, record.offset + start)?;

@@ -1,7 +1,7 @@
 //! A hash table in the store, from a name's or a string's key to a number. Nothing is ever removed.
 
 use super::store::{Span, Store};
-use crate::intern::Key;
+use crate::key::Key;
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 

@@ -3,7 +3,7 @@
 
 use super::keys::KeyTable;
 use super::store::Store;
-use crate::intern::Key;
+use crate::key::Key;
 use crate::layout::pieces::Contributor;
 use crate::strings::StringCell;
 use bytemuck::{Pod, Zeroable};

@@ -23,7 +23,7 @@ pub mod store;
 use crate::id::{FileId, NameId, PartId};
 use crate::input::Stamp;
 use crate::input::traits::Traits;
-use crate::intern::Key;
+use crate::key::{Key, Secret};
 use crate::layout::Layout;
 use crate::layout::boundary::is_bounded;
 use crate::layout::parts::is_c_identifier;
@@ -50,6 +50,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Root {
+    /// What its keys and hashes were made with.
+    pub secret: Secret,
     /// Of all that decides the output besides the inputs.
     pub rules_hash: u64,
     /// The file system's time just before the last link looked at its inputs.
@@ -127,7 +129,8 @@ pub fn bounded_sections(rules: &Rules, facts_of: impl Fn(Key) -> Facts) -> Vec<V
 fn provenance() -> [u64; 2] {
     let program = fs::metadata("/proc/self/exe").map(|metadata| Stamp::new(&metadata)).unwrap_or_default();
     let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    [hash_of((env!("CARGO_PKG_VERSION"), program.size, program.modified)), xxh3_64(&boot)]
+    let build = format!("{} {} {}", env!("CARGO_PKG_VERSION"), program.size, program.modified);
+    [build.as_bytes(), &boot].map(xxh3_64)
 }
 
 /// A checksum of the rest, and the provenance.

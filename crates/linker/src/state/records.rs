@@ -8,6 +8,7 @@ use crate::emit::relocate::Site;
 use crate::id::{FileId, NameId, PartId};
 use crate::input::object::{Home, Object};
 use crate::input::{Format, InputFile, Source, Stamp};
+use crate::key::{Key, bulk_seed};
 use crate::layout::parts::init_priority;
 use crate::layout::pieces::{Content, Contributor, Piece};
 use crate::live::marks::Marks;
@@ -22,10 +23,10 @@ use bitflags::bitflags;
 use bytemuck::{Pod, Zeroable};
 use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 pub fn hash_of(value: impl Hash) -> u64 {
-    let mut hasher = Xxh3Default::new();
+    let mut hasher = Xxh3::with_seed(bulk_seed());
     value.hash(&mut hasher);
     hasher.finish()
 }
@@ -77,7 +78,8 @@ impl InputRecord {
             input.was_searched,
             format,
         );
-        let label = std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), label);
+        let label =
+            std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::with_seed(bulk_seed()), label);
         Self { stamp: input.stamp, label, files: Span::default(), format }
     }
 
@@ -134,7 +136,7 @@ pub fn library_names(object: &Object) -> Vec<NameId> {
 }
 
 pub fn live_hash(marks: &Marks) -> u64 {
-    xxh3_64(bytemuck::cast_slice(&marks.live))
+    Key::of(bytemuck::cast_slice(&marks.live)).high
 }
 
 impl FileRecord {
@@ -293,7 +295,7 @@ impl NameRecord {
 
 pub fn listing_of(symbol: &DynamicSymbol) -> u32 {
     std::hash::BuildHasher::hash_one(
-        &foldhash::quality::FixedState::default(),
+        &foldhash::quality::FixedState::with_seed(bulk_seed()),
         (symbol.version, symbol.hash.is_some(), symbol.is_variant_call),
     ) as u32
         | 1

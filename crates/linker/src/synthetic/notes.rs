@@ -2,7 +2,7 @@
 
 use crate::elf;
 use crate::input::traits::Traits;
-use crate::intern::bulk_hash;
+use crate::key::bulk_hash;
 use crate::layout::tables::Table;
 use crate::options::{BuildId, DynamicLinker, VERSION};
 use crate::rules::Rules;

@@ -3,7 +3,7 @@
 use super::Reason;
 use crate::id::FileId;
 use crate::input::{Format, InputFile, Source, Stamp, archive};
-use crate::intern::Key;
+use crate::key::Key;
 use crate::resolve::in_order;
 use crate::resolve::role::MOST_FILES;
 use crate::rules::Rules;

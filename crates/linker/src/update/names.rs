@@ -4,7 +4,7 @@ use super::loading::for_each_difference;
 use super::{Reason, Update};
 use crate::diagnostic::symbols::is_duplicate;
 use crate::id::{FileId, NameId};
-use crate::intern::Key;
+use crate::key::Key;
 use crate::layout::tables::Table;
 use crate::resolve::role::{Facts, Role, Standing};
 use crate::resolve::target::{Class, Target};
