@@ -63,9 +63,9 @@ pub fn add(cases: &mut Cases) {
     for toolchain in [GCC, GCC_O2, GCC_FIXED, CLANG_O2, CLANG_DWARF4, SPLIT_DWARF] {
         cases.needs("eu-readelf").needs("llvm-dwarfdump-22").with("readers", &[toolchain], |case| {
             let mut build = worn(case);
-            same(&mut build, "readelf -aW --debug-dump=info,line,frames,aranges,Ranges,pubnames $1 >/dev/null");
-            same(&mut build, "eu-readelf -a -winfo -wline -wframe -waranges $1 >/dev/null");
-            same(&mut build, "timeout 20 llvm-dwarfdump-22 --verify $1 | grep -v -e '^Verifying unit' -e 'not covered by any Name'");
+            same(&mut build, "readelf -aW --debug-dump $1 2>&1 >/dev/null | sort -u");
+            same(&mut build, "eu-readelf -a -w $1 >/dev/null");
+            same(&mut build, "timeout 20 llvm-dwarfdump-22 --verify $1 | grep -v '^Verifying unit'");
             same(&mut build, "llvm-dwarfdump-22 --all $1 >/dev/null");
             same(&mut build, "readelf --debug-dump=info $1 | grep -c outdated");
             check(&same(&mut build, "$triple-strip $1 -o stripped; run ./stripped"), &["25"]);
@@ -77,12 +77,6 @@ pub fn add(cases: &mut Cases) {
             }
         });
     }
-    // At -O2 and with split DWARF, readelf remarks on holes in the tables that only units point into.
-    cases.needs("eu-readelf").with("whole_dumps", &[GCC], |case| {
-        let mut build = worn(case);
-        same(&mut build, "readelf --debug-dump $1 >/dev/null");
-        same(&mut build, "eu-readelf -w $1 >/dev/null");
-    });
     cases.needs("eu-elflint").each("elflint", &[GCC, GCC_FIXED], |case| {
         same(&mut worn(case), "eu-elflint --gnu-ld $1");
     });

@@ -10,7 +10,7 @@ pub fn add(cases: &mut Cases) {
         let mut build = Build::new(case, "a.o f.o");
         build.write("a.c", "int f(void), (*pointer)(void) = f; int value(void) { return f() + pointer(); }");
         build.write("f.c", f(1)).starts_over("2");
-        build.write("f.c", f(100)).updates("200");
+        build.write("f.c", f(30)).updates("60");
         build.write("f.c", f(2)).updates("4");
     });
     cases.sampled("functions_come_and_go", &[], |case| {
@@ -235,7 +235,7 @@ pub fn add(cases: &mut Cases) {
     cases.with("freed_space_is_reused", &[GCC], |case| {
         let mut build = Build::started(case);
         for round in 1..=12 {
-            let size = 16_000 + round * 100;
+            let size = 4000 + round * 100;
             let source = format!(
                 "char table{round}[{size}] = {{{round}}}; int value(void) {{ return *table{round}; }}"
             );

@@ -85,7 +85,7 @@ pub fn add(cases: &mut Cases) {
             .starts_over("42");
         build.write("a.c", "int alias(void); int value(void) { return alias() + 1; }").updates("43");
         let grown = format!("volatile int sink; int f(void) {{ {} return 5; }}", "sink++;".repeat(50));
-        build.write("f.c", grown).starts_over("6");
+        build.write("f.c", grown).updates("6");
     });
     cases.with("a_tagged_pointer_follows_its_target", &[GCC], |case| {
         let mut build = Build::new(case, "a.o f.o");
@@ -104,11 +104,7 @@ pub fn add(cases: &mut Cases) {
             |more: &str| format!("int has_flag(void); int value(void) {{ return has_flag(); }} {more}");
         let mut build = Build::new(case, "a.o f.o s.ld");
         build.write("f.c", "int one(void) { return 1; } int zero(void) { return 0; }");
-        build
-            .write("a.c", source(""))
-            .starts_over("0")
-            .write("a.c", source("int flag = 1;"))
-            .starts_over("1");
+        build.write("a.c", source("")).starts_over("0").write("a.c", source("int flag = 1;")).updates("1");
         build.write("a.c", source("int flag = 1; extern int spare; int *user = &spare;")).fails(&["missing"]);
     });
     cases.only_on("x86_64").with("a_member_with_text_relocations_comes_back", &[GCC], |case| {

@@ -19,11 +19,14 @@ mod faults;
 #[path = "../link/harness/mod.rs"]
 pub mod harness;
 mod interplay;
+mod ordinary;
 mod rust;
 mod scale;
+mod scripts;
 mod tampering;
 mod toolchains;
 mod viewers;
+mod warnings;
 
 fn main() -> std::process::ExitCode {
     harness::run(&[
@@ -38,7 +41,10 @@ fn main() -> std::process::ExitCode {
         ("edits", edits::add),
         ("faults", faults::add),
         ("interplay", interplay::add),
+        ("ordinary", ordinary::add),
         ("rust", rust::add),
+        ("scripts", scripts::add),
+        ("warnings", warnings::add),
         ("scale", scale::add),
         ("tampering", tampering::add),
         ("viewers", viewers::add),

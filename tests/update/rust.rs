@@ -113,9 +113,11 @@ pub fn add(cases: &mut Cases) {
         let export =
             |name, result| format!("#[no_mangle] pub extern \"C\" fn {name}() -> i32 {{ {result} }}");
         rustc(case, &export("f", "1"), "full");
+        // This brings in the first thread-locals, for which a library has no reserve.
+        rustc(case, &export("f", "std::hint::black_box(vec![1]).iter().sum()"), "full");
         rustc(case, &export("f", "std::hint::black_box(vec![40, 2]).iter().sum()"), "update");
         case.write("a.c", CALLS_F).run("cc a.c -L. -la; run ./a.out");
-        rustc(case, &(export("f", "42") + &export("g", "0")), "update");
+        rustc(case, &(export("f", "std::hint::black_box(vec![42])[0]") + &export("g", "0")), "update");
         case.run("run ./a.out");
         assert_eq!(case.exports("liba.so"), ["f", "g"]);
     });

@@ -158,7 +158,11 @@ fn start_over(
         || Reason::CannotKeepState("the output could not be written with its reserve".into());
     // A link that fails here leaves the old state, from which the next edit can update.
     let mut diagnostics = session.diagnostics.clone();
-    let link = link::link(&rules, &inputs.files, &mut diagnostics)?;
+    let analysis = link::analyse(&rules, &inputs.files, &mut diagnostics)?;
+    // Reserves can run into a fixed address, or break an assertion. Any other error will recur.
+    let Ok(link) = link::lay_out(&rules, analysis, &mut diagnostics) else {
+        return session.link_plainly(arch, inputs, &Reason::NoRoomForReserves);
+    };
     let objection = session.wish.objection_once_resolved(&link.analysis.resolution);
     if let Some(reason) = objection.or_else(|| build::obstacle(&rules, &link)) {
         return session.link_plainly(arch, inputs, &reason);
@@ -176,7 +180,7 @@ fn start_over(
         return session.link_plainly(arch, inputs, &without_reserve());
     };
     let (mut root, dynamic_symbols) = build::spellings(&rules, &link);
-    root.clock = clock;
+    (root.clock, root.has_warnings) = (clock, diagnostics.has_any);
     let hashes = build::urgent_hashes(&link, clock);
     let published = State::spoil(folder)
         .and_then(|()| folder.empty())

@@ -13,6 +13,7 @@ pub mod script;
 pub mod survey;
 
 mod arch;
+mod checks;
 mod driver;
 mod elf;
 mod emit;

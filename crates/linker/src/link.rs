@@ -1,9 +1,11 @@
 //! The full link: every stage, over every file, in parallel.
 
-use crate::diagnostic::{Diagnostic, Diagnostics, Result, relocations, symbols};
+use crate::checks::{self, CheckedFile, Subject, notices};
+use crate::diagnostic::{Diagnostics, Result};
 use crate::elf::LE;
-use crate::id::NameId;
+use crate::id::{FileId, NameId};
 use crate::input::InputFile;
+use crate::input::Source;
 use crate::input::object::Home;
 use crate::input::traits::Traits;
 use crate::intern::{Interned, Interner};
@@ -15,10 +17,11 @@ use crate::layout::thunks::Draft;
 use crate::layout::{Demands, Layout};
 use crate::live::{self, marks::Marks};
 use crate::resolve::binding::Binding;
-use crate::resolve::libraries::{self, LibrarySummary};
+use crate::resolve::libraries::LibrarySummary;
+use crate::resolve::members::Cause;
 use crate::resolve::naming::key_of;
-use crate::resolve::role::{Facts, Standing};
-use crate::resolve::target::{Class, Target};
+use crate::resolve::role::{Facts, Role, Standing};
+use crate::resolve::target::{Class, Needs, Target};
 use crate::resolve::{self, Resolution, in_order};
 use crate::rules::Rules;
 use crate::strings::{StringCell, Strings};
@@ -56,22 +59,34 @@ pub struct Link {
 }
 
 pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diagnostics) -> Result<Link> {
+    lay_out(rules, analyse(rules, inputs, diagnostics)?, diagnostics)
+}
+
+/// The stages that do not depend on addresses.
+pub fn analyse(
+    rules: &Rules,
+    inputs: &[&'static InputFile],
+    diagnostics: &mut Diagnostics,
+) -> Result<Analysis> {
     let mut analysis = Analysis::new(rules, inputs)?;
     crate::lto::stop_if_needed(rules, &analysis.resolution)?;
-    diagnostics.add(analysis.check(rules))?;
+    checks::run(rules, &analysis, diagnostics)?;
     diagnostics.add(reports::on_analysis(rules, &analysis)?)?;
-    diagnostics.advise(crate::diagnostic::notices::notices(&analysis));
+
     timing::mark("check symbols");
     diagnostics.add(folding::fold(rules, &mut analysis))?;
     finishing::prepare(rules, &mut analysis)?;
+    Ok(analysis)
+}
 
+pub fn lay_out(rules: &Rules, mut analysis: Analysis, diagnostics: &mut Diagnostics) -> Result<Link> {
     let (strings, string_cells) = merge_strings(&analysis)?;
     timing::mark("merge strings");
 
     let traits = analysis.traits(rules);
-    let Analysis { resolution, targets, bindings, libraries, .. } = &mut analysis;
-    let needed =
-        libraries::needed(rules, libraries, |list| resolution.facts_of(list).contains(Facts::WALKED));
+    let needed: Vec<LibrarySummary> = analysis.needed_libraries(rules).into_iter().cloned().collect();
+    let needed: Vec<_> = needed.iter().collect();
+    let Analysis { resolution, targets, bindings, .. } = &mut analysis;
     let tables = Tables::new(rules, &resolution.objects, bindings, targets, &needed, &traits)?;
     let files = analysis.contributors(&strings);
     let mut shares = in_order(
@@ -136,7 +151,7 @@ pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diag
         }
         list_islands(rules, files, &mut shares, &mut islands);
     };
-    let find = |name: &str| analysis.find(key_of(name.as_bytes()));
+    let find = |name: &str| analysis.target_of(key_of(name.as_bytes()));
     let program = Program::new(rules, &layout, traits, tables.dynamic.summary.clone(), find, &mut reports);
     diagnostics.add(reports)?;
     timing::mark("place symbols");
@@ -169,10 +184,6 @@ impl Analysis {
         Ok(Self { resolution, targets, bindings, marks, libraries })
     }
 
-    pub fn find(&self, key: Key) -> Option<Target> {
-        self.resolution.find(key).map(|name| self.targets[name.index()])
-    }
-
     pub fn contributors<'a>(&'a self, strings: &'a [Strings]) -> Vec<Contributor<'a>> {
         (0..strings.len()).map(|position| self.contributor(position, strings)).collect()
     }
@@ -184,22 +195,6 @@ impl Analysis {
             marks: &self.marks[at],
             strings: &strings[at],
         }
-    }
-
-    pub fn check(&self, rules: &Rules) -> Vec<Diagnostic> {
-        let mut diagnostics = symbols::duplicates(rules, self);
-        diagnostics.extend(symbols::undefined(rules, self));
-        diagnostics.extend(symbols::required(rules, |key| self.find(key)));
-        let needed = libraries::needed(rules, &self.libraries, |list| {
-            self.resolution.facts_of(list).contains(Facts::WALKED)
-        });
-        diagnostics.extend(libraries::check_references(rules, &self.libraries, &needed));
-        // Relocations against what is undefined would only repeat the news.
-        if !diagnostics.iter().any(Diagnostic::is_error) {
-            let files = self.resolution.objects.iter().zip(&self.marks);
-            diagnostics.extend(files.flat_map(|(object, marks)| relocations::of_marks(rules, object, marks)));
-        }
-        diagnostics
     }
 
     pub fn traits(&self, rules: &Rules) -> Traits {
@@ -258,6 +253,65 @@ impl Analysis {
             Some(placed.unwrap_or(InputSymbol::Absolute(0)))
         };
         rules.script_symbols.names().filter_map(|name| Some((name, locate(name)?))).collect()
+    }
+}
+
+impl Subject for Analysis {
+    fn files(&self) -> Vec<CheckedFile<'_>> {
+        let files = self.resolution.objects.iter().zip(&self.bindings).zip(&self.marks);
+        files.map(|((object, binding), marks)| CheckedFile { object, binding, marks }).collect()
+    }
+
+    fn find(&self, key: Key) -> Option<NameId> {
+        self.resolution.find(key)
+    }
+
+    fn target(&self, name: NameId) -> Target {
+        self.targets[name.index()]
+    }
+
+    fn facts(&self, name: NameId) -> Facts {
+        self.resolution.cell(name).facts()
+    }
+
+    fn winning_file(&self, name: NameId) -> Option<FileId> {
+        self.resolution.cell(name).winner().map(|(file, _)| file)
+    }
+
+    fn winner(&self, name: NameId) -> Option<(usize, usize)> {
+        self.resolution.winner(name)
+    }
+
+    fn mentioners(&self, name: NameId) -> Vec<(FileId, Role, Needs)> {
+        let in_files =
+            self.resolution.objects.par_iter().zip(&self.marks).flat_map_iter(|(object, marks)| {
+                let namesakes =
+                    object.mentions.iter().enumerate().filter(|(_, mention)| mention.name == name);
+                namesakes.map(|(index, mention)| {
+                    (object.id, mention.role, marks.needs.get(index).copied().unwrap_or_default())
+                })
+            });
+        in_files.collect()
+    }
+
+    fn all_files(&self) -> Vec<FileId> {
+        (0..self.resolution.candidates.len() as u32).map(FileId).collect()
+    }
+
+    fn source(&self, file: FileId) -> Source {
+        self.resolution.candidates[file.index()].source
+    }
+
+    fn cause(&self, file: FileId) -> Cause {
+        self.resolution.causes[file.index()]
+    }
+
+    fn libraries(&self) -> &[LibrarySummary] {
+        &self.libraries
+    }
+
+    fn notices(&self) -> Vec<notices::Notice> {
+        self.resolution.objects.iter().flat_map(notices::carried_by).collect()
     }
 }
 

@@ -5,11 +5,13 @@
 
 use crate::diagnostic::Result;
 use crate::elf::{self, LE};
+use crate::id::PartId;
 use crate::input::object::Object;
 use crate::intern::Interner;
 use crate::key::Key;
 use rayon::prelude::*;
 use relink_sys::processor::{prefetch, prefetch_after, zero_bytes};
+use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,9 +19,8 @@ use std::sync::atomic::Ordering::Relaxed;
 /// One distinct string. First the complement of its best claim, and after layout its address.
 pub type StringCell = AtomicU64;
 
-/// Finds the strings that the output holds already: sets the address of each key, in order. It is told
-/// whether their section is loaded.
-pub type Finder<'a> = &'a (dyn Fn(&[Key], bool, &mut Vec<Option<u32>>) + Sync);
+/// Finds the strings that the output holds already: sets the address of each key, in order.
+pub type Finder<'a> = &'a (dyn Fn(&[Key], &mut Vec<Option<u32>>) + Sync);
 
 /// Marks an id as an index into [`Strings::placed`], and not a cell's.
 const IS_PLACED: u32 = 1 << 31;
@@ -38,11 +39,47 @@ pub struct Strings {
 
 pub struct MergedSection {
     pub section: u32,
+    pub kind: StringKind,
+    /// Its strings' indexes in `ids`.
+    strings: Range<u32>,
     first_block: u32,
     length: u32,
     owned: Range<u32>,
     /// The size of the strings that it owns.
     pub size: u64,
+}
+
+/// What is needed to read a merged section's strings, and to tell which others can stand in for them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StringKind {
+    pub part: PartId,
+    alignment_log: u8,
+    entry_size: u16,
+    is_text: bool,
+}
+
+impl StringKind {
+    pub fn of(object: &Object, section: usize) -> Self {
+        Self {
+            part: object.sections[section].part,
+            alignment_log: object.extent(section).1.ilog2() as u8,
+            entry_size: object.headers[section].sh_entsize.get(LE) as u16,
+            is_text: object.has_flag(section, elf::SHF_STRINGS),
+        }
+    }
+
+    /// Only strings with the same place and alignment can stand in for each other.
+    #[inline]
+    pub fn key(self, string: &[u8]) -> Key {
+        Key::of(string).within(self.part.0 << 8 | u32::from(self.alignment_log))
+    }
+
+    /// The string or constant that `bytes` starts with.
+    pub fn first(self, bytes: &[u8]) -> &[u8] {
+        let size = usize::from(self.entry_size);
+        let is_last = |entry: &[u8]| !self.is_text || entry.iter().all(|&byte| byte == 0);
+        &bytes[..bytes.chunks_exact(size).position(is_last).map_or(0, |last| (last + 1) * size)]
+    }
 }
 
 /// Where strings start in 64 bytes of input.
@@ -152,19 +189,18 @@ impl Strings {
 
         for index in merged() {
             let bytes = object.contents(index);
-            let entry_size = object.headers[index].sh_entsize.get(LE) as usize;
-            // Only strings with the same place and alignment can stand in for each other.
-            let space = object.sections[index].part.0 << 8 | object.extent(index).1.ilog2();
+            let kind = StringKind::of(object, index);
+            let first_string = strings.ids.len() as u32;
             let first_block = strings.blocks.len();
             let first_owned = strings.owned.len() as u32;
-            let mut count = strings.ids.len() as u32;
+            let mut count = first_string;
             strings.blocks.resize(first_block + bytes.len() / 64 + 1, Block::default());
             let Self { ids, placed, blocks, owned, .. } = &mut strings;
             let blocks = &mut blocks[first_block..];
             let mut flush = |keys: &mut Vec<Key>, extents: &mut Vec<Owned>| {
                 ids.resize(ids.len() + keys.len(), 0);
                 if let Some(finder) = finder {
-                    finder(keys, object.sections[index].kind.is_allocated(), &mut addresses);
+                    finder(keys, &mut addresses);
                     let mut left = 0;
                     for (position, address) in addresses.drain(..).enumerate() {
                         if let Some(address) = address {
@@ -190,9 +226,9 @@ impl Strings {
             };
             let mut string = count;
             let mut start = 0;
-            let is_whole = split(bytes, entry_size, object.has_flag(index, elf::SHF_STRINGS), |end| {
+            let is_whole = split(bytes, kind.entry_size.into(), kind.is_text, |end| {
                 blocks[start / 64].starts |= 1 << (start % 64);
-                keys.push(Key::of(&bytes[start..end]).within(space));
+                keys.push(kind.key(&bytes[start..end]));
                 extents.push(Owned { string, start: start as u32, length: (end - start) as u32 });
                 (string, start) = (string + 1, end);
                 if keys.len() == BATCH {
@@ -213,6 +249,8 @@ impl Strings {
             let owned = first_owned..strings.owned.len() as u32;
             strings.sections.push(MergedSection {
                 section: index as u32,
+                kind,
+                strings: first_string..count,
                 first_block: first_block as u32,
                 length: bytes.len() as u32,
                 owned,
@@ -271,13 +309,19 @@ impl Strings {
         Some(((!cells[cell].load(Relaxed) >> 32) as usize - 1, cell, inside))
     }
 
-    /// The address and length of each string of a merged section, once every cell holds an address.
-    pub fn extents(&self, merged: usize, cells: &[StringCell]) -> impl Iterator<Item = (u64, u64)> {
-        let map = self.map(merged, &[]);
-        let last_byte = move |end: u64| map.find(end.checked_sub(1)?).map(|found| (end, found));
-        let length = self.sections[merged].length.into();
-        std::iter::successors(last_byte(length), move |&(end, (_, inside))| last_byte(end - inside - 1))
-            .map(|(_, (string, inside))| (self.address_of(self.ids[string], cells), inside + 1))
+    /// For each string of a merged section: its address if the output held it already, or else its cell.
+    pub fn uses(&self, merged: &MergedSection) -> impl Iterator<Item = Result<u32, usize>> {
+        let ids = self.ids[merged.strings.start as usize..merged.strings.end as usize].iter();
+        ids.map(|&id| id.checked_sub(IS_PLACED).map(|index| self.placed[index as usize]).ok_or(id as usize))
+    }
+
+    /// By cell: how many times the files use its string.
+    pub fn count_uses<'a>(all: impl Iterator<Item = &'a Self>, cells: usize) -> Vec<u32> {
+        let mut counts = vec![0; cells];
+        for &id in all.flat_map(|strings| &strings.ids).filter(|&&id| id < IS_PLACED) {
+            counts[id as usize] += 1;
+        }
+        counts
     }
 
     /// The address of the byte at `offset` of a merged section, once every cell holds an address.

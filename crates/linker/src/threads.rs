@@ -3,12 +3,13 @@
 use crate::options::Options;
 use relink_sys::allocator;
 use relink_sys::jobs::{Jobserver, Token};
+use std::sync::Mutex;
 
 pub struct Threads {
     is_count_given: bool,
     jobserver: Option<Jobserver>,
     /// The threads that the pool counts on, but that have not been started.
-    unstarted: Vec<rayon::ThreadBuilder>,
+    unstarted: Mutex<Vec<rayon::ThreadBuilder>>,
     started: u64,
     tokens: Vec<Token>,
 }
@@ -35,7 +36,7 @@ impl Threads {
         Self {
             is_count_given: options.threads.is_some(),
             jobserver,
-            unstarted,
+            unstarted: unstarted.into(),
             started: 0,
             tokens: Vec::new(),
         }
@@ -48,18 +49,19 @@ impl Threads {
 
     /// Brings the number of threads besides this one up to `count`, as far as the jobserver grants.
     pub fn start(&mut self, count: u64) {
-        while self.started < count && !self.unstarted.is_empty() {
+        let unstarted = self.unstarted.get_mut().unwrap();
+        while self.started < count && !unstarted.is_empty() {
             // Reading a container's quota takes longer than starting a thread, so it is not done for the first.
             if self.started == 1 && !self.is_count_given {
                 let quota = std::thread::available_parallelism().map_or(1, usize::from);
-                self.unstarted.truncate(quota.saturating_sub(2));
+                unstarted.truncate(quota.saturating_sub(2));
             }
             let token = self.jobserver.as_ref().map(Jobserver::try_acquire);
             if matches!(token, Some(None)) {
                 return;
             }
             self.tokens.extend(token.flatten());
-            let Some(thread) = self.unstarted.pop() else { return };
+            let Some(thread) = unstarted.pop() else { return };
             // If the system has no thread to give, the others do its share.
             _ = relink_sys::cores::spawn_elsewhere(|| thread.run());
             self.started += 1;

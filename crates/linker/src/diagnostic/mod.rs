@@ -1,12 +1,9 @@
 //! Errors and warnings, as data.
 
 mod demangle;
-pub(crate) mod notices;
-mod places;
-pub(crate) mod relocations;
+
 mod render;
 pub mod source_line;
-pub(crate) mod symbols;
 
 pub use demangle::{demangle, demangle_cxx};
 pub use render::{ColorChoice, ERROR, NOTE, Renderer, WARNING};
@@ -68,15 +65,18 @@ impl Diagnostic {
 pub(crate) struct Diagnostics {
     options: &'static Options,
     warnings: Vec<Diagnostic>,
+    /// Whether there have been any, even if `-w` has dropped them.
+    pub has_any: bool,
 }
 
 impl Diagnostics {
     pub fn new(options: &'static Options) -> Self {
-        Self { options, warnings: Vec::new() }
+        Self { options, warnings: Vec::new(), has_any: false }
     }
 
     /// Fails if any of them is an error, or counts as one.
     pub fn add(&mut self, mut diagnostics: Vec<Diagnostic>) -> Result<()> {
+        self.has_any |= !diagnostics.is_empty();
         if self.options.no_warnings {
             diagnostics.retain(Diagnostic::is_error);
         } else if self.options.settings.fatal_warnings {
@@ -89,8 +89,9 @@ impl Diagnostics {
         Ok(())
     }
 
-    /// Warnings that an update does not repeat, and that therefore never fail a link.
+    /// Warnings that `--fatal-warnings` leaves as they are.
     pub fn advise(&mut self, warnings: Vec<Diagnostic>) {
+        self.has_any |= !warnings.is_empty();
         self.warnings.extend(warnings.into_iter().filter(|_| !self.options.no_warnings));
     }
 

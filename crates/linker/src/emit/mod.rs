@@ -11,16 +11,17 @@ pub mod render;
 pub mod sink;
 mod writer;
 
-use crate::diagnostic::{Diagnostic, Error, Result, relocations};
+use crate::checks::relocations;
+use crate::diagnostic::{Diagnostic, Error, Result};
 use crate::elf::SYMBOL_SIZE;
 use crate::id::NameId;
+use crate::layout::fillers;
 use crate::layout::tables::Table;
 use crate::link::Link;
 use crate::options::BuildId;
 use crate::rules::Rules;
 use crate::synthetic::frame_index::{self, Row};
 use crate::synthetic::{self, headers, notes};
-use crate::update::fillers;
 use rayon::prelude::*;
 use relocate::Site;
 use render::{Renderer, Rendering};
@@ -115,6 +116,7 @@ pub fn emit(rules: &Rules, link: &Link, file: &File) -> Result<Emitted> {
         writer.lane().write(offset, &mut frame_index::render(layout, all.rows, rules.keeps_state));
     }
     let digest = writer.finish(old_size.min(layout.file_size)).map_err(cannot_write)?;
+    let digest = digest.wrapping_add(notes::salt(&rules.settings.build_id));
     if let Some(offset) = layout.table_offset(Table::BuildId) {
         file.write_all_at(
             &notes::build_id(&rules.settings.build_id, digest),
@@ -182,21 +184,13 @@ fn write_tables(rules: &Rules, link: &Link, lane: &mut Lane) {
     let layout = &link.layout;
     let tables = link.tables.render(rules, layout, &link.analysis.targets, &link.program).into_iter();
     let tables = tables.filter_map(|(table, bytes)| Some((layout.table_offset(table)?, bytes)));
-    let fillers = rules.keeps_state.then(|| fillers::initial(rules, layout)).into_iter().flatten();
+    let fillers = fillers::abbreviations(layout);
     for (offset, mut bytes) in
         headers::render(rules, layout, &link.program).into_iter().chain(tables).chain(fillers)
     {
         lane.write(offset, &mut bytes);
     }
-    for filling in &layout.fillings {
-        let section = &layout.sections[filling.section];
-        if section.shape.has_bytes() && filling.pattern.iter().any(|&byte| byte != 0) {
-            let chunk =
-                filling.pattern.repeat((filling.size as usize).min(1 << 20).div_ceil(filling.pattern.len()));
-            for start in (0..filling.size).step_by(chunk.len()) {
-                let size = chunk.len().min((filling.size - start) as usize);
-                lane.write(section.offset + filling.offset + start, &mut chunk[..size].to_vec());
-            }
-        }
+    for filling in layout.fillings.iter().filter(|filling| filling.pattern.iter().any(|&byte| byte != 0)) {
+        filling.render(&layout.sections).for_each(|(offset, mut bytes)| lane.write(offset, &mut bytes));
     }
 }

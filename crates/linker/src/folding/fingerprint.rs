@@ -11,6 +11,7 @@ use crate::link::Analysis;
 use crate::reloc::formula::Base;
 use crate::resolve::target::Class;
 use crate::rules::Rules;
+use crate::strings::StringKind;
 use rayon::prelude::*;
 
 /// By candidate.
@@ -187,8 +188,7 @@ fn identify(object: &Object, position: usize, section: usize, offset: u64) -> (I
             true => return None,
             false => (at - at % size, at - at % size + size),
         };
-        let space = object.sections[section].part.0 << 8 | object.extent(section).1.ilog2();
-        Some(Key::of(bytes.get(start..end)?).within(space).with((at - start) as u32))
+        Some(StringKind::of(object, section).key(bytes.get(start..end)?).with((at - start) as u32))
     };
     match object.sections[section].kind.is_merged().then(merged).flatten() {
         Some(hash) => (Identity::String, hash),

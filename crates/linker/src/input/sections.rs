@@ -12,6 +12,8 @@ use crate::rules::Rules;
 use relink_sys::processor::prefetch_after;
 use std::io::Read;
 
+/// Starts the name of a section that holds a warning for the link.
+pub const NOTICE_PREFIX: &[u8] = b".gnu.warning";
 /// The largest alignment of an input section.
 const MOST_ALIGNMENT: u64 = 1 << 30;
 /// The largest size of an input section, in memory.
@@ -264,7 +266,7 @@ impl Object {
             return rules.settings.strip != Strip::None;
         }
         self.traits.executable_stack |= is_executable && name == b".note.GNU-stack";
-        self.has_notices |= name.starts_with(crate::diagnostic::notices::SECTION);
+        self.has_notices |= name.starts_with(NOTICE_PREFIX);
         let prefixes: [&[u8]; 5] = [b".note.GNU-", b".gnu.warning", b".gnu.lto_", b".llvmbc", b".llvmcmd"];
         !rules.settings.is_relocatable() && prefixes.iter().any(|prefix| name.starts_with(prefix))
     }
@@ -348,6 +350,12 @@ impl Object {
             elf::records::<elf::CompressionHeader64<LE>>(self.bytes_of(header).unwrap_or_default()).first();
         let alignment = compression.map_or(1, |header| header.ch_addralign.get(LE));
         (self.contents(section).len() as u64, alignment.clamp(1, MOST_ALIGNMENT).next_power_of_two())
+    }
+
+    /// Under `SHF_LINK_ORDER`, the section that one describes.
+    pub fn owner_of(&self, section: usize) -> Option<usize> {
+        let owner = self.headers[section].sh_link.get(LE) as usize;
+        (self.has_flag(section, elf::SHF_LINK_ORDER) && owner != 0).then_some(owner)
     }
 
     /// `.ctors` or `.dtors`, which run in the opposite order to the arrays that replaced them.

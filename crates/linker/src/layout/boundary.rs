@@ -91,6 +91,15 @@ impl Layout {
         namesakes.max_by_key(|section| section.capacity > 0)
     }
 
+    /// A section that is all reserve has its bounds in the neighbour whose header it goes by.
+    fn visible_start(&self, section: &OutputSection) -> u64 {
+        let is_reserve = section.capacity > 0 && !section.has_header();
+        let neighbour =
+            || self.sections.iter().find(|other| other.has_header() && other.header == section.header);
+        let shown = is_reserve.then(neighbour).flatten().unwrap_or(section);
+        shown.address + shown.lead
+    }
+
     /// The address and section that a script gave a symbol.
     pub fn script_symbol(&self, name: &[u8]) -> Option<(u64, Option<usize>)> {
         let found = self.script_symbols.binary_search_by(|(other, ..)| other.as_bytes().cmp(name)).ok()?;
@@ -104,14 +113,22 @@ impl Layout {
             return (address, section.map_or(elf::ABSOLUTE, |section| self.sections[section].header));
         }
         let named = |name: &[u8]| self.section_named(name);
-        let start = |section: &OutputSection| (section.address, section.header);
-        let end = |section: &OutputSection| (section.address.wrapping_add(section.size), section.header);
-        let last = |wanted: fn(&OutputSection) -> bool| {
-            let loaded = self.sections.iter().filter(|section| section.occupies_memory() && wanted(section));
-            loaded.map(|section| (section.address.wrapping_add(section.capacity), section.header)).max()
+        let start = |section: &OutputSection| (self.visible_start(section), section.header);
+        let end = |section: &OutputSection| {
+            (self.visible_start(section).wrapping_add(section.size), section.header)
         };
+        let last = |wanted: fn(&OutputSection) -> bool| {
+            let shown =
+                self.sections.iter().filter(|section| section.occupies_memory() && section.has_header());
+            shown.filter(|section| wanted(section)).map(end).max()
+        };
+        // A section that is all reserve may lie beyond what is mapped.
+        let bss = named(b".bss").filter(|section| section.has_header() || section.capacity == 0);
         let header = |table: Table| self.section_of(table.part()).map_or(1, |section| section.header);
-        let in_table = |table: Table, offset| Some((self.address(table.part(), offset), header(table)));
+        let in_table = |table: Table, offset: u64| match self.section_of(table.part()) {
+            Some(section) => Some((self.visible_start(section).wrapping_add(offset), section.header)),
+            None => Some((self.base.wrapping_add(offset), 1)),
+        };
         let indirect = self.place(Table::PltRelocations.part());
         let found = Boundary::named(rules, name).and_then(|boundary| match boundary {
             Boundary::Start(section) | Boundary::ArrayStart(section) => named(section).map(start),
@@ -132,7 +149,7 @@ impl Layout {
                     .map(|section| (address, section.header))
             }
             Boundary::TextEnd => last(|section| section.shape.has(elf::SHF_EXECINSTR)),
-            Boundary::BssStart if named(b".bss").is_some() => named(b".bss").map(start),
+            Boundary::BssStart if bss.is_some() => bss.map(start),
             Boundary::DataEnd | Boundary::BssStart => last(|section| section.shape.has_bytes()),
             Boundary::End => last(|_| true),
         });

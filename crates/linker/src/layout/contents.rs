@@ -1,9 +1,9 @@
 //! What goes into each part, and in which order.
 
 use super::Shape;
-use super::parts::{Description, init_priority};
+use super::parts::{Description, init_priority, is_c_identifier};
 use super::pieces::{Content, Contributor, Share};
-use super::reserve::{self, Room};
+use super::reserve::{self, Room, Scale};
 use super::tables::Table;
 use crate::diagnostic::{Error, Result};
 use crate::elf;
@@ -13,6 +13,7 @@ use crate::options::DynamicLinker;
 use crate::rules::Rules;
 use crate::script::SortKey;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 use std::cmp::Ordering;
 use std::ops::Range;
 use std::path::Path;
@@ -24,20 +25,32 @@ pub struct Run {
     pub pieces: Range<u32>,
 }
 
-#[derive(Clone, Default)]
+impl Run {
+    pub fn indexes(&self) -> Range<usize> {
+        self.pieces.start as usize..self.pieces.end as usize
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct PartContents {
     /// Bytes of the linker's own, which come before the pieces.
     pub head: u64,
+    #[serde(skip)]
     pub runs: Vec<Run>,
     /// `None` if there is nothing in the part at all.
     pub shape: Option<Shape>,
     /// Whether it has any size, reserve aside.
     pub has_bytes: bool,
-    pub has_strings: bool,
+    /// Whether it holds merged strings or common symbols.
+    is_mixed: bool,
+    pub scale: Scale,
     pub is_sorted: bool,
     /// Whether it is laid out, and gets a reserve, even if it has no size.
     pub is_expected: bool,
     pub room: Room,
+    /// When scripts are run again: the size of the pieces that stay where they are, and the size with the reserve.
+    pub settled: u64,
+    pub capacity: Option<u64>,
 }
 
 impl PartContents {
@@ -79,10 +92,12 @@ pub fn gather(
         {
             let destination =
                 rules.parts.destination(name.as_bytes(), flags.into(), None).map_err(Error::new)?;
-            expected
-                .extend(destination.map(|to| {
-                    (to.part, name, Shape { kind, flags: flags.into(), alignment, entry_size: 0 })
-                }));
+            let entry_size =
+                if matches!(kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY) { elf::ADDRESS_SIZE } else { 0 };
+            let part = destination.map(|to| to.part).filter(|&part| !rules.parts.is_from_script(part));
+            expected.extend(
+                part.map(|part| (part, name, Shape { kind, flags: flags.into(), alignment, entry_size })),
+            );
         }
     }
 
@@ -90,24 +105,29 @@ pub fn gather(
         let mut start = 0;
         let runs = share.pieces.chunk_by(|a, b| a.part == b.part).map(|pieces| {
             let shape = pieces.iter().map(|piece| piece.shape(*file)).reduce(Shape::combine);
-            let has_bytes = pieces.iter().any(|piece| piece.size > 0);
-            let has_strings = pieces.iter().any(|piece| piece.content == Content::Strings);
+            let size = pieces.iter().fold(0, |size: u64, piece| size.saturating_add(piece.size));
+            let is_mixed =
+                pieces.iter().any(|piece| matches!(piece.content, Content::Strings | Content::Reserved));
             start += pieces.len() as u32;
-            (pieces[0].part, start - pieces.len() as u32..start, shape, has_bytes, has_strings)
+            (pieces[0].part, start - pieces.len() as u32..start, shape, size, is_mixed)
         });
         runs.collect::<Vec<_>>()
     };
     let summaries: Vec<_> = files.par_iter().zip(shares).map(summarise).collect();
     let mut parts = vec![PartContents::default(); rules.parts.count()];
+    let mut output_size: u64 = 0;
     for (file, runs) in (0..).zip(summaries) {
-        for (part, pieces, shape, has_bytes, has_strings) in runs {
+        for (part, pieces, shape, size, is_mixed) in runs {
             let part = &mut parts[part.index()];
             part.runs.push(Run { file, pieces });
             shape.inspect(|&shape| part.add_shape(shape));
-            part.has_bytes |= has_bytes;
-            part.has_strings |= has_strings;
+            part.has_bytes |= size > 0;
+            part.is_mixed |= is_mixed;
+            part.scale.largest_file = part.scale.largest_file.max(size);
+            output_size = output_size.saturating_add(size);
         }
     }
+    parts.iter_mut().for_each(|part| part.scale.output = output_size);
     for &(table, head) in heads {
         let part = &mut parts[table.part().index()];
         part.head = head;
@@ -120,11 +140,14 @@ pub fn gather(
     for (part, name, shape) in expected {
         let part = &mut parts[part.index()];
         part.is_expected = true;
-        // A section of strings stays marked as one.
-        if part.shape.is_none() || shape.has(elf::SHF_ALLOC) {
-            part.add_shape(shape);
-        }
-        part.head = crate::update::fillers::head_size(name, files.len());
+        let found = part.shape.unwrap_or(shape);
+        part.shape = Some(Shape {
+            alignment: found.alignment.max(shape.alignment),
+            kind: found.combine(shape).kind,
+            flags: found.flags | shape.flags,
+            ..found
+        });
+        part.head = super::fillers::head_size(name);
     }
 
     for (part, description) in rules.parts.descriptions() {
@@ -154,8 +177,14 @@ pub struct SortFacts {
 }
 
 impl SortFacts {
-    pub fn new(description: &Description, source: &Source, name: &'static [u8], alignment: u64) -> Self {
-        let file = description.input.sort_files.then(|| (source.archive(), source.name()));
+    pub fn new(
+        description: &Description,
+        source: impl FnOnce() -> Option<Source>,
+        name: &'static [u8],
+        alignment: u64,
+    ) -> Self {
+        let source = description.input.sort_files.then(source).flatten();
+        let file = source.map(|source| (source.archive(), source.name()));
         Self { file, name, priority: init_priority(name), alignment }
     }
 
@@ -178,7 +207,7 @@ fn sort(part: &mut PartContents, description: &Description, files: &[Contributor
         let (file, piece) =
             (files[run.file as usize], shares[run.file as usize].pieces[run.pieces.start as usize]);
         let name = piece.section(file.strings).map_or(&[][..], |section| file.object.section_name(section));
-        (SortFacts::new(description, &file.object.source, name, piece.alignment()), run)
+        (SortFacts::new(description, || Some(file.object.source), name, piece.alignment()), run)
     });
     let mut keyed: Vec<_> = keyed.collect();
     keyed.par_sort_by(|a, b| a.0.compare(&b.0, description));
@@ -186,18 +215,18 @@ fn sort(part: &mut PartContents, description: &Description, files: &[Contributor
     part.is_sorted = true;
 }
 
-/// Gives a part of the output section `section` its reserve.
-pub fn make_room(rules: &Rules, part: PartId, section: &[u8], contents: &mut PartContents) {
-    let Some(shape) = contents.shape.filter(|_| rules.keeps_state) else { return };
-    contents.room = match Table::of(part) {
-        Some(table) => Room::for_table(table),
-        None => Room::for_inputs(
-            section,
-            shape,
-            rules.parts.description(part),
-            contents.has_strings,
-            rules.mode.is_shared,
-        ),
-    };
-    contents.is_expected |= contents.room.policy != reserve::Policy::Frozen;
+impl PartContents {
+    /// Gives a part of the output section `section` its reserve.
+    pub fn make_room(&mut self, rules: &Rules, part: PartId, section: &[u8], is_from_script: bool) {
+        let room = match (Table::of(part), self.shape) {
+            (Some(table), Some(_)) => Room::for_table(table),
+            (None, _) if is_from_script => Room::for_scripted_part(!self.is_mixed),
+            (None, Some(shape)) => Room::for_inputs(section, shape, !self.is_mixed, rules.mode.is_shared),
+            (_, None) => return,
+        };
+        self.room = room.scaled(self.scale);
+        // A list may be empty at first. Any other empty section is only there for the symbols in it.
+        self.is_expected |= room.capacity(0) > 0 && is_c_identifier(section);
+        self.room = if self.takes_room() || is_from_script { self.room } else { Room::default() };
+    }
 }

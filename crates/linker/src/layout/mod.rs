@@ -6,159 +6,37 @@ pub mod contents;
 pub mod cross_references;
 pub mod default;
 pub mod detours;
+pub mod fillers;
 mod ordering;
 mod outline;
 pub mod parts;
 pub mod pieces;
 pub mod regions;
+pub mod replay;
 pub mod reserve;
 pub mod script_symbols;
+mod sections;
 pub mod segments;
 pub mod tables;
 pub mod thunks;
 
-use crate::arch::{Arch, PltStyle};
+use crate::arch::PltStyle;
 use crate::diagnostic::{Diagnostic, Error, Result};
-use crate::elf::{self, LE};
+use crate::elf;
 use crate::id::PartId;
 use crate::input::traits::Traits;
 use crate::reloc::formula::Anchors;
 use crate::rules::Rules;
-use crate::script;
+
 use addresses::{Addresses, Assigner, Filling, InputSymbol};
 use detours::{Fitter, Islands};
 use outline::Step;
 use pieces::{Contributor, Share};
-use reserve::Room;
+use replay::Recipe;
+pub use sections::{OutputSection, Place, Shape};
 use segments::Segment;
 use serde::{Deserialize, Serialize};
 use tables::Table;
-
-/// The fields of a section header that follow from a section's contents.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Shape {
-    pub kind: u32,
-    pub flags: u64,
-    pub alignment: u64,
-    pub entry_size: u64,
-}
-
-impl Shape {
-    #[inline]
-    pub fn has(&self, flag: u32) -> bool {
-        self.flags & u64::from(flag) != 0
-    }
-
-    /// Whether it takes room in the file.
-    #[inline]
-    pub fn has_bytes(&self) -> bool {
-        self.kind != elf::SHT_NOBITS
-    }
-
-    /// Of the bytes that a script itself puts in a section.
-    pub const DATA: Self = Self { kind: elf::SHT_PROGBITS, flags: 0, alignment: 1, entry_size: 0 };
-
-    /// What a script makes of an output section, whose inputs together have a shape if there are any.
-    pub fn scripted(script: &script::OutputSection, of_inputs: Option<Self>) -> Self {
-        let mut shape = match (of_inputs, script.contents.iter().any(script::Content::is_data)) {
-            (Some(shape), true) => shape.combine(Self::DATA),
-            (Some(shape), false) => shape,
-            (None, true) => Self { flags: elf::SHF_ALLOC.into(), ..Self::DATA },
-            (None, false) => {
-                Self { kind: elf::SHT_NOBITS, flags: (elf::SHF_ALLOC | elf::SHF_WRITE).into(), ..Self::DATA }
-            }
-        };
-        shape.kind = if script.no_load { elf::SHT_NOBITS } else { script.section_type.unwrap_or(shape.kind) };
-        shape.flags &= !u64::from(if script.read_only { elf::SHF_WRITE } else { 0 });
-        shape.flags &= !u64::from(if script.not_allocated { elf::SHF_ALLOC } else { 0 });
-        shape
-    }
-
-    /// The header of a section with no address. Its name is left to the caller.
-    pub fn header(&self, offset: u64, size: u64, link: u32, info: u32) -> elf::SectionHeader {
-        let mut header = elf::null_section_header();
-        header.sh_type.set(LE, self.kind);
-        header.sh_flags.set(LE, self.flags);
-        header.sh_offset.set(LE, offset);
-        header.sh_size.set(LE, size);
-        header.sh_link.set(LE, link);
-        header.sh_info.set(LE, info);
-        header.sh_addralign.set(LE, self.alignment.max(1));
-        header.sh_entsize.set(LE, self.entry_size);
-        header
-    }
-
-    #[inline]
-    pub fn combine(self, other: Self) -> Self {
-        let merging = u64::from(elf::SHF_MERGE | elf::SHF_STRINGS);
-        let is_uniform = self.entry_size == other.entry_size && self.flags & merging == other.flags & merging;
-        Self {
-            kind: if self.kind == other.kind { self.kind } else { elf::SHT_PROGBITS },
-            flags: (self.flags | other.flags) & if is_uniform { !0 } else { !merging },
-            alignment: self.alignment.max(other.alignment),
-            entry_size: if is_uniform { self.entry_size } else { 0 },
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct OutputSection {
-    pub name: Vec<u8>,
-    pub shape: Shape,
-    pub address: u64,
-    pub load_address: u64,
-    pub offset: u64,
-    pub size: u64,
-    /// The size with the reserve.
-    pub capacity: u64,
-    /// Its header's index. An empty section has no header, and its symbols go to a neighbour's.
-    pub header: u32,
-    /// The command line gave its address.
-    pub is_placed: bool,
-}
-
-impl OutputSection {
-    fn new(name: &[u8], shape: Shape) -> Self {
-        Self { name: name.to_vec(), shape, ..Self::default() }
-    }
-
-    /// The byte between pieces.
-    #[inline]
-    pub fn padding(&self, arch: Arch) -> u8 {
-        if self.shape.has(elf::SHF_EXECINSTR) { arch.abi().trap } else { 0 }
-    }
-
-    pub fn is_loaded(&self) -> bool {
-        self.capacity > 0 && self.shape.has(elf::SHF_ALLOC)
-    }
-
-    /// `.tbss` is loaded, but only as a description of each thread's copy.
-    pub fn occupies_memory(&self) -> bool {
-        self.is_loaded() && (self.shape.has_bytes() || !self.shape.has(elf::SHF_TLS))
-    }
-
-    /// A debug section that is all reserve has none until something is put in it.
-    pub fn has_header(&self) -> bool {
-        self.capacity > 0
-            && (self.size > 0 || self.shape.has(elf::SHF_ALLOC) || !self.name.starts_with(b".debug_"))
-    }
-}
-
-/// Where a part is in its output section.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
-    /// `None` for a part that is discarded or was never used.
-    pub section: Option<u32>,
-    pub start: u64,
-    /// The size of the linker's own bytes, which come before the pieces.
-    pub head: u64,
-    /// The end of what is in use, and of the reserve.
-    pub end: u64,
-    pub limit: u64,
-    pub room: Room,
-    /// Its pieces are in link order, with nothing but padding between them.
-    pub is_sequential: bool,
-}
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Layout {
@@ -177,6 +55,8 @@ pub struct Layout {
     /// The sections' positions, sorted by name.
     #[serde(skip)]
     by_name: std::sync::OnceLock<Vec<u32>>,
+    /// For an output with scripts that can be updated.
+    recipe: Option<Recipe>,
     pub anchors: Anchors,
     /// The address of the file header.
     pub base: u64,
@@ -209,7 +89,8 @@ impl Layout {
         let mut contents = contents::gather(rules, files, shares, &demands.heads)?;
         let names = &mut contents[Table::SectionNames.part().index()];
         (names.has_bytes, names.shape) = (true, Some(Table::SectionNames.shape()));
-        let steps = outline::outline(rules, files, shares, &mut contents, diagnostics);
+        let orphans = outline::orphans(&rules.parts, files, shares, &contents);
+        let steps = outline::outline(rules, &orphans, &mut contents, diagnostics);
         ordering::Orderer { rules, files, shares, steps: &steps }.apply(&mut contents, diagnostics);
         let named = steps.iter().filter_map(Step::section).filter(|section| section.shape.is_some());
         contents[Table::SectionNames.part().index()].head =
@@ -241,6 +122,8 @@ impl Layout {
             }
             assigner.header_size = needed;
         };
+        let recipe = (rules.keeps_state && rules.parts.is_scripted)
+            .then(|| Recipe::new(&contents, &orphans, assigner.header_size));
         let Addresses { mut sections, places, symbols, fillings, regions, moved, .. } = assigner.addresses;
         diagnostics.extend(moved.into_iter().map(|(section, distance)| {
             let name = sections[section].name.escape_ascii();
@@ -249,16 +132,8 @@ impl Layout {
         if !rules.settings.no_check_sections {
             segments::check_overlaps(&sections)?;
         }
-        if rules.settings.warn_rwx_segments {
-            diagnostics.extend(segments::warn_of_writable_code(&segments, &sections));
-        }
+        diagnostics.extend(segments::warn_of_writable_code(rules, &segments, &sections));
         let (base, end) = segments::assign_offsets(rules, &segments, &mut sections)?;
-        let symbols = symbols
-            .into_iter()
-            .map(|(name, value)| (name, value.address, value.section().map(|section| section.id as usize)));
-        let mut script_symbols: Vec<_> = symbols.collect();
-        script_symbols.sort_unstable();
-
         let section_headers_offset = end.next_multiple_of(8);
         let most_headers = 1 + sections.iter().filter(|section| section.capacity > 0).count();
         let file_size = section_headers_offset + (most_headers * size_of::<elf::SectionHeader>()) as u64;
@@ -266,7 +141,8 @@ impl Layout {
             sections,
             places,
             segments,
-            script_symbols,
+            script_symbols: replay::sorted_symbols(symbols),
+            recipe,
             fillings,
             regions,
             islands: Islands::new(),
@@ -276,6 +152,10 @@ impl Layout {
             section_headers_offset,
             file_size,
         };
+        if rules.keeps_state {
+            layout.measure_sections();
+            layout.anchor_empty_sections();
+        }
         layout.number_sections();
         layout.anchors = layout.find_anchors(rules, demands.plt_style);
         layout.check_plt_reach(rules)?;
@@ -295,16 +175,14 @@ impl Layout {
         Ok(())
     }
 
-    /// Moves the end of what a part uses, and with it that of its section if it is the last.
-    pub fn set_end(&mut self, part: PartId, end: u64) {
-        let Some(place) = self.places.get_mut(part.index()) else { return };
-        let old = std::mem::replace(&mut place.end, end);
-        let trailer = Table::of(part).map_or(0, Table::trailer);
-        let section = place.section.map(|section| &mut self.sections[section as usize]);
-        if let Some(section) =
-            section.filter(|section| !place.room.is_visible && place.limit + trailer == section.capacity)
-        {
-            section.size = section.size - old + end;
+    /// Brings the sections' sizes in line with what their parts use.
+    pub fn measure_sections(&mut self) {
+        let mut parts = vec![Vec::new(); self.sections.len()];
+        for (part, place) in (0..).map(PartId).zip(&self.places) {
+            place.section.inspect(|&section| parts[section as usize].push(part));
+        }
+        for (section, parts) in self.sections.iter_mut().zip(parts) {
+            section.measure(&self.places, parts.into_iter());
         }
     }
 
@@ -312,8 +190,27 @@ impl Layout {
         let (mut count, mut neighbour) = (0, 1);
         for section in &mut self.sections {
             count += u32::from(section.has_header());
-            neighbour = if section.is_loaded() { count } else { neighbour };
+            neighbour = if section.is_loaded() && section.has_header() { count } else { neighbour };
             section.header = if section.has_header() { count } else { neighbour };
+        }
+        for index in 0..self.sections.len() {
+            if let Some(anchor) = self.sections[index].anchor {
+                self.sections[index].header = self.sections[anchor as usize].header;
+            }
+        }
+    }
+
+    /// An empty section's symbols go by its neighbour's header, so they must not lie beyond that one's reserve.
+    fn anchor_empty_sections(&mut self) {
+        let mut neighbour = None;
+        for (section, index) in
+            self.sections.iter_mut().zip(0..).filter(|(section, _)| !section.is_from_script)
+        {
+            if section.is_loaded() && section.has_header() {
+                neighbour = Some((index, section.address + section.lead));
+            } else if let Some((index, address)) = neighbour.filter(|_| section.capacity == 0) {
+                (section.anchor, section.address) = (Some(index), address);
+            }
         }
     }
 
@@ -330,7 +227,7 @@ impl Layout {
         let thread_local =
             || self.sections.iter().filter(|section| section.is_loaded() && section.shape.has(elf::SHF_TLS));
         let tls_start = thread_local().map(|section| section.address).min().unwrap_or(0);
-        let tls_end = thread_local().map(|section| section.address + section.size).max().unwrap_or(0);
+        let tls_end = thread_local().map(|section| section.address + section.capacity).max().unwrap_or(0);
         let alignment = thread_local().fold(1, |most, section| section.shape.alignment.max(most));
         Anchors {
             got: self.table_address(Table::Got),
@@ -366,14 +263,6 @@ impl Layout {
             .map(|section| section.offset + offset)
     }
 
-    /// Where the file holds the byte that is loaded at an address.
-    pub fn offset_of(&self, address: u64) -> Option<u64> {
-        let mut loaded =
-            self.sections.iter().filter(|section| section.is_loaded() && section.shape.has_bytes());
-        let section = loaded.find(|section| address.wrapping_sub(section.address) < section.capacity)?;
-        Some(section.offset + address - section.address)
-    }
-
     /// Whether the output has room for a table.
     pub fn has(&self, table: Table) -> bool {
         let place = self.place(table.part());
@@ -381,16 +270,15 @@ impl Layout {
     }
 
     pub fn table_address(&self, table: Table) -> u64 {
-        self.address(table.part(), self.place(table.part()).start)
+        self.address(table.part(), self.place(table.part()).used().start)
     }
 
     pub fn table_offset(&self, table: Table) -> Option<u64> {
-        self.file_offset(table.part(), self.place(table.part()).start).filter(|_| self.has(table))
+        self.file_offset(table.part(), self.place(table.part()).used().start).filter(|_| self.has(table))
     }
 
-    /// As readers of the output see it.
+    /// Without its reserve.
     pub fn table_size(&self, table: Table) -> u64 {
-        let place = self.place(table.part());
-        (if place.room.is_visible { place.limit } else { place.end }) - place.start
+        self.place(table.part()).size()
     }
 }

@@ -6,7 +6,7 @@ use super::outline::Step;
 use super::pieces::{Content, Contributor, Piece, Share};
 use super::tables::Table;
 use crate::diagnostic::Diagnostic;
-use crate::elf::{self, LE};
+
 use crate::input::object::Home;
 use crate::options::SortCommon;
 use crate::rules::Rules;
@@ -36,8 +36,7 @@ impl Orderer<'_> {
         if let Some(symbols) = &self.rules.symbol_order {
             self.by_symbols(contents, &self.section_ranks(symbols, diagnostics));
         }
-        // An update keeps pieces in input order, which is their owners' order as compilers write them.
-        if !self.rules.keeps_state && self.files.iter().any(|file| !file.object.dependents.is_empty()) {
+        if self.files.iter().any(|file| !file.object.dependents.is_empty()) {
             self.by_owners(contents);
         }
     }
@@ -111,14 +110,12 @@ impl Orderer<'_> {
     }
 
     fn owner(&self, file: usize, piece: &Piece) -> Option<SectionKey> {
-        let object = self.files[file].object;
         let section = piece.section(self.files[file].strings)?;
-        let owner = object.headers[section].sh_link.get(LE) as usize;
-        (object.has_flag(section, elf::SHF_LINK_ORDER) && owner != 0).then_some((file, owner))
+        Some((file, self.files[file].object.owner_of(section)?))
     }
 
     fn pieces(&self, run: &Run) -> &[Piece] {
-        &self.shares[run.file as usize].pieces[run.pieces.start as usize..run.pieces.end as usize]
+        &self.shares[run.file as usize].pieces[run.indexes()]
     }
 
     /// Sorts the pieces that have a key among the places that they hold. The others stay put.

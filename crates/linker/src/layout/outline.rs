@@ -1,14 +1,16 @@
 //! The output sections in order, each with its parts: the script's, and the orphans placed among them.
 
 use super::Shape;
-use super::contents::{PartContents, make_room};
+use super::contents::PartContents;
 use super::default;
 use super::parts::Parts;
 use super::pieces::{Contributor, Share};
+use super::reserve::{Exposure, Policy, Room};
 use super::tables::Table;
 use crate::diagnostic::Diagnostic;
 use crate::elf;
 use crate::id::PartId;
+use crate::input::Source;
 use crate::options::{OrphanHandling, Report};
 use crate::rules::Rules;
 use crate::script::{self, Content, Statement};
@@ -33,6 +35,11 @@ pub struct SectionOutline<'a> {
     /// That of its input sections, whatever the script makes of them.
     of_inputs: Option<Shape>,
     is_orphan: bool,
+    /// A user's script lays it out. Its parts have no reserves then, but it may have one after them all.
+    pub is_from_script: bool,
+    pub room: Room,
+    /// Its size with that reserve, if an earlier layout has settled that.
+    pub capacity: Option<u64>,
 }
 
 pub enum Item<'a> {
@@ -96,7 +103,21 @@ impl Step<'_> {
     }
 }
 
-impl SectionOutline<'_> {
+impl<'a> SectionOutline<'a> {
+    fn new(name: &'a [u8], script: &'a script::OutputSection, items: Vec<Item<'a>>) -> Self {
+        Self {
+            name,
+            script: Cow::Borrowed(script),
+            items,
+            shape: None,
+            of_inputs: None,
+            is_orphan: false,
+            is_from_script: false,
+            room: Room::default(),
+            capacity: None,
+        }
+    }
+
     pub fn parts(&self) -> impl Iterator<Item = PartId> {
         self.items.iter().filter_map(|item| match item {
             Item::Part(part) => Some(*part),
@@ -118,7 +139,9 @@ impl SectionOutline<'_> {
     }
 
     fn settle_shape(&mut self, rules: &Rules, contents: &mut [PartContents]) {
-        self.parts().for_each(|part| make_room(rules, part, self.name, &mut contents[part.index()]));
+        for part in self.parts().filter(|_| rules.keeps_state) {
+            contents[part.index()].make_room(rules, part, self.name, self.is_from_script);
+        }
         let parts = || self.parts().map(|part| &contents[part.index()]);
         let has_effect = |content: &Content| content.is_data() || matches!(content, Content::Assignment(_));
         if !parts().any(PartContents::takes_room) && !self.script.contents.iter().any(has_effect) {
@@ -131,22 +154,47 @@ impl SectionOutline<'_> {
             (b".fini_array", elf::SHT_PROGBITS) => elf::SHT_FINI_ARRAY,
             (_, kind) => kind,
         };
+        if rules.keeps_state && self.is_from_script && of_inputs.is_some() {
+            self.room = Room::for_scripted_section(shape).scaled(contents[0].scale);
+        }
         (self.shape, self.of_inputs) = (Some(shape), of_inputs);
     }
+
+    /// Leaves nothing between the section's visible end and what follows it.
+    fn seal(&mut self, contents: &mut [PartContents]) {
+        self.room = Room::default();
+        for part in self.parts() {
+            let room = &mut contents[part.index()].room;
+            if room.policy != Policy::Heap || Table::of(part).is_some() {
+                *room = room.without_reserve();
+            } else if room.exposure == Exposure::Hidden {
+                room.exposure = Exposure::Shown;
+            }
+        }
+    }
+}
+
+/// An input section name that no description takes.
+#[derive(Clone, Copy)]
+pub struct Orphan {
+    pub part: PartId,
+    /// The first file that has such a section.
+    pub source: Option<Source>,
 }
 
 pub fn outline<'a>(
     rules: &'a Rules,
-    files: &[Contributor],
-    shares: &[Share],
+    orphans: &[Orphan],
     contents: &mut [PartContents],
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Vec<Step<'a>> {
+    let names = rules.parts.orphan_names();
     let mut steps = scripted_steps(rules, contents);
     let mut placed = Vec::new();
     // By family. They hold until one of the script's sections changes.
     let mut places = [const { None }; Family::Unloaded as usize + 1];
-    for (name, part) in orphans(&rules.parts, files, shares, contents) {
+    for &Orphan { part, source } in orphans {
+        let name = names[part.index() - rules.parts.first_orphan()];
         let items = with_tables(&rules.parts, part).map(Item::Part);
         if let Some(section) = namesake(&mut steps, name) {
             section.items.extend(items);
@@ -154,14 +202,9 @@ pub fn outline<'a>(
             places.fill(None);
             continue;
         }
-        let script = Cow::Borrowed(&*PLAIN);
         let mut section = Box::new(SectionOutline {
-            name,
-            script,
-            items: items.collect(),
-            shape: None,
-            of_inputs: None,
             is_orphan: true,
+            ..SectionOutline::new(name, &PLAIN, items.collect())
         });
         section.settle_shape(rules, contents);
         let shape = section.shape.or_else(|| section.parts().find_map(|part| contents[part.index()].shape));
@@ -180,8 +223,8 @@ pub fn outline<'a>(
             let script = section.script.to_mut();
             (script.region, script.load_region) = regions;
         }
-        if let Some(run) = contents[part.index()].runs.first().filter(|_| section.shape.is_some()) {
-            diagnostics.extend(report_orphan(rules, files[run.file as usize], name));
+        if let Some(source) = source.filter(|_| section.shape.is_some()) {
+            diagnostics.extend(report_orphan(rules, source, name));
         }
         placed.push((*place, family, file_order(&section), section));
     }
@@ -195,7 +238,36 @@ pub fn outline<'a>(
         }
         all.extend(step);
     }
+    if rules.keeps_state && rules.parts.is_scripted {
+        seal_observed_ends(&mut all, contents);
+    }
     all
+}
+
+/// A script may take the place between two sections as the end of one or the start of the other, and may treat
+/// several of its own sections as one. No reserve can lie hidden there.
+fn seal_observed_ends(steps: &mut [Step], contents: &mut [PartContents]) {
+    let (mut is_observed, mut precedes_scripts) = (false, false);
+    for step in steps.iter_mut().rev() {
+        match step {
+            Step::Statement(Statement::Assignment(assignment)) => {
+                is_observed |= !assignment.is_dot() && assignment.value.reads_dot();
+            }
+            Step::Statement(Statement::Assert(assertion)) => is_observed |= assertion.condition.reads_dot(),
+            Step::Statement(Statement::Section(_)) => {}
+            Step::Section(section) => {
+                if is_observed || precedes_scripts && section.is_from_script {
+                    section.seal(contents);
+                }
+                if section.shape.is_some() {
+                    // The symbols of an empty section lie at the end of the one before.
+                    let is_empty =
+                        section.of_inputs.is_none() && !section.script.contents.iter().any(Content::is_data);
+                    (is_observed, precedes_scripts) = (is_empty, section.is_from_script);
+                }
+            }
+        }
+    }
 }
 
 /// The tables that go in front of a part, and then the part.
@@ -208,7 +280,7 @@ fn scripted_steps<'a>(rules: &'a Rules, contents: &mut [PartContents]) -> Vec<St
     let parts = &rules.parts;
     let mut descriptions = parts.descriptions().map(|(part, _)| part);
     let mut steps = Vec::new();
-    for statement in &parts.statements {
+    for (statement, &is_from_script) in parts.statements.iter().zip(&parts.from_script) {
         let Statement::Section(script) = statement else {
             steps.push(Step::Statement(statement));
             continue;
@@ -224,9 +296,10 @@ fn scripted_steps<'a>(rules: &'a Rules, contents: &mut [PartContents]) -> Vec<St
             }
         }
         if !script.is_discard() {
-            let (name, script) = (script.name.as_bytes(), Cow::Borrowed(&**script));
-            let mut section =
-                SectionOutline { name, script, items, shape: None, of_inputs: None, is_orphan: false };
+            let mut section = SectionOutline {
+                is_from_script,
+                ..SectionOutline::new(script.name.as_bytes(), script, items)
+            };
             section.settle_shape(rules, contents);
             steps.push(Step::Section(Box::new(section)));
         }
@@ -235,12 +308,12 @@ fn scripted_steps<'a>(rules: &'a Rules, contents: &mut [PartContents]) -> Vec<St
 }
 
 /// The orphans in use. Their ids depend on thread timing, so they go by where they first appear.
-fn orphans(
+pub fn orphans(
     parts: &Parts,
     files: &[Contributor],
     shares: &[Share],
     contents: &[PartContents],
-) -> Vec<(&'static [u8], PartId)> {
+) -> Vec<Orphan> {
     let first_use = |part: PartId| {
         let used = with_tables(parts, part).find(|part| contents[part.index()].shape.is_some())?;
         let first = contents[used.index()].runs.first().map_or((usize::MAX, None), |run| {
@@ -252,7 +325,8 @@ fn orphans(
     let all = (parts.first_orphan() as u32..).map(PartId).zip(parts.orphan_names());
     let mut used: Vec<_> = all.filter_map(|(part, name)| Some((first_use(part)?, name, part))).collect();
     used.sort_unstable();
-    used.into_iter().map(|(_, name, part)| (name, part)).collect()
+    let source = |part: PartId| Some(files[contents[part.index()].runs.first()?.file as usize].object.source);
+    used.into_iter().map(|(.., part)| Orphan { part, source: source(part) }).collect()
 }
 
 /// The script's section that an orphan of the same name joins.
@@ -267,13 +341,13 @@ fn namesake<'a, 'b>(steps: &'a mut [Step<'b>], name: &[u8]) -> Option<&'a mut Se
     namesakes.max_by_key(|section| section.shape.is_some())
 }
 
-fn report_orphan(rules: &Rules, file: Contributor, name: &[u8]) -> Option<Diagnostic> {
+fn report_orphan(rules: &Rules, source: Source, name: &[u8]) -> Option<Diagnostic> {
     let report = match rules.settings.orphan_handling {
         OrphanHandling::Warn => Report::Warning,
         OrphanHandling::Error => Report::Error,
         OrphanHandling::Place | OrphanHandling::Discard => Report::Ignore,
     };
-    let (source, name) = (file.object.source, name.escape_ascii());
+    let name = name.escape_ascii();
     let diagnostic =
         report.diagnostic(|| format!("{source}: orphan section {name}: the script does not place it"));
     diagnostic.filter(|_| !rules.parts.is_default)

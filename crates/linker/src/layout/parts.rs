@@ -27,6 +27,8 @@ pub const NO_PART: PartId = PartId(u32::MAX);
 pub struct Parts {
     /// The scripts' statements, or the default layout with what scripts add to it.
     pub statements: Vec<Statement>,
+    /// By statement: whether a user wrote it.
+    pub from_script: Vec<bool>,
     pub is_default: bool,
     /// Some statement comes from a script or `--defsym`.
     pub is_scripted: bool,
@@ -209,6 +211,7 @@ impl Parts {
             statements,
             is_default,
             is_scripted: from_script.contains(&true),
+            from_script,
             descriptions,
             patterns,
             orphans: RwLock::default(),
@@ -315,6 +318,21 @@ impl Parts {
 
     pub fn description(&self, part: PartId) -> Option<&Description> {
         self.descriptions.get(part.index().checked_sub(Table::ALL.len())?)
+    }
+
+    pub fn is_from_script(&self, part: PartId) -> bool {
+        self.description(part).is_some_and(|description| description.is_from_script)
+    }
+
+    /// Whether a user's script takes or orders sections by the paths of their files.
+    pub fn depends_on_paths(&self) -> bool {
+        self.descriptions.iter().filter(|description| description.is_from_script).any(
+            |Description { input, .. }| {
+                !input.file.matches_everything()
+                    || input.sort_files
+                    || input.patterns.iter().any(|pattern| !pattern.excluded_files.is_empty())
+            },
+        )
     }
 
     pub fn descriptions(&self) -> impl Iterator<Item = (PartId, &Description)> {

@@ -1,22 +1,39 @@
 //! The room that an output keeps for updates, and how each part's room may be used.
+//!
+//! A reserve is outside its section: the section's header, the dynamic tags and scripts all see only what is in
+//! use, and a section with nothing in use has no header. [`Exposure`] has the two exceptions.
 
 use super::Shape;
-use super::parts::Description;
 use super::tables::Table;
 use crate::elf::{self, RELOCATION_SIZE, SYMBOL_SIZE};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Policy {
-    /// Pieces can be rewritten, but none can come, go or change size.
+    /// Pieces can be rewritten, but none can come, go, change size or change places.
     #[default]
     Frozen,
     /// Pieces can be anywhere, with holes between them.
     Heap,
-    /// Pieces keep link order and leave no gaps, so a change lays all of them out again.
+    /// One of [`UNIT_SECTIONS`], in which a file's pieces move together with its others there.
+    Units,
+    /// Pieces keep their order and leave no gaps, so a change lays all of them out again.
     Packed,
     /// A table that the linker writes from its start.
     Whole,
+}
+
+/// Whether a part's reserve counts in its section's size.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exposure {
+    #[default]
+    Hidden,
+    /// A script takes the location counter after the section, both as the end of this one and as the start of
+    /// the next. Only with the reserve inside the section is it both.
+    Shown,
+    /// Offsets from the thread pointer depend on the size of the whole TLS block, which therefore cannot change.
+    /// The block is shown whole as soon as any of it is used.
+    ThreadLocal,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,11 +41,18 @@ pub struct Room {
     pub policy: Policy,
     /// Offsets and sizes of pieces are multiples of this, so that holes join up.
     pub granule: u64,
-    /// The least reserve. A large part gets an eighth of its size.
+    /// The reserve is an eighth of the part's size, within these bounds.
     least: u64,
-    /// Whether the section's size includes the reserve.
-    pub is_visible: bool,
+    most: u64,
+    pub exposure: Exposure,
+    /// The reserve comes first, and the part grows towards lower addresses. That is how the first of two parts
+    /// in one table grows without leaving a gap: relative relocations, and local symbols.
+    pub grows_down: bool,
 }
+
+/// The debug sections that tools expect to find covered by the units of `.debug_info`, and in their order.
+pub const UNIT_SECTIONS: [&[u8]; 6] =
+    [b".debug_info", b".debug_aranges", b".debug_addr", b".debug_loc", b".debug_loclists", b".debug_names"];
 
 /// The one loaded note that edits change: it says which link-time lists a module holds.
 const LIST_NOTES: &[u8] = b".note.relink";
@@ -37,8 +61,24 @@ const K: u64 = 1 << 10;
 
 impl Default for Room {
     fn default() -> Self {
-        Self { policy: Policy::Frozen, granule: 1, least: 0, is_visible: false }
+        Self {
+            policy: Policy::Frozen,
+            granule: 1,
+            least: 0,
+            most: 0,
+            exposure: Exposure::Hidden,
+            grows_down: false,
+        }
     }
+}
+
+/// What a part's least reserve is in proportion to.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Scale {
+    /// The size of all pieces of the output.
+    pub output: u64,
+    /// The most that one file has in the part.
+    pub largest_file: u64,
 }
 
 /// Sections that any edit may need, which the first link makes even if it has nothing to put there.
@@ -79,72 +119,100 @@ pub const EXPECTED_DEBUG: &[&str] = &[
 ];
 
 impl Room {
-    const fn heap(granule: u64, least: u64, is_visible: bool) -> Self {
-        Self { policy: Policy::Heap, granule, least, is_visible }
+    /// `least` is for a large output.
+    fn new(policy: Policy, least: u64) -> Self {
+        Self { policy, least, most: u64::MAX, ..Self::default() }
     }
 
-    fn of(policy: Policy, least: u64) -> Self {
-        Self { policy, least, ..Self::default() }
+    fn heap(granule: u64, least: u64) -> Self {
+        Self { granule, ..Self::new(Policy::Heap, least) }
     }
 
     pub fn for_table(table: Table) -> Self {
         use Table::*;
+        let downward = |room| Self { grows_down: true, ..room };
         match table {
-            Interpreter | Properties | BuildId | Package | VersionDefinitions | GotRelocations | Packed
-            | Comment | SectionNames => Self::default(),
-            Relative => Self::heap(RELOCATION_SIZE, 2 * K * RELOCATION_SIZE, true),
-            Symbolic => Self::heap(RELOCATION_SIZE, 2 * K * RELOCATION_SIZE, false),
-            Got => Self::heap(8, 2 * K * 8, true),
-            Frames => Self::heap(4, 128 * K, false),
-            Locals => Self::heap(SYMBOL_SIZE, 4 * K * SYMBOL_SIZE, true),
-            SymbolNames => Self::heap(1, 512 * K, false),
-            Globals => Self::of(Policy::Whole, 4 * K * SYMBOL_SIZE),
-            DynamicStrings => Self::of(Policy::Whole, 64 * K),
-            DynamicSymbols | PltRelocations | FrameIndex => Self::of(Policy::Whole, 24 * K),
-            Plt | Hash | GnuHash => Self::of(Policy::Whole, 16 * K),
-            PltSlots => Self::of(Policy::Whole, 8 * K),
-            Versions | VersionNeeds | Dynamic => Self::of(Policy::Whole, 2 * K),
+            Interpreter | Properties | BuildId | Package | VersionDefinitions | Packed | Comment
+            | SectionNames => Self::default(),
+            Relative => downward(Self::heap(RELOCATION_SIZE, 2 * K * RELOCATION_SIZE)),
+            Symbolic => Self::heap(RELOCATION_SIZE, 4 * K * RELOCATION_SIZE),
+            Got => Self::heap(8, 2 * K * 8),
+            Frames => Self::heap(4, 128 * K),
+            Locals => downward(Self::heap(SYMBOL_SIZE, 4 * K * SYMBOL_SIZE)),
+            SymbolNames => Self::heap(1, 512 * K),
+            Globals => Self::new(Policy::Whole, 4 * K * SYMBOL_SIZE),
+            DynamicStrings => Self::new(Policy::Whole, 64 * K),
+            DynamicSymbols | PltRelocations | FrameIndex => Self::new(Policy::Whole, 24 * K),
+            Plt | Hash | GnuHash => Self::new(Policy::Whole, 16 * K),
+            PltSlots => Self::new(Policy::Whole, 8 * K),
+            Versions | VersionNeeds | Dynamic => Self::new(Policy::Whole, 2 * K),
         }
     }
 
-    /// `is_shared` outputs keep few spare thread-locals: `dlopen` may have to fit them in a fixed area.
-    pub fn for_inputs(
-        section: &[u8],
-        shape: Shape,
-        description: Option<&Description>,
-        has_strings: bool,
-        is_shared: bool,
-    ) -> Self {
-        if description.is_some_and(|description| description.is_from_script)
-            || shape.kind == elf::SHT_NOTE && shape.has(elf::SHF_ALLOC) && section != LIST_NOTES
-        {
-            return Self::default();
-        }
+    /// For input sections that the default layout places. `is_plain` says that they are all that the part holds:
+    /// no merged strings, and no common symbols.
+    pub fn for_inputs(section: &[u8], shape: Shape, is_plain: bool, is_shared: bool) -> Self {
+        let is_loaded = shape.has(elf::SHF_ALLOC);
         match section {
             b".init" | b".fini" => Self::default(),
-            b".text" => Self::heap(16, 512 * K, true),
-            b".rodata" => Self::heap(8, 256 * K, true),
-            b".data" | b".data.rel.ro" => Self::heap(8, 64 * K, true),
-            b".gcc_except_table" => Self::heap(4, 32 * K, true),
-            b".bss" => Self::heap(8, 4 * K * K, true),
-            b".tdata" | b".tbss" => Self::heap(1, if is_shared { 256 } else { K }, true),
-            b".debug_info" | b".debug_str" => Self::heap(1, K * K, false),
-            b".debug_line" | b".debug_loc" | b".debug_loclists" | b".debug_ranges" => {
-                Self::heap(1, 256 * K, false)
+            b".text" => Self::heap(16, 512 * K),
+            b".rodata" | b".lrodata" => Self::heap(8, 256 * K),
+            b".data" | b".data.rel.ro" => Self::heap(8, 64 * K),
+            b".gcc_except_table" => Self::heap(4, 32 * K),
+            b".bss" => Self::heap(8, 4 * K * K),
+            // Every thread pays for this reserve. A library has none: glibc takes each library's thread-locals
+            // out of every stack, or out of a small fixed area if they are loaded later.
+            b".tdata" | b".tbss" => {
+                let room = Self { most: K, exposure: Exposure::ThreadLocal, ..Self::heap(1, 256) };
+                if is_shared { room.without_reserve() } else { room }
             }
-            _ if section.starts_with(b".debug_") && !shape.has(elf::SHF_ALLOC) => {
-                Self::heap(1, 128 * K, false)
+            b".comment" | b".GCC.command.line" => Self::heap(1, 4 * K),
+            _ if section.starts_with(b".debug_") && !is_loaded && section != b".debug_gdb_scripts" => {
+                let least = match section {
+                    b".debug_info" | b".debug_str" => K * K,
+                    b".debug_line" | b".debug_loc" | b".debug_loclists" | b".debug_ranges" => 256 * K,
+                    _ => 128 * K,
+                };
+                Self::new(if UNIT_SECTIONS.contains(&section) { Policy::Units } else { Policy::Heap }, least)
             }
-            _ if has_strings => Self::heap(1, 4 * K, false),
-            _ if shape.has(elf::SHF_TLS) => Self::default(),
-            // Any other section may be an array, found by its ends.
-            _ => Self::of(Policy::Packed, 16 * K),
+            _ if shape.kind == elf::SHT_NOTE && is_loaded && section != LIST_NOTES => Self::default(),
+            // Any other section may be an array, found by its ends, in which a hole would be an entry.
+            _ if is_plain && !shape.has(elf::SHF_TLS) => Self::new(Policy::Packed, 16 * K),
+            _ => Self::default(),
         }
+    }
+
+    /// For a part of a section that a user's script lays out. The script may count on what lies beside it.
+    pub fn for_scripted_part(is_plain: bool) -> Self {
+        Self { policy: if is_plain { Policy::Packed } else { Policy::Frozen }, ..Self::default() }
+    }
+
+    /// For such a section as a whole, after the last of its statements.
+    pub fn for_scripted_section(shape: Shape) -> Self {
+        let is_fixed = shape.has(elf::SHF_TLS) || shape.kind == elf::SHT_NOTE;
+        if is_fixed { Self::default() } else { Self::new(Policy::Packed, 16 * K) }
+    }
+
+    /// A small output gets small reserves, but always enough for any one file's pieces to grow and move.
+    pub fn scaled(self, scale: Scale) -> Self {
+        const LARGE_OUTPUT: u64 = 16 * K * K;
+        let in_proportion = self.least * scale.output.clamp(LARGE_OUTPUT / 32, LARGE_OUTPUT) / LARGE_OUTPUT;
+        let one_file = scale.largest_file.saturating_add(scale.largest_file / 4);
+        Self { least: self.least.min(in_proportion.max(one_file).max(8 * K)), ..self }
+    }
+
+    pub fn without_reserve(self) -> Self {
+        Self { least: 0, most: 0, ..self }
+    }
+
+    /// Whether the part takes the same room in its section however much of it is used.
+    pub fn is_padded(&self) -> bool {
+        self.most > 0 || self.exposure != Exposure::Hidden
     }
 
     /// The size of a part that has `size` bytes in use, with its reserve.
     pub fn capacity(&self, size: u64) -> u64 {
-        if self.policy == Policy::Frozen { size } else { size + self.extent(self.least.max(size / 8)) }
+        size.wrapping_add(self.extent((size / 8).clamp(self.least, self.most)))
     }
 
     /// The room that a piece takes.

@@ -261,12 +261,30 @@ pub fn assign_offsets(
     Ok((base.or(lowest).unwrap_or(0), end))
 }
 
-pub fn warn_of_writable_code(segments: &[Segment], sections: &[OutputSection]) -> Option<Diagnostic> {
+pub fn warn_of_writable_code(
+    rules: &Rules,
+    segments: &[Segment],
+    sections: &[OutputSection],
+) -> Option<Diagnostic> {
     let is_both =
         |segment: &&Segment| segment.kind == PT_LOAD && segment.flags & (PF_W | PF_X) == PF_W | PF_X;
-    let first = segments.iter().find(is_both)?.sections.first()?;
+    let first = segments.iter().find(is_both).filter(|_| rules.settings.warn_rwx_segments)?;
+    let first = first.sections.iter().find(|&&section| sections[section].has_header())?;
     let name = sections[*first].name.escape_ascii();
     Some(Diagnostic::warning(format!("the segment that starts with {name} is writable and executable (RWX)")))
+}
+
+/// Whether two segments share a page, of which the loader maps only the later one's view.
+pub fn share_a_page(rules: &Rules, segments: &[Segment], sections: &[OutputSection]) -> bool {
+    let page = rules.max_page_size();
+    let pages = segments.iter().filter(|segment| segment.kind == PT_LOAD).filter_map(|segment| {
+        let loaded = || {
+            segment.sections.iter().map(|&index| &sections[index]).filter(|section| section.occupies_memory())
+        };
+        let end = loaded().map(|section| section.address + section.capacity).max()?;
+        Some(loaded().next()?.address / page..end.max(segment.least_end).div_ceil(page))
+    });
+    pages.collect::<Vec<_>>().array_windows().any(|[first, second]| second.start < first.end)
 }
 
 /// Two sections cannot be loaded from the same address. Nor can they run at the same, unless they are

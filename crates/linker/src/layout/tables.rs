@@ -44,7 +44,6 @@ tables! {
     VersionNeeds ".gnu.version_r", SHT_GNU_VERNEED, READ, 8, 0;
     /// Relative relocations come first, where the dynamic linker has a fast loop for them.
     Relative ".rela.dyn", SHT_RELA, READ, 8, RELOCATION_SIZE;
-    GotRelocations ".rela.dyn", SHT_RELA, READ, 8, RELOCATION_SIZE;
     Symbolic ".rela.dyn", SHT_RELA, READ, 8, RELOCATION_SIZE;
     PltRelocations ".rela.plt", SHT_RELA, READ, 8, RELOCATION_SIZE;
     Packed ".relr.dyn", SHT_RELR, READ, 8, 8;

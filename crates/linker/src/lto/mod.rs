@@ -11,7 +11,8 @@ mod stand_in;
 mod verdicts;
 
 use crate::arch::Arch;
-use crate::diagnostic::{Diagnostic, Diagnostics, Error, Result, symbols};
+use crate::checks::{Subject, symbols};
+use crate::diagnostic::{Diagnostic, Diagnostics, Error, Result};
 use crate::elf::{self, LE};
 use crate::input::locate::Inputs;
 use crate::input::{Format, InputFile, Source, archive};
@@ -139,7 +140,7 @@ fn run_plugin(
     let (files, mut claims) = claim_all(rules, &plugin, &inputs.files)?;
     let analysis = registrations::analyse(rules, files, &claims)?;
     // The plugin would drop a second definition without a word.
-    diagnostics.add(symbols::duplicates(rules, &analysis))?;
+    diagnostics.add(symbols::duplicates(rules, &analysis, &analysis.files()))?;
     let loaded = || analysis.resolution.objects.iter().map(|object| &object.source);
     let count = loaded().filter(|source| claims.behind(source).is_some()).count();
 

@@ -9,7 +9,8 @@ mod sections;
 mod symbols;
 mod write;
 
-use crate::diagnostic::{self, Diagnostics, Error, Result};
+use crate::checks::{Subject, symbols as symbol_checks};
+use crate::diagnostic::{Diagnostics, Error, Result};
 use crate::emit::output::{self, PendingOutput};
 use crate::input::traits::Traits;
 use crate::input::{Format, InputFile};
@@ -35,8 +36,8 @@ struct Joined<'a> {
 pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diagnostics) -> Result<()> {
     check_request(rules, inputs)?;
     let analysis = &*Box::leak(Box::new(analyse(rules, inputs)?));
-    let mut findings = diagnostic::symbols::duplicates(rules, analysis);
-    findings.extend(diagnostic::symbols::required(rules, |key| analysis.find(key)));
+    let mut findings = symbol_checks::duplicates(rules, analysis, &analysis.files());
+    findings.extend(symbol_checks::required(rules, analysis));
     diagnostics.add(findings)?;
     diagnostics.add(reports::on_analysis(rules, analysis)?)?;
     timing::mark("resolve");

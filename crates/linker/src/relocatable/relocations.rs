@@ -2,7 +2,8 @@
 
 use super::Joined;
 use super::sections::{Member, Source};
-use crate::diagnostic::{Result, relocations};
+use crate::checks::relocations;
+use crate::diagnostic::Result;
 use crate::elf::{self, LE, Relocation};
 use crate::emit::relocate::tombstone;
 use crate::live::marks::Problem;

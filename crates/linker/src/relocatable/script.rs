@@ -80,7 +80,7 @@ fn sort(rules: &Rules, analysis: &Analysis, members: &mut [Member]) {
                 Source::Section(section) => object.section_name(section as usize),
                 _ => &[],
             };
-            (SortFacts::new(description, &object.source, name, member.shape.alignment), *member)
+            (SortFacts::new(description, || Some(object.source), name, member.shape.alignment), *member)
         };
         let mut keyed: Vec<_> = members.iter().map(facts).collect();
         keyed.sort_by(|a, b| a.0.compare(&b.0, description));

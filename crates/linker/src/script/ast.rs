@@ -307,21 +307,36 @@ impl Expression {
         Self::Binary(operator, Box::new(left), Box::new(right))
     }
 
-    /// Calls `visit` with each symbol, and whether its value may be read: `DEFINED` reads none.
-    pub fn for_each_symbol<'a>(&'a self, visit: &mut impl FnMut(&'a str, bool)) {
+    /// Calls `visit` with the expression and with every expression inside it.
+    fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
+        visit(self);
         match self {
-            Self::Symbol(name) => visit(name, true),
-            Self::Defined(name) => visit(name, false),
             Self::Unary(_, only) | Self::SegmentStart(_, only) | Self::DataSegmentEnd(only) => {
-                only.for_each_symbol(visit);
+                only.walk(visit)
             }
             Self::Binary(_, a, b) | Self::DataSegmentAlign(a, b) | Self::DataSegmentRelroEnd(a, b) => {
-                [a, b].into_iter().for_each(|part| part.for_each_symbol(visit));
+                [a, b].into_iter().for_each(|part| part.walk(visit));
             }
-            Self::Conditional(a, b, c) => [a, b, c].into_iter().for_each(|part| part.for_each_symbol(visit)),
-            Self::Assert(assertion) => assertion.condition.for_each_symbol(visit),
+            Self::Conditional(a, b, c) => [a, b, c].into_iter().for_each(|part| part.walk(visit)),
+            Self::Assert(assertion) => assertion.condition.walk(visit),
             _ => {}
         }
+    }
+
+    /// Calls `visit` with each symbol that it names, and whether it needs that symbol's value. `DEFINED` does not.
+    pub fn for_each_symbol<'a>(&'a self, visit: &mut impl FnMut(&'a str, bool)) {
+        self.walk(&mut |part| match part {
+            Self::Symbol(name) => visit(name, true),
+            Self::Defined(name) => visit(name, false),
+            _ => {}
+        });
+    }
+
+    /// Whether its value depends on the location counter.
+    pub fn reads_dot(&self) -> bool {
+        let mut reads_dot = false;
+        self.walk(&mut |part| reads_dot |= *part == Self::Dot);
+        reads_dot
     }
 }
 

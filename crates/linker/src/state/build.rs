@@ -1,11 +1,14 @@
 //! Makes the state from a full link. For a large program this runs after the build has gone on.
 
+use super::arrays::Entry;
 use super::hashes::{ContentHash, can_wait, content_hash};
 use super::keys::KeyTable;
-use super::literals::{Literal, UserCounts, literals};
 use super::records::*;
 use super::store::Store;
+use super::strings::{self, StringUses};
+use super::units::UnitParts;
 use super::{Root, State, bounded_sections, rules_hash};
+use crate::checks::{self, Subject};
 use crate::emit::Emitted;
 use crate::emit::relocate::Site;
 use crate::id::{FileId, NameId, PartId};
@@ -13,11 +16,14 @@ use crate::input::InputFile;
 use crate::layout::detours::has_veneers;
 use crate::layout::pieces::Content;
 use crate::layout::reserve::Policy;
+use crate::layout::segments;
+use crate::layout::tables::Table;
 use crate::link::Link;
-use crate::resolve::libraries;
+use crate::synthetic::got::Got;
+
 use crate::resolve::lists::describe_rescued_member;
 use crate::resolve::members::Stage;
-use crate::resolve::role::{Facts, Role};
+use crate::resolve::role::Role;
 use crate::resolve::target::Class;
 use crate::rules::Rules;
 use crate::update::Reason;
@@ -38,6 +44,13 @@ pub fn obstacle(rules: &Rules, link: &Link) -> Option<Reason> {
     if crate::finishing::extended_indexes::are_needed(layout) {
         return Some(Reason::Obstacle("an output with over 65,279 sections".into()));
     }
+    let hosts = Table::ALL.iter().zip(&rules.parts.hosts).filter(|&(&table, _)| layout.has(table));
+    if hosts.filter_map(|(_, &host)| layout.section_of(host?)).any(|section| section.is_from_script) {
+        return Some(Reason::Obstacle("a script that places one of the linker's tables".into()));
+    }
+    if segments::share_a_page(rules, &layout.segments, &layout.sections) {
+        return Some(Reason::NoRoomForReserves);
+    }
     // Records hold offsets into sections, and strings' addresses, in 32 bits.
     let is_too_far =
         layout.sections.iter().any(|section| section.address.saturating_add(section.capacity) >> 32 != 0);
@@ -57,7 +70,7 @@ struct Arrays {
     mentions: Vec<MentionRecord>,
     sites: Vec<Site>,
     pieces: Vec<PieceRecord>,
-    literals: Vec<Literal>,
+    string_uses: Vec<u8>,
     local_names: Vec<NameId>,
     library_names: Vec<NameId>,
 }
@@ -79,8 +92,8 @@ fn arrays(link: &Link, emitted: &Emitted, file: usize) -> Arrays {
         sites: arrange_sites(&mut mentions, &order, &emitted.traces[position].sites),
         mentions,
         library_names: library_names(object),
-        literals: literals(contributor, &link.string_cells.values),
-        pieces: piece_records(contributor, &link.shares[position].pieces)
+        string_uses: StringUses::new(contributor.strings, Some(&link.string_cells.values)).encode(),
+        pieces: piece_records(&link.layout, contributor, &link.shares[position].pieces)
             .into_iter()
             .map(|(record, _)| record)
             .collect(),
@@ -107,24 +120,24 @@ pub fn build(
         (0..resolution.candidates.len()).into_par_iter().map(|file| arrays(link, emitted, file)).collect();
     let items: usize = arrays
         .iter()
-        .map(|file| file.mentions.len() + file.sites.len() + file.pieces.len() + file.literals.len() + 16)
+        .map(|file| {
+            file.mentions.len() + file.sites.len() + file.pieces.len() + file.string_uses.len() / 8 + 16
+        })
         .sum();
     let capacity = 64 * (items + link.string_cells.values.len())
         + 256 * link.analysis.targets.len()
         + link.layout.file_size as usize
         + (16 << 20);
     let mut state = State::new(Store::create(capacity)?, root);
-    state.keep_names(link, emitted, &arrays);
+    state.keep_names(rules, link, emitted, &arrays);
     state.keep_files(rules, inputs, link, &arrays, hashes);
     state.keep_tables(rules, link);
-    let all_literals = arrays.iter().flat_map(|file| &file.literals).copied().collect();
-    state.root.literal_users = UserCounts::new(&mut state.store, all_literals);
     state.root.digest = emitted.digest;
     Ok(state)
 }
 
 impl State {
-    fn keep_names(&mut self, link: &Link, emitted: &Emitted, arrays: &[Arrays]) {
+    fn keep_names(&mut self, rules: &Rules, link: &Link, emitted: &Emitted, arrays: &[Arrays]) {
         let (resolution, targets) = (&link.analysis.resolution, &link.analysis.targets);
         let mut names: Vec<NameRecord> = (0..targets.len() as u32)
             .into_par_iter()
@@ -176,6 +189,13 @@ impl State {
             .symbols
             .iter()
             .for_each(|symbol| names[symbol.name.index()].listing = listing_of(symbol));
+        let mut next =
+            [Table::Relative, Table::Symbolic].map(|table| link.layout.place(table.part()).used().start);
+        for name in &link.tables.got {
+            let (table, size) = Got::relocations_of(rules.mode, &targets[name.index()]);
+            let next = &mut next[usize::from(table == Table::Symbolic)];
+            names[name.index()].got_relocations = std::mem::replace(next, *next + size) as u32;
+        }
         self.root.globals = self.store.new_list(&globals);
         self.root.names = self.store.new_list(&names);
         self.root.name_keys = KeyTable::new(&mut self.store, &resolution.names.entries().collect::<Vec<_>>());
@@ -191,6 +211,7 @@ impl State {
     ) {
         let resolution = &link.analysis.resolution;
         let mut files = Vec::new();
+        let (unit_parts, mut units_end) = (UnitParts::new(&link.layout), Default::default());
         for (index, (candidate, arrays)) in resolution.candidates.iter().zip(arrays).enumerate() {
             let store = &mut self.store;
             let mut record = FileRecord {
@@ -199,7 +220,7 @@ impl State {
                 mentions: store.put(&arrays.mentions),
                 sites: store.put(&arrays.sites),
                 pieces: store.put(&arrays.pieces),
-                literals: store.put(&arrays.literals),
+                string_uses: store.put(&arrays.string_uses),
                 local_names: store.put(&arrays.local_names),
                 library_names: store.put(&arrays.library_names),
                 ..FileRecord::default()
@@ -207,7 +228,12 @@ impl State {
             record.locate(&candidate.source);
             record.flags.set(FileFlags::RESCUED, candidate.is_rescued);
             if record.cause.is_loaded() {
-                let file = link.contributor(resolution.positions[index] as usize);
+                let position = resolution.positions[index] as usize;
+                let file = link.contributor(position);
+                let slot = unit_parts
+                    .slot(units_end, &link.shares[position].pieces)
+                    .inspect(|slot| units_end = slot.end);
+                record.unit_slot = self.store.put(slot.as_slice());
                 record.live_hash = live_hash(file.marks);
                 record.traits = self.root.traits_index(file.marks.traits(rules, file.object));
                 self.root.loaded_bytes +=
@@ -221,7 +247,7 @@ impl State {
             files.push(record);
         }
 
-        let mut next = 1;
+        let (mut next, paths_matter) = (1, rules.parts.depends_on_paths());
         let mut records = Vec::new();
         for &input in inputs {
             let count = resolution.candidates[next..]
@@ -230,7 +256,7 @@ impl State {
                 .count();
             let ids: Vec<FileId> = (next..next + count).map(|id| FileId(id as u32)).collect();
             next += count;
-            let mut record = InputRecord::new(input);
+            let mut record = InputRecord::new(input, paths_matter);
             record.files = self.store.put(&ids);
             records.push(record);
         }
@@ -244,35 +270,30 @@ impl State {
     fn keep_tables(&mut self, rules: &Rules, link: &Link) {
         let Self { store, root, .. } = self;
         let resolution = &link.analysis.resolution;
-        let cells = &link.string_cells;
-        let strings: Vec<_> =
-            cells.entries().map(|(key, id)| (key, cells.values[id as usize].load(Relaxed) as u32)).collect();
-        root.string_keys = KeyTable::new(store, &strings);
+        root.string_keys = KeyTable::new(store, &strings::records(link.strings.iter(), &link.string_cells));
         root.listed_names = store.put(&rules.exports.listed_names());
         root.plt = store.put(&link.tables.plt);
 
-        let mut packed: BTreeMap<PartId, Vec<PackedRecord>> = BTreeMap::new();
+        let mut arrays: BTreeMap<PartId, Vec<Entry>> = BTreeMap::new();
         for (object, share) in resolution.objects.iter().zip(&link.shares) {
             let pieces = share.pieces.iter().filter(|piece| piece.content == Content::Section);
             for piece in pieces.filter(|piece| link.layout.place(piece.part).room.policy == Policy::Packed) {
-                packed.entry(piece.part).or_default().push(PackedRecord::new(
-                    rules,
+                arrays.entry(piece.part).or_default().push(Entry::new(
                     object,
                     piece.index as usize,
                     piece.offset,
                 ));
             }
         }
-        packed.values_mut().for_each(|records| records.sort_by_key(|record| record.priority));
-        root.packed = packed.into_iter().map(|(part, records)| (part, store.put(&records))).collect();
+        for (part, entries) in arrays {
+            root.arrays.entry(part).or_default().replace(store, &entries);
+        }
 
         root.rules_hash = rules_hash(rules);
         root.layout = link.layout.clone();
         root.program = link.program.clone();
         root.libraries = link.analysis.libraries.clone();
-        let needed = libraries::needed(rules, &root.libraries, |list| {
-            resolution.facts_of(list).contains(Facts::WALKED)
-        });
+        let needed = link.analysis.needed_libraries(rules);
         root.needed = needed.iter().map(|library| (library.file, library.soname.clone())).collect();
     }
 }
@@ -287,7 +308,11 @@ pub fn spellings(rules: &Rules, link: &Link) -> (Root, Vec<u8>) {
     });
     let kept_by_bounds: BTreeSet<_> =
         resolution.objects.par_iter().flat_map_iter(|object| object.sections_kept_by_bounds()).collect();
+    let files = link.analysis.files();
+    let watched = files.par_iter().filter(|file| checks::is_watched(rules, file)).map(|file| file.object.id);
     let root = Root {
+        watched: watched.collect(),
+        notices: link.analysis.notices(),
         linker_names: linker_names.collect(),
         orphans: rules.parts.orphan_names().into_iter().map(<[u8]>::to_vec).collect(),
         bounded: bounded_sections(rules, |key| resolution.facts_of(key)),

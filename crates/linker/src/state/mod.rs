@@ -4,6 +4,7 @@
 //! all else. `root` is spoiled before anything else is changed and written after, so a link that is killed
 //! leaves no state rather than a wrong one.
 
+pub mod arrays;
 pub mod build;
 pub mod cargo;
 pub mod checksums;
@@ -12,18 +13,20 @@ pub mod folder;
 pub mod hashes;
 pub mod images;
 pub mod keys;
-pub mod literals;
 pub mod records;
 pub mod removal;
 pub mod report;
 mod sandbox;
 pub mod space;
 pub mod store;
+pub mod strings;
+pub mod units;
 
+use crate::checks::notices::Notice;
 use crate::id::{FileId, NameId, PartId};
 use crate::input::Stamp;
 use crate::input::traits::Traits;
-use crate::key::{Key, Secret};
+use crate::key::{Key, Secret, bulk_seed};
 use crate::layout::Layout;
 use crate::layout::boundary::is_bounded;
 use crate::layout::parts::is_c_identifier;
@@ -38,9 +41,9 @@ use crate::update::Reason;
 use folder::Folder;
 use images::Images;
 use keys::KeyTable;
-use records::{FileRecord, InputRecord, Mentioner, NameRecord, PackedRecord, hash_of};
+use records::{FileRecord, InputRecord, Mentioner, NameRecord, hash_of, seeded_hash_of};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -67,10 +70,9 @@ pub struct Root {
     pub inputs: Span<InputRecord>,
     pub files: List<FileRecord>,
     pub names: List<NameRecord>,
-    /// To names' ids, and to strings' addresses.
-    pub name_keys: KeyTable,
-    pub string_keys: KeyTable,
-    pub literal_users: literals::UserCounts,
+    /// To names' ids, and to strings' records.
+    pub name_keys: KeyTable<u32>,
+    pub string_keys: KeyTable<strings::StringRecord>,
 
     /// The orphan sections in the order of their parts.
     pub orphans: Vec<Vec<u8>>,
@@ -88,9 +90,15 @@ pub struct Root {
     pub linker_names: Vec<(NameId, Vec<u8>)>,
     /// What a stock linker would have left out.
     pub rescued: Vec<(FileId, String)>,
+    /// The files that every link checks again: see [`crate::checks::is_watched`].
+    pub watched: BTreeSet<FileId>,
+    pub notices: Vec<Notice>,
+    /// Whether the last link had anything to warn of.
+    pub has_warnings: bool,
 
-    pub holes: Vec<(PartId, Span<[u64; 2]>)>,
-    pub packed: Vec<(PartId, Span<PackedRecord>)>,
+    pub holes: BTreeMap<PartId, Span<[u64; 2]>>,
+    pub unit_gaps: Span<units::UnitSlot>,
+    pub arrays: BTreeMap<PartId, arrays::StoredArray>,
     /// The names that version scripts and dynamic lists spell out.
     pub listed_names: Span<ListedName>,
     pub plt: Span<NameId>,
@@ -111,7 +119,10 @@ pub fn rules_hash(rules: &Rules) -> u64 {
     // Libraries that are scripts bring their own `OUTPUT_FORMAT`, which has been checked already.
     let commands: Vec<_> =
         rules.commands.iter().filter(|command| !matches!(command, Command::OutputFormat(_))).collect();
-    hash_of((rules.arch, rules.settings, rules.mode.is_dynamic, commands, rules.exports.structure()))
+    seeded_hash_of(
+        (rules.arch, rules.settings, rules.mode.is_dynamic, commands, rules.exports.structure()),
+        bulk_seed(),
+    )
 }
 
 /// The sections for [`Root::bounded`].

@@ -1,32 +1,38 @@
 //! The records that the state is made of.
 
 use super::hashes::ContentHash;
-use super::literals::Literal;
 use super::store::Span;
-use crate::elf;
+use super::units::UnitSlot;
+use crate::layout::Layout;
+use crate::layout::reserve::Policy;
+
 use crate::emit::relocate::Site;
 use crate::id::{FileId, NameId, PartId};
-use crate::input::object::{Home, Object};
+use crate::input::object::Object;
 use crate::input::{Format, InputFile, Source, Stamp};
 use crate::key::{Key, bulk_seed};
-use crate::layout::parts::init_priority;
+
 use crate::layout::pieces::{Content, Contributor, Piece};
 use crate::live::marks::Marks;
 use crate::options::InputState;
 use crate::resolve::members::Cause;
 use crate::resolve::role::{Facts, Role, Standing};
 use crate::resolve::target::{Needs, Target};
-use crate::rules::Rules;
-use crate::script::SortKey;
+
 use crate::synthetic::dynamic_symbols::DynamicSymbol;
 use bitflags::bitflags;
 use bytemuck::{Pod, Zeroable};
 use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
-use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_64_with_seed};
 
+/// The same in every process, for what is looked up before any state is open.
 pub fn hash_of(value: impl Hash) -> u64 {
-    let mut hasher = Xxh3::with_seed(bulk_seed());
+    seeded_hash_of(value, 0)
+}
+
+pub fn seeded_hash_of(value: impl Hash, seed: u64) -> u64 {
+    let mut hasher = Xxh3::with_seed(seed);
     value.hash(&mut hasher);
     hasher.finish()
 }
@@ -60,13 +66,15 @@ pub struct InputRecord {
 impl InputRecord {
     const FORMATS: [Format; 3] = [Format::Object, Format::Shared, Format::Archive];
 
-    pub fn new(input: &InputFile) -> Self {
+    /// `paths_matter` if a script looks at them.
+    pub fn new(input: &InputFile, paths_matter: bool) -> Self {
         let format =
             Self::FORMATS.iter().position(|&format| format == input.format).unwrap_or(Self::FORMATS.len())
                 as u64;
         let archive = input.thin_archive.map(|path| stable_name(path.as_os_str().as_bytes()));
         // A library with no soname is needed by the path that it was given as.
-        let path = (input.format == Format::Shared && !input.was_searched).then_some(&input.path);
+        let path =
+            (paths_matter || input.format == Format::Shared).then_some((&input.path, input.thin_archive));
         // These options are in force for all inputs that follow them, and mean nothing to most.
         let as_needed = input.state.as_needed && input.format == Format::Shared;
         let state = InputState { as_needed, static_only: false, lends_dependencies: false, ..input.state };
@@ -124,7 +132,10 @@ pub struct FileRecord {
     /// In the order of the mentions.
     pub sites: Span<Site>,
     pub pieces: Span<PieceRecord>,
-    pub literals: Span<Literal>,
+    /// Its encoded [`super::strings::StringUses`].
+    pub string_uses: Span<u8>,
+    /// One, if it has debug info.
+    pub unit_slot: Span<UnitSlot>,
     /// The names made up for its local symbols that have table entries.
     pub local_names: Span<NameId>,
     /// For a shared library, the name of each mention, in the library's own order.
@@ -274,12 +285,14 @@ pub struct NameRecord {
     pub supporter: FileId,
     /// One more than its index among the global symbols of `.symtab`, or zero.
     pub symbol_slot: u32,
+    /// Where the relocations of its GOT slots are in `.rela.dyn`, if it has any.
+    pub got_relocations: u32,
     /// A hash of its [`DynamicSymbol`], or zero.
     pub listing: u32,
     pub facts: Facts,
     /// The winner's, as a role.
     pub standing: Role,
-    padding: [u8; 6],
+    padding: [u8; 2],
 }
 
 impl NameRecord {
@@ -301,11 +314,11 @@ pub fn listing_of(symbol: &DynamicSymbol) -> u32 {
         | 1
 }
 
-/// A piece that takes room. Strings have no record: other files share them, so their room is never freed.
+/// A piece that takes room. Strings have no record: other files share them, so each is freed by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct PieceRecord {
-    /// A hash of its name, by which it is known in the file's next version.
+    /// A hash of its name, or in a frozen part of its name and position, by which it is known in the file's next version.
     pub key: u32,
     pub offset: u32,
     pub size: u32,
@@ -319,56 +332,24 @@ impl PieceRecord {
 }
 
 /// A file's records, sorted by part and key, each with its piece's index.
-pub fn piece_records(file: Contributor, pieces: &[Piece]) -> Vec<(PieceRecord, u32)> {
-    let recorded = pieces.iter().zip(0..).filter(|(piece, _)| piece.content != Content::Strings);
-    let records = recorded.map(|(piece, index)| {
-        let name = match piece.content {
-            Content::Section => file.object.section_name(piece.index as usize),
-            Content::Reserved => file.object.mention_text(piece.index as usize),
-            Content::Strings | Content::Table => &[],
-        };
-        let (offset, size) = (piece.offset as u32, piece.size as u32);
-        (PieceRecord { key: xxh3_64(name) as u32, offset, size, part: piece.part }, index)
-    });
-    let mut records: Vec<_> = records.collect();
-    records.sort_unstable_by_key(|(record, index)| (record.part, record.key, *index));
-    records
-}
-
-/// A section in a packed part.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-#[repr(C)]
-pub struct PackedRecord {
-    pub priority: u32,
-    pub file: FileId,
-    pub section: u32,
-    pub offset: u32,
-    pub size: u32,
-    pub alignment: u32,
-    /// Not zero if it holds only pointers, and has no symbol by which anything could refer to it.
-    pub is_movable: u32,
-}
-
-impl PackedRecord {
-    pub fn new(rules: &Rules, object: &Object, section: usize, offset: u64) -> Self {
-        let description = rules.parts.description(object.sections[section].part);
-        let is_sorted = description.is_some_and(|description| description.sort == [SortKey::InitPriority]);
-        let priority = if is_sorted { init_priority(object.section_name(section)) } else { 0 };
-        let (size, alignment) = object.extent(section);
-        let is_array =
-            matches!(object.headers[section].sh_type.get(elf::LE), elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY);
-        let is_movable = is_array
-            && size > 0
-            && !(0..object.symbols.len()).any(|symbol| object.home(symbol) == Home::Section(section));
-        let size = size.try_into().unwrap_or(u32::MAX);
-        Self {
-            priority,
-            file: object.id,
-            section: section as u32,
-            offset: offset as u32,
-            size,
-            alignment: alignment as u32,
-            is_movable: is_movable.into(),
+pub fn piece_records(layout: &Layout, file: Contributor, pieces: &[Piece]) -> Vec<(PieceRecord, u32)> {
+    let mut records = Vec::with_capacity(pieces.len());
+    let mut indexes = 0..;
+    for in_part in pieces.chunk_by(|a, b| a.part == b.part) {
+        let is_frozen = layout.place(in_part[0].part).room.policy == Policy::Frozen;
+        for ((piece, position), index) in in_part.iter().zip(0..).zip(&mut indexes) {
+            let name = match piece.content {
+                Content::Section => file.object.section_name(piece.index as usize),
+                Content::Reserved => file.object.mention_text(piece.index as usize),
+                Content::Table => &[],
+                Content::Strings => continue,
+            };
+            let seed = if is_frozen { position << 8 | u64::from(piece.alignment_log) } else { 0 };
+            let (key, offset, size) =
+                (xxh3_64_with_seed(name, seed) as u32, piece.offset as u32, piece.size as u32);
+            records.push((PieceRecord { key, offset, size, part: piece.part }, index));
         }
     }
+    records.sort_unstable_by_key(|(record, index)| (record.part, record.key, *index));
+    records
 }

@@ -3,6 +3,8 @@
 use super::Root;
 use super::folder::{Folder, Location, overwrite, real_path};
 use super::store::Store;
+use super::units::UnitParts;
+use crate::id::PartId;
 use crate::input::Stamp;
 use crate::layout::reserve::Policy;
 use crate::log::Mode;
@@ -71,17 +73,25 @@ impl Reserve {
             free: 0,
         };
         let mut reserves: Vec<_> = root.layout.sections.iter().map(named).collect();
-        for (part, place) in
-            root.layout.places.iter().enumerate().filter(|(_, place)| place.room.policy != Policy::Frozen)
+        let (unit_parts, unit_gaps) = (UnitParts::new(&root.layout), store.slice(root.unit_gaps));
+        for (reserve, section) in
+            reserves.iter_mut().zip(&root.layout.sections).filter(|(_, section)| section.is_from_script)
         {
-            let holes = root
-                .holes
-                .iter()
-                .filter(|(other, _)| other.index() == part)
-                .flat_map(|&(_, holes)| store.slice(holes));
-            let in_holes: u64 = holes.map(|[start, end]| end - start).sum();
+            reserve.free = section.capacity - section.size;
+        }
+        for (part, place) in (0..)
+            .map(PartId)
+            .zip(&root.layout.places)
+            .filter(|(_, place)| place.room.policy != Policy::Frozen)
+        {
+            let holes = root.holes.get(&part).into_iter().flat_map(|&holes| store.slice(holes));
+            let gaps = unit_parts
+                .position(part)
+                .into_iter()
+                .flat_map(|section| unit_gaps.iter().map(move |gap| gap.sizes()[section]));
+            let in_holes: u64 = holes.map(|[start, end]| end - start).chain(gaps.map(u64::from)).sum();
             if let Some(section) = place.section {
-                reserves[section as usize].used += place.end - place.start - in_holes;
+                reserves[section as usize].used += place.size() - in_holes;
                 reserves[section as usize].free += place.limit - place.end + in_holes;
             }
         }

@@ -58,9 +58,9 @@ pub fn render(rules: &Rules, layout: &Layout, program: &Program) -> Vec<u8> {
     for tag in rules.arch.dynamic_tags(layout.anchors.plt_style, dynamic.has_variant_calls) {
         add(true, &[(tag, 0)]);
     }
-    let parts = [Table::Relative, Table::GotRelocations, Table::Symbolic];
+    let parts = [Table::Relative, Table::Symbolic];
     let size = parts.iter().map(|&table| layout.table_size(table)).sum();
-    let first = parts.into_iter().find(|&table| layout.has(table)).unwrap_or(Table::Relative);
+    let first = parts.into_iter().find(|&table| layout.table_size(table) > 0).unwrap_or(Table::Relative);
     add(size > 0, &[(DT_RELA, at(first)), (DT_RELASZ, size), (DT_RELAENT, RELOCATION_SIZE)]);
     let relative = layout.table_size(Table::Relative) / RELOCATION_SIZE;
     add(relative > 0, &[(DT_RELACOUNT, relative)]);

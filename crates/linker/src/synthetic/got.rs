@@ -1,6 +1,7 @@
 //! The GOT slots of one name.
 
 use crate::elf::{self, Relocation};
+use crate::layout::tables::Table;
 use crate::reloc::formula::Anchors;
 use crate::reloc::plan::Mode;
 use crate::resolve::target::{Class, Needs, Target};
@@ -77,23 +78,22 @@ pub struct Got {
 /// In a GOT that can be updated, slot 0 is the harmless target of filler relocations.
 pub const SCRATCH_SLOTS: u32 = 1;
 
-/// A relocation that does no harm. `R_*_NONE` would be fatal among the relative ones, and tools object to it.
-pub fn idle_relocation(mode: Mode, anchors: &Anchors) -> Relocation {
-    elf::relocation(anchors.got_slot(0), mode.arch.abi().dynamic.relative, 0, 0)
-}
-
 impl Got {
-    /// Appends a name's slots with one relocation each, needed or not, so that an update finds them by index.
-    pub fn push_in_step(&mut self, mode: Mode, anchors: &Anchors, target: &Target) {
-        for_each_slot(mode, anchors, target, |value, relocation| {
-            self.slots.extend(value.to_le_bytes());
-            self.other
-                .extend_from_slice(elf::bytes_of(&relocation.unwrap_or(idle_relocation(mode, anchors))));
+    /// The table that a name's relocations are in, and their size. A name has either one relative relocation, or
+    /// only others.
+    pub fn relocations_of(mode: Mode, target: &Target) -> (Table, u64) {
+        let mut found = (Table::Symbolic, 0);
+        for_each_slot(mode, &Anchors::default(), target, |_, relocation| {
+            let Some(relocation) = relocation else { return };
+            let is_relative = relocation.r_type(elf::LE, false) == mode.arch.abi().dynamic.relative;
+            found =
+                (if is_relative { Table::Relative } else { Table::Symbolic }, found.1 + elf::RELOCATION_SIZE);
         });
+        found
     }
 
     /// `targets` are in the order of their slots.
-    pub fn compact(mode: Mode, anchors: &Anchors, targets: impl Iterator<Item = Target>) -> Self {
+    pub fn new(mode: Mode, anchors: &Anchors, targets: impl Iterator<Item = Target>) -> Self {
         let mut got = Self::default();
         let mut packed = Vec::new();
         for target in targets {

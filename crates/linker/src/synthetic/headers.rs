@@ -33,12 +33,20 @@ pub fn render(rules: &Rules, layout: &Layout, program: &Program) -> [(u64, Vec<u
     let mut sections = object::bytes_of_slice(&sections).to_vec();
     sections.resize((layout.file_size - layout.section_headers_offset) as usize, 0);
     let mut front = elf::bytes_of(&header).to_vec();
-    layout
-        .segments
-        .iter()
-        .for_each(|segment| front.extend_from_slice(elf::bytes_of(&program_header(rules, layout, segment))));
+    for segment in layout.segments.iter().filter(|segment| is_shown(layout, segment)) {
+        front.extend_from_slice(elf::bytes_of(&program_header(rules, layout, segment)));
+    }
+    // The others become `PT_NULL`, since `objcopy --only-keep-debug` fails on a gap after the headers.
+    front.resize(segments::header_size(layout.segments.len()) as usize, 0);
     let names_offset = layout.table_offset(Table::SectionNames).expect("every output names its sections");
     [(0, front), (names_offset, names.0), (layout.section_headers_offset, sections)]
+}
+
+/// A segment whose sections are all reserve is left out until one of them is used.
+fn is_shown(layout: &Layout, segment: &Segment) -> bool {
+    segment.holds_headers
+        || segment.sections.is_empty()
+        || segment.sections.iter().any(|&index| layout.sections[index].has_header())
 }
 
 fn half(value: u64) -> U16<LE> {
@@ -83,7 +91,10 @@ pub fn point_to_sections(
 }
 
 fn index_of(layout: &Layout, table: Table) -> u32 {
-    layout.section_of(table.part()).filter(|_| layout.has(table)).map_or(0, |section| section.header)
+    layout
+        .section_of(table.part())
+        .filter(|section| layout.has(table) && section.has_header())
+        .map_or(0, |section| section.header)
 }
 
 fn section_header(
@@ -112,8 +123,8 @@ fn section_header(
         sh_name: U32::new(LE, name),
         sh_type: U32::new(LE, section.shape.kind),
         sh_flags: U64::new(LE, section.shape.flags | u64::from(info_link)),
-        sh_addr: U64::new(LE, section.address),
-        sh_offset: U64::new(LE, section.offset),
+        sh_addr: U64::new(LE, section.address + section.lead),
+        sh_offset: U64::new(LE, section.offset + section.lead),
         sh_size: U64::new(LE, section.size),
         sh_link: U32::new(LE, link),
         sh_info: U32::new(LE, info),
@@ -124,14 +135,16 @@ fn section_header(
 
 fn program_header(rules: &Rules, layout: &Layout, segment: &Segment) -> elf::ProgramHeader64<LE> {
     let is_load = segment.kind == elf::PT_LOAD;
-    let sections = || segment.sections.iter().map(|&index| &layout.sections[index]);
+    let sections = || {
+        segment.sections.iter().map(|&index| &layout.sections[index]).filter(|section| section.has_header())
+    };
     let end_of =
         |section: &OutputSection| section.address + if is_load { section.capacity } else { section.size };
     let headers_end = layout.base + segments::header_size(layout.segments.len());
     let (address, offset) = match sections().next() {
         _ if segment.kind == elf::PT_PHDR => (layout.base + FILE_HEADER_SIZE, FILE_HEADER_SIZE),
         _ if segment.holds_headers => (layout.base, 0),
-        Some(first) => (first.address, first.offset),
+        Some(first) => (first.address + first.lead, first.offset + first.lead),
         None => (0, 0),
     };
     let least_end = if segment.holds_headers { headers_end } else { address };

@@ -21,7 +21,7 @@ use crate::input::object::Object;
 use crate::input::traits::Traits;
 use crate::layout::Layout;
 use crate::layout::pieces::Share;
-use crate::layout::reserve::Room;
+
 use crate::layout::tables::Table;
 use crate::options::Strip;
 use crate::reloc::formula::Anchors;
@@ -147,18 +147,10 @@ impl Tables {
     }
 
     fn render_got(&self, rules: &Rules, anchors: &Anchors, targets: &[Target]) -> Got {
-        let in_order = self.got.iter().map(|name| targets[name.index()]);
-        if !rules.keeps_state {
-            return Got::compact(rules.mode, anchors, in_order);
+        let mut got = Got::new(rules.mode, anchors, self.got.iter().map(|name| targets[name.index()]));
+        if rules.keeps_state {
+            got.slots.splice(..0, [0; got::SCRATCH_SLOTS as usize * ADDRESS_SIZE as usize]);
         }
-        let idle = got::idle_relocation(rules.mode, anchors);
-        let idle = |slots: u64| elf::bytes_of(&idle).repeat(slots as usize);
-        let scratch = u64::from(got::SCRATCH_SLOTS);
-        let mut got =
-            Got { slots: vec![0; (scratch * ADDRESS_SIZE) as usize], other: idle(scratch), ..Got::default() };
-        in_order.for_each(|target| got.push_in_step(rules.mode, anchors, &target));
-        let size = got.slots.len() as u64;
-        got.other.extend(idle((Room::for_table(Table::Got).capacity(size) - size) / ADDRESS_SIZE));
         got
     }
 
@@ -178,8 +170,7 @@ impl Tables {
             heads.extend([
                 (Table::DynamicSymbols, self.dynamic.symbols_size()),
                 (Table::Dynamic, dynamic_section::size(rules, self.dynamic.summary.string_tags.len())),
-                (Table::GotRelocations, size(&got.other)),
-                (Table::Symbolic, 0),
+                (Table::Symbolic, size(&got.other)),
             ]);
         }
         if rules.mode.is_position_independent {
@@ -216,7 +207,7 @@ impl Tables {
             (Table::Got, slots),
             (Table::Relative, relative),
             (Table::Packed, packed),
-            (Table::GotRelocations, other),
+            (Table::Symbolic, other),
         ];
         tables.extend(plt::render(
             rules,

@@ -73,9 +73,12 @@ pub fn build_id(style: &BuildId, digest: u128) -> Vec<u8> {
         BuildId::None => Vec::new(),
         BuildId::Fixed(bytes) => bytes.clone(),
         BuildId::Hash(length) => stretch(digest, *length),
-        BuildId::Uuid => {
-            let random = || u128::from(RandomState::new().hash_one(0));
-            stretch(random() << 64 | random(), 16)
-        }
+        BuildId::Uuid => stretch(digest, 16),
     }
+}
+
+/// What to add to the digest. A UUID is new for every link, even one that changes nothing.
+pub fn salt(style: &BuildId) -> u128 {
+    let random = || u128::from(RandomState::new().hash_one(0));
+    if *style == BuildId::Uuid { random() << 64 | random() } else { 0 }
 }

@@ -121,13 +121,16 @@ fn is_unchanged(old: &Stamp, input: &InputFile, clock: i64) -> bool {
 /// Also brings the records of the inputs, and of where their files are, up to date. `clock` was taken
 /// before the inputs' stamps.
 pub fn find(
+    rules: &Rules,
     state: &mut State,
     inputs: &[&'static InputFile],
     clock: i64,
     threads: &mut Threads,
 ) -> Result<Changes, Reason> {
     let old = state.store.slice(state.root.inputs).to_vec();
-    let mut new: Vec<InputRecord> = inputs.iter().map(|input| InputRecord::new(input)).collect();
+    let paths_matter = rules.parts.depends_on_paths();
+    let mut new: Vec<InputRecord> =
+        inputs.iter().map(|input| InputRecord::new(input, paths_matter)).collect();
     let keys = |records: &[InputRecord]| {
         records
             .iter()

@@ -1,52 +1,89 @@
-//! Erases the loaded strings and constants that no file uses any more.
+//! Erases the merged strings and constants that no file uses any more.
 
-use super::Update;
-use crate::state::literals::{Literal, literals, owned_addresses};
-use crate::strings::StringCell;
-use foldhash::HashSet;
+use super::loading::for_each_difference;
+use super::{Reason, Update};
+use crate::id::FileId;
+use crate::intern::Interned;
+use crate::layout::reserve::Policy;
+use crate::state::strings::{self, StringRecord, StringUses};
+use crate::strings::{StringCell, StringKind};
+use foldhash::HashMap;
 use rayon::prelude::*;
+use std::collections::BTreeSet;
 
 impl Update<'_> {
-    /// `cells` holds the addresses of the strings that are new.
-    pub(super) fn erase_literals(&mut self, cells: &[StringCell]) {
-        let used =
-            self.rendered.par_iter().map(|&file| (file, literals(self.opened[&file].contributor(), cells)));
-        let mut files: Vec<_> = used.collect();
-        files.extend(self.dropped.difference(&self.rendered).map(|&file| (file, Vec::new())));
-        let (store, root) = (&self.state.store, &self.state.root);
-        let mut changes: Vec<(Literal, i32)> = Vec::new();
-        for (file, new) in &files {
-            let old = store.slice(self.state.file(*file).literals);
-            if old == new {
-                continue;
-            }
-            for (these, others, change) in [(old, &new[..], -1), (new, old, 1)] {
-                let only_here = these.iter().filter(|literal| others.binary_search(literal).is_err());
-                changes.extend(only_here.map(|&literal| (literal, change)));
-            }
+    /// Each use of an existing string that a file has gained or lost.
+    fn changed_uses(&self, file: FileId) -> Vec<(StringKind, u32, i32)> {
+        let old = StringUses::decode(self.state.store.slice(self.state.file(file).string_uses));
+        let new = self.rendered.get(&file).map(|file| StringUses::new(&self.opened[file].strings, None));
+        let (new, mut changes) = (new.unwrap_or_default(), Vec::new());
+        for kind in old.kinds().chain(new.kinds()).collect::<BTreeSet<_>>() {
+            for_each_difference(
+                old.addresses(kind),
+                new.addresses(kind),
+                |&address| address,
+                |&address, is_gained| {
+                    changes.push((kind, address, if is_gained { 1 } else { -1 }));
+                },
+            );
         }
-        changes.sort_unstable();
+        changes
+    }
 
-        let rendered = self.rendered.iter().map(|file| self.opened[file].contributor());
-        let added: HashSet<u32> = rendered.flat_map(|file| owned_addresses(file, cells)).collect();
-        let mut counts = Vec::new();
-        for changes in changes.chunk_by(|a, b| a.0 == b.0) {
-            let Literal { address, length } = changes[0].0;
-            let stored = root.literal_users.get(store, address);
-            let before = if added.contains(&address) { 0 } else { stored };
-            let users = before.strict_add_signed(changes.iter().map(|&(_, change)| change).sum());
-            counts.extend((users != stored).then_some((address, users)));
-            if let Some(offset) = root.layout.offset_of(address.into()).filter(|_| users == 0) {
-                self.patch.write(offset, vec![0; length as usize]);
+    /// Frees the room of the strings that have lost their last use.
+    pub(super) fn erase_strings(&mut self, image: &[u8]) -> Result<(), Reason> {
+        let files: Vec<FileId> = self.rendered.union(&self.dropped).copied().collect();
+        let changes: Vec<_> = files.par_iter().map(|&file| self.changed_uses(file)).collect();
+        let mut totals = HashMap::default();
+        for (kind, address, change) in changes.into_iter().flatten() {
+            totals.entry((kind.part, address)).or_insert((kind, 0)).1 += change;
+        }
+        let mut records = Vec::new();
+        for ((part, address), (kind, change)) in totals.into_iter().filter(|&(_, (_, change))| change != 0) {
+            let root = &self.state.root;
+            let offset = u64::from(address) - root.layout.address(part, 0);
+            let in_file = root.layout.file_offset(part, offset);
+            let in_file = in_file.ok_or_else(|| Reason::SectionChanged(self.section_name(part)))?;
+            // The table is searched by key, which the string's own bytes give.
+            let string = kind.first(&image[in_file as usize..]);
+            let key = kind.key(string);
+            let old = root.string_keys.find(&self.state.store, key).ok_or(Reason::Damaged)?;
+            let uses = old.uses.strict_add_signed(change);
+            if uses == 0 {
+                if root.layout.place(part).room.policy != Policy::Heap {
+                    return Err(Reason::SectionChanged(self.section_name(part)));
+                }
+                self.free(part, offset..offset + string.len() as u64);
             }
+            records.push((key, StringRecord { address, uses }));
         }
         self.state.postpone(move |state| {
-            for (address, users) in counts {
-                state.root.literal_users.set(&mut state.store, address, users);
+            for (key, record) in records {
+                match record.uses {
+                    0 => state.root.string_keys.remove(&mut state.store, key),
+                    _ => state.root.string_keys.insert(&mut state.store, key, record),
+                }
             }
-            for (file, literals) in files {
-                state
-                    .change_file(file, |file, store| file.literals = store.replace(file.literals, &literals));
+        });
+        Ok(())
+    }
+
+    /// Stores the new strings and each file's uses. `cells` holds the addresses of the new ones.
+    pub(super) fn keep_strings(&mut self, cells: Interned<StringCell>) {
+        let opened = self.opened.iter_mut().filter(|(file, _)| self.rendered.contains(file));
+        let mut files: Vec<_> =
+            opened.map(|(&file, opened)| (file, std::mem::take(&mut opened.strings))).collect();
+        files.extend(self.dropped.iter().map(|&file| (file, Default::default())));
+        self.state.postpone(move |state| {
+            for (key, record) in strings::records(files.iter().map(|(_, strings)| strings), &cells) {
+                state.root.string_keys.insert(&mut state.store, key, record);
+            }
+            let uses =
+                files.par_iter().map(|(_, strings)| StringUses::new(strings, Some(&cells.values)).encode());
+            for (&(file, _), uses) in files.iter().zip(uses.collect::<Vec<_>>()) {
+                state.change_file(file, |file, store| {
+                    file.string_uses = store.replace(file.string_uses, &uses)
+                });
             }
         });
     }

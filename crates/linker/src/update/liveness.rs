@@ -89,11 +89,15 @@ impl Update<'_> {
         self.run(&mut search)
     }
 
-    /// For files that join the rendered ones later. Nothing that they reach can be news.
+    /// Marks the files that have joined the rendered ones since [`Update::mark`].
     pub(super) fn mark_unaffected(&mut self) -> Result<(), Reason> {
-        let is_unmarked = |file: &FileId| self.opened.get(file).is_none_or(|opened| opened.marks.is_none());
-        let files: Vec<FileId> = self.rendered.iter().copied().filter(is_unmarked).collect();
         self.check_size(self.rendered.iter().copied())?;
+        self.mark_unchanged(self.rendered.clone())
+    }
+
+    /// Marks files whose live sections are the same as before, so that no name comes alive or dies.
+    pub(super) fn mark_unchanged(&mut self, files: impl IntoIterator<Item = FileId>) -> Result<(), Reason> {
+        let files: Vec<FileId> = files.into_iter().filter(|&file| !self.is_marked(file)).collect();
         if self.rules.settings.gc_sections {
             self.run(&mut Search { to_mark: files, ..Search::default() })
         } else {

@@ -26,11 +26,11 @@ struct Edit {
 }
 
 /// Calls `visit` with each item that only one of two sorted lists has, and whether that is the new one.
-pub(super) fn for_each_difference<K: Ord>(
-    old: &[MentionRecord],
-    new: &[MentionRecord],
-    key: impl Fn(&MentionRecord) -> K,
-    mut visit: impl FnMut(&MentionRecord, bool),
+pub(super) fn for_each_difference<T, K: Ord>(
+    old: &[T],
+    new: &[T],
+    key: impl Fn(&T) -> K,
+    mut visit: impl FnMut(&T, bool),
 ) {
     let (mut old, mut new) = (old.iter().peekable(), new.iter().peekable());
     loop {

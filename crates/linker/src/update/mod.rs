@@ -3,9 +3,15 @@
 //! Each step works on the mapped state and on the few files that it opens. No change is written until
 //! all of them have succeeded, so any step can give up with a [`Reason`], and the full link then runs.
 
+mod allowed;
 mod changes;
+mod checking;
 mod erasing;
-pub mod fillers;
+mod heaps;
+mod renumbering;
+mod scripts;
+mod units;
+
 mod frame_index;
 mod liveness;
 mod loading;
@@ -22,8 +28,9 @@ mod tables;
 pub mod verify;
 mod writing;
 
+pub use allowed::obstacle;
 pub use changes::known_formats;
-pub use reason::{Reason, obstacle};
+pub use reason::Reason;
 
 use crate::diagnostic::Diagnostics;
 use crate::emit::relocate::Site;
@@ -42,13 +49,14 @@ use crate::state::records::{FileFlags, MentionRecord, NameRecord};
 use crate::state::report::Work;
 use crate::state::{Root, State, rules_hash};
 use crate::strings::Strings;
+use crate::synthetic::notes;
 use crate::threads::Threads;
 use crate::timing;
 use changes::Roster;
 use foldhash::{HashMap, HashSet};
+use heaps::Heap;
 use packing::Packed;
 use patch::Patch;
-use placing::Heap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::Range;
@@ -73,6 +81,11 @@ struct Opened {
 }
 
 impl Opened {
+    fn mentions_of(&self, name: NameId) -> impl Iterator<Item = usize> {
+        let name_of = |index: u32| self.object.mentions[index as usize].name;
+        let from_first = self.order[self.order.partition_point(|&index| name_of(index) < name)..].iter();
+        from_first.take_while(move |&&index| name_of(index) == name).map(|&index| index as usize)
+    }
     fn contributor(&self) -> Contributor<'_> {
         let marks = self.marks.as_ref().expect("a file is marked before it is placed");
         Contributor { object: &self.object, binding: &self.binding, marks, strings: &self.strings }
@@ -95,6 +108,8 @@ struct Update<'a> {
     dropped: BTreeSet<FileId>,
     /// The shared libraries whose summaries are out of date.
     stale_libraries: BTreeSet<FileId>,
+    /// The files that define a name which another file defines too.
+    rivals: BTreeSet<FileId>,
     /// The names whose mentioners have changed.
     stirred: HashSet<NameId>,
     /// Each name that has changed, as it was before.
@@ -107,6 +122,8 @@ struct Update<'a> {
     /// The rendered files' sites.
     sites: Vec<(FileId, Vec<Site>)>,
     shifts: Vec<shifting::Shift>,
+    /// Whether section headers have changed their indexes.
+    is_renumbered: bool,
     patch: Patch,
     work: Work,
 }
@@ -157,10 +174,12 @@ pub fn update(
     }
     state.check_image(folder)?;
     let canvas = state.root.images.canvas(folder, output)?;
-    let mut changes = changes::find(state, inputs, clock, threads)?;
+    let mut changes = changes::find(rules, state, inputs, clock, threads)?;
     changes.relisted = changes::compare_lists(state, rules);
     timing::mark("find changes");
-    if changes.is_empty() {
+    let salt = notes::salt(&rules.settings.build_id);
+    state.root.digest = state.root.digest.wrapping_add(salt);
+    if changes.is_empty() && !state.root.has_warnings && salt == 0 {
         State::spoil(folder)?;
         let published = state.root.images.publish(folder, canvas, output, |_| Ok(()))?;
         return Ok(Updated { work: None, published, patch: Patch::default() });
@@ -175,6 +194,7 @@ pub fn update(
         old_code: Vec::new(),
         sites: Vec::new(),
         shifts: Vec::new(),
+        is_renumbered: false,
         state,
         threads,
         diagnostics,
@@ -183,6 +203,7 @@ pub fn update(
         rendered: BTreeSet::new(),
         dropped: BTreeSet::new(),
         stale_libraries: BTreeSet::new(),
+        rivals: BTreeSet::new(),
         stirred: HashSet::default(),
         originals: HashMap::default(),
         heaps: BTreeMap::new(),
@@ -205,8 +226,9 @@ pub fn update(
     update.draft(&packed, old)?;
 
     State::spoil(folder)?;
-    let Update { state, patch, work, .. } = &mut update;
+    let Update { state, patch, work, diagnostics, .. } = &mut update;
     let root = &mut state.root;
+    root.has_warnings = diagnostics.has_any;
     let published = root.images.publish(folder, canvas, output, |file| {
         // The stored digest moves on when the image is patched.
         let ranges = patch.apply(rules, &root.layout, &mut root.digest.clone(), old, file)?;
@@ -214,7 +236,8 @@ pub fn update(
         Ok(())
     })?;
     timing::mark("write");
-    let (work, patch) = (Some(update.describe_work(&changes)), std::mem::take(&mut update.patch));
+    let (work, patch) =
+        ((!changes.is_empty()).then(|| update.describe_work(&changes)), std::mem::take(&mut update.patch));
     // The process is about to end, which frees it all at once.
     std::mem::forget(update);
     Ok(Updated { work, published, patch })
@@ -223,17 +246,20 @@ pub fn update(
 impl Update<'_> {
     /// Works out the patch that makes the new program of the old `image`.
     fn draft(&mut self, packed: &Packed, image: &[u8]) -> Result<(), Reason> {
-        let cells = self.place(packed)?;
-        self.erase_literals(&cells);
-        self.check_script_symbols()?;
+        let dynamic_tables = self.renew_dynamic_symbols(image)?;
+        let cells = self.place(packed, image)?;
+        self.run_scripts()?;
+        self.locate_linker_symbols(image);
         timing::mark("place");
-        self.write_tables(image)?;
-        self.render(image, &cells)?;
+        self.write_tables(image, dynamic_tables)?;
+        self.render(image, &cells.values)?;
         timing::mark("render");
         self.shift_entries(image);
         self.patch_references(image)?;
+        self.confirm_scripts()?;
         self.write_headers()?;
         self.keep_records();
+        self.keep_strings(cells);
         timing::mark("patch references");
         Ok(())
     }
@@ -258,6 +284,11 @@ impl Update<'_> {
 
     fn is_loaded(&self, file: FileId) -> bool {
         file != FileId::NONE && self.state.file(file).cause.is_loaded()
+    }
+
+    /// `None` if its input has changed since it was examined.
+    fn source(&self, file: FileId) -> Option<Source> {
+        self.state.file(file).source(self.inputs[self.roster.inputs[file.index()] as usize])
     }
 
     fn is_library(&self, file: FileId) -> bool {

@@ -2,7 +2,7 @@
 
 use super::loading::for_each_difference;
 use super::{Reason, Update};
-use crate::diagnostic::symbols::is_duplicate;
+use crate::checks::symbols::is_exclusive;
 use crate::id::{FileId, NameId};
 use crate::key::Key;
 use crate::layout::tables::Table;
@@ -33,7 +33,8 @@ impl Update<'_> {
         let mut described: BTreeSet<FileId> = self.rendered.clone();
         for name in stirred {
             let old = *self.state.name(name);
-            let (winner, standing, facts) = self.best_of(name)?;
+            let (winner, standing, facts) = self.best_of(name);
+            self.note_rivals(name, standing.standing());
             self.change_name(name, |record| {
                 (record.winner, record.standing, record.facts) = (winner, standing, facts)
             });
@@ -140,7 +141,7 @@ impl Update<'_> {
     }
 
     /// The winner of a name, its standing, and the name's facts.
-    fn best_of(&self, name: NameId) -> Result<(FileId, Role, Facts), Reason> {
+    fn best_of(&self, name: NameId) -> (FileId, Role, Facts) {
         let mut best = (u32::MAX, FileId::NONE, Standing::Offered);
         let mut facts = Facts::empty();
         let list = self.state.mentioners(name);
@@ -155,13 +156,17 @@ impl Update<'_> {
             }
         }
         let (_, winner, standing) = best;
-        let rivals = list.iter().filter(|entry| {
-            entry.file() != winner && is_duplicate(self.rules, entry.role().standing(), standing)
-        });
-        if rivals.into_iter().any(|&entry| !self.final_role(name, entry).is_discarded()) {
-            return Err(Reason::Errors);
+        (winner, Role::of(standing), facts)
+    }
+
+    /// Leaves it to the checks whether several definitions with the winner's standing are an error.
+    fn note_rivals(&mut self, name: NameId, standing: Standing) {
+        let definers = self.state.mentioners(name).iter().filter(|entry| entry.role().standing() == standing);
+        if is_exclusive(self.rules, standing) && definers.clone().nth(1).is_some() {
+            let kept: Vec<_> =
+                definers.filter(|&&entry| !self.final_role(name, entry).is_discarded()).collect();
+            self.rivals.extend(kept.iter().filter(|_| kept.len() > 1).map(|entry| entry.file()));
         }
-        Ok((winner, Role::of(standing), facts))
     }
 
     /// Describes every name that these files win.
@@ -208,13 +213,8 @@ impl Update<'_> {
             .collect();
         self.open(files.iter().copied())?;
         for opened in files.iter().map(|file| &self.opened[file]) {
-            let first =
-                opened.order.partition_point(|&index| opened.object.mentions[index as usize].name < name);
-            let namesakes = opened.order[first..]
-                .iter()
-                .map(|&index| index as usize)
-                .take_while(|&index| opened.object.mentions[index].name == name);
-            namesakes
+            opened
+                .mentions_of(name)
                 .filter(|&index| is_common(opened.object.mentions[index].role))
                 .for_each(|index| target.absorb_common(opened.object.mention_symbol(index)));
         }

@@ -3,17 +3,17 @@
 use super::loading::for_each_difference;
 use super::names::is_always_listed;
 use super::{Opened, Reason, Update};
-use crate::diagnostic::{relocations, symbols};
+use crate::synthetic::got::Got;
+
 use crate::elf::ADDRESS_SIZE;
 use crate::id::{FileId, NameId};
-use crate::input::traits::Traits;
+
 use crate::layout::pieces::copied_mentions;
 use crate::layout::tables::Table;
-use crate::resolve::libraries::{self, LibrarySummary};
-use crate::resolve::naming::key_of;
+
 use crate::resolve::role::{Facts, Role, Standing};
 use crate::resolve::target::{Class, Needs, Target};
-use crate::state::records::{MentionRecord, NameRecord, live_hash, mention_records};
+use crate::state::records::{MentionRecord, mention_records};
 use crate::synthetic::plt;
 
 impl Update<'_> {
@@ -63,7 +63,7 @@ impl Update<'_> {
     }
 
     /// Puts what marking found in the records of the marked files.
-    fn keep_marks(&mut self) {
+    pub(super) fn keep_marks(&mut self) {
         for (&file, opened) in
             self.opened.iter().filter(|(_, opened)| opened.marks.is_some() && !opened.is_partial)
         {
@@ -80,21 +80,13 @@ impl Update<'_> {
     /// Settles which files are rendered, and which entries each name has.
     pub(super) fn settle_entries(&mut self) -> Result<(), Reason> {
         let mut named = std::collections::BTreeSet::new();
-        // Moving the end of a table moves a symbol, which some further file lists.
+        // A PLT entry that moves may belong to a local symbol of some further file.
         loop {
             self.mark_unaffected()?;
             let files: Vec<FileId> = self.rendered.difference(&named).copied().collect();
             named.extend(&files);
             files.into_iter().chain(self.dropped.clone()).for_each(|file| self.name_locals(file));
             self.assign_plt_entries()?;
-            for (name, text) in self.state.root.linker_names.clone() {
-                let record = self.state.name(name);
-                if self.state.root.layout.linker_symbol(self.rules, &text)
-                    != (record.target.address, record.target.section)
-                {
-                    self.rendered.insert(record.winner);
-                }
-            }
             if named == self.rendered {
                 break;
             }
@@ -118,7 +110,8 @@ impl Update<'_> {
                 self.change_name(name, |record| record.target.class.set(Class::COPIED, is_copied))
             });
         }
-        self.assign_got_slots()
+        self.assign_got_slots()?;
+        self.assign_got_relocations()
     }
 
     /// Gives a file's local symbols with table entries their names, reusing those that it had.
@@ -210,109 +203,21 @@ impl Update<'_> {
         Ok(())
     }
 
-    /// Everything that would make a full link fail or warn, as far as the update has touched it.
-    pub(super) fn check(&mut self) -> Result<(), Reason> {
-        let rules = self.rules;
-        let mut reports = symbols::required(rules, |key| self.state.target_of(key));
-        for opened in self.rendered.iter().map(|file| &self.opened[file]) {
-            let file = opened.contributor();
-            // If any is an error, the full link words them all, with their source lines.
-            for (mention, report) in symbols::undefined_mentions(rules, file.object, file.binding, file.marks)
-            {
-                let report = report.diagnostic(|| {
-                    format!("undefined symbol: {}", rules.show(file.object.mention_text(mention)))
-                });
-                reports.extend(
-                    report.map(|report| report.with_note(format!("referenced by {}", file.object.source))),
-                );
-            }
-            reports.extend(relocations::of_marks(rules, file.object, file.marks));
-        }
-        self.summarise_libraries()?;
-        let root = &self.state.root;
-        let needed = libraries::needed(rules, &root.libraries, |list| {
-            self.state.facts_of(list).contains(Facts::WALKED)
-        });
-        reports.extend(libraries::check_references(rules, &root.libraries, &needed));
-        self.diagnostics.add(reports)?;
-        self.combine_traits()
-    }
-
-    /// Scripts are not run again, so what they read and provide must stay as it was.
-    pub(super) fn check_script_symbols(&self) -> Result<(), Reason> {
-        let value = |record: &NameRecord| {
-            (
-                record.target.address,
-                record.target.class.for_plans(),
-                record.standing.standing().is_own_definition(),
-            )
-        };
-        for text in self.rules.script_symbols.names() {
-            let Some(name) = self.state.find(key_of(text.as_bytes())) else { continue };
-            let new = self.state.name(name);
-            let is_linkers = new.target.class.contains(Class::LINKER);
-            // A `PROVIDE` that nothing asked for may have got no value.
-            let lacks_value = self.rules.script_symbols.definition(text.as_bytes()).is_some()
-                && self.state.root.layout.script_symbol(text.as_bytes()).is_none();
-            let is_changed = |old: &NameRecord| {
-                let is_new_use = old.winner == FileId::NONE && is_linkers;
-                is_linkers && lacks_value || value(old) != value(new) && !is_new_use
-            };
-            if self.originals.get(&name).is_some_and(is_changed) {
-                return Err(Reason::ScriptSymbolChanged(text.to_owned()));
+    fn assign_got_relocations(&mut self) -> Result<(), Reason> {
+        let mut requests = Vec::new();
+        for (name, old) in self.changed_names() {
+            let [before, now] = [old.target, self.state.name(name).target]
+                .map(|target| Got::relocations_of(self.rules.mode, &target));
+            if before != now {
+                let ((table, size), start) = (before, u64::from(old.got_relocations));
+                self.free(table.part(), start..start + size);
+                requests.extend((now.1 > 0).then_some((name, now)));
             }
         }
-        Ok(())
-    }
-
-    fn summarise_libraries(&mut self) -> Result<(), Reason> {
-        let is_library = |file: &FileId| self.is_library(*file);
-        let stale: Vec<FileId> =
-            self.stale_libraries.union(&self.rendered).copied().filter(is_library).collect();
-        self.bind(&stale)?;
-        let lookup = |name| {
-            let record = self.state.name(name);
-            (record.winner, record.target.class, record.facts)
-        };
-        let summaries = stale
-            .iter()
-            .map(|file| &self.opened[file])
-            .filter_map(|opened| LibrarySummary::new(&opened.object, &opened.binding, &lookup));
-        let summaries: Vec<_> = summaries.collect();
-        let libraries = &mut self.state.root.libraries;
-        libraries.retain(|library| !stale.contains(&library.file) && !self.dropped.contains(&library.file));
-        libraries.extend(summaries);
-        libraries.sort_by_key(|library| self.roster.ranks[library.file.index()]);
-        Ok(())
-    }
-
-    fn combine_traits(&mut self) -> Result<(), Reason> {
-        let mut is_changed = !self.dropped.is_empty();
-        self.dropped.iter().for_each(|&file| self.state.change_file(file, |record, _| record.traits = 0));
-        for file in self.rendered.clone() {
-            let contributor = self.opened[&file].contributor();
-            let traits =
-                self.state.root.traits_index(contributor.marks.traits(self.rules, contributor.object));
-            let live_hash = live_hash(contributor.marks);
-            self.state.change_file(file, |record, _| {
-                is_changed |= std::mem::replace(&mut record.traits, traits) != traits;
-                record.live_hash = live_hash;
-            });
+        for (name, (table, size)) in requests {
+            let offset = self.allocate(table.part(), size, ADDRESS_SIZE)?;
+            self.change_name(name, |record| record.got_relocations = offset as u32);
         }
-        if !is_changed {
-            return Ok(());
-        }
-        let loaded =
-            self.roster.order.iter().map(|&file| self.state.file(file)).filter(|file| file.cause.is_loaded());
-        let traits = Traits::combine(
-            self.rules,
-            loaded.filter_map(|file| self.state.root.traits.get((file.traits as usize).wrapping_sub(1))),
-        );
-        let old = &mut self.state.root.program.traits;
-        if (&traits.properties, traits.executable_stack) != (&old.properties, old.executable_stack) {
-            return Err(Reason::TraitsChanged);
-        }
-        *old = traits;
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::layout::Layout;
 use crate::layout::tables::Table;
+use crate::options::BuildId;
 use crate::rules::Rules;
 use crate::synthetic::notes;
 use std::fs::File;
@@ -13,11 +14,13 @@ use std::os::unix::fs::FileExt;
 const MOST_GAP: u64 = 16 << 10;
 const BUFFER_SIZE: usize = 256 << 10;
 
-/// Writes do not overlap, except that later ones may lie wholly inside one made with `write_beneath`.
+/// Writes do not overlap, except that later ones may lie wholly inside one made with `write_beneath` or `clear`.
 #[derive(Default)]
 pub struct Patch {
     beneath: Vec<(u64, Vec<u8>)>,
     runs: Vec<(u64, Vec<u8>)>,
+    /// Zeros between the entries of arrays, which a script may fill.
+    gaps: Vec<(u64, Vec<u8>)>,
     /// Many and small: each one's offset, and its bytes in `field_bytes`.
     fields: Vec<(u64, Range<u32>)>,
     field_bytes: Vec<u8>,
@@ -28,8 +31,17 @@ impl Patch {
         self.runs.push((offset, bytes));
     }
 
+    pub fn clear(&mut self, offset: u64, size: u64) {
+        self.gaps.push((offset, vec![0; size as usize]));
+    }
+
     pub fn write_beneath(&mut self, offset: u64, bytes: Vec<u8>) {
         self.beneath.push((offset, bytes));
+    }
+
+    /// Whether the image is no guide to what lies at an offset, because something is written beneath it.
+    pub fn is_underlaid(&self, offset: u64) -> bool {
+        self.beneath.iter().any(|(start, bytes)| offset.wrapping_sub(*start) < bytes.len() as u64)
     }
 
     #[inline]
@@ -55,6 +67,7 @@ impl Patch {
         let mut writes: Vec<(u64, &[u8])> = self
             .beneath
             .iter()
+            .chain(&self.gaps)
             .chain(&self.runs)
             .map(|(offset, bytes)| (*offset, &bytes[..]))
             .chain(fields)
@@ -99,7 +112,8 @@ impl Patch {
         }
         put(start, &buffer)?;
 
-        if let Some(note) = layout.table_offset(Table::BuildId).filter(|_| !written.is_empty()) {
+        let is_new = !written.is_empty() || rules.settings.build_id == BuildId::Uuid;
+        if let Some(note) = layout.table_offset(Table::BuildId).filter(|_| is_new) {
             // The old digest and the changes determine the new bytes, so they can stand in for a hash of those.
             *digest = notes::digest(0, bytemuck::bytes_of(&[*digest, sum]));
             let (offset, id) =

@@ -1,11 +1,10 @@
 //! Gives the rendered files' pieces their places: the old one if it still fits, or else a free one.
 
-use super::fillers::Filler;
 use super::packing::Packed;
 use super::{Opened, Reason, Update};
 use crate::elf;
 use crate::id::{FileId, PartId};
-use crate::input::object::Object;
+use crate::input::object::{Home, Object};
 use crate::intern::{Interned, Interner};
 use crate::key::Key;
 use crate::layout::Shape;
@@ -18,19 +17,11 @@ use crate::reloc::formula::PAGE_SIZE;
 use crate::resolve::in_order;
 use crate::state::State;
 use crate::state::records::{PieceRecord, piece_records};
-use crate::state::space::FreeSpace;
+
 use crate::strings::{LiveObject, StringCell, Strings};
 use rayon::prelude::*;
+use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
-
-/// A part whose free space this update has changed.
-#[derive(Clone)]
-pub(super) struct Heap {
-    space: FreeSpace,
-    old_holes: Vec<[u64; 2]>,
-    freed: Vec<Range<u64>>,
-}
 
 /// A piece that needs a place, with the one that it had.
 struct Request {
@@ -39,27 +30,29 @@ struct Request {
     old: Option<PieceRecord>,
 }
 
-pub(super) struct Merged {
-    pub strings: Vec<Strings>,
-    pub cells: Interned<StringCell>,
-    /// The strings that the output does not hold yet, each with its cell.
-    pub new: Vec<(Key, u32)>,
-}
-
 /// Claims the files' strings, except those that the output holds.
-pub(super) fn merge_strings(state: &State, files: &[LiveObject]) -> crate::diagnostic::Result<Merged> {
+pub(super) fn merge_strings(
+    state: &State,
+    files: &[LiveObject],
+) -> crate::diagnostic::Result<(Vec<Strings>, Interned<StringCell>)> {
     // Most of an edited object's strings were in its last version too.
     let cells = Interner::new(Strings::expected_count(files) / 32);
-    let State { root, store, .. } = state;
-    let finder = |keys: &[Key], is_loaded: bool, addresses: &mut Vec<Option<u32>>| {
-        let is_there = |&address: &u32| !is_loaded || root.literal_users.get(store, address) > 0;
-        addresses.extend(root.string_keys.find_all(store, keys).map(|address| address.filter(is_there)));
+    let finder = |keys: &[Key], addresses: &mut Vec<Option<u32>>| {
+        let records = state.root.string_keys.find_all(&state.store, keys);
+        addresses.extend(records.map(|record| record.map(|record| record.address)));
     };
     let mut strings = Strings::claim_all(files, &cells, Some(&finder))?;
     let cells = cells.finish();
     Strings::settle_all(&mut strings, files, &cells.values);
-    let new = cells.entries().collect();
-    Ok(Merged { strings, cells, new })
+    Ok((strings, cells))
+}
+
+/// What is still to be placed.
+#[derive(Default)]
+struct Pending {
+    requests: Vec<Request>,
+    /// The files whose debug units need a new slot.
+    units: BTreeSet<FileId>,
 }
 
 /// Pairs two lists of records that are sorted by part and key.
@@ -85,32 +78,37 @@ impl Update<'_> {
     }
 
     /// Returns the addresses of the rendered files' strings.
-    pub(super) fn place(&mut self, packed: &Packed) -> Result<Vec<StringCell>, Reason> {
+    pub(super) fn place(&mut self, packed: &Packed, image: &[u8]) -> Result<Interned<StringCell>, Reason> {
         let rules = self.rules;
         let (mut files, state) = self.rendered_mut();
         let live: Vec<LiveObject> =
             files.iter().map(|opened| (&opened.object, &opened.contributor().marks.live[..])).collect();
-        let Merged { strings, cells, new: new_strings } = merge_strings(state, &live)?;
+        let (strings, cells) = merge_strings(state, &live)?;
         let mut records = in_order(files.par_iter_mut().zip(strings).map(|(opened, strings)| {
             opened.strings = strings;
             opened.share = Share::new(rules, opened.contributor(), |name| state.name(name).target)?;
-            Ok(piece_records(opened.contributor(), &opened.share.pieces))
+            Ok(piece_records(&state.root.layout, opened.contributor(), &opened.share.pieces))
         }))?;
 
-        let mut requests = Vec::new();
+        self.erase_strings(image)?;
+        let mut pending = Pending::default();
         for file in self.dropped.clone() {
-            self.stored_pieces(file).into_iter().try_for_each(|piece| self.release(&piece))?;
+            self.stored_pieces(file)
+                .into_iter()
+                .try_for_each(|piece| self.release(file, &piece, &mut pending))?;
         }
         for (file, records) in self.rendered.clone().into_iter().zip(&records) {
-            self.compare_pieces(file, records, packed, &mut requests)?;
+            self.compare_pieces(file, records, packed, &mut pending)?;
         }
-        self.grant(requests)?;
+        self.grant(pending.requests)?;
+        self.place_units(&pending.units, image)?;
         self.fill_holes()?;
+        self.renumber_sections(image);
 
         let (mut files, state) = self.rendered_mut();
-        let (layout, cells) = (&state.root.layout, cells.values);
+        let layout = &state.root.layout;
         files.par_iter_mut().for_each(|opened| {
-            opened.placement = Placement::new(layout, opened.contributor(), &opened.share, &cells)
+            opened.placement = Placement::new(layout, opened.contributor(), &opened.share, &cells.values)
         });
         let locate = |opened: &&mut Opened| {
             let located = opened.binding.won().map(|mention| {
@@ -120,7 +118,7 @@ impl Update<'_> {
                     rules,
                     layout,
                     opened.contributor(),
-                    &cells,
+                    &cells.values,
                     mention,
                     &mut target,
                 );
@@ -140,14 +138,9 @@ impl Update<'_> {
             .for_each(|(name, target)| self.change_name(name, |record| record.target = target));
 
         self.old_code = self.code_ranges();
-        let new_strings: Vec<_> =
-            new_strings.into_iter().map(|(key, id)| (key, cells[id as usize].load(Relaxed) as u32)).collect();
         let dropped = self.dropped.iter().map(|&file| (file, Vec::new()));
         let all: Vec<_> = dropped.chain(self.rendered.iter().copied().zip(records)).collect();
         self.state.postpone(move |state| {
-            for (key, address) in new_strings {
-                state.root.string_keys.insert(&mut state.store, key, address);
-            }
             for (file, records) in all {
                 let records: Vec<PieceRecord> = records.into_iter().map(|(record, _)| record).collect();
                 state.change_file(file, |file, store| file.pieces = store.replace(file.pieces, &records));
@@ -179,12 +172,13 @@ impl Update<'_> {
             .collect()
     }
 
-    fn release(&mut self, piece: &PieceRecord) -> Result<(), Reason> {
+    fn release(&mut self, file: FileId, piece: &PieceRecord, pending: &mut Pending) -> Result<(), Reason> {
         let room = self.state.root.layout.place(piece.part).room;
         let start = u64::from(piece.offset);
         match room.policy {
             _ if piece.size == 0 => {}
             Policy::Heap => self.free(piece.part, start..start + room.extent(piece.size.into())),
+            Policy::Units => _ = pending.units.insert(file),
             Policy::Packed => {}
             Policy::Frozen | Policy::Whole => {
                 return Err(Reason::SectionChanged(self.section_name(piece.part)));
@@ -219,10 +213,10 @@ impl Update<'_> {
         file: FileId,
         records: &[(PieceRecord, u32)],
         packed: &Packed,
-        requests: &mut Vec<Request>,
+        pending: &mut Pending,
     ) -> Result<(), Reason> {
         let (continued, gone) = continuations(self.state.store.slice(self.state.file(file).pieces), records);
-        gone.iter().try_for_each(|piece| self.release(piece))?;
+        gone.iter().try_for_each(|piece| self.release(file, piece, pending))?;
         let mut opened = self.opened.remove(&file).expect("a rendered file is open");
         let mut olds = vec![None; opened.share.pieces.len()];
         records.iter().zip(continued).for_each(|(&(_, piece), old)| olds[piece as usize] = old);
@@ -245,15 +239,26 @@ impl Update<'_> {
                 }
                 (_, Some(old)) => old.offset.into(),
                 (policy, None) => {
-                    old.iter().try_for_each(|old| self.release(old))?;
-                    if piece.size > 0 && policy != Policy::Heap {
-                        return Err(Reason::SectionChanged(self.section_name(piece.part)));
+                    old.iter().try_for_each(|old| self.release(file, old, pending))?;
+                    // An empty section matters where its order does, if a symbol in it marks its place.
+                    let is_marker = || {
+                        let (object, section) = (&opened.object, piece.index as usize);
+                        place.room.policy == Policy::Frozen
+                            && place.section.is_some()
+                            && piece.content == Content::Section
+                            && (0..object.symbols.len())
+                                .any(|symbol| object.home(symbol) == Home::Section(section))
+                    };
+                    match policy {
+                        _ if piece.size == 0 && !is_marker() => {}
+                        Policy::Heap => pending.requests.push(Request {
+                            file,
+                            piece: index,
+                            old: old.filter(|old| old.size > 0),
+                        }),
+                        Policy::Units => _ = pending.units.insert(file),
+                        _ => return Err(Reason::SectionChanged(self.section_name(piece.part))),
                     }
-                    requests.extend((piece.size > 0).then_some(Request {
-                        file,
-                        piece: index,
-                        old: old.filter(|old| old.size > 0),
-                    }));
                     place.start
                 }
             };
@@ -283,7 +288,7 @@ impl Update<'_> {
                 .old
                 .map(|old| u64::from(old.offset))
                 .filter(|&offset| self.suits(&self.opened[&request.file].object, &piece, offset));
-            match old.filter(|&offset| self.heap(piece.part).space.take_at(offset, size)) {
+            match old.filter(|&offset| self.heap(piece.part).take_at(offset, size)) {
                 Some(offset) => self.set_offset(request, offset),
                 None => homeless.push((request, piece, size)),
             }
@@ -317,7 +322,7 @@ impl Update<'_> {
     /// Exchanges the room that a piece of code was given for some that suits it, if any does.
     fn avoid_errata(&mut self, file: FileId, piece: &Piece, given: Range<u64>) -> Result<u64, Reason> {
         let size = given.end - given.start;
-        self.heap(piece.part).space.free(given);
+        self.heap(piece.part).give_back(given);
         // A page more holds every address that is worth trying.
         let start = self.allocate(piece.part, size + PAGE_SIZE, piece.alignment())?;
         let layout = &self.state.root.layout;
@@ -325,9 +330,9 @@ impl Update<'_> {
             (layout.address(piece.part, start), piece.alignment().max(layout.place(piece.part).room.granule));
         let code = self.opened[&file].object.contents(piece.index as usize);
         let offset = start + safe_address(self.rules, code, address, step).map_or(0, |safe| safe - address);
-        let space = &mut self.heap(piece.part).space;
-        space.free(start..offset);
-        space.free(offset + size..start + size + PAGE_SIZE);
+        let heap = self.heap(piece.part);
+        heap.give_back(start..offset);
+        heap.give_back(offset + size..start + size + PAGE_SIZE);
         Ok(offset)
     }
 
@@ -335,99 +340,5 @@ impl Update<'_> {
         self.opened
             .entry(request.file)
             .and_modify(|opened| opened.share.pieces[request.piece].offset = offset);
-    }
-
-    fn heap(&mut self, part: PartId) -> &mut Heap {
-        let State { store, root, .. } = &*self.state;
-        self.heaps.entry(part).or_insert_with(|| {
-            let place = root.layout.place(part);
-            let holes = root
-                .holes
-                .iter()
-                .find(|&&(other, _)| other == part)
-                .map_or(&[][..], |&(_, holes)| store.slice(holes));
-            let space =
-                FreeSpace::new(holes, place.end, place.limit, Filler::of(&root.layout, part).least_size());
-            Heap { space, old_holes: holes.to_vec(), freed: Vec::new() }
-        })
-    }
-
-    pub(super) fn free(&mut self, part: PartId, range: Range<u64>) {
-        let heap = self.heap(part);
-        heap.space.free(range.clone());
-        heap.freed.push(range);
-    }
-
-    pub(super) fn allocate(&mut self, part: PartId, size: u64, alignment: u64) -> Result<u64, Reason> {
-        let origin = self.state.root.layout.address(part, 0);
-        self.heap(part)
-            .space
-            .take(size, alignment, origin)
-            .ok_or_else(|| Reason::ReserveUsedUp(self.section_name(part)))
-    }
-
-    /// Sets how much of a part is in use.
-    pub(super) fn resize(&mut self, part: PartId, size: u64) -> Result<(), Reason> {
-        let place = self.state.root.layout.place(part);
-        if place.start + size > place.limit {
-            return Err(Reason::ReserveUsedUp(self.section_name(part)));
-        }
-        self.state.root.layout.set_end(part, place.start + size);
-        Ok(())
-    }
-
-    /// Overwrites what was freed and not used again, so that no old code or record stays.
-    fn fill_holes(&mut self) -> Result<(), Reason> {
-        for (part, Heap { space, old_holes, freed }) in std::mem::take(&mut self.heaps) {
-            let layout = &self.state.root.layout;
-            let (filler, place, holes) = (Filler::of(layout, part), layout.place(part), space.holes());
-            if holes.iter().any(|[start, end]| end - start < filler.least_size()) {
-                return Err(Reason::SectionChanged(self.section_name(part)));
-            }
-            if holes.len() > filler.most_holes(layout) {
-                return Err(Reason::ReserveUsedUp(self.section_name(part)));
-            }
-            let is_new = |&(index, hole): &(usize, &[u64; 2])| match filler.unit_field() {
-                Some(_) => old_holes.get(index) != Some(hole),
-                None => old_holes.binary_search(hole).is_err(),
-            };
-            let dirty: Vec<(usize, Range<u64>)> = match filler.is_record() {
-                true => holes
-                    .iter()
-                    .enumerate()
-                    .filter(is_new)
-                    .map(|(index, &[start, end])| (index, start..end))
-                    .collect(),
-                false => freed.into_iter().flat_map(|range| space.holes_within(range)).enumerate().collect(),
-            };
-            let tail = (space.end < place.end).then_some(((0, space.end..place.end), filler.for_reserve()));
-            for ((index, range), filler) in dirty.into_iter().map(|hole| (hole, filler)).chain(tail) {
-                let size = range.end - range.start;
-                if let Some(offset) = layout.file_offset(part, range.start) {
-                    self.patch.write(offset, filler.render_hole(self.rules, layout, part, size, index));
-                }
-                // Each slot of the GOT has a relocation at the same index.
-                if let Some(offset) =
-                    layout.table_offset(Table::GotRelocations).filter(|_| part == Table::Got.part())
-                {
-                    let scale = elf::RELOCATION_SIZE / elf::ADDRESS_SIZE;
-                    self.patch.write(
-                        offset + (range.start - place.start) * scale,
-                        Filler::Relative.render(self.rules, layout, part, size * scale),
-                    );
-                }
-            }
-
-            let State { store, root, .. } = &mut *self.state;
-            let position = root.holes.iter().position(|&(other, _)| other == part);
-            let position = position.unwrap_or_else(|| {
-                root.holes.push((part, Default::default()));
-                root.holes.len() - 1
-            });
-            root.holes[position].1 = store.replace(root.holes[position].1, &holes);
-            root.layout.set_end(part, space.end);
-        }
-        self.state.root.layout.number_sections();
-        Ok(())
     }
 }

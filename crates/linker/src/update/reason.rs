@@ -1,8 +1,7 @@
 //! Why a link is a full one.
 
 use crate::diagnostic::Error;
-use crate::options::{Compression, Icf, Options, OutputKind, Paging};
-use crate::script::Command;
+
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,12 +25,14 @@ pub enum Reason {
     OptionsChanged,
     OutputChanged,
     MostChanged,
+    /// The link fails with its reserves, but may not without.
+    NoRoomForReserves,
     /// Each of these four names an output section.
     ReserveUsedUp(String),
     NewSection(String),
     SectionGone(String),
     SectionChanged(String),
-    /// A symbol that a script or `--defsym` reads or provides.
+    /// A symbol that a script computes from the size of a table that is written last.
     ScriptSymbolChanged(String),
     TraitsChanged,
     WideAddend,
@@ -76,13 +77,16 @@ impl fmt::Display for Reason {
             Self::OptionsChanged => write!(formatter, "the options or scripts changed"),
             Self::OutputChanged => write!(formatter, "the output was changed by another program"),
             Self::MostChanged => write!(formatter, "most of the program changed"),
+            Self::NoRoomForReserves => write!(formatter, "the layout has no room for reserves"),
             Self::ReserveUsedUp(section) => write!(formatter, "the reserve of {section} is used up"),
             Self::NewSection(section) => write!(formatter, "the section {section} is new"),
             Self::SectionGone(section) => write!(formatter, "the section {section} is gone"),
             Self::SectionChanged(section) => {
                 write!(formatter, "the section {section} changed in size or kind")
             }
-            Self::ScriptSymbolChanged(name) => write!(formatter, "{name}, which a script uses, changed"),
+            Self::ScriptSymbolChanged(name) => {
+                write!(formatter, "{name}, which a script computes from a table's size, changed")
+            }
             Self::TraitsChanged => write!(formatter, "the program's CPU or stack requirements changed"),
             Self::WideAddend => {
                 write!(formatter, "a symbol moved that is used with an addend of over 32 bits")
@@ -116,66 +120,20 @@ impl Reason {
                 "nothing: each full link makes a new reserve, in proportion to the program"
             }
             Self::SectionChanged(_) => {
-                "a section that a script lays out, a note or .init cannot change size in an update"
+                "a note, .init, or a section that a script puts directly before others cannot change size in an update"
             }
             Self::Damaged | Self::Failed(_) => {
                 "run `relink clean`; if it still recurs, it is a fault in Relink: please report it"
             }
+            Self::NoRoomForReserves => "leave more room below the fixed addresses, or in what scripts assert",
             Self::OtherBuild => "link this output with one copy of Relink only",
             Self::Interrupted => "look for a time limit or a lack of memory that kills the linker",
             Self::NewSection(_) | Self::SectionGone(_) => {
                 "keep one entry in that section, and one use of it, in every build"
             }
-            Self::ScriptSymbolChanged(_) => {
-                "refer to the symbol from code, rather than from a script or --defsym"
-            }
+            Self::ScriptSymbolChanged(_) => "do not read the size of .eh_frame_hdr or .symtab in a script",
             Self::TraitsChanged => "compile all files with the same CPU, control-flow and stack options",
             _ => return None,
         })
     }
-}
-
-/// The option or script that rules updates out, if there is one.
-pub fn obstacle(options: &Options, commands: &[Command]) -> Option<Reason> {
-    let Options { settings, reports, inputs, .. } = options;
-    let has_layout = commands.iter().any(|command| {
-        matches!(
-            command,
-            Command::Sections { insert: None, .. } | Command::Memory(_) | Command::ProgramHeaders(_)
-        )
-    });
-    let is_traced =
-        reports.trace_files || reports.verbose || !reports.trace_symbols.is_empty() || reports.gc_sections;
-    let is_mapped = reports.map.is_some()
-        || reports.cross_references
-        || reports.why_extract.is_some()
-        || reports.memory_usage;
-    [
-        ("-r", settings.output_kind == OutputKind::Relocatable),
-        ("--icf", settings.icf != Icf::None),
-        ("--emit-relocs", settings.emit_relocs),
-        ("--gdb-index", settings.gdb_index),
-        ("--compress-debug-sections", settings.compress_debug_sections != Compression::None),
-        ("a script that replaces the layout", has_layout),
-        ("a link that prints a map or a trace", is_traced || is_mapped || settings.warn_common),
-        ("NOCROSSREFS", commands.iter().any(|command| matches!(command, Command::NoCrossReferences { .. }))),
-        ("--override", inputs.iter().any(|input| input.state.overrides)),
-        (
-            "a raw or symbols-only input",
-            inputs.iter().any(|input| input.state.binary || input.state.just_symbols),
-        ),
-        ("--oformat binary", settings.binary_output),
-        ("-n or -N", settings.paging != Paging::Paged),
-        (
-            "a sorted layout",
-            settings.sort_section.is_some()
-                || settings.sort_common.is_some()
-                || options.symbol_ordering_file.is_some(),
-        ),
-        ("--retain-symbols-file", options.retain_symbols_file.is_some()),
-        ("--undefined-glob", !settings.undefined_globs.is_empty()),
-        ("an output that is not a file", crate::emit::output::is_special(options.output_path())),
-    ]
-    .into_iter()
-    .find_map(|(feature, is_used)| is_used.then(|| Reason::Obstacle(feature.into())))
 }

@@ -1,12 +1,14 @@
 //! Updates the tables that the dynamic linker reads. One whose membership changes is made again whole.
 
+use super::checking::Checked;
 use super::{Reason, Update};
-use crate::elf::{self, ADDRESS_SIZE, LE, RELOCATION_SIZE, SYMBOL_SIZE};
+use crate::checks::Subject;
+use crate::elf::{self, ADDRESS_SIZE, LE, SYMBOL_SIZE};
 use crate::id::NameId;
+use crate::layout::segments;
 use crate::layout::tables::Table;
-use crate::resolve::libraries;
 use crate::resolve::naming::key_of;
-use crate::resolve::role::Facts;
+
 use crate::resolve::target::{Class, Needs, Target};
 use crate::state::records::listing_of;
 use crate::synthetic::dynamic_symbols::{self, DynamicSymbol, DynamicTables};
@@ -15,8 +17,16 @@ use crate::synthetic::{Program, dynamic_section, headers, plt};
 use foldhash::HashMap;
 
 impl Update<'_> {
-    pub(super) fn write_tables(&mut self, image: &[u8]) -> Result<(), Reason> {
-        let is_renumbered = self.rules.mode.is_dynamic && self.renew_dynamic_symbols(image)?;
+    pub(super) fn write_tables(
+        &mut self,
+        image: &[u8],
+        renewed: Option<DynamicTables>,
+    ) -> Result<(), Reason> {
+        let is_renumbered = renewed.is_some();
+        if let Some(tables) = renewed {
+            let symbols = tables.render_symbols(&self.state.root.layout, |name| self.state.name(name).target);
+            self.write_whole(Table::DynamicSymbols, symbols)?;
+        }
         let layout = &self.state.root.layout;
         let mut is_plt_changed = is_renumbered;
         for (name, old) in self.changed_names() {
@@ -30,16 +40,16 @@ impl Update<'_> {
             };
             is_plt_changed |= plt_entry(&new) != plt_entry(&old);
             if new.needs.got_slots() > 0 {
-                let mut got = Got::default();
-                got.push_in_step(self.rules.mode, &layout.anchors, &new);
-                for (table, size, bytes) in [
-                    (Table::Got, ADDRESS_SIZE, got.slots),
-                    (Table::GotRelocations, RELOCATION_SIZE, got.other),
-                ] {
-                    layout
-                        .table_offset(table)
-                        .inspect(|offset| self.patch.write_field(offset + u64::from(new.got) * size, &bytes));
-                }
+                let got = Got::new(self.rules.mode, &layout.anchors, std::iter::once(new));
+                let slots =
+                    layout.table_offset(Table::Got).map(|table| table + u64::from(new.got) * ADDRESS_SIZE);
+                slots.inspect(|&offset| self.patch.write_field(offset, &got.slots));
+                let relocations = if got.relative.is_empty() { got.other } else { got.relative };
+                let offset =
+                    layout.file_offset(Table::Symbolic.part(), self.state.name(name).got_relocations.into());
+                offset
+                    .filter(|_| !relocations.is_empty())
+                    .inspect(|&offset| self.patch.write_field(offset, &relocations));
             }
             if let Some(table) =
                 layout.table_offset(Table::DynamicSymbols).filter(|_| new.dynamic != 0 && !is_renumbered)
@@ -72,9 +82,16 @@ impl Update<'_> {
         Ok(())
     }
 
-    /// Returns whether `.dynsym` was made again, which numbers its symbols anew.
-    fn renew_dynamic_symbols(&mut self, image: &[u8]) -> Result<bool, Reason> {
+    /// Makes the dynamic tables again if their symbols or libraries have changed, which numbers the symbols anew.
+    /// Writes all but `.dynsym`, which needs addresses.
+    pub(super) fn renew_dynamic_symbols(
+        &mut self,
+        image: &[u8],
+    ) -> Result<Option<DynamicTables<'static>>, Reason> {
         let rules = self.rules;
+        if !rules.mode.is_dynamic {
+            return Ok(None);
+        }
         let mut changed: HashMap<NameId, Option<DynamicSymbol>> = HashMap::default();
         for opened in self.rendered.iter().map(|file| &self.opened[file]) {
             for mention in opened.binding.won() {
@@ -91,17 +108,16 @@ impl Update<'_> {
             self.state.name(**name).listing != 0 && !self.state.name(**name).target.is_dynamic()
         };
         changed.extend(self.originals.keys().filter(has_left).map(|&name| (name, None)));
-        let libraries = self.state.root.libraries.clone();
-        let needed =
-            libraries::needed(rules, &libraries, |list| self.state.facts_of(list).contains(Facts::WALKED));
+        let needed: Vec<_> = Checked(self, Vec::new()).needed_libraries(rules).into_iter().cloned().collect();
+        let needed: Vec<_> = needed.iter().collect();
         let needed_now: Vec<_> =
             needed.iter().map(|library| (library.file, library.soname.clone())).collect();
         if changed.is_empty() && needed_now == self.state.root.needed {
-            return Ok(false);
+            return Ok(None);
         }
 
-        let stored = self.state.store.slice(self.state.root.dynamic_symbols).to_vec();
-        let old: Vec<DynamicSymbol> = postcard::from_bytes(&stored).map_err(|_| Reason::Damaged)?;
+        let stored = self.state.store.slice(self.state.root.dynamic_symbols).to_vec().leak();
+        let old: Vec<DynamicSymbol> = postcard::from_bytes(stored).map_err(|_| Reason::Damaged)?;
         let mut added: Vec<DynamicSymbol> = changed.values().flatten().copied().collect();
         added.sort_unstable_by_key(|symbol| symbol.text);
         let symbols =
@@ -118,10 +134,8 @@ impl Update<'_> {
         }
         self.renumber_relocations(image, &old);
 
-        let symbols = tables.render_symbols(&self.state.root.layout, |name| self.state.name(name).target);
-        for (table, bytes) in
-            std::mem::take(&mut tables.tables).into_iter().chain([(Table::DynamicSymbols, symbols)])
-        {
+        self.resize(Table::DynamicSymbols.part(), tables.symbols_size())?;
+        for (table, bytes) in std::mem::take(&mut tables.tables) {
             self.write_whole(table, bytes)?;
         }
         let root = &mut self.state.root;
@@ -129,37 +143,34 @@ impl Update<'_> {
             root.dynamic_symbols,
             &postcard::to_stdvec(&tables.symbols).expect("symbols are plain data"),
         );
-        (root.needed, root.program.dynamic) = (needed_now, tables.summary);
-        Ok(true)
+        (root.needed, root.program.dynamic) = (needed_now, tables.summary.clone());
+        Ok(Some(tables))
     }
 
     /// Those that name a symbol that is gone are overwritten later, with the piece or slot that they belong to.
     fn renumber_relocations(&mut self, image: &[u8], old_symbols: &[DynamicSymbol]) {
         let layout = &self.state.root.layout;
-        for table in [Table::GotRelocations, Table::Symbolic] {
-            let Some(offset) = layout.table_offset(table) else { continue };
-            let size = self.old_sizes[table as usize].max(layout.table_size(table));
-            let mut relocations: Vec<elf::Relocation> =
-                elf::records(&image[offset as usize..][..size as usize]).to_vec();
-            for relocation in &mut relocations {
-                if let Some(symbol) = old_symbols.get((relocation.r_sym(LE, false) as usize).wrapping_sub(1))
-                {
-                    relocation.set_r_info(
-                        LE,
-                        false,
-                        self.state.name(symbol.name).target.dynamic,
-                        relocation.r_type(LE, false),
-                    );
-                }
+        let Some(offset) = layout.table_offset(Table::Symbolic) else { return };
+        // Whatever else is written to the table lies wholly inside this.
+        let place = layout.place(Table::Symbolic.part());
+        let mut bytes = image[offset as usize..][..(place.limit - place.start) as usize].to_vec();
+        for relocation in elf::records_mut::<elf::Relocation>(&mut bytes) {
+            if let Some(symbol) = old_symbols.get((relocation.r_sym(LE, false) as usize).wrapping_sub(1)) {
+                let index = self.state.name(symbol.name).target.dynamic;
+                relocation.set_r_info(LE, false, index, relocation.r_type(LE, false));
             }
-            self.patch.write_beneath(offset, object::bytes_of_slice(&relocations).to_vec());
         }
+        self.patch.write_beneath(offset, bytes);
     }
 
     /// `.dynamic` and the headers are small, and are simply made again.
     pub(super) fn write_headers(&mut self) -> Result<(), Reason> {
         let (rules, root) = (self.rules, &self.state.root);
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(segments::warn_of_writable_code(
+            rules,
+            &root.layout.segments,
+            &root.layout.sections,
+        ));
         let find = |name: &str| self.state.target_of(key_of(name.as_bytes()));
         let program = Program::new(
             rules,

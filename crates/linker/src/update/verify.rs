@@ -2,27 +2,31 @@
 //! with the output's bytes. Only the kept addresses are taken on trust, once they are seen not to overlap.
 
 use super::changes::Roster;
-use super::fillers::Filler;
-use super::placing::{Merged, merge_strings};
-use crate::diagnostic::{Diagnostic, Error, Result};
-use crate::elf::{ADDRESS_SIZE, RELOCATION_SIZE, SYMBOL_SIZE};
+use super::heaps::mirror;
+use super::placing::merge_strings;
+use crate::checks::{self, Subject};
+use crate::diagnostic::{Diagnostics, Error, Result};
+use crate::elf::{ADDRESS_SIZE, SYMBOL_SIZE};
 use crate::emit::render::{Renderer, Rendering};
 use crate::emit::sink::Sink;
 use crate::id::{FileId, NameId, PartId};
 use crate::input::InputFile;
 use crate::layout::Layout;
+use crate::layout::fillers::{self, Filler};
 use crate::layout::pieces::{Content, Contributor, Placement, Share};
 use crate::layout::reserve::Policy;
 use crate::layout::tables::Table;
 use crate::link::Analysis;
-use crate::resolve::libraries;
+use crate::state::arrays::{self, Entry};
+use crate::state::units::UnitParts;
+
 use crate::resolve::naming::key_of;
-use crate::resolve::role::Facts;
+
 use crate::resolve::target::{Needs, Target};
 use crate::rules::Rules;
 use crate::state::State;
-use crate::state::literals;
-use crate::state::records::{PackedRecord, library_names, piece_records};
+use crate::state::records::{FileRecord, library_names, piece_records};
+use crate::state::strings::StringUses;
 use crate::strings::StringCell;
 use crate::synthetic::dynamic_symbols::{DynamicSymbol, DynamicTables};
 use crate::synthetic::frame_index::{self, HEADER_SIZE, Row};
@@ -55,8 +59,12 @@ struct Verifier<'a> {
 
 pub fn verify(rules: &Rules, inputs: &[&'static InputFile], state: &State, image: &[u8]) -> Result<()> {
     let fresh = Analysis::new(rules, inputs)?;
-    let error = fresh.check(rules).into_iter().find(Diagnostic::is_error);
-    ensure!(error.is_none(), "a fresh link fails: {}", error.map(|error| error.headline).unwrap_or_default());
+    let error = checks::run(rules, &fresh, &mut Diagnostics::new(rules.options)).err();
+    ensure!(
+        error.is_none(),
+        "a fresh link fails: {}",
+        error.map(|error| error.to_string()).unwrap_or_default()
+    );
     let (files, targets) = (Roster::new(state).order, fresh.targets.clone());
     let mut verifier = Verifier {
         rules,
@@ -77,16 +85,14 @@ pub fn verify(rules: &Rules, inputs: &[&'static InputFile], state: &State, image
         .zip(&fresh.marks)
         .map(|(object, marks)| (object, &marks.live[..]))
         .collect();
-    let Merged { strings, cells, new: missing } = merge_strings(state, &live)?;
-    ensure!(missing.is_empty(), "{} merged strings are missing", missing.len());
+    let (strings, cells) = merge_strings(state, &live)?;
+    ensure!(cells.entries().next().is_none(), "{} merged strings are missing", cells.entries().count());
     let contributors = fresh.contributors(&strings);
-    let used = contributors.iter().flat_map(|&file| literals::literals(file, &cells.values)).collect();
-    for (address, users) in literals::count(used) {
-        let kept = state.root.literal_users.get(&state.store, address);
-        ensure!(kept == users, "the literal at {address:#x} has {users} users, not {kept}");
-    }
+    verifier.compare_string_uses(&contributors)?;
     let shares = contributors.iter().map(|&file| verifier.kept_share(file)).collect::<Result<Vec<_>>>()?;
-    verifier.compare_parts(&contributors, &shares)?;
+    verifier.compare_parts(&shares)?;
+    verifier.compare_units(&contributors, &shares)?;
+    verifier.compare_arrays(&contributors, &shares)?;
     let placements: Vec<_> = contributors
         .iter()
         .zip(&shares)
@@ -181,11 +187,36 @@ impl Verifier<'_> {
         Ok(())
     }
 
+    fn kept_file(&self, file: Contributor) -> &FileRecord {
+        self.state.file(self.files[file.object.id.index()])
+    }
+
+    /// The output holds the strings that are in use, and no others.
+    fn compare_string_uses(&self, files: &[Contributor]) -> Result<()> {
+        let mut counts: BTreeMap<(u32, PartId), u32> = BTreeMap::new();
+        for &file in files {
+            let uses = StringUses::new(file.strings, None);
+            let kept = StringUses::decode(self.state.store.slice(self.kept_file(file).string_uses));
+            ensure!(uses == kept, "{}: its kept strings differ", file.object.source);
+            for kind in uses.kinds() {
+                uses.addresses(kind)
+                    .iter()
+                    .for_each(|&address| *counts.entry((address, kind.part)).or_default() += 1);
+            }
+        }
+        let mut fresh: Vec<_> = counts.into_iter().map(|((address, _), uses)| (address, uses)).collect();
+        let kept = self.state.root.string_keys.entries(&self.state.store);
+        let mut kept: Vec<_> = kept.map(|(_, record)| (record.address, record.uses)).collect();
+        [&mut fresh, &mut kept].into_iter().for_each(|records| records.sort_unstable());
+        ensure!(fresh == kept, "the counts of the strings' uses differ");
+        Ok(())
+    }
+
     /// The file's fresh pieces, at their kept offsets.
     fn kept_share(&self, file: Contributor) -> Result<Share> {
         let mut share = Share::new(self.rules, file, |name| self.targets[name.index()])?;
         let kept = self.state.store.slice(self.state.file(self.files[file.object.id.index()]).pieces);
-        let fresh = piece_records(file, &share.pieces);
+        let fresh = piece_records(self.layout, file, &share.pieces);
         ensure!(
             kept.len() == fresh.len(),
             "{}: it has {} live pieces, not {}",
@@ -208,88 +239,149 @@ impl Verifier<'_> {
         Ok(share)
     }
 
-    /// Pieces, GOT slots and holes do not overlap, holes hold fillers, and arrays are in order with no gaps.
-    fn compare_parts(&self, files: &[Contributor], shares: &[Share]) -> Result<()> {
+    /// Pieces, GOT slots and holes do not overlap, and holes hold fillers.
+    fn compare_parts(&self, shares: &[Share]) -> Result<()> {
         let (layout, root) = (self.layout, &self.state.root);
         let mut used: BTreeMap<PartId, Vec<Range<u64>>> = BTreeMap::new();
-        let mut packed: BTreeMap<PartId, Vec<PackedRecord>> = BTreeMap::new();
-        for (file, piece) in files
-            .iter()
-            .zip(shares)
-            .flat_map(|(file, share)| share.pieces.iter().map(move |piece| (file, piece)))
-        {
-            let room = layout.place(piece.part).room;
-            used.entry(piece.part)
-                .or_default()
-                .extend((piece.size > 0).then(|| piece.offset..piece.offset + room.extent(piece.size)));
-            if room.policy == Policy::Packed && piece.content == Content::Section {
-                packed.entry(piece.part).or_default().push(PackedRecord::new(
-                    self.rules,
-                    file.object,
-                    piece.index as usize,
-                    piece.offset,
-                ));
-            }
+        let mut add = |part: PartId, start: u64, size: u64| {
+            used.entry(part).or_default().extend((size > 0).then_some(start..start + size))
+        };
+        for piece in shares.iter().flat_map(|share| &share.pieces) {
+            add(piece.part, piece.offset, layout.place(piece.part).room.extent(piece.size));
         }
         let slot = |index: u32| layout.place(Table::Got.part()).start + u64::from(index) * ADDRESS_SIZE;
-        let slots = self
-            .targets
-            .iter()
-            .filter(|target| target.needs.got_slots() > 0)
-            .map(|target| slot(target.got)..slot(target.got + target.needs.got_slots()));
-        used.entry(Table::Got.part())
-            .or_default()
-            .extend(slots.chain(std::iter::once(slot(0)..slot(SCRATCH_SLOTS))));
-        for &(part, holes) in &root.holes {
+        add(Table::Got.part(), slot(0), u64::from(SCRATCH_SLOTS) * ADDRESS_SIZE);
+        add(
+            Table::Locals.part(),
+            layout.place(Table::Locals.part()).used().start,
+            layout.table_size(Table::Locals).min(SYMBOL_SIZE),
+        );
+        for (target, &name) in
+            self.targets.iter().zip(&self.names).filter(|(target, _)| target.needs.got_slots() > 0)
+        {
+            add(Table::Got.part(), slot(target.got), u64::from(target.needs.got_slots()) * ADDRESS_SIZE);
+            let (table, size) = Got::relocations_of(self.rules.mode, target);
+            add(table.part(), self.state.name(name).got_relocations.into(), size);
+        }
+        for (&part, &holes) in &root.holes {
             let filler = Filler::of(layout, part);
-            for (index, &[start, end]) in self.state.store.slice(holes).iter().enumerate() {
-                used.entry(part).or_default().push(start..end);
-                let offset = layout.file_offset(part, start);
+            for &[start, end] in self.state.store.slice(holes) {
+                let hole = mirror(&layout.place(part), start..end);
+                add(part, hole.start, end - start);
+                let Some(offset) = layout.file_offset(part, hole.start) else { continue };
                 // Padding may also be the zeros of the reserve.
-                let is_blank = |offset: u64| {
-                    self.image[offset as usize..][..(end - start) as usize]
-                        .iter()
-                        .all(|&byte| byte == 0 || byte == self.rules.arch.abi().trap)
-                };
-                if filler != Filler::Padding || !offset.is_some_and(is_blank) {
-                    self.expect(
-                        "a hole",
-                        offset,
-                        &filler.render_hole(
-                            self.rules,
-                            layout,
-                            part,
-                            offset.map_or(64, |_| end - start),
-                            index,
-                        ),
-                    )?;
+                let bytes = &self.image[offset as usize..][..(end - start) as usize];
+                if filler != Filler::Padding
+                    || bytes.iter().any(|&byte| byte != 0 && byte != self.rules.arch.abi().trap)
+                {
+                    self.expect("a hole", Some(offset), &filler.render(self.rules, layout, part, hole))?;
                 }
             }
         }
         for (part, mut ranges) in used {
-            let place = layout.place(part);
+            let (place, name) =
+                (layout.place(part), layout.section_of(part).map_or(&[][..], |section| &section.name));
             ranges.sort_unstable_by_key(|range| range.start);
             let is_apart = ranges.array_windows().all(|[a, b]| a.end <= b.start);
-            let is_inside = ranges.iter().all(|range| place.start <= range.start && range.end <= place.end);
+            let is_inside =
+                ranges.iter().all(|range| place.used().start <= range.start && range.end <= place.used().end);
             ensure!(
                 is_apart && is_inside && place.end <= place.limit,
                 "pieces overlap in {}",
-                layout.section_of(part).map_or(&[][..], |section| &section.name).escape_ascii()
+                name.escape_ascii()
             );
+            let covered: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+            let is_table = matches!(Table::of(part), Some(Table::Relative | Table::Symbolic | Table::Locals));
+            ensure!(!is_table || covered == place.size(), "{} has stale entries", name.escape_ascii());
         }
-        for (part, mut records) in packed {
-            records.sort_by_key(|record| record.priority);
+        Ok(())
+    }
+
+    /// The slots and the gaps follow each other through all the unit sections.
+    fn compare_units(&self, files: &[Contributor], shares: &[Share]) -> Result<()> {
+        let (layout, store, parts) = (self.layout, &self.state.store, UnitParts::new(self.layout));
+        let mut slots = store.slice(self.state.root.unit_gaps).to_vec();
+        for gap in &slots {
+            let holds = |has_offsets| {
+                let fillers = parts.0.iter().zip(gap.start).zip(fillers::render_unit(
+                    gap.start,
+                    gap.sizes(),
+                    has_offsets,
+                ));
+                fillers.into_iter().try_for_each(|((part, start), bytes)| {
+                    self.expect(
+                        "a gap between units",
+                        part.and_then(|part| layout.file_offset(part, start.into())),
+                        &bytes,
+                    )
+                })
+            };
+            holds(false).or_else(|_| holds(true))?;
+        }
+        for (&file, share) in files.iter().zip(shares) {
+            let kept = store.slice(self.kept_file(file).unit_slot).first().copied();
+            let fresh = parts.slot(kept.map(|slot| slot.start).unwrap_or_default(), &share.pieces);
+            ensure!(fresh == kept, "{}: its debug units are not in their slot", file.object.source);
+            slots.extend(kept);
+        }
+        slots.sort_unstable();
+        let end =
+            slots.iter().try_fold(Default::default(), |end, slot| (slot.start == end).then_some(slot.end));
+        let used = parts.0.map(|part| part.map_or(0, |part| layout.place(part).end as u32));
+        ensure!(end == Some(used), "the debug units are out of order");
+        Ok(())
+    }
+
+    /// Arrays are in order with no gaps, and the scripts give what they gave.
+    fn compare_arrays(&self, files: &[Contributor], shares: &[Share]) -> Result<()> {
+        let (rules, layout) = (self.rules, self.layout);
+        let packed =
+            (0..).map(PartId).zip(&layout.places).filter(|(_, place)| place.room.policy == Policy::Packed);
+        let mut all: BTreeMap<PartId, Vec<Entry>> = packed.map(|(part, _)| (part, Vec::new())).collect();
+        for (file, share) in files.iter().zip(shares) {
+            for piece in share.pieces.iter().filter(|piece| piece.content == Content::Section) {
+                let entry = || Entry::new(file.object, piece.index as usize, piece.offset);
+                all.get_mut(&piece.part).into_iter().for_each(|entries| entries.push(entry()));
+            }
+        }
+        let (mut scripted_parts, mut scripted) = (Vec::new(), Share::default());
+        for (part, mut entries) in all {
+            arrays::sort(
+                rules,
+                layout,
+                part,
+                &mut entries,
+                |file| file.0,
+                |file| Some(self.fresh.source(file)),
+            );
+            let pieces = entries.iter().map(|entry| entry.piece(part));
+            if layout.section_of(part).is_some_and(|section| section.is_from_script) {
+                scripted_parts.push(part);
+                scripted.pieces.extend(pieces);
+                continue;
+            }
             let mut end = layout.place(part).start;
-            for record in records {
+            for piece in pieces {
                 ensure!(
-                    u64::from(record.offset) == end.next_multiple_of(record.alignment.into()),
+                    piece.offset == end.next_multiple_of(piece.alignment()),
                     "an array is out of order or has a gap"
                 );
-                end = u64::from(record.offset) + u64::from(record.size);
+                end = piece.offset + piece.size;
             }
             ensure!(end == layout.place(part).end, "an array has stale entries");
         }
-        Ok(())
+
+        let (mut fresh, kept) = (layout.clone(), scripted.pieces.clone());
+        let fillings =
+            super::scripts::replay(rules, self.state, &mut fresh, (&scripted_parts, &mut scripted), true);
+        let fillings = fillings.map_err(|reason| Error::new(format!("--verify-update: {reason}")))?;
+        ensure!(
+            kept.iter().zip(&scripted.pieces).all(|(kept, fresh)| kept.offset == fresh.offset)
+                && (&fresh.script_symbols, &fresh.sections) == (&layout.script_symbols, &layout.sections),
+            "the scripts give another layout"
+        );
+        let mut bytes = fillings.iter().flat_map(|filling| filling.render(&layout.sections));
+        bytes.try_for_each(|(offset, bytes)| self.expect("what a script writes", Some(offset), &bytes))
     }
 
     fn compare_targets(
@@ -406,26 +498,17 @@ impl Verifier<'_> {
 
     fn compare_tables(&self) -> Result<()> {
         let (rules, layout, fresh) = (self.rules, self.layout, self.fresh);
-        let mut relocations = Filler::Relative.render(
-            rules,
-            layout,
-            Table::Got.part(),
-            layout.table_size(Table::GotRelocations),
-        );
-        for target in self.targets.iter().filter(|target| target.needs.got_slots() > 0) {
-            let mut got = Got::default();
-            got.push_in_step(rules.mode, &layout.anchors, target);
-            self.expect(
-                "a GOT slot",
-                layout.table_offset(Table::Got).map(|table| table + u64::from(target.got) * ADDRESS_SIZE),
-                &got.slots,
-            )?;
-            let room = relocations
-                .get_mut(target.got as usize * RELOCATION_SIZE as usize..)
-                .and_then(|rest| rest.get_mut(..got.other.len()));
-            room.into_iter().for_each(|room| room.copy_from_slice(&got.other));
+        for (target, &name) in
+            self.targets.iter().zip(&self.names).filter(|(target, _)| target.needs.got_slots() > 0)
+        {
+            let got = Got::new(rules.mode, &layout.anchors, std::iter::once(*target));
+            let slots =
+                layout.table_offset(Table::Got).map(|table| table + u64::from(target.got) * ADDRESS_SIZE);
+            self.expect("a GOT slot", slots, &got.slots)?;
+            let relocations =
+                layout.file_offset(Table::Symbolic.part(), self.state.name(name).got_relocations.into());
+            self.expect("a GOT slot's relocation", relocations, &[got.relative, got.other].concat())?;
         }
-        self.expect_table(Table::GotRelocations, &relocations)?;
         let mut entries: Vec<Target> =
             self.targets.iter().copied().filter(|target| target.needs.contains(Needs::PLT)).collect();
         entries.sort_by_key(|target| target.plt);
@@ -441,9 +524,7 @@ impl Verifier<'_> {
             symbols.push(DynamicSymbol::new(rules, &fresh.resolution.objects[at], mention, target)?);
         }
         symbols.sort_by_key(|symbol| self.targets[symbol.name.index()].dynamic);
-        let needed = libraries::needed(rules, &fresh.libraries, |list| {
-            fresh.resolution.facts_of(list).contains(Facts::WALKED)
-        });
+        let needed = fresh.needed_libraries(rules);
         let tables = if rules.mode.is_dynamic {
             DynamicTables::new(rules, symbols, &needed)
         } else {

@@ -24,16 +24,12 @@ impl Update<'_> {
             self.records.iter_mut().map(|(&file, records)| (file, records)).collect();
         let files: Vec<_> =
             self.rendered.iter().map(|file| (&self.opened[file], records.remove(file))).collect();
-        // Here the image is no guide: new symbol numbers may be written beneath the runs.
-        let symbolic = layout.place(Table::Symbolic.part());
-        let renumbered = layout
-            .table_offset(Table::Symbolic)
-            .map_or(0..0, |start| start..start + symbolic.limit - symbolic.start);
+        let patch = &self.patch;
         let rendered = files.into_par_iter().with_max_len(1).map(|(opened, records)| {
             let mut runs = Vec::new();
             // A run that the image already holds is dropped at once, and its buffer serves again.
             let mut keep = |offset: u64, bytes: &mut Vec<u8>| {
-                if !image[offset as usize..].starts_with(bytes) || renumbered.contains(&offset) {
+                if !image[offset as usize..].starts_with(bytes) || patch.is_underlaid(offset) {
                     runs.push((offset, std::mem::take(bytes)));
                 }
             };

@@ -24,6 +24,9 @@ impl Environment for Pass<'_, '_> {
     fn symbol(&self, name: &str) -> Option<Value> {
         let of_input = || match (self.link.input_symbol)(name)? {
             InputSymbol::Absolute(value) => Some(Value::absolute(value)),
+            InputSymbol::InSection(section, address) => {
+                Some(Value::in_section(self.start_of(section), address))
+            }
             InputSymbol::InPiece(file, piece, offset) => {
                 let piece = self.link.shares[file].pieces[piece];
                 let start = self.start_of(self.link.addresses.places[piece.part.index()].section? as usize);
@@ -49,7 +52,7 @@ impl Environment for Pass<'_, '_> {
         Some(SectionFacts {
             start: self.start_of(index),
             load_address: section.load_address,
-            size: section.capacity,
+            size: section.size,
             alignment: section.shape.alignment,
         })
     }

@@ -26,6 +26,8 @@ pub enum InputSymbol {
     Absolute(u64),
     /// A file's position, one of its pieces, and an offset into that.
     InPiece(usize, usize, u64),
+    /// An output section, and an address that an earlier layout has settled.
+    InSection(usize, u64),
 }
 
 /// Bytes that a script puts in a section: `pattern`, repeated.
@@ -35,6 +37,21 @@ pub struct Filling {
     pub offset: u64,
     pub size: u64,
     pub pattern: Vec<u8>,
+}
+
+impl Filling {
+    /// Its bytes in portions, each with its file offset.
+    pub fn render(&self, sections: &[OutputSection]) -> impl Iterator<Item = (u64, Vec<u8>)> {
+        let section = &sections[self.section];
+        let size = if section.shape.has_bytes() { self.size } else { 0 };
+        let portion = self.pattern.repeat((size as usize).min(1 << 20).div_ceil(self.pattern.len().max(1)));
+        (0..size).step_by(portion.len().max(1)).map(move |start| {
+            (
+                section.offset + self.offset + start,
+                portion[..portion.len().min((size - start) as usize)].to_vec(),
+            )
+        })
+    }
 }
 
 /// What one run of the statements yields. The next run reads forward references from it.
@@ -82,21 +99,29 @@ struct Pass<'a, 'b> {
 
 impl Assigner<'_> {
     pub fn assign(&mut self) -> Result<()> {
+        self.draft()?;
+        self.run(true)
+    }
+
+    /// Works the addresses out as far as a script needs, without checking them or its assertions.
+    pub fn draft(&mut self) -> Result<()> {
         let makes_code_writable = self.rules.settings.paging == Paging::UnpagedWritable;
         let section = |outline: &SectionOutline| {
             let mut shape = outline.shape.unwrap_or_default();
             if makes_code_writable && shape.has(elf::SHF_EXECINSTR) {
                 shape.flags |= u64::from(elf::SHF_WRITE);
             }
-            OutputSection::new(outline.name, shape)
+            OutputSection {
+                name: outline.name.to_vec(),
+                shape,
+                is_from_script: outline.is_from_script,
+                ..Default::default()
+            }
         };
         self.addresses.sections = self.steps.iter().filter_map(Step::section).map(section).collect();
         self.addresses.places = vec![Place::default(); self.contents.len()];
         // The default layout refers to nothing ahead.
-        if self.rules.parts.is_scripted {
-            self.settle()?;
-        }
-        self.run(true)
+        if self.rules.parts.is_scripted { self.settle() } else { Ok(()) }
     }
 
     /// Runs the statements until what they read ahead is what they yield.
@@ -305,16 +330,11 @@ impl<'a> Pass<'a, '_> {
         let address = self.dot;
         self.current = Some(self.start_of(index));
         self.fill = script.fill.as_ref().map(|fill| fill.pattern(self, location)).transpose()?;
-        let (mut hidden_reserve, mut script_takes_room) = (0, false);
+        let mut script_takes_room = false;
         for item in &outline.items {
             let before = self.dot;
             match item {
-                Item::Part(part) => {
-                    let hidden = self.place_part(*part, index, address, subalign);
-                    if self.dot != before {
-                        hidden_reserve = hidden;
-                    }
-                }
+                Item::Part(part) => self.place_part(*part, index, address, subalign),
                 Item::Content(content) => {
                     self.run_content(content)?;
                     script_takes_room |= self.dot != before;
@@ -323,9 +343,16 @@ impl<'a> Pass<'a, '_> {
         }
         self.current = None;
 
-        let section = &mut self.link.addresses.sections[index];
-        section.capacity = self.dot.wrapping_sub(address);
-        section.size = section.capacity.wrapping_sub(hidden_reserve);
+        let size = self.dot.wrapping_sub(address);
+        let with_reserve = if size == 0 { 0 } else { outline.room.capacity(size) };
+        let capacity = outline.capacity.map_or(with_reserve, |settled| settled.max(size));
+        self.dot = address.wrapping_add(capacity);
+        let Addresses { sections, places, .. } = &mut self.link.addresses;
+        let section = &mut sections[index];
+        (section.size, section.capacity) = (size, capacity);
+        if self.link.rules.keeps_state {
+            section.measure(places, outline.parts());
+        }
         if self.is_final && (self.dot < address || section.capacity >> 47 != 0) {
             return Err(Error::new(format!(
                 "section {} does not fit in the address space",
@@ -379,14 +406,7 @@ impl<'a> Pass<'a, '_> {
         Ok(())
     }
 
-    /// Returns how much of the part is a reserve that its section's size leaves out.
-    fn place_part(
-        &mut self,
-        part: PartId,
-        section: usize,
-        section_address: u64,
-        subalign: Option<u64>,
-    ) -> u64 {
+    fn place_part(&mut self, part: PartId, section: usize, section_address: u64, subalign: Option<u64>) {
         let contents = &self.link.contents[part.index()];
         let (room, contents_head) = (contents.room, contents.head);
         let table = Table::of(part).filter(|_| contents.takes_room());
@@ -394,7 +414,7 @@ impl<'a> Pass<'a, '_> {
             self.skip_to(align_up(self.dot, table.shape().alignment));
         }
         let start = self.dot;
-        let mut dot = start.wrapping_add(contents.head);
+        let mut dot = start.wrapping_add(contents.head + contents.settled);
         let has_fill = self.fill.is_some();
         let mut gaps = Vec::new();
         let fitter =
@@ -405,9 +425,7 @@ impl<'a> Pass<'a, '_> {
             && !output.is_placed
             && self.link.rules.parts.description(part).is_some_and(|description| !description.is_from_script);
         for run in &contents.runs {
-            for piece in &mut self.link.shares[run.file as usize].pieces
-                [run.pieces.start as usize..run.pieces.end as usize]
-            {
+            for piece in &mut self.link.shares[run.file as usize].pieces[run.indexes()] {
                 let mut aligned = match subalign {
                     Some(alignment) if table.is_none() => align_up(dot, alignment),
                     // An empty piece of a section that is left out must not move what follows.
@@ -429,7 +447,12 @@ impl<'a> Pass<'a, '_> {
             self.skip_to(to);
         }
         let used = dot.wrapping_sub(start);
-        let capacity = if contents.takes_room() { room.capacity(used) } else { used };
+        let with_reserve = if contents.takes_room() { room.capacity(used) } else { used };
+        let capacity = contents.capacity.unwrap_or(with_reserve);
+        for run in contents.runs.iter().filter(|_| room.grows_down) {
+            let pieces = &mut self.link.shares[run.file as usize].pieces;
+            pieces[run.indexes()].iter_mut().for_each(|piece| piece.offset += capacity - used);
+        }
         let offset = start.wrapping_sub(section_address);
         let is_sequential = !contents.is_sorted && !has_fill;
         self.link.addresses.places[part.index()] = Place {
@@ -442,6 +465,5 @@ impl<'a> Pass<'a, '_> {
             is_sequential,
         };
         self.dot = start.wrapping_add(capacity).wrapping_add(table.map_or(0, Table::trailer));
-        if room.is_visible { 0 } else { capacity - used }
     }
 }

@@ -1,6 +1,6 @@
 //! Says where an offset in an object is: by source line if it can, and by object and function.
 
-use super::source_line::SourceLines;
+use crate::diagnostic::source_line::SourceLines;
 use crate::elf::{self, LE};
 use crate::input::object::{Home, Object};
 use crate::rules::Rules;

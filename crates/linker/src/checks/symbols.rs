@@ -1,20 +1,21 @@
 //! Reports undefined and duplicate symbols.
 
-use super::Diagnostic;
 use super::places::Places;
+use super::{CheckedFile, Subject};
+use crate::diagnostic::Diagnostic;
 use crate::elf::{self, LE};
 use crate::hints::{self, HintFile, Problem};
 use crate::id::NameId;
 use crate::input::object::{Home, Object};
 use crate::input::sections::Kind;
-use crate::link::Analysis;
+use crate::resolve::members::Stage;
+
 use crate::live::marks::Marks;
 use crate::options::Report;
-use crate::resolve::binding::Binding;
-use crate::resolve::members::Stage;
+
 use crate::resolve::naming::key_of;
 use crate::resolve::role::{Facts, Standing};
-use crate::resolve::target::{Class, Target};
+use crate::resolve::target::Class;
 use crate::rules::Rules;
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -25,10 +26,9 @@ const MOST_REFERENCES_SHOWN: usize = 3;
 /// The object's strong references that are live, and that neither we nor the loader may leave open.
 pub fn undefined_mentions<'a>(
     rules: &Rules,
-    object: &'a Object,
-    binding: &'a Binding,
-    marks: &'a Marks,
-) -> impl Iterator<Item = (usize, Report)> + use<'a> {
+    file: &CheckedFile<'a>,
+) -> impl Iterator<Item = usize> + use<'a> {
+    let CheckedFile { object, binding, marks } = *file;
     let settings = rules.settings;
     let policy = settings.undefined_in_objects();
     let classes = binding
@@ -47,28 +47,37 @@ pub fn undefined_mentions<'a>(
                 && (!class.contains(Class::PREEMPTIBLE) || object.mention_text(mention).contains(&b'@'));
             let report = if is_beyond_loader { Report::Error } else { policy };
             let is_excused = || !is_beyond_loader && settings.may_be_undefined(object.mention_text(mention));
-            (is_strong && report != Report::Ignore && !is_excused()).then_some((mention, report))
+            (is_strong && report != Report::Ignore && !is_excused()).then_some(mention)
         },
     )
 }
 
-/// Whether a mention that lost its name is a second strong definition of it.
-pub fn is_duplicate(rules: &Rules, loser: Standing, winner: Standing) -> bool {
-    loser == winner
-        && matches!(loser, Standing::Strong | Standing::Override)
-        && !rules.settings.allow_multiple_definition
+/// Whether two definitions of this standing are an error, unless they are the same.
+pub fn is_exclusive(rules: &Rules, standing: Standing) -> bool {
+    matches!(standing, Standing::Strong | Standing::Override) && !rules.settings.allow_multiple_definition
+}
+
+/// The mentions that may be duplicates.
+pub fn losing_definitions<'a>(
+    rules: &'a Rules,
+    file: &CheckedFile<'a>,
+) -> impl Iterator<Item = usize> + use<'a> {
+    let mentions = file.object.mentions.iter().zip(&file.binding.wins).enumerate();
+    mentions.filter_map(|(index, (mention, wins))| {
+        (!wins && is_exclusive(rules, mention.role.final_standing())).then_some(index)
+    })
 }
 
 /// A name, with each object that has something to do with it and that object's mention.
 type Involved = (NameId, Vec<(usize, usize)>);
 
 /// In the order of each name's first appearance.
-fn group_by_name(analysis: &Analysis, found: Vec<Vec<usize>>) -> Vec<Involved> {
+fn group_by_name(files: &[CheckedFile], found: Vec<Vec<usize>>) -> Vec<Involved> {
     let mut groups: Vec<Involved> = Vec::new();
     let mut indexes = HashMap::default();
     for (position, mentions) in found.into_iter().enumerate() {
         for mention in mentions {
-            let name = analysis.resolution.objects[position].mentions[mention].name;
+            let name = files[position].object.mentions[mention].name;
             let index = *indexes.entry(name).or_insert_with(|| {
                 groups.push((name, Vec::new()));
                 groups.len() - 1
@@ -87,49 +96,50 @@ fn detailed(rules: &Rules) -> usize {
 /// Reads each object's debug info once, however many errors it is in.
 struct AllPlaces<'a> {
     rules: &'a Rules,
-    objects: &'a [Object],
+    files: &'a [CheckedFile<'a>],
     read: Vec<OnceLock<Places<'a>>>,
 }
 
 impl<'a> AllPlaces<'a> {
-    fn new(rules: &'a Rules, objects: &'a [Object], errors: &[Involved]) -> Self {
-        let count = if errors.is_empty() { 0 } else { objects.len() };
-        Self { rules, objects, read: std::iter::repeat_with(OnceLock::new).take(count).collect() }
+    fn new(rules: &'a Rules, files: &'a [CheckedFile<'a>], errors: &[Involved]) -> Self {
+        let count = if errors.is_empty() { 0 } else { files.len() };
+        Self { rules, files, read: std::iter::repeat_with(OnceLock::new).take(count).collect() }
     }
 
     fn of(&self, position: usize) -> &Places<'a> {
-        self.read[position].get_or_init(|| Places::new(self.rules, &self.objects[position]))
+        self.read[position].get_or_init(|| Places::new(self.rules, self.files[position].object))
     }
 }
 
 /// `involved` gives, for each report, the objects and mentions that it is about.
 fn add_hints(
     reports: &mut [Diagnostic],
-    analysis: &Analysis,
+    link: &dyn Subject,
+    files: &[CheckedFile],
     involved: &[Vec<(usize, usize)>],
     explain: fn(&[Problem], &[HintFile]) -> Vec<Option<String>>,
 ) {
     if involved.is_empty() {
         return;
     }
-    let resolution = &analysis.resolution;
-    let sources = resolution.candidates.iter().map(|candidate| candidate.source);
-    let files: Vec<_> =
+    let all_files = link.all_files();
+    let ranks: HashMap<_, usize> = all_files.iter().copied().zip(0..).collect();
+    let sources = all_files.into_iter().map(|file| link.source(file));
+    let hint_files: Vec<_> =
         sources.map(|source| HintFile { name: source.to_string(), bytes: source.bytes }).collect();
     let problem = |mentions: &Vec<(usize, usize)>| Problem {
-        name: resolution.objects[mentions[0].0].mention_text(mentions[0].1),
-        files: mentions.iter().map(|&(position, _)| resolution.objects[position].id.index()).collect(),
+        name: files[mentions[0].0].object.mention_text(mentions[0].1),
+        files: mentions.iter().map(|&(position, _)| ranks[&files[position].object.id]).collect(),
     };
     let problems: Vec<_> = involved.iter().map(problem).collect();
-    for (report, hint) in reports.iter_mut().zip(explain(&problems, &files)) {
+    for (report, hint) in reports.iter_mut().zip(explain(&problems, &hint_files)) {
         report.hint = report.hint.take().or(hint);
     }
 }
 
 /// Whether the object is a member for which GNU ld, searching from left to right, may have taken another.
-fn is_disputed(analysis: &Analysis, position: usize) -> bool {
-    let resolution = &analysis.resolution;
-    resolution.causes[resolution.objects[position].id.index()].stage == Stage::LATE
+fn is_disputed(link: &dyn Subject, object: &Object) -> bool {
+    link.cause(object.id).stage == Stage::LATE
 }
 
 /// Whether another linker's built-in script may define the name, as AArch64's does `__end__`. Such names
@@ -138,41 +148,30 @@ fn may_be_a_linkers(name: &[u8]) -> bool {
     matches!(name, [b'_', next, ..] if !b"ZR".contains(next))
 }
 
-pub fn duplicates(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
-    let resolution = &analysis.resolution;
-    let losers = |(object, binding): (&Object, &Binding)| {
-        let lost = object.mentions.iter().enumerate().filter(|&(index, mention)| {
-            mention.role.final_standing() <= Standing::Strong && !binding.wins[index]
-        });
-        let clashes = lost.filter(|&(index, mention)| {
-            let Some((winner, won)) = resolution.winner(mention.name) else { return false };
-            let (winner, ours) = (&resolution.objects[winner], object.mention_symbol(index));
-            let theirs = winner.mention_symbol(won);
+pub fn duplicates(rules: &Rules, link: &dyn Subject, files: &[CheckedFile]) -> Vec<Diagnostic> {
+    let clashes = |file: &CheckedFile| {
+        let object = file.object;
+        let clashes = losing_definitions(rules, file).filter(|&index| {
+            let mention = object.mentions[index];
+            let Some((winner, won)) = link.winner(mention.name) else { return false };
+            let winner = files[winner].object;
+            let (ours, theirs) = (object.mention_symbol(index), winner.mention_symbol(won));
             let is_same = (ours.st_shndx, ours.st_value) == (theirs.st_shndx, theirs.st_value)
                 && (winner.id == object.id || ours.st_shndx.get(LE) == elf::SHN_ABS);
-            !is_same
-                && is_duplicate(
-                    rules,
-                    mention.role.final_standing(),
-                    winner.mentions[won].role.final_standing(),
-                )
+            !is_same && mention.role.final_standing() == winner.mentions[won].role.final_standing()
         });
-        clashes.map(|(index, _)| index).collect()
+        clashes.collect()
     };
-    let groups =
-        group_by_name(analysis, resolution.objects.par_iter().zip(&analysis.bindings).map(losers).collect());
-    let places = AllPlaces::new(rules, &resolution.objects, &groups);
+    let groups = group_by_name(files, files.par_iter().map(clashes).collect());
+    let places = AllPlaces::new(rules, files, &groups);
     let report = |(number, (name, losers)): (usize, Involved)| {
         let all = || {
-            resolution
-                .winner(name)
-                .into_iter()
-                .chain(losers.iter().copied())
-                .map(|(position, mention)| (position, &resolution.objects[position], mention))
+            let all = link.winner(name).into_iter().chain(losers.iter().copied());
+            all.map(|(position, mention)| (position, files[position].object, mention))
         };
         let text = all().next().map_or(&[][..], |(_, object, mention)| object.mention_text(mention));
         let mut report = Diagnostic::error(format!("duplicate symbol: {}", rules.show(text)));
-        report.is_final = !all().any(|(position, ..)| is_disputed(analysis, position));
+        report.is_final = !all().any(|(_, object, _)| is_disputed(link, object));
         if number < detailed(rules) {
             let definitions = all().take(MOST_REFERENCES_SHOWN + 1);
             report.notes.extend(definitions.map(|(position, object, mention)| {
@@ -181,12 +180,11 @@ pub fn duplicates(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
         }
         report
     };
-    let definers = |(name, losers): &Involved| {
-        resolution.winner(*name).into_iter().chain(losers.iter().copied()).collect()
-    };
+    let definers =
+        |(name, losers): &Involved| link.winner(*name).into_iter().chain(losers.iter().copied()).collect();
     let involved: Vec<_> = groups.iter().take(detailed(rules)).map(definers).collect();
     let mut reports: Vec<_> = groups.into_par_iter().enumerate().map(report).collect();
-    add_hints(&mut reports, analysis, &involved, hints::for_duplicates);
+    add_hints(&mut reports, link, files, &involved, hints::for_duplicates);
     reports
 }
 
@@ -207,23 +205,16 @@ fn references<'a>(
     })
 }
 
-pub fn undefined(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
-    let objects = &analysis.resolution.objects;
-    let open = |position: usize| {
-        undefined_mentions(rules, &objects[position], &analysis.bindings[position], &analysis.marks[position])
-    };
+pub fn undefined(rules: &Rules, link: &dyn Subject, files: &[CheckedFile]) -> Vec<Diagnostic> {
     let groups = group_by_name(
-        analysis,
-        (0..objects.len())
-            .into_par_iter()
-            .map(|position| open(position).map(|(mention, _)| mention).collect())
-            .collect(),
+        files,
+        files.par_iter().map(|file| undefined_mentions(rules, file).collect()).collect(),
     );
-    let places = AllPlaces::new(rules, objects, &groups);
+    let places = AllPlaces::new(rules, files, &groups);
     let report = |(number, (name, referrers)): (usize, Involved)| {
         let (position, mention) = referrers[0];
-        let object = &objects[position];
-        let class = analysis.targets[name.index()].class;
+        let object = files[position].object;
+        let class = link.target(name).class;
         let headline = format!(
             "undefined {}symbol: {}",
             if class.contains(Class::LOCAL) { "hidden " } else { "" },
@@ -234,14 +225,14 @@ pub fn undefined(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
         let mut report = if is_warning { Diagnostic::warning(headline) } else { Diagnostic::error(headline) };
         report.is_final = !is_warning
             && !may_be_a_linkers(object.mention_text(mention))
-            && !referrers.iter().all(|&(position, _)| is_disputed(analysis, position));
+            && !referrers.iter().all(|&(position, _)| is_disputed(link, files[position].object));
         if number >= detailed(rules) {
             return report;
         }
         let mut count = 0;
         for &(position, mention) in &referrers {
-            let object = &objects[position];
-            let sites: Vec<_> = references(object, &analysis.marks[position], mention).collect();
+            let CheckedFile { object, marks, .. } = files[position];
+            let sites: Vec<_> = references(object, marks, mention).collect();
             if count < MOST_REFERENCES_SHOWN {
                 let places = places.of(position);
                 let shown = sites.iter().take(MOST_REFERENCES_SHOWN - count);
@@ -255,14 +246,12 @@ pub fn undefined(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
         if count > MOST_REFERENCES_SHOWN {
             report.notes.push(format!("referenced {} more times", count - MOST_REFERENCES_SHOWN));
         }
-        if analysis.resolution.cell(name).facts().contains(Facts::IN_DEPENDENCY) {
-            let defines = |object: &&Object| {
-                object
-                    .mentions
-                    .iter()
-                    .any(|mention| mention.name == name && mention.role.standing() == Standing::InDependency)
-            };
-            let libraries = objects.iter().filter(defines).map(|library| &library.source);
+        if link.facts(name).contains(Facts::IN_DEPENDENCY) {
+            let definers = link
+                .mentioners(name)
+                .into_iter()
+                .filter(|(_, role, _)| role.standing() == Standing::InDependency);
+            let libraries = definers.map(|(file, ..)| link.source(file));
             report.notes.extend(
                 libraries.map(|library| format!("{library} defines it, but is not on the command line")),
             );
@@ -282,14 +271,14 @@ pub fn undefined(rules: &Rules, analysis: &Analysis) -> Vec<Diagnostic> {
     let involved: Vec<_> =
         groups.iter().take(detailed(rules)).map(|(_, referrers)| referrers.clone()).collect();
     let mut reports: Vec<_> = groups.into_par_iter().enumerate().map(report).collect();
-    add_hints(&mut reports, analysis, &involved, hints::for_undefined);
+    add_hints(&mut reports, link, files, &involved, hints::for_undefined);
     reports
 }
 
 /// What the command line and the version script say must be defined.
-pub fn required(rules: &Rules, find: impl Fn(crate::key::Key) -> Option<Target>) -> Vec<Diagnostic> {
+pub fn required(rules: &Rules, link: &dyn Subject) -> Vec<Diagnostic> {
     let is_missing = |name: &[u8], outside: Class| {
-        find(key_of(name)).is_none_or(|target| target.class.intersects(outside) || target.info == 0)
+        link.target_of(key_of(name)).is_none_or(|target| target.class.intersects(outside) || target.info == 0)
     };
     let required =
         rules.settings.require_defined.iter().filter(|name| is_missing(name.as_bytes(), Class::UNDEFINED));

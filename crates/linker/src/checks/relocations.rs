@@ -1,7 +1,7 @@
 //! Reports on relocations that cannot be carried out.
 
-use super::Diagnostic;
 use super::places::Places;
+use crate::diagnostic::Diagnostic;
 use crate::elf::{LE, Relocation};
 use crate::input::object::Object;
 use crate::live::marks::{Marks, Problem};
