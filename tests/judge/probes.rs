@@ -2,6 +2,7 @@
 
 use crate::corpus::OutputKind;
 use crate::harness::Case;
+use OnRareDwarf::*;
 use relink_testbed::Outcome;
 use std::collections::HashMap;
 
@@ -25,12 +26,21 @@ struct Probe {
     /// Text that the probe must print for the plain link, or it has looked at nothing. It is empty for tools
     /// that print only complaints, or whose list may be empty.
     proof: &'static str,
-    /// The tool refuses some compilers' debug info, whoever links it.
-    needs_common_dwarf: bool,
+    on_rare_dwarf: OnRareDwarf,
+}
+
+/// What a tool does with debug info of a kind that not all tools know, whoever has linked it.
+#[derive(Clone, Copy, PartialEq)]
+enum OnRareDwarf {
+    Reads,
+    /// Where it fails for the plain link, there is nothing to compare.
+    MayFail,
+    /// It reads past the end of a table, with a result that depends on what lies there.
+    Misreads,
 }
 
 const fn probe(command: &'static str, proof: &'static str) -> Probe {
-    Probe { command, applies_to: |_| true, proof, needs_common_dwarf: false }
+    Probe { command, applies_to: |_| true, proof, on_rare_dwarf: Reads }
 }
 
 impl Probe {
@@ -38,8 +48,8 @@ impl Probe {
         Self { applies_to, ..self }
     }
 
-    const fn with_common_dwarf(self) -> Self {
-        Self { needs_common_dwarf: true, ..self }
+    const fn on_rare_dwarf(self, on_rare_dwarf: OnRareDwarf) -> Self {
+        Self { on_rare_dwarf, ..self }
     }
 }
 
@@ -83,15 +93,16 @@ const PROBES: &[Probe] = &[
     probe("rewrite patchelf --set-rpath /a/folder/with/a/name/that/needs/more/room", "total").only(DYNAMIC),
     probe("rewrite patchelf --add-needed libhelper.so", "total").only(DYNAMIC),
     probe("rewrite patchelf --shrink-rpath", "total").only(DYNAMIC),
-    probe("separate_debug_info", "unit_entry"),
-    probe("dwz_then_debug", "unit_entry").with_common_dwarf(),
-    probe("debugedit_sources", "entry.c").with_common_dwarf(),
+    probe("separate_debug_info", "Breakpoint 1 at").on_rare_dwarf(MayFail),
+    probe("dwz_then_debug", "unit_entry").on_rare_dwarf(MayFail),
+    probe("debugedit_sources", "entry.c").on_rare_dwarf(MayFail),
     // abidw needs an exported symbol.
-    probe("abi", "entry.c").only(|kind| kind != OutputKind::StaticPie).with_common_dwarf(),
+    probe("abi", "entry.c").only(|kind| kind != OutputKind::StaticPie).on_rare_dwarf(MayFail),
     probe("dwarfdump_verify", ""),
-    probe("gdb_session", "exited normally"),
+    // gdb trusts a name index that covers only some of the units.
+    probe("gdb_session", "Breakpoint 1 at").on_rare_dwarf(MayFail),
     probe("lldb_session", "exited with status"),
-    probe("valgrind_run", "unit_entry (entry.c").with_common_dwarf(),
+    probe("valgrind_run", "unit_entry (entry.c").on_rare_dwarf(Misreads),
 ];
 
 /// Everything that a tool says or does worse for the first or the updated output than for the plain one.
@@ -99,8 +110,7 @@ pub fn compare(case: &Case, kind: OutputKind, has_common_dwarf: bool) -> Vec<Str
     let prelude = format!("KIND={kind:?}; . \"$RELINK_SOURCE/tests/judge/probes.sh\"");
     case.run(&format!("{prelude}; prepare"));
     let mut findings = Vec::new();
-    for Probe { command, proof, needs_common_dwarf, .. } in
-        PROBES.iter().filter(|probe| (probe.applies_to)(kind))
+    for Probe { command, proof, on_rare_dwarf, .. } in PROBES.iter().filter(|probe| (probe.applies_to)(kind))
     {
         let run = |folder: &str| {
             let Outcome { code, stdout, stderr } =
@@ -110,7 +120,11 @@ pub fn compare(case: &Case, kind: OutputKind, has_common_dwarf: bool) -> Vec<Str
             Outcome { code, stdout, stderr }
         };
         let plain = run("plain");
-        if !plain.stdout.contains(proof) && (has_common_dwarf || !needs_common_dwarf) {
+        let has_proof = plain.stdout.contains(proof);
+        if !has_common_dwarf && (*on_rare_dwarf == Misreads || *on_rare_dwarf == MayFail && !has_proof) {
+            continue;
+        }
+        if !has_proof {
             findings.push(format!(
                 "plain: {command}: no `{proof}` in\n{:.500}{:.500}",
                 plain.stdout, plain.stderr

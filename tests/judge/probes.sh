@@ -57,14 +57,20 @@ open_100_copies() { with_100_copies "$root/opener" "${copies[@]}"; }
 
 readelf_all() { readelf -aW output | grep -E '^  (Class|Data|OS/ABI|Type|Machine|Flags):'; }
 
-# Name, type, size of an entry, and flags.
+# Name, type, size of an entry, and flags. An updatable output need not promise that data has entries of one size,
+# and its block of thread-locals has both of its sections or neither.
 readelf_sections() {
-    readelf -SW output | sed -nE 's/^ *\[ *[0-9]+\] //p' |
-        awk 'NR > 1 { print $1, $2, (NF > 8 ? $6 : ""), (NF == 10 ? $7 : "") }' | sort
+    readelf -SW output | sed -nE 's/^ *\[ *[0-9]+\] //p' | awk '
+        NR > 1 { size = NF > 8 ? $6 : ""; flags = NF == 10 ? $7 : "" }
+        $1 == ".rodata" { size = ""; gsub(/[MS]/, "", flags) }
+        flags ~ /T/ { if (!has_tls++) print "thread-locals", flags; next }
+        NR > 1 { print $1, $2, size, flags }' | sort
 }
 
-# Type and flags.
-readelf_segments() { readelf -lW output | awk '$2 ~ /^0x/ { $2 = $3 = $4 = $5 = $6 = $NF = ""; print }' | sort; }
+# Type and flags. A header of the type NULL is unused space.
+readelf_segments() {
+    readelf -lW output | awk '$2 ~ /^0x/ && $1 != "NULL" { $2 = $3 = $4 = $5 = $6 = $NF = ""; print }' | sort
+}
 
 # The sizes of tables are left out, since holes in them are unused space.
 readelf_dynamic() {
@@ -118,7 +124,8 @@ rewrite() {
     enter_copy
     "$@" output
     readelf -aW output >/dev/null
-    elflint || true
+    # With any linker, patchelf lays more than a page of tables across the end of the segment that it adds.
+    elflint 2>&1 | grep -v "'.dynstr' not fully contained in segment" >&2 || true
     start .
 }
 
@@ -143,10 +150,18 @@ debugedit_sources() {
     start .
 }
 
-# Types get their numbers in the order of the debug info.
-abi() { limited abidw --no-corpus-path output | sed -E "s/type-id-[0-9]+/TYPE/g" | sort; }
+# The order of the debug info decides the types' numbers and which of two equal typedefs is shown, and that of the
+# symbols which of two aliases names the other.
+abi() {
+    limited abidw --no-corpus-path output |
+        sed -E "s/type-id-[0-9]+/TYPE/g; /<typedef-decl/ s/ filepath=.*//; s/ alias='[^']*'//" | sort
+}
 
-dwarfdump_verify() { llvm-dwarfdump-22 --verify output 2>&1 | { grep -E '^(error|warning)' || true; } >&2; }
+# If some units have no name index, it says so once for each, fillers included.
+dwarfdump_verify() {
+    llvm-dwarfdump-22 --verify output 2>&1 |
+        awk '/^(error|warning)/ && !(/not covered by any Name Index/ && said++)' >&2 || true
+}
 
 gdb_session() {
     limited gdb -nx -batch -iex 'set debug-file-directory' -iex 'set auto-load off' \

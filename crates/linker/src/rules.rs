@@ -119,7 +119,7 @@ impl Rules {
             // Packed relocations cannot be patched one by one, and change nothing but size.
             packs_relative: settings.pack_relative_relocs && is_position_independent && !keeps_state,
         };
-        let parts = Parts::new(settings, mode, &inputs.commands)?;
+        let parts = Parts::new(settings, mode, &inputs.commands, keeps_state)?;
         let naming = Naming::new(arch, &settings.wrap, settings.is_relocatable() && options.plugin.is_none());
         Ok(Self {
             symbol_order: options.symbol_ordering_file.as_deref().map(symbol_lists::read).transpose()?,

@@ -3,7 +3,7 @@
 use super::Shape;
 use super::parts::{Description, init_priority, is_c_identifier};
 use super::pieces::{Content, Contributor, Share};
-use super::reserve::{self, Room, Scale};
+use super::reserve::{self, Exposure, Room, Scale};
 use super::tables::Table;
 use crate::diagnostic::{Error, Result};
 use crate::elf;
@@ -92,11 +92,13 @@ pub fn gather(
         {
             let destination =
                 rules.parts.destination(name.as_bytes(), flags.into(), None).map_err(Error::new)?;
-            let entry_size =
-                if matches!(kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY) { elf::ADDRESS_SIZE } else { 0 };
+            // A library's thread-locals have no reserve, and extra alignment would cost room as well.
+            if rules.mode.is_shared && flags & elf::SHF_TLS != 0 {
+                continue;
+            }
             let part = destination.map(|to| to.part).filter(|&part| !rules.parts.is_from_script(part));
             expected.extend(
-                part.map(|part| (part, name, Shape { kind, flags: flags.into(), alignment, entry_size })),
+                part.map(|part| (part, name, Shape { kind, flags: flags.into(), alignment, entry_size: 0 })),
             );
         }
     }
@@ -140,12 +142,10 @@ pub fn gather(
     for (part, name, shape) in expected {
         let part = &mut parts[part.index()];
         part.is_expected = true;
-        let found = part.shape.unwrap_or(shape);
-        part.shape = Some(Shape {
-            alignment: found.alignment.max(shape.alignment),
-            kind: found.combine(shape).kind,
-            flags: found.flags | shape.flags,
-            ..found
+        // An edit may add anything to a loaded section, so its header must not promise entries of one size.
+        part.shape = Some(match part.shape {
+            Some(found) if !found.has(elf::SHF_ALLOC) => found,
+            found => found.map_or(shape, |found| found.combine(shape)),
         });
         part.head = super::fillers::head_size(name);
     }
@@ -219,6 +219,9 @@ impl PartContents {
     /// Gives a part of the output section `section` its reserve.
     pub fn make_room(&mut self, rules: &Rules, part: PartId, section: &[u8], is_from_script: bool) {
         let room = match (Table::of(part), self.shape) {
+            (Some(Table::DynamicStrings), Some(_)) if super::default::leads_with_dynstr(rules.settings) => {
+                Room { exposure: Exposure::Shown, ..Room::for_table(Table::DynamicStrings) }
+            }
             (Some(table), Some(_)) => Room::for_table(table),
             (None, _) if is_from_script => Room::for_scripted_part(!self.is_mixed),
             (None, Some(shape)) => Room::for_inputs(section, shape, !self.is_mixed, rules.mode.is_shared),

@@ -12,14 +12,20 @@ pub fn describe(options: &Options, arch: Arch) -> String {
     let folders: String =
         arch.library_folders().map(|folder| format!("SEARCH_DIR(\"={}\"); ", folder.display())).collect();
     let (format, cpu) = (abi.output_format, abi.output_arch);
-    let script = text(&options.settings, arch).replace("\n        ", "\n  ");
+    let script = text(&options.settings, arch, false).replace("\n        ", "\n  ");
     format!(
         "using internal linker script:\n{rule}\nOUTPUT_FORMAT(\"{format}\")\nOUTPUT_ARCH({cpu})\n\
          {folders}\n{script}\n{rule}\n"
     )
 }
 
-fn text(settings: &Settings, arch: Arch) -> String {
+/// Whether `.dynstr` is the first table of an updatable output, and shows its reserve. patchelf moves `.dynamic` of
+/// a program with a fixed address into any spare room up to the end of `.dynstr`, although that is read-only.
+pub fn leads_with_dynstr(settings: &Settings) -> bool {
+    !settings.is_position_independent()
+}
+
+fn text(settings: &Settings, arch: Arch, keeps_state: bool) -> String {
     let abi = arch.abi();
     let base =
         settings.image_base.unwrap_or(if settings.is_position_independent() { 0 } else { abi.image_base });
@@ -32,6 +38,9 @@ fn text(settings: &Settings, arch: Arch) -> String {
     let nop: String = abi.no_operation.iter().map(|byte| format!("{byte:02x}")).collect();
     let slots = ".got.plt : { *(.got.plt) }";
     let (bound_slots, lazy_slots) = if settings.bind_now { (slots, "") } else { ("", slots) };
+    let dynstr = ".dynstr : { *(.dynstr) }";
+    let (early_dynstr, dynstr) =
+        if keeps_state && leads_with_dynstr(settings) { (dynstr, "") } else { ("", dynstr) };
     let far = abi.far_sections;
     // Old start files hold the ends of the `.ctors` list. All other entries join `.init_array`.
     let ends = "EXCLUDE_FILE(*crtbegin.o *crtbegin?.o *crtend.o *crtend?.o)";
@@ -39,10 +48,11 @@ fn text(settings: &Settings, arch: Arch) -> String {
         "SECTIONS {{
         . = {base} + SIZEOF_HEADERS;
         .interp : {{ *(.interp) }}
+        {early_dynstr}
         .hash : {{ *(.hash) }}
         .gnu.hash : {{ *(.gnu.hash) }}
         .dynsym : {{ *(.dynsym) }}
-        .dynstr : {{ *(.dynstr) }}
+        {dynstr}
         .gnu.version : {{ *(.gnu.version) }}
         .gnu.version_d : {{ *(.gnu.version_d) }}
         .gnu.version_r : {{ *(.gnu.version_r) }}
@@ -100,8 +110,8 @@ pub fn describes_the_file(name: &[u8]) -> bool {
         || name.starts_with(b".stab")
 }
 
-pub fn statements(settings: &Settings, arch: Arch) -> Result<Vec<Statement>> {
-    let text = text(settings, arch);
+pub fn statements(settings: &Settings, arch: Arch, keeps_state: bool) -> Result<Vec<Statement>> {
+    let text = text(settings, arch, keeps_state);
     let script = script::parse(Path::new("the default layout"), text.as_bytes(), &mut |_| {
         Err(Error::new("it includes nothing"))
     })?;

@@ -9,12 +9,13 @@ use crate::rules::Rules;
 use gimli::constants::*;
 use std::ops::Range;
 
-/// The abbreviation codes of fillers. A compile unit's is `UNIT` plus those of the other two that apply.
+/// The abbreviation codes of fillers. A compile unit's is `UNIT` plus those of the next three that apply.
 const UNIT: u8 = 1;
 const WITH_LOCATION: u8 = 1;
 const WITH_ADDRESSES: u8 = 2;
-const TYPE_UNIT: u8 = 5;
-const TYPE: u8 = 6;
+const WITH_STRINGS: u8 = 4;
+const TYPE_UNIT: u8 = 9;
+const TYPE: u8 = 10;
 
 /// The start of `.debug_abbrev`. A block in `DW_AT_const_value` takes up a filler's room. dwz rejects a block that
 /// ends its unit, so something always follows it.
@@ -22,7 +23,7 @@ fn abbreviation_table() -> Vec<u8> {
     let padding = [DW_AT_const_value.0 as u8, DW_FORM_block4.0 as u8];
     let language = [DW_AT_language.0 as u8, DW_FORM_data2.0 as u8];
     let mut table = Vec::new();
-    for variant in 0..4 {
+    for variant in 0..8 {
         table.extend([UNIT + variant, DW_TAG_compile_unit.0 as u8, DW_CHILDREN_no.0]);
         table.extend(padding);
         if variant & WITH_LOCATION != 0 {
@@ -37,7 +38,10 @@ fn abbreviation_table() -> Vec<u8> {
         if variant & WITH_ADDRESSES != 0 {
             table.extend([DW_AT_addr_base.0 as u8, DW_FORM_sec_offset.0 as u8]);
         }
-        table.extend([language, [0, 0]].as_flattened());
+        if variant & WITH_STRINGS != 0 {
+            table.extend([DW_AT_str_offsets_base.0 as u8, DW_FORM_sec_offset.0 as u8]);
+        }
+        table.extend([[DW_AT_name.0 as u8, DW_FORM_string.0 as u8], language, [0, 0]].as_flattened());
     }
     table.extend([TYPE_UNIT, DW_TAG_type_unit.0 as u8, DW_CHILDREN_yes.0, language[0], language[1], 0, 0]);
     table.extend([TYPE, DW_TAG_unspecified_type.0 as u8, DW_CHILDREN_no.0, padding[0], padding[1], 0, 0, 0]);
@@ -82,9 +86,8 @@ pub enum Filler {
     Frames,
     DebugFrames,
     TypeUnit,
-    Lines,
-    /// A DWARF 5 header with these bytes after its length and version, then zeros.
-    Header(&'static [u8]),
+    /// A DWARF 5 header, then empty lists.
+    RangeLists,
     /// One entry with a name of spaces: the table must end where its length says.
     PublicNames,
     /// One definition of a macro whose name is spaces.
@@ -101,11 +104,9 @@ impl Filler {
         }
         match layout.section_of(part).map_or(&[][..], |section| &section.name) {
             b".debug_types" => Self::TypeUnit,
-            b".debug_line" => Self::Lines,
             b".debug_frame" => Self::DebugFrames,
             b".debug_macro" => Self::Macros,
-            b".debug_rnglists" => Self::Header(&[8, 0, 0, 0, 0, 0]),
-            b".debug_str_offsets" => Self::Header(&[0, 0]),
+            b".debug_rnglists" => Self::RangeLists,
             b".debug_pubnames" | b".debug_pubtypes" | b".debug_gnu_pubnames" | b".debug_gnu_pubtypes" => {
                 Self::PublicNames
             }
@@ -118,9 +119,8 @@ impl Filler {
         match self {
             Self::Padding | Self::Relocations | Self::LocalSymbols => 1,
             Self::Macros => 8,
-            Self::Frames | Self::DebugFrames | Self::Header(_) => 16,
+            Self::Frames | Self::DebugFrames | Self::RangeLists => 16,
             Self::PublicNames => 18,
-            Self::Lines => 32,
             Self::TypeUnit => 33,
         }
     }
@@ -149,14 +149,7 @@ impl Filler {
                 let header = [&[4, 0, 0, 0, 0, 0, 8][..], &(!hole.start).to_le_bytes(), &word(26)].concat();
                 record(size, &[&header, &[TYPE_UNIT], &LANGUAGE, &[TYPE], &word(size - 32)], 0)
             }
-            // Version 4 with no files, then an opcode that makes no row.
-            Self::Lines => {
-                let opcode_lengths = [0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1];
-                let header: [&[u8]; 5] =
-                    [&[4, 0], &word(20), &[1, 1, 1, 0xfb, 14, 13], &opcode_lengths, &[0, 0]];
-                record(size, &header, DW_LNS_negate_stmt.0)
-            }
-            Self::Header(rest) => record(size, &[&[5, 0], rest], 0),
+            Self::RangeLists => record(size, &[&[5, 0, 8, 0]], 0),
             Self::PublicNames if size < 24 => record(size, &[&[2, 0]], 0),
             Self::PublicNames => {
                 let mut bytes = record(size, &[&[2, 0], &[0; 8], &word(11)], b' ');
@@ -174,14 +167,21 @@ impl Filler {
 /// A unit in assembly language makes no claim about types or functions.
 const LANGUAGE: [u8; 2] = DW_LANG_Mips_Assembler.0.to_le_bytes();
 
+/// What gcc calls a unit that stands for no source file. abidw fails on a second unit with no name.
+const UNIT_NAME: &[u8] = b"<artificial>\0";
+
 /// A number for each of [`UNIT_SECTIONS`].
 pub type PerUnitSection = [u32; UNIT_SECTIONS.len()];
 
 /// Whether [`render_unit`] can fill a gap of these sizes.
-pub fn can_fill_unit([info, ranges, addresses, locations, location_lists, names]: PerUnitSection) -> bool {
+pub fn can_fill_unit(sizes: PerUnitSection) -> bool {
+    let [info, ranges, lines, strings, addresses, locations, location_lists, names] = sizes;
     let fits = |size: u32, least: u32, step: u32| size == 0 || size >= least && size.is_multiple_of(step);
-    info >= if locations + location_lists > 0 { 36 } else { 24 }
+    let attributes = 12 * (locations + location_lists).min(1) + 4 * addresses.min(1) + 4 * strings.min(1);
+    info >= 20 + UNIT_NAME.len() as u32 + attributes
         && fits(ranges, 32, 16)
+        && fits(lines, 32, 1)
+        && fits(strings, 8, 4)
         && fits(addresses, 8, 8)
         && fits(locations, 35, 1)
         && fits(location_lists, 31, 1)
@@ -199,23 +199,28 @@ pub fn render_unit(
 ) -> [Vec<u8>; UNIT_SECTIONS.len()] {
     let offsets = if has_offsets { [word(1), word(4)].concat() } else { word(0).to_vec() };
     let lists_header_size = 8 + offsets.len() as u64;
-    let [unit, _, addresses_start, locations_start, lists_start, _] = starts.map(u64::from);
-    let [info, ranges, addresses, locations, lists, names] = sizes.map(u64::from);
+    let [unit, _, _, strings_start, addresses_start, locations_start, lists_start, _] = starts.map(u64::from);
+    let [info, ranges, lines, strings, addresses, locations, lists, names] = sizes.map(u64::from);
     let unless_empty =
         |size: u64, render: &dyn Fn() -> Vec<u8>| if size == 0 { Vec::new() } else { render() };
 
     // The unit's version says which of the two sections its location list is in.
-    let is_version_5 = lists > 0 || addresses > 0;
+    let is_version_5 = lists > 0 || addresses > 0 || strings > 0;
     let location = match is_version_5 {
         true => (lists > 0).then_some(lists_start + lists_header_size),
         false => (locations > 0).then_some(locations_start),
     };
     let address_base = (addresses > 0).then_some(addresses_start + 8);
-    let code = UNIT + location.map_or(0, |_| WITH_LOCATION) + address_base.map_or(0, |_| WITH_ADDRESSES);
+    let string_base = (strings > 0).then_some(strings_start + 8);
+    let code = UNIT
+        + string_base.map_or(0, |_| WITH_STRINGS)
+        + location.map_or(0, |_| WITH_LOCATION)
+        + address_base.map_or(0, |_| WITH_ADDRESSES);
     let header: &[u8] =
         if is_version_5 { &[5, 0, DW_UT_compile.0, 8, 0, 0, 0, 0] } else { &[4, 0, 0, 0, 0, 0, 8] };
     let location = location.into_iter().flat_map(|list| [0, 0, list]);
-    let tail: Vec<u8> = location.chain(address_base).flat_map(word).chain(LANGUAGE).collect();
+    let tail: Vec<u8> =
+        location.chain(address_base).chain(string_base).flat_map(word).chain(UNIT_NAME.iter().copied()).chain(LANGUAGE).collect();
     let block = info - (4 + header.len() + 1 + 4 + tail.len()) as u64;
     let mut entry = record(info, &[header, &[code], &word(block)], 0);
     entry[info as usize - tail.len()..].copy_from_slice(&tail);
@@ -227,6 +232,13 @@ pub fn render_unit(
             bytes[16..ranges as usize - 16].iter_mut().step_by(16).for_each(|address| *address = 1);
             bytes
         }),
+        // Version 4 with no files, then an opcode that makes no row.
+        unless_empty(lines, &|| {
+            let opcode_lengths = [0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1];
+            let header: [&[u8]; 5] = [&[4, 0], &word(20), &[1, 1, 1, 0xfb, 14, 13], &opcode_lengths, &[0, 0]];
+            record(lines, &header, DW_LNS_negate_stmt.0)
+        }),
+        unless_empty(strings, &|| record(strings, &[&[5, 0, 0, 0]], 0)),
         unless_empty(addresses, &|| record(addresses, &[&[5, 0, 8, 0]], 0)),
         unless_empty(locations, &|| {
             let head =

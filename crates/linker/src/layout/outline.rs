@@ -154,6 +154,9 @@ impl<'a> SectionOutline<'a> {
             (b".fini_array", elf::SHT_PROGBITS) => elf::SHT_FINI_ARRAY,
             (_, kind) => kind,
         };
+        if matches!(shape.kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY) {
+            shape.entry_size = elf::ADDRESS_SIZE;
+        }
         if rules.keeps_state && self.is_from_script && of_inputs.is_some() {
             self.room = Room::for_scripted_section(shape).scaled(contents[0].scale);
         }

@@ -95,11 +95,16 @@ fn gather(
     mode: Mode,
     commands: &[Command],
     is_default: bool,
+    keeps_state: bool,
 ) -> Result<Vec<(Statement, bool)>> {
     let given = |statement| (statement, true);
     let mut all: Vec<_> = settings.defsyms.iter().cloned().map(Statement::Assignment).map(given).collect();
     if is_default && !settings.is_relocatable() {
-        all.extend(default::statements(settings, mode.arch)?.into_iter().map(|statement| (statement, false)));
+        all.extend(
+            default::statements(settings, mode.arch, keeps_state)?
+                .into_iter()
+                .map(|statement| (statement, false)),
+        );
     }
     for command in commands {
         match command {
@@ -160,11 +165,11 @@ fn sort_keys(input: &InputSections, by_option: Option<SortSection>) -> Vec<SortK
 }
 
 impl Parts {
-    pub fn new(settings: &Settings, mode: Mode, commands: &[Command]) -> Result<Self> {
+    pub fn new(settings: &Settings, mode: Mode, commands: &[Command], keeps_state: bool) -> Result<Self> {
         let is_default =
             !commands.iter().any(|command| matches!(command, Command::Sections { insert: None, .. }));
         let (statements, from_script): (Vec<_>, Vec<_>) =
-            gather(settings, mode, commands, is_default)?.into_iter().unzip();
+            gather(settings, mode, commands, is_default, keeps_state)?.into_iter().unzip();
         let mut descriptions = Vec::new();
         for (statement, item) in statements.iter().enumerate() {
             let Statement::Section(section) = item else { continue };

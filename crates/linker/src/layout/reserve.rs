@@ -29,7 +29,7 @@ pub enum Exposure {
     #[default]
     Hidden,
     /// A script takes the location counter after the section, both as the end of this one and as the start of
-    /// the next. Only with the reserve inside the section is it both.
+    /// the next. Only with the reserve inside the section is it both. Also see [`super::default::leads_with_dynstr`].
     Shown,
     /// Offsets from the thread pointer depend on the size of the whole TLS block, which therefore cannot change.
     /// The block is shown whole as soon as any of it is used.
@@ -42,8 +42,8 @@ pub struct Room {
     /// Offsets and sizes of pieces are multiples of this, so that holes join up.
     pub granule: u64,
     /// The reserve is an eighth of the part's size, within these bounds.
-    least: u64,
-    most: u64,
+    pub(super) least: u64,
+    pub(super) most: u64,
     pub exposure: Exposure,
     /// The reserve comes first, and the part grows towards lower addresses. That is how the first of two parts
     /// in one table grows without leaving a gap: relative relocations, and local symbols.
@@ -51,8 +51,16 @@ pub struct Room {
 }
 
 /// The debug sections that tools expect to find covered by the units of `.debug_info`, and in their order.
-pub const UNIT_SECTIONS: [&[u8]; 6] =
-    [b".debug_info", b".debug_aranges", b".debug_addr", b".debug_loc", b".debug_loclists", b".debug_names"];
+pub const UNIT_SECTIONS: [&[u8]; 8] = [
+    b".debug_info",
+    b".debug_aranges",
+    b".debug_line",
+    b".debug_str_offsets",
+    b".debug_addr",
+    b".debug_loc",
+    b".debug_loclists",
+    b".debug_names",
+];
 
 /// The one loaded note that edits change: it says which link-time lists a module holds.
 const LIST_NOTES: &[u8] = b".note.relink";

@@ -106,7 +106,7 @@ fn scripted<'a>(
 /// By GNU ld's rules, which scripts are written for.
 fn starts_segment(rules: &Rules, previous: &OutputSection, flags: u32, next: &OutputSection) -> bool {
     let page = rules.max_page_size();
-    let end = previous.address.wrapping_add(previous.capacity);
+    let end = previous.address.wrapping_add(if previous.occupies_memory() { previous.capacity } else { 0 });
     let shift = |section: &OutputSection| section.load_address.wrapping_sub(section.address);
     let may_be_far = !rules.parts.is_default || next.is_placed;
     let is_far = may_be_far && end.div_ceil(page) < next.address.div_ceil(page);
@@ -119,7 +119,7 @@ fn starts_segment(rules: &Rules, previous: &OutputSection, flags: u32, next: &Ou
         _ if rules.settings.separates_code() => PF_W | PF_X,
         _ => PF_W,
     };
-    let follows_zeros = !previous.shape.has_bytes() && next.shape.has_bytes();
+    let follows_zeros = previous.occupies_memory() && !previous.shape.has_bytes() && next.shape.has_bytes();
     !shares_page && (follows_zeros || (flags ^ permissions(next)) & compared != 0)
 }
 

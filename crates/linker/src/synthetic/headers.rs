@@ -13,12 +13,10 @@ use object::{U16, U32, U64};
 pub fn render(rules: &Rules, layout: &Layout, program: &Program) -> [(u64, Vec<u8>); 3] {
     let mut names = StringTable::default();
     let mut sections = vec![elf::null_section_header()];
-    for section in layout.sections.iter().filter(|section| section.capacity > 0) {
-        let name = names.add(&section.name);
-        if section.has_header() {
-            sections.push(section_header(layout, program, section, name));
-        }
+    for section in layout.sections.iter().filter(|section| section.has_header()) {
+        sections.push(section_header(layout, program, section, names.add(&section.name)));
     }
+    names.0.resize(layout.table_size(Table::SectionNames) as usize, 0);
 
     let kind = if rules.mode.is_position_independent { elf::ET_DYN } else { elf::ET_EXEC };
     let mut header = elf::FileHeader {
