@@ -93,14 +93,14 @@ const PROBES: &[Probe] = &[
     probe("rewrite patchelf --set-rpath /a/folder/with/a/name/that/needs/more/room", "total").only(DYNAMIC),
     probe("rewrite patchelf --add-needed libhelper.so", "total").only(DYNAMIC),
     probe("rewrite patchelf --shrink-rpath", "total").only(DYNAMIC),
-    probe("separate_debug_info", "Breakpoint 1 at").on_rare_dwarf(MayFail),
+    probe("separate_debug_info", "at entry.c:3").on_rare_dwarf(MayFail),
     probe("dwz_then_debug", "unit_entry").on_rare_dwarf(MayFail),
     probe("debugedit_sources", "entry.c").on_rare_dwarf(MayFail),
     // abidw needs an exported symbol.
     probe("abi", "entry.c").only(|kind| kind != OutputKind::StaticPie).on_rare_dwarf(MayFail),
     probe("dwarfdump_verify", ""),
     // gdb trusts a name index that covers only some of the units.
-    probe("gdb_session", "Breakpoint 1 at").on_rare_dwarf(MayFail),
+    probe("gdb_session", "at entry.c:3").on_rare_dwarf(MayFail),
     probe("lldb_session", "exited with status"),
     probe("valgrind_run", "unit_entry (entry.c").on_rare_dwarf(Misreads),
 ];

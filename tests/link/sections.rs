@@ -173,6 +173,28 @@ pub fn add(cases: &mut Cases) {
         );
         assert_eq!(case.elf("a.out").occurrences("the same words"), 1);
     });
+    cases.add("constants_with_one_xxh3_hash_stay_apart", |case| {
+        // XXH3 multiplies pairs of words after an XOR with its published secret. With a word of that secret first,
+        // a product is zero, and only the pairs' sums are left, in a way that lets two of them change places.
+        let secret = xxhash_rust::const_xxh3::const_custom_default_secret(0);
+        let pair = |word: usize, sum: u64| {
+            let first = u64::from_le_bytes(secret.as_chunks().0[word]);
+            [first, sum.wrapping_sub(first)].map(u64::to_le_bytes).concat()
+        };
+        let [one, two] =
+            [[1, 2], [2, 1]].map(|[a, b]| [pair(0, a), pair(4, b), pair(6, 0), pair(2, 0)].concat());
+        assert_eq!(xxhash_rust::xxh3::xxh3_128(&one), xxhash_rust::xxh3::xxh3_128(&two));
+        case.write("one", one).write("two", two).write(
+            "s.s",
+            r#".section .rodata.cst64,"aM",@progbits,64
+            .globl one, two
+            one: .incbin "one"
+            two: .incbin "two"
+            "#,
+        );
+        case.write("a.c", "extern char one[], two[]; int main(void) { return one[8] == two[8]; }");
+        case.works("-Wa,--noexecstack a.c s.s");
+    });
     cases.add("merged_pieces_keep_their_alignment", |case| {
         case.write(
             "s.s",

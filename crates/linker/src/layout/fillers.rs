@@ -219,8 +219,13 @@ pub fn render_unit(
     let header: &[u8] =
         if is_version_5 { &[5, 0, DW_UT_compile.0, 8, 0, 0, 0, 0] } else { &[4, 0, 0, 0, 0, 0, 8] };
     let location = location.into_iter().flat_map(|list| [0, 0, list]);
-    let tail: Vec<u8> =
-        location.chain(address_base).chain(string_base).flat_map(word).chain(UNIT_NAME.iter().copied()).chain(LANGUAGE).collect();
+    let tail: Vec<u8> = location
+        .chain(address_base)
+        .chain(string_base)
+        .flat_map(word)
+        .chain(UNIT_NAME.iter().copied())
+        .chain(LANGUAGE)
+        .collect();
     let block = info - (4 + header.len() + 1 + 4 + tail.len()) as u64;
     let mut entry = record(info, &[header, &[code], &word(block)], 0);
     entry[info as usize - tail.len()..].copy_from_slice(&tail);
