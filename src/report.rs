@@ -1,13 +1,14 @@
 //! How every subcommand speaks on standard error: lld's prefixes, in cargo's colours.
 
+pub use relink_diagnostic::{ERROR, NOTE, WARNING};
+
 use anstyle::{AnsiColor, Style};
 use clap::builder::Styles;
-use relink_linker::diagnostic::{Diagnostic, Error, Renderer};
+use relink_diagnostic::{Diagnostic, Error, Renderer};
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-pub use relink_linker::diagnostic::{ERROR, NOTE, WARNING};
 pub const GOOD: Style = AnsiColor::BrightGreen.on_default().bold();
 
 pub const HELP_STYLES: Styles = Styles::styled()

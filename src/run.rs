@@ -1,6 +1,6 @@
 //! `relink run`: a program, or a shared library's `main`.
 
-use relink_linker::diagnostic::Renderer;
+use relink_diagnostic::Renderer;
 use relink_loader::Launch;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

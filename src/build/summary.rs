@@ -5,7 +5,7 @@ use super::lost_entries::Loss;
 use super::other_linker::{OtherOutput, Search};
 use crate::report;
 use relink_check::counted;
-use relink_linker::diagnostic::{Diagnostic, Renderer};
+use relink_diagnostic::{Diagnostic, Renderer};
 use relink_linker::log::{Mode, Record, START_MARK};
 use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;

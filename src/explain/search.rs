@@ -2,8 +2,8 @@
 
 use crate::maker::{LinkedFile, Maker};
 use anyhow::{Context, Result, bail};
+use relink_diagnostic::Error;
 use relink_linker::LastLink;
-use relink_linker::diagnostic::Error;
 use same_file::is_same_file;
 use std::fs::File;
 use std::io::{ErrorKind, Read};

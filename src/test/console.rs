@@ -3,7 +3,7 @@
 use crate::report::{self, ERROR, GOOD, NOTE, WARNING};
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use relink_linker::diagnostic::{Diagnostic, Renderer};
+use relink_diagnostic::{Diagnostic, Renderer};
 use relink_runner::{Module, NotRun, Record, Suite, Tally, Verdict};
 use std::collections::HashSet;
 use std::fmt::Display;

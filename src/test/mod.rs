@@ -5,7 +5,7 @@ mod console;
 use crate::report;
 use anyhow::{Context, Result, bail};
 use console::Console;
-use relink_linker::diagnostic::Error;
+use relink_diagnostic::Error;
 use relink_runner::{
     Found, Interrupt, Launcher, Module, Record, Runner, Scratch, Search, Selection, Shard, Suite, Test,
     Verdict,

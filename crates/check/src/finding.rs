@@ -2,7 +2,7 @@
 
 use crate::place::Place;
 use foldhash::HashSet;
-use relink_linker::diagnostic::demangle;
+use relink_diagnostic::demangle;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

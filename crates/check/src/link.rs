@@ -7,11 +7,11 @@ use crate::debug::{DebugContext, DebugInfo};
 use crate::names::{Mention, NameId, NameIndex};
 use crate::place::Place;
 use object::elf;
-use relink_linker::diagnostic::source_line::{SourceLine, SourceLines};
-use relink_linker::inspect::{ElfFile, Symbol};
+use relink_elf::inspect::{ElfFile, Symbol};
+use relink_elf::runtime::is_runtime_library;
+use relink_elf::source_line::{SourceLine, SourceLines};
 use relink_linker::options::{InputState, Options};
-use relink_linker::runtime::is_runtime_library;
-use relink_linker::survey::{FileKind, SurveyedFile};
+use relink_linker::resolve_only::{FileKind, SurveyedFile};
 use std::path::Path;
 use std::sync::OnceLock;
 

@@ -1,6 +1,6 @@
 //! Every global name with the files that define and use it, and which names are the toolchain's.
 
-pub use relink_linker::initializers::starts_with_any;
+pub use relink_elf::initializers::starts_with_any;
 
 use crate::link::File;
 use rayon::prelude::*;

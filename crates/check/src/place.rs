@@ -1,6 +1,6 @@
 //! Places in source files.
 
-use relink_linker::diagnostic::source_line::SourceLine;
+use relink_elf::source_line::SourceLine;
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, LazyLock};

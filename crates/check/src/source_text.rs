@@ -5,7 +5,7 @@
 
 use crate::place::Place;
 use foldhash::HashMap;
-use relink_linker::hints::{Source, Token};
+use relink_explain::hints::{Source, Token};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 

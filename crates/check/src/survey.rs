@@ -6,10 +6,10 @@ use crate::link::{File, Link};
 use crate::names::NameIndex;
 use anyhow::{Context, Result};
 use rayon::prelude::*;
-use relink_linker::diagnostic::Error;
-use relink_linker::inspect::ElfFile;
+use relink_diagnostic::Error;
+use relink_elf::inspect::ElfFile;
 use relink_linker::options::Options;
-use relink_linker::survey::{FileKind, Survey, survey};
+use relink_linker::resolve_only::{FileKind, Survey, survey};
 
 /// `then` also gets notes on any files that hold no machine code, or were not found.
 pub fn with_link<T>(options: &Options, then: impl FnOnce(&Link, Vec<String>) -> Result<T>) -> Result<T> {

@@ -1,18 +1,22 @@
 //! One run of the linker, from the command line to the published output.
 
-use crate::arch::Arch;
-use crate::diagnostic::{Diagnostics, Error, Renderer, Result};
-use crate::emit::output::PendingOutput;
+use crate::base::log::{self, Mode, Record};
+use crate::base::output::PendingOutput;
+use crate::base::threads::Threads;
+use crate::base::timing;
+use crate::config::Rules;
+use crate::full::{self, lto, postlink, relocatable, reports, write};
 use crate::incremental::Keeper;
+use crate::incremental::policy::{Wish, objection_to_first_link, program_bytes};
+use crate::incremental::reason::Reason;
+use crate::incremental::state::report::{Report, Work};
+use crate::incremental::update::guarded;
+use crate::input::cpu::choose_arch;
 use crate::input::locate::{Inputs, locate};
-use crate::log::{self, Mode, Record};
+use crate::options::warnings::Diagnostics;
 use crate::options::{self, InputSource, Options};
-use crate::rules::{Rules, choose_arch};
-use crate::state::report::{Report, Work};
-use crate::threads::Threads;
-use crate::update::{Reason, guarded};
-use crate::wish::{Wish, objection_to_first_link, program_bytes};
-use crate::{Ending, emit, finishing, link, lto, relocatable, reports, timing};
+use relink_diagnostic::{Error, Renderer, Result};
+use relink_elf::arch::Arch;
 use relink_sys::detach::{self, Waiter};
 use std::ffi::OsString;
 use std::io;
@@ -24,6 +28,14 @@ const LEAST_BYTES_TO_FORK: u64 = 16 << 20;
 const LEAST_BYTES_TO_FORK_WITH_STATE: u64 = 1 << 20;
 /// Finding this many files is worth one more thread.
 const INPUTS_PER_THREAD: usize = 200;
+
+pub enum Ending {
+    Linked,
+    /// The diagnostics have been printed.
+    Failed,
+    /// Relink cannot do this link, but another linker may. The error is for the caller to print.
+    Unsupported(Error, Renderer),
+}
 
 pub struct Session {
     pub options: &'static Options,
@@ -54,7 +66,7 @@ pub fn run(arguments: Vec<OsString>) -> Ending {
     let mut session = Session {
         options,
         diagnostics: Diagnostics::new(options),
-        threads: Threads::new(options),
+        threads: Threads::new(options.threads),
         wish,
         started,
         waiter: None,
@@ -90,7 +102,7 @@ fn print_information(options: &Options) -> bool {
     let arch = options.settings.emulation.as_deref().map_or_else(Arch::host, Arch::from_emulation);
     let has_script = || options.inputs.iter().any(|input| matches!(input.source, InputSource::Script(_)));
     if reports.verbose && !reports.version_only && !has_script() {
-        arch.inspect(|&arch| reports::print(&crate::layout::default::describe(options, arch)));
+        arch.inspect(|&arch| reports::print(&crate::config::default_layout::describe(options, arch)));
     }
     if reports.output_format {
         arch.inspect(|arch| reports::print(&format!("{}\n", arch.abi().output_format)));
@@ -186,12 +198,12 @@ impl Session {
     }
 
     fn write_plainly(&mut self, rules: &Rules, inputs: &Inputs) -> Result<()> {
-        let link = link::link(rules, &inputs.files, &mut self.diagnostics)?;
+        let link = full::link(rules, &inputs.files, &mut self.diagnostics)?;
         let path = self.options.output_path();
         let cannot_write = |cause| Error::new(format!("cannot write {}: {cause}", path.display()));
         let output = PendingOutput::create_or_recycle(path).map_err(cannot_write)?;
-        emit::emit(rules, &link, &output.file)?;
-        finishing::finish(rules, Some(&link), &output.file)?;
+        write::emit(rules, &link, &output.file)?;
+        postlink::finish(rules, Some(&link), &output.file)?;
         output.publish().map_err(cannot_write)?;
         timing::mark("write");
         // The process is about to end, which frees it all at once.

@@ -2,7 +2,7 @@
 
 use crate::open_file::OpenFile;
 use anyhow::{Context, Result, ensure};
-use relink_linker::inspect::ElfFile;
+use relink_elf::inspect::ElfFile;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;

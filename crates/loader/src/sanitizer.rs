@@ -5,7 +5,7 @@
 
 use crate::trace::Trace;
 use anyhow::{Context, Result};
-use relink_linker::diagnostic::Error;
+use relink_diagnostic::Error;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 

@@ -4,7 +4,7 @@
 
 use crate::shell;
 use anyhow::{Context, Result, bail};
-use relink_linker::diagnostic::{Diagnostic, Error, demangle};
+use relink_diagnostic::{Diagnostic, Error, demangle};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -7,8 +7,8 @@ use crate::names::starts_with_any;
 use crate::place::Place;
 use foldhash::{HashMap, HashSet};
 use object::elf;
-use relink_linker::diagnostic::demangle;
-use relink_linker::inspect::{ElfFile, Section, Symbol, Target};
+use relink_diagnostic::demangle;
+use relink_elf::inspect::{ElfFile, Section, Symbol, Target};
 use std::collections::BTreeMap;
 
 /// A reference to the bounds of the array that a section is part of, if the program has one.

@@ -10,7 +10,7 @@ use crate::link::{Entity, Link};
 use crate::names::{self, Mention};
 use object::elf;
 use rayon::prelude::*;
-use relink_linker::survey::FileKind;
+use relink_linker::resolve_only::FileKind;
 
 pub fn check(link: &Link) -> Vec<Finding> {
     let mut findings: Vec<_> =

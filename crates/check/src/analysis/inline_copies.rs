@@ -9,7 +9,7 @@ use crate::names::{self, Mention, NameId, starts_with_any};
 use foldhash::HashSet;
 use rayon::iter::Either;
 use rayon::prelude::*;
-use relink_linker::inspect::Target;
+use relink_elf::inspect::Target;
 
 /// The names whose copies are all alike, wherever they were written.
 pub type Identical = HashSet<NameId>;

@@ -10,8 +10,8 @@ use crate::link::{Entity, File, Link};
 use crate::names::{self, starts_with_any};
 use foldhash::HashMap;
 use object::elf;
-use relink_linker::diagnostic::demangle;
-use relink_linker::inspect::Symbol;
+use relink_diagnostic::demangle;
+use relink_elf::inspect::Symbol;
 use relink_linker::options::Symbolic;
 
 struct Variable<'l> {

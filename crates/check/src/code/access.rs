@@ -3,7 +3,7 @@
 use super::{decode, functions};
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, MemorySize, Mnemonic, OpAccess, Register};
 use object::elf;
-use relink_linker::inspect::{ElfFile, Target};
+use relink_elf::inspect::{ElfFile, Target};
 
 pub struct Access {
     /// The index of the symbol used.

@@ -19,9 +19,9 @@ use crate::names::{is_standard, starts_with_any};
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 use memchr::memmem;
 use object::elf;
-use relink_linker::diagnostic::demangle;
-use relink_linker::initializers::is_instrumentation;
-use relink_linker::inspect::{ElfFile, Symbol, Target};
+use relink_diagnostic::demangle;
+use relink_elf::initializers::is_instrumentation;
+use relink_elf::inspect::{ElfFile, Symbol, Target};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 

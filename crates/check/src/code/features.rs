@@ -2,7 +2,7 @@
 
 use super::{decode, functions};
 use iced_x86::{CpuidFeature, EncodingKind, Instruction, Mnemonic};
-use relink_linker::inspect::{ElfFile, Symbol};
+use relink_elf::inspect::{ElfFile, Symbol};
 use std::fmt;
 
 /// The features that compilers use unasked, given the option. Up to `AVX512F`, each implies

@@ -5,8 +5,8 @@ use super::linked::{Library, LibraryIndex};
 use super::node::{Node, Operation, Use};
 use super::{Decoded, decode};
 use foldhash::HashSet;
-use relink_linker::initializers::unrelocated_uses;
-use relink_linker::inspect::{ElfFile, Symbol, Target};
+use relink_elf::initializers::unrelocated_uses;
+use relink_elf::inspect::{ElfFile, Symbol, Target};
 
 #[derive(Clone, Copy)]
 pub struct Graph<'f> {
@@ -70,12 +70,12 @@ impl<'f> Graph<'f> {
             Some(Target::Anonymous { .. }) => return None,
             // Within one section, a reference needs no relocation.
             None => {
-                let address = super::address_in(instruction)?;
+                let address = crate::code::address_in(instruction)?;
                 let is_inside = address.wrapping_sub(function.value) < function.size;
                 self.elf.symbol_at(function.section? as usize, address).filter(|_| !is_inside)?
             }
         };
-        Some(Use { node: Node::Symbol(index), is_call: super::is_branch(instruction) })
+        Some(Use { node: Node::Symbol(index), is_call: crate::code::is_branch(instruction) })
     }
 
     pub fn uses(&self, node: Node) -> Vec<Use> {

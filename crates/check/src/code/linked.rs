@@ -5,8 +5,8 @@ use super::{address_in, can_decode, is_branch};
 use foldhash::HashSet;
 use iced_x86::{ConditionCode, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
 use object::elf;
-use relink_linker::initializers::is_initializer_table;
-use relink_linker::inspect::{ElfFile, Relocation, Section, Symbol};
+use relink_elf::initializers::is_initializer_table;
+use relink_elf::inspect::{ElfFile, Relocation, Section, Symbol};
 use std::ops::Range;
 
 /// How much of a variable without a symbol is searched for pointers.

@@ -12,7 +12,7 @@ pub mod steps;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
 use object::elf;
-use relink_linker::inspect::{ElfFile, Relocation, Symbol, Target};
+use relink_elf::inspect::{ElfFile, Relocation, Symbol, Target};
 
 /// An instruction of an object, with the relocation that falls inside it.
 pub struct Decoded {

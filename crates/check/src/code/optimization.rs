@@ -6,7 +6,7 @@
 use super::{Decoded, decode, functions};
 use crate::names::starts_with_any;
 use iced_x86::{Instruction, Mnemonic, Register};
-use relink_linker::inspect::{ElfFile, Symbol, Target};
+use relink_elf::inspect::{ElfFile, Symbol, Target};
 
 /// No optimiser leaves a call to an inline function this small.
 const TINY: u64 = 32;

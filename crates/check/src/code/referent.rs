@@ -3,8 +3,8 @@
 use crate::names::starts_with_any;
 use memchr::memmem;
 use object::elf;
-use relink_linker::diagnostic::demangle;
-use relink_linker::inspect::{ElfFile, Symbol, Target};
+use relink_diagnostic::demangle;
+use relink_elf::inspect::{ElfFile, Symbol, Target};
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use xxhash_rust::xxh3::Xxh3Default;

@@ -1,7 +1,7 @@
 //! A DWARF unit's types and declarations, as an array that can be walked in any direction.
 
 use gimli::{AttributeValue, DwTag, UnitOffset, constants as dw};
-use relink_linker::dwarf::Reader;
+use relink_elf::dwarf::Reader;
 
 /// A reference to an entry in another unit, or to one that was skipped.
 const ELSEWHERE: usize = usize::MAX;

@@ -4,7 +4,7 @@
 //! only where both say something and what they say cannot be the same.
 
 use super::enumeration::{Enumerators, LastEnumerator};
-use relink_linker::diagnostic::demangle;
+use relink_diagnostic::demangle;
 use std::fmt;
 use std::sync::Arc;
 

@@ -2,7 +2,7 @@
 
 use crate::finding::{Finding, Kind, Report};
 use anyhow::{Context, Result, bail};
-use relink_linker::script::Glob;
+use relink_script::Glob;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 

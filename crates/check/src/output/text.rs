@@ -1,7 +1,7 @@
 //! A report for people.
 
 use crate::finding::{Finding, Kind, Report};
-use relink_linker::diagnostic::{ERROR, NOTE};
+use relink_diagnostic::{ERROR, NOTE};
 use std::io::{self, Write};
 
 /// Writes with colour codes, for a stream that removes them where they are not wanted.

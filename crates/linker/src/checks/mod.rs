@@ -1,23 +1,24 @@
 //! What makes a link fail or warn once its symbols are resolved. Full links and updates run this one list.
 
 pub mod notices;
-mod places;
 pub mod relocations;
+pub mod source_locator;
 pub mod symbols;
 
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::id::{FileId, NameId};
+use crate::stages::resolve::members::Cause;
+use crate::base::id::{FileId, NameId};
+use crate::base::key::Key;
+use crate::config::Rules;
 use crate::input::Source;
-use crate::input::object::Object;
-use crate::key::Key;
-use crate::live::marks::Marks;
-use crate::resolve::binding::Binding;
-use crate::resolve::libraries::{self, LibrarySummary};
-use crate::resolve::members::Cause;
-use crate::resolve::role::{Facts, Role};
-use crate::resolve::target::{Needs, Target};
-use crate::rules::Rules;
+use crate::model::object::Object;
+use crate::model::symbol::{Needs, Target};
+use crate::model::symbol_ref::{Facts, Role};
+use crate::options::warnings::Diagnostics;
+use crate::stages::gc::Marks;
+use crate::stages::resolve::libraries::{self, LibrarySummary};
+use crate::stages::resolve::object_resolution::Binding;
 use notices::Notice;
+use relink_diagnostic::{Diagnostic, Result};
 
 #[derive(Clone, Copy)]
 pub struct CheckedFile<'a> {

@@ -2,13 +2,13 @@
 //! `gets`, and `.gnu.warning` for whoever links the file.
 
 use super::Subject;
-use crate::diagnostic::Diagnostic;
-use crate::elf;
-use crate::id::FileId;
-use crate::input::object::Object;
-use crate::input::sections::NOTICE_PREFIX;
-use crate::key::Key;
-use crate::resolve::naming::key_of;
+use crate::base::id::FileId;
+use crate::base::key::Key;
+use crate::model::naming::key_of;
+use crate::model::object::Object;
+use crate::model::object::sections::NOTICE_PREFIX;
+use relink_diagnostic::Diagnostic;
+use relink_elf as elf;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,13 +1,12 @@
 //! Reports on relocations that cannot be carried out.
 
-use super::places::Places;
-use crate::diagnostic::Diagnostic;
-use crate::elf::{LE, Relocation};
-use crate::input::object::Object;
-use crate::live::marks::{Marks, Problem};
-use crate::options::Report;
-use crate::reloc::plan::Refusal;
-use crate::rules::Rules;
+use super::source_locator::Places;
+use crate::config::Rules;
+use crate::model::object::Object;
+use crate::stages::gc::{Marks, Problem};
+use crate::stages::reloc::plan::Refusal;
+use relink_diagnostic::{Diagnostic, Report};
+use relink_elf::{LE, Relocation};
 
 /// One object with more than this many is wrong throughout, and the rest add nothing.
 const MOST_PER_OBJECT: usize = 20;
@@ -98,7 +97,7 @@ pub fn of_marks(rules: &Rules, object: &Object, marks: &Marks) -> Vec<Diagnostic
         );
     }
     let lack = (!object.sections.is_empty())
-        .then(|| rules.arch.report_properties(&rules.settings.cpu, &object.traits))
+        .then(|| rules.arch.report_properties(&rules.settings.cpu, &object.traits.properties))
         .flatten();
     diagnostics.extend(
         lack.map(|report| Diagnostic {

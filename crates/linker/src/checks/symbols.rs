@@ -1,24 +1,21 @@
 //! Reports undefined and duplicate symbols.
 
-use super::places::Places;
+use super::source_locator::Places;
 use super::{CheckedFile, Subject};
-use crate::diagnostic::Diagnostic;
-use crate::elf::{self, LE};
-use crate::hints::{self, HintFile, Problem};
-use crate::id::NameId;
-use crate::input::object::{Home, Object};
-use crate::input::sections::Kind;
-use crate::resolve::members::Stage;
-
-use crate::live::marks::Marks;
-use crate::options::Report;
-
-use crate::resolve::naming::key_of;
-use crate::resolve::role::{Facts, Standing};
-use crate::resolve::target::Class;
-use crate::rules::Rules;
+use crate::stages::resolve::members::Stage;
+use crate::base::id::NameId;
+use crate::config::Rules;
+use crate::model::naming::key_of;
+use crate::model::object::sections::Kind;
+use crate::model::object::{Home, Object};
+use crate::model::symbol::Class;
+use crate::model::symbol_ref::{Facts, Standing};
+use crate::stages::gc::Marks;
 use foldhash::HashMap;
 use rayon::prelude::*;
+use relink_diagnostic::{Diagnostic, Report};
+use relink_elf::{self as elf, LE};
+use relink_explain::hints::{self, HintFile, Problem};
 use std::sync::OnceLock;
 
 const MOST_REFERENCES_SHOWN: usize = 3;

@@ -1,21 +1,17 @@
-//! Archives: their members, and which names each member offers.
+//! The members of archives.
 
-use super::object::Object;
 use super::{Format, InputFile, Source};
-use crate::diagnostic::{Error, Result};
-use crate::key::Key;
-use crate::resolve::lists;
-use crate::resolve::naming::{Naming, definition_keys};
 use object::read::archive::ArchiveFile;
+use relink_diagnostic::{Error, Result};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-fn parse(input: &InputFile) -> Result<ArchiveFile<'static>> {
+pub fn parse(input: &InputFile) -> Result<ArchiveFile<'static>> {
     ArchiveFile::parse(input.bytes()?).map_err(|cause| damaged(input, cause))
 }
 
-fn damaged(input: &InputFile, cause: impl std::fmt::Display) -> Error {
+pub fn damaged(input: &InputFile, cause: impl std::fmt::Display) -> Error {
     Error::in_file(&input.path, format!("damaged archive: {cause}"))
 }
 
@@ -40,76 +36,4 @@ pub fn thin_members(input: &InputFile) -> Result<Vec<PathBuf>> {
     let folder = input.path.parent().unwrap_or(Path::new(""));
     let members = parse(input)?.members().map(|member| Ok(folder.join(OsStr::from_bytes(member?.name()))));
     members.collect::<object::Result<_>>().map_err(|cause| damaged(input, cause))
-}
-
-/// The names that the files of one input define, known without loading them.
-#[derive(Default)]
-pub struct Offers {
-    pub keys: Vec<Key>,
-    /// For each key, the position of the file that defines it.
-    pub files: Vec<u32>,
-    /// The positions in `keys` of the markers of link-time lists.
-    pub list_markers: Vec<u32>,
-}
-
-impl Offers {
-    /// Reads the archive's index if it has one, and the files' symbol tables if not.
-    pub fn new(input: &InputFile, sources: &[Source], naming: &Naming) -> Result<Self> {
-        let mut offers = Self::default();
-        let index = match input.format {
-            Format::Archive => parse(input)?.symbols().map_err(|cause| damaged(input, cause))?,
-            _ => None,
-        };
-        let Some(index) = index else {
-            for (position, source) in sources.iter().enumerate() {
-                offers.read_symbols(position, source, naming)?;
-            }
-            return Ok(offers);
-        };
-
-        // The index gives the offsets of members' headers, which come just before their bytes.
-        let archive = input.bytes()?.as_ptr().addr();
-        let starts: Vec<u64> =
-            sources.iter().map(|source| (source.bytes.as_ptr().addr() - archive) as u64).collect();
-        offers.keys.reserve(index.size_hint().0);
-        offers.files.reserve(index.size_hint().0);
-        let mut last = (u64::MAX, 0);
-        for symbol in index {
-            let symbol = symbol.map_err(|cause| damaged(input, cause))?;
-            let header = symbol.offset().0;
-            if header != last.0 {
-                last = (header, starts.partition_point(|&start| start <= header));
-                if last.1 == starts.len() {
-                    return Err(damaged(input, "its index names a member that is not there"));
-                }
-            }
-            let (key, alias) = definition_keys(symbol.name());
-            offers.add(last.1, key, symbol.name());
-            alias.inspect(|&alias| offers.add(last.1, alias, b""));
-        }
-        Ok(offers)
-    }
-
-    fn read_symbols(&mut self, position: usize, source: &Source, naming: &Naming) -> Result<()> {
-        // Archives may hold anything. What is not an object defines nothing.
-        if source.member.is_some() && !matches!(Format::of(source.bytes), Format::Object | Format::Bitcode) {
-            return Ok(());
-        }
-        let (object, keys) = Object::parse(*source, naming)?;
-        for (index, (mention, key)) in object.mentions.iter().zip(keys).enumerate() {
-            if mention.role.standing().defines() {
-                self.add(position, key, object.mention_text(index));
-            }
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn add(&mut self, position: usize, key: Key, text: &[u8]) {
-        if lists::held_list(text).is_some() {
-            self.list_markers.push(self.keys.len() as u32);
-        }
-        self.keys.push(key);
-        self.files.push(position as u32);
-    }
 }

@@ -4,11 +4,12 @@
 //! and one toolkit may bring in fifty more. So most links open nothing here.
 
 use super::InputFile;
-use crate::arch::Arch;
-use crate::elf::{self, LE};
-use crate::options::{Options, OutputKind, Report};
-use crate::script::Glob;
+use crate::options::{Options, OutputKind};
 use object::read::elf::{Dyn as _, FileHeader as _, SectionHeader as _};
+use relink_diagnostic::Report;
+use relink_elf::arch::Arch;
+use relink_elf::{self as elf, LE};
+use relink_script::Glob;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};

@@ -1,15 +1,16 @@
 //! Turns the command line into a list of files: searches for libraries, and follows the scripts
 //! and thin archives that name further files.
 
+use super::cpu::choose_arch;
 use super::dependencies::{self, Needs};
-use super::{Format, InputFile, Stamp, archive, machine_of, read_text, stand_in};
-use crate::arch::Arch;
-use crate::diagnostic::{Error, Result};
+use super::{Format, InputFile, Stamp, archive, machine_of, read_text, synthetic_object};
 use crate::options::{InputSource, InputState, Options, under_sysroot};
-use crate::rules::choose_arch;
-use crate::script::{self, Command, Insert, ScriptInput};
 use foldhash::{HashMap, HashMapExt, HashSet};
 use rayon::prelude::*;
+use relink_diagnostic::{Error, Result};
+use relink_elf::arch::Arch;
+use relink_elf::runtime::is_runtime_library;
+use relink_script::{self as script, Command, Insert, ScriptInput};
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -61,7 +62,8 @@ impl Inputs {
         }
         let Ok(arch) = choose_arch(&options.settings, self)? else { return Ok(()) };
         for file in self.files.iter_mut().filter(|file| is_raw(file)) {
-            let make = if file.state.binary { stand_in::of_raw } else { stand_in::of_symbols };
+            let make =
+                if file.state.binary { synthetic_object::of_raw } else { synthetic_object::of_symbols };
             let bytes = make(arch, file)?.into();
             *file = Box::leak(Box::new(InputFile { path: file.path.clone(), bytes, ..**file }));
         }
@@ -115,7 +117,7 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
         locator.add_layout(path, InputState::default())?;
     }
     if options.ends_keeping_initializers {
-        crate::initializers::widen_if_trailing(&mut locator.files);
+        crate::input::locate::widen_if_trailing(&mut locator.files);
     }
     let lent = InputState { lends_dependencies: true, ..InputState::default() };
     locator.add_dependencies(lent, |file| file.state.lends_dependencies);
@@ -401,5 +403,20 @@ impl Locator<'_> {
             self.add_path(&self.find_named(Path::new(&input.name), Some(script)), state, None)
         };
         outcome.map_err(|error| error.with_note(format!("named by {}", script.display())))
+    }
+}
+
+/// Makes a `--keep-initializers` that governs none of the user's archives govern them all. Cargo, and
+/// many a makefile, can put an option only after the libraries.
+pub(crate) fn widen_if_trailing(files: &mut [InputFile]) {
+    let is_archived =
+        |file: &InputFile| file.format == Format::Archive || file.thin_archive.is_some() || file.state.lazy;
+    // A compiler names its runtime by absolute paths, which tells it from a project's own `libutil.a`.
+    let is_runtime = |file: &InputFile| file.path.is_absolute() && is_runtime_library(&file.path);
+    if !files.iter().any(|file| file.state.keep_initializers && is_archived(file) && !is_runtime(file)) {
+        files
+            .iter_mut()
+            .filter(|file| is_archived(file))
+            .for_each(|file| file.state.keep_initializers = true);
     }
 }

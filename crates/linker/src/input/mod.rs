@@ -1,21 +1,17 @@
 //! Finds the input files and reads them. Nothing here looks at more than one file.
 
 pub mod archive;
+pub mod cpu;
 pub mod dependencies;
-pub mod frames;
-pub mod internal;
-pub mod library;
+pub mod intermediate_code;
 pub mod locate;
-pub mod object;
-pub mod sections;
-pub mod stand_in;
-pub mod symbol_lists;
-pub mod traits;
+pub mod synthetic_object;
 
-use crate::diagnostic::{Error, Result};
-use crate::elf::{self, LE};
 use crate::options::InputState;
 use bytemuck::{Pod, Zeroable};
+use object::read::elf::{FileHeader as _, SectionHeader as _};
+use relink_diagnostic::{Error, Result};
+use relink_elf::{self as elf, LE};
 use relink_sys::mapping::View;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -243,4 +239,9 @@ impl fmt::Display for Source {
             None => formatter.write_str(&name),
         }
     }
+}
+
+#[cold]
+pub fn damaged(cause: impl std::fmt::Display) -> String {
+    format!("damaged ELF file: {cause}")
 }

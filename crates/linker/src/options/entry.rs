@@ -2,7 +2,7 @@
 
 use super::parser::{Parser, Value};
 use super::table::GROUPS;
-use crate::diagnostic::Result;
+use relink_diagnostic::Result;
 
 pub struct Group {
     pub title: &'static str,

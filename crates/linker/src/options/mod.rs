@@ -8,14 +8,15 @@ mod settings;
 mod table;
 #[cfg(test)]
 mod tests;
+pub mod warnings;
 
 pub use help::{Described, VERSION, VERSION_LINE, described, help, manual};
 pub use parser::{parse, parse_known, under_sysroot};
 pub use response_file::expand as expand_response_files;
 pub use settings::*;
 
-use crate::diagnostic::{Diagnostic, Renderer};
-use crate::script::Command;
+use relink_diagnostic::{Diagnostic, Renderer};
+use relink_script::Command;
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};

@@ -2,8 +2,8 @@
 
 use super::entry::{Entry, find};
 use super::{BuildId, Input, InputSource, InputState, Options, OutputKind, response_file};
-use crate::arch::Arch;
-use crate::diagnostic::{Error, Result};
+use relink_diagnostic::{Error, Result};
+use relink_elf::arch::Arch;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -204,7 +204,7 @@ impl Parser {
                 return Err(Error::new("--retain-symbols-file cannot be used with -r or --emit-relocs"));
             }
             // As in GNU ld, it overrides -s and -S.
-            options.settings.strip = super::Strip::None;
+            options.settings.strip = crate::options::Strip::None;
         }
         let sysroot = options.sysroot.as_deref();
         for path in options.search_paths.iter_mut().chain(&mut options.rpath_links) {
@@ -309,7 +309,7 @@ impl<'a> Value<'a> {
             b"sha256" => return Ok(BuildId::Hash(32)),
             [b'0', b'x' | b'X', digits @ ..] => {
                 let digits: Vec<u8> = digits.iter().copied().filter(|byte| !b"-:".contains(byte)).collect();
-                crate::script::hexadecimal_bytes(&digits).filter(|_| digits.len().is_multiple_of(2))
+                relink_script::hexadecimal_bytes(&digits).filter(|_| digits.len().is_multiple_of(2))
             }
             _ => None,
         };

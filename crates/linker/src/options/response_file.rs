@@ -1,6 +1,6 @@
 //! Replaces each `@FILE` argument with the arguments in that file.
 
-use crate::diagnostic::{Error, Result};
+use relink_diagnostic::{Error, Result};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{ErrorKind, Read};

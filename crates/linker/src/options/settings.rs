@@ -1,7 +1,8 @@
 //! The options that decide the output's bytes, or whether the link succeeds.
 
-use crate::diagnostic::Diagnostic;
-use crate::script::{Assignment, Glob};
+use relink_diagnostic::Report;
+use relink_elf::arch::settings::CpuSettings;
+use relink_script::{Assignment, Glob};
 use std::ffi::OsString;
 
 /// An update needs these to equal the last link's, so they hold no path of a file that is read:
@@ -129,23 +130,6 @@ pub struct Settings {
     pub cpu: CpuSettings,
 }
 
-/// What only one CPU's module reads.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct CpuSettings {
-    pub force_ibt: bool,
-    pub force_shadow_stack: bool,
-    pub ibt_plt: bool,
-    pub cet_report: Report,
-    /// `-z x86-64-baseline` is 1, and `-z x86-64-v4` is 4.
-    pub isa_level: Option<u8>,
-    pub force_bti: bool,
-    pub bti_report: Report,
-    pub pac_plt: bool,
-    pub relative_thunks: bool,
-    pub fix_erratum_843419: bool,
-    pub fix_erratum_835769: bool,
-}
-
 impl Settings {
     pub fn is_shared(&self) -> bool {
         self.output_kind == OutputKind::Shared
@@ -207,7 +191,6 @@ choices! {
     /// Whether an executable is static depends on its inputs. A static PIE is `Pie` with
     /// [`DynamicLinker::None`].
     OutputKind { Executable, Pie, Shared, Relocatable }
-    Report { Ignore, Warning, Error }
     /// Which definitions a shared library binds to itself.
     Symbolic { None, All, NonWeak, Functions, NonWeakFunctions }
     HashStyle { Both, Gnu, Sysv }
@@ -221,16 +204,6 @@ choices! {
     OrphanHandling { Place, Warn, Error, Discard }
     /// `Unpaged` is `-n`, and `UnpagedWritable` is `-N`.
     Paging { Paged, Unpaged, UnpagedWritable }
-}
-
-impl Report {
-    pub fn diagnostic(self, headline: impl FnOnce() -> String) -> Option<Diagnostic> {
-        match self {
-            Self::Ignore => None,
-            Self::Warning => Some(Diagnostic::warning(headline())),
-            Self::Error => Some(Diagnostic::error(headline())),
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -2,9 +2,10 @@
 
 use super::entry::{Group, group};
 use super::*;
-use crate::diagnostic::ColorChoice;
-use crate::script::{Glob, parse_defsym};
 use object::elf;
+use relink_diagnostic::ColorChoice;
+use relink_diagnostic::Report;
+use relink_script::{Glob, parse_defsym};
 
 pub const GROUPS: &[Group] =
     &[INPUTS, OUTPUT, UPDATES, SYMBOLS, CHECKS, DYNAMIC, SECTIONS, SEGMENTS, PROCESSORS, REPORTS, NO_EFFECT];

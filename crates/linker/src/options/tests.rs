@@ -3,7 +3,7 @@
 use super::entry::{find, without_dashes};
 use super::table::GROUPS;
 use super::*;
-use crate::diagnostic::Result;
+use relink_diagnostic::Result;
 use std::fs;
 
 fn attempt(line: &str) -> Result<Options> {

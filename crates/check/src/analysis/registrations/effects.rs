@@ -10,8 +10,8 @@ use crate::names::{self, starts_with_any};
 use crate::place::Place;
 use foldhash::{HashMap, HashSet};
 use iced_x86::FlowControl;
-use relink_linker::diagnostic::demangle;
-use relink_linker::initializers::{is_instrumentation, own_initializers};
+use relink_diagnostic::demangle;
+use relink_elf::initializers::{is_instrumentation, own_initializers};
 use std::sync::{Mutex, OnceLock};
 
 /// What the start-up code of one dropped source file would do.

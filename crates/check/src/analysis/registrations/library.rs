@@ -8,7 +8,7 @@ use crate::link::File;
 use crate::names;
 use foldhash::HashSet;
 use object::elf;
-use relink_linker::inspect::Symbol;
+use relink_elf::inspect::Symbol;
 
 /// One for each constructor, and so for each source file, that has an effect.
 pub fn start_ups<'l>(effects: &Effects<'l>, file: &'l File<'l>) -> Vec<StartUp<'l>> {

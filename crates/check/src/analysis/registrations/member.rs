@@ -6,8 +6,8 @@ use crate::code::steps::steps;
 use crate::link::{Entity, File, Link};
 use foldhash::{HashMap, HashSet};
 use object::elf;
-use relink_linker::initializers::{is_generated, own_initializers};
-use relink_linker::inspect::Symbol;
+use relink_elf::initializers::{is_generated, own_initializers};
+use relink_elf::inspect::Symbol;
 
 /// The `static` variables of the program's objects, one for each name.
 pub type Statics<'l> = HashMap<&'l [u8], Entity<'l>>;

@@ -15,8 +15,8 @@ use crate::place::Place;
 use effects::{Effects, Purpose, StartUp};
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
-use relink_linker::diagnostic::demangle;
-use relink_linker::inspect::Symbol;
+use relink_diagnostic::demangle;
+use relink_elf::inspect::Symbol;
 
 /// What a file would add to the program.
 struct Registration {

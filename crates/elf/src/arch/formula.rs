@@ -1,0 +1,168 @@
+//! A relocation's value is `base + addend - origin`, stored in a field.
+
+use super::Arch;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::NoUninit, bytemuck::CheckedBitPattern)]
+#[repr(u8)]
+pub enum Base {
+    Nothing,
+    Symbol,
+    Plt,
+    /// The symbol's GOT entry.
+    Got,
+    /// `_GLOBAL_OFFSET_TABLE_`.
+    GotTable,
+    Size,
+    /// The symbol's address in debug info, where what was not linked is at zero.
+    Described,
+
+    // Thread-locals. The four models trade generality for speed:
+    /// General dynamic: GOT entries with a module and an offset, for `__tls_get_addr`.
+    GotGeneral,
+    /// The same through a descriptor, whose function saves all registers.
+    GotDescriptor,
+    /// Local dynamic: GOT entries that make `__tls_get_addr` return this module's block…
+    GotModule,
+    /// …and a variable's offset in that block.
+    ModuleOffset,
+    /// Initial exec: a GOT entry with the offset from the thread pointer. The module must be there
+    /// when the thread starts.
+    GotThreadOffset,
+    /// Local exec: that offset itself, which is known only in an executable.
+    ThreadOffset,
+}
+
+impl Base {
+    #[inline]
+    pub fn is_thread_local(self) -> bool {
+        self as u8 >= Self::GotGeneral as u8
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::NoUninit, bytemuck::CheckedBitPattern)]
+#[repr(u8)]
+pub enum Origin {
+    Zero,
+    Place,
+    /// The place's page. The value is the distance between two pages.
+    Page,
+    /// The start of the page that the address is in, so what a distance in pages leaves out. Loading
+    /// moves a program by whole pages, and does not change it.
+    OwnPage,
+    GotTable,
+    /// The page of `_GLOBAL_OFFSET_TABLE_`.
+    GotPage,
+}
+
+/// The pages that formulas count in, whatever size the system's are.
+pub const PAGE_SIZE: u64 = 0x1000;
+
+#[inline]
+pub fn page(address: u64) -> u64 {
+    address & !(PAGE_SIZE - 1)
+}
+
+/// Whole bytes, or from [`Field::INSTRUCTION`] on, bits of an instruction that a CPU module knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub struct Field(pub u8);
+
+/// The value does not fit its field, or the field does not fit its section.
+#[derive(Debug)]
+pub struct Overflow;
+
+impl Field {
+    pub const NONE: Self = Self(0);
+    pub const WORD64: Self = Self(1);
+    pub const SIGNED32: Self = Self(2);
+    pub const UNSIGNED32: Self = Self(3);
+    pub const EITHER16: Self = Self(4);
+    pub const SIGNED8: Self = Self(5);
+    pub const EITHER8: Self = Self(6);
+    pub const EITHER32: Self = Self(7);
+    pub const INSTRUCTION: u8 = 16;
+
+    #[inline]
+    pub fn is_instruction(self) -> bool {
+        self.0 >= Self::INSTRUCTION
+    }
+
+    pub fn size(self) -> usize {
+        match self {
+            Self::NONE => 0,
+            Self::WORD64 => 8,
+            Self::EITHER16 => 2,
+            Self::SIGNED8 | Self::EITHER8 => 1,
+            _ => 4,
+        }
+    }
+
+    /// Stores `value` at the start of `bytes`.
+    #[inline(always)]
+    pub fn store(self, arch: Arch, value: u64, bytes: &mut [u8]) -> Result<(), Overflow> {
+        #[inline(always)]
+        fn put<const SIZE: usize>(
+            bytes: &mut [u8],
+            value: u64,
+            least: i64,
+            most: i64,
+        ) -> Result<(), Overflow> {
+            let field = bytes.first_chunk_mut::<SIZE>().filter(|_| (least..=most).contains(&(value as i64)));
+            field.ok_or(Overflow)?.copy_from_slice(&value.to_le_bytes()[..SIZE]);
+            Ok(())
+        }
+        match self {
+            Self::SIGNED32 => put::<4>(bytes, value, i32::MIN.into(), i32::MAX.into()),
+            Self::UNSIGNED32 => put::<4>(bytes, value, 0, u32::MAX.into()),
+            Self::WORD64 => put::<8>(bytes, value, i64::MIN, i64::MAX),
+            Self::EITHER32 => put::<4>(bytes, value, i32::MIN.into(), u32::MAX.into()),
+            Self::EITHER16 => put::<2>(bytes, value, i16::MIN.into(), u16::MAX.into()),
+            Self::SIGNED8 => put::<1>(bytes, value, i8::MIN.into(), i8::MAX.into()),
+            Self::EITHER8 => put::<1>(bytes, value, i8::MIN.into(), u8::MAX.into()),
+            Self::NONE => Ok(()),
+            Self(field) => arch.encode(field - Self::INSTRUCTION, value, bytes),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::NoUninit, bytemuck::CheckedBitPattern)]
+#[repr(C)]
+pub struct Formula {
+    pub base: Base,
+    pub origin: Origin,
+    pub field: Field,
+}
+
+impl Formula {
+    pub const NOTHING: Self = Self::new(Base::Nothing, Origin::Zero, Field::NONE);
+
+    pub const fn new(base: Base, origin: Origin, field: Field) -> Self {
+        Self { base, origin, field }
+    }
+}
+
+/// Defines a CPU module's `classify` and `relocation_name` from one table. Type 0 does nothing.
+macro_rules! relocation_table {
+    ($($name:ident => $base:ident, $origin:ident, $field:ident;)*) => {
+        #[inline]
+        pub fn classify(relocation_type: u32) -> Option<Formula> {
+            const COUNT: usize = { let mut most = 0; $(if $name > most { most = $name; })* most as usize + 1 };
+            static TABLE: [Option<Formula>; COUNT] = {
+                let mut table = [None; COUNT];
+                table[0] = Some(Formula::NOTHING);
+                $(table[$name as usize] = Some(Formula::new(Base::$base, Origin::$origin, Field::$field));)*
+                table
+            };
+            *TABLE.get(relocation_type as usize)?
+        }
+
+        pub fn relocation_name(relocation_type: u32) -> Option<&'static str> {
+            match relocation_type {
+                $($name => Some(stringify!($name)),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+pub(crate) use relocation_table;

@@ -1,0 +1,20 @@
+//! The options that concern only one CPU.
+
+use relink_diagnostic::Report;
+
+/// What only one CPU's module reads.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct CpuSettings {
+    pub force_ibt: bool,
+    pub force_shadow_stack: bool,
+    pub ibt_plt: bool,
+    pub cet_report: Report,
+    /// `-z x86-64-baseline` is 1, and `-z x86-64-v4` is 4.
+    pub isa_level: Option<u8>,
+    pub force_bti: bool,
+    pub bti_report: Report,
+    pub pac_plt: bool,
+    pub relative_thunks: bool,
+    pub fix_erratum_843419: bool,
+    pub fix_erratum_835769: bool,
+}

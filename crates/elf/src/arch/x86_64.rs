@@ -1,0 +1,360 @@
+//! x86-64, by the System V psABI.
+
+use super::formula::{Base, Field, Formula, Origin, Overflow};
+use super::settings::CpuSettings;
+use super::{Abi, DynamicRelocations, Goal, PltEntry, PltStyle, Reference, Relaxation, Rewrite};
+use crate::properties::{Combination, GnuProperties};
+use crate::records::*;
+use relink_diagnostic::Diagnostic;
+
+pub const ABI: &Abi = &Abi {
+    name: "x86-64",
+    triple_name: "x86_64",
+    machine: EM_X86_64,
+    emulations: &["elf_x86_64"],
+    output_format: "elf64-x86-64",
+    output_arch: "i386:x86-64",
+    dynamic_linker: "/lib64/ld-linux-x86-64.so.2",
+    image_base: 0x40_0000,
+    max_page_size: 0x1000,
+    common_page_size: 0x1000,
+    trap: 0xcc,
+    no_operation: &[0x90],
+    far_flag: 0x1000_0000,
+    far_sections: "
+        .lbss : { *(.lbss .lbss.* LARGE_COMMON) }
+        .lrodata ALIGN(CONSTANT(MAXPAGESIZE)) : { *(.lrodata .lrodata.*) }
+        .ldata ALIGN(CONSTANT(MAXPAGESIZE)) : { *(.ldata .ldata.*) }
+        .ltext ALIGN(CONSTANT(MAXPAGESIZE)) : { *(.ltext .ltext.*) }",
+    reserved_plt_slots: 3,
+    anchors_at_plt_slots: true,
+    plt_reach: 1 << 31,
+    variant_call_flag: 0,
+    stubs: None,
+    dynamic: DynamicRelocations {
+        absolute: R_X86_64_64,
+        relative: R_X86_64_RELATIVE,
+        global_data: R_X86_64_GLOB_DAT,
+        jump_slot: R_X86_64_JUMP_SLOT,
+        copy: R_X86_64_COPY,
+        indirect: R_X86_64_IRELATIVE,
+        module: R_X86_64_DTPMOD64,
+        module_offset: R_X86_64_DTPOFF64,
+        thread_offset: R_X86_64_TPOFF64,
+        descriptor: R_X86_64_TLSDESC,
+    },
+};
+
+// The same as their namesakes, for instructions with a REX2 or EVEX prefix.
+const R_X86_64_CODE_4_GOTPCRELX: u32 = 43;
+const R_X86_64_CODE_4_GOTTPOFF: u32 = 44;
+const R_X86_64_CODE_4_GOTPC32_TLSDESC: u32 = 45;
+const R_X86_64_CODE_6_GOTTPOFF: u32 = 50;
+
+crate::arch::formula::relocation_table! {
+    R_X86_64_64 => Symbol, Zero, WORD64;
+    R_X86_64_32 => Symbol, Zero, UNSIGNED32;
+    R_X86_64_32S => Symbol, Zero, SIGNED32;
+    R_X86_64_16 => Symbol, Zero, EITHER16;
+    R_X86_64_8 => Symbol, Zero, EITHER8;
+    R_X86_64_PC64 => Symbol, Place, WORD64;
+    R_X86_64_PC32 => Symbol, Place, SIGNED32;
+    R_X86_64_PC16 => Symbol, Place, EITHER16;
+    R_X86_64_PC8 => Symbol, Place, SIGNED8;
+    R_X86_64_GOTOFF64 => Symbol, GotTable, WORD64;
+    R_X86_64_PLT32 => Plt, Place, SIGNED32;
+    R_X86_64_PLTOFF64 => Plt, GotTable, WORD64;
+    R_X86_64_GOT32 => Got, GotTable, SIGNED32;
+    R_X86_64_GOT64 => Got, GotTable, WORD64;
+    R_X86_64_GOTPCREL => Got, Place, SIGNED32;
+    R_X86_64_GOTPCRELX => Got, Place, SIGNED32;
+    R_X86_64_REX_GOTPCRELX => Got, Place, SIGNED32;
+    R_X86_64_CODE_4_GOTPCRELX => Got, Place, SIGNED32;
+    R_X86_64_GOTPCREL64 => Got, Place, WORD64;
+    R_X86_64_GOTPC32 => GotTable, Place, SIGNED32;
+    R_X86_64_GOTPC64 => GotTable, Place, WORD64;
+    R_X86_64_SIZE32 => Size, Zero, UNSIGNED32;
+    R_X86_64_SIZE64 => Size, Zero, WORD64;
+    R_X86_64_TLSGD => GotGeneral, Place, SIGNED32;
+    R_X86_64_TLSLD => GotModule, Place, SIGNED32;
+    R_X86_64_DTPOFF32 => ModuleOffset, Zero, SIGNED32;
+    R_X86_64_DTPOFF64 => ModuleOffset, Zero, WORD64;
+    R_X86_64_GOTTPOFF => GotThreadOffset, Place, SIGNED32;
+    R_X86_64_CODE_4_GOTTPOFF => GotThreadOffset, Place, SIGNED32;
+    R_X86_64_CODE_6_GOTTPOFF => GotThreadOffset, Place, SIGNED32;
+    R_X86_64_TPOFF32 => ThreadOffset, Zero, SIGNED32;
+    R_X86_64_TPOFF64 => ThreadOffset, Zero, WORD64;
+    R_X86_64_GOTPC32_TLSDESC => GotDescriptor, Place, SIGNED32;
+    R_X86_64_CODE_4_GOTPC32_TLSDESC => GotDescriptor, Place, SIGNED32;
+    R_X86_64_TLSDESC_CALL => GotDescriptor, Zero, NONE;
+}
+
+/// Every field is a whole number of bytes, which `reloc` stores itself.
+pub fn encode(_field: u8, _value: u64, _bytes: &mut [u8]) -> Result<(), Overflow> {
+    Err(Overflow)
+}
+
+pub fn range_hint(_relocation_type: u32) -> &'static str {
+    "if the program is this large, recompile with -mcmodel=medium or -mcmodel=large"
+}
+
+const DIRECT: Formula = Formula::new(Base::Symbol, Origin::Place, Field::SIGNED32);
+const LOCAL_EXEC: Formula = Formula::new(Base::ThreadOffset, Origin::Zero, Field::SIGNED32);
+const INITIAL_EXEC: Formula = Formula::new(Base::GotThreadOffset, Origin::Place, Field::SIGNED32);
+
+#[inline]
+pub fn relax(
+    goal: Goal,
+    relocation_type: u32,
+    code: &[u8],
+    offset: usize,
+    addend: i64,
+) -> Option<Relaxation> {
+    let (before, after) = code.split_at_checked(offset)?;
+    // A displacement counts from the end of its instruction, which an immediate does not.
+    let (formula, new_addend) = match goal {
+        Goal::Direct => (DIRECT, addend),
+        Goal::InitialExec => (INITIAL_EXEC, addend),
+        Goal::LocalExec => (LOCAL_EXEC, addend.wrapping_add(4)),
+        Goal::Absent => return None,
+    };
+    let relaxation =
+        |rewrite| Relaxation { formula, shift: 0, addend: new_addend, rewrite, skips_next: false };
+    let replacing = |bytes: &[u8]| {
+        let mut padded = [0; 4];
+        padded[..bytes.len()].copy_from_slice(bytes);
+        Some(relaxation(Rewrite::Computed(bytes.len() as u8, padded, bytes.len() as u8)))
+    };
+    let register = |modrm: u8| 0xc0 | modrm >> 3 & 7;
+    match (relocation_type, goal) {
+        (R_X86_64_GOTPCRELX | R_X86_64_REX_GOTPCRELX | R_X86_64_CODE_4_GOTPCRELX, Goal::Direct)
+            if addend == -4 =>
+        {
+            match *before.last_chunk()? {
+                // mov x@GOTPCREL(%rip), %reg  =>  lea x(%rip), %reg
+                [0x8b, modrm] => replacing(&[0x8d, modrm]),
+                // call *x@GOTPCREL(%rip)  =>  addr32 call x
+                [0xff, 0x15] => replacing(&[0x67, 0xe8]),
+                // jmp *x@GOTPCREL(%rip)  =>  jmp x; nop
+                [0xff, 0x25] if after.len() >= 4 => Some(Relaxation {
+                    shift: -1,
+                    ..relaxation(Rewrite::Sequence(2, &[0xe9, 0, 0, 0, 0, 0x90]))
+                }),
+                _ => None,
+            }
+        }
+        // The register moves from the ModRM byte's reg field to its r/m field, and so REX.R to REX.B.
+        (R_X86_64_GOTTPOFF | R_X86_64_GOTPC32_TLSDESC, Goal::LocalExec) => match *before.last_chunk()? {
+            // mov x@gottpoff(%rip), %reg  or  lea x@tlsdesc(%rip), %reg  =>  mov $x@tpoff, %reg
+            [rex @ (0x48 | 0x4c), 0x8b | 0x8d, modrm] => {
+                replacing(&[0x48 | rex >> 2 & 1, 0xc7, register(modrm)])
+            }
+            // add x@gottpoff(%rip), %reg  =>  add $x@tpoff, %reg
+            [rex @ (0x48 | 0x4c), 0x03, modrm] => replacing(&[0x48 | rex >> 2 & 1, 0x81, register(modrm)]),
+            _ => None,
+        },
+        (R_X86_64_CODE_4_GOTPC32_TLSDESC, Goal::LocalExec) => match *before.last_chunk()? {
+            [0xd5, rex2, 0x8d, modrm] => {
+                replacing(&[rex2 & !0x44 | (rex2 & 0x44) >> 2, 0xc7, register(modrm)])
+            }
+            _ => None,
+        },
+        // lea x@tlsdesc(%rip), %reg  =>  mov x@gottpoff(%rip), %reg
+        (R_X86_64_GOTPC32_TLSDESC | R_X86_64_CODE_4_GOTPC32_TLSDESC, Goal::InitialExec) => {
+            match *before.last_chunk()? {
+                [0x8d, modrm] => replacing(&[0x8b, modrm]),
+                _ => None,
+            }
+        }
+        // call *x@tlscall(%rax)  =>  nop
+        (R_X86_64_TLSDESC_CALL, _) if after.starts_with(&[0xff, 0x10]) => {
+            Some(Relaxation { formula: Formula::NOTHING, ..relaxation(Rewrite::Sequence(0, &[0x66, 0x90])) })
+        }
+        (R_X86_64_TLSGD, _) => {
+            let (start, length) = tls_call(before, after, true)?;
+            let sequence = if goal == Goal::LocalExec { GENERAL_TO_LOCAL } else { GENERAL_TO_INITIAL };
+            let rewrite = Rewrite::Sequence(start, &sequence[..length]);
+            Some(Relaxation { shift: 12 - start as i8, skips_next: true, ..relaxation(rewrite) })
+        }
+        (R_X86_64_TLSLD, Goal::LocalExec) => {
+            let (start, length) = tls_call(before, after, false)?;
+            let rewrite =
+                Rewrite::Sequence(start, &LOAD_THREAD_POINTER[LOAD_THREAD_POINTER.len() - length..]);
+            Some(Relaxation { formula: Formula::NOTHING, skips_next: true, ..relaxation(rewrite) })
+        }
+        _ => None,
+    }
+}
+
+/// mov %fs:0, %rax; lea x@tpoff(%rax), %rax; and for the large model a nop.
+const GENERAL_TO_LOCAL: &[u8] = b"\x64\x48\x8b\x04\x25\0\0\0\0\x48\x8d\x80\0\0\0\0\x66\x0f\x1f\x44\0\0";
+/// mov %fs:0, %rax; add x@gottpoff(%rip), %rax; and for the large model a nop.
+const GENERAL_TO_INITIAL: &[u8] = b"\x64\x48\x8b\x04\x25\0\0\0\0\x48\x03\x05\0\0\0\0\x66\x0f\x1f\x44\0\0";
+/// A nine-byte nop, then mov %fs:0, %rax with prefixes to spare. Shorter sequences take its tail.
+const LOAD_THREAD_POINTER: &[u8] = b"\x66\x0f\x1f\x84\0\0\0\0\0\x66\x66\x66\x66\x64\x48\x8b\x04\x25\0\0\0\0";
+
+/// Recognises `lea x(%rip), %rdi` and the call of `__tls_get_addr` after it. Returns how far before
+/// the relocation the two start, and their length.
+fn tls_call(before: &[u8], after: &[u8], is_general: bool) -> Option<(u8, usize)> {
+    if !before.ends_with(&[0x48, 0x8d, 0x3d]) {
+        return None;
+    }
+    let is_padded = is_general && before.ends_with(&[0x66, 0x48, 0x8d, 0x3d]);
+    match after.get(4..)? {
+        [0x66, 0x66, 0x48, 0xe8, _, _, _, _, ..] | [0x66, 0x48, 0xff, 0x15, _, _, _, _, ..] if is_padded => {
+            Some((4, 16))
+        }
+        [0xe8, _, _, _, _, ..] if !is_general => Some((3, 12)),
+        [0xff, 0x15, _, _, _, _, ..] if !is_general => Some((3, 13)),
+        // movabs $__tls_get_addr@PLTOFF, %rax; add %reg, %rax; call *%rax
+        [0x48, 0xb8, _, _, _, _, _, _, _, _, 0x48 | 0x4c, 0x01, _, 0xff, 0xd0, ..] => Some((3, 22)),
+        _ => None,
+    }
+}
+
+/// The thread pointer is just past the executable's block.
+pub fn thread_pointer(start: u64, size: u64, alignment: u64) -> u64 {
+    start.wrapping_add(size).wrapping_add(alignment - 1) & !(alignment - 1)
+}
+
+pub fn property_combination(property: u32) -> Option<Combination> {
+    match property {
+        GNU_PROPERTY_X86_UINT32_AND_LO..=GNU_PROPERTY_X86_UINT32_AND_HI => Some(Combination::And),
+        GNU_PROPERTY_X86_UINT32_OR_LO..=GNU_PROPERTY_X86_UINT32_OR_HI => Some(Combination::Or),
+        GNU_PROPERTY_X86_UINT32_OR_AND_LO..=GNU_PROPERTY_X86_UINT32_OR_AND_HI => Some(Combination::OrIfAll),
+        _ => None,
+    }
+}
+
+pub fn force_properties(settings: &CpuSettings, properties: &mut GnuProperties) {
+    if settings.force_ibt {
+        properties.add(GNU_PROPERTY_X86_FEATURE_1_AND, GNU_PROPERTY_X86_FEATURE_1_IBT);
+    }
+    if settings.force_shadow_stack {
+        properties.add(GNU_PROPERTY_X86_FEATURE_1_AND, GNU_PROPERTY_X86_FEATURE_1_SHSTK);
+    }
+    if let Some(level) = settings.isa_level {
+        properties.add(GNU_PROPERTY_X86_ISA_1_NEEDED, 1 << (level - 1));
+    }
+}
+
+fn has_feature(properties: &GnuProperties, feature: u32) -> bool {
+    properties.get(GNU_PROPERTY_X86_FEATURE_1_AND).is_some_and(|features| features & feature == feature)
+}
+
+pub fn report_properties(settings: &CpuSettings, properties: &GnuProperties) -> Option<Diagnostic> {
+    let lacks = !has_feature(properties, GNU_PROPERTY_X86_FEATURE_1_IBT | GNU_PROPERTY_X86_FEATURE_1_SHSTK);
+    settings
+        .cet_report
+        .diagnostic(|| "-z cet-report: it lacks the IBT or the SHSTK property".into())
+        .filter(|_| lacks)
+}
+
+pub fn plt_style(settings: &CpuSettings, properties: &GnuProperties) -> PltStyle {
+    let has_landing_pads = settings.ibt_plt || has_feature(properties, GNU_PROPERTY_X86_FEATURE_1_IBT);
+    let header_size = if has_landing_pads { 32 } else { 16 };
+    PltStyle { header_size, entry_size: 16, has_landing_pads, authenticates: false }
+}
+
+const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
+
+/// Appends an instruction that ends in a displacement to `target`. `out[0]` is at `origin`.
+fn push_relative(out: &mut Vec<u8>, origin: u64, opcode: &[u8], target: u64) {
+    out.extend_from_slice(opcode);
+    let end = origin.wrapping_add(out.len() as u64 + 4);
+    out.extend((target.wrapping_sub(end) as u32).to_le_bytes());
+}
+
+pub fn write_plt_header(style: PltStyle, address: u64, slots: u64, out: &mut Vec<u8>) {
+    if style.has_landing_pads {
+        out.extend(ENDBR64);
+        out.extend([0x41, 0x53]); // push %r11
+    }
+    push_relative(out, address, &[0xff, 0x35], slots + 8); // push link_map(%rip)
+    push_relative(out, address, &[0xff, 0x25], slots + 16); // jmp *resolver(%rip)
+    out.resize(style.header_size as usize, ABI.no_operation[0]);
+}
+
+pub fn write_plt_entry(style: PltStyle, entry: &PltEntry, out: &mut Vec<u8>) -> u64 {
+    if style.has_landing_pads {
+        // One landing pad an entry: an unbound slot leads straight to the header's.
+        out.extend(ENDBR64);
+        out.extend([0x41, 0xbb]); // mov $index, %r11d
+        out.extend(entry.relocation_index.to_le_bytes());
+        push_relative(out, entry.header, &[0xff, 0x25], entry.slot); // jmp *slot(%rip)
+        return entry.header;
+    }
+    push_relative(out, entry.header, &[0xff, 0x25], entry.slot); // jmp *slot(%rip)
+    out.push(0x68); // push $index
+    out.extend(entry.relocation_index.to_le_bytes());
+    push_relative(out, entry.header, &[0xe9], entry.header); // jmp header
+    entry.address + 6
+}
+
+pub fn counts_from_next_instruction(relocation_type: u32) -> bool {
+    matches!(
+        relocation_type,
+        R_X86_64_PC32
+            | R_X86_64_PLT32
+            | R_X86_64_GOTPCREL
+            | R_X86_64_GOTPCRELX
+            | R_X86_64_REX_GOTPCRELX
+            | R_X86_64_GOTTPOFF
+            | R_X86_64_TLSGD
+            | R_X86_64_TLSLD
+            | R_X86_64_GOTPC32_TLSDESC
+    )
+}
+
+/// The opcodes of calls and jumps: direct, conditional, and through the GOT.
+pub fn is_call(_relocation_type: u32, before: &[u8]) -> bool {
+    matches!(before, [.., 0xe8 | 0xe9] | [.., 0x0f, 0x80..=0x8f] | [.., 0xff, 0x15 | 0x25])
+}
+
+/// `mov $constant, x(%rip)`.
+pub fn stores_constant(code: &[u8], offset: usize) -> bool {
+    matches!(code.get(offset.wrapping_sub(2)), Some(0xc6 | 0xc7))
+}
+
+/// call, jmp, and lea of an address relative to the instruction. Zero awaits a relocation.
+#[inline]
+pub fn reference_at(code: &[u8], offset: usize) -> Option<Reference> {
+    let field =
+        |at: usize| Some(i64::from(read_word(code, offset + at).filter(|&field| field != 0)?.cast_signed()));
+    let (distance, is_call) = match *code.get(offset)? {
+        0xe8 | 0xe9 => (field(1)? + 5, true),
+        0x8d => (field(2)? + 6, false),
+        0xeb => (i64::from(code.get(offset + 1).filter(|&&field| field != 0)?.cast_signed()) + 2, true),
+        _ => return None,
+    };
+    Some(Reference { distance, is_call })
+}
+
+/// With no decoding, four bytes pass for the right distance about once in 2^32.
+pub fn operands_naming(code: &[u8], target: u64) -> Vec<usize> {
+    let leads_there = |from: usize, distance: i64| (from as u64).wrapping_add_signed(distance) == target;
+    let long = code.array_windows().enumerate().filter_map(|(at, &[opcode, a, b, c, d])| {
+        let is_relative = || match opcode {
+            0xe8 | 0xe9 => true,                                   // call, jmp
+            0x80..=0x8f if at > 0 && code[at - 1] == 0x0f => true, // jcc
+            _ => opcode & 0xc7 == 0x05,                            // an operand relative to %rip
+        };
+        (leads_there(at + 5, i32::from_le_bytes([a, b, c, d]).into()) && is_relative()).then_some(at + 1)
+    });
+    let near = (target as usize).saturating_sub(129)..(target as usize).saturating_add(127);
+    let short = near.filter_map(|at| {
+        let [0xeb, distance, ..] = *code.get(at..)? else { return None }; // jmp
+        leads_there(at + 2, distance.cast_signed().into()).then_some(at + 1)
+    });
+    long.chain(short).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn padding_before_a_function_is_not_a_call() {
+        // call +9; jmp +7; nopl 0(%rax); ret
+        let code = [0xe8, 9, 0, 0, 0, 0xeb, 7, 0x0f, 0x1f, 0x80, 0, 0, 0, 0, 0xc3];
+        assert_eq!(super::operands_naming(&code, 14), [1, 6]);
+    }
+}

@@ -1,0 +1,71 @@
+//! GNU properties: the bit sets in `.note.gnu.property`, by which an object says what it supports and needs.
+
+use crate::records::{self as elf, LE};
+use object::read::elf::NoteIterator;
+use serde::{Deserialize, Serialize};
+
+/// Each property's type and bits, sorted by type.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GnuProperties(pub Vec<(u32, u32)>);
+
+/// How the objects' values of a property combine.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Combination {
+    And,
+    Or,
+    /// Combined by or, but only if every object has the property.
+    OrIfAll,
+}
+
+impl Combination {
+    /// For the types that mean the same on every CPU.
+    pub fn generic(kind: u32) -> Option<Self> {
+        match kind {
+            elf::GNU_PROPERTY_UINT32_AND_LO..=elf::GNU_PROPERTY_UINT32_AND_HI => Some(Self::And),
+            elf::GNU_PROPERTY_UINT32_OR_LO..=elf::GNU_PROPERTY_UINT32_OR_HI => Some(Self::Or),
+            _ => None,
+        }
+    }
+}
+
+impl GnuProperties {
+    /// Adds the properties in a section, apart from those whose types are not known.
+    pub fn read(&mut self, section: &[u8], is_known: impl Fn(u32) -> bool) -> object::Result<()> {
+        let mut notes = NoteIterator::<elf::FileHeader>::new(LE, 8, section)?;
+        while let Some(note) = notes.next()? {
+            for property in note.gnu_properties(LE).into_iter().flatten() {
+                let property = property?;
+                if is_known(property.pr_type()) {
+                    self.add(property.pr_type(), property.data_u32(LE)?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, kind: u32) -> Option<u32> {
+        self.0.iter().find_map(|&(other, value)| (other == kind).then_some(value))
+    }
+
+    pub fn add(&mut self, kind: u32, bits: u32) {
+        match self.0.binary_search_by_key(&kind, |&(other, _)| other) {
+            Ok(found) => self.0[found].1 |= bits,
+            Err(place) => self.0.insert(place, (kind, bits)),
+        }
+    }
+
+    /// Takes in the properties of one more object.
+    pub fn combine(&mut self, object: &Self, combination: impl Fn(u32) -> Option<Combination>) {
+        self.0.retain_mut(|(kind, value)| {
+            let (how, other) = (combination(*kind), object.get(*kind));
+            let bits = other.unwrap_or(0);
+            *value = if how == Some(Combination::And) { *value & bits } else { *value | bits };
+            other.is_some() || how == Some(Combination::Or)
+        });
+        for &(kind, value) in &object.0 {
+            if combination(kind) == Some(Combination::Or) {
+                self.add(kind, value);
+            }
+        }
+    }
+}

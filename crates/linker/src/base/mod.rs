@@ -1,0 +1,11 @@
+//! What every layer uses, and what knows nothing of linking.
+
+pub mod file_attributes;
+pub mod id;
+pub mod intern;
+pub mod key;
+pub mod log;
+pub mod output;
+pub mod parallel;
+pub mod threads;
+pub mod timing;

@@ -1,0 +1,47 @@
+//! Says where an offset in an object is: by source line if it can, and by object and function.
+
+use crate::config::Rules;
+use crate::model::object::{Home, Object};
+use relink_elf::source_line::SourceLines;
+use relink_elf::{self as elf, LE};
+
+pub struct Places<'a> {
+    rules: &'a Rules,
+    object: &'a Object,
+    lines: SourceLines<'static>,
+}
+
+impl<'a> Places<'a> {
+    pub fn new(rules: &'a Rules, object: &'a Object) -> Self {
+        Self { rules, object, lines: SourceLines::new(object.source.bytes) }
+    }
+
+    /// Such as "referenced by main.c:3", and under that "libx.a(main.o):(main)".
+    pub fn note(&self, verb: &str, section: usize, offset: u64) -> String {
+        let object = self.object;
+        let encloses = |&index: &usize| {
+            let symbol = &object.symbols[index];
+            offset.wrapping_sub(symbol.st_value.get(LE)) < symbol.st_size.get(LE)
+                && symbol.st_type() != elf::STT_SECTION
+                && object.home(index) == Home::Section(section)
+        };
+        let inside = match (0..object.symbols.len()).find(encloses) {
+            Some(symbol) => self.rules.show(object.symbol_text(symbol)),
+            None => format!("{}+{offset:#x}", object.section_name(section).escape_ascii()),
+        };
+        let place = format!("{}:({inside})", object.source);
+        match self.lines.find(section, offset) {
+            Some(line) => format!("{verb} {line}\n{:width$} {place}", "", width = verb.len()),
+            None => format!("{verb} {place}"),
+        }
+    }
+
+    pub fn definition(&self, symbol: usize) -> String {
+        match self.object.home(symbol) {
+            Home::Section(section) => {
+                self.note("defined at", section, self.object.symbols[symbol].st_value.get(LE))
+            }
+            _ => format!("defined in {}", self.object.source),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Everything that is settled before the first object is read.
+
+pub mod default_layout;
+pub mod exports;
+pub mod linker_symbols;
+pub mod mode;
+pub mod parts;
+pub mod script_symbols;
+pub mod symbol_lists;
+
+use crate::base::key::Key;
+use crate::input::Format;
+use crate::input::locate::Inputs;
+use crate::model::naming::Naming;
+use crate::model::object::Object;
+use crate::model::object::internal::internal_file;
+use crate::model::symbol_ref::{Role, Standing};
+use crate::options::{Options, Settings};
+use exports::Exports;
+use foldhash::HashSet;
+use linker_symbols::{Boundary, LinkerSymbol};
+use mode::Mode;
+use parts::Parts;
+use relink_diagnostic::{Result, demangle};
+use relink_elf as elf;
+use relink_elf::arch::Arch;
+use relink_script::Command;
+use script_symbols::ScriptSymbols;
+
+pub struct Rules {
+    pub options: &'static Options,
+    pub settings: &'static Settings,
+    pub arch: Arch,
+    pub mode: Mode,
+    pub naming: Naming,
+    pub exports: Exports,
+    /// The commands of all scripts.
+    pub commands: Vec<Command>,
+    pub parts: Parts,
+    pub script_symbols: ScriptSymbols,
+    /// `--symbol-ordering-file`.
+    pub symbol_order: Option<Vec<Vec<u8>>>,
+    /// `--retain-symbols-file`.
+    pub retained_symbols: Option<HashSet<Vec<u8>>>,
+    /// The definitions that `--undefined-glob` matches.
+    pub globbed_symbols: Vec<String>,
+    /// Whether the output is laid out with room to be updated.
+    pub keeps_state: bool,
+    /// Whether anything may ask about a library's export that no other file mentions.
+    pub keeps_all_exports: bool,
+}
+
+impl Rules {
+    pub fn new(options: &'static Options, arch: Arch, inputs: &Inputs, keeps_state: bool) -> Result<Self> {
+        let settings = &options.settings;
+        let is_position_independent = settings.is_position_independent();
+        let mode = Mode {
+            arch,
+            is_shared: settings.is_shared(),
+            is_position_independent,
+            is_dynamic: is_position_independent
+                || inputs.files.iter().any(|file| file.format == Format::Shared),
+            relaxes: !settings.no_relax,
+            stores_addends: settings.apply_dynamic_relocs,
+            allows_copies: !settings.no_copy_relocations,
+            // Packed relocations cannot be patched one by one, and change nothing but size.
+            packs_relative: settings.pack_relative_relocs && is_position_independent && !keeps_state,
+        };
+        let parts = Parts::new(settings, mode, &inputs.commands, keeps_state)?;
+        let naming = Naming::new(arch, &settings.wrap, settings.is_relocatable() && options.plugin.is_none());
+        Ok(Self {
+            symbol_order: options.symbol_ordering_file.as_deref().map(symbol_lists::read).transpose()?,
+            retained_symbols: options.retain_symbols_file.as_deref().map(symbol_lists::read).transpose()?,
+            globbed_symbols: symbol_lists::matching(&settings.undefined_globs, &inputs.files, &naming),
+            options,
+            settings,
+            arch,
+            mode,
+            naming,
+            exports: Exports::new(options, &inputs.commands)?,
+            commands: inputs.commands.clone(),
+            script_symbols: ScriptSymbols::new(&parts.statements, &inputs.commands),
+            parts,
+            keeps_state,
+            keeps_all_exports: keeps_state
+                || !options.reports.trace_symbols.is_empty()
+                || !settings.keep_unique.is_empty(),
+        })
+    }
+
+    /// The entry point that was asked for.
+    pub fn given_entry(&self) -> Option<&str> {
+        let in_script = self.commands.iter().rev().find_map(|command| match command {
+            Command::Entry(name) => Some(name.as_str()),
+            _ => None,
+        });
+        self.settings.entry.as_deref().or(in_script)
+    }
+
+    pub fn entry(&self) -> &str {
+        self.given_entry().unwrap_or("_start")
+    }
+
+    /// The functions for `DT_INIT` and `DT_FINI`.
+    pub fn init_and_fini(&self) -> [&str; 2] {
+        [self.settings.init.as_deref().unwrap_or("_init"), self.settings.fini.as_deref().unwrap_or("_fini")]
+    }
+
+    pub fn internal_file(&self) -> (Object, Vec<Key>) {
+        let settings = self.settings;
+        let external = self.commands.iter().flat_map(|command| match command {
+            Command::Extern(names) => names.as_slice(),
+            _ => &[],
+        });
+        let is_final = !settings.is_relocatable();
+        let entry = (is_final && !self.mode.is_shared || self.given_entry().is_some()).then(|| self.entry());
+        let needed = settings
+            .undefined
+            .iter()
+            .chain(&settings.require_defined)
+            .chain(&self.globbed_symbols)
+            .chain(external)
+            .map(String::as_str)
+            .chain(entry);
+        let needed = needed.map(|name| (name, Role::of(Standing::Needed)));
+        let wanted = self.init_and_fini().into_iter().filter(|_| is_final);
+        let wanted = wanted.map(|name| (name, Role::of(Standing::Wanted)));
+        internal_file(needed.chain(wanted).chain(self.script_symbols.mentions()))
+    }
+
+    /// What a name means if a script assigns it, or if no object defines it.
+    pub fn linker_symbol(&self, name: &[u8]) -> Option<LinkerSymbol> {
+        self.script_symbols.definition(name).or_else(|| {
+            let boundary = Boundary::named(self, name)?;
+            let visibility = match boundary {
+                Boundary::Start(_) | Boundary::Stop(_) => {
+                    self.settings.start_stop_visibility.unwrap_or(elf::STV_PROTECTED)
+                }
+                Boundary::TextEnd | Boundary::DataEnd | Boundary::BssStart | Boundary::End => {
+                    elf::STV_DEFAULT
+                }
+                _ => elf::STV_HIDDEN,
+            };
+            Some(LinkerSymbol {
+                visibility,
+                is_absolute: false,
+                is_thread_local: boundary == Boundary::ModuleBase,
+            })
+        })
+    }
+
+    /// A symbol's name, for people.
+    pub fn show(&self, name: &[u8]) -> String {
+        if self.options.no_demangle { String::from_utf8_lossy(name).into_owned() } else { demangle(name) }
+    }
+
+    pub fn max_page_size(&self) -> u64 {
+        self.settings.max_page_size.unwrap_or(self.arch.abi().max_page_size)
+    }
+
+    pub fn common_page_size(&self) -> u64 {
+        self.settings.common_page_size.unwrap_or(self.arch.abi().common_page_size).min(self.max_page_size())
+    }
+}

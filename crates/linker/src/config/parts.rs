@@ -1,0 +1,380 @@
+//! Matches input sections to the layout's input descriptions.
+//!
+//! Part ids run through the linker's tables, then the descriptions, then the orphans: the section
+//! names that no description takes.
+
+use super::default_layout;
+use super::mode::Mode;
+use crate::base::id::PartId;
+use crate::input::Source;
+use crate::model::synthetic_section::Table;
+use crate::options::{OrphanHandling, Settings, SortSection};
+use foldhash::HashMap;
+use relink_diagnostic::{Error, Result};
+use relink_elf as elf;
+use relink_script::{
+    Command, Constraint, Content, Glob, InputSections, Insert, OutputSection, SortKey, Statement,
+};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::RwLock;
+
+/// A part's id has 24 bits in the key of a merged string.
+const MOST_PARTS: usize = 16_000_000;
+
+/// Under `-r`, where orphans go: they are sorted by more than their names.
+pub const NO_PART: PartId = PartId(u32::MAX);
+
+pub struct Parts {
+    /// The scripts' statements, or the default layout with what scripts add to it.
+    pub statements: Vec<Statement>,
+    /// By statement: whether a user wrote it.
+    pub from_script: Vec<bool>,
+    pub is_default: bool,
+    /// Some statement comes from a script or `--defsym`.
+    pub is_scripted: bool,
+    descriptions: Vec<Description>,
+    /// By a name's second byte, the patterns that could match it, in order.
+    patterns: Vec<Vec<Pattern>>,
+    orphans: RwLock<Orphans>,
+    discards_orphans: bool,
+    is_relocatable: bool,
+    /// By table: the part that it goes in front of, or `None` if it is discarded.
+    pub hosts: Vec<Option<PartId>>,
+}
+
+pub struct Description {
+    /// Its output section's index in the statements.
+    pub statement: usize,
+    pub input: InputSections,
+    pub sort: Vec<SortKey>,
+    pub is_from_script: bool,
+    is_discard: bool,
+    constraint: Option<Constraint>,
+}
+
+impl Description {
+    pub fn is_sorted(&self) -> bool {
+        !self.sort.is_empty() || self.input.sort_files
+    }
+}
+
+#[derive(Clone)]
+struct Pattern {
+    name: Glob,
+    description: usize,
+    index: usize,
+    /// Whether the name is all that there is to check.
+    is_plain: bool,
+}
+
+#[derive(Default)]
+struct Orphans {
+    names: Vec<&'static [u8]>,
+    indexes: HashMap<&'static [u8], usize>,
+    /// Those that an earlier link had, and that no loaded object has now.
+    gone: Vec<Vec<u8>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Destination {
+    pub part: PartId,
+    /// By `KEEP`.
+    pub is_kept: bool,
+}
+
+/// Whether a section gets `__start_` and `__stop_` symbols.
+#[inline]
+pub fn is_c_identifier(name: &[u8]) -> bool {
+    name.first().is_some_and(|first| !first.is_ascii_digit())
+        && name.iter().all(|&byte| byte == b'_' || byte.is_ascii_alphanumeric())
+}
+
+/// The statements, and for each whether a user's script holds it.
+fn gather(
+    settings: &Settings,
+    mode: Mode,
+    commands: &[Command],
+    is_default: bool,
+    keeps_state: bool,
+) -> Result<Vec<(Statement, bool)>> {
+    let given = |statement| (statement, true);
+    let mut all: Vec<_> = settings.defsyms.iter().cloned().map(Statement::Assignment).map(given).collect();
+    if is_default && !settings.is_relocatable() {
+        all.extend(
+            default_layout::statements(settings, mode.arch, keeps_state)?
+                .into_iter()
+                .map(|statement| (statement, false)),
+        );
+    }
+    for command in commands {
+        match command {
+            Command::Assignment(assignment) => all.push(given(Statement::Assignment(assignment.clone()))),
+            Command::Assert(assertion) => all.push(given(Statement::Assert(assertion.clone()))),
+            Command::Sections { statements, insert: None } => {
+                all.extend(statements.iter().cloned().map(given))
+            }
+            _ => {}
+        }
+    }
+    let position = |all: &[(Statement, bool)], name: &str| {
+        all.iter().position(
+            |(statement, _)| matches!(statement, Statement::Section(section) if section.name == name),
+        )
+    };
+    for command in commands {
+        let Command::Sections { statements, insert: Some(insert) } = command else { continue };
+        let (Insert::After(name) | Insert::Before(name)) = insert else {
+            all.extend(statements.iter().cloned().map(given));
+            continue;
+        };
+        let mut found = position(&all, name);
+        if let Some(predecessor) = default_layout::predecessor(name).filter(|_| found.is_none() && is_default)
+        {
+            let place = position(&all, predecessor).map_or(all.len(), |place| place + 1);
+            // The orphans of its name will join it. Debug sections stay last, where updates need them.
+            let name = if name.starts_with(".debug_") { String::new() } else { name.clone() };
+            let section = Box::new(OutputSection { name, ..OutputSection::default() });
+            all.insert(place, (Statement::Section(section), false));
+            found = Some(place);
+        }
+        let place = found.ok_or_else(|| Error::new(format!("INSERT: there is no output section {name}")))?;
+        let place = place + usize::from(matches!(insert, Insert::After(_)));
+        all.splice(place..place, statements.iter().cloned().map(given));
+    }
+    Ok(all)
+}
+
+fn sort_keys(input: &InputSections, by_option: Option<SortSection>) -> Vec<SortKey> {
+    let mut keys = input
+        .patterns
+        .iter()
+        .map(|pattern| &pattern.sort)
+        .find(|keys| !keys.is_empty())
+        .cloned()
+        .unwrap_or_default();
+    // The slots of a bare-metal list lie between its bounds only when sorted, so a script need not say so.
+    if keys.is_empty() && input.patterns.iter().all(|pattern| pattern.name.prefix().starts_with(b"relink_")) {
+        keys.extend(input.patterns.first().map(|_| SortKey::Name));
+    }
+    if keys.len() < 2 && !keys.contains(&SortKey::None) && !keys.contains(&SortKey::InitPriority) {
+        keys.extend(
+            by_option.map(|by| if by == SortSection::Name { SortKey::Name } else { SortKey::Alignment }),
+        );
+    }
+    keys.retain(|&key| key != SortKey::None);
+    keys
+}
+
+impl Parts {
+    pub fn new(settings: &Settings, mode: Mode, commands: &[Command], keeps_state: bool) -> Result<Self> {
+        let is_default =
+            !commands.iter().any(|command| matches!(command, Command::Sections { insert: None, .. }));
+        let (statements, from_script): (Vec<_>, Vec<_>) =
+            gather(settings, mode, commands, is_default, keeps_state)?.into_iter().unzip();
+        let mut descriptions = Vec::new();
+        for (statement, item) in statements.iter().enumerate() {
+            let Statement::Section(section) = item else { continue };
+            for item in &section.contents {
+                let Content::Input(input) = item else { continue };
+                descriptions.push(Description {
+                    statement,
+                    input: input.clone(),
+                    sort: sort_keys(input, settings.sort_section),
+                    is_from_script: from_script[statement],
+                    is_discard: section.is_discard(),
+                    constraint: section.constraint,
+                });
+            }
+        }
+        if descriptions.len() > MOST_PARTS / 2 {
+            return Err(Error::new(format!(
+                "too many input descriptions in scripts: the limit is {}",
+                MOST_PARTS / 2
+            )));
+        }
+
+        // What a script inserts takes its sections before the default layout can.
+        let mut order: Vec<usize> = (0..descriptions.len()).collect();
+        order.sort_by_key(|&index| !descriptions[index].is_from_script);
+        let mut patterns = vec![Vec::new(); 256];
+        for description in order {
+            let Description { input, constraint, .. } = &descriptions[description];
+            for (index, pattern) in input.patterns.iter().enumerate() {
+                let is_plain = input.file.matches_everything()
+                    && pattern.excluded_files.is_empty()
+                    && constraint.is_none()
+                    && input.with_flags | input.without_flags == 0;
+                let entry = Pattern { name: pattern.name.clone(), description, index, is_plain };
+                match pattern.name.prefix().get(1) {
+                    Some(&second) => patterns[usize::from(second)].push(entry),
+                    None => patterns.iter_mut().for_each(|bucket| bucket.push(entry.clone())),
+                }
+            }
+        }
+
+        let discards_orphans = settings.orphan_handling == OrphanHandling::Discard;
+        let mut parts = Self {
+            statements,
+            is_default,
+            is_scripted: from_script.contains(&true),
+            from_script,
+            descriptions,
+            patterns,
+            orphans: RwLock::default(),
+            discards_orphans,
+            is_relocatable: settings.is_relocatable(),
+            hosts: Vec::new(),
+        };
+        let host = |&table: &Table| {
+            let name = if table == Table::PltRelocations && !mode.is_dynamic {
+                ".rela.iplt"
+            } else {
+                table.section_name()
+            };
+            match parts
+                .described(name.as_bytes(), table.shape().flags, None)
+                .filter(|_| !table.is_file_table())
+            {
+                Some(description) => {
+                    Ok(parts.destination_of(description).map(|destination| destination.part))
+                }
+                None => parts.orphan(name.as_bytes()).map(Some).map_err(Error::new),
+            }
+        };
+        parts.hosts = Table::ALL.iter().map(host).collect::<Result<_>>()?;
+        Ok(parts)
+    }
+
+    /// `None` if the section is discarded. What the linker makes itself has no source.
+    #[inline]
+    pub fn destination(
+        &self,
+        name: &'static [u8],
+        flags: u64,
+        source: Option<&Source>,
+    ) -> Result<Option<Destination>, String> {
+        match self.described(name, flags, source) {
+            Some(description) => Ok(self.destination_of(description)),
+            None if self.discards_orphans => Ok(None),
+            None if self.is_relocatable => Ok(Some(Destination { part: NO_PART, is_kept: false })),
+            None => Ok(Some(Destination { part: self.orphan(name)?, is_kept: false })),
+        }
+    }
+
+    #[inline]
+    fn destination_of(&self, index: usize) -> Option<Destination> {
+        let description = &self.descriptions[index];
+        let part = PartId((Table::ALL.len() + index) as u32);
+        (!description.is_discard).then_some(Destination { part, is_kept: description.input.keep })
+    }
+
+    #[inline]
+    fn described(&self, name: &[u8], flags: u64, source: Option<&Source>) -> Option<usize> {
+        let bucket = &self.patterns[usize::from(name.get(1).copied().unwrap_or(0))];
+        let found = bucket.iter().find(|pattern| {
+            pattern.name.matches(name) && (pattern.is_plain || self.admits(pattern, flags, source))
+        });
+        found.map(|pattern| pattern.description)
+    }
+
+    fn admits(&self, pattern: &Pattern, flags: u64, source: Option<&Source>) -> bool {
+        let Description { input, constraint, .. } = &self.descriptions[pattern.description];
+        let file = source.map_or(&[][..], Source::name);
+        let archive = source.and_then(Source::archive).map(|path| path.as_os_str().as_bytes());
+        let is_writable = flags & u64::from(elf::SHF_WRITE) != 0;
+        input.file.matches(file, archive)
+            && !input.patterns[pattern.index]
+                .excluded_files
+                .iter()
+                .any(|excluded| excluded.matches(file, archive))
+            && flags & input.with_flags == input.with_flags
+            && flags & input.without_flags == 0
+            && constraint.is_none_or(|constraint| (constraint == Constraint::OnlyIfWritable) == is_writable)
+    }
+
+    pub fn orphan(&self, name: &'static [u8]) -> Result<PartId, String> {
+        let known = self.orphans.read().unwrap().indexes.get(name).copied();
+        let index = known.unwrap_or_else(|| {
+            let Orphans { names, indexes, .. } = &mut *self.orphans.write().unwrap();
+            *indexes.entry(name).or_insert_with(|| {
+                names.push(name);
+                names.len() - 1
+            })
+        });
+        let part = self.first_orphan() + index;
+        if part < MOST_PARTS {
+            Ok(PartId(part as u32))
+        } else {
+            Err(format!("too many output sections: the limit is {MOST_PARTS}"))
+        }
+    }
+
+    pub fn first_orphan(&self) -> usize {
+        Table::ALL.len() + self.descriptions.len()
+    }
+
+    /// In the order of their ids.
+    pub fn orphan_names(&self) -> Vec<&'static [u8]> {
+        self.orphans.read().unwrap().names.clone()
+    }
+
+    pub fn count(&self) -> usize {
+        self.first_orphan() + self.orphans.read().unwrap().names.len()
+    }
+
+    pub fn description(&self, part: PartId) -> Option<&Description> {
+        self.descriptions.get(part.index().checked_sub(Table::ALL.len())?)
+    }
+
+    pub fn is_from_script(&self, part: PartId) -> bool {
+        self.description(part).is_some_and(|description| description.is_from_script)
+    }
+
+    /// Whether a user's script takes or orders sections by the paths of their files.
+    pub fn depends_on_paths(&self) -> bool {
+        self.descriptions.iter().filter(|description| description.is_from_script).any(
+            |Description { input, .. }| {
+                !input.file.matches_everything()
+                    || input.sort_files
+                    || input.patterns.iter().any(|pattern| !pattern.excluded_files.is_empty())
+            },
+        )
+    }
+
+    pub fn descriptions(&self) -> impl Iterator<Item = (PartId, &Description)> {
+        (Table::ALL.len() as u32..).map(PartId).zip(&self.descriptions)
+    }
+
+    pub fn output_sections(&self) -> impl Iterator<Item = &OutputSection> {
+        self.statements.iter().filter_map(|statement| match statement {
+            Statement::Section(section) => Some(&**section),
+            _ => None,
+        })
+    }
+
+    pub fn set_gone(&self, names: &[Vec<u8>]) {
+        self.orphans.write().unwrap().gone = names.to_vec();
+    }
+
+    fn has_orphan(&self, name: &[u8]) -> bool {
+        let orphans = self.orphans.read().unwrap();
+        orphans.indexes.contains_key(name) && !orphans.gone.iter().any(|gone| gone == name)
+    }
+
+    /// Whether a script or a loaded object names this output section.
+    pub fn has_section(&self, name: &[u8]) -> bool {
+        self.has_orphan(name) || self.output_sections().any(|section| section.name.as_bytes() == name)
+    }
+}
+
+/// The order of a constructor table's section. One without a number comes last.
+pub fn init_priority(name: &[u8]) -> u32 {
+    let digits = name.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
+    match std::str::from_utf8(digits).ok().and_then(|digits| digits.parse::<u16>().ok()) {
+        Some(number) if name.starts_with(b".ctors") || name.starts_with(b".dtors") => {
+            u32::from(u16::MAX - number)
+        }
+        Some(number) => number.into(),
+        None => 1 << 16,
+    }
+}

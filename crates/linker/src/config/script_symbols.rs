@@ -1,0 +1,157 @@
+//! What can be said of the symbols that scripts assign and read, before there are any addresses.
+
+use super::linker_symbols::LinkerSymbol;
+use crate::base::key::Key;
+use crate::model::naming::key_of;
+use crate::model::symbol_ref::{Facts, Role, Standing};
+use foldhash::{HashMap, HashSet};
+use relink_elf as elf;
+use relink_script::{
+    Assignment, BinaryOperator, Command, Content, Expression, SectionProperty, Statement, UnaryOperator,
+};
+
+#[derive(Default)]
+pub struct ScriptSymbols {
+    definitions: HashMap<Vec<u8>, LinkerSymbol>,
+    /// In script order.
+    mentions: Vec<(String, Role)>,
+    /// By `DEFINED`, which loads no member and keeps no section.
+    tested: Vec<String>,
+}
+
+/// Whether an assignment yields to an input's definition: `PROVIDE`, or its older spellings
+/// `x = DEFINED(x) ? x : …` and `x = !DEFINED(x) ? … : x`.
+pub fn is_fallback(assignment: &Assignment) -> bool {
+    let Expression::Conditional(condition, then, otherwise) = &assignment.value else {
+        return assignment.provide;
+    };
+    let (test, if_defined) = match &**condition {
+        Expression::Unary(UnaryOperator::Not, test) => (&**test, &**otherwise),
+        test => (test, &**then),
+    };
+    assignment.provide
+        || matches!((test, if_defined), (Expression::Defined(tested), Expression::Symbol(kept))
+            if *tested == assignment.symbol && kept == tested)
+}
+
+impl ScriptSymbols {
+    pub fn new(statements: &[Statement], commands: &[Command]) -> Self {
+        let mut assignments = Vec::new();
+        let mut read: Vec<&Expression> = Vec::new();
+        for command in commands {
+            match command {
+                Command::Memory(regions) => {
+                    read.extend(regions.iter().flat_map(|region| [&region.origin, &region.length]))
+                }
+                Command::ProgramHeaders(headers) => read.extend(
+                    headers.iter().flat_map(|header| [&header.flags, &header.load_address]).flatten(),
+                ),
+                _ => {}
+            }
+        }
+        for statement in statements {
+            match statement {
+                Statement::Assignment(assignment) => assignments.push((assignment, false)),
+                Statement::Assert(assertion) => read.push(&assertion.condition),
+                Statement::Section(section) => {
+                    read.extend(
+                        [&section.address, &section.load_address, &section.align, &section.subalign]
+                            .into_iter()
+                            .flatten(),
+                    );
+                    for content in &section.contents {
+                        match content {
+                            Content::Assignment(assignment) => assignments.push((assignment, true)),
+                            Content::Assert(assertion) => read.push(&assertion.condition),
+                            Content::Data { value, .. } => read.push(value),
+                            _ => {}
+                        }
+                    }
+                }
+            }
+        }
+
+        let mut symbols = Self::default();
+        // Twice, for the symbols that are read before they are assigned.
+        for (assignment, is_inside) in
+            assignments.iter().chain(&assignments).filter(|(assignment, _)| !assignment.is_dot())
+        {
+            let is_forced = matches!(assignment.value, Expression::Unary(UnaryOperator::Absolute, _));
+            let is_absolute = !symbols.is_address(&assignment.value) && (is_forced || !is_inside);
+            let visibility = if assignment.hidden { elf::STV_HIDDEN } else { elf::STV_DEFAULT };
+            symbols.definitions.insert(
+                assignment.symbol.clone().into(),
+                LinkerSymbol { visibility, is_absolute, is_thread_local: false },
+            );
+        }
+        for (assignment, _) in assignments {
+            let is_binding = !is_fallback(assignment);
+            if !assignment.is_dot() && !assignment.provide {
+                let standing = if is_binding { Standing::Assigned } else { Standing::Wanted };
+                symbols.mentions.push((assignment.symbol.clone(), Role::of(standing)));
+            }
+            symbols.read(&assignment.value, if is_binding { Standing::Needed } else { Standing::Wanted });
+        }
+        read.into_iter().for_each(|expression| symbols.read(expression, Standing::Needed));
+        symbols
+    }
+
+    fn read(&mut self, expression: &Expression, standing: Standing) {
+        expression.for_each_symbol(&mut |name, needs_value| match needs_value {
+            true => self.mentions.push((name.to_owned(), Role::of(standing))),
+            false => self.tested.push(name.to_owned()),
+        });
+    }
+
+    /// Whether the value moves with the address that a PIE is loaded at.
+    fn is_address(&self, expression: &Expression) -> bool {
+        use BinaryOperator::*;
+        match expression {
+            Expression::Dot
+            | Expression::DataSegmentAlign(..)
+            | Expression::DataSegmentRelroEnd(..)
+            | Expression::DataSegmentEnd(_) => true,
+            Expression::SegmentStart(..)
+            | Expression::Section(SectionProperty::Address | SectionProperty::LoadAddress, _) => true,
+            Expression::Symbol(name) => {
+                self.definition(name.as_bytes()).is_none_or(|symbol| !symbol.is_absolute)
+            }
+            Expression::Binary(Subtract, left, right) => self.is_address(left) && !self.is_address(right),
+            Expression::Binary(Align, left, _) => self.is_address(left),
+            Expression::Binary(Add | And | Or | Min | Max, left, right)
+            | Expression::Conditional(_, left, right) => self.is_address(left) || self.is_address(right),
+            _ => false,
+        }
+    }
+
+    #[inline]
+    pub fn definition(&self, name: &[u8]) -> Option<LinkerSymbol> {
+        if self.definitions.is_empty() { None } else { self.definitions.get(name).copied() }
+    }
+
+    /// The assigned symbols that the link cannot do without. It can where only a `PROVIDE` reads one.
+    pub fn asked_for(&self, facts_of: impl Fn(Key) -> Facts) -> HashSet<&[u8]> {
+        let read: HashSet<&[u8]> = self.mentions().map(|(name, _)| name.as_bytes()).collect();
+        let is_asked_for = |name: &&[u8]| {
+            facts_of(key_of(name)).contains(if read.contains(name) {
+                Facts::NEEDED
+            } else {
+                Facts::REFERENCED
+            })
+        };
+        self.definitions.keys().map(Vec::as_slice).filter(is_asked_for).collect()
+    }
+
+    /// Every symbol that a script assigns or reads.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.definitions
+            .keys()
+            .filter_map(|name| str::from_utf8(name).ok())
+            .chain(self.mentions().map(|(name, _)| name))
+            .chain(self.tested.iter().map(String::as_str))
+    }
+
+    pub fn mentions(&self) -> impl Iterator<Item = (&str, Role)> {
+        self.mentions.iter().map(|(name, role)| (name.as_str(), *role))
+    }
+}

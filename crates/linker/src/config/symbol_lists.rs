@@ -1,0 +1,32 @@
+//! The symbols that options name in bulk: by a file, or by patterns.
+
+use crate::input::{Format, InputFile, archive, read_text};
+use crate::model::naming::Naming;
+use crate::model::object::Object;
+use relink_diagnostic::Result;
+use relink_script::Glob;
+use std::path::Path;
+
+/// One name a line. `#` starts a comment.
+pub fn read<Names: FromIterator<Vec<u8>>>(path: &Path) -> Result<Names> {
+    let text = read_text(path)?;
+    let lines =
+        text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).split(|byte| b"\r\n".contains(byte));
+    let names = lines.filter_map(|line| line.split(|&byte| byte == b'#').next()).map(<[u8]>::trim_ascii);
+    Ok(names.filter(|name| !name.is_empty()).map(<[u8]>::to_vec).collect())
+}
+
+/// The names that match, of those that objects and members define. Damage is left to the link to report.
+pub fn matching(globs: &[Glob], inputs: &[&'static InputFile], naming: &Naming) -> Vec<String> {
+    let searched = inputs.iter().filter(|input| !globs.is_empty() && input.format != Format::Shared);
+    let sources = searched.flat_map(|input| archive::sources(input).unwrap_or_default());
+    let mut names = Vec::new();
+    for (object, _) in sources.filter_map(|source| Object::parse(source, naming).ok()) {
+        let defined =
+            (0..object.global_count()).filter(|&index| object.mentions[index].role.standing().defines());
+        let texts = defined.map(|index| object.mention_text(index));
+        let matched = texts.filter(|text| globs.iter().any(|glob| glob.matches(text)));
+        names.extend(matched.filter_map(|text| String::from_utf8(text.to_vec()).ok()));
+    }
+    names
+}

@@ -1,0 +1,54 @@
+//! `NOCROSSREFS` and `NOCROSSREFS_TO`: output sections that must not refer to each other.
+
+use super::program::Link;
+use crate::config::Rules;
+use crate::model::object::{Home, Object};
+use relink_diagnostic::Diagnostic;
+use relink_elf::LE;
+use relink_script::Command;
+
+pub fn check(rules: &Rules, link: &Link) -> Vec<Diagnostic> {
+    let mut diagnostics = Vec::new();
+    for command in &rules.commands {
+        let Command::NoCrossReferences { to, sections } = command else { continue };
+        let targets = to.as_ref().map_or(&sections[..], std::slice::from_ref);
+        for (object, marks) in link.analysis.resolution.objects.iter().zip(&link.analysis.marks) {
+            for section in (0..object.sections.len()).filter(|&section| marks.live[section]) {
+                let Some(from) = output_among(link, object, section, sections) else { continue };
+                diagnostics.extend(object.relocations(section).iter().filter_map(|relocation| {
+                    let symbol = relocation.r_sym(LE, false) as usize;
+                    let (owner, home) = definition(link, object, symbol)?;
+                    let to = output_among(link, owner, home, targets).filter(|&to| to != from)?;
+                    let (source, name) = (object.source, rules.show(object.symbol_or_section_text(symbol)));
+                    let cause = format!("prohibited cross reference from {from} to {name} in {to}");
+                    Some(Diagnostic::error(format!("{source}: {cause}")))
+                }));
+            }
+        }
+    }
+    diagnostics.dedup();
+    diagnostics
+}
+
+/// The object and section that hold what a symbol has resolved to.
+fn definition<'a>(link: &'a Link, object: &'a Object, symbol: usize) -> Option<(&'a Object, usize)> {
+    let resolution = &link.analysis.resolution;
+    object.symbols.get(symbol)?;
+    let (owner, symbol) = match symbol.checked_sub(object.first_global) {
+        None => (object, symbol),
+        Some(mention) => {
+            let (position, mention) = resolution.winner(object.mentions[mention].name)?;
+            let owner = &resolution.objects[position];
+            (owner, owner.mentions[mention].symbol as usize)
+        }
+    };
+    let Home::Section(section) = owner.home(symbol) else { return None };
+    Some((owner, section))
+}
+
+/// The one of `names` that is an input section's output section.
+fn output_among<'a>(link: &Link, object: &Object, section: usize, names: &'a [String]) -> Option<&'a String> {
+    let section = object.sections.get(section).filter(|section| section.kind.is_copied())?;
+    let output = link.layout.section_of(section.part)?;
+    names.iter().find(|name| name.as_bytes() == output.name)
+}

@@ -1,0 +1,197 @@
+//! Hashes all that has to match for two sections to be the same, but for which candidates they lead to.
+//!
+//! As with names, a [`Key`] stands for the bytes.
+
+use super::candidates::Candidates;
+use crate::base::key::Key;
+use crate::config::Rules;
+use crate::full::analysis::Analysis;
+use crate::model::object::eh_frame::FUNCTION_FIELD;
+use crate::model::object::{Home, Object};
+use crate::model::symbol::Class;
+use crate::stages::merge::StringKind;
+use rayon::prelude::*;
+use relink_elf::arch::formula::Base;
+use relink_elf::{self as elf, LE, Relocation};
+
+/// By candidate.
+#[derive(Default)]
+pub struct Fingerprints {
+    pub hashes: Vec<[u64; 2]>,
+    /// The candidates that relocations lead to, and where each candidate's share of those ends.
+    edges: Vec<u32>,
+    ends: Vec<usize>,
+}
+
+/// What a symbol stands for.
+#[derive(Clone, Copy)]
+enum Referent {
+    /// A candidate's index, and an offset into it.
+    Candidate(u32, u64),
+    /// Anything else: what kind of thing it is, and two words that tell it from others of that kind.
+    Other(Identity, [u64; 2]),
+    /// The symbol of one of the object's merged sections, whose addend chooses the string.
+    Strings(u32),
+}
+
+#[derive(Clone, Copy)]
+enum Identity {
+    Candidate,
+    Name,
+    Symbol,
+    Place,
+    String,
+}
+
+struct Hasher<'a> {
+    rules: &'a Rules,
+    analysis: &'a Analysis,
+    candidates: &'a Candidates,
+    position: usize,
+    /// By symbol, as they are needed.
+    referents: Vec<Option<Referent>>,
+    words: Vec<u64>,
+    out: Fingerprints,
+}
+
+impl Fingerprints {
+    pub fn new(rules: &Rules, analysis: &Analysis, candidates: &Candidates) -> Self {
+        let files = candidates.all.par_chunk_by(|a, b| a.0 == b.0).map(|sections| {
+            let position = sections[0].0 as usize;
+            let referents = vec![None; analysis.resolution.objects[position].symbols.len()];
+            let (words, out) = Default::default();
+            let mut hasher = Hasher { rules, analysis, candidates, position, referents, words, out };
+            sections.iter().for_each(|&(_, section)| hasher.add_section(section as usize));
+            hasher.out
+        });
+        let mut all = Self::default();
+        for file in files.collect::<Vec<_>>() {
+            all.ends.extend(file.ends.iter().map(|end| all.edges.len() + end));
+            all.edges.extend(file.edges);
+            all.hashes.extend(file.hashes);
+        }
+        all
+    }
+
+    pub fn edges(&self, candidate: u32) -> &[u32] {
+        let start = candidate.checked_sub(1).map_or(0, |before| self.ends[before as usize]);
+        &self.edges[start..self.ends[candidate as usize]]
+    }
+}
+
+impl Hasher<'_> {
+    fn add_section(&mut self, section: usize) {
+        let object = &self.analysis.resolution.objects[self.position];
+        let flags = object.headers[section].sh_flags.get(LE) & !u64::from(elf::SHF_GROUP);
+        self.words.clear();
+        self.words.extend([object.sections[section].part.0.into(), flags]);
+        self.add(object.contents(section), object.relocations(section), 0);
+        // The same instructions may still catch different exceptions.
+        let mut frame = object.sections[section].last_frame;
+        while let Some(record) = object.frames.records.get((frame as usize).wrapping_sub(1)) {
+            for record in [record, &object.frames.records[record.cie as usize]] {
+                let (bytes, relocations) = object.frame(record);
+                // An FDE begins with the distance to its CIE, and may end with more or less padding.
+                let bytes = &bytes[FUNCTION_FIELD as usize..];
+                let end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+                let own = usize::from(!record.is_cie());
+                if let Some(function) = relocations[..own].first() {
+                    let value = object.symbols[function.r_sym(LE, false) as usize].st_value.get(LE);
+                    self.words.push(value.wrapping_add_signed(function.r_addend.get(LE)));
+                }
+                self.add(&bytes[..end], &relocations[own..], record.bytes.start.into());
+            }
+            frame = record.previous;
+        }
+        self.out.hashes.push(Key::of(bytemuck::cast_slice(&self.words)).with(0));
+        self.out.ends.push(self.out.edges.len());
+    }
+
+    fn add(&mut self, bytes: &[u8], relocations: &[Relocation], start: u64) {
+        self.words.extend(Key::of(bytes).with(relocations.len() as u32));
+        let object = &self.analysis.resolution.objects[self.position];
+        for relocation in relocations {
+            let (symbol, kind) = (relocation.r_sym(LE, false) as usize, relocation.r_type(LE, false));
+            let mut addend = relocation.r_addend.get(LE) as u64;
+            let is_size = self.rules.arch.classify(kind).is_some_and(|formula| formula.base == Base::Size);
+            let referent = match self.referents.get(symbol).filter(|_| !is_size) {
+                Some(&Some(known)) => known,
+                Some(None) => {
+                    let referent = self.find_referent(symbol);
+                    *self.referents[symbol].insert(referent)
+                }
+                None => Referent::Other(Identity::Symbol, [self.position as u64, symbol as u64]),
+            };
+            let (identity, [first, second]) = match referent {
+                Referent::Candidate(index, offset) => {
+                    self.out.edges.push(index);
+                    (Identity::Candidate, [offset, 0])
+                }
+                Referent::Other(identity, words) => (identity, words),
+                Referent::Strings(section) => {
+                    let offset =
+                        object.symbols[symbol].st_value.get(LE).wrapping_add(std::mem::take(&mut addend));
+                    identify(object, self.position, section as usize, offset)
+                }
+            };
+            let offset = relocation.r_offset.get(LE).wrapping_sub(start);
+            self.words.extend([offset, u64::from(kind) << 8 | identity as u64, addend, first, second]);
+        }
+    }
+
+    fn find_referent(&self, mut symbol: usize) -> Referent {
+        let resolution = &self.analysis.resolution;
+        let mut position = self.position;
+        let class = self.analysis.bindings[position].classes[symbol];
+        if let Some(mention) = symbol.checked_sub(resolution.objects[position].first_global) {
+            let name = resolution.objects[position].mentions[mention].name;
+            let is_elsewhere =
+                class.intersects(Class::PREEMPTIBLE | Class::UNDEFINED | Class::IMPORTED | Class::LINKER);
+            if is_elsewhere || !self.analysis.bindings[position].wins[mention] {
+                let Some((winner, won)) = resolution.winner(name).filter(|_| !is_elsewhere) else {
+                    return Referent::Other(Identity::Name, [name.0.into(), 0]);
+                };
+                (position, symbol) = (winner, resolution.objects[winner].mentions[won].symbol as usize);
+            }
+        }
+        let object = &resolution.objects[position];
+        let value = object.symbols[symbol].st_value.get(LE);
+        match object.home(symbol) {
+            Home::Section(section) if !class.intersects(Class::INDIRECT | Class::DISCARDED) => {
+                if let Some(index) = self.candidates.indexes[position][section] {
+                    Referent::Candidate(index, value)
+                } else if object.symbols[symbol].st_type() == elf::STT_SECTION
+                    && object.sections[section].kind.is_merged()
+                    && position == self.position
+                {
+                    Referent::Strings(section as u32)
+                } else {
+                    let (identity, words) = identify(object, position, section, value);
+                    Referent::Other(identity, words)
+                }
+            }
+            _ => Referent::Other(Identity::Symbol, [position as u64, symbol as u64]),
+        }
+    }
+}
+
+/// A place in a section that is not folded. A merged string or constant goes by its bytes.
+fn identify(object: &Object, position: usize, section: usize, offset: u64) -> (Identity, [u64; 2]) {
+    let merged = || {
+        let (bytes, at) = (object.contents(section), offset as usize);
+        let size = object.headers[section].sh_entsize.get(LE) as usize;
+        let (before, after) = bytes.split_at_checked(at)?;
+        let (start, end) = match object.has_flag(section, elf::SHF_STRINGS) {
+            true if size == 1 => {
+                (memchr::memrchr(0, before).map_or(0, |end| end + 1), at + memchr::memchr(0, after)? + 1)
+            }
+            true => return None,
+            false => (at - at % size, at - at % size + size),
+        };
+        Some(StringKind::of(object, section).key(bytes.get(start..end)?).with((at - start) as u32))
+    };
+    match object.sections[section].kind.is_merged().then(merged).flatten() {
+        Some(hash) => (Identity::String, hash),
+        None => (Identity::Place, [(position as u64) << 32 | section as u64, offset]),
+    }
+}

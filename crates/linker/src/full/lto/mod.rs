@@ -1,0 +1,221 @@
+//! Link-time optimization: turns a link with intermediate code into one of ordinary objects.
+//!
+//! gcc names its plugin on every link, so nothing here runs until an ordinary link has stopped at
+//! intermediate code. Then each file that the plugin claims gets a [`stand_in`], the usual rules
+//! resolve the link, the plugin hears the [`verdicts`] and compiles, and the link starts again.
+
+mod bitcode;
+mod compiled;
+mod registrations;
+mod symbols_object;
+mod verdicts;
+
+use super::analysis::Analysis;
+use super::resolve::Resolution;
+use crate::checks::{Subject, symbols};
+use crate::config::Rules;
+use crate::input::intermediate_code::{has_intermediate_code, is_indexed_by_plugin};
+use crate::input::locate::Inputs;
+use crate::input::{InputFile, Source, archive};
+use crate::model::symbol_ref::Standing;
+use crate::options::warnings::Diagnostics;
+use crate::options::{InputState, Options, OutputKind};
+use foldhash::HashMap;
+use object::read::elf::SectionHeader as _;
+use rayon::prelude::*;
+use relink_diagnostic::{Diagnostic, Error, Result};
+use relink_elf::arch::Arch;
+use relink_sys::plugin::{self, Claim, Message, Output, Plugin, Setup};
+
+/// Stops an ordinary link that has got this far although the plugin has work to do: for fat objects,
+/// or for members whose registrations no archive index shows.
+pub fn stop_if_needed(rules: &Rules, resolution: &Resolution) -> Result<()> {
+    if rules.options.plugin.is_none() {
+        return Ok(());
+    }
+    let objects = &resolution.objects;
+    let rescues_lists = rules.mode.is_shared
+        || objects.iter().any(|object| {
+            let further = &object.mentions
+                [object.library.as_ref().map_or(object.global_count(), |library| library.first_alias)..];
+            further.iter().any(|mention| mention.role.standing() == Standing::Walks)
+        });
+    let may_be_rescued = |source: &Source| {
+        let keeps_initializers = source.input.state.keep_initializers;
+        (rescues_lists || keeps_initializers)
+            && is_indexed_by_plugin(source.bytes)
+            && (keeps_initializers || !registrations::held_lists(source.bytes).is_empty())
+    };
+    let files = resolution.candidates.par_iter().zip(&resolution.causes).with_min_len(256);
+    if objects.iter().any(|object| object.has_intermediate_code)
+        || files.any(|(file, cause)| !cause.is_loaded() && may_be_rescued(&file.source))
+    {
+        return Err(Error::new("the link has intermediate code, which needs the compiler's plugin"));
+    }
+    Ok(())
+}
+
+/// Whether a link that has stopped is one for the plugin.
+pub fn applies(options: &Options, inputs: &Inputs) -> bool {
+    let has_some = |input: &&'static InputFile| {
+        archive::sources(input).is_ok_and(|sources| sources.iter().any(has_intermediate_code))
+    };
+    options.plugin.is_some() && inputs.files.par_iter().any(has_some)
+}
+
+/// A file that the plugin has claimed.
+struct Claimed {
+    source: Source,
+    claim: Claim,
+}
+
+/// The claimed files, by the address of their stand-ins' bytes.
+#[derive(Default)]
+struct Claims(HashMap<usize, Claimed>);
+
+impl Claims {
+    /// The file that `source` stands in for.
+    fn behind(&self, source: &Source) -> Option<&Claimed> {
+        self.0.get(&source.bytes.as_ptr().addr())
+    }
+}
+
+/// Returns the options and inputs of the ordinary link that finishes the job.
+pub fn compile(
+    options: &'static Options,
+    arch: Arch,
+    inputs: &Inputs,
+    diagnostics: &mut Diagnostics,
+) -> Result<(&'static Options, Inputs)> {
+    let files = run_plugin(&Rules::new(options, arch, inputs, false)?, inputs, diagnostics);
+    diagnostics.add(to_diagnostics(plugin::messages()))?;
+    let (commands, mut followed) = (inputs.commands.clone(), inputs.followed.clone());
+    // The output depends on the claimed files, although the link will not see them again.
+    followed.extend(inputs.files.iter().map(|file| file.path.clone()));
+    let options = Options { plugin: None, incremental: Some(false), ..options.clone() };
+    Ok((Box::leak(Box::new(options)), Inputs { files: files?, commands, followed }))
+}
+
+fn run_plugin(
+    rules: &Rules,
+    inputs: &Inputs,
+    diagnostics: &mut Diagnostics,
+) -> Result<Vec<&'static InputFile>> {
+    let mut plugin = load(rules)?;
+    let (files, mut claims) = claim_all(rules, &plugin, &inputs.files)?;
+    let analysis = registrations::analyse(rules, files, &claims)?;
+    // The plugin would drop a second definition without a word.
+    diagnostics.add(symbols::duplicates(rules, &analysis, &analysis.files()))?;
+    let loaded = || analysis.resolution.objects.iter().map(|object| &object.source);
+    let count = loaded().filter(|source| claims.behind(source).is_some()).count();
+
+    // gcc's plugin compiles all that it has claimed, so it starts again with the files that are loaded.
+    if count < claims.0.len() {
+        plugin = match plugin.unload() {
+            Some(plugin) => plugin,
+            None => claim_again(rules, &analysis, &mut claims)?,
+        };
+    }
+    let judge = verdicts::Judge::new(rules, &analysis, &claims);
+    for object in &analysis.resolution.objects {
+        if let Some(claimed) = claims.behind(&object.source) {
+            plugin.include(&claimed.claim, judge.verdicts(object));
+        }
+    }
+    let additions = if count == 0 { Ok(Default::default()) } else { plugin.compile() };
+    let additions = additions.map_err(|cause| Error::new(format!("link-time optimization: {cause}")))?;
+    let repairs = judge.repairs();
+    if !plugin.heeds_wrapping() {
+        diagnostics.add(repairs.warnings(rules))?;
+    }
+    compiled::inputs(rules, &analysis.resolution, &claims, additions, &repairs)
+}
+
+fn load(rules: &Rules) -> Result<Plugin> {
+    let (options, settings) = (rules.options, rules.settings);
+    let path = options.plugin.as_deref().expect("only a link with a plugin gets here");
+    let output = match () {
+        () if settings.output_kind == OutputKind::Relocatable => Output::Relocatable,
+        () if settings.is_shared() => Output::Shared,
+        () if settings.is_position_independent() => Output::PositionIndependent,
+        () => Output::Executable,
+    };
+    let setup = Setup {
+        path,
+        options: &options.plugin_options,
+        output,
+        output_path: options.output_path(),
+        wrapped: &settings.wrap,
+        last_words: Box::new(move |messages| options.renderer.print(&to_diagnostics(messages))),
+    };
+    Plugin::load(setup)
+        .map_err(|cause| Error::new(format!("cannot load the plugin {}: {cause}", path.display())))
+}
+
+/// Remarks are printed as they are.
+fn to_diagnostics(messages: Vec<Message>) -> Vec<Diagnostic> {
+    let convert = |message| match message {
+        Message::Remark(text) => {
+            crate::full::reports::print(&format!("{text}\n"));
+            None
+        }
+        Message::Warning(text) => Some(Diagnostic::warning(text)),
+        Message::Error(text) => Some(Diagnostic::error(text)),
+    };
+    messages.into_iter().filter_map(convert).collect()
+}
+
+fn offer(plugin: &Plugin, source: &Source) -> Result<Option<Claim>> {
+    let offset = source.bytes.as_ptr().addr() - source.input.bytes()?.as_ptr().addr();
+    plugin
+        .offer(&source.to_string(), &source.input.path, offset as u64, source.bytes)
+        .map_err(|cause| source.error(cause))
+}
+
+/// The inputs with stand-ins. An archive that has any is taken apart.
+fn claim_all(
+    rules: &Rules,
+    plugin: &Plugin,
+    inputs: &[&'static InputFile],
+) -> Result<(Vec<&'static InputFile>, Claims)> {
+    let (mut files, mut claims) = (Vec::new(), Claims::default());
+    for &input in inputs {
+        let (mut parts, count) = (Vec::new(), claims.0.len());
+        for source in archive::sources(input)? {
+            let claim = if has_intermediate_code(&source) { offer(plugin, &source)? } else { None };
+            let Some(claim) = claim else {
+                parts.push(source);
+                continue;
+            };
+            if input.state.overrides {
+                let error = source.error("an override cannot be intermediate code");
+                return Err(error.with_hint("compile it without -flto"));
+            }
+            let stand_in = symbols_object::object(rules.arch, claims.0.len(), &claim.symbols, source.bytes);
+            parts.push(Source { bytes: stand_in, ..source });
+            claims.0.insert(stand_in.as_ptr().addr(), Claimed { source, claim });
+        }
+        if claims.0.len() == count {
+            files.push(input);
+        } else {
+            files.extend(parts.iter().map(|part| InputFile::apart(part, input.state)));
+        }
+    }
+    Ok((files, claims))
+}
+
+fn claim_again(rules: &Rules, analysis: &Analysis, claims: &mut Claims) -> Result<Plugin> {
+    let plugin = load(rules)?;
+    for object in &analysis.resolution.objects {
+        if let Some(claimed) = claims.0.get_mut(&object.source.bytes.as_ptr().addr()) {
+            let claim = offer(&plugin, &claimed.source)?;
+            claimed.claim = claim.ok_or_else(|| claimed.source.error("the plugin no longer claims it"))?;
+        }
+    }
+    Ok(plugin)
+}
+
+/// The same file as an input of its own, loaded whether or not anything needs it.
+fn forced(source: &Source) -> &'static InputFile {
+    InputFile::apart(source, InputState { whole_archive: true, ..source.input.state })
+}

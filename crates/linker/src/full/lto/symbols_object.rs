@@ -1,0 +1,35 @@
+//! An ELF object that holds nothing but a claimed file's symbols, so that the usual rules resolve them.
+
+use super::registrations;
+use crate::model::list_markers;
+use relink_elf::arch::Arch;
+use relink_elf::{self as elf, StringTable};
+use relink_sys::plugin::{Kind, Symbol};
+
+/// Its first mentions are `symbols`, in order. `number` tells it from the link's other stand-ins.
+pub fn object(arch: Arch, number: usize, symbols: &[Symbol], contents: &[u8]) -> &'static [u8] {
+    // Absolute symbols clash only if their values differ.
+    let value = 1 << 63 | number as u64;
+    let mut strings = StringTable::default();
+    let mut table = vec![elf::Symbol::default()];
+    for symbol in symbols {
+        let (binding, section, value) = match symbol.kind {
+            // The copies of a COMDAT group yield to the first, as weak definitions do.
+            Kind::Defined if !symbol.is_in_group => (elf::STB_GLOBAL, elf::SHN_ABS, value),
+            Kind::Defined | Kind::WeakDefined => (elf::STB_WEAK, elf::SHN_ABS, value),
+            Kind::Undefined => (elf::STB_GLOBAL, elf::SHN_UNDEF, 0),
+            Kind::WeakUndefined => (elf::STB_WEAK, elf::SHN_UNDEF, 0),
+            Kind::Common => (elf::STB_GLOBAL, elf::SHN_COMMON, 1),
+        };
+        let (name, info) = (strings.add(&symbol.name), elf::symbol_info(binding, elf::STT_NOTYPE));
+        table.push(elf::symbol(name, info, symbol.visibility, section, value, symbol.size));
+    }
+    let holds =
+        registrations::held_lists(contents).into_iter().map(|list| [list_markers::HOLDS, &list].concat());
+    let walks = symbols.iter().filter_map(|symbol| registrations::walked_list(&symbol.name));
+    for marker in holds.chain(walks.map(|list| [list_markers::WALKS, list].concat())) {
+        let info = elf::symbol_info(elf::STB_WEAK, elf::STT_NOTYPE);
+        table.push(elf::symbol(strings.add(&marker), info, elf::STV_HIDDEN, elf::SHN_ABS, value, 0));
+    }
+    crate::input::synthetic_object::object(arch, &table, strings, None)
+}

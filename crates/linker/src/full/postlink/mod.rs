@@ -1,0 +1,72 @@
+//! What is done to an output after it has been written, and before it is published.
+//!
+//! An index and compression need the debug sections with their relocations applied. They touch only
+//! sections that are not loaded, which are at the end of the file, so the layout need not know of them.
+
+pub mod compression;
+pub mod die_index;
+pub mod extended_indexes;
+pub mod gdb_index;
+pub mod image;
+pub mod indexed_names;
+pub mod kept_relocations;
+pub mod memory_image;
+
+use super::analysis::Analysis;
+use super::program::Link;
+use crate::base::output::cannot_write;
+use crate::base::timing;
+use crate::config::Rules;
+use crate::options::{Compression, Strip};
+use image::Image;
+use rayon::prelude::*;
+use relink_diagnostic::{Error, Result};
+use std::fs::File;
+
+/// Before layout: leaves out the sections that `.gdb_index` takes the place of.
+pub fn prepare(rules: &Rules, analysis: &mut Analysis) -> Result<()> {
+    let settings = rules.settings;
+    if settings.emit_relocs && settings.strip == Strip::All {
+        return Err(Error::new("--emit-relocs and --strip-all cannot be used together"));
+    }
+    if settings.gdb_index {
+        analysis.resolution.objects.par_iter().zip(&mut analysis.marks).for_each(|(object, marks)| {
+            indexed_names::name_sections(object).for_each(|section| marks.live[section] = false);
+        });
+    }
+    Ok(())
+}
+
+/// `link` is `None` under `-r`.
+pub fn finish(rules: &Rules, link: Option<&Link>, file: &File) -> Result<()> {
+    let settings = rules.settings;
+    let failed = |cause| cannot_write(rules.options.output_path(), cause);
+    if let Some(link) = link.filter(|_| settings.binary_output) {
+        return memory_image::replace(&link.layout, file).map_err(failed);
+    }
+    let is_compressed = settings.compress_debug_sections != Compression::None;
+    let extended = link.filter(|link| extended_indexes::are_needed(&link.layout));
+    if !settings.gdb_index && !settings.emit_relocs && !is_compressed && extended.is_none() {
+        return Ok(());
+    }
+    timing::mark("write");
+    let mut image = Image::read(rules, file).map_err(failed)?;
+    let index =
+        link.filter(|_| settings.gdb_index).map(|link| gdb_index::build(rules, link, &image)).transpose()?;
+    timing::mark("index debug info");
+    if is_compressed {
+        compression::compress(settings, &mut image).map_err(failed)?;
+        timing::mark("compress");
+    }
+    if let Some(parts) = index.flatten() {
+        gdb_index::append(&mut image, &parts).map_err(failed)?;
+    }
+    if let Some(link) = link.filter(|_| settings.emit_relocs) {
+        kept_relocations::append(rules, link, &mut image).map_err(failed)?;
+        timing::mark("keep relocations");
+    }
+    if let Some(link) = extended {
+        extended_indexes::append(rules, link, &mut image).map_err(failed)?;
+    }
+    image.close(rules).map_err(failed)
+}

@@ -1,0 +1,67 @@
+//! Relocations under `-r`: the same ones, with new offsets and symbols.
+
+use super::Joined;
+use super::sections::{Member, Source};
+use crate::checks::relocations;
+use crate::stages::emit::relocate::tombstone;
+use crate::stages::gc::Problem;
+use crate::stages::reloc::plan::Refusal;
+use relink_diagnostic::Result;
+use relink_elf::{self as elf, LE, Relocation};
+
+impl Joined<'_> {
+    pub(super) fn render_relocations(&self, member: &Member, out: &mut Vec<u8>) -> Result<()> {
+        let position = member.file as usize;
+        let object = &self.analysis.resolution.objects[position];
+        let renumbered = &self.symbols.renumbered[position];
+        let mut problems = Vec::new();
+        let mut copy = |section: usize, relocations: &[Relocation], shift: u64| {
+            let size = object.extent(section).0;
+            let start = out.len();
+            out.extend_from_slice(object::bytes_of_slice(relocations));
+            for relocation in elf::records_mut::<Relocation>(&mut out[start..]) {
+                let mut refuse = |refusal| {
+                    problems.push(Problem { section: section as u32, relocation: *relocation, refusal })
+                };
+                let (offset, kind) = (relocation.r_offset.get(LE), relocation.r_type(LE, false));
+                let place = offset.wrapping_add(shift);
+                match renumbered.get(relocation.r_sym(LE, false) as usize).filter(|_| offset <= size) {
+                    Some(Some(symbol)) => {
+                        let addend = symbol.shift.wrapping_add_signed(relocation.r_addend.get(LE));
+                        *relocation = elf::relocation(place, kind, symbol.index, addend);
+                    }
+                    Some(None)
+                        if object.sections[section].kind.is_allocated()
+                            && !object.tolerates_discarded(section) =>
+                    {
+                        refuse(Refusal::DiscardedTarget)
+                    }
+                    // The field already holds zero. Any other value has to be an absolute one.
+                    Some(None) => {
+                        let value = tombstone(object.section_name(section));
+                        *relocation = elf::relocation(place, if value == 0 { 0 } else { kind }, 0, value);
+                    }
+                    None => refuse(Refusal::Damaged),
+                }
+            }
+        };
+        if let Source::Section(section) = member.source {
+            copy(section as usize, object.relocations(section as usize), member.offset);
+        } else {
+            let mut offset = member.offset;
+            for (_, record) in object.live_frames(&self.analysis.marks[position].live) {
+                copy(
+                    record.source as usize,
+                    object.frame(record).1,
+                    offset.wrapping_sub(record.bytes.start.into()),
+                );
+                offset += record.bytes.len() as u64;
+            }
+        }
+        if problems.is_empty() {
+            Ok(())
+        } else {
+            Err(relocations::refusals(self.rules, object, &problems).into())
+        }
+    }
+}

@@ -1,0 +1,378 @@
+//! Which output section each input section joins under `-r`, and where in it.
+//!
+//! A group and each of its members stay sections of their own, so that the final link can still
+//! drop them. A script takes what it matches of the rest, and what is left joins its namesakes.
+
+use super::script;
+use crate::base::id::PartId;
+use crate::base::key::Key;
+use crate::config::Rules;
+use crate::config::parts::NO_PART;
+use crate::full::analysis::Analysis;
+use crate::model::attributes::Shape;
+use crate::model::object::Object;
+use crate::model::object::sections::Kind;
+use crate::model::properties::Traits;
+use crate::model::symbol_ref::Standing;
+use crate::model::synthetic_section::Table;
+use crate::stages::synthetic::notes;
+use foldhash::HashMap;
+use rayon::prelude::*;
+use relink_diagnostic::{Error, Result};
+use relink_elf::{self as elf, LE};
+use relink_script::{Command, Statement, Value};
+use std::ops::Range;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// The input section of this index.
+    Section(u32),
+    /// The group whose own section has this index.
+    Group(u32),
+    /// The file's live unwind records.
+    Frames,
+    /// Room for the common symbol of this mention.
+    Common(u32),
+    /// These of [`Sections::literals`].
+    Literal(u32),
+}
+
+/// A stretch of an output section.
+#[derive(Clone, Copy)]
+pub struct Member {
+    pub file: u32,
+    pub source: Source,
+    pub output: u32,
+    /// The script's description that took it, or [`NO_PART`].
+    pub part: PartId,
+    pub shape: Shape,
+    pub offset: u64,
+    pub size: u64,
+    pub relocation_count: u32,
+}
+
+#[derive(Default)]
+pub struct OutputSection<'a> {
+    pub name: &'a [u8],
+    pub shape: Shape,
+    pub size: u64,
+    pub members: Range<usize>,
+    pub relocation_count: u64,
+    /// What a script fills its gaps with.
+    pub fill: Option<Vec<u8>>,
+    /// A script describes it, but nothing came of that.
+    pub is_dropped: bool,
+    /// The indexes of its header and its symbol. The header of its relocations follows its own.
+    pub header: u32,
+    pub symbol: u32,
+}
+
+/// A place in the output.
+#[derive(Clone, Copy)]
+pub struct Spot {
+    pub output: u32,
+    pub offset: u64,
+}
+
+/// Where one file's sections and common symbols are.
+#[derive(Default)]
+pub struct Spots {
+    pub sections: Vec<Option<Spot>>,
+    /// By mention. Sorted.
+    pub commons: Vec<(u32, Spot)>,
+}
+
+#[derive(Default)]
+pub struct Sections<'a> {
+    /// A script's come first.
+    pub outputs: Vec<OutputSection<'a>>,
+    /// In the order of the outputs.
+    pub members: Vec<Member>,
+    pub literals: Vec<Vec<u8>>,
+    /// By object.
+    pub spots: Vec<Spots>,
+    pub script_symbols: HashMap<String, Value>,
+    /// The null header included.
+    pub header_count: u32,
+    pub symbol_count: u32,
+}
+
+/// A member that has no output section yet.
+struct Applicant {
+    member: Member,
+    name: &'static [u8],
+    /// `None` if it stays by itself.
+    key: Option<Key>,
+}
+
+impl Member {
+    pub fn new(file: u32, source: Source, shape: Shape, size: u64) -> Self {
+        Self { file, source, output: 0, part: NO_PART, shape, offset: 0, size, relocation_count: 0 }
+    }
+
+    /// For `SHF_LINK_ORDER`, the section of the same file that it goes with.
+    pub fn parent(&self, object: &Object) -> Option<usize> {
+        let Source::Section(section) = self.source else { return None };
+        self.shape.has(elf::SHF_LINK_ORDER).then(|| object.headers[section as usize].sh_link.get(LE) as usize)
+    }
+}
+
+impl Applicant {
+    fn named(name: &'static [u8], member: Member) -> Self {
+        Self { member, name, key: Some(Key::of(name)) }
+    }
+}
+
+pub fn keeps_groups(rules: &Rules) -> bool {
+    !rules.settings.force_group_allocation && !rules.commands.contains(&Command::ForceGroupAllocation)
+}
+
+/// The sections of a group that reach the output.
+pub fn group_members<'a>(
+    object: &'a Object,
+    live: &'a [bool],
+    group: usize,
+) -> impl Iterator<Item = usize> + 'a {
+    let words: &[elf::Word] = elf::records(object.contents(group));
+    let members = words.iter().skip(1).map(|word| word.get(LE) as usize);
+    members.filter(|&member| live.get(member) == Some(&true))
+}
+
+fn applicants(rules: &Rules, analysis: &Analysis, position: usize) -> Vec<Applicant> {
+    let (object, live) = (&analysis.resolution.objects[position], &analysis.marks[position].live);
+    let file = position as u32;
+    let keeps_groups = keeps_groups(rules);
+    let mut all = Vec::new();
+    for (index, header) in object.headers.iter().enumerate() {
+        let section = object.sections[index];
+        let (kind, entry_size) = (header.sh_type.get(LE), header.sh_entsize.get(LE));
+        if kind == elf::SHT_GROUP && keeps_groups {
+            let words = group_members(object, live, index)
+                .map(|member| 1 + u64::from(!object.relocations(member).is_empty()));
+            let size = 4 + 4 * words.sum::<u64>();
+            let shape = Shape { kind, flags: 0, alignment: 4, entry_size: 4 };
+            let member = Member::new(file, Source::Group(index as u32), shape, size);
+            all.extend((size > 4).then_some(Applicant { member, name: b".group", key: None }));
+        } else if live[index] {
+            let is_alone = section.group != 0 && keeps_groups;
+            let dropped = elf::SHF_COMPRESSED | elf::SHF_INFO_LINK | elf::SHF_GROUP;
+            let flags = header.sh_flags.get(LE) & !u64::from(dropped);
+            let flags = flags | u64::from(if is_alone { elf::SHF_GROUP } else { 0 });
+            let (size, alignment) = object.extent(index);
+            let shape = Shape { kind, flags, alignment, entry_size };
+            let member = Member {
+                part: if is_alone { NO_PART } else { section.part },
+                relocation_count: object.relocations(index).len() as u32,
+                ..Member::new(file, Source::Section(index as u32), shape, size)
+            };
+            let name = object.section_name(index);
+            all.push(Applicant { member, name, key: (!is_alone).then(|| Key::of(name)) });
+        }
+    }
+    // The section that another goes with has to be placed first.
+    if !object.dependents.is_empty() {
+        all.sort_by_key(|applicant| applicant.member.shape.has(elf::SHF_LINK_ORDER));
+    }
+
+    let part_of = |name: &'static str, shape: Shape| {
+        Some(rules.parts.destination(name.as_bytes(), shape.flags, Some(&object.source)).ok()??.part)
+    };
+    let mut frames = Member::new(file, Source::Frames, Table::Frames.shape(), 0);
+    for (_, record) in object.live_frames(live) {
+        frames.size += record.bytes.len() as u64;
+        frames.relocation_count += record.relocations.len() as u32;
+    }
+    if object.sections.iter().any(|section| section.kind == Kind::Frames) {
+        let part = part_of(".eh_frame", frames.shape);
+        all.extend(part.map(|part| Applicant::named(b".eh_frame", Member { part, ..frames })));
+    }
+
+    if object.has_commons
+        && (rules.settings.define_common || rules.commands.contains(&Command::ForceCommonAllocation))
+    {
+        let won = analysis.bindings[position].won();
+        for mention in won.filter(|&mention| object.mentions[mention].role.standing() == Standing::Common) {
+            let target = analysis.targets[object.mentions[mention].name.index()];
+            let shape = Shape {
+                kind: elf::SHT_NOBITS,
+                flags: (elf::SHF_ALLOC | elf::SHF_WRITE).into(),
+                alignment: 1 << target.common_alignment_log,
+                entry_size: 0,
+            };
+            let member = Member::new(file, Source::Common(mention as u32), shape, target.size);
+            all.extend(
+                part_of("COMMON", shape).map(|part| Applicant::named(b".bss", Member { part, ..member })),
+            );
+        }
+    }
+    all
+}
+
+impl<'a> Sections<'a> {
+    pub fn new(rules: &'a Rules, analysis: &Analysis, traits: &Traits) -> Result<Self> {
+        let objects = &analysis.resolution.objects;
+        let mut sections = Self::default();
+        let mut files: Vec<_> = (0..objects.len())
+            .into_par_iter()
+            .map(|position| applicants(rules, analysis, position))
+            .collect();
+        files[0].extend(sections.notes(rules, traits));
+        sections.choose_outputs(rules, objects, files);
+        sections.members.par_sort_by_key(|member| (member.output, member.part));
+        sections.find_members();
+
+        let scripted = rules.parts.output_sections().count();
+        sections.outputs[scripted..]
+            .iter_mut()
+            .try_for_each(|output| {
+                let members = &mut sections.members[output.members.clone()];
+                output.size = members.iter_mut().try_fold(0, |end, member| member.place(end, None))?;
+                output.settle_shape(members);
+                Some(())
+            })
+            .ok_or_else(too_large)?;
+        script::run(rules, analysis, &mut sections)?;
+        sections.number(rules);
+        sections.find_spots(objects);
+        Ok(sections)
+    }
+
+    /// The sections that the linker makes itself.
+    fn notes(&mut self, rules: &Rules, traits: &Traits) -> Vec<Applicant> {
+        let tables = notes::fixed_tables(rules, traits).into_iter();
+        let tables = tables.filter(|(table, _)| table.shape().kind == elf::SHT_NOTE);
+        let stack = rules.settings.executable_stack.map(|_| {
+            let shape = Shape { kind: elf::SHT_PROGBITS, flags: 0, alignment: 1, entry_size: 0 };
+            (STACK_NOTE, shape, Vec::new())
+        });
+        let all = tables.map(|(table, bytes)| (table.section_name(), table.shape(), bytes)).chain(stack);
+        let apply = |(name, shape, bytes): (&'static str, Shape, Vec<u8>)| {
+            let part = rules.parts.destination(name.as_bytes(), shape.flags, None).ok()??.part;
+            let member =
+                Member::new(0, Source::Literal(self.literals.len() as u32), shape, bytes.len() as u64);
+            self.literals.push(bytes);
+            Some(Applicant::named(name.as_bytes(), Member { part, ..member }))
+        };
+        all.filter_map(apply).collect()
+    }
+
+    fn choose_outputs(&mut self, rules: &'a Rules, objects: &[Object], files: Vec<Vec<Applicant>>) {
+        let count = files.iter().map(Vec::len).sum();
+        self.members.reserve_exact(count);
+        self.outputs.reserve(count);
+        let mut by_name = HashMap::default();
+        let mut by_statement = Vec::new();
+        for statement in &rules.parts.statements {
+            by_statement.push(self.outputs.len() as u32);
+            if let Statement::Section(section) = statement {
+                let name = section.name.as_bytes();
+                by_name.entry(Key::of(name)).or_insert(self.outputs.len() as u32);
+                self.outputs.push(OutputSection { name, ..OutputSection::default() });
+            }
+        }
+        let mut by_section = Vec::new();
+        for (object, applicants) in objects.iter().zip(files) {
+            by_section.clear();
+            by_section.resize(object.sections.len(), 0);
+            for Applicant { mut member, name, key } in applicants {
+                let next = self.outputs.len() as u32;
+                let parent = member.parent(object).and_then(|parent| by_section.get(parent));
+                member.output = match (rules.parts.description(member.part), key) {
+                    (Some(description), _) => by_statement[description.statement],
+                    (None, Some(key)) => {
+                        *by_name.entry(key.within(parent.copied().unwrap_or(0))).or_insert(next)
+                    }
+                    (None, None) => next,
+                };
+                if member.output == next {
+                    self.outputs.push(OutputSection { name, ..OutputSection::default() });
+                }
+                if let Source::Section(section) = member.source {
+                    by_section[section as usize] = member.output + 1;
+                }
+                self.members.push(member);
+            }
+        }
+    }
+
+    pub fn find_members(&mut self) {
+        let mut start = 0;
+        for members in self.members.chunk_by(|a, b| a.output == b.output) {
+            self.outputs[members[0].output as usize].members = start..start + members.len();
+            start += members.len();
+        }
+    }
+
+    /// Groups come first: the gABI wants a group's header before those of its members.
+    fn number(&mut self, rules: &Rules) {
+        (self.header_count, self.symbol_count) = (1, 1);
+        for output in self.outputs.iter_mut().filter(|output| output.shape.kind == elf::SHT_GROUP) {
+            output.header = self.header_count;
+            self.header_count += 1;
+        }
+        for output in self.outputs.iter_mut().filter(|output| output.header == 0 && !output.is_dropped) {
+            (output.header, output.symbol) = (self.header_count, self.symbol_count);
+            self.header_count += 1 + u32::from(output.relocation_count > 0);
+            self.symbol_count += 1;
+            if let Some(is_executable) = rules.settings.executable_stack
+                && output.name == STACK_NOTE.as_bytes()
+            {
+                output.shape.flags = if is_executable { elf::SHF_EXECINSTR.into() } else { 0 };
+            }
+        }
+    }
+
+    fn find_spots(&mut self, objects: &[Object]) {
+        let empty =
+            |object: &Object| Spots { sections: vec![None; object.sections.len()], commons: Vec::new() };
+        self.spots = objects.par_iter().map(empty).collect();
+        for member in &self.members {
+            let (object, spots) = (&objects[member.file as usize], &mut self.spots[member.file as usize]);
+            let spot = Spot { output: member.output, offset: member.offset };
+            match member.source {
+                Source::Section(index) | Source::Group(index) => spots.sections[index as usize] = Some(spot),
+                Source::Frames => {
+                    let sections = spots.sections.iter_mut().zip(&object.sections);
+                    sections
+                        .filter(|(_, section)| section.kind == Kind::Frames)
+                        .for_each(|(to, _)| *to = Some(spot));
+                }
+                Source::Common(mention) => spots.commons.push((mention, spot)),
+                Source::Literal(_) => {}
+            }
+        }
+        self.spots.iter_mut().for_each(|spots| spots.commons.sort_unstable_by_key(|&(mention, _)| mention));
+    }
+}
+
+const STACK_NOTE: &str = ".note.GNU-stack";
+/// The largest output section, and output.
+pub const MOST_SIZE: u64 = 1 << 47;
+
+pub fn too_large() -> Error {
+    Error::new("a section does not fit in the address space")
+}
+
+impl Member {
+    /// Puts it after `end`, and returns the new end if that is possible.
+    pub fn place(&mut self, end: u64, alignment: Option<u64>) -> Option<u64> {
+        // Padding between unwind records would read as their end.
+        let own = if self.source == Source::Frames { 1 } else { self.shape.alignment };
+        self.offset = end.checked_next_multiple_of(alignment.unwrap_or(own).max(1))?;
+        self.offset.checked_add(self.size).filter(|&end| end < MOST_SIZE)
+    }
+}
+
+impl OutputSection<'_> {
+    pub fn settle_shape(&mut self, members: &[Member]) {
+        self.shape = members.iter().map(|member| member.shape).reduce(Shape::combine).unwrap_or_default();
+        self.relocation_count = members.iter().map(|member| u64::from(member.relocation_count)).sum();
+        let is_in_step = |member: &Member| member.offset.is_multiple_of(self.shape.entry_size);
+        if self.shape.has(elf::SHF_MERGE) && !members.iter().all(is_in_step) {
+            self.shape.flags &= !u64::from(elf::SHF_MERGE | elf::SHF_STRINGS);
+        }
+        if !members.iter().all(|member| member.shape.has(elf::SHF_EXCLUDE)) {
+            self.shape.flags &= !u64::from(elf::SHF_EXCLUDE);
+        }
+    }
+}

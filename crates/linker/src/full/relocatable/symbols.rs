@@ -1,0 +1,259 @@
+//! The symbol table under `-r`: a symbol for each section, each file's locals, then each name once.
+
+use super::Joined;
+use super::sections::{Sections, Spot, group_members, keeps_groups};
+use crate::base::id::FileId;
+use crate::config::Rules;
+use crate::full::analysis::Analysis;
+use crate::model::object::{Home, Object};
+use crate::model::symbol_ref::{Facts, Standing};
+use crate::options::{Discard, Strip};
+use rayon::prelude::*;
+use relink_diagnostic::{Error, Result};
+use relink_elf::{self as elf, LE, Relocation};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// What an input's symbol has become.
+#[derive(Clone, Copy)]
+pub struct Renumbered {
+    pub index: u32,
+    /// For a section's symbol: where that section now starts in the larger one.
+    pub shift: u64,
+}
+
+/// The symbols that one file lists.
+#[derive(Default)]
+pub struct Listing {
+    /// Symbols, and mentions.
+    pub locals: Vec<u32>,
+    pub globals: Vec<u32>,
+    pub first_local: u32,
+    pub first_global: u32,
+    /// Where the names of each kind start in `.strtab`.
+    pub local_names: u64,
+    pub global_names: u64,
+}
+
+pub struct Symbols {
+    /// By object.
+    pub listings: Vec<Listing>,
+    /// By object, then by symbol. `None` if it went with its section.
+    pub renumbered: Vec<Vec<Option<Renumbered>>>,
+    pub first_global: u32,
+    pub count: u32,
+    pub names_size: u64,
+}
+
+/// A symbol, and its section's header index if it is in one: that may not fit its field.
+pub type Entry = (elf::Symbol, Option<u32>);
+
+/// By symbol: whether the output's relocations or groups need it. Debug info keeps no global.
+fn referenced(rules: &Rules, object: &Object, live: &[bool]) -> Vec<bool> {
+    let mut is_referenced = vec![false; object.symbols.len()];
+    let mut mark = |relocations: &[Relocation], end: usize| {
+        for relocation in relocations {
+            if let Some(flag) = is_referenced[..end].get_mut(relocation.r_sym(LE, false) as usize) {
+                *flag = true;
+            }
+        }
+    };
+    for section in (0..live.len()).filter(|&section| live[section]) {
+        let is_loaded = object.sections[section].kind.is_allocated();
+        mark(object.relocations(section), if is_loaded { object.symbols.len() } else { object.first_global });
+    }
+    object.live_frames(live).for_each(|(_, record)| mark(object.frame(record).1, object.symbols.len()));
+    let keeps_groups = keeps_groups(rules);
+    for (index, header) in object.headers.iter().enumerate() {
+        if header.sh_type.get(LE) == elf::SHT_GROUP
+            && keeps_groups
+            && group_members(object, live, index).next().is_some()
+        {
+            is_referenced[header.sh_info.get(LE) as usize] = true;
+        }
+    }
+    is_referenced
+}
+
+impl Symbols {
+    pub fn new(rules: &Rules, analysis: &Analysis, sections: &Sections) -> Result<Self> {
+        let (objects, settings) = (&analysis.resolution.objects, rules.settings);
+        let discard = if settings.strip == Strip::All { Discard::All } else { settings.discard };
+        // By name: first whether anything refers to it, and then its index.
+        let indexes: Vec<AtomicU32> = bytemuck::zeroed_vec(analysis.targets.len());
+        let mut is_referenced = Vec::new();
+        if settings.gc_sections || matches!(discard, Discard::All | Discard::Temporary) {
+            is_referenced.par_extend(objects.par_iter().zip(&analysis.marks).map(|(object, marks)| {
+                let flags = referenced(rules, object, &marks.live);
+                let mentions = object.mentions.iter().zip(&flags[object.first_global..]);
+                let used = mentions.filter(|&(_, &flag)| flag || object.id == FileId::INTERNAL);
+                used.for_each(|(mention, _)| indexes[mention.name.index()].store(1, Relaxed));
+                flags
+            }));
+        }
+
+        let list = |(position, object): (usize, &Object)| {
+            let is_placed =
+                |section| sections.spots[position].sections.get(section).is_some_and(Option::is_some);
+            let mut listing = Listing::default();
+            for symbol in (1..object.first_global)
+                .filter(|&symbol| object.symbols[symbol].st_type() != elf::STT_SECTION)
+            {
+                if matches!(object.home(symbol), Home::Section(section) if !is_placed(section)) {
+                    continue;
+                }
+                let text = object.symbol_text(symbol);
+                let is_unwanted =
+                    discard == Discard::All || discard == Discard::Temporary && text.starts_with(b".L");
+                if !is_unwanted || is_referenced[position][symbol] {
+                    listing.locals.push(symbol as u32);
+                    listing.local_names += text.len() as u64 + 1;
+                }
+            }
+            for mention in
+                analysis.bindings[position].won().filter(|&mention| mention < object.global_count())
+            {
+                let is_garbage = settings.gc_sections
+                    && indexes[object.mentions[mention].name.index()].load(Relaxed) == 0
+                    && match object.home(object.first_global + mention) {
+                        Home::Section(section) => !is_placed(section),
+                        home => home == Home::Undefined,
+                    };
+                if !is_garbage {
+                    listing.globals.push(mention as u32);
+                    listing.global_names += object.mention_text(mention).len() as u64 + 1;
+                }
+            }
+            listing
+        };
+        let mut listings: Vec<Listing> = objects.par_iter().enumerate().map(list).collect();
+
+        let (mut count, mut names_size) = (sections.symbol_count, 1);
+        for listing in &mut listings {
+            listing.first_local = count;
+            count += listing.locals.len() as u32;
+            names_size += std::mem::replace(&mut listing.local_names, names_size);
+        }
+        let first_global = count;
+        for listing in &mut listings {
+            listing.first_global = count;
+            count += listing.globals.len() as u32;
+            names_size += std::mem::replace(&mut listing.global_names, names_size);
+        }
+        if names_size > u32::MAX.into() {
+            return Err(Error::new("the symbols' names take more than the 4 GiB that ELF allows"));
+        }
+        indexes.par_iter().for_each(|index| index.store(0, Relaxed));
+        objects.par_iter().zip(&listings).for_each(|(object, listing)| {
+            for (&mention, index) in listing.globals.iter().zip(listing.first_global..) {
+                indexes[object.mentions[mention as usize].name.index()].store(index, Relaxed);
+            }
+        });
+        let renumbered = (0..objects.len())
+            .into_par_iter()
+            .map(|position| renumber(analysis, sections, position, &listings[position], &indexes))
+            .collect();
+        Ok(Self { listings, renumbered, first_global, count, names_size })
+    }
+}
+
+fn renumber(
+    analysis: &Analysis,
+    sections: &Sections,
+    position: usize,
+    listing: &Listing,
+    indexes: &[AtomicU32],
+) -> Vec<Option<Renumbered>> {
+    let resolution = &analysis.resolution;
+    let object = &resolution.objects[position];
+    let plain = |index| Some(Renumbered { index, shift: 0 });
+    let mut all = Vec::with_capacity(object.symbols.len());
+    all.extend((0..object.first_global).map(|symbol| match object.home(symbol) {
+        _ if symbol == 0 => plain(0),
+        Home::Section(section) if object.symbols[symbol].st_type() == elf::STT_SECTION => {
+            let spot = (*sections.spots[position].sections.get(section)?)?;
+            let shift = spot.offset.wrapping_add(object.symbols[symbol].st_value.get(LE));
+            Some(Renumbered { index: sections.outputs[spot.output as usize].symbol, shift })
+        }
+        _ => None,
+    }));
+    listing
+        .locals
+        .iter()
+        .zip(listing.first_local..)
+        .for_each(|(&symbol, index)| all[symbol as usize] = plain(index));
+    all.extend(object.mentions[..object.global_count()].iter().map(|mention| {
+        let index = match indexes[mention.name.index()].load(Relaxed) {
+            // `NAME@VERSION` is listed as the `NAME@@VERSION` that it stands for.
+            0 => {
+                let (winner, alias) = resolution.winner(mention.name)?;
+                let winner = &resolution.objects[winner];
+                let own = (winner.mentions[alias].symbol as usize).checked_sub(winner.first_global)?;
+                indexes[winner.mentions[own].name.index()].load(Relaxed)
+            }
+            index => index,
+        };
+        plain(index).filter(|_| index != 0)
+    }));
+    all
+}
+
+impl Joined<'_> {
+    fn entry_at(&self, mut symbol: elf::Symbol, spot: Spot) -> Entry {
+        symbol.st_value.set(LE, symbol.st_value.get(LE).wrapping_add(spot.offset));
+        (symbol, Some(self.sections.outputs[spot.output as usize].header))
+    }
+
+    pub(super) fn local_entry(&self, position: usize, index: usize) -> Entry {
+        let object = &self.analysis.resolution.objects[position];
+        let spot = match object.home(index) {
+            Home::Section(section) => self.sections.spots[position].sections[section],
+            _ => None,
+        };
+        spot.map_or((object.symbols[index], None), |spot| self.entry_at(object.symbols[index], spot))
+    }
+
+    /// A hidden symbol stays global: only the final link knows who else needs it.
+    pub(super) fn global_entry(&self, position: usize, mention: usize) -> Entry {
+        let resolution = &self.analysis.resolution;
+        let (object, spots) = (&resolution.objects[position], &self.sections.spots[position]);
+        let (name, standing) =
+            (object.mentions[mention].name, object.mentions[mention].role.final_standing());
+        let facts = resolution.cell(name).facts();
+        let mut symbol = *object.mention_symbol(mention);
+        symbol.st_other = symbol.st_other & !3 | facts.visibility();
+
+        let text = object.mention_text(mention);
+        let assigned = self.rules.script_symbols.definition(text).and_then(|definition| {
+            Some((definition.visibility, *self.sections.script_symbols.get(str::from_utf8(text).ok()?)?))
+        });
+        if let Some((visibility, value)) = assigned {
+            let other = if visibility == elf::STV_DEFAULT { symbol.st_other } else { visibility };
+            let info = elf::symbol_info(elf::STB_GLOBAL, elf::STT_NOTYPE);
+            let section = value.section().map(|section| self.sections.outputs[section.id as usize].header);
+            return (
+                elf::symbol(0, info, other, elf::SHN_ABS, value.address, 0),
+                section.filter(|&header| header != 0),
+            );
+        }
+        match object.home(object.first_global + mention) {
+            Home::Section(section) if let Some(spot) = spots.sections[section] => self.entry_at(symbol, spot),
+            Home::Common => {
+                let target = self.analysis.targets[name.index()];
+                symbol.st_size.set(LE, target.size);
+                let found = spots.commons.binary_search_by_key(&(mention as u32), |&(mention, _)| mention);
+                symbol.st_value.set(LE, if found.is_ok() { 0 } else { 1 << target.common_alignment_log });
+                let Ok(found) = found else { return (symbol, None) };
+                symbol.st_info = elf::symbol_info(symbol.st_bind(), elf::STT_OBJECT);
+                self.entry_at(symbol, spots.commons[found].1)
+            }
+            Home::Absolute => (symbol, None),
+            Home::Section(_) | Home::Undefined => {
+                let is_weak = standing == Standing::Wanted && !facts.contains(Facts::NEEDED);
+                let info =
+                    elf::symbol_info(if is_weak { elf::STB_WEAK } else { elf::STB_GLOBAL }, symbol.st_type());
+                (elf::symbol(0, info, symbol.st_other, elf::SHN_UNDEF, 0, 0), None)
+            }
+        }
+    }
+}

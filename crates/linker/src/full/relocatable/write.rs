@@ -1,0 +1,331 @@
+//! Lays out the file that `-r` makes, and writes it in batches, as [`crate::emit`] does.
+
+use super::Joined;
+use super::sections::{MOST_SIZE, Member, OutputSection, Source, group_members, too_large};
+use super::symbols::Entry;
+use crate::base::output;
+use crate::base::parallel::in_order;
+use crate::model::attributes::Shape;
+use crate::model::synthetic_section::Table;
+use crate::options::BuildId;
+use crate::stages::synthetic::{headers, notes};
+use rayon::prelude::*;
+use relink_diagnostic::{Error, Result};
+use relink_elf::{self as elf, LE, RELOCATION_SIZE, SYMBOL_SIZE, SectionHeader};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+/// It is not tuned to the thread count: the build ID depends on it.
+const BATCH_SIZE: u64 = 512 << 10;
+const HEADERS_PER_SPAN: usize = 4096;
+const RELOCATION_PREFIX: &[u8] = b".rela";
+const TABLE_NAMES: [&[u8]; 4] = [b".symtab", b".strtab", b".shstrtab", b".symtab_shndx"];
+
+/// Whose entries of the symbol table.
+#[derive(Clone, Copy)]
+enum Listed {
+    Sections,
+    Locals(u32),
+    Globals(u32),
+}
+
+/// A stretch of the file that is rendered in one go. Numbers are indexes of members or outputs.
+#[derive(Clone, Copy)]
+enum Span {
+    Contents(u32),
+    Relocations(u32),
+    Symbols(Listed),
+    ExtendedIndexes(Listed),
+    SymbolNames(Listed),
+    SectionName(u32),
+    TableNames,
+    Headers(u32),
+}
+
+struct Plan {
+    /// Each with its file offset, in order.
+    spans: Vec<(u64, Span)>,
+    headers: Vec<SectionHeader>,
+    end: u64,
+}
+
+impl Plan {
+    /// Returns the section's offset.
+    fn add_section(&mut self, index: u32, shape: Shape, size: u64, (link, info): (u32, u32)) -> u64 {
+        // Nothing maps this file, so more alignment would only be padding.
+        let offset = self.end.next_multiple_of(shape.alignment.clamp(1, 64));
+        self.end = (offset + if shape.has_bytes() { size } else { 0 }).min(MOST_SIZE);
+        self.headers[index as usize] = shape.header(offset, size, link, info);
+        offset
+    }
+}
+
+impl Joined<'_> {
+    pub(super) fn write(&self, file: &File) -> Result<()> {
+        let cannot_write = |cause| output::cannot_write(self.rules.options.output_path(), cause);
+        let (plan, front) = self.plan()?;
+        output::allocate(file, 0, plan.end)
+            .and_then(|()| file.write_all_at(elf::bytes_of(&front), 0))
+            .map_err(cannot_write)?;
+        let is_hashed = matches!(self.rules.settings.build_id, BuildId::Hash(_));
+        let batches: Vec<_> = plan.spans.chunk_by(|a, b| a.0 / BATCH_SIZE == b.0 / BATCH_SIZE).collect();
+        let digests = in_order(batches.par_iter().map_init(Vec::new, |bytes, batch| {
+            let start = batch[0].0;
+            bytes.clear();
+            for &(offset, span) in *batch {
+                bytes.resize((offset - start) as usize, 0);
+                self.render(&plan, span, bytes)?;
+            }
+            file.write_all_at(bytes, start).map_err(cannot_write)?;
+            Ok(if is_hashed { notes::digest(start, bytes) } else { 0 })
+        }))?;
+
+        // The only note of the linker's own that has this type is the build ID.
+        let is_build_id = |member: &&Member| match member.source {
+            Source::Literal(index) if member.shape.kind == elf::SHT_NOTE => {
+                elf::read_word(&self.sections.literals[index as usize], 8) == Some(elf::NT_GNU_BUILD_ID)
+            }
+            _ => false,
+        };
+        if let Some(member) = self.sections.members.iter().find(is_build_id) {
+            let header = &plan.headers[self.sections.outputs[member.output as usize].header as usize];
+            let id = notes::build_id(
+                &self.rules.settings.build_id,
+                digests.into_iter().fold(0, u128::wrapping_add),
+            );
+            file.write_all_at(&id, header.sh_offset.get(LE) + member.offset + notes::BUILD_ID_OFFSET)
+                .map_err(cannot_write)?;
+        }
+        Ok(())
+    }
+
+    fn plan(&self) -> Result<(Plan, elf::FileHeader)> {
+        let Self { sections, symbols, .. } = self;
+        let table = sections.header_count;
+        let table_count = 3 + usize::from(table > elf::SHN_LORESERVE.into());
+        let mut plan = Plan {
+            spans: Vec::with_capacity(2 * sections.members.len() + sections.outputs.len()),
+            headers: vec![elf::null_section_header(); table as usize + table_count],
+            end: size_of::<elf::FileHeader>() as u64,
+        };
+        let outputs = || (0..).zip(&sections.outputs).filter(|(_, output)| !output.is_dropped);
+        // Debug sections are last, where compressing them moves nothing else.
+        let is_debug = |output: &OutputSection| output.name.starts_with(b".debug");
+        outputs()
+            .filter(|(_, output)| !is_debug(output))
+            .for_each(|(_, output)| self.plan_contents(output, &mut plan));
+        for (_, output) in outputs().filter(|(_, output)| output.relocation_count > 0) {
+            let flags = output.shape.flags & u64::from(elf::SHF_GROUP) | u64::from(elf::SHF_INFO_LINK);
+            let shape = Shape { flags, ..Table::Symbolic.shape() };
+            let size = output.relocation_count * RELOCATION_SIZE;
+            let mut offset = plan.add_section(output.header + 1, shape, size, (table, output.header));
+            for index in output.members.clone().filter(|&index| sections.members[index].relocation_count > 0)
+            {
+                plan.spans.push((offset, Span::Relocations(index as u32)));
+                offset += u64::from(sections.members[index].relocation_count) * RELOCATION_SIZE;
+            }
+        }
+
+        let listings = || (0..).zip(&symbols.listings);
+        let listed: Vec<_> = [(Listed::Sections, 0, 0)]
+            .into_iter()
+            .chain(listings().map(|(file, own)| (Listed::Locals(file), own.first_local, own.local_names)))
+            .chain(listings().map(|(file, own)| (Listed::Globals(file), own.first_global, own.global_names)))
+            .collect();
+        let count = u64::from(symbols.count);
+        let start = plan.add_section(
+            table,
+            Table::Locals.shape(),
+            count * SYMBOL_SIZE,
+            (table + 1, symbols.first_global),
+        );
+        plan.spans.extend(
+            listed
+                .iter()
+                .map(|&(who, first, _)| (start + u64::from(first) * SYMBOL_SIZE, Span::Symbols(who))),
+        );
+        let start = plan.add_section(table + 1, Table::SymbolNames.shape(), symbols.names_size, (0, 0));
+        plan.spans.extend(listed.iter().map(|&(who, _, names)| (start + names, Span::SymbolNames(who))));
+        if table_count > 3 {
+            let shape = Shape { kind: elf::SHT_SYMTAB_SHNDX, flags: 0, alignment: 4, entry_size: 4 };
+            let start = plan.add_section(table + 3, shape, count * 4, (table, 0));
+            plan.spans.extend(
+                listed
+                    .iter()
+                    .map(|&(who, first, _)| (start + u64::from(first) * 4, Span::ExtendedIndexes(who))),
+            );
+        }
+
+        // A section's name is the tail of its relocations' name.
+        let mut names = Vec::with_capacity(plan.headers.len());
+        let mut size = 1;
+        plan.spans.push((plan.end + size, Span::TableNames));
+        for (index, name) in (table..).zip(TABLE_NAMES) {
+            names.push((index, size));
+            size += name.len() as u64 + 1;
+        }
+        for (index, output) in outputs() {
+            plan.spans.push((plan.end + size, Span::SectionName(index)));
+            if output.relocation_count > 0 {
+                names.push((output.header + 1, size));
+                size += RELOCATION_PREFIX.len() as u64;
+            }
+            names.push((output.header, size));
+            size += output.name.len() as u64 + 1;
+        }
+        plan.add_section(table + 2, Table::SectionNames.shape(), size, (0, 0));
+        outputs()
+            .filter(|(_, output)| is_debug(output))
+            .for_each(|(_, output)| self.plan_contents(output, &mut plan));
+        for (index, name) in names {
+            plan.headers
+                .get_mut(index as usize)
+                .into_iter()
+                .for_each(|header| header.sh_name.set(LE, name as u32));
+        }
+        if size > u32::MAX.into() {
+            return Err(Error::new("the sections' names take more than the 4 GiB that ELF allows"));
+        }
+        if plan.end == MOST_SIZE {
+            return Err(too_large());
+        }
+
+        let start = plan.end.next_multiple_of(8);
+        let offset_of = |index: usize| start + (index * size_of::<SectionHeader>()) as u64;
+        let firsts = (0..plan.headers.len()).step_by(HEADERS_PER_SPAN);
+        plan.spans.extend(firsts.map(|first| (offset_of(first), Span::Headers(first as u32))));
+        plan.end = offset_of(plan.headers.len());
+        let mut front = headers::file_header(self.rules, &self.traits, elf::ET_REL);
+        headers::point_to_sections(&mut front, &mut plan.headers, start, table + 2);
+        Ok((plan, front))
+    }
+
+    fn plan_contents(&self, output: &OutputSection, plan: &mut Plan) {
+        let Self { sections, symbols, .. } = self;
+        let links = |member: &Member| {
+            let file = member.file as usize;
+            let object = &self.analysis.resolution.objects[file];
+            if let Source::Group(group) = member.source {
+                let signature =
+                    symbols.renumbered[file][object.headers[group as usize].sh_info.get(LE) as usize];
+                return Some((sections.header_count, signature?.index));
+            }
+            let parent = (*sections.spots[file].sections.get(member.parent(object)?)?)?;
+            Some((sections.outputs[parent.output as usize].header, 0))
+        };
+        let members = &sections.members[output.members.clone()];
+        let links = members.iter().find_map(links).unwrap_or_default();
+        let start = plan.add_section(output.header, output.shape, output.size, links);
+        if output.shape.has_bytes() {
+            let spans = (output.members.start as u32..).zip(members);
+            plan.spans.extend(spans.map(|(index, member)| (start + member.offset, Span::Contents(index))));
+        }
+    }
+
+    fn render(&self, plan: &Plan, span: Span, out: &mut Vec<u8>) -> Result<()> {
+        let mut add_name = |name: &[u8]| {
+            out.extend_from_slice(name);
+            out.push(0);
+        };
+        match span {
+            Span::Contents(index) => self.render_member(index as usize, out),
+            Span::Relocations(index) => {
+                self.render_relocations(&self.sections.members[index as usize], out)?
+            }
+            Span::Symbols(listed) => self.for_each_entry(listed, |(mut symbol, section)| {
+                if let Some(section) = section {
+                    symbol.st_shndx.set(LE, elf::short_index(section));
+                }
+                out.extend_from_slice(elf::bytes_of(&symbol));
+            }),
+            Span::ExtendedIndexes(listed) => self.for_each_entry(listed, |(_, section)| {
+                let extended = section.filter(|&section| elf::short_index(section) == elf::SHN_XINDEX);
+                out.extend(extended.unwrap_or(0).to_le_bytes());
+            }),
+            Span::SymbolNames(listed) => self.for_each_name(listed, |_, name| add_name(name)),
+            Span::SectionName(index) => {
+                let output = &self.sections.outputs[index as usize];
+                out.extend_from_slice(if output.relocation_count > 0 { RELOCATION_PREFIX } else { &[] });
+                out.extend_from_slice(output.name);
+                out.push(0);
+            }
+            Span::TableNames => TABLE_NAMES.into_iter().for_each(add_name),
+            Span::Headers(first) => {
+                let rest = &plan.headers[first as usize..];
+                out.extend_from_slice(object::bytes_of_slice(&rest[..rest.len().min(HEADERS_PER_SPAN)]));
+            }
+        }
+        Ok(())
+    }
+
+    /// With the gap after it.
+    fn render_member(&self, index: usize, out: &mut Vec<u8>) {
+        let sections = &self.sections;
+        let member = &sections.members[index];
+        let file = member.file as usize;
+        let (object, live) = (&self.analysis.resolution.objects[file], &self.analysis.marks[file].live);
+        let start = out.len();
+        match member.source {
+            Source::Section(section) => out.extend_from_slice(object.contents(section as usize)),
+            Source::Literal(literal) => out.extend_from_slice(&sections.literals[literal as usize]),
+            Source::Common(_) => {}
+            Source::Group(group) => {
+                out.extend_from_slice(&object.contents(group as usize)[..4]);
+                for spot in group_members(object, live, group as usize)
+                    .filter_map(|member| sections.spots[file].sections[member])
+                {
+                    let output = &sections.outputs[spot.output as usize];
+                    let last = output.header + u32::from(output.relocation_count > 0);
+                    out.extend((output.header..=last).flat_map(u32::to_le_bytes));
+                }
+            }
+            Source::Frames => object.copy_frames(live, out, |_, _, _| {}),
+        }
+        let output = &sections.outputs[member.output as usize];
+        let no_operation = output.shape.has(elf::SHF_EXECINSTR).then_some(self.rules.arch.abi().no_operation);
+        if let Some(pattern) =
+            output.fill.as_deref().or(no_operation).filter(|_| (out.len() - start) as u64 == member.size)
+        {
+            let end =
+                sections.members[..output.members.end].get(index + 1).map_or(output.size, |next| next.offset);
+            out.extend(pattern.iter().cycle().take((end - member.offset - member.size) as usize));
+        }
+    }
+
+    /// Calls `visit` with each symbol or mention, and its name.
+    fn for_each_name(&self, listed: Listed, mut visit: impl FnMut(usize, &[u8])) {
+        let (Listed::Locals(file) | Listed::Globals(file)) = listed else { return };
+        let (object, listing) =
+            (&self.analysis.resolution.objects[file as usize], &self.symbols.listings[file as usize]);
+        if matches!(listed, Listed::Locals(_)) {
+            listing
+                .locals
+                .iter()
+                .for_each(|&symbol| visit(symbol as usize, object.symbol_text(symbol as usize)));
+        } else {
+            listing
+                .globals
+                .iter()
+                .for_each(|&mention| visit(mention as usize, object.mention_text(mention as usize)));
+        }
+    }
+
+    fn for_each_entry(&self, listed: Listed, mut visit: impl FnMut(Entry)) {
+        let (Listed::Locals(file) | Listed::Globals(file)) = listed else {
+            visit((elf::Symbol::default(), None));
+            let symbol = elf::symbol(0, elf::symbol_info(elf::STB_LOCAL, elf::STT_SECTION), 0, 0, 0, 0);
+            let named = self.sections.outputs.iter().filter(|output| output.symbol != 0);
+            return named.for_each(|output| visit((symbol, Some(output.header))));
+        };
+        let (file, is_local) = (file as usize, matches!(listed, Listed::Locals(_)));
+        let listing = &self.symbols.listings[file];
+        let mut name = if is_local { listing.local_names } else { listing.global_names } as u32;
+        self.for_each_name(listed, |index, text| {
+            let mut entry =
+                if is_local { self.local_entry(file, index) } else { self.global_entry(file, index) };
+            entry.0.st_name.set(LE, name);
+            name += text.len() as u32 + 1;
+            visit(entry);
+        });
+    }
+}

@@ -1,0 +1,142 @@
+//! What a link prints about itself when asked to, and what it has to say of overrides.
+
+pub mod dependency_file;
+pub mod map;
+
+use super::analysis::Analysis;
+use super::program::Link;
+use crate::base::id::{FileId, NameId};
+use crate::config::Rules;
+use crate::model::naming::key_of;
+use crate::model::object::Object;
+use crate::model::symbol_ref::Standing;
+use relink_diagnostic::{Diagnostic, Error, Result};
+use relink_explain::overrides::{self, Method};
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::path::Path;
+
+/// A closed pipe is the reader's business, and no reason to fail a link.
+pub fn print(text: &str) {
+    _ = std::io::stdout().write_all(text.as_bytes());
+}
+
+/// A path of `-` is standard output.
+fn write(path: &Path, text: &[u8]) -> Result<()> {
+    if path == Path::new("-") {
+        _ = std::io::stdout().write_all(text);
+        return Ok(());
+    }
+    std::fs::write(path, text)
+        .map_err(|cause| Error::new(format!("cannot write {}: {cause}", path.display())))
+}
+
+/// For each loaded archive member: the file that asked for it, its name, and the symbol or the option.
+fn extractions(rules: &Rules, analysis: &Analysis) -> impl Iterator<Item = (String, String, String)> {
+    let resolution = &analysis.resolution;
+    resolution.objects.iter().filter(|object| object.source.is_lazy()).map(|member| {
+        let cause = resolution.causes[member.id.index()];
+        if cause.name == NameId::NONE {
+            return ("the command line".into(), member.source.to_string(), "its registrations".into());
+        }
+        let mention = member.mentions.iter().position(|mention| mention.name == cause.name);
+        let symbol = mention.map(|mention| rules.show(member.mention_text(mention))).unwrap_or_default();
+        (resolution.candidates[cause.by.index()].source.to_string(), member.source.to_string(), symbol)
+    })
+}
+
+/// The reports that need addresses.
+pub fn on_layout(rules: &Rules, link: &Link) -> Result<()> {
+    let reports = &rules.options.reports;
+    if reports.memory_usage {
+        print(&map::memory_usage(&link.layout.regions));
+    }
+    let Some(path) = rules.options.map_path() else { return Ok(()) };
+    let mut text = map::map(rules, link);
+    if reports.cross_references {
+        text += &map::cross_references(rules, &link.analysis);
+    }
+    write(&path, text.as_bytes())
+}
+
+pub fn on_analysis(rules: &Rules, analysis: &Analysis) -> Result<Vec<Diagnostic>> {
+    let reports = &rules.options.reports;
+    let objects = || analysis.resolution.objects.iter().filter(|object| object.id != FileId::INTERNAL);
+    let mut text = String::new();
+    if reports.trace_files || reports.verbose {
+        objects().for_each(|object| _ = writeln!(text, "{}", object.source));
+    }
+    for symbol in &reports.trace_symbols {
+        let name = analysis.resolution.find(key_of(symbol.as_bytes()));
+        for object in objects() {
+            for mention in object
+                .mentions
+                .iter()
+                .filter(|mention| Some(mention.name) == name && mention.role.standing() < Standing::Offered)
+            {
+                let role = if mention.role.standing().defines() { "definition of" } else { "reference to" };
+                _ = writeln!(text, "{}: {role} {symbol}", object.source);
+            }
+        }
+    }
+    if reports.gc_sections {
+        for (object, marks) in analysis.resolution.objects.iter().zip(&analysis.marks) {
+            for section in (0..object.sections.len())
+                .filter(|&section| object.sections[section].kind.is_copied() && !marks.live[section])
+            {
+                _ = writeln!(
+                    text,
+                    "removing unused section {}:({})",
+                    object.source,
+                    object.section_name(section).escape_ascii()
+                );
+            }
+        }
+    }
+    if reports.cross_references && reports.map.is_none() {
+        text += &map::cross_references(rules, analysis);
+    }
+    print(&text);
+    if let Some(path) = &reports.why_extract {
+        let rows =
+            extractions(rules, analysis).map(|(by, member, symbol)| format!("{by}\t{member}\t{symbol}\n"));
+        write(path, format!("reference\textracted\tsymbol\n{}", rows.collect::<String>()).as_bytes())?;
+    }
+
+    let mut diagnostics = Vec::new();
+    if rules.settings.warn_common {
+        for object in objects().filter(|object| object.has_commons) {
+            for (index, mention) in object
+                .mentions
+                .iter()
+                .enumerate()
+                .filter(|(_, mention)| mention.role.standing() == Standing::Common)
+            {
+                let winner = analysis
+                    .resolution
+                    .winner(mention.name)
+                    .map(|(position, _)| &analysis.resolution.objects[position]);
+                if let Some(winner) = winner.filter(|winner| winner.id != object.id) {
+                    let name = rules.show(object.mention_text(index));
+                    diagnostics.push(Diagnostic::warning(format!(
+                        "{}: common symbol {name} is also defined in {}",
+                        object.source, winner.source
+                    )));
+                }
+            }
+        }
+    }
+    if objects().any(|object| object.source.input.state.overrides) {
+        diagnostics.extend(check_overrides(rules, objects())?);
+    }
+    Ok(diagnostics)
+}
+
+fn check_overrides<'a>(rules: &Rules, objects: impl Iterator<Item = &'a Object>) -> Result<Vec<Diagnostic>> {
+    let named: Vec<_> = objects.map(|object| (object.source.to_string(), object.source)).collect();
+    let files = |overrides: bool| {
+        let chosen = named.iter().filter(|(_, source)| source.input.state.overrides == overrides);
+        chosen.map(|(name, source)| overrides::File { name, bytes: source.bytes }).collect::<Vec<_>>()
+    };
+    overrides::check(&files(true), &files(false), Method::Linked { is_library: rules.mode.is_shared })
+}

@@ -1,0 +1,204 @@
+//! The linker's resolution, for tools that reason about a link without making it.
+
+use super::analysis::Analysis;
+use crate::base::id::FileId;
+use crate::config::Rules;
+use crate::input::cpu::choose_arch;
+use crate::input::dependencies::{Needs, is_system_library};
+use crate::input::locate::locate;
+use crate::input::{Format, InputFile, Stamp};
+use crate::model::naming::key_of;
+use crate::model::symbol_ref::Facts;
+use crate::options::{Input, InputSource, InputState, Options};
+use crate::stages::resolve::libraries;
+use crate::stages::resolve::members::Stage;
+use foldhash::{HashMap, HashSet};
+use relink_diagnostic::{Error, Result};
+use relink_elf::runtime::is_runtime_library;
+use std::collections::VecDeque;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+pub struct Survey {
+    /// In rank order. Last come the libraries that only other libraries name, whose state is `indirect`.
+    pub files: Vec<SurveyedFile>,
+    /// The libraries that were not found, each with the name of one that needs it.
+    pub missing_libraries: Vec<(String, String)>,
+    analysis: Analysis,
+}
+
+pub struct SurveyedFile {
+    /// Such as `libx.a(y.o)`.
+    pub name: String,
+    pub bytes: &'static [u8],
+    pub kind: FileKind,
+    /// The archive that holds it, or else its own path.
+    pub input: &'static Path,
+    pub state: InputState,
+    /// For a shared library: whether the output needs it.
+    pub is_loaded: bool,
+    /// Loaded only for its list entries or constructors, or for a file that was.
+    pub is_rescued: bool,
+    /// In one of the system's library folders.
+    pub is_system: bool,
+    /// A library of the link that brings this one into the process, directly or through others.
+    pub needed_by: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Object,
+    Member,
+    SharedLibrary,
+}
+
+/// Undefined and duplicate symbols are no errors here. The inputs stay mapped until the process ends.
+pub fn survey(options: Options) -> Result<Survey> {
+    let options: &'static Options = Box::leak(Box::new(options));
+    let inputs = locate(options, &|_| None)?;
+    let arch = choose_arch(&options.settings, &inputs)?.map_err(Error::new)?;
+    let rules = Rules { keeps_all_exports: true, ..Rules::new(options, arch, &inputs, false)? };
+    let analysis = Analysis::new(&rules, &inputs.files)?;
+    let resolution = &analysis.resolution;
+    let needed_if = |walks: bool| {
+        let needed = libraries::needed(&rules, &analysis.libraries, |list| {
+            walks && resolution.facts_of(list).contains(Facts::WALKED)
+        });
+        needed.iter().map(|library| library.file).collect::<Vec<_>>()
+    };
+    let (needed, needed_without_lists) = (needed_if(true), needed_if(false));
+    let files = (0..).map(FileId).zip(&resolution.candidates).zip(&resolution.causes).skip(1).map(
+        |((id, candidate), cause)| {
+            let source = candidate.source;
+            let (kind, is_loaded, is_rescued) = match source.input.format {
+                Format::Shared => (
+                    FileKind::SharedLibrary,
+                    needed.contains(&id),
+                    needed.contains(&id) && !needed_without_lists.contains(&id),
+                ),
+                _ => {
+                    let kind = if source.archive().is_some() || source.is_lazy() {
+                        FileKind::Member
+                    } else {
+                        FileKind::Object
+                    };
+                    (kind, cause.is_loaded(), matches!(cause.stage, Stage::RESCUED | Stage::AFTER_RESCUE))
+                }
+            };
+            let input = source.archive().unwrap_or(&source.input.path);
+            SurveyedFile {
+                name: source.to_string(),
+                bytes: source.bytes,
+                kind,
+                input,
+                state: source.input.state,
+                is_loaded,
+                is_rescued,
+                is_system: is_system_library(options, input),
+                needed_by: None,
+            }
+        },
+    );
+    // The indirect libraries that a link looks at come last, and are only some of those that get loaded.
+    let mut files = files.take_while(|file| !file.state.indirect).collect();
+    let missing_libraries = add_dependencies(options, &mut files)?;
+    Ok(Survey { files, missing_libraries, analysis })
+}
+
+/// Follows `DT_NEEDED` from the libraries that the output needs, as the dynamic loader will. Returns
+/// the libraries that were not found.
+fn add_dependencies(options: &Options, files: &mut Vec<SurveyedFile>) -> Result<Vec<(String, String)>> {
+    let is_library =
+        |file: &SurveyedFile| file.kind == FileKind::SharedLibrary && !is_runtime_library(file.input);
+    let mut positions: HashMap<&Path, usize> = files
+        .iter()
+        .zip(0..)
+        .filter(|(file, _)| is_library(file))
+        .map(|(file, index)| (file.input, index))
+        .collect();
+    let libraries = with_dependencies(options, files.iter().filter(|file| is_library(file)))?;
+    let mut by_name = HashMap::default();
+    for library @ (file, needs) in libraries.iter().rev() {
+        let names = [file.path.file_name(), Some(file.path.as_os_str()), needs.soname.map(OsStr::from_bytes)];
+        by_name.extend(names.into_iter().flatten().map(|name| (name, library)));
+    }
+    // A library that needs the output gets the new one, not the one that is there now.
+    let mut seen = HashSet::from_iter([options.own_name()]);
+    let is_needed =
+        |file: &InputFile| positions.get(&*file.path).is_some_and(|&index| files[index].is_loaded);
+    let mut pending: VecDeque<_> = libraries.iter().filter(|(file, _)| is_needed(file)).collect();
+    let mut missing = Vec::new();
+    while let Some((user, needs)) = pending.pop_front() {
+        let user = &files[positions[&*user.path]];
+        let (user, root) = (user.name.clone(), user.needed_by.clone().unwrap_or(user.name.clone()));
+        let names = needs.libraries.iter().map(|name| OsStr::from_bytes(name));
+        for name in names.filter(|name| !is_runtime_library(Path::new(name)) && seen.insert(name)) {
+            // A library without a soname is named by its path, which can be spelled in many ways.
+            let by_path = || {
+                let identity = Stamp::new(&std::fs::metadata(name).ok()?).identity();
+                libraries.iter().find(|(file, _)| file.stamp.identity() == identity)
+            };
+            let Some(library) = by_name.get(name).copied().or_else(by_path) else {
+                missing.push((name.display().to_string(), user.clone()));
+                continue;
+            };
+            let (file, bytes) = (library.0, library.0.bytes()?);
+            let position = *positions.entry(&file.path).or_insert_with(|| {
+                files.push(SurveyedFile {
+                    name: file.path.display().to_string(),
+                    bytes,
+                    kind: FileKind::SharedLibrary,
+                    input: &file.path,
+                    state: InputState { indirect: true, ..InputState::default() },
+                    is_loaded: false,
+                    is_rescued: false,
+                    is_system: is_system_library(options, &file.path),
+                    needed_by: None,
+                });
+                files.len() - 1
+            });
+            files[position].needed_by = Some(root.clone());
+            pending.push_back(library);
+        }
+    }
+    Ok(missing)
+}
+
+/// These libraries and all that they need, found as `--copy-dt-needed-entries` finds them.
+fn with_dependencies<'f>(
+    options: &Options,
+    libraries: impl Iterator<Item = &'f SurveyedFile>,
+) -> Result<Vec<(&'static InputFile, Needs)>> {
+    let state = InputState { lends_dependencies: true, ..InputState::default() };
+    let inputs =
+        libraries.map(|file| Input { source: InputSource::Path(file.input.into()), state }).collect();
+    let found = locate(&Options { inputs, default_script: None, ..options.clone() }, &|_| None)?;
+    Ok(found.files.into_iter().filter_map(|file| Some((file, Needs::of(file)?))).collect())
+}
+
+impl Survey {
+    /// The global names that an object's code and data use, but for what `--gc-sections` removes. `file` is
+    /// an index in `files`.
+    pub fn used_names(&self, file: usize) -> Vec<&'static [u8]> {
+        let resolution = &self.analysis.resolution;
+        let position = resolution.positions[file + 1] as usize;
+        let Some(object) = resolution.objects.get(position) else { return Vec::new() };
+        let needs = self.analysis.marks[position].needs.iter().enumerate();
+        needs
+            .filter(|(_, needs)| !needs.is_empty())
+            .map(|(mention, _)| object.mention_text(mention))
+            .collect()
+    }
+
+    /// The index in `files` of the file whose definition of `name` wins.
+    pub fn winner(&self, name: &[u8]) -> Option<usize> {
+        let resolution = &self.analysis.resolution;
+        let name = resolution.find(key_of(name))?;
+        let (file, _) = resolution
+            .cell(name)
+            .winner()
+            .filter(|_| resolution.winning_standing(name).is_some_and(|standing| standing.defines()))?;
+        file.index().checked_sub(1)
+    }
+}

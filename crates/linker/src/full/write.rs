@@ -1,0 +1,189 @@
+//! Writes the output of a full link.
+//!
+//! Files are rendered in batches into small buffers, which are written with `pwrite`. That is several
+//! times as fast as filling a mapping, and needs no memory in proportion to the output.
+
+use super::program::Link;
+use super::writer::{Lane, Writer};
+use crate::base::id::NameId;
+use crate::base::output;
+use crate::checks::relocations;
+use crate::config::Rules;
+use crate::model::synthetic_section::Table;
+use crate::options::BuildId;
+use crate::stages::emit::relocate::Site;
+use crate::stages::emit::render::{Renderer, Rendering};
+use crate::stages::emit::sink::Sink;
+use crate::stages::layout::fillers;
+use crate::stages::synthetic::eh_frame_hdr::{self, Row};
+use crate::stages::synthetic::symbol_table::global_entry;
+use crate::stages::synthetic::{headers, notes};
+use rayon::prelude::*;
+use relink_diagnostic::{Diagnostic, Result};
+use relink_elf::SYMBOL_SIZE;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// How much output one task renders. It is not tuned to the thread count: the build ID depends on it.
+const BATCH_SIZE: u64 = 2 << 20;
+
+/// What kept state needs of one file's rendering.
+#[derive(Default)]
+pub struct Trace {
+    pub sites: Vec<(u32, Site)>,
+    pub globals: Vec<(NameId, u32)>,
+}
+
+pub struct Emitted {
+    /// By object. Empty unless the output can be updated.
+    pub traces: Vec<Trace>,
+    pub digest: u128,
+}
+
+/// What a batch leaves for the end.
+#[derive(Default)]
+struct Leavings {
+    rows: Vec<Row>,
+    traces: Vec<Trace>,
+    diagnostics: Vec<Diagnostic>,
+}
+
+pub fn emit(rules: &Rules, link: &Link, file: &File) -> Result<Emitted> {
+    let layout = &link.layout;
+    let cannot_write = |cause| output::cannot_write(rules.options.output_path(), cause);
+    let old_size = file.metadata().map_err(cannot_write)?.len();
+    output::set_size(file, layout.file_size).map_err(cannot_write)?;
+    let writer = Writer::new(file, matches!(rules.settings.build_id, BuildId::Hash(_)));
+
+    let batches = batches(link);
+    let counts = link.shares.iter().map(|share| u64::from(share.global_count));
+    let first_globals: Vec<u64> =
+        counts.scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();
+    let next = AtomicUsize::new(0);
+    let work = |worker: usize| {
+        let mut lane = writer.lane();
+        if worker == 0 {
+            write_tables(rules, link, &mut lane);
+        }
+        let mut drain = |offset, bytes: &mut Vec<u8>| lane.write(offset, bytes);
+        let mut sink = Sink::new(rules, layout, true, &mut drain);
+        let mut rendering = Rendering::default();
+        let mut done = Vec::new();
+        while let Some(batch) = batches.get(next.fetch_add(1, Ordering::Relaxed)) {
+            let mut leavings = Leavings::default();
+            for position in batch.clone() {
+                render_file(
+                    rules,
+                    link,
+                    position,
+                    first_globals[position],
+                    &mut sink,
+                    &mut rendering,
+                    &mut leavings,
+                );
+            }
+            sink.flush();
+            done.push((
+                batch.start,
+                Leavings { rows: std::mem::take(&mut rendering.frame_rows), ..leavings },
+            ));
+        }
+        done
+    };
+    let workers = rayon::current_num_threads().min(batches.len() + 1);
+    let mut leavings: Vec<_> = (0..workers).into_par_iter().with_max_len(1).flat_map_iter(work).collect();
+    leavings.sort_unstable_by_key(|&(start, _)| start);
+
+    let mut all = Leavings::default();
+    for (_, mut batch) in leavings {
+        all.rows.append(&mut batch.rows);
+        all.traces.append(&mut batch.traces);
+        all.diagnostics.append(&mut batch.diagnostics);
+    }
+    if !all.diagnostics.is_empty() {
+        return Err(all.diagnostics.into());
+    }
+    if let Some(offset) = layout.table_offset(Table::FrameIndex) {
+        writer.lane().write(offset, &mut eh_frame_hdr::render(layout, all.rows, rules.keeps_state));
+    }
+    let digest = writer.finish(old_size.min(layout.file_size)).map_err(cannot_write)?;
+    let digest = digest.wrapping_add(notes::salt(&rules.settings.build_id));
+    if let Some(offset) = layout.table_offset(Table::BuildId) {
+        file.write_all_at(
+            &notes::build_id(&rules.settings.build_id, digest),
+            offset + notes::BUILD_ID_OFFSET,
+        )
+        .map_err(cannot_write)?;
+    }
+    Ok(Emitted { traces: all.traces, digest })
+}
+
+/// Runs of files, the largest first if one stands out, so that no thread is left with it at the end.
+fn batches(link: &Link) -> Vec<Range<usize>> {
+    let sizes: Vec<u64> = link
+        .shares
+        .par_iter()
+        .map(|share| share.pieces.iter().map(|piece| piece.size.min(1 << 30)).sum())
+        .collect();
+    let mut batches = Vec::new();
+    let (mut start, mut size) = (0, 0);
+    for (position, file_size) in sizes.iter().enumerate() {
+        size += file_size;
+        if size >= BATCH_SIZE || position + 1 == sizes.len() {
+            batches.push((start..position + 1, size));
+            (start, size) = (position + 1, 0);
+        }
+    }
+    batches.sort_by_key(|&(_, size)| std::cmp::Reverse((size / (2 * BATCH_SIZE)).checked_ilog2()));
+    batches.into_iter().map(|(files, _)| files).collect()
+}
+
+fn render_file(
+    rules: &Rules,
+    link: &Link,
+    position: usize,
+    first_global: u64,
+    sink: &mut Sink,
+    rendering: &mut Rendering,
+    leavings: &mut Leavings,
+) {
+    let Link { layout, analysis, .. } = link;
+    let file = link.contributor(position);
+    let renderer = Renderer {
+        rules,
+        layout,
+        cells: &link.string_cells.values,
+        file,
+        share: &link.shares[position],
+        placement: &link.placements[position],
+    };
+    renderer.render(|name| analysis.targets[name.index()], sink, rendering);
+    if !rendering.globals.is_empty() {
+        let part = Table::Globals.part();
+        let bytes = sink.at(part, layout.place(part).start + first_global * SYMBOL_SIZE);
+        for &(name, text) in &rendering.globals {
+            bytes.extend_from_slice(&global_entry(layout, &analysis.targets[name.index()], text));
+        }
+    }
+    leavings.diagnostics.extend(relocations::refusals(rules, file.object, &rendering.problems));
+    if rules.keeps_state {
+        leavings.traces.push(Trace { sites: rendering.sites.clone(), globals: rendering.globals.clone() });
+    }
+}
+
+fn write_tables(rules: &Rules, link: &Link, lane: &mut Lane) {
+    let layout = &link.layout;
+    let tables = link.tables.render(rules, layout, &link.analysis.targets, &link.program).into_iter();
+    let tables = tables.filter_map(|(table, bytes)| Some((layout.table_offset(table)?, bytes)));
+    let fillers = fillers::abbreviations(layout);
+    for (offset, mut bytes) in
+        headers::render(rules, layout, &link.program).into_iter().chain(tables).chain(fillers)
+    {
+        lane.write(offset, &mut bytes);
+    }
+    for filling in layout.fillings.iter().filter(|filling| filling.pattern.iter().any(|&byte| byte != 0)) {
+        filling.render(&layout.sections).for_each(|(offset, mut bytes)| lane.write(offset, &mut bytes));
+    }
+}

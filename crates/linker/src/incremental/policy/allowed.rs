@@ -1,0 +1,124 @@
+//! Which options and script commands an update can honour.
+//!
+//! The patterns here name every field and variant. So a new option does not compile until it is either listed as
+//! allowed, with `_`, or tested for.
+
+use crate::base::output::is_special;
+use crate::incremental::reason::Reason;
+use crate::options::{Compression, Icf, InputState, Options, OutputKind, Paging, Reports, Settings};
+use relink_elf::arch::settings::CpuSettings;
+use relink_script::Command;
+
+/// The feature that rules updates out, if the link uses one.
+#[rustfmt::skip]
+pub fn obstacle(options: &Options, commands: &[Command]) -> Option<Reason> {
+    let Options {
+        inputs, settings, reports, retain_symbols_file, symbol_ordering_file,
+        groups: _, ends_keeping_initializers: _, search_paths: _, only_given_search_paths: _,
+        rpath_links: _, sysroot: _, output: _, version_scripts: _, dynamic_lists: _,
+        export_dynamic_symbol_lists: _, default_script: _, plugin: _, plugin_options: _, incremental: _,
+        verify_update: _, threads: _, no_fork: _, renderer: _, no_demangle: _, no_warnings: _, warnings: _,
+    } = options;
+    let in_options = first_used([
+        ("--symbol-ordering-file", symbol_ordering_file.is_some()),
+        ("--retain-symbols-file", retain_symbols_file.is_some()),
+        ("an output that is not a file", is_special(options.output_path())),
+    ]);
+    let feature = in_settings(settings)
+        .or_else(|| commands.iter().find_map(in_command))
+        .or_else(|| in_reports(reports))
+        .or_else(|| inputs.iter().find_map(|input| in_input(input.state)))
+        .or(in_options);
+    feature.map(|feature| Reason::Obstacle(feature.into()))
+}
+
+fn first_used<const COUNT: usize>(features: [(&'static str, bool); COUNT]) -> Option<&'static str> {
+    features.into_iter().find_map(|(feature, is_used)| is_used.then_some(feature))
+}
+
+#[rustfmt::skip]
+fn in_settings(settings: &Settings) -> Option<&'static str> {
+    let Settings {
+        output_kind, icf, emit_relocs, gdb_index, compress_debug_sections, binary_output, paging,
+        sort_section, sort_common, undefined_globs, warn_common, no_check_sections, cpu,
+        emulation: _, output_format: _, optimization: _, entry: _, init: _, fini: _, undefined: _,
+        require_defined: _, wrap: _, defsyms: _, allow_multiple_definition: _, define_common: _,
+        force_group_allocation: _, start_stop_visibility: _, no_undefined: _, no_shlib_undefined: _,
+        warn_unresolved_symbols: _, no_undefined_version: _, warn_execstack: _, warn_rwx_segments: _,
+        warn_section_align: _, ignored_unresolved: _, no_warn_symbol_ordering: _, fatal_warnings: _,
+        noinhibit_exec: _, text_relocations: _, dynamic_linker: _, soname: _, rpaths: _,
+        disable_new_dtags: _, auxiliary: _, filters: _, audit: _, dependency_audit: _, export_dynamic: _,
+        export_dynamic_symbols: _, dynamic_list_data: _, exclude_libs: _, symbolic: _, hash_style: _,
+        default_symver: _, bind_now: _, dynamic_flags: _, dynamic_flags_1: _, no_copy_relocations: _,
+        dynamic_undefined_weak: _, pack_relative_relocs: _, apply_dynamic_relocs: _, spare_dynamic_tags: _,
+        gc_sections: _, gc_keep_exported: _, start_stop_gc: _, keep_unique: _, strip: _, discard: _,
+        no_relax: _, eh_frame_hdr: _, build_id: _, package_metadata: _, orphan_handling: _, no_relro: _,
+        no_separate_code: _, no_rosegment: _, executable_stack: _, stack_size: _, max_page_size: _,
+        common_page_size: _, image_base: _, section_starts: _,
+    } = settings;
+    let CpuSettings {
+        force_ibt: _, force_shadow_stack: _, ibt_plt: _, cet_report: _, isa_level: _, force_bti: _,
+        bti_report: _, pac_plt: _, relative_thunks: _, fix_erratum_843419: _, fix_erratum_835769: _,
+    } = cpu;
+    first_used([
+        ("-r", *output_kind == OutputKind::Relocatable),
+        ("--icf", *icf != Icf::None),
+        ("--emit-relocs", *emit_relocs),
+        ("--gdb-index", *gdb_index),
+        ("--compress-debug-sections", *compress_debug_sections != Compression::None),
+        ("--oformat binary", *binary_output),
+        ("-n or -N", *paging != Paging::Paged),
+        ("a sorted layout", sort_section.is_some() || sort_common.is_some()),
+        ("--undefined-glob", !undefined_globs.is_empty()),
+        ("--warn-common", *warn_common),
+        // A reserve could run into a section with a fixed address unnoticed.
+        ("--no-check-sections", *no_check_sections),
+    ])
+}
+
+#[rustfmt::skip]
+fn in_reports(reports: &Reports) -> Option<&'static str> {
+    let Reports {
+        trace_files, verbose, trace_symbols, gc_sections, map, cross_references, why_extract, memory_usage,
+        help: _, output_format: _, version_only: _, version: _, time: _, icf_sections: _,
+        dependency_file: _,
+    } = reports;
+    let is_traced = *trace_files || *verbose || !trace_symbols.is_empty() || *gc_sections;
+    let is_mapped = map.is_some() || *cross_references || why_extract.is_some() || *memory_usage;
+    (is_traced || is_mapped).then_some("a link that prints a map or a trace")
+}
+
+#[rustfmt::skip]
+fn in_input(state: InputState) -> Option<&'static str> {
+    let InputState {
+        overrides, binary, just_symbols,
+        static_only: _, as_needed: _, whole_archive: _, keep_initializers: _, lazy: _, indirect: _,
+        lends_dependencies: _,
+    } = state;
+    first_used([("--override", overrides), ("a raw or symbols-only input", binary || just_symbols)])
+}
+
+fn in_command(command: &Command) -> Option<&'static str> {
+    use Command::*;
+    match command {
+        Sections { insert: None, .. } | Memory(_) | RegionAlias { .. } | ProgramHeaders(_) => {
+            Some("a script that replaces the layout")
+        }
+        NoCrossReferences { .. } => Some("NOCROSSREFS"),
+        Sections { insert: Some(_), .. }
+        | Inputs(_)
+        | Startup(_)
+        | SearchDir(_)
+        | Output(_)
+        | OutputFormat(_)
+        | OutputArch(_)
+        | Entry(_)
+        | Extern(_)
+        | Assignment(_)
+        | Assert(_)
+        | Versions(_)
+        | ForceCommonAllocation
+        | ForceGroupAllocation
+        | SaneExpressions => None,
+    }
+}

@@ -1,0 +1,151 @@
+//! Decides whether a link is to keep state.
+
+pub mod allowed;
+pub mod layout;
+
+use super::reason::Reason;
+use super::state::cargo::is_rustc_link;
+use crate::config::Rules;
+use crate::driver::Session;
+use crate::full::resolve::{Resolution, resolve};
+use crate::input::locate::Inputs;
+use crate::input::{Format, InputFile, Source, archive};
+use crate::options::{Options, Strip};
+use relink_diagnostic::{Error, Result};
+use relink_elf::arch::Arch;
+use relink_elf::runtime::is_runtime_library;
+use std::path::Path;
+
+/// With less input than this, a plain link takes only a few milliseconds longer than an update. That does not
+/// repay the reserves and the state.
+const LEAST_BYTES_TO_GAIN: u64 = 4 << 20;
+
+/// When links are to keep state.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wish {
+    NotAsked,
+    Never,
+    /// `RELINK_INCREMENTAL=debug`, which `relink build` sets: only for debug builds that are large enough to gain.
+    /// What has no debug info, and what rustc has optimized, is what people ship.
+    WithDebugInfo,
+    Always,
+}
+
+impl Wish {
+    pub fn of(options: &Options) -> Result<Self> {
+        let setting = std::env::var_os("RELINK_INCREMENTAL").unwrap_or_default();
+        Ok(match (options.incremental, &*setting.to_string_lossy()) {
+            // `0` beats the option, so that a release can be made from a build that is set up for updates.
+            (Some(false), _) | (_, "0") => Self::Never,
+            (Some(true), _) | (None, "1") => Self::Always,
+            (None, "debug") => Self::WithDebugInfo,
+            (None, "") => Self::NotAsked,
+            (None, other) => {
+                return Err(Error::new(format!("unknown value in RELINK_INCREMENTAL={other}")).with_hint(
+                    "use 1 to update every link, debug for those that keep debug info, or 0 for none",
+                ));
+            }
+        })
+    }
+
+    pub fn may_keep_state(self) -> bool {
+        matches!(self, Self::WithDebugInfo | Self::Always)
+    }
+
+    /// Why this link is to be a plain one, as far as shows before resolution.
+    pub fn objection(self, options: &Options, inputs: &Inputs) -> Option<Reason> {
+        match self {
+            Self::NotAsked => Some(Reason::NotAsked),
+            Self::Never => Some(Reason::TurnedOff),
+            Self::WithDebugInfo if is_trial(options.output_path()) => Some(Reason::Trial),
+            Self::WithDebugInfo
+                if options.settings.strip != Strip::None || !has_debug_info(inputs.files.iter().copied()) =>
+            {
+                Some(Reason::NoDebugInfo)
+            }
+            Self::WithDebugInfo if is_optimized_rust(options, inputs) => Some(Reason::OptimizedRust),
+            _ => allowed::obstacle(options, &inputs.commands).or_else(|| {
+                let is_small = self == Self::WithDebugInfo && program_bytes(inputs) < LEAST_BYTES_TO_GAIN;
+                is_small.then_some(Reason::TooSmall)
+            }),
+        }
+    }
+
+    /// The debug info that `objection` saw may all be in archive members that are not loaded.
+    pub fn objection_once_resolved(self, resolution: &Resolution) -> Option<Reason> {
+        let counts = |source: Source| is_own(source.input) && source.has_section(DEBUG_INFO);
+        (self == Self::WithDebugInfo && !resolution.objects.iter().any(|object| counts(object.source)))
+            .then_some(Reason::NoDebugInfo)
+    }
+}
+
+const DEBUG_INFO: &[u8] = b".debug_info";
+
+/// Where there is no state yet, a link that turns out plain must not have made a folder for it. So it is
+/// resolved beforehand, unless a file that is sure to be loaded settles the matter.
+pub fn objection_to_first_link(session: &mut Session, arch: Arch, inputs: &Inputs) -> Option<Reason> {
+    let is_sure = |input: &&'static InputFile| {
+        input.format == Format::Object && Source::whole(input).is_ok_and(|source| !source.is_lazy())
+    };
+    if session.wish != Wish::WithDebugInfo || has_debug_info(inputs.files.iter().copied().filter(is_sure)) {
+        return None;
+    }
+    session.threads.start_to_link(inputs.size());
+    // The link itself reports any error.
+    let rules = Rules::new(session.options, arch, inputs, false).ok()?;
+    session.wish.objection_once_resolved(&resolve(&rules, &inputs.files).ok()?)
+}
+
+fn has_debug_info(inputs: impl Iterator<Item = &'static InputFile>) -> bool {
+    /// An archive is built one way throughout, but may start with members that hold no code.
+    const MEMBERS_TRIED: usize = 4;
+    inputs
+        .filter(|input| is_own(input))
+        .flat_map(|input| archive::sources(input).unwrap_or_default().into_iter().take(MEMBERS_TRIED))
+        .any(|source| source.has_section(DEBUG_INFO))
+}
+
+/// The system's and the toolchain's files say nothing of a build: they have debug info in all or none.
+fn is_own(input: &InputFile) -> bool {
+    const SYSTEM: [&str; 5] = ["/usr/lib", "/usr/lib64", "/usr/bin/../lib", "/lib", "/lib64"];
+    let is_installed = SYSTEM.iter().any(|folder| input.path.starts_with(folder)) || is_of_toolchain(input);
+    input.format != Format::Shared && !is_installed
+}
+
+fn is_of_toolchain(input: &InputFile) -> bool {
+    /// A toolchain may be installed anywhere.
+    const FOLDERS: [&str; 4] = ["/lib/rustlib/", "/lib/gcc/", "/lib64/gcc/", "/lib/clang/"];
+    let path = input.path.to_string_lossy();
+    input.path.is_absolute() && FOLDERS.iter().any(|folder| path.contains(folder))
+}
+
+/// The size of the objects and archives that a link is given. The language's runtime does not count, since
+/// every link has it and few load much of it. The system's other archives, such as LLVM's, do.
+pub fn program_bytes(inputs: &Inputs) -> u64 {
+    let counts = |input: &InputFile| {
+        input.format != Format::Shared && !is_of_toolchain(input) && !is_runtime_library(&input.path)
+    };
+    inputs.files.iter().filter(|input| counts(input)).map(|input| input.stamp.size).sum()
+}
+
+/// rustc gives the linker `-O1` at the levels 2 and 3. At `s` and `z`, only Cargo's folder shows it.
+fn is_optimized_rust(options: &Options, inputs: &Inputs) -> bool {
+    let folder = options.output_path().parent().unwrap_or(Path::new(""));
+    let is_release = ["release/deps", "release/examples"].iter().any(|release| folder.ends_with(release));
+    (options.settings.optimization > 0 || is_release) && is_rustc_link(&inputs.files)
+}
+
+/// Whether a build system links this once, as a test, and expects to leave nothing behind.
+fn is_trial(output: &Path) -> bool {
+    let name = output.file_name().unwrap_or_default().to_string_lossy();
+    let is_autoconfs = name.trim_start_matches("lib").starts_with("conftest")
+        // Its first test names no output. The header exists only while `configure` runs.
+        || name == "a.out" && output.with_file_name("confdefs.h").exists();
+    let is_for_trials = |folder: &Path| {
+        folder.ends_with("CMakeFiles")
+            || folder.ends_with("meson-private")
+            // Automake's `make distcheck`.
+            || folder.ends_with("_build/sub") && folder.join("../../_inst").is_dir()
+    };
+    is_autoconfs || std::path::absolute(output).is_ok_and(|output| output.ancestors().any(is_for_trials))
+}

@@ -1,0 +1,130 @@
+//! The sections of a packed part, kept so that an update can lay the part out again without opening every file.
+
+use super::store::{Span, Store};
+use crate::base::id::{FileId, PartId};
+use crate::config::Rules;
+use crate::input::Source;
+use crate::model::object::{Home, Object};
+use crate::stages::layout::Layout;
+use crate::stages::layout::chunks::{Content, Piece};
+use crate::stages::layout::contents::SortFacts;
+use bytemuck::{Pod, Zeroable};
+use relink_elf::{self as elf, LE};
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct EntryRecord {
+    pub file: FileId,
+    pub section: u32,
+    pub offset: u32,
+    pub size: u32,
+    /// Where its name is in [`StoredArray::names`].
+    name: u32,
+    /// Under `SHF_LINK_ORDER`: the section that it describes, and that one's part. Otherwise zero.
+    owner: u32,
+    owner_part: PartId,
+    pub alignment_log: u16,
+    /// Not zero if it holds only pointers, and has no symbol by which anything could refer to it.
+    pub is_movable: u16,
+}
+
+/// One input section of a packed part.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub record: EntryRecord,
+    name: &'static [u8],
+}
+
+impl Entry {
+    pub fn new(object: &Object, section: usize, offset: u64) -> Self {
+        let (size, alignment) = object.extent(section);
+        let is_array =
+            matches!(object.headers[section].sh_type.get(LE), elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY);
+        let has_symbols =
+            || (0..object.symbols.len()).any(|symbol| object.home(symbol) == Home::Section(section));
+        let owner = object.owner_of(section);
+        let record = EntryRecord {
+            file: object.id,
+            section: section as u32,
+            offset: offset as u32,
+            size: size.try_into().unwrap_or(u32::MAX),
+            name: 0,
+            owner: owner.unwrap_or(0) as u32,
+            owner_part: owner
+                .and_then(|owner| object.sections.get(owner))
+                .map_or(PartId(0), |owner| owner.part),
+            alignment_log: alignment.ilog2() as u16,
+            is_movable: (is_array && size > 0 && !has_symbols()).into(),
+        };
+        Self { record, name: object.section_name(section) }
+    }
+
+    pub fn range(&self) -> Range<u64> {
+        u64::from(self.record.offset)..u64::from(self.record.offset) + u64::from(self.record.size)
+    }
+
+    pub fn piece(&self, part: PartId) -> Piece {
+        let EntryRecord { section, offset, size, alignment_log, .. } = self.record;
+        let (offset, size, alignment_log) = (offset.into(), size.into(), alignment_log as u8);
+        Piece { offset, size, index: section, part, content: Content::Section, alignment_log }
+    }
+}
+
+/// Puts entries in the order that a full link gives them: the script's, that of the sections that they describe,
+/// and otherwise that of the inputs.
+pub fn sort(
+    rules: &Rules,
+    layout: &Layout,
+    part: PartId,
+    entries: &mut Vec<Entry>,
+    rank: impl Fn(FileId) -> u32,
+    source: impl Fn(FileId) -> Option<Source>,
+) {
+    entries.sort_by_key(|entry| (rank(entry.record.file), entry.record.section));
+    if let Some(description) = rules.parts.description(part).filter(|description| description.is_sorted()) {
+        let facts = |Entry { record, name }: &Entry| {
+            SortFacts::new(description, || source(record.file), name, 1 << record.alignment_log)
+        };
+        let mut keyed: Vec<_> = entries.drain(..).map(|entry| (facts(&entry), entry)).collect();
+        keyed.sort_by(|a, b| a.0.compare(&b.0, description));
+        entries.extend(keyed.into_iter().map(|(_, entry)| entry));
+    }
+    let has_owner = |entry: &Entry| entry.record.owner != 0;
+    let mut dependents: Vec<Entry> = entries.iter().copied().filter(has_owner).collect();
+    dependents.sort_by_key(|&Entry { record, .. }| {
+        (layout.place(record.owner_part).section, record.owner_part, rank(record.file), record.owner)
+    });
+    entries
+        .iter_mut()
+        .filter(|entry| has_owner(entry))
+        .zip(dependents)
+        .for_each(|(place, entry)| *place = entry);
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct StoredArray {
+    pub records: Span<EntryRecord>,
+    names: Span<u8>,
+}
+
+impl StoredArray {
+    pub fn entries(self, store: &Store) -> impl Iterator<Item = Entry> {
+        let names: &'static [u8] = store.slice(self.names).to_vec().leak();
+        store
+            .slice(self.records)
+            .iter()
+            .map(|&record| Entry { record, name: elf::string_at(names, record.name) })
+    }
+
+    pub fn replace(&mut self, store: &mut Store, entries: &[Entry]) {
+        let (mut names, mut records) = (elf::StringTable::default(), Vec::with_capacity(entries.len()));
+        for namesakes in entries.chunk_by(|a, b| a.name == b.name) {
+            let name = names.add(namesakes[0].name);
+            records.extend(namesakes.iter().map(|entry| EntryRecord { name, ..entry.record }));
+        }
+        (self.records, self.names) =
+            (store.replace(self.records, &records), store.replace(self.names, &names.0));
+    }
+}

@@ -1,0 +1,352 @@
+//! The records that the state is made of.
+
+use super::hashes::ContentHash;
+use super::store::Span;
+use super::units::UnitSlot;
+use crate::base::id::{FileId, NameId, PartId};
+use crate::base::key::{Key, bulk_seed};
+use crate::input::{Format, InputFile, Source, Stamp};
+use crate::model::object::Object;
+use crate::model::symbol::{Needs, Target};
+use crate::model::symbol_ref::{Facts, Role, Standing};
+use crate::options::InputState;
+use crate::stages::emit::relocate::Site;
+use crate::stages::gc::Marks;
+use crate::stages::layout::Layout;
+use crate::stages::layout::chunks::{Content, Contributor, Piece};
+use crate::stages::layout::reserve::Policy;
+use crate::stages::resolve::members::Cause;
+use crate::stages::synthetic::dynamic_symbols::DynamicSymbol;
+use bitflags::bitflags;
+use bytemuck::{Pod, Zeroable};
+use std::hash::{Hash, Hasher};
+use std::os::unix::ffi::OsStrExt;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_64_with_seed};
+
+/// The same in every process, for what is looked up before any state is open.
+pub fn hash_of(value: impl Hash) -> u64 {
+    seeded_hash_of(value, 0)
+}
+
+pub fn seeded_hash_of(value: impl Hash, seed: u64) -> u64 {
+    let mut hasher = Xxh3::with_seed(seed);
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// rustc gives each of its units a new name whenever it runs, and a new hard link if it reuses one.
+pub fn is_rustc_unit(name: &[u8]) -> bool {
+    name.ends_with(b".rcgu.o")
+}
+
+/// What stays the same of a file's name from build to build: no folder, and no random part.
+pub fn stable_name(name: &[u8]) -> u64 {
+    let name = name.rsplit(|&byte| byte == b'/').next().unwrap_or(name);
+    match name.strip_suffix(b".rcgu.o").and_then(|stem| stem.split_last_chunk::<8>()) {
+        Some((unit, [b'.', random @ ..])) if random.iter().all(u8::is_ascii_alphanumeric) => xxh3_64(unit),
+        _ => xxh3_64(name),
+    }
+}
+
+/// A file on the command line.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct InputRecord {
+    pub stamp: Stamp,
+    /// Its stable name, with the options that apply to it.
+    pub label: u64,
+    /// Its members, or itself.
+    pub files: Span<FileId>,
+    format: u64,
+}
+
+impl InputRecord {
+    const FORMATS: [Format; 3] = [Format::Object, Format::Shared, Format::Archive];
+
+    /// `paths_matter` if a script looks at them.
+    pub fn new(input: &InputFile, paths_matter: bool) -> Self {
+        let format =
+            Self::FORMATS.iter().position(|&format| format == input.format).unwrap_or(Self::FORMATS.len())
+                as u64;
+        let archive = input.thin_archive.map(|path| stable_name(path.as_os_str().as_bytes()));
+        // A library with no soname is needed by the path that it was given as.
+        let path =
+            (paths_matter || input.format == Format::Shared).then_some((&input.path, input.thin_archive));
+        // These options are in force for all inputs that follow them, and mean nothing to most.
+        let as_needed = input.state.as_needed && input.format == Format::Shared;
+        let state = InputState { as_needed, static_only: false, lends_dependencies: false, ..input.state };
+        let label = (
+            stable_name(input.path.as_os_str().as_bytes()),
+            path,
+            archive,
+            state,
+            input.was_searched,
+            format,
+        );
+        let label =
+            std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::with_seed(bulk_seed()), label);
+        Self { stamp: input.stamp, label, files: Span::default(), format }
+    }
+
+    pub fn format(&self) -> Option<Format> {
+        Self::FORMATS.get(self.format as usize).copied()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct FileFlags(u32);
+
+bitflags! {
+    impl FileFlags: u32 {
+        const LAZY = 1;
+        /// Loaded although nothing asks for it.
+        const RESCUED = 2;
+        const SHARED = 4;
+    }
+}
+
+/// An object, an archive member or a shared library.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct FileRecord {
+    /// Of its bytes, or a library's interface. All zeros if that is not known.
+    pub hash: ContentHash,
+    pub stable_name: u64,
+    /// Where its bytes and its name are in its input.
+    pub offset: u64,
+    pub size: u64,
+    pub name_offset: u64,
+    pub name_length: u32,
+    pub flags: FileFlags,
+    pub cause: Cause,
+    /// One more than an index into the program's distinct traits, or zero.
+    pub traits: u32,
+    /// Of the set of its live sections.
+    pub live_hash: u64,
+    /// Sorted by name.
+    pub mentions: Span<MentionRecord>,
+    /// In the order of the mentions.
+    pub sites: Span<Site>,
+    pub pieces: Span<PieceRecord>,
+    /// Its encoded [`crate::incremental::state::strings::StringUses`].
+    pub string_uses: Span<u8>,
+    /// One, if it has debug info.
+    pub unit_slot: Span<UnitSlot>,
+    /// The names made up for its local symbols that have table entries.
+    pub local_names: Span<NameId>,
+    /// For a shared library, the name of each mention, in the library's own order.
+    pub library_names: Span<NameId>,
+}
+
+pub fn library_names(object: &Object) -> Vec<NameId> {
+    object.library.iter().flat_map(|_| &object.mentions).map(|mention| mention.name).collect()
+}
+
+pub fn live_hash(marks: &Marks) -> u64 {
+    Key::of(bytemuck::cast_slice(&marks.live)).high
+}
+
+impl FileRecord {
+    /// Notes where the file now is.
+    pub fn locate(&mut self, source: &Source) {
+        let origin = source.input.bytes().map_or(0, |bytes| bytes.as_ptr().addr());
+        let offset = |bytes: &[u8]| bytes.as_ptr().addr().wrapping_sub(origin) as u64;
+        self.stable_name = stable_name(source.name());
+        (self.offset, self.size) =
+            (source.member.map_or(0, |_| offset(source.bytes)), source.bytes.len() as u64);
+        (self.name_offset, self.name_length) =
+            source.member.map_or((0, 0), |name| (offset(name), name.len() as u32));
+        self.flags.set(FileFlags::LAZY, source.is_lazy());
+        self.flags.set(FileFlags::SHARED, source.input.format == Format::Shared);
+    }
+
+    /// `None` if the input is not as it was.
+    pub fn source(&self, input: &'static InputFile) -> Option<Source> {
+        let bytes = input.bytes().ok()?;
+        let part = |offset: u64, size: u64| bytes.get(offset as usize..)?.get(..size as usize);
+        let member = if input.format == Format::Archive {
+            Some(part(self.name_offset, self.name_length.into())?)
+        } else {
+            None
+        };
+        Some(Source { input, member, bytes: part(self.offset, self.size)? })
+    }
+}
+
+/// One file's use of a name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct MentionRecord {
+    pub name: NameId,
+    /// See [`Marks::entries`].
+    pub entry: NameId,
+    /// Where its sites end among the file's. They start where those of the record before end.
+    pub sites_end: u32,
+    pub needs: Needs,
+    pub role: Role,
+    padding: u8,
+}
+
+impl MentionRecord {
+    pub fn new(name: NameId, role: Role) -> Self {
+        Self { name, role, ..Self::zeroed() }
+    }
+
+    /// What the records are sorted by, and what the name's list knows of it.
+    pub fn key(&self) -> (NameId, Role) {
+        (self.name, self.role.with_discarded(false))
+    }
+
+    /// The records of a file that is not loaded, which only offers its definitions.
+    pub fn offers(names: impl Iterator<Item = NameId>) -> Vec<Self> {
+        let mut records: Vec<_> = names.map(|name| Self::new(name, Role::of(Standing::Offered))).collect();
+        records.sort_unstable_by_key(|record| record.name);
+        records
+    }
+}
+
+/// The indexes of an object's mentions, in the order of its records.
+pub fn record_order(object: &Object) -> Vec<u32> {
+    let mentions = object.mentions.iter().zip(0u64..).filter(|(mention, _)| !object.is_local_name(mention));
+    let mut keys: Vec<(u64, u32)> = mentions
+        .map(|(mention, index)| {
+            (u64::from(mention.name.0) << 8 | u64::from(mention.role.with_discarded(false).0), index as u32)
+        })
+        .collect();
+    keys.sort_unstable();
+    keys.into_iter().map(|(_, index)| index).collect()
+}
+
+/// The records of a loaded file, with no sites yet.
+pub fn mention_records(object: &Object, order: &[u32], marks: Option<&Marks>) -> Vec<MentionRecord> {
+    let record = |&index: &u32| {
+        let mention = &object.mentions[index as usize];
+        let used =
+            marks.and_then(|marks| Some((*marks.needs.get(index as usize)?, marks.entries[index as usize])));
+        let (needs, entry) = used.unwrap_or_default();
+        MentionRecord { needs, entry, ..MentionRecord::new(mention.name, mention.role) }
+    };
+    order.iter().map(record).collect()
+}
+
+/// Puts a file's sites in the order of its records, and notes in each where its own end.
+pub fn arrange_sites(records: &mut [MentionRecord], order: &[u32], sites: &[(u32, Site)]) -> Vec<Site> {
+    let mut next = vec![0u32; order.iter().max().map_or(0, |&most| most as usize + 1)];
+    sites.iter().for_each(|&(mention, _)| next[mention as usize] += 1);
+    let mut end = 0;
+    for (record, &mention) in records.iter_mut().zip(order) {
+        end += std::mem::replace(&mut next[mention as usize], end);
+        record.sites_end = end;
+    }
+    let mut arranged = vec![Site::zeroed(); sites.len()];
+    for &(mention, site) in sites {
+        arranged[next[mention as usize] as usize] = site;
+        next[mention as usize] += 1;
+    }
+    arranged
+}
+
+/// One entry of a name's list: a file that mentions it, and how.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Mentioner(u32);
+
+impl Mentioner {
+    pub fn new(file: FileId, role: Role) -> Self {
+        Self(file.0 << 8 | u32::from(role.with_discarded(false).0))
+    }
+
+    #[inline]
+    pub fn file(self) -> FileId {
+        FileId(self.0 >> 8)
+    }
+
+    #[inline]
+    pub fn role(self) -> Role {
+        Role(self.0 as u8)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct NameRecord {
+    pub target: Target,
+    /// Every file that mentions it, loaded or not, in no order.
+    pub mentioners: Span<Mentioner>,
+    pub winner: FileId,
+    pub group_owner: FileId,
+    /// Under `--gc-sections`, what keeps it live: a section of `supporter` that `parent` keeps live.
+    /// `parent` is `NONE` if it is dead.
+    pub parent: NameId,
+    pub supporter: FileId,
+    /// One more than its index among the global symbols of `.symtab`, or zero.
+    pub symbol_slot: u32,
+    /// Where the relocations of its GOT slots are in `.rela.dyn`, if it has any.
+    pub got_relocations: u32,
+    /// A hash of its [`DynamicSymbol`], or zero.
+    pub listing: u32,
+    pub facts: Facts,
+    /// The winner's, as a role.
+    pub standing: Role,
+    padding: [u8; 2],
+}
+
+impl NameRecord {
+    pub fn unresolved() -> Self {
+        Self {
+            winner: FileId::NONE,
+            group_owner: FileId::NONE,
+            standing: Role::of(Standing::Offered),
+            ..Self::zeroed()
+        }
+    }
+}
+
+pub fn listing_of(symbol: &DynamicSymbol) -> u32 {
+    std::hash::BuildHasher::hash_one(
+        &foldhash::quality::FixedState::with_seed(bulk_seed()),
+        (symbol.version, symbol.hash.is_some(), symbol.is_variant_call),
+    ) as u32
+        | 1
+}
+
+/// A piece that takes room. Strings have no record: other files share them, so each is freed by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct PieceRecord {
+    /// A hash of its name, or in a frozen part of its name and position, by which it is known in the file's next version.
+    pub key: u32,
+    pub offset: u32,
+    pub size: u32,
+    pub part: PartId,
+}
+
+impl PieceRecord {
+    pub fn range(&self) -> std::ops::Range<u64> {
+        u64::from(self.offset)..u64::from(self.offset) + u64::from(self.size)
+    }
+}
+
+/// A file's records, sorted by part and key, each with its piece's index.
+pub fn piece_records(layout: &Layout, file: Contributor, pieces: &[Piece]) -> Vec<(PieceRecord, u32)> {
+    let mut records = Vec::with_capacity(pieces.len());
+    let mut indexes = 0..;
+    for in_part in pieces.chunk_by(|a, b| a.part == b.part) {
+        let is_frozen = layout.place(in_part[0].part).room.policy == Policy::Frozen;
+        for ((piece, position), index) in in_part.iter().zip(0..).zip(&mut indexes) {
+            let name = match piece.content {
+                Content::Section => file.object.section_name(piece.index as usize),
+                Content::Reserved => file.object.mention_text(piece.index as usize),
+                Content::Table => &[],
+                Content::Strings => continue,
+            };
+            let seed = if is_frozen { position << 8 | u64::from(piece.alignment_log) } else { 0 };
+            let (key, offset, size) =
+                (xxh3_64_with_seed(name, seed) as u32, piece.offset as u32, piece.size as u32);
+            records.push((PieceRecord { key, offset, size, part: piece.part }, index));
+        }
+    }
+    records.sort_unstable_by_key(|(record, index)| (record.part, record.key, *index));
+    records
+}

@@ -1,0 +1,244 @@
+//! Finds which files have changed, come and gone since the last link.
+
+use crate::base::id::FileId;
+use crate::base::key::Key;
+use crate::base::parallel::in_order;
+use crate::base::threads::Threads;
+use crate::config::Rules;
+use crate::incremental::reason::Reason;
+use crate::incremental::state::State;
+use crate::incremental::state::hashes::{ContentHash, can_wait, content_hash};
+use crate::incremental::state::records::{FileRecord, InputRecord, is_rustc_unit, stable_name};
+use crate::input::{Format, InputFile, Source, Stamp, archive};
+use crate::model::symbol_ref::MOST_FILES;
+use foldhash::{HashMap, HashMapExt, HashSet};
+use rayon::prelude::*;
+use std::hash::Hash;
+use std::os::unix::ffi::OsStrExt;
+
+#[derive(Default)]
+pub struct Changes {
+    /// The files whose bytes differ, and the files that are new.
+    pub changed: Vec<(FileId, Source)>,
+    pub added: Vec<(FileId, Source)>,
+    pub removed: Vec<FileId>,
+    /// The names that a version script or dynamic list has begun or ceased to spell out.
+    pub relisted: Vec<Key>,
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.changed.is_empty()
+            && self.added.is_empty()
+            && self.removed.is_empty()
+            && self.relisted.is_empty()
+    }
+}
+
+/// Where each file of the link now stands. By file.
+pub struct Roster {
+    pub ranks: Vec<u32>,
+    /// Its input's index.
+    pub inputs: Vec<u32>,
+    /// The files in rank order, the internal one first.
+    pub order: Vec<FileId>,
+}
+
+impl Roster {
+    pub fn new(state: &State) -> Self {
+        let count = state.root.files.length as usize;
+        let mut roster =
+            Self { ranks: vec![0; count], inputs: vec![0; count], order: vec![FileId::INTERNAL] };
+        for (input, record) in (0..).zip(state.store.slice(state.root.inputs)) {
+            for &file in state.store.slice(record.files) {
+                (roster.ranks[file.index()], roster.inputs[file.index()]) =
+                    (roster.order.len() as u32, input);
+                roster.order.push(file);
+            }
+        }
+        roster
+    }
+}
+
+/// Lets the search for inputs skip opening the files that the last link knew.
+pub fn known_formats(state: &State) -> impl Fn(&Stamp) -> Option<Format> + use<> {
+    let key = |stamp: &Stamp| (stamp.device, stamp.inode, stamp.size, stamp.modified);
+    let inputs = state.store.slice(state.root.inputs).iter();
+    let formats: HashMap<_, _> =
+        inputs.filter_map(|input| Some((key(&input.stamp), input.format()?))).collect();
+    move |stamp| formats.get(&key(stamp)).copied()
+}
+
+/// For each new item, the old one that it continues. Items are paired first by their exact keys, then
+/// by their loose ones, and a pair that would cross others is given up: ranks must keep their order.
+fn pair<Exact: Hash + Eq + Copy>(old: &[(Exact, u64)], new: &[(Exact, u64)]) -> Vec<Option<usize>> {
+    fn by_key<K: Hash + Eq>(
+        pairs: &mut [Option<usize>],
+        is_taken: &mut [bool],
+        old: impl Fn(usize) -> K,
+        new: impl Fn(usize) -> K,
+    ) {
+        let mut waiting: HashMap<K, Vec<usize>> = HashMap::new();
+        (0..is_taken.len())
+            .rev()
+            .filter(|&index| !is_taken[index])
+            .for_each(|index| waiting.entry(old(index)).or_default().push(index));
+        for (index, pair) in pairs.iter_mut().enumerate().filter(|(_, pair)| pair.is_none()) {
+            *pair = waiting.get_mut(&new(index)).and_then(Vec::pop).inspect(|&old| is_taken[old] = true);
+        }
+    }
+    // Most items are where they were.
+    let mut is_taken: Vec<bool> = (0..old.len()).map(|index| new.get(index) == Some(&old[index])).collect();
+    let mut pairs: Vec<_> =
+        (0..new.len()).map(|index| (is_taken.get(index) == Some(&true)).then_some(index)).collect();
+    by_key(&mut pairs, &mut is_taken, |index| old[index], |index| new[index]);
+    by_key(&mut pairs, &mut is_taken, |index| old[index].1, |index| new[index].1);
+    if pairs.iter().flatten().is_sorted() {
+        return pairs;
+    }
+
+    // The longest increasing subsequence.
+    let mut tails: Vec<usize> = Vec::new();
+    let mut before = vec![None; pairs.len()];
+    for index in (0..pairs.len()).filter(|&index| pairs[index].is_some()) {
+        let length = tails.partition_point(|&tail| pairs[tail] < pairs[index]);
+        before[index] = length.checked_sub(1).map(|shorter| tails[shorter]);
+        tails.splice(length..tails.len().min(length + 1), [index]);
+    }
+    let mut kept = vec![None; pairs.len()];
+    std::iter::successors(tails.last().copied(), |&index| before[index])
+        .for_each(|index| kept[index] = pairs[index]);
+    kept
+}
+
+fn is_unchanged(old: &Stamp, input: &InputFile, clock: i64) -> bool {
+    let changed =
+        if is_rustc_unit(input.path.as_os_str().as_bytes()) { old.changed } else { input.stamp.changed };
+    let is_settled = if changed == input.stamp.changed { old.is_before(clock) } else { old.modified < clock };
+    *old == Stamp { changed, ..input.stamp } && is_settled
+}
+
+/// Also brings the records of the inputs, and of where their files are, up to date. `clock` was taken
+/// before the inputs' stamps.
+pub fn find(
+    rules: &Rules,
+    state: &mut State,
+    inputs: &[&'static InputFile],
+    clock: i64,
+    threads: &mut Threads,
+) -> Result<Changes, Reason> {
+    let old = state.store.slice(state.root.inputs).to_vec();
+    let paths_matter = rules.parts.depends_on_paths();
+    let mut new: Vec<InputRecord> =
+        inputs.iter().map(|input| InputRecord::new(input, paths_matter)).collect();
+    let keys = |records: &[InputRecord]| {
+        records
+            .iter()
+            .map(|input| ((input.stamp.inode, input.stamp.modified), input.label))
+            .collect::<Vec<_>>()
+    };
+    let pairs = pair(&keys(&old), &keys(&new));
+
+    let mut suspects = Vec::new();
+    let mut is_continued = vec![false; old.len()];
+    for (index, &pair) in pairs.iter().enumerate() {
+        if let Some(pair) = pair {
+            is_continued[pair] = true;
+            new[index].files = old[pair].files;
+        }
+        if !pair.is_some_and(|pair| is_unchanged(&old[pair].stamp, inputs[index], state.root.clock)) {
+            suspects.push(index);
+        }
+    }
+    let mut changes = Changes::default();
+    for (input, _) in old.iter().zip(is_continued).filter(|(_, is_continued)| !is_continued) {
+        changes.removed.extend_from_slice(state.store.slice(input.files));
+    }
+
+    threads.start_for(suspects.iter().map(|&index| inputs[index].stamp.size).sum());
+    let hashed = in_order(suspects.par_iter().map(|&index| {
+        let old_ids = state.store.slice(new[index].files);
+        let old_sizes: HashSet<u64> = old_ids.iter().map(|&id| state.file(id).size).collect();
+        // An object of a new size has changed, and only the next link needs its hash.
+        let can_wait = can_wait(inputs[index], clock);
+        let hash = |source: Source| {
+            let is_needed = !can_wait || old_sizes.contains(&(source.bytes.len() as u64));
+            (source, is_needed.then(|| content_hash(&source)))
+        };
+        Ok(archive::sources(inputs[index])?.into_par_iter().map(hash).collect::<Vec<_>>())
+    }))?;
+    let mut unhashed = Vec::new();
+    for (index, files) in suspects.into_iter().zip(hashed) {
+        let old_ids = state.store.slice(new[index].files).to_vec();
+        let ids = compare_files(state, &old_ids, &files, &mut changes)?;
+        new[index].files = state.store.replace(new[index].files, &ids);
+        let files = ids.into_iter().zip(files);
+        unhashed
+            .extend(files.filter_map(|(id, (source, hash))| hash.is_none().then_some((id, source.input))));
+    }
+    state.hash_later(unhashed);
+    state.root.inputs = state.store.replace(state.root.inputs, &new);
+    Ok(changes)
+}
+
+/// The value for [`Changes::relisted`].
+pub fn compare_lists(state: &mut State, rules: &Rules) -> Vec<Key> {
+    let (old, new) = (state.store.slice(state.root.listed_names), rules.exports.listed_names());
+    if old == new {
+        return Vec::new();
+    }
+    let [before, now] = [old, &new].map(|names| names.iter().copied().collect::<HashSet<_>>());
+    let relisted = before.symmetric_difference(&now).map(|name| name.key).collect();
+    state.root.listed_names = state.store.replace(state.root.listed_names, &new);
+    relisted
+}
+
+/// Returns the ids of an input's files.
+fn compare_files(
+    state: &mut State,
+    old_ids: &[FileId],
+    files: &[(Source, Option<ContentHash>)],
+    changes: &mut Changes,
+) -> Result<Vec<FileId>, Reason> {
+    let old: Vec<_> =
+        old_ids.iter().map(|&id| (Some(state.file(id).hash), state.file(id).stable_name)).collect();
+    let new: Vec<_> = files.iter().map(|(source, hash)| (*hash, stable_name(source.name()))).collect();
+    let pairs = pair(&old, &new);
+    let mut is_continued = vec![false; old.len()];
+    pairs.iter().flatten().for_each(|&pair| is_continued[pair] = true);
+    changes.removed.extend(
+        old_ids.iter().zip(is_continued).filter(|(_, is_continued)| !is_continued).map(|(&id, _)| id),
+    );
+
+    let mut ids = Vec::new();
+    for (&(source, hash), pair) in files.iter().zip(pairs) {
+        let id = pair.map_or_else(
+            || FileId(state.store.push(&mut state.root.files, &FileRecord::default())),
+            |pair| old_ids[pair],
+        );
+        match pair {
+            None if id.index() >= MOST_FILES => return Err(Reason::MostChanged),
+            None => changes.added.push((id, source)),
+            Some(pair) if old[pair].0 != hash => changes.changed.push((id, source)),
+            Some(_) => {}
+        }
+        state.change_file(id, |record, _| {
+            record.hash = hash.unwrap_or_default();
+            record.locate(&source);
+        });
+        ids.push(id);
+    }
+    Ok(ids)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::pair;
+
+    #[test]
+    fn pairs_prefer_exact_keys_and_never_cross() {
+        let old = [('a', 1), ('b', 2), ('c', 2), ('d', 3), ('e', 4)];
+        let new = [('e', 4), ('a', 1), ('x', 2), ('c', 2), ('y', 9), ('z', 3)];
+        assert_eq!(pair(&old, &new), [None, Some(0), Some(1), Some(2), None, Some(3)]);
+    }
+}

@@ -1,0 +1,100 @@
+//! Changes rows of `.eh_frame_hdr` without moving the rest: a row that goes leaves a repeat of its
+//! neighbour, and a row that comes shifts others only as far as the next repeat.
+
+use crate::stages::synthetic::eh_frame_hdr::Row;
+use std::ops::Range;
+
+pub struct Splice {
+    /// Runs of new rows, each with the index of its first.
+    pub runs: Vec<(usize, Vec<Row>)>,
+    pub length: usize,
+}
+
+/// Removes the rows of the functions in `removed`, and adds `added`. Both are sorted.
+pub fn splice(old: &[Row], removed: &[Range<i64>], added: &[Row]) -> Splice {
+    let (mut removed, mut added) =
+        (removed.iter().filter(|range| !range.is_empty()).peekable(), added.iter().copied().peekable());
+    let mut splice = Splice { runs: Vec::new(), length: old.len() };
+    let mut read = 0;
+    loop {
+        let edits = [removed.peek().map(|range| range.start), added.peek().map(|row| row.function.into())];
+        let Some(first_edit) = edits.into_iter().flatten().min() else { return splice };
+        read += old[read..].partition_point(|row| i64::from(row.function) < first_edit);
+        let (start, mut rows) = (read, Vec::new());
+        loop {
+            while let Some(row) = old.get(read) {
+                let function = i64::from(row.function);
+                while removed.next_if(|range| range.end <= function).is_some() {}
+                let is_repeat = read > start && old[read - 1] == *row;
+                if !is_repeat && !removed.peek().is_some_and(|range| range.contains(&function)) {
+                    break;
+                }
+                read += 1;
+            }
+            rows.extend(std::iter::from_fn(|| {
+                added.next_if(|new| old.get(read).is_none_or(|kept| new.function <= kept.function))
+            }));
+            let Some(&kept) = old.get(read) else {
+                splice.length = start + rows.len();
+                splice.runs.push((start, rows));
+                return splice;
+            };
+            let previous = rows.last().or(start.checked_sub(1).map(|before| &old[before])).copied();
+            if start + rows.len() <= read {
+                rows.resize(read - start, previous.filter(|_| start + rows.len() > 0).unwrap_or(kept));
+                break;
+            }
+            rows.push(kept);
+            read += 1;
+        }
+        splice.runs.push((start, rows));
+    }
+}
+
+impl Splice {
+    /// The whole table, without repeats.
+    pub fn compacted(&self, old: &[Row]) -> Vec<Row> {
+        let mut rows = old.to_vec();
+        rows.resize(self.length.max(old.len()), Row { function: 0, record: 0 });
+        self.runs.iter().for_each(|(start, run)| rows[*start..][..run.len()].copy_from_slice(run));
+        rows.truncate(self.length);
+        rows.dedup();
+        rows
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use xxhash_rust::xxh3::xxh3_64;
+
+    #[test]
+    fn splicing_equals_building_afresh() {
+        let mut table: Vec<Row> = Vec::new();
+        for step in 0..2000i32 {
+            let random = |salt: i32| (xxh3_64(bytemuck::bytes_of(&[step, salt])) % 100) as i32;
+            let blocks = |salt: i32| (0..40).filter(move |&block| random(salt * 100 + block) < 10);
+            let removed: Vec<Range<i64>> =
+                blocks(1).map(|block| i64::from(block) * 10..i64::from(block) * 10 + 10).collect();
+            let functions = blocks(1).flat_map(|block| (0..10).map(move |index| block * 10 + index));
+            let added: Vec<Row> = functions
+                .filter(|&function| random(1000 + function) < 40)
+                .map(|function| Row { function, record: step })
+                .collect();
+            let mut expected: Vec<Row> = table
+                .iter()
+                .copied()
+                .filter(|row| !removed.iter().any(|range| range.contains(&row.function.into())))
+                .collect();
+            expected.extend(&added);
+            expected.sort();
+            expected.dedup();
+
+            let splice = splice(&table, &removed, &added);
+            assert_eq!(splice.compacted(&table), expected);
+            table.resize(splice.length.max(table.len()), Row { function: 0, record: 0 });
+            splice.runs.iter().for_each(|(start, run)| table[*start..][..run.len()].copy_from_slice(run));
+            table.truncate(splice.length);
+        }
+    }
+}

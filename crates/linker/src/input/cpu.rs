@@ -1,0 +1,69 @@
+//! Decides which CPU a link is for.
+
+use super::locate::Inputs;
+use super::{Format, archive, machine_of};
+use crate::options::Settings;
+use relink_diagnostic::{Error, Result};
+use relink_elf::arch::Arch;
+use relink_script::Command;
+
+/// The link's CPU, or why Relink does not link it.
+pub fn choose_arch(settings: &Settings, inputs: &Inputs) -> Result<Result<Arch, String>> {
+    let named = match named_arches(settings, &inputs.commands) {
+        Ok(named) => named,
+        Err(reason) => return Ok(Err(reason)),
+    };
+    let given = match &settings.emulation {
+        Some(name) => {
+            Some(Arch::from_emulation(name).ok_or_else(|| format!("the emulation {name} is not supported")))
+        }
+        None => arch_of_inputs(inputs)?,
+    };
+    let chosen = given.unwrap_or_else(|| {
+        let arch = named.first().map(|&(_, arch)| arch).or(Arch::host());
+        arch.ok_or_else(|| "no input names a CPU: pass -m".to_owned())
+    });
+    if let Ok(arch) = chosen
+        && let Some((name, _)) = named.iter().find(|&&(_, other)| other != arch)
+    {
+        return Err(Error::new(format!("the output is to be {name}, but the link is for {}", arch.name())));
+    }
+    Ok(chosen)
+}
+
+/// What `--oformat`, `OUTPUT_FORMAT` and `OUTPUT_ARCH` name.
+fn named_arches<'a>(settings: &'a Settings, commands: &'a [Command]) -> Result<Vec<(&'a str, Arch)>, String> {
+    let in_scripts = commands.iter().filter_map(|command| match command {
+        Command::OutputFormat(name) if name != "binary" => Some(("format", name)),
+        Command::OutputArch(name) => Some(("architecture", name)),
+        _ => None,
+    });
+    let find = |(what, name): (&str, &'a String)| {
+        let is_named = |arch: &Arch| {
+            let abi = arch.abi();
+            [abi.output_format, abi.output_arch, abi.triple_name]
+                .iter()
+                .any(|own| own.eq_ignore_ascii_case(name))
+        };
+        let arch = Arch::ALL.into_iter().find(is_named);
+        arch.map(|arch| (name.as_str(), arch))
+            .ok_or_else(|| format!("the output {what} {name} is not supported"))
+    };
+    settings.output_format.iter().map(|name| ("format", name)).chain(in_scripts).map(find).collect()
+}
+
+/// The CPU of the first input that has one.
+fn arch_of_inputs(inputs: &Inputs) -> Result<Option<Result<Arch, String>>> {
+    for input in inputs.files.iter().filter(|input| !input.state.binary) {
+        for source in archive::sources(input)? {
+            if Format::of(source.bytes) == Format::Foreign {
+                return Ok(Some(Err(format!("{source}: only 64-bit little-endian ELF is supported"))));
+            }
+            if let Some(machine) = machine_of(source.bytes) {
+                let unsupported = || format!("{source}: its CPU (ELF machine {machine}) is not supported");
+                return Ok(Some(Arch::from_machine(machine).ok_or_else(unsupported)));
+            }
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,81 @@
+//! What the members of an archive define, known without loading them.
+
+use super::list_markers;
+use super::naming::{Naming, definition_keys};
+use super::object::Object;
+use crate::base::key::Key;
+use crate::input::archive::{damaged, parse};
+use crate::input::{Format, InputFile, Source};
+use relink_diagnostic::Result;
+
+/// The names that the files of one input define, known without loading them.
+#[derive(Default)]
+pub struct Offers {
+    pub keys: Vec<Key>,
+    /// For each key, the position of the file that defines it.
+    pub files: Vec<u32>,
+    /// The positions in `keys` of the markers of link-time lists.
+    pub list_markers: Vec<u32>,
+}
+
+impl Offers {
+    /// Reads the archive's index if it has one, and the files' symbol tables if not.
+    pub fn new(input: &InputFile, sources: &[Source], naming: &Naming) -> Result<Self> {
+        let mut offers = Self::default();
+        let index = match input.format {
+            Format::Archive => parse(input)?.symbols().map_err(|cause| damaged(input, cause))?,
+            _ => None,
+        };
+        let Some(index) = index else {
+            for (position, source) in sources.iter().enumerate() {
+                offers.read_symbols(position, source, naming)?;
+            }
+            return Ok(offers);
+        };
+
+        // The index gives the offsets of members' headers, which come just before their bytes.
+        let archive = input.bytes()?.as_ptr().addr();
+        let starts: Vec<u64> =
+            sources.iter().map(|source| (source.bytes.as_ptr().addr() - archive) as u64).collect();
+        offers.keys.reserve(index.size_hint().0);
+        offers.files.reserve(index.size_hint().0);
+        let mut last = (u64::MAX, 0);
+        for symbol in index {
+            let symbol = symbol.map_err(|cause| damaged(input, cause))?;
+            let header = symbol.offset().0;
+            if header != last.0 {
+                last = (header, starts.partition_point(|&start| start <= header));
+                if last.1 == starts.len() {
+                    return Err(damaged(input, "its index names a member that is not there"));
+                }
+            }
+            let (key, alias) = definition_keys(symbol.name());
+            offers.add(last.1, key, symbol.name());
+            alias.inspect(|&alias| offers.add(last.1, alias, b""));
+        }
+        Ok(offers)
+    }
+
+    fn read_symbols(&mut self, position: usize, source: &Source, naming: &Naming) -> Result<()> {
+        // Archives may hold anything. What is not an object defines nothing.
+        if source.member.is_some() && !matches!(Format::of(source.bytes), Format::Object | Format::Bitcode) {
+            return Ok(());
+        }
+        let (object, keys) = Object::parse(*source, naming)?;
+        for (index, (mention, key)) in object.mentions.iter().zip(keys).enumerate() {
+            if mention.role.standing().defines() {
+                self.add(position, key, object.mention_text(index));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn add(&mut self, position: usize, key: Key, text: &[u8]) {
+        if list_markers::held_list(text).is_some() {
+            self.list_markers.push(self.keys.len() as u32);
+        }
+        self.keys.push(key);
+        self.files.push(position as u32);
+    }
+}

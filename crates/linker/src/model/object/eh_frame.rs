@@ -1,0 +1,164 @@
+//! An object's unwind records. Each FDE describes one function, and lives and dies with it.
+
+use super::{Home, Object};
+use crate::input::damaged;
+use relink_elf::arch::Arch;
+use relink_elf::{self as elf, LE, Relocation};
+use std::ops::Range;
+
+#[derive(Default)]
+pub struct Frames {
+    /// The CIEs, and the FDEs of sections that are not discarded, in input order.
+    pub records: Vec<Record>,
+}
+
+/// Where an FDE holds the start of its function.
+pub const FUNCTION_FIELD: u64 = 8;
+
+pub struct Record {
+    /// The `.eh_frame` section that it is in.
+    pub source: u32,
+    pub bytes: Range<u32>,
+    pub relocations: Range<u32>,
+    /// For an FDE, the section that it describes; zero for a CIE.
+    pub function: u32,
+    /// For an FDE, the index of its CIE.
+    pub cie: u32,
+    /// One more than the index of the same section's previous FDE, or zero.
+    pub previous: u32,
+}
+
+impl Record {
+    pub fn is_cie(&self) -> bool {
+        self.function == 0
+    }
+}
+
+impl Object {
+    pub fn read_frames(&mut self, arch: Arch, source: usize) -> Result<(), String> {
+        let bytes = self.contents(source);
+        let relocations = self.relocations(source);
+        if !relocations.is_sorted_by_key(|relocation| relocation.r_offset.get(LE)) {
+            // `ld -r` can leave them so.
+            let mut sorted = relocations.to_vec();
+            sorted.sort_by_key(|relocation| relocation.r_offset.get(LE));
+            self.replace_contents(
+                self.sections[source].relocations as usize,
+                object::bytes_of_slice(&sorted).to_vec(),
+            );
+            return self.read_frames(arch, source);
+        }
+        self.frames.records.reserve(relocations.len() / 2);
+        let mut cies: Vec<(usize, u32)> = Vec::new();
+        let (mut start, mut next_relocation) = (0, 0);
+        while start < bytes.len() {
+            let cut_short = || damaged("an unwind record in .eh_frame is cut short");
+            let length = elf::read_word(bytes, start).ok_or_else(cut_short)? as usize;
+            let end = start + 4 + length;
+            if length == 0 {
+                start = end;
+                continue;
+            }
+            let pointer = elf::read_word(bytes.get(..end).unwrap_or_default(), start + 4)
+                .ok_or_else(cut_short)? as usize;
+            let first = next_relocation;
+            let inside =
+                relocations[first..].iter().take_while(|relocation| relocation.r_offset.get(LE) < end as u64);
+            next_relocation += inside.count();
+            let mut record = Record {
+                source: source as u32,
+                bytes: start as u32..end as u32,
+                relocations: first as u32..next_relocation as u32,
+                function: 0,
+                cie: 0,
+                previous: 0,
+            };
+            let count = self.frames.records.len() as u32;
+            if pointer == 0 {
+                cies.push((start, count));
+                self.frames.records.push(record);
+            } else if let Some(function) =
+                self.described_section(arch, &bytes[..end], start, &relocations[first..next_relocation])
+            {
+                let found =
+                    cies.binary_search_by_key(&(start + 4).wrapping_sub(pointer), |&(offset, _)| offset);
+                record.cie = cies[found.map_err(|_| damaged("an FDE in .eh_frame has no CIE"))?].1;
+                record.function = function as u32;
+                record.previous = std::mem::replace(&mut self.sections[function].last_frame, count + 1);
+                self.frames.records.push(record);
+            }
+            start = end;
+        }
+        Ok(())
+    }
+
+    fn described_section(
+        &self,
+        arch: Arch,
+        bytes: &[u8],
+        start: usize,
+        relocations: &[Relocation],
+    ) -> Option<usize> {
+        let first =
+            relocations.first().filter(|first| first.r_offset.get(LE) == start as u64 + FUNCTION_FIELD)?;
+        let symbol = Some(first.r_sym(LE, false) as usize).filter(|&symbol| symbol < self.symbols.len())?;
+        // The record of an empty function would hide that of the next one from a binary search.
+        let width = arch.classify(first.r_type(LE, false)).map_or(4, |formula| formula.field.size());
+        bytes
+            .get(start + FUNCTION_FIELD as usize + width..)?
+            .get(..width)
+            .filter(|size| size.iter().any(|&byte| byte != 0))?;
+        match self.home(symbol) {
+            Home::Section(section) if self.sections.get(section)?.kind.is_allocated() => Some(section),
+            _ => None,
+        }
+    }
+
+    /// A record's bytes and relocations. The relocations' offsets count from the section's start.
+    #[inline]
+    pub fn frame(&self, record: &Record) -> (&'static [u8], &'static [Relocation]) {
+        let widen = |range: &Range<u32>| range.start as usize..range.end as usize;
+        let source = record.source as usize;
+        (&self.contents(source)[widen(&record.bytes)], &self.relocations(source)[widen(&record.relocations)])
+    }
+
+    /// The records to write: each live FDE, and before it its CIE. The flag marks the CIEs in use.
+    pub fn live_frames<'a>(&'a self, live: &'a [bool]) -> impl Iterator<Item = (usize, &'a Record)> {
+        let records = &self.frames.records;
+        let is_live = |record: &Record| !record.is_cie() && live[record.function as usize];
+        let mut used: Vec<u32> =
+            records.iter().filter(|record| is_live(record)).map(|record| record.cie).collect();
+        used.dedup();
+        used.sort_unstable();
+        let is_used = move |index: usize| used.binary_search(&(index as u32)).is_ok();
+        records
+            .iter()
+            .enumerate()
+            .filter(move |&(index, record)| if record.is_cie() { is_used(index) } else { is_live(record) })
+    }
+
+    /// Appends the live records to `out`, with each FDE pointing at the copy of its CIE. `visit` gets each
+    /// record, how far that is from the first, and its copy.
+    #[inline]
+    pub fn copy_frames(
+        &self,
+        live: &[bool],
+        out: &mut Vec<u8>,
+        mut visit: impl FnMut(&Record, u64, &mut [u8]),
+    ) {
+        let first = out.len();
+        // Each CIE's index among the records, and where it starts in `out`.
+        let mut cies: Vec<(u32, usize)> = Vec::new();
+        for (index, record) in self.live_frames(live) {
+            let start = out.len();
+            out.extend_from_slice(self.frame(record).0);
+            if record.is_cie() {
+                cies.push((index as u32, start));
+            } else {
+                let cie = cies[cies.partition_point(|&(cie, _)| cie < record.cie)].1;
+                out[start + 4..start + 8].copy_from_slice(&((start + 4 - cie) as u32).to_le_bytes());
+            }
+            visit(record, (start - first) as u64, &mut out[start..]);
+        }
+    }
+}

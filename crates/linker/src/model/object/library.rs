@@ -1,0 +1,272 @@
+//! Shared libraries: what they define, under which versions, and what they need.
+
+use super::{AHEAD, MENTIONS_A_TASK, Mention, Object};
+use crate::base::key::{Key, bulk_hash, bulk_seed};
+use crate::input::damaged;
+use crate::model::list_markers;
+use crate::model::symbol_ref::{Role, Standing};
+use bytemuck::Zeroable;
+use foldhash::HashSet;
+use object::read::elf::{Dyn as _, FileHeader as _, SectionHeader as _};
+use rayon::prelude::*;
+use relink_elf::{self as elf, LE};
+use std::collections::BTreeSet;
+use std::hash::Hash;
+use std::os::unix::ffi::OsStrExt;
+use xxhash_rust::xxh3::Xxh3;
+
+pub struct Library {
+    /// What `DT_NEEDED` calls it.
+    pub soname: &'static [u8],
+    pub dependencies: Vec<&'static [u8]>,
+    /// The link-time lists that it has entries of.
+    pub held_lists: Vec<Vec<u8>>,
+    /// The mentions from this one on are second names, with the version, of symbols that came before.
+    pub first_alias: usize,
+    versions: &'static [elf::Versym<LE>],
+    version_names: Vec<&'static [u8]>,
+}
+
+/// Which of a library's mentions are of interest. It is given each one's index too.
+pub type Choice<'a> = &'a dyn Fn(usize, &Mention) -> bool;
+
+/// Whether a library's mention only offers something, and asks for nothing.
+pub fn is_export(mention: &Mention) -> bool {
+    matches!(mention.role.standing(), Standing::Shared | Standing::InDependency | Standing::Signature)
+}
+
+/// About how many names a library mentions.
+pub fn expected_names(bytes: &[u8]) -> usize {
+    let headers = elf::FileHeader::parse(bytes).and_then(|header| header.section_headers(LE, bytes));
+    let count = |header: &elf::SectionHeader| match header.sh_type.get(LE) {
+        elf::SHT_DYNSYM => header.data(LE, bytes).map_or(0, |table| table.len() / elf::SYMBOL_SIZE as usize),
+        _ => 0,
+    };
+    let headers = headers.unwrap_or_default();
+    let has_versions = headers.iter().any(|header| header.sh_type.get(LE) == elf::SHT_GNU_VERDEF);
+    headers.iter().map(count).max().unwrap_or(0) * (1 + usize::from(has_versions))
+}
+
+/// A hash of all that a link reads of a library, which is a small part of it. `None` if it is damaged.
+pub fn interface_hash(bytes: &[u8]) -> Option<u128> {
+    let file = elf::FileHeader::parse(bytes).ok()?;
+    let lists = relink_catalog::uses(bytes).ok()?;
+    let mut hasher = Xxh3::with_seed(bulk_seed());
+    (&bytes[..size_of_val(&file.e_ident)], file.e_machine.get(LE), file.e_shstrndx.get(LE)).hash(&mut hasher);
+    lists.hash(&mut hasher);
+    let headers = file.section_headers(LE, bytes).ok()?;
+    let contents = |header: &elf::SectionHeader| Some(bulk_hash(header.data(LE, bytes).ok()?, bulk_seed()));
+    let mut string_tables = BTreeSet::from([file.shstrndx(LE, bytes).ok()?]);
+    for header in headers {
+        let (kind, link) = (header.sh_type(LE), header.sh_link(LE));
+        (header.sh_name(LE), kind, header.sh_flags(LE), header.sh_addralign(LE), link).hash(&mut hasher);
+        if matches!(kind, elf::SHT_DYNSYM | elf::SHT_GNU_VERSYM | elf::SHT_GNU_VERDEF | elf::SHT_DYNAMIC) {
+            (contents(header)?, header.sh_info(LE)).hash(&mut hasher);
+            string_tables.extend((kind != elf::SHT_GNU_VERSYM).then_some(link));
+        }
+    }
+    for table in string_tables {
+        contents(headers.get(table as usize)?)?.hash(&mut hasher);
+    }
+    Some(hasher.digest128())
+}
+
+impl Library {
+    fn version_word(&self, symbol: usize) -> u16 {
+        self.versions.get(symbol).map_or(elf::VER_NDX_GLOBAL, |version| version.0.get(LE))
+    }
+
+    /// Whether the plain name means this symbol, whatever its version.
+    fn is_default(&self, symbol: usize) -> bool {
+        self.version_word(symbol) & elf::VERSYM_HIDDEN == 0
+    }
+
+    /// Whether this link must find a definition for a symbol. A reference to a version is bound to
+    /// a library already.
+    pub fn requires(&self, index: usize, symbol: &elf::Symbol) -> bool {
+        symbol.st_shndx.get(LE) == elf::SHN_UNDEF
+            && symbol.st_bind() != elf::STB_WEAK
+            && self.version_word(index) <= elf::VER_NDX_GLOBAL
+    }
+
+    /// The version that a defined symbol has.
+    pub fn version(&self, symbol: usize) -> Option<&'static [u8]> {
+        let index = self.version_word(symbol) & elf::VERSYM_VERSION;
+        self.version_names.get(usize::from(index)).copied().filter(|_| index > elf::VER_NDX_GLOBAL)
+    }
+}
+
+impl Object {
+    pub fn read_library(&mut self, keys: &mut Vec<Key>, choice: Option<Choice>) -> Result<(), String> {
+        let input = self.source.input;
+        let fallback =
+            input.path.file_name().filter(|_| input.was_searched).unwrap_or(input.path.as_os_str());
+        let mut library = Library {
+            soname: fallback.as_bytes(),
+            dependencies: Vec::new(),
+            held_lists: Vec::new(),
+            first_alias: 0,
+            versions: &[],
+            version_names: Vec::new(),
+        };
+        if self.headers.is_empty() {
+            return Err("a shared library without section headers cannot be linked against".into());
+        }
+        for header in self.headers {
+            match header.sh_type.get(LE) {
+                elf::SHT_DYNSYM => self.read_symbol_table(header)?,
+                elf::SHT_GNU_VERSYM => library.versions = elf::records(self.bytes_of(header)?),
+                elf::SHT_GNU_VERDEF => library.version_names = self.version_names(header)?,
+                elf::SHT_DYNAMIC => self.read_dynamic(header, &mut library)?,
+                _ => {}
+            }
+        }
+        self.list_exports(&mut library);
+        if let Some(choice) = choice {
+            self.keep_chosen(&mut library, choice);
+        }
+        self.name_exports(&library, keys);
+        for list in relink_catalog::uses(self.source.bytes).map_err(damaged)? {
+            let key = list_markers::holder_key(list.list);
+            if list.role == relink_catalog::Role::Holds {
+                library.held_lists.extend((!input.state.indirect).then(|| list.list.to_vec()));
+            } else {
+                keys.push(key);
+                self.mention(0, 0, Role::of(Standing::Walks));
+            }
+        }
+        self.library = Some(Box::new(library));
+        Ok(())
+    }
+
+    fn read_dynamic(&self, header: &elf::SectionHeader, library: &mut Library) -> Result<(), String> {
+        let strings = self.linked_bytes(header.sh_link.get(LE))?;
+        for entry in elf::records::<elf::Dyn64<LE>>(self.bytes_of(header)?) {
+            let value = entry.d_val(LE);
+            match entry.tag32(LE) {
+                Some(elf::DT_NULL) => break,
+                Some(elf::DT_SONAME) => library.soname = elf::string_at(strings, value as u32),
+                Some(elf::DT_NEEDED) => library.dependencies.push(elf::string_at(strings, value as u32)),
+                Some(elf::DT_FLAGS_1) if value & u64::from(elf::DF_1_PIE) != 0 => {
+                    return Err("it is a program, and cannot be linked against".into());
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn version_names(&self, header: &elf::SectionHeader) -> Result<Vec<&'static [u8]>, String> {
+        let strings = self.linked_bytes(header.sh_link.get(LE))?;
+        let mut names = Vec::new();
+        let Some((mut definitions, _)) = header.gnu_verdef(LE, self.source.bytes).map_err(damaged)? else {
+            return Ok(names);
+        };
+        while let Some((definition, mut spellings)) = definitions.next().map_err(damaged)? {
+            let index = usize::from(definition.vd_ndx.get(LE) & elf::VERSYM_VERSION);
+            names.resize(names.len().max(index + 1), &[][..]);
+            if let Some(spelling) = spellings.next().map_err(damaged)? {
+                names[index] = elf::string_at(strings, spelling.vda_name.get(LE));
+            }
+        }
+        Ok(names)
+    }
+
+    /// Makes the mentions without reading any name.
+    fn list_exports(&mut self, library: &mut Library) {
+        self.mentions.reserve(self.global_count() * if library.version_names.is_empty() { 1 } else { 2 });
+        let is_indirect = self.source.input.state.indirect;
+        for (index, symbol) in self.symbols.iter().enumerate().skip(self.first_global) {
+            let standing = if symbol.st_shndx.get(LE) == elf::SHN_UNDEF {
+                // As in GNU ld, an indirect library comes too late to load members.
+                let is_strong = !is_indirect && library.requires(index, symbol);
+                if is_strong { Standing::NeededByLibrary } else { Standing::WantedByLibrary }
+            } else if library.version_word(index) == elf::VER_NDX_LOCAL || symbol.st_bind() == elf::STB_LOCAL
+            {
+                Standing::Signature
+            } else if is_indirect {
+                Standing::InDependency
+            } else {
+                Standing::Shared
+            };
+            self.mention(index, 0, Role::of(standing));
+        }
+        library.first_alias = self.mentions.len();
+        for index in 0..library.first_alias {
+            let mention = self.mentions[index];
+            let symbol = mention.symbol as usize;
+            let has_alias = library.is_default(symbol) && library.version(symbol).is_some();
+            self.mentions
+                .extend((has_alias && mention.role.standing() == Standing::Shared).then_some(mention));
+        }
+    }
+
+    /// Drops exports of a library. Returns the indexes that the remaining mentions had.
+    pub fn narrow(&mut self, choice: Choice) -> Vec<usize> {
+        let mut library = self.library.take().expect("only a library is narrowed");
+        let kept = self.keep_chosen(&mut library, choice);
+        self.library = Some(library);
+        kept
+    }
+
+    /// Keeps the symbols of the chosen mentions, the library's own references, and all that shares an address with
+    /// those: a variable is copied together with its other names.
+    fn keep_chosen(&mut self, library: &mut Library, choice: Choice) -> Vec<usize> {
+        let symbols = self.symbols;
+        let variable = |mention: &Mention| {
+            let symbol = &symbols[mention.symbol as usize];
+            (!matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC)).then(|| symbol.st_value.get(LE))
+        };
+        let (mut is_chosen, mut addresses) = (vec![false; symbols.len()], HashSet::default());
+        for (_, mention) in self
+            .mentions
+            .iter()
+            .enumerate()
+            .filter(|&(index, mention)| is_export(mention) && choice(index, mention))
+        {
+            is_chosen[mention.symbol as usize] = true;
+            addresses.extend(variable(mention));
+        }
+        let is_kept = |&(_, mention): &(usize, &Mention)| {
+            is_chosen[mention.symbol as usize]
+                || !is_export(mention)
+                || variable(mention).is_some_and(|address| addresses.contains(&address))
+        };
+        let (indexes, kept): (Vec<usize>, Vec<Mention>) =
+            self.mentions.iter().enumerate().filter(is_kept).unzip();
+        library.first_alias = indexes.partition_point(|&index| index < library.first_alias);
+        self.mentions = kept;
+        indexes
+    }
+
+    /// A library can have a hundred thousand symbols, so this is shared out.
+    fn name_exports(&mut self, library: &Library, keys: &mut Vec<Key>) {
+        let mut mentions = std::mem::take(&mut self.mentions);
+        let (own, aliases) = mentions.split_at_mut(library.first_alias);
+        keys.resize(own.len(), Key::zeroed());
+        let tasks = own.par_chunks_mut(MENTIONS_A_TASK).zip(keys.par_chunks_mut(MENTIONS_A_TASK));
+        tasks.for_each(|(mentions, keys)| {
+            for index in 0..mentions.len() {
+                mentions
+                    .get(index + 2 * AHEAD)
+                    .inspect(|later| self.prefetch_symbol_text(later.symbol as usize));
+                let mention = &mut mentions[index];
+                let (symbol, is_usable) =
+                    (mention.symbol as usize, mention.role.standing() == Standing::Shared);
+                let name = self.symbol_text(symbol);
+                let version = library.version(symbol).filter(|_| is_usable && !library.is_default(symbol));
+                mention.text_length = name.len() as u32;
+                keys[index] = version.into_iter().fold(Key::of(name), Key::versioned);
+            }
+        });
+        // Both lists are in the order of the symbols.
+        let mut originals = own.iter().enumerate();
+        for alias in aliases {
+            let (index, original) =
+                originals.find(|(_, own)| own.symbol == alias.symbol).expect("it is kept too");
+            alias.text_length = original.text_length;
+            keys.extend(library.version(alias.symbol as usize).map(|version| keys[index].versioned(version)));
+        }
+        self.mentions = mentions;
+    }
+}

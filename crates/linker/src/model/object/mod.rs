@@ -1,0 +1,371 @@
+//! One ELF file's headers and symbols, and the global names that it mentions.
+
+pub mod eh_frame;
+pub mod internal;
+pub mod library;
+pub mod sections;
+
+use super::list_markers;
+use super::naming::{Naming, Spelling};
+use super::properties::Traits;
+use super::symbol_ref::{Role, Standing};
+use crate::base::id::{FileId, NameId};
+use crate::base::key::Key;
+use crate::input::{Format, Source, damaged};
+use eh_frame::Frames;
+use library::{Choice, Library};
+use object::read::elf::{FileHeader as _, SectionHeader as _};
+use relink_diagnostic::Result;
+use relink_elf::{self as elf, LE, SectionHeader, Symbol};
+use relink_sys::processor::prefetch_after;
+use sections::InputSection;
+
+/// An object or a shared library, which is read as an object with no sections.
+pub struct Object {
+    pub id: FileId,
+    pub source: Source,
+    pub headers: &'static [SectionHeader],
+    pub section_names: &'static [u8],
+    pub symbols: &'static [Symbol],
+    pub symbol_names: &'static [u8],
+    extended_indexes: &'static [elf::Word],
+    pub first_global: usize,
+    /// One for each global symbol, in order, and then those that have no symbol of their own.
+    pub mentions: Vec<Mention>,
+    /// The mentions that `--wrap` has redirected, in order.
+    respelled: Vec<(u32, &'static [u8])>,
+    pub groups: Vec<Group>,
+    pub library: Option<Box<Library>>,
+    pub holds_list_entries: bool,
+    pub has_commons: bool,
+    /// Beside its machine code. Known after `read_sections`.
+    pub has_intermediate_code: bool,
+    /// It has `.gnu.warning` sections. Known after `read_sections`.
+    pub has_notices: bool,
+
+    // Filled in by `read_sections`, once it is known which groups this file keeps.
+    pub sections: Vec<InputSection>,
+    pub decompressed: Vec<(u32, &'static [u8])>,
+    /// `SHF_LINK_ORDER`: a section, and one that lives and dies with it. Sorted.
+    pub dependents: Vec<(u32, u32)>,
+    pub frames: Frames,
+    pub traits: Traits,
+}
+
+/// One file's use of a global name.
+#[derive(Clone, Copy)]
+pub struct Mention {
+    pub name: NameId,
+    pub symbol: u32,
+    pub text_length: u32,
+    pub role: Role,
+}
+
+pub struct Group {
+    /// The mention that signs it, if it is a COMDAT group.
+    pub signature: Option<u32>,
+    pub members: &'static [elf::Word],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Home {
+    Undefined,
+    Absolute,
+    Common,
+    Section(usize),
+}
+
+impl Object {
+    /// Also returns each mention's key. The caller turns those into [`Mention::name`].
+    pub fn parse(source: Source, naming: &Naming) -> Result<(Self, Vec<Key>)> {
+        Self::parse_chosen(source, naming, None)
+    }
+
+    /// The same, but a shared library may leave out the mentions that are not chosen.
+    pub fn parse_chosen(source: Source, naming: &Naming, choice: Option<Choice>) -> Result<(Self, Vec<Key>)> {
+        let mut object = Self::empty(source);
+        let mut keys = Vec::new();
+        object.read(naming, &mut keys, choice).map_err(|cause| source.error(cause))?;
+        Ok((object, keys))
+    }
+
+    pub fn empty(source: Source) -> Self {
+        Self {
+            id: FileId::NONE,
+            source,
+            headers: &[],
+            section_names: &[],
+            symbols: &[],
+            symbol_names: &[],
+            extended_indexes: &[],
+            first_global: 0,
+            mentions: Vec::new(),
+            respelled: Vec::new(),
+            groups: Vec::new(),
+            library: None,
+            holds_list_entries: false,
+            has_commons: false,
+            has_intermediate_code: false,
+            has_notices: false,
+            sections: Vec::new(),
+            decompressed: Vec::new(),
+            dependents: Vec::new(),
+            frames: Frames::default(),
+            traits: Traits::default(),
+        }
+    }
+
+    fn read(&mut self, naming: &Naming, keys: &mut Vec<Key>, choice: Option<Choice>) -> Result<(), String> {
+        let bytes = self.source.bytes;
+        match Format::of(bytes) {
+            Format::Object | Format::Shared => {}
+            Format::Bitcode => {
+                return Err("LLVM bitcode needs LLVM's linker plugin: link with clang -flto".into());
+            }
+            _ => return Err(format!("not an ELF object for {}", naming.arch.name())),
+        }
+        let header = elf::FileHeader::parse(bytes).map_err(damaged)?;
+        let machine = header.e_machine.get(LE);
+        if machine != naming.arch.machine() {
+            return Err(format!(
+                "it is for another CPU (ELF machine {machine}), not for {}",
+                naming.arch.name()
+            ));
+        }
+        self.traits.uses_gnu_extensions = header.e_ident.os_abi == elf::ELFOSABI_GNU;
+        self.headers = header.section_headers(LE, bytes).map_err(damaged)?;
+        if !self.headers.is_empty() {
+            self.section_names = self.linked_bytes(header.shstrndx(LE, bytes).map_err(damaged)?)?;
+        }
+        match header.e_type.get(LE) {
+            elf::ET_REL => self.read_relocatable(naming, keys),
+            elf::ET_DYN if self.source.member.is_none() => self.read_library(keys, choice),
+            _ => Err("not a relocatable object or a shared library".into()),
+        }
+    }
+
+    fn read_relocatable(&mut self, naming: &Naming, keys: &mut Vec<Key>) -> Result<(), String> {
+        // Tables of symbols tend to be last, and groups first.
+        let find = |kind| self.headers.iter().rev().find(|header| header.sh_type.get(LE) == kind);
+        let Some(table) = find(elf::SHT_SYMTAB) else { return Ok(()) };
+        if self.headers.len() >= usize::from(elf::SHN_LORESERVE) {
+            let indexes = find(elf::SHT_SYMTAB_SHNDX).map(|header| self.bytes_of(header)).transpose()?;
+            self.extended_indexes = elf::records(indexes.unwrap_or_default());
+        }
+        self.read_symbol_table(table)?;
+        self.mention_globals(naming, keys)?;
+        for (index, header) in self.headers.iter().enumerate() {
+            prefetch_after(header, 1024);
+            if header.sh_type.get(LE) == elf::SHT_GROUP {
+                self.read_group(header, keys).map_err(|cause| format!("group section {index}: {cause}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn read_symbol_table(&mut self, table: &SectionHeader) -> Result<(), String> {
+        self.symbols = elf::records(self.bytes_of(table)?);
+        self.symbol_names = self.linked_bytes(table.sh_link.get(LE))?;
+        self.first_global = table.sh_info.get(LE) as usize;
+        if self.first_global > self.symbols.len() || self.first_global == 0 && !self.symbols.is_empty() {
+            return Err(damaged("the symbol table's count of local symbols is wrong"));
+        }
+        Ok(())
+    }
+
+    fn mention_globals(&mut self, naming: &Naming, keys: &mut Vec<Key>) -> Result<(), String> {
+        let count = self.symbols.len() - self.first_global;
+        self.mentions.reserve_exact(count);
+        keys.reserve_exact(count);
+        let overrides = self.source.input.state.overrides;
+        let mut further = Vec::new();
+        for (index, symbol) in self.symbols.iter().enumerate().skip(self.first_global) {
+            self.prefetch_symbol_text(index + AHEAD);
+            let rest = self.symbol_names.get(symbol.st_name.get(LE) as usize..);
+            let rest = rest.ok_or_else(|| damaged("a symbol's name is outside the string table"))?;
+            let end = memchr::memchr2(0, b'@', rest).unwrap_or(rest.len());
+            let (mut text, (mut key, alias)) = if rest.get(end) == Some(&b'@') {
+                let text = elf::string_at(rest, 0);
+                (text, Spelling::new(text).keys())
+            } else {
+                (&rest[..end], (Key::of(&rest[..end]), None))
+            };
+            let is_strong = match symbol.st_bind() {
+                elf::STB_GLOBAL => true,
+                elf::STB_WEAK | elf::STB_GNU_UNIQUE => false,
+                _ => return Err(damaged("a local symbol is among the global ones")),
+            };
+            let standing = match self.home(index) {
+                Home::Undefined if is_strong => Standing::Needed,
+                Home::Undefined => Standing::Wanted,
+                Home::Section(section) if section >= self.headers.len() => {
+                    return Err(damaged("a symbol is in a section that is not there"));
+                }
+                Home::Common if text == b"__gnu_lto_slim" && !naming.copies_intermediate_code => {
+                    return Err(
+                        "gcc's intermediate code needs gcc's linker plugin: link with gcc -flto".into()
+                    );
+                }
+                Home::Common => Standing::Common,
+                _ if overrides && is_strong => Standing::Override,
+                _ if is_strong => Standing::Strong,
+                _ => Standing::Weak,
+            };
+            if standing.defines() {
+                further.extend(alias.map(|key| (index, key, Role::new(Standing::Alias, elf::STV_HIDDEN))));
+                self.has_commons |= standing == Standing::Common;
+                self.holds_list_entries |= list_markers::held_list(text).is_some();
+                further.extend(
+                    list_markers::walked_list(text)
+                        .map(|list| (0, list_markers::holder_key(list), Role::of(Standing::Walks))),
+                );
+            } else if let Some(other) = naming.redirect(key) {
+                (text, key) = (other, Key::of(other));
+                self.respelled.push((self.mentions.len() as u32, other));
+            }
+            keys.push(key);
+            self.mention(index, text.len(), Role::new(standing, symbol.st_visibility()));
+        }
+        for (symbol, key, role) in further {
+            keys.push(key);
+            self.mention(symbol, self.symbol_text(symbol).len(), role);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn mention(&mut self, symbol: usize, text_length: usize, role: Role) {
+        self.mentions.push(Mention {
+            name: NameId::NONE,
+            symbol: symbol as u32,
+            text_length: text_length as u32,
+            role,
+        });
+    }
+
+    fn read_group(&mut self, header: &SectionHeader, keys: &mut Vec<Key>) -> Result<(), String> {
+        let words: &[elf::Word] = elf::records(self.bytes_of(header)?);
+        let (flags, members) = words.split_first().ok_or_else(|| damaged("it is empty"))?;
+        let symbol = header.sh_info.get(LE) as usize;
+        if symbol >= self.symbols.len() {
+            return Err(damaged("its signature is not in the symbol table"));
+        }
+        let signature = (flags.get(LE) & elf::GRP_COMDAT != 0).then(|| {
+            let mention = symbol.checked_sub(self.first_global).unwrap_or_else(|| {
+                keys.push(Key::of(self.symbol_or_section_text(symbol)));
+                self.mention(symbol, 0, Role::of(Standing::Signature));
+                self.mentions.len() - 1
+            });
+            self.mentions[mention].role = self.mentions[mention].role.signing();
+            mention as u32
+        });
+        self.groups.push(Group { signature, members });
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn try_bytes_of(&self, header: &SectionHeader) -> Option<&'static [u8]> {
+        let (offset, size) = header.file_range(LE).unwrap_or_default();
+        self.source.bytes.get(offset as usize..)?.get(..size as usize)
+    }
+
+    #[inline]
+    pub fn bytes_of(&self, header: &SectionHeader) -> Result<&'static [u8], String> {
+        self.try_bytes_of(header).ok_or_else(|| damaged("a section reaches past the end of the file"))
+    }
+
+    pub fn linked_bytes(&self, section: u32) -> Result<&'static [u8], String> {
+        self.bytes_of(
+            self.headers.get(section as usize).ok_or_else(|| damaged("a string table is not there"))?,
+        )
+    }
+
+    #[inline]
+    pub fn home(&self, symbol: usize) -> Home {
+        match self.symbols[symbol].st_shndx.get(LE) {
+            elf::SHN_UNDEF => Home::Undefined,
+            section @ ..elf::SHN_LORESERVE => Home::Section(section.into()),
+            elf::SHN_ABS => Home::Absolute,
+            elf::SHN_XINDEX => Home::Section(
+                self.extended_indexes.get(symbol).map_or(usize::MAX, |index| index.get(LE) as usize),
+            ),
+            // CPUs reserve further indexes for common symbols of other sizes.
+            _ => Home::Common,
+        }
+    }
+
+    #[inline]
+    pub fn symbol_text(&self, symbol: usize) -> &'static [u8] {
+        elf::string_at(self.symbol_names, self.symbols[symbol].st_name.get(LE))
+    }
+
+    /// Names are in no particular order in their table, so a loop over symbols asks for each in advance.
+    #[inline(always)]
+    pub fn prefetch_symbol_text(&self, symbol: usize) {
+        self.symbols.get(symbol).inspect(|symbol| prefetch_text(self.symbol_names, symbol.st_name.get(LE)));
+    }
+
+    #[inline(always)]
+    pub fn prefetch_section_name(&self, section: usize) {
+        self.headers.get(section).inspect(|header| prefetch_text(self.section_names, header.sh_name.get(LE)));
+    }
+
+    /// A section symbol goes by its section's name.
+    pub fn symbol_or_section_text(&self, symbol: usize) -> &'static [u8] {
+        match self.home(symbol) {
+            Home::Section(section)
+                if self.symbols[symbol].st_type() == elf::STT_SECTION && section < self.headers.len() =>
+            {
+                self.section_name(section)
+            }
+            _ => self.symbol_text(symbol),
+        }
+    }
+
+    /// A mention's name, with any `@VERSION` that an object spells out.
+    #[inline]
+    pub fn mention_text(&self, mention: usize) -> &'static [u8] {
+        if let Ok(found) = self.respelled.binary_search_by_key(&(mention as u32), |&(index, _)| index) {
+            return self.respelled[found].1;
+        }
+        let Mention { symbol, text_length, .. } = self.mentions[mention];
+        let start = self.symbols.get(symbol as usize).map_or(0, |symbol| symbol.st_name.get(LE) as usize);
+        self.symbol_names.get(start..start + text_length as usize).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn mention_symbol(&self, mention: usize) -> &'static Symbol {
+        &self.symbols[self.mentions[mention].symbol as usize]
+    }
+
+    /// Whether a mention was made up for a local symbol that needs table entries.
+    #[inline]
+    pub fn is_local_name(&self, mention: &Mention) -> bool {
+        mention.role.standing() == Standing::Alias && (mention.symbol as usize) < self.first_global
+    }
+
+    /// How many of the mentions are the global symbols themselves.
+    #[inline]
+    pub fn global_count(&self) -> usize {
+        self.symbols.len() - self.first_global
+    }
+
+    #[inline]
+    pub fn section_name(&self, section: usize) -> &'static [u8] {
+        elf::string_at(self.section_names, self.headers[section].sh_name.get(LE))
+    }
+}
+
+/// How many of one file's mentions a thread takes on at once.
+pub const MENTIONS_A_TASK: usize = 4096;
+
+/// How many items ahead a loop prefetches.
+pub const AHEAD: usize = 8;
+
+#[inline(always)]
+fn prefetch_text(table: &[u8], offset: u32) {
+    if let Some(first) = table.get(offset as usize) {
+        // A search for the end of a name reads up to 160 bytes, however short the name.
+        [0, 64, 128, 160].into_iter().for_each(|distance| prefetch_after(first, distance));
+    }
+}

@@ -1,0 +1,175 @@
+//! An object's sections: what is known of each, and its bytes and relocations.
+
+use super::Object;
+use crate::base::id::PartId;
+use crate::input::damaged;
+use crate::model::symbol::Class;
+use relink_diagnostic::Result;
+use relink_elf::{self as elf, LE, Relocation};
+use relink_sys::processor::prefetch_after;
+use std::io::Read;
+
+/// Starts the name of a section that holds a warning for the link.
+pub const NOTICE_PREFIX: &[u8] = b".gnu.warning";
+/// The largest alignment of an input section.
+pub const MOST_ALIGNMENT: u64 = 1 << 30;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kind {
+    /// Not copied: a table that the linker reads, or something stripped.
+    #[default]
+    Ignored,
+    /// In a COMDAT group that another file provides, or sent to `/DISCARD/`.
+    Discarded,
+    /// `.eh_frame`, which is copied record by record.
+    Frames,
+    Allocated,
+    /// Strings or constants, of which the output holds one copy.
+    AllocatedMerged,
+    Unallocated,
+    UnallocatedMerged,
+}
+
+impl Kind {
+    #[inline]
+    pub fn is_allocated(self) -> bool {
+        matches!(self, Self::Allocated | Self::AllocatedMerged)
+    }
+
+    #[inline]
+    pub fn is_merged(self) -> bool {
+        matches!(self, Self::AllocatedMerged | Self::UnallocatedMerged)
+    }
+
+    #[inline]
+    pub fn is_copied(self) -> bool {
+        !matches!(self, Self::Ignored | Self::Discarded | Self::Frames)
+    }
+}
+
+/// What keeps a section under `--gc-sections`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Retention {
+    #[default]
+    IfReferenced,
+    Always,
+    /// Also if anything refers to its `__start_` or `__stop_` symbol.
+    IfBounded,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct InputSection {
+    pub kind: Kind,
+    pub retention: Retention,
+    /// What it makes of its symbols. Kept here so that they need not read its header.
+    pub class: Class,
+    pub part: PartId,
+    /// The section that holds its relocations, or zero.
+    pub relocations: u32,
+    /// One more than its group's index, or zero.
+    pub group: u32,
+    /// One more than the index of its last FDE, or zero.
+    pub last_frame: u32,
+}
+
+impl Object {
+    pub fn decompress(&mut self, index: usize, bytes: &[u8]) -> Result<(), String> {
+        let (header, packed) = object::from_bytes::<elf::CompressionHeader64<LE>>(bytes)
+            .map_err(|()| damaged("it is cut short"))?;
+        let reader: Box<dyn Read> = match header.ch_type.get(LE) {
+            elf::ELFCOMPRESS_ZLIB => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
+            elf::ELFCOMPRESS_ZSTD => Box::new(zstd::Decoder::with_buffer(packed).map_err(damaged)?),
+            other => return Err(format!("unknown compression type {other}")),
+        };
+        let size = header.ch_size.get(LE);
+        // The header is not trusted with an allocation much larger than the input.
+        let mut plain = Vec::with_capacity((size as usize).min(packed.len() * 32));
+        reader.take(size).read_to_end(&mut plain).map_err(damaged)?;
+        if plain.len() as u64 != size {
+            return Err(damaged("it does not decompress to its stated size"));
+        }
+        self.replace_contents(index, plain);
+        Ok(())
+    }
+
+    pub fn replace_contents(&mut self, section: usize, bytes: Vec<u8>) {
+        let place = self.decompressed.partition_point(|&(other, _)| (other as usize) < section);
+        self.decompressed.insert(place, (section as u32, bytes.leak()));
+    }
+
+    /// A section's bytes, decompressed. Empty for one that takes no room in the file.
+    #[inline]
+    pub fn contents(&self, section: usize) -> &'static [u8] {
+        match self.decompressed.binary_search_by_key(&(section as u32), |&(index, _)| index) {
+            Ok(found) => self.decompressed[found].1,
+            Err(_) => self.try_bytes_of(&self.headers[section]).unwrap_or_default(),
+        }
+    }
+
+    #[inline]
+    pub fn relocations(&self, section: usize) -> &'static [Relocation] {
+        match self.sections[section].relocations {
+            0 => &[],
+            table => elf::records(self.contents(table as usize)),
+        }
+    }
+
+    /// For a loop over sections: asks for what [`Object::prefetch_contents`] will read of a later one.
+    #[inline(always)]
+    pub fn prefetch_header(&self, section: usize) {
+        let Some((input, header)) = self.sections.get(section).zip(self.headers.get(section)) else { return };
+        prefetch_after(input, 0);
+        // The header of its relocations tends to come next.
+        [0, 63, 127].into_iter().for_each(|distance| prefetch_after(header, distance));
+    }
+
+    /// For a loop over sections: asks for the start of a later one's relocations, and perhaps its bytes.
+    #[inline(always)]
+    pub fn prefetch_contents(&self, section: usize, with_bytes: bool) {
+        let Some(input) = self.sections.get(section).filter(|input| input.kind.is_copied()) else { return };
+        for index in [input.relocations as usize, section].into_iter().take(1 + usize::from(with_bytes)) {
+            if let Some(first) = self.source.bytes.get(self.headers[index].sh_offset.get(LE) as usize) {
+                [0, 64, 128].into_iter().for_each(|distance| prefetch_after(first, distance));
+            }
+        }
+    }
+
+    /// The names of the sections that a reference to their `__start_` or `__stop_` symbol keeps.
+    pub fn sections_kept_by_bounds(&self) -> impl Iterator<Item = &'static [u8]> {
+        (0..self.sections.len())
+            .filter(|&index| self.sections[index].retention == Retention::IfBounded)
+            .map(|index| self.section_name(index))
+    }
+
+    /// A section's size and alignment in memory.
+    #[inline]
+    pub fn extent(&self, section: usize) -> (u64, u64) {
+        let header = &self.headers[section];
+        if header.sh_flags.get(LE) & u64::from(elf::SHF_COMPRESSED) == 0 {
+            return (header.sh_size.get(LE), header.sh_addralign.get(LE).max(1));
+        }
+        let compression =
+            elf::records::<elf::CompressionHeader64<LE>>(self.bytes_of(header).unwrap_or_default()).first();
+        let alignment = compression.map_or(1, |header| header.ch_addralign.get(LE));
+        (self.contents(section).len() as u64, alignment.clamp(1, MOST_ALIGNMENT).next_power_of_two())
+    }
+
+    /// Under `SHF_LINK_ORDER`, the section that one describes.
+    pub fn owner_of(&self, section: usize) -> Option<usize> {
+        let owner = self.headers[section].sh_link.get(LE) as usize;
+        (self.has_flag(section, elf::SHF_LINK_ORDER) && owner != 0).then_some(owner)
+    }
+
+    /// `.ctors` or `.dtors`, which run in the opposite order to the arrays that replaced them.
+    #[inline]
+    pub fn is_old_style_array(&self, section: usize) -> bool {
+        let name =
+            self.section_names.get(self.headers[section].sh_name.get(LE) as usize..).unwrap_or_default();
+        name.starts_with(b".ctors") || name.starts_with(b".dtors")
+    }
+
+    #[inline]
+    pub fn has_flag(&self, section: usize, flag: u32) -> bool {
+        self.headers[section].sh_flags.get(LE) & u64::from(flag) != 0
+    }
+}

@@ -1,0 +1,193 @@
+//! What a file says about a name, and which of those statements wins.
+
+use bitflags::bitflags;
+use bytemuck::{Pod, Zeroable};
+use relink_elf as elf;
+
+/// In order of precedence: among the loaded files, the first standing wins, then the lowest rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    /// Assigned by a script or `--defsym`.
+    Assigned,
+    Override,
+    Strong,
+    /// A further name for a definition: its `NAME@VERSION`, or that of a local with a GOT entry.
+    Alias,
+    Common,
+    Weak,
+    /// Defined by a shared library.
+    Shared,
+    /// A strong reference. From here on, a winner only lends its spelling to an undefined name.
+    Needed,
+    /// A weak reference.
+    Wanted,
+    NeededByLibrary,
+    WantedByLibrary,
+    /// Defined by an archive member that is not loaded.
+    Offered,
+    /// Only the signature of a COMDAT group.
+    Signature,
+    /// A walk over the link-time list whose holders define this name.
+    Walks,
+    /// Defined by a library that only other libraries name, and that only they may use.
+    InDependency,
+}
+
+impl Standing {
+    const ALL: [Self; 16] = {
+        use Standing::*;
+        [
+            Assigned,
+            Override,
+            Strong,
+            Alias,
+            Common,
+            Weak,
+            Shared,
+            Needed,
+            Wanted,
+            NeededByLibrary,
+            WantedByLibrary,
+            Offered,
+            Signature,
+            Walks,
+            InDependency,
+            InDependency,
+        ]
+    };
+
+    #[inline]
+    pub fn from_bits(bits: u8) -> Self {
+        Self::ALL[usize::from(bits & 15)]
+    }
+
+    /// Whether the file defines the name, loaded or not.
+    #[inline]
+    pub fn defines(self) -> bool {
+        self <= Self::Shared || self == Self::Offered
+    }
+
+    /// Whether the output itself would hold the definition.
+    #[inline]
+    pub fn is_own_definition(self) -> bool {
+        self < Self::Shared
+    }
+
+    #[inline]
+    pub fn loads_members(self) -> bool {
+        matches!(self, Self::Needed | Self::NeededByLibrary | Self::Walks)
+    }
+}
+
+/// A standing with a visibility, and two marks of COMDAT groups.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Role(pub u8);
+
+impl Role {
+    const SIGNS: u8 = 0x40;
+    const DISCARDED: u8 = 0x80;
+
+    #[inline]
+    pub fn new(standing: Standing, visibility: u8) -> Self {
+        Self(standing as u8 | (visibility & 3) << 4)
+    }
+
+    #[inline]
+    pub fn of(standing: Standing) -> Self {
+        Self(standing as u8)
+    }
+
+    /// The standing before any group was discarded.
+    #[inline]
+    pub fn standing(self) -> Standing {
+        Standing::from_bits(self.0)
+    }
+
+    /// A definition in a discarded group is left as a reference to the copy that was kept.
+    #[inline]
+    pub fn final_standing(self) -> Standing {
+        if self.is_discarded() { Standing::Needed } else { self.standing() }
+    }
+
+    /// Whether the name is the signature of one of the file's COMDAT groups.
+    #[inline]
+    pub fn signs_group(self) -> bool {
+        self.0 & Self::SIGNS != 0
+    }
+
+    pub fn signing(self) -> Self {
+        Self(self.0 | Self::SIGNS)
+    }
+
+    #[inline]
+    pub fn is_discarded(self) -> bool {
+        self.0 & Self::DISCARDED != 0
+    }
+
+    pub fn with_discarded(self, is_discarded: bool) -> Self {
+        Self(self.0 & !Self::DISCARDED | if is_discarded { Self::DISCARDED } else { 0 })
+    }
+
+    /// The best mention of a name has the lowest precedence. `None` never wins.
+    #[inline]
+    pub fn precedence(self, rank: u32) -> Option<u32> {
+        let standing = self.final_standing();
+        (standing < Standing::Offered).then_some((standing as u32) << 28 | rank)
+    }
+
+    /// What holds for a name if any loaded file mentions it in this role.
+    #[inline]
+    pub fn facts(self) -> Facts {
+        let visibility = match self.0 >> 4 & 3 {
+            elf::STV_DEFAULT => Facts::empty(),
+            elf::STV_PROTECTED => Facts::PROTECTED,
+            _ => Facts::HIDDEN,
+        };
+        match self.standing() {
+            Standing::Needed => Facts::NEEDED | Facts::REFERENCED | visibility,
+            Standing::Wanted => Facts::REFERENCED | visibility,
+            Standing::Shared | Standing::NeededByLibrary | Standing::WantedByLibrary => {
+                Facts::KNOWN_TO_LIBRARY
+            }
+            Standing::Walks => Facts::WALKED,
+            Standing::InDependency => Facts::KNOWN_TO_LIBRARY | Facts::IN_DEPENDENCY,
+            Standing::Offered | Standing::Signature => Facts::empty(),
+            _ => visibility,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Facts(pub u8);
+
+bitflags! {
+    impl Facts: u8 {
+        /// An object refers to it.
+        const REFERENCED = 1;
+        /// An object refers to it strongly.
+        const NEEDED = 2;
+        const HIDDEN = 4;
+        const PROTECTED = 8;
+        /// A shared library defines it or refers to it, and so must see our definition.
+        const KNOWN_TO_LIBRARY = 16;
+        const WALKED = 32;
+        const IN_DEPENDENCY = 64;
+    }
+}
+
+impl Facts {
+    /// The strictest that any mention gives the name.
+    #[inline]
+    pub fn visibility(self) -> u8 {
+        match self {
+            _ if self.contains(Self::HIDDEN) => elf::STV_HIDDEN,
+            _ if self.contains(Self::PROTECTED) => elf::STV_PROTECTED,
+            _ => elf::STV_DEFAULT,
+        }
+    }
+}
+
+/// The most files in one link: kept state holds a file and a role in 32 bits.
+pub const MOST_FILES: usize = 1 << 24;

@@ -1,4 +1,0 @@
-//! Relocations, in terms that no CPU owns: what each one needs, and what its value is.
-
-pub mod formula;
-pub mod plan;

@@ -1,0 +1,6 @@
+//! Turns one file's chunks into bytes of the output.
+
+pub mod relocate;
+pub mod render;
+pub mod sink;
+pub mod thunks;

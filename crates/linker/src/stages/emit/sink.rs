@@ -1,0 +1,98 @@
+//! Joins the pieces that follow each other in the file into runs, so that writes are few and large.
+
+use crate::base::id::PartId;
+use crate::config::Rules;
+use crate::stages::layout::Layout;
+use relink_elf::arch::Arch;
+
+/// Small enough to stay in the cache between being rendered and being written.
+const MOST_RUN_SIZE: u64 = 512 << 10;
+/// For a small output, faulting in large buffers would cost more than the calls that they save.
+const LEAST_RUN_SIZE: u64 = 64 << 10;
+/// The widest padding that is written rather than skipped.
+pub const MOST_PADDING: u64 = 4096;
+
+/// Takes a run's file offset and bytes. It may keep the buffer, or leave it to be used again.
+pub type Drain<'a> = dyn FnMut(u64, &mut Vec<u8>) + 'a;
+
+pub struct Sink<'a> {
+    layout: &'a Layout,
+    arch: Arch,
+    /// Whether all pieces of a part come in order, so that what lies between two of them is padding.
+    is_complete: bool,
+    /// By part.
+    runs: Vec<(u64, Vec<u8>)>,
+    run_size: usize,
+    open: Vec<PartId>,
+    /// For sections that take no room in the file, whose relocations may still need making.
+    nowhere: Vec<u8>,
+    drain: &'a mut Drain<'a>,
+}
+
+impl<'a> Sink<'a> {
+    pub fn new(rules: &Rules, layout: &'a Layout, is_complete: bool, drain: &'a mut Drain<'a>) -> Self {
+        let run_size = (layout.file_size / 128).clamp(LEAST_RUN_SIZE, MOST_RUN_SIZE) as usize;
+        let runs = vec![(0, Vec::new()); layout.places.len()];
+        Self {
+            layout,
+            arch: rules.arch,
+            is_complete,
+            runs,
+            run_size,
+            open: Vec::new(),
+            nowhere: Vec::new(),
+            drain,
+        }
+    }
+
+    /// A buffer whose next byte goes to `offset` in the part's output section.
+    #[inline]
+    pub fn at(&mut self, part: PartId, offset: u64) -> &mut Vec<u8> {
+        let Some(section) = self.layout.section_of(part).filter(|section| section.shape.has_bytes()) else {
+            self.nowhere.clear();
+            return &mut self.nowhere;
+        };
+        let offset = section.offset + offset;
+        let (start, bytes) = &mut self.runs[part.index()];
+        if bytes.is_empty() {
+            self.open.push(part);
+            *start = offset;
+            return bytes;
+        }
+        let gap = offset.wrapping_sub(*start + bytes.len() as u64);
+        let is_padding =
+            gap <= MOST_PADDING && self.is_complete && self.layout.places[part.index()].is_sequential;
+        if gap > 0 && is_padding {
+            bytes.resize(bytes.len() + gap as usize, section.padding(self.arch));
+        }
+        if gap > 0 && !is_padding || bytes.len() >= self.run_size {
+            (self.drain)(*start, bytes);
+            bytes.clear();
+            *start = offset;
+        }
+        bytes
+    }
+
+    /// Fills the rest of the room of the piece that was just appended, so that no old bytes stay there.
+    #[inline]
+    pub fn pad(&mut self, part: PartId, size: u64) {
+        let Some(section) = self.layout.section_of(part).filter(|section| section.shape.has_bytes()) else {
+            return;
+        };
+        let rest = self.layout.places[part.index()].room.extent(size) - size;
+        if rest > 0 {
+            let bytes = &mut self.runs[part.index()].1;
+            bytes.resize(bytes.len() + rest as usize, section.padding(self.arch));
+        }
+    }
+
+    pub fn flush(&mut self) {
+        for part in self.open.drain(..) {
+            let (start, bytes) = &mut self.runs[part.index()];
+            if !bytes.is_empty() {
+                (self.drain)(*start, bytes);
+                bytes.clear();
+            }
+        }
+    }
+}

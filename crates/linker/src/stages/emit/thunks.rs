@@ -1,0 +1,106 @@
+//! Writes the veneers and thunks that follow a section of code, and leads its branches to them.
+
+use super::render::Renderer;
+use crate::stages::gc::Problem;
+use crate::stages::layout::chunks::Piece;
+use crate::stages::layout::thunks::{Island, code_section, hazards};
+use crate::stages::reloc::plan::Refusal;
+use relink_elf::{self as elf, LE};
+
+impl Renderer<'_> {
+    /// `bytes` ends with the piece's relocated section, which starts at `start`. `problems` from
+    /// `first_problem` on are that section's, and lose those that a thunk solves.
+    pub(super) fn render_detours(
+        &self,
+        piece: &Piece,
+        bytes: &mut Vec<u8>,
+        start: usize,
+        problems: &mut Vec<Problem>,
+        first_problem: usize,
+    ) {
+        let (object, arch) = (self.file.object, self.rules.arch);
+        let (Some(stubs), Some(section)) = (&arch.abi().stubs, code_section(object, piece)) else { return };
+        let address = self.layout.address(piece.part, piece.offset);
+        let size = (bytes.len() - start) as u64;
+        bytes.resize(start + piece.size as usize, arch.abi().trap);
+        let bytes = &mut bytes[start..];
+        if problems.len() > first_problem {
+            problems
+                .extract_if(first_problem.., |problem| self.use_thunk(piece, problem, bytes).is_some())
+                .count();
+        }
+
+        let width = stubs.instruction_size as usize;
+        let mut veneer = stubs.first_veneer(size) as usize;
+        let jump = |bytes: &mut [u8], from: usize, to: usize| {
+            (stubs.write_jump)(to.wrapping_sub(from) as u64, bytes.get_mut(from..)?).ok()
+        };
+        if piece.size > size {
+            // `.init` runs on from one section into the next.
+            jump(bytes, veneer - width, piece.size as usize);
+            let end = address.wrapping_add(piece.size);
+            for island in
+                self.islands_of(piece).filter(|island| island.address.wrapping_add(island.capacity) == end)
+            {
+                bytes[(piece.size - island.capacity) as usize..][..island.code.len()]
+                    .copy_from_slice(&island.code);
+            }
+        }
+        for offset in hazards(self.rules, object, section, address) {
+            // An update places sections by themselves, so it finds out here that one has no room.
+            let moved = jump(bytes, veneer + width, offset + width).and_then(|()| {
+                bytes.copy_within(offset..offset + width, veneer);
+                jump(bytes, offset, veneer)
+            });
+            if moved.is_none() {
+                let relocation = elf::relocation(offset as u64, 0, 0, 0);
+                problems.push(Problem { section: section as u32, relocation, refusal: Refusal::NoVeneer });
+            }
+            veneer += stubs.veneer_size() as usize;
+        }
+    }
+
+    /// `add_name` returns a name's offset in the string table.
+    pub(super) fn render_island_symbols(&self, mut add_name: impl FnMut(&[u8]) -> u32, locals: &mut Vec<u8>) {
+        self.for_each_island_symbol(|name, mut symbol, _| {
+            symbol.st_name.set(LE, add_name(name));
+            locals.extend_from_slice(elf::bytes_of(&symbol));
+        });
+    }
+
+    /// Visits the name, the entry and the section of each symbol that the file lists for islands.
+    pub fn for_each_island_symbol(&self, mut visit: impl FnMut(&[u8], elf::Symbol, u32)) {
+        let Some(stubs) = &self.rules.arch.abi().stubs else { return };
+        for island in self.layout.islands.values().filter(|island| island.lister == Some(self.file.object.id))
+        {
+            let section = self.layout.sections[island.output_section as usize].header;
+            for (name, kind, size) in island.symbols(stubs) {
+                let info = elf::symbol_info(elf::STB_LOCAL, kind);
+                visit(
+                    name,
+                    elf::symbol(0, info, 0, elf::short_index(section), island.address, size),
+                    section,
+                );
+            }
+        }
+    }
+
+    fn islands_of(&self, piece: &Piece) -> impl Iterator<Item = &Island> {
+        let output_section = self.layout.place(piece.part).section;
+        self.layout.islands.values().filter(move |island| Some(island.output_section) == output_section)
+    }
+
+    fn use_thunk(&self, piece: &Piece, problem: &Problem, bytes: &mut [u8]) -> Option<()> {
+        let arch = self.rules.arch;
+        let Refusal::OutOfRange(distance) = problem.refusal else { return None };
+        let field = arch.classify(problem.relocation.r_type(LE, false))?.field;
+        arch.branch_reach(field).filter(|_| distance.is_multiple_of(arch.field_alignment(field)))?;
+        let offset = problem.relocation.r_offset.get(LE);
+        let place = self.layout.address(piece.part, piece.offset).wrapping_add(offset);
+        let mut thunks =
+            self.islands_of(piece).filter_map(|island| island.thunks.get(&place.wrapping_add(distance)));
+        thunks.find_map(|thunk| {
+            field.store(arch, thunk.wrapping_sub(place), &mut bytes[offset as usize..]).ok()
+        })
+    }
+}

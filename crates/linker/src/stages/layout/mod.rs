@@ -1,0 +1,279 @@
+//! Where everything goes. The default layout is a script like any other.
+
+pub mod addresses;
+pub mod chunks;
+pub mod contents;
+pub mod fillers;
+pub mod linker_symbols;
+pub mod listing;
+pub mod ordering;
+pub mod output_order;
+pub mod regions;
+pub mod replay;
+pub mod reserve;
+pub mod sections;
+pub mod segments;
+pub mod thunks;
+
+pub use sections::{OutputSection, Place};
+
+use super::reloc::value::Anchors;
+use crate::base::id::PartId;
+use crate::config::Rules;
+use crate::model::properties::Traits;
+use crate::model::synthetic_section::Table;
+use addresses::{Addresses, Assigner, Filling, InputSymbol};
+use chunks::{Contributor, Share};
+use output_order::Step;
+use relink_diagnostic::{Diagnostic, Error, Result};
+use relink_elf as elf;
+use relink_elf::arch::PltStyle;
+use replay::Recipe;
+use segments::Segment;
+use serde::{Deserialize, Serialize};
+use thunks::{Fitter, Islands};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Layout {
+    pub sections: Vec<OutputSection>,
+    /// By part.
+    pub places: Vec<Place>,
+    pub segments: Vec<Segment>,
+    /// Each with its address and its section. Sorted.
+    pub script_symbols: Vec<(String, u64, Option<usize>)>,
+    #[serde(skip)]
+    pub fillings: Vec<Filling>,
+    #[serde(skip)]
+    pub islands: Islands,
+    #[serde(skip)]
+    pub regions: Vec<regions::Usage>,
+    /// The sections' positions, sorted by name.
+    #[serde(skip)]
+    by_name: std::sync::OnceLock<Vec<u32>>,
+    /// For an output with scripts that can be updated.
+    recipe: Option<Recipe>,
+    pub anchors: Anchors,
+    /// The address of the file header.
+    pub base: u64,
+    pub section_headers_offset: u64,
+    pub file_size: u64,
+}
+
+/// What layout needs to know of the link besides its pieces.
+pub struct Demands<'a> {
+    /// The size of each table that the output has, not counting the files' shares of it.
+    pub heads: Vec<(Table, u64)>,
+    pub traits: &'a Traits,
+    pub plt_style: PltStyle,
+    pub islands: &'a Islands,
+    pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
+    pub asked_for: &'a foldhash::HashSet<&'a [u8]>,
+}
+
+impl Layout {
+    /// Also sets the offset of every piece in `shares`.
+    pub fn new(
+        rules: &Rules,
+        files: &[Contributor],
+        shares: &mut [Share],
+        demands: Demands,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Result<Self> {
+        /// Right for most programs, which then need no second attempt. Thread-local data takes one more.
+        const USUAL_SEGMENTS: usize = 13;
+        let mut contents = contents::gather(rules, files, shares, &demands.heads)?;
+        let names = &mut contents[Table::SectionNames.part().index()];
+        (names.has_bytes, names.shape) = (true, Some(Table::SectionNames.shape()));
+        let orphans = output_order::orphans(&rules.parts, files, shares, &contents);
+        let steps = output_order::outline(rules, &orphans, &mut contents, diagnostics);
+        ordering::Orderer { rules, files, shares, steps: &steps }.apply(&mut contents, diagnostics);
+        let named = steps.iter().filter_map(Step::section).filter(|section| section.shape.is_some());
+        contents[Table::SectionNames.part().index()].head =
+            1 + named.map(|section| section.name.len() as u64 + 1).sum::<u64>();
+
+        let has_tls = contents.iter().any(|part| part.shape.is_some_and(|shape| shape.has(elf::SHF_TLS)));
+        let guess = if rules.parts.is_default { USUAL_SEGMENTS + usize::from(has_tls) } else { 0 };
+        let header_size = segments::header_size(guess);
+        let mut assigner = Assigner {
+            rules,
+            steps: &steps,
+            contents: &contents,
+            shares,
+            input_symbol: demands.input_symbol,
+            asked_for: demands.asked_for,
+            fitter: Fitter::new(rules, files, demands.islands),
+            header_size,
+            addresses: Addresses::default(),
+        };
+        // `objcopy --only-keep-debug` fails on a gap after the headers. To be sure to end, shrink only once.
+        let mut may_shrink = true;
+        let segments = loop {
+            assigner.assign()?;
+            let segments = segments::plan(rules, &steps, &assigner.addresses, demands.traits)?;
+            let needed = segments::header_size(segments.len());
+            let shrinks = needed < assigner.header_size && std::mem::take(&mut may_shrink);
+            if needed <= assigner.header_size && !shrinks || !assigner.addresses.reads_header_size {
+                break segments;
+            }
+            assigner.header_size = needed;
+        };
+        let recipe = (rules.keeps_state && rules.parts.is_scripted)
+            .then(|| Recipe::new(&contents, &orphans, assigner.header_size));
+        let Addresses { mut sections, places, symbols, fillings, regions, moved, .. } = assigner.addresses;
+        diagnostics.extend(moved.into_iter().map(|(section, distance)| {
+            let name = sections[section].name.escape_ascii();
+            Diagnostic::warning(format!("alignment moves the start of section {name} by {distance}"))
+        }));
+        if !rules.settings.no_check_sections {
+            segments::check_overlaps(&sections)?;
+        }
+        diagnostics.extend(segments::warn_of_writable_code(rules, &segments, &sections));
+        let (base, end) = segments::assign_offsets(rules, &segments, &mut sections)?;
+        let section_headers_offset = end.next_multiple_of(8);
+        let most_headers = 1 + sections.iter().filter(|section| section.capacity > 0).count();
+        let file_size = section_headers_offset + (most_headers * size_of::<elf::SectionHeader>()) as u64;
+        let mut layout = Self {
+            sections,
+            places,
+            segments,
+            script_symbols: replay::sorted_symbols(symbols),
+            recipe,
+            fillings,
+            regions,
+            islands: Islands::new(),
+            by_name: Default::default(),
+            anchors: Anchors::default(),
+            base,
+            section_headers_offset,
+            file_size,
+        };
+        if rules.keeps_state {
+            layout.measure_sections();
+            layout.anchor_empty_sections();
+        }
+        layout.number_sections();
+        layout.anchors = layout.find_anchors(rules, demands.plt_style);
+        layout.check_plt_reach(rules)?;
+        Ok(layout)
+    }
+
+    fn check_plt_reach(&self, rules: &Rules) -> Result<()> {
+        let [code, slots] = [Table::Plt, Table::PltSlots].map(|table| self.table_address(table));
+        let span = code.abs_diff(slots).saturating_add(self.table_size(if code < slots {
+            Table::PltSlots
+        } else {
+            Table::Plt
+        }));
+        if self.has(Table::Plt) && span >= rules.arch.abi().plt_reach {
+            return Err(Error::new(format!(".plt at {code:#x} cannot reach .got.plt at {slots:#x}")));
+        }
+        Ok(())
+    }
+
+    /// Brings the sections' sizes in line with what their parts use.
+    pub fn measure_sections(&mut self) {
+        let mut parts = vec![Vec::new(); self.sections.len()];
+        for (part, place) in (0..).map(PartId).zip(&self.places) {
+            place.section.inspect(|&section| parts[section as usize].push(part));
+        }
+        for (section, parts) in self.sections.iter_mut().zip(parts) {
+            section.measure(&self.places, parts.into_iter());
+        }
+    }
+
+    pub fn number_sections(&mut self) {
+        let (mut count, mut neighbour) = (0, 1);
+        for section in &mut self.sections {
+            count += u32::from(section.has_header());
+            neighbour = if section.is_loaded() && section.has_header() { count } else { neighbour };
+            section.header = if section.has_header() { count } else { neighbour };
+        }
+        for index in 0..self.sections.len() {
+            if let Some(anchor) = self.sections[index].anchor {
+                self.sections[index].header = self.sections[anchor as usize].header;
+            }
+        }
+    }
+
+    /// An empty section's symbols go by its neighbour's header, so they must not lie beyond that one's reserve.
+    fn anchor_empty_sections(&mut self) {
+        let mut neighbour = None;
+        for (section, index) in
+            self.sections.iter_mut().zip(0..).filter(|(section, _)| !section.is_from_script)
+        {
+            if section.is_loaded() && section.has_header() {
+                neighbour = Some((index, section.address + section.lead));
+            } else if let Some((index, address)) = neighbour.filter(|_| section.capacity == 0) {
+                (section.anchor, section.address) = (Some(index), address);
+            }
+        }
+    }
+
+    /// The table that `_GLOBAL_OFFSET_TABLE_` is the start of.
+    pub fn got_table(&self, rules: &Rules) -> Table {
+        if rules.arch.abi().anchors_at_plt_slots && self.has(Table::PltSlots) {
+            Table::PltSlots
+        } else {
+            Table::Got
+        }
+    }
+
+    fn find_anchors(&self, rules: &Rules, plt_style: PltStyle) -> Anchors {
+        let thread_local =
+            || self.sections.iter().filter(|section| section.is_loaded() && section.shape.has(elf::SHF_TLS));
+        let tls_start = thread_local().map(|section| section.address).min().unwrap_or(0);
+        let tls_end = thread_local().map(|section| section.address + section.capacity).max().unwrap_or(0);
+        let alignment = thread_local().fold(1, |most, section| section.shape.alignment.max(most));
+        Anchors {
+            got: self.table_address(Table::Got),
+            got_table: self.table_address(self.got_table(rules)),
+            plt: self.table_address(Table::Plt),
+            plt_style,
+            tls_start,
+            thread_pointer: rules.arch.thread_pointer(tls_start, tls_end - tls_start, alignment),
+        }
+    }
+
+    #[inline]
+    pub fn place(&self, part: PartId) -> Place {
+        self.places.get(part.index()).copied().unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn section_of(&self, part: PartId) -> Option<&OutputSection> {
+        Some(&self.sections[self.places.get(part.index())?.section? as usize])
+    }
+
+    /// The address of an offset into a part's output section.
+    #[inline]
+    pub fn address(&self, part: PartId, offset: u64) -> u64 {
+        self.section_of(part).map_or(self.base, |section| section.address).wrapping_add(offset)
+    }
+
+    /// The same in the file; `None` if those bytes are not in it.
+    #[inline]
+    pub fn file_offset(&self, part: PartId, offset: u64) -> Option<u64> {
+        self.section_of(part)
+            .filter(|section| section.shape.has_bytes())
+            .map(|section| section.offset + offset)
+    }
+
+    /// Whether the output has room for a table.
+    pub fn has(&self, table: Table) -> bool {
+        let place = self.place(table.part());
+        place.limit > place.start
+    }
+
+    pub fn table_address(&self, table: Table) -> u64 {
+        self.address(table.part(), self.place(table.part()).used().start)
+    }
+
+    pub fn table_offset(&self, table: Table) -> Option<u64> {
+        self.file_offset(table.part(), self.place(table.part()).used().start).filter(|_| self.has(table))
+    }
+
+    /// Without its reserve.
+    pub fn table_size(&self, table: Table) -> u64 {
+        self.place(table.part()).size()
+    }
+}

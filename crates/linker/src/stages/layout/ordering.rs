@@ -1,0 +1,134 @@
+//! Orders pieces by something other than a script's `SORT`: `--symbol-ordering-file`, `--sort-common`
+//! and `SHF_LINK_ORDER`.
+
+use super::chunks::{Content, Contributor, Piece, Share};
+use super::contents::{PartContents, Run};
+use super::output_order::Step;
+use crate::config::Rules;
+use crate::model::object::Home;
+use crate::model::synthetic_section::Table;
+use crate::options::SortCommon;
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+use relink_diagnostic::Diagnostic;
+
+/// A file's position, and one of its sections.
+type SectionKey = (usize, usize);
+
+pub struct Orderer<'a> {
+    pub rules: &'a Rules,
+    pub files: &'a [Contributor<'a>],
+    pub shares: &'a [Share],
+    pub steps: &'a [Step<'a>],
+}
+
+impl Orderer<'_> {
+    pub fn apply(&self, contents: &mut [PartContents], diagnostics: &mut Vec<Diagnostic>) {
+        if let Some(order) = self.rules.settings.sort_common {
+            let sign = if order == SortCommon::Descending { -1 } else { 1 };
+            for part in &mut contents[Table::ALL.len()..] {
+                self.reorder(part, |_, piece| {
+                    (piece.content == Content::Reserved).then(|| sign * i32::from(piece.alignment_log))
+                });
+            }
+        }
+        if let Some(symbols) = &self.rules.symbol_order {
+            self.by_symbols(contents, &self.section_ranks(symbols, diagnostics));
+        }
+        if self.files.iter().any(|file| !file.object.dependents.is_empty()) {
+            self.by_owners(contents);
+        }
+    }
+
+    /// The place in the ordering file of the first symbol that each section defines.
+    fn section_ranks(
+        &self,
+        symbols: &[Vec<u8>],
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> HashMap<SectionKey, usize> {
+        let ranks: HashMap<&[u8], usize> =
+            symbols.iter().enumerate().rev().map(|(rank, name)| (&name[..], rank)).collect();
+        let ranks = &ranks;
+        let found = self.files.par_iter().enumerate().flat_map_iter(|(position, file)| {
+            let object = file.object;
+            (1..object.symbols.len()).filter_map(move |symbol| match object.home(symbol) {
+                Home::Section(section) => {
+                    Some(((position, section), *ranks.get(object.symbol_text(symbol))?))
+                }
+                _ => None,
+            })
+        });
+        let mut found: Vec<(SectionKey, usize)> = found.collect();
+        if !self.rules.settings.no_warn_symbol_ordering {
+            let defined: HashSet<usize> = found.iter().map(|&(_, rank)| rank).collect();
+            let missing = symbols.iter().filter(|name| !defined.contains(&ranks[&name[..]]));
+            diagnostics.extend(missing.map(|name| {
+                Diagnostic::warning(format!(
+                    "--symbol-ordering-file: no such symbol: {}",
+                    self.rules.show(name)
+                ))
+            }));
+        }
+        found.sort_unstable_by_key(|&(_, rank)| std::cmp::Reverse(rank));
+        found.into_iter().collect()
+    }
+
+    fn by_symbols(&self, contents: &mut [PartContents], ranks: &HashMap<SectionKey, usize>) {
+        let sections = self.steps.iter().filter_map(Step::section);
+        // These two are each one function, in pieces.
+        for section in sections.filter(|section| !matches!(section.name, b".init" | b".fini")) {
+            for part in section.parts() {
+                let part = &mut contents[part.index()];
+                if !part.is_sorted {
+                    self.reorder(part, |file, piece| {
+                        let section = piece.section(self.files[file].strings)?;
+                        Some(ranks.get(&(file, section)).copied().unwrap_or(usize::MAX))
+                    });
+                }
+            }
+        }
+    }
+
+    /// Puts sections that describe others in the order of those others.
+    fn by_owners(&self, contents: &mut [PartContents]) {
+        let mut ranks: HashMap<SectionKey, usize> = HashMap::default();
+        let mut dependent_parts = Vec::new();
+        for part in self.steps.iter().filter_map(Step::section).flat_map(|section| section.parts()) {
+            let runs = contents[part.index()].runs.iter();
+            for run in runs.filter(|run| !self.files[run.file as usize].object.dependents.is_empty()) {
+                for piece in self.pieces(run).iter().filter(|piece| piece.content == Content::Section) {
+                    ranks.insert((run.file as usize, piece.index as usize), ranks.len());
+                    dependent_parts.extend(self.owner(run.file as usize, piece).map(|_| part));
+                }
+            }
+        }
+        dependent_parts.dedup();
+        for part in dependent_parts {
+            self.reorder(&mut contents[part.index()], |file, piece| ranks.get(&self.owner(file, piece)?));
+        }
+    }
+
+    fn owner(&self, file: usize, piece: &Piece) -> Option<SectionKey> {
+        let section = piece.section(self.files[file].strings)?;
+        Some((file, self.files[file].object.owner_of(section)?))
+    }
+
+    fn pieces(&self, run: &Run) -> &[Piece] {
+        &self.shares[run.file as usize].pieces[run.indexes()]
+    }
+
+    /// Sorts the pieces that have a key among the places that they hold. The others stay put.
+    fn reorder<K: Ord>(&self, part: &mut PartContents, key: impl Fn(usize, &Piece) -> Option<K>) {
+        let mut singles: Vec<Run> = part.singles().collect();
+        let keyed = singles.iter().enumerate().filter_map(|(place, run)| {
+            Some((place, (key(run.file as usize, &self.pieces(run)[0])?, run.clone())))
+        });
+        let (places, mut keyed): (Vec<_>, Vec<_>) = keyed.unzip();
+        if keyed.is_sorted_by(|a, b| a.0 <= b.0) {
+            return;
+        }
+        keyed.sort_by(|a, b| a.0.cmp(&b.0));
+        places.into_iter().zip(keyed).for_each(|(place, (_, run))| singles[place] = run);
+        (part.runs, part.is_sorted) = (singles, true);
+    }
+}

@@ -1,0 +1,397 @@
+//! The output sections in order, each with its parts: the script's, and the orphans placed among them.
+
+use super::chunks::{Contributor, Share};
+use super::contents::PartContents;
+use super::reserve::{Exposure, Policy, Room};
+use crate::base::id::PartId;
+use crate::config::parts::Parts;
+use crate::config::{Rules, default_layout};
+use crate::input::Source;
+use crate::model::attributes::Shape;
+use crate::model::synthetic_section::Table;
+use crate::options::OrphanHandling;
+use relink_diagnostic::{Diagnostic, Report};
+use relink_elf as elf;
+use relink_script::{self as script, Content, Statement};
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+/// What a script would say of an orphan.
+static PLAIN: LazyLock<script::OutputSection> = LazyLock::new(Default::default);
+
+pub enum Step<'a> {
+    /// An assignment or an assertion.
+    Statement(&'a Statement),
+    Section(Box<SectionOutline<'a>>),
+}
+
+pub struct SectionOutline<'a> {
+    pub name: &'a [u8],
+    pub script: Cow<'a, script::OutputSection>,
+    pub items: Vec<Item<'a>>,
+    /// `None` if nothing in it has a size or could get one.
+    pub shape: Option<Shape>,
+    /// That of its input sections, whatever the script makes of them.
+    of_inputs: Option<Shape>,
+    is_orphan: bool,
+    /// A user's script lays it out. Its parts have no reserves then, but it may have one after them all.
+    pub is_from_script: bool,
+    pub room: Room,
+    /// Its size with that reserve, if an earlier layout has settled that.
+    pub capacity: Option<u64>,
+}
+
+pub enum Item<'a> {
+    Part(PartId),
+    /// Anything but an input description.
+    Content(&'a Content),
+}
+
+/// The kinds of section, in the order of the default layout.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Family {
+    Note,
+    Code,
+    ReadOnly,
+    ThreadData,
+    ThreadZeros,
+    Data,
+    Zeros,
+    Unloaded,
+}
+
+impl Family {
+    fn of(shape: Shape) -> Self {
+        match (shape.has(elf::SHF_TLS), shape.has_bytes()) {
+            _ if !shape.has(elf::SHF_ALLOC) => Self::Unloaded,
+            _ if shape.kind == elf::SHT_NOTE => Self::Note,
+            (true, true) => Self::ThreadData,
+            (true, false) => Self::ThreadZeros,
+            (false, false) => Self::Zeros,
+            _ if shape.has(elf::SHF_WRITE) => Self::Data,
+            _ if shape.has(elf::SHF_EXECINSTR) => Self::Code,
+            _ => Self::ReadOnly,
+        }
+    }
+
+    /// The section that GNU ld puts orphans of this kind after.
+    fn anchor(self) -> &'static [u8] {
+        match self {
+            Self::Note => b".interp",
+            Self::Code => b".text",
+            Self::ReadOnly => b".rodata",
+            Self::ThreadData => b".tdata",
+            Self::ThreadZeros => b".tbss",
+            Self::Data => b".data",
+            Self::Zeros => b".bss",
+            Self::Unloaded => b"",
+        }
+    }
+}
+
+impl Step<'_> {
+    fn defines_symbol(&self) -> bool {
+        matches!(self, Step::Statement(Statement::Assignment(assignment)) if !assignment.is_dot())
+    }
+
+    pub fn section(&self) -> Option<&SectionOutline<'_>> {
+        match self {
+            Step::Section(section) => Some(section),
+            Step::Statement(_) => None,
+        }
+    }
+}
+
+impl<'a> SectionOutline<'a> {
+    fn new(name: &'a [u8], script: &'a script::OutputSection, items: Vec<Item<'a>>) -> Self {
+        Self {
+            name,
+            script: Cow::Borrowed(script),
+            items,
+            shape: None,
+            of_inputs: None,
+            is_orphan: false,
+            is_from_script: false,
+            room: Room::default(),
+            capacity: None,
+        }
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = PartId> {
+        self.items.iter().filter_map(|item| match item {
+            Item::Part(part) => Some(*part),
+            Item::Content(_) => None,
+        })
+    }
+
+    /// A section that is not loaded still gets an address where a script places it, as for a heap or a
+    /// stack. Debug info and the like refer to their own contents by offset, and so stay at zero.
+    pub fn has_address(&self) -> bool {
+        self.shape.is_none_or(|shape| shape.has(elf::SHF_ALLOC))
+            || !self.is_orphan && !default_layout::describes_the_file(self.name)
+    }
+
+    /// Whether `COPY` or `INFO` keeps bytes of the program out of memory. They still take room in a region.
+    pub fn withholds_bytes(&self) -> bool {
+        self.script.not_allocated
+            && self.of_inputs.is_some_and(|shape| shape.has(elf::SHF_ALLOC) && shape.has_bytes())
+    }
+
+    fn settle_shape(&mut self, rules: &Rules, contents: &mut [PartContents]) {
+        for part in self.parts().filter(|_| rules.keeps_state) {
+            contents[part.index()].make_room(rules, part, self.name, self.is_from_script);
+        }
+        let parts = || self.parts().map(|part| &contents[part.index()]);
+        let has_effect = |content: &Content| content.is_data() || matches!(content, Content::Assignment(_));
+        if !parts().any(PartContents::takes_room) && !self.script.contents.iter().any(has_effect) {
+            return;
+        }
+        let of_inputs = parts().filter_map(|part| part.shape).reduce(Shape::combine);
+        let mut shape = Shape::scripted(&self.script, of_inputs);
+        shape.kind = match (self.name, shape.kind) {
+            (b".init_array", elf::SHT_PROGBITS) => elf::SHT_INIT_ARRAY,
+            (b".fini_array", elf::SHT_PROGBITS) => elf::SHT_FINI_ARRAY,
+            (_, kind) => kind,
+        };
+        if matches!(shape.kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY) {
+            shape.entry_size = elf::ADDRESS_SIZE;
+        }
+        if rules.keeps_state && self.is_from_script && of_inputs.is_some() {
+            self.room = Room::for_scripted_section(shape).scaled(contents[0].scale);
+        }
+        (self.shape, self.of_inputs) = (Some(shape), of_inputs);
+    }
+
+    /// Leaves nothing between the section's visible end and what follows it.
+    fn seal(&mut self, contents: &mut [PartContents]) {
+        self.room = Room::default();
+        for part in self.parts() {
+            let room = &mut contents[part.index()].room;
+            if room.policy != Policy::Heap || Table::of(part).is_some() {
+                *room = room.without_reserve();
+            } else if room.exposure == Exposure::Hidden {
+                room.exposure = Exposure::Shown;
+            }
+        }
+    }
+}
+
+/// An input section name that no description takes.
+#[derive(Clone, Copy)]
+pub struct Orphan {
+    pub part: PartId,
+    /// The first file that has such a section.
+    pub source: Option<Source>,
+}
+
+pub fn outline<'a>(
+    rules: &'a Rules,
+    orphans: &[Orphan],
+    contents: &mut [PartContents],
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Vec<Step<'a>> {
+    let names = rules.parts.orphan_names();
+    let mut steps = scripted_steps(rules, contents);
+    let mut placed = Vec::new();
+    // By family. They hold until one of the script's sections changes.
+    let mut places = [const { None }; Family::Unloaded as usize + 1];
+    for &Orphan { part, source } in orphans {
+        let name = names[part.index() - rules.parts.first_orphan()];
+        let items = with_tables(&rules.parts, part).map(Item::Part);
+        if let Some(section) = namesake(&mut steps, name) {
+            section.items.extend(items);
+            section.settle_shape(rules, contents);
+            places.fill(None);
+            continue;
+        }
+        let mut section = Box::new(SectionOutline {
+            is_orphan: true,
+            ..SectionOutline::new(name, &PLAIN, items.collect())
+        });
+        section.settle_shape(rules, contents);
+        let shape = section.shape.or_else(|| section.parts().find_map(|part| contents[part.index()].shape));
+        let mut family = shape.map_or(Family::Unloaded, Family::of);
+        // Lists follow `.rodata`, or else `.text`: the last read-only section may be a chip's fuses.
+        let is_list = name.starts_with(b"relink_") && matches!(family, Family::Code | Family::ReadOnly);
+        if is_list && !rules.parts.is_default {
+            family = if namesake(&mut steps, b".rodata").is_some() { Family::ReadOnly } else { Family::Code };
+        }
+        let (place, regions) = places[family as usize].get_or_insert_with(|| {
+            let (place, model) = place_for(&steps, family);
+            (place, model.map(|model| (model.script.region.clone(), model.script.load_region.clone())))
+        });
+        let is_placed = rules.settings.section_start(name).is_some();
+        if let Some(regions) = regions.clone().filter(|regions| *regions != (None, None) && !is_placed) {
+            let script = section.script.to_mut();
+            (script.region, script.load_region) = regions;
+        }
+        if let Some(source) = source.filter(|_| section.shape.is_some()) {
+            diagnostics.extend(report_orphan(rules, source, name));
+        }
+        placed.push((*place, family, file_order(&section), section));
+    }
+
+    placed.sort_by_key(|&(place, family, order, _)| (place, family, order));
+    let mut placed = placed.into_iter().peekable();
+    let mut all = Vec::new();
+    for (index, step) in steps.into_iter().map(Some).chain([None]).enumerate() {
+        while let Some((.., section)) = placed.next_if(|(place, ..)| *place == index) {
+            all.push(Step::Section(section));
+        }
+        all.extend(step);
+    }
+    if rules.keeps_state && rules.parts.is_scripted {
+        seal_observed_ends(&mut all, contents);
+    }
+    all
+}
+
+/// A script may take the place between two sections as the end of one or the start of the other, and may treat
+/// several of its own sections as one. No reserve can lie hidden there.
+fn seal_observed_ends(steps: &mut [Step], contents: &mut [PartContents]) {
+    let (mut is_observed, mut precedes_scripts) = (false, false);
+    for step in steps.iter_mut().rev() {
+        match step {
+            Step::Statement(Statement::Assignment(assignment)) => {
+                is_observed |= !assignment.is_dot() && assignment.value.reads_dot();
+            }
+            Step::Statement(Statement::Assert(assertion)) => is_observed |= assertion.condition.reads_dot(),
+            Step::Statement(Statement::Section(_)) => {}
+            Step::Section(section) => {
+                if is_observed || precedes_scripts && section.is_from_script {
+                    section.seal(contents);
+                }
+                if section.shape.is_some() {
+                    // The symbols of an empty section lie at the end of the one before.
+                    let is_empty =
+                        section.of_inputs.is_none() && !section.script.contents.iter().any(Content::is_data);
+                    (is_observed, precedes_scripts) = (is_empty, section.is_from_script);
+                }
+            }
+        }
+    }
+}
+
+/// The tables that go in front of a part, and then the part.
+fn with_tables(parts: &Parts, part: PartId) -> impl Iterator<Item = PartId> {
+    let hosted = Table::ALL.iter().zip(&parts.hosts).filter(move |&(_, &host)| host == Some(part));
+    hosted.map(|(table, _)| table.part()).chain([part])
+}
+
+fn scripted_steps<'a>(rules: &'a Rules, contents: &mut [PartContents]) -> Vec<Step<'a>> {
+    let parts = &rules.parts;
+    let mut descriptions = parts.descriptions().map(|(part, _)| part);
+    let mut steps = Vec::new();
+    for (statement, &is_from_script) in parts.statements.iter().zip(&parts.from_script) {
+        let Statement::Section(script) = statement else {
+            steps.push(Step::Statement(statement));
+            continue;
+        };
+        let mut items = Vec::new();
+        for content in &script.contents {
+            match content {
+                Content::Input(_) => {
+                    let part = descriptions.next().expect("each input description has a part");
+                    items.extend(with_tables(parts, part).map(Item::Part));
+                }
+                _ => items.push(Item::Content(content)),
+            }
+        }
+        if !script.is_discard() {
+            let mut section = SectionOutline {
+                is_from_script,
+                ..SectionOutline::new(script.name.as_bytes(), script, items)
+            };
+            section.settle_shape(rules, contents);
+            steps.push(Step::Section(Box::new(section)));
+        }
+    }
+    steps
+}
+
+/// The orphans in use. Their ids depend on thread timing, so they go by where they first appear.
+pub fn orphans(
+    parts: &Parts,
+    files: &[Contributor],
+    shares: &[Share],
+    contents: &[PartContents],
+) -> Vec<Orphan> {
+    let first_use = |part: PartId| {
+        let used = with_tables(parts, part).find(|part| contents[part.index()].shape.is_some())?;
+        let first = contents[used.index()].runs.first().map_or((usize::MAX, None), |run| {
+            let file = run.file as usize;
+            (file + 1, shares[file].pieces[run.pieces.start as usize].section(files[file].strings))
+        });
+        Some(if used == part { first } else { (0, Some(used.index())) })
+    };
+    let all = (parts.first_orphan() as u32..).map(PartId).zip(parts.orphan_names());
+    let mut used: Vec<_> = all.filter_map(|(part, name)| Some((first_use(part)?, name, part))).collect();
+    used.sort_unstable();
+    let source = |part: PartId| Some(files[contents[part.index()].runs.first()?.file as usize].object.source);
+    used.into_iter().map(|(.., part)| Orphan { part, source: source(part) }).collect()
+}
+
+/// The script's section that an orphan of the same name joins.
+fn namesake<'a, 'b>(steps: &'a mut [Step<'b>], name: &[u8]) -> Option<&'a mut SectionOutline<'b>> {
+    if Table::ALL.iter().any(|table| table.is_file_table() && table.section_name().as_bytes() == name) {
+        return None;
+    }
+    let namesakes = steps.iter_mut().filter_map(|step| match step {
+        Step::Section(section) if section.name == name => Some(&mut **section),
+        _ => None,
+    });
+    namesakes.max_by_key(|section| section.shape.is_some())
+}
+
+fn report_orphan(rules: &Rules, source: Source, name: &[u8]) -> Option<Diagnostic> {
+    let report = match rules.settings.orphan_handling {
+        OrphanHandling::Warn => Report::Warning,
+        OrphanHandling::Error => Report::Error,
+        OrphanHandling::Place | OrphanHandling::Discard => Report::Ignore,
+    };
+    let name = name.escape_ascii();
+    let diagnostic =
+        report.diagnostic(|| format!("{source}: orphan section {name}: the script does not place it"));
+    diagnostic.filter(|_| !rules.parts.is_default)
+}
+
+/// Debug sections follow all that symbols can be in, so that they can come and go in an update
+/// without renumbering those. The file's own tables are last.
+fn file_order(section: &SectionOutline) -> u8 {
+    match section.parts().next().and_then(Table::of) {
+        Some(table) if table.is_file_table() => 2,
+        _ => u8::from(
+            section.is_orphan
+                && section.name.starts_with(b".debug_")
+                && section.shape.is_none_or(|shape| !shape.has(elf::SHF_ALLOC)),
+        ),
+    }
+}
+
+/// The index of the step that an orphan goes before, and the section whose memory region it shares.
+fn place_for<'a, 'b>(steps: &'a [Step<'b>], family: Family) -> (usize, Option<&'a SectionOutline<'a>>) {
+    if family == Family::Unloaded {
+        return (steps.len(), None);
+    }
+    let sections = || steps.iter().enumerate().filter_map(|(index, step)| Some((index, step.section()?)));
+    let families = || {
+        let with_inputs = sections().filter(|(_, section)| section.of_inputs.is_some());
+        with_inputs.filter_map(|(index, section)| Some((Family::of(section.shape?), index, section)))
+    };
+    let anchor = sections().rfind(|(_, section)| section.name == family.anchor());
+    let earlier =
+        || families().filter(|&(other, ..)| other <= family).max_by_key(|&(other, index, _)| (other, index));
+    // Firmware begins with what its script puts first, so that is never displaced.
+    let first = || families().find(|&(other, ..)| other != Family::Unloaded);
+    let like = || earlier().or_else(first).map(|(_, index, section)| (index, section));
+    let Some((index, section)) = anchor.or_else(like) else { return (steps.len(), None) };
+    let is_fellow = |step: &&Step| step.section().is_some_and(|section| section.script.joins_overlay);
+    let end = index + 1 + steps[index + 1..].iter().take_while(is_fellow).count();
+    // Symbols just after a section mark its end. A move of the location counter starts the next one, if
+    // that can be loaded.
+    let next = steps[end..].iter().find_map(Step::section);
+    let is_last = next.is_none_or(|next| next.shape.is_some_and(|shape| !shape.has(elf::SHF_ALLOC)));
+    let marks =
+        steps[end..].iter().take_while(|step| step.defines_symbol() || is_last && step.section().is_none());
+    (end + marks.count(), Some(section))
+}

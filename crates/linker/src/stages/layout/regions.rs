@@ -1,0 +1,217 @@
+//! A script's `MEMORY`: which region each section runs in and is loaded from, and whether it fits.
+
+use crate::model::attributes::Shape;
+use relink_diagnostic::{Diagnostic, Error, Result};
+use relink_elf as elf;
+use relink_script::{Environment, Location, MemoryRegion, OutputSection, RegionAttributes, align_up};
+
+#[derive(Default)]
+pub struct Regions {
+    regions: Vec<Region>,
+    /// Like [`Region::last_load`], for the sections outside any region.
+    last_outside: Option<Load>,
+    /// That of the section just before, even an empty one.
+    previous: Option<Load>,
+}
+
+pub struct Region {
+    names: Vec<String>,
+    accepted: RegionAttributes,
+    rejected: RegionAttributes,
+    origin: u64,
+    length: u64,
+    cursor: u64,
+    /// That of its last section that had no load region.
+    last_load: Option<Load>,
+    /// The first section that did not fit.
+    overflow: Option<Vec<u8>>,
+}
+
+/// How full a region is.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Usage {
+    pub name: String,
+    pub origin: u64,
+    pub length: u64,
+    pub used: u64,
+}
+
+/// Where a section starts to run, and how that came about.
+#[derive(Clone, Copy)]
+pub struct Start {
+    pub region: Option<usize>,
+    pub address: u64,
+    pub is_given: bool,
+    /// How far the address was moved to meet `alignment`.
+    pub padding: u64,
+    pub alignment: u64,
+    /// The script's own `ALIGN`.
+    pub asked_alignment: u64,
+}
+
+/// Where a section is loaded from.
+#[derive(Clone, Copy)]
+pub struct Load {
+    pub address: u64,
+    region: Option<usize>,
+    start: Start,
+}
+
+fn has_any(attributes: RegionAttributes, shape: Shape) -> bool {
+    attributes.allocated
+        || attributes.read_only && !shape.has(elf::SHF_WRITE)
+        || attributes.writable && shape.has(elf::SHF_WRITE)
+        || attributes.executable && shape.has(elf::SHF_EXECINSTR)
+        || attributes.initialized && shape.has_bytes()
+}
+
+impl Region {
+    pub fn evaluate(region: &MemoryRegion, environment: &mut dyn Environment) -> Result<Self> {
+        let origin = region.origin.evaluate(environment, &region.location)?.address;
+        Ok(Self {
+            names: vec![region.name.clone()],
+            accepted: region.accepted,
+            rejected: region.rejected,
+            origin,
+            length: region.length.evaluate(environment, &region.location)?.address,
+            cursor: origin,
+            last_load: None,
+            overflow: None,
+        })
+    }
+}
+
+impl Regions {
+    pub fn add(&mut self, region: Region) {
+        self.regions.push(region);
+    }
+
+    pub fn add_alias(&mut self, alias: &str, name: &str) -> Result<()> {
+        let region = self
+            .find(name)
+            .ok_or_else(|| Error::new(format!("REGION_ALIAS: undefined memory region: {name}")))?;
+        self.regions[region].names.push(alias.to_owned());
+        Ok(())
+    }
+
+    fn find(&self, name: &str) -> Option<usize> {
+        self.regions.iter().position(|region| region.names.iter().any(|other| other == name))
+    }
+
+    fn named(&self, name: &Option<String>, location: &Location) -> Result<Option<usize>> {
+        let find = |name: &String| {
+            self.find(name).ok_or_else(|| location.error(format!("undefined memory region: {name}")))
+        };
+        name.as_ref().map(find).transpose()
+    }
+
+    pub fn extent(&self, name: &str) -> Option<(u64, u64)> {
+        self.find(name).map(|index| (self.regions[index].origin, self.regions[index].length))
+    }
+
+    pub fn cursor(&self, region: usize) -> u64 {
+        self.regions[region].cursor
+    }
+
+    /// The region that a section runs in. One that has no address and names no region goes by its kind.
+    pub fn choose(
+        &self,
+        section: &OutputSection,
+        kind: Option<Shape>,
+        is_placed: bool,
+    ) -> Result<Option<usize>> {
+        let named = self.named(&section.region, &section.location)?;
+        if named.is_some() || is_placed {
+            return Ok(named);
+        }
+        let by_kind = kind.and_then(|shape| {
+            self.regions
+                .iter()
+                .position(|region| has_any(region.accepted, shape) && !has_any(region.rejected, shape))
+        });
+        Ok(self.named(&section.load_region, &section.location)?.or(by_kind))
+    }
+
+    /// By GNU ld's rules, which differ from its manual. `given` is the value of `AT()`.
+    pub fn load(
+        &self,
+        section: &OutputSection,
+        shape: Shape,
+        start: Start,
+        given: Option<u64>,
+    ) -> Result<Load> {
+        // Neighbours that name one region are loaded from one region.
+        let inherited = self
+            .previous
+            .filter(|previous| section.region.is_some() && previous.start.region == start.region)
+            .and_then(|previous| previous.region)
+            .filter(|_| !start.is_given && given.is_none());
+        let region = self.named(&section.load_region, &section.location)?.or(inherited);
+        let last = start.region.map_or(self.last_outside, |region| self.regions[region].last_load);
+        let address = match (given, region, last) {
+            (Some(address), ..) => address,
+            (_, Some(from), _) if section.align_with_input => self.cursor(from).wrapping_add(start.padding),
+            (_, Some(from), _) if Some(from) == start.region => align_up(self.cursor(from), start.alignment),
+            // The contents' alignment does not count, so that data can be copied from the symbol that
+            // ends the section before it.
+            (_, Some(from), _) => align_up(self.cursor(from), start.asked_alignment),
+            // It is loaded as far from where it runs as the last one, unless it has gone back before that.
+            (_, None, Some(last)) if shape.has(elf::SHF_ALLOC) && start.address >= last.start.address => {
+                let shift = last.address.wrapping_sub(last.start.address);
+                align_up(start.address.wrapping_add(shift), start.alignment)
+            }
+            _ => start.address,
+        };
+        Ok(Load { address, region, start })
+    }
+
+    /// For a section that takes no room.
+    pub fn pass_over(&mut self, load: Load) {
+        self.previous = Some(load);
+    }
+
+    /// Records that a section takes `size` bytes.
+    pub fn fill(&mut self, load: Load, section: &OutputSection, name: &[u8], size: u64, shape: Shape) {
+        self.previous = Some(load);
+        let running = load.start.region;
+        if load.region.is_none() && shape.has(elf::SHF_ALLOC) {
+            *running.map_or(&mut self.last_outside, |region| &mut self.regions[region].last_load) =
+                Some(load);
+        }
+        let loaded = load.region.filter(|&region| shape.has_bytes() && Some(region) != running);
+        for (region, start) in [(running, load.start.address), (loaded, load.address)] {
+            let Some(region) = region.map(|region| &mut self.regions[region]) else { continue };
+            let end = start.wrapping_add(size);
+            // An overlay ends with its largest member.
+            region.cursor = if section.joins_overlay { region.cursor.max(end) } else { end };
+            if size > 0 && (start < region.origin || end.wrapping_sub(region.origin) > region.length) {
+                region.overflow.get_or_insert_with(|| name.to_vec());
+            }
+        }
+    }
+
+    pub fn usage(&self) -> Vec<Usage> {
+        let usage = |&Region { ref names, origin, length, cursor, .. }| Usage {
+            name: names[0].clone(),
+            origin,
+            length,
+            used: cursor.saturating_sub(origin),
+        };
+        self.regions.iter().map(usage).collect()
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let overflows = self.regions.iter().filter_map(|region| {
+            let (section, name) = (region.overflow.as_ref()?.escape_ascii(), &region.names[0]);
+            let excess = region.cursor.saturating_sub(region.origin).saturating_sub(region.length);
+            let detail = if excess > 0 {
+                format!("it overflowed by {excess} bytes")
+            } else {
+                "it lies outside".to_owned()
+            };
+            Some(Diagnostic::error(format!("section {section} will not fit in region {name}: {detail}")))
+        });
+        let overflows: Vec<_> = overflows.collect();
+        if overflows.is_empty() { Ok(()) } else { Err(overflows.into()) }
+    }
+}

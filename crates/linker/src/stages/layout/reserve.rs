@@ -1,0 +1,231 @@
+//! The room that an output keeps for updates, and how each part's room may be used.
+//!
+//! A reserve is outside its section: the section's header, the dynamic tags and scripts all see only what is in
+//! use, and a section with nothing in use has no header. [`Exposure`] has the two exceptions.
+
+use crate::model::attributes::Shape;
+use crate::model::synthetic_section::Table;
+use relink_elf::{self as elf, RELOCATION_SIZE, SYMBOL_SIZE};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Policy {
+    /// Pieces can be rewritten, but none can come, go, change size or change places.
+    #[default]
+    Frozen,
+    /// Pieces can be anywhere, with holes between them.
+    Heap,
+    /// One of [`UNIT_SECTIONS`], in which a file's pieces move together with its others there.
+    Units,
+    /// Pieces keep their order and leave no gaps, so a change lays all of them out again.
+    Packed,
+    /// A table that the linker writes from its start.
+    Whole,
+}
+
+/// Whether a part's reserve counts in its section's size.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exposure {
+    #[default]
+    Hidden,
+    /// A script takes the location counter after the section, both as the end of this one and as the start of
+    /// the next. Only with the reserve inside the section is it both. Also see [`crate::config::default_layout::leads_with_dynstr`].
+    Shown,
+    /// Offsets from the thread pointer depend on the size of the whole TLS block, which therefore cannot change.
+    /// The block is shown whole as soon as any of it is used.
+    ThreadLocal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Room {
+    pub policy: Policy,
+    /// Offsets and sizes of pieces are multiples of this, so that holes join up.
+    pub granule: u64,
+    /// The reserve is an eighth of the part's size, within these bounds.
+    pub(super) least: u64,
+    pub(super) most: u64,
+    pub exposure: Exposure,
+    /// The reserve comes first, and the part grows towards lower addresses. That is how the first of two parts
+    /// in one table grows without leaving a gap: relative relocations, and local symbols.
+    pub grows_down: bool,
+}
+
+/// The debug sections that tools expect to find covered by the units of `.debug_info`, and in their order.
+pub const UNIT_SECTIONS: [&[u8]; 8] = [
+    b".debug_info",
+    b".debug_aranges",
+    b".debug_line",
+    b".debug_str_offsets",
+    b".debug_addr",
+    b".debug_loc",
+    b".debug_loclists",
+    b".debug_names",
+];
+
+/// The one loaded note that edits change: it says which link-time lists a module holds.
+const LIST_NOTES: &[u8] = b".note.relink";
+
+const K: u64 = 1 << 10;
+
+impl Default for Room {
+    fn default() -> Self {
+        Self {
+            policy: Policy::Frozen,
+            granule: 1,
+            least: 0,
+            most: 0,
+            exposure: Exposure::Hidden,
+            grows_down: false,
+        }
+    }
+}
+
+/// What a part's least reserve is in proportion to.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Scale {
+    /// The size of all pieces of the output.
+    pub output: u64,
+    /// The most that one file has in the part.
+    pub largest_file: u64,
+}
+
+/// Sections that any edit may need, which the first link makes even if it has nothing to put there.
+pub const EXPECTED: &[(&str, u32, u32, u64)] = {
+    const WRITE: u32 = elf::SHF_ALLOC | elf::SHF_WRITE;
+    &[
+        (".text", elf::SHT_PROGBITS, elf::SHF_ALLOC | elf::SHF_EXECINSTR, 64),
+        (".rodata", elf::SHT_PROGBITS, elf::SHF_ALLOC, 64),
+        (".gcc_except_table", elf::SHT_PROGBITS, elf::SHF_ALLOC, 4),
+        (".tdata", elf::SHT_PROGBITS, WRITE | elf::SHF_TLS, 64),
+        (".tbss", elf::SHT_NOBITS, WRITE | elf::SHF_TLS, 64),
+        (".init_array", elf::SHT_INIT_ARRAY, WRITE, 8),
+        (".fini_array", elf::SHT_FINI_ARRAY, WRITE, 8),
+        (".data.rel.ro", elf::SHT_PROGBITS, WRITE, 64),
+        (".data", elf::SHT_PROGBITS, WRITE, 64),
+        (".bss", elf::SHT_NOBITS, WRITE, 64),
+    ]
+};
+
+/// The same for a static program: the probes that come with libstdc++'s exceptions.
+pub const EXPECTED_STATIC: &[(&str, u32, u32, u64)] =
+    &[(".note.stapsdt", elf::SHT_NOTE, 0, 4), (".stapsdt.base", elf::SHT_PROGBITS, elf::SHF_ALLOC, 1)];
+
+/// The same, if the output has debug info.
+pub const EXPECTED_DEBUG: &[&str] = &[
+    ".debug_abbrev",
+    ".debug_addr",
+    ".debug_aranges",
+    ".debug_info",
+    ".debug_line",
+    ".debug_line_str",
+    ".debug_loc",
+    ".debug_loclists",
+    ".debug_ranges",
+    ".debug_rnglists",
+    ".debug_str",
+    ".debug_str_offsets",
+];
+
+impl Room {
+    /// `least` is for a large output.
+    fn new(policy: Policy, least: u64) -> Self {
+        Self { policy, least, most: u64::MAX, ..Self::default() }
+    }
+
+    fn heap(granule: u64, least: u64) -> Self {
+        Self { granule, ..Self::new(Policy::Heap, least) }
+    }
+
+    pub fn for_table(table: Table) -> Self {
+        use Table::*;
+        let downward = |room| Self { grows_down: true, ..room };
+        match table {
+            Interpreter | Properties | BuildId | Package | VersionDefinitions | Packed | Comment
+            | SectionNames => Self::default(),
+            Relative => downward(Self::heap(RELOCATION_SIZE, 2 * K * RELOCATION_SIZE)),
+            Symbolic => Self::heap(RELOCATION_SIZE, 4 * K * RELOCATION_SIZE),
+            Got => Self::heap(8, 2 * K * 8),
+            Frames => Self::heap(4, 128 * K),
+            Locals => downward(Self::heap(SYMBOL_SIZE, 4 * K * SYMBOL_SIZE)),
+            SymbolNames => Self::heap(1, 512 * K),
+            Globals => Self::new(Policy::Whole, 4 * K * SYMBOL_SIZE),
+            DynamicStrings => Self::new(Policy::Whole, 64 * K),
+            DynamicSymbols | PltRelocations | FrameIndex => Self::new(Policy::Whole, 24 * K),
+            Plt | Hash | GnuHash => Self::new(Policy::Whole, 16 * K),
+            PltSlots => Self::new(Policy::Whole, 8 * K),
+            Versions | VersionNeeds | Dynamic => Self::new(Policy::Whole, 2 * K),
+        }
+    }
+
+    /// For input sections that the default layout places. `is_plain` says that they are all that the part holds:
+    /// no merged strings, and no common symbols.
+    pub fn for_inputs(section: &[u8], shape: Shape, is_plain: bool, is_shared: bool) -> Self {
+        let is_loaded = shape.has(elf::SHF_ALLOC);
+        match section {
+            b".init" | b".fini" => Self::default(),
+            b".text" => Self::heap(16, 512 * K),
+            b".rodata" | b".lrodata" => Self::heap(8, 256 * K),
+            b".data" | b".data.rel.ro" => Self::heap(8, 64 * K),
+            b".gcc_except_table" => Self::heap(4, 32 * K),
+            b".bss" => Self::heap(8, 4 * K * K),
+            // Every thread pays for this reserve. A library has none: glibc takes each library's thread-locals
+            // out of every stack, or out of a small fixed area if they are loaded later.
+            b".tdata" | b".tbss" => {
+                let room = Self { most: K, exposure: Exposure::ThreadLocal, ..Self::heap(1, 256) };
+                if is_shared { room.without_reserve() } else { room }
+            }
+            b".comment" | b".GCC.command.line" => Self::heap(1, 4 * K),
+            _ if section.starts_with(b".debug_") && !is_loaded && section != b".debug_gdb_scripts" => {
+                let least = match section {
+                    b".debug_info" | b".debug_str" => K * K,
+                    b".debug_line" | b".debug_loc" | b".debug_loclists" | b".debug_ranges" => 256 * K,
+                    _ => 128 * K,
+                };
+                Self::new(if UNIT_SECTIONS.contains(&section) { Policy::Units } else { Policy::Heap }, least)
+            }
+            _ if shape.kind == elf::SHT_NOTE && is_loaded && section != LIST_NOTES => Self::default(),
+            // Any other section may be an array, found by its ends, in which a hole would be an entry.
+            _ if is_plain && !shape.has(elf::SHF_TLS) => Self::new(Policy::Packed, 16 * K),
+            _ => Self::default(),
+        }
+    }
+
+    /// For a part of a section that a user's script lays out. The script may count on what lies beside it.
+    pub fn for_scripted_part(is_plain: bool) -> Self {
+        Self { policy: if is_plain { Policy::Packed } else { Policy::Frozen }, ..Self::default() }
+    }
+
+    /// For such a section as a whole, after the last of its statements.
+    pub fn for_scripted_section(shape: Shape) -> Self {
+        let is_fixed = shape.has(elf::SHF_TLS) || shape.kind == elf::SHT_NOTE;
+        if is_fixed { Self::default() } else { Self::new(Policy::Packed, 16 * K) }
+    }
+
+    /// A small output gets small reserves, but always enough for any one file's pieces to grow and move.
+    pub fn scaled(self, scale: Scale) -> Self {
+        const LARGE_OUTPUT: u64 = 16 * K * K;
+        let in_proportion = self.least * scale.output.clamp(LARGE_OUTPUT / 32, LARGE_OUTPUT) / LARGE_OUTPUT;
+        let one_file = scale.largest_file.saturating_add(scale.largest_file / 4);
+        Self { least: self.least.min(in_proportion.max(one_file).max(8 * K)), ..self }
+    }
+
+    pub fn without_reserve(self) -> Self {
+        Self { least: 0, most: 0, ..self }
+    }
+
+    /// Whether the part takes the same room in its section however much of it is used.
+    pub fn is_padded(&self) -> bool {
+        self.most > 0 || self.exposure != Exposure::Hidden
+    }
+
+    /// The size of a part that has `size` bytes in use, with its reserve.
+    pub fn capacity(&self, size: u64) -> u64 {
+        size.wrapping_add(self.extent((size / 8).clamp(self.least, self.most)))
+    }
+
+    /// The room that a piece takes.
+    #[inline]
+    pub fn extent(&self, size: u64) -> u64 {
+        if self.granule == 1 { size } else { size.next_multiple_of(self.granule) }
+    }
+}

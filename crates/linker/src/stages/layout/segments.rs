@@ -1,0 +1,314 @@
+//! Groups sections into segments, and gives each its place in the file.
+
+use super::OutputSection;
+use super::addresses::Addresses;
+use super::output_order::{SectionOutline, Step};
+use crate::config::Rules;
+use crate::model::properties::Traits;
+use crate::model::synthetic_section::Table;
+use crate::options::Paging;
+use relink_diagnostic::{Diagnostic, Error, Result};
+use relink_elf::{self as elf, PF_R, PF_W, PF_X, PT_LOAD};
+use relink_script::{Command, ProgramHeader};
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+
+pub const FILE_HEADER_SIZE: u64 = size_of::<elf::FileHeader>() as u64;
+pub const PROGRAM_HEADER_SIZE: u64 = size_of::<elf::ProgramHeader64<elf::LE>>() as u64;
+
+pub fn header_size(segments: usize) -> u64 {
+    FILE_HEADER_SIZE + segments as u64 * PROGRAM_HEADER_SIZE
+}
+
+/// A program header. Its extent is worked out from its sections when it is written.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Segment {
+    pub kind: u32,
+    pub flags: u32,
+    pub sections: Vec<usize>,
+    /// It starts with the file's headers.
+    pub holds_headers: bool,
+    /// An address that it reaches at least.
+    pub least_end: u64,
+    pub load_address: Option<u64>,
+}
+
+fn permissions(section: &OutputSection) -> u32 {
+    PF_R | if section.shape.has(elf::SHF_WRITE) { PF_W } else { 0 }
+        | if section.shape.has(elf::SHF_EXECINSTR) { PF_X } else { 0 }
+}
+
+fn segment(kind: u32, sections: Vec<usize>, all: &[OutputSection]) -> Segment {
+    let flags = sections.iter().fold(PF_R, |flags, &index| flags | permissions(&all[index]));
+    Segment { kind, flags, sections, ..Segment::default() }
+}
+
+/// The headers in `PHDRS`.
+pub fn given(rules: &Rules) -> impl Iterator<Item = &ProgramHeader> {
+    rules.commands.iter().flat_map(|command| match command {
+        Command::ProgramHeaders(headers) => headers.as_slice(),
+        _ => &[],
+    })
+}
+
+pub fn plan(rules: &Rules, steps: &[Step], addresses: &Addresses, traits: &Traits) -> Result<Vec<Segment>> {
+    let given: Vec<_> = given(rules).collect();
+    let segments = match given.is_empty() {
+        true => automatic(rules, addresses, traits),
+        false => scripted(&given, steps.iter().filter_map(Step::section), addresses)?,
+    };
+    // A larger count would have to go in a section header, where no loader looks.
+    if segments.len() >= elf::PN_XNUM.into() {
+        return Err(Error::new(format!("too many segments: the limit is {}", elf::PN_XNUM - 1)));
+    }
+    Ok(segments)
+}
+
+fn scripted<'a>(
+    given: &[&ProgramHeader],
+    outlines: impl Iterator<Item = &'a SectionOutline<'a>>,
+    addresses: &Addresses,
+) -> Result<Vec<Segment>> {
+    let sections = &addresses.sections;
+    let mut members = vec![Vec::new(); given.len()];
+    let mut current: Vec<usize> =
+        given.iter().position(|header| header.kind == PT_LOAD).into_iter().collect();
+    for (index, outline) in outlines.enumerate() {
+        if !outline.script.segments.is_empty() {
+            let find = |name: &String| {
+                let found = given.iter().position(|header| header.name == *name);
+                found
+                    .ok_or_else(|| outline.script.location.error(format!("undefined program header: {name}")))
+            };
+            current = outline
+                .script
+                .segments
+                .iter()
+                .filter(|name| *name != "NONE")
+                .map(find)
+                .collect::<Result<_>>()?;
+        }
+        if sections[index].is_loaded() {
+            current.iter().for_each(|&header| members[header].push(index));
+        }
+    }
+    let segments =
+        given.iter().zip(members).zip(&addresses.segment_values).map(|((header, members), values)| {
+            let mut segment = segment(header.kind, members, sections);
+            segment.holds_headers = header.holds_file_header || header.holds_program_headers;
+            segment.flags = values.0.map_or(segment.flags, |flags| flags as u32);
+            segment.load_address = values.1;
+            segment
+        });
+    Ok(segments.collect())
+}
+
+/// By GNU ld's rules, which scripts are written for.
+fn starts_segment(rules: &Rules, previous: &OutputSection, flags: u32, next: &OutputSection) -> bool {
+    let page = rules.max_page_size();
+    let end = previous.address.wrapping_add(if previous.occupies_memory() { previous.capacity } else { 0 });
+    let shift = |section: &OutputSection| section.load_address.wrapping_sub(section.address);
+    let may_be_far = !rules.parts.is_default || next.is_placed;
+    let is_far = may_be_far && end.div_ceil(page) < next.address.div_ceil(page);
+    if shift(next) != shift(previous) || next.address < end || is_far {
+        return true;
+    }
+    let shares_page = end.wrapping_sub(1) / page == next.address / page;
+    let compared = match rules.settings.paging {
+        Paging::UnpagedWritable => 0,
+        _ if rules.settings.separates_code() => PF_W | PF_X,
+        _ => PF_W,
+    };
+    let follows_zeros = previous.occupies_memory() && !previous.shape.has_bytes() && next.shape.has_bytes();
+    !shares_page && (follows_zeros || (flags ^ permissions(next)) & compared != 0)
+}
+
+/// The segments of a layout without `PHDRS`.
+fn automatic(rules: &Rules, addresses: &Addresses, traits: &Traits) -> Vec<Segment> {
+    let sections = &addresses.sections;
+    let mut loads = loads(rules, sections);
+    let mut others = descriptive(rules, addresses, traits);
+    others.extend(relro(addresses, &mut loads));
+    let interpreter = loaded(sections, |section| section.name == b".interp");
+    let interpreter = interpreter.first().map(|&index| segment(elf::PT_INTERP, vec![index], sections));
+
+    let size = header_size(loads.len() + others.len() + 2);
+    let mut headers = None;
+    if let Some(first) = loads.first_mut() {
+        first.holds_headers = loads_headers(rules, addresses, sections[first.sections[0]].address, size);
+        let own = Segment { kind: elf::PT_PHDR, flags: PF_R, holds_headers: true, ..Segment::default() };
+        headers = (first.holds_headers && rules.mode.is_dynamic).then_some(own);
+    }
+    headers.into_iter().chain(interpreter).chain(loads).chain(others).collect()
+}
+
+fn loaded(sections: &[OutputSection], wanted: impl Fn(&OutputSection) -> bool) -> Vec<usize> {
+    (0..sections.len()).filter(|&index| sections[index].is_loaded() && wanted(&sections[index])).collect()
+}
+
+/// In the order of their addresses.
+fn loads(rules: &Rules, sections: &[OutputSection]) -> Vec<Segment> {
+    let mut loads: Vec<Segment> = Vec::new();
+    let mut previous = None;
+    for index in loaded(sections, |_| true) {
+        let section = &sections[index];
+        match (loads.last_mut(), previous) {
+            (Some(load), Some(last)) if !starts_segment(rules, last, load.flags, section) => {
+                load.sections.push(index);
+                load.flags |= permissions(section);
+                // `.tbss` takes no room, so what comes next follows the section before it.
+                previous = Some(if section.occupies_memory() { section } else { last });
+            }
+            _ => {
+                loads.push(segment(PT_LOAD, vec![index], sections));
+                previous = Some(section);
+            }
+        }
+    }
+    loads.sort_by_key(|load| sections[load.sections[0]].address);
+    loads
+}
+
+/// The segments that only tell the loader where something is, or how to set up the stack.
+fn descriptive(rules: &Rules, addresses: &Addresses, traits: &Traits) -> Vec<Segment> {
+    let sections = &addresses.sections;
+    let of_table = |table: Table, kind| {
+        let place = addresses.places[table.part().index()];
+        let section = place.section.filter(|_| place.limit > place.start)?;
+        Some(segment(kind, vec![section as usize], sections))
+    };
+    let mut all: Vec<Segment> = of_table(Table::Dynamic, elf::PT_DYNAMIC).into_iter().collect();
+    let notes = loaded(sections, |section| section.shape.kind == elf::SHT_NOTE);
+    let is_adjacent = |&a: &usize, &b: &usize| {
+        sections[a].address.wrapping_add(sections[a].size) == sections[b].address
+            && sections[a].shape.alignment == sections[b].shape.alignment
+    };
+    all.extend(notes.chunk_by(is_adjacent).map(|notes| segment(elf::PT_NOTE, notes.to_vec(), sections)));
+    let thread_local = loaded(sections, |section| section.shape.has(elf::SHF_TLS));
+    if !thread_local.is_empty() {
+        all.push(Segment { flags: PF_R, ..segment(elf::PT_TLS, thread_local, sections) });
+    }
+    all.extend(of_table(Table::Properties, elf::PT_GNU_PROPERTY));
+    all.extend(of_table(Table::FrameIndex, elf::PT_GNU_EH_FRAME));
+    let is_executable = rules.settings.executable_stack.unwrap_or(traits.executable_stack);
+    let flags = PF_R | PF_W | if is_executable { PF_X } else { 0 };
+    all.push(Segment { kind: elf::PT_GNU_STACK, flags, ..Segment::default() });
+    all
+}
+
+/// Also extends the load that holds it to the end of the protected pages.
+fn relro(addresses: &Addresses, loads: &mut [Segment]) -> Option<Segment> {
+    let (sections, range) = (&addresses.sections, addresses.relro_start?..addresses.relro_end?);
+    let protected = loaded(sections, |section| section.occupies_memory() && range.contains(&section.address));
+    let last = protected.last()?;
+    loads.iter_mut().find(|load| load.sections.contains(last))?.least_end = range.end;
+    Some(Segment { flags: PF_R, least_end: range.end, ..segment(elf::PT_GNU_RELRO, protected, sections) })
+}
+
+/// Whether the first load, whose first section is at `address`, starts with `size` bytes of headers.
+fn loads_headers(rules: &Rules, addresses: &Addresses, address: u64, size: u64) -> bool {
+    let is_planned = addresses.reads_header_size && address > FILE_HEADER_SIZE;
+    let has_memory = rules.commands.iter().any(|command| matches!(command, Command::Memory(_)));
+    let has_room = address % rules.max_page_size() >= size || rules.mode.is_dynamic && address >= size;
+    is_planned || has_room && !has_memory && rules.settings.paging == Paging::Paged
+}
+
+/// A loaded segment's offset and address are equal modulo this.
+pub fn load_alignment(rules: &Rules, segment: &Segment, sections: &[OutputSection]) -> u64 {
+    let is_paged = rules.settings.paging == Paging::Paged || segment.holds_headers;
+    let least = if is_paged { rules.max_page_size() } else { 1 };
+    segment.sections.iter().fold(least, |most, &index| most.max(sections[index].shape.alignment))
+}
+
+/// Sets every section's offset. Returns the address of the file header, and the end of the sections.
+pub fn assign_offsets(
+    rules: &Rules,
+    segments: &[Segment],
+    sections: &mut [OutputSection],
+) -> Result<(u64, u64)> {
+    let headers = header_size(segments.len());
+    let mut end = headers;
+    let mut base = None;
+    let mut is_done = vec![false; sections.len()];
+    for segment in segments.iter().filter(|segment| segment.kind == PT_LOAD) {
+        let Some(&first) = segment.sections.first() else { continue };
+        let start = sections[first].address;
+        let alignment = load_alignment(rules, segment, sections);
+        let offset = end + (start.wrapping_sub(end) & (alignment - 1));
+        if segment.holds_headers {
+            base = Some(start.checked_sub(offset).ok_or_else(|| {
+                Error::new("there is no room for the program headers before the first section")
+            })?);
+        }
+        for &index in &segment.sections {
+            let section = &mut sections[index];
+            let distance = section.address.checked_sub(start).filter(|distance| distance >> 47 == 0);
+            let out_of_order = || {
+                Error::new(format!("section {} is out of order in its segment", section.name.escape_ascii()))
+            };
+            section.offset = offset + distance.ok_or_else(out_of_order)?;
+            is_done[index] = true;
+            end = end.max(if section.shape.has_bytes() { section.offset + section.capacity } else { offset });
+        }
+    }
+    for (section, _) in sections.iter_mut().zip(is_done).filter(|(_, is_done)| !is_done) {
+        section.offset = end.next_multiple_of(section.shape.alignment.max(1));
+        if section.shape.has_bytes() && section.capacity > 0 {
+            end = section.offset + section.capacity;
+        }
+    }
+    let lowest = sections.iter().filter(|section| section.is_loaded()).map(|section| section.address).min();
+    Ok((base.or(lowest).unwrap_or(0), end))
+}
+
+pub fn warn_of_writable_code(
+    rules: &Rules,
+    segments: &[Segment],
+    sections: &[OutputSection],
+) -> Option<Diagnostic> {
+    let is_both =
+        |segment: &&Segment| segment.kind == PT_LOAD && segment.flags & (PF_W | PF_X) == PF_W | PF_X;
+    let first = segments.iter().find(is_both).filter(|_| rules.settings.warn_rwx_segments)?;
+    let first = first.sections.iter().find(|&&section| sections[section].has_header())?;
+    let name = sections[*first].name.escape_ascii();
+    Some(Diagnostic::warning(format!("the segment that starts with {name} is writable and executable (RWX)")))
+}
+
+/// Whether two segments share a page, of which the loader maps only the later one's view.
+pub fn share_a_page(rules: &Rules, segments: &[Segment], sections: &[OutputSection]) -> bool {
+    let page = rules.max_page_size();
+    let pages = segments.iter().filter(|segment| segment.kind == PT_LOAD).filter_map(|segment| {
+        let loaded = || {
+            segment.sections.iter().map(|&index| &sections[index]).filter(|section| section.occupies_memory())
+        };
+        let end = loaded().map(|section| section.address + section.capacity).max()?;
+        Some(loaded().next()?.address / page..end.max(segment.least_end).div_ceil(page))
+    });
+    pages.collect::<Vec<_>>().array_windows().any(|[first, second]| second.start < first.end)
+}
+
+/// Two sections cannot be loaded from the same address. Nor can they run at the same, unless they are
+/// overlays: those start together.
+pub fn check_overlaps(sections: &[OutputSection]) -> Result<()> {
+    let all = || sections.iter().filter(|section| section.occupies_memory());
+    let mut running: Vec<_> = all().collect();
+    running.sort_by_key(|section| (section.address, Reverse(section.capacity)));
+    running.dedup_by(|next, largest| {
+        next.address == largest.address && next.load_address != largest.load_address
+    });
+    let running = running.into_iter().map(|section| (section.address, section));
+    let loaded =
+        all().filter(|section| section.shape.has_bytes()).map(|section| (section.load_address, section));
+    for (what, mut ranges) in [("address", running.collect::<Vec<_>>()), ("load address", loaded.collect())] {
+        ranges.sort_by_key(|&(start, _)| start);
+        if let Some([(_, first), (start, second)]) =
+            ranges.array_windows().find(|[(start, first), (next, _)]| next - start < first.capacity)
+        {
+            let (first, second) = (first.name.escape_ascii(), second.name.escape_ascii());
+            return Err(Error::new(format!(
+                "section {second} overlaps section {first} at {what} {start:#x}"
+            )));
+        }
+    }
+    Ok(())
+}

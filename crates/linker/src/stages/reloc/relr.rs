@@ -1,0 +1,28 @@
+//! `.relr.dyn`: an address, then bitmaps for the 63 words after it, and so on.
+//!
+//! Each input section is encoded by itself. That costs a few words, and makes the table's size
+//! independent of addresses, so layout need not be repeated.
+
+use relink_elf::ADDRESS_SIZE;
+
+/// `addresses` are multiples of the word size.
+pub fn encode(addresses: &mut [u64], mut emit: impl FnMut(u64)) {
+    const SPAN: u64 = 63 * ADDRESS_SIZE;
+    addresses.sort_unstable();
+    let mut rest = addresses.iter().copied().peekable();
+    while let Some(first) = rest.next() {
+        emit(first);
+        let mut start = first + ADDRESS_SIZE;
+        loop {
+            let mut bitmap = 0;
+            while let Some(address) = rest.next_if(|address| address.wrapping_sub(start) < SPAN) {
+                bitmap |= 1 << ((address - start) / ADDRESS_SIZE);
+            }
+            if bitmap == 0 {
+                break;
+            }
+            emit(bitmap << 1 | 1);
+            start += SPAN;
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Which shared libraries the output needs, and whether their own references are met.
+
+use super::object_resolution::Binding;
+use crate::base::id::{FileId, NameId};
+use crate::base::key::Key;
+use crate::config::Rules;
+use crate::input::dependencies::is_system_library;
+use crate::model::list_markers;
+use crate::model::object::Object;
+use crate::model::symbol::Class;
+use crate::model::symbol_ref::{Facts, Standing};
+use crate::stages::resolve::rescue::describe_rescue;
+use foldhash::{HashMap, HashSet};
+use relink_diagnostic::{Diagnostic, Report};
+use serde::{Deserialize, Serialize};
+
+/// All that is needed of a shared library, so that an update need not open the others.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LibrarySummary {
+    pub file: FileId,
+    pub path: String,
+    pub soname: Vec<u8>,
+    dependencies: Vec<Vec<u8>>,
+    /// Named without `--as-needed`, or the source of something that an object needs.
+    is_wanted: bool,
+    held_lists: Vec<Vec<u8>>,
+    /// The other libraries that define what it needs.
+    suppliers: Vec<FileId>,
+    /// What it needs and nothing defines where it can see it.
+    unresolved: Vec<Vec<u8>>,
+}
+
+/// A name's winning file, class and facts.
+pub type Lookup<'a> = &'a dyn Fn(NameId) -> (FileId, Class, Facts);
+
+impl LibrarySummary {
+    pub fn new(object: &Object, binding: &Binding, lookup: Lookup) -> Option<Self> {
+        let library = object.library.as_ref()?;
+        let mut summary = Self {
+            file: object.id,
+            path: object.source.to_string(),
+            soname: library.soname.to_vec(),
+            dependencies: library.dependencies.iter().map(|name| name.to_vec()).collect(),
+            is_wanted: !object.source.input.state.as_needed,
+            held_lists: library.held_lists.clone(),
+            suppliers: Vec::new(),
+            unresolved: Vec::new(),
+        };
+        for (index, mention) in object.mentions.iter().enumerate() {
+            match mention.role.standing() {
+                Standing::Shared if binding.wins[index] && !summary.is_wanted => {
+                    let (_, class, facts) = lookup(mention.name);
+                    summary.is_wanted = class.contains(Class::IMPORTED) && facts.contains(Facts::NEEDED);
+                }
+                Standing::NeededByLibrary | Standing::WantedByLibrary
+                    if library.requires(mention.symbol as usize, object.mention_symbol(index)) =>
+                {
+                    match lookup(mention.name) {
+                        (file, class, _) if class.contains(Class::IMPORTED) => summary.suppliers.push(file),
+                        (_, class, facts)
+                            if !class.contains(Class::EXPORTED) && !facts.contains(Facts::IN_DEPENDENCY) =>
+                        {
+                            summary.unresolved.push(object.mention_text(index).to_vec())
+                        }
+                        _ => {}
+                    }
+                }
+                _ => {}
+            }
+        }
+        summary.suppliers.sort_unstable();
+        summary.suppliers.dedup();
+        Some(summary)
+    }
+
+    /// For a library that is needed: why, if a stock linker would have dropped it.
+    pub fn describe_rescue(&self) -> Option<String> {
+        (!self.is_wanted && !self.held_lists.is_empty())
+            .then(|| describe_rescue(&self.path, &self.held_lists))
+    }
+
+    /// Whether only a list that the program walks keeps it.
+    fn is_rescued(&self, rules: &Rules, is_walked: impl Fn(Key) -> bool) -> bool {
+        !self.is_wanted
+            && self
+                .held_lists
+                .iter()
+                .any(|list| rules.mode.is_shared || is_walked(list_markers::holder_key(list)))
+    }
+}
+
+/// The libraries for `DT_NEEDED`. `libraries` and the result are in link order.
+pub fn needed<'a>(
+    rules: &Rules,
+    libraries: &'a [LibrarySummary],
+    is_walked: impl Fn(Key) -> bool,
+) -> Vec<&'a LibrarySummary> {
+    let mut is_needed: Vec<bool> =
+        libraries.iter().map(|library| library.is_wanted || library.is_rescued(rules, &is_walked)).collect();
+    // As in GNU ld, a library that forgot to name one of its own gets it through us.
+    let mut pending: Vec<usize> = (0..libraries.len()).filter(|&index| is_needed[index]).collect();
+    while let Some(user) = pending.pop() {
+        let user = &libraries[user];
+        for (index, library) in
+            libraries.iter().enumerate().filter(|(_, library)| user.suppliers.contains(&library.file))
+        {
+            if !is_needed[index] && !user.dependencies.contains(&library.soname) {
+                is_needed[index] = true;
+                pending.push(index);
+            }
+        }
+    }
+    libraries.iter().zip(is_needed).filter_map(|(library, is_needed)| is_needed.then_some(library)).collect()
+}
+
+/// Some libraries with all that they depend on, and the dependencies that are not in the link.
+fn with_dependencies<'a>(
+    by_name: &HashMap<&[u8], &'a LibrarySummary>,
+    roots: &[&'a LibrarySummary],
+) -> (Vec<&'a LibrarySummary>, Vec<&'a [u8]>) {
+    let (mut found, mut absent) = (roots.to_vec(), Vec::new());
+    let mut seen: HashSet<FileId> = roots.iter().map(|library| library.file).collect();
+    let mut next = 0;
+    while let Some(&user) = found.get(next) {
+        for name in &user.dependencies {
+            match by_name.get(&name[..]) {
+                Some(&library) => found.extend(seen.insert(library.file).then_some(library)),
+                None => absent.push(&name[..]),
+            }
+        }
+        next += 1;
+    }
+    (found, absent)
+}
+
+/// Checks every library that the program will load, if all that it depends on is in the link: the
+/// rest may define anything.
+pub fn check_references(
+    rules: &Rules,
+    libraries: &[LibrarySummary],
+    needed: &[&LibrarySummary],
+) -> Vec<Diagnostic> {
+    if rules.settings.undefined_in_libraries() == Report::Ignore
+        || libraries.iter().all(|library| library.unresolved.is_empty())
+    {
+        return Vec::new();
+    }
+    // A library is also known by the path or file name that it was found under.
+    let names = libraries.iter().rev().flat_map(|library| {
+        let file_name = library.path.rsplit('/').next().unwrap_or_default();
+        [file_name.as_bytes(), library.path.as_bytes(), &library.soname].map(|name| (name, library))
+    });
+    let by_name: HashMap<_, _> = names.collect();
+    let (mut checked, _) = with_dependencies(&by_name, needed);
+    checked.retain(|library| !library.unresolved.is_empty());
+    let searched = checked.iter().filter(|library| !is_system_library(rules.options, library.path.as_ref()));
+    let not_found = searched.flat_map(|library| {
+        library.dependencies.iter().filter(|name| !by_name.contains_key(&name[..])).map(|name| {
+            let name = String::from_utf8_lossy(name);
+            Diagnostic::warning(format!("cannot find {name}, which {} needs", library.path))
+                .with_hint("name its folder with -rpath-link or -rpath")
+        })
+    });
+    let warnings: Vec<_> = not_found.collect();
+    let checked = checked.into_iter().filter(|library| with_dependencies(&by_name, &[library]).1.is_empty());
+    let unresolved = checked.flat_map(|library| library.unresolved.iter().map(move |name| (library, name)));
+    unresolved
+        .filter(|(_, name)| !rules.settings.may_be_undefined(name))
+        .filter_map(|(library, name)| {
+            let report = rules
+                .settings
+                .undefined_in_libraries()
+                .diagnostic(|| format!("undefined symbol: {}", rules.show(name)))?;
+            let report = report.with_note(format!("referenced by {}", library.path));
+            Some(report.with_hint(
+                "define and export it, link the library that does, or pass --allow-shlib-undefined",
+            ))
+        })
+        .chain(warnings)
+        .collect()
+}

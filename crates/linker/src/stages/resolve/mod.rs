@@ -1,0 +1,9 @@
+//! Which files are loaded, and which definition each name means.
+
+pub mod describe;
+pub mod libraries;
+pub mod members;
+pub mod object_resolution;
+pub mod rescue;
+pub mod scope;
+pub mod sections;

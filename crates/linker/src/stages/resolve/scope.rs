@@ -1,0 +1,80 @@
+//! Which definitions other modules can see, and which they can replace.
+
+use crate::config::Rules;
+use crate::config::exports::Exports;
+use crate::model::naming::Spelling;
+use crate::model::object::Object;
+use crate::model::symbol::{Class, Target};
+use crate::model::symbol_ref::{Facts, Standing};
+use crate::options::Symbolic;
+use relink_elf as elf;
+use relink_script::{SymbolScope, VersionScript};
+use std::path::Path;
+
+impl Exports {
+    /// Whether `--exclude-libs` names the object's archive.
+    pub fn excludes(&self, rules: &Rules, object: &Object) -> bool {
+        let archive = object.source.archive().and_then(Path::file_name);
+        archive.is_some_and(|archive| {
+            rules.settings.exclude_libs.iter().any(|name| name == "ALL" || name == archive)
+        })
+    }
+
+    /// `LOCAL`, `EXPORTED` and `PREEMPTIBLE`, for a name that the output defines.
+    pub fn scope(
+        &self,
+        rules: &Rules,
+        object: &Object,
+        mention: usize,
+        target: &Target,
+        facts: Facts,
+    ) -> Class {
+        let settings = rules.settings;
+        let visibility = target.other & 3;
+        let text = object.mention_text(mention);
+        // A symbol that spells out its version is not subject to the script's patterns.
+        let is_made_local = || {
+            self.versions.lookup(text) == Some(SymbolScope::Local) && Spelling::new(text).version.is_none()
+        };
+        if visibility == elf::STV_HIDDEN
+            || object.mentions[mention].role.standing() == Standing::Alias
+            || !settings.exclude_libs.is_empty() && self.excludes(rules, object)
+            || !self.versions.is_empty() && is_made_local()
+        {
+            return Class::LOCAL;
+        }
+        if !rules.mode.is_dynamic {
+            return Class::empty();
+        }
+
+        let is_function = matches!(target.info & 15, elf::STT_FUNC | elf::STT_GNU_IFUNC);
+        let is_in = |list: &VersionScript| {
+            !list.is_empty() && matches!(list.lookup(text), Some(SymbolScope::Global(_)))
+        };
+        let is_listed = || {
+            self.dynamic_list.as_ref().is_some_and(is_in)
+                || is_in(&self.further_list)
+                || !self.further_globs.is_empty() && self.further_globs.first_match(text).is_some()
+                || settings.dynamic_list_data && !is_function
+        };
+        if !rules.mode.is_shared {
+            let is_exported =
+                settings.export_dynamic || facts.contains(Facts::KNOWN_TO_LIBRARY) || is_listed();
+            return if is_exported { Class::EXPORTED } else { Class::empty() };
+        }
+        let is_weak = target.info >> 4 == elf::STB_WEAK;
+        let is_symbolic = self.dynamic_list.is_some()
+            || settings.dynamic_list_data
+            || match settings.symbolic {
+                Symbolic::None => false,
+                Symbolic::All => true,
+                Symbolic::NonWeak => !is_weak,
+                Symbolic::Functions => is_function,
+                Symbolic::NonWeakFunctions => is_function && !is_weak,
+            };
+        let is_preemptible = visibility == elf::STV_DEFAULT
+            && (!is_symbolic || is_listed())
+            && !target.class.contains(Class::LINKER);
+        if is_preemptible { Class::EXPORTED | Class::PREEMPTIBLE } else { Class::EXPORTED }
+    }
+}

@@ -1,0 +1,224 @@
+//! Decides what becomes of each section of an object.
+
+use crate::base::id::NameId;
+use crate::config::Rules;
+use crate::config::default_layout::describes_the_file;
+use crate::config::parts::{Destination, is_c_identifier};
+use crate::input::damaged;
+use crate::input::intermediate_code::is_intermediate_section;
+use crate::model::object::sections::{InputSection, Kind, MOST_ALIGNMENT, NOTICE_PREFIX, Retention};
+use crate::model::object::{AHEAD, Home, Object};
+use crate::model::symbol::Class;
+use crate::options::Strip;
+use relink_diagnostic::Result;
+use relink_elf::{self as elf, LE, SectionHeader};
+use relink_sys::processor::prefetch_after;
+use std::io::Read;
+
+impl Object {
+    /// `owns` tells whether this file is the one that provides the group with a given signature.
+    pub fn read_sections(&mut self, rules: &Rules, owns: impl Fn(NameId) -> bool) -> Result<()> {
+        if self.library.is_some() {
+            return Ok(());
+        }
+        self.sections = vec![InputSection::default(); self.headers.len()];
+        self.sort_out(rules, owns).map_err(|cause| self.source.error(cause))?;
+        for index in 0..self.mentions.len() {
+            let mention = self.mentions[index];
+            if mention.role.standing().defines()
+                && let Home::Section(section) = self.home(mention.symbol as usize)
+            {
+                let is_discarded = matches!(self.sections[section].kind, Kind::Discarded | Kind::Ignored);
+                self.mentions[index].role = mention.role.with_discarded(is_discarded);
+            }
+        }
+        Ok(())
+    }
+
+    fn sort_out(&mut self, rules: &Rules, owns: impl Fn(NameId) -> bool) -> Result<(), String> {
+        for (index, group) in self.groups.iter().enumerate() {
+            let is_kept = group.signature.is_none_or(|mention| owns(self.mentions[mention as usize].name))
+                || group.members.first().is_some_and(|first| self.holds_macros(first.get(LE) as usize));
+            for member in group.members {
+                let section = self.sections.get_mut(member.get(LE) as usize);
+                let section = section.ok_or_else(|| damaged("a group names a section that is not there"))?;
+                section.group = index as u32 + 1;
+                section.kind = if is_kept { Kind::Ignored } else { Kind::Discarded };
+            }
+        }
+        for (index, header) in self.headers.iter().enumerate().skip(1) {
+            prefetch_after(header, 2048);
+            self.prefetch_section_name(index + AHEAD);
+            if self.sections[index].kind != Kind::Discarded {
+                let outcome = self.classify(rules, index, header);
+                outcome.map_err(|cause| {
+                    format!("section {}: {cause}", self.section_name(index).escape_ascii())
+                })?;
+            }
+        }
+        self.dependents.sort_unstable();
+        for &(parent, dependent) in &self.dependents {
+            if !self.sections[parent as usize].kind.is_copied() {
+                self.sections[dependent as usize].kind = Kind::Discarded;
+            }
+        }
+        for index in 0..self.sections.len() {
+            match self.sections[index] {
+                InputSection { kind: Kind::Frames, .. } => self.read_frames(rules.arch, index)?,
+                InputSection { kind: Kind::AllocatedMerged, relocations: 1.., .. } => {
+                    self.sections[index].kind = Kind::Allocated
+                }
+                InputSection { kind: Kind::UnallocatedMerged, relocations: 1.., .. } => {
+                    self.sections[index].kind = Kind::Unallocated
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// gcc puts each header's macros in a COMDAT group, but its units import them through local
+    /// symbols. So every file keeps its own copy, and depends on no other's.
+    #[inline]
+    fn holds_macros(&self, section: usize) -> bool {
+        section < self.headers.len()
+            && !self.has_flag(section, elf::SHF_ALLOC)
+            && self.section_name(section) == b".debug_macro"
+    }
+
+    #[inline]
+    fn classify(&mut self, rules: &Rules, index: usize, header: &SectionHeader) -> Result<(), String> {
+        let (section_type, flags) = (header.sh_type.get(LE), header.sh_flags.get(LE));
+        let has = |flag: u32| flags & u64::from(flag) != 0;
+        match section_type {
+            elf::SHT_NULL | elf::SHT_SYMTAB | elf::SHT_SYMTAB_SHNDX | elf::SHT_STRTAB | elf::SHT_GROUP => {
+                return Ok(());
+            }
+            elf::SHT_RELA => {
+                self.bytes_of(header)?;
+                let target = self.sections.get_mut(header.sh_info.get(LE) as usize);
+                target.ok_or_else(|| damaged("it relocates a section that is not there"))?.relocations =
+                    index as u32;
+                return Ok(());
+            }
+            // clang describes its call graph profile, which is excluded, with these.
+            elf::SHT_REL
+                if self
+                    .headers
+                    .get(header.sh_info.get(LE) as usize)
+                    .is_some_and(|target| target.sh_flags.get(LE) & u64::from(elf::SHF_EXCLUDE) != 0) =>
+            {
+                return Ok(());
+            }
+            elf::SHT_REL | elf::SHT_CREL => {
+                return Err("only relocations of type SHT_RELA are supported".into());
+            }
+            _ if has(elf::SHF_EXCLUDE) => {
+                self.has_intermediate_code |= is_intermediate_section(self.section_name(index));
+                // Only the final link excludes it.
+                if !rules.settings.is_relocatable() || section_type >= elf::SHT_LOOS {
+                    return Ok(());
+                }
+            }
+            // Attributes and the like, which only the tool that wrote them could combine.
+            elf::SHT_LOOS.. if !has(elf::SHF_ALLOC) => return Ok(()),
+            _ => {}
+        }
+        let bytes = self.bytes_of(header)?;
+        let alignment = header.sh_addralign.get(LE).max(1);
+        if !alignment.is_power_of_two() || alignment > MOST_ALIGNMENT || header.sh_size.get(LE) > MOST_SIZE {
+            return Err(damaged("its size or alignment is impossible"));
+        }
+
+        let name = self.section_name(index);
+        if !has(elf::SHF_ALLOC) && self.is_for_the_linker(rules, name, has(elf::SHF_EXECINSTR)) {
+            return Ok(());
+        }
+        if section_type == elf::SHT_NOTE && name == b".note.gnu.property" {
+            let is_known = |kind| rules.arch.property_combination(kind).is_some();
+            return self.traits.properties.read(bytes, is_known).map_err(damaged);
+        }
+        if section_type == elf::SHT_NOTE && name == b".note.gnu.build-id" {
+            return Ok(());
+        }
+        let Some(Destination { part, is_kept }) = rules.parts.destination(name, flags, Some(&self.source))?
+        else {
+            self.sections[index].kind = Kind::Discarded;
+            return Ok(());
+        };
+        if has(elf::SHF_COMPRESSED) {
+            self.decompress(index, bytes)?;
+        }
+        let class = &mut self.sections[index].class;
+        class.set(Class::THREAD_LOCAL, has(elf::SHF_TLS));
+        class.set(Class::FAR, flags & rules.arch.abi().far_flag != 0);
+        if name == b".eh_frame" && has(elf::SHF_ALLOC) {
+            self.sections[index].kind = Kind::Frames;
+            return Ok(());
+        }
+
+        let is_array = is_c_identifier(name);
+        let entry_size = header.sh_entsize.get(LE);
+        let is_merged = has(elf::SHF_MERGE)
+            && !has(elf::SHF_WRITE)
+            && !is_array
+            && (1..=256).contains(&entry_size)
+            && section_type == elf::SHT_PROGBITS
+            && (1..u32::MAX as usize).contains(&self.contents(index).len());
+        let parent = header.sh_link.get(LE);
+        let is_dependent = has(elf::SHF_LINK_ORDER) && parent != 0 && (parent as usize) < self.headers.len();
+        if is_dependent {
+            self.dependents.push((parent, index as u32));
+        }
+        let section = &mut self.sections[index];
+        section.part = part;
+        // A vector table whose assembly gave it no flags still keeps its handlers.
+        let is_firmware_table = is_kept && !rules.mode.is_dynamic && !rules.settings.is_relocatable();
+        let is_program = has(elf::SHF_ALLOC) || is_firmware_table && !describes_the_file(name);
+        section.kind = match (is_program, is_merged) {
+            (true, false) => Kind::Allocated,
+            (true, true) => Kind::AllocatedMerged,
+            (false, false) => Kind::Unallocated,
+            (false, true) => Kind::UnallocatedMerged,
+        };
+        let is_root = match section_type {
+            elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY => true,
+            elf::SHT_NOTE => section.group == 0,
+            _ => !has(elf::SHF_ALLOC) && section.group == 0 || runs_unreferenced(name),
+        };
+        section.retention = if is_kept
+            || has(elf::SHF_GNU_RETAIN)
+            || !is_dependent && (is_root || !rules.settings.gc_sections)
+        {
+            Retention::Always
+        } else if is_array && !is_dependent && !rules.settings.start_stop_gc {
+            Retention::IfBounded
+        } else {
+            Retention::IfReferenced
+        };
+        Ok(())
+    }
+
+    /// Sections that are not loaded, and that the output does without.
+    fn is_for_the_linker(&mut self, rules: &Rules, name: &[u8], is_executable: bool) -> bool {
+        if name.starts_with(b".debug") || name.starts_with(b".stab") {
+            return rules.settings.strip != Strip::None;
+        }
+        self.traits.executable_stack |= is_executable && name == b".note.GNU-stack";
+        self.has_notices |= name.starts_with(NOTICE_PREFIX);
+        let prefixes: [&[u8]; 5] = [b".note.GNU-", b".gnu.warning", b".gnu.lto_", b".llvmbc", b".llvmcmd"];
+        !rules.settings.is_relocatable() && prefixes.iter().any(|prefix| name.starts_with(prefix))
+    }
+}
+
+/// Sections that start-up code or a debugger finds without any reference.
+#[inline]
+fn runs_unreferenced(name: &[u8]) -> bool {
+    matches!(name, b".init" | b".fini" | b".jcr" | b".debug_gdb_scripts")
+        || [&b".ctors"[..], b".dtors", b".init_array", b".fini_array"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+}
+
+/// The largest size of an input section, in memory.
+const MOST_SIZE: u64 = 1 << 46;

@@ -1,0 +1,204 @@
+//! `.dynsym`, and the tables that follow from which symbols it holds: strings, hashes and versions.
+
+use super::{symbol_hashes, symbol_table, versions};
+use crate::base::id::{FileId, NameId};
+use crate::config::Rules;
+use crate::model::naming::Spelling;
+use crate::model::object::Object;
+use crate::model::symbol::{Class, Needs, Target};
+use crate::model::synthetic_section::Table;
+use crate::options::HashStyle;
+use crate::stages::layout::Layout;
+use crate::stages::resolve::describe::bare_name;
+use crate::stages::resolve::libraries::LibrarySummary;
+use rayon::prelude::*;
+use relink_diagnostic::Result;
+use relink_elf::{self as elf, StringTable};
+use relink_script::SymbolScope;
+use relink_sys::processor::prefetch;
+use serde::{Deserialize, Serialize};
+use std::os::unix::ffi::OsStrExt;
+
+/// What fixes a symbol's place in the tables. Its value and type are its target's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct DynamicSymbol<'a> {
+    pub name: NameId,
+    pub text: &'a [u8],
+    #[serde(borrow)]
+    pub version: Version<'a>,
+    /// Its GNU hash, if other modules can look it up.
+    pub hash: Option<u32>,
+    /// It has a PLT entry that must not be bound lazily.
+    pub is_variant_call: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Version<'a> {
+    /// The word for `.gnu.version`.
+    Own(u16),
+    OfLibrary(FileId, &'a [u8]),
+}
+
+impl DynamicSymbol<'static> {
+    /// `mention` has won the name of `target`, which is dynamic.
+    pub fn new(rules: &Rules, object: &Object, mention: usize, target: &Target) -> Result<Self> {
+        let text = bare_name(object, mention);
+        let script = &rules.exports.versions;
+        let spelling = Spelling::new(object.mention_text(mention));
+        let version = match (&object.library, spelling.version) {
+            (Some(library), _) if target.class.contains(Class::IMPORTED) => {
+                let version = library.version(object.mentions[mention].symbol as usize);
+                version.map_or(Version::Own(elf::VER_NDX_GLOBAL), |version| {
+                    Version::OfLibrary(object.id, version)
+                })
+            }
+            _ if !target.class.contains(Class::EXPORTED) => Version::Own(elf::VER_NDX_GLOBAL),
+            (_, Some(version)) => match script.version_index(version) {
+                Some(index) => Version::Own(index | if spelling.is_default { 0 } else { elf::VERSYM_HIDDEN }),
+                None if !rules.mode.is_shared => Version::Own(elf::VER_NDX_GLOBAL),
+                None => {
+                    let cause = format!(
+                        "symbol {} has the undefined version {}",
+                        rules.show(text),
+                        version.escape_ascii()
+                    );
+                    return Err(object
+                        .source
+                        .error(cause)
+                        .with_hint("define the version in a --version-script"));
+                }
+            },
+            (_, None) => match (!script.is_empty()).then(|| script.lookup(text)) {
+                Some(Some(SymbolScope::Global(index))) if index != elf::VER_NDX_GLOBAL => Version::Own(index),
+                // The default version is the first that is named.
+                _ => Version::Own(elf::VER_NDX_GLOBAL + u16::from(rules.settings.default_symver)),
+            },
+        };
+        let is_found = target.class.intersects(Class::EXPORTED | Class::COPIED)
+            || target.needs.contains(Needs::CANONICAL);
+        Ok(Self {
+            name: object.mentions[mention].name,
+            text,
+            version,
+            hash: is_found.then(|| elf::gnu_hash(text)),
+            is_variant_call: target.other & rules.arch.abi().variant_call_flag != 0
+                && target.needs.contains(Needs::PLT),
+        })
+    }
+}
+
+/// What `.dynamic` and the section headers say of these tables.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DynamicSummary {
+    /// The tags whose values are offsets in `.dynstr`.
+    pub string_tags: Vec<(u32, u32)>,
+    pub version_definitions: u32,
+    pub version_needs: u32,
+    pub has_variant_calls: bool,
+}
+
+#[derive(Default)]
+pub struct DynamicTables<'a> {
+    /// In order, from index 1.
+    pub symbols: Vec<DynamicSymbol<'a>>,
+    name_offsets: Vec<u32>,
+    /// All but `.dynsym`, which needs addresses.
+    pub tables: Vec<(Table, Vec<u8>)>,
+    pub summary: DynamicSummary,
+}
+
+impl<'a> DynamicTables<'a> {
+    pub fn new(rules: &Rules, symbols: Vec<DynamicSymbol<'a>>, needed: &[&LibrarySummary]) -> Self {
+        let settings = rules.settings;
+        let buckets =
+            symbol_hashes::gnu_bucket_count(symbols.iter().filter(|symbol| symbol.hash.is_some()).count());
+        let symbols = by_bucket(symbols, buckets);
+
+        let mut strings = StringTable::default();
+        strings.0.reserve(symbols.iter().map(|symbol| symbol.text.len() + 1).sum::<usize>() + 1024);
+        let has_variant_calls = symbols.iter().any(|symbol| symbol.is_variant_call);
+        let mut summary = DynamicSummary { has_variant_calls, ..DynamicSummary::default() };
+        let mut sonames: Vec<(&[u8], u32)> = Vec::new();
+        let mut soname_offsets = Vec::new();
+        for library in needed {
+            let known =
+                sonames.iter().find(|(soname, _)| *soname == library.soname).map(|&(_, offset)| offset);
+            let offset = known.unwrap_or_else(|| {
+                sonames.push((&library.soname, strings.add(&library.soname)));
+                sonames[sonames.len() - 1].1
+            });
+            soname_offsets.push((library.file, offset));
+        }
+        summary.string_tags.extend(sonames.iter().map(|&(_, offset)| (elf::DT_NEEDED, offset)));
+        let mut add_tag =
+            |tag: u32, text: &std::ffi::OsStr| summary.string_tags.push((tag, strings.add(text.as_bytes())));
+        settings.soname.iter().for_each(|soname| add_tag(elf::DT_SONAME, soname));
+        settings.auxiliary.iter().for_each(|name| add_tag(elf::DT_AUXILIARY, name));
+        settings.filters.iter().for_each(|name| add_tag(elf::DT_FILTER, name));
+        let path_tag = if settings.disable_new_dtags { elf::DT_RPATH } else { elf::DT_RUNPATH };
+        for (tag, list) in [
+            (path_tag, &settings.rpaths),
+            (elf::DT_AUDIT, &settings.audit),
+            (elf::DT_DEPAUDIT, &settings.dependency_audit),
+        ] {
+            if !list.is_empty() {
+                add_tag(tag, &list.join(":".as_ref()));
+            }
+        }
+
+        let add_names = || {
+            // Sorting has scattered the texts.
+            const AHEAD: usize = 16;
+            let offsets = symbols.iter().enumerate().map(|(index, symbol)| {
+                let later = symbols.get(index + AHEAD).map(|later| [later.text.first(), later.text.last()]);
+                later.into_iter().flatten().flatten().for_each(prefetch);
+                strings.add(symbol.text)
+            });
+            offsets.collect()
+        };
+        let (name_offsets, gnu_hash) = rayon::join(add_names, || {
+            (settings.hash_style != HashStyle::Sysv).then(|| symbol_hashes::gnu(&symbols, buckets))
+        });
+        let mut tables = versions::tables(rules, &symbols, &soname_offsets, &mut strings, &mut summary);
+        tables.extend(gnu_hash.map(|bytes| (Table::GnuHash, bytes)));
+        if settings.hash_style != HashStyle::Gnu {
+            tables.push((Table::Hash, symbol_hashes::system_v(&symbols)));
+        }
+        tables.push((Table::DynamicStrings, strings.0));
+        Self { symbols, name_offsets, tables, summary }
+    }
+
+    pub fn symbols_size(&self) -> u64 {
+        (self.symbols.len() as u64 + 1) * elf::SYMBOL_SIZE
+    }
+
+    pub fn render_symbols(&self, layout: &Layout, target_of: impl Fn(NameId) -> Target) -> Vec<u8> {
+        let mut bytes = vec![0; self.symbols_size() as usize];
+        let named = self.symbols.iter().zip(&self.name_offsets);
+        for (slot, (symbol, &name)) in elf::records_mut::<elf::Symbol>(&mut bytes)[1..].iter_mut().zip(named)
+        {
+            *slot = entry(layout, &target_of(symbol.name), name);
+        }
+        bytes
+    }
+}
+
+/// A stable sort by counting, with the symbols that have no hash first.
+fn by_bucket(symbols: Vec<DynamicSymbol>, buckets: u32) -> Vec<DynamicSymbol> {
+    let keys: Vec<u32> =
+        symbols.iter().map(|symbol| symbol.hash.map_or(0, |hash| 1 + hash % buckets)).collect();
+    let mut cursors = vec![0u32; buckets as usize + 1];
+    keys.iter().for_each(|&key| cursors[key as usize] += 1);
+    cursors.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+    let mut order = vec![0u32; symbols.len()];
+    for (index, key) in (0..).zip(keys) {
+        order[cursors[key as usize] as usize] = index;
+        cursors[key as usize] += 1;
+    }
+    order.into_par_iter().with_min_len(1 << 12).map(|index| symbols[index as usize]).collect()
+}
+
+pub fn entry(layout: &Layout, target: &Target, name: u32) -> elf::Symbol {
+    let plt_section = layout.section_of(Table::Plt.part()).map_or(0, |section| section.header);
+    symbol_table::dynamic_entry(target, name, &layout.anchors, plt_section)
+}

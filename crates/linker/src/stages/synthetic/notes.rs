@@ -1,0 +1,85 @@
+//! The small tables whose bytes are known before layout, and the build ID.
+
+use crate::base::key::bulk_hash;
+use crate::config::Rules;
+use crate::model::properties::Traits;
+use crate::model::synthetic_section::Table;
+use crate::options::{BuildId, DynamicLinker, VERSION};
+use relink_elf as elf;
+use std::hash::{BuildHasher, RandomState};
+use std::os::unix::ffi::OsStrExt;
+
+/// Where the ID is in its note.
+pub const BUILD_ID_OFFSET: u64 = 16;
+
+fn note(owner: &[u8; 4], kind: u32, description: &[u8]) -> Vec<u8> {
+    let mut bytes = [
+        &4u32.to_le_bytes(),
+        &(description.len() as u32).to_le_bytes(),
+        &kind.to_le_bytes(),
+        owner,
+        description,
+    ]
+    .concat();
+    bytes.resize(bytes.len().next_multiple_of(4), 0);
+    bytes
+}
+
+pub fn fixed_tables(rules: &Rules, traits: &Traits) -> Vec<(Table, Vec<u8>)> {
+    const NT_FDO_PACKAGING_METADATA: u32 = 0xcafe_1a7e;
+    let settings = rules.settings;
+    let terminated = |text: &[u8]| [text, b"\0"].concat();
+    let interpreter = match &settings.dynamic_linker {
+        DynamicLinker::Default if !rules.mode.is_shared => Some(rules.arch.abi().dynamic_linker.as_bytes()),
+        DynamicLinker::Path(path) if !rules.mode.is_shared => Some(path.as_bytes()),
+        _ => None,
+    };
+    let properties: Vec<u8> = traits
+        .properties
+        .0
+        .iter()
+        .flat_map(|&(kind, value)| [kind, 4, value, 0])
+        .flat_map(u32::to_le_bytes)
+        .collect();
+    let build_id = build_id(&settings.build_id, 0);
+    let package = settings.package_metadata.as_ref().map(|json| terminated(json.as_bytes()));
+    [
+        (Table::Interpreter, interpreter.filter(|_| rules.mode.is_dynamic).map(terminated)),
+        (
+            Table::Properties,
+            (!properties.is_empty()).then(|| note(b"GNU\0", elf::NT_GNU_PROPERTY_TYPE_0, &properties)),
+        ),
+        (
+            Table::BuildId,
+            (!build_id.is_empty()).then(|| note(b"GNU\0", elf::NT_GNU_BUILD_ID, &vec![0; build_id.len()])),
+        ),
+        (Table::Package, package.map(|json| note(b"FDO\0", NT_FDO_PACKAGING_METADATA, &json))),
+        (Table::Comment, Some(terminated(format!("Linker: {VERSION}").as_bytes()))),
+    ]
+    .into_iter()
+    .filter_map(|(table, bytes)| Some((table, bytes?)))
+    .collect()
+}
+
+/// What a run of bytes adds to the output's digest. The digest is a sum, so runs come in any order.
+pub fn digest(offset: u64, bytes: &[u8]) -> u128 {
+    bulk_hash(bytes, offset)
+}
+
+pub fn build_id(style: &BuildId, digest: u128) -> Vec<u8> {
+    let stretch = |digest: u128, length| {
+        (0..2).flat_map(|seed| bulk_hash(&digest.to_le_bytes(), seed).to_le_bytes()).take(length).collect()
+    };
+    match style {
+        BuildId::None => Vec::new(),
+        BuildId::Fixed(bytes) => bytes.clone(),
+        BuildId::Hash(length) => stretch(digest, *length),
+        BuildId::Uuid => stretch(digest, 16),
+    }
+}
+
+/// What to add to the digest. A UUID is new for every link, even one that changes nothing.
+pub fn salt(style: &BuildId) -> u128 {
+    let random = || u128::from(RandomState::new().hash_one(0));
+    if *style == BuildId::Uuid { random() << 64 | random() } else { 0 }
+}

@@ -1,0 +1,46 @@
+//! `.gnu.hash` and `.hash`.
+
+use super::dynamic_symbols::DynamicSymbol;
+use relink_elf as elf;
+
+pub fn gnu_bucket_count(symbols: usize) -> u32 {
+    (symbols / 4).max(1) as u32
+}
+
+fn to_bytes(words: &[u32]) -> Vec<u8> {
+    words.iter().map(|word| word.to_le_bytes()).collect::<Vec<_>>().into_flattened()
+}
+
+/// `symbols` has those without a hash first, and the rest by bucket.
+pub fn gnu(symbols: &[DynamicSymbol], bucket_count: u32) -> Vec<u8> {
+    const BLOOM_BITS_PER_SYMBOL: usize = 12;
+    const BLOOM_SHIFT: u32 = 26;
+    let hashes: Vec<u32> = symbols.iter().filter_map(|symbol| symbol.hash).collect();
+    let first = (symbols.len() - hashes.len() + 1) as u32;
+    let mut bloom = vec![0u64; (hashes.len() * BLOOM_BITS_PER_SYMBOL / 64).next_power_of_two()];
+    let mut buckets = vec![0; bucket_count as usize];
+    let mut chains = Vec::with_capacity(hashes.len());
+    for bucket in hashes.chunk_by(|a, b| a % bucket_count == b % bucket_count) {
+        buckets[(bucket[0] % bucket_count) as usize] = first + chains.len() as u32;
+        for (index, &hash) in bucket.iter().enumerate() {
+            let word = (hash as usize / 64) & (bloom.len() - 1);
+            bloom[word] |= 1 << (hash % 64) | 1 << ((hash >> BLOOM_SHIFT) % 64);
+            // The low bit ends a chain.
+            chains.push(hash & !1 | u32::from(index + 1 == bucket.len()));
+        }
+    }
+    let header = [bucket_count, first, bloom.len() as u32, BLOOM_SHIFT];
+    let bloom = bloom.iter().map(|word| word.to_le_bytes()).collect::<Vec<_>>().into_flattened();
+    [to_bytes(&header), bloom, to_bytes(&buckets), to_bytes(&chains)].concat()
+}
+
+pub fn system_v(symbols: &[DynamicSymbol]) -> Vec<u8> {
+    let count = symbols.len() as u32 + 1;
+    let mut buckets = vec![0; (count as usize / 2) | 1];
+    let mut chains = vec![0; count as usize];
+    for (index, symbol) in (1..).zip(symbols) {
+        let bucket = elf::hash(symbol.text) as usize % buckets.len();
+        chains[index as usize] = std::mem::replace(&mut buckets[bucket], index);
+    }
+    [&[buckets.len() as u32, count][..], &buckets, &chains].map(to_bytes).concat()
+}

@@ -1,0 +1,127 @@
+//! Symbol versions: those that the output defines, those that it needs, and each symbol's.
+
+use super::dynamic_symbols::{DynamicSummary, DynamicSymbol, Version};
+use crate::base::id::FileId;
+use crate::config::Rules;
+use crate::model::synthetic_section::Table;
+use foldhash::HashMap;
+use object::{U16, U32};
+use relink_elf::{self as elf, LE, StringTable};
+use std::os::unix::ffi::OsStrExt;
+
+fn half(value: u16) -> U16<LE> {
+    U16::new(LE, value)
+}
+
+fn word(value: u32) -> U32<LE> {
+    U32::new(LE, value)
+}
+
+/// The distance to the next record of a chain, or zero after the last.
+fn link(is_last: bool, distance: usize) -> U32<LE> {
+    word(if is_last { 0 } else { distance as u32 })
+}
+
+/// `sonames` gives each needed library's name in `strings`.
+pub fn tables(
+    rules: &Rules,
+    symbols: &[DynamicSymbol],
+    sonames: &[(FileId, u32)],
+    strings: &mut StringTable,
+    summary: &mut DynamicSummary,
+) -> Vec<(Table, Vec<u8>)> {
+    let definitions = definitions(rules, strings, summary);
+    let mut next_index = (summary.version_definitions as u16).max(elf::VER_NDX_GLOBAL) + 1;
+    let sonames: HashMap<FileId, u32> = sonames.iter().copied().collect();
+    // A library's name, a version's name, and its index.
+    let mut needs: Vec<(u32, &[u8], u16)> = Vec::new();
+    let mut indexes: HashMap<(u32, &[u8]), u16> = HashMap::default();
+    let mut words = vec![0, 0];
+    for symbol in symbols {
+        let index = match symbol.version {
+            Version::Own(index) => index,
+            // A weak reference may have resolved to a library that is not needed after all.
+            Version::OfLibrary(file, version) => sonames.get(&file).map_or(elf::VER_NDX_GLOBAL, |&soname| {
+                *indexes.entry((soname, version)).or_insert_with(|| {
+                    needs.push((soname, version, next_index));
+                    next_index += 1;
+                    next_index - 1
+                })
+            }),
+        };
+        words.extend(index.to_le_bytes());
+    }
+    // glibc refuses packed relocations from a module that does not say that it needs them.
+    let is_glibc = |&&(soname, version, _): &&(u32, &[u8], u16)| {
+        version.starts_with(b"GLIBC_2.") && elf::string_at(&strings.0, soname).starts_with(b"libc.so.")
+    };
+    if let Some(&(soname, ..)) = needs.iter().find(is_glibc).filter(|_| rules.mode.packs_relative) {
+        needs.push((soname, b"GLIBC_ABI_DT_RELR", next_index));
+    }
+
+    needs.sort_by_key(|&(soname, ..)| soname);
+    let libraries: Vec<_> = needs.chunk_by(|a, b| a.0 == b.0).collect();
+    summary.version_needs = libraries.len() as u32;
+    let mut bytes = Vec::new();
+    for (position, versions) in libraries.iter().enumerate() {
+        const SIZE: usize = size_of::<elf::Verneed<LE>>();
+        bytes.extend_from_slice(elf::bytes_of(&elf::Verneed {
+            vn_version: half(elf::VER_NEED_CURRENT),
+            vn_cnt: half(versions.len() as u16),
+            vn_file: word(versions[0].0),
+            vn_aux: word(SIZE as u32),
+            vn_next: link(position + 1 == libraries.len(), SIZE * (1 + versions.len())),
+        }));
+        for (position, &(_, version, index)) in versions.iter().enumerate() {
+            bytes.extend_from_slice(elf::bytes_of(&elf::Vernaux {
+                vna_hash: word(elf::hash(version)),
+                vna_flags: half(0),
+                vna_other: half(index),
+                vna_name: word(strings.add(version)),
+                vna_next: link(position + 1 == versions.len(), SIZE),
+            }));
+        }
+    }
+    if bytes.is_empty() && definitions.is_empty() {
+        words.clear();
+    }
+    vec![(Table::Versions, words), (Table::VersionDefinitions, definitions), (Table::VersionNeeds, bytes)]
+}
+
+fn definitions(rules: &Rules, strings: &mut StringTable, summary: &mut DynamicSummary) -> Vec<u8> {
+    let named: Vec<_> = rules
+        .exports
+        .versions
+        .versions()
+        .map(|(index, node)| (index, node.name.as_bytes(), &node.parents[..]))
+        .collect();
+    if named.is_empty() {
+        return Vec::new();
+    }
+    let own_name = rules.options.own_name();
+    let all = [&[(elf::VER_NDX_GLOBAL, own_name.as_bytes(), &[][..])], &named[..]].concat();
+    summary.version_definitions = all.len() as u32;
+    let mut bytes = Vec::new();
+    for (position, &(index, name, parents)) in all.iter().enumerate() {
+        const SIZE: usize = size_of::<elf::Verdef<LE>>();
+        const NAME_SIZE: usize = size_of::<elf::Verdaux<LE>>();
+        let names: Vec<&[u8]> = [name].into_iter().chain(parents.iter().map(String::as_bytes)).collect();
+        bytes.extend_from_slice(elf::bytes_of(&elf::Verdef {
+            vd_version: half(elf::VER_DEF_CURRENT),
+            vd_flags: half(if position == 0 { elf::VER_FLG_BASE } else { 0 }),
+            vd_ndx: half(index),
+            vd_cnt: half(names.len() as u16),
+            vd_hash: word(elf::hash(name)),
+            vd_aux: word(SIZE as u32),
+            vd_next: link(position + 1 == all.len(), SIZE + NAME_SIZE * names.len()),
+        }));
+        for (position, name) in names.iter().enumerate() {
+            let next = link(position + 1 == names.len(), NAME_SIZE);
+            bytes.extend_from_slice(elf::bytes_of(&elf::Verdaux {
+                vda_name: word(strings.add(name)),
+                vda_next: next,
+            }));
+        }
+    }
+    bytes
+}

@@ -1,0 +1,318 @@
+//! The value of an expression, and what that value is relative to, by the rules of "The Section of
+//! an Expression" in GNU ld's manual.
+
+use crate::{
+    Assertion, Assignment, BinaryOperator, Expression, Fill, Location, SectionProperty, UnaryOperator,
+};
+use relink_diagnostic::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Value {
+    /// The number or the whole address, never an offset.
+    pub address: u64,
+    pub base: Base,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base {
+    Number,
+    Absolute,
+    /// Arithmetic with a number works on the offset from this section.
+    Section(SectionStart),
+    /// The location counter between sections. Arithmetic works on the address, but a symbol that
+    /// takes the value belongs to this section, and so moves with a PIE.
+    Near(SectionStart),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SectionStart {
+    /// Whatever the environment knows the output section by.
+    pub id: u32,
+    pub address: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SectionFacts {
+    pub start: SectionStart,
+    pub load_address: u64,
+    pub size: u64,
+    pub alignment: u64,
+}
+
+impl Value {
+    pub fn number(number: u64) -> Self {
+        Self { address: number, base: Base::Number }
+    }
+
+    pub fn absolute(address: u64) -> Self {
+        Self { address, base: Base::Absolute }
+    }
+
+    pub fn in_section(section: SectionStart, address: u64) -> Self {
+        Self { address, base: Base::Section(section) }
+    }
+
+    /// The section that a symbol with this value belongs to.
+    pub fn section(self) -> Option<SectionStart> {
+        match self.base {
+            Base::Section(section) | Base::Near(section) => Some(section),
+            Base::Number | Base::Absolute => None,
+        }
+    }
+
+    /// Where offsets are counted from.
+    fn origin(self) -> u64 {
+        if let Base::Section(section) = self.base { section.address } else { 0 }
+    }
+}
+
+/// What expressions ask of the layout.
+pub trait Environment {
+    /// Until addresses settle, whatever is unknown or fails counts as zero. Then it is an error.
+    fn is_final(&self) -> bool;
+    /// The output section whose braces the expression is in.
+    fn current_section(&self) -> Option<SectionStart>;
+    /// Outside any braces: the section that a symbol at the location counter should belong to.
+    fn nearby_section(&self) -> Option<SectionStart>;
+    /// The location counter, as an address.
+    fn dot(&self) -> u64;
+    /// [`Value::absolute`] or [`Value::in_section`]; `None` if it is undefined.
+    fn symbol(&self, name: &str) -> Option<Value>;
+    /// Whether an input, or an assignment before this point, defines it.
+    fn is_defined(&self, name: &str) -> bool;
+    /// Also answers for a section that the script describes, but that was left out for being empty.
+    fn section(&self, name: &str) -> Option<SectionFacts>;
+    /// A memory region's origin and length.
+    fn region(&self, name: &str) -> Option<(u64, u64)>;
+    fn size_of_headers(&self) -> u64;
+    fn max_page_size(&self) -> u64;
+    fn common_page_size(&self) -> u64;
+    /// The address that the command line gave a segment, such as `text-segment`.
+    fn segment_start(&self, name: &str) -> Option<u64>;
+
+    /// The same offset in the next page, which costs no padding in the file.
+    fn data_segment_align(&mut self, max_page_size: u64, _common_page_size: u64) -> u64 {
+        align_up(self.dot(), max_page_size).wrapping_add(self.dot() & max_page_size.wrapping_sub(1))
+    }
+
+    /// Moves `address` on so that RELRO, which ends `offset` bytes after it, ends with a page.
+    fn data_segment_relro_end(&mut self, offset: u64, address: u64) -> u64 {
+        align_up(address.wrapping_add(offset), self.common_page_size()).wrapping_sub(offset)
+    }
+
+    /// Whether the script has `LD_FEATURE("SANE_EXPR")`.
+    fn has_sane_expressions(&self) -> bool {
+        false
+    }
+}
+
+/// Scripts may align to any number, not only to a power of two.
+pub fn align_up(address: u64, alignment: u64) -> u64 {
+    address.div_ceil(alignment.max(1)).wrapping_mul(alignment.max(1))
+}
+
+impl Expression {
+    /// `location` is that of the statement, for errors.
+    pub fn evaluate(&self, environment: &mut dyn Environment, location: &Location) -> Result<Value> {
+        Evaluator { environment, location }.value(self)
+    }
+}
+
+impl Assignment {
+    /// What the symbol or the location counter becomes: absolute, or in a section. Inside an output
+    /// section, a plain number is an offset from its start.
+    pub fn evaluate(&self, environment: &mut dyn Environment) -> Result<Value> {
+        let value = self.value.evaluate(environment, &self.location)?;
+        Ok(match (value.base, environment.current_section()) {
+            (Base::Number, Some(section)) => {
+                Value::in_section(section, section.address.wrapping_add(value.address))
+            }
+            (Base::Number | Base::Absolute, _) => Value::absolute(value.address),
+            (Base::Section(section) | Base::Near(section), _) => Value::in_section(section, value.address),
+        })
+    }
+}
+
+impl Assertion {
+    pub fn check(&self, environment: &mut dyn Environment) -> Result<Value> {
+        let value = self.condition.evaluate(environment, &self.location)?;
+        if value.address == 0 && environment.is_final() {
+            return Err(self.location.error(&self.message));
+        }
+        Ok(value)
+    }
+}
+
+impl Fill {
+    /// The bytes to repeat. There is at least one.
+    pub fn pattern(&self, environment: &mut dyn Environment, location: &Location) -> Result<Vec<u8>> {
+        Ok(match self {
+            Self::Bytes(bytes) => bytes.clone(),
+            Self::Expression(value) => {
+                (value.evaluate(environment, location)?.address as u32).to_be_bytes().into()
+            }
+        })
+    }
+}
+
+struct Evaluator<'a> {
+    environment: &'a mut dyn Environment,
+    location: &'a Location,
+}
+
+impl Evaluator<'_> {
+    fn value(&mut self, expression: &Expression) -> Result<Value> {
+        match expression {
+            Expression::Number(number) => Ok(Value::number(*number)),
+            Expression::Dot => Ok(self.like_dot(self.environment.dot())),
+            Expression::Symbol(name) => self.symbol(name),
+            Expression::Unary(operator, operand) => Ok(unary(*operator, self.value(operand)?)),
+            Expression::Binary(operator, left, right) => {
+                let (left, right) = (self.value(left)?, self.value(right)?);
+                self.binary(*operator, left, right)
+            }
+            Expression::Conditional(condition, then, otherwise) => {
+                let is_true = self.value(condition)?.address != 0;
+                self.value(if is_true { then } else { otherwise })
+            }
+            Expression::Defined(name) => Ok(Value::number(self.environment.is_defined(name).into())),
+            Expression::Section(property, name) => self.section(*property, name),
+            Expression::Origin(name) | Expression::Length(name) => match self.environment.region(name) {
+                Some((origin, _)) if matches!(expression, Expression::Origin(_)) => {
+                    Ok(Value::absolute(origin))
+                }
+                Some((_, length)) => Ok(Value::number(length)),
+                None => self.fail("undefined memory region: ", name),
+            },
+            Expression::SizeOfHeaders => Ok(Value::number(self.environment.size_of_headers())),
+            Expression::MaxPageSize => Ok(Value::number(self.environment.max_page_size())),
+            Expression::CommonPageSize => Ok(Value::number(self.environment.common_page_size())),
+            Expression::SegmentStart(name, default) => {
+                let given = self.environment.segment_start(name);
+                given.map_or_else(|| self.value(default), |address| Ok(Value::absolute(address)))
+            }
+            Expression::DataSegmentAlign(first, second) | Expression::DataSegmentRelroEnd(first, second) => {
+                let (first, second) = (self.value(first)?.address, self.value(second)?.address);
+                let address = match expression {
+                    Expression::DataSegmentAlign(..) => self.environment.data_segment_align(first, second),
+                    _ => self.environment.data_segment_relro_end(first, second),
+                };
+                Ok(self.like_dot(address))
+            }
+            Expression::DataSegmentEnd(address) => self.value(address),
+            Expression::Assert(assertion) => assertion.check(self.environment),
+        }
+    }
+
+    fn fail(&self, cause: &str, name: &str) -> Result<Value> {
+        if self.environment.is_final() {
+            Err(self.location.error(format!("{cause}{name}")))
+        } else {
+            Ok(Value::number(0))
+        }
+    }
+
+    fn like_dot(&self, address: u64) -> Value {
+        let inside = self.environment.current_section().map(Base::Section);
+        let base = inside.or_else(|| self.environment.nearby_section().map(Base::Near));
+        Value { address, base: base.unwrap_or(Base::Absolute) }
+    }
+
+    fn has_plain_numbers(&self) -> bool {
+        self.environment.current_section().is_some() || self.environment.has_sane_expressions()
+    }
+
+    /// What absolute symbols and differences of addresses count as here.
+    fn scalar(&self, address: u64) -> Value {
+        if self.has_plain_numbers() { Value::number(address) } else { Value::absolute(address) }
+    }
+
+    fn symbol(&self, name: &str) -> Result<Value> {
+        match self.environment.symbol(name) {
+            Some(value) if value.section().is_some() => Ok(value),
+            Some(value) => Ok(self.scalar(value.address)),
+            None => self.fail("undefined symbol in expression: ", name),
+        }
+    }
+
+    fn section(&self, property: SectionProperty, name: &str) -> Result<Value> {
+        let Some(facts) = self.environment.section(name) else {
+            return self.fail("undefined section in expression: ", name);
+        };
+        Ok(match property {
+            SectionProperty::Address => Value::in_section(facts.start, facts.start.address),
+            SectionProperty::LoadAddress => Value::absolute(facts.load_address),
+            SectionProperty::Size => Value::number(facts.size),
+            SectionProperty::Alignment => Value::number(facts.alignment),
+        })
+    }
+
+    fn binary(&self, operator: BinaryOperator, left: Value, right: Value) -> Result<Value> {
+        use BinaryOperator::*;
+        // The operands' common base, if they have one. Otherwise both count as absolute.
+        let base = match (left.base, right.base) {
+            // Outside an output section, a number is an address unless it is added or subtracted.
+            (Base::Section(section), Base::Number) | (Base::Number, Base::Section(section))
+                if !matches!(operator, Add | Subtract) && !self.has_plain_numbers() =>
+            {
+                Base::Near(section)
+            }
+            (base, Base::Number) | (Base::Number, base) => base,
+            (Base::Near(_), Base::Absolute) | (Base::Absolute, Base::Near(_)) if operator == Add => {
+                if left.base == Base::Absolute { right.base } else { left.base }
+            }
+            (Base::Near(_), Base::Absolute) if operator == Subtract => left.base,
+            (left, right) if left == right => left,
+            _ => Base::Absolute,
+        };
+        let origin = Value { address: 0, base }.origin();
+        let offset = |value: Value| {
+            if value.base == base { value.address.wrapping_sub(origin) } else { value.address }
+        };
+        let (a, b) = (offset(left), offset(right));
+        let truth = |is_true: bool| Ok(Value::number(is_true.into()));
+        let result = match operator {
+            Less => return truth(a < b),
+            LessOrEqual => return truth(a <= b),
+            Greater => return truth(a > b),
+            GreaterOrEqual => return truth(a >= b),
+            Equal => return truth(a == b),
+            NotEqual => return truth(a != b),
+            LogicalAnd => return truth(a != 0 && b != 0),
+            LogicalOr => return truth(a != 0 || b != 0),
+            Align => return Ok(Value { address: align_up(left.address, right.address), ..left }),
+            Min => return Ok(Value { address: a.min(b).wrapping_add(origin), base }),
+            Max => return Ok(Value { address: a.max(b).wrapping_add(origin), base }),
+            Divide | Remainder if b == 0 => return self.fail("division by zero", ""),
+            Divide => a.cast_signed().wrapping_div(b.cast_signed()).cast_unsigned(),
+            Remainder => a.cast_signed().wrapping_rem(b.cast_signed()).cast_unsigned(),
+            Multiply => a.wrapping_mul(b),
+            Add => a.wrapping_add(b),
+            Subtract => a.wrapping_sub(b),
+            ShiftLeft => a.wrapping_shl(b as u32),
+            ShiftRight => a.wrapping_shr(b as u32),
+            And => a & b,
+            Xor => a ^ b,
+            Or => a | b,
+        };
+        let has_number = left.base == Base::Number || right.base == Base::Number;
+        let is_moved_dot = matches!(base, Base::Near(_)) && left.base != right.base;
+        Ok(if has_number || is_moved_dot {
+            Value { address: result.wrapping_add(origin), base }
+        } else {
+            self.scalar(result)
+        })
+    }
+}
+
+fn unary(operator: UnaryOperator, value: Value) -> Value {
+    let offset = value.address.wrapping_sub(value.origin());
+    let result = match operator {
+        UnaryOperator::Absolute => return Value::absolute(value.address),
+        UnaryOperator::Negate => offset.wrapping_neg(),
+        UnaryOperator::Not => (offset == 0).into(),
+        UnaryOperator::Complement => !offset,
+        UnaryOperator::Log2Ceiling => (u64::BITS - offset.saturating_sub(1).leading_zeros()).into(),
+    };
+    Value { address: result.wrapping_add(value.origin()), ..value }
+}
