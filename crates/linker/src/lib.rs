@@ -9,6 +9,7 @@ mod incremental;
 mod input;
 mod model;
 pub mod options;
+mod session;
 mod stages;
 
 pub use base::log;

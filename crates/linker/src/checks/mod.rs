@@ -53,14 +53,20 @@ pub trait Subject: Sync {
 
     /// The libraries for `DT_NEEDED`.
     fn needed_libraries(&self, rules: &Rules) -> Vec<&LibrarySummary> {
-        let is_walked = |list| self.find(list).is_some_and(|name| self.facts(name).contains(Facts::WALKED));
-        libraries::needed(rules, self.libraries(), is_walked)
+        libraries::needed(rules, self.libraries(), |key| {
+            self.find(key).map_or(Facts::empty(), |name| self.facts(name))
+        })
     }
 }
 
 pub fn run(rules: &Rules, link: &dyn Subject, diagnostics: &mut Diagnostics) -> Result<()> {
     let files = link.files();
     let mut found = symbols::duplicates(rules, link, &files);
+    // Under `-r`, what is undefined and what cannot be relocated are for the final link to judge.
+    if rules.settings.is_relocatable() {
+        found.extend(symbols::required(rules, link));
+        return diagnostics.add(found);
+    }
     found.extend(symbols::undefined(rules, link, &files));
     found.extend(symbols::required(rules, link));
     found.extend(libraries::check_references(rules, link.libraries(), &link.needed_libraries(rules)));

@@ -46,10 +46,7 @@ pub fn is_bounded(section: &[u8], facts_of: impl Fn(Key) -> Facts) -> bool {
 
 impl<'a> Boundary<'a> {
     pub fn named(rules: &Rules, name: &'a [u8]) -> Option<Self> {
-        let section = |prefix: &[u8]| {
-            name.strip_prefix(prefix)
-                .filter(|section| is_c_identifier(section) && rules.parts.has_section(section))
-        };
+        let section = |prefix: &[u8]| name.strip_prefix(prefix).filter(|section| is_c_identifier(section));
         Some(match name {
             b"__preinit_array_start" => Self::ArrayStart(b".preinit_array"),
             b"__preinit_array_end" => Self::ArrayEnd(b".preinit_array"),

@@ -11,6 +11,7 @@ pub mod symbol_lists;
 use crate::base::key::Key;
 use crate::input::Format;
 use crate::input::locate::Inputs;
+use crate::model::naming::IntermediateCode;
 use crate::model::naming::Naming;
 use crate::model::object::Object;
 use crate::model::object::internal::internal_file;
@@ -67,7 +68,12 @@ impl Rules {
             packs_relative: settings.pack_relative_relocs && is_position_independent && !keeps_state,
         };
         let parts = Parts::new(settings, mode, &inputs.commands, keeps_state)?;
-        let naming = Naming::new(arch, &settings.wrap, settings.is_relocatable() && options.plugin.is_none());
+        let intermediate_code = match options.plugin {
+            Some(_) => IntermediateCode::ForPlugin,
+            None if settings.is_relocatable() => IntermediateCode::Copied,
+            None => IntermediateCode::Refused,
+        };
+        let naming = Naming::new(arch, &settings.wrap, intermediate_code);
         Ok(Self {
             symbol_order: options.symbol_ordering_file.as_deref().map(symbol_lists::read).transpose()?,
             retained_symbols: options.retain_symbols_file.as_deref().map(symbol_lists::read).transpose()?,
@@ -129,10 +135,11 @@ impl Rules {
     }
 
     /// What a name means if a script assigns it, or if no object defines it.
-    pub fn linker_symbol(&self, name: &[u8]) -> Option<LinkerSymbol> {
+    pub fn linker_symbol(&self, name: &[u8], has_section: impl Fn(&[u8]) -> bool) -> Option<LinkerSymbol> {
         self.script_symbols.definition(name).or_else(|| {
             let boundary = Boundary::named(self, name)?;
             let visibility = match boundary {
+                Boundary::Start(section) | Boundary::Stop(section) if !has_section(section) => return None,
                 Boundary::Start(_) | Boundary::Stop(_) => {
                     self.settings.start_stop_visibility.unwrap_or(elf::STV_PROTECTED)
                 }

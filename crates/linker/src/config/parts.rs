@@ -16,12 +16,11 @@ use relink_script::{
     Command, Constraint, Content, Glob, InputSections, Insert, OutputSection, SortKey, Statement,
 };
 use std::os::unix::ffi::OsStrExt;
-use std::sync::RwLock;
 
 /// A part's id has 24 bits in the key of a merged string.
-const MOST_PARTS: usize = 16_000_000;
+pub const MOST_PARTS: usize = 16_000_000;
 
-/// Under `-r`, where orphans go: they are sorted by more than their names.
+/// Stands for the part of a section that no description takes.
 pub const NO_PART: PartId = PartId(u32::MAX);
 
 pub struct Parts {
@@ -35,9 +34,9 @@ pub struct Parts {
     descriptions: Vec<Description>,
     /// By a name's second byte, the patterns that could match it, in order.
     patterns: Vec<Vec<Pattern>>,
-    orphans: RwLock<Orphans>,
+    /// The names of the linker's own sections that no description takes. They are the first orphans.
+    pub synthetic_orphans: Vec<&'static [u8]>,
     discards_orphans: bool,
-    is_relocatable: bool,
     /// By table: the part that it goes in front of, or `None` if it is discarded.
     pub hosts: Vec<Option<PartId>>,
 }
@@ -65,14 +64,6 @@ struct Pattern {
     index: usize,
     /// Whether the name is all that there is to check.
     is_plain: bool,
-}
-
-#[derive(Default)]
-struct Orphans {
-    names: Vec<&'static [u8]>,
-    indexes: HashMap<&'static [u8], usize>,
-    /// Those that an earlier link had, and that no loaded object has now.
-    gone: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Copy)]
@@ -220,44 +211,37 @@ impl Parts {
             from_script,
             descriptions,
             patterns,
-            orphans: RwLock::default(),
+            synthetic_orphans: Vec::new(),
             discards_orphans,
-            is_relocatable: settings.is_relocatable(),
             hosts: Vec::new(),
         };
-        let host = |&table: &Table| {
-            let name = if table == Table::PltRelocations && !mode.is_dynamic {
-                ".rela.iplt"
-            } else {
-                table.section_name()
-            };
-            match parts
-                .described(name.as_bytes(), table.shape().flags, None)
+        for &table in Table::ALL {
+            let is_iplt = table == Table::PltRelocations && !mode.is_dynamic;
+            let name = if is_iplt { ".rela.iplt" } else { table.section_name() }.as_bytes();
+            let host = match parts
+                .described(name, table.shape().flags, None)
                 .filter(|_| !table.is_file_table())
             {
-                Some(description) => {
-                    Ok(parts.destination_of(description).map(|destination| destination.part))
+                Some(description) => parts.destination_of(description).map(|destination| destination.part),
+                None => {
+                    // Those that share a name are neighbours.
+                    if parts.synthetic_orphans.last() != Some(&name) {
+                        parts.synthetic_orphans.push(name);
+                    }
+                    Some(PartId((parts.first_orphan() + parts.synthetic_orphans.len() - 1) as u32))
                 }
-                None => parts.orphan(name.as_bytes()).map(Some).map_err(Error::new),
-            }
-        };
-        parts.hosts = Table::ALL.iter().map(host).collect::<Result<_>>()?;
+            };
+            parts.hosts.push(host);
+        }
         Ok(parts)
     }
 
-    /// `None` if the section is discarded. What the linker makes itself has no source.
+    /// `None` if the section is discarded, and [`NO_PART`] if it is an orphan. What the linker makes itself has no source.
     #[inline]
-    pub fn destination(
-        &self,
-        name: &'static [u8],
-        flags: u64,
-        source: Option<&Source>,
-    ) -> Result<Option<Destination>, String> {
+    pub fn destination(&self, name: &[u8], flags: u64, source: Option<&Source>) -> Option<Destination> {
         match self.described(name, flags, source) {
-            Some(description) => Ok(self.destination_of(description)),
-            None if self.discards_orphans => Ok(None),
-            None if self.is_relocatable => Ok(Some(Destination { part: NO_PART, is_kept: false })),
-            None => Ok(Some(Destination { part: self.orphan(name)?, is_kept: false })),
+            Some(description) => self.destination_of(description),
+            None => (!self.discards_orphans).then_some(Destination { part: NO_PART, is_kept: false }),
         }
     }
 
@@ -292,34 +276,8 @@ impl Parts {
             && constraint.is_none_or(|constraint| (constraint == Constraint::OnlyIfWritable) == is_writable)
     }
 
-    pub fn orphan(&self, name: &'static [u8]) -> Result<PartId, String> {
-        let known = self.orphans.read().unwrap().indexes.get(name).copied();
-        let index = known.unwrap_or_else(|| {
-            let Orphans { names, indexes, .. } = &mut *self.orphans.write().unwrap();
-            *indexes.entry(name).or_insert_with(|| {
-                names.push(name);
-                names.len() - 1
-            })
-        });
-        let part = self.first_orphan() + index;
-        if part < MOST_PARTS {
-            Ok(PartId(part as u32))
-        } else {
-            Err(format!("too many output sections: the limit is {MOST_PARTS}"))
-        }
-    }
-
     pub fn first_orphan(&self) -> usize {
         Table::ALL.len() + self.descriptions.len()
-    }
-
-    /// In the order of their ids.
-    pub fn orphan_names(&self) -> Vec<&'static [u8]> {
-        self.orphans.read().unwrap().names.clone()
-    }
-
-    pub fn count(&self) -> usize {
-        self.first_orphan() + self.orphans.read().unwrap().names.len()
     }
 
     pub fn description(&self, part: PartId) -> Option<&Description> {
@@ -352,18 +310,9 @@ impl Parts {
         })
     }
 
-    pub fn set_gone(&self, names: &[Vec<u8>]) {
-        self.orphans.write().unwrap().gone = names.to_vec();
-    }
-
-    fn has_orphan(&self, name: &[u8]) -> bool {
-        let orphans = self.orphans.read().unwrap();
-        orphans.indexes.contains_key(name) && !orphans.gone.iter().any(|gone| gone == name)
-    }
-
-    /// Whether a script or a loaded object names this output section.
+    /// Whether the layout names this output section.
     pub fn has_section(&self, name: &[u8]) -> bool {
-        self.has_orphan(name) || self.output_sections().any(|section| section.name.as_bytes() == name)
+        self.output_sections().any(|section| section.name.as_bytes() == name)
     }
 }
 

@@ -42,13 +42,12 @@ pub struct Analysis {
 }
 
 impl Analysis {
-    pub fn new(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Self> {
-        let mut resolution = resolve::resolve(rules, inputs)?;
+    pub fn new(rules: &Rules, mut resolution: Resolution) -> Self {
         let mut targets = resolution.targets(rules);
         let mut bindings = resolution.bindings(&targets);
         timing::mark("resolve");
         let mut marks = gc::mark(rules, &resolution, &targets, &bindings);
-        gc::gather_needs(rules, &mut resolution, &mut targets, &mut bindings, &mut marks);
+        gc::gather_needs(&mut resolution, &mut targets, &mut bindings, &mut marks);
 
         let mut libraries = Vec::new();
         for (object, binding) in resolution.objects.iter().zip(&bindings) {
@@ -61,7 +60,7 @@ impl Analysis {
             }));
         }
         timing::mark("mark and scan");
-        Ok(Self { resolution, targets, bindings, marks, libraries })
+        Self { resolution, targets, bindings, marks, libraries }
     }
 
     pub fn contributors<'a>(&'a self, strings: &'a [Strings]) -> Vec<Contributor<'a>> {

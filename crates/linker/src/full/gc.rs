@@ -1,7 +1,7 @@
-//! Which sections are live, and what their relocations need.
+//! Marks the live sections of a whole link, by the rules for one object in [`crate::stages::gc`].
 //!
-//! [`marks`] holds the rules for one object. This file passes names between objects, breadth first,
-//! so that one thread at a time works on an object and the chains of support stay short.
+//! It passes symbols between objects breadth first, so that one thread at a time works on an object, and each symbol
+//! has a short path from a root.
 
 use super::resolve::Resolution;
 use crate::base::id::{FileId, NameId};
@@ -78,7 +78,6 @@ pub fn mark(rules: &Rules, resolution: &Resolution, targets: &[Target], bindings
 
 /// Adds up every object's needs in `targets`, and names the local symbols that have needs.
 pub fn gather_needs(
-    rules: &Rules,
     resolution: &mut Resolution,
     targets: &mut Vec<Target>,
     bindings: &mut [Binding],
@@ -101,7 +100,7 @@ pub fn gather_needs(
 
     for ((object, binding), marks) in resolution.objects.iter_mut().zip(bindings).zip(marks) {
         marks.name_locals(object, binding, |object, mention, needs| {
-            targets.push(Target { needs, ..Target::describe(rules, object, mention, Facts::HIDDEN) });
+            targets.push(Target::describe_local(object, mention, needs));
             let name = NameId(targets.len() as u32 - 1);
             resolution.names.values.push(crate::full::resolve::NameCell::of_local(object.id, mention));
             name

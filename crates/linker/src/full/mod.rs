@@ -17,6 +17,7 @@ pub mod write;
 pub mod writer;
 
 use crate::base::id::NameId;
+use crate::base::output::{PendingOutput, cannot_write};
 use crate::base::parallel::in_order;
 use crate::base::timing;
 use crate::checks::{self, Subject};
@@ -34,20 +35,45 @@ use program::Link;
 use range_thunks::Draft;
 use rayon::prelude::*;
 use relink_diagnostic::Result;
+use resolve::Resolution;
 use tables::Tables;
 
-pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diagnostics) -> Result<Link> {
-    lay_out(rules, analyse(rules, inputs, diagnostics)?, diagnostics)
+#[must_use]
+pub enum Outcome {
+    Published,
+    /// Nothing has been written: [`lto::compile`] has to come first.
+    NeedsPlugin,
 }
 
-/// The stages that do not depend on addresses.
-pub fn analyse(
-    rules: &Rules,
-    inputs: &[&'static InputFile],
-    diagnostics: &mut Diagnostics,
-) -> Result<Analysis> {
-    let mut analysis = Analysis::new(rules, inputs)?;
-    crate::full::lto::stop_if_needed(rules, &analysis.resolution)?;
+/// A plain link, from the located inputs to the published output.
+pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diagnostics) -> Result<Outcome> {
+    if rules.settings.is_relocatable() {
+        relocatable::check_request(rules, inputs)?;
+    }
+    let resolution = resolve::resolve(rules, inputs)?;
+    if lto::is_needed(rules, &resolution) {
+        return Ok(Outcome::NeedsPlugin);
+    }
+    if rules.settings.is_relocatable() {
+        return relocatable::link(rules, resolution, diagnostics).map(|()| Outcome::Published);
+    }
+    let analysis = analyse(rules, resolution, diagnostics)?;
+    let link = lay_out(rules, analysis, diagnostics)?;
+
+    let path = rules.options.output_path();
+    let output = PendingOutput::create_or_recycle(path).map_err(|cause| cannot_write(path, cause))?;
+    write::emit(rules, &link, &output.file)?;
+    postlink::finish(rules, Some(&link), &output.file)?;
+    output.publish().map_err(|cause| cannot_write(path, cause))?;
+    timing::mark("write");
+    // The process is about to end, which frees it all at once.
+    std::mem::forget(link);
+    Ok(Outcome::Published)
+}
+
+/// The stages after resolution that do not depend on addresses.
+pub fn analyse(rules: &Rules, resolution: Resolution, diagnostics: &mut Diagnostics) -> Result<Analysis> {
+    let mut analysis = Analysis::new(rules, resolution);
     checks::run(rules, &analysis, diagnostics)?;
     diagnostics.add(reports::on_analysis(rules, &analysis)?)?;
 
@@ -67,8 +93,9 @@ pub fn lay_out(rules: &Rules, mut analysis: Analysis, diagnostics: &mut Diagnost
     let Analysis { resolution, targets, bindings, .. } = &mut analysis;
     let tables = Tables::new(rules, &resolution.objects, bindings, targets, &needed, &traits)?;
     let files = analysis.contributors(&strings);
+    let orphans = &analysis.resolution.orphans;
     let mut shares = in_order(
-        files.par_iter().map(|&file| Share::new(rules, file, |name| analysis.targets[name.index()])),
+        files.par_iter().map(|&file| Share::new(rules, orphans, file, |name| analysis.targets[name.index()])),
     )?;
     timing::mark("size pieces and tables");
 
@@ -85,6 +112,7 @@ pub fn lay_out(rules: &Rules, mut analysis: Analysis, diagnostics: &mut Diagnost
         let files = analysis.contributors(&strings);
         let demands = Demands {
             heads: heads.clone(),
+            orphans: &analysis.resolution.orphans,
             traits: &traits,
             plt_style: tables.plt_style,
             input_symbol: &input_symbol,
@@ -134,7 +162,7 @@ pub fn lay_out(rules: &Rules, mut analysis: Analysis, diagnostics: &mut Diagnost
     diagnostics.add(reports)?;
     timing::mark("place symbols");
     let link = Link { analysis, strings, string_cells, shares, tables, layout, placements, program };
-    diagnostics.add(crate::full::cross_references::check(rules, &link))?;
+    diagnostics.add(cross_references::check(rules, &link))?;
     reports::on_layout(rules, &link)?;
     Ok(link)
 }

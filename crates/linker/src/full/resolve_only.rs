@@ -1,6 +1,7 @@
 //! The linker's resolution, for tools that reason about a link without making it.
 
 use super::analysis::Analysis;
+use super::resolve::resolve;
 use crate::base::id::FileId;
 use crate::config::Rules;
 use crate::input::cpu::choose_arch;
@@ -55,15 +56,15 @@ pub enum FileKind {
 
 /// Undefined and duplicate symbols are no errors here. The inputs stay mapped until the process ends.
 pub fn survey(options: Options) -> Result<Survey> {
-    let options: &'static Options = Box::leak(Box::new(options));
+    let options: &'static Options = Box::leak(Box::new(Options { plugin: None, ..options }));
     let inputs = locate(options, &|_| None)?;
     let arch = choose_arch(&options.settings, &inputs)?.map_err(Error::new)?;
     let rules = Rules { keeps_all_exports: true, ..Rules::new(options, arch, &inputs, false)? };
-    let analysis = Analysis::new(&rules, &inputs.files)?;
+    let analysis = Analysis::new(&rules, resolve(&rules, &inputs.files)?);
     let resolution = &analysis.resolution;
     let needed_if = |walks: bool| {
         let needed = libraries::needed(&rules, &analysis.libraries, |list| {
-            walks && resolution.facts_of(list).contains(Facts::WALKED)
+            if walks { resolution.facts_of(list) } else { Facts::empty() }
         });
         needed.iter().map(|library| library.file).collect::<Vec<_>>()
     };

@@ -1,19 +1,25 @@
 //! A link that keeps state: an update if it can be, and otherwise a full link that makes new state.
 
+mod guard;
+pub mod keeper;
 pub mod policy;
 pub mod reason;
 pub mod state;
-pub mod update;
+mod update;
+mod verify;
 
 use crate::base::log::Mode;
 use crate::base::output::{self, PendingOutput};
 use crate::base::timing;
 use crate::config::Rules;
-use crate::driver::Session;
 use crate::full::{self, write};
 use crate::input::locate::{Inputs, locate};
 use crate::input::read_forever;
 use crate::options::Options;
+use crate::session::Session;
+use guard::guarded;
+use keeper::Keeper;
+use policy::Wish;
 use reason::Reason;
 use relink_diagnostic::{Error, Result};
 use relink_elf::arch::Arch;
@@ -24,118 +30,114 @@ use state::report::{LastLink, Report, Reserve, Work};
 use state::{State, build};
 use std::io;
 use std::path::Path;
-use update::guarded;
 
-/// An output's state, locked.
-pub struct Keeper {
-    folder: Folder,
-    /// Taken before any input was looked at.
-    clock: i64,
-    state: Result<State, Reason>,
+/// With less input than this, a link that keeps state has too little to write and tear down to repay a fork.
+const LEAST_BYTES_TO_FORK: u64 = 1 << 20;
+
+#[must_use]
+pub enum Outcome {
+    Published,
+    /// Nothing has been written, and these inputs are to be linked without reserves or state.
+    Plain(Reason, Inputs),
+    /// Nothing has been written, and these inputs go to the compiler's plugin.
+    NeedsPlugin(Inputs),
 }
 
-impl Keeper {
-    /// Only if an earlier link has kept state.
-    pub fn lock_existing(options: &Options) -> Option<Self> {
-        let output = real_path(options.output_path()).ok()?;
-        Location::of(&output).ok().filter(Location::exists)?;
-        let folder = Folder::lock(&output).ok()?;
-        Some(Self { clock: clock(&output).ok()?, state: State::open(&folder), folder })
+/// `keeper` has the output's state, if there is any.
+pub fn link(
+    session: &mut Session,
+    wish: Wish,
+    keeper: Option<Keeper>,
+    arch: Arch,
+    mut inputs: Inputs,
+) -> Result<Outcome> {
+    let options = session.options;
+    if let Some(reason) = wish.objection(options, &inputs) {
+        return Ok(Outcome::Plain(reason, inputs));
     }
-
-    /// For an output that has no state, unless Cargo has renamed it.
-    pub fn lock_new(options: &Options, inputs: &Inputs) -> io::Result<Self> {
-        let output = real_path(options.output_path())?;
-        let clock = clock(&output)?;
-        let mut lineage = Lineage::of(&output, &inputs.files);
-        let relative = lineage.as_mut().and_then(|lineage| lineage.inherit(&output));
-        let folder = Folder::lock(&output)?;
-        lineage.iter().try_for_each(|lineage| lineage.write(&folder))?;
-        let state = match (State::open(&folder), relative) {
-            (Err(Reason::NoState), Some(relative)) => State::copy(&relative, &folder),
-            (state, _) => state,
-        };
-        Ok(Self { folder, clock, state })
+    if policy::program_bytes(&inputs) >= LEAST_BYTES_TO_FORK {
+        session.detach();
     }
-
-    pub fn locate(&self, options: &Options) -> Result<Inputs> {
-        let known =
-            self.state.as_ref().ok().and_then(|state| guarded(|| Ok(update::known_formats(state))).ok());
-        locate(options, &|stamp| known.as_ref()?(stamp))
-    }
-
-    pub fn link(self, session: &mut Session, arch: Arch, inputs: &Inputs) -> Result<()> {
-        let Self { folder, clock, state } = self;
-        if let Ok(state) = &state {
-            state.root.secret.adopt();
+    let keeper = match keeper {
+        Some(keeper) => keeper,
+        None => {
+            let objection = policy::objection_to_first_link(session, wish, arch, &inputs);
+            let keeper = match objection.map_or_else(|| Ok(Keeper::lock_new(options, &inputs)?), Err) {
+                Ok(keeper) => keeper,
+                Err(reason) => return Ok(Outcome::Plain(reason, inputs)),
+            };
+            // The inputs' stamps have to be taken after the clock was read.
+            inputs = keeper.locate(options)?;
+            keeper
         }
-        let rules = Rules::new(session.options, arch, inputs, true)?;
-        timing::mark("find inputs");
-        let had_state = state.is_ok();
-        let mut diagnostics = session.diagnostics.clone();
-        let updated = state.and_then(|mut state| {
-            let updated = guarded(|| {
-                update::update(
-                    &rules,
-                    &inputs.files,
-                    &folder,
-                    &mut state,
-                    clock,
-                    &mut session.threads,
-                    &mut diagnostics,
-                )
-            })?;
-            Ok((state, updated))
-        });
-        let (mut state, updated) = match updated {
-            Ok(updated) => updated,
+    };
+    let Keeper { folder, clock, state } = keeper;
+    let reason = match state {
+        Ok(state) => {
+            let Err(reason) = try_update(session, arch, &inputs, &folder, clock, state)? else {
+                return Ok(Outcome::Published);
+            };
             // Nothing that the state said of the inputs is relied on any further.
-            Err(reason) if had_state => {
-                return start_over(
-                    session,
-                    arch,
-                    &locate(session.options, &|_| None)?,
-                    &folder,
-                    clock,
-                    reason,
-                );
-            }
-            Err(reason) => return start_over(session, arch, inputs, &folder, clock, reason),
-        };
-        session.diagnostics = diagnostics;
-        if session.options.verify_update && !verify(session, &rules, inputs, &mut state)? {
-            return start_over(session, arch, inputs, &folder, clock, Reason::Damaged);
+            inputs = locate(options, &|_| None)?;
+            reason
         }
-
-        let (mode, reason) = match &updated.work {
-            None => (Mode::Unchanged, "no input changed".to_owned()),
-            Some(work) => (Mode::Update, work.summary()),
-        };
-        let report = session.report(mode, reason, None, updated.work.clone().unwrap_or_default());
-        state.root.clock = clock;
-        session.finish(&report, || {
-            updated.patch_images(&rules, &folder, &mut state.root)?;
-            save(&folder, state, report.clone(), &updated.published)?;
-            folder.prune_others(false)
-        })
-    }
+        Err(reason) => reason,
+    };
+    start_over(session, wish, arch, inputs, &folder, clock, reason)
 }
 
-/// The time on the output's file system, where the inputs most likely are. A file server has a clock of its
-/// own, so the state's file system will not do.
-fn clock(output: &Path) -> io::Result<i64> {
-    Ok(touch(&PendingOutput::create(output, false)?.file)?.modified)
+/// The inner error is the reason for a full link.
+fn try_update(
+    session: &mut Session,
+    arch: Arch,
+    inputs: &Inputs,
+    folder: &Folder,
+    clock: i64,
+    mut state: State,
+) -> Result<Result<(), Reason>> {
+    state.root.secret.adopt();
+    let rules = Rules::new(session.options, arch, inputs, true)?;
+    timing::mark("find inputs");
+    let (threads, mut diagnostics) = (&mut session.threads, session.diagnostics.clone());
+    let run = || update::update(&rules, &inputs.files, folder, &mut state, clock, threads, &mut diagnostics);
+    let updated = match guarded(run) {
+        Ok(updated) => updated,
+        // A user still gets a program, but a test must not take the full link for a success.
+        Err(reason @ Reason::Failed(_)) if cfg!(debug_assertions) || session.options.verify_update => {
+            return Err(Error::new(reason.to_string()).into_final());
+        }
+        Err(reason) => return Ok(Err(reason)),
+    };
+    if session.options.verify_update && !verify_update(session, &rules, inputs, &mut state)? {
+        return Ok(Err(Reason::Damaged));
+    }
+    session.diagnostics = diagnostics;
+
+    let (mode, reason) = match &updated.work {
+        None => (Mode::Unchanged, "no input changed".to_owned()),
+        Some(work) => (Mode::Update, work.summary()),
+    };
+    let report = Report {
+        work: updated.work.clone().unwrap_or_default(),
+        ..Report::new(mode, reason, session.elapsed_ms())
+    };
+    state.root.clock = clock;
+    finish(session, report, |report| {
+        updated.patch_images(&rules, folder, &mut state.root)?;
+        save(folder, state, report, &updated.published)?;
+        folder.prune_others(false)
+    })
+    .map(Ok)
 }
 
 /// False if the state is damaged where the update had no need to look.
-fn verify(session: &mut Session, rules: &Rules, inputs: &Inputs, state: &mut State) -> Result<bool> {
+fn verify_update(session: &mut Session, rules: &Rules, inputs: &Inputs, state: &mut State) -> Result<bool> {
     let path = session.options.output_path();
     session.threads.start_to_link(inputs.size());
-    state.root.seed_orphans(rules).map_err(Error::new)?;
     let image = read_forever(path).map_err(|cause| Error::in_file(path, cause))?;
     let verified = guarded(|| {
         state.catch_up();
-        Ok(update::verify::verify(rules, &inputs.files, state, image))
+        Ok(verify::verify(rules, &inputs.files, state, image))
     });
     let outcome = match verified {
         Err(Reason::Damaged) => Ok(false),
@@ -149,41 +151,47 @@ fn verify(session: &mut Session, rules: &Rules, inputs: &Inputs, state: &mut Sta
     })
 }
 
+/// A full link with reserves, which makes new state. If it fails, the old state stays, and the next edit can be an update.
 fn start_over(
     session: &mut Session,
+    wish: Wish,
     arch: Arch,
-    inputs: &Inputs,
+    inputs: Inputs,
     folder: &Folder,
     clock: i64,
     reason: Reason,
-) -> Result<()> {
+) -> Result<Outcome> {
     let path = session.options.output_path();
     session.threads.start_to_link(inputs.size());
-    let rules = Rules::new(session.options, arch, inputs, true)?;
-    let without_reserve =
-        || Reason::CannotKeepState("the output could not be written with its reserve".into());
-    // A link that fails here leaves the old state, from which the next edit can update.
+    let rules = Rules::new(session.options, arch, &inputs, true)?;
+    timing::mark("find inputs");
+    let resolution = full::resolve::resolve(&rules, &inputs.files)?;
+    if full::lto::is_needed(&rules, &resolution) {
+        return Ok(Outcome::NeedsPlugin(inputs));
+    }
+    if let Some(reason) = wish.objection_once_resolved(&resolution) {
+        return Ok(Outcome::Plain(reason, inputs));
+    }
     let mut diagnostics = session.diagnostics.clone();
-    let analysis = full::analyse(&rules, &inputs.files, &mut diagnostics)?;
+    let analysis = full::analyse(&rules, resolution, &mut diagnostics)?;
     // Reserves can run into a fixed address, or break an assertion. Any other error will recur.
     let Ok(link) = full::lay_out(&rules, analysis, &mut diagnostics) else {
-        return session.link_plainly(arch, inputs, &Reason::NoRoomForReserves);
+        return Ok(Outcome::Plain(Reason::NoRoomForReserves, inputs));
     };
-    let objection = session.wish.objection_once_resolved(&link.analysis.resolution);
-    if let Some(reason) = objection.or_else(|| policy::layout::obstacle(&rules, &link)) {
-        return session.link_plainly(arch, inputs, &reason);
+    if let Some(reason) = policy::layout::obstacle(&rules, &link) {
+        return Ok(Outcome::Plain(reason, inputs));
     }
-
+    let cannot_keep_state =
+        |cause: &str, inputs| Ok(Outcome::Plain(Reason::CannotKeepState(cause.into()), inputs));
     if !has_room(folder, link.layout.file_size) {
-        let reason = Reason::CannotKeepState("the state folder's file system is full".into());
-        return session.link_plainly(arch, inputs, &reason);
+        return cannot_keep_state("the state folder's file system is full", inputs);
     }
     // The disk may have room for the program without its reserve. Any other error will recur.
     let written = PendingOutput::create(path, true)
         .ok()
         .and_then(|output| Some((write::emit(&rules, &link, &output.file).ok()?, output)));
     let Some((emitted, output)) = written else {
-        return session.link_plainly(arch, inputs, &without_reserve());
+        return cannot_keep_state("the output could not be written with its reserve", inputs);
     };
     let (mut root, dynamic_symbols) = build::spellings(&rules, &link);
     (root.clock, root.has_warnings) = (clock, diagnostics.has_any);
@@ -195,19 +203,20 @@ fn start_over(
         Ok(published) => published,
         Err(cause) => {
             folder.discard();
-            return session.link_plainly(arch, inputs, &cause.into());
+            return Ok(Outcome::Plain(cause.into(), inputs));
         }
     };
     timing::mark("write");
 
     session.diagnostics = diagnostics;
-    let report = session.report(Mode::Full, reason.to_string(), reason.advice(), Work::default());
-    session.finish(&report, || {
+    let advice = reason.advice().map(str::to_owned);
+    let report = Report { advice, ..Report::new(Mode::Full, reason.to_string(), session.elapsed_ms()) };
+    finish(session, report, |report| {
         // The image comes first, since the build may be about to change the output.
         let saved = root.images.catch_up(folder, &published, |_, _| Ok(Vec::new())).and_then(|()| {
             let mut state = build::build(&rules, &inputs.files, &link, &emitted, hashes, root)?;
             state.root.dynamic_symbols = state.store.put(&dynamic_symbols);
-            save(folder, state, report.clone(), &published)
+            save(folder, state, report, &published)
         });
         if saved.is_err() {
             folder.discard();
@@ -216,7 +225,16 @@ fn start_over(
     })?;
     // The process is about to end, which frees it all at once.
     std::mem::forget((link, emitted, rules));
-    Ok(())
+    Ok(Outcome::Published)
+}
+
+/// Lets the build go on, and then keeps the state. That is a cache: if it cannot be kept, the next link finds none.
+fn finish(
+    session: &mut Session,
+    report: Report,
+    keep_state: impl FnOnce(Report) -> io::Result<()>,
+) -> Result<()> {
+    session.finish(report.mode, report.reason.clone(), || _ = guarded(|| Ok(keep_state(report))))
 }
 
 /// Whether the state of an output of `size` bytes fits, if need be in place of the old one and of others.

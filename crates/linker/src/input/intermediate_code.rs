@@ -5,6 +5,9 @@ use object::read::elf::{FileHeader as _, SectionHeader as _};
 use rayon::prelude::*;
 use relink_elf::{self as elf, LE};
 
+/// The common symbol of an object in which gcc has put intermediate code and no machine code.
+pub const SLIM_MARKER: &[u8] = b"__gnu_lto_slim";
+
 /// Whether a section holds gcc's or LLVM's intermediate code.
 pub fn is_intermediate_section(name: &[u8]) -> bool {
     name.starts_with(b".gnu.lto_") || name == b".llvm.lto"

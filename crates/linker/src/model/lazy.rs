@@ -1,10 +1,12 @@
 //! What the members of an archive define, known without loading them.
 
 use super::list_markers;
+use super::naming::IntermediateCode;
 use super::naming::{Naming, definition_keys};
 use super::object::Object;
 use crate::base::key::Key;
 use crate::input::archive::{damaged, parse};
+use crate::input::intermediate_code::SLIM_MARKER;
 use crate::input::{Format, InputFile, Source};
 use relink_diagnostic::Result;
 
@@ -16,6 +18,8 @@ pub struct Offers {
     pub files: Vec<u32>,
     /// The positions in `keys` of the markers of link-time lists.
     pub list_markers: Vec<u32>,
+    /// Some of the files hold intermediate code, whose definitions only a plugin could add.
+    pub is_incomplete: bool,
 }
 
 impl Offers {
@@ -49,9 +53,16 @@ impl Offers {
                     return Err(damaged(input, "its index names a member that is not there"));
                 }
             }
+            offers.is_incomplete |= symbol.name() == SLIM_MARKER;
             let (key, alias) = definition_keys(symbol.name());
             offers.add(last.1, key, symbol.name());
             alias.inspect(|&alias| offers.add(last.1, alias, b""));
+        }
+        if naming.intermediate_code == IntermediateCode::ForPlugin {
+            let mut is_indexed = vec![false; sources.len()];
+            offers.files.iter().for_each(|&position| is_indexed[position as usize] = true);
+            let mut unindexed = sources.iter().zip(is_indexed).filter(|(_, is_indexed)| !is_indexed);
+            offers.is_incomplete |= unindexed.any(|(source, _)| Format::of(source.bytes) == Format::Bitcode);
         }
         Ok(offers)
     }
@@ -62,6 +73,7 @@ impl Offers {
             return Ok(());
         }
         let (object, keys) = Object::parse(*source, naming)?;
+        self.is_incomplete |= object.has_intermediate_code;
         for (index, (mention, key)) in object.mentions.iter().zip(keys).enumerate() {
             if mention.role.standing().defines() {
                 self.add(position, key, object.mention_text(index));

@@ -4,17 +4,26 @@ use crate::base::key::Key;
 use foldhash::HashMap;
 use relink_elf::arch::Arch;
 
+/// What becomes of a file that has a compiler's intermediate code in place of machine code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IntermediateCode {
+    Refused,
+    /// `-r` with no plugin takes gcc's for data like any other.
+    Copied,
+    /// It is read as an object that defines nothing, and its presence hands the link to the plugin.
+    ForPlugin,
+}
+
 /// What is needed to read a file's symbols.
 pub struct Naming {
     pub arch: Arch,
-    /// Whether gcc's intermediate code is data like any other, as it is to `-r` without a plugin.
-    pub copies_intermediate_code: bool,
+    pub intermediate_code: IntermediateCode,
     /// Under `--wrap`, the name that a reference stands for.
     wrapped: HashMap<Key, &'static [u8]>,
 }
 
 impl Naming {
-    pub fn new(arch: Arch, wrapped: &[String], copies_intermediate_code: bool) -> Self {
+    pub fn new(arch: Arch, wrapped: &[String], intermediate_code: IntermediateCode) -> Self {
         let keep = |text: String| -> &'static [u8] { text.into_bytes().leak() };
         let pairs = wrapped.iter().flat_map(|name| {
             [
@@ -22,7 +31,7 @@ impl Naming {
                 (Key::of(format!("__real_{name}").as_bytes()), keep(name.clone())),
             ]
         });
-        Self { arch, copies_intermediate_code, wrapped: pairs.collect() }
+        Self { arch, intermediate_code, wrapped: pairs.collect() }
     }
 
     /// As in GNU ld, only undefined symbols are wrapped.

@@ -48,8 +48,6 @@ bitflags! {
         const DISCARDED = 1 << 8;
         /// Its value comes from the layout or a script.
         const LINKER = 1 << 9;
-
-        // The rest never change the plan of a relocation.
         const EXPORTED = 1 << 10;
         /// It is a local symbol in the output.
         const LOCAL = 1 << 11;
@@ -65,10 +63,8 @@ bitflags! {
 }
 
 impl Class {
-    /// The part that relocation plans, and the checks of references, depend on.
-    pub fn for_plans(self) -> Self {
-        Self(self.0 & (Self::EXPORTED.0 - 1)) | self & Self::DEMANDED
-    }
+    /// The flags that are set only after resolution.
+    pub const LATE: Self = Self::PLACED.union(Self::COPIED);
 }
 
 /// What live relocations ask for.
@@ -128,6 +124,12 @@ impl Target {
         self.size = self.size.max(symbol.st_size.get(LE));
         self.common_alignment_log =
             self.common_alignment_log.max(symbol.st_value.get(LE).max(1).ilog2() as u16);
+    }
+
+    /// What resolution has decided of it, without the addresses, needs and table entries that come later.
+    pub fn description(&self) -> Self {
+        let Self { size, class, info, other, common_alignment_log, .. } = *self;
+        Self { size, class: class - Class::LATE, info, other, common_alignment_log, ..Self::default() }
     }
 
     /// Whether it belongs in `.dynsym`.

@@ -73,6 +73,12 @@ impl Standing {
         self < Self::Shared
     }
 
+    /// Whether the file is an object, whose relocations may name the symbol.
+    #[inline]
+    pub fn is_in_object(self) -> bool {
+        self <= Self::Wanted && self != Self::Shared
+    }
+
     #[inline]
     pub fn loads_members(self) -> bool {
         matches!(self, Self::Needed | Self::NeededByLibrary | Self::Walks)
@@ -127,13 +133,6 @@ impl Role {
 
     pub fn with_discarded(self, is_discarded: bool) -> Self {
         Self(self.0 & !Self::DISCARDED | if is_discarded { Self::DISCARDED } else { 0 })
-    }
-
-    /// The best mention of a name has the lowest precedence. `None` never wins.
-    #[inline]
-    pub fn precedence(self, rank: u32) -> Option<u32> {
-        let standing = self.final_standing();
-        (standing < Standing::Offered).then_some((standing as u32) << 28 | rank)
     }
 
     /// What holds for a name if any loaded file mentions it in this role.

@@ -6,6 +6,7 @@ pub mod emit;
 pub mod gc;
 pub mod layout;
 pub mod merge;
+pub mod orphans;
 pub mod reloc;
 pub mod resolve;
 pub mod synthetic;

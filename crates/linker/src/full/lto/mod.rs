@@ -1,8 +1,8 @@
 //! Link-time optimization: turns a link with intermediate code into one of ordinary objects.
 //!
-//! gcc names its plugin on every link, so nothing here runs until an ordinary link has stopped at
-//! intermediate code. Then each file that the plugin claims gets a [`stand_in`], the usual rules
-//! resolve the link, the plugin hears the [`verdicts`] and compiles, and the link starts again.
+//! gcc names its plugin on every link, so the plugin is loaded only if resolution has met intermediate code. Then
+//! each file that the plugin claims gets a [`symbols_object`], the usual rules resolve the link, the plugin hears the
+//! [`verdicts`] and compiles, and an ordinary link takes its objects.
 
 mod bitcode;
 mod compiled;
@@ -27,11 +27,11 @@ use relink_diagnostic::{Diagnostic, Error, Result};
 use relink_elf::arch::Arch;
 use relink_sys::plugin::{self, Claim, Message, Output, Plugin, Setup};
 
-/// Stops an ordinary link that has got this far although the plugin has work to do: for fat objects,
-/// or for members whose registrations no archive index shows.
-pub fn stop_if_needed(rules: &Rules, resolution: &Resolution) -> Result<()> {
+/// Whether the plugin has work to do: for a loaded file, or for members whose definitions or registrations no archive
+/// index shows. The resolution is then incomplete, and good for nothing else.
+pub fn is_needed(rules: &Rules, resolution: &Resolution) -> bool {
     if rules.options.plugin.is_none() {
-        return Ok(());
+        return false;
     }
     let objects = &resolution.objects;
     let rescues_lists = rules.mode.is_shared
@@ -47,20 +47,9 @@ pub fn stop_if_needed(rules: &Rules, resolution: &Resolution) -> Result<()> {
             && (keeps_initializers || !registrations::held_lists(source.bytes).is_empty())
     };
     let files = resolution.candidates.par_iter().zip(&resolution.causes).with_min_len(256);
-    if objects.iter().any(|object| object.has_intermediate_code)
+    resolution.has_unindexed_code
+        || objects.iter().any(|object| object.has_intermediate_code)
         || files.any(|(file, cause)| !cause.is_loaded() && may_be_rescued(&file.source))
-    {
-        return Err(Error::new("the link has intermediate code, which needs the compiler's plugin"));
-    }
-    Ok(())
-}
-
-/// Whether a link that has stopped is one for the plugin.
-pub fn applies(options: &Options, inputs: &Inputs) -> bool {
-    let has_some = |input: &&'static InputFile| {
-        archive::sources(input).is_ok_and(|sources| sources.iter().any(has_intermediate_code))
-    };
-    options.plugin.is_some() && inputs.files.par_iter().any(has_some)
 }
 
 /// A file that the plugin has claimed.

@@ -7,6 +7,8 @@
 use super::{Claims, bitcode, forced};
 use crate::config::Rules;
 use crate::full::analysis::Analysis;
+use crate::full::resolve::resolve;
+use crate::input::intermediate_code::SLIM_MARKER;
 use crate::input::{Format, InputFile};
 use crate::model::naming::key_of;
 use crate::model::symbol_ref::Standing;
@@ -54,14 +56,14 @@ fn may_have_initializers(bytes: &[u8]) -> bool {
 
 /// Whether a file has intermediate code and no machine code.
 pub fn is_slim(bytes: &[u8]) -> bool {
-    let is_marked = |file: ElfFile| file.symbols.iter().any(|symbol| symbol.name == b"__gnu_lto_slim");
+    let is_marked = |file: ElfFile| file.symbols.iter().any(|symbol| symbol.name == SLIM_MARKER);
     Format::of(bytes) == Format::Bitcode || ElfFile::parse(bytes).is_ok_and(is_marked)
 }
 
 /// Resolves the link. Under `--keep-initializers`, every claimed member that may have a constructor
 /// is loaded, unless it would define something twice. The compiler drops what is of no use.
 pub fn analyse(rules: &Rules, mut files: Vec<&'static InputFile>, claims: &Claims) -> Result<Analysis> {
-    let analysis = Analysis::new(rules, &files)?;
+    let analysis = Analysis::new(rules, resolve(rules, &files)?);
     let resolution = &analysis.resolution;
     let is_taken = |key| {
         resolution.find(key).and_then(|name| resolution.winning_standing(name)) == Some(Standing::Strong)
@@ -86,5 +88,5 @@ pub fn analyse(rules: &Rules, mut files: Vec<&'static InputFile>, claims: &Claim
     for file in &mut files {
         *file = rescued.get(&std::ptr::from_ref(*file)).unwrap_or(file);
     }
-    Analysis::new(rules, &files)
+    Ok(Analysis::new(rules, resolve(rules, &files)?))
 }

@@ -10,9 +10,11 @@ pub mod symbols;
 pub mod write;
 
 use super::analysis::Analysis;
+use super::resolve::Resolution;
 use super::{gc, postlink, reports, resolve};
 use crate::base::output::{self, PendingOutput};
 use crate::base::timing;
+use crate::checks;
 use crate::checks::{Subject, symbols as symbol_checks};
 use crate::config::Rules;
 use crate::input::{Format, InputFile};
@@ -35,12 +37,9 @@ struct Joined<'a> {
     symbols: Symbols,
 }
 
-pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diagnostics) -> Result<()> {
-    check_request(rules, inputs)?;
-    let analysis = &*Box::leak(Box::new(analyse(rules, inputs)?));
-    let mut findings = symbol_checks::duplicates(rules, analysis, &analysis.files());
-    findings.extend(symbol_checks::required(rules, analysis));
-    diagnostics.add(findings)?;
+pub fn link(rules: &Rules, resolution: Resolution, diagnostics: &mut Diagnostics) -> Result<()> {
+    let analysis = &*Box::leak(Box::new(analyse(rules, resolution)));
+    checks::run(rules, analysis, diagnostics)?;
     diagnostics.add(reports::on_analysis(rules, analysis)?)?;
     timing::mark("resolve");
 
@@ -59,7 +58,7 @@ pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diag
     output.publish().map_err(cannot_write)
 }
 
-fn check_request(rules: &Rules, inputs: &[&'static InputFile]) -> Result<()> {
+pub fn check_request(rules: &Rules, inputs: &[&'static InputFile]) -> Result<()> {
     let settings = rules.settings;
     let reports = &rules.options.reports;
     let needing_addresses = [
@@ -88,9 +87,7 @@ fn check_request(rules: &Rules, inputs: &[&'static InputFile]) -> Result<()> {
 }
 
 /// Relocations are read only if there is garbage to collect: the final link judges them.
-fn analyse(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Analysis> {
-    let resolution = resolve::resolve(rules, inputs)?;
-    crate::full::lto::stop_if_needed(rules, &resolution)?;
+fn analyse(rules: &Rules, resolution: Resolution) -> Analysis {
     let targets = resolution.targets(rules);
     let bindings = resolution.bindings(&targets);
     let marks = if rules.settings.gc_sections {
@@ -103,5 +100,5 @@ fn analyse(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Analysis> {
         };
         resolution.objects.par_iter().map(keep_all).collect()
     };
-    Ok(Analysis { resolution, targets, bindings, marks, libraries: Vec::new() })
+    Analysis { resolution, targets, bindings, marks, libraries: Vec::new() }
 }

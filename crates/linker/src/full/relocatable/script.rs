@@ -8,7 +8,7 @@ use crate::config::script_symbols::is_fallback;
 use crate::full::analysis::{Analysis, Definition};
 use crate::model::attributes::Shape;
 use crate::model::object::Home;
-use crate::stages::layout::contents::SortFacts;
+use crate::stages::layout::array_order::SortFacts;
 use foldhash::HashSet;
 use relink_diagnostic::{Error, Result};
 use relink_elf as elf;

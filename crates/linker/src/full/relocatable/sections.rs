@@ -175,7 +175,7 @@ fn applicants(rules: &Rules, analysis: &Analysis, position: usize) -> Vec<Applic
     }
 
     let part_of = |name: &'static str, shape: Shape| {
-        Some(rules.parts.destination(name.as_bytes(), shape.flags, Some(&object.source)).ok()??.part)
+        Some(rules.parts.destination(name.as_bytes(), shape.flags, Some(&object.source))?.part)
     };
     let mut frames = Member::new(file, Source::Frames, Table::Frames.shape(), 0);
     for (_, record) in object.live_frames(live) {
@@ -247,7 +247,7 @@ impl<'a> Sections<'a> {
         });
         let all = tables.map(|(table, bytes)| (table.section_name(), table.shape(), bytes)).chain(stack);
         let apply = |(name, shape, bytes): (&'static str, Shape, Vec<u8>)| {
-            let part = rules.parts.destination(name.as_bytes(), shape.flags, None).ok()??.part;
+            let part = rules.parts.destination(name.as_bytes(), shape.flags, None)?.part;
             let member =
                 Member::new(0, Source::Literal(self.literals.len() as u32), shape, bytes.len() as u64);
             self.literals.push(bytes);

@@ -8,6 +8,7 @@ use crate::full::analysis::Analysis;
 use crate::model::object::{Home, Object};
 use crate::model::symbol_ref::{Facts, Standing};
 use crate::options::{Discard, Strip};
+use crate::stages::layout::listing::is_discarded;
 use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
 use relink_elf::{self as elf, LE, Relocation};
@@ -103,9 +104,7 @@ impl Symbols {
                     continue;
                 }
                 let text = object.symbol_text(symbol);
-                let is_unwanted =
-                    discard == Discard::All || discard == Discard::Temporary && text.starts_with(b".L");
-                if !is_unwanted || is_referenced[position][symbol] {
+                if !is_discarded(discard, text, false) || is_referenced[position][symbol] {
                     listing.locals.push(symbol as u32);
                     listing.local_names += text.len() as u64 + 1;
                 }

@@ -105,16 +105,11 @@ pub fn on_analysis(rules: &Rules, analysis: &Analysis) -> Result<Vec<Diagnostic>
 
     let mut diagnostics = Vec::new();
     if rules.settings.warn_common {
-        for object in objects().filter(|object| object.has_commons) {
-            for (index, mention) in object
-                .mentions
-                .iter()
-                .enumerate()
-                .filter(|(_, mention)| mention.role.standing() == Standing::Common)
-            {
+        for object in objects() {
+            for index in object.commons() {
                 let winner = analysis
                     .resolution
-                    .winner(mention.name)
+                    .winner(object.mentions[index].name)
                     .map(|(position, _)| &analysis.resolution.objects[position]);
                 if let Some(winner) = winner.filter(|winner| winner.id != object.id) {
                     let name = rules.show(object.mention_text(index));

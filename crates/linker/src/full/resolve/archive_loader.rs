@@ -12,6 +12,7 @@ use crate::model::object::{MENTIONS_A_TASK, Mention, Object, library};
 use crate::model::symbol_ref::{MOST_FILES, Standing};
 use crate::stages::resolve::members::{Catalog, Cause, Demand, Offer};
 use crate::stages::resolve::rescue::is_rescued;
+use crate::stages::resolve::winner::group_claim;
 use foldhash::HashMap;
 use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
@@ -21,6 +22,8 @@ use std::sync::atomic::Ordering::Relaxed;
 pub struct Shelf<'a> {
     rules: &'a Rules,
     pub candidates: Vec<Candidate>,
+    /// See [`super::Resolution::has_unindexed_code`].
+    pub has_unindexed_code: bool,
     names: Interner<NameCell>,
     holders: HashMap<NameId, Vec<FileId>>,
     /// For the names that a member offers before any library does.
@@ -38,6 +41,7 @@ impl<'a> Shelf<'a> {
                 if is_lazy { Offers::new(input, &sources, &rules.naming)? } else { Offers::default() };
             Ok((sources, offers))
         }))?;
+        let has_unindexed_code = read.iter().any(|(_, offers)| offers.is_incomplete);
         let (mut firsts, mut count) = (Vec::new(), 1);
         for (sources, _) in &read {
             firsts.push(count as u32);
@@ -85,6 +89,7 @@ impl<'a> Shelf<'a> {
         let mut shelf = Self {
             rules,
             candidates: vec![internal],
+            has_unindexed_code,
             names,
             holders: HashMap::default(),
             first_libraries: HashMap::default(),
@@ -116,7 +121,7 @@ impl<'a> Shelf<'a> {
         let enter = |mention: &mut Mention, name, cell: &NameCell| {
             mention.name = NameId(name);
             set_bits(&cell.facts, mention.role.facts().0);
-            if mention.role.signs_group() && cell.group_owner() > id {
+            if group_claim(mention.role, id.0).is_some_and(|claim| claim < cell.group_owner().0) {
                 cell.group_owner.fetch_max(!id.0, Relaxed);
             }
             if mention.role.standing().defines() {

@@ -1,6 +1,4 @@
-//! Which files are loaded, and which definition each name means.
-//!
-//! The submodules hold the rules. This file applies them to a whole link at once.
+//! Resolves all symbols of a link at once, in parallel, by the rules in [`crate::stages::resolve`].
 
 pub mod archive_loader;
 
@@ -15,8 +13,10 @@ use crate::model::naming;
 use crate::model::object::Object;
 use crate::model::symbol::Target;
 use crate::model::symbol_ref::{Facts, MOST_FILES, Standing};
+use crate::stages::orphans::Orphans;
 use crate::stages::resolve::members::{self, Cause, Offer};
 use crate::stages::resolve::object_resolution::Binding;
+use crate::stages::resolve::winner::Claim;
 use archive_loader::Shelf;
 use rayon::prelude::*;
 use relink_diagnostic::Result;
@@ -27,7 +27,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 /// so that zero means none.
 #[derive(bytemuck::Zeroable)]
 pub struct NameCell {
-    /// The best mention's precedence, above its index in its file.
+    /// The least [`Claim`].
     winner: AtomicU64,
     group_owner: AtomicU32,
     first_offer: AtomicU32,
@@ -50,9 +50,8 @@ impl NameCell {
 
     #[inline]
     pub fn winner(&self) -> Option<(FileId, usize)> {
-        let best = !self.winner.load(Relaxed);
-        (best != u64::MAX)
-            .then_some((FileId((best >> 32) as u32 & (MOST_FILES as u32 - 1)), best as u32 as usize))
+        let best = Claim(!self.winner.load(Relaxed));
+        (best.0 != u64::MAX).then_some((FileId(best.rank()), best.mention()))
     }
 
     #[inline]
@@ -68,8 +67,11 @@ impl NameCell {
     #[inline]
     fn offer(&self) -> Option<Offer> {
         let file = FileId(!self.first_offer.load(Relaxed));
-        (file != FileId::NONE)
-            .then(|| Offer { file, is_contested: self.loading.load(Relaxed) & CONTESTED != 0 })
+        (file != FileId::NONE).then(|| Offer {
+            file,
+            rank: file.0,
+            is_contested: self.loading.load(Relaxed) & CONTESTED != 0,
+        })
     }
 
     #[inline]
@@ -106,9 +108,17 @@ pub struct Resolution {
     /// By file: where it is in `objects`.
     pub positions: Vec<u32>,
     pub names: Interned<NameCell>,
+    pub orphans: Orphans,
+    /// Some files that are not loaded hold intermediate code, and their definitions are not known.
+    pub has_unindexed_code: bool,
 }
 
 pub fn resolve(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Resolution> {
+    resolve_with(rules, inputs, Orphans::new(rules))
+}
+
+/// The same, for a link in which some orphan sections have their parts already.
+pub fn resolve_with(rules: &Rules, inputs: &[&'static InputFile], orphans: Orphans) -> Result<Resolution> {
     let mut shelf = Shelf::new(rules, inputs)?;
     timing::mark("read archive indexes");
     let ids = |wanted: fn(&Candidate) -> bool| {
@@ -122,6 +132,7 @@ pub fn resolve(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Resolutio
     let (given, rescued) = (ids(|file| !file.source.is_lazy()), ids(|file| file.is_rescued));
     let count = shelf.candidates.len();
     let causes = members::load(&mut shelf, count, &given, rescued)?;
+    let has_unindexed_code = shelf.has_unindexed_code;
     let (candidates, mut objects, names) = shelf.finish();
     timing::mark("read symbols");
 
@@ -129,11 +140,12 @@ pub fn resolve(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Resolutio
     objects.iter().zip(0..).for_each(|(object, position)| positions[object.id.index()] = position);
     in_order(objects.par_iter_mut().map(|object| {
         let id = object.id;
-        object.read_sections(rules, |signature| names.values[signature.index()].group_owner() == id)?;
+        object.read_sections(rules, &orphans, |signature| {
+            names.values[signature.index()].group_owner() == id
+        })?;
         for (index, mention) in object.mentions.iter().enumerate() {
-            let Some(precedence) = mention.role.precedence(id.0) else { continue };
-            let (winner, claim) =
-                (&names.values[mention.name.index()].winner, !(u64::from(precedence) << 32 | index as u64));
+            let Some(claim) = Claim::new(mention.role, id.0, index) else { continue };
+            let (winner, claim) = (&names.values[mention.name.index()].winner, !claim.0);
             if winner.load(Relaxed) < claim {
                 winner.fetch_max(claim, Relaxed);
             }
@@ -141,7 +153,7 @@ pub fn resolve(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Resolutio
         Ok(())
     }))?;
     timing::mark("read sections");
-    Ok(Resolution { candidates, causes, objects, positions, names })
+    Ok(Resolution { candidates, causes, objects, positions, names, orphans, has_unindexed_code })
 }
 
 impl Resolution {
@@ -179,22 +191,24 @@ impl Resolution {
     pub fn targets(&self, rules: &Rules) -> Vec<Target> {
         let describe = |name: usize| {
             let (object, mention) = self.winner(NameId(name as u32))?;
-            Some(Target::describe(rules, &self.objects[object], mention, self.names.values[name].facts()))
+            Some(Target::describe(
+                rules,
+                &self.orphans,
+                &self.objects[object],
+                mention,
+                self.names.values[name].facts(),
+            ))
         };
         // Local symbols that turn out to need GOT entries get names later.
         let mut targets = Vec::with_capacity(self.names.values.len() + self.names.values.len() / 16 + 256);
         targets.par_extend(
             (0..self.names.values.len()).into_par_iter().map(|name| describe(name).unwrap_or_default()),
         );
-        for object in self.objects.iter().filter(|object| object.has_commons) {
-            for (index, mention) in object
-                .mentions
-                .iter()
-                .enumerate()
-                .filter(|(_, mention)| mention.role.standing() == Standing::Common)
-            {
-                if self.winning_standing(mention.name) == Some(Standing::Common) {
-                    targets[mention.name.index()].absorb_common(object.mention_symbol(index));
+        for object in &self.objects {
+            for mention in object.commons() {
+                let name = object.mentions[mention].name;
+                if self.winning_standing(name) == Some(Standing::Common) {
+                    targets[name.index()].absorb_common(object.mention_symbol(mention));
                 }
             }
         }

@@ -6,11 +6,11 @@ pub mod layout;
 use super::reason::Reason;
 use super::state::cargo::is_rustc_link;
 use crate::config::Rules;
-use crate::driver::Session;
 use crate::full::resolve::{Resolution, resolve};
 use crate::input::locate::Inputs;
 use crate::input::{Format, InputFile, Source, archive};
 use crate::options::{Options, Strip};
+use crate::session::Session;
 use relink_diagnostic::{Error, Result};
 use relink_elf::arch::Arch;
 use relink_elf::runtime::is_runtime_library;
@@ -83,17 +83,22 @@ const DEBUG_INFO: &[u8] = b".debug_info";
 
 /// Where there is no state yet, a link that turns out plain must not have made a folder for it. So it is
 /// resolved beforehand, unless a file that is sure to be loaded settles the matter.
-pub fn objection_to_first_link(session: &mut Session, arch: Arch, inputs: &Inputs) -> Option<Reason> {
+pub fn objection_to_first_link(
+    session: &mut Session,
+    wish: Wish,
+    arch: Arch,
+    inputs: &Inputs,
+) -> Option<Reason> {
     let is_sure = |input: &&'static InputFile| {
         input.format == Format::Object && Source::whole(input).is_ok_and(|source| !source.is_lazy())
     };
-    if session.wish != Wish::WithDebugInfo || has_debug_info(inputs.files.iter().copied().filter(is_sure)) {
+    if wish != Wish::WithDebugInfo || has_debug_info(inputs.files.iter().copied().filter(is_sure)) {
         return None;
     }
     session.threads.start_to_link(inputs.size());
     // The link itself reports any error.
     let rules = Rules::new(session.options, arch, inputs, false).ok()?;
-    session.wish.objection_once_resolved(&resolve(&rules, &inputs.files).ok()?)
+    wish.objection_once_resolved(&resolve(&rules, &inputs.files).ok()?)
 }
 
 fn has_debug_info(inputs: impl Iterator<Item = &'static InputFile>) -> bool {

@@ -6,8 +6,9 @@ use crate::config::Rules;
 use crate::input::Source;
 use crate::model::object::{Home, Object};
 use crate::stages::layout::Layout;
+use crate::stages::layout::array_order;
+use crate::stages::layout::array_order::SortFacts;
 use crate::stages::layout::chunks::{Content, Piece};
-use crate::stages::layout::contents::SortFacts;
 use bytemuck::{Pod, Zeroable};
 use relink_elf::{self as elf, LE};
 use serde::{Deserialize, Serialize};
@@ -87,20 +88,13 @@ pub fn sort(
         let facts = |Entry { record, name }: &Entry| {
             SortFacts::new(description, || source(record.file), name, 1 << record.alignment_log)
         };
-        let mut keyed: Vec<_> = entries.drain(..).map(|entry| (facts(&entry), entry)).collect();
-        keyed.sort_by(|a, b| a.0.compare(&b.0, description));
-        entries.extend(keyed.into_iter().map(|(_, entry)| entry));
+        array_order::sort(entries, description, facts);
     }
-    let has_owner = |entry: &Entry| entry.record.owner != 0;
-    let mut dependents: Vec<Entry> = entries.iter().copied().filter(has_owner).collect();
-    dependents.sort_by_key(|&Entry { record, .. }| {
-        (layout.place(record.owner_part).section, record.owner_part, rank(record.file), record.owner)
+    array_order::sort_some(entries, |&Entry { record, .. }| {
+        let owner =
+            (layout.place(record.owner_part).section, record.owner_part, rank(record.file), record.owner);
+        (record.owner != 0).then_some(owner)
     });
-    entries
-        .iter_mut()
-        .filter(|entry| has_owner(entry))
-        .zip(dependents)
-        .for_each(|(place, entry)| *place = entry);
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

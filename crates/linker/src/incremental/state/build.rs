@@ -284,8 +284,8 @@ pub fn spellings(rules: &Rules, link: &Link) -> (Root, Vec<u8>) {
         watched: watched.collect(),
         notices: link.analysis.notices(),
         linker_names: linker_names.collect(),
-        orphans: rules.parts.orphan_names().into_iter().map(<[u8]>::to_vec).collect(),
-        bounded: bounded_sections(rules, |key| resolution.facts_of(key)),
+        orphans: resolution.orphans.names().into_iter().map(<[u8]>::to_vec).collect(),
+        bounded: bounded_sections(rules, &resolution.orphans, |key| resolution.facts_of(key)),
         kept_by_bounds: kept_by_bounds.into_iter().map(<[u8]>::to_vec).collect(),
         ..Root::default()
     };

@@ -35,6 +35,7 @@ use crate::model::properties::Traits;
 use crate::model::symbol::Target;
 use crate::model::symbol_ref::Facts;
 use crate::stages::layout::Layout;
+use crate::stages::orphans::Orphans;
 use crate::stages::resolve::libraries::LibrarySummary;
 use crate::stages::synthetic::Program;
 use folder::Folder;
@@ -126,12 +127,8 @@ pub fn rules_hash(rules: &Rules) -> u64 {
 }
 
 /// The sections for [`Root::bounded`].
-pub fn bounded_sections(rules: &Rules, facts_of: impl Fn(Key) -> Facts) -> Vec<Vec<u8>> {
-    let named = rules
-        .parts
-        .output_sections()
-        .map(|section| section.name.as_bytes())
-        .chain(rules.parts.orphan_names());
+pub fn bounded_sections(rules: &Rules, orphans: &Orphans, facts_of: impl Fn(Key) -> Facts) -> Vec<Vec<u8>> {
+    let named = rules.parts.output_sections().map(|section| section.name.as_bytes()).chain(orphans.names());
     let bounded = named.filter(|name| is_c_identifier(name) && is_bounded(name, &facts_of));
     bounded.map(<[u8]>::to_vec).collect()
 }
@@ -260,10 +257,12 @@ impl State {
 }
 
 impl Root {
-    /// Gives the orphan sections the parts that they had.
-    pub fn seed_orphans(&self, rules: &Rules) -> Result<(), String> {
-        rules.parts.set_gone(&self.emptied);
-        self.orphans.iter().try_for_each(|name| rules.parts.orphan(name.clone().leak()).map(drop))
+    /// The orphan sections, with the parts that they had.
+    pub fn restore_orphans(&self, rules: &Rules) -> Orphans {
+        let mut orphans =
+            Orphans::with_names(rules, self.orphans.iter().map(|name| &*name.clone().leak()).collect());
+        orphans.emptied.clone_from(&self.emptied);
+        orphans
     }
 
     /// The value for [`FileRecord::traits`].

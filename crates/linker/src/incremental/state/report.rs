@@ -47,6 +47,13 @@ pub struct Reserve {
     pub free: u64,
 }
 
+impl Report {
+    pub(crate) fn new(mode: Mode, reason: String, ms: f64) -> Self {
+        let (work, reserves, rescued) = Default::default();
+        Self { mode, reason, advice: None, ms, full_links_in_a_row: 0, work, reserves, rescued }
+    }
+}
+
 impl Work {
     /// The reason that the log gives for an update.
     pub fn summary(&self) -> String {

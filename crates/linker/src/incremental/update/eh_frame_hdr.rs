@@ -1,17 +1,62 @@
 //! Changes rows of `.eh_frame_hdr` without moving the rest: a row that goes leaves a repeat of its
 //! neighbour, and a row that comes shifts others only as far as the next repeat.
 
-use crate::stages::synthetic::eh_frame_hdr::Row;
+use super::database::Database;
+use super::draft::Draft;
+use crate::incremental::reason::Reason;
+use crate::model::synthetic_section::Table;
+use crate::stages::synthetic::eh_frame_hdr::{self, HEADER_SIZE, ROW_SIZE, Row};
 use std::ops::Range;
 
-pub struct Splice {
+/// `old_code` has the addresses whose rows go.
+pub fn run(
+    db: &mut Database,
+    draft: &mut Draft,
+    old_code: &[Range<u64>],
+    added: &mut [Row],
+) -> Result<(), Reason> {
+    let layout = &db.state.root.layout;
+    let Some(offset) = layout.table_offset(Table::FrameIndex) else { return Ok(()) };
+    let table = layout.table_address(Table::FrameIndex);
+    let old: &[Row] = bytemuck::cast_slice(
+        &draft.image
+            [(offset + HEADER_SIZE) as usize..(offset + layout.table_size(Table::FrameIndex)) as usize],
+    );
+    let mut removed: Vec<_> = old_code
+        .iter()
+        .map(|range| range.start.wrapping_sub(table) as i64..range.end.wrapping_sub(table) as i64)
+        .collect();
+    removed.sort_unstable_by_key(|range| range.start);
+    added.sort_unstable();
+    let splice = splice(old, &removed, added);
+
+    let place = layout.place(Table::FrameIndex.part());
+    let size = HEADER_SIZE + splice.length as u64 * ROW_SIZE;
+    if size > place.limit - place.start {
+        return draft.write_whole(
+            db,
+            Table::FrameIndex,
+            eh_frame_hdr::render(layout, splice.compacted(old), true),
+        );
+    }
+    draft.patch.write(offset, eh_frame_hdr::header(layout, splice.length));
+    for (start, rows) in splice.runs {
+        self.patch.write_field(offset + HEADER_SIZE + start as u64 * ROW_SIZE, bytemuck::cast_slice(&rows));
+    }
+    if splice.length < old.len() {
+        draft.patch.write(offset + size, vec![0; (old.len() - splice.length) * ROW_SIZE as usize]);
+    }
+    db.resize(Table::FrameIndex.part(), size)
+}
+
+struct Splice {
     /// Runs of new rows, each with the index of its first.
-    pub runs: Vec<(usize, Vec<Row>)>,
-    pub length: usize,
+    runs: Vec<(usize, Vec<Row>)>,
+    length: usize,
 }
 
 /// Removes the rows of the functions in `removed`, and adds `added`. Both are sorted.
-pub fn splice(old: &[Row], removed: &[Range<i64>], added: &[Row]) -> Splice {
+fn splice(old: &[Row], removed: &[Range<i64>], added: &[Row]) -> Splice {
     let (mut removed, mut added) =
         (removed.iter().filter(|range| !range.is_empty()).peekable(), added.iter().copied().peekable());
     let mut splice = Splice { runs: Vec::new(), length: old.len() };
@@ -53,7 +98,7 @@ pub fn splice(old: &[Row], removed: &[Range<i64>], added: &[Row]) -> Splice {
 
 impl Splice {
     /// The whole table, without repeats.
-    pub fn compacted(&self, old: &[Row]) -> Vec<Row> {
+    fn compacted(&self, old: &[Row]) -> Vec<Row> {
         let mut rows = old.to_vec();
         rows.resize(self.length.max(old.len()), Row { function: 0, record: 0 });
         self.runs.iter().for_each(|(start, run)| rows[*start..][..run.len()].copy_from_slice(run));

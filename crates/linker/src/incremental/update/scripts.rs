@@ -1,6 +1,8 @@
 //! Runs the scripts again, and moves the symbols that they and the linker define.
 
-use super::Update;
+use super::database::Database;
+use super::draft::Draft;
+use super::worklist::Worklist;
 use crate::base::id::{NameId, PartId};
 use crate::config::Rules;
 use crate::incremental::reason::Reason;
@@ -18,7 +20,7 @@ use foldhash::HashMap;
 use relink_elf::{self as elf, LE, SYMBOL_SIZE};
 
 /// Runs the scripts over `layout`, with the symbols of `state`.
-pub(super) fn replay(
+pub fn replay(
     rules: &Rules,
     state: &State,
     layout: &mut Layout,
@@ -53,66 +55,64 @@ pub(super) fn replay(
     })
 }
 
-impl Update<'_> {
-    /// Lays out `pieces` afresh in their parts, and writes what the scripts put between pieces.
-    pub(super) fn replay_scripts(
-        &mut self,
-        arrays: (&[PartId], &mut Share),
-        is_final: bool,
-    ) -> Result<(), Reason> {
-        if !self.state.root.layout.has_scripts() {
-            return Ok(());
+/// Lays out `pieces` afresh in their parts, and writes what the scripts put between pieces.
+pub fn replay_and_write(
+    db: &mut Database,
+    draft: &mut Draft,
+    arrays: (&[PartId], &mut Share),
+    is_final: bool,
+) -> Result<(), Reason> {
+    if !db.state.root.layout.has_scripts() {
+        return Ok(());
+    }
+    let mut layout = std::mem::take(&mut db.state.root.layout);
+    for filling in replay(db.rules, db.state, &mut layout, arrays, is_final)? {
+        filling.render(&layout.sections).for_each(|(offset, bytes)| draft.patch.write(offset, bytes));
+    }
+    db.state.root.layout = layout;
+    Ok(())
+}
+
+/// Once every piece has its address.
+pub fn run(db: &mut Database, draft: &mut Draft) -> Result<(), Reason> {
+    replay_and_write(db, draft, (&[], &mut Share::default()), false)
+}
+
+/// Once the last tables have their sizes: checks the scripts' assertions, and that their symbols have stayed.
+pub fn confirm(db: &mut Database, draft: &mut Draft) -> Result<(), Reason> {
+    db.state.root.layout.measure_sections();
+    let old = db.state.root.layout.script_symbols.clone();
+    replay_and_write(db, draft, (&[], &mut Share::default()), true)?;
+    let moved = db.state.root.layout.script_symbols.iter().zip(&old).find(|(new, old)| new != old);
+    moved.map_or(Ok(()), |((name, ..), _)| Err(Reason::ScriptSymbolChanged(name.clone())))
+}
+
+pub fn locate_linker_symbols(db: &mut Database, worklist: &Worklist, draft: &mut Draft, is_renumbered: bool) {
+    for (name, text) in db.state.root.linker_names.clone() {
+        let (old, place) = (*db.state.name(name), db.state.root.layout.linker_symbol(db.rules, &text));
+        db.change_name(name, |record| (record.target.address, record.target.section) = place);
+        let is_moved = place != (old.target.address, old.target.section) || is_renumbered;
+        if is_moved {
+            db.forget_section(name);
         }
-        let mut layout = std::mem::take(&mut self.state.root.layout);
-        for filling in replay(self.rules, self.state, &mut layout, arrays, is_final)? {
-            filling.render(&layout.sections).for_each(|(offset, bytes)| self.patch.write(offset, bytes));
-        }
-        self.state.root.layout = layout;
-        Ok(())
-    }
-
-    /// Once every piece has its address.
-    pub(super) fn run_scripts(&mut self) -> Result<(), Reason> {
-        self.replay_scripts((&[], &mut Share::default()), false)
-    }
-
-    /// Once the last tables have their sizes: checks the scripts' assertions, and that their symbols have stayed.
-    pub(super) fn confirm_scripts(&mut self) -> Result<(), Reason> {
-        self.state.root.layout.measure_sections();
-        let old = self.state.root.layout.script_symbols.clone();
-        self.replay_scripts((&[], &mut Share::default()), true)?;
-        let moved = self.state.root.layout.script_symbols.iter().zip(&old).find(|(new, old)| new != old);
-        moved.map_or(Ok(()), |((name, ..), _)| Err(Reason::ScriptSymbolChanged(name.clone())))
-    }
-
-    pub(super) fn locate_linker_symbols(&mut self, image: &[u8]) {
-        for (name, text) in self.state.root.linker_names.clone() {
-            let (old, place) =
-                (*self.state.name(name), self.state.root.layout.linker_symbol(self.rules, &text));
-            self.change_name(name, |record| (record.target.address, record.target.section) = place);
-            let is_moved = place != (old.target.address, old.target.section) || self.is_renumbered;
-            if is_moved {
-                // This has its entries written again, even if only their section's index may be out of date.
-                self.originals.entry(name).or_insert(old).target.section = u32::MAX;
-            }
-            if is_moved && old.target.class.contains(Class::LOCAL) && !self.rendered.contains(&old.winner) {
-                self.patch_local_symbol(name, &text, image);
-            }
+        if is_moved && old.target.class.contains(Class::LOCAL) && !worklist.rewritten().contains(&old.winner)
+        {
+            patch_local_symbol(db, draft, name, &text);
         }
     }
+}
 
-    /// A hidden symbol is listed last among the local symbols of the file that won it.
-    fn patch_local_symbol(&mut self, name: NameId, text: &[u8], image: &[u8]) -> Option<()> {
-        let (layout, record) = (&self.state.root.layout, self.state.name(name));
-        let pieces = self.state.store.slice(self.state.file(record.winner).pieces);
-        let piece = pieces.iter().find(|piece| piece.part == Table::Locals.part())?;
-        let start = layout.file_offset(piece.part, piece.offset.into())?;
-        let names = &image[layout.table_offset(Table::SymbolNames)? as usize..];
-        let symbols: &[elf::Symbol] = elf::records(&image[start as usize..][..piece.size as usize]);
-        let index =
-            symbols.iter().rposition(|symbol| elf::string_at(names, symbol.st_name.get(LE)) == text)?;
-        let entry = symbol_table::entry(&record.target, symbols[index].st_name.get(LE), &layout.anchors);
-        self.patch.write_field(start + index as u64 * SYMBOL_SIZE, elf::bytes_of(&entry));
-        Some(())
-    }
+/// A hidden symbol is listed last among the local symbols of the file that won it.
+fn patch_local_symbol(db: &Database, draft: &mut Draft, name: NameId, text: &[u8]) -> Option<()> {
+    let image = draft.image;
+    let (layout, record) = (&db.state.root.layout, db.state.name(name));
+    let pieces = db.state.store.slice(db.state.file(record.winner).pieces);
+    let piece = pieces.iter().find(|piece| piece.part == Table::Locals.part())?;
+    let start = layout.file_offset(piece.part, piece.offset.into())?;
+    let names = &image[layout.table_offset(Table::SymbolNames)? as usize..];
+    let symbols: &[elf::Symbol] = elf::records(&image[start as usize..][..piece.size as usize]);
+    let index = symbols.iter().rposition(|symbol| elf::string_at(names, symbol.st_name.get(LE)) == text)?;
+    let entry = symbol_table::entry(&record.target, symbols[index].st_name.get(LE), &layout.anchors);
+    draft.patch.write_field(start + index as u64 * SYMBOL_SIZE, elf::bytes_of(&entry));
+    Some(())
 }

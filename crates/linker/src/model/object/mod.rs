@@ -6,11 +6,13 @@ pub mod library;
 pub mod sections;
 
 use super::list_markers;
+use super::naming::IntermediateCode;
 use super::naming::{Naming, Spelling};
 use super::properties::Traits;
 use super::symbol_ref::{Role, Standing};
 use crate::base::id::{FileId, NameId};
 use crate::base::key::Key;
+use crate::input::intermediate_code::SLIM_MARKER;
 use crate::input::{Format, Source, damaged};
 use eh_frame::Frames;
 use library::{Choice, Library};
@@ -38,7 +40,7 @@ pub struct Object {
     pub library: Option<Box<Library>>,
     pub holds_list_entries: bool,
     pub has_commons: bool,
-    /// Beside its machine code. Known after `read_sections`.
+    /// If that is beside machine code, it is known only after `read_sections`.
     pub has_intermediate_code: bool,
     /// It has `.gnu.warning` sections. Known after `read_sections`.
     pub has_notices: bool,
@@ -119,6 +121,10 @@ impl Object {
         let bytes = self.source.bytes;
         match Format::of(bytes) {
             Format::Object | Format::Shared => {}
+            Format::Bitcode if naming.intermediate_code == IntermediateCode::ForPlugin => {
+                self.has_intermediate_code = true;
+                return Ok(());
+            }
             Format::Bitcode => {
                 return Err("LLVM bitcode needs LLVM's linker plugin: link with clang -flto".into());
             }
@@ -201,10 +207,14 @@ impl Object {
                 Home::Section(section) if section >= self.headers.len() => {
                     return Err(damaged("a symbol is in a section that is not there"));
                 }
-                Home::Common if text == b"__gnu_lto_slim" && !naming.copies_intermediate_code => {
-                    return Err(
-                        "gcc's intermediate code needs gcc's linker plugin: link with gcc -flto".into()
-                    );
+                Home::Common if text == SLIM_MARKER => {
+                    if naming.intermediate_code == IntermediateCode::Refused {
+                        return Err(
+                            "gcc's intermediate code needs gcc's linker plugin: link with gcc -flto".into()
+                        );
+                    }
+                    self.has_intermediate_code = true;
+                    Standing::Common
                 }
                 Home::Common => Standing::Common,
                 _ if overrides && is_strong => Standing::Override,
@@ -342,6 +352,12 @@ impl Object {
     #[inline]
     pub fn is_local_name(&self, mention: &Mention) -> bool {
         mention.role.standing() == Standing::Alias && (mention.symbol as usize) < self.first_global
+    }
+
+    /// The mentions of its common symbols.
+    pub fn commons(&self) -> impl Iterator<Item = usize> {
+        let count = if self.has_commons { self.mentions.len() } else { 0 };
+        (0..count).filter(|&mention| self.mentions[mention].role.standing() == Standing::Common)
     }
 
     /// How many of the mentions are the global symbols themselves.

@@ -8,6 +8,7 @@ use crate::stages::layout::chunks::Contributor;
 use crate::stages::merge::AddressMap;
 use crate::stages::reloc::plan::{Dynamic, Refusal, Subject};
 use crate::stages::reloc::value::Anchors;
+use crate::stages::reloc::value::moves_with_winner;
 use bytemuck::{Pod, Zeroable};
 use relink_elf::arch::formula::{Base, Field, Formula, Origin};
 use relink_elf::{self as elf, LE, Relocation};
@@ -103,13 +104,11 @@ impl Relocator<'_> {
         self.out.problems.push(Problem { section: section as u32, relocation: *relocation, refusal });
     }
 
-    /// What an object defines itself moves only when the object is rendered again, so needs no site.
     #[inline]
     fn record(&mut self, symbol: usize, file_offset: Option<u64>, formula: Formula, addend: i64) {
         let Some(mention) = symbol.checked_sub(self.file.object.first_global) else { return };
-        let is_own = self.file.binding.wins[mention]
-            && matches!(formula.base, Base::Symbol | Base::Described)
-            && !self.targets[symbol].class.intersects(Class::INDIRECT | Class::LINKER | Class::UNDEFINED);
+        let is_own =
+            self.file.binding.wins[mention] && moves_with_winner(formula, self.targets[symbol].class);
         if let Some(offset) = file_offset.filter(|_| !is_own && formula.field != Field::NONE) {
             self.out.sites.push((mention as u32, Site::new(offset, formula, addend)));
         }

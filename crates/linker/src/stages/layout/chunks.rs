@@ -2,6 +2,7 @@
 
 use super::Layout;
 use super::listing::Entry;
+use super::listing::is_listed;
 use crate::base::id::{NameId, PartId};
 use crate::config::Rules;
 use crate::model::attributes::Shape;
@@ -13,6 +14,7 @@ use crate::model::synthetic_section::Table;
 use crate::stages::gc::Marks;
 use crate::stages::layout::listing::for_each_entry;
 use crate::stages::merge::{StringCell, Strings};
+use crate::stages::orphans::Orphans;
 use crate::stages::resolve::object_resolution::Binding;
 use relink_diagnostic::Result;
 use relink_elf::{self as elf, LE};
@@ -85,8 +87,38 @@ pub fn copied_mentions(
     if values.is_empty() { Vec::new() } else { imports().filter(is_alias).collect() }
 }
 
+/// What the chunks of the file that has won a symbol depend on, of that symbol.
+#[derive(PartialEq)]
+pub struct Dependencies {
+    description: Target,
+    /// An import or a common symbol is listed, or takes room, according to its use. Other definitions always are.
+    usage: Option<(Needs, bool)>,
+}
+
+/// `None` if the winner has nothing for the symbol: no definition, no copy and no entry in `.symtab`. In a library
+/// that `has_copies`, any symbol may be an alias of one: see [`copied_mentions`].
+pub fn dependencies(
+    rules: &Rules,
+    standing: Standing,
+    target: &Target,
+    has_copies: bool,
+) -> Option<Dependencies> {
+    let is_plain_definition =
+        standing.is_own_definition() && !matches!(standing, Standing::Assigned | Standing::Common);
+    let needs = target.needs & (Needs::USED | Needs::COPY | Needs::CANONICAL | Needs::PLT);
+    (standing.is_own_definition() || has_copies || is_listed(rules, standing, target)).then(|| Dependencies {
+        description: target.description(),
+        usage: (!is_plain_definition).then(|| (needs, target.is_dynamic())),
+    })
+}
+
 impl Share {
-    pub fn new(rules: &Rules, file: Contributor, target_of: impl Fn(NameId) -> Target) -> Result<Self> {
+    pub fn new(
+        rules: &Rules,
+        orphans: &Orphans,
+        file: Contributor,
+        target_of: impl Fn(NameId) -> Target,
+    ) -> Result<Self> {
         let Contributor { object, binding, marks, strings } = file;
         let mut share = Self::default();
         let is_plain = |index: usize| {
@@ -105,7 +137,7 @@ impl Share {
                 (merged.size, object.extent(section).1),
             );
         }
-        let copies = share.reserve(rules, object, binding, &target_of)?;
+        let copies = share.reserve(rules, orphans, object, binding, &target_of)?;
 
         let mut frame_bytes = 0;
         for (_, record) in object.live_frames(&marks.live) {
@@ -157,12 +189,14 @@ impl Share {
     fn reserve(
         &mut self,
         rules: &Rules,
+        orphans: &Orphans,
         object: &Object,
         binding: &Binding,
         target_of: impl Fn(NameId) -> Target,
     ) -> Result<u64> {
         let mut add = |mention: usize, name: &'static str, extent: (u64, u64)| {
-            let destination = rules.parts.destination(name.as_bytes(), RESERVED.flags, Some(&object.source));
+            let destination =
+                orphans.destination(rules, name.as_bytes(), RESERVED.flags, Some(&object.source));
             let destination =
                 destination.ok().flatten().filter(|_| extent.0 < 1 << 46 && extent.1 <= 1 << 30);
             let symbol = || rules.show(object.mention_text(mention));
@@ -173,9 +207,7 @@ impl Share {
             Ok::<_, relink_diagnostic::Error>(())
         };
         if object.has_commons {
-            for mention in
-                binding.won().filter(|&mention| object.mentions[mention].role.standing() == Standing::Common)
-            {
+            for mention in object.commons().filter(|&mention| binding.wins[mention]) {
                 let target = target_of(object.mentions[mention].name);
                 let name = if target.class.contains(Class::FAR) { "LARGE_COMMON" } else { "COMMON" };
                 if !rules.settings.gc_sections

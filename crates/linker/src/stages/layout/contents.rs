@@ -1,5 +1,6 @@
 //! What goes into each part, and in which order.
 
+use super::array_order::{self, SortFacts};
 use super::chunks::{Content, Contributor, Share};
 use super::reserve::{self, Exposure, Room, Scale};
 use crate::base::id::PartId;
@@ -9,6 +10,7 @@ use crate::input::Source;
 use crate::model::attributes::Shape;
 use crate::model::synthetic_section::Table;
 use crate::options::DynamicLinker;
+use crate::stages::orphans::Orphans;
 use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
 use relink_elf as elf;
@@ -75,6 +77,7 @@ impl PartContents {
 /// By part. `heads` gives the size of each table that the output has, if only in reserve.
 pub fn gather(
     rules: &Rules,
+    orphans: &Orphans,
     files: &[Contributor],
     shares: &[Share],
     heads: &[(Table, u64)],
@@ -83,7 +86,7 @@ pub fn gather(
     if rules.keeps_state {
         let is_static = !rules.mode.is_dynamic || rules.settings.dynamic_linker == DynamicLinker::None;
         let of_static = if is_static { reserve::EXPECTED_STATIC } else { &[] };
-        let has_debug_info = rules.parts.has_section(b".debug_info");
+        let has_debug_info = orphans.has_section(rules, b".debug_info");
         let debug = reserve::EXPECTED_DEBUG
             .iter()
             .filter(|_| has_debug_info)
@@ -91,7 +94,7 @@ pub fn gather(
         for (name, kind, flags, alignment) in reserve::EXPECTED.iter().chain(of_static).copied().chain(debug)
         {
             let destination =
-                rules.parts.destination(name.as_bytes(), flags.into(), None).map_err(Error::new)?;
+                orphans.destination(rules, name.as_bytes(), flags.into(), None).map_err(Error::new)?;
             // A library's thread-locals have no reserve, and extra alignment would cost room as well.
             if rules.mode.is_shared && flags & elf::SHF_TLS != 0 {
                 continue;
@@ -116,7 +119,7 @@ pub fn gather(
         runs.collect::<Vec<_>>()
     };
     let summaries: Vec<_> = files.par_iter().zip(shares).map(summarise).collect();
-    let mut parts = vec![PartContents::default(); rules.parts.count()];
+    let mut parts = vec![PartContents::default(); orphans.part_count()];
     let mut output_size: u64 = 0;
     for (file, runs) in (0..).zip(summaries) {
         for (part, pieces, shape, size, is_mixed) in runs {
@@ -168,50 +171,14 @@ pub fn gather(
     Ok(parts)
 }
 
-/// What a description may sort an input section by.
-pub struct SortFacts {
-    file: Option<(Option<&'static Path>, &'static [u8])>,
-    name: &'static [u8],
-    priority: u32,
-    alignment: u64,
-}
-
-impl SortFacts {
-    pub fn new(
-        description: &Description,
-        source: impl FnOnce() -> Option<Source>,
-        name: &'static [u8],
-        alignment: u64,
-    ) -> Self {
-        let source = description.input.sort_files.then(source).flatten();
-        let file = source.map(|source| (source.archive(), source.name()));
-        Self { file, name, priority: init_priority(name), alignment }
-    }
-
-    pub fn compare(&self, other: &Self, description: &Description) -> Ordering {
-        let by_keys = description.sort.iter().fold(Ordering::Equal, |order, key| {
-            order.then_with(|| match key {
-                SortKey::Name => self.name.cmp(other.name),
-                SortKey::InitPriority => self.priority.cmp(&other.priority),
-                SortKey::Alignment => other.alignment.cmp(&self.alignment),
-                SortKey::None => Ordering::Equal,
-            })
-        });
-        let is_reversed = description.input.patterns.iter().any(|pattern| pattern.reverse);
-        self.file.cmp(&other.file).then(if is_reversed { by_keys.reverse() } else { by_keys })
-    }
-}
-
 fn sort(part: &mut PartContents, description: &Description, files: &[Contributor], shares: &[Share]) {
-    let keyed = part.singles().map(|run| {
+    part.runs = part.singles().collect();
+    array_order::sort(&mut part.runs, description, |run| {
         let (file, piece) =
             (files[run.file as usize], shares[run.file as usize].pieces[run.pieces.start as usize]);
         let name = piece.section(file.strings).map_or(&[][..], |section| file.object.section_name(section));
-        (SortFacts::new(description, || Some(file.object.source), name, piece.alignment()), run)
+        SortFacts::new(description, || Some(file.object.source), name, piece.alignment())
     });
-    let mut keyed: Vec<_> = keyed.collect();
-    keyed.par_sort_by(|a, b| a.0.compare(&b.0, description));
-    part.runs = keyed.into_iter().map(|(.., run)| run).collect();
     part.is_sorted = true;
 }
 

@@ -17,6 +17,34 @@ pub enum Entry {
     Global(usize),
 }
 
+const NOT_IN_SECTION: Class = Class::LINKER.union(Class::UNDEFINED).union(Class::IMPORTED);
+
+/// Whether the winner of a global symbol lists it, provided that its section is live. An update learns of a change
+/// through [`super::chunks::dependencies`].
+#[inline]
+pub fn is_listed(rules: &Rules, standing: Standing, target: &Target) -> bool {
+    let is_used = !target.needs.is_empty() || target.class.intersects(Class::EXPORTED | Class::COPIED);
+    if target.class.contains(Class::LINKER) {
+        is_used || standing == Standing::Assigned
+    } else if target.class.intersects(Class::UNDEFINED | Class::IMPORTED) {
+        target.is_dynamic() || rules.settings.emit_relocs && is_used
+    } else {
+        standing != Standing::Common || !rules.settings.gc_sections || is_used
+    }
+}
+
+/// Whether the options drop a local symbol from `.symtab`. Assemblers keep a `.L` label only where it is in a merged
+/// section, and a final link has no more use for it.
+#[inline]
+pub fn is_discarded(discard: Discard, name: &[u8], was_merged: bool) -> bool {
+    match discard {
+        Discard::None => false,
+        Discard::Default => was_merged && name.starts_with(b".L"),
+        Discard::Temporary => name.starts_with(b".L"),
+        Discard::All => true,
+    }
+}
+
 /// A name is listed by the file that won it, even if that only refers to it.
 #[inline]
 pub fn for_each_entry(
@@ -46,10 +74,8 @@ pub fn for_each_entry(
                 _ => continue,
             };
             let text = object.symbol_text(index);
-            let is_dropped_label = text.starts_with(b".L")
-                && (settings.discard == Discard::Temporary
-                    || settings.discard == Discard::Default && kind.is_some_and(|kind| kind.is_merged()));
-            if !text.is_empty() && !is_dropped_label && kind.is_none_or(|kind| kind.is_allocated()) {
+            let is_dropped = is_discarded(settings.discard, text, kind.is_some_and(|kind| kind.is_merged()));
+            if !text.is_empty() && !is_dropped && kind.is_none_or(|kind| kind.is_allocated()) {
                 visit(text, Entry::Local(index));
             }
         }
@@ -59,19 +85,11 @@ pub fn for_each_entry(
     {
         object.prefetch_symbol_text(object.first_global + mention + AHEAD);
         let target = target_of(mention);
-        let is_used = !target.needs.is_empty() || target.class.intersects(Class::EXPORTED | Class::COPIED);
-        let is_listed = match object.home(object.mentions[mention].symbol as usize) {
-            _ if target.class.contains(Class::LINKER) => {
-                is_used || object.mentions[mention].role.standing() == Standing::Assigned
-            }
-            _ if target.class.intersects(Class::UNDEFINED | Class::IMPORTED) => {
-                target.is_dynamic() || settings.emit_relocs && is_used
-            }
-            Home::Section(section) => marks.has_address(section),
-            Home::Common => !settings.gc_sections || is_used,
-            Home::Absolute | Home::Undefined => true,
+        let has_section = match object.home(object.mentions[mention].symbol as usize) {
+            Home::Section(section) if !target.class.intersects(NOT_IN_SECTION) => marks.has_address(section),
+            _ => true,
         };
-        if is_listed {
+        if has_section && is_listed(rules, object.mentions[mention].role.final_standing(), &target) {
             visit(
                 object.mention_text(mention),
                 if target.class.contains(Class::LOCAL) {

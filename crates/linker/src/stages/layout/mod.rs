@@ -1,6 +1,7 @@
 //! Where everything goes. The default layout is a script like any other.
 
 pub mod addresses;
+pub mod array_order;
 pub mod chunks;
 pub mod contents;
 pub mod fillers;
@@ -22,6 +23,7 @@ use crate::base::id::PartId;
 use crate::config::Rules;
 use crate::model::properties::Traits;
 use crate::model::synthetic_section::Table;
+use crate::stages::orphans::Orphans;
 use addresses::{Addresses, Assigner, Filling, InputSymbol};
 use chunks::{Contributor, Share};
 use output_order::Step;
@@ -63,6 +65,7 @@ pub struct Layout {
 pub struct Demands<'a> {
     /// The size of each table that the output has, not counting the files' shares of it.
     pub heads: Vec<(Table, u64)>,
+    pub orphans: &'a Orphans,
     pub traits: &'a Traits,
     pub plt_style: PltStyle,
     pub islands: &'a Islands,
@@ -81,10 +84,10 @@ impl Layout {
     ) -> Result<Self> {
         /// Right for most programs, which then need no second attempt. Thread-local data takes one more.
         const USUAL_SEGMENTS: usize = 13;
-        let mut contents = contents::gather(rules, files, shares, &demands.heads)?;
+        let mut contents = contents::gather(rules, demands.orphans, files, shares, &demands.heads)?;
         let names = &mut contents[Table::SectionNames.part().index()];
         (names.has_bytes, names.shape) = (true, Some(Table::SectionNames.shape()));
-        let orphans = output_order::orphans(&rules.parts, files, shares, &contents);
+        let orphans = output_order::orphans(&rules.parts, demands.orphans, files, shares, &contents);
         let steps = output_order::outline(rules, &orphans, &mut contents, diagnostics);
         ordering::Orderer { rules, files, shares, steps: &steps }.apply(&mut contents, diagnostics);
         let named = steps.iter().filter_map(Step::section).filter(|section| section.shape.is_some());

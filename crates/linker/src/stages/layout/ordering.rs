@@ -1,6 +1,7 @@
 //! Orders pieces by something other than a script's `SORT`: `--symbol-ordering-file`, `--sort-common`
 //! and `SHF_LINK_ORDER`.
 
+use super::array_order::sort_some;
 use super::chunks::{Content, Contributor, Piece, Share};
 use super::contents::{PartContents, Run};
 use super::output_order::Step;
@@ -117,18 +118,10 @@ impl Orderer<'_> {
         &self.shares[run.file as usize].pieces[run.indexes()]
     }
 
-    /// Sorts the pieces that have a key among the places that they hold. The others stay put.
     fn reorder<K: Ord>(&self, part: &mut PartContents, key: impl Fn(usize, &Piece) -> Option<K>) {
         let mut singles: Vec<Run> = part.singles().collect();
-        let keyed = singles.iter().enumerate().filter_map(|(place, run)| {
-            Some((place, (key(run.file as usize, &self.pieces(run)[0])?, run.clone())))
-        });
-        let (places, mut keyed): (Vec<_>, Vec<_>) = keyed.unzip();
-        if keyed.is_sorted_by(|a, b| a.0 <= b.0) {
-            return;
+        if sort_some(&mut singles, |run| key(run.file as usize, &self.pieces(run)[0])) {
+            (part.runs, part.is_sorted) = (singles, true);
         }
-        keyed.sort_by(|a, b| a.0.cmp(&b.0));
-        places.into_iter().zip(keyed).for_each(|(place, (_, run))| singles[place] = run);
-        (part.runs, part.is_sorted) = (singles, true);
     }
 }

@@ -10,6 +10,7 @@ use crate::input::Source;
 use crate::model::attributes::Shape;
 use crate::model::synthetic_section::Table;
 use crate::options::OrphanHandling;
+use crate::stages::orphans::Orphans;
 use relink_diagnostic::{Diagnostic, Report};
 use relink_elf as elf;
 use relink_script::{self as script, Content, Statement};
@@ -178,25 +179,24 @@ impl<'a> SectionOutline<'a> {
 
 /// An input section name that no description takes.
 #[derive(Clone, Copy)]
-pub struct Orphan {
+pub struct Orphan<'a> {
     pub part: PartId,
+    pub name: &'a [u8],
     /// The first file that has such a section.
     pub source: Option<Source>,
 }
 
 pub fn outline<'a>(
     rules: &'a Rules,
-    orphans: &[Orphan],
+    orphans: &[Orphan<'a>],
     contents: &mut [PartContents],
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Vec<Step<'a>> {
-    let names = rules.parts.orphan_names();
     let mut steps = scripted_steps(rules, contents);
     let mut placed = Vec::new();
     // By family. They hold until one of the script's sections changes.
     let mut places = [const { None }; Family::Unloaded as usize + 1];
-    for &Orphan { part, source } in orphans {
-        let name = names[part.index() - rules.parts.first_orphan()];
+    for &Orphan { part, name, source } in orphans {
         let items = with_tables(&rules.parts, part).map(Item::Part);
         if let Some(section) = namesake(&mut steps, name) {
             section.items.extend(items);
@@ -312,10 +312,11 @@ fn scripted_steps<'a>(rules: &'a Rules, contents: &mut [PartContents]) -> Vec<St
 /// The orphans in use. Their ids depend on thread timing, so they go by where they first appear.
 pub fn orphans(
     parts: &Parts,
+    orphans: &Orphans,
     files: &[Contributor],
     shares: &[Share],
     contents: &[PartContents],
-) -> Vec<Orphan> {
+) -> Vec<Orphan<'static>> {
     let first_use = |part: PartId| {
         let used = with_tables(parts, part).find(|part| contents[part.index()].shape.is_some())?;
         let first = contents[used.index()].runs.first().map_or((usize::MAX, None), |run| {
@@ -324,11 +325,11 @@ pub fn orphans(
         });
         Some(if used == part { first } else { (0, Some(used.index())) })
     };
-    let all = (parts.first_orphan() as u32..).map(PartId).zip(parts.orphan_names());
+    let all = (parts.first_orphan() as u32..).map(PartId).zip(orphans.names());
     let mut used: Vec<_> = all.filter_map(|(part, name)| Some((first_use(part)?, name, part))).collect();
     used.sort_unstable();
     let source = |part: PartId| Some(files[contents[part.index()].runs.first()?.file as usize].object.source);
-    used.into_iter().map(|(.., part)| Orphan { part, source: source(part) }).collect()
+    used.into_iter().map(|(_, name, part)| Orphan { part, name, source: source(part) }).collect()
 }
 
 /// The script's section that an orphan of the same name joins.

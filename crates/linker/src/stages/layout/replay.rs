@@ -16,13 +16,13 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Recipe {
     contents: Vec<PartContents>,
-    orphans: Vec<PartId>,
+    orphans: Vec<(PartId, Vec<u8>)>,
     header_size: u64,
 }
 
 impl Recipe {
     pub fn new(contents: &[PartContents], orphans: &[Orphan], header_size: u64) -> Self {
-        let orphans = orphans.iter().map(|orphan| orphan.part).collect();
+        let orphans = orphans.iter().map(|orphan| (orphan.part, orphan.name.to_vec())).collect();
         Self { contents: contents.to_vec(), orphans, header_size }
     }
 }
@@ -64,7 +64,8 @@ impl Layout {
     pub fn replay(&mut self, rules: &Rules, replay: Replay) -> Result<Vec<Filling>, ReplayError> {
         let Some(recipe) = &self.recipe else { return Ok(Vec::new()) };
         let mut contents = recipe.contents.clone();
-        let orphans: Vec<_> = recipe.orphans.iter().map(|&part| Orphan { part, source: None }).collect();
+        let orphans: Vec<_> =
+            recipe.orphans.iter().map(|(part, name)| Orphan { part: *part, name, source: None }).collect();
         let mut steps = output_order::outline(rules, &orphans, &mut contents, &mut Vec::new());
         let outlines = steps.iter_mut().filter_map(|step| match step {
             Step::Section(outline) => Some(outline),

@@ -69,6 +69,12 @@ pub enum Refusal {
     OutOfRange(u64),
 }
 
+/// What a plan depends on, of its symbol. Whether an undefined symbol is an error is judged with the plan, so that is
+/// here too.
+pub fn dependencies(class: Class) -> Class {
+    class - (Class::EXPORTED | Class::LOCAL | Class::MERGED | Class::LATE)
+}
+
 impl Subject {
     /// Plans each relocation in turn. `classes` is indexed by symbol.
     #[inline(always)]

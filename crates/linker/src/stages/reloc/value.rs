@@ -30,6 +30,19 @@ pub struct Anchors {
     pub thread_pointer: u64,
 }
 
+/// What [`Anchors::value`] depends on, of its symbol.
+pub fn dependencies(target: &Target) -> impl PartialEq + use<> {
+    let Target { address, size, got, plt, needs, class, .. } = *target;
+    (address, size, got, plt, needs - Needs::USED - Needs::LOOKUP, class & Class::PLACED)
+}
+
+/// Whether those can change only when the file that has won the symbol is written again. A use in that file then needs no fixup.
+#[inline]
+pub fn moves_with_winner(formula: Formula, class: Class) -> bool {
+    matches!(formula.base, Base::Symbol | Base::Described)
+        && !class.intersects(Class::INDIRECT | Class::LINKER | Class::UNDEFINED)
+}
+
 impl Anchors {
     #[inline]
     pub fn plt_entry(&self, index: u32) -> u64 {

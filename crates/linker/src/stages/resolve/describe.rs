@@ -5,14 +5,16 @@ use crate::config::Rules;
 use crate::model::naming::Spelling;
 use crate::model::object::sections::{InputSection, Kind};
 use crate::model::object::{Home, Object};
+use crate::model::symbol::Needs;
 use crate::model::symbol::{Class, Target};
 use crate::model::symbol_ref::{Facts, Standing};
 use crate::options::DynamicLinker;
+use crate::stages::orphans::Orphans;
 use relink_elf::{self as elf, LE};
 
 impl Target {
     /// What is known of a name once `mention` has won it: all but addresses and needs.
-    pub fn describe(rules: &Rules, object: &Object, mention: usize, facts: Facts) -> Self {
+    pub fn describe(rules: &Rules, orphans: &Orphans, object: &Object, mention: usize, facts: Facts) -> Self {
         let symbol = object.mention_symbol(mention);
         let standing = object.mentions[mention].role.final_standing();
         let visibility = facts.visibility();
@@ -24,8 +26,9 @@ impl Target {
         };
         let is_open = !standing.is_own_definition()
             && (facts.contains(Facts::REFERENCED) || standing == Standing::NeededByLibrary);
-        let linker_symbol = (is_open || standing == Standing::Assigned)
-            .then(|| rules.linker_symbol(object.mention_text(mention)));
+        let linker_symbol = (is_open || standing == Standing::Assigned).then(|| {
+            rules.linker_symbol(object.mention_text(mention), |name| orphans.has_section(rules, name))
+        });
 
         if let Some(definition) = linker_symbol.flatten() {
             target.class = Class::LINKER | Class::PLACED;
@@ -53,6 +56,19 @@ impl Target {
         }
         target.class |= rules.exports.scope(rules, object, mention, &target, facts);
         target
+    }
+
+    /// The same for a local symbol that has been given an id, because it needs a GOT or PLT entry.
+    pub fn describe_local(object: &Object, mention: usize, needs: Needs) -> Self {
+        let symbol = object.mention_symbol(mention);
+        Self {
+            size: symbol.st_size.get(LE),
+            info: symbol.st_info,
+            other: symbol.st_other & !3 | elf::STV_HIDDEN,
+            class: class_in_object(object, object.mentions[mention].symbol as usize) | Class::LOCAL,
+            needs,
+            ..Self::default()
+        }
     }
 
     /// A name that the output does not define.

@@ -33,6 +33,16 @@ pub struct LibrarySummary {
 /// A name's winning file, class and facts.
 pub type Lookup<'a> = &'a dyn Fn(NameId) -> (FileId, Class, Facts);
 
+/// Whether a symbol that a library has won keeps it under `--as-needed`. Its summary depends on nothing else of that symbol.
+pub fn makes_needed(class: Class, facts: Facts) -> bool {
+    class.contains(Class::IMPORTED) && facts.contains(Facts::NEEDED)
+}
+
+/// What a library's summary depends on, of a symbol that it refers to.
+pub fn dependencies(winner: FileId, class: Class, facts: Facts) -> impl PartialEq {
+    (winner, class & (Class::IMPORTED | Class::EXPORTED), facts & Facts::IN_DEPENDENCY)
+}
+
 impl LibrarySummary {
     pub fn new(object: &Object, binding: &Binding, lookup: Lookup) -> Option<Self> {
         let library = object.library.as_ref()?;
@@ -50,7 +60,7 @@ impl LibrarySummary {
             match mention.role.standing() {
                 Standing::Shared if binding.wins[index] && !summary.is_wanted => {
                     let (_, class, facts) = lookup(mention.name);
-                    summary.is_wanted = class.contains(Class::IMPORTED) && facts.contains(Facts::NEEDED);
+                    summary.is_wanted = makes_needed(class, facts);
                 }
                 Standing::NeededByLibrary | Standing::WantedByLibrary
                     if library.requires(mention.symbol as usize, object.mention_symbol(index)) =>
@@ -93,10 +103,11 @@ impl LibrarySummary {
 pub fn needed<'a>(
     rules: &Rules,
     libraries: &'a [LibrarySummary],
-    is_walked: impl Fn(Key) -> bool,
+    facts_of: impl Fn(Key) -> Facts,
 ) -> Vec<&'a LibrarySummary> {
+    let is_walked = |list| facts_of(list).contains(Facts::WALKED);
     let mut is_needed: Vec<bool> =
-        libraries.iter().map(|library| library.is_wanted || library.is_rescued(rules, &is_walked)).collect();
+        libraries.iter().map(|library| library.is_wanted || library.is_rescued(rules, is_walked)).collect();
     // As in GNU ld, a library that forgot to name one of its own gets it through us.
     let mut pending: Vec<usize> = (0..libraries.len()).filter(|&index| is_needed[index]).collect();
     while let Some(user) = pending.pop() {

@@ -5,6 +5,9 @@
 //! files define waits until nothing else is left to load, and loads nothing if by then a loaded object,
 //! or a shared library before the referrer, defines the name. Last come the members that only Relink
 //! would load: list entries and constructors.
+//!
+//! What a reference loads depends only on the files that define its name. So an update asks again for just the names
+//! whose definitions or references have changed, and runs [`load`] again if any of those references has to wait.
 
 use crate::base::id::{FileId, NameId};
 use bytemuck::{Pod, Zeroable};
@@ -14,6 +17,7 @@ use relink_diagnostic::Result;
 #[derive(Clone, Copy)]
 pub struct Offer {
     pub file: FileId,
+    pub rank: u32,
     /// Another file defines it too.
     pub is_contested: bool,
 }
@@ -72,13 +76,16 @@ pub trait Catalog {
     fn demands(&mut self, files: &[FileId], causes: &[Cause]) -> Result<Vec<Demand>>;
 }
 
-/// Whether a reference has to wait before it loads the file on offer.
-pub fn must_wait(referrer_rank: u32, offer_rank: u32, offer: Offer) -> bool {
-    offer.is_contested && offer_rank < referrer_rank
+impl Offer {
+    /// Whether a reference from a file of this rank has to wait before it loads the file.
+    pub fn must_wait(self, referrer_rank: u32) -> bool {
+        self.is_contested && self.rank < referrer_rank
+    }
 }
 
-pub fn is_met_by_library(first_library: Option<u32>, referrer_rank: u32) -> bool {
-    first_library.is_some_and(|rank| rank < referrer_rank)
+/// Whether a reference that has waited now loads nothing. `first_library` is the rank of the first that defines it.
+pub fn is_met(is_defined_by_object: bool, first_library: Option<u32>, referrer_rank: u32) -> bool {
+    is_defined_by_object || first_library.is_some_and(|rank| rank < referrer_rank)
 }
 
 /// `given` are loaded regardless, and `rescued` are once everything else is. Ids are below `count`.
@@ -100,7 +107,7 @@ pub fn load(
             for demand in catalog.demands(&wave, &loader.causes)? {
                 match catalog.offer(demand.name) {
                     _ if demand.is_walk => walks.push(demand),
-                    Some(offer) if must_wait(catalog.rank(demand.file), catalog.rank(offer.file), offer) => {
+                    Some(offer) if offer.must_wait(catalog.rank(demand.file)) => {
                         waiting.push((demand, offer.file))
                     }
                     Some(offer) => loader.add(offer.file, stage, demand),
@@ -111,8 +118,8 @@ pub fn load(
 
         stage = if stage == Stage::FIRM { Stage::LATE } else { stage };
         waiting.retain(|(demand, _)| {
-            !catalog.is_defined_by_object(demand.name, &loader.causes)
-                && !is_met_by_library(catalog.first_library(demand.name), catalog.rank(demand.file))
+            let is_defined = catalog.is_defined_by_object(demand.name, &loader.causes);
+            !is_met(is_defined, catalog.first_library(demand.name), catalog.rank(demand.file))
         });
         waiting.drain(..).for_each(|(demand, file)| loader.add(file, stage, demand));
         if !loader.wave.is_empty() {

@@ -7,3 +7,4 @@ pub mod object_resolution;
 pub mod rescue;
 pub mod scope;
 pub mod sections;
+pub mod winner;

@@ -10,6 +10,7 @@ use crate::model::object::sections::{InputSection, Kind, MOST_ALIGNMENT, NOTICE_
 use crate::model::object::{AHEAD, Home, Object};
 use crate::model::symbol::Class;
 use crate::options::Strip;
+use crate::stages::orphans::Orphans;
 use relink_diagnostic::Result;
 use relink_elf::{self as elf, LE, SectionHeader};
 use relink_sys::processor::prefetch_after;
@@ -17,12 +18,17 @@ use std::io::Read;
 
 impl Object {
     /// `owns` tells whether this file is the one that provides the group with a given signature.
-    pub fn read_sections(&mut self, rules: &Rules, owns: impl Fn(NameId) -> bool) -> Result<()> {
+    pub fn read_sections(
+        &mut self,
+        rules: &Rules,
+        orphans: &Orphans,
+        owns: impl Fn(NameId) -> bool,
+    ) -> Result<()> {
         if self.library.is_some() {
             return Ok(());
         }
         self.sections = vec![InputSection::default(); self.headers.len()];
-        self.sort_out(rules, owns).map_err(|cause| self.source.error(cause))?;
+        self.sort_out(rules, orphans, owns).map_err(|cause| self.source.error(cause))?;
         for index in 0..self.mentions.len() {
             let mention = self.mentions[index];
             if mention.role.standing().defines()
@@ -35,7 +41,12 @@ impl Object {
         Ok(())
     }
 
-    fn sort_out(&mut self, rules: &Rules, owns: impl Fn(NameId) -> bool) -> Result<(), String> {
+    fn sort_out(
+        &mut self,
+        rules: &Rules,
+        orphans: &Orphans,
+        owns: impl Fn(NameId) -> bool,
+    ) -> Result<(), String> {
         for (index, group) in self.groups.iter().enumerate() {
             let is_kept = group.signature.is_none_or(|mention| owns(self.mentions[mention as usize].name))
                 || group.members.first().is_some_and(|first| self.holds_macros(first.get(LE) as usize));
@@ -50,7 +61,7 @@ impl Object {
             prefetch_after(header, 2048);
             self.prefetch_section_name(index + AHEAD);
             if self.sections[index].kind != Kind::Discarded {
-                let outcome = self.classify(rules, index, header);
+                let outcome = self.classify(rules, orphans, index, header);
                 outcome.map_err(|cause| {
                     format!("section {}: {cause}", self.section_name(index).escape_ascii())
                 })?;
@@ -87,7 +98,13 @@ impl Object {
     }
 
     #[inline]
-    fn classify(&mut self, rules: &Rules, index: usize, header: &SectionHeader) -> Result<(), String> {
+    fn classify(
+        &mut self,
+        rules: &Rules,
+        orphans: &Orphans,
+        index: usize,
+        header: &SectionHeader,
+    ) -> Result<(), String> {
         let (section_type, flags) = (header.sh_type.get(LE), header.sh_flags.get(LE));
         let has = |flag: u32| flags & u64::from(flag) != 0;
         match section_type {
@@ -141,7 +158,8 @@ impl Object {
         if section_type == elf::SHT_NOTE && name == b".note.gnu.build-id" {
             return Ok(());
         }
-        let Some(Destination { part, is_kept }) = rules.parts.destination(name, flags, Some(&self.source))?
+        let Some(Destination { part, is_kept }) =
+            orphans.destination(rules, name, flags, Some(&self.source))?
         else {
             self.sections[index].kind = Kind::Discarded;
             return Ok(());

@@ -1,6 +1,7 @@
 //! The PLT, with its slots in `.got.plt` and their relocations.
 
 use crate::config::Rules;
+use crate::model::symbol::Needs;
 use crate::model::symbol::{Class, Target};
 use crate::model::synthetic_section::Table;
 use crate::stages::layout::Layout;
@@ -57,4 +58,10 @@ pub fn render(rules: &Rules, layout: &Layout, targets: &[Target]) -> [(Table, Ve
         (Table::PltSlots, slots),
         (Table::PltRelocations, object::bytes_of_slice(&relocations).to_vec()),
     ]
+}
+
+/// What [`render`] depends on, of a symbol, besides its index in `.dynsym`.
+pub fn dependencies(target: &Target) -> Option<(u32, Option<u64>)> {
+    let resolver = (!target.class.contains(Class::PREEMPTIBLE)).then_some(target.address);
+    target.needs.contains(Needs::PLT).then_some((target.plt, resolver))
 }

@@ -1,13 +1,14 @@
 //! `--verify-update`: works everything out again from nothing, and compares it with the state and
 //! with the output's bytes. Only the kept addresses are taken on trust, once they are seen not to overlap.
 
-use super::changes::Roster;
-use super::heaps::mirror;
-use super::placing::merge_strings;
+use super::update::changes::Roster;
+use super::update::draft::mirror;
+use super::update::{scripts, strings::claim};
 use crate::base::id::{FileId, NameId, PartId};
 use crate::checks::{self, Subject};
 use crate::config::Rules;
 use crate::full::analysis::Analysis;
+use crate::full::resolve::resolve_with;
 use crate::incremental::state::State;
 use crate::incremental::state::arrays::{self, Entry};
 use crate::incremental::state::records::{FileRecord, library_names, piece_records};
@@ -58,7 +59,7 @@ struct Verifier<'a> {
 }
 
 pub fn verify(rules: &Rules, inputs: &[&'static InputFile], state: &State, image: &[u8]) -> Result<()> {
-    let fresh = Analysis::new(rules, inputs)?;
+    let fresh = Analysis::new(rules, resolve_with(rules, inputs, state.root.restore_orphans(rules))?);
     let error = checks::run(rules, &fresh, &mut Diagnostics::new(rules.options)).err();
     ensure!(
         error.is_none(),
@@ -85,7 +86,7 @@ pub fn verify(rules: &Rules, inputs: &[&'static InputFile], state: &State, image
         .zip(&fresh.marks)
         .map(|(object, marks)| (object, &marks.live[..]))
         .collect();
-    let (strings, cells) = merge_strings(state, &live)?;
+    let (strings, cells) = claim(state, &live)?;
     ensure!(cells.entries().next().is_none(), "{} merged strings are missing", cells.entries().count());
     let contributors = fresh.contributors(&strings);
     verifier.compare_string_uses(&contributors)?;
@@ -214,7 +215,8 @@ impl Verifier<'_> {
 
     /// The file's fresh pieces, at their kept offsets.
     fn kept_share(&self, file: Contributor) -> Result<Share> {
-        let mut share = Share::new(self.rules, file, |name| self.targets[name.index()])?;
+        let mut share =
+            Share::new(self.rules, &self.fresh.resolution.orphans, file, |name| self.targets[name.index()])?;
         let kept = self.state.store.slice(self.state.file(self.files[file.object.id.index()]).pieces);
         let fresh = piece_records(self.layout, file, &share.pieces);
         ensure!(
@@ -372,13 +374,7 @@ impl Verifier<'_> {
         }
 
         let (mut fresh, kept) = (layout.clone(), scripted.pieces.clone());
-        let fillings = crate::incremental::update::scripts::replay(
-            rules,
-            self.state,
-            &mut fresh,
-            (&scripted_parts, &mut scripted),
-            true,
-        );
+        let fillings = scripts::replay(rules, self.state, &mut fresh, (&scripted_parts, &mut scripted), true);
         let fillings = fillings.map_err(|reason| Error::new(format!("--verify-update: {reason}")))?;
         ensure!(
             kept.iter().zip(&scripted.pieces).all(|(kept, fresh)| kept.offset == fresh.offset)

@@ -1,0 +1,202 @@
+//! Lays out again the packed parts that the rendered files have sections in: arrays that keep link
+//! order and have no gaps.
+
+use super::database::Database;
+use super::draft::Draft;
+use super::files::OpenFiles;
+use super::shifts::Shift;
+use super::worklist::{Task, Worklist};
+use super::{gc, scripts};
+use crate::base::id::{FileId, NameId, PartId};
+use crate::config::linker_symbols::bound_keys;
+use crate::config::parts::is_c_identifier;
+use crate::incremental::reason::Reason;
+use crate::incremental::state::arrays::{self as stored_arrays, Entry, EntryRecord};
+use crate::model::object::sections::Kind;
+use crate::stages::layout::chunks::Share;
+use crate::stages::layout::reserve::Policy;
+use foldhash::{HashMap, HashSet};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// The offsets of the sections in the parts that were laid out, by file and section.
+pub type Packed = HashMap<(FileId, u32), u64>;
+
+type Arrays = BTreeMap<PartId, Vec<Entry>>;
+
+/// An array with no entries has no `__start_` and `__stop_` symbols. Returns the names of those
+/// symbols for each array that has lost its last entry, or has one again.
+pub fn note_emptied(db: &mut Database, open_files: &OpenFiles, worklist: &Worklist) -> Vec<NameId> {
+    let root = &db.state.root;
+    let sections = worklist.rewritten().iter().flat_map(|file| &open_files[file].object.sections);
+    let present: HashSet<PartId> =
+        sections.filter(|section| section.kind.is_copied()).map(|section| section.part).collect();
+    let mut emptied = Vec::new();
+    for (&part, array) in root.arrays.iter().filter(|(part, _)| !present.contains(part)) {
+        let records = array.records;
+        let stays = |record: &EntryRecord| !worklist.is_replaced(record.file);
+        let name =
+            root.layout.section_of(part).map(|section| &section.name).filter(|name| is_c_identifier(name));
+        emptied.extend(
+            name.filter(|_| !(0..records.len()).any(|index| stays(db.state.store.get(records, index))))
+                .cloned(),
+        );
+    }
+    let flipped = emptied
+        .iter()
+        .chain(&root.emptied)
+        .filter(|name| emptied.contains(name) != root.emptied.contains(name));
+    let names = flipped.flat_map(|name| bound_keys(name)).filter_map(|key| db.state.find(key)).collect();
+    db.orphans.emptied.clone_from(&emptied);
+    db.state.root.emptied = emptied;
+    names
+}
+
+/// A file whose section moves joins the rendered ones, unless the section can simply be shifted.
+pub fn run(
+    db: &mut Database,
+    open_files: &mut OpenFiles,
+    worklist: &mut Worklist,
+    draft: &mut Draft,
+) -> Result<(Packed, Vec<Shift>), Reason> {
+    gc::mark_added(db, open_files, worklist)?;
+    let replaced: HashSet<FileId> = worklist.replaced().collect();
+    let arrays = gather_arrays(db, open_files, worklist, &replaced);
+    let old_sizes: Vec<u64> = db.state.root.layout.sections.iter().map(|section| section.size).collect();
+    let offsets = lay_out_arrays(db, draft, &arrays)?;
+    clear_gaps(db, draft, &arrays, &offsets, &old_sizes);
+
+    let (mut packed, mut shifts, mut offsets) = (Packed::default(), Vec::new(), offsets.into_iter());
+    for (part, mut entries) in arrays {
+        for (entry, offset) in entries.iter_mut().zip(&mut offsets) {
+            let (from, EntryRecord { file, section, is_movable, .. }) = (entry.range(), entry.record);
+            match is_movable {
+                _ if from.start == offset || replaced.contains(&file) => {}
+                0 => worklist.add(Task::Rewrite(file)),
+                _ => shifts.push(Shift { file, part, from, to: offset }),
+            }
+            entry.record.offset = offset as u32;
+            packed.insert((file, section), offset);
+        }
+        db.state.root.arrays.entry(part).or_default().replace(&mut db.state.store, &entries);
+    }
+    Ok((packed, shifts))
+}
+
+fn is_scripted(db: &Database, part: PartId) -> bool {
+    db.state.root.layout.section_of(part).is_some_and(|section| section.is_from_script)
+}
+
+/// The arrays in which the `replaced` files have or had entries, with all their entries in order.
+fn gather_arrays(
+    db: &Database,
+    open_files: &OpenFiles,
+    worklist: &Worklist,
+    replaced: &HashSet<FileId>,
+) -> Arrays {
+    let (root, store) = (&db.state.root, &db.state.store);
+    let is_packed = |part: &PartId| root.layout.place(*part).room.policy == Policy::Packed;
+    let old_pieces = replaced.iter().flat_map(|&file| store.slice(db.state.file(file).pieces));
+    let mut arrays: Arrays =
+        old_pieces.map(|piece| piece.part).filter(is_packed).map(|part| (part, Vec::new())).collect();
+    for file in worklist.rewritten().iter().map(|file| &open_files[file]) {
+        for (index, section) in file.object.sections.iter().enumerate() {
+            let is_plain = matches!(section.kind, Kind::Allocated | Kind::Unallocated);
+            if file.marks().live[index] && is_plain && is_packed(&section.part) {
+                arrays.entry(section.part).or_default().push(Entry::new(&file.object, index, 0));
+            }
+        }
+    }
+    // In a script's section, one part's growth moves those after it.
+    let section_of = |part: PartId| root.layout.place(part).section;
+    let scripted: HashSet<_> =
+        arrays.keys().filter(|&&part| is_scripted(db, part)).map(|&part| section_of(part)).collect();
+    if !scripted.is_empty() {
+        let all = (0..root.layout.places.len() as u32).map(PartId).filter(is_packed);
+        all.filter(|&part| scripted.contains(&section_of(part)))
+            .for_each(|part| _ = arrays.entry(part).or_default());
+    }
+    for (&part, entries) in &mut arrays {
+        let stored = root.arrays.get(&part).into_iter().flat_map(|array| array.entries(store));
+        entries.extend(stored.filter(|entry| !replaced.contains(&entry.record.file)));
+        stored_arrays::sort(
+            db.rules,
+            &root.layout,
+            part,
+            entries,
+            |file| db.rank(file),
+            |file| db.source(file),
+        );
+    }
+    arrays
+}
+
+/// Returns the offset of each entry of each array.
+fn lay_out_arrays(db: &mut Database, draft: &mut Draft, arrays: &Arrays) -> Result<Vec<u64>, Reason> {
+    let (mut scripted_parts, mut scripted) = (Vec::new(), Share::default());
+    let mut offsets = Vec::new();
+    for (&part, entries) in arrays {
+        let layout = &db.state.root.layout;
+        let (start, address) = (layout.place(part).start, layout.address(part, 0));
+        let pieces = entries.iter().map(|entry| entry.piece(part));
+        // With more alignment, the section's start would move.
+        let has_room = layout.section_of(part).is_some_and(|section| section.capacity > 0);
+        if has_room && pieces.clone().any(|piece| !address.is_multiple_of(piece.alignment())) {
+            return Err(Reason::SectionChanged(db.section_name(part)));
+        }
+        if is_scripted(db, part) {
+            scripted_parts.push(part);
+            offsets.extend(pieces.clone().map(|_| None));
+            scripted.pieces.extend(pieces);
+            continue;
+        }
+        let end = pieces.fold(start, |end, piece| {
+            *offsets.push_mut(None).insert(end.next_multiple_of(piece.alignment())) + piece.size
+        });
+        db.resize(part, end - start)?;
+    }
+    if !scripted_parts.is_empty() {
+        scripts::replay_and_write(db, draft, (&scripted_parts, &mut scripted), false)?;
+    }
+    let mut scripted = scripted.pieces.iter().map(|piece| piece.offset);
+    Ok(offsets.into_iter().filter_map(|offset| offset.or_else(|| scripted.next())).collect())
+}
+
+/// Clears what lies between and after the entries, where old ones may have been.
+fn clear_gaps(db: &Database, draft: &mut Draft, arrays: &Arrays, offsets: &[u64], old_sizes: &[u64]) {
+    let layout = &db.state.root.layout;
+    let mut taken: BTreeMap<u32, Vec<Range<u64>>> = BTreeMap::new();
+    let mut offsets = offsets.iter();
+    for (&part, entries) in arrays {
+        let ranges = entries
+            .iter()
+            .zip(&mut offsets)
+            .map(|(entry, &offset)| offset..offset + u64::from(entry.record.size));
+        taken
+            .entry(layout.place(part).section.expect("a packed part has a section"))
+            .or_default()
+            .extend(ranges);
+    }
+    for (_, place) in (0..).map(PartId).zip(&layout.places).filter(|(part, _)| !arrays.contains_key(part)) {
+        place
+            .section
+            .and_then(|section| taken.get_mut(&section))
+            .into_iter()
+            .for_each(|ranges| ranges.push(place.start..place.limit));
+    }
+    for (index, mut ranges) in taken {
+        let section = &layout.sections[index as usize];
+        let last = (section.lead + old_sizes[index as usize]).max(section.size);
+        ranges.retain(|range| !range.is_empty());
+        ranges.sort_unstable_by_key(|range| range.start);
+        let mut end = 0;
+        for range in
+            ranges.into_iter().chain(std::iter::once(last..last)).filter(|_| section.shape.has_bytes())
+        {
+            if range.start > end {
+                draft.patch.clear(section.offset + end, range.start - end);
+            }
+            end = end.max(range.end);
+        }
+    }
+}

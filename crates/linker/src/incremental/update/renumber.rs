@@ -1,0 +1,64 @@
+//! Numbers the section headers again. A section has a header only while it is in use, and every symbol holds the
+//! index of its section's, so this goes over all symbols when one comes or goes.
+
+use super::database::Database;
+use super::draft::Draft;
+use crate::base::id::NameId;
+use crate::incremental::state::records::NameRecord;
+use crate::model::synthetic_section::Table;
+use crate::stages::layout::{Layout, OutputSection};
+use relink_elf::{self as elf, LE};
+
+/// A symbol's section index after the change.
+fn renumber(old: &[OutputSection], layout: &Layout, index: u32, address: u64, is_thread_local: bool) -> u32 {
+    let candidates =
+        || old.iter().zip(&layout.sections).filter(|(old, _)| old.header == index && old.capacity > 0);
+    let holds = |section: &OutputSection, size| address.wrapping_sub(section.address) <= size;
+    let owner = candidates().find(|(old, _)| old.has_header());
+    // The symbols of a section that had no header went by its neighbour's.
+    let lodger = candidates().rfind(|(old, _)| {
+        old.is_loaded() && old.shape.has(elf::SHF_TLS) == is_thread_local && holds(old, old.capacity)
+    });
+    let section = owner.filter(|(old, _)| holds(old, old.lead + old.size)).or(lodger).or(owner);
+    section.map_or(index, |(_, new)| new.header)
+}
+
+/// Returns whether any header has a new index.
+pub fn run(db: &mut Database, draft: &mut Draft) -> bool {
+    let layout = &mut db.state.root.layout;
+    let old = layout.sections.clone();
+    layout.measure_sections();
+    layout.number_sections();
+    // No symbol is in the tables at the end of the file.
+    let symbols = layout.place(Table::Locals.part()).section.map_or(old.len(), |section| section as usize);
+    let is_moved = |(old, new): (&OutputSection, &OutputSection)| {
+        old.header != new.header && (old.has_header() || old.is_loaded())
+    };
+    if !old[..symbols].iter().zip(&layout.sections).any(is_moved) {
+        return false;
+    }
+
+    let layout = layout.clone();
+    for name in (0..db.state.root.names.length).map(NameId) {
+        db.change_name_quietly(name, |NameRecord { target, .. }| {
+            target.section =
+                renumber(&old, &layout, target.section, target.address, target.info & 15 == elf::STT_TLS);
+        });
+    }
+    for table in [Table::Locals, Table::DynamicSymbols].into_iter().filter(|&table| layout.has(table)) {
+        let Some(section) = layout.section_of(table.part()) else { continue };
+        let mut bytes = draft.image[section.offset as usize..][..section.capacity as usize].to_vec();
+        for symbol in elf::records_mut::<elf::Symbol>(&mut bytes) {
+            if let index @ 1..elf::SHN_LORESERVE = symbol.st_shndx.get(LE) {
+                let is_thread_local = symbol.st_type() == elf::STT_TLS;
+                let origin = if is_thread_local { layout.anchors.tls_start } else { 0 };
+                let address = symbol.st_value.get(LE).wrapping_add(origin);
+                symbol
+                    .st_shndx
+                    .set(LE, renumber(&old, &layout, index.into(), address, is_thread_local) as u16);
+            }
+        }
+        draft.patch.write_beneath(section.offset, bytes);
+    }
+    true
+}

@@ -1,0 +1,66 @@
+//! Moves entries of the constructor arrays without rendering their files. Otherwise one new
+//! constructor would have every later file with a constructor written again, debug info and all.
+
+use super::database::Database;
+use super::draft::Draft;
+use super::worklist::Worklist;
+use crate::base::id::{FileId, PartId};
+use crate::incremental::state::records::PieceRecord;
+use crate::model::synthetic_section::Table;
+use relink_elf::{self as elf, LE, RELOCATION_SIZE};
+use std::ops::Range;
+
+/// A section that holds only pointers, and that nothing refers to.
+pub struct Shift {
+    pub file: FileId,
+    pub part: PartId,
+    pub from: Range<u64>,
+    pub to: u64,
+}
+
+pub fn run(db: &mut Database, worklist: &Worklist, draft: &mut Draft, mut shifts: Vec<Shift>) {
+    shifts.retain(|shift| !worklist.rewritten().contains(&shift.file));
+    shifts.sort_by_key(|shift| shift.file);
+    shifts.chunk_by(|a, b| a.file == b.file).for_each(|shifts| shift_file(db, draft, shifts));
+}
+
+fn shift_file(db: &mut Database, draft: &mut Draft, shifts: &[Shift]) {
+    let image = draft.image;
+    let (layout, store, stored) = (&db.state.root.layout, &db.state.store, db.state.file(shifts[0].file));
+    let (mut pieces, mut sites) = (store.slice(stored.pieces).to_vec(), store.slice(stored.sites).to_vec());
+    let in_file = |part, offset| layout.file_offset(part, offset).expect("arrays and relocations have bytes");
+    // A position after the shifts, given where each part's section starts.
+    let shifted = |position: u64, origin: &dyn Fn(PartId) -> u64| {
+        let shift =
+            shifts.iter().find(|shift| shift.from.contains(&position.wrapping_sub(origin(shift.part))))?;
+        Some(position - shift.from.start + shift.to)
+    };
+
+    for Shift { part, from, to, .. } in shifts {
+        let bytes = &image[in_file(*part, from.start) as usize..in_file(*part, from.end) as usize];
+        draft.patch.write(in_file(*part, *to), bytes.to_vec());
+    }
+    let is_relocations =
+        |piece: &&PieceRecord| [Table::Relative.part(), Table::Symbolic.part()].contains(&piece.part);
+    for piece in pieces.iter().filter(is_relocations) {
+        let start = in_file(piece.part, piece.offset.into());
+        let relocations: &[elf::Relocation] = elf::records(&image[start as usize..][..piece.size as usize]);
+        for (relocation, index) in relocations.iter().zip(0..) {
+            if let Some(address) = shifted(relocation.r_offset.get(LE), &|part| layout.address(part, 0)) {
+                draft.patch.write_field(start + index * RELOCATION_SIZE, &address.to_le_bytes());
+            }
+        }
+    }
+    for site in &mut sites {
+        *site =
+            shifted(site.offset(), &|part| in_file(part, 0)).map_or(*site, |offset| site.moved_to(offset));
+    }
+    for piece in &mut pieces {
+        let shift = shifts.iter().find(|shift| shift.part == piece.part && shift.from == piece.range());
+        piece.offset = shift.map_or(piece.offset, |shift| shift.to as u32);
+    }
+    db.state.change_file(shifts[0].file, |record, store| {
+        (record.pieces, record.sites) =
+            (store.replace(record.pieces, &pieces), store.replace(record.sites, &sites));
+    });
+}

@@ -1,0 +1,114 @@
+//! Finds the merged strings and constants that are new, and erases those that no file uses any more.
+
+use super::database::{Database, for_each_difference};
+use super::draft::Draft;
+use super::worklist::Worklist;
+use crate::base::id::FileId;
+use crate::base::intern::{Interned, Interner};
+use crate::base::key::Key;
+use crate::incremental::reason::Reason;
+use crate::incremental::state::State;
+use crate::incremental::state::strings::{self, StringRecord, StringUses};
+use crate::stages::layout::reserve::Policy;
+use crate::stages::merge::{LiveObject, StringCell, StringKind, Strings};
+use foldhash::HashMap;
+use rayon::prelude::*;
+use std::collections::BTreeSet;
+
+/// Claims the files' strings, except those that the output holds.
+pub fn claim(
+    state: &State,
+    files: &[LiveObject],
+) -> relink_diagnostic::Result<(Vec<Strings>, Interned<StringCell>)> {
+    // Most of an edited object's strings were in its last version too.
+    let cells = Interner::new(Strings::expected_count(files) / 32);
+    let finder = |keys: &[Key], addresses: &mut Vec<Option<u32>>| {
+        let records = state.root.string_keys.find_all(&state.store, keys);
+        addresses.extend(records.map(|record| record.map(|record| record.address)));
+    };
+    let mut strings = Strings::claim_all(files, &cells, Some(&finder))?;
+    let cells = cells.finish();
+    Strings::settle_all(&mut strings, files, &cells.values);
+    Ok((strings, cells))
+}
+
+/// Each use of an existing string that a file has gained or lost.
+fn changed_uses(db: &Database, file: FileId, strings: Option<&Strings>) -> Vec<(StringKind, u32, i32)> {
+    let old = StringUses::decode(db.state.store.slice(db.state.file(file).string_uses));
+    let new = strings.map(|strings| StringUses::new(strings, None));
+    let (new, mut changes) = (new.unwrap_or_default(), Vec::new());
+    for kind in old.kinds().chain(new.kinds()).collect::<BTreeSet<_>>() {
+        for_each_difference(
+            old.addresses(kind),
+            new.addresses(kind),
+            |&address| address,
+            |&address, is_gained| {
+                changes.push((kind, address, if is_gained { 1 } else { -1 }));
+            },
+        );
+    }
+    changes
+}
+
+/// Frees the room of the strings that have lost their last use.
+pub fn erase<'a>(
+    db: &mut Database,
+    worklist: &Worklist,
+    draft: &mut Draft,
+    strings_of: impl Fn(FileId) -> Option<&'a Strings> + Sync,
+) -> Result<(), Reason> {
+    let files: Vec<FileId> = worklist.replaced().collect();
+    let changes: Vec<_> = files.par_iter().map(|&file| changed_uses(db, file, strings_of(file))).collect();
+    let mut totals = HashMap::default();
+    for (kind, address, change) in changes.into_iter().flatten() {
+        totals.entry((kind.part, address)).or_insert((kind, 0)).1 += change;
+    }
+    let mut records = Vec::new();
+    for ((part, address), (kind, change)) in totals.into_iter().filter(|&(_, (_, change))| change != 0) {
+        let root = &db.state.root;
+        let offset = u64::from(address) - root.layout.address(part, 0);
+        let in_file = root.layout.file_offset(part, offset);
+        let in_file = in_file.ok_or_else(|| Reason::SectionChanged(db.section_name(part)))?;
+        // The table is searched by key, which the string's own bytes give.
+        let string = kind.first(&draft.image[in_file as usize..]);
+        let key = kind.key(string);
+        let old = root.string_keys.find(&db.state.store, key).ok_or(Reason::Damaged)?;
+        let uses = old.uses.strict_add_signed(change);
+        if uses == 0 {
+            if root.layout.place(part).room.policy != Policy::Heap {
+                return Err(Reason::SectionChanged(db.section_name(part)));
+            }
+            draft.free(db, part, offset..offset + string.len() as u64);
+        }
+        records.push((key, StringRecord { address, uses }));
+    }
+    db.state.postpone(move |state| {
+        for (key, record) in records {
+            match record.uses {
+                0 => state.root.string_keys.remove(&mut state.store, key),
+                _ => state.root.string_keys.insert(&mut state.store, key, record),
+            }
+        }
+    });
+    Ok(())
+}
+
+/// Stores the new strings and each file's uses. `cells` holds the addresses of the new ones.
+pub fn store(
+    db: &mut Database,
+    worklist: &Worklist,
+    mut files: Vec<(FileId, Strings)>,
+    cells: Interned<StringCell>,
+) {
+    files.extend(worklist.dropped().iter().map(|&file| (file, Default::default())));
+    db.state.postpone(move |state| {
+        for (key, record) in strings::records(files.iter().map(|(_, strings)| strings), &cells) {
+            state.root.string_keys.insert(&mut state.store, key, record);
+        }
+        let uses =
+            files.par_iter().map(|(_, strings)| StringUses::new(strings, Some(&cells.values)).encode());
+        for (&(file, _), uses) in files.iter().zip(uses.collect::<Vec<_>>()) {
+            state.change_file(file, |file, store| file.string_uses = store.replace(file.string_uses, &uses));
+        }
+    });
+}

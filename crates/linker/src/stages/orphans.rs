@@ -1,0 +1,92 @@
+//! Gives a part to each orphan: a section name that no input description of the layout takes.
+
+use crate::base::id::PartId;
+use crate::config::Rules;
+use crate::config::parts::{Destination, MOST_PARTS, NO_PART};
+use crate::input::Source;
+use foldhash::HashMap;
+use std::sync::RwLock;
+
+/// Threads add names as they meet them, so the parts' ids depend on timing, and no output may follow them.
+pub struct Orphans {
+    first_part: usize,
+    table: RwLock<Names>,
+    /// Those that have a part, but that no loaded object has a section in any more.
+    pub emptied: Vec<Vec<u8>>,
+}
+
+struct Names {
+    names: Vec<&'static [u8]>,
+    indexes: HashMap<&'static [u8], usize>,
+}
+
+impl Orphans {
+    pub fn new(rules: &Rules) -> Self {
+        Self::with_names(rules, rules.parts.synthetic_orphans.clone())
+    }
+
+    /// `names` are the [`Orphans::names`] of another link with the same configuration.
+    pub fn with_names(rules: &Rules, names: Vec<&'static [u8]>) -> Self {
+        let indexes = names.iter().copied().zip(0..).collect();
+        Self {
+            first_part: rules.parts.first_orphan(),
+            table: Names { names, indexes }.into(),
+            emptied: Vec::new(),
+        }
+    }
+
+    /// Where an input section goes. `None` if it is discarded. `-r` sorts orphans by more than their names, so
+    /// there they keep [`NO_PART`].
+    #[inline]
+    pub fn destination(
+        &self,
+        rules: &Rules,
+        name: &'static [u8],
+        flags: u64,
+        source: Option<&Source>,
+    ) -> Result<Option<Destination>, String> {
+        let mut destination = rules.parts.destination(name, flags, source);
+        if let Some(Destination { part: part @ NO_PART, .. }) = &mut destination
+            && !rules.settings.is_relocatable()
+        {
+            *part = self.part(name)?;
+        }
+        Ok(destination)
+    }
+
+    fn part(&self, name: &'static [u8]) -> Result<PartId, String> {
+        let known = self.table.read().unwrap().indexes.get(name).copied();
+        let index = known.unwrap_or_else(|| {
+            let Names { names, indexes } = &mut *self.table.write().unwrap();
+            *indexes.entry(name).or_insert_with(|| {
+                names.push(name);
+                names.len() - 1
+            })
+        });
+        match self.first_part + index {
+            part @ ..MOST_PARTS => Ok(PartId(part as u32)),
+            _ => Err(format!("too many output sections: the limit is {MOST_PARTS}")),
+        }
+    }
+
+    /// In the order of their parts.
+    pub fn names(&self) -> Vec<&'static [u8]> {
+        self.table.read().unwrap().names.clone()
+    }
+
+    pub fn name(&self, part: PartId) -> Option<&'static [u8]> {
+        self.table.read().unwrap().names.get(part.index().checked_sub(self.first_part)?).copied()
+    }
+
+    /// The number of all parts, not only of the orphans'.
+    pub fn part_count(&self) -> usize {
+        self.first_part + self.table.read().unwrap().names.len()
+    }
+
+    /// Whether the layout or a loaded object names this output section.
+    pub fn has_section(&self, rules: &Rules, name: &[u8]) -> bool {
+        self.table.read().unwrap().indexes.contains_key(name)
+            && !self.emptied.iter().any(|emptied| emptied == name)
+            || rules.parts.has_section(name)
+    }
+}
