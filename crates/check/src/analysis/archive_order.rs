@@ -6,11 +6,11 @@
 //! takes the name from a later library, or fails.
 
 use super::hidden::is_same_code;
-use relink_diagnostic::Report;
 use crate::finding::{Finding, Kind};
 use crate::link::{Entity, File, Link};
 use foldhash::{HashMap, HashSet};
 use object::elf;
+use relink_diagnostic::Report;
 use relink_linker::options::InputSource;
 use relink_linker::resolve_only::FileKind;
 use std::path::{Path, PathBuf};

@@ -5,7 +5,6 @@ pub mod relocations;
 pub mod source_locator;
 pub mod symbols;
 
-use crate::stages::resolve::members::Cause;
 use crate::base::id::{FileId, NameId};
 use crate::base::key::Key;
 use crate::config::Rules;
@@ -16,6 +15,7 @@ use crate::model::symbol_ref::{Facts, Role};
 use crate::options::warnings::Diagnostics;
 use crate::stages::gc::Marks;
 use crate::stages::resolve::libraries::{self, LibrarySummary};
+use crate::stages::resolve::members::Cause;
 use crate::stages::resolve::object_resolution::Binding;
 use notices::Notice;
 use relink_diagnostic::{Diagnostic, Result};

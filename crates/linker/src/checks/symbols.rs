@@ -2,7 +2,6 @@
 
 use super::source_locator::Places;
 use super::{CheckedFile, Subject};
-use crate::stages::resolve::members::Stage;
 use crate::base::id::NameId;
 use crate::config::Rules;
 use crate::model::naming::key_of;
@@ -11,6 +10,7 @@ use crate::model::object::{Home, Object};
 use crate::model::symbol::Class;
 use crate::model::symbol_ref::{Facts, Standing};
 use crate::stages::gc::Marks;
+use crate::stages::resolve::members::Stage;
 use foldhash::HashMap;
 use rayon::prelude::*;
 use relink_diagnostic::{Diagnostic, Report};

@@ -2,7 +2,6 @@
 
 use super::gc;
 use super::resolve::{self, Resolution};
-use crate::stages::resolve::members::Cause;
 use crate::base::id::{FileId, NameId};
 use crate::base::intern::{Interned, Interner};
 use crate::base::key::Key;
@@ -19,6 +18,7 @@ use crate::stages::layout::addresses::InputSymbol;
 use crate::stages::layout::chunks::{self, Content, Contributor, Share};
 use crate::stages::merge::{StringCell, Strings};
 use crate::stages::resolve::libraries::LibrarySummary;
+use crate::stages::resolve::members::Cause;
 use crate::stages::resolve::object_resolution::Binding;
 use rayon::prelude::*;
 use relink_diagnostic::Result;

@@ -1,7 +1,7 @@
 //! A link that keeps state: an update if it can be, and otherwise a full link that makes new state.
 
 mod guard;
-pub mod keeper;
+pub mod locked_state;
 pub mod policy;
 pub mod reason;
 pub mod state;
@@ -18,7 +18,7 @@ use crate::input::read_forever;
 use crate::options::Options;
 use crate::session::Session;
 use guard::guarded;
-use keeper::Keeper;
+use locked_state::Keeper;
 use policy::Wish;
 use reason::Reason;
 use relink_diagnostic::{Error, Result};

@@ -16,6 +16,7 @@ use crate::model::symbol::{Needs, Target};
 use crate::model::symbol_ref::{Facts, Role};
 use crate::options::warnings::Diagnostics;
 use crate::stages::resolve::libraries::{self, LibrarySummary};
+use crate::stages::resolve::members::Cause;
 use std::collections::BTreeSet;
 
 /// The link as an update knows it.
@@ -76,8 +77,8 @@ impl Subject for Checked<'_> {
     }
 
     fn cause(&self, file: FileId) -> Cause {
-self.db.state.file(file).cause
-}
+        self.db.state.file(file).cause
+    }
 
     fn libraries(&self) -> &[LibrarySummary] {
         &self.db.state.root.libraries

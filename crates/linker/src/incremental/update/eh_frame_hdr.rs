@@ -41,7 +41,7 @@ pub fn run(
     }
     draft.patch.write(offset, eh_frame_hdr::header(layout, splice.length));
     for (start, rows) in splice.runs {
-        self.patch.write_field(offset + HEADER_SIZE + start as u64 * ROW_SIZE, bytemuck::cast_slice(&rows));
+        draft.patch.write_field(offset + HEADER_SIZE + start as u64 * ROW_SIZE, bytemuck::cast_slice(&rows));
     }
     if splice.length < old.len() {
         draft.patch.write(offset + size, vec![0; (old.len() - splice.length) * ROW_SIZE as usize]);

@@ -171,7 +171,7 @@ fn first_library(db: &Database, name: NameId) -> Option<u32> {
 }
 
 fn first_offer(db: &Database, name: NameId) -> Option<Offer> {
-    let file = definers(db, name).min_by_key(|file| db.rank(file))?;
+    let file = definers(db, name).min_by_key(|&file| db.rank(file))?;
     Some(Offer { file, rank: db.rank(file), is_contested: definers(db, name).any(|other| other != file) })
 }
 

@@ -32,10 +32,15 @@ mod worklist;
 
 use super::reason::Reason;
 use super::state::State;
+use crate::Work;
 use crate::base::id::FileId;
 use crate::base::threads::Threads;
 use crate::base::timing;
 use crate::config::Rules;
+use crate::incremental::Folder;
+use crate::incremental::Published;
+use crate::incremental::state::Root;
+use crate::incremental::state::rules_hash;
 use crate::input::{InputFile, Source};
 use crate::options::warnings::Diagnostics;
 use crate::stages::synthetic::notes;

@@ -353,8 +353,8 @@ impl Placer<'_, '_> {
     }
 
     fn set_offset(&mut self, request: &Request, offset: u64) {
-        self.open_files
+        self.files
             .entry(request.file)
-            .and_modify(|opened| placed.share.pieces[request.piece].offset = offset);
+            .and_modify(|placed| placed.share.pieces[request.piece].offset = offset);
     }
 }

@@ -77,7 +77,7 @@ pub fn run(
     let count = db.state.root.globals.length;
     db.resize(Table::Globals.part(), u64::from(count) * SYMBOL_SIZE)?;
     if count < old_count {
-        self.patch.write(offset_of(count + 1), vec![0; (old_count - count) as usize * SYMBOL_SIZE as usize]);
+        draft.patch.write(offset_of(count + 1), vec![0; (old_count - count) as usize * SYMBOL_SIZE as usize]);
     }
     for (name, text) in texts {
         let record = db.state.name(name);
