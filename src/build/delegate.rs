@@ -8,7 +8,7 @@ use super::lost_entries::{self, Loss};
 use super::named_linker::NamedLinker;
 use crate::report;
 use anyhow::Result;
-use relink_linker::diagnostic::{Error, Renderer};
+use relink_diagnostic::{Error, Renderer};
 use relink_linker::log::{self, Mode, Record};
 use relink_linker::options::{InputSource, Options, parse_known};
 use serde::{Deserialize, Serialize};

@@ -5,7 +5,7 @@ mod search;
 use anyhow::Result;
 use indicatif::HumanBytes;
 use relink_linker::log::Mode;
-use relink_linker::{Report, Reserve};
+use relink_linker::{Report, ReserveUse};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -76,7 +76,7 @@ pub fn run(Arguments { output, json }: Arguments) -> Result<ExitCode> {
     )?;
 
     let mut reserves = report.reserves;
-    let share_free = |reserve: &Reserve| reserve.free as f64 / reserve.used as f64;
+    let share_free = |reserve: &ReserveUse| reserve.free as f64 / reserve.used as f64;
     reserves.sort_by(|a, b| share_free(a).total_cmp(&share_free(b)));
     writeln!(out, "Reserve left, tightest first:")?;
     for reserve in reserves.iter().take(MOST_RESERVES) {

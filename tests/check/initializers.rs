@@ -1,7 +1,7 @@
 //! Which objects have static constructors of their own.
 
 use crate::case::{Case, Cases};
-use relink_linker::initializers::has_own_initializers;
+use relink_elf::initializers::has_own_initializers;
 
 /// What `<iostream>` holds before gcc 13, which compiles far faster than the header.
 pub const IOSTREAM: &str = "namespace std {

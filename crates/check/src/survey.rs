@@ -2,8 +2,8 @@
 
 use crate::debug::DebugContext;
 use crate::gaps::name_files;
+use crate::link::name_index::NameIndex;
 use crate::link::{File, Link};
-use crate::names::NameIndex;
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 use relink_diagnostic::Error;

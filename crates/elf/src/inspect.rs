@@ -4,7 +4,7 @@
 //! checker reason about symbols: which bytes are this function's, and what do they refer to?
 
 use crate::arch::Arch;
-use crate::arch::formula::{Base, Formula, Origin};
+use crate::arch::expr::{Base, Origin, RelocExpr};
 use object::read::elf::{ElfFile64, FileHeader, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian, Object, ObjectSection, SectionIndex, SymbolIndex, elf};
 use std::borrow::Cow;
@@ -253,11 +253,9 @@ impl<'a> ElfFile<'a> {
     /// The size of a relocation's field, if that is whole bytes and gets the symbol's plain address, or
     /// its offset among the thread-locals.
     pub fn address_size(&self, relocation: &Relocation) -> Option<usize> {
-        let Formula { base, origin, field } = self.arch?.classify(relocation.kind)?;
-        (matches!(base, Base::Symbol | Base::ModuleOffset)
-            && origin == Origin::Zero
-            && !field.is_instruction())
-        .then(|| field.size())
+        let RelocExpr { base, origin, field } = self.arch?.classify(relocation.kind)?;
+        (matches!(base, Base::Symbol | Base::DtpOff) && origin == Origin::Zero && !field.is_instruction())
+            .then(|| field.size())
     }
 
     /// Assemblers rewrite references to local symbols as section plus offset. This undoes that.

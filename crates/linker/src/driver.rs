@@ -1,30 +1,25 @@
 //! One run of the linker, from the command line to the published output.
 
-use crate::base::log::{self, Mode, Record};
-use crate::base::output::PendingOutput;
-use crate::base::threads::Threads;
+use crate::base::log::{self, Mode};
 use crate::base::timing;
-use crate::config::Rules;
-use crate::full::{self, lto, postlink, relocatable, reports, write};
-use crate::incremental::locked_state::Keeper;
-use crate::incremental::policy::Wish;
-use crate::incremental::reason::Reason;
+use crate::config::LinkConfig;
+use crate::full::{self, lto, reports};
+use crate::incremental::locked_state::LockedState;
+use crate::incremental::policy::IncrementalMode;
+use crate::incremental::reason::FullLinkReason;
 use crate::incremental::{self, Outcome};
 use crate::input::cpu::choose_arch;
 use crate::input::locate::{Inputs, locate};
 use crate::options::InputSource;
-use crate::options::warnings::Diagnostics;
 use crate::options::{self, Options};
 use crate::session::Session;
 use relink_diagnostic::{Error, Renderer, Result};
 use relink_elf::arch::Arch;
-use relink_sys::detach::{self, Waiter};
 use std::ffi::OsString;
-use std::io;
 use std::time::Instant;
 
 /// With less input than this, a link has too little to tear down to repay a fork.
-const LEAST_BYTES_TO_FORK: u64 = 16 << 20;
+const MIN_BYTES_TO_FORK: u64 = 16 << 20;
 /// Finding this many files is worth one more thread.
 const INPUTS_PER_THREAD: usize = 200;
 
@@ -45,16 +40,17 @@ pub fn run(arguments: Vec<OsString>) -> Ending {
         return Ending::Linked;
     }
     log::mark_start();
-    let (wish, options): (_, &'static Options) =
-        match options.and_then(|options| Ok((Wish::of(&options).map_err(Error::into_final)?, options))) {
-            Ok((wish, options)) => (wish, Box::leak(Box::new(options))),
-            Err(error) => return fail(error, Renderer::default()),
-        };
+    let (incremental_mode, options): (_, &'static Options) = match options
+        .and_then(|options| Ok((IncrementalMode::of(&options).map_err(Error::into_final)?, options)))
+    {
+        Ok((incremental_mode, options)) => (incremental_mode, Box::leak(Box::new(options))),
+        Err(error) => return fail(error, Renderer::default()),
+    };
     if options.reports.time {
         timing::start(started);
     }
     let mut session = Session::new(options, started);
-    link(&mut session, wish).map_or_else(
+    link(&mut session, incremental_mode).map_or_else(
         |error| {
             session.diagnostics.print();
             fail(error, options.renderer)
@@ -98,7 +94,7 @@ fn print_information(options: &Options) -> bool {
         || (reports.version || reports.output_format) && options.inputs.is_empty()
 }
 
-fn link(session: &mut Session, wish: Wish) -> Result<()> {
+fn link(session: &mut Session, incremental_mode: IncrementalMode) -> Result<()> {
     let options = session.options;
     if let Some(emulation) =
         options.settings.emulation.as_ref().filter(|emulation| Arch::from_emulation(emulation).is_none())
@@ -108,27 +104,27 @@ fn link(session: &mut Session, wish: Wish) -> Result<()> {
     if options.inputs.is_empty() {
         return Err(Error::new("no input files"));
     }
-    let keeper = wish.may_keep_state().then(|| Keeper::lock_existing(options)).flatten();
+    let locked = incremental_mode.may_keep_state().then(|| LockedState::lock_existing(options)).flatten();
     timing::mark("open state");
     if options.inputs.len() >= INPUTS_PER_THREAD {
         session.detach();
         session.threads.start((options.inputs.len() / INPUTS_PER_THREAD) as u64);
     }
     let inputs =
-        keeper.as_ref().map_or_else(|| locate(options, &|_| None), |keeper| keeper.locate(options))?;
+        locked.as_ref().map_or_else(|| locate(options, &|_| None), |locked| locked.locate(options))?;
     let arch = choose_arch(&options.settings, &inputs)?.map_err(Error::new)?;
     if let Some(amended) = options.amended_by(&inputs.commands) {
-        drop(keeper);
+        drop(locked);
         session.options = Box::leak(Box::new(amended));
-        return link(session, wish);
+        return link(session, incremental_mode);
     }
     inputs.check_against(options.output_path())?;
     reports::dependency_file::write(options, &inputs)?;
     session.diagnostics.add(options.warnings.clone())?;
-    if inputs.size() >= LEAST_BYTES_TO_FORK {
+    if inputs.size() >= MIN_BYTES_TO_FORK {
         session.detach();
     }
-    match incremental::link(session, wish, keeper, arch, inputs)? {
+    match incremental::link(session, incremental_mode, locked, arch, inputs)? {
         Outcome::Published => Ok(()),
         Outcome::Plain(reason, inputs) => link_plainly(session, arch, &inputs, &reason),
         Outcome::NeedsPlugin(inputs) => compile_and_link(session, arch, &inputs),
@@ -136,11 +132,11 @@ fn link(session: &mut Session, wish: Wish) -> Result<()> {
 }
 
 /// A link with no reserves and no state.
-fn link_plainly(session: &mut Session, arch: Arch, inputs: &Inputs, reason: &Reason) -> Result<()> {
+fn link_plainly(session: &mut Session, arch: Arch, inputs: &Inputs, reason: &FullLinkReason) -> Result<()> {
     session.threads.start_to_link(inputs.size());
-    let rules = Rules::new(session.options, arch, inputs, false)?;
+    let config = LinkConfig::new(session.options, arch, inputs, false)?;
     timing::mark("find inputs");
-    match full::link(&rules, &inputs.files, &mut session.diagnostics)? {
+    match full::link(&config, &inputs.files, &mut session.diagnostics)? {
         full::Outcome::Published => session.finish(Mode::Full, reason.to_string(), || {}),
         full::Outcome::NeedsPlugin => compile_and_link(session, arch, inputs),
     }
@@ -150,5 +146,10 @@ fn compile_and_link(session: &mut Session, arch: Arch, inputs: &Inputs) -> Resul
     let compiled;
     (session.options, compiled) = lto::compile(session.options, arch, inputs, &mut session.diagnostics)?;
     timing::mark("optimize and compile");
-    link_plainly(session, arch, &compiled, &Reason::Obstacle("a link with link-time optimization".into()))
+    link_plainly(
+        session,
+        arch,
+        &compiled,
+        &FullLinkReason::Unsupported("a link with link-time optimization".into()),
+    )
 }

@@ -5,14 +5,14 @@ use crate::base::threads::Threads;
 use crate::base::timing;
 use crate::full::reports;
 use crate::options::Options;
-use crate::options::warnings::Diagnostics;
+use crate::options::warnings::Warnings;
 use relink_diagnostic::{Error, Result};
 use relink_sys::detach::{self, Waiter};
 use std::time::Instant;
 
 pub struct Session {
     pub options: &'static Options,
-    pub diagnostics: Diagnostics,
+    pub diagnostics: Warnings,
     pub threads: Threads,
     started: Instant,
     waiter: Option<Waiter>,
@@ -20,7 +20,7 @@ pub struct Session {
 
 impl Session {
     pub fn new(options: &'static Options, started: Instant) -> Self {
-        let (diagnostics, threads) = (Diagnostics::new(options), Threads::new(options.threads));
+        let (diagnostics, threads) = (Warnings::new(options), Threads::new(options.threads));
         Self { options, diagnostics, threads, started, waiter: None }
     }
 

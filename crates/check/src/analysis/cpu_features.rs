@@ -6,8 +6,8 @@
 use super::inline_copies::copies;
 use crate::code::features::Features;
 use crate::finding::{Finding, Kind};
+use crate::link::name_index::Mention;
 use crate::link::{Entity, File, Link};
-use crate::names::Mention;
 use rayon::prelude::*;
 
 pub fn check(link: &Link, gaps: &mut Vec<String>) -> Vec<Finding> {

@@ -6,8 +6,9 @@
 use crate::code::access::{AccessKind, Value, accesses};
 use crate::debug::{ScalarClass, Type};
 use crate::finding::{Finding, Kind};
+use crate::link::name_index::Mention;
 use crate::link::{Entity, File, Link};
-use crate::names::{self, Mention, NameId};
+use crate::names::{self, NameId};
 use foldhash::HashMap;
 use object::elf;
 use rayon::prelude::*;

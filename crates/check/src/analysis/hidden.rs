@@ -6,8 +6,9 @@
 use crate::code::linked::is_alike;
 use crate::code::referent::fingerprint;
 use crate::finding::{Finding, Kind};
+use crate::link::name_index::Mention;
 use crate::link::{Entity, Link};
-use crate::names::{self, Mention};
+use crate::names;
 use object::elf;
 use rayon::prelude::*;
 use relink_linker::resolve_only::FileKind;

@@ -7,8 +7,8 @@ use super::inline_copies::{byte_difference, finding, is_comparable_name, size_di
 use crate::code::decode;
 use crate::debug::Difference;
 use crate::finding::Finding;
+use crate::link::name_index::Mention;
 use crate::link::{Entity, Link};
-use crate::names::Mention;
 use iced_x86::Instruction;
 use object::elf;
 use rayon::prelude::*;

@@ -2,12 +2,12 @@
 //! instructions; what a relocation needs and what its value is are decided in `reloc`.
 
 pub mod aarch64;
-pub mod formula;
+pub mod expr;
 pub mod settings;
 pub mod x86_64;
 
 use crate::properties::{Combination, GnuProperties};
-use formula::{Field, Formula, Overflow};
+use expr::{Field, Overflow, RelocExpr};
 use relink_diagnostic::Diagnostic;
 use settings::CpuSettings;
 use std::path::PathBuf;
@@ -57,13 +57,13 @@ pub struct Abi {
     /// Fills the gaps in `.init` and `.fini`, which run from top to bottom.
     pub no_operation: &'static [u8],
     /// The section flag of data that 32-bit offsets need not reach.
-    pub far_flag: u64,
+    pub large_flag: u64,
     /// Where the default layout puts such data, after everything else.
-    pub far_sections: &'static str,
+    pub large_sections: &'static str,
     /// The words of `.got.plt` that the dynamic linker uses.
     pub reserved_plt_slots: u64,
     /// Whether `_GLOBAL_OFFSET_TABLE_` is the start of `.got.plt` rather than of `.got`.
-    pub anchors_at_plt_slots: bool,
+    pub got_symbol_is_in_got_plt: bool,
     /// How far a PLT entry can be from its slot.
     pub plt_reach: u64,
     /// The bit of `st_other` for functions whose arguments lazy binding would destroy.
@@ -137,7 +137,7 @@ pub enum Goal {
 
 /// The instructions around a relocation, rewritten for a [`Goal`].
 pub struct Relaxation {
-    pub formula: Formula,
+    pub expr: RelocExpr,
     /// How far the relocated field moves.
     pub shift: i8,
     pub addend: i64,
@@ -238,7 +238,7 @@ impl Arch {
     }
 
     #[inline]
-    pub fn classify(self, relocation_type: u32) -> Option<Formula> {
+    pub fn classify(self, relocation_type: u32) -> Option<RelocExpr> {
         dispatch!(self, classify(relocation_type))
     }
 
@@ -298,8 +298,14 @@ impl Arch {
     /// Visits the offset of each instruction that would set off an erratum if `code` were at `address`.
     /// It can run from any other address instead.
     #[inline]
-    pub fn find_hazards(self, settings: &CpuSettings, code: &[u8], address: u64, visit: impl FnMut(usize)) {
-        dispatch_or!(self, (), find_hazards(settings, code, address, visit));
+    pub fn find_erratum_sites(
+        self,
+        settings: &CpuSettings,
+        code: &[u8],
+        address: u64,
+        visit: impl FnMut(usize),
+    ) {
+        dispatch_or!(self, (), find_erratum_sites(settings, code, address, visit));
     }
 
     /// Whether a mapping symbol says that data follows, or else code. `None` for any other symbol.

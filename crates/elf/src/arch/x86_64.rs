@@ -1,6 +1,6 @@
 //! x86-64, by the System V psABI.
 
-use super::formula::{Base, Field, Formula, Origin, Overflow};
+use super::expr::{Base, Field, Origin, Overflow, RelocExpr};
 use super::settings::CpuSettings;
 use super::{Abi, DynamicRelocations, Goal, PltEntry, PltStyle, Reference, Relaxation, Rewrite};
 use crate::properties::{Combination, GnuProperties};
@@ -20,14 +20,14 @@ pub const ABI: &Abi = &Abi {
     common_page_size: 0x1000,
     trap: 0xcc,
     no_operation: &[0x90],
-    far_flag: 0x1000_0000,
-    far_sections: "
+    large_flag: 0x1000_0000,
+    large_sections: "
         .lbss : { *(.lbss .lbss.* LARGE_COMMON) }
         .lrodata ALIGN(CONSTANT(MAXPAGESIZE)) : { *(.lrodata .lrodata.*) }
         .ldata ALIGN(CONSTANT(MAXPAGESIZE)) : { *(.ldata .ldata.*) }
         .ltext ALIGN(CONSTANT(MAXPAGESIZE)) : { *(.ltext .ltext.*) }",
     reserved_plt_slots: 3,
-    anchors_at_plt_slots: true,
+    got_symbol_is_in_got_plt: true,
     plt_reach: 1 << 31,
     variant_call_flag: 0,
     stubs: None,
@@ -51,42 +51,42 @@ const R_X86_64_CODE_4_GOTTPOFF: u32 = 44;
 const R_X86_64_CODE_4_GOTPC32_TLSDESC: u32 = 45;
 const R_X86_64_CODE_6_GOTTPOFF: u32 = 50;
 
-crate::arch::formula::relocation_table! {
+crate::arch::expr::relocation_table! {
     R_X86_64_64 => Symbol, Zero, WORD64;
     R_X86_64_32 => Symbol, Zero, UNSIGNED32;
     R_X86_64_32S => Symbol, Zero, SIGNED32;
     R_X86_64_16 => Symbol, Zero, EITHER16;
     R_X86_64_8 => Symbol, Zero, EITHER8;
-    R_X86_64_PC64 => Symbol, Place, WORD64;
-    R_X86_64_PC32 => Symbol, Place, SIGNED32;
-    R_X86_64_PC16 => Symbol, Place, EITHER16;
-    R_X86_64_PC8 => Symbol, Place, SIGNED8;
+    R_X86_64_PC64 => Symbol, Pc, WORD64;
+    R_X86_64_PC32 => Symbol, Pc, SIGNED32;
+    R_X86_64_PC16 => Symbol, Pc, EITHER16;
+    R_X86_64_PC8 => Symbol, Pc, SIGNED8;
     R_X86_64_GOTOFF64 => Symbol, GotTable, WORD64;
-    R_X86_64_PLT32 => Plt, Place, SIGNED32;
+    R_X86_64_PLT32 => Plt, Pc, SIGNED32;
     R_X86_64_PLTOFF64 => Plt, GotTable, WORD64;
     R_X86_64_GOT32 => Got, GotTable, SIGNED32;
     R_X86_64_GOT64 => Got, GotTable, WORD64;
-    R_X86_64_GOTPCREL => Got, Place, SIGNED32;
-    R_X86_64_GOTPCRELX => Got, Place, SIGNED32;
-    R_X86_64_REX_GOTPCRELX => Got, Place, SIGNED32;
-    R_X86_64_CODE_4_GOTPCRELX => Got, Place, SIGNED32;
-    R_X86_64_GOTPCREL64 => Got, Place, WORD64;
-    R_X86_64_GOTPC32 => GotTable, Place, SIGNED32;
-    R_X86_64_GOTPC64 => GotTable, Place, WORD64;
+    R_X86_64_GOTPCREL => Got, Pc, SIGNED32;
+    R_X86_64_GOTPCRELX => Got, Pc, SIGNED32;
+    R_X86_64_REX_GOTPCRELX => Got, Pc, SIGNED32;
+    R_X86_64_CODE_4_GOTPCRELX => Got, Pc, SIGNED32;
+    R_X86_64_GOTPCREL64 => Got, Pc, WORD64;
+    R_X86_64_GOTPC32 => GotTable, Pc, SIGNED32;
+    R_X86_64_GOTPC64 => GotTable, Pc, WORD64;
     R_X86_64_SIZE32 => Size, Zero, UNSIGNED32;
     R_X86_64_SIZE64 => Size, Zero, WORD64;
-    R_X86_64_TLSGD => GotGeneral, Place, SIGNED32;
-    R_X86_64_TLSLD => GotModule, Place, SIGNED32;
-    R_X86_64_DTPOFF32 => ModuleOffset, Zero, SIGNED32;
-    R_X86_64_DTPOFF64 => ModuleOffset, Zero, WORD64;
-    R_X86_64_GOTTPOFF => GotThreadOffset, Place, SIGNED32;
-    R_X86_64_CODE_4_GOTTPOFF => GotThreadOffset, Place, SIGNED32;
-    R_X86_64_CODE_6_GOTTPOFF => GotThreadOffset, Place, SIGNED32;
-    R_X86_64_TPOFF32 => ThreadOffset, Zero, SIGNED32;
-    R_X86_64_TPOFF64 => ThreadOffset, Zero, WORD64;
-    R_X86_64_GOTPC32_TLSDESC => GotDescriptor, Place, SIGNED32;
-    R_X86_64_CODE_4_GOTPC32_TLSDESC => GotDescriptor, Place, SIGNED32;
-    R_X86_64_TLSDESC_CALL => GotDescriptor, Zero, NONE;
+    R_X86_64_TLSGD => TlsGd, Pc, SIGNED32;
+    R_X86_64_TLSLD => TlsLd, Pc, SIGNED32;
+    R_X86_64_DTPOFF32 => DtpOff, Zero, SIGNED32;
+    R_X86_64_DTPOFF64 => DtpOff, Zero, WORD64;
+    R_X86_64_GOTTPOFF => GotTpOff, Pc, SIGNED32;
+    R_X86_64_CODE_4_GOTTPOFF => GotTpOff, Pc, SIGNED32;
+    R_X86_64_CODE_6_GOTTPOFF => GotTpOff, Pc, SIGNED32;
+    R_X86_64_TPOFF32 => TpOff, Zero, SIGNED32;
+    R_X86_64_TPOFF64 => TpOff, Zero, WORD64;
+    R_X86_64_GOTPC32_TLSDESC => TlsDesc, Pc, SIGNED32;
+    R_X86_64_CODE_4_GOTPC32_TLSDESC => TlsDesc, Pc, SIGNED32;
+    R_X86_64_TLSDESC_CALL => TlsDesc, Zero, NONE;
 }
 
 /// Every field is a whole number of bytes, which `reloc` stores itself.
@@ -98,9 +98,9 @@ pub fn range_hint(_relocation_type: u32) -> &'static str {
     "if the program is this large, recompile with -mcmodel=medium or -mcmodel=large"
 }
 
-const DIRECT: Formula = Formula::new(Base::Symbol, Origin::Place, Field::SIGNED32);
-const LOCAL_EXEC: Formula = Formula::new(Base::ThreadOffset, Origin::Zero, Field::SIGNED32);
-const INITIAL_EXEC: Formula = Formula::new(Base::GotThreadOffset, Origin::Place, Field::SIGNED32);
+const DIRECT: RelocExpr = RelocExpr::new(Base::Symbol, Origin::Pc, Field::SIGNED32);
+const LOCAL_EXEC: RelocExpr = RelocExpr::new(Base::TpOff, Origin::Zero, Field::SIGNED32);
+const INITIAL_EXEC: RelocExpr = RelocExpr::new(Base::GotTpOff, Origin::Pc, Field::SIGNED32);
 
 #[inline]
 pub fn relax(
@@ -112,14 +112,13 @@ pub fn relax(
 ) -> Option<Relaxation> {
     let (before, after) = code.split_at_checked(offset)?;
     // A displacement counts from the end of its instruction, which an immediate does not.
-    let (formula, new_addend) = match goal {
+    let (expr, new_addend) = match goal {
         Goal::Direct => (DIRECT, addend),
         Goal::InitialExec => (INITIAL_EXEC, addend),
         Goal::LocalExec => (LOCAL_EXEC, addend.wrapping_add(4)),
         Goal::Absent => return None,
     };
-    let relaxation =
-        |rewrite| Relaxation { formula, shift: 0, addend: new_addend, rewrite, skips_next: false };
+    let relaxation = |rewrite| Relaxation { expr, shift: 0, addend: new_addend, rewrite, skips_next: false };
     let replacing = |bytes: &[u8]| {
         let mut padded = [0; 4];
         padded[..bytes.len()].copy_from_slice(bytes);
@@ -168,7 +167,7 @@ pub fn relax(
         }
         // call *x@tlscall(%rax)  =>  nop
         (R_X86_64_TLSDESC_CALL, _) if after.starts_with(&[0xff, 0x10]) => {
-            Some(Relaxation { formula: Formula::NOTHING, ..relaxation(Rewrite::Sequence(0, &[0x66, 0x90])) })
+            Some(Relaxation { expr: RelocExpr::NOTHING, ..relaxation(Rewrite::Sequence(0, &[0x66, 0x90])) })
         }
         (R_X86_64_TLSGD, _) => {
             let (start, length) = tls_call(before, after, true)?;
@@ -180,7 +179,7 @@ pub fn relax(
             let (start, length) = tls_call(before, after, false)?;
             let rewrite =
                 Rewrite::Sequence(start, &LOAD_THREAD_POINTER[LOAD_THREAD_POINTER.len() - length..]);
-            Some(Relaxation { formula: Formula::NOTHING, skips_next: true, ..relaxation(rewrite) })
+            Some(Relaxation { expr: RelocExpr::NOTHING, skips_next: true, ..relaxation(rewrite) })
         }
         _ => None,
     }

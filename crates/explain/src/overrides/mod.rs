@@ -29,7 +29,7 @@ pub enum Method<'a> {
 }
 
 /// How many notes one diagnostic shows.
-const MOST_NOTES: usize = 10;
+const MAX_NOTES: usize = 10;
 
 /// Reports on `overrides` (objects or shared libraries), given all the `others` that are linked or
 /// loaded with them. It is an error for an override to have no effect at all, and a warning for it to
@@ -122,8 +122,8 @@ fn report(
         let is_used = evidence.is_reached || evidence.is_used_by_override;
         return (!is_used).then(|| Diagnostic::warning(subject + " is used by nothing"));
     }
-    if notes.len() > MOST_NOTES {
-        let more = notes.drain(MOST_NOTES..).len();
+    if notes.len() > MAX_NOTES {
+        let more = notes.drain(MAX_NOTES..).len();
         notes.push(format!("and {more} more"));
     }
     let outcome = if evidence.is_reached { " misses some callers" } else { " reaches no caller" };

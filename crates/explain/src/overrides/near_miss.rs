@@ -5,7 +5,7 @@ use relink_diagnostic::demangle;
 use relink_elf::inspect::ElfFile;
 use std::collections::BTreeMap;
 
-const MOST_SHOWN: usize = 5;
+const MAX_SHOWN: usize = 5;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Difference {
@@ -54,11 +54,7 @@ pub fn find(name: &[u8], files: &[File]) -> Vec<String> {
             }
         }
     }
-    found
-        .iter()
-        .take(MOST_SHOWN)
-        .map(|((_, name), file)| format!("did you mean {name}, in {file}?"))
-        .collect()
+    found.iter().take(MAX_SHOWN).map(|((_, name), file)| format!("did you mean {name}, in {file}?")).collect()
 }
 
 /// `ns::f` of `int ns::f<char>(char) const`.

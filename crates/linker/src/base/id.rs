@@ -2,17 +2,16 @@
 
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
-use std::fmt::Write as _;
 
 macro_rules! ids {
-    ($($(#[$meta:meta])* $name:ident($integer:ty);)*) => {$(
+    ($($(#[$meta:meta])* $symbol_id:ident($integer:ty);)*) => {$(
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(Pod, Zeroable, Serialize, Deserialize)]
         #[repr(transparent)]
-        pub struct $name(pub $integer);
+        pub struct $symbol_id(pub $integer);
 
-        impl $name {
+        impl $symbol_id {
             #[inline]
             pub fn index(self) -> usize {
                 self.0 as usize
@@ -25,7 +24,7 @@ ids! {
     /// An object, an archive member or a shared library.
     FileId(u32);
     /// A global symbol's name. The numbering depends on thread timing, so no output may follow it.
-    NameId(u32);
+    SymbolId(u32);
     /// A stretch of an output section: one input description of the layout, or one table.
     PartId(u32);
 }
@@ -36,7 +35,7 @@ impl FileId {
     pub const NONE: Self = Self(u32::MAX);
 }
 
-impl NameId {
+impl SymbolId {
     pub const NONE: Self = Self(0);
     /// As the reason that something is live: it needs none.
     pub const ROOT: Self = Self(1);

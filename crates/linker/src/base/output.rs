@@ -53,10 +53,10 @@ pub fn allocate(file: &File, offset: u64, size: u64) -> io::Result<()> {
 }
 
 /// A smaller program that can be updated is mostly reserve, which is better left as holes.
-pub const LEAST_ALLOCATED: u64 = 16 << 20;
+pub const MIN_ALLOCATED: u64 = 16 << 20;
 
 pub fn set_size(file: &File, size: u64) -> io::Result<()> {
-    if size >= LEAST_ALLOCATED {
+    if size >= MIN_ALLOCATED {
         allocate(file, 0, size)?;
     }
     file.set_len(size)
@@ -164,7 +164,7 @@ impl PendingOutput {
     /// The same, but it may be the old output, with its stale bytes. Writing over pages that are already in
     /// the cache takes half the time of having new ones made.
     pub fn create_or_recycle(path: &Path) -> io::Result<Self> {
-        const LEAST_SIZE: u64 = 4 << 20;
+        const MIN_SIZE: u64 = 4 << 20;
         let is_cached = |old: &File| {
             let middle = old.metadata().map_or(0, |old| old.len() / 2);
             let read = rustix::io::preadv2(
@@ -176,7 +176,7 @@ impl PendingOutput {
             read != Err(rustix::io::Errno::AGAIN)
         };
         let new = Self::create(path, true)?;
-        let old = open_if_unseen(path, OFlags::RDWR, |old| old.len() >= LEAST_SIZE);
+        let old = open_if_unseen(path, OFlags::RDWR, |old| old.len() >= MIN_SIZE);
         // Btrfs never writes in place, so nothing is gained there.
         let old = old.filter(|old| file_system(old) != Some(BTRFS) && is_cached(old));
         Ok(old.and_then(|old| new.reuse_old(old)).unwrap_or(new))

@@ -1,88 +1,89 @@
 //! What makes a link fail or warn once its symbols are resolved. Full links and updates run this one list.
 
-pub mod notices;
+pub mod gnu_warnings;
 pub mod relocations;
 pub mod source_locator;
 pub mod symbols;
 
-use crate::base::id::{FileId, NameId};
+use crate::base::id::{FileId, SymbolId};
 use crate::base::key::Key;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::input::Source;
 use crate::model::object::Object;
-use crate::model::symbol::{Needs, Target};
-use crate::model::symbol_ref::{Facts, Role};
-use crate::options::warnings::Diagnostics;
-use crate::stages::gc::Marks;
+use crate::model::symbol::{Needs, ResolvedSymbol};
+use crate::model::symbol_ref::{RefInfo, ReferenceFlags};
+use crate::options::warnings::Warnings;
+use crate::stages::gc::Liveness;
 use crate::stages::resolve::libraries::{self, LibrarySummary};
-use crate::stages::resolve::members::Cause;
-use crate::stages::resolve::object_resolution::Binding;
-use notices::Notice;
+use crate::stages::resolve::members::ExtractReason;
+use crate::stages::resolve::object_resolution::ObjectResolution;
+use gnu_warnings::GnuWarning;
 use relink_diagnostic::{Diagnostic, Result};
 
 #[derive(Clone, Copy)]
 pub struct CheckedFile<'a> {
     pub object: &'a Object,
-    pub binding: &'a Binding,
-    pub marks: &'a Marks,
+    pub object_resolution: &'a ObjectResolution,
+    pub liveness: &'a Liveness,
 }
 
 /// A link, as one of the two drivers knows it.
-pub trait Subject: Sync {
+pub trait CheckedLink: Sync {
     /// The files to check, in link order. An update leaves out those that have not changed and are not
     /// [watched](is_watched).
     fn files(&self) -> Vec<CheckedFile<'_>>;
-    fn find(&self, key: Key) -> Option<NameId>;
-    fn target(&self, name: NameId) -> Target;
-    fn facts(&self, name: NameId) -> Facts;
-    fn winning_file(&self, name: NameId) -> Option<FileId>;
-    /// The winner's position in [`Subject::files`], if it is there, and its mention.
-    fn winner(&self, name: NameId) -> Option<(usize, usize)>;
+    fn find(&self, key: Key) -> Option<SymbolId>;
+    fn resolved(&self, symbol_id: SymbolId) -> ResolvedSymbol;
+    fn reference_flags(&self, symbol_id: SymbolId) -> ReferenceFlags;
+    fn winning_file(&self, symbol_id: SymbolId) -> Option<FileId>;
+    /// The winner's position in [`CheckedLink::files`], if it is there, and its mention.
+    fn winner(&self, symbol_id: SymbolId) -> Option<(usize, usize)>;
     /// Each loaded file's mentions of a name, in link order. It may be slow.
-    fn mentioners(&self, name: NameId) -> Vec<(FileId, Role, Needs)>;
+    fn users(&self, symbol_id: SymbolId) -> Vec<(FileId, RefInfo, Needs)>;
     /// Every file, loaded or not, in link order.
     fn all_files(&self) -> Vec<FileId>;
     fn source(&self, file: FileId) -> Source;
-    fn cause(&self, file: FileId) -> Cause;
+    fn extract_reason(&self, file: FileId) -> ExtractReason;
     fn libraries(&self) -> &[LibrarySummary];
-    fn notices(&self) -> Vec<Notice>;
+    fn gnu_warnings(&self) -> Vec<GnuWarning>;
 
-    fn target_of(&self, key: Key) -> Option<Target> {
-        self.find(key).map(|name| self.target(name))
+    fn resolved_of(&self, key: Key) -> Option<ResolvedSymbol> {
+        self.find(key).map(|symbol_id| self.resolved(symbol_id))
     }
 
     /// The libraries for `DT_NEEDED`.
-    fn needed_libraries(&self, rules: &Rules) -> Vec<&LibrarySummary> {
-        libraries::needed(rules, self.libraries(), |key| {
-            self.find(key).map_or(Facts::empty(), |name| self.facts(name))
+    fn needed_libraries(&self, config: &LinkConfig) -> Vec<&LibrarySummary> {
+        libraries::needed(config, self.libraries(), |key| {
+            self.find(key).map_or(ReferenceFlags::empty(), |name| self.reference_flags(name))
         })
     }
 }
 
-pub fn run(rules: &Rules, link: &dyn Subject, diagnostics: &mut Diagnostics) -> Result<()> {
+pub fn run(config: &LinkConfig, link: &dyn CheckedLink, diagnostics: &mut Warnings) -> Result<()> {
     let files = link.files();
-    let mut found = symbols::duplicates(rules, link, &files);
+    let mut found = symbols::duplicates(config, link, &files);
     // Under `-r`, what is undefined and what cannot be relocated are for the final link to judge.
-    if rules.settings.is_relocatable() {
-        found.extend(symbols::required(rules, link));
+    if config.settings.is_relocatable() {
+        found.extend(symbols::required(config, link));
         return diagnostics.add(found);
     }
-    found.extend(symbols::undefined(rules, link, &files));
-    found.extend(symbols::required(rules, link));
-    found.extend(libraries::check_references(rules, link.libraries(), &link.needed_libraries(rules)));
+    found.extend(symbols::undefined(config, link, &files));
+    found.extend(symbols::required(config, link));
+    found.extend(libraries::check_references(config, link.libraries(), &link.needed_libraries(config)));
     // Relocations against what is undefined would only repeat the news.
     if !found.iter().any(Diagnostic::is_error) {
-        found.extend(files.iter().flat_map(|file| relocations::of_marks(rules, file.object, file.marks)));
+        found
+            .extend(files.iter().flat_map(|file| relocations::of_object(config, file.object, file.liveness)));
     }
     diagnostics.add(found)?;
-    diagnostics.advise(notices::warnings(link));
+    diagnostics.advise(gnu_warnings::warnings(link));
     Ok(())
 }
 
 /// Whether later links must check a file although it has not changed: it has a warning to repeat, or a second
 /// definition that is only allowed while it equals the first.
-pub fn is_watched(rules: &Rules, file: &CheckedFile) -> bool {
-    symbols::undefined_mentions(rules, file).next().is_some()
-        || symbols::losing_definitions(rules, file).next().is_some()
-        || !relocations::of_marks(rules, file.object, file.marks).is_empty()
+pub fn is_watched(config: &LinkConfig, file: &CheckedFile) -> bool {
+    symbols::undefined_refs(config, file).next().is_some()
+        || symbols::losing_definitions(config, file).next().is_some()
+        || !relocations::of_object(config, file.object, file.liveness).is_empty()
 }

@@ -1,19 +1,19 @@
 //! Says where an offset in an object is: by source line if it can, and by object and function.
 
-use crate::config::Rules;
-use crate::model::object::{Home, Object};
+use crate::config::LinkConfig;
+use crate::model::object::{Object, SymbolSection};
 use relink_elf::source_line::SourceLines;
 use relink_elf::{self as elf, LE};
 
-pub struct Places<'a> {
-    rules: &'a Rules,
+pub struct SourceLocator<'a> {
+    config: &'a LinkConfig,
     object: &'a Object,
     lines: SourceLines<'static>,
 }
 
-impl<'a> Places<'a> {
-    pub fn new(rules: &'a Rules, object: &'a Object) -> Self {
-        Self { rules, object, lines: SourceLines::new(object.source.bytes) }
+impl<'a> SourceLocator<'a> {
+    pub fn new(config: &'a LinkConfig, object: &'a Object) -> Self {
+        Self { config, object, lines: SourceLines::new(object.source.bytes) }
     }
 
     /// Such as "referenced by main.c:3", and under that "libx.a(main.o):(main)".
@@ -23,10 +23,10 @@ impl<'a> Places<'a> {
             let symbol = &object.symbols[index];
             offset.wrapping_sub(symbol.st_value.get(LE)) < symbol.st_size.get(LE)
                 && symbol.st_type() != elf::STT_SECTION
-                && object.home(index) == Home::Section(section)
+                && object.symbol_section(index) == SymbolSection::Section(section)
         };
         let inside = match (0..object.symbols.len()).find(encloses) {
-            Some(symbol) => self.rules.show(object.symbol_text(symbol)),
+            Some(symbol) => self.config.show(object.symbol_name(symbol)),
             None => format!("{}+{offset:#x}", object.section_name(section).escape_ascii()),
         };
         let place = format!("{}:({inside})", object.source);
@@ -37,8 +37,8 @@ impl<'a> Places<'a> {
     }
 
     pub fn definition(&self, symbol: usize) -> String {
-        match self.object.home(symbol) {
-            Home::Section(section) => {
+        match self.object.symbol_section(symbol) {
+            SymbolSection::Section(section) => {
                 self.note("defined at", section, self.object.symbols[symbol].st_value.get(LE))
             }
             _ => format!("defined in {}", self.object.source),

@@ -25,7 +25,7 @@ pub fn leads_with_dynstr(settings: &Settings) -> bool {
     !settings.is_position_independent()
 }
 
-fn text(settings: &Settings, arch: Arch, keeps_state: bool) -> String {
+fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
     let abi = arch.abi();
     let base =
         settings.image_base.unwrap_or(if settings.is_position_independent() { 0 } else { abi.image_base });
@@ -40,8 +40,8 @@ fn text(settings: &Settings, arch: Arch, keeps_state: bool) -> String {
     let (bound_slots, lazy_slots) = if settings.bind_now { (slots, "") } else { ("", slots) };
     let dynstr = ".dynstr : { *(.dynstr) }";
     let (early_dynstr, dynstr) =
-        if keeps_state && leads_with_dynstr(settings) { (dynstr, "") } else { ("", dynstr) };
-    let far = abi.far_sections;
+        if has_reserves && leads_with_dynstr(settings) { (dynstr, "") } else { ("", dynstr) };
+    let far = abi.large_sections;
     // Old start files hold the ends of the `.ctors` list. All other entries join `.init_array`.
     let ends = "EXCLUDE_FILE(*crtbegin.o *crtbegin?.o *crtend.o *crtend?.o)";
     format!(
@@ -110,8 +110,8 @@ pub fn describes_the_file(name: &[u8]) -> bool {
         || name.starts_with(b".stab")
 }
 
-pub fn statements(settings: &Settings, arch: Arch, keeps_state: bool) -> Result<Vec<Statement>> {
-    let text = text(settings, arch, keeps_state);
+pub fn statements(settings: &Settings, arch: Arch, has_reserves: bool) -> Result<Vec<Statement>> {
+    let text = text(settings, arch, has_reserves);
     let script = script::parse(Path::new("the default layout"), text.as_bytes(), &mut |_| {
         Err(Error::new("it includes nothing"))
     })?;

@@ -1,10 +1,10 @@
 //! The symbols that the linker defines if nothing else does: the ends of sections and tables.
 
-use super::Rules;
+use super::LinkConfig;
 use super::parts::is_c_identifier;
 use crate::base::key::Key;
-use crate::model::symbol_ref::Facts;
-use crate::model::synthetic_section::Table;
+use crate::model::symbol_ref::ReferenceFlags;
+use crate::model::synthetic_section::SyntheticSection;
 
 /// A symbol of the linker's or a script's, before it has a value.
 #[derive(Clone, Copy)]
@@ -15,17 +15,17 @@ pub struct LinkerSymbol {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Boundary<'a> {
+pub enum BuiltinSymbol<'a> {
     Start(&'a [u8]),
     Stop(&'a [u8]),
     ArrayStart(&'a [u8]),
     ArrayEnd(&'a [u8]),
     /// The relocations that a static program applies to itself.
-    IndirectStart,
-    IndirectEnd,
+    IrelativeStart,
+    IrelativeEnd,
     FileHeader,
     GotTable,
-    Table(Table),
+    Synthetic(SyntheticSection),
     /// The start of this module's thread-locals, for descriptors.
     ModuleBase,
     TextEnd,
@@ -40,12 +40,12 @@ pub fn bound_keys(section: &[u8]) -> [Key; 2] {
 }
 
 /// Whether anything refers to either.
-pub fn is_bounded(section: &[u8], facts_of: impl Fn(Key) -> Facts) -> bool {
-    bound_keys(section).into_iter().any(|key| facts_of(key).contains(Facts::REFERENCED))
+pub fn is_bounded(section: &[u8], reference_flags_of: impl Fn(Key) -> ReferenceFlags) -> bool {
+    bound_keys(section).into_iter().any(|key| reference_flags_of(key).contains(ReferenceFlags::REFERENCED))
 }
 
-impl<'a> Boundary<'a> {
-    pub fn named(rules: &Rules, name: &'a [u8]) -> Option<Self> {
+impl<'a> BuiltinSymbol<'a> {
+    pub fn named(config: &LinkConfig, name: &'a [u8]) -> Option<Self> {
         let section = |prefix: &[u8]| name.strip_prefix(prefix).filter(|section| is_c_identifier(section));
         Some(match name {
             b"__preinit_array_start" => Self::ArrayStart(b".preinit_array"),
@@ -54,12 +54,14 @@ impl<'a> Boundary<'a> {
             b"__init_array_end" => Self::ArrayEnd(b".init_array"),
             b"__fini_array_start" => Self::ArrayStart(b".fini_array"),
             b"__fini_array_end" => Self::ArrayEnd(b".fini_array"),
-            b"__rela_iplt_start" => Self::IndirectStart,
-            b"__rela_iplt_end" => Self::IndirectEnd,
+            b"__rela_iplt_start" => Self::IrelativeStart,
+            b"__rela_iplt_end" => Self::IrelativeEnd,
             b"__ehdr_start" | b"__executable_start" | b"__dso_handle" => Self::FileHeader,
             b"_GLOBAL_OFFSET_TABLE_" => Self::GotTable,
-            b"_DYNAMIC" if rules.mode.is_dynamic => Self::Table(Table::Dynamic),
-            b"__GNU_EH_FRAME_HDR" if rules.settings.eh_frame_hdr => Self::Table(Table::FrameIndex),
+            b"_DYNAMIC" if config.mode.is_dynamic => Self::Synthetic(SyntheticSection::Dynamic),
+            b"__GNU_EH_FRAME_HDR" if config.settings.eh_frame_hdr => {
+                Self::Synthetic(SyntheticSection::EhFrameHdr)
+            }
             b"_TLS_MODULE_BASE_" => Self::ModuleBase,
             b"etext" | b"_etext" | b"__etext" => Self::TextEnd,
             b"edata" | b"_edata" => Self::DataEnd,

@@ -15,12 +15,12 @@ use crate::model::naming::IntermediateCode;
 use crate::model::naming::Naming;
 use crate::model::object::Object;
 use crate::model::object::internal::internal_file;
-use crate::model::symbol_ref::{Role, Standing};
+use crate::model::symbol_ref::{RefInfo, SymbolKind};
 use crate::options::{Options, Settings};
 use exports::Exports;
 use foldhash::HashSet;
-use linker_symbols::{Boundary, LinkerSymbol};
-use mode::Mode;
+use linker_symbols::{BuiltinSymbol, LinkerSymbol};
+use mode::OutputMode;
 use parts::Parts;
 use relink_diagnostic::{Result, demangle};
 use relink_elf as elf;
@@ -28,11 +28,11 @@ use relink_elf::arch::Arch;
 use relink_script::Command;
 use script_symbols::ScriptSymbols;
 
-pub struct Rules {
+pub struct LinkConfig {
     pub options: &'static Options,
     pub settings: &'static Settings,
     pub arch: Arch,
-    pub mode: Mode,
+    pub mode: OutputMode,
     pub naming: Naming,
     pub exports: Exports,
     /// The commands of all scripts.
@@ -46,16 +46,16 @@ pub struct Rules {
     /// The definitions that `--undefined-glob` matches.
     pub globbed_symbols: Vec<String>,
     /// Whether the output is laid out with room to be updated.
-    pub keeps_state: bool,
+    pub has_reserves: bool,
     /// Whether anything may ask about a library's export that no other file mentions.
     pub keeps_all_exports: bool,
 }
 
-impl Rules {
-    pub fn new(options: &'static Options, arch: Arch, inputs: &Inputs, keeps_state: bool) -> Result<Self> {
+impl LinkConfig {
+    pub fn new(options: &'static Options, arch: Arch, inputs: &Inputs, has_reserves: bool) -> Result<Self> {
         let settings = &options.settings;
         let is_position_independent = settings.is_position_independent();
-        let mode = Mode {
+        let mode = OutputMode {
             arch,
             is_shared: settings.is_shared(),
             is_position_independent,
@@ -65,9 +65,9 @@ impl Rules {
             stores_addends: settings.apply_dynamic_relocs,
             allows_copies: !settings.no_copy_relocations,
             // Packed relocations cannot be patched one by one, and change nothing but size.
-            packs_relative: settings.pack_relative_relocs && is_position_independent && !keeps_state,
+            packs_relative: settings.pack_relative_relocs && is_position_independent && !has_reserves,
         };
-        let parts = Parts::new(settings, mode, &inputs.commands, keeps_state)?;
+        let parts = Parts::new(settings, mode, &inputs.commands, has_reserves)?;
         let intermediate_code = match options.plugin {
             Some(_) => IntermediateCode::ForPlugin,
             None if settings.is_relocatable() => IntermediateCode::Copied,
@@ -87,8 +87,8 @@ impl Rules {
             commands: inputs.commands.clone(),
             script_symbols: ScriptSymbols::new(&parts.statements, &inputs.commands),
             parts,
-            keeps_state,
-            keeps_all_exports: keeps_state
+            has_reserves,
+            keeps_all_exports: has_reserves
                 || !options.reports.trace_symbols.is_empty()
                 || !settings.keep_unique.is_empty(),
         })
@@ -128,30 +128,33 @@ impl Rules {
             .chain(external)
             .map(String::as_str)
             .chain(entry);
-        let needed = needed.map(|name| (name, Role::of(Standing::Needed)));
+        let needed = needed.map(|name| (name, RefInfo::of(SymbolKind::Undefined)));
         let wanted = self.init_and_fini().into_iter().filter(|_| is_final);
-        let wanted = wanted.map(|name| (name, Role::of(Standing::Wanted)));
-        internal_file(needed.chain(wanted).chain(self.script_symbols.mentions()))
+        let wanted = wanted.map(|name| (name, RefInfo::of(SymbolKind::WeakUndefined)));
+        internal_file(needed.chain(wanted).chain(self.script_symbols.symbol_refs()))
     }
 
     /// What a name means if a script assigns it, or if no object defines it.
     pub fn linker_symbol(&self, name: &[u8], has_section: impl Fn(&[u8]) -> bool) -> Option<LinkerSymbol> {
         self.script_symbols.definition(name).or_else(|| {
-            let boundary = Boundary::named(self, name)?;
-            let visibility = match boundary {
-                Boundary::Start(section) | Boundary::Stop(section) if !has_section(section) => return None,
-                Boundary::Start(_) | Boundary::Stop(_) => {
+            let builtin = BuiltinSymbol::named(self, name)?;
+            let visibility = match builtin {
+                BuiltinSymbol::Start(section) | BuiltinSymbol::Stop(section) if !has_section(section) => {
+                    return None;
+                }
+                BuiltinSymbol::Start(_) | BuiltinSymbol::Stop(_) => {
                     self.settings.start_stop_visibility.unwrap_or(elf::STV_PROTECTED)
                 }
-                Boundary::TextEnd | Boundary::DataEnd | Boundary::BssStart | Boundary::End => {
-                    elf::STV_DEFAULT
-                }
+                BuiltinSymbol::TextEnd
+                | BuiltinSymbol::DataEnd
+                | BuiltinSymbol::BssStart
+                | BuiltinSymbol::End => elf::STV_DEFAULT,
                 _ => elf::STV_HIDDEN,
             };
             Some(LinkerSymbol {
                 visibility,
                 is_absolute: false,
-                is_thread_local: boundary == Boundary::ModuleBase,
+                is_thread_local: builtin == BuiltinSymbol::ModuleBase,
             })
         })
     }

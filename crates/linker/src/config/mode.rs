@@ -4,7 +4,7 @@ use relink_elf::arch::Arch;
 
 /// What a plan depends on besides the relocation and its target's class.
 #[derive(Clone, Copy)]
-pub struct Mode {
+pub struct OutputMode {
     pub arch: Arch,
     pub is_shared: bool,
     pub is_position_independent: bool,

@@ -4,12 +4,11 @@
 //! names that no description takes.
 
 use super::default_layout;
-use super::mode::Mode;
+use super::mode::OutputMode;
 use crate::base::id::PartId;
 use crate::input::Source;
-use crate::model::synthetic_section::Table;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::options::{OrphanHandling, Settings, SortSection};
-use foldhash::HashMap;
 use relink_diagnostic::{Error, Result};
 use relink_elf as elf;
 use relink_script::{
@@ -18,7 +17,7 @@ use relink_script::{
 use std::os::unix::ffi::OsStrExt;
 
 /// A part's id has 24 bits in the key of a merged string.
-pub const MOST_PARTS: usize = 16_000_000;
+pub const MAX_PARTS: usize = 16_000_000;
 
 /// Stands for the part of a section that no description takes.
 pub const NO_PART: PartId = PartId(u32::MAX);
@@ -83,16 +82,16 @@ pub fn is_c_identifier(name: &[u8]) -> bool {
 /// The statements, and for each whether a user's script holds it.
 fn gather(
     settings: &Settings,
-    mode: Mode,
+    mode: OutputMode,
     commands: &[Command],
     is_default: bool,
-    keeps_state: bool,
+    has_reserves: bool,
 ) -> Result<Vec<(Statement, bool)>> {
     let given = |statement| (statement, true);
     let mut all: Vec<_> = settings.defsyms.iter().cloned().map(Statement::Assignment).map(given).collect();
     if is_default && !settings.is_relocatable() {
         all.extend(
-            default_layout::statements(settings, mode.arch, keeps_state)?
+            default_layout::statements(settings, mode.arch, has_reserves)?
                 .into_iter()
                 .map(|statement| (statement, false)),
         );
@@ -157,11 +156,16 @@ fn sort_keys(input: &InputSections, by_option: Option<SortSection>) -> Vec<SortK
 }
 
 impl Parts {
-    pub fn new(settings: &Settings, mode: Mode, commands: &[Command], keeps_state: bool) -> Result<Self> {
+    pub fn new(
+        settings: &Settings,
+        mode: OutputMode,
+        commands: &[Command],
+        has_reserves: bool,
+    ) -> Result<Self> {
         let is_default =
             !commands.iter().any(|command| matches!(command, Command::Sections { insert: None, .. }));
         let (statements, from_script): (Vec<_>, Vec<_>) =
-            gather(settings, mode, commands, is_default, keeps_state)?.into_iter().unzip();
+            gather(settings, mode, commands, is_default, has_reserves)?.into_iter().unzip();
         let mut descriptions = Vec::new();
         for (statement, item) in statements.iter().enumerate() {
             let Statement::Section(section) = item else { continue };
@@ -177,10 +181,10 @@ impl Parts {
                 });
             }
         }
-        if descriptions.len() > MOST_PARTS / 2 {
+        if descriptions.len() > MAX_PARTS / 2 {
             return Err(Error::new(format!(
                 "too many input descriptions in scripts: the limit is {}",
-                MOST_PARTS / 2
+                MAX_PARTS / 2
             )));
         }
 
@@ -215,11 +219,11 @@ impl Parts {
             discards_orphans,
             hosts: Vec::new(),
         };
-        for &table in Table::ALL {
-            let is_iplt = table == Table::PltRelocations && !mode.is_dynamic;
+        for &table in SyntheticSection::ALL {
+            let is_iplt = table == SyntheticSection::RelaPlt && !mode.is_dynamic;
             let name = if is_iplt { ".rela.iplt" } else { table.section_name() }.as_bytes();
             let host = match parts
-                .described(name, table.shape().flags, None)
+                .described(name, table.attributes().flags, None)
                 .filter(|_| !table.is_file_table())
             {
                 Some(description) => parts.destination_of(description).map(|destination| destination.part),
@@ -248,7 +252,7 @@ impl Parts {
     #[inline]
     fn destination_of(&self, index: usize) -> Option<Destination> {
         let description = &self.descriptions[index];
-        let part = PartId((Table::ALL.len() + index) as u32);
+        let part = PartId((SyntheticSection::ALL.len() + index) as u32);
         (!description.is_discard).then_some(Destination { part, is_kept: description.input.keep })
     }
 
@@ -277,11 +281,11 @@ impl Parts {
     }
 
     pub fn first_orphan(&self) -> usize {
-        Table::ALL.len() + self.descriptions.len()
+        SyntheticSection::ALL.len() + self.descriptions.len()
     }
 
     pub fn description(&self, part: PartId) -> Option<&Description> {
-        self.descriptions.get(part.index().checked_sub(Table::ALL.len())?)
+        self.descriptions.get(part.index().checked_sub(SyntheticSection::ALL.len())?)
     }
 
     pub fn is_from_script(&self, part: PartId) -> bool {
@@ -300,7 +304,7 @@ impl Parts {
     }
 
     pub fn descriptions(&self) -> impl Iterator<Item = (PartId, &Description)> {
-        (Table::ALL.len() as u32..).map(PartId).zip(&self.descriptions)
+        (SyntheticSection::ALL.len() as u32..).map(PartId).zip(&self.descriptions)
     }
 
     pub fn output_sections(&self) -> impl Iterator<Item = &OutputSection> {

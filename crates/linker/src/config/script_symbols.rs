@@ -3,7 +3,7 @@
 use super::linker_symbols::LinkerSymbol;
 use crate::base::key::Key;
 use crate::model::naming::key_of;
-use crate::model::symbol_ref::{Facts, Role, Standing};
+use crate::model::symbol_ref::{RefInfo, ReferenceFlags, SymbolKind};
 use foldhash::{HashMap, HashSet};
 use relink_elf as elf;
 use relink_script::{
@@ -14,7 +14,7 @@ use relink_script::{
 pub struct ScriptSymbols {
     definitions: HashMap<Vec<u8>, LinkerSymbol>,
     /// In script order.
-    mentions: Vec<(String, Role)>,
+    symbol_refs: Vec<(String, RefInfo)>,
     /// By `DEFINED`, which loads no member and keeps no section.
     tested: Vec<String>,
 }
@@ -87,18 +87,21 @@ impl ScriptSymbols {
         for (assignment, _) in assignments {
             let is_binding = !is_fallback(assignment);
             if !assignment.is_dot() && !assignment.provide {
-                let standing = if is_binding { Standing::Assigned } else { Standing::Wanted };
-                symbols.mentions.push((assignment.symbol.clone(), Role::of(standing)));
+                let symbol_kind = if is_binding { SymbolKind::Assigned } else { SymbolKind::WeakUndefined };
+                symbols.symbol_refs.push((assignment.symbol.clone(), RefInfo::of(symbol_kind)));
             }
-            symbols.read(&assignment.value, if is_binding { Standing::Needed } else { Standing::Wanted });
+            symbols.read(
+                &assignment.value,
+                if is_binding { SymbolKind::Undefined } else { SymbolKind::WeakUndefined },
+            );
         }
-        read.into_iter().for_each(|expression| symbols.read(expression, Standing::Needed));
+        read.into_iter().for_each(|expression| symbols.read(expression, SymbolKind::Undefined));
         symbols
     }
 
-    fn read(&mut self, expression: &Expression, standing: Standing) {
+    fn read(&mut self, expression: &Expression, symbol_kind: SymbolKind) {
         expression.for_each_symbol(&mut |name, needs_value| match needs_value {
-            true => self.mentions.push((name.to_owned(), Role::of(standing))),
+            true => self.symbol_refs.push((name.to_owned(), RefInfo::of(symbol_kind))),
             false => self.tested.push(name.to_owned()),
         });
     }
@@ -130,13 +133,13 @@ impl ScriptSymbols {
     }
 
     /// The assigned symbols that the link cannot do without. It can where only a `PROVIDE` reads one.
-    pub fn asked_for(&self, facts_of: impl Fn(Key) -> Facts) -> HashSet<&[u8]> {
-        let read: HashSet<&[u8]> = self.mentions().map(|(name, _)| name.as_bytes()).collect();
+    pub fn asked_for(&self, reference_flags_of: impl Fn(Key) -> ReferenceFlags) -> HashSet<&[u8]> {
+        let read: HashSet<&[u8]> = self.symbol_refs().map(|(name, _)| name.as_bytes()).collect();
         let is_asked_for = |name: &&[u8]| {
-            facts_of(key_of(name)).contains(if read.contains(name) {
-                Facts::NEEDED
+            reference_flags_of(key_of(name)).contains(if read.contains(name) {
+                ReferenceFlags::STRONGLY_REFERENCED
             } else {
-                Facts::REFERENCED
+                ReferenceFlags::REFERENCED
             })
         };
         self.definitions.keys().map(Vec::as_slice).filter(is_asked_for).collect()
@@ -147,11 +150,11 @@ impl ScriptSymbols {
         self.definitions
             .keys()
             .filter_map(|name| str::from_utf8(name).ok())
-            .chain(self.mentions().map(|(name, _)| name))
+            .chain(self.symbol_refs().map(|(name, _)| name))
             .chain(self.tested.iter().map(String::as_str))
     }
 
-    pub fn mentions(&self) -> impl Iterator<Item = (&str, Role)> {
-        self.mentions.iter().map(|(name, role)| (name.as_str(), *role))
+    pub fn symbol_refs(&self) -> impl Iterator<Item = (&str, RefInfo)> {
+        self.symbol_refs.iter().map(|(name, ref_info)| (name.as_str(), *ref_info))
     }
 }

@@ -23,8 +23,8 @@ pub fn matching(globs: &[Glob], inputs: &[&'static InputFile], naming: &Naming) 
     let mut names = Vec::new();
     for (object, _) in sources.filter_map(|source| Object::parse(source, naming).ok()) {
         let defined =
-            (0..object.global_count()).filter(|&index| object.mentions[index].role.standing().defines());
-        let texts = defined.map(|index| object.mention_text(index));
+            (0..object.global_count()).filter(|&index| object.symbol_refs[index].ref_info.kind().defines());
+        let texts = defined.map(|index| object.symbol_ref_name(index));
         let matched = texts.filter(|text| globs.iter().any(|glob| glob.matches(text)));
         names.extend(matched.filter_map(|text| String::from_utf8(text.to_vec()).ok()));
     }

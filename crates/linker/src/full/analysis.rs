@@ -1,25 +1,25 @@
 //! What is in the program: its files, symbols and live sections, before any has an address.
 
 use super::gc;
-use super::resolve::{self, Resolution};
-use crate::base::id::{FileId, NameId};
+use super::resolve::Resolution;
+use crate::base::id::{FileId, SymbolId};
 use crate::base::intern::{Interned, Interner};
 use crate::base::key::Key;
 use crate::base::timing;
-use crate::checks::{CheckedFile, Subject, notices};
-use crate::config::Rules;
-use crate::input::{InputFile, Source};
-use crate::model::object::Home;
-use crate::model::properties::Traits;
-use crate::model::symbol::{Class, Needs, Target};
-use crate::model::symbol_ref::{Facts, Role, Standing};
-use crate::stages::gc::Marks;
+use crate::checks::{CheckedFile, CheckedLink, gnu_warnings};
+use crate::config::LinkConfig;
+use crate::input::Source;
+use crate::model::object::SymbolSection;
+use crate::model::properties::ObjectProperties;
+use crate::model::symbol::{Needs, ResolvedSymbol, SymbolFlags};
+use crate::model::symbol_ref::{RefInfo, ReferenceFlags, SymbolKind};
+use crate::stages::gc::Liveness;
 use crate::stages::layout::addresses::InputSymbol;
-use crate::stages::layout::chunks::{self, Content, Contributor, Share};
+use crate::stages::layout::chunks::{self, Content, FileLayout, ObjectView};
 use crate::stages::merge::{StringCell, Strings};
 use crate::stages::resolve::libraries::LibrarySummary;
-use crate::stages::resolve::members::Cause;
-use crate::stages::resolve::object_resolution::Binding;
+use crate::stages::resolve::members::ExtractReason;
+use crate::stages::resolve::object_resolution::ObjectResolution;
 use rayon::prelude::*;
 use relink_diagnostic::Result;
 use relink_elf::LE;
@@ -27,147 +27,163 @@ use relink_elf::LE;
 pub struct Definition {
     /// Of its object.
     pub position: usize,
-    pub mention: usize,
-    pub home: Home,
+    pub symbol_ref: usize,
+    pub symbol_section: SymbolSection,
     pub value: u64,
 }
 
-/// What is in the program. Vectors are by object, or by name for `targets`.
+/// What is in the program. Vectors are by object, or by name for `resolved_symbols`.
 pub struct Analysis {
     pub resolution: Resolution,
-    pub targets: Vec<Target>,
-    pub bindings: Vec<Binding>,
-    pub marks: Vec<Marks>,
+    pub resolved_symbols: Vec<ResolvedSymbol>,
+    pub object_resolutions: Vec<ObjectResolution>,
+    pub liveness: Vec<Liveness>,
     pub libraries: Vec<LibrarySummary>,
 }
 
 impl Analysis {
-    pub fn new(rules: &Rules, mut resolution: Resolution) -> Self {
-        let mut targets = resolution.targets(rules);
-        let mut bindings = resolution.bindings(&targets);
+    pub fn new(config: &LinkConfig, mut resolution: Resolution) -> Self {
+        let mut resolved_symbols = resolution.resolved_symbols(config);
+        let mut object_resolutions = resolution.object_resolutions(&resolved_symbols);
         timing::mark("resolve");
-        let mut marks = gc::mark(rules, &resolution, &targets, &bindings);
-        gc::gather_needs(&mut resolution, &mut targets, &mut bindings, &mut marks);
+        let mut liveness = gc::mark(config, &resolution, &resolved_symbols, &object_resolutions);
+        gc::gather_needs(&mut resolution, &mut resolved_symbols, &mut object_resolutions, &mut liveness);
 
         let mut libraries = Vec::new();
-        for (object, binding) in resolution.objects.iter().zip(&bindings) {
-            for mention in chunks::copied_mentions(object, binding, |name| targets[name.index()]) {
-                targets[object.mentions[mention].name.index()].class |= Class::COPIED;
+        for (object, object_resolution) in resolution.objects.iter().zip(&object_resolutions) {
+            for symbol_ref in chunks::copied_symbols(object, object_resolution, |symbol_id| {
+                resolved_symbols[symbol_id.index()]
+            }) {
+                resolved_symbols[object.symbol_refs[symbol_ref].symbol_id.index()].flags |=
+                    SymbolFlags::COPIED;
             }
-            libraries.extend(LibrarySummary::new(object, binding, &|name| {
-                let cell = resolution.cell(name);
-                (cell.winner().map_or(object.id, |(file, _)| file), targets[name.index()].class, cell.facts())
+            libraries.extend(LibrarySummary::new(object, object_resolution, &|symbol_id| {
+                let slot = resolution.slot(symbol_id);
+                (
+                    slot.winner().map_or(object.id, |(file, _)| file),
+                    resolved_symbols[symbol_id.index()].flags,
+                    slot.reference_flags(),
+                )
             }));
         }
         timing::mark("mark and scan");
-        Self { resolution, targets, bindings, marks, libraries }
+        Self { resolution, resolved_symbols, object_resolutions, liveness, libraries }
     }
 
-    pub fn contributors<'a>(&'a self, strings: &'a [Strings]) -> Vec<Contributor<'a>> {
-        (0..strings.len()).map(|position| self.contributor(position, strings)).collect()
+    pub fn views<'a>(&'a self, strings: &'a [Strings]) -> Vec<ObjectView<'a>> {
+        (0..strings.len()).map(|position| self.view(position, strings)).collect()
     }
 
-    pub fn contributor<'a>(&'a self, at: usize, strings: &'a [Strings]) -> Contributor<'a> {
-        Contributor {
+    pub fn view<'a>(&'a self, at: usize, strings: &'a [Strings]) -> ObjectView<'a> {
+        ObjectView {
             object: &self.resolution.objects[at],
-            binding: &self.bindings[at],
-            marks: &self.marks[at],
+            object_resolution: &self.object_resolutions[at],
+            liveness: &self.liveness[at],
             strings: &strings[at],
         }
     }
 
-    pub fn traits(&self, rules: &Rules) -> Traits {
-        let each: Vec<Traits> = self
+    pub fn properties(&self, config: &LinkConfig) -> ObjectProperties {
+        let each: Vec<ObjectProperties> = self
             .resolution
             .objects
             .iter()
-            .zip(&self.marks)
-            .filter_map(|(object, marks)| marks.traits(rules, object))
+            .zip(&self.liveness)
+            .filter_map(|(object, liveness)| liveness.properties(config, object))
             .collect();
-        Traits::combine(rules.arch, &rules.settings.cpu, each.iter())
+        ObjectProperties::combine(config.arch, &config.settings.cpu, each.iter())
     }
 
     /// Where an object defines a symbol, as a script sees it.
     pub fn definition(&self, name: &str) -> Option<Definition> {
-        let (position, mention) = self.resolution.winner_of(name)?;
+        let (position, symbol_ref) = self.resolution.winner_of(name)?;
         let object = &self.resolution.objects[position];
-        let standing = object.mentions[mention].role.final_standing();
-        (standing.is_own_definition() && standing != Standing::Assigned).then(|| Definition {
+        let symbol_kind = object.symbol_refs[symbol_ref].ref_info.final_kind();
+        (symbol_kind.is_own_definition() && symbol_kind != SymbolKind::Assigned).then(|| Definition {
             position,
-            mention,
-            home: object.home(object.mentions[mention].symbol as usize),
-            value: object.mention_symbol(mention).st_value.get(LE),
+            symbol_ref,
+            symbol_section: object.symbol_section(object.symbol_refs[symbol_ref].symbol as usize),
+            value: object.elf_symbol(symbol_ref).st_value.get(LE),
         })
     }
 
     /// Where the inputs define the symbols that scripts read or provide.
     pub fn script_inputs<'a>(
         &self,
-        rules: &'a Rules,
-        files: &[Contributor],
-        shares: &[Share],
+        config: &'a LinkConfig,
+        files: &[ObjectView],
+        file_layouts: &[FileLayout],
         cells: &[StringCell],
     ) -> foldhash::HashMap<&'a str, InputSymbol> {
-        let in_piece = |position: usize, content, index: usize, offset| {
-            let mut pieces = shares[position].pieces.iter();
-            let piece = pieces.position(|piece| piece.content == content && piece.index as usize == index)?;
-            Some(InputSymbol::InPiece(position, piece, offset))
+        let in_chunk = |position: usize, content, index: usize, offset| {
+            let mut chunks = file_layouts[position].chunks.iter();
+            let chunk = chunks.position(|chunk| chunk.content == content && chunk.index as usize == index)?;
+            Some(InputSymbol::InChunk(position, chunk, offset))
         };
         let in_string = |position: usize, section, offset| {
-            let (owner, cell, inside) = files[position].strings.claimant(section, offset, cells)?;
-            let Contributor { object, strings, .. } = files[owner];
+            let (owner, slot, inside) = files[position].strings.claimant(section, offset, cells)?;
+            let ObjectView { object, strings, .. } = files[owner];
             (0..strings.sections.len()).find_map(|merged| {
-                let (_, start, _) = strings.owned(object, merged).find(|&(other, ..)| other == cell)?;
-                in_piece(owner, Content::Strings, merged, start + inside)
+                let (_, start, _) = strings.owned(object, merged).find(|&(other, ..)| other == slot)?;
+                in_chunk(owner, Content::Strings, merged, start + inside)
             })
         };
         let locate = |name: &str| {
-            let Definition { position, mention, home, value } = self.definition(name)?;
-            let placed = match home {
-                Home::Section(section) => in_piece(position, Content::Section, section, value)
+            let Definition { position, symbol_ref, symbol_section, value } = self.definition(name)?;
+            let placed = match symbol_section {
+                SymbolSection::Section(section) => in_chunk(position, Content::Section, section, value)
                     .or_else(|| in_string(position, section, value)),
-                Home::Common => in_piece(position, Content::Reserved, mention, 0),
-                Home::Absolute | Home::Undefined => Some(InputSymbol::Absolute(value)),
+                SymbolSection::Common => in_chunk(position, Content::CommonOrCopy, symbol_ref, 0),
+                SymbolSection::Absolute | SymbolSection::Undefined => Some(InputSymbol::Absolute(value)),
             };
             Some(placed.unwrap_or(InputSymbol::Absolute(0)))
         };
-        rules.script_symbols.names().filter_map(|name| Some((name, locate(name)?))).collect()
+        config.script_symbols.names().filter_map(|name| Some((name, locate(name)?))).collect()
     }
 }
 
-impl Subject for Analysis {
+impl CheckedLink for Analysis {
     fn files(&self) -> Vec<CheckedFile<'_>> {
-        let files = self.resolution.objects.iter().zip(&self.bindings).zip(&self.marks);
-        files.map(|((object, binding), marks)| CheckedFile { object, binding, marks }).collect()
+        let files = self.resolution.objects.iter().zip(&self.object_resolutions).zip(&self.liveness);
+        files
+            .map(|((object, object_resolution), liveness)| CheckedFile {
+                object,
+                object_resolution,
+                liveness,
+            })
+            .collect()
     }
 
-    fn find(&self, key: Key) -> Option<NameId> {
+    fn find(&self, key: Key) -> Option<SymbolId> {
         self.resolution.find(key)
     }
 
-    fn target(&self, name: NameId) -> Target {
-        self.targets[name.index()]
+    fn resolved(&self, symbol_id: SymbolId) -> ResolvedSymbol {
+        self.resolved_symbols[symbol_id.index()]
     }
 
-    fn facts(&self, name: NameId) -> Facts {
-        self.resolution.cell(name).facts()
+    fn reference_flags(&self, symbol_id: SymbolId) -> ReferenceFlags {
+        self.resolution.slot(symbol_id).reference_flags()
     }
 
-    fn winning_file(&self, name: NameId) -> Option<FileId> {
-        self.resolution.cell(name).winner().map(|(file, _)| file)
+    fn winning_file(&self, symbol_id: SymbolId) -> Option<FileId> {
+        self.resolution.slot(symbol_id).winner().map(|(file, _)| file)
     }
 
-    fn winner(&self, name: NameId) -> Option<(usize, usize)> {
-        self.resolution.winner(name)
+    fn winner(&self, symbol_id: SymbolId) -> Option<(usize, usize)> {
+        self.resolution.winner(symbol_id)
     }
 
-    fn mentioners(&self, name: NameId) -> Vec<(FileId, Role, Needs)> {
+    fn users(&self, symbol_id: SymbolId) -> Vec<(FileId, RefInfo, Needs)> {
         let in_files =
-            self.resolution.objects.par_iter().zip(&self.marks).flat_map_iter(|(object, marks)| {
-                let namesakes =
-                    object.mentions.iter().enumerate().filter(|(_, mention)| mention.name == name);
-                namesakes.map(|(index, mention)| {
-                    (object.id, mention.role, marks.needs.get(index).copied().unwrap_or_default())
+            self.resolution.objects.par_iter().zip(&self.liveness).flat_map_iter(|(object, liveness)| {
+                let namesakes = object
+                    .symbol_refs
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, symbol_ref)| symbol_ref.symbol_id == symbol_id);
+                namesakes.map(|(index, symbol_ref)| {
+                    (object.id, symbol_ref.ref_info, liveness.needs.get(index).copied().unwrap_or_default())
                 })
             });
         in_files.collect()
@@ -181,24 +197,27 @@ impl Subject for Analysis {
         self.resolution.candidates[file.index()].source
     }
 
-    fn cause(&self, file: FileId) -> Cause {
-        self.resolution.causes[file.index()]
+    fn extract_reason(&self, file: FileId) -> ExtractReason {
+        self.resolution.extract_reasons[file.index()]
     }
 
     fn libraries(&self) -> &[LibrarySummary] {
         &self.libraries
     }
 
-    fn notices(&self) -> Vec<notices::Notice> {
-        self.resolution.objects.iter().flat_map(notices::carried_by).collect()
+    fn gnu_warnings(&self) -> Vec<gnu_warnings::GnuWarning> {
+        self.resolution.objects.iter().flat_map(gnu_warnings::carried_by).collect()
     }
 }
 
 /// Decides which file owns each string of the merged sections.
 pub fn merge_strings(analysis: &Analysis) -> Result<(Vec<Strings>, Interned<StringCell>)> {
     let objects = &analysis.resolution.objects;
-    let files: Vec<_> =
-        objects.iter().zip(&analysis.marks).map(|(object, marks)| (object, &marks.live[..])).collect();
+    let files: Vec<_> = objects
+        .iter()
+        .zip(&analysis.liveness)
+        .map(|(object, liveness)| (object, &liveness.live[..]))
+        .collect();
     let cells = Interner::new(Strings::expected_count(&files));
     let mut strings = Strings::claim_all(&files, &cells, None)?;
     let cells = cells.finish();

@@ -1,25 +1,26 @@
 //! `NOCROSSREFS` and `NOCROSSREFS_TO`: output sections that must not refer to each other.
 
-use super::program::Link;
-use crate::config::Rules;
-use crate::model::object::{Home, Object};
+use super::link::Link;
+use crate::config::LinkConfig;
+use crate::model::object::{Object, SymbolSection};
 use relink_diagnostic::Diagnostic;
 use relink_elf::LE;
 use relink_script::Command;
 
-pub fn check(rules: &Rules, link: &Link) -> Vec<Diagnostic> {
+pub fn check(config: &LinkConfig, link: &Link) -> Vec<Diagnostic> {
     let mut diagnostics = Vec::new();
-    for command in &rules.commands {
+    for command in &config.commands {
         let Command::NoCrossReferences { to, sections } = command else { continue };
-        let targets = to.as_ref().map_or(&sections[..], std::slice::from_ref);
-        for (object, marks) in link.analysis.resolution.objects.iter().zip(&link.analysis.marks) {
-            for section in (0..object.sections.len()).filter(|&section| marks.live[section]) {
+        let resolved_symbols = to.as_ref().map_or(&sections[..], std::slice::from_ref);
+        for (object, liveness) in link.analysis.resolution.objects.iter().zip(&link.analysis.liveness) {
+            for section in (0..object.sections.len()).filter(|&section| liveness.live[section]) {
                 let Some(from) = output_among(link, object, section, sections) else { continue };
                 diagnostics.extend(object.relocations(section).iter().filter_map(|relocation| {
                     let symbol = relocation.r_sym(LE, false) as usize;
-                    let (owner, home) = definition(link, object, symbol)?;
-                    let to = output_among(link, owner, home, targets).filter(|&to| to != from)?;
-                    let (source, name) = (object.source, rules.show(object.symbol_or_section_text(symbol)));
+                    let (owner, symbol_section) = definition(link, object, symbol)?;
+                    let to = output_among(link, owner, symbol_section, resolved_symbols)
+                        .filter(|&to| to != from)?;
+                    let (source, name) = (object.source, config.show(object.symbol_or_section_name(symbol)));
                     let cause = format!("prohibited cross reference from {from} to {name} in {to}");
                     Some(Diagnostic::error(format!("{source}: {cause}")))
                 }));
@@ -36,13 +37,13 @@ fn definition<'a>(link: &'a Link, object: &'a Object, symbol: usize) -> Option<(
     object.symbols.get(symbol)?;
     let (owner, symbol) = match symbol.checked_sub(object.first_global) {
         None => (object, symbol),
-        Some(mention) => {
-            let (position, mention) = resolution.winner(object.mentions[mention].name)?;
+        Some(symbol_ref) => {
+            let (position, symbol_ref) = resolution.winner(object.symbol_refs[symbol_ref].symbol_id)?;
             let owner = &resolution.objects[position];
-            (owner, owner.mentions[mention].symbol as usize)
+            (owner, owner.symbol_refs[symbol_ref].symbol as usize)
         }
     };
-    let Home::Section(section) = owner.home(symbol) else { return None };
+    let SymbolSection::Section(section) = owner.symbol_section(symbol) else { return None };
     Some((owner, section))
 }
 

@@ -4,9 +4,9 @@ pub mod analysis;
 pub mod cross_references;
 pub mod gc;
 pub mod icf;
+pub mod link;
 pub mod lto;
 pub mod postlink;
-pub mod program;
 pub mod range_thunks;
 pub mod relocatable;
 pub mod reports;
@@ -16,23 +16,23 @@ pub mod tables;
 pub mod write;
 pub mod writer;
 
-use crate::base::id::NameId;
+use crate::base::id::SymbolId;
 use crate::base::output::{PendingOutput, cannot_write};
 use crate::base::parallel::in_order;
 use crate::base::timing;
-use crate::checks::{self, Subject};
-use crate::config::Rules;
+use crate::checks::{self, CheckedLink};
+use crate::config::LinkConfig;
 use crate::input::InputFile;
 use crate::model::naming::key_of;
-use crate::options::warnings::Diagnostics;
-use crate::stages::layout::chunks::{Contributor, Placement, Share};
+use crate::options::warnings::Warnings;
+use crate::stages::layout::chunks::{FileLayout, ObjectView, SectionAddresses};
 use crate::stages::layout::thunks::{Islands, list_islands};
-use crate::stages::layout::{Demands, Layout};
+use crate::stages::layout::{Layout, LayoutInputs};
 use crate::stages::resolve::libraries::LibrarySummary;
-use crate::stages::synthetic::Program;
+use crate::stages::synthetic::ProgramInfo;
 use analysis::{Analysis, merge_strings};
-use program::Link;
-use range_thunks::Draft;
+use link::Link;
+use range_thunks::TrialLayout;
 use rayon::prelude::*;
 use relink_diagnostic::Result;
 use resolve::Resolution;
@@ -46,24 +46,28 @@ pub enum Outcome {
 }
 
 /// A plain link, from the located inputs to the published output.
-pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diagnostics) -> Result<Outcome> {
-    if rules.settings.is_relocatable() {
-        relocatable::check_request(rules, inputs)?;
+pub fn link(
+    config: &LinkConfig,
+    inputs: &[&'static InputFile],
+    diagnostics: &mut Warnings,
+) -> Result<Outcome> {
+    if config.settings.is_relocatable() {
+        relocatable::check_request(config, inputs)?;
     }
-    let resolution = resolve::resolve(rules, inputs)?;
-    if lto::is_needed(rules, &resolution) {
+    let resolution = resolve::resolve(config, inputs)?;
+    if lto::is_needed(config, &resolution) {
         return Ok(Outcome::NeedsPlugin);
     }
-    if rules.settings.is_relocatable() {
-        return relocatable::link(rules, resolution, diagnostics).map(|()| Outcome::Published);
+    if config.settings.is_relocatable() {
+        return relocatable::link(config, resolution, diagnostics).map(|()| Outcome::Published);
     }
-    let analysis = analyse(rules, resolution, diagnostics)?;
-    let link = lay_out(rules, analysis, diagnostics)?;
+    let analysis = analyse(config, resolution, diagnostics)?;
+    let link = lay_out(config, analysis, diagnostics)?;
 
-    let path = rules.options.output_path();
+    let path = config.options.output_path();
     let output = PendingOutput::create_or_recycle(path).map_err(|cause| cannot_write(path, cause))?;
-    write::emit(rules, &link, &output.file)?;
-    postlink::finish(rules, Some(&link), &output.file)?;
+    write::emit(config, &link, &output.file)?;
+    postlink::finish(config, Some(&link), &output.file)?;
     output.publish().map_err(|cause| cannot_write(path, cause))?;
     timing::mark("write");
     // The process is about to end, which frees it all at once.
@@ -72,97 +76,100 @@ pub fn link(rules: &Rules, inputs: &[&'static InputFile], diagnostics: &mut Diag
 }
 
 /// The stages after resolution that do not depend on addresses.
-pub fn analyse(rules: &Rules, resolution: Resolution, diagnostics: &mut Diagnostics) -> Result<Analysis> {
-    let mut analysis = Analysis::new(rules, resolution);
-    checks::run(rules, &analysis, diagnostics)?;
-    diagnostics.add(reports::on_analysis(rules, &analysis)?)?;
+pub fn analyse(config: &LinkConfig, resolution: Resolution, diagnostics: &mut Warnings) -> Result<Analysis> {
+    let mut analysis = Analysis::new(config, resolution);
+    checks::run(config, &analysis, diagnostics)?;
+    diagnostics.add(reports::on_analysis(config, &analysis)?)?;
 
     timing::mark("check symbols");
-    diagnostics.add(icf::fold(rules, &mut analysis))?;
-    postlink::prepare(rules, &mut analysis)?;
+    diagnostics.add(icf::fold(config, &mut analysis))?;
+    postlink::prepare(config, &mut analysis)?;
     Ok(analysis)
 }
 
-pub fn lay_out(rules: &Rules, mut analysis: Analysis, diagnostics: &mut Diagnostics) -> Result<Link> {
+pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Warnings) -> Result<Link> {
     let (strings, string_cells) = merge_strings(&analysis)?;
     timing::mark("merge strings");
 
-    let traits = analysis.traits(rules);
-    let needed: Vec<LibrarySummary> = analysis.needed_libraries(rules).into_iter().cloned().collect();
+    let properties = analysis.properties(config);
+    let needed: Vec<LibrarySummary> = analysis.needed_libraries(config).into_iter().cloned().collect();
     let needed: Vec<_> = needed.iter().collect();
-    let Analysis { resolution, targets, bindings, .. } = &mut analysis;
-    let tables = Tables::new(rules, &resolution.objects, bindings, targets, &needed, &traits)?;
-    let files = analysis.contributors(&strings);
+    let Analysis { resolution, resolved_symbols, object_resolutions, .. } = &mut analysis;
+    let tables =
+        Tables::new(config, &resolution.objects, object_resolutions, resolved_symbols, &needed, &properties)?;
+    let files = analysis.views(&strings);
     let orphans = &analysis.resolution.orphans;
-    let mut shares = in_order(
-        files.par_iter().map(|&file| Share::new(rules, orphans, file, |name| analysis.targets[name.index()])),
-    )?;
+    let mut file_layouts = in_order(files.par_iter().map(|&file| {
+        FileLayout::new(config, orphans, file, |symbol_id| analysis.resolved_symbols[symbol_id.index()])
+    }))?;
     timing::mark("size pieces and tables");
 
-    let known_symbols = analysis.script_inputs(rules, &files, &shares, &string_cells.values);
+    let known_symbols = analysis.script_inputs(config, &files, &file_layouts, &string_cells.values);
     let input_symbol = |name: &str| known_symbols.get(name).copied();
-    let asked_for = rules.script_symbols.asked_for(|key| analysis.resolution.facts_of(key));
-    let heads = tables.heads(rules, &analysis.targets, &shares);
+    let asked_for = config.script_symbols.asked_for(|key| analysis.resolution.reference_flags_of(key));
+    let own_sizes = tables.own_sizes(config, &analysis.resolved_symbols, &file_layouts);
     drop(files);
     let cells = &string_cells.values;
     let mut islands = Islands::new();
     // Only a program that needs range thunks goes round again.
-    let (layout, placements, mut reports) = loop {
+    let (layout, addresses_by_file, mut reports) = loop {
         let mut reports = Vec::new();
-        let files = analysis.contributors(&strings);
-        let demands = Demands {
-            heads: heads.clone(),
+        let files = analysis.views(&strings);
+        let inputs = LayoutInputs {
+            own_sizes: own_sizes.clone(),
             orphans: &analysis.resolution.orphans,
-            traits: &traits,
+            properties: &properties,
             plt_style: tables.plt_style,
             input_symbol: &input_symbol,
             asked_for: &asked_for,
             islands: &islands,
         };
-        let mut layout = Layout::new(rules, &files, &mut shares, demands, &mut reports)?;
+        let mut layout = Layout::new(config, &files, &mut file_layouts, inputs, &mut reports)?;
         timing::mark("lay out");
 
-        let mut placements: Vec<_> = files
+        let mut addresses_by_file: Vec<_> = files
             .par_iter()
-            .zip(&shares)
-            .map(|(&file, share)| Placement::new(&layout, file, share, cells))
+            .zip(&file_layouts)
+            .map(|(&file, file_layout)| SectionAddresses::new(&layout, file, file_layout, cells))
             .collect();
         drop(files);
-        icf::place(&analysis.marks, &mut placements);
-        let Analysis { resolution, targets, bindings, marks, .. } = &mut analysis;
-        targets.par_iter_mut().enumerate().for_each(|(name, target)| {
-            if let Some((at, mention)) = resolution.winner(NameId(name as u32)) {
-                let file = Contributor {
+        icf::place(&analysis.liveness, &mut addresses_by_file);
+        let Analysis { resolution, resolved_symbols, object_resolutions, liveness, .. } = &mut analysis;
+        resolved_symbols.par_iter_mut().enumerate().for_each(|(name, resolved)| {
+            if let Some((at, symbol_ref)) = resolution.winner(SymbolId(name as u32)) {
+                let file = ObjectView {
                     object: &resolution.objects[at],
-                    binding: &bindings[at],
-                    marks: &marks[at],
+                    object_resolution: &object_resolutions[at],
+                    liveness: &liveness[at],
                     strings: &strings[at],
                 };
-                placements[at].locate_winner(rules, &layout, file, cells, mention, target);
+                addresses_by_file[at].locate_winner(config, &layout, file, cells, symbol_ref, resolved);
             }
         });
-        let files = &analysis.contributors(&strings);
-        let draft = Draft {
-            rules,
+        let files = &analysis.views(&strings);
+        let trial = TrialLayout {
+            config,
             layout: &layout,
             files,
-            shares: &shares,
-            placements: &placements,
+            file_layouts: &file_layouts,
+            addresses_by_file: &addresses_by_file,
             cells,
-            targets: &analysis.targets,
+            resolved_symbols: &analysis.resolved_symbols,
         };
-        if !draft.plan_thunks(&mut islands) {
+        if !trial.plan_thunks(&mut islands) {
             layout.islands = islands;
-            break (layout, placements, reports);
+            break (layout, addresses_by_file, reports);
         }
-        list_islands(rules, files, &mut shares, &mut islands);
+        list_islands(config, files, &mut file_layouts, &mut islands);
     };
-    let find = |name: &str| analysis.target_of(key_of(name.as_bytes()));
-    let program = Program::new(rules, &layout, traits, tables.dynamic.summary.clone(), find, &mut reports);
+    let find = |name: &str| analysis.resolved_of(key_of(name.as_bytes()));
+    let program =
+        ProgramInfo::new(config, &layout, properties, tables.dynamic.summary.clone(), find, &mut reports);
     diagnostics.add(reports)?;
     timing::mark("place symbols");
-    let link = Link { analysis, strings, string_cells, shares, tables, layout, placements, program };
-    diagnostics.add(cross_references::check(rules, &link))?;
-    reports::on_layout(rules, &link)?;
+    let link =
+        Link { analysis, strings, string_cells, file_layouts, tables, layout, addresses_by_file, program };
+    diagnostics.add(cross_references::check(config, &link))?;
+    reports::on_layout(config, &link)?;
     Ok(link)
 }

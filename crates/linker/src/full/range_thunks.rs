@@ -3,33 +3,33 @@
 //! Thunks move the code after them, which can put more calls out of reach. So each round plans them
 //! all afresh for the current addresses, and layout is repeated until they fit the room that they have.
 
-use crate::config::Rules;
-use crate::model::symbol::{Class, Target};
-use crate::stages::emit::render::Renderer;
+use crate::config::LinkConfig;
+use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
+use crate::stages::emit::render::ObjectWriter;
 use crate::stages::layout::Layout;
-use crate::stages::layout::chunks::{Contributor, Placement, Share};
+use crate::stages::layout::chunks::{FileLayout, ObjectView, SectionAddresses};
 use crate::stages::layout::thunks::{Island, Islands, code_section};
 use crate::stages::merge::StringCell;
 use rayon::prelude::*;
 use relink_elf::arch::Stubs;
 
 /// A program with a first or a further guess at its addresses.
-pub struct Draft<'a> {
-    pub rules: &'a Rules,
+pub struct TrialLayout<'a> {
+    pub config: &'a LinkConfig,
     pub layout: &'a Layout,
-    pub files: &'a [Contributor<'a>],
-    pub shares: &'a [Share],
-    pub placements: &'a [Placement],
+    pub files: &'a [ObjectView<'a>],
+    pub file_layouts: &'a [FileLayout],
+    pub addresses_by_file: &'a [SectionAddresses],
     pub cells: &'a [StringCell],
     /// By name.
-    pub targets: &'a [Target],
+    pub resolved_symbols: &'a [ResolvedSymbol],
 }
 
 /// A placed section of code.
 struct Host {
     output_section: u32,
     start: u64,
-    /// The end of its piece, and so of its island.
+    /// The end of its chunk, and so of its island.
     end: u64,
     /// Its file's position, and its index there.
     key: (usize, usize),
@@ -41,10 +41,10 @@ struct FarCall {
     destination: u64,
 }
 
-impl Draft<'_> {
+impl TrialLayout<'_> {
     /// Fills the islands. Returns whether they have grown, so that layout has to be repeated.
     pub fn plan_thunks(&self, islands: &mut Islands) -> bool {
-        let Some(stubs) = self.rules.arch.abi().stubs.as_ref().filter(|stubs| self.may_exceed(stubs.reach))
+        let Some(stubs) = self.config.arch.abi().stubs.as_ref().filter(|stubs| self.may_exceed(stubs.reach))
         else {
             return false;
         };
@@ -79,44 +79,50 @@ impl Draft<'_> {
         let loaded = self.layout.sections.iter().filter(|section| section.occupies_memory());
         let ends =
             loaded.flat_map(|section| [section.address, section.address.wrapping_add(section.capacity)]);
-        let given = self.targets.iter().filter(|target| {
-            target.class.intersects(Class::ABSOLUTE | Class::LINKER) && !target.needs.is_empty()
+        let given = self.resolved_symbols.iter().filter(|resolved| {
+            resolved.flags.intersects(SymbolFlags::ABSOLUTE | SymbolFlags::LINKER)
+                && !resolved.needs.is_empty()
         });
-        let (least, most) = ends
-            .chain(given.map(|target| target.address))
-            .fold((u64::MAX, 0), |(least, most), address| (least.min(address), most.max(address)));
-        !self.rules.parts.is_default || most.saturating_sub(least) >= reach
+        let (min, max) = ends
+            .chain(given.map(|resolved| resolved.address))
+            .fold((u64::MAX, 0), |(min, max), address| (min.min(address), max.max(address)));
+        !self.config.parts.is_default || max.saturating_sub(min) >= reach
     }
 
     fn hosts(&self, file: usize) -> impl Iterator<Item = Host> {
-        self.shares[file].pieces.iter().filter_map(move |piece| {
-            let section = code_section(self.files[file].object, piece)?;
-            self.layout.file_offset(piece.part, piece.offset)?;
-            let start = self.layout.address(piece.part, piece.offset);
-            let output_section = self.layout.place(piece.part).section?;
-            Some(Host { output_section, start, end: start.wrapping_add(piece.size), key: (file, section) })
+        self.file_layouts[file].chunks.iter().filter_map(move |chunk| {
+            let section = code_section(self.files[file].object, chunk)?;
+            self.layout.file_offset(chunk.part, chunk.offset)?;
+            let start = self.layout.address(chunk.part, chunk.offset);
+            let output_section = self.layout.part_extent(chunk.part).section?;
+            Some(Host { output_section, start, end: start.wrapping_add(chunk.size), key: (file, section) })
         })
     }
 
     fn far_calls(&self, position: usize, hosts: &[Host]) -> Vec<FarCall> {
-        let Self { rules, layout, cells, .. } = *self;
-        let (file, share, placement) =
-            (self.files[position], &self.shares[position], &self.placements[position]);
-        let (mut targets, mut calls) = (Vec::new(), Vec::new());
-        Renderer { rules, layout, cells, file, share, placement }
-            .gather_targets(|name| self.targets[name.index()], &mut targets);
+        let Self { config, layout, cells, .. } = *self;
+        let (file, file_layout, section_addresses) =
+            (self.files[position], &self.file_layouts[position], &self.addresses_by_file[position]);
+        let (mut resolved_symbols, mut calls) = (Vec::new(), Vec::new());
+        ObjectWriter { config, layout, cells, file, file_layout, section_addresses }
+            .gather_symbols(|symbol_id| self.resolved_symbols[symbol_id.index()], &mut resolved_symbols);
         for own in self.hosts(position) {
             let host = hosts
                 .partition_point(|host| (host.output_section, host.start) < (own.output_section, own.start));
-            file.object.subject(own.key.1).for_each_plan(rules.mode, &file.binding.classes, |_, plan| {
-                let Ok(plan) = plan else { return };
-                let Some(reach) = rules.arch.branch_reach(plan.formula.field) else { return };
-                let place = own.start.wrapping_add(plan.offset as u64);
-                let distance = layout.anchors.value(plan.formula, &targets[plan.symbol], plan.addend, place);
-                if distance.wrapping_add(reach) >= 2 * reach {
-                    calls.push(FarCall { host, place, destination: place.wrapping_add(distance) });
-                }
-            });
+            file.object.relocated(own.key.1).for_each_plan(
+                config.mode,
+                &file.object_resolution.symbol_flags,
+                |_, plan| {
+                    let Ok(plan) = plan else { return };
+                    let Some(reach) = config.arch.branch_reach(plan.expr.field) else { return };
+                    let place = own.start.wrapping_add(plan.offset as u64);
+                    let distance =
+                        layout.bases.value(plan.expr, &resolved_symbols[plan.symbol], plan.addend, place);
+                    if distance.wrapping_add(reach) >= 2 * reach {
+                        calls.push(FarCall { host, place, destination: place.wrapping_add(distance) });
+                    }
+                },
+            );
         }
         calls
     }
@@ -129,7 +135,7 @@ impl Draft<'_> {
         let destination = self.landing_pad(stubs, hosts, call.destination, islands);
         let island = island_near(stubs, hosts, call.host, call.place, islands);
         let address = island.address.wrapping_add(island.code.len() as u64);
-        let is_fixed = !self.rules.mode.is_position_independent && !self.rules.settings.cpu.relative_thunks;
+        let is_fixed = !self.config.mode.is_position_independent && !self.config.settings.cpu.relative_thunks;
         if (stubs.write_thunk)(address, destination, is_fixed, &mut island.code).is_ok() {
             island.thunks.insert(call.destination, address);
         }
@@ -138,7 +144,7 @@ impl Draft<'_> {
     /// Where a thunk's indirect branch may land. Compilers leave the mark off functions that they only
     /// call directly, so those get one nearby, with a jump after it.
     fn landing_pad(&self, stubs: &Stubs, hosts: &[Host], destination: u64, islands: &mut Islands) -> u64 {
-        if !self.layout.anchors.plt_style.has_landing_pads {
+        if !self.layout.bases.plt_style.has_landing_pads {
             return destination;
         }
         let mut sections = (0..).zip(&self.layout.sections).filter(|(_, section)| {

@@ -3,13 +3,13 @@
 use super::analysis::Analysis;
 use super::resolve::resolve;
 use crate::base::id::FileId;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::input::cpu::choose_arch;
 use crate::input::dependencies::{Needs, is_system_library};
 use crate::input::locate::locate;
 use crate::input::{Format, InputFile, Stamp};
 use crate::model::naming::key_of;
-use crate::model::symbol_ref::Facts;
+use crate::model::symbol_ref::ReferenceFlags;
 use crate::options::{Input, InputSource, InputState, Options};
 use crate::stages::resolve::libraries;
 use crate::stages::resolve::members::Stage;
@@ -59,18 +59,18 @@ pub fn survey(options: Options) -> Result<Survey> {
     let options: &'static Options = Box::leak(Box::new(Options { plugin: None, ..options }));
     let inputs = locate(options, &|_| None)?;
     let arch = choose_arch(&options.settings, &inputs)?.map_err(Error::new)?;
-    let rules = Rules { keeps_all_exports: true, ..Rules::new(options, arch, &inputs, false)? };
-    let analysis = Analysis::new(&rules, resolve(&rules, &inputs.files)?);
+    let config = LinkConfig { keeps_all_exports: true, ..LinkConfig::new(options, arch, &inputs, false)? };
+    let analysis = Analysis::new(&config, resolve(&config, &inputs.files)?);
     let resolution = &analysis.resolution;
     let needed_if = |walks: bool| {
-        let needed = libraries::needed(&rules, &analysis.libraries, |list| {
-            if walks { resolution.facts_of(list) } else { Facts::empty() }
+        let needed = libraries::needed(&config, &analysis.libraries, |list| {
+            if walks { resolution.reference_flags_of(list) } else { ReferenceFlags::empty() }
         });
         needed.iter().map(|library| library.file).collect::<Vec<_>>()
     };
     let (needed, needed_without_lists) = (needed_if(true), needed_if(false));
-    let files = (0..).map(FileId).zip(&resolution.candidates).zip(&resolution.causes).skip(1).map(
-        |((id, candidate), cause)| {
+    let files = (0..).map(FileId).zip(&resolution.candidates).zip(&resolution.extract_reasons).skip(1).map(
+        |((id, candidate), reason)| {
             let source = candidate.source;
             let (kind, is_loaded, is_rescued) = match source.input.format {
                 Format::Shared => (
@@ -84,7 +84,7 @@ pub fn survey(options: Options) -> Result<Survey> {
                     } else {
                         FileKind::Object
                     };
-                    (kind, cause.is_loaded(), matches!(cause.stage, Stage::RESCUED | Stage::AFTER_RESCUE))
+                    (kind, reason.is_loaded(), matches!(reason.stage, Stage::FORCED | Stage::FOR_FORCED))
                 }
             };
             let input = source.archive().unwrap_or(&source.input.path);
@@ -185,21 +185,20 @@ impl Survey {
         let resolution = &self.analysis.resolution;
         let position = resolution.positions[file + 1] as usize;
         let Some(object) = resolution.objects.get(position) else { return Vec::new() };
-        let needs = self.analysis.marks[position].needs.iter().enumerate();
+        let needs = self.analysis.liveness[position].needs.iter().enumerate();
         needs
             .filter(|(_, needs)| !needs.is_empty())
-            .map(|(mention, _)| object.mention_text(mention))
+            .map(|(symbol_ref, _)| object.symbol_ref_name(symbol_ref))
             .collect()
     }
 
     /// The index in `files` of the file whose definition of `name` wins.
     pub fn winner(&self, name: &[u8]) -> Option<usize> {
         let resolution = &self.analysis.resolution;
-        let name = resolution.find(key_of(name))?;
-        let (file, _) = resolution
-            .cell(name)
-            .winner()
-            .filter(|_| resolution.winning_standing(name).is_some_and(|standing| standing.defines()))?;
+        let symbol_id = resolution.find(key_of(name))?;
+        let (file, _) = resolution.slot(symbol_id).winner().filter(|_| {
+            resolution.winning_kind(symbol_id).is_some_and(|symbol_kind| symbol_kind.defines())
+        })?;
         file.index().checked_sub(1)
     }
 }

@@ -1,21 +1,21 @@
 //! Gives every symbol of a full link its entries in the GOT, the PLT and `.dynsym`.
 
-use crate::base::id::NameId;
+use crate::base::id::SymbolId;
 use crate::base::parallel::in_order;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::model::object::Object;
-use crate::model::properties::Traits;
-use crate::model::symbol::{Needs, Target};
-use crate::model::synthetic_section::Table;
+use crate::model::properties::ObjectProperties;
+use crate::model::symbol::{Needs, ResolvedSymbol};
+use crate::model::synthetic_section::SyntheticSection;
 use crate::options::Strip;
 use crate::stages::layout::Layout;
-use crate::stages::layout::chunks::Share;
-use crate::stages::reloc::value::Anchors;
+use crate::stages::layout::chunks::FileLayout;
+use crate::stages::reloc::value::BaseAddresses;
 use crate::stages::resolve::libraries::LibrarySummary;
-use crate::stages::resolve::object_resolution::Binding;
+use crate::stages::resolve::object_resolution::ObjectResolution;
 use crate::stages::synthetic::dynamic_symbols::{DynamicSymbol, DynamicTables};
 use crate::stages::synthetic::got::{self, Got};
-use crate::stages::synthetic::{Program, dynamic_section, eh_frame_hdr, notes, plt};
+use crate::stages::synthetic::{ProgramInfo, dynamic_section, eh_frame_hdr, notes, plt};
 use rayon::prelude::*;
 use relink_diagnostic::Result;
 use relink_elf::arch::PltStyle;
@@ -23,58 +23,59 @@ use relink_elf::{ADDRESS_SIZE, SYMBOL_SIZE};
 
 pub struct Tables {
     /// The names with GOT slots and with PLT entries, in order.
-    pub got: Vec<NameId>,
-    pub plt: Vec<NameId>,
+    pub got: Vec<SymbolId>,
+    pub plt: Vec<SymbolId>,
     pub dynamic: DynamicTables<'static>,
     pub plt_style: PltStyle,
-    fixed: Vec<(Table, Vec<u8>)>,
+    fixed: Vec<(SyntheticSection, Vec<u8>)>,
 }
 
 impl Tables {
-    /// Sets the table indexes in `targets`. Entries follow link order, by the file that won each name.
+    /// Sets the table indexes in `resolved_symbols`. Entries follow link order, by the file that won each name.
     pub fn new(
-        rules: &Rules,
+        config: &LinkConfig,
         objects: &[Object],
-        bindings: &[Binding],
-        targets: &mut [Target],
+        object_resolutions: &[ObjectResolution],
+        resolved_symbols: &mut [ResolvedSymbol],
         needed: &[&LibrarySummary],
-        traits: &Traits,
+        properties: &ObjectProperties,
     ) -> Result<Self> {
-        let gathered = in_order(objects.par_iter().zip(bindings).map(|(object, binding)| {
-            let (mut names, mut symbols) = (Vec::new(), Vec::new());
-            for mention in binding.won() {
-                let name = object.mentions[mention].name;
-                let target = &targets[name.index()];
-                if target.needs.has_entries() {
-                    names.push(name);
+        let gathered =
+            in_order(objects.par_iter().zip(object_resolutions).map(|(object, object_resolution)| {
+                let (mut symbol_ids, mut symbols) = (Vec::new(), Vec::new());
+                for symbol_ref in object_resolution.won() {
+                    let symbol_id = object.symbol_refs[symbol_ref].symbol_id;
+                    let resolved = &resolved_symbols[symbol_id.index()];
+                    if resolved.needs.has_entries() {
+                        symbol_ids.push(symbol_id);
+                    }
+                    if resolved.is_dynamic() {
+                        symbols.push(DynamicSymbol::new(config, object, symbol_ref, resolved)?);
+                    }
                 }
-                if target.is_dynamic() {
-                    symbols.push(DynamicSymbol::new(rules, object, mention, target)?);
-                }
-            }
-            Ok((names, symbols))
-        }))?;
+                Ok((symbol_ids, symbols))
+            }))?;
 
         let (mut got, mut plt) = (Vec::new(), Vec::new());
         let mut symbols = Vec::with_capacity(gathered.iter().map(|(_, symbols)| symbols.len()).sum());
-        let mut slots = if rules.keeps_state { got::SCRATCH_SLOTS } else { 0 };
-        for (names, more_symbols) in gathered {
+        let mut slots = if config.has_reserves { got::SCRATCH_SLOTS } else { 0 };
+        for (symbol_ids, more_symbols) in gathered {
             symbols.extend(more_symbols);
-            for name in names {
-                let target = &mut targets[name.index()];
-                if target.needs.got_slots() > 0 {
-                    target.got = slots;
-                    slots += target.needs.got_slots();
-                    got.push(name);
+            for symbol_id in symbol_ids {
+                let resolved = &mut resolved_symbols[symbol_id.index()];
+                if resolved.needs.got_slots() > 0 {
+                    resolved.got = slots;
+                    slots += resolved.needs.got_slots();
+                    got.push(symbol_id);
                 }
-                if target.needs.contains(Needs::PLT) {
-                    target.plt = plt.len() as u32;
-                    plt.push(name);
+                if resolved.needs.contains(Needs::PLT) {
+                    resolved.plt = plt.len() as u32;
+                    plt.push(symbol_id);
                 }
             }
         }
-        let dynamic = if rules.mode.is_dynamic {
-            DynamicTables::new(rules, symbols, needed)
+        let dynamic = if config.mode.is_dynamic {
+            DynamicTables::new(config, symbols, needed)
         } else {
             DynamicTables::default()
         };
@@ -82,86 +83,107 @@ impl Tables {
             .symbols
             .iter()
             .zip(1..)
-            .for_each(|(symbol, index)| targets[symbol.name.index()].dynamic = index);
-        let plt_style = rules.arch.plt_style(&rules.settings.cpu, &traits.properties);
-        Ok(Self { got, plt, dynamic, plt_style, fixed: notes::fixed_tables(rules, traits) })
+            .for_each(|(symbol, index)| resolved_symbols[symbol.symbol_id.index()].dynamic = index);
+        let plt_style = config.arch.plt_style(&config.settings.cpu, &properties.gnu);
+        Ok(Self { got, plt, dynamic, plt_style, fixed: notes::fixed_tables(config, properties) })
     }
 
-    fn render_got(&self, rules: &Rules, anchors: &Anchors, targets: &[Target]) -> Got {
-        let mut got = Got::new(rules.mode, anchors, self.got.iter().map(|name| targets[name.index()]));
-        if rules.keeps_state {
+    fn render_got(
+        &self,
+        config: &LinkConfig,
+        bases: &BaseAddresses,
+        resolved_symbols: &[ResolvedSymbol],
+    ) -> Got {
+        let mut got = Got::new(
+            config.mode,
+            bases,
+            self.got.iter().map(|symbol_id| resolved_symbols[symbol_id.index()]),
+        );
+        if config.has_reserves {
             got.slots.splice(..0, [0; got::SCRATCH_SLOTS as usize * ADDRESS_SIZE as usize]);
         }
         got
     }
 
     /// The size of each table that the output has, without the files' shares.
-    pub fn heads(&self, rules: &Rules, targets: &[Target], shares: &[Share]) -> Vec<(Table, u64)> {
-        let got = self.render_got(rules, &Anchors::default(), targets);
+    pub fn own_sizes(
+        &self,
+        config: &LinkConfig,
+        resolved_symbols: &[ResolvedSymbol],
+        file_layouts: &[FileLayout],
+    ) -> Vec<(SyntheticSection, u64)> {
+        let got = self.render_got(config, &BaseAddresses::default(), resolved_symbols);
         let size = |bytes: &Vec<u8>| bytes.len() as u64;
-        let mut heads: Vec<_> = self
+        let mut own_sizes: Vec<_> = self
             .fixed
             .iter()
             .chain(&self.dynamic.tables)
             .map(|(table, bytes)| (*table, size(bytes)))
             .collect();
-        heads.extend([(Table::Got, size(&got.slots)), (Table::Frames, 0)]);
-        heads.extend(plt::sizes(rules, self.plt_style, self.plt.len()));
-        if rules.mode.is_dynamic {
-            heads.extend([
-                (Table::DynamicSymbols, self.dynamic.symbols_size()),
-                (Table::Dynamic, dynamic_section::size(rules, self.dynamic.summary.string_tags.len())),
-                (Table::Symbolic, size(&got.other)),
+        own_sizes.extend([(SyntheticSection::Got, size(&got.slots)), (SyntheticSection::EhFrame, 0)]);
+        own_sizes.extend(plt::sizes(config, self.plt_style, self.plt.len()));
+        if config.mode.is_dynamic {
+            own_sizes.extend([
+                (SyntheticSection::Dynsym, self.dynamic.symbols_size()),
+                (
+                    SyntheticSection::Dynamic,
+                    dynamic_section::size(config, self.dynamic.summary.string_tags.len()),
+                ),
+                (SyntheticSection::RelaDynSymbol, size(&got.other)),
             ]);
         }
-        if rules.mode.is_position_independent {
-            heads.extend([(Table::Relative, size(&got.relative)), (Table::Packed, size(&got.packed))]);
+        if config.mode.is_position_independent {
+            own_sizes.extend([
+                (SyntheticSection::RelaDynRelative, size(&got.relative)),
+                (SyntheticSection::Relr, size(&got.relr)),
+            ]);
         }
-        let frames: usize = shares.iter().map(|share| share.frame_count as usize).sum();
-        if rules.settings.eh_frame_hdr
-            && rules.parts.hosts[Table::Frames as usize].is_some()
-            && (frames > 0 || rules.keeps_state)
+        let frames: usize = file_layouts.iter().map(|file_layout| file_layout.fde_count as usize).sum();
+        if config.settings.eh_frame_hdr
+            && config.parts.hosts[SyntheticSection::EhFrame as usize].is_some()
+            && (frames > 0 || config.has_reserves)
         {
-            heads.push((Table::FrameIndex, eh_frame_hdr::size(frames, rules.keeps_state)));
+            own_sizes.push((SyntheticSection::EhFrameHdr, eh_frame_hdr::size(frames, config.has_reserves)));
         }
-        if rules.settings.strip != Strip::All {
-            let globals: u64 = shares.iter().map(|share| u64::from(share.global_count)).sum();
-            heads.extend([
-                (Table::Locals, SYMBOL_SIZE),
-                (Table::Globals, globals * SYMBOL_SIZE),
-                (Table::SymbolNames, 1),
+        if config.settings.strip != Strip::All {
+            let globals: u64 =
+                file_layouts.iter().map(|file_layout| u64::from(file_layout.global_count)).sum();
+            own_sizes.extend([
+                (SyntheticSection::LocalSymbols, SYMBOL_SIZE),
+                (SyntheticSection::GlobalSymbols, globals * SYMBOL_SIZE),
+                (SyntheticSection::Strtab, 1),
             ]);
         }
-        heads
+        own_sizes
     }
 
-    /// The heads that are not all zeros, but for those that are made from the files' pieces.
+    /// The heads that are not all zeros, but for those that are made from the files' chunks.
     pub fn render(
         &self,
-        rules: &Rules,
+        config: &LinkConfig,
         layout: &Layout,
-        targets: &[Target],
-        program: &Program,
-    ) -> Vec<(Table, Vec<u8>)> {
-        let Got { slots, relative, packed, other } = self.render_got(rules, &layout.anchors, targets);
+        resolved_symbols: &[ResolvedSymbol],
+        program: &ProgramInfo,
+    ) -> Vec<(SyntheticSection, Vec<u8>)> {
+        let Got { slots, relative, relr, other } = self.render_got(config, &layout.bases, resolved_symbols);
         let mut tables = vec![
-            (Table::Got, slots),
-            (Table::Relative, relative),
-            (Table::Packed, packed),
-            (Table::Symbolic, other),
+            (SyntheticSection::Got, slots),
+            (SyntheticSection::RelaDynRelative, relative),
+            (SyntheticSection::Relr, relr),
+            (SyntheticSection::RelaDynSymbol, other),
         ];
         tables.extend(plt::render(
-            rules,
+            config,
             layout,
-            &self.plt.iter().map(|name| targets[name.index()]).collect::<Vec<_>>(),
+            &self.plt.iter().map(|symbol_id| resolved_symbols[symbol_id.index()]).collect::<Vec<_>>(),
         ));
         tables.extend(self.fixed.iter().chain(&self.dynamic.tables).cloned());
-        if rules.mode.is_dynamic {
+        if config.mode.is_dynamic {
             tables.push((
-                Table::DynamicSymbols,
-                self.dynamic.render_symbols(layout, |name| targets[name.index()]),
+                SyntheticSection::Dynsym,
+                self.dynamic.render_symbols(layout, |symbol_id| resolved_symbols[symbol_id.index()]),
             ));
-            tables.push((Table::Dynamic, dynamic_section::render(rules, layout, program)));
+            tables.push((SyntheticSection::Dynamic, dynamic_section::render(config, layout, program)));
         }
         tables
     }

@@ -3,19 +3,19 @@
 //! Files are rendered in batches into small buffers, which are written with `pwrite`. That is several
 //! times as fast as filling a mapping, and needs no memory in proportion to the output.
 
-use super::program::Link;
+use super::link::Link;
 use super::writer::{Lane, Writer};
-use crate::base::id::NameId;
+use crate::base::id::SymbolId;
 use crate::base::output;
 use crate::checks::relocations;
-use crate::config::Rules;
-use crate::model::synthetic_section::Table;
+use crate::config::LinkConfig;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::options::BuildId;
-use crate::stages::emit::relocate::Site;
-use crate::stages::emit::render::{Renderer, Rendering};
+use crate::stages::emit::relocate::Fixup;
+use crate::stages::emit::render::{ObjectWriter, Rendering};
 use crate::stages::emit::sink::Sink;
 use crate::stages::layout::fillers;
-use crate::stages::synthetic::eh_frame_hdr::{self, Row};
+use crate::stages::synthetic::eh_frame_hdr::{self, FdeEntry};
 use crate::stages::synthetic::symbol_table::global_entry;
 use crate::stages::synthetic::{headers, notes};
 use rayon::prelude::*;
@@ -32,8 +32,8 @@ const BATCH_SIZE: u64 = 2 << 20;
 /// What kept state needs of one file's rendering.
 #[derive(Default)]
 pub struct Trace {
-    pub sites: Vec<(u32, Site)>,
-    pub globals: Vec<(NameId, u32)>,
+    pub fixups: Vec<(u32, Fixup)>,
+    pub globals: Vec<(SymbolId, u32)>,
 }
 
 pub struct Emitted {
@@ -44,75 +44,75 @@ pub struct Emitted {
 
 /// What a batch leaves for the end.
 #[derive(Default)]
-struct Leavings {
-    rows: Vec<Row>,
+struct BatchResult {
+    fde_entries: Vec<FdeEntry>,
     traces: Vec<Trace>,
     diagnostics: Vec<Diagnostic>,
 }
 
-pub fn emit(rules: &Rules, link: &Link, file: &File) -> Result<Emitted> {
+pub fn emit(config: &LinkConfig, link: &Link, file: &File) -> Result<Emitted> {
     let layout = &link.layout;
-    let cannot_write = |cause| output::cannot_write(rules.options.output_path(), cause);
+    let cannot_write = |cause| output::cannot_write(config.options.output_path(), cause);
     let old_size = file.metadata().map_err(cannot_write)?.len();
     output::set_size(file, layout.file_size).map_err(cannot_write)?;
-    let writer = Writer::new(file, matches!(rules.settings.build_id, BuildId::Hash(_)));
+    let writer = Writer::new(file, matches!(config.settings.build_id, BuildId::Hash(_)));
 
     let batches = batches(link);
-    let counts = link.shares.iter().map(|share| u64::from(share.global_count));
+    let counts = link.file_layouts.iter().map(|file_layout| u64::from(file_layout.global_count));
     let first_globals: Vec<u64> =
         counts.scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();
     let next = AtomicUsize::new(0);
     let work = |worker: usize| {
         let mut lane = writer.lane();
         if worker == 0 {
-            write_tables(rules, link, &mut lane);
+            write_tables(config, link, &mut lane);
         }
         let mut drain = |offset, bytes: &mut Vec<u8>| lane.write(offset, bytes);
-        let mut sink = Sink::new(rules, layout, true, &mut drain);
+        let mut sink = Sink::new(config, layout, true, &mut drain);
         let mut rendering = Rendering::default();
         let mut done = Vec::new();
         while let Some(batch) = batches.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let mut leavings = Leavings::default();
+            let mut results = BatchResult::default();
             for position in batch.clone() {
                 render_file(
-                    rules,
+                    config,
                     link,
                     position,
                     first_globals[position],
                     &mut sink,
                     &mut rendering,
-                    &mut leavings,
+                    &mut results,
                 );
             }
             sink.flush();
             done.push((
                 batch.start,
-                Leavings { rows: std::mem::take(&mut rendering.frame_rows), ..leavings },
+                BatchResult { fde_entries: std::mem::take(&mut rendering.fde_entries), ..results },
             ));
         }
         done
     };
     let workers = rayon::current_num_threads().min(batches.len() + 1);
-    let mut leavings: Vec<_> = (0..workers).into_par_iter().with_max_len(1).flat_map_iter(work).collect();
-    leavings.sort_unstable_by_key(|&(start, _)| start);
+    let mut results: Vec<_> = (0..workers).into_par_iter().with_max_len(1).flat_map_iter(work).collect();
+    results.sort_unstable_by_key(|&(start, _)| start);
 
-    let mut all = Leavings::default();
-    for (_, mut batch) in leavings {
-        all.rows.append(&mut batch.rows);
+    let mut all = BatchResult::default();
+    for (_, mut batch) in results {
+        all.fde_entries.append(&mut batch.fde_entries);
         all.traces.append(&mut batch.traces);
         all.diagnostics.append(&mut batch.diagnostics);
     }
     if !all.diagnostics.is_empty() {
         return Err(all.diagnostics.into());
     }
-    if let Some(offset) = layout.table_offset(Table::FrameIndex) {
-        writer.lane().write(offset, &mut eh_frame_hdr::render(layout, all.rows, rules.keeps_state));
+    if let Some(offset) = layout.table_offset(SyntheticSection::EhFrameHdr) {
+        writer.lane().write(offset, &mut eh_frame_hdr::render(layout, all.fde_entries, config.has_reserves));
     }
     let digest = writer.finish(old_size.min(layout.file_size)).map_err(cannot_write)?;
-    let digest = digest.wrapping_add(notes::salt(&rules.settings.build_id));
-    if let Some(offset) = layout.table_offset(Table::BuildId) {
+    let digest = digest.wrapping_add(notes::salt(&config.settings.build_id));
+    if let Some(offset) = layout.table_offset(SyntheticSection::BuildId) {
         file.write_all_at(
-            &notes::build_id(&rules.settings.build_id, digest),
+            &notes::build_id(&config.settings.build_id, digest),
             offset + notes::BUILD_ID_OFFSET,
         )
         .map_err(cannot_write)?;
@@ -123,9 +123,9 @@ pub fn emit(rules: &Rules, link: &Link, file: &File) -> Result<Emitted> {
 /// Runs of files, the largest first if one stands out, so that no thread is left with it at the end.
 fn batches(link: &Link) -> Vec<Range<usize>> {
     let sizes: Vec<u64> = link
-        .shares
+        .file_layouts
         .par_iter()
-        .map(|share| share.pieces.iter().map(|piece| piece.size.min(1 << 30)).sum())
+        .map(|file_layout| file_layout.chunks.iter().map(|chunk| chunk.size.min(1 << 30)).sum())
         .collect();
     let mut batches = Vec::new();
     let (mut start, mut size) = (0, 0);
@@ -141,49 +141,56 @@ fn batches(link: &Link) -> Vec<Range<usize>> {
 }
 
 fn render_file(
-    rules: &Rules,
+    config: &LinkConfig,
     link: &Link,
     position: usize,
     first_global: u64,
     sink: &mut Sink,
     rendering: &mut Rendering,
-    leavings: &mut Leavings,
+    results: &mut BatchResult,
 ) {
     let Link { layout, analysis, .. } = link;
-    let file = link.contributor(position);
-    let renderer = Renderer {
-        rules,
+    let file = link.view(position);
+    let writer = ObjectWriter {
+        config,
         layout,
         cells: &link.string_cells.values,
         file,
-        share: &link.shares[position],
-        placement: &link.placements[position],
+        file_layout: &link.file_layouts[position],
+        section_addresses: &link.addresses_by_file[position],
     };
-    renderer.render(|name| analysis.targets[name.index()], sink, rendering);
+    writer.render(|symbol_id| analysis.resolved_symbols[symbol_id.index()], sink, rendering);
     if !rendering.globals.is_empty() {
-        let part = Table::Globals.part();
-        let bytes = sink.at(part, layout.place(part).start + first_global * SYMBOL_SIZE);
-        for &(name, text) in &rendering.globals {
-            bytes.extend_from_slice(&global_entry(layout, &analysis.targets[name.index()], text));
+        let part = SyntheticSection::GlobalSymbols.part();
+        let bytes = sink.at(part, layout.part_extent(part).start + first_global * SYMBOL_SIZE);
+        for &(symbol_id, text) in &rendering.globals {
+            bytes.extend_from_slice(&global_entry(
+                layout,
+                &analysis.resolved_symbols[symbol_id.index()],
+                text,
+            ));
         }
     }
-    leavings.diagnostics.extend(relocations::refusals(rules, file.object, &rendering.problems));
-    if rules.keeps_state {
-        leavings.traces.push(Trace { sites: rendering.sites.clone(), globals: rendering.globals.clone() });
+    results.diagnostics.extend(relocations::failures(config, file.object, &rendering.failures));
+    if config.has_reserves {
+        results.traces.push(Trace { fixups: rendering.fixups.clone(), globals: rendering.globals.clone() });
     }
 }
 
-fn write_tables(rules: &Rules, link: &Link, lane: &mut Lane) {
+fn write_tables(config: &LinkConfig, link: &Link, lane: &mut Lane) {
     let layout = &link.layout;
-    let tables = link.tables.render(rules, layout, &link.analysis.targets, &link.program).into_iter();
+    let tables =
+        link.tables.render(config, layout, &link.analysis.resolved_symbols, &link.program).into_iter();
     let tables = tables.filter_map(|(table, bytes)| Some((layout.table_offset(table)?, bytes)));
     let fillers = fillers::abbreviations(layout);
     for (offset, mut bytes) in
-        headers::render(rules, layout, &link.program).into_iter().chain(tables).chain(fillers)
+        headers::render(config, layout, &link.program).into_iter().chain(tables).chain(fillers)
     {
         lane.write(offset, &mut bytes);
     }
-    for filling in layout.fillings.iter().filter(|filling| filling.pattern.iter().any(|&byte| byte != 0)) {
-        filling.render(&layout.sections).for_each(|(offset, mut bytes)| lane.write(offset, &mut bytes));
+    for fill_bytes in
+        layout.fills.iter().filter(|fill_bytes| fill_bytes.pattern.iter().any(|&byte| byte != 0))
+    {
+        fill_bytes.render(&layout.sections).for_each(|(offset, mut bytes)| lane.write(offset, &mut bytes));
     }
 }

@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Mutex, MutexGuard};
 
 /// How much a thread puts aside before it waits.
-const MOST_BACKLOG: usize = 4 << 20;
+const MAX_BACKLOG: usize = 4 << 20;
 
 pub struct Writer<'a> {
     file: &'a File,
@@ -77,7 +77,7 @@ impl Lane<'_> {
             self.digest = self.digest.wrapping_add(notes::digest(offset, bytes));
         }
         let is_full = self.backlog.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() + bytes.len()
-            > MOST_BACKLOG
+            > MAX_BACKLOG
             || self.backlog.len() == 256;
         match if is_full { writer.turn.lock().ok() } else { writer.turn.try_lock().ok() } {
             Some(mut written) => {

@@ -1,7 +1,7 @@
 //! Finds, locks and opens an output's state.
 
 use super::guard::guarded;
-use super::reason::Reason;
+use super::reason::FullLinkReason;
 use super::state::State;
 use super::state::cargo::Lineage;
 use super::state::folder::{Folder, Location, real_path, touch};
@@ -14,14 +14,14 @@ use std::io;
 use std::path::Path;
 
 /// An output's state, locked.
-pub struct Keeper {
+pub struct LockedState {
     pub(super) folder: Folder,
     /// Taken before any input was looked at.
     pub(super) clock: i64,
-    pub(super) state: Result<State, Reason>,
+    pub(super) state: Result<State, FullLinkReason>,
 }
 
-impl Keeper {
+impl LockedState {
     /// Only if an earlier link has kept state.
     pub fn lock_existing(options: &Options) -> Option<Self> {
         let output = real_path(options.output_path()).ok()?;
@@ -39,7 +39,7 @@ impl Keeper {
         let folder = Folder::lock(&output)?;
         lineage.iter().try_for_each(|lineage| lineage.write(&folder))?;
         let state = match (State::open(&folder), relative) {
-            (Err(Reason::NoState), Some(relative)) => State::copy(&relative, &folder),
+            (Err(FullLinkReason::NoState), Some(relative)) => State::copy(&relative, &folder),
             (state, _) => state,
         };
         Ok(Self { folder, clock, state })

@@ -11,67 +11,65 @@ mod verify;
 use crate::base::log::Mode;
 use crate::base::output::{self, PendingOutput};
 use crate::base::timing;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::full::{self, write};
 use crate::input::locate::{Inputs, locate};
 use crate::input::read_forever;
-use crate::options::Options;
 use crate::session::Session;
 use guard::guarded;
-use locked_state::Keeper;
-use policy::Wish;
-use reason::Reason;
+use locked_state::LockedState;
+use policy::IncrementalMode;
+use reason::FullLinkReason;
 use relink_diagnostic::{Error, Result};
 use relink_elf::arch::Arch;
-use state::cargo::Lineage;
-use state::folder::{Folder, Location, real_path, touch};
+use state::folder::Folder;
 use state::images::Published;
-use state::report::{LastLink, Report, Reserve, Work};
+use state::report::{LastLink, Report, ReserveUse};
 use state::{State, build};
 use std::io;
-use std::path::Path;
 
 /// With less input than this, a link that keeps state has too little to write and tear down to repay a fork.
-const LEAST_BYTES_TO_FORK: u64 = 1 << 20;
+const MIN_BYTES_TO_FORK: u64 = 1 << 20;
 
 #[must_use]
 pub enum Outcome {
     Published,
     /// Nothing has been written, and these inputs are to be linked without reserves or state.
-    Plain(Reason, Inputs),
+    Plain(FullLinkReason, Inputs),
     /// Nothing has been written, and these inputs go to the compiler's plugin.
     NeedsPlugin(Inputs),
 }
 
-/// `keeper` has the output's state, if there is any.
+/// `locked` has the output's state, if there is any.
 pub fn link(
     session: &mut Session,
-    wish: Wish,
-    keeper: Option<Keeper>,
+    incremental_mode: IncrementalMode,
+    locked: Option<LockedState>,
     arch: Arch,
     mut inputs: Inputs,
 ) -> Result<Outcome> {
     let options = session.options;
-    if let Some(reason) = wish.objection(options, &inputs) {
+    if let Some(reason) = incremental_mode.plain_reason(options, &inputs) {
         return Ok(Outcome::Plain(reason, inputs));
     }
-    if policy::program_bytes(&inputs) >= LEAST_BYTES_TO_FORK {
+    if policy::program_bytes(&inputs) >= MIN_BYTES_TO_FORK {
         session.detach();
     }
-    let keeper = match keeper {
-        Some(keeper) => keeper,
+    let locked = match locked {
+        Some(locked) => locked,
         None => {
-            let objection = policy::objection_to_first_link(session, wish, arch, &inputs);
-            let keeper = match objection.map_or_else(|| Ok(Keeper::lock_new(options, &inputs)?), Err) {
-                Ok(keeper) => keeper,
+            let plain_reason = policy::plain_reason_for_first_link(session, incremental_mode, arch, &inputs);
+            let locked = match plain_reason.map_or_else(|| Ok(LockedState::lock_new(options, &inputs)?), Err)
+            {
+                Ok(locked) => locked,
                 Err(reason) => return Ok(Outcome::Plain(reason, inputs)),
             };
             // The inputs' stamps have to be taken after the clock was read.
-            inputs = keeper.locate(options)?;
-            keeper
+            inputs = locked.locate(options)?;
+            locked
         }
     };
-    let Keeper { folder, clock, state } = keeper;
+    let LockedState { folder, clock, state } = locked;
     let reason = match state {
         Ok(state) => {
             let Err(reason) = try_update(session, arch, &inputs, &folder, clock, state)? else {
@@ -83,7 +81,7 @@ pub fn link(
         }
         Err(reason) => reason,
     };
-    start_over(session, wish, arch, inputs, &folder, clock, reason)
+    start_over(session, incremental_mode, arch, inputs, &folder, clock, reason)
 }
 
 /// The inner error is the reason for a full link.
@@ -94,22 +92,24 @@ fn try_update(
     folder: &Folder,
     clock: i64,
     mut state: State,
-) -> Result<Result<(), Reason>> {
+) -> Result<Result<(), FullLinkReason>> {
     state.root.secret.adopt();
-    let rules = Rules::new(session.options, arch, inputs, true)?;
+    let config = LinkConfig::new(session.options, arch, inputs, true)?;
     timing::mark("find inputs");
     let (threads, mut diagnostics) = (&mut session.threads, session.diagnostics.clone());
-    let run = || update::update(&rules, &inputs.files, folder, &mut state, clock, threads, &mut diagnostics);
+    let run = || update::update(&config, &inputs.files, folder, &mut state, clock, threads, &mut diagnostics);
     let updated = match guarded(run) {
         Ok(updated) => updated,
         // A user still gets a program, but a test must not take the full link for a success.
-        Err(reason @ Reason::Failed(_)) if cfg!(debug_assertions) || session.options.verify_update => {
+        Err(reason @ FullLinkReason::Failed(_))
+            if cfg!(debug_assertions) || session.options.verify_update =>
+        {
             return Err(Error::new(reason.to_string()).into_final());
         }
         Err(reason) => return Ok(Err(reason)),
     };
-    if session.options.verify_update && !verify_update(session, &rules, inputs, &mut state)? {
-        return Ok(Err(Reason::Damaged));
+    if session.options.verify_update && !verify_update(session, &config, inputs, &mut state)? {
+        return Ok(Err(FullLinkReason::Damaged));
     }
     session.diagnostics = diagnostics;
 
@@ -123,7 +123,7 @@ fn try_update(
     };
     state.root.clock = clock;
     finish(session, report, |report| {
-        updated.patch_images(&rules, folder, &mut state.root)?;
+        updated.patch_images(&config, folder, &mut state.root)?;
         save(folder, state, report, &updated.published)?;
         folder.prune_others(false)
     })
@@ -131,16 +131,21 @@ fn try_update(
 }
 
 /// False if the state is damaged where the update had no need to look.
-fn verify_update(session: &mut Session, rules: &Rules, inputs: &Inputs, state: &mut State) -> Result<bool> {
+fn verify_update(
+    session: &mut Session,
+    config: &LinkConfig,
+    inputs: &Inputs,
+    state: &mut State,
+) -> Result<bool> {
     let path = session.options.output_path();
     session.threads.start_to_link(inputs.size());
     let image = read_forever(path).map_err(|cause| Error::in_file(path, cause))?;
     let verified = guarded(|| {
         state.catch_up();
-        Ok(verify::verify(rules, &inputs.files, state, image))
+        Ok(verify::verify(config, &inputs.files, state, image))
     });
     let outcome = match verified {
-        Err(Reason::Damaged) => Ok(false),
+        Err(FullLinkReason::Damaged) => Ok(false),
         Err(reason) => Err(Error::new(format!("--verify-update: {reason}"))),
         Ok(outcome) => outcome.map(|()| true),
     };
@@ -154,51 +159,51 @@ fn verify_update(session: &mut Session, rules: &Rules, inputs: &Inputs, state: &
 /// A full link with reserves, which makes new state. If it fails, the old state stays, and the next edit can be an update.
 fn start_over(
     session: &mut Session,
-    wish: Wish,
+    incremental_mode: IncrementalMode,
     arch: Arch,
     inputs: Inputs,
     folder: &Folder,
     clock: i64,
-    reason: Reason,
+    reason: FullLinkReason,
 ) -> Result<Outcome> {
     let path = session.options.output_path();
     session.threads.start_to_link(inputs.size());
-    let rules = Rules::new(session.options, arch, &inputs, true)?;
+    let config = LinkConfig::new(session.options, arch, &inputs, true)?;
     timing::mark("find inputs");
-    let resolution = full::resolve::resolve(&rules, &inputs.files)?;
-    if full::lto::is_needed(&rules, &resolution) {
+    let resolution = full::resolve::resolve(&config, &inputs.files)?;
+    if full::lto::is_needed(&config, &resolution) {
         return Ok(Outcome::NeedsPlugin(inputs));
     }
-    if let Some(reason) = wish.objection_once_resolved(&resolution) {
+    if let Some(reason) = incremental_mode.plain_reason_once_resolved(&resolution) {
         return Ok(Outcome::Plain(reason, inputs));
     }
     let mut diagnostics = session.diagnostics.clone();
-    let analysis = full::analyse(&rules, resolution, &mut diagnostics)?;
+    let analysis = full::analyse(&config, resolution, &mut diagnostics)?;
     // Reserves can run into a fixed address, or break an assertion. Any other error will recur.
-    let Ok(link) = full::lay_out(&rules, analysis, &mut diagnostics) else {
-        return Ok(Outcome::Plain(Reason::NoRoomForReserves, inputs));
+    let Ok(link) = full::lay_out(&config, analysis, &mut diagnostics) else {
+        return Ok(Outcome::Plain(FullLinkReason::NoRoomForReserves, inputs));
     };
-    if let Some(reason) = policy::layout::obstacle(&rules, &link) {
+    if let Some(reason) = policy::layout::unsupported_feature(&config, &link) {
         return Ok(Outcome::Plain(reason, inputs));
     }
     let cannot_keep_state =
-        |cause: &str, inputs| Ok(Outcome::Plain(Reason::CannotKeepState(cause.into()), inputs));
+        |cause: &str, inputs| Ok(Outcome::Plain(FullLinkReason::CannotKeepState(cause.into()), inputs));
     if !has_room(folder, link.layout.file_size) {
         return cannot_keep_state("the state folder's file system is full", inputs);
     }
     // The disk may have room for the program without its reserve. Any other error will recur.
     let written = PendingOutput::create(path, true)
         .ok()
-        .and_then(|output| Some((write::emit(&rules, &link, &output.file).ok()?, output)));
+        .and_then(|output| Some((write::emit(&config, &link, &output.file).ok()?, output)));
     let Some((emitted, output)) = written else {
         return cannot_keep_state("the output could not be written with its reserve", inputs);
     };
-    let (mut root, dynamic_symbols) = build::spellings(&rules, &link);
+    let (mut root, dynamic_symbols) = build::spellings(&config, &link);
     (root.clock, root.has_warnings) = (clock, diagnostics.has_any);
     let hashes = build::urgent_hashes(&link, clock);
-    let published = State::spoil(folder)
+    let published = State::invalidate(folder)
         .and_then(|()| folder.empty())
-        .and_then(|()| Published::first(folder, output, path, reason == Reason::OutputChanged));
+        .and_then(|()| Published::first(folder, output, path, reason == FullLinkReason::OutputChanged));
     let published = match published {
         Ok(published) => published,
         Err(cause) => {
@@ -214,7 +219,7 @@ fn start_over(
     finish(session, report, |report| {
         // The image comes first, since the build may be about to change the output.
         let saved = root.images.catch_up(folder, &published, |_, _| Ok(Vec::new())).and_then(|()| {
-            let mut state = build::build(&rules, &inputs.files, &link, &emitted, hashes, root)?;
+            let mut state = build::build(&config, &inputs.files, &link, &emitted, hashes, root)?;
             state.root.dynamic_symbols = state.store.put(&dynamic_symbols);
             save(folder, state, report, &published)
         });
@@ -224,7 +229,7 @@ fn start_over(
         folder.prune_others(true)
     })?;
     // The process is about to end, which frees it all at once.
-    std::mem::forget((link, emitted, rules));
+    std::mem::forget((link, emitted, config));
     Ok(Outcome::Published)
 }
 
@@ -251,8 +256,8 @@ fn has_room(folder: &Folder, size: u64) -> bool {
 fn save(folder: &Folder, mut state: State, mut report: Report, published: &Published) -> io::Result<()> {
     state.catch_up();
     state.save(folder)?;
-    let described = guarded(|| Ok(Reserve::all(&state.root, &state.store)));
+    let described = guarded(|| Ok(ReserveUse::all(&state.root, &state.store)));
     report.reserves = described.unwrap_or_default();
-    report.rescued = state.rescued();
+    report.rescued = state.force_loaded();
     LastLink::write(folder, report, published.stamp)
 }

@@ -4,7 +4,7 @@ use relink_diagnostic::Error;
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Reason {
+pub enum FullLinkReason {
     NotAsked,
     TurnedOff,
     /// A probe at configure time, or part of `make distcheck`.
@@ -13,7 +13,7 @@ pub enum Reason {
     OptimizedRust,
     TooSmall,
     /// The link uses this feature, which updates lack.
-    Obstacle(String),
+    Unsupported(String),
     /// What went wrong with the state's folder.
     CannotKeepState(String),
     NoState,
@@ -33,7 +33,7 @@ pub enum Reason {
     SectionChanged(String),
     /// A symbol that a script computes from the size of a table that is written last.
     ScriptSymbolChanged(String),
-    TraitsChanged,
+    PropertiesChanged,
     WideAddend,
     Thunks,
     /// The code needs them even after a full link, or only where an update could put it.
@@ -45,19 +45,19 @@ pub enum Reason {
     Failed(String),
 }
 
-impl From<Error> for Reason {
+impl From<Error> for FullLinkReason {
     fn from(_: Error) -> Self {
         Self::Errors
     }
 }
 
-impl From<std::io::Error> for Reason {
+impl From<std::io::Error> for FullLinkReason {
     fn from(cause: std::io::Error) -> Self {
         Self::CannotKeepState(cause.to_string())
     }
 }
 
-impl fmt::Display for Reason {
+impl fmt::Display for FullLinkReason {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::NotAsked => write!(formatter, "updates were not asked for"),
@@ -66,7 +66,7 @@ impl fmt::Display for Reason {
             Self::NoDebugInfo => write!(formatter, "the output keeps no debug info"),
             Self::OptimizedRust => write!(formatter, "an optimized Rust build"),
             Self::TooSmall => write!(formatter, "too small to gain from updates"),
-            Self::Obstacle(feature) => write!(formatter, "{feature} cannot be updated"),
+            Self::Unsupported(feature) => write!(formatter, "{feature} cannot be updated"),
             Self::CannotKeepState(cause) => write!(formatter, "state cannot be kept: {cause}"),
             Self::NoState => write!(formatter, "first link"),
             Self::Interrupted => write!(formatter, "the last link was interrupted"),
@@ -86,7 +86,7 @@ impl fmt::Display for Reason {
             Self::ScriptSymbolChanged(name) => {
                 write!(formatter, "{name}, which a script computes from a table's size, changed")
             }
-            Self::TraitsChanged => write!(formatter, "the program's CPU or stack requirements changed"),
+            Self::PropertiesChanged => write!(formatter, "the program's CPU or stack requirements changed"),
             Self::WideAddend => {
                 write!(formatter, "a symbol moved that is used with an addend of over 32 bits")
             }
@@ -99,13 +99,13 @@ impl fmt::Display for Reason {
     }
 }
 
-impl Reason {
+impl FullLinkReason {
     /// What to do if it keeps recurring.
     pub fn advice(&self) -> Option<&'static str> {
         Some(match self {
             Self::Thunks => "keep the code within a branch's reach, with --gc-sections or shared libraries",
             Self::Veneers => "unless the program runs on a processor with the erratum, turn its option off",
-            Self::Obstacle(_) => "leave that option out of development builds",
+            Self::Unsupported(_) => "leave that option out of development builds",
             Self::CannotKeepState(_) => "set RELINK_STATE_DIR to a folder of your own that has room",
             Self::NoState => "keep the state folder between builds, and keep the output's path the same",
             Self::OptionsChanged => {
@@ -131,7 +131,7 @@ impl Reason {
                 "keep one entry in that section, and one use of it, in every build"
             }
             Self::ScriptSymbolChanged(_) => "do not read the size of .eh_frame_hdr or .symtab in a script",
-            Self::TraitsChanged => "compile all files with the same CPU, control-flow and stack options",
+            Self::PropertiesChanged => "compile all files with the same CPU, control-flow and stack options",
             _ => return None,
         })
     }

@@ -15,7 +15,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// How deep the files of `ld.so.conf` may include one another.
-const MOST_NESTING: usize = 2;
+const MAX_NESTING: usize = 2;
 
 pub fn are_wanted(options: &Options) -> bool {
     let settings = &options.settings;
@@ -106,7 +106,7 @@ fn configured_folders(options: &Options, path: &Path, depth: usize) -> Vec<PathB
         match words.next() {
             Some("include") => {
                 let patterns =
-                    words.filter(|_| depth < MOST_NESTING).map(|pattern| path.with_file_name(pattern));
+                    words.filter(|_| depth < MAX_NESTING).map(|pattern| path.with_file_name(pattern));
                 for file in patterns.flat_map(|pattern| matching_files(options, &pattern)) {
                     folders.extend(configured_folders(options, &file, depth + 1));
                 }

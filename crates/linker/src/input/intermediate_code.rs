@@ -2,7 +2,6 @@
 
 use super::{Format, Source};
 use object::read::elf::{FileHeader as _, SectionHeader as _};
-use rayon::prelude::*;
 use relink_elf::{self as elf, LE};
 
 /// The common symbol of an object in which gcc has put intermediate code and no machine code.

@@ -19,9 +19,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// How deep scripts and thin archives may name one another.
-const MOST_NESTING: usize = 32;
+const MAX_NESTING: usize = 32;
 /// How many scripts and thin archives one link may read.
-const MOST_EXPANSIONS: usize = 100_000;
+const MAX_EXPANSIONS: usize = 100_000;
 
 pub struct Inputs {
     /// Objects, archives and shared libraries in link order. An archive or library is there once.
@@ -55,7 +55,7 @@ impl Inputs {
     }
 
     /// Makes objects of the inputs after `-b binary` and `--just-symbols`.
-    fn make_stand_ins(&mut self, options: &Options) -> Result<()> {
+    fn make_synthetic_objects(&mut self, options: &Options) -> Result<()> {
         let is_raw = |file: &InputFile| file.state.binary || file.state.just_symbols;
         if !self.files.iter().any(|file| is_raw(file)) {
             return Ok(());
@@ -126,7 +126,7 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
         locator.add_dependencies(indirect, |file| !dependencies::is_system_library(options, &file.path));
     }
     let mut inputs = locator.finish();
-    inputs.make_stand_ins(options)?;
+    inputs.make_synthetic_objects(options)?;
     Ok(inputs)
 }
 
@@ -314,8 +314,8 @@ impl Locator<'_> {
         if self.open.contains(&stamp.identity()) {
             return Err(Error::in_file(path, "it includes itself"));
         }
-        if self.open.len() == MOST_NESTING || self.followed.len() >= MOST_EXPANSIONS {
-            let limits = format!("{MOST_NESTING} deep and {MOST_EXPANSIONS} in all");
+        if self.open.len() == MAX_NESTING || self.followed.len() >= MAX_EXPANSIONS {
+            let limits = format!("{MAX_NESTING} deep and {MAX_EXPANSIONS} in all");
             return Err(Error::in_file(
                 path,
                 format!("too many scripts and thin archives: the limit is {limits}"),

@@ -9,7 +9,6 @@ pub mod synthetic_object;
 
 use crate::options::InputState;
 use bytemuck::{Pod, Zeroable};
-use object::read::elf::{FileHeader as _, SectionHeader as _};
 use relink_diagnostic::{Error, Result};
 use relink_elf::{self as elf, LE};
 use relink_sys::mapping::View;
@@ -165,10 +164,10 @@ impl InputFile {
 /// A link is one short process, so its inputs are never unmapped, and nothing carries a lifetime.
 pub fn read_forever(path: &Path) -> std::io::Result<&'static [u8]> {
     /// Below this size, a copy costs less than a mapping and its faults.
-    const LEAST_MAPPED: u64 = 16 << 10;
+    const MIN_MAPPED: u64 = 16 << 10;
     let file = File::open(path)?;
     let size = file.metadata()?.len();
-    if size >= LEAST_MAPPED {
+    if size >= MIN_MAPPED {
         return Ok(View::new(&file, size as usize)?.leak());
     }
     let mut bytes = vec![0; size as usize];
@@ -178,12 +177,12 @@ pub fn read_forever(path: &Path) -> std::io::Result<&'static [u8]> {
 
 /// A script or a list of symbols. It may be a pipe, or a device that never ends.
 pub fn read_text(path: &Path) -> Result<Vec<u8>> {
-    const MOST_MEBIBYTES: u64 = 256;
+    const MAX_MEBIBYTES: u64 = 256;
     let mut text = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MOST_MEBIBYTES << 20).read_to_end(&mut text));
+    let read = File::open(path).and_then(|file| file.take(MAX_MEBIBYTES << 20).read_to_end(&mut text));
     let size = read.map_err(|cause| Error::new(format!("cannot open {}: {cause}", path.display())))?;
-    if size as u64 == MOST_MEBIBYTES << 20 {
-        return Err(Error::in_file(path, format!("a text input must be under {MOST_MEBIBYTES} MiB")));
+    if size as u64 == MAX_MEBIBYTES << 20 {
+        return Err(Error::in_file(path, format!("a text input must be under {MAX_MEBIBYTES} MiB")));
     }
     Ok(text)
 }

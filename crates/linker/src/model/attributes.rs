@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 
 /// The fields of a section header that follow from a section's contents.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Shape {
+pub struct SectionAttributes {
     pub kind: u32,
     pub flags: u64,
     pub alignment: u64,
     pub entry_size: u64,
 }
 
-impl Shape {
+impl SectionAttributes {
     #[inline]
     pub fn has(&self, flag: u32) -> bool {
         self.flags & u64::from(flag) != 0
@@ -30,18 +30,19 @@ impl Shape {
 
     /// What a script makes of an output section, whose inputs together have a shape if there are any.
     pub fn scripted(script: &script::OutputSection, of_inputs: Option<Self>) -> Self {
-        let mut shape = match (of_inputs, script.contents.iter().any(script::Content::is_data)) {
-            (Some(shape), true) => shape.combine(Self::DATA),
-            (Some(shape), false) => shape,
+        let mut attributes = match (of_inputs, script.contents.iter().any(script::Content::is_data)) {
+            (Some(attributes), true) => attributes.combine(Self::DATA),
+            (Some(attributes), false) => attributes,
             (None, true) => Self { flags: elf::SHF_ALLOC.into(), ..Self::DATA },
             (None, false) => {
                 Self { kind: elf::SHT_NOBITS, flags: (elf::SHF_ALLOC | elf::SHF_WRITE).into(), ..Self::DATA }
             }
         };
-        shape.kind = if script.no_load { elf::SHT_NOBITS } else { script.section_type.unwrap_or(shape.kind) };
-        shape.flags &= !u64::from(if script.read_only { elf::SHF_WRITE } else { 0 });
-        shape.flags &= !u64::from(if script.not_allocated { elf::SHF_ALLOC } else { 0 });
-        shape
+        attributes.kind =
+            if script.no_load { elf::SHT_NOBITS } else { script.section_type.unwrap_or(attributes.kind) };
+        attributes.flags &= !u64::from(if script.read_only { elf::SHF_WRITE } else { 0 });
+        attributes.flags &= !u64::from(if script.not_allocated { elf::SHF_ALLOC } else { 0 });
+        attributes
     }
 
     /// The header of a section with no address. Its name is left to the caller.

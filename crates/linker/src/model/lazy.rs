@@ -12,7 +12,7 @@ use relink_diagnostic::Result;
 
 /// The names that the files of one input define, known without loading them.
 #[derive(Default)]
-pub struct Offers {
+pub struct LazySymbols {
     pub keys: Vec<Key>,
     /// For each key, the position of the file that defines it.
     pub files: Vec<u32>,
@@ -22,27 +22,27 @@ pub struct Offers {
     pub is_incomplete: bool,
 }
 
-impl Offers {
+impl LazySymbols {
     /// Reads the archive's index if it has one, and the files' symbol tables if not.
     pub fn new(input: &InputFile, sources: &[Source], naming: &Naming) -> Result<Self> {
-        let mut offers = Self::default();
+        let mut lazy_symbols = Self::default();
         let index = match input.format {
             Format::Archive => parse(input)?.symbols().map_err(|cause| damaged(input, cause))?,
             _ => None,
         };
         let Some(index) = index else {
             for (position, source) in sources.iter().enumerate() {
-                offers.read_symbols(position, source, naming)?;
+                lazy_symbols.read_symbols(position, source, naming)?;
             }
-            return Ok(offers);
+            return Ok(lazy_symbols);
         };
 
         // The index gives the offsets of members' headers, which come just before their bytes.
         let archive = input.bytes()?.as_ptr().addr();
         let starts: Vec<u64> =
             sources.iter().map(|source| (source.bytes.as_ptr().addr() - archive) as u64).collect();
-        offers.keys.reserve(index.size_hint().0);
-        offers.files.reserve(index.size_hint().0);
+        lazy_symbols.keys.reserve(index.size_hint().0);
+        lazy_symbols.files.reserve(index.size_hint().0);
         let mut last = (u64::MAX, 0);
         for symbol in index {
             let symbol = symbol.map_err(|cause| damaged(input, cause))?;
@@ -53,18 +53,19 @@ impl Offers {
                     return Err(damaged(input, "its index names a member that is not there"));
                 }
             }
-            offers.is_incomplete |= symbol.name() == SLIM_MARKER;
+            lazy_symbols.is_incomplete |= symbol.name() == SLIM_MARKER;
             let (key, alias) = definition_keys(symbol.name());
-            offers.add(last.1, key, symbol.name());
-            alias.inspect(|&alias| offers.add(last.1, alias, b""));
+            lazy_symbols.add(last.1, key, symbol.name());
+            alias.inspect(|&alias| lazy_symbols.add(last.1, alias, b""));
         }
         if naming.intermediate_code == IntermediateCode::ForPlugin {
             let mut is_indexed = vec![false; sources.len()];
-            offers.files.iter().for_each(|&position| is_indexed[position as usize] = true);
+            lazy_symbols.files.iter().for_each(|&position| is_indexed[position as usize] = true);
             let mut unindexed = sources.iter().zip(is_indexed).filter(|(_, is_indexed)| !is_indexed);
-            offers.is_incomplete |= unindexed.any(|(source, _)| Format::of(source.bytes) == Format::Bitcode);
+            lazy_symbols.is_incomplete |=
+                unindexed.any(|(source, _)| Format::of(source.bytes) == Format::Bitcode);
         }
-        Ok(offers)
+        Ok(lazy_symbols)
     }
 
     fn read_symbols(&mut self, position: usize, source: &Source, naming: &Naming) -> Result<()> {
@@ -74,9 +75,9 @@ impl Offers {
         }
         let (object, keys) = Object::parse(*source, naming)?;
         self.is_incomplete |= object.has_intermediate_code;
-        for (index, (mention, key)) in object.mentions.iter().zip(keys).enumerate() {
-            if mention.role.standing().defines() {
-                self.add(position, key, object.mention_text(index));
+        for (index, (symbol_ref, key)) in object.symbol_refs.iter().zip(keys).enumerate() {
+            if symbol_ref.ref_info.kind().defines() {
+                self.add(position, key, object.symbol_ref_name(index));
             }
         }
         Ok(())

@@ -6,8 +6,8 @@ use relink_elf::properties::GnuProperties;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Traits {
-    pub properties: GnuProperties,
+pub struct ObjectProperties {
+    pub gnu: GnuProperties,
     pub executable_stack: bool,
     /// Ifuncs or unique symbols.
     pub uses_gnu_extensions: bool,
@@ -16,7 +16,7 @@ pub struct Traits {
     pub static_tls: bool,
 }
 
-impl Traits {
+impl ObjectProperties {
     /// The traits of a program made of these objects.
     pub fn combine<'a>(arch: Arch, cpu: &CpuSettings, mut objects: impl Iterator<Item = &'a Self>) -> Self {
         let mut all = objects.next().cloned().unwrap_or_default();
@@ -25,10 +25,10 @@ impl Traits {
             all.uses_gnu_extensions |= object.uses_gnu_extensions;
             all.text_relocations |= object.text_relocations;
             all.static_tls |= object.static_tls;
-            all.properties.combine(&object.properties, |kind| arch.property_combination(kind));
+            all.gnu.combine(&object.gnu, |kind| arch.property_combination(kind));
         }
-        arch.force_properties(cpu, &mut all.properties);
-        all.properties.0.retain(|&(_, value)| value != 0);
+        arch.force_properties(cpu, &mut all.gnu);
+        all.gnu.0.retain(|&(_, value)| value != 0);
         all
     }
 }

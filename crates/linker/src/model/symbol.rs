@@ -6,7 +6,7 @@ use relink_elf::{self as elf, LE};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Target {
+pub struct ResolvedSymbol {
     pub address: u64,
     pub size: u64,
     /// Its first GOT slot, if it needs any.
@@ -17,7 +17,7 @@ pub struct Target {
     pub dynamic: u32,
     /// The output section's header index, or `elf::ABSOLUTE`.
     pub section: u32,
-    pub class: Class,
+    pub flags: SymbolFlags,
     pub needs: Needs,
     /// `st_info` and `st_other`.
     pub info: u8,
@@ -27,10 +27,10 @@ pub struct Target {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Class(pub u16);
+pub struct SymbolFlags(pub u16);
 
 bitflags! {
-    impl Class: u16 {
+    impl SymbolFlags: u16 {
         /// The dynamic linker decides what it means.
         const PREEMPTIBLE = 1;
         const UNDEFINED = 1 << 1;
@@ -40,10 +40,10 @@ bitflags! {
         const FUNCTION = 1 << 3;
         const ABSOLUTE = 1 << 4;
         /// An ifunc: its address is that of a resolver.
-        const INDIRECT = 1 << 5;
+        const IFUNC = 1 << 5;
         const THREAD_LOCAL = 1 << 6;
         /// In a section that 32-bit offsets need not reach.
-        const FAR = 1 << 7;
+        const LARGE = 1 << 7;
         /// A local symbol whose section was discarded.
         const DISCARDED = 1 << 8;
         /// Its value comes from the layout or a script.
@@ -58,11 +58,11 @@ bitflags! {
         /// The symbol of a merged section, whose addend chooses the string.
         const MERGED = 1 << 14;
         /// Undefined, and some object needs it: then a weak reference to it is an error too.
-        const DEMANDED = 1 << 15;
+        const REQUIRED = 1 << 15;
     }
 }
 
-impl Class {
+impl SymbolFlags {
     /// The flags that are set only after resolution.
     pub const LATE: Self = Self::PLACED.union(Self::COPIED);
 }
@@ -76,16 +76,16 @@ bitflags! {
     impl Needs: u16 {
         // A name's GOT slots are adjacent, in this order. The last three take two each.
         const GOT = 1;
-        const GOT_THREAD_OFFSET = 1 << 1;
-        const GOT_GENERAL = 1 << 2;
-        const GOT_DESCRIPTOR = 1 << 3;
-        const GOT_MODULE = 1 << 4;
+        const GOT_TP_OFF = 1 << 1;
+        const TLS_GD = 1 << 2;
+        const TLS_DESC = 1 << 3;
+        const TLS_LD = 1 << 4;
         const PLT = 1 << 5;
         /// Its PLT entry is its address.
         const CANONICAL = 1 << 6;
         const COPY = 1 << 7;
         /// A dynamic relocation names it.
-        const LOOKUP = 1 << 8;
+        const DYNAMIC_RELOC = 1 << 8;
         /// Something live refers to it.
         const USED = 1 << 9;
     }
@@ -118,7 +118,7 @@ impl Needs {
     }
 }
 
-impl Target {
+impl ResolvedSymbol {
     /// A common symbol is as large and as aligned as any file asks.
     pub fn absorb_common(&mut self, symbol: &elf::Symbol) {
         self.size = self.size.max(symbol.st_size.get(LE));
@@ -128,14 +128,14 @@ impl Target {
 
     /// What resolution has decided of it, without the addresses, needs and table entries that come later.
     pub fn description(&self) -> Self {
-        let Self { size, class, info, other, common_alignment_log, .. } = *self;
-        Self { size, class: class - Class::LATE, info, other, common_alignment_log, ..Self::default() }
+        let Self { size, flags, info, other, common_alignment_log, .. } = *self;
+        Self { size, flags: flags - SymbolFlags::LATE, info, other, common_alignment_log, ..Self::default() }
     }
 
     /// Whether it belongs in `.dynsym`.
     #[inline]
     pub fn is_dynamic(&self) -> bool {
-        self.class.intersects(Class::EXPORTED | Class::COPIED)
-            || self.class.contains(Class::PREEMPTIBLE) && self.needs.has_entries()
+        self.flags.intersects(SymbolFlags::EXPORTED | SymbolFlags::COPIED)
+            || self.flags.contains(SymbolFlags::PREEMPTIBLE) && self.needs.has_entries()
     }
 }

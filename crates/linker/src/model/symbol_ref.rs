@@ -6,7 +6,7 @@ use relink_elf as elf;
 
 /// In order of precedence: among the loaded files, the first standing wins, then the lowest rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum SymbolKind {
     /// Assigned by a script or `--defsym`.
     Assigned,
     Override,
@@ -18,24 +18,24 @@ pub enum Standing {
     /// Defined by a shared library.
     Shared,
     /// A strong reference. From here on, a winner only lends its spelling to an undefined name.
-    Needed,
+    Undefined,
     /// A weak reference.
-    Wanted,
-    NeededByLibrary,
-    WantedByLibrary,
+    WeakUndefined,
+    UndefinedInLibrary,
+    WeakUndefinedInLibrary,
     /// Defined by an archive member that is not loaded.
-    Offered,
+    Lazy,
     /// Only the signature of a COMDAT group.
     Signature,
     /// A walk over the link-time list whose holders define this name.
-    Walks,
+    ListWalk,
     /// Defined by a library that only other libraries name, and that only they may use.
     InDependency,
 }
 
-impl Standing {
+impl SymbolKind {
     const ALL: [Self; 16] = {
-        use Standing::*;
+        use SymbolKind::*;
         [
             Assigned,
             Override,
@@ -44,13 +44,13 @@ impl Standing {
             Common,
             Weak,
             Shared,
-            Needed,
-            Wanted,
-            NeededByLibrary,
-            WantedByLibrary,
-            Offered,
+            Undefined,
+            WeakUndefined,
+            UndefinedInLibrary,
+            WeakUndefinedInLibrary,
+            Lazy,
             Signature,
-            Walks,
+            ListWalk,
             InDependency,
             InDependency,
         ]
@@ -64,7 +64,7 @@ impl Standing {
     /// Whether the file defines the name, loaded or not.
     #[inline]
     pub fn defines(self) -> bool {
-        self <= Self::Shared || self == Self::Offered
+        self <= Self::Shared || self == Self::Lazy
     }
 
     /// Whether the output itself would hold the definition.
@@ -76,44 +76,44 @@ impl Standing {
     /// Whether the file is an object, whose relocations may name the symbol.
     #[inline]
     pub fn is_in_object(self) -> bool {
-        self <= Self::Wanted && self != Self::Shared
+        self <= Self::WeakUndefined && self != Self::Shared
     }
 
     #[inline]
     pub fn loads_members(self) -> bool {
-        matches!(self, Self::Needed | Self::NeededByLibrary | Self::Walks)
+        matches!(self, Self::Undefined | Self::UndefinedInLibrary | Self::ListWalk)
     }
 }
 
 /// A standing with a visibility, and two marks of COMDAT groups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Role(pub u8);
+pub struct RefInfo(pub u8);
 
-impl Role {
+impl RefInfo {
     const SIGNS: u8 = 0x40;
     const DISCARDED: u8 = 0x80;
 
     #[inline]
-    pub fn new(standing: Standing, visibility: u8) -> Self {
-        Self(standing as u8 | (visibility & 3) << 4)
+    pub fn new(symbol_kind: SymbolKind, visibility: u8) -> Self {
+        Self(symbol_kind as u8 | (visibility & 3) << 4)
     }
 
     #[inline]
-    pub fn of(standing: Standing) -> Self {
-        Self(standing as u8)
+    pub fn of(symbol_kind: SymbolKind) -> Self {
+        Self(symbol_kind as u8)
     }
 
     /// The standing before any group was discarded.
     #[inline]
-    pub fn standing(self) -> Standing {
-        Standing::from_bits(self.0)
+    pub fn kind(self) -> SymbolKind {
+        SymbolKind::from_bits(self.0)
     }
 
     /// A definition in a discarded group is left as a reference to the copy that was kept.
     #[inline]
-    pub fn final_standing(self) -> Standing {
-        if self.is_discarded() { Standing::Needed } else { self.standing() }
+    pub fn final_kind(self) -> SymbolKind {
+        if self.is_discarded() { SymbolKind::Undefined } else { self.kind() }
     }
 
     /// Whether the name is the signature of one of the file's COMDAT groups.
@@ -137,21 +137,23 @@ impl Role {
 
     /// What holds for a name if any loaded file mentions it in this role.
     #[inline]
-    pub fn facts(self) -> Facts {
+    pub fn reference_flags(self) -> ReferenceFlags {
         let visibility = match self.0 >> 4 & 3 {
-            elf::STV_DEFAULT => Facts::empty(),
-            elf::STV_PROTECTED => Facts::PROTECTED,
-            _ => Facts::HIDDEN,
+            elf::STV_DEFAULT => ReferenceFlags::empty(),
+            elf::STV_PROTECTED => ReferenceFlags::PROTECTED,
+            _ => ReferenceFlags::HIDDEN,
         };
-        match self.standing() {
-            Standing::Needed => Facts::NEEDED | Facts::REFERENCED | visibility,
-            Standing::Wanted => Facts::REFERENCED | visibility,
-            Standing::Shared | Standing::NeededByLibrary | Standing::WantedByLibrary => {
-                Facts::KNOWN_TO_LIBRARY
+        match self.kind() {
+            SymbolKind::Undefined => {
+                ReferenceFlags::STRONGLY_REFERENCED | ReferenceFlags::REFERENCED | visibility
             }
-            Standing::Walks => Facts::WALKED,
-            Standing::InDependency => Facts::KNOWN_TO_LIBRARY | Facts::IN_DEPENDENCY,
-            Standing::Offered | Standing::Signature => Facts::empty(),
+            SymbolKind::WeakUndefined => ReferenceFlags::REFERENCED | visibility,
+            SymbolKind::Shared | SymbolKind::UndefinedInLibrary | SymbolKind::WeakUndefinedInLibrary => {
+                ReferenceFlags::KNOWN_TO_LIBRARY
+            }
+            SymbolKind::ListWalk => ReferenceFlags::WALKED,
+            SymbolKind::InDependency => ReferenceFlags::KNOWN_TO_LIBRARY | ReferenceFlags::IN_DEPENDENCY,
+            SymbolKind::Lazy | SymbolKind::Signature => ReferenceFlags::empty(),
             _ => visibility,
         }
     }
@@ -159,14 +161,14 @@ impl Role {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Facts(pub u8);
+pub struct ReferenceFlags(pub u8);
 
 bitflags! {
-    impl Facts: u8 {
+    impl ReferenceFlags: u8 {
         /// An object refers to it.
         const REFERENCED = 1;
         /// An object refers to it strongly.
-        const NEEDED = 2;
+        const STRONGLY_REFERENCED = 2;
         const HIDDEN = 4;
         const PROTECTED = 8;
         /// A shared library defines it or refers to it, and so must see our definition.
@@ -176,7 +178,7 @@ bitflags! {
     }
 }
 
-impl Facts {
+impl ReferenceFlags {
     /// The strictest that any mention gives the name.
     #[inline]
     pub fn visibility(self) -> u8 {
@@ -189,4 +191,4 @@ impl Facts {
 }
 
 /// The most files in one link: kept state holds a file and a role in 32 bits.
-pub const MOST_FILES: usize = 1 << 24;
+pub const MAX_FILES: usize = 1 << 24;

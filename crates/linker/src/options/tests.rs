@@ -114,7 +114,7 @@ fn errors_name_the_option() {
 
 #[test]
 fn undefined_symbols_depend_on_the_output() {
-    use Report::*;
+    use relink_diagnostic::Report::*;
     for (line, expected) in [
         ("", (Error, Error)),
         ("-shared", (Ignore, Ignore)),

@@ -5,14 +5,14 @@ use relink_diagnostic::{Diagnostic, Result, Severity};
 
 /// The warnings of a link that has not failed so far.
 #[derive(Clone)]
-pub struct Diagnostics {
+pub struct Warnings {
     options: &'static Options,
     warnings: Vec<Diagnostic>,
     /// Whether there have been any, even if `-w` has dropped them.
     pub has_any: bool,
 }
 
-impl Diagnostics {
+impl Warnings {
     pub fn new(options: &'static Options) -> Self {
         Self { options, warnings: Vec::new(), has_any: false }
     }

@@ -1,31 +1,30 @@
 //! Marks the live sections of one object, and gathers what their relocations need.
 
-use super::reloc::plan::{Access, Dynamic, Refusal, Subject};
+use super::reloc::plan::{Access, Dynamic, RelocError, RelocatedBytes};
 use super::reloc::relr;
-use super::resolve::object_resolution::Binding;
-use crate::base::id::{FileId, NameId, SectionId};
-use crate::config::Rules;
+use super::resolve::object_resolution::ObjectResolution;
+use crate::base::id::{FileId, SectionId, SymbolId};
+use crate::config::LinkConfig;
 use crate::model::object::eh_frame::Record;
-use crate::model::object::sections::{Kind, Retention};
+use crate::model::object::sections::{Retention, SectionKind};
 use crate::model::object::{AHEAD, Object};
-use crate::model::properties::Traits;
-use crate::model::symbol::{Class, Needs};
-use crate::model::symbol_ref::{Role, Standing};
-use rayon::prelude::*;
+use crate::model::properties::ObjectProperties;
+use crate::model::symbol::{Needs, SymbolFlags};
+use crate::model::symbol_ref::{RefInfo, SymbolKind};
 use relink_elf::{self as elf, Relocation};
 use relink_sys::processor::prefetch;
 use std::collections::VecDeque;
 
 /// A relocation that cannot be carried out.
 #[derive(Clone, Copy)]
-pub struct Problem {
+pub struct FailedReloc {
     pub section: u32,
     pub relocation: Relocation,
-    pub refusal: Refusal,
+    pub error: RelocError,
 }
 
 #[derive(Default)]
-pub struct Marks {
+pub struct Liveness {
     /// By section.
     pub live: Vec<bool>,
     /// `--icf`: a section that is no longer live, and the one that stands in for it. Sorted.
@@ -34,46 +33,46 @@ pub struct Marks {
     pub needs: Vec<Needs>,
     /// By mention: the name through which marking had entered this object when it first came to a
     /// reference to the mention. That name being live proves this one live.
-    pub entries: Vec<NameId>,
+    pub gc_parents: Vec<SymbolId>,
     /// Local symbols that need table entries.
     local_needs: Vec<(u32, Needs)>,
     pub relative_relocations: u32,
-    pub symbolic_relocations: u32,
-    pub packed_words: u32,
+    pub symbol_relocations: u32,
+    pub relr_words: u32,
     /// A dynamic relocation in a read-only section, and that section.
     pub text_relocation: Option<(u32, Relocation)>,
-    pub problems: Vec<Problem>,
+    pub failures: Vec<FailedReloc>,
     /// The mentions that have come into use since the driver last emptied this.
     pub reached: Vec<u32>,
     /// The sections that are live but not yet scanned, each with the name through which it was reached.
-    pending: VecDeque<(u32, NameId)>,
+    pending: VecDeque<(u32, SymbolId)>,
 }
 
 /// An object with what marking reads.
 #[derive(Clone, Copy)]
-pub struct Marker<'a> {
-    pub rules: &'a Rules,
+pub struct MarkContext<'a> {
+    pub config: &'a LinkConfig,
     pub object: &'a Object,
-    pub binding: &'a Binding,
+    pub object_resolution: &'a ObjectResolution,
 }
 
 impl Object {
     /// A loaded section, as its relocations see it.
     #[inline]
-    pub fn subject(&self, section: usize) -> Subject {
+    pub fn relocated(&self, section: usize) -> RelocatedBytes {
         let relocations = self.relocations(section);
         let access = if self.has_flag(section, elf::SHF_WRITE) { Access::Writable } else { Access::ReadOnly };
         let is_aligned = self.headers[section].sh_addralign.get(elf::LE) >= elf::ADDRESS_SIZE
             && !(access == Access::Writable && self.is_old_style_array(section));
-        Subject { code: self.contents(section), relocations, start: 0, access, is_aligned }
+        RelocatedBytes { code: self.contents(section), relocations, start: 0, access, is_aligned }
     }
 
     /// An unwind record. An FDE's first relocation, to its own function, is left out.
     #[inline]
-    pub fn frame_subject(&self, record: &Record) -> Subject {
+    pub fn relocated_frame(&self, record: &Record) -> RelocatedBytes {
         let (code, relocations) = self.frame(record);
         let relocations = &relocations[usize::from(!record.is_cie())..];
-        Subject {
+        RelocatedBytes {
             code,
             relocations,
             start: record.bytes.start.into(),
@@ -85,20 +84,21 @@ impl Object {
     /// Whether a reference to a discarded section is harmless here: compilers leave the tables of
     /// discarded functions in sections that they share with others.
     pub fn tolerates_discarded(&self, section: usize) -> bool {
-        self.sections[section].kind == Kind::Frames || self.section_name(section) == b".gcc_except_table"
+        self.sections[section].kind == SectionKind::EhFrame
+            || self.section_name(section) == b".gcc_except_table"
     }
 }
 
-impl Marks {
+impl Liveness {
     /// Marks what is live whatever refers to it. `is_bounded` tells whether anything refers to the
     /// `__start_` or `__stop_` symbol of a section name.
-    pub fn from_roots(marker: Marker, is_bounded: impl Fn(&[u8]) -> bool) -> Self {
-        let object = marker.object;
-        let mentions = if object.library.is_some() { 0 } else { object.mentions.len() };
-        let mut marks = Self {
+    pub fn from_roots(context: MarkContext, is_bounded: impl Fn(&[u8]) -> bool) -> Self {
+        let object = context.object;
+        let symbol_refs = if object.library.is_some() { 0 } else { object.symbol_refs.len() };
+        let mut liveness = Self {
             live: vec![false; object.sections.len()],
-            needs: vec![Needs::empty(); mentions],
-            entries: vec![NameId::NONE; mentions],
+            needs: vec![Needs::empty(); symbol_refs],
+            gc_parents: vec![SymbolId::NONE; symbol_refs],
             ..Self::default()
         };
         let mut last_asked: (&[u8], bool) = (&[], false);
@@ -115,23 +115,25 @@ impl Marks {
                 }
             };
             if is_root {
-                marks.enqueue(object, index, NameId::ROOT);
+                liveness.enqueue(object, index, SymbolId::ROOT);
             }
         }
-        if marker.rules.settings.gc_sections {
+        if context.config.settings.gc_sections {
             // Nothing could reach a group of debug sections.
             for group in &object.groups {
                 let members = group.members.iter().map(|member| member.get(elf::LE) as usize);
                 if !members.clone().any(|member| object.sections[member].kind.is_allocated()) {
-                    members.for_each(|member| marks.enqueue(object, member, NameId::ROOT));
+                    members.for_each(|member| liveness.enqueue(object, member, SymbolId::ROOT));
                 }
             }
         }
         if object.id == FileId::INTERNAL {
-            (0..mentions).for_each(|mention| marks.use_mention(marker, mention, Needs::USED, NameId::ROOT));
+            (0..symbol_refs).for_each(|symbol_ref| {
+                liveness.use_symbol_ref(context, symbol_ref, Needs::USED, SymbolId::ROOT)
+            });
         }
-        marks.drain(marker);
-        marks
+        liveness.drain(context);
+        liveness
     }
 
     /// Whether the section is live, or was until it was folded.
@@ -142,31 +144,31 @@ impl Marks {
     }
 
     /// Marks from definitions that this object has won, and whose names are live.
-    pub fn enter(&mut self, marker: Marker, mentions: impl Iterator<Item = usize>) {
-        for mention in mentions.map(|mention| &marker.object.mentions[mention]) {
-            self.enqueue_home(marker, mention.symbol as usize, mention.name);
+    pub fn enter(&mut self, context: MarkContext, symbol_refs: impl Iterator<Item = usize>) {
+        for symbol_ref in symbol_refs.map(|symbol_ref| &context.object.symbol_refs[symbol_ref]) {
+            self.enqueue_definition(context, symbol_ref.symbol as usize, symbol_ref.symbol_id);
         }
-        self.drain(marker);
+        self.drain(context);
     }
 
     #[inline]
-    fn enqueue_home(&mut self, marker: Marker, symbol: usize, entry: NameId) {
-        if let Some(&section @ 1..) = marker.binding.homes.get(symbol) {
-            self.enqueue_copied(section, entry);
+    fn enqueue_definition(&mut self, context: MarkContext, symbol: usize, parent: SymbolId) {
+        if let Some(&section @ 1..) = context.object_resolution.defining_sections.get(symbol) {
+            self.enqueue_copied(section, parent);
         }
     }
 
     #[inline]
-    fn enqueue(&mut self, object: &Object, section: usize, entry: NameId) {
+    fn enqueue(&mut self, object: &Object, section: usize, parent: SymbolId) {
         if object.sections.get(section).is_some_and(|section| section.kind.is_copied()) {
-            self.enqueue_copied(section as u32, entry);
+            self.enqueue_copied(section as u32, parent);
         }
     }
 
     #[inline]
-    fn enqueue_copied(&mut self, section: u32, entry: NameId) {
+    fn enqueue_copied(&mut self, section: u32, parent: SymbolId) {
         if !std::mem::replace(&mut self.live[section as usize], true) {
-            self.pending.push_back((section, entry));
+            self.pending.push_back((section, parent));
         }
     }
 
@@ -189,141 +191,153 @@ impl Marks {
         }
     }
 
-    fn drain(&mut self, marker: Marker) {
-        let object = marker.object;
+    fn drain(&mut self, context: MarkContext) {
+        let object = context.object;
         // How many sections at the front of the queue have been through the pipeline.
         let mut ready = 0;
         while !self.pending.is_empty() {
             self.prefetch_pending(object, ready == 0);
             ready = self.pending.len().min(2 * AHEAD) - 1;
-            let Some((index, entry)) = self.pending.pop_front() else { break };
+            let Some((index, parent)) = self.pending.pop_front() else { break };
             let section = object.sections[index as usize];
-            if section.kind == Kind::Allocated && section.relocations != 0 {
-                self.scan(marker, index, &object.subject(index as usize), entry);
+            if section.kind == SectionKind::Allocated && section.relocations != 0 {
+                self.scan(context, index, &object.relocated(index as usize), parent);
             }
             let mut frame = section.last_frame;
             while let Some(record) = object.frames.records.get((frame as usize).wrapping_sub(1)) {
                 for record in [record, &object.frames.records[record.cie as usize]] {
                     if record.relocations.len() > usize::from(!record.is_cie()) {
-                        self.scan(marker, record.source, &object.frame_subject(record), entry);
+                        self.scan(context, record.source, &object.relocated_frame(record), parent);
                     }
                 }
                 frame = record.previous;
             }
-            if section.group != 0 && marker.rules.settings.gc_sections {
+            if section.group != 0 && context.config.settings.gc_sections {
                 let members = object.groups[section.group as usize - 1].members;
-                members.iter().for_each(|member| self.enqueue(object, member.get(elf::LE) as usize, entry));
+                members.iter().for_each(|member| self.enqueue(object, member.get(elf::LE) as usize, parent));
             }
             let first = object.dependents.partition_point(|&(parent, _)| parent < index);
             for &(_, dependent) in
                 object.dependents[first..].iter().take_while(|&&(parent, _)| parent == index)
             {
-                self.enqueue(object, dependent as usize, entry);
+                self.enqueue(object, dependent as usize, parent);
             }
         }
     }
 
     #[inline]
-    fn scan(&mut self, marker: Marker, section: u32, subject: &Subject, entry: NameId) {
-        let object = marker.object;
-        let mut packed = Vec::new();
-        subject.for_each_plan(marker.rules.mode, &marker.binding.classes, |relocation, plan| {
-            let plan = match plan {
-                Ok(plan) => plan,
-                Err(refusal) => {
-                    return self.refuse(marker, Problem { section, relocation: *relocation, refusal }, entry);
-                }
-            };
-            match plan.symbol.checked_sub(object.first_global) {
-                Some(mention) => self.use_mention(marker, mention, plan.needs, entry),
-                None => {
-                    self.enqueue_home(marker, plan.symbol, entry);
-                    if plan.needs.has_entries() {
-                        self.local_needs.push((plan.symbol as u32, plan.needs));
+    fn scan(&mut self, context: MarkContext, section: u32, relocated: &RelocatedBytes, parent: SymbolId) {
+        let object = context.object;
+        let mut relr = Vec::new();
+        relocated.for_each_plan(
+            context.config.mode,
+            &context.object_resolution.symbol_flags,
+            |relocation, plan| {
+                let plan = match plan {
+                    Ok(plan) => plan,
+                    Err(error) => {
+                        return self.fail(
+                            context,
+                            FailedReloc { section, relocation: *relocation, error },
+                            parent,
+                        );
+                    }
+                };
+                match plan.symbol.checked_sub(object.first_global) {
+                    Some(symbol_ref) => self.use_symbol_ref(context, symbol_ref, plan.needs, parent),
+                    None => {
+                        self.enqueue_definition(context, plan.symbol, parent);
+                        if plan.needs.has_entries() {
+                            self.local_needs.push((plan.symbol as u32, plan.needs));
+                        }
                     }
                 }
-            }
-            match plan.dynamic {
-                Dynamic::None => return,
-                Dynamic::Relative => self.relative_relocations += 1,
-                Dynamic::Symbolic => self.symbolic_relocations += 1,
-                Dynamic::Packed => packed.push(plan.offset as u64),
-            }
-            if subject.access != Access::Writable {
-                self.text_relocation.get_or_insert((section, *relocation));
-            }
-        });
-        if !packed.is_empty() {
-            relr::encode(&mut packed, |_| self.packed_words += 1);
+                match plan.dynamic {
+                    Dynamic::None => return,
+                    Dynamic::Relative => self.relative_relocations += 1,
+                    Dynamic::Symbol => self.symbol_relocations += 1,
+                    Dynamic::Relr => relr.push(plan.offset as u64),
+                }
+                if relocated.access != Access::Writable {
+                    self.text_relocation.get_or_insert((section, *relocation));
+                }
+            },
+        );
+        if !relr.is_empty() {
+            relr::encode(&mut relr, |_| self.relr_words += 1);
         }
     }
 
     #[cold]
-    fn refuse(&mut self, marker: Marker, problem: Problem, entry: NameId) {
-        if problem.refusal == Refusal::DiscardedTarget
-            && marker.object.tolerates_discarded(problem.section as usize)
+    fn fail(&mut self, context: MarkContext, failure: FailedReloc, parent: SymbolId) {
+        if failure.error == RelocError::DiscardedSymbol
+            && context.object.tolerates_discarded(failure.section as usize)
         {
             return;
         }
-        self.problems.push(problem);
+        self.failures.push(failure);
         // If the symbol is undefined too, that is the better thing to report.
-        let mention =
-            (problem.relocation.r_sym(elf::LE, false) as usize).wrapping_sub(marker.object.first_global);
-        if mention < marker.object.global_count() {
-            self.use_mention(marker, mention, Needs::USED, entry);
+        let symbol_ref =
+            (failure.relocation.r_sym(elf::LE, false) as usize).wrapping_sub(context.object.first_global);
+        if symbol_ref < context.object.global_count() {
+            self.use_symbol_ref(context, symbol_ref, Needs::USED, parent);
         }
     }
 
     #[inline]
-    fn use_mention(&mut self, marker: Marker, mention: usize, needs: Needs, entry: NameId) {
-        let before = self.needs[mention];
-        self.needs[mention] = before | needs;
+    fn use_symbol_ref(&mut self, context: MarkContext, symbol_ref: usize, needs: Needs, parent: SymbolId) {
+        let before = self.needs[symbol_ref];
+        self.needs[symbol_ref] = before | needs;
         if before.is_empty() {
-            self.entries[mention] = entry;
-            self.reached.push(mention as u32);
-            if marker.binding.wins[mention] {
-                self.enqueue_home(marker, marker.object.mentions[mention].symbol as usize, entry);
+            self.gc_parents[symbol_ref] = parent;
+            self.reached.push(symbol_ref as u32);
+            if context.object_resolution.wins[symbol_ref] {
+                self.enqueue_definition(
+                    context,
+                    context.object.symbol_refs[symbol_ref].symbol as usize,
+                    parent,
+                );
             }
         }
     }
 
     /// Gives each local symbol that needs a GOT or PLT entry a mention and a name of its own, so that
     /// those tables deal only in names. Call once, when marking is over.
-    pub fn name_locals(
+    pub fn assign_local_ids(
         &mut self,
         object: &mut Object,
-        binding: &mut Binding,
-        mut new_name: impl FnMut(&Object, usize, Needs) -> NameId,
+        object_resolution: &mut ObjectResolution,
+        mut new_symbol: impl FnMut(&Object, usize, Needs) -> SymbolId,
     ) {
         let mut locals = std::mem::take(&mut self.local_needs);
         locals.sort_unstable_by_key(|&(symbol, _)| symbol);
         for uses in locals.chunk_by(|a, b| a.0 == b.0) {
             let needs = uses.iter().fold(Needs::empty(), |all, &(_, needs)| all | needs);
-            let mention = object.mentions.len();
-            object.mention(uses[0].0 as usize, 0, Role::new(Standing::Alias, elf::STV_HIDDEN));
-            object.mentions[mention].name = new_name(object, mention, needs);
-            binding.wins.push(true);
+            let symbol_ref = object.symbol_refs.len();
+            object.add_symbol_ref(uses[0].0 as usize, 0, RefInfo::new(SymbolKind::Alias, elf::STV_HIDDEN));
+            object.symbol_refs[symbol_ref].symbol_id = new_symbol(object, symbol_ref, needs);
+            object_resolution.wins.push(true);
             self.needs.push(needs);
-            self.entries.push(NameId::NONE);
+            self.gc_parents.push(SymbolId::NONE);
         }
     }
 
     /// What the object asks of the program, now that its relocations are known.
-    pub fn traits(&self, rules: &Rules, object: &Object) -> Option<Traits> {
+    pub fn properties(&self, config: &LinkConfig, object: &Object) -> Option<ObjectProperties> {
         let static_tls =
-            rules.mode.is_shared && self.needs.iter().any(|needs| needs.contains(Needs::GOT_THREAD_OFFSET));
-        let traits = || Traits {
+            config.mode.is_shared && self.needs.iter().any(|needs| needs.contains(Needs::GOT_TP_OFF));
+        let properties = || ObjectProperties {
             text_relocations: self.text_relocation.is_some(),
             static_tls,
-            ..object.traits.clone()
+            ..object.properties.clone()
         };
-        (!object.sections.is_empty()).then(traits)
+        (!object.sections.is_empty()).then(properties)
     }
 }
 
 /// Whether a name is live although nothing in the link refers to it.
 #[inline]
-pub fn is_root(rules: &Rules, class: Class) -> bool {
-    let is_visible = !class.intersects(Class::LOCAL | Class::UNDEFINED | Class::IMPORTED);
-    class.contains(Class::EXPORTED) || rules.settings.gc_keep_exported && is_visible
+pub fn is_root(config: &LinkConfig, flags: SymbolFlags) -> bool {
+    let is_visible = !flags.intersects(SymbolFlags::LOCAL | SymbolFlags::UNDEFINED | SymbolFlags::IMPORTED);
+    flags.contains(SymbolFlags::EXPORTED) || config.settings.gc_keep_exported && is_visible
 }

@@ -279,7 +279,7 @@ impl Strings {
         self.owned.truncate(kept as usize);
     }
 
-    /// The strings that a section owns: each one's cell, its offset in the piece, and its bytes.
+    /// The strings that a section owns: each one's cell, its offset in the chunk, and its bytes.
     pub fn owned<'a>(
         &'a self,
         object: &Object,

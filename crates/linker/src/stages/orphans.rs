@@ -1,8 +1,8 @@
 //! Gives a part to each orphan: a section name that no input description of the layout takes.
 
 use crate::base::id::PartId;
-use crate::config::Rules;
-use crate::config::parts::{Destination, MOST_PARTS, NO_PART};
+use crate::config::LinkConfig;
+use crate::config::parts::{Destination, MAX_PARTS, NO_PART};
 use crate::input::Source;
 use foldhash::HashMap;
 use std::sync::RwLock;
@@ -21,15 +21,15 @@ struct Names {
 }
 
 impl Orphans {
-    pub fn new(rules: &Rules) -> Self {
-        Self::with_names(rules, rules.parts.synthetic_orphans.clone())
+    pub fn new(config: &LinkConfig) -> Self {
+        Self::with_names(config, config.parts.synthetic_orphans.clone())
     }
 
     /// `names` are the [`Orphans::names`] of another link with the same configuration.
-    pub fn with_names(rules: &Rules, names: Vec<&'static [u8]>) -> Self {
+    pub fn with_names(config: &LinkConfig, names: Vec<&'static [u8]>) -> Self {
         let indexes = names.iter().copied().zip(0..).collect();
         Self {
-            first_part: rules.parts.first_orphan(),
+            first_part: config.parts.first_orphan(),
             table: Names { names, indexes }.into(),
             emptied: Vec::new(),
         }
@@ -40,14 +40,14 @@ impl Orphans {
     #[inline]
     pub fn destination(
         &self,
-        rules: &Rules,
+        config: &LinkConfig,
         name: &'static [u8],
         flags: u64,
         source: Option<&Source>,
     ) -> Result<Option<Destination>, String> {
-        let mut destination = rules.parts.destination(name, flags, source);
+        let mut destination = config.parts.destination(name, flags, source);
         if let Some(Destination { part: part @ NO_PART, .. }) = &mut destination
-            && !rules.settings.is_relocatable()
+            && !config.settings.is_relocatable()
         {
             *part = self.part(name)?;
         }
@@ -64,8 +64,8 @@ impl Orphans {
             })
         });
         match self.first_part + index {
-            part @ ..MOST_PARTS => Ok(PartId(part as u32)),
-            _ => Err(format!("too many output sections: the limit is {MOST_PARTS}")),
+            part @ ..MAX_PARTS => Ok(PartId(part as u32)),
+            _ => Err(format!("too many output sections: the limit is {MAX_PARTS}")),
         }
     }
 
@@ -84,9 +84,9 @@ impl Orphans {
     }
 
     /// Whether the layout or a loaded object names this output section.
-    pub fn has_section(&self, rules: &Rules, name: &[u8]) -> bool {
+    pub fn has_section(&self, config: &LinkConfig, name: &[u8]) -> bool {
         self.table.read().unwrap().indexes.contains_key(name)
             && !self.emptied.iter().any(|emptied| emptied == name)
-            || rules.parts.has_section(name)
+            || config.parts.has_section(name)
     }
 }

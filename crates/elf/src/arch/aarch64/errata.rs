@@ -26,7 +26,7 @@ pub fn data_marker(name: &[u8]) -> Option<bool> {
 }
 
 #[inline]
-pub fn find_hazards(settings: &CpuSettings, code: &[u8], address: u64, mut visit: impl FnMut(usize)) {
+pub fn find_erratum_sites(settings: &CpuSettings, code: &[u8], address: u64, mut visit: impl FnMut(usize)) {
     if settings.fix_erratum_843419 && address.is_multiple_of(4) {
         // Each offset is that of the end of a page.
         for end in (0x1000 - (address & 0xfff) as usize..code.len()).step_by(0x1000) {

@@ -1,6 +1,6 @@
 //! The immediates of instructions, and which bits of a value each one takes.
 
-use crate::arch::formula::{Field, Overflow};
+use crate::arch::expr::{Field, Overflow};
 
 /// Where an instruction keeps its immediate.
 #[derive(Clone, Copy)]

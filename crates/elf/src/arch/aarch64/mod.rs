@@ -5,7 +5,7 @@ pub mod fields;
 pub mod relocations;
 pub mod stubs;
 
-pub use errata::{data_marker, find_hazards, has_errata, without_fixed_errata};
+pub use errata::{data_marker, find_erratum_sites, has_errata, without_fixed_errata};
 pub use fields::{branch_reach, encode, field_alignment};
 pub use relocations::{classify, range_hint, relax, relocation_name};
 pub use stubs::{STUBS, dynamic_tags, plt_style, write_plt_entry, write_plt_header};
@@ -31,10 +31,10 @@ pub const ABI: &Abi = &Abi {
     common_page_size: 0x1000,
     trap: 0,
     no_operation: &NOP.to_le_bytes(),
-    far_flag: 0,
-    far_sections: "",
+    large_flag: 0,
+    large_sections: "",
     reserved_plt_slots: 3,
-    anchors_at_plt_slots: false,
+    got_symbol_is_in_got_plt: false,
     plt_reach: (1 << 32) - 0x1000,
     // STO_AARCH64_VARIANT_PCS: the function takes arguments in vector or other unusual registers.
     variant_call_flag: 0x80,

@@ -2,7 +2,7 @@
 
 use super::fields::fill;
 use super::{NOP, has_landing_pads};
-use crate::arch::formula::{Field, Overflow, page};
+use crate::arch::expr::{Field, Overflow, page};
 use crate::arch::settings::CpuSettings;
 use crate::arch::{PltEntry, PltStyle, Stubs};
 use crate::properties::GnuProperties;

@@ -3,18 +3,18 @@
 //! clang lists the symbols whose addresses matter in an address-significance table. Without one,
 //! every use of a function but a call counts, and so does every use of data.
 
-use crate::base::id::{NameId, SectionId};
-use crate::config::Rules;
+use crate::base::id::{SectionId, SymbolId};
+use crate::config::LinkConfig;
 use crate::config::parts::is_c_identifier;
 use crate::full::analysis::Analysis;
 use crate::model::naming::key_of;
-use crate::model::object::sections::Kind;
-use crate::model::object::{Home, Object};
-use crate::model::symbol::Class;
+use crate::model::object::sections::SectionKind;
+use crate::model::object::{Object, SymbolSection};
+use crate::model::symbol::SymbolFlags;
 use crate::options::Icf;
 use rayon::prelude::*;
 use relink_diagnostic::Diagnostic;
-use relink_elf::arch::formula::Base;
+use relink_elf::arch::expr::Base;
 use relink_elf::{self as elf, LE};
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
@@ -36,40 +36,44 @@ pub struct Candidates {
 }
 
 impl Candidates {
-    pub fn new(rules: &Rules, analysis: &Analysis, diagnostics: &mut Vec<Diagnostic>) -> Self {
+    pub fn new(config: &LinkConfig, analysis: &Analysis, diagnostics: &mut Vec<Diagnostic>) -> Self {
         let resolution = &analysis.resolution;
-        let names: Vec<AtomicU8> = bytemuck::zeroed_vec(analysis.targets.len());
-        let add = |name: NameId, reason: u8| {
-            if names[name.index()].load(Relaxed) & reason == 0 {
-                names[name.index()].fetch_or(reason, Relaxed);
+        let names: Vec<AtomicU8> = bytemuck::zeroed_vec(analysis.resolved_symbols.len());
+        let add = |symbol_id: SymbolId, reason: u8| {
+            if names[symbol_id.index()].load(Relaxed) & reason == 0 {
+                names[symbol_id.index()].fetch_or(reason, Relaxed);
             }
         };
         let find = |name: &str| resolution.find(key_of(name.as_bytes()));
-        for symbol in &rules.settings.keep_unique {
+        for symbol in &config.settings.keep_unique {
             match find(symbol) {
                 Some(name) => add(name, UNIQUE),
                 None => diagnostics
                     .push(Diagnostic::warning(format!("--keep-unique: there is no symbol {symbol}"))),
             }
         }
-        rules.script_symbols.names().filter_map(find).for_each(|name| add(name, UNIQUE));
+        config.script_symbols.names().filter_map(find).for_each(|name| add(name, UNIQUE));
 
-        let files = resolution.objects.par_iter().zip(&analysis.marks);
+        let files = resolution.objects.par_iter().zip(&analysis.liveness);
         let mut reasons: Vec<_> =
-            files.map(|(object, marks)| own_reasons(rules, object, &marks.live, add)).collect();
+            files.map(|(object, liveness)| own_reasons(config, object, &liveness.live, add)).collect();
         let choose = |(position, reasons): (usize, &mut Vec<u8>)| {
-            let (object, marks) = (&resolution.objects[position], &analysis.marks[position]);
+            let (object, liveness) = (&resolution.objects[position], &analysis.liveness[position]);
             // Its dynamic relocations have been counted, folded or not.
-            if marks.text_relocation.is_some() || object.sections.is_empty() {
+            if liveness.text_relocation.is_some() || object.sections.is_empty() {
                 return Vec::new();
             }
-            for mention in analysis.bindings[position].won().map(|mention| object.mentions[mention]) {
-                if let Home::Section(section) = object.home(mention.symbol as usize)
+            for symbol_ref in
+                analysis.object_resolutions[position].won().map(|symbol_ref| object.symbol_refs[symbol_ref])
+            {
+                if let SymbolSection::Section(section) = object.symbol_section(symbol_ref.symbol as usize)
                     && let Some(reasons) = reasons.get_mut(section)
                 {
-                    let is_exported = analysis.targets[mention.name.index()].class.contains(Class::EXPORTED);
-                    *reasons |=
-                        names[mention.name.index()].load(Relaxed) | if is_exported { SIGNIFICANT } else { 0 };
+                    let is_exported = analysis.resolved_symbols[symbol_ref.symbol_id.index()]
+                        .flags
+                        .contains(SymbolFlags::EXPORTED);
+                    *reasons |= names[symbol_ref.symbol_id.index()].load(Relaxed)
+                        | if is_exported { SIGNIFICANT } else { 0 };
                 }
             }
             for &(parent, dependent) in &object.dependents {
@@ -77,8 +81,9 @@ impl Candidates {
                     reasons[parent as usize] |= UNIQUE;
                 }
             }
-            let is_candidate =
-                |&section: &usize| marks.live[section] && may_fold(rules, object, section, reasons[section]);
+            let is_candidate = |&section: &usize| {
+                liveness.live[section] && may_fold(config, object, section, reasons[section])
+            };
             (0..reasons.len()).filter(is_candidate).map(|section| (position as u32, section as u32)).collect()
         };
         let chosen: Vec<Vec<SectionId>> = reasons.par_iter_mut().enumerate().map(choose).collect();
@@ -96,19 +101,19 @@ impl Candidates {
     }
 }
 
-fn may_fold(rules: &Rules, object: &Object, section: usize, reasons: u8) -> bool {
+fn may_fold(config: &LinkConfig, object: &Object, section: usize, reasons: u8) -> bool {
     let (input, header) = (object.sections[section], &object.headers[section]);
-    if input.kind != Kind::Allocated
+    if input.kind != SectionKind::Allocated
         || header.sh_type.get(LE) != elf::SHT_PROGBITS
         || header.sh_size.get(LE) == 0
         || object.has_flag(section, elf::SHF_WRITE | elf::SHF_TLS | elf::SHF_LINK_ORDER | elf::SHF_GNU_RETAIN)
-        || rules.parts.description(input.part).is_some_and(|description| description.input.keep)
+        || config.parts.description(input.part).is_some_and(|description| description.input.keep)
     {
         return false;
     }
     let name = object.section_name(section);
     if object.has_flag(section, elf::SHF_EXECINSTR) {
-        let obstacles = if rules.settings.icf == Icf::All { UNIQUE } else { UNIQUE | SIGNIFICANT };
+        let obstacles = if config.settings.icf == Icf::All { UNIQUE } else { UNIQUE | SIGNIFICANT };
         reasons & obstacles == 0 && !matches!(name, b".init" | b".fini") && !is_c_identifier(name)
     } else {
         // Data under any other name may be a table that is walked from end to end.
@@ -117,18 +122,20 @@ fn may_fold(rules: &Rules, object: &Object, section: usize, reasons: u8) -> bool
 }
 
 /// The reasons that an object gives for its own sections. Those for names go to `add`.
-fn own_reasons(rules: &Rules, object: &Object, live: &[bool], add: impl Fn(NameId, u8)) -> Vec<u8> {
+fn own_reasons(config: &LinkConfig, object: &Object, live: &[bool], add: impl Fn(SymbolId, u8)) -> Vec<u8> {
     if object.sections.is_empty() {
         return Vec::new();
     }
     let table = significant_symbols(object);
     let mut reasons = vec![if table.is_some() { 0 } else { MENTIONED }; object.sections.len()];
     let mut mark = |symbol: usize| match symbol.checked_sub(object.first_global) {
-        Some(mention) => {
-            object.mentions.get(mention).into_iter().for_each(|mention| add(mention.name, SIGNIFICANT))
-        }
+        Some(symbol_ref) => object
+            .symbol_refs
+            .get(symbol_ref)
+            .into_iter()
+            .for_each(|symbol_ref| add(symbol_ref.symbol_id, SIGNIFICANT)),
         None => {
-            if let Home::Section(section) = object.home(symbol) {
+            if let SymbolSection::Section(section) = object.symbol_section(symbol) {
                 reasons.get_mut(section).into_iter().for_each(|reasons| *reasons |= SIGNIFICANT);
             }
         }
@@ -137,15 +144,15 @@ fn own_reasons(rules: &Rules, object: &Object, live: &[bool], add: impl Fn(NameI
         symbols.into_iter().for_each(mark);
         return reasons;
     }
-    object.mentions.iter().for_each(|mention| add(mention.name, MENTIONED));
-    if rules.settings.icf == Icf::Safe {
+    object.symbol_refs.iter().for_each(|symbol_ref| add(symbol_ref.symbol_id, MENTIONED));
+    if config.settings.icf == Icf::Safe {
         for section in (0..live.len())
-            .filter(|&section| live[section] && object.sections[section].kind == Kind::Allocated)
+            .filter(|&section| live[section] && object.sections[section].kind == SectionKind::Allocated)
         {
             let is_code = object.has_flag(section, elf::SHF_EXECINSTR);
             for relocation in object.relocations(section) {
-                let formula = rules.arch.classify(relocation.r_type(LE, false));
-                if !is_code || formula.is_none_or(|formula| formula.base != Base::Plt) {
+                let expr = config.arch.classify(relocation.r_type(LE, false));
+                if !is_code || expr.is_none_or(|expr| expr.base != Base::Plt) {
                     mark(relocation.r_sym(LE, false) as usize);
                 }
             }

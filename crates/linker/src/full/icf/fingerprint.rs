@@ -4,14 +4,14 @@
 
 use super::candidates::Candidates;
 use crate::base::key::Key;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::full::analysis::Analysis;
 use crate::model::object::eh_frame::FUNCTION_FIELD;
-use crate::model::object::{Home, Object};
-use crate::model::symbol::Class;
+use crate::model::object::{Object, SymbolSection};
+use crate::model::symbol::SymbolFlags;
 use crate::stages::merge::StringKind;
 use rayon::prelude::*;
-use relink_elf::arch::formula::Base;
+use relink_elf::arch::expr::Base;
 use relink_elf::{self as elf, LE, Relocation};
 
 /// By candidate.
@@ -39,12 +39,12 @@ enum Identity {
     Candidate,
     Name,
     Symbol,
-    Place,
+    PartExtent,
     String,
 }
 
 struct Hasher<'a> {
-    rules: &'a Rules,
+    config: &'a LinkConfig,
     analysis: &'a Analysis,
     candidates: &'a Candidates,
     position: usize,
@@ -55,12 +55,12 @@ struct Hasher<'a> {
 }
 
 impl Fingerprints {
-    pub fn new(rules: &Rules, analysis: &Analysis, candidates: &Candidates) -> Self {
+    pub fn new(config: &LinkConfig, analysis: &Analysis, candidates: &Candidates) -> Self {
         let files = candidates.all.par_chunk_by(|a, b| a.0 == b.0).map(|sections| {
             let position = sections[0].0 as usize;
             let referents = vec![None; analysis.resolution.objects[position].symbols.len()];
             let (words, out) = Default::default();
-            let mut hasher = Hasher { rules, analysis, candidates, position, referents, words, out };
+            let mut hasher = Hasher { config, analysis, candidates, position, referents, words, out };
             sections.iter().for_each(|&(_, section)| hasher.add_section(section as usize));
             hasher.out
         });
@@ -113,7 +113,7 @@ impl Hasher<'_> {
         for relocation in relocations {
             let (symbol, kind) = (relocation.r_sym(LE, false) as usize, relocation.r_type(LE, false));
             let mut addend = relocation.r_addend.get(LE) as u64;
-            let is_size = self.rules.arch.classify(kind).is_some_and(|formula| formula.base == Base::Size);
+            let is_size = self.config.arch.classify(kind).is_some_and(|expr| expr.base == Base::Size);
             let referent = match self.referents.get(symbol).filter(|_| !is_size) {
                 Some(&Some(known)) => known,
                 Some(None) => {
@@ -142,22 +142,28 @@ impl Hasher<'_> {
     fn find_referent(&self, mut symbol: usize) -> Referent {
         let resolution = &self.analysis.resolution;
         let mut position = self.position;
-        let class = self.analysis.bindings[position].classes[symbol];
-        if let Some(mention) = symbol.checked_sub(resolution.objects[position].first_global) {
-            let name = resolution.objects[position].mentions[mention].name;
-            let is_elsewhere =
-                class.intersects(Class::PREEMPTIBLE | Class::UNDEFINED | Class::IMPORTED | Class::LINKER);
-            if is_elsewhere || !self.analysis.bindings[position].wins[mention] {
-                let Some((winner, won)) = resolution.winner(name).filter(|_| !is_elsewhere) else {
-                    return Referent::Other(Identity::Name, [name.0.into(), 0]);
+        let flags = self.analysis.object_resolutions[position].symbol_flags[symbol];
+        if let Some(symbol_ref) = symbol.checked_sub(resolution.objects[position].first_global) {
+            let symbol_id = resolution.objects[position].symbol_refs[symbol_ref].symbol_id;
+            let is_elsewhere = flags.intersects(
+                SymbolFlags::PREEMPTIBLE
+                    | SymbolFlags::UNDEFINED
+                    | SymbolFlags::IMPORTED
+                    | SymbolFlags::LINKER,
+            );
+            if is_elsewhere || !self.analysis.object_resolutions[position].wins[symbol_ref] {
+                let Some((winner, won)) = resolution.winner(symbol_id).filter(|_| !is_elsewhere) else {
+                    return Referent::Other(Identity::Name, [symbol_id.0.into(), 0]);
                 };
-                (position, symbol) = (winner, resolution.objects[winner].mentions[won].symbol as usize);
+                (position, symbol) = (winner, resolution.objects[winner].symbol_refs[won].symbol as usize);
             }
         }
         let object = &resolution.objects[position];
         let value = object.symbols[symbol].st_value.get(LE);
-        match object.home(symbol) {
-            Home::Section(section) if !class.intersects(Class::INDIRECT | Class::DISCARDED) => {
+        match object.symbol_section(symbol) {
+            SymbolSection::Section(section)
+                if !flags.intersects(SymbolFlags::IFUNC | SymbolFlags::DISCARDED) =>
+            {
                 if let Some(index) = self.candidates.indexes[position][section] {
                     Referent::Candidate(index, value)
                 } else if object.symbols[symbol].st_type() == elf::STT_SECTION
@@ -192,6 +198,6 @@ fn identify(object: &Object, position: usize, section: usize, offset: u64) -> (I
     };
     match object.sections[section].kind.is_merged().then(merged).flatten() {
         Some(hash) => (Identity::String, hash),
-        None => (Identity::Place, [(position as u64) << 32 | section as u64, offset]),
+        None => (Identity::PartExtent, [(position as u64) << 32 | section as u64, offset]),
     }
 }

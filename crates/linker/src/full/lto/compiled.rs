@@ -1,7 +1,7 @@
 //! The inputs of the link that follows compilation.
 
 use super::{Claims, forced, registrations};
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::full::resolve::Resolution;
 use crate::input::intermediate_code::has_intermediate_code;
 use crate::input::locate::locate;
@@ -26,34 +26,34 @@ pub struct Repairs {
 
 impl Repairs {
     /// For a plugin that knows nothing of `--wrap`.
-    pub fn warnings(&self, rules: &Rules) -> Vec<Diagnostic> {
+    pub fn warnings(&self, config: &LinkConfig) -> Vec<Diagnostic> {
         let warning = |name: &Vec<u8>| {
             Diagnostic::warning(format!(
                 "--wrap: calls of {} that the compiler inlines are not wrapped",
-                rules.show(name)
+                config.show(name)
             ))
             .with_hint("compile the file that defines it with -fno-lto")
         };
         self.wrapped.iter().map(warning).collect()
     }
 
-    fn apply(&self, rules: &Rules, source: Source) -> Result<&'static [u8]> {
+    fn apply(&self, config: &LinkConfig, source: Source) -> Result<&'static [u8]> {
         if self.hidden.is_empty() && self.wrapped.is_empty() {
             return Ok(source.bytes);
         }
-        let (object, _) = Object::parse(source, &rules.naming)?;
+        let (object, _) = Object::parse(source, &config.naming)?;
         let Some(table) = object.headers.iter().find(|header| header.sh_type.get(LE) == elf::SHT_SYMTAB)
         else {
             return Ok(source.bytes);
         };
         let mut symbols = object.symbols.to_vec();
         for index in object.first_global..symbols.len() {
-            let (name, section) = (object.symbol_text(index), symbols[index].st_shndx.get(LE));
+            let (name, section) = (object.symbol_name(index), symbols[index].st_shndx.get(LE));
             if self.hidden.contains(name) {
                 symbols[index].st_other = symbols[index].st_other & !3 | elf::STV_HIDDEN;
             }
             if self.wrapped.contains(name) && section == elf::SHN_XINDEX {
-                return Err(source.error(format!("it has too many sections to wrap {}", rules.show(name))));
+                return Err(source.error(format!("it has too many sections to wrap {}", config.show(name))));
             }
             if self.wrapped.contains(name) && section != elf::SHN_UNDEF {
                 symbols.push(symbols[index]);
@@ -74,7 +74,7 @@ impl Repairs {
 
 /// The compiled objects take the place of the first claimed file, and further libraries follow the last one.
 pub fn inputs(
-    rules: &Rules,
+    config: &LinkConfig,
     resolution: &Resolution,
     claims: &Claims,
     additions: Additions,
@@ -83,13 +83,13 @@ pub fn inputs(
     let known: HashSet<_> =
         resolution.candidates.iter().map(|file| file.source.input.stamp.identity()).collect();
     let (mut objects, mut libraries) = (Vec::new(), Vec::new());
-    for file in locate_additions(rules, additions)? {
+    for file in locate_additions(config, additions)? {
         if file.format == Format::Object && file.thin_archive.is_none() {
             // The plugin is about to delete the file.
             objects.push(InputFile::in_memory(
                 &file.path,
                 file.state,
-                repairs.apply(rules, Source::whole(file)?)?,
+                repairs.apply(config, Source::whole(file)?)?,
             ));
         } else if !known.contains(&file.stamp.identity()) && !file.state.indirect {
             libraries.push(file);
@@ -97,18 +97,19 @@ pub fn inputs(
     }
 
     let mut files = Vec::new();
-    let all: Vec<_> = resolution.candidates.iter().map(|file| &file.source).zip(&resolution.causes).collect();
+    let all: Vec<_> =
+        resolution.candidates.iter().map(|file| &file.source).zip(&resolution.extract_reasons).collect();
     for members in all[1..].chunk_by(|(one, _), (next, _)| std::ptr::eq(one.input, next.input)) {
-        let is_untouched = |(source, cause): &(&Source, &crate::stages::resolve::members::Cause)| {
-            claims.behind(source).is_none() && !(cause.is_loaded() && source.is_lazy())
+        let is_untouched = |(source, reason): &(&Source, &crate::stages::resolve::members::ExtractReason)| {
+            claims.behind(source).is_none() && !(reason.is_loaded() && source.is_lazy())
         };
         if members.iter().all(is_untouched) {
             files.push(members[0].0.input);
             continue;
         }
-        for &(source, cause) in members {
+        for &(source, reason) in members {
             let original = claims.behind(source).map(|claimed| &claimed.source);
-            match (cause.is_loaded(), original) {
+            match (reason.is_loaded(), original) {
                 (true, Some(_)) => files.append(&mut objects),
                 // Its constructors must run even if the reference that loaded it is optimized away.
                 (true, None) => files.push(forced(source)),
@@ -129,19 +130,19 @@ pub fn inputs(
     Ok(files)
 }
 
-fn locate_additions(rules: &Rules, additions: Additions) -> Result<Vec<&'static InputFile>> {
+fn locate_additions(config: &LinkConfig, additions: Additions) -> Result<Vec<&'static InputFile>> {
     let is_static =
-        !rules.mode.is_dynamic || rules.options.inputs.last().is_some_and(|input| input.state.static_only);
+        !config.mode.is_dynamic || config.options.inputs.last().is_some_and(|input| input.state.static_only);
     let state = InputState { static_only: is_static, as_needed: true, ..InputState::default() };
     let files = additions.files.into_iter().map(InputSource::Path);
     // gcc offers its runtime libraries even to a partial link, which leaves them to the final one.
-    let libraries = additions.libraries.into_iter().filter(|_| !rules.settings.is_relocatable());
+    let libraries = additions.libraries.into_iter().filter(|_| !config.settings.is_relocatable());
     let sources = files.chain(libraries.map(InputSource::Library));
     let options = Options {
         inputs: sources.map(|source| Input { source, state }).collect(),
-        search_paths: [&additions.folders[..], &rules.options.search_paths].concat(),
+        search_paths: [&additions.folders[..], &config.options.search_paths].concat(),
         default_script: None,
-        ..rules.options.clone()
+        ..config.options.clone()
     };
     let inputs =
         locate(&options, &|_| None).map_err(|error: Error| error.with_note("added by the plugin"))?;

@@ -12,16 +12,15 @@ mod verdicts;
 
 use super::analysis::Analysis;
 use super::resolve::Resolution;
-use crate::checks::{Subject, symbols};
-use crate::config::Rules;
+use crate::checks::{CheckedLink, symbols};
+use crate::config::LinkConfig;
 use crate::input::intermediate_code::{has_intermediate_code, is_indexed_by_plugin};
 use crate::input::locate::Inputs;
 use crate::input::{InputFile, Source, archive};
-use crate::model::symbol_ref::Standing;
-use crate::options::warnings::Diagnostics;
+use crate::model::symbol_ref::SymbolKind;
+use crate::options::warnings::Warnings;
 use crate::options::{InputState, Options, OutputKind};
 use foldhash::HashMap;
-use object::read::elf::SectionHeader as _;
 use rayon::prelude::*;
 use relink_diagnostic::{Diagnostic, Error, Result};
 use relink_elf::arch::Arch;
@@ -29,27 +28,27 @@ use relink_sys::plugin::{self, Claim, Message, Output, Plugin, Setup};
 
 /// Whether the plugin has work to do: for a loaded file, or for members whose definitions or registrations no archive
 /// index shows. The resolution is then incomplete, and good for nothing else.
-pub fn is_needed(rules: &Rules, resolution: &Resolution) -> bool {
-    if rules.options.plugin.is_none() {
+pub fn is_needed(config: &LinkConfig, resolution: &Resolution) -> bool {
+    if config.options.plugin.is_none() {
         return false;
     }
     let objects = &resolution.objects;
-    let rescues_lists = rules.mode.is_shared
+    let forces_lists = config.mode.is_shared
         || objects.iter().any(|object| {
-            let further = &object.mentions
+            let further = &object.symbol_refs
                 [object.library.as_ref().map_or(object.global_count(), |library| library.first_alias)..];
-            further.iter().any(|mention| mention.role.standing() == Standing::Walks)
+            further.iter().any(|symbol_ref| symbol_ref.ref_info.kind() == SymbolKind::ListWalk)
         });
-    let may_be_rescued = |source: &Source| {
+    let may_be_forced = |source: &Source| {
         let keeps_initializers = source.input.state.keep_initializers;
-        (rescues_lists || keeps_initializers)
+        (forces_lists || keeps_initializers)
             && is_indexed_by_plugin(source.bytes)
             && (keeps_initializers || !registrations::held_lists(source.bytes).is_empty())
     };
-    let files = resolution.candidates.par_iter().zip(&resolution.causes).with_min_len(256);
+    let files = resolution.candidates.par_iter().zip(&resolution.extract_reasons).with_min_len(256);
     resolution.has_unindexed_code
         || objects.iter().any(|object| object.has_intermediate_code)
-        || files.any(|(file, cause)| !cause.is_loaded() && may_be_rescued(&file.source))
+        || files.any(|(file, cause)| !cause.is_loaded() && may_be_forced(&file.source))
 }
 
 /// A file that the plugin has claimed.
@@ -74,9 +73,9 @@ pub fn compile(
     options: &'static Options,
     arch: Arch,
     inputs: &Inputs,
-    diagnostics: &mut Diagnostics,
+    diagnostics: &mut Warnings,
 ) -> Result<(&'static Options, Inputs)> {
-    let files = run_plugin(&Rules::new(options, arch, inputs, false)?, inputs, diagnostics);
+    let files = run_plugin(&LinkConfig::new(options, arch, inputs, false)?, inputs, diagnostics);
     diagnostics.add(to_diagnostics(plugin::messages()))?;
     let (commands, mut followed) = (inputs.commands.clone(), inputs.followed.clone());
     // The output depends on the claimed files, although the link will not see them again.
@@ -86,15 +85,15 @@ pub fn compile(
 }
 
 fn run_plugin(
-    rules: &Rules,
+    config: &LinkConfig,
     inputs: &Inputs,
-    diagnostics: &mut Diagnostics,
+    diagnostics: &mut Warnings,
 ) -> Result<Vec<&'static InputFile>> {
-    let mut plugin = load(rules)?;
-    let (files, mut claims) = claim_all(rules, &plugin, &inputs.files)?;
-    let analysis = registrations::analyse(rules, files, &claims)?;
+    let mut plugin = load(config)?;
+    let (files, mut claims) = claim_all(config, &plugin, &inputs.files)?;
+    let analysis = registrations::analyse(config, files, &claims)?;
     // The plugin would drop a second definition without a word.
-    diagnostics.add(symbols::duplicates(rules, &analysis, &analysis.files()))?;
+    diagnostics.add(symbols::duplicates(config, &analysis, &analysis.files()))?;
     let loaded = || analysis.resolution.objects.iter().map(|object| &object.source);
     let count = loaded().filter(|source| claims.behind(source).is_some()).count();
 
@@ -102,10 +101,10 @@ fn run_plugin(
     if count < claims.0.len() {
         plugin = match plugin.unload() {
             Some(plugin) => plugin,
-            None => claim_again(rules, &analysis, &mut claims)?,
+            None => claim_again(config, &analysis, &mut claims)?,
         };
     }
-    let judge = verdicts::Judge::new(rules, &analysis, &claims);
+    let judge = verdicts::Judge::new(config, &analysis, &claims);
     for object in &analysis.resolution.objects {
         if let Some(claimed) = claims.behind(&object.source) {
             plugin.include(&claimed.claim, judge.verdicts(object));
@@ -115,13 +114,13 @@ fn run_plugin(
     let additions = additions.map_err(|cause| Error::new(format!("link-time optimization: {cause}")))?;
     let repairs = judge.repairs();
     if !plugin.heeds_wrapping() {
-        diagnostics.add(repairs.warnings(rules))?;
+        diagnostics.add(repairs.warnings(config))?;
     }
-    compiled::inputs(rules, &analysis.resolution, &claims, additions, &repairs)
+    compiled::inputs(config, &analysis.resolution, &claims, additions, &repairs)
 }
 
-fn load(rules: &Rules) -> Result<Plugin> {
-    let (options, settings) = (rules.options, rules.settings);
+fn load(config: &LinkConfig) -> Result<Plugin> {
+    let (options, settings) = (config.options, config.settings);
     let path = options.plugin.as_deref().expect("only a link with a plugin gets here");
     let output = match () {
         () if settings.output_kind == OutputKind::Relocatable => Output::Relocatable,
@@ -163,7 +162,7 @@ fn offer(plugin: &Plugin, source: &Source) -> Result<Option<Claim>> {
 
 /// The inputs with stand-ins. An archive that has any is taken apart.
 fn claim_all(
-    rules: &Rules,
+    config: &LinkConfig,
     plugin: &Plugin,
     inputs: &[&'static InputFile],
 ) -> Result<(Vec<&'static InputFile>, Claims)> {
@@ -180,9 +179,9 @@ fn claim_all(
                 let error = source.error("an override cannot be intermediate code");
                 return Err(error.with_hint("compile it without -flto"));
             }
-            let stand_in = symbols_object::object(rules.arch, claims.0.len(), &claim.symbols, source.bytes);
-            parts.push(Source { bytes: stand_in, ..source });
-            claims.0.insert(stand_in.as_ptr().addr(), Claimed { source, claim });
+            let object = symbols_object::object(config.arch, claims.0.len(), &claim.symbols, source.bytes);
+            parts.push(Source { bytes: object, ..source });
+            claims.0.insert(object.as_ptr().addr(), Claimed { source, claim });
         }
         if claims.0.len() == count {
             files.push(input);
@@ -193,8 +192,8 @@ fn claim_all(
     Ok((files, claims))
 }
 
-fn claim_again(rules: &Rules, analysis: &Analysis, claims: &mut Claims) -> Result<Plugin> {
-    let plugin = load(rules)?;
+fn claim_again(config: &LinkConfig, analysis: &Analysis, claims: &mut Claims) -> Result<Plugin> {
+    let plugin = load(config)?;
     for object in &analysis.resolution.objects {
         if let Some(claimed) = claims.0.get_mut(&object.source.bytes.as_ptr().addr()) {
             let claim = offer(&plugin, &claimed.source)?;

@@ -5,13 +5,13 @@
 //! goes by the names that `list.h` uses beside them.
 
 use super::{Claims, bitcode, forced};
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::full::analysis::Analysis;
 use crate::full::resolve::resolve;
 use crate::input::intermediate_code::SLIM_MARKER;
 use crate::input::{Format, InputFile};
 use crate::model::naming::key_of;
-use crate::model::symbol_ref::Standing;
+use crate::model::symbol_ref::SymbolKind;
 use foldhash::HashSet;
 use relink_diagnostic::{Result, demangle};
 use relink_elf::initializers::has_own_initializers;
@@ -62,15 +62,16 @@ pub fn is_slim(bytes: &[u8]) -> bool {
 
 /// Resolves the link. Under `--keep-initializers`, every claimed member that may have a constructor
 /// is loaded, unless it would define something twice. The compiler drops what is of no use.
-pub fn analyse(rules: &Rules, mut files: Vec<&'static InputFile>, claims: &Claims) -> Result<Analysis> {
-    let analysis = Analysis::new(rules, resolve(rules, &files)?);
+pub fn analyse(config: &LinkConfig, mut files: Vec<&'static InputFile>, claims: &Claims) -> Result<Analysis> {
+    let analysis = Analysis::new(config, resolve(config, &files)?);
     let resolution = &analysis.resolution;
     let is_taken = |key| {
-        resolution.find(key).and_then(|name| resolution.winning_standing(name)) == Some(Standing::Strong)
+        resolution.find(key).and_then(|symbol_id| resolution.winning_kind(symbol_id))
+            == Some(SymbolKind::Strong)
     };
-    let (mut defined, mut rescued) = (HashSet::default(), foldhash::HashMap::default());
-    for (file, cause) in resolution.candidates.iter().zip(&resolution.causes) {
-        let is_open = !cause.is_loaded() && file.source.input.state.keep_initializers;
+    let (mut defined, mut force_loaded) = (HashSet::default(), foldhash::HashMap::default());
+    for (file, reason) in resolution.candidates.iter().zip(&resolution.extract_reasons) {
+        let is_open = !reason.is_loaded() && file.source.input.state.keep_initializers;
         let Some(claimed) = claims.behind(&file.source).filter(|_| is_open) else { continue };
         let strong =
             claimed.claim.symbols.iter().filter(|symbol| symbol.kind == Kind::Defined && !symbol.is_in_group);
@@ -79,14 +80,14 @@ pub fn analyse(rules: &Rules, mut files: Vec<&'static InputFile>, claims: &Claim
             && !keys.iter().any(|key| is_taken(*key) || defined.contains(key))
         {
             defined.extend(keys);
-            rescued.insert(std::ptr::from_ref(file.source.input), forced(&file.source));
+            force_loaded.insert(std::ptr::from_ref(file.source.input), forced(&file.source));
         }
     }
-    if rescued.is_empty() {
+    if force_loaded.is_empty() {
         return Ok(analysis);
     }
     for file in &mut files {
-        *file = rescued.get(&std::ptr::from_ref(*file)).unwrap_or(file);
+        *file = force_loaded.get(&std::ptr::from_ref(*file)).unwrap_or(file);
     }
-    Ok(Analysis::new(rules, resolve(rules, &files)?))
+    Ok(Analysis::new(config, resolve(config, &files)?))
 }

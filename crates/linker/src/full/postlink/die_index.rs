@@ -62,12 +62,12 @@ struct Patterns {
 impl Patterns {
     #[inline]
     fn get(&mut self, unit: &gimli::Unit<Reader>, code: u64) -> gimli::Result<&Pattern> {
-        const MOST_DENSE: u64 = 1 << 12;
-        if code < MOST_DENSE && self.dense.len() <= code as usize {
+        const MAX_DENSE: u64 = 1 << 12;
+        if code < MAX_DENSE && self.dense.len() <= code as usize {
             self.dense.resize_with(code as usize + 1, || None);
         }
         let slot = match code {
-            ..MOST_DENSE => &mut self.dense[code as usize],
+            ..MAX_DENSE => &mut self.dense[code as usize],
             _ => self.sparse.entry(code).or_default(),
         };
         if slot.is_none() {

@@ -4,9 +4,9 @@
 use super::image::Image;
 use super::indexed_names::{self, Names, SHARDS};
 use crate::base::parallel::in_order;
-use crate::config::Rules;
-use crate::full::program::Link;
-use crate::model::attributes::Shape;
+use crate::config::LinkConfig;
+use crate::full::link::Link;
+use crate::model::attributes::SectionAttributes;
 use foldhash::HashMap;
 use gimli::{UnitSectionOffset, UnitType};
 use rayon::prelude::*;
@@ -19,12 +19,12 @@ use std::ops::Range;
 
 const VERSION: u32 = 8;
 /// A unit's number shares a word with a symbol's kind.
-const MOST_UNITS: usize = 1 << 24;
+const MAX_UNITS: usize = 1 << 24;
 
 /// The section's contents; `None` if there is no debug info.
-pub fn build<'a>(rules: &Rules, link: &Link, image: &'a Image) -> Result<Option<Vec<Vec<u8>>>> {
+pub fn build<'a>(config: &LinkConfig, link: &Link, image: &'a Image) -> Result<Option<Vec<Vec<u8>>>> {
     let failed = |cause: &dyn std::fmt::Display| {
-        Error::new(format!("cannot make .gdb_index for {}: {cause}", rules.options.output_path().display()))
+        Error::new(format!("cannot make .gdb_index for {}: {cause}", config.options.output_path().display()))
     };
     let damaged = |cause: gimli::Error| failed(&format_args!("damaged debug info: {cause}"));
     let section = |id: gimli::SectionId| {
@@ -36,8 +36,8 @@ pub fn build<'a>(rules: &Rules, link: &Link, image: &'a Image) -> Result<Option<
     if units.is_empty() {
         return Ok(None);
     }
-    if units.len() >= MOST_UNITS {
-        return Err(failed(&format_args!("the limit is {MOST_UNITS} units")));
+    if units.len() >= MAX_UNITS {
+        return Err(failed(&format_args!("the limit is {MAX_UNITS} units")));
     }
 
     let code =
@@ -92,7 +92,7 @@ pub fn build<'a>(rules: &Rules, link: &Link, image: &'a Image) -> Result<Option<
 pub fn append(image: &mut Image, parts: &[Vec<u8>]) -> io::Result<()> {
     let section = image.add(
         b".gdb_index",
-        Shape { kind: elf::SHT_PROGBITS, flags: 0, alignment: 4, entry_size: 0 },
+        SectionAttributes { kind: elf::SHT_PROGBITS, flags: 0, alignment: 4, entry_size: 0 },
         0,
         0,
     );
@@ -144,10 +144,10 @@ impl Pool {
         struct Symbol<'a>([&'a [u8]; 2], u32, u32);
         /// How many names ahead their text is fetched.
         const AHEAD: usize = 8;
-        let most = units.iter().map(|names| names.shard(shard).len()).sum();
-        let mut numbers = HashMap::with_capacity_and_hasher(most / 2, Default::default());
+        let max = units.iter().map(|names| names.shard(shard).len()).sum();
+        let mut numbers = HashMap::with_capacity_and_hasher(max / 2, Default::default());
         let mut symbols: Vec<Symbol> = Vec::new();
-        let mut uses = Vec::with_capacity(most);
+        let mut uses = Vec::with_capacity(max);
         for (unit, names) in (0..).zip(units) {
             for name in names.shard(shard) {
                 let value = u32::from(name.kind) << 24 | unit;

@@ -1,9 +1,9 @@
 //! A written ELF file whose last sections can be replaced, and to which more can be added.
 
 use crate::base::output;
-use crate::config::Rules;
-use crate::model::attributes::Shape;
-use crate::model::synthetic_section::Table;
+use crate::config::LinkConfig;
+use crate::model::attributes::SectionAttributes;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::options::BuildId;
 use crate::stages::synthetic::{headers, notes};
 use object::read::elf::FileHeader as _;
@@ -31,7 +31,7 @@ pub struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
-    pub fn read(rules: &Rules, file: &'a File) -> io::Result<Self> {
+    pub fn read(config: &LinkConfig, file: &'a File) -> io::Result<Self> {
         let view = View::new(file, file.metadata()?.len() as usize)?;
         let front = *elf::FileHeader::parse(&*view).map_err(io::Error::other)?;
         let mut image = Self {
@@ -41,7 +41,7 @@ impl<'a> Image<'a> {
             names: StringTable::default(),
             names_index: front.shstrndx(LE, &*view).map_err(io::Error::other)? as usize,
             end: front.e_shoff.get(LE),
-            digest: matches!(rules.settings.build_id, BuildId::Hash(_)).then(Mutex::default),
+            digest: matches!(config.settings.build_id, BuildId::Hash(_)).then(Mutex::default),
             view,
         };
         image.names = StringTable(image.contents(image.names_index).to_vec());
@@ -62,8 +62,8 @@ impl<'a> Image<'a> {
     }
 
     /// Adds the header of an empty section, and returns its index.
-    pub fn add(&mut self, name: &[u8], shape: Shape, link: u32, info: u32) -> usize {
-        let mut header = shape.header(0, 0, link, info);
+    pub fn add(&mut self, name: &[u8], attributes: SectionAttributes, link: u32, info: u32) -> usize {
+        let mut header = attributes.header(0, 0, link, info);
         header.sh_name.set(LE, self.names.add(name));
         self.headers.push(header);
         self.headers.len() - 1
@@ -100,8 +100,8 @@ impl<'a> Image<'a> {
     }
 
     /// Writes the headers, and brings the build ID up to date.
-    pub fn close(mut self, rules: &Rules) -> io::Result<()> {
-        let id_note = self.find(Table::BuildId.section_name().as_bytes());
+    pub fn close(mut self, config: &LinkConfig) -> io::Result<()> {
+        let id_note = self.find(SyntheticSection::BuildId.section_name().as_bytes());
         if self.headers[self.names_index].sh_size.get(LE) != self.names.0.len() as u64 {
             let names = std::mem::take(&mut self.names.0);
             self.replace(self.names_index, &[names])?;
@@ -118,7 +118,7 @@ impl<'a> Image<'a> {
             self.file.read_exact_at(&mut old, offset)?;
             let digest = sum.lock().unwrap().wrapping_add(notes::digest(offset, &old));
             self.file.write_all_at(
-                &notes::build_id(&rules.settings.build_id, digest),
+                &notes::build_id(&config.settings.build_id, digest),
                 offset + notes::BUILD_ID_OFFSET,
             )?;
         }

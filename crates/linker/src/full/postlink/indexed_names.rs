@@ -8,9 +8,9 @@
 use super::die_index::{Entry, Outline};
 use crate::base::key::Key;
 use crate::base::parallel::in_order;
-use crate::full::program::Link;
-use crate::model::object::sections::Kind;
-use crate::model::object::{Home, Object};
+use crate::full::link::Link;
+use crate::model::object::sections::SectionKind;
+use crate::model::object::{Object, SymbolSection};
 use foldhash::HashMap;
 use gimli::Reader as _;
 use gimli::constants::*;
@@ -64,15 +64,15 @@ pub type Set = (&'static [u8], usize);
 
 pub fn name_sections(object: &Object) -> impl Iterator<Item = usize> {
     (0..object.sections.len()).filter(|&section| {
-        object.sections[section].kind == Kind::Unallocated
+        object.sections[section].kind == SectionKind::Unallocated
             && matches!(object.section_name(section), b".debug_gnu_pubnames" | b".debug_gnu_pubtypes")
     })
 }
 
 /// The compilers' lists, by their units' offsets in the output.
 pub fn tables(link: &Link) -> Result<HashMap<u64, Vec<Set>>> {
-    let files =
-        link.analysis.resolution.objects.par_iter().zip(&link.placements).map(|(object, placement)| {
+    let files = link.analysis.resolution.objects.par_iter().zip(&link.addresses_by_file).map(
+        |(object, section_addresses)| {
             let mut sets = Vec::new();
             for section in name_sections(object) {
                 let damaged = |cause| {
@@ -98,15 +98,18 @@ pub fn tables(link: &Link) -> Result<HashMap<u64, Vec<Set>>> {
                             .st_value
                             .get(LE)
                             .wrapping_add_signed(relocation.r_addend.get(LE));
-                        let Home::Section(home) = object.home(index) else { return None };
-                        Some(placement.section(home)?.wrapping_add(value))
+                        let SymbolSection::Section(symbol_section) = object.symbol_section(index) else {
+                            return None;
+                        };
+                        Some(section_addresses.section(symbol_section)?.wrapping_add(value))
                     });
                     set.skip(2 + 2 * width).map_err(damaged)?;
                     sets.extend(unit.map(|unit| (unit, (set.slice(), width))));
                 }
             }
             Ok(sets)
-        });
+        },
+    );
     let mut tables: HashMap<u64, Vec<Set>> = HashMap::default();
     in_order(files)?.into_iter().flatten().for_each(|(unit, set)| tables.entry(unit).or_default().push(set));
     Ok(tables)
@@ -161,7 +164,7 @@ impl<'a> Names<'a> {
         let (mut text, mut path) = (Vec::new(), Vec::new());
         // The entry that declares one, which has the name and is in the right scope.
         let declaration = |mut index: usize| {
-            for _ in 0..MOST_STEPS {
+            for _ in 0..MAX_STEPS {
                 let Some(origin) = entries[index].origin else { break };
                 let Ok(found) = offsets.binary_search(&origin.get()) else { break };
                 index = found;
@@ -190,7 +193,7 @@ impl<'a> Names<'a> {
                 let outer = |scope: Option<u32>| Some(&entries[declaration(scope? as usize)]);
                 path.clear();
                 path.extend(
-                    std::iter::successors(outer(Some(parent)), |inner| outer(inner.parent)).take(MOST_STEPS),
+                    std::iter::successors(outer(Some(parent)), |inner| outer(inner.parent)).take(MAX_STEPS),
                 );
                 let start = scope_text.len();
                 for scope in path.iter().rev() {
@@ -211,4 +214,4 @@ impl<'a> Names<'a> {
 }
 
 /// Bounds the chains of scopes and of declarations, which damaged input could close into loops.
-const MOST_STEPS: usize = 64;
+const MAX_STEPS: usize = 64;

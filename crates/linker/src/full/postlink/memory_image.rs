@@ -8,7 +8,9 @@ use std::os::unix::fs::FileExt;
 /// Replaces the ELF file with its memory image. Gaps are zeros.
 pub fn replace(layout: &Layout, file: &File) -> io::Result<()> {
     let mut contents = Vec::new();
-    for section in layout.sections.iter().filter(|section| section.is_loaded() && section.shape.has_bytes()) {
+    for section in
+        layout.sections.iter().filter(|section| section.is_loaded() && section.attributes.has_bytes())
+    {
         let mut bytes = vec![0; section.size as usize];
         file.read_exact_at(&mut bytes, section.offset)?;
         contents.push((section.load_address, bytes));

@@ -13,10 +13,10 @@ pub mod kept_relocations;
 pub mod memory_image;
 
 use super::analysis::Analysis;
-use super::program::Link;
+use super::link::Link;
 use crate::base::output::cannot_write;
 use crate::base::timing;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::options::{Compression, Strip};
 use image::Image;
 use rayon::prelude::*;
@@ -24,23 +24,23 @@ use relink_diagnostic::{Error, Result};
 use std::fs::File;
 
 /// Before layout: leaves out the sections that `.gdb_index` takes the place of.
-pub fn prepare(rules: &Rules, analysis: &mut Analysis) -> Result<()> {
-    let settings = rules.settings;
+pub fn prepare(config: &LinkConfig, analysis: &mut Analysis) -> Result<()> {
+    let settings = config.settings;
     if settings.emit_relocs && settings.strip == Strip::All {
         return Err(Error::new("--emit-relocs and --strip-all cannot be used together"));
     }
     if settings.gdb_index {
-        analysis.resolution.objects.par_iter().zip(&mut analysis.marks).for_each(|(object, marks)| {
-            indexed_names::name_sections(object).for_each(|section| marks.live[section] = false);
+        analysis.resolution.objects.par_iter().zip(&mut analysis.liveness).for_each(|(object, liveness)| {
+            indexed_names::name_sections(object).for_each(|section| liveness.live[section] = false);
         });
     }
     Ok(())
 }
 
 /// `link` is `None` under `-r`.
-pub fn finish(rules: &Rules, link: Option<&Link>, file: &File) -> Result<()> {
-    let settings = rules.settings;
-    let failed = |cause| cannot_write(rules.options.output_path(), cause);
+pub fn finish(config: &LinkConfig, link: Option<&Link>, file: &File) -> Result<()> {
+    let settings = config.settings;
+    let failed = |cause| cannot_write(config.options.output_path(), cause);
     if let Some(link) = link.filter(|_| settings.binary_output) {
         return memory_image::replace(&link.layout, file).map_err(failed);
     }
@@ -50,9 +50,9 @@ pub fn finish(rules: &Rules, link: Option<&Link>, file: &File) -> Result<()> {
         return Ok(());
     }
     timing::mark("write");
-    let mut image = Image::read(rules, file).map_err(failed)?;
+    let mut image = Image::read(config, file).map_err(failed)?;
     let index =
-        link.filter(|_| settings.gdb_index).map(|link| gdb_index::build(rules, link, &image)).transpose()?;
+        link.filter(|_| settings.gdb_index).map(|link| gdb_index::build(config, link, &image)).transpose()?;
     timing::mark("index debug info");
     if is_compressed {
         compression::compress(settings, &mut image).map_err(failed)?;
@@ -62,11 +62,11 @@ pub fn finish(rules: &Rules, link: Option<&Link>, file: &File) -> Result<()> {
         gdb_index::append(&mut image, &parts).map_err(failed)?;
     }
     if let Some(link) = link.filter(|_| settings.emit_relocs) {
-        kept_relocations::append(rules, link, &mut image).map_err(failed)?;
+        kept_relocations::append(config, link, &mut image).map_err(failed)?;
         timing::mark("keep relocations");
     }
     if let Some(link) = extended {
-        extended_indexes::append(rules, link, &mut image).map_err(failed)?;
+        extended_indexes::append(config, link, &mut image).map_err(failed)?;
     }
-    image.close(rules).map_err(failed)
+    image.close(config).map_err(failed)
 }

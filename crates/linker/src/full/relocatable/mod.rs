@@ -11,17 +11,16 @@ pub mod write;
 
 use super::analysis::Analysis;
 use super::resolve::Resolution;
-use super::{gc, postlink, reports, resolve};
+use super::{gc, postlink, reports};
 use crate::base::output::{self, PendingOutput};
 use crate::base::timing;
 use crate::checks;
-use crate::checks::{Subject, symbols as symbol_checks};
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::input::{Format, InputFile};
-use crate::model::properties::Traits;
+use crate::model::properties::ObjectProperties;
 use crate::options::Icf;
-use crate::options::warnings::Diagnostics;
-use crate::stages::gc::Marks;
+use crate::options::warnings::Warnings;
+use crate::stages::gc::Liveness;
 use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
 use sections::Sections;
@@ -30,49 +29,49 @@ use symbols::Symbols;
 
 /// The output, ready to be written.
 struct Joined<'a> {
-    rules: &'a Rules,
+    config: &'a LinkConfig,
     analysis: &'a Analysis,
-    traits: Traits,
+    properties: ObjectProperties,
     sections: Sections<'a>,
     symbols: Symbols,
 }
 
-pub fn link(rules: &Rules, resolution: Resolution, diagnostics: &mut Diagnostics) -> Result<()> {
-    let analysis = &*Box::leak(Box::new(analyse(rules, resolution)));
-    checks::run(rules, analysis, diagnostics)?;
-    diagnostics.add(reports::on_analysis(rules, analysis)?)?;
+pub fn link(config: &LinkConfig, resolution: Resolution, diagnostics: &mut Warnings) -> Result<()> {
+    let analysis = &*Box::leak(Box::new(analyse(config, resolution)));
+    checks::run(config, analysis, diagnostics)?;
+    diagnostics.add(reports::on_analysis(config, analysis)?)?;
     timing::mark("resolve");
 
-    let traits = analysis.traits(rules);
-    let sections = Sections::new(rules, analysis, &traits)?;
+    let properties = analysis.properties(config);
+    let sections = Sections::new(config, analysis, &properties)?;
     timing::mark("join sections");
-    let symbols = Symbols::new(rules, analysis, &sections)?;
+    let symbols = Symbols::new(config, analysis, &sections)?;
     timing::mark("number symbols");
     // The process is about to end, which frees it all at once.
-    let joined = ManuallyDrop::new(Joined { rules, analysis, traits, sections, symbols });
-    let cannot_write = |cause| output::cannot_write(rules.options.output_path(), cause);
-    let output = PendingOutput::create(rules.options.output_path(), false).map_err(cannot_write)?;
+    let joined = ManuallyDrop::new(Joined { config, analysis, properties, sections, symbols });
+    let cannot_write = |cause| output::cannot_write(config.options.output_path(), cause);
+    let output = PendingOutput::create(config.options.output_path(), false).map_err(cannot_write)?;
     joined.write(&output.file)?;
-    postlink::finish(rules, None, &output.file)?;
+    postlink::finish(config, None, &output.file)?;
     timing::mark("write");
     output.publish().map_err(cannot_write)
 }
 
-pub fn check_request(rules: &Rules, inputs: &[&'static InputFile]) -> Result<()> {
-    let settings = rules.settings;
-    let reports = &rules.options.reports;
+pub fn check_request(config: &LinkConfig, inputs: &[&'static InputFile]) -> Result<()> {
+    let settings = config.settings;
+    let reports = &config.options.reports;
     let needing_addresses = [
         ("--icf", settings.icf != Icf::None),
         ("--gdb-index", settings.gdb_index),
         ("--oformat binary", settings.binary_output),
         ("-Map", reports.map.is_some()),
         ("--print-memory-usage", reports.memory_usage),
-        ("--symbol-ordering-file", rules.symbol_order.is_some()),
+        ("--symbol-ordering-file", config.symbol_order.is_some()),
     ];
     if let Some((option, _)) = needing_addresses.iter().find(|(_, is_given)| *is_given) {
         return Err(Error::new(format!("-r and {option} cannot be used together")));
     }
-    let has_roots = rules.given_entry().is_some()
+    let has_roots = config.given_entry().is_some()
         || settings.gc_keep_exported
         || !settings.undefined.is_empty()
         || !settings.require_defined.is_empty();
@@ -87,18 +86,18 @@ pub fn check_request(rules: &Rules, inputs: &[&'static InputFile]) -> Result<()>
 }
 
 /// Relocations are read only if there is garbage to collect: the final link judges them.
-fn analyse(rules: &Rules, resolution: Resolution) -> Analysis {
-    let targets = resolution.targets(rules);
-    let bindings = resolution.bindings(&targets);
-    let marks = if rules.settings.gc_sections {
-        gc::mark(rules, &resolution, &targets, &bindings)
+fn analyse(config: &LinkConfig, resolution: Resolution) -> Analysis {
+    let resolved_symbols = resolution.resolved_symbols(config);
+    let object_resolutions = resolution.object_resolutions(&resolved_symbols);
+    let liveness = if config.settings.gc_sections {
+        gc::mark(config, &resolution, &resolved_symbols, &object_resolutions)
     } else {
         let keep_all = |object: &crate::model::object::Object| {
-            let mut marks = Marks::default();
-            marks.live = object.sections.iter().map(|section| section.kind.is_copied()).collect();
-            marks
+            let mut liveness = Liveness::default();
+            liveness.live = object.sections.iter().map(|section| section.kind.is_copied()).collect();
+            liveness
         };
         resolution.objects.par_iter().map(keep_all).collect()
     };
-    Analysis { resolution, targets, bindings, marks, libraries: Vec::new() }
+    Analysis { resolution, resolved_symbols, object_resolutions, liveness, libraries: Vec::new() }
 }

@@ -4,8 +4,8 @@ use super::Joined;
 use super::sections::{Member, Source};
 use crate::checks::relocations;
 use crate::stages::emit::relocate::tombstone;
-use crate::stages::gc::Problem;
-use crate::stages::reloc::plan::Refusal;
+use crate::stages::gc::FailedReloc;
+use crate::stages::reloc::plan::RelocError;
 use relink_diagnostic::Result;
 use relink_elf::{self as elf, LE, Relocation};
 
@@ -14,14 +14,14 @@ impl Joined<'_> {
         let position = member.file as usize;
         let object = &self.analysis.resolution.objects[position];
         let renumbered = &self.symbols.renumbered[position];
-        let mut problems = Vec::new();
+        let mut failures = Vec::new();
         let mut copy = |section: usize, relocations: &[Relocation], shift: u64| {
             let size = object.extent(section).0;
             let start = out.len();
             out.extend_from_slice(object::bytes_of_slice(relocations));
             for relocation in elf::records_mut::<Relocation>(&mut out[start..]) {
-                let mut refuse = |refusal| {
-                    problems.push(Problem { section: section as u32, relocation: *relocation, refusal })
+                let mut fail = |error| {
+                    failures.push(FailedReloc { section: section as u32, relocation: *relocation, error })
                 };
                 let (offset, kind) = (relocation.r_offset.get(LE), relocation.r_type(LE, false));
                 let place = offset.wrapping_add(shift);
@@ -34,14 +34,14 @@ impl Joined<'_> {
                         if object.sections[section].kind.is_allocated()
                             && !object.tolerates_discarded(section) =>
                     {
-                        refuse(Refusal::DiscardedTarget)
+                        fail(RelocError::DiscardedSymbol)
                     }
                     // The field already holds zero. Any other value has to be an absolute one.
                     Some(None) => {
                         let value = tombstone(object.section_name(section));
                         *relocation = elf::relocation(place, if value == 0 { 0 } else { kind }, 0, value);
                     }
-                    None => refuse(Refusal::Damaged),
+                    None => fail(RelocError::Damaged),
                 }
             }
         };
@@ -49,7 +49,7 @@ impl Joined<'_> {
             copy(section as usize, object.relocations(section as usize), member.offset);
         } else {
             let mut offset = member.offset;
-            for (_, record) in object.live_frames(&self.analysis.marks[position].live) {
+            for (_, record) in object.live_frames(&self.analysis.liveness[position].live) {
                 copy(
                     record.source as usize,
                     object.frame(record).1,
@@ -58,10 +58,10 @@ impl Joined<'_> {
                 offset += record.bytes.len() as u64;
             }
         }
-        if problems.is_empty() {
+        if failures.is_empty() {
             Ok(())
         } else {
-            Err(relocations::refusals(self.rules, object, &problems).into())
+            Err(relocations::failures(self.config, object, &failures).into())
         }
     }
 }

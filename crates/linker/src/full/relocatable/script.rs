@@ -1,14 +1,14 @@
 //! Runs a script under `-r`, where every section starts at zero and the location counter is an offset.
 
-use super::sections::{MOST_SIZE, Member, Sections, Source, too_large};
+use super::sections::{MAX_SIZE, Member, Sections, Source, too_large};
 use crate::base::id::PartId;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::config::parts::NO_PART;
 use crate::config::script_symbols::is_fallback;
 use crate::full::analysis::{Analysis, Definition};
-use crate::model::attributes::Shape;
-use crate::model::object::Home;
-use crate::stages::layout::array_order::SortFacts;
+use crate::model::attributes::SectionAttributes;
+use crate::model::object::SymbolSection;
+use crate::stages::layout::array_order::SortKeys;
 use foldhash::HashSet;
 use relink_diagnostic::{Error, Result};
 use relink_elf as elf;
@@ -17,12 +17,12 @@ use relink_script::{
     SectionStart, Statement, Value,
 };
 
-const MOST_PASSES: usize = 16;
+const MAX_PASSES: usize = 16;
 /// The widest gap that the location counter may leave in a section with contents.
-const MOST_GAP: u64 = 1 << 30;
+const MAX_GAP: u64 = 1 << 30;
 
 struct Pass<'a, 'b> {
-    rules: &'a Rules,
+    config: &'a LinkConfig,
     analysis: &'b Analysis,
     sections: &'b mut Sections<'a>,
     is_final: bool,
@@ -34,13 +34,14 @@ struct Pass<'a, 'b> {
 }
 
 /// Sizes the script's sections, and gives its symbols their values.
-pub fn run<'a>(rules: &'a Rules, analysis: &Analysis, sections: &mut Sections<'a>) -> Result<()> {
-    if rules.parts.statements.is_empty() {
+pub fn run<'a>(config: &'a LinkConfig, analysis: &Analysis, sections: &mut Sections<'a>) -> Result<()> {
+    if config.parts.statements.is_empty() {
         return Ok(());
     }
-    sort(rules, analysis, &mut sections.members);
+    sort(config, analysis, &mut sections.members);
     let (assigned, data) = Default::default();
-    let mut pass = Pass { rules, analysis, sections, is_final: false, dot: 0, current: None, assigned, data };
+    let mut pass =
+        Pass { config, analysis, sections, is_final: false, dot: 0, current: None, assigned, data };
     let state = |sections: &Sections| {
         (
             sections.script_symbols.clone(),
@@ -53,7 +54,7 @@ pub fn run<'a>(rules: &'a Rules, analysis: &Analysis, sections: &mut Sections<'a
         if state(pass.sections) == before {
             break;
         }
-        if count == MOST_PASSES {
+        if count == MAX_PASSES {
             return Err(Error::new(
                 "the script's values do not settle: an expression depends on its own value",
             ));
@@ -70,19 +71,19 @@ pub fn run<'a>(rules: &'a Rules, analysis: &Analysis, sections: &mut Sections<'a
     Ok(())
 }
 
-fn sort(rules: &Rules, analysis: &Analysis, members: &mut [Member]) {
+fn sort(config: &LinkConfig, analysis: &Analysis, members: &mut [Member]) {
     for members in members.chunk_by_mut(|a, b| a.part == b.part) {
-        let description = rules.parts.description(members[0].part);
+        let description = config.parts.description(members[0].part);
         let Some(description) = description.filter(|description| description.is_sorted()) else { continue };
-        let facts = |member: &Member| {
+        let sort_keys = |member: &Member| {
             let object = &analysis.resolution.objects[member.file as usize];
             let name = match member.source {
                 Source::Section(section) => object.section_name(section as usize),
                 _ => &[],
             };
-            (SortFacts::new(description, || Some(object.source), name, member.shape.alignment), *member)
+            (SortKeys::new(description, || Some(object.source), name, member.attributes.alignment), *member)
         };
-        let mut keyed: Vec<_> = members.iter().map(facts).collect();
+        let mut keyed: Vec<_> = members.iter().map(sort_keys).collect();
         keyed.sort_by(|a, b| a.0.compare(&b.0, description));
         members.iter_mut().zip(keyed).for_each(|(member, (_, sorted))| *member = sorted);
     }
@@ -90,12 +91,12 @@ fn sort(rules: &Rules, analysis: &Analysis, members: &mut [Member]) {
 
 impl<'a> Pass<'a, '_> {
     fn run(&mut self) -> Result<()> {
-        let rules = self.rules;
+        let config = self.config;
         self.dot = 0;
         self.assigned.clear();
-        let mut parts = rules.parts.descriptions().map(|(part, _)| part);
+        let mut parts = config.parts.descriptions().map(|(part, _)| part);
         let mut index = 0;
-        for statement in &rules.parts.statements {
+        for statement in &config.parts.statements {
             match statement {
                 Statement::Assignment(assignment) => self.assign(assignment)?,
                 Statement::Assert(assertion) => _ = assertion.check(self)?,
@@ -122,7 +123,7 @@ impl<'a> Pass<'a, '_> {
         if !assignment.is_dot() {
             self.assigned.insert(name);
             self.sections.script_symbols.insert(name.to_owned(), value);
-        } else if self.current.is_none() || (self.dot..=self.dot + MOST_GAP).contains(&value.address) {
+        } else if self.current.is_none() || (self.dot..=self.dot + MAX_GAP).contains(&value.address) {
             self.dot = value.address;
         } else if self.is_final {
             let (from, to) = (self.dot, value.address);
@@ -177,13 +178,14 @@ impl<'a> Pass<'a, '_> {
 
         let output = &mut self.sections.outputs[index];
         output.size = Some(std::mem::replace(&mut self.dot, dot_before))
-            .filter(|&size| size < MOST_SIZE)
+            .filter(|&size| size < MAX_SIZE)
             .ok_or_else(too_large)?;
         output.fill = fill;
         output.is_dropped = members.is_empty() && output.size == 0 && !has_symbols;
-        output.settle_shape(&self.sections.members[members.clone()]);
-        output.shape = Shape::scripted(script, (!members.is_empty()).then_some(output.shape));
-        output.shape.alignment = output.shape.alignment.max(alignment.unwrap_or(1));
+        output.settle_attributes(&self.sections.members[members.clone()]);
+        output.attributes =
+            SectionAttributes::scripted(script, (!members.is_empty()).then_some(output.attributes));
+        output.attributes.alignment = output.attributes.alignment.max(alignment.unwrap_or(1));
         Ok(())
     }
 
@@ -191,18 +193,18 @@ impl<'a> Pass<'a, '_> {
         if self.is_final {
             let source = Source::Literal(self.sections.literals.len() as u32);
             self.sections.literals.push(bytes.to_vec());
-            let member = Member::new(0, source, Shape::DATA, bytes.len() as u64);
+            let member = Member::new(0, source, SectionAttributes::DATA, bytes.len() as u64);
             self.data.push(Member { output: output as u32, offset: self.dot, ..member });
         }
         self.dot += bytes.len() as u64;
     }
 
     fn input_symbol(&self, name: &str) -> Option<Value> {
-        let Definition { position, mention, home, value } = self.analysis.definition(name)?;
-        let (source, offset) = match home {
-            Home::Section(section) => (Source::Section(section as u32), value),
-            Home::Common => (Source::Common(mention as u32), 0),
-            Home::Absolute | Home::Undefined => return Some(Value::absolute(value)),
+        let Definition { position, symbol_ref, symbol_section, value } = self.analysis.definition(name)?;
+        let (source, offset) = match symbol_section {
+            SymbolSection::Section(section) => (Source::Section(section as u32), value),
+            SymbolSection::Common => (Source::Common(symbol_ref as u32), 0),
+            SymbolSection::Absolute | SymbolSection::Undefined => return Some(Value::absolute(value)),
         };
         let mut members = self.sections.members.iter();
         let member = members.find(|member| member.file as usize == position && member.source == source)?;
@@ -242,7 +244,12 @@ impl Environment for Pass<'_, '_> {
         let (id, output) =
             (0..).zip(&self.sections.outputs).find(|(_, output)| output.name == name.as_bytes())?;
         let start = SectionStart { id, address: 0 };
-        Some(SectionFacts { start, load_address: 0, size: output.size, alignment: output.shape.alignment })
+        Some(SectionFacts {
+            start,
+            load_address: 0,
+            size: output.size,
+            alignment: output.attributes.alignment,
+        })
     }
 
     fn region(&self, _name: &str) -> Option<(u64, u64)> {
@@ -254,11 +261,11 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn max_page_size(&self) -> u64 {
-        self.rules.max_page_size()
+        self.config.max_page_size()
     }
 
     fn common_page_size(&self) -> u64 {
-        self.rules.common_page_size()
+        self.config.common_page_size()
     }
 
     fn segment_start(&self, _name: &str) -> Option<u64> {
@@ -266,6 +273,6 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn has_sane_expressions(&self) -> bool {
-        self.rules.commands.contains(&Command::SaneExpressions)
+        self.config.commands.contains(&Command::SaneExpressions)
     }
 }

@@ -6,15 +6,15 @@
 use super::script;
 use crate::base::id::PartId;
 use crate::base::key::Key;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::config::parts::NO_PART;
 use crate::full::analysis::Analysis;
-use crate::model::attributes::Shape;
+use crate::model::attributes::SectionAttributes;
 use crate::model::object::Object;
-use crate::model::object::sections::Kind;
-use crate::model::properties::Traits;
-use crate::model::symbol_ref::Standing;
-use crate::model::synthetic_section::Table;
+use crate::model::object::sections::SectionKind;
+use crate::model::properties::ObjectProperties;
+use crate::model::symbol_ref::SymbolKind;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::synthetic::notes;
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -30,7 +30,7 @@ pub enum Source {
     /// The group whose own section has this index.
     Group(u32),
     /// The file's live unwind records.
-    Frames,
+    EhFrame,
     /// Room for the common symbol of this mention.
     Common(u32),
     /// These of [`Sections::literals`].
@@ -45,7 +45,7 @@ pub struct Member {
     pub output: u32,
     /// The script's description that took it, or [`NO_PART`].
     pub part: PartId,
-    pub shape: Shape,
+    pub attributes: SectionAttributes,
     pub offset: u64,
     pub size: u64,
     pub relocation_count: u32,
@@ -54,7 +54,7 @@ pub struct Member {
 #[derive(Default)]
 pub struct OutputSection<'a> {
     pub name: &'a [u8],
-    pub shape: Shape,
+    pub attributes: SectionAttributes,
     pub size: u64,
     pub members: Range<usize>,
     pub relocation_count: u64,
@@ -106,14 +106,16 @@ struct Applicant {
 }
 
 impl Member {
-    pub fn new(file: u32, source: Source, shape: Shape, size: u64) -> Self {
-        Self { file, source, output: 0, part: NO_PART, shape, offset: 0, size, relocation_count: 0 }
+    pub fn new(file: u32, source: Source, attributes: SectionAttributes, size: u64) -> Self {
+        Self { file, source, output: 0, part: NO_PART, attributes, offset: 0, size, relocation_count: 0 }
     }
 
     /// For `SHF_LINK_ORDER`, the section of the same file that it goes with.
     pub fn parent(&self, object: &Object) -> Option<usize> {
         let Source::Section(section) = self.source else { return None };
-        self.shape.has(elf::SHF_LINK_ORDER).then(|| object.headers[section as usize].sh_link.get(LE) as usize)
+        self.attributes
+            .has(elf::SHF_LINK_ORDER)
+            .then(|| object.headers[section as usize].sh_link.get(LE) as usize)
     }
 }
 
@@ -123,8 +125,8 @@ impl Applicant {
     }
 }
 
-pub fn keeps_groups(rules: &Rules) -> bool {
-    !rules.settings.force_group_allocation && !rules.commands.contains(&Command::ForceGroupAllocation)
+pub fn keeps_groups(config: &LinkConfig) -> bool {
+    !config.settings.force_group_allocation && !config.commands.contains(&Command::ForceGroupAllocation)
 }
 
 /// The sections of a group that reach the output.
@@ -138,10 +140,10 @@ pub fn group_members<'a>(
     members.filter(|&member| live.get(member) == Some(&true))
 }
 
-fn applicants(rules: &Rules, analysis: &Analysis, position: usize) -> Vec<Applicant> {
-    let (object, live) = (&analysis.resolution.objects[position], &analysis.marks[position].live);
+fn applicants(config: &LinkConfig, analysis: &Analysis, position: usize) -> Vec<Applicant> {
+    let (object, live) = (&analysis.resolution.objects[position], &analysis.liveness[position].live);
     let file = position as u32;
-    let keeps_groups = keeps_groups(rules);
+    let keeps_groups = keeps_groups(config);
     let mut all = Vec::new();
     for (index, header) in object.headers.iter().enumerate() {
         let section = object.sections[index];
@@ -150,8 +152,8 @@ fn applicants(rules: &Rules, analysis: &Analysis, position: usize) -> Vec<Applic
             let words = group_members(object, live, index)
                 .map(|member| 1 + u64::from(!object.relocations(member).is_empty()));
             let size = 4 + 4 * words.sum::<u64>();
-            let shape = Shape { kind, flags: 0, alignment: 4, entry_size: 4 };
-            let member = Member::new(file, Source::Group(index as u32), shape, size);
+            let attributes = SectionAttributes { kind, flags: 0, alignment: 4, entry_size: 4 };
+            let member = Member::new(file, Source::Group(index as u32), attributes, size);
             all.extend((size > 4).then_some(Applicant { member, name: b".group", key: None }));
         } else if live[index] {
             let is_alone = section.group != 0 && keeps_groups;
@@ -159,11 +161,11 @@ fn applicants(rules: &Rules, analysis: &Analysis, position: usize) -> Vec<Applic
             let flags = header.sh_flags.get(LE) & !u64::from(dropped);
             let flags = flags | u64::from(if is_alone { elf::SHF_GROUP } else { 0 });
             let (size, alignment) = object.extent(index);
-            let shape = Shape { kind, flags, alignment, entry_size };
+            let attributes = SectionAttributes { kind, flags, alignment, entry_size };
             let member = Member {
                 part: if is_alone { NO_PART } else { section.part },
                 relocation_count: object.relocations(index).len() as u32,
-                ..Member::new(file, Source::Section(index as u32), shape, size)
+                ..Member::new(file, Source::Section(index as u32), attributes, size)
             };
             let name = object.section_name(index);
             all.push(Applicant { member, name, key: (!is_alone).then(|| Key::of(name)) });
@@ -171,37 +173,40 @@ fn applicants(rules: &Rules, analysis: &Analysis, position: usize) -> Vec<Applic
     }
     // The section that another goes with has to be placed first.
     if !object.dependents.is_empty() {
-        all.sort_by_key(|applicant| applicant.member.shape.has(elf::SHF_LINK_ORDER));
+        all.sort_by_key(|applicant| applicant.member.attributes.has(elf::SHF_LINK_ORDER));
     }
 
-    let part_of = |name: &'static str, shape: Shape| {
-        Some(rules.parts.destination(name.as_bytes(), shape.flags, Some(&object.source))?.part)
+    let part_of = |name: &'static str, attributes: SectionAttributes| {
+        Some(config.parts.destination(name.as_bytes(), attributes.flags, Some(&object.source))?.part)
     };
-    let mut frames = Member::new(file, Source::Frames, Table::Frames.shape(), 0);
+    let mut frames = Member::new(file, Source::EhFrame, SyntheticSection::EhFrame.attributes(), 0);
     for (_, record) in object.live_frames(live) {
         frames.size += record.bytes.len() as u64;
         frames.relocation_count += record.relocations.len() as u32;
     }
-    if object.sections.iter().any(|section| section.kind == Kind::Frames) {
-        let part = part_of(".eh_frame", frames.shape);
+    if object.sections.iter().any(|section| section.kind == SectionKind::EhFrame) {
+        let part = part_of(".eh_frame", frames.attributes);
         all.extend(part.map(|part| Applicant::named(b".eh_frame", Member { part, ..frames })));
     }
 
     if object.has_commons
-        && (rules.settings.define_common || rules.commands.contains(&Command::ForceCommonAllocation))
+        && (config.settings.define_common || config.commands.contains(&Command::ForceCommonAllocation))
     {
-        let won = analysis.bindings[position].won();
-        for mention in won.filter(|&mention| object.mentions[mention].role.standing() == Standing::Common) {
-            let target = analysis.targets[object.mentions[mention].name.index()];
-            let shape = Shape {
+        let won = analysis.object_resolutions[position].won();
+        for symbol_ref in
+            won.filter(|&symbol_ref| object.symbol_refs[symbol_ref].ref_info.kind() == SymbolKind::Common)
+        {
+            let resolved = analysis.resolved_symbols[object.symbol_refs[symbol_ref].symbol_id.index()];
+            let attributes = SectionAttributes {
                 kind: elf::SHT_NOBITS,
                 flags: (elf::SHF_ALLOC | elf::SHF_WRITE).into(),
-                alignment: 1 << target.common_alignment_log,
+                alignment: 1 << resolved.common_alignment_log,
                 entry_size: 0,
             };
-            let member = Member::new(file, Source::Common(mention as u32), shape, target.size);
+            let member = Member::new(file, Source::Common(symbol_ref as u32), attributes, resolved.size);
             all.extend(
-                part_of("COMMON", shape).map(|part| Applicant::named(b".bss", Member { part, ..member })),
+                part_of("COMMON", attributes)
+                    .map(|part| Applicant::named(b".bss", Member { part, ..member })),
             );
         }
     }
@@ -209,60 +214,61 @@ fn applicants(rules: &Rules, analysis: &Analysis, position: usize) -> Vec<Applic
 }
 
 impl<'a> Sections<'a> {
-    pub fn new(rules: &'a Rules, analysis: &Analysis, traits: &Traits) -> Result<Self> {
+    pub fn new(config: &'a LinkConfig, analysis: &Analysis, properties: &ObjectProperties) -> Result<Self> {
         let objects = &analysis.resolution.objects;
         let mut sections = Self::default();
         let mut files: Vec<_> = (0..objects.len())
             .into_par_iter()
-            .map(|position| applicants(rules, analysis, position))
+            .map(|position| applicants(config, analysis, position))
             .collect();
-        files[0].extend(sections.notes(rules, traits));
-        sections.choose_outputs(rules, objects, files);
+        files[0].extend(sections.notes(config, properties));
+        sections.choose_outputs(config, objects, files);
         sections.members.par_sort_by_key(|member| (member.output, member.part));
         sections.find_members();
 
-        let scripted = rules.parts.output_sections().count();
+        let scripted = config.parts.output_sections().count();
         sections.outputs[scripted..]
             .iter_mut()
             .try_for_each(|output| {
                 let members = &mut sections.members[output.members.clone()];
                 output.size = members.iter_mut().try_fold(0, |end, member| member.place(end, None))?;
-                output.settle_shape(members);
+                output.settle_attributes(members);
                 Some(())
             })
             .ok_or_else(too_large)?;
-        script::run(rules, analysis, &mut sections)?;
-        sections.number(rules);
+        script::run(config, analysis, &mut sections)?;
+        sections.number(config);
         sections.find_spots(objects);
         Ok(sections)
     }
 
     /// The sections that the linker makes itself.
-    fn notes(&mut self, rules: &Rules, traits: &Traits) -> Vec<Applicant> {
-        let tables = notes::fixed_tables(rules, traits).into_iter();
-        let tables = tables.filter(|(table, _)| table.shape().kind == elf::SHT_NOTE);
-        let stack = rules.settings.executable_stack.map(|_| {
-            let shape = Shape { kind: elf::SHT_PROGBITS, flags: 0, alignment: 1, entry_size: 0 };
-            (STACK_NOTE, shape, Vec::new())
+    fn notes(&mut self, config: &LinkConfig, properties: &ObjectProperties) -> Vec<Applicant> {
+        let tables = notes::fixed_tables(config, properties).into_iter();
+        let tables = tables.filter(|(table, _)| table.attributes().kind == elf::SHT_NOTE);
+        let stack = config.settings.executable_stack.map(|_| {
+            let attributes =
+                SectionAttributes { kind: elf::SHT_PROGBITS, flags: 0, alignment: 1, entry_size: 0 };
+            (STACK_NOTE, attributes, Vec::new())
         });
-        let all = tables.map(|(table, bytes)| (table.section_name(), table.shape(), bytes)).chain(stack);
-        let apply = |(name, shape, bytes): (&'static str, Shape, Vec<u8>)| {
-            let part = rules.parts.destination(name.as_bytes(), shape.flags, None)?.part;
+        let all = tables.map(|(table, bytes)| (table.section_name(), table.attributes(), bytes)).chain(stack);
+        let apply = |(name, attributes, bytes): (&'static str, SectionAttributes, Vec<u8>)| {
+            let part = config.parts.destination(name.as_bytes(), attributes.flags, None)?.part;
             let member =
-                Member::new(0, Source::Literal(self.literals.len() as u32), shape, bytes.len() as u64);
+                Member::new(0, Source::Literal(self.literals.len() as u32), attributes, bytes.len() as u64);
             self.literals.push(bytes);
             Some(Applicant::named(name.as_bytes(), Member { part, ..member }))
         };
         all.filter_map(apply).collect()
     }
 
-    fn choose_outputs(&mut self, rules: &'a Rules, objects: &[Object], files: Vec<Vec<Applicant>>) {
+    fn choose_outputs(&mut self, config: &'a LinkConfig, objects: &[Object], files: Vec<Vec<Applicant>>) {
         let count = files.iter().map(Vec::len).sum();
         self.members.reserve_exact(count);
         self.outputs.reserve(count);
         let mut by_name = HashMap::default();
         let mut by_statement = Vec::new();
-        for statement in &rules.parts.statements {
+        for statement in &config.parts.statements {
             by_statement.push(self.outputs.len() as u32);
             if let Statement::Section(section) = statement {
                 let name = section.name.as_bytes();
@@ -277,7 +283,7 @@ impl<'a> Sections<'a> {
             for Applicant { mut member, name, key } in applicants {
                 let next = self.outputs.len() as u32;
                 let parent = member.parent(object).and_then(|parent| by_section.get(parent));
-                member.output = match (rules.parts.description(member.part), key) {
+                member.output = match (config.parts.description(member.part), key) {
                     (Some(description), _) => by_statement[description.statement],
                     (None, Some(key)) => {
                         *by_name.entry(key.within(parent.copied().unwrap_or(0))).or_insert(next)
@@ -304,9 +310,9 @@ impl<'a> Sections<'a> {
     }
 
     /// Groups come first: the gABI wants a group's header before those of its members.
-    fn number(&mut self, rules: &Rules) {
+    fn number(&mut self, config: &LinkConfig) {
         (self.header_count, self.symbol_count) = (1, 1);
-        for output in self.outputs.iter_mut().filter(|output| output.shape.kind == elf::SHT_GROUP) {
+        for output in self.outputs.iter_mut().filter(|output| output.attributes.kind == elf::SHT_GROUP) {
             output.header = self.header_count;
             self.header_count += 1;
         }
@@ -314,10 +320,10 @@ impl<'a> Sections<'a> {
             (output.header, output.symbol) = (self.header_count, self.symbol_count);
             self.header_count += 1 + u32::from(output.relocation_count > 0);
             self.symbol_count += 1;
-            if let Some(is_executable) = rules.settings.executable_stack
+            if let Some(is_executable) = config.settings.executable_stack
                 && output.name == STACK_NOTE.as_bytes()
             {
-                output.shape.flags = if is_executable { elf::SHF_EXECINSTR.into() } else { 0 };
+                output.attributes.flags = if is_executable { elf::SHF_EXECINSTR.into() } else { 0 };
             }
         }
     }
@@ -331,23 +337,25 @@ impl<'a> Sections<'a> {
             let spot = Spot { output: member.output, offset: member.offset };
             match member.source {
                 Source::Section(index) | Source::Group(index) => spots.sections[index as usize] = Some(spot),
-                Source::Frames => {
+                Source::EhFrame => {
                     let sections = spots.sections.iter_mut().zip(&object.sections);
                     sections
-                        .filter(|(_, section)| section.kind == Kind::Frames)
+                        .filter(|(_, section)| section.kind == SectionKind::EhFrame)
                         .for_each(|(to, _)| *to = Some(spot));
                 }
-                Source::Common(mention) => spots.commons.push((mention, spot)),
+                Source::Common(symbol_ref) => spots.commons.push((symbol_ref, spot)),
                 Source::Literal(_) => {}
             }
         }
-        self.spots.iter_mut().for_each(|spots| spots.commons.sort_unstable_by_key(|&(mention, _)| mention));
+        self.spots
+            .iter_mut()
+            .for_each(|spots| spots.commons.sort_unstable_by_key(|&(symbol_ref, _)| symbol_ref));
     }
 }
 
 const STACK_NOTE: &str = ".note.GNU-stack";
 /// The largest output section, and output.
-pub const MOST_SIZE: u64 = 1 << 47;
+pub const MAX_SIZE: u64 = 1 << 47;
 
 pub fn too_large() -> Error {
     Error::new("a section does not fit in the address space")
@@ -357,22 +365,26 @@ impl Member {
     /// Puts it after `end`, and returns the new end if that is possible.
     pub fn place(&mut self, end: u64, alignment: Option<u64>) -> Option<u64> {
         // Padding between unwind records would read as their end.
-        let own = if self.source == Source::Frames { 1 } else { self.shape.alignment };
+        let own = if self.source == Source::EhFrame { 1 } else { self.attributes.alignment };
         self.offset = end.checked_next_multiple_of(alignment.unwrap_or(own).max(1))?;
-        self.offset.checked_add(self.size).filter(|&end| end < MOST_SIZE)
+        self.offset.checked_add(self.size).filter(|&end| end < MAX_SIZE)
     }
 }
 
 impl OutputSection<'_> {
-    pub fn settle_shape(&mut self, members: &[Member]) {
-        self.shape = members.iter().map(|member| member.shape).reduce(Shape::combine).unwrap_or_default();
+    pub fn settle_attributes(&mut self, members: &[Member]) {
+        self.attributes = members
+            .iter()
+            .map(|member| member.attributes)
+            .reduce(SectionAttributes::combine)
+            .unwrap_or_default();
         self.relocation_count = members.iter().map(|member| u64::from(member.relocation_count)).sum();
-        let is_in_step = |member: &Member| member.offset.is_multiple_of(self.shape.entry_size);
-        if self.shape.has(elf::SHF_MERGE) && !members.iter().all(is_in_step) {
-            self.shape.flags &= !u64::from(elf::SHF_MERGE | elf::SHF_STRINGS);
+        let is_in_step = |member: &Member| member.offset.is_multiple_of(self.attributes.entry_size);
+        if self.attributes.has(elf::SHF_MERGE) && !members.iter().all(is_in_step) {
+            self.attributes.flags &= !u64::from(elf::SHF_MERGE | elf::SHF_STRINGS);
         }
-        if !members.iter().all(|member| member.shape.has(elf::SHF_EXCLUDE)) {
-            self.shape.flags &= !u64::from(elf::SHF_EXCLUDE);
+        if !members.iter().all(|member| member.attributes.has(elf::SHF_EXCLUDE)) {
+            self.attributes.flags &= !u64::from(elf::SHF_EXCLUDE);
         }
     }
 }

@@ -3,10 +3,10 @@
 use super::Joined;
 use super::sections::{Sections, Spot, group_members, keeps_groups};
 use crate::base::id::FileId;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::full::analysis::Analysis;
-use crate::model::object::{Home, Object};
-use crate::model::symbol_ref::{Facts, Standing};
+use crate::model::object::{Object, SymbolSection};
+use crate::model::symbol_ref::{ReferenceFlags, SymbolKind};
 use crate::options::{Discard, Strip};
 use crate::stages::layout::listing::is_discarded;
 use rayon::prelude::*;
@@ -50,7 +50,7 @@ pub struct Symbols {
 pub type Entry = (elf::Symbol, Option<u32>);
 
 /// By symbol: whether the output's relocations or groups need it. Debug info keeps no global.
-fn referenced(rules: &Rules, object: &Object, live: &[bool]) -> Vec<bool> {
+fn referenced(config: &LinkConfig, object: &Object, live: &[bool]) -> Vec<bool> {
     let mut is_referenced = vec![false; object.symbols.len()];
     let mut mark = |relocations: &[Relocation], end: usize| {
         for relocation in relocations {
@@ -64,7 +64,7 @@ fn referenced(rules: &Rules, object: &Object, live: &[bool]) -> Vec<bool> {
         mark(object.relocations(section), if is_loaded { object.symbols.len() } else { object.first_global });
     }
     object.live_frames(live).for_each(|(_, record)| mark(object.frame(record).1, object.symbols.len()));
-    let keeps_groups = keeps_groups(rules);
+    let keeps_groups = keeps_groups(config);
     for (index, header) in object.headers.iter().enumerate() {
         if header.sh_type.get(LE) == elf::SHT_GROUP
             && keeps_groups
@@ -77,18 +77,18 @@ fn referenced(rules: &Rules, object: &Object, live: &[bool]) -> Vec<bool> {
 }
 
 impl Symbols {
-    pub fn new(rules: &Rules, analysis: &Analysis, sections: &Sections) -> Result<Self> {
-        let (objects, settings) = (&analysis.resolution.objects, rules.settings);
+    pub fn new(config: &LinkConfig, analysis: &Analysis, sections: &Sections) -> Result<Self> {
+        let (objects, settings) = (&analysis.resolution.objects, config.settings);
         let discard = if settings.strip == Strip::All { Discard::All } else { settings.discard };
         // By name: first whether anything refers to it, and then its index.
-        let indexes: Vec<AtomicU32> = bytemuck::zeroed_vec(analysis.targets.len());
+        let indexes: Vec<AtomicU32> = bytemuck::zeroed_vec(analysis.resolved_symbols.len());
         let mut is_referenced = Vec::new();
         if settings.gc_sections || matches!(discard, Discard::All | Discard::Temporary) {
-            is_referenced.par_extend(objects.par_iter().zip(&analysis.marks).map(|(object, marks)| {
-                let flags = referenced(rules, object, &marks.live);
-                let mentions = object.mentions.iter().zip(&flags[object.first_global..]);
-                let used = mentions.filter(|&(_, &flag)| flag || object.id == FileId::INTERNAL);
-                used.for_each(|(mention, _)| indexes[mention.name.index()].store(1, Relaxed));
+            is_referenced.par_extend(objects.par_iter().zip(&analysis.liveness).map(|(object, liveness)| {
+                let flags = referenced(config, object, &liveness.live);
+                let symbol_refs = object.symbol_refs.iter().zip(&flags[object.first_global..]);
+                let used = symbol_refs.filter(|&(_, &flag)| flag || object.id == FileId::INTERNAL);
+                used.for_each(|(symbol_ref, _)| indexes[symbol_ref.symbol_id.index()].store(1, Relaxed));
                 flags
             }));
         }
@@ -100,27 +100,29 @@ impl Symbols {
             for symbol in (1..object.first_global)
                 .filter(|&symbol| object.symbols[symbol].st_type() != elf::STT_SECTION)
             {
-                if matches!(object.home(symbol), Home::Section(section) if !is_placed(section)) {
+                if matches!(object.symbol_section(symbol), SymbolSection::Section(section) if !is_placed(section))
+                {
                     continue;
                 }
-                let text = object.symbol_text(symbol);
+                let text = object.symbol_name(symbol);
                 if !is_discarded(discard, text, false) || is_referenced[position][symbol] {
                     listing.locals.push(symbol as u32);
                     listing.local_names += text.len() as u64 + 1;
                 }
             }
-            for mention in
-                analysis.bindings[position].won().filter(|&mention| mention < object.global_count())
+            for symbol_ref in analysis.object_resolutions[position]
+                .won()
+                .filter(|&symbol_ref| symbol_ref < object.global_count())
             {
                 let is_garbage = settings.gc_sections
-                    && indexes[object.mentions[mention].name.index()].load(Relaxed) == 0
-                    && match object.home(object.first_global + mention) {
-                        Home::Section(section) => !is_placed(section),
-                        home => home == Home::Undefined,
+                    && indexes[object.symbol_refs[symbol_ref].symbol_id.index()].load(Relaxed) == 0
+                    && match object.symbol_section(object.first_global + symbol_ref) {
+                        SymbolSection::Section(section) => !is_placed(section),
+                        symbol_section => symbol_section == SymbolSection::Undefined,
                     };
                 if !is_garbage {
-                    listing.globals.push(mention as u32);
-                    listing.global_names += object.mention_text(mention).len() as u64 + 1;
+                    listing.globals.push(symbol_ref as u32);
+                    listing.global_names += object.symbol_ref_name(symbol_ref).len() as u64 + 1;
                 }
             }
             listing
@@ -144,8 +146,8 @@ impl Symbols {
         }
         indexes.par_iter().for_each(|index| index.store(0, Relaxed));
         objects.par_iter().zip(&listings).for_each(|(object, listing)| {
-            for (&mention, index) in listing.globals.iter().zip(listing.first_global..) {
-                indexes[object.mentions[mention as usize].name.index()].store(index, Relaxed);
+            for (&symbol_ref, index) in listing.globals.iter().zip(listing.first_global..) {
+                indexes[object.symbol_refs[symbol_ref as usize].symbol_id.index()].store(index, Relaxed);
             }
         });
         let renumbered = (0..objects.len())
@@ -167,9 +169,9 @@ fn renumber(
     let object = &resolution.objects[position];
     let plain = |index| Some(Renumbered { index, shift: 0 });
     let mut all = Vec::with_capacity(object.symbols.len());
-    all.extend((0..object.first_global).map(|symbol| match object.home(symbol) {
+    all.extend((0..object.first_global).map(|symbol| match object.symbol_section(symbol) {
         _ if symbol == 0 => plain(0),
-        Home::Section(section) if object.symbols[symbol].st_type() == elf::STT_SECTION => {
+        SymbolSection::Section(section) if object.symbols[symbol].st_type() == elf::STT_SECTION => {
             let spot = (*sections.spots[position].sections.get(section)?)?;
             let shift = spot.offset.wrapping_add(object.symbols[symbol].st_value.get(LE));
             Some(Renumbered { index: sections.outputs[spot.output as usize].symbol, shift })
@@ -181,14 +183,14 @@ fn renumber(
         .iter()
         .zip(listing.first_local..)
         .for_each(|(&symbol, index)| all[symbol as usize] = plain(index));
-    all.extend(object.mentions[..object.global_count()].iter().map(|mention| {
-        let index = match indexes[mention.name.index()].load(Relaxed) {
+    all.extend(object.symbol_refs[..object.global_count()].iter().map(|symbol_ref| {
+        let index = match indexes[symbol_ref.symbol_id.index()].load(Relaxed) {
             // `NAME@VERSION` is listed as the `NAME@@VERSION` that it stands for.
             0 => {
-                let (winner, alias) = resolution.winner(mention.name)?;
+                let (winner, alias) = resolution.winner(symbol_ref.symbol_id)?;
                 let winner = &resolution.objects[winner];
-                let own = (winner.mentions[alias].symbol as usize).checked_sub(winner.first_global)?;
-                indexes[winner.mentions[own].name.index()].load(Relaxed)
+                let own = (winner.symbol_refs[alias].symbol as usize).checked_sub(winner.first_global)?;
+                indexes[winner.symbol_refs[own].symbol_id.index()].load(Relaxed)
             }
             index => index,
         };
@@ -205,25 +207,25 @@ impl Joined<'_> {
 
     pub(super) fn local_entry(&self, position: usize, index: usize) -> Entry {
         let object = &self.analysis.resolution.objects[position];
-        let spot = match object.home(index) {
-            Home::Section(section) => self.sections.spots[position].sections[section],
+        let spot = match object.symbol_section(index) {
+            SymbolSection::Section(section) => self.sections.spots[position].sections[section],
             _ => None,
         };
         spot.map_or((object.symbols[index], None), |spot| self.entry_at(object.symbols[index], spot))
     }
 
     /// A hidden symbol stays global: only the final link knows who else needs it.
-    pub(super) fn global_entry(&self, position: usize, mention: usize) -> Entry {
+    pub(super) fn global_entry(&self, position: usize, symbol_ref: usize) -> Entry {
         let resolution = &self.analysis.resolution;
         let (object, spots) = (&resolution.objects[position], &self.sections.spots[position]);
-        let (name, standing) =
-            (object.mentions[mention].name, object.mentions[mention].role.final_standing());
-        let facts = resolution.cell(name).facts();
-        let mut symbol = *object.mention_symbol(mention);
-        symbol.st_other = symbol.st_other & !3 | facts.visibility();
+        let (symbol_id, symbol_kind) =
+            (object.symbol_refs[symbol_ref].symbol_id, object.symbol_refs[symbol_ref].ref_info.final_kind());
+        let reference_flags = resolution.slot(symbol_id).reference_flags();
+        let mut symbol = *object.elf_symbol(symbol_ref);
+        symbol.st_other = symbol.st_other & !3 | reference_flags.visibility();
 
-        let text = object.mention_text(mention);
-        let assigned = self.rules.script_symbols.definition(text).and_then(|definition| {
+        let text = object.symbol_ref_name(symbol_ref);
+        let assigned = self.config.script_symbols.definition(text).and_then(|definition| {
             Some((definition.visibility, *self.sections.script_symbols.get(str::from_utf8(text).ok()?)?))
         });
         if let Some((visibility, value)) = assigned {
@@ -235,20 +237,24 @@ impl Joined<'_> {
                 section.filter(|&header| header != 0),
             );
         }
-        match object.home(object.first_global + mention) {
-            Home::Section(section) if let Some(spot) = spots.sections[section] => self.entry_at(symbol, spot),
-            Home::Common => {
-                let target = self.analysis.targets[name.index()];
-                symbol.st_size.set(LE, target.size);
-                let found = spots.commons.binary_search_by_key(&(mention as u32), |&(mention, _)| mention);
-                symbol.st_value.set(LE, if found.is_ok() { 0 } else { 1 << target.common_alignment_log });
+        match object.symbol_section(object.first_global + symbol_ref) {
+            SymbolSection::Section(section) if let Some(spot) = spots.sections[section] => {
+                self.entry_at(symbol, spot)
+            }
+            SymbolSection::Common => {
+                let resolved = self.analysis.resolved_symbols[symbol_id.index()];
+                symbol.st_size.set(LE, resolved.size);
+                let found =
+                    spots.commons.binary_search_by_key(&(symbol_ref as u32), |&(symbol_ref, _)| symbol_ref);
+                symbol.st_value.set(LE, if found.is_ok() { 0 } else { 1 << resolved.common_alignment_log });
                 let Ok(found) = found else { return (symbol, None) };
                 symbol.st_info = elf::symbol_info(symbol.st_bind(), elf::STT_OBJECT);
                 self.entry_at(symbol, spots.commons[found].1)
             }
-            Home::Absolute => (symbol, None),
-            Home::Section(_) | Home::Undefined => {
-                let is_weak = standing == Standing::Wanted && !facts.contains(Facts::NEEDED);
+            SymbolSection::Absolute => (symbol, None),
+            SymbolSection::Section(_) | SymbolSection::Undefined => {
+                let is_weak = symbol_kind == SymbolKind::WeakUndefined
+                    && !reference_flags.contains(ReferenceFlags::STRONGLY_REFERENCED);
                 let info =
                     elf::symbol_info(if is_weak { elf::STB_WEAK } else { elf::STB_GLOBAL }, symbol.st_type());
                 (elf::symbol(0, info, symbol.st_other, elf::SHN_UNDEF, 0, 0), None)

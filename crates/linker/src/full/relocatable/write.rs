@@ -1,12 +1,12 @@
 //! Lays out the file that `-r` makes, and writes it in batches, as [`crate::emit`] does.
 
 use super::Joined;
-use super::sections::{MOST_SIZE, Member, OutputSection, Source, group_members, too_large};
+use super::sections::{MAX_SIZE, Member, OutputSection, Source, group_members, too_large};
 use super::symbols::Entry;
 use crate::base::output;
 use crate::base::parallel::in_order;
-use crate::model::attributes::Shape;
-use crate::model::synthetic_section::Table;
+use crate::model::attributes::SectionAttributes;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::options::BuildId;
 use crate::stages::synthetic::{headers, notes};
 use rayon::prelude::*;
@@ -36,7 +36,7 @@ enum Span {
     Relocations(u32),
     Symbols(Listed),
     ExtendedIndexes(Listed),
-    SymbolNames(Listed),
+    Strtab(Listed),
     SectionName(u32),
     TableNames,
     Headers(u32),
@@ -51,23 +51,29 @@ struct Plan {
 
 impl Plan {
     /// Returns the section's offset.
-    fn add_section(&mut self, index: u32, shape: Shape, size: u64, (link, info): (u32, u32)) -> u64 {
+    fn add_section(
+        &mut self,
+        index: u32,
+        attributes: SectionAttributes,
+        size: u64,
+        (link, info): (u32, u32),
+    ) -> u64 {
         // Nothing maps this file, so more alignment would only be padding.
-        let offset = self.end.next_multiple_of(shape.alignment.clamp(1, 64));
-        self.end = (offset + if shape.has_bytes() { size } else { 0 }).min(MOST_SIZE);
-        self.headers[index as usize] = shape.header(offset, size, link, info);
+        let offset = self.end.next_multiple_of(attributes.alignment.clamp(1, 64));
+        self.end = (offset + if attributes.has_bytes() { size } else { 0 }).min(MAX_SIZE);
+        self.headers[index as usize] = attributes.header(offset, size, link, info);
         offset
     }
 }
 
 impl Joined<'_> {
     pub(super) fn write(&self, file: &File) -> Result<()> {
-        let cannot_write = |cause| output::cannot_write(self.rules.options.output_path(), cause);
+        let cannot_write = |cause| output::cannot_write(self.config.options.output_path(), cause);
         let (plan, front) = self.plan()?;
         output::allocate(file, 0, plan.end)
             .and_then(|()| file.write_all_at(elf::bytes_of(&front), 0))
             .map_err(cannot_write)?;
-        let is_hashed = matches!(self.rules.settings.build_id, BuildId::Hash(_));
+        let is_hashed = matches!(self.config.settings.build_id, BuildId::Hash(_));
         let batches: Vec<_> = plan.spans.chunk_by(|a, b| a.0 / BATCH_SIZE == b.0 / BATCH_SIZE).collect();
         let digests = in_order(batches.par_iter().map_init(Vec::new, |bytes, batch| {
             let start = batch[0].0;
@@ -82,7 +88,7 @@ impl Joined<'_> {
 
         // The only note of the linker's own that has this type is the build ID.
         let is_build_id = |member: &&Member| match member.source {
-            Source::Literal(index) if member.shape.kind == elf::SHT_NOTE => {
+            Source::Literal(index) if member.attributes.kind == elf::SHT_NOTE => {
                 elf::read_word(&self.sections.literals[index as usize], 8) == Some(elf::NT_GNU_BUILD_ID)
             }
             _ => false,
@@ -90,7 +96,7 @@ impl Joined<'_> {
         if let Some(member) = self.sections.members.iter().find(is_build_id) {
             let header = &plan.headers[self.sections.outputs[member.output as usize].header as usize];
             let id = notes::build_id(
-                &self.rules.settings.build_id,
+                &self.config.settings.build_id,
                 digests.into_iter().fold(0, u128::wrapping_add),
             );
             file.write_all_at(&id, header.sh_offset.get(LE) + member.offset + notes::BUILD_ID_OFFSET)
@@ -115,10 +121,10 @@ impl Joined<'_> {
             .filter(|(_, output)| !is_debug(output))
             .for_each(|(_, output)| self.plan_contents(output, &mut plan));
         for (_, output) in outputs().filter(|(_, output)| output.relocation_count > 0) {
-            let flags = output.shape.flags & u64::from(elf::SHF_GROUP) | u64::from(elf::SHF_INFO_LINK);
-            let shape = Shape { flags, ..Table::Symbolic.shape() };
+            let flags = output.attributes.flags & u64::from(elf::SHF_GROUP) | u64::from(elf::SHF_INFO_LINK);
+            let attributes = SectionAttributes { flags, ..SyntheticSection::RelaDynSymbol.attributes() };
             let size = output.relocation_count * RELOCATION_SIZE;
-            let mut offset = plan.add_section(output.header + 1, shape, size, (table, output.header));
+            let mut offset = plan.add_section(output.header + 1, attributes, size, (table, output.header));
             for index in output.members.clone().filter(|&index| sections.members[index].relocation_count > 0)
             {
                 plan.spans.push((offset, Span::Relocations(index as u32)));
@@ -135,7 +141,7 @@ impl Joined<'_> {
         let count = u64::from(symbols.count);
         let start = plan.add_section(
             table,
-            Table::Locals.shape(),
+            SyntheticSection::LocalSymbols.attributes(),
             count * SYMBOL_SIZE,
             (table + 1, symbols.first_global),
         );
@@ -144,11 +150,13 @@ impl Joined<'_> {
                 .iter()
                 .map(|&(who, first, _)| (start + u64::from(first) * SYMBOL_SIZE, Span::Symbols(who))),
         );
-        let start = plan.add_section(table + 1, Table::SymbolNames.shape(), symbols.names_size, (0, 0));
-        plan.spans.extend(listed.iter().map(|&(who, _, names)| (start + names, Span::SymbolNames(who))));
+        let start =
+            plan.add_section(table + 1, SyntheticSection::Strtab.attributes(), symbols.names_size, (0, 0));
+        plan.spans.extend(listed.iter().map(|&(who, _, names)| (start + names, Span::Strtab(who))));
         if table_count > 3 {
-            let shape = Shape { kind: elf::SHT_SYMTAB_SHNDX, flags: 0, alignment: 4, entry_size: 4 };
-            let start = plan.add_section(table + 3, shape, count * 4, (table, 0));
+            let attributes =
+                SectionAttributes { kind: elf::SHT_SYMTAB_SHNDX, flags: 0, alignment: 4, entry_size: 4 };
+            let start = plan.add_section(table + 3, attributes, count * 4, (table, 0));
             plan.spans.extend(
                 listed
                     .iter()
@@ -173,7 +181,7 @@ impl Joined<'_> {
             names.push((output.header, size));
             size += output.name.len() as u64 + 1;
         }
-        plan.add_section(table + 2, Table::SectionNames.shape(), size, (0, 0));
+        plan.add_section(table + 2, SyntheticSection::Shstrtab.attributes(), size, (0, 0));
         outputs()
             .filter(|(_, output)| is_debug(output))
             .for_each(|(_, output)| self.plan_contents(output, &mut plan));
@@ -186,7 +194,7 @@ impl Joined<'_> {
         if size > u32::MAX.into() {
             return Err(Error::new("the sections' names take more than the 4 GiB that ELF allows"));
         }
-        if plan.end == MOST_SIZE {
+        if plan.end == MAX_SIZE {
             return Err(too_large());
         }
 
@@ -195,7 +203,7 @@ impl Joined<'_> {
         let firsts = (0..plan.headers.len()).step_by(HEADERS_PER_SPAN);
         plan.spans.extend(firsts.map(|first| (offset_of(first), Span::Headers(first as u32))));
         plan.end = offset_of(plan.headers.len());
-        let mut front = headers::file_header(self.rules, &self.traits, elf::ET_REL);
+        let mut front = headers::file_header(self.config, &self.properties, elf::ET_REL);
         headers::point_to_sections(&mut front, &mut plan.headers, start, table + 2);
         Ok((plan, front))
     }
@@ -215,8 +223,8 @@ impl Joined<'_> {
         };
         let members = &sections.members[output.members.clone()];
         let links = members.iter().find_map(links).unwrap_or_default();
-        let start = plan.add_section(output.header, output.shape, output.size, links);
-        if output.shape.has_bytes() {
+        let start = plan.add_section(output.header, output.attributes, output.size, links);
+        if output.attributes.has_bytes() {
             let spans = (output.members.start as u32..).zip(members);
             plan.spans.extend(spans.map(|(index, member)| (start + member.offset, Span::Contents(index))));
         }
@@ -242,7 +250,7 @@ impl Joined<'_> {
                 let extended = section.filter(|&section| elf::short_index(section) == elf::SHN_XINDEX);
                 out.extend(extended.unwrap_or(0).to_le_bytes());
             }),
-            Span::SymbolNames(listed) => self.for_each_name(listed, |_, name| add_name(name)),
+            Span::Strtab(listed) => self.for_each_name(listed, |_, name| add_name(name)),
             Span::SectionName(index) => {
                 let output = &self.sections.outputs[index as usize];
                 out.extend_from_slice(if output.relocation_count > 0 { RELOCATION_PREFIX } else { &[] });
@@ -263,7 +271,7 @@ impl Joined<'_> {
         let sections = &self.sections;
         let member = &sections.members[index];
         let file = member.file as usize;
-        let (object, live) = (&self.analysis.resolution.objects[file], &self.analysis.marks[file].live);
+        let (object, live) = (&self.analysis.resolution.objects[file], &self.analysis.liveness[file].live);
         let start = out.len();
         match member.source {
             Source::Section(section) => out.extend_from_slice(object.contents(section as usize)),
@@ -279,10 +287,11 @@ impl Joined<'_> {
                     out.extend((output.header..=last).flat_map(u32::to_le_bytes));
                 }
             }
-            Source::Frames => object.copy_frames(live, out, |_, _, _| {}),
+            Source::EhFrame => object.copy_frames(live, out, |_, _, _| {}),
         }
         let output = &sections.outputs[member.output as usize];
-        let no_operation = output.shape.has(elf::SHF_EXECINSTR).then_some(self.rules.arch.abi().no_operation);
+        let no_operation =
+            output.attributes.has(elf::SHF_EXECINSTR).then_some(self.config.arch.abi().no_operation);
         if let Some(pattern) =
             output.fill.as_deref().or(no_operation).filter(|_| (out.len() - start) as u64 == member.size)
         {
@@ -301,12 +310,11 @@ impl Joined<'_> {
             listing
                 .locals
                 .iter()
-                .for_each(|&symbol| visit(symbol as usize, object.symbol_text(symbol as usize)));
+                .for_each(|&symbol| visit(symbol as usize, object.symbol_name(symbol as usize)));
         } else {
-            listing
-                .globals
-                .iter()
-                .for_each(|&mention| visit(mention as usize, object.mention_text(mention as usize)));
+            listing.globals.iter().for_each(|&symbol_ref| {
+                visit(symbol_ref as usize, object.symbol_ref_name(symbol_ref as usize))
+            });
         }
     }
 

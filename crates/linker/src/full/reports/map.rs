@@ -2,25 +2,25 @@
 
 use super::extractions;
 use crate::base::id::FileId;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::full::analysis::Analysis;
-use crate::full::program::Link;
-use crate::model::object::Home;
-use crate::model::symbol::Class;
-use crate::model::symbol_ref::Standing;
-use crate::model::synthetic_section::Table;
-use crate::stages::layout::chunks::{Content, Piece};
+use crate::full::link::Link;
+use crate::model::object::SymbolSection;
+use crate::model::symbol::SymbolFlags;
+use crate::model::symbol_ref::SymbolKind;
+use crate::model::synthetic_section::SyntheticSection;
+use crate::stages::layout::chunks::{Chunk, Content};
 use crate::stages::layout::regions::Usage;
 use rayon::prelude::*;
 use std::fmt::Write as _;
 
 /// Lines of the map, after their output section and their address.
-type Row = (usize, u64, String);
+type FdeEntry = (usize, u64, String);
 
-pub fn map(rules: &Rules, link: &Link) -> String {
+pub fn map(config: &LinkConfig, link: &Link) -> String {
     let layout = &link.layout;
     let mut text = String::from("Archive member included to satisfy reference by file (symbol)\n\n");
-    for (referrer, member, symbol) in extractions(rules, &link.analysis) {
+    for (referrer, member, symbol) in extractions(config, &link.analysis) {
         _ = writeln!(text, "{}{referrer} ({symbol})", column(&member, 30));
     }
     text += "\nMemory Configuration\n\nName             Origin             Length             Attributes\n";
@@ -30,7 +30,9 @@ pub fn map(rules: &Rules, link: &Link) -> String {
     _ = writeln!(text, "{:16} {:#018x} {:#018x}\n\nLinker script and memory map\n", "*default*", 0, u64::MAX);
 
     let mut rows = linker_rows(link);
-    rows.par_extend((0..link.shares.len()).into_par_iter().flat_map_iter(|at| file_rows(rules, link, at)));
+    rows.par_extend(
+        (0..link.file_layouts.len()).into_par_iter().flat_map_iter(|at| file_rows(config, link, at)),
+    );
     rows.par_sort_by_key(|&(section, address, _)| (section, address));
     let mut rows = rows.into_iter().peekable();
     for (index, section) in layout.sections.iter().enumerate() {
@@ -55,7 +57,7 @@ fn column(text: &str, width: usize) -> String {
     if text.len() < width { format!("{text:width$}") } else { format!("{text}\n{:width$}", "") }
 }
 
-fn piece_line(name: &str, address: u64, size: u64, file: &str) -> String {
+fn chunk_line(name: &str, address: u64, size: u64, file: &str) -> String {
     format!(" {}{address:#018x} {size:#10x} {file}\n", column(name, 15).replace('\n', "\n "))
 }
 
@@ -64,75 +66,86 @@ fn symbol_line(address: u64, name: &str) -> String {
 }
 
 /// The scripts' symbols, and the tables that no file has a share of.
-fn linker_rows(link: &Link) -> Vec<Row> {
+fn linker_rows(link: &Link) -> Vec<FdeEntry> {
     let layout = &link.layout;
     let symbols = layout.script_symbols.iter().map(|(name, address, section)| {
         (section.unwrap_or(usize::MAX), *address, symbol_line(*address, name))
     });
-    let is_shared = |table: Table| link.shares.iter().any(|share| share.table(table).is_some());
-    let tables = Table::ALL.iter().filter(|&&table| layout.has(table) && !is_shared(table));
+    let is_shared = |table: SyntheticSection| {
+        link.file_layouts.iter().any(|file_layout| file_layout.table(table).is_some())
+    };
+    let tables = SyntheticSection::ALL.iter().filter(|&&table| layout.has(table) && !is_shared(table));
     let tables = tables.filter_map(|&table| {
         let address = layout.table_address(table);
-        let line = piece_line(table.section_name(), address, layout.table_size(table), "<linker>");
-        Some((layout.place(table.part()).section? as usize, address, line))
+        let line = chunk_line(table.section_name(), address, layout.table_size(table), "<linker>");
+        Some((layout.part_extent(table.part()).section? as usize, address, line))
     });
     symbols.chain(tables).collect()
 }
 
-/// One file's pieces, each with the global symbols that are in it.
-fn file_rows(rules: &Rules, link: &Link, position: usize) -> Vec<Row> {
-    let file = link.contributor(position);
+/// One file's chunks, each with the global symbols that are in it.
+fn file_rows(config: &LinkConfig, link: &Link, position: usize) -> Vec<FdeEntry> {
+    let file = link.view(position);
     let (object, source) = (file.object, file.object.source.to_string());
-    let placed = file.binding.won().filter_map(|mention| {
-        let target = link.analysis.targets[object.mentions[mention].name.index()];
-        let is_own = object.mentions[mention].role.standing() != Standing::Alias
-            && target.class & (Class::PLACED | Class::LINKER) == Class::PLACED;
-        let Home::Section(section) = object.home(object.mentions[mention].symbol as usize) else {
+    let placed = file.object_resolution.won().filter_map(|symbol_ref| {
+        let resolved = link.analysis.resolved_symbols[object.symbol_refs[symbol_ref].symbol_id.index()];
+        let is_own = object.symbol_refs[symbol_ref].ref_info.kind() != SymbolKind::Alias
+            && resolved.flags & (SymbolFlags::PLACED | SymbolFlags::LINKER) == SymbolFlags::PLACED;
+        let SymbolSection::Section(section) =
+            object.symbol_section(object.symbol_refs[symbol_ref].symbol as usize)
+        else {
             return None;
         };
-        is_own.then_some((section, target.address, mention))
+        is_own.then_some((section, resolved.address, symbol_ref))
     });
     let mut symbols: Vec<_> = placed.collect();
     symbols.sort_unstable();
 
-    let row = |piece: &Piece| {
-        let address = link.layout.address(piece.part, piece.offset);
-        let section = piece.section(file.strings);
-        let name = match (section, Table::of(piece.part)) {
+    let row = |chunk: &Chunk| {
+        let address = link.layout.address(chunk.part, chunk.offset);
+        let section = chunk.section(file.strings);
+        let name = match (section, SyntheticSection::of(chunk.part)) {
             (Some(section), _) => String::from_utf8_lossy(object.section_name(section)),
             (None, Some(table)) => table.section_name().into(),
             (None, None) => if object.library.is_some() { ".dynbss" } else { "COMMON" }.into(),
         };
-        let mut lines = piece_line(&name, address, piece.size, &source);
-        let mut add =
-            |address, mention| lines += &symbol_line(address, &rules.show(object.mention_text(mention)));
-        if piece.content == Content::Reserved {
-            add(address, piece.index as usize);
+        let mut lines = chunk_line(&name, address, chunk.size, &source);
+        let mut add = |address, symbol_ref| {
+            lines += &symbol_line(address, &config.show(object.symbol_ref_name(symbol_ref)))
+        };
+        if chunk.content == Content::CommonOrCopy {
+            add(address, chunk.index as usize);
         }
         let first = symbols.partition_point(|symbol| Some(symbol.0) < section);
-        for &(_, address, mention) in symbols[first..].iter().take_while(|symbol| Some(symbol.0) == section) {
-            add(address, mention);
+        for &(_, address, symbol_ref) in
+            symbols[first..].iter().take_while(|symbol| Some(symbol.0) == section)
+        {
+            add(address, symbol_ref);
         }
-        Some((link.layout.place(piece.part).section? as usize, address, lines))
+        Some((link.layout.part_extent(chunk.part).section? as usize, address, lines))
     };
-    link.shares[position].pieces.iter().filter(|piece| piece.size > 0).filter_map(row).collect()
+    link.file_layouts[position].chunks.iter().filter(|chunk| chunk.size > 0).filter_map(row).collect()
 }
 
 /// Each name that an object mentions: the file that defines it, then the others.
-pub fn cross_references(rules: &Rules, analysis: &Analysis) -> String {
+pub fn cross_references(config: &LinkConfig, analysis: &Analysis) -> String {
     let resolution = &analysis.resolution;
     let objects = resolution.objects.iter().enumerate();
     let mut uses = Vec::new();
     for (position, object) in
         objects.filter(|(_, file)| file.id != FileId::INTERNAL && file.library.is_none())
     {
-        uses.extend(object.mentions[..object.global_count()].iter().map(|mention| (mention.name, position)));
+        uses.extend(
+            object.symbol_refs[..object.global_count()]
+                .iter()
+                .map(|symbol_ref| (symbol_ref.symbol_id, position)),
+        );
     }
     uses.par_sort_unstable();
     let files: Vec<String> = resolution.objects.iter().map(|object| object.source.to_string()).collect();
     let entries = uses.par_chunk_by(|a, b| a.0 == b.0).filter_map(|uses| {
-        let (winner, mention) = resolution.winner(uses[0].0)?;
-        let name = rules.show(resolution.objects[winner].mention_text(mention));
+        let (winner, symbol_ref) = resolution.winner(uses[0].0)?;
+        let name = config.show(resolution.objects[winner].symbol_ref_name(symbol_ref));
         let mut lines = format!("{name:49} {}\n", files[winner]);
         for &(_, user) in uses.iter().filter(|&&(_, user)| user != winner) {
             _ = writeln!(lines, "{:50}{}", "", files[user]);

@@ -4,12 +4,12 @@ pub mod dependency_file;
 pub mod map;
 
 use super::analysis::Analysis;
-use super::program::Link;
-use crate::base::id::{FileId, NameId};
-use crate::config::Rules;
+use super::link::Link;
+use crate::base::id::{FileId, SymbolId};
+use crate::config::LinkConfig;
 use crate::model::naming::key_of;
 use crate::model::object::Object;
-use crate::model::symbol_ref::Standing;
+use crate::model::symbol_ref::SymbolKind;
 use relink_diagnostic::{Diagnostic, Error, Result};
 use relink_explain::overrides::{self, Method};
 use std::fmt::Write as _;
@@ -28,39 +28,41 @@ fn write(path: &Path, text: &[u8]) -> Result<()> {
         return Ok(());
     }
     std::fs::write(path, text)
-        .map_err(|cause| Error::new(format!("cannot write {}: {cause}", path.display())))
+        .map_err(|reason| Error::new(format!("cannot write {}: {reason}", path.display())))
 }
 
 /// For each loaded archive member: the file that asked for it, its name, and the symbol or the option.
-fn extractions(rules: &Rules, analysis: &Analysis) -> impl Iterator<Item = (String, String, String)> {
+fn extractions(config: &LinkConfig, analysis: &Analysis) -> impl Iterator<Item = (String, String, String)> {
     let resolution = &analysis.resolution;
     resolution.objects.iter().filter(|object| object.source.is_lazy()).map(|member| {
-        let cause = resolution.causes[member.id.index()];
-        if cause.name == NameId::NONE {
+        let reason = resolution.extract_reasons[member.id.index()];
+        if reason.symbol_id == SymbolId::NONE {
             return ("the command line".into(), member.source.to_string(), "its registrations".into());
         }
-        let mention = member.mentions.iter().position(|mention| mention.name == cause.name);
-        let symbol = mention.map(|mention| rules.show(member.mention_text(mention))).unwrap_or_default();
-        (resolution.candidates[cause.by.index()].source.to_string(), member.source.to_string(), symbol)
+        let symbol_ref =
+            member.symbol_refs.iter().position(|symbol_ref| symbol_ref.symbol_id == reason.symbol_id);
+        let symbol =
+            symbol_ref.map(|symbol_ref| config.show(member.symbol_ref_name(symbol_ref))).unwrap_or_default();
+        (resolution.candidates[reason.by.index()].source.to_string(), member.source.to_string(), symbol)
     })
 }
 
 /// The reports that need addresses.
-pub fn on_layout(rules: &Rules, link: &Link) -> Result<()> {
-    let reports = &rules.options.reports;
+pub fn on_layout(config: &LinkConfig, link: &Link) -> Result<()> {
+    let reports = &config.options.reports;
     if reports.memory_usage {
         print(&map::memory_usage(&link.layout.regions));
     }
-    let Some(path) = rules.options.map_path() else { return Ok(()) };
-    let mut text = map::map(rules, link);
+    let Some(path) = config.options.map_path() else { return Ok(()) };
+    let mut text = map::map(config, link);
     if reports.cross_references {
-        text += &map::cross_references(rules, &link.analysis);
+        text += &map::cross_references(config, &link.analysis);
     }
     write(&path, text.as_bytes())
 }
 
-pub fn on_analysis(rules: &Rules, analysis: &Analysis) -> Result<Vec<Diagnostic>> {
-    let reports = &rules.options.reports;
+pub fn on_analysis(config: &LinkConfig, analysis: &Analysis) -> Result<Vec<Diagnostic>> {
+    let reports = &config.options.reports;
     let objects = || analysis.resolution.objects.iter().filter(|object| object.id != FileId::INTERNAL);
     let mut text = String::new();
     if reports.trace_files || reports.verbose {
@@ -69,20 +71,19 @@ pub fn on_analysis(rules: &Rules, analysis: &Analysis) -> Result<Vec<Diagnostic>
     for symbol in &reports.trace_symbols {
         let name = analysis.resolution.find(key_of(symbol.as_bytes()));
         for object in objects() {
-            for mention in object
-                .mentions
-                .iter()
-                .filter(|mention| Some(mention.name) == name && mention.role.standing() < Standing::Offered)
-            {
-                let role = if mention.role.standing().defines() { "definition of" } else { "reference to" };
-                _ = writeln!(text, "{}: {role} {symbol}", object.source);
+            for symbol_ref in object.symbol_refs.iter().filter(|symbol_ref| {
+                Some(symbol_ref.symbol_id) == name && symbol_ref.ref_info.kind() < SymbolKind::Lazy
+            }) {
+                let ref_info =
+                    if symbol_ref.ref_info.kind().defines() { "definition of" } else { "reference to" };
+                _ = writeln!(text, "{}: {ref_info} {symbol}", object.source);
             }
         }
     }
     if reports.gc_sections {
-        for (object, marks) in analysis.resolution.objects.iter().zip(&analysis.marks) {
+        for (object, liveness) in analysis.resolution.objects.iter().zip(&analysis.liveness) {
             for section in (0..object.sections.len())
-                .filter(|&section| object.sections[section].kind.is_copied() && !marks.live[section])
+                .filter(|&section| object.sections[section].kind.is_copied() && !liveness.live[section])
             {
                 _ = writeln!(
                     text,
@@ -94,25 +95,25 @@ pub fn on_analysis(rules: &Rules, analysis: &Analysis) -> Result<Vec<Diagnostic>
         }
     }
     if reports.cross_references && reports.map.is_none() {
-        text += &map::cross_references(rules, analysis);
+        text += &map::cross_references(config, analysis);
     }
     print(&text);
     if let Some(path) = &reports.why_extract {
         let rows =
-            extractions(rules, analysis).map(|(by, member, symbol)| format!("{by}\t{member}\t{symbol}\n"));
+            extractions(config, analysis).map(|(by, member, symbol)| format!("{by}\t{member}\t{symbol}\n"));
         write(path, format!("reference\textracted\tsymbol\n{}", rows.collect::<String>()).as_bytes())?;
     }
 
     let mut diagnostics = Vec::new();
-    if rules.settings.warn_common {
+    if config.settings.warn_common {
         for object in objects() {
             for index in object.commons() {
                 let winner = analysis
                     .resolution
-                    .winner(object.mentions[index].name)
+                    .winner(object.symbol_refs[index].symbol_id)
                     .map(|(position, _)| &analysis.resolution.objects[position]);
                 if let Some(winner) = winner.filter(|winner| winner.id != object.id) {
-                    let name = rules.show(object.mention_text(index));
+                    let name = config.show(object.symbol_ref_name(index));
                     diagnostics.push(Diagnostic::warning(format!(
                         "{}: common symbol {name} is also defined in {}",
                         object.source, winner.source
@@ -122,16 +123,19 @@ pub fn on_analysis(rules: &Rules, analysis: &Analysis) -> Result<Vec<Diagnostic>
         }
     }
     if objects().any(|object| object.source.input.state.overrides) {
-        diagnostics.extend(check_overrides(rules, objects())?);
+        diagnostics.extend(check_overrides(config, objects())?);
     }
     Ok(diagnostics)
 }
 
-fn check_overrides<'a>(rules: &Rules, objects: impl Iterator<Item = &'a Object>) -> Result<Vec<Diagnostic>> {
+fn check_overrides<'a>(
+    config: &LinkConfig,
+    objects: impl Iterator<Item = &'a Object>,
+) -> Result<Vec<Diagnostic>> {
     let named: Vec<_> = objects.map(|object| (object.source.to_string(), object.source)).collect();
     let files = |overrides: bool| {
         let chosen = named.iter().filter(|(_, source)| source.input.state.overrides == overrides);
         chosen.map(|(name, source)| overrides::File { name, bytes: source.bytes }).collect::<Vec<_>>()
     };
-    overrides::check(&files(true), &files(false), Method::Linked { is_library: rules.mode.is_shared })
+    overrides::check(&files(true), &files(false), Method::Linked { is_library: config.mode.is_shared })
 }

@@ -1,17 +1,17 @@
 //! The files of a full link while its members are being chosen: reads them, and enters their names.
 
-use super::{Candidate, DEFINED, NameCell, set_bits};
-use crate::base::id::{FileId, NameId};
+use super::{Candidate, DEFINED, SymbolSlot, set_bits};
+use crate::base::id::{FileId, SymbolId};
 use crate::base::intern::{Interned, Interner};
 use crate::base::key::Key;
 use crate::base::parallel::in_order;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::input::{Format, InputFile, Source, archive};
-use crate::model::lazy::Offers;
-use crate::model::object::{MENTIONS_A_TASK, Mention, Object, library};
-use crate::model::symbol_ref::{MOST_FILES, Standing};
-use crate::stages::resolve::members::{Catalog, Cause, Demand, Offer};
-use crate::stages::resolve::rescue::is_rescued;
+use crate::model::lazy::LazySymbols;
+use crate::model::object::{Object, SYMBOL_REFS_PER_TASK, SymbolRef, library};
+use crate::model::symbol_ref::{MAX_FILES, SymbolKind};
+use crate::stages::resolve::force_load::is_forced;
+use crate::stages::resolve::members::{ExtractReason, FirstDefinition, MemberSource, UndefinedRef};
 use crate::stages::resolve::winner::group_claim;
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -19,98 +19,104 @@ use relink_diagnostic::{Error, Result};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The catalog of a full link, which reads each file when it is loaded.
-pub struct Shelf<'a> {
-    rules: &'a Rules,
+pub struct ArchiveLoader<'a> {
+    config: &'a LinkConfig,
     pub candidates: Vec<Candidate>,
     /// See [`super::Resolution::has_unindexed_code`].
     pub has_unindexed_code: bool,
-    names: Interner<NameCell>,
-    holders: HashMap<NameId, Vec<FileId>>,
+    slots: Interner<SymbolSlot>,
+    holders: HashMap<SymbolId, Vec<FileId>>,
     /// For the names that a member offers before any library does.
-    first_libraries: HashMap<NameId, u32>,
+    first_libraries: HashMap<SymbolId, u32>,
     /// A library with exports that have not been entered comes with its keys.
     objects: Vec<(Object, Option<Vec<Key>>)>,
 }
 
-impl<'a> Shelf<'a> {
-    pub fn new(rules: &'a Rules, inputs: &[&'static InputFile]) -> Result<Self> {
+impl<'a> ArchiveLoader<'a> {
+    pub fn new(config: &'a LinkConfig, inputs: &[&'static InputFile]) -> Result<Self> {
         let read = in_order(inputs.par_iter().with_max_len(1).map(|input| {
             let sources = archive::sources(input)?;
             let is_lazy = sources.first().is_some_and(Source::is_lazy);
-            let offers =
-                if is_lazy { Offers::new(input, &sources, &rules.naming)? } else { Offers::default() };
-            Ok((sources, offers))
+            let lazy_symbols = if is_lazy {
+                LazySymbols::new(input, &sources, &config.naming)?
+            } else {
+                LazySymbols::default()
+            };
+            Ok((sources, lazy_symbols))
         }))?;
-        let has_unindexed_code = read.iter().any(|(_, offers)| offers.is_incomplete);
+        let has_unindexed_code = read.iter().any(|(_, lazy_symbols)| lazy_symbols.is_incomplete);
         let (mut firsts, mut count) = (Vec::new(), 1);
         for (sources, _) in &read {
             firsts.push(count as u32);
             count += sources.len();
         }
-        if count >= MOST_FILES {
-            return Err(Error::new(format!("too many objects: the limit is {MOST_FILES}")));
+        if count >= MAX_FILES {
+            return Err(Error::new(format!("too many objects: the limit is {MAX_FILES}")));
         }
-        let expected = inputs.iter().zip(&read).map(|(input, (sources, offers))| match input.format {
-            _ if !offers.keys.is_empty() => offers.keys.len(),
-            Format::Shared if !rules.keeps_all_exports => (input.stamp.size as usize / 8192).min(1 << 12),
+        let expected = inputs.iter().zip(&read).map(|(input, (sources, lazy_symbols))| match input.format {
+            _ if !lazy_symbols.keys.is_empty() => lazy_symbols.keys.len(),
+            Format::Shared if !config.keeps_all_exports => (input.stamp.size as usize / 8192).min(1 << 12),
             Format::Shared => sources.iter().map(|source| library::expected_names(source.bytes)).sum(),
             _ => input.stamp.size as usize / 4096 + 4,
         });
-        let names = Interner::<NameCell>::new(expected.sum());
+        let slots = Interner::<SymbolSlot>::new(expected.sum());
 
-        let entered = read.into_par_iter().zip(firsts).with_max_len(1).map(|((sources, offers), first)| {
-            let mut ids = Vec::with_capacity(offers.keys.len());
-            names.intern(&offers.keys, |index, id, cell| {
-                cell.add_offer(FileId(first + offers.files[index]));
-                ids.push(NameId(id));
+        let entered =
+            read.into_par_iter().zip(firsts).with_max_len(1).map(|((sources, lazy_symbols), first)| {
+                let mut ids = Vec::with_capacity(lazy_symbols.keys.len());
+                slots.intern(&lazy_symbols.keys, |index, id, slot| {
+                    slot.add_definition(FileId(first + lazy_symbols.files[index]));
+                    ids.push(SymbolId(id));
+                });
+                let markers = lazy_symbols
+                    .list_markers
+                    .iter()
+                    .map(|&index| (ids[index as usize], FileId(first + lazy_symbols.files[index as usize])));
+                let markers: Vec<_> = markers.collect();
+                let candidate = |source| Candidate { source, lazy_symbols: Vec::new(), is_forced: false };
+                let mut candidates: Vec<_> = sources.into_iter().map(candidate).collect();
+                markers.iter().for_each(|(_, file)| candidates[(file.0 - first) as usize].is_forced = true);
+                for file in candidates.iter_mut().filter(|file| file.source.is_lazy()) {
+                    file.is_forced = is_forced(config, &file.source, file.is_forced);
+                }
+                if config.has_reserves {
+                    ids.iter().zip(&lazy_symbols.files).for_each(|(&symbol_id, &file)| {
+                        candidates[file as usize].lazy_symbols.push(symbol_id)
+                    });
+                }
+                (candidates, markers)
             });
-            let markers = offers
-                .list_markers
-                .iter()
-                .map(|&index| (ids[index as usize], FileId(first + offers.files[index as usize])));
-            let markers: Vec<_> = markers.collect();
-            let candidate = |source| Candidate { source, offers: Vec::new(), is_rescued: false };
-            let mut candidates: Vec<_> = sources.into_iter().map(candidate).collect();
-            markers.iter().for_each(|(_, file)| candidates[(file.0 - first) as usize].is_rescued = true);
-            for file in candidates.iter_mut().filter(|file| file.source.is_lazy()) {
-                file.is_rescued = is_rescued(rules, &file.source, file.is_rescued);
-            }
-            if rules.keeps_state {
-                ids.iter()
-                    .zip(&offers.files)
-                    .for_each(|(&name, &file)| candidates[file as usize].offers.push(name));
-            }
-            (candidates, markers)
-        });
         let entered: Vec<_> = entered.collect();
 
         let internal =
-            Candidate { source: rules.internal_file().0.source, offers: Vec::new(), is_rescued: false };
-        let mut shelf = Self {
-            rules,
+            Candidate { source: config.internal_file().0.source, lazy_symbols: Vec::new(), is_forced: false };
+        let mut loader = Self {
+            config,
             candidates: vec![internal],
             has_unindexed_code,
-            names,
+            slots,
             holders: HashMap::default(),
             first_libraries: HashMap::default(),
             objects: Vec::new(),
         };
         for (candidates, markers) in entered {
-            shelf.candidates.extend(candidates);
-            markers.into_iter().for_each(|(name, file)| shelf.holders.entry(name).or_default().push(file));
+            loader.candidates.extend(candidates);
+            markers
+                .into_iter()
+                .for_each(|(symbol_id, file)| loader.holders.entry(symbol_id).or_default().push(file));
         }
-        Ok(shelf)
+        Ok(loader)
     }
 
     fn read(&self, id: FileId) -> Result<(Object, Option<Vec<Key>>)> {
         let source = self.candidates[id.index()].source;
         let (mut object, keys) = if id == FileId::INTERNAL {
-            self.rules.internal_file()
+            self.config.internal_file()
         } else {
-            Object::parse(source, &self.rules.naming)?
+            Object::parse(source, &self.config.naming)?
         };
         object.id = id;
-        let is_choosy = object.library.is_some() && !self.rules.keeps_all_exports;
+        let is_choosy = object.library.is_some() && !self.config.keeps_all_exports;
         self.enter(&mut object, &keys, is_choosy);
         Ok((object, is_choosy.then_some(keys)))
     }
@@ -118,116 +124,129 @@ impl<'a> Shelf<'a> {
     /// If `is_choosy`, a library's exports are entered only as far as their names are known already.
     fn enter(&self, object: &mut Object, keys: &[Key], is_choosy: bool) {
         let (id, is_lazy) = (object.id, object.source.is_lazy());
-        let enter = |mention: &mut Mention, name, cell: &NameCell| {
-            mention.name = NameId(name);
-            set_bits(&cell.facts, mention.role.facts().0);
-            if group_claim(mention.role, id.0).is_some_and(|claim| claim < cell.group_owner().0) {
-                cell.group_owner.fetch_max(!id.0, Relaxed);
+        let enter = |symbol_ref: &mut SymbolRef, symbol_id, slot: &SymbolSlot| {
+            symbol_ref.symbol_id = SymbolId(symbol_id);
+            set_bits(&slot.reference_flags, symbol_ref.ref_info.reference_flags().0);
+            if group_claim(symbol_ref.ref_info, id.0).is_some_and(|claim| claim < slot.group_owner().0) {
+                slot.group_owner.fetch_max(!id.0, Relaxed);
             }
-            if mention.role.standing().defines() {
+            if symbol_ref.ref_info.kind().defines() {
                 if !is_lazy {
-                    cell.add_offer(id);
+                    slot.add_definition(id);
                 }
-                // Only references to contested names ask, and more offers come only from the first wave.
-                if mention.role.standing() != Standing::Shared
-                    && (!is_lazy || cell.loading.load(Relaxed) != 0)
+                // Only references to contested slots ask, and more offers come only from the first wave.
+                if symbol_ref.ref_info.kind() != SymbolKind::Shared
+                    && (!is_lazy || slot.loading.load(Relaxed) != 0)
                 {
-                    set_bits(&cell.loading, DEFINED);
+                    set_bits(&slot.loading, DEFINED);
                 }
             }
         };
-        let tasks = object.mentions.par_chunks_mut(MENTIONS_A_TASK).zip(keys.par_chunks(MENTIONS_A_TASK));
-        tasks.for_each(|(mentions, keys)| {
+        let tasks = object
+            .symbol_refs
+            .par_chunks_mut(SYMBOL_REFS_PER_TASK)
+            .zip(keys.par_chunks(SYMBOL_REFS_PER_TASK));
+        tasks.for_each(|(symbol_refs, keys)| {
             if !is_choosy {
-                return self.names.intern(keys, |index, name, cell| enter(&mut mentions[index], name, cell));
+                return self
+                    .slots
+                    .intern(keys, |index, symbol_id, slot| enter(&mut symbol_refs[index], symbol_id, slot));
             }
-            let (mut chosen, keys): (Vec<_>, Vec<Key>) = self.names.read(|names| {
-                let all = mentions.iter_mut().zip(keys).zip(names.find_all(keys));
-                all.filter(|((mention, _), name)| name.is_some() || !library::is_export(mention))
-                    .map(|(pair, _)| pair)
-                    .unzip()
+            let (mut chosen, keys): (Vec<_>, Vec<Key>) = self.slots.read(|slots| {
+                let all = symbol_refs.iter_mut().zip(keys).zip(slots.find_all(keys));
+                all.filter(|((symbol_ref, _), symbol_id)| {
+                    symbol_id.is_some() || !library::is_export(symbol_ref)
+                })
+                .map(|(pair, _)| pair)
+                .unzip()
             });
-            self.names.intern(&keys, |index, name, cell| enter(chosen[index], name, cell));
+            self.slots.intern(&keys, |index, symbol_id, slot| enter(chosen[index], symbol_id, slot));
         });
     }
 
     /// Returns the loaded files in link order. A library loses the exports that no other file mentions,
     /// which are nearly all: they could change nothing, and every later stage would go over them.
-    pub fn finish(mut self) -> (Vec<Candidate>, Vec<Object>, Interned<NameCell>) {
+    pub fn finish(mut self) -> (Vec<Candidate>, Vec<Object>, Interned<SymbolSlot>) {
         let mut objects = std::mem::take(&mut self.objects);
         objects.sort_by_cached_key(|(object, _)| object.id);
         // A variable's further names become known here, and an earlier library may define those too.
         for (object, keys) in objects.iter_mut().rev() {
             let Some(keys) = keys.take() else { continue };
             self.enter(object, &keys, true);
-            let kept = object.narrow(&|_, mention| mention.name != NameId::NONE);
+            let kept = object.narrow(&|_, symbol_ref| symbol_ref.symbol_id != SymbolId::NONE);
             self.enter(object, &kept.into_iter().map(|index| keys[index]).collect::<Vec<_>>(), false);
         }
-        (self.candidates, objects.into_iter().map(|(object, _)| object).collect(), self.names.finish())
+        (self.candidates, objects.into_iter().map(|(object, _)| object).collect(), self.slots.finish())
     }
 }
 
-impl Catalog for Shelf<'_> {
+impl MemberSource for ArchiveLoader<'_> {
     fn rank(&self, file: FileId) -> u32 {
         file.0
     }
 
-    fn offer(&self, name: NameId) -> Option<Offer> {
-        self.names.read(|names| names.values[name.index()].offer())
+    fn first_definition(&self, symbol_id: SymbolId) -> Option<FirstDefinition> {
+        self.slots.read(|slots| slots.values[symbol_id.index()].first_definition())
     }
 
-    fn holders(&self, name: NameId) -> Vec<FileId> {
-        self.holders.get(&name).cloned().unwrap_or_default()
+    fn holders(&self, symbol_id: SymbolId) -> Vec<FileId> {
+        self.holders.get(&symbol_id).cloned().unwrap_or_default()
     }
 
-    fn first_library(&self, name: NameId) -> Option<u32> {
-        self.first_libraries.get(&name).copied()
+    fn first_library(&self, symbol_id: SymbolId) -> Option<u32> {
+        self.first_libraries.get(&symbol_id).copied()
     }
 
-    fn is_defined_by_object(&self, name: NameId, causes: &[Cause]) -> bool {
-        let is_first_loaded = self.offer(name).is_some_and(|offer| causes[offer.file.index()].is_loaded());
+    fn is_defined_by_object(&self, symbol_id: SymbolId, extract_reasons: &[ExtractReason]) -> bool {
+        let is_first_loaded = self
+            .first_definition(symbol_id)
+            .is_some_and(|first_definition| extract_reasons[first_definition.file.index()].is_loaded());
         is_first_loaded
-            || self.names.read(|names| names.values[name.index()].loading.load(Relaxed) & DEFINED != 0)
+            || self.slots.read(|slots| slots.values[symbol_id.index()].loading.load(Relaxed) & DEFINED != 0)
     }
 
-    fn demands(&mut self, files: &[FileId], causes: &[Cause]) -> Result<Vec<Demand>> {
+    fn references(
+        &mut self,
+        files: &[FileId],
+        extract_reasons: &[ExtractReason],
+    ) -> Result<Vec<UndefinedRef>> {
         let objects = in_order(files.par_iter().map(|&id| self.read(id)))?;
-        let demands = self.names.read(|names| {
-            let open_offer = |mention: &Mention| {
-                names.values[mention.name.index()]
-                    .offer()
-                    .filter(|offer| !causes[offer.file.index()].is_loaded())
+        let references = self.slots.read(|slots| {
+            let unloaded_definition = |symbol_ref: &SymbolRef| {
+                slots.values[symbol_ref.symbol_id.index()]
+                    .first_definition()
+                    .filter(|first_definition| !extract_reasons[first_definition.file.index()].is_loaded())
             };
             for (library, _) in objects.iter().filter(|(object, _)| object.library.is_some()) {
-                for mention in library.mentions.iter().filter(|mention| {
-                    mention.role.standing() == Standing::Shared && open_offer(mention).is_some()
+                for symbol_ref in library.symbol_refs.iter().filter(|symbol_ref| {
+                    symbol_ref.ref_info.kind() == SymbolKind::Shared
+                        && unloaded_definition(symbol_ref).is_some()
                 }) {
-                    self.first_libraries.entry(mention.name).or_insert(library.id.0);
+                    self.first_libraries.entry(symbol_ref.symbol_id).or_insert(library.id.0);
                 }
             }
-            let open_demands = |(object, _): &(Object, _)| {
+            let open_references = |(object, _): &(Object, _)| {
                 let mut last = FileId::NONE;
                 // One demand is enough for each member, unless it may have to wait.
-                let mut is_new = |offer: Offer| {
-                    offer.is_contested || std::mem::replace(&mut last, offer.file) != offer.file
+                let mut is_new = |first_definition: FirstDefinition| {
+                    first_definition.is_contested
+                        || std::mem::replace(&mut last, first_definition.file) != first_definition.file
                 };
-                let demands = object
-                    .mentions
+                let references = object
+                    .symbol_refs
                     .iter()
-                    .filter(|mention| mention.role.standing().loads_members())
-                    .filter_map(|mention| {
-                        let is_walk = mention.role.standing() == Standing::Walks;
-                        (is_walk || open_offer(mention).is_some_and(&mut is_new)).then_some(Demand {
-                            file: object.id,
-                            name: mention.name,
-                            is_walk,
-                        })
+                    .filter(|symbol_ref| symbol_ref.ref_info.kind().loads_members())
+                    .filter_map(|symbol_ref| {
+                        let is_walk = symbol_ref.ref_info.kind() == SymbolKind::ListWalk;
+                        (is_walk || unloaded_definition(symbol_ref).is_some_and(&mut is_new)).then_some(
+                            UndefinedRef { file: object.id, symbol_id: symbol_ref.symbol_id, is_walk },
+                        )
                     });
-                demands.collect::<Vec<_>>()
+                references.collect::<Vec<_>>()
             };
-            objects.par_iter().map(open_demands).collect::<Vec<_>>().concat()
+            objects.par_iter().map(open_references).collect::<Vec<_>>().concat()
         });
         self.objects.extend(objects);
-        Ok(demands)
+        Ok(references)
     }
 }

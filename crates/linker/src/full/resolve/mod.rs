@@ -2,22 +2,22 @@
 
 pub mod archive_loader;
 
-use crate::base::id::{FileId, NameId};
+use crate::base::id::{FileId, SymbolId};
 use crate::base::intern::Interned;
 use crate::base::key::Key;
 use crate::base::parallel::in_order;
 use crate::base::timing;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::input::{InputFile, Source};
 use crate::model::naming;
 use crate::model::object::Object;
-use crate::model::symbol::Target;
-use crate::model::symbol_ref::{Facts, MOST_FILES, Standing};
+use crate::model::symbol::ResolvedSymbol;
+use crate::model::symbol_ref::{ReferenceFlags, SymbolKind};
 use crate::stages::orphans::Orphans;
-use crate::stages::resolve::members::{self, Cause, Offer};
-use crate::stages::resolve::object_resolution::Binding;
+use crate::stages::resolve::members::{self, ExtractReason, FirstDefinition};
+use crate::stages::resolve::object_resolution::ObjectResolution;
 use crate::stages::resolve::winner::Claim;
-use archive_loader::Shelf;
+use archive_loader::ArchiveLoader;
 use rayon::prelude::*;
 use relink_diagnostic::Result;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,32 +26,36 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 /// What the threads of a full link gather about one name. A least value is kept as its complement,
 /// so that zero means none.
 #[derive(bytemuck::Zeroable)]
-pub struct NameCell {
+pub struct SymbolSlot {
     /// The least [`Claim`].
     winner: AtomicU64,
     group_owner: AtomicU32,
-    first_offer: AtomicU32,
+    first_definer: AtomicU32,
     /// One more than the file whose live section reached it first.
     pub supporter: AtomicU32,
     pub needs: AtomicU16,
-    facts: AtomicU8,
+    reference_flags: AtomicU8,
     loading: AtomicU8,
 }
 
 const CONTESTED: u8 = 1;
 const DEFINED: u8 = 2;
 
-impl NameCell {
+impl SymbolSlot {
     /// The cell of a name that was made up for a local symbol.
-    pub fn of_local(file: FileId, mention: usize) -> Self {
-        let winner = !(u64::from(file.0) << 32 | mention as u64);
-        Self { winner: winner.into(), facts: Facts::HIDDEN.0.into(), ..bytemuck::Zeroable::zeroed() }
+    pub fn of_local(file: FileId, symbol_ref: usize) -> Self {
+        let winner = !(u64::from(file.0) << 32 | symbol_ref as u64);
+        Self {
+            winner: winner.into(),
+            reference_flags: ReferenceFlags::HIDDEN.0.into(),
+            ..bytemuck::Zeroable::zeroed()
+        }
     }
 
     #[inline]
     pub fn winner(&self) -> Option<(FileId, usize)> {
         let best = Claim(!self.winner.load(Relaxed));
-        (best.0 != u64::MAX).then_some((FileId(best.rank()), best.mention()))
+        (best.0 != u64::MAX).then_some((FileId(best.rank()), best.symbol_ref()))
     }
 
     #[inline]
@@ -60,14 +64,14 @@ impl NameCell {
     }
 
     #[inline]
-    pub fn facts(&self) -> Facts {
-        Facts(self.facts.load(Relaxed))
+    pub fn reference_flags(&self) -> ReferenceFlags {
+        ReferenceFlags(self.reference_flags.load(Relaxed))
     }
 
     #[inline]
-    fn offer(&self) -> Option<Offer> {
-        let file = FileId(!self.first_offer.load(Relaxed));
-        (file != FileId::NONE).then(|| Offer {
+    fn first_definition(&self) -> Option<FirstDefinition> {
+        let file = FileId(!self.first_definer.load(Relaxed));
+        (file != FileId::NONE).then(|| FirstDefinition {
             file,
             rank: file.0,
             is_contested: self.loading.load(Relaxed) & CONTESTED != 0,
@@ -75,9 +79,9 @@ impl NameCell {
     }
 
     #[inline]
-    fn add_offer(&self, file: FileId) {
-        let first = self.first_offer.load(Relaxed);
-        let other = if first < !file.0 { self.first_offer.fetch_max(!file.0, Relaxed) } else { first };
+    fn add_definition(&self, file: FileId) {
+        let first = self.first_definer.load(Relaxed);
+        let other = if first < !file.0 { self.first_definer.fetch_max(!file.0, Relaxed) } else { first };
         if other != 0 && other != !file.0 {
             set_bits(&self.loading, CONTESTED);
         }
@@ -86,66 +90,70 @@ impl NameCell {
 
 /// Most calls change nothing, and then need not take the cache line from other threads.
 #[inline]
-fn set_bits(cell: &AtomicU8, bits: u8) {
-    if cell.load(Relaxed) & bits != bits {
-        cell.fetch_or(bits, Relaxed);
+fn set_bits(slot: &AtomicU8, bits: u8) {
+    if slot.load(Relaxed) & bits != bits {
+        slot.fetch_or(bits, Relaxed);
     }
 }
 
 /// A file that may be loaded. In a full link, its id is its rank.
 pub struct Candidate {
     pub source: Source,
-    /// The names that it defines, if it is lazy.
-    pub offers: Vec<NameId>,
-    pub is_rescued: bool,
+    /// The slots that it defines, if it is lazy.
+    pub lazy_symbols: Vec<SymbolId>,
+    pub is_forced: bool,
 }
 
 pub struct Resolution {
     pub candidates: Vec<Candidate>,
-    pub causes: Vec<Cause>,
+    pub extract_reasons: Vec<ExtractReason>,
     /// The loaded files, in link order.
     pub objects: Vec<Object>,
     /// By file: where it is in `objects`.
     pub positions: Vec<u32>,
-    pub names: Interned<NameCell>,
+    pub slots: Interned<SymbolSlot>,
     pub orphans: Orphans,
     /// Some files that are not loaded hold intermediate code, and their definitions are not known.
     pub has_unindexed_code: bool,
 }
 
-pub fn resolve(rules: &Rules, inputs: &[&'static InputFile]) -> Result<Resolution> {
-    resolve_with(rules, inputs, Orphans::new(rules))
+pub fn resolve(config: &LinkConfig, inputs: &[&'static InputFile]) -> Result<Resolution> {
+    resolve_with(config, inputs, Orphans::new(config))
 }
 
 /// The same, for a link in which some orphan sections have their parts already.
-pub fn resolve_with(rules: &Rules, inputs: &[&'static InputFile], orphans: Orphans) -> Result<Resolution> {
-    let mut shelf = Shelf::new(rules, inputs)?;
+pub fn resolve_with(
+    config: &LinkConfig,
+    inputs: &[&'static InputFile],
+    orphans: Orphans,
+) -> Result<Resolution> {
+    let mut loader = ArchiveLoader::new(config, inputs)?;
     timing::mark("read archive indexes");
     let ids = |wanted: fn(&Candidate) -> bool| {
         (0..)
             .map(FileId)
-            .zip(&shelf.candidates)
+            .zip(&loader.candidates)
             .filter(move |(_, file)| wanted(file))
             .map(|(id, _)| id)
             .collect::<Vec<_>>()
     };
-    let (given, rescued) = (ids(|file| !file.source.is_lazy()), ids(|file| file.is_rescued));
-    let count = shelf.candidates.len();
-    let causes = members::load(&mut shelf, count, &given, rescued)?;
-    let has_unindexed_code = shelf.has_unindexed_code;
-    let (candidates, mut objects, names) = shelf.finish();
+    let (given, force_loaded) = (ids(|file| !file.source.is_lazy()), ids(|file| file.is_forced));
+    let count = loader.candidates.len();
+    let extract_reasons = members::load(&mut loader, count, &given, force_loaded)?;
+    let has_unindexed_code = loader.has_unindexed_code;
+    let (candidates, mut objects, slots) = loader.finish();
     timing::mark("read symbols");
 
     let mut positions = vec![u32::MAX; count];
     objects.iter().zip(0..).for_each(|(object, position)| positions[object.id.index()] = position);
     in_order(objects.par_iter_mut().map(|object| {
         let id = object.id;
-        object.read_sections(rules, &orphans, |signature| {
-            names.values[signature.index()].group_owner() == id
+        object.read_sections(config, &orphans, |signature| {
+            slots.values[signature.index()].group_owner() == id
         })?;
-        for (index, mention) in object.mentions.iter().enumerate() {
-            let Some(claim) = Claim::new(mention.role, id.0, index) else { continue };
-            let (winner, claim) = (&names.values[mention.name.index()].winner, !claim.0);
+        for (index, symbol_ref) in object.symbol_refs.iter().enumerate() {
+            let Some(claim) = Claim::new(symbol_ref.ref_info, id.0, index) else { continue };
+            let (winner, claim) = (&slots.values[symbol_ref.symbol_id.index()].winner, !claim.0);
             if winner.load(Relaxed) < claim {
                 winner.fetch_max(claim, Relaxed);
             }
@@ -153,21 +161,21 @@ pub fn resolve_with(rules: &Rules, inputs: &[&'static InputFile], orphans: Orpha
         Ok(())
     }))?;
     timing::mark("read sections");
-    Ok(Resolution { candidates, causes, objects, positions, names, orphans, has_unindexed_code })
+    Ok(Resolution { candidates, extract_reasons, objects, positions, slots, orphans, has_unindexed_code })
 }
 
 impl Resolution {
     #[inline]
-    pub fn cell(&self, name: NameId) -> &NameCell {
-        &self.names.values[name.index()]
+    pub fn slot(&self, symbol_id: SymbolId) -> &SymbolSlot {
+        &self.slots.values[symbol_id.index()]
     }
 
-    pub fn find(&self, key: Key) -> Option<NameId> {
-        self.names.find(key).map(NameId)
+    pub fn find(&self, key: Key) -> Option<SymbolId> {
+        self.slots.find(key).map(SymbolId)
     }
 
-    pub fn facts_of(&self, key: Key) -> Facts {
-        self.find(key).map_or(Facts::empty(), |name| self.cell(name).facts())
+    pub fn reference_flags_of(&self, key: Key) -> ReferenceFlags {
+        self.find(key).map_or(ReferenceFlags::empty(), |symbol_id| self.slot(symbol_id).reference_flags())
     }
 
     /// [`Resolution::winner`], for a name that a script or an option spells.
@@ -177,51 +185,57 @@ impl Resolution {
 
     /// The winning file's position among the objects, and its mention.
     #[inline]
-    pub fn winner(&self, name: NameId) -> Option<(usize, usize)> {
-        let (file, mention) = self.names.values.get(name.index())?.winner()?;
-        Some((self.positions[file.index()] as usize, mention))
+    pub fn winner(&self, symbol_id: SymbolId) -> Option<(usize, usize)> {
+        let (file, symbol_ref) = self.slots.values.get(symbol_id.index())?.winner()?;
+        Some((self.positions[file.index()] as usize, symbol_ref))
     }
 
-    pub fn winning_standing(&self, name: NameId) -> Option<Standing> {
-        self.winner(name)
-            .map(|(object, mention)| self.objects[object].mentions[mention].role.final_standing())
+    pub fn winning_kind(&self, symbol_id: SymbolId) -> Option<SymbolKind> {
+        self.winner(symbol_id)
+            .map(|(object, symbol_ref)| self.objects[object].symbol_refs[symbol_ref].ref_info.final_kind())
     }
 
     /// By name.
-    pub fn targets(&self, rules: &Rules) -> Vec<Target> {
-        let describe = |name: usize| {
-            let (object, mention) = self.winner(NameId(name as u32))?;
-            Some(Target::describe(
-                rules,
+    pub fn resolved_symbols(&self, config: &LinkConfig) -> Vec<ResolvedSymbol> {
+        let describe = |symbol_id: usize| {
+            let (object, symbol_ref) = self.winner(SymbolId(symbol_id as u32))?;
+            Some(ResolvedSymbol::describe(
+                config,
                 &self.orphans,
                 &self.objects[object],
-                mention,
-                self.names.values[name].facts(),
+                symbol_ref,
+                self.slots.values[symbol_id].reference_flags(),
             ))
         };
-        // Local symbols that turn out to need GOT entries get names later.
-        let mut targets = Vec::with_capacity(self.names.values.len() + self.names.values.len() / 16 + 256);
-        targets.par_extend(
-            (0..self.names.values.len()).into_par_iter().map(|name| describe(name).unwrap_or_default()),
+        // Local symbols that turn out to need GOT entries get slots later.
+        let mut resolved_symbols =
+            Vec::with_capacity(self.slots.values.len() + self.slots.values.len() / 16 + 256);
+        resolved_symbols.par_extend(
+            (0..self.slots.values.len())
+                .into_par_iter()
+                .map(|symbol_id| describe(symbol_id).unwrap_or_default()),
         );
         for object in &self.objects {
-            for mention in object.commons() {
-                let name = object.mentions[mention].name;
-                if self.winning_standing(name) == Some(Standing::Common) {
-                    targets[name.index()].absorb_common(object.mention_symbol(mention));
+            for symbol_ref in object.commons() {
+                let symbol_id = object.symbol_refs[symbol_ref].symbol_id;
+                if self.winning_kind(symbol_id) == Some(SymbolKind::Common) {
+                    resolved_symbols[symbol_id.index()].absorb_common(object.elf_symbol(symbol_ref));
                 }
             }
         }
-        targets
+        resolved_symbols
     }
 
     /// By object.
-    pub fn bindings(&self, targets: &[Target]) -> Vec<Binding> {
+    pub fn object_resolutions(&self, resolved_symbols: &[ResolvedSymbol]) -> Vec<ObjectResolution> {
         let bind = |object: &Object| {
-            let mentions = object.mentions.iter().enumerate();
-            let wins =
-                mentions.map(|(index, mention)| self.cell(mention.name).winner() == Some((object.id, index)));
-            Binding::new(object, wins.collect(), |name| targets[name.index()].class)
+            let symbol_refs = object.symbol_refs.iter().enumerate();
+            let wins = symbol_refs.map(|(index, symbol_ref)| {
+                self.slot(symbol_ref.symbol_id).winner() == Some((object.id, index))
+            });
+            ObjectResolution::new(object, wins.collect(), |symbol_id| {
+                resolved_symbols[symbol_id.index()].flags
+            })
         };
         self.objects.par_iter().map(bind).collect()
     }

@@ -4,14 +4,14 @@
 //! allowed, with `_`, or tested for.
 
 use crate::base::output::is_special;
-use crate::incremental::reason::Reason;
+use crate::incremental::reason::FullLinkReason;
 use crate::options::{Compression, Icf, InputState, Options, OutputKind, Paging, Reports, Settings};
 use relink_elf::arch::settings::CpuSettings;
 use relink_script::Command;
 
 /// The feature that rules updates out, if the link uses one.
 #[rustfmt::skip]
-pub fn obstacle(options: &Options, commands: &[Command]) -> Option<Reason> {
+pub fn unsupported_feature(options: &Options, commands: &[Command]) -> Option<FullLinkReason> {
     let Options {
         inputs, settings, reports, retain_symbols_file, symbol_ordering_file,
         groups: _, ends_keeping_initializers: _, search_paths: _, only_given_search_paths: _,
@@ -29,7 +29,7 @@ pub fn obstacle(options: &Options, commands: &[Command]) -> Option<Reason> {
         .or_else(|| in_reports(reports))
         .or_else(|| inputs.iter().find_map(|input| in_input(input.state)))
         .or(in_options);
-    feature.map(|feature| Reason::Obstacle(feature.into()))
+    feature.map(|feature| FullLinkReason::Unsupported(feature.into()))
 }
 
 fn first_used<const COUNT: usize>(features: [(&'static str, bool); COUNT]) -> Option<&'static str> {

@@ -3,9 +3,9 @@
 pub mod allowed;
 pub mod layout;
 
-use super::reason::Reason;
+use super::reason::FullLinkReason;
 use super::state::cargo::is_rustc_link;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::full::resolve::{Resolution, resolve};
 use crate::input::locate::Inputs;
 use crate::input::{Format, InputFile, Source, archive};
@@ -18,11 +18,11 @@ use std::path::Path;
 
 /// With less input than this, a plain link takes only a few milliseconds longer than an update. That does not
 /// repay the reserves and the state.
-const LEAST_BYTES_TO_GAIN: u64 = 4 << 20;
+const MIN_BYTES_TO_GAIN: u64 = 4 << 20;
 
 /// When links are to keep state.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Wish {
+pub enum IncrementalMode {
     NotAsked,
     Never,
     /// `RELINK_INCREMENTAL=debug`, which `relink build` sets: only for debug builds that are large enough to gain.
@@ -31,7 +31,7 @@ pub enum Wish {
     Always,
 }
 
-impl Wish {
+impl IncrementalMode {
     pub fn of(options: &Options) -> Result<Self> {
         let setting = std::env::var_os("RELINK_INCREMENTAL").unwrap_or_default();
         Ok(match (options.incremental, &*setting.to_string_lossy()) {
@@ -53,29 +53,29 @@ impl Wish {
     }
 
     /// Why this link is to be a plain one, as far as shows before resolution.
-    pub fn objection(self, options: &Options, inputs: &Inputs) -> Option<Reason> {
+    pub fn plain_reason(self, options: &Options, inputs: &Inputs) -> Option<FullLinkReason> {
         match self {
-            Self::NotAsked => Some(Reason::NotAsked),
-            Self::Never => Some(Reason::TurnedOff),
-            Self::WithDebugInfo if is_trial(options.output_path()) => Some(Reason::Trial),
+            Self::NotAsked => Some(FullLinkReason::NotAsked),
+            Self::Never => Some(FullLinkReason::TurnedOff),
+            Self::WithDebugInfo if is_trial(options.output_path()) => Some(FullLinkReason::Trial),
             Self::WithDebugInfo
                 if options.settings.strip != Strip::None || !has_debug_info(inputs.files.iter().copied()) =>
             {
-                Some(Reason::NoDebugInfo)
+                Some(FullLinkReason::NoDebugInfo)
             }
-            Self::WithDebugInfo if is_optimized_rust(options, inputs) => Some(Reason::OptimizedRust),
-            _ => allowed::obstacle(options, &inputs.commands).or_else(|| {
-                let is_small = self == Self::WithDebugInfo && program_bytes(inputs) < LEAST_BYTES_TO_GAIN;
-                is_small.then_some(Reason::TooSmall)
+            Self::WithDebugInfo if is_optimized_rust(options, inputs) => Some(FullLinkReason::OptimizedRust),
+            _ => allowed::unsupported_feature(options, &inputs.commands).or_else(|| {
+                let is_small = self == Self::WithDebugInfo && program_bytes(inputs) < MIN_BYTES_TO_GAIN;
+                is_small.then_some(FullLinkReason::TooSmall)
             }),
         }
     }
 
-    /// The debug info that `objection` saw may all be in archive members that are not loaded.
-    pub fn objection_once_resolved(self, resolution: &Resolution) -> Option<Reason> {
+    /// The debug info that `plain_reason` saw may all be in archive members that are not loaded.
+    pub fn plain_reason_once_resolved(self, resolution: &Resolution) -> Option<FullLinkReason> {
         let counts = |source: Source| is_own(source.input) && source.has_section(DEBUG_INFO);
         (self == Self::WithDebugInfo && !resolution.objects.iter().any(|object| counts(object.source)))
-            .then_some(Reason::NoDebugInfo)
+            .then_some(FullLinkReason::NoDebugInfo)
     }
 }
 
@@ -83,22 +83,24 @@ const DEBUG_INFO: &[u8] = b".debug_info";
 
 /// Where there is no state yet, a link that turns out plain must not have made a folder for it. So it is
 /// resolved beforehand, unless a file that is sure to be loaded settles the matter.
-pub fn objection_to_first_link(
+pub fn plain_reason_for_first_link(
     session: &mut Session,
-    wish: Wish,
+    incremental_mode: IncrementalMode,
     arch: Arch,
     inputs: &Inputs,
-) -> Option<Reason> {
+) -> Option<FullLinkReason> {
     let is_sure = |input: &&'static InputFile| {
         input.format == Format::Object && Source::whole(input).is_ok_and(|source| !source.is_lazy())
     };
-    if wish != Wish::WithDebugInfo || has_debug_info(inputs.files.iter().copied().filter(is_sure)) {
+    if incremental_mode != IncrementalMode::WithDebugInfo
+        || has_debug_info(inputs.files.iter().copied().filter(is_sure))
+    {
         return None;
     }
     session.threads.start_to_link(inputs.size());
     // The link itself reports any error.
-    let rules = Rules::new(session.options, arch, inputs, false).ok()?;
-    wish.objection_once_resolved(&resolve(&rules, &inputs.files).ok()?)
+    let config = LinkConfig::new(session.options, arch, inputs, false).ok()?;
+    incremental_mode.plain_reason_once_resolved(&resolve(&config, &inputs.files).ok()?)
 }
 
 fn has_debug_info(inputs: impl Iterator<Item = &'static InputFile>) -> bool {

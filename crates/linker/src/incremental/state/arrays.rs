@@ -2,13 +2,13 @@
 
 use super::store::{Span, Store};
 use crate::base::id::{FileId, PartId};
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::input::Source;
-use crate::model::object::{Home, Object};
+use crate::model::object::{Object, SymbolSection};
 use crate::stages::layout::Layout;
 use crate::stages::layout::array_order;
-use crate::stages::layout::array_order::SortFacts;
-use crate::stages::layout::chunks::{Content, Piece};
+use crate::stages::layout::array_order::SortKeys;
+use crate::stages::layout::chunks::{Chunk, Content};
 use bytemuck::{Pod, Zeroable};
 use relink_elf::{self as elf, LE};
 use serde::{Deserialize, Serialize};
@@ -43,8 +43,10 @@ impl Entry {
         let (size, alignment) = object.extent(section);
         let is_array =
             matches!(object.headers[section].sh_type.get(LE), elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY);
-        let has_symbols =
-            || (0..object.symbols.len()).any(|symbol| object.home(symbol) == Home::Section(section));
+        let has_symbols = || {
+            (0..object.symbols.len())
+                .any(|symbol| object.symbol_section(symbol) == SymbolSection::Section(section))
+        };
         let owner = object.owner_of(section);
         let record = EntryRecord {
             file: object.id,
@@ -66,17 +68,17 @@ impl Entry {
         u64::from(self.record.offset)..u64::from(self.record.offset) + u64::from(self.record.size)
     }
 
-    pub fn piece(&self, part: PartId) -> Piece {
+    pub fn chunk(&self, part: PartId) -> Chunk {
         let EntryRecord { section, offset, size, alignment_log, .. } = self.record;
         let (offset, size, alignment_log) = (offset.into(), size.into(), alignment_log as u8);
-        Piece { offset, size, index: section, part, content: Content::Section, alignment_log }
+        Chunk { offset, size, index: section, part, content: Content::Section, alignment_log }
     }
 }
 
 /// Puts entries in the order that a full link gives them: the script's, that of the sections that they describe,
 /// and otherwise that of the inputs.
 pub fn sort(
-    rules: &Rules,
+    config: &LinkConfig,
     layout: &Layout,
     part: PartId,
     entries: &mut Vec<Entry>,
@@ -84,15 +86,19 @@ pub fn sort(
     source: impl Fn(FileId) -> Option<Source>,
 ) {
     entries.sort_by_key(|entry| (rank(entry.record.file), entry.record.section));
-    if let Some(description) = rules.parts.description(part).filter(|description| description.is_sorted()) {
-        let facts = |Entry { record, name }: &Entry| {
-            SortFacts::new(description, || source(record.file), name, 1 << record.alignment_log)
+    if let Some(description) = config.parts.description(part).filter(|description| description.is_sorted()) {
+        let sort_keys = |Entry { record, name }: &Entry| {
+            SortKeys::new(description, || source(record.file), name, 1 << record.alignment_log)
         };
-        array_order::sort(entries, description, facts);
+        array_order::sort(entries, description, sort_keys);
     }
     array_order::sort_some(entries, |&Entry { record, .. }| {
-        let owner =
-            (layout.place(record.owner_part).section, record.owner_part, rank(record.file), record.owner);
+        let owner = (
+            layout.part_extent(record.owner_part).section,
+            record.owner_part,
+            rank(record.file),
+            record.owner,
+        );
         (record.owner != 0).then_some(owner)
     });
 }

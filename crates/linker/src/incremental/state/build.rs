@@ -7,21 +7,21 @@ use super::records::*;
 use super::store::Store;
 use super::strings::{self, StringUses};
 use super::units::UnitParts;
-use super::{Root, State, bounded_sections, rules_hash};
-use crate::base::id::{FileId, NameId, PartId};
-use crate::checks::{self, Subject};
-use crate::config::Rules;
-use crate::full::program::Link;
+use super::{Root, State, bounded_sections, config_hash};
+use crate::base::id::{FileId, PartId, SymbolId};
+use crate::checks::{self, CheckedLink};
+use crate::config::LinkConfig;
+use crate::full::link::Link;
 use crate::full::write::Emitted;
 use crate::input::InputFile;
-use crate::model::symbol::Class;
-use crate::model::symbol_ref::Role;
-use crate::model::synthetic_section::Table;
-use crate::stages::emit::relocate::Site;
+use crate::model::symbol::SymbolFlags;
+use crate::model::symbol_ref::RefInfo;
+use crate::model::synthetic_section::SyntheticSection;
+use crate::stages::emit::relocate::Fixup;
 use crate::stages::layout::chunks::Content;
 use crate::stages::layout::reserve::Policy;
+use crate::stages::resolve::force_load::describe_forced_member;
 use crate::stages::resolve::members::Stage;
-use crate::stages::resolve::rescue::describe_rescued_member;
 use crate::stages::synthetic::got::Got;
 use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
@@ -37,48 +37,50 @@ pub fn urgent_hashes(link: &Link, clock: i64) -> Vec<Option<ContentHash>> {
 /// One file's arrays.
 #[derive(Default)]
 struct Arrays {
-    mentions: Vec<MentionRecord>,
-    sites: Vec<Site>,
-    pieces: Vec<PieceRecord>,
+    symbol_refs: Vec<SymbolRefRecord>,
+    fixups: Vec<Fixup>,
+    chunks: Vec<ChunkRecord>,
     string_uses: Vec<u8>,
-    local_names: Vec<NameId>,
-    library_names: Vec<NameId>,
+    local_symbol_ids: Vec<SymbolId>,
+    library_symbol_ids: Vec<SymbolId>,
 }
 
 fn arrays(link: &Link, emitted: &Emitted, file: usize) -> Arrays {
     let resolution = &link.analysis.resolution;
-    if !resolution.causes[file].is_loaded() {
+    if !resolution.extract_reasons[file].is_loaded() {
         return Arrays {
-            mentions: MentionRecord::offers(resolution.candidates[file].offers.iter().copied()),
+            symbol_refs: SymbolRefRecord::lazy_symbols(
+                resolution.candidates[file].lazy_symbols.iter().copied(),
+            ),
             ..Arrays::default()
         };
     }
     let position = resolution.positions[file] as usize;
-    let contributor = link.contributor(position);
-    let object = contributor.object;
+    let view = link.view(position);
+    let object = view.object;
     let order = record_order(object);
-    let mut mentions = mention_records(object, &order, Some(contributor.marks));
+    let mut symbol_refs = symbol_ref_records(object, &order, Some(view.liveness));
     Arrays {
-        sites: arrange_sites(&mut mentions, &order, &emitted.traces[position].sites),
-        mentions,
-        library_names: library_names(object),
-        string_uses: StringUses::new(contributor.strings, Some(&link.string_cells.values)).encode(),
-        pieces: piece_records(&link.layout, contributor, &link.shares[position].pieces)
+        fixups: arrange_fixups(&mut symbol_refs, &order, &emitted.traces[position].fixups),
+        symbol_refs,
+        library_symbol_ids: library_symbol_ids(object),
+        string_uses: StringUses::new(view.strings, Some(&link.string_cells.values)).encode(),
+        chunks: chunk_records(&link.layout, view, &link.file_layouts[position].chunks)
             .into_iter()
             .map(|(record, _)| record)
             .collect(),
-        local_names: object
-            .mentions
+        local_symbol_ids: object
+            .symbol_refs
             .iter()
-            .filter(|mention| object.is_local_name(mention))
-            .map(|mention| mention.name)
+            .filter(|symbol_ref| object.is_local_with_id(symbol_ref))
+            .map(|symbol_ref| symbol_ref.symbol_id)
             .collect(),
     }
 }
 
 /// `root` has the fields that the link itself does not decide.
 pub fn build(
-    rules: &Rules,
+    config: &LinkConfig,
     inputs: &[&'static InputFile],
     link: &Link,
     emitted: &Emitted,
@@ -91,89 +93,97 @@ pub fn build(
     let items: usize = arrays
         .iter()
         .map(|file| {
-            file.mentions.len() + file.sites.len() + file.pieces.len() + file.string_uses.len() / 8 + 16
+            file.symbol_refs.len() + file.fixups.len() + file.chunks.len() + file.string_uses.len() / 8 + 16
         })
         .sum();
     let capacity = 64 * (items + link.string_cells.values.len())
-        + 256 * link.analysis.targets.len()
+        + 256 * link.analysis.resolved_symbols.len()
         + link.layout.file_size as usize
         + (16 << 20);
     let mut state = State::new(Store::create(capacity)?, root);
-    state.keep_names(rules, link, emitted, &arrays);
-    state.keep_files(rules, inputs, link, &arrays, hashes);
-    state.keep_tables(rules, link);
+    state.keep_symbols(config, link, emitted, &arrays);
+    state.keep_files(config, inputs, link, &arrays, hashes);
+    state.keep_tables(config, link);
     state.root.digest = emitted.digest;
     Ok(state)
 }
 
 impl State {
-    fn keep_names(&mut self, rules: &Rules, link: &Link, emitted: &Emitted, arrays: &[Arrays]) {
-        let (resolution, targets) = (&link.analysis.resolution, &link.analysis.targets);
-        let mut names: Vec<NameRecord> = (0..targets.len() as u32)
+    fn keep_symbols(&mut self, config: &LinkConfig, link: &Link, emitted: &Emitted, arrays: &[Arrays]) {
+        let (resolution, resolved_symbols) = (&link.analysis.resolution, &link.analysis.resolved_symbols);
+        let mut symbol_ids: Vec<SymbolRecord> = (0..resolved_symbols.len() as u32)
             .into_par_iter()
-            .map(NameId)
-            .map(|name| {
-                let cell = resolution.cell(name);
-                let mut record = NameRecord::unresolved();
-                (record.target, record.facts, record.group_owner) =
-                    (targets[name.index()], cell.facts(), cell.group_owner());
-                if let Some(((file, _), standing)) = cell.winner().zip(resolution.winning_standing(name)) {
-                    (record.winner, record.standing) = (file, Role::of(standing));
+            .map(SymbolId)
+            .map(|symbol_id| {
+                let slot = resolution.slot(symbol_id);
+                let mut record = SymbolRecord::unresolved();
+                (record.resolved, record.reference_flags, record.group_owner) =
+                    (resolved_symbols[symbol_id.index()], slot.reference_flags(), slot.group_owner());
+                if let Some(((file, _), symbol_kind)) = slot.winner().zip(resolution.winning_kind(symbol_id))
+                {
+                    (record.winner, record.winner_info) = (file, RefInfo::of(symbol_kind));
                 }
-                if let Some(supporter) = cell.supporter.load(Relaxed).checked_sub(1) {
-                    (record.supporter, record.parent) = (FileId(supporter), NameId::ROOT);
+                if let Some(supporter) = slot.supporter.load(Relaxed).checked_sub(1) {
+                    (record.supporter, record.parent) = (FileId(supporter), SymbolId::ROOT);
                 }
                 record
             })
             .collect();
 
-        let mut ends = vec![0usize; names.len() + 1];
-        arrays.iter().flat_map(|file| &file.mentions).for_each(|record| ends[record.name.index() + 1] += 1);
+        let mut ends = vec![0usize; symbol_ids.len() + 1];
+        arrays
+            .iter()
+            .flat_map(|file| &file.symbol_refs)
+            .for_each(|record| ends[record.symbol_id.index() + 1] += 1);
         (1..ends.len()).for_each(|index| ends[index] += ends[index - 1]);
-        let mut mentioners = vec![Mentioner::new(FileId::INTERNAL, Role(0)); ends[names.len()]];
+        let mut users = vec![SymbolUser::new(FileId::INTERNAL, RefInfo(0)); ends[symbol_ids.len()]];
         for (file, arrays) in (0..).map(FileId).zip(arrays) {
-            for record in &arrays.mentions {
-                mentioners[ends[record.name.index()]] = Mentioner::new(file, record.role);
-                ends[record.name.index()] += 1;
+            for record in &arrays.symbol_refs {
+                users[ends[record.symbol_id.index()]] = SymbolUser::new(file, record.ref_info);
+                ends[record.symbol_id.index()] += 1;
                 // An object may mention a name twice, and reach it again after passing through it.
-                let name = &mut names[record.name.index()];
-                if name.supporter == file
-                    && name.parent == NameId::ROOT
-                    && record.entry != NameId::NONE
-                    && record.entry != record.name
+                let symbol_id = &mut symbol_ids[record.symbol_id.index()];
+                if symbol_id.supporter == file
+                    && symbol_id.parent == SymbolId::ROOT
+                    && record.gc_parent != SymbolId::NONE
+                    && record.gc_parent != record.symbol_id
                 {
-                    name.parent = record.entry;
+                    symbol_id.parent = record.gc_parent;
                 }
             }
         }
         let mut start = 0;
-        for (name, end) in names.iter_mut().zip(ends) {
-            name.mentioners = self.store.put(&mentioners[std::mem::replace(&mut start, end)..end]);
+        for (symbol_id, end) in symbol_ids.iter_mut().zip(ends) {
+            symbol_id.users = self.store.put(&users[std::mem::replace(&mut start, end)..end]);
         }
 
-        let globals: Vec<NameId> =
-            emitted.traces.iter().flat_map(|trace| &trace.globals).map(|&(name, _)| name).collect();
-        globals.iter().zip(1..).for_each(|(name, slot)| names[name.index()].symbol_slot = slot);
+        let globals: Vec<SymbolId> =
+            emitted.traces.iter().flat_map(|trace| &trace.globals).map(|&(symbol_id, _)| symbol_id).collect();
+        globals
+            .iter()
+            .zip(1..)
+            .for_each(|(symbol_id, slot)| symbol_ids[symbol_id.index()].symbol_slot = slot);
         link.tables
             .dynamic
             .symbols
             .iter()
-            .for_each(|symbol| names[symbol.name.index()].listing = listing_of(symbol));
-        let mut next =
-            [Table::Relative, Table::Symbolic].map(|table| link.layout.place(table.part()).used().start);
-        for name in &link.tables.got {
-            let (table, size) = Got::relocations_of(rules.mode, &targets[name.index()]);
-            let next = &mut next[usize::from(table == Table::Symbolic)];
-            names[name.index()].got_relocations = std::mem::replace(next, *next + size) as u32;
+            .for_each(|symbol| symbol_ids[symbol.symbol_id.index()].listing = listing_of(symbol));
+        let mut next = [SyntheticSection::RelaDynRelative, SyntheticSection::RelaDynSymbol]
+            .map(|table| link.layout.part_extent(table.part()).used().start);
+        for symbol_id in &link.tables.got {
+            let (table, size) = Got::relocations_of(config.mode, &resolved_symbols[symbol_id.index()]);
+            let next = &mut next[usize::from(table == SyntheticSection::RelaDynSymbol)];
+            symbol_ids[symbol_id.index()].got_relocations = std::mem::replace(next, *next + size) as u32;
         }
         self.root.globals = self.store.new_list(&globals);
-        self.root.names = self.store.new_list(&names);
-        self.root.name_keys = KeyTable::new(&mut self.store, &resolution.names.entries().collect::<Vec<_>>());
+        self.root.symbols = self.store.new_list(&symbol_ids);
+        self.root.symbol_keys =
+            KeyTable::new(&mut self.store, &resolution.slots.entries().collect::<Vec<_>>());
     }
 
     fn keep_files(
         &mut self,
-        rules: &Rules,
+        config: &LinkConfig,
         inputs: &[&'static InputFile],
         link: &Link,
         arrays: &[Arrays],
@@ -186,38 +196,38 @@ impl State {
             let store = &mut self.store;
             let mut record = FileRecord {
                 hash: hashes[index].unwrap_or_default(),
-                cause: resolution.causes[index],
-                mentions: store.put(&arrays.mentions),
-                sites: store.put(&arrays.sites),
-                pieces: store.put(&arrays.pieces),
+                extract_reason: resolution.extract_reasons[index],
+                symbol_refs: store.put(&arrays.symbol_refs),
+                fixups: store.put(&arrays.fixups),
+                chunks: store.put(&arrays.chunks),
                 string_uses: store.put(&arrays.string_uses),
-                local_names: store.put(&arrays.local_names),
-                library_names: store.put(&arrays.library_names),
+                local_symbol_ids: store.put(&arrays.local_symbol_ids),
+                library_symbol_ids: store.put(&arrays.library_symbol_ids),
                 ..FileRecord::default()
             };
             record.locate(&candidate.source);
-            record.flags.set(FileFlags::RESCUED, candidate.is_rescued);
-            if record.cause.is_loaded() {
+            record.flags.set(FileFlags::FORCED, candidate.is_forced);
+            if record.extract_reason.is_loaded() {
                 let position = resolution.positions[index] as usize;
-                let file = link.contributor(position);
+                let file = link.view(position);
                 let slot = unit_parts
-                    .slot(units_end, &link.shares[position].pieces)
+                    .slot(units_end, &link.file_layouts[position].chunks)
                     .inspect(|slot| units_end = slot.end);
                 record.unit_slot = self.store.put(slot.as_slice());
-                record.live_hash = live_hash(file.marks);
-                record.traits = self.root.traits_index(file.marks.traits(rules, file.object));
+                record.live_hash = live_hash(file.liveness);
+                record.properties = self.root.properties_index(file.liveness.properties(config, file.object));
                 self.root.loaded_bytes +=
                     if record.flags.contains(FileFlags::SHARED) { 0 } else { record.size };
             }
-            if record.cause.stage == Stage::RESCUED {
+            if record.extract_reason.stage == Stage::FORCED {
                 self.root
-                    .rescued
-                    .push((FileId(index as u32), describe_rescued_member(candidate.source, &rules.naming)));
+                    .force_loaded
+                    .push((FileId(index as u32), describe_forced_member(candidate.source, &config.naming)));
             }
             files.push(record);
         }
 
-        let (mut next, paths_matter) = (1, rules.parts.depends_on_paths());
+        let (mut next, paths_matter) = (1, config.parts.depends_on_paths());
         let mut records = Vec::new();
         for &input in inputs {
             let count = resolution.candidates[next..]
@@ -237,21 +247,23 @@ impl State {
         self.hash_later(sources.skip(1).filter(|(file, _)| hashes[file.index()].is_none()).collect());
     }
 
-    fn keep_tables(&mut self, rules: &Rules, link: &Link) {
+    fn keep_tables(&mut self, config: &LinkConfig, link: &Link) {
         let Self { store, root, .. } = self;
         let resolution = &link.analysis.resolution;
         root.string_keys = KeyTable::new(store, &strings::records(link.strings.iter(), &link.string_cells));
-        root.listed_names = store.put(&rules.exports.listed_names());
+        root.listed_names = store.put(&config.exports.listed_names());
         root.plt = store.put(&link.tables.plt);
 
         let mut arrays: BTreeMap<PartId, Vec<Entry>> = BTreeMap::new();
-        for (object, share) in resolution.objects.iter().zip(&link.shares) {
-            let pieces = share.pieces.iter().filter(|piece| piece.content == Content::Section);
-            for piece in pieces.filter(|piece| link.layout.place(piece.part).room.policy == Policy::Packed) {
-                arrays.entry(piece.part).or_default().push(Entry::new(
+        for (object, file_layout) in resolution.objects.iter().zip(&link.file_layouts) {
+            let chunks = file_layout.chunks.iter().filter(|chunk| chunk.content == Content::Section);
+            for chunk in
+                chunks.filter(|chunk| link.layout.part_extent(chunk.part).reserve.policy == Policy::Array)
+            {
+                arrays.entry(chunk.part).or_default().push(Entry::new(
                     object,
-                    piece.index as usize,
-                    piece.offset,
+                    chunk.index as usize,
+                    chunk.offset,
                 ));
             }
         }
@@ -259,33 +271,36 @@ impl State {
             root.arrays.entry(part).or_default().replace(store, &entries);
         }
 
-        root.rules_hash = rules_hash(rules);
+        root.config_hash = config_hash(config);
         root.layout = link.layout.clone();
         root.program = link.program.clone();
         root.libraries = link.analysis.libraries.clone();
-        let needed = link.analysis.needed_libraries(rules);
+        let needed = link.analysis.needed_libraries(config);
         root.needed = needed.iter().map(|library| (library.file, library.soname.clone())).collect();
     }
 }
 
 /// What has to be copied out of the inputs before the build is free to change them.
-pub fn spellings(rules: &Rules, link: &Link) -> (Root, Vec<u8>) {
-    let (resolution, targets) = (&link.analysis.resolution, &link.analysis.targets);
-    let defined = targets.par_iter().enumerate().filter(|(_, target)| target.class.contains(Class::LINKER));
-    let linker_names = defined.filter_map(|(name, _)| {
-        let (position, mention) = resolution.winner(NameId(name as u32))?;
-        Some((NameId(name as u32), resolution.objects[position].mention_text(mention).to_vec()))
+pub fn spellings(config: &LinkConfig, link: &Link) -> (Root, Vec<u8>) {
+    let (resolution, resolved_symbols) = (&link.analysis.resolution, &link.analysis.resolved_symbols);
+    let defined = resolved_symbols
+        .par_iter()
+        .enumerate()
+        .filter(|(_, resolved)| resolved.flags.contains(SymbolFlags::LINKER));
+    let linker_symbols = defined.filter_map(|(name, _)| {
+        let (position, symbol_ref) = resolution.winner(SymbolId(name as u32))?;
+        Some((SymbolId(name as u32), resolution.objects[position].symbol_ref_name(symbol_ref).to_vec()))
     });
     let kept_by_bounds: BTreeSet<_> =
         resolution.objects.par_iter().flat_map_iter(|object| object.sections_kept_by_bounds()).collect();
     let files = link.analysis.files();
-    let watched = files.par_iter().filter(|file| checks::is_watched(rules, file)).map(|file| file.object.id);
+    let watched = files.par_iter().filter(|file| checks::is_watched(config, file)).map(|file| file.object.id);
     let root = Root {
         watched: watched.collect(),
-        notices: link.analysis.notices(),
-        linker_names: linker_names.collect(),
+        gnu_warnings: link.analysis.gnu_warnings(),
+        linker_symbols: linker_symbols.collect(),
         orphans: resolution.orphans.names().into_iter().map(<[u8]>::to_vec).collect(),
-        bounded: bounded_sections(rules, &resolution.orphans, |key| resolution.facts_of(key)),
+        bounded: bounded_sections(config, &resolution.orphans, |key| resolution.reference_flags_of(key)),
         kept_by_bounds: kept_by_bounds.into_iter().map(<[u8]>::to_vec).collect(),
         ..Root::default()
     };

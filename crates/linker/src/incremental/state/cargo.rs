@@ -14,7 +14,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::{env, fs, io};
 
-const MOST_FORMER_OUTPUTS: usize = 64;
+const MAX_FORMER_OUTPUTS: usize = 64;
 
 /// All fields are hashes.
 #[derive(Serialize, Deserialize)]
@@ -86,7 +86,7 @@ impl Lineage {
         }
         fs::rename(&location.0, Location::of(output).ok()?.0).ok()?;
         let formers = std::iter::once(hash_of(former)).chain(relative.former_outputs);
-        self.former_outputs = formers.take(MOST_FORMER_OUTPUTS).collect();
+        self.former_outputs = formers.take(MAX_FORMER_OUTPUTS).collect();
         None
     }
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use xxhash_rust::xxh3::xxh3_128;
 
-/// The kernel caches an aligned write of this size in one piece. A program starts faster from such pieces
+/// The kernel caches an aligned write of this size in one chunk. A program starts faster from such chunks
 /// than from single pages, and patching larger ones is slower.
 const BLOCK: u64 = 128 << 10;
 
@@ -21,22 +21,22 @@ const BLOCK: u64 = 128 << 10;
 pub struct Extents {
     size: u64,
     /// None is longer than [`BLOCK`].
-    pieces: Vec<Range<u64>>,
+    chunks: Vec<Range<u64>>,
 }
 
 impl Extents {
     pub fn of(file: &File) -> io::Result<Self> {
         let size = file.metadata()?.len();
-        let (mut pieces, mut start) = (Vec::new(), 0);
+        let (mut chunks, mut start) = (Vec::new(), 0);
         loop {
             start = match rustix::fs::seek(file, SeekFrom::Data(start)) {
-                Err(rustix::io::Errno::NXIO) => return Ok(Self { size, pieces }),
+                Err(rustix::io::Errno::NXIO) => return Ok(Self { size, chunks }),
                 data => data?,
             };
             let hole = rustix::fs::seek(file, SeekFrom::Hole(start))?;
             while start < hole {
                 let end = (start + 1).next_multiple_of(BLOCK).min(hole);
-                pieces.push(start..end);
+                chunks.push(start..end);
                 start = end;
             }
         }
@@ -49,7 +49,7 @@ impl Extents {
     /// A hash of these parts of a file that nobody else can change.
     pub fn hash(&self, file: &File) -> io::Result<u128> {
         let bytes = View::new(file, self.size as usize)?;
-        let hashes: Vec<u128> = self.pieces.par_iter().map(|piece| xxh3_128(part(&bytes, piece))).collect();
+        let hashes: Vec<u128> = self.chunks.par_iter().map(|chunk| xxh3_128(part(&bytes, chunk))).collect();
         Ok(xxh3_128(bytemuck::cast_slice(&hashes)))
     }
 
@@ -65,7 +65,7 @@ impl Extents {
     /// kernel reads `from`, so a file that is cut short meanwhile gives an error and not SIGBUS.
     fn write(&self, from: &[u8], to: &File) -> io::Result<()> {
         output::set_size(to, self.size)?;
-        replay(from, &self.pieces, to)
+        replay(from, &self.chunks, to)
     }
 }
 

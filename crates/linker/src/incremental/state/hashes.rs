@@ -47,7 +47,7 @@ fn read_hashes(state: &State, files: &[(FileId, &InputFile)]) -> io::Result<Vec<
 impl State {
     /// `files` are in link order. One whose input has changed by then keeps no hash.
     pub fn hash_later(&mut self, files: Vec<(FileId, &'static InputFile)>) {
-        self.postpone(move |state| {
+        self.defer(move |state| {
             let inputs = files.par_chunk_by(|a, b| std::ptr::eq(a.1, b.1));
             let hashed: Vec<_> =
                 inputs.flat_map_iter(|files| read_hashes(state, files).unwrap_or_default()).collect();

@@ -25,7 +25,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 /// A smaller program is copied in a few milliseconds, so no effort is made to hide or to avoid a copy.
-const LEAST_COSTLY_COPY: u64 = 8 << 20;
+const MIN_COSTLY_COPY: u64 = 8 << 20;
 
 /// The stamps of the files that hold the latest program.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -37,7 +37,7 @@ pub struct Images {
 }
 
 /// The program as it stands, and a new file for the next one.
-pub struct Canvas {
+pub struct NextOutput {
     pub bytes: &'static [u8],
     image: File,
     new: PendingOutput,
@@ -67,7 +67,7 @@ fn stamp_of(path: &Path) -> Option<Stamp> {
 }
 
 /// Gives a file an mtime that no write would: a nanosecond after the file system's present.
-fn sign(file: &File) -> io::Result<Stamp> {
+fn stamp_file(file: &File) -> io::Result<Stamp> {
     file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_nanos(touch(file)?.modified as u64 + 1))?;
     Ok(Stamp::new(&file.metadata()?))
 }
@@ -75,14 +75,14 @@ fn sign(file: &File) -> io::Result<Stamp> {
 /// Whether any change to a local file from now on will show in its stamp.
 fn is_settled(stamp: &Stamp) -> bool {
     let probe = rustix::fs::memfd_create("clock", MemfdFlags::CLOEXEC).map(File::from);
-    // An mtime from `sign` may be ahead of the clock, but every change sets the ctime too.
+    // An mtime from `stamp_file` may be ahead of the clock, but every change sets the ctime too.
     let stamp = Stamp { modified: 0, ..*stamp };
     probe.is_ok_and(|probe| touch(&probe).is_ok_and(|now| stamp.is_before(now.changed)))
 }
 
 impl Published {
     fn new(pending: PendingOutput, path: &Path) -> io::Result<Self> {
-        let signed = sign(&pending.file)?;
+        let signed = stamp_file(&pending.file)?;
         pending.publish()?;
         // Publishing moves the ctime. If more differs, the stamp is to match no file.
         let stamp = Stamp { changed: stamp_of(path).unwrap_or_default().changed, ..signed };
@@ -98,7 +98,7 @@ impl Published {
         copies_at_once: bool,
     ) -> io::Result<Self> {
         let extents = Extents::of(&pending.file)?;
-        let published = if copies_at_once || extents.size() < LEAST_COSTLY_COPY {
+        let published = if copies_at_once || extents.size() < MIN_COSTLY_COPY {
             extents.copy(&pending.file, &folder.open(&folder.image())?)?;
             Self::new(pending, path)?
         } else {
@@ -126,7 +126,7 @@ impl Published {
             return Some(self.stamp);
         }
         let is_untouched = || stamp_of(&self.path) == Some(self.stamp);
-        if self.stamp.size < LEAST_COSTLY_COPY || !is_untouched() {
+        if self.stamp.size < MIN_COSTLY_COPY || !is_untouched() {
             return None;
         }
         let file = File::open(&self.path).ok().filter(output::has_exact_leases)?;
@@ -139,7 +139,7 @@ impl Published {
 impl Images {
     /// For a folder that has been given a copy of another's image.
     pub fn of_copy(folder: &Folder) -> io::Result<Self> {
-        Ok(Self { image: sign(&folder.open(&folder.image())?)?, ..Self::default() })
+        Ok(Self { image: stamp_file(&folder.open(&folder.image())?)?, ..Self::default() })
     }
 
     /// False if the build changed the output before [`Self::catch_up`] had copied it.
@@ -156,27 +156,27 @@ impl Images {
     }
 
     /// The first step of an update. Nothing that others can see is changed.
-    pub fn canvas(&mut self, folder: &Folder, path: &Path) -> io::Result<Canvas> {
+    pub fn next_output(&mut self, folder: &Folder, path: &Path) -> io::Result<NextOutput> {
         self.spare.take_if(|spare| stamp_of(&folder.spare()) != Some(*spare));
         let image = File::open(folder.image())?;
         let new = PendingOutput::create(path, true)?;
-        let needs_costly_copy = self.image.size >= LEAST_COSTLY_COPY
+        let needs_costly_copy = self.image.size >= MIN_COSTLY_COPY
             && self.spare.is_none()
             && self.open_old_output(path, OFlags::RDONLY).is_none();
         let copy = needs_costly_copy.then(|| BackgroundCopy::start(&image, &new.file).ok()).flatten();
         // Unmapping takes time, so it is left to the end of the process.
-        Ok(Canvas { bytes: View::sparse(&image, self.image.size as usize)?.leak(), image, new, copy })
+        Ok(NextOutput { bytes: View::sparse(&image, self.image.size as usize)?.leak(), image, new, copy })
     }
 
     /// Lets `paint` write to a file that holds the program as it stands, and publishes that.
     pub fn publish(
         &mut self,
         folder: &Folder,
-        canvas: Canvas,
+        next_output: NextOutput,
         path: &Path,
         paint: impl FnOnce(&File) -> io::Result<()>,
     ) -> io::Result<Published> {
-        let Canvas { image, new, copy, .. } = canvas;
+        let NextOutput { image, new, copy, .. } = next_output;
         let pending = if let Some(copy) = copy {
             copy.finish().map(|()| new)?
         } else if let Some(old) = self.open_old_output(path, OFlags::RDWR).and_then(|old| new.reuse_old(old))
@@ -218,7 +218,7 @@ impl Images {
         }
         let bytes = View::new(&image, published.stamp.size as usize)?;
         let written = paint(&bytes, &image)?;
-        self.image = sign(&image)?;
+        self.image = stamp_file(&image)?;
         let spare = open(folder.spare()).and_then(|spare| {
             let status = spare.metadata()?;
             match self.spare {
@@ -226,7 +226,7 @@ impl Images {
                 _ if status.len() == 0 => copying::copy(&image, &spare)?,
                 _ => return Err(io::ErrorKind::InvalidData.into()),
             }
-            sign(&spare)
+            stamp_file(&spare)
         });
         self.spare = spare.inspect_err(|_| _ = fs::remove_file(folder.spare())).ok();
         self.output = published.trusted_stamp(&bytes);
@@ -241,11 +241,11 @@ mod tests {
 
     #[test]
     fn an_unsettled_stamp_is_trusted_only_if_the_bytes_are_right() {
-        let bytes = vec![7; LEAST_COSTLY_COPY as usize];
+        let bytes = vec![7; MIN_COSTLY_COPY as usize];
         let file = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
         for (last, is_trusted) in [(7, true), (8, false)] {
             fs::write(&file, &bytes).unwrap();
-            file.as_file().write_all_at(&[last], LEAST_COSTLY_COPY - 1).unwrap();
+            file.as_file().write_all_at(&[last], MIN_COSTLY_COPY - 1).unwrap();
             let (path, stamp) = (file.path().to_owned(), stamp_of(file.path()).unwrap());
             let published = Published { path, stamp, is_settled: false, original: None };
             assert_eq!(published.trusted_stamp(&bytes).is_some(), is_trusted);

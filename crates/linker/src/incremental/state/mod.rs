@@ -22,26 +22,26 @@ pub mod store;
 pub mod strings;
 pub mod units;
 
-use super::reason::Reason;
-use crate::base::id::{FileId, NameId, PartId};
+use super::reason::FullLinkReason;
+use crate::base::id::{FileId, PartId, SymbolId};
 use crate::base::key::{Key, Secret, bulk_seed};
-use crate::checks::notices::Notice;
-use crate::config::Rules;
+use crate::checks::gnu_warnings::GnuWarning;
+use crate::config::LinkConfig;
 use crate::config::exports::ListedName;
 use crate::config::linker_symbols::is_bounded;
 use crate::config::parts::is_c_identifier;
 use crate::input::Stamp;
-use crate::model::properties::Traits;
-use crate::model::symbol::Target;
-use crate::model::symbol_ref::Facts;
+use crate::model::properties::ObjectProperties;
+use crate::model::symbol::ResolvedSymbol;
+use crate::model::symbol_ref::ReferenceFlags;
 use crate::stages::layout::Layout;
 use crate::stages::orphans::Orphans;
 use crate::stages::resolve::libraries::LibrarySummary;
-use crate::stages::synthetic::Program;
+use crate::stages::synthetic::ProgramInfo;
 use folder::Folder;
 use images::Images;
 use keys::KeyTable;
-use records::{FileRecord, InputRecord, Mentioner, NameRecord, hash_of, seeded_hash_of};
+use records::{FileRecord, InputRecord, SymbolRecord, SymbolUser, hash_of, seeded_hash_of};
 use relink_script::Command;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -57,22 +57,22 @@ pub struct Root {
     /// What its keys and hashes were made with.
     pub secret: Secret,
     /// Of all that decides the output besides the inputs.
-    pub rules_hash: u64,
+    pub config_hash: u64,
     /// The file system's time just before the last link looked at its inputs.
     pub clock: i64,
     pub images: Images,
     /// What the build ID was made from.
     pub digest: u128,
     pub layout: Layout,
-    pub program: Program,
+    pub program: ProgramInfo,
     /// The size of the loaded objects at the last full link.
     pub loaded_bytes: u64,
 
     pub inputs: Span<InputRecord>,
     pub files: List<FileRecord>,
-    pub names: List<NameRecord>,
+    pub symbols: List<SymbolRecord>,
     /// To names' ids, and to strings' records.
-    pub name_keys: KeyTable<u32>,
+    pub symbol_keys: KeyTable<u32>,
     pub string_keys: KeyTable<strings::StringRecord>,
 
     /// The orphan sections in the order of their parts.
@@ -83,17 +83,17 @@ pub struct Root {
     pub bounded: Vec<Vec<u8>>,
     /// The sections that live or die by that, in some object.
     pub kept_by_bounds: BTreeSet<Vec<u8>>,
-    pub traits: Vec<Traits>,
+    pub properties: Vec<ObjectProperties>,
     pub libraries: Vec<LibrarySummary>,
     /// The libraries in `DT_NEEDED`, with their sonames.
     pub needed: Vec<(FileId, Vec<u8>)>,
     /// The names that the linker or a script defines, with their spellings.
-    pub linker_names: Vec<(NameId, Vec<u8>)>,
+    pub linker_symbols: Vec<(SymbolId, Vec<u8>)>,
     /// What a stock linker would have left out.
-    pub rescued: Vec<(FileId, String)>,
+    pub force_loaded: Vec<(FileId, String)>,
     /// The files that every link checks again: see [`crate::checks::is_watched`].
     pub watched: BTreeSet<FileId>,
-    pub notices: Vec<Notice>,
+    pub gnu_warnings: Vec<GnuWarning>,
     /// Whether the last link had anything to warn of.
     pub has_warnings: bool,
 
@@ -102,34 +102,38 @@ pub struct Root {
     pub arrays: BTreeMap<PartId, arrays::StoredArray>,
     /// The names that version scripts and dynamic lists spell out.
     pub listed_names: Span<ListedName>,
-    pub plt: Span<NameId>,
+    pub plt: Span<SymbolId>,
     /// The global symbols of `.symtab` in order, and those of `.dynsym`, serialised.
-    pub globals: List<NameId>,
+    pub globals: List<SymbolId>,
     pub dynamic_symbols: Span<u8>,
 }
 
-type Chore = Box<dyn FnOnce(&mut State) + Send + Sync>;
+type DeferredWrite = Box<dyn FnOnce(&mut State) + Send + Sync>;
 
 pub struct State {
     pub store: Store,
     pub root: Root,
-    postponed: Vec<Chore>,
+    deferred: Vec<DeferredWrite>,
 }
 
-pub fn rules_hash(rules: &Rules) -> u64 {
+pub fn config_hash(config: &LinkConfig) -> u64 {
     // Libraries that are scripts bring their own `OUTPUT_FORMAT`, which has been checked already.
     let commands: Vec<_> =
-        rules.commands.iter().filter(|command| !matches!(command, Command::OutputFormat(_))).collect();
+        config.commands.iter().filter(|command| !matches!(command, Command::OutputFormat(_))).collect();
     seeded_hash_of(
-        (rules.arch, rules.settings, rules.mode.is_dynamic, commands, rules.exports.structure()),
+        (config.arch, config.settings, config.mode.is_dynamic, commands, config.exports.structure()),
         bulk_seed(),
     )
 }
 
 /// The sections for [`Root::bounded`].
-pub fn bounded_sections(rules: &Rules, orphans: &Orphans, facts_of: impl Fn(Key) -> Facts) -> Vec<Vec<u8>> {
-    let named = rules.parts.output_sections().map(|section| section.name.as_bytes()).chain(orphans.names());
-    let bounded = named.filter(|name| is_c_identifier(name) && is_bounded(name, &facts_of));
+pub fn bounded_sections(
+    config: &LinkConfig,
+    orphans: &Orphans,
+    reference_flags_of: impl Fn(Key) -> ReferenceFlags,
+) -> Vec<Vec<u8>> {
+    let named = config.parts.output_sections().map(|section| section.name.as_bytes()).chain(orphans.names());
+    let bounded = named.filter(|name| is_c_identifier(name) && is_bounded(name, &reference_flags_of));
     bounded.map(<[u8]>::to_vec).collect()
 }
 
@@ -146,37 +150,39 @@ type Header = [u64; 3];
 
 impl State {
     fn new(store: Store, root: Root) -> Self {
-        Self { store, root, postponed: Vec::new() }
+        Self { store, root, deferred: Vec::new() }
     }
 
-    pub fn open(folder: &Folder) -> Result<Self, Reason> {
-        let bytes = fs::read(folder.root()).map_err(|_| Reason::NoState)?;
-        let (header, rest) = bytes.split_at_checked(size_of::<Header>()).ok_or(Reason::Interrupted)?;
+    pub fn open(folder: &Folder) -> Result<Self, FullLinkReason> {
+        let bytes = fs::read(folder.root()).map_err(|_| FullLinkReason::NoState)?;
+        let (header, rest) =
+            bytes.split_at_checked(size_of::<Header>()).ok_or(FullLinkReason::Interrupted)?;
         let [checksum, program, boot]: Header = bytemuck::pod_read_unaligned(header);
         if checksum != xxh3_64(&bytes[8..]) {
-            return Err(if checksum == 0 { Reason::Interrupted } else { Reason::Damaged });
+            return Err(if checksum == 0 { FullLinkReason::Interrupted } else { FullLinkReason::Damaged });
         }
         match provenance() {
-            [ours, _] if ours != program => return Err(Reason::OtherBuild),
-            [_, now] if now != boot => return Err(Reason::Rebooted),
+            [ours, _] if ours != program => return Err(FullLinkReason::OtherBuild),
+            [_, now] if now != boot => return Err(FullLinkReason::Rebooted),
             _ => {}
         }
-        let (ledger, root): (Ledger, Root) = postcard::from_bytes(rest).map_err(|_| Reason::Damaged)?;
-        Ok(Self::new(Store::open(folder, &ledger).map_err(|_| Reason::Damaged)?, root))
+        let (ledger, root): (Ledger, Root) =
+            postcard::from_bytes(rest).map_err(|_| FullLinkReason::Damaged)?;
+        Ok(Self::new(Store::open(folder, &ledger).map_err(|_| FullLinkReason::Damaged)?, root))
     }
 
     /// From now until [`State::save`], there is no state.
-    pub fn spoil(folder: &Folder) -> io::Result<()> {
+    pub fn invalidate(folder: &Folder) -> io::Result<()> {
         folder.open(&folder.root())?.write_all_at(&[0; 8], 0)
     }
 
     /// For a change that only the next link needs: it is made once the build has gone on.
-    pub fn postpone(&mut self, chore: impl FnOnce(&mut Self) + Send + Sync + 'static) {
-        self.postponed.push(Box::new(chore));
+    pub fn defer(&mut self, write: impl FnOnce(&mut Self) + Send + Sync + 'static) {
+        self.deferred.push(Box::new(write));
     }
 
     pub fn catch_up(&mut self) {
-        std::mem::take(&mut self.postponed).into_iter().for_each(|chore| chore(self));
+        std::mem::take(&mut self.deferred).into_iter().for_each(|write| write(self));
     }
 
     pub fn save(&self, folder: &Folder) -> io::Result<()> {
@@ -192,16 +198,16 @@ impl State {
     }
 
     /// Why the program that the state describes is not at hand, if it is not.
-    pub fn check_image(&self, folder: &Folder) -> Result<(), Reason> {
+    pub fn check_image(&self, folder: &Folder) -> Result<(), FullLinkReason> {
         match &self.root.images {
-            images if !images.was_image_made() => Err(Reason::OutputChanged),
-            images if !images.is_image_intact(folder) => Err(Reason::Damaged),
+            images if !images.was_image_made() => Err(FullLinkReason::OutputChanged),
+            images if !images.is_image_intact(folder) => Err(FullLinkReason::Damaged),
             _ => Ok(()),
         }
     }
 
     /// Copies the state in `source` to `folder`, and opens the copy.
-    pub fn copy(source: &Folder, folder: &Folder) -> Result<Self, Reason> {
+    pub fn copy(source: &Folder, folder: &Folder) -> Result<Self, FullLinkReason> {
         Self::open(source)?.check_image(source)?;
         folder.empty()?;
         for path in [Folder::image, Folder::state, Folder::checksums, Folder::root] {
@@ -213,64 +219,64 @@ impl State {
     }
 
     #[inline]
-    pub fn name(&self, name: NameId) -> &NameRecord {
-        self.store.get(self.root.names.room, name.index())
+    pub fn symbol(&self, symbol_id: SymbolId) -> &SymbolRecord {
+        self.store.get(self.root.symbols.span, symbol_id.index())
     }
 
     #[inline]
     pub fn file(&self, file: FileId) -> &FileRecord {
-        self.store.get(self.root.files.room, file.index())
+        self.store.get(self.root.files.span, file.index())
     }
 
     pub fn change_file(&mut self, file: FileId, change: impl FnOnce(&mut FileRecord, &mut Store)) {
         let mut record = *self.file(file);
         change(&mut record, &mut self.store);
-        self.store.set(self.root.files.room, file.index(), &record);
+        self.store.set(self.root.files.span, file.index(), &record);
     }
 
     #[inline]
-    pub fn mentioners(&self, name: NameId) -> &[Mentioner] {
-        self.store.slice(self.name(name).mentioners)
+    pub fn users(&self, symbol_id: SymbolId) -> &[SymbolUser] {
+        self.store.slice(self.symbol(symbol_id).users)
     }
 
     #[inline]
-    pub fn find(&self, key: Key) -> Option<NameId> {
-        self.root.name_keys.find(&self.store, key).map(NameId)
+    pub fn find(&self, key: Key) -> Option<SymbolId> {
+        self.root.symbol_keys.find(&self.store, key).map(SymbolId)
     }
 
     /// The members and libraries that a stock linker would have left out.
-    pub fn rescued(&self) -> Vec<String> {
+    pub fn force_loaded(&self) -> Vec<String> {
         let is_needed =
             |library: &&LibrarySummary| self.root.needed.iter().any(|&(file, _)| file == library.file);
         let libraries =
-            self.root.libraries.iter().filter(is_needed).filter_map(LibrarySummary::describe_rescue);
-        self.root.rescued.iter().map(|(_, line)| line.clone()).chain(libraries).collect()
+            self.root.libraries.iter().filter(is_needed).filter_map(LibrarySummary::describe_forced);
+        self.root.force_loaded.iter().map(|(_, line)| line.clone()).chain(libraries).collect()
     }
 
-    pub fn target_of(&self, key: Key) -> Option<Target> {
-        self.find(key).map(|name| self.name(name).target)
+    pub fn resolved_of(&self, key: Key) -> Option<ResolvedSymbol> {
+        self.find(key).map(|symbol_id| self.symbol(symbol_id).resolved)
     }
 
-    pub fn facts_of(&self, key: Key) -> Facts {
-        self.find(key).map_or(Facts::empty(), |name| self.name(name).facts)
+    pub fn reference_flags_of(&self, key: Key) -> ReferenceFlags {
+        self.find(key).map_or(ReferenceFlags::empty(), |symbol_id| self.symbol(symbol_id).reference_flags)
     }
 }
 
 impl Root {
     /// The orphan sections, with the parts that they had.
-    pub fn restore_orphans(&self, rules: &Rules) -> Orphans {
+    pub fn restore_orphans(&self, config: &LinkConfig) -> Orphans {
         let mut orphans =
-            Orphans::with_names(rules, self.orphans.iter().map(|name| &*name.clone().leak()).collect());
+            Orphans::with_names(config, self.orphans.iter().map(|name| &*name.clone().leak()).collect());
         orphans.emptied.clone_from(&self.emptied);
         orphans
     }
 
-    /// The value for [`FileRecord::traits`].
-    pub fn traits_index(&mut self, traits: Option<Traits>) -> u32 {
-        let Some(traits) = traits else { return 0 };
-        let known = self.traits.iter().position(|other| *other == traits);
-        let index = known.unwrap_or(self.traits.len());
-        self.traits.extend(known.is_none().then_some(traits));
+    /// The value for [`FileRecord::properties`].
+    pub fn properties_index(&mut self, properties: Option<ObjectProperties>) -> u32 {
+        let Some(properties) = properties else { return 0 };
+        let known = self.properties.iter().position(|other| *other == properties);
+        let index = known.unwrap_or(self.properties.len());
+        self.properties.extend(known.is_none().then_some(properties));
         1 + index as u32
     }
 }

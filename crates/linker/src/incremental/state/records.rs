@@ -3,19 +3,19 @@
 use super::hashes::ContentHash;
 use super::store::Span;
 use super::units::UnitSlot;
-use crate::base::id::{FileId, NameId, PartId};
+use crate::base::id::{FileId, PartId, SymbolId};
 use crate::base::key::{Key, bulk_seed};
 use crate::input::{Format, InputFile, Source, Stamp};
 use crate::model::object::Object;
-use crate::model::symbol::{Needs, Target};
-use crate::model::symbol_ref::{Facts, Role, Standing};
+use crate::model::symbol::{Needs, ResolvedSymbol};
+use crate::model::symbol_ref::{RefInfo, ReferenceFlags, SymbolKind};
 use crate::options::InputState;
-use crate::stages::emit::relocate::Site;
-use crate::stages::gc::Marks;
+use crate::stages::emit::relocate::Fixup;
+use crate::stages::gc::Liveness;
 use crate::stages::layout::Layout;
-use crate::stages::layout::chunks::{Content, Contributor, Piece};
+use crate::stages::layout::chunks::{Chunk, Content, ObjectView};
 use crate::stages::layout::reserve::Policy;
-use crate::stages::resolve::members::Cause;
+use crate::stages::resolve::members::ExtractReason;
 use crate::stages::synthetic::dynamic_symbols::DynamicSymbol;
 use bitflags::bitflags;
 use bytemuck::{Pod, Zeroable};
@@ -101,7 +101,7 @@ bitflags! {
     impl FileFlags: u32 {
         const LAZY = 1;
         /// Loaded although nothing asks for it.
-        const RESCUED = 2;
+        const FORCED = 2;
         const SHARED = 4;
     }
 }
@@ -119,32 +119,32 @@ pub struct FileRecord {
     pub name_offset: u64,
     pub name_length: u32,
     pub flags: FileFlags,
-    pub cause: Cause,
+    pub extract_reason: ExtractReason,
     /// One more than an index into the program's distinct traits, or zero.
-    pub traits: u32,
+    pub properties: u32,
     /// Of the set of its live sections.
     pub live_hash: u64,
     /// Sorted by name.
-    pub mentions: Span<MentionRecord>,
+    pub symbol_refs: Span<SymbolRefRecord>,
     /// In the order of the mentions.
-    pub sites: Span<Site>,
-    pub pieces: Span<PieceRecord>,
+    pub fixups: Span<Fixup>,
+    pub chunks: Span<ChunkRecord>,
     /// Its encoded [`crate::incremental::state::strings::StringUses`].
     pub string_uses: Span<u8>,
     /// One, if it has debug info.
     pub unit_slot: Span<UnitSlot>,
     /// The names made up for its local symbols that have table entries.
-    pub local_names: Span<NameId>,
+    pub local_symbol_ids: Span<SymbolId>,
     /// For a shared library, the name of each mention, in the library's own order.
-    pub library_names: Span<NameId>,
+    pub library_symbol_ids: Span<SymbolId>,
 }
 
-pub fn library_names(object: &Object) -> Vec<NameId> {
-    object.library.iter().flat_map(|_| &object.mentions).map(|mention| mention.name).collect()
+pub fn library_symbol_ids(object: &Object) -> Vec<SymbolId> {
+    object.library.iter().flat_map(|_| &object.symbol_refs).map(|symbol_ref| symbol_ref.symbol_id).collect()
 }
 
-pub fn live_hash(marks: &Marks) -> u64 {
-    Key::of(bytemuck::cast_slice(&marks.live)).high
+pub fn live_hash(liveness: &Liveness) -> u64 {
+    Key::of(bytemuck::cast_slice(&liveness.live)).high
 }
 
 impl FileRecord {
@@ -177,41 +177,47 @@ impl FileRecord {
 /// One file's use of a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct MentionRecord {
-    pub name: NameId,
-    /// See [`Marks::entries`].
-    pub entry: NameId,
+pub struct SymbolRefRecord {
+    pub symbol_id: SymbolId,
+    /// See [`Liveness::gc_parents`].
+    pub gc_parent: SymbolId,
     /// Where its sites end among the file's. They start where those of the record before end.
-    pub sites_end: u32,
+    pub fixups_end: u32,
     pub needs: Needs,
-    pub role: Role,
+    pub ref_info: RefInfo,
     padding: u8,
 }
 
-impl MentionRecord {
-    pub fn new(name: NameId, role: Role) -> Self {
-        Self { name, role, ..Self::zeroed() }
+impl SymbolRefRecord {
+    pub fn new(symbol_id: SymbolId, ref_info: RefInfo) -> Self {
+        Self { symbol_id, ref_info, ..Self::zeroed() }
     }
 
     /// What the records are sorted by, and what the name's list knows of it.
-    pub fn key(&self) -> (NameId, Role) {
-        (self.name, self.role.with_discarded(false))
+    pub fn key(&self) -> (SymbolId, RefInfo) {
+        (self.symbol_id, self.ref_info.with_discarded(false))
     }
 
     /// The records of a file that is not loaded, which only offers its definitions.
-    pub fn offers(names: impl Iterator<Item = NameId>) -> Vec<Self> {
-        let mut records: Vec<_> = names.map(|name| Self::new(name, Role::of(Standing::Offered))).collect();
-        records.sort_unstable_by_key(|record| record.name);
+    pub fn lazy_symbols(symbol_ids: impl Iterator<Item = SymbolId>) -> Vec<Self> {
+        let mut records: Vec<_> =
+            symbol_ids.map(|symbol_id| Self::new(symbol_id, RefInfo::of(SymbolKind::Lazy))).collect();
+        records.sort_unstable_by_key(|record| record.symbol_id);
         records
     }
 }
 
 /// The indexes of an object's mentions, in the order of its records.
 pub fn record_order(object: &Object) -> Vec<u32> {
-    let mentions = object.mentions.iter().zip(0u64..).filter(|(mention, _)| !object.is_local_name(mention));
-    let mut keys: Vec<(u64, u32)> = mentions
-        .map(|(mention, index)| {
-            (u64::from(mention.name.0) << 8 | u64::from(mention.role.with_discarded(false).0), index as u32)
+    let symbol_refs =
+        object.symbol_refs.iter().zip(0u64..).filter(|(symbol_ref, _)| !object.is_local_with_id(symbol_ref));
+    let mut keys: Vec<(u64, u32)> = symbol_refs
+        .map(|(symbol_ref, index)| {
+            (
+                u64::from(symbol_ref.symbol_id.0) << 8
+                    | u64::from(symbol_ref.ref_info.with_discarded(false).0),
+                index as u32,
+            )
         })
         .collect();
     keys.sort_unstable();
@@ -219,30 +225,39 @@ pub fn record_order(object: &Object) -> Vec<u32> {
 }
 
 /// The records of a loaded file, with no sites yet.
-pub fn mention_records(object: &Object, order: &[u32], marks: Option<&Marks>) -> Vec<MentionRecord> {
+pub fn symbol_ref_records(
+    object: &Object,
+    order: &[u32],
+    liveness: Option<&Liveness>,
+) -> Vec<SymbolRefRecord> {
     let record = |&index: &u32| {
-        let mention = &object.mentions[index as usize];
-        let used =
-            marks.and_then(|marks| Some((*marks.needs.get(index as usize)?, marks.entries[index as usize])));
-        let (needs, entry) = used.unwrap_or_default();
-        MentionRecord { needs, entry, ..MentionRecord::new(mention.name, mention.role) }
+        let symbol_ref = &object.symbol_refs[index as usize];
+        let used = liveness.and_then(|liveness| {
+            Some((*liveness.needs.get(index as usize)?, liveness.gc_parents[index as usize]))
+        });
+        let (needs, gc_parent) = used.unwrap_or_default();
+        SymbolRefRecord {
+            needs,
+            gc_parent,
+            ..SymbolRefRecord::new(symbol_ref.symbol_id, symbol_ref.ref_info)
+        }
     };
     order.iter().map(record).collect()
 }
 
 /// Puts a file's sites in the order of its records, and notes in each where its own end.
-pub fn arrange_sites(records: &mut [MentionRecord], order: &[u32], sites: &[(u32, Site)]) -> Vec<Site> {
-    let mut next = vec![0u32; order.iter().max().map_or(0, |&most| most as usize + 1)];
-    sites.iter().for_each(|&(mention, _)| next[mention as usize] += 1);
+pub fn arrange_fixups(records: &mut [SymbolRefRecord], order: &[u32], fixups: &[(u32, Fixup)]) -> Vec<Fixup> {
+    let mut next = vec![0u32; order.iter().max().map_or(0, |&max| max as usize + 1)];
+    fixups.iter().for_each(|&(symbol_ref, _)| next[symbol_ref as usize] += 1);
     let mut end = 0;
-    for (record, &mention) in records.iter_mut().zip(order) {
-        end += std::mem::replace(&mut next[mention as usize], end);
-        record.sites_end = end;
+    for (record, &symbol_ref) in records.iter_mut().zip(order) {
+        end += std::mem::replace(&mut next[symbol_ref as usize], end);
+        record.fixups_end = end;
     }
-    let mut arranged = vec![Site::zeroed(); sites.len()];
-    for &(mention, site) in sites {
-        arranged[next[mention as usize] as usize] = site;
-        next[mention as usize] += 1;
+    let mut arranged = vec![Fixup::zeroed(); fixups.len()];
+    for &(symbol_ref, fixup) in fixups {
+        arranged[next[symbol_ref as usize] as usize] = fixup;
+        next[symbol_ref as usize] += 1;
     }
     arranged
 }
@@ -250,11 +265,11 @@ pub fn arrange_sites(records: &mut [MentionRecord], order: &[u32], sites: &[(u32
 /// One entry of a name's list: a file that mentions it, and how.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Mentioner(u32);
+pub struct SymbolUser(u32);
 
-impl Mentioner {
-    pub fn new(file: FileId, role: Role) -> Self {
-        Self(file.0 << 8 | u32::from(role.with_discarded(false).0))
+impl SymbolUser {
+    pub fn new(file: FileId, ref_info: RefInfo) -> Self {
+        Self(file.0 << 8 | u32::from(ref_info.with_discarded(false).0))
     }
 
     #[inline]
@@ -263,22 +278,22 @@ impl Mentioner {
     }
 
     #[inline]
-    pub fn role(self) -> Role {
-        Role(self.0 as u8)
+    pub fn ref_info(self) -> RefInfo {
+        RefInfo(self.0 as u8)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct NameRecord {
-    pub target: Target,
+pub struct SymbolRecord {
+    pub resolved: ResolvedSymbol,
     /// Every file that mentions it, loaded or not, in no order.
-    pub mentioners: Span<Mentioner>,
+    pub users: Span<SymbolUser>,
     pub winner: FileId,
     pub group_owner: FileId,
     /// Under `--gc-sections`, what keeps it live: a section of `supporter` that `parent` keeps live.
     /// `parent` is `NONE` if it is dead.
-    pub parent: NameId,
+    pub parent: SymbolId,
     pub supporter: FileId,
     /// One more than its index among the global symbols of `.symtab`, or zero.
     pub symbol_slot: u32,
@@ -286,18 +301,23 @@ pub struct NameRecord {
     pub got_relocations: u32,
     /// A hash of its [`DynamicSymbol`], or zero.
     pub listing: u32,
-    pub facts: Facts,
-    /// The winner's, as a role.
-    pub standing: Role,
+    pub reference_flags: ReferenceFlags,
+    /// Only its kind counts.
+    pub winner_info: RefInfo,
     padding: [u8; 2],
 }
 
-impl NameRecord {
+impl SymbolRecord {
+    /// That of the reference that has won it.
+    pub fn kind(&self) -> SymbolKind {
+        self.winner_info.kind()
+    }
+
     pub fn unresolved() -> Self {
         Self {
             winner: FileId::NONE,
             group_owner: FileId::NONE,
-            standing: Role::of(Standing::Offered),
+            winner_info: RefInfo::of(SymbolKind::Lazy),
             ..Self::zeroed()
         }
     }
@@ -311,10 +331,10 @@ pub fn listing_of(symbol: &DynamicSymbol) -> u32 {
         | 1
 }
 
-/// A piece that takes room. Strings have no record: other files share them, so each is freed by itself.
+/// A chunk that takes room. Strings have no record: other files share them, so each is freed by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct PieceRecord {
+pub struct ChunkRecord {
     /// A hash of its name, or in a frozen part of its name and position, by which it is known in the file's next version.
     pub key: u32,
     pub offset: u32,
@@ -322,29 +342,29 @@ pub struct PieceRecord {
     pub part: PartId,
 }
 
-impl PieceRecord {
+impl ChunkRecord {
     pub fn range(&self) -> std::ops::Range<u64> {
         u64::from(self.offset)..u64::from(self.offset) + u64::from(self.size)
     }
 }
 
-/// A file's records, sorted by part and key, each with its piece's index.
-pub fn piece_records(layout: &Layout, file: Contributor, pieces: &[Piece]) -> Vec<(PieceRecord, u32)> {
-    let mut records = Vec::with_capacity(pieces.len());
+/// A file's records, sorted by part and key, each with its chunk's index.
+pub fn chunk_records(layout: &Layout, file: ObjectView, chunks: &[Chunk]) -> Vec<(ChunkRecord, u32)> {
+    let mut records = Vec::with_capacity(chunks.len());
     let mut indexes = 0..;
-    for in_part in pieces.chunk_by(|a, b| a.part == b.part) {
-        let is_frozen = layout.place(in_part[0].part).room.policy == Policy::Frozen;
-        for ((piece, position), index) in in_part.iter().zip(0..).zip(&mut indexes) {
-            let name = match piece.content {
-                Content::Section => file.object.section_name(piece.index as usize),
-                Content::Reserved => file.object.mention_text(piece.index as usize),
-                Content::Table => &[],
+    for in_part in chunks.chunk_by(|a, b| a.part == b.part) {
+        let is_frozen = layout.part_extent(in_part[0].part).reserve.policy == Policy::Frozen;
+        for ((chunk, position), index) in in_part.iter().zip(0..).zip(&mut indexes) {
+            let name = match chunk.content {
+                Content::Section => file.object.section_name(chunk.index as usize),
+                Content::CommonOrCopy => file.object.symbol_ref_name(chunk.index as usize),
+                Content::Synthetic => &[],
                 Content::Strings => continue,
             };
-            let seed = if is_frozen { position << 8 | u64::from(piece.alignment_log) } else { 0 };
+            let seed = if is_frozen { position << 8 | u64::from(chunk.alignment_log) } else { 0 };
             let (key, offset, size) =
-                (xxh3_64_with_seed(name, seed) as u32, piece.offset as u32, piece.size as u32);
-            records.push((PieceRecord { key, offset, size, part: piece.part }, index));
+                (xxh3_64_with_seed(name, seed) as u32, chunk.offset as u32, chunk.size as u32);
+            records.push((ChunkRecord { key, offset, size, part: chunk.part }, index));
         }
     }
     records.sort_unstable_by_key(|(record, index)| (record.part, record.key, *index));

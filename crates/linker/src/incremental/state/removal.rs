@@ -9,10 +9,10 @@ use std::{fs, io};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// State is removed once it has not been used for this long, or sooner if its output is gone.
-const MOST_AGE: Duration = DAY.saturating_mul(14);
-const MOST_AGE_WITHOUT_OUTPUT: Duration = DAY;
+const MAX_AGE: Duration = DAY.saturating_mul(14);
+const MAX_AGE_WITHOUT_OUTPUT: Duration = DAY;
 /// All states together may take this much, or a quarter of their file system if that is less.
-const MOST_BYTES: u64 = 20 << 30;
+const MAX_BYTES: u64 = 20 << 30;
 
 /// What `relink clean` removed.
 #[derive(Default)]
@@ -88,7 +88,7 @@ impl Folder {
         let (mut total, limit) = (size(&self.location), size_limit(&links)?);
         for (is_orphan, age, state) in others {
             let bytes = size(&state);
-            let is_old = age > if is_orphan { MOST_AGE_WITHOUT_OUTPUT } else { MOST_AGE };
+            let is_old = age > if is_orphan { MAX_AGE_WITHOUT_OUTPUT } else { MAX_AGE };
             // One that is locked is in use.
             if !(is_old || total + bytes > limit) || state.try_lock().and_then(remove).is_err() {
                 total += bytes;
@@ -108,5 +108,5 @@ impl Folder {
 fn size_limit(folder: &Path) -> io::Result<u64> {
     let space = rustix::fs::statvfs(folder)?;
     let whole = space.f_blocks.saturating_mul(space.f_frsize);
-    Ok(if whole == 0 { MOST_BYTES } else { MOST_BYTES.min(whole / 4) })
+    Ok(if whole == 0 { MAX_BYTES } else { MAX_BYTES.min(whole / 4) })
 }

@@ -23,7 +23,7 @@ pub struct Report {
     /// How many links in a row, this one included, have been full ones.
     pub full_links_in_a_row: u32,
     pub work: Work,
-    pub reserves: Vec<Reserve>,
+    pub reserves: Vec<ReserveUse>,
     /// The archive members and libraries that a stock linker would have left out.
     pub rescued: Vec<String>,
 }
@@ -41,7 +41,7 @@ pub struct Work {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Reserve {
+pub struct ReserveUse {
     pub section: String,
     pub used: u64,
     pub free: u64,
@@ -72,7 +72,7 @@ impl Work {
     }
 }
 
-impl Reserve {
+impl ReserveUse {
     pub(crate) fn all(root: &Root, store: &Store) -> Vec<Self> {
         let named = |section: &crate::stages::layout::OutputSection| Self {
             section: section.name.escape_ascii().to_string(),
@@ -86,10 +86,10 @@ impl Reserve {
         {
             reserve.free = section.capacity - section.size;
         }
-        for (part, place) in (0..)
+        for (part, extent) in (0..)
             .map(PartId)
-            .zip(&root.layout.places)
-            .filter(|(_, place)| place.room.policy != Policy::Frozen)
+            .zip(&root.layout.part_extents)
+            .filter(|(_, extent)| extent.reserve.policy != Policy::Frozen)
         {
             let holes = root.holes.get(&part).into_iter().flat_map(|&holes| store.slice(holes));
             let gaps = unit_parts
@@ -97,9 +97,9 @@ impl Reserve {
                 .into_iter()
                 .flat_map(|section| unit_gaps.iter().map(move |gap| gap.sizes()[section]));
             let in_holes: u64 = holes.map(|[start, end]| end - start).chain(gaps.map(u64::from)).sum();
-            if let Some(section) = place.section {
-                reserves[section as usize].used += place.size() - in_holes;
-                reserves[section as usize].free += place.limit - place.end + in_holes;
+            if let Some(section) = extent.section {
+                reserves[section as usize].used += extent.size() - in_holes;
+                reserves[section as usize].free += extent.limit - extent.end + in_holes;
             }
         }
         reserves.retain(|reserve| reserve.used > 0);

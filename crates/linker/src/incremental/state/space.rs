@@ -13,18 +13,18 @@ pub struct FreeSpace {
     pub end: u64,
     limit: u64,
     /// Taking room never leaves a hole smaller than this.
-    least_hole: u64,
+    min_hole: u64,
 }
 
 impl FreeSpace {
-    pub fn new(holes: &[[u64; 2]], end: u64, limit: u64, least_hole: u64) -> Self {
+    pub fn new(holes: &[[u64; 2]], end: u64, limit: u64, min_hole: u64) -> Self {
         let by_size = holes.iter().map(|&[start, end]| (end - start, start)).collect();
         Self {
             holes: holes.iter().map(|&[start, end]| (start, end)).collect(),
             by_size,
             end,
             limit,
-            least_hole,
+            min_hole,
         }
     }
 
@@ -66,7 +66,7 @@ impl FreeSpace {
     }
 
     fn may_leave(&self, size: u64) -> bool {
-        size == 0 || size >= self.least_hole
+        size == 0 || size >= self.min_hole
     }
 
     /// Takes exactly this room, if it is free.
@@ -93,14 +93,14 @@ impl FreeSpace {
     /// Takes the smallest hole that fits, or else room at the end. `origin + start` is aligned.
     pub fn take(&mut self, size: u64, alignment: u64, origin: u64) -> Option<u64> {
         /// Holes that are large enough, but unfit in some other way, are not searched for long.
-        const MOST_TRIES: usize = 8;
+        const MAX_TRIES: usize = 8;
         let align = |start: u64| (origin + start).next_multiple_of(alignment) - origin;
-        let sure = size + 2 * self.least_hole + alignment;
-        let tight = self.by_size.range((size, 0)..(sure, 0)).take(MOST_TRIES);
-        let mut starts = [0; MOST_TRIES + 3];
+        let sure = size + 2 * self.min_hole + alignment;
+        let tight = self.by_size.range((size, 0)..(sure, 0)).take(MAX_TRIES);
+        let mut starts = [0; MAX_TRIES + 3];
         let holes = tight.chain(self.by_size.range((sure, 0)..).take(1)).map(|&(_, start)| start);
         let count = holes
-            .chain([self.end, self.end + self.least_hole])
+            .chain([self.end, self.end + self.min_hole])
             .zip(&mut starts)
             .map(|(start, slot)| *slot = align(start))
             .count();
@@ -114,23 +114,23 @@ mod tests {
     use xxhash_rust::xxh3::xxh3_64;
 
     #[test]
-    fn pieces_never_overlap_and_freeing_them_all_leaves_nothing() {
+    fn chunks_never_overlap_and_freeing_them_all_leaves_nothing() {
         let mut space = FreeSpace::new(&[], 0, 1 << 20, 16);
-        let mut pieces: Vec<Range<u64>> = Vec::new();
+        let mut chunks: Vec<Range<u64>> = Vec::new();
         for step in 0..5000u64 {
             let random = xxh3_64(&step.to_le_bytes());
-            if random % 5 < 2 && !pieces.is_empty() {
-                space.free(pieces.swap_remove((random >> 8) as usize % pieces.len()));
+            if random % 5 < 2 && !chunks.is_empty() {
+                space.free(chunks.swap_remove((random >> 8) as usize % chunks.len()));
                 continue;
             }
             let (size, alignment) = (16 + (random >> 8) % 300, 1 << ((random >> 32) % 5));
             let start = space.take(size, alignment, 3).unwrap();
             assert!((start + 3).is_multiple_of(alignment));
-            assert!(pieces.iter().all(|piece| piece.end <= start || start + size <= piece.start));
+            assert!(chunks.iter().all(|chunk| chunk.end <= start || start + size <= chunk.start));
             assert!(space.holes().iter().all(|[start, end]| end - start >= 16));
-            pieces.push(start..start + size);
+            chunks.push(start..start + size);
         }
-        pieces.into_iter().for_each(|piece| space.free(piece));
+        chunks.into_iter().for_each(|chunk| space.free(chunk));
         assert_eq!((space.end, space.holes()), (0, Vec::new()));
     }
 }

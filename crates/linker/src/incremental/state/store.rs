@@ -19,7 +19,7 @@ const PAGE: usize = 4096;
 /// Arrays start at multiples of this.
 const UNIT: usize = 8;
 /// Smaller holes are not worth listing.
-const LEAST_HOLE: u64 = 256;
+const MIN_HOLE: u64 = 256;
 
 /// An array in the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable, Serialize, Deserialize)]
@@ -50,7 +50,7 @@ impl<T> Span<T> {
         start + items.start * size_of::<T>()..start + items.end * size_of::<T>()
     }
 
-    fn room(&self) -> Range<u64> {
+    fn span(&self) -> Range<u64> {
         let bytes = self.bytes(0..self.len());
         bytes.start as u64..bytes.end.next_multiple_of(UNIT) as u64
     }
@@ -60,13 +60,13 @@ impl<T> Span<T> {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct List<T> {
-    pub room: Span<T>,
+    pub span: Span<T>,
     pub length: u32,
 }
 
 impl<T> Default for List<T> {
     fn default() -> Self {
-        Self { room: Span::default(), length: 0 }
+        Self { span: Span::default(), length: 0 }
     }
 }
 
@@ -105,7 +105,7 @@ impl Store {
 
     fn with(bytes: Overlay, checksums: Checksums, ledger: &Ledger) -> Self {
         let limit = bytes.len().min(u32::MAX as usize * UNIT) as u64;
-        let space = FreeSpace::new(&ledger.holes, ledger.end, limit, LEAST_HOLE);
+        let space = FreeSpace::new(&ledger.holes, ledger.end, limit, MIN_HOLE);
         Self { is_dirty: vec![false; ledger.pages], bytes, checksums, space }
     }
 
@@ -174,7 +174,7 @@ impl Store {
 
     pub fn replace<T: Pod>(&mut self, old: Span<T>, items: &[T]) -> Span<T> {
         let same_place = Span { raw: [old.raw[0], items.len() as u32], ..old };
-        let (before, after) = (old.room(), same_place.room());
+        let (before, after) = (old.span(), same_place.span());
         if after.end <= before.end
             || !before.is_empty() && self.space.take_at(before.end, after.end - before.end)
         {
@@ -186,30 +186,30 @@ impl Store {
         self.put(items)
     }
 
-    fn free(&mut self, room: Range<u64>) {
-        if room.end - room.start >= LEAST_HOLE {
-            self.space.free(room);
+    fn free(&mut self, span: Range<u64>) {
+        if span.end - span.start >= MIN_HOLE {
+            self.space.free(span);
         }
     }
 
     pub fn new_list<T: Pod>(&mut self, items: &[T]) -> List<T> {
-        let room = self.allocate(items.len() + items.len() / 16 + 64);
-        self.write(room.bytes(0..0).start, bytemuck::cast_slice(items));
-        List { room, length: items.len() as u32 }
+        let span = self.allocate(items.len() + items.len() / 16 + 64);
+        self.write(span.bytes(0..0).start, bytemuck::cast_slice(items));
+        List { span, length: items.len() as u32 }
     }
 
     pub fn items<T: Pod>(&self, list: List<T>) -> &[T] {
-        self.range(list.room, 0..list.length as usize)
+        self.range(list.span, 0..list.length as usize)
     }
 
     /// Returns the new item's index.
     pub fn push<T: Pod>(&mut self, list: &mut List<T>, item: &T) -> u32 {
-        if list.length as usize == list.room.len() {
+        if list.length as usize == list.span.len() {
             let mut items = self.items(*list).to_vec();
             items.resize(items.len() + items.len() / 4 + 1024, T::zeroed());
-            list.room = self.replace(list.room, &items);
+            list.span = self.replace(list.span, &items);
         }
-        self.set(list.room, list.length as usize, item);
+        self.set(list.span, list.length as usize, item);
         list.length += 1;
         list.length - 1
     }
@@ -217,14 +217,14 @@ impl Store {
     /// Writes what has changed. Returns what [`Store::open`] takes.
     pub fn save(&self, folder: &Folder, edition: Edition) -> io::Result<Ledger> {
         /// The checksums of this many pages are written again rather than make another call.
-        const MOST_GAP: usize = 64;
-        const MOST_PAGES_A_CALL: usize = 256;
+        const MAX_GAP: usize = 64;
+        const MAX_PAGES_A_CALL: usize = 256;
         let open = |path| File::options().write(true).open(path);
         let (file, checksums) = (open(folder.state())?, open(folder.checksums())?);
         let pages = self.is_dirty.len().max((self.space.end as usize).div_ceil(PAGE));
         let dirty: Vec<usize> = (0..pages).filter(|&page| self.is_dirty.get(page) != Some(&false)).collect();
         let extent = |pages: &[usize]| pages[0] * PAGE..(pages[pages.len() - 1] + 1) * PAGE;
-        for nearby in dirty.chunk_by(|a, b| b - a <= MOST_GAP).flat_map(|run| run.chunks(MOST_PAGES_A_CALL)) {
+        for nearby in dirty.chunk_by(|a, b| b - a <= MAX_GAP).flat_map(|run| run.chunks(MAX_PAGES_A_CALL)) {
             self.checksums.write(&checksums, &self.bytes, extent(nearby))?;
             for run in nearby.chunk_by(|a, b| a + 1 == *b).map(extent) {
                 file.write_all_at(&self.bytes[run.clone()], run.start as u64)?;

@@ -7,26 +7,26 @@ use super::files::OpenFiles;
 use super::shifts::Shift;
 use super::worklist::{Task, Worklist};
 use super::{gc, scripts};
-use crate::base::id::{FileId, NameId, PartId};
+use crate::base::id::{FileId, PartId, SymbolId};
 use crate::config::linker_symbols::bound_keys;
 use crate::config::parts::is_c_identifier;
-use crate::incremental::reason::Reason;
+use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::arrays::{self as stored_arrays, Entry, EntryRecord};
-use crate::model::object::sections::Kind;
-use crate::stages::layout::chunks::Share;
+use crate::model::object::sections::SectionKind;
+use crate::stages::layout::chunks::FileLayout;
 use crate::stages::layout::reserve::Policy;
 use foldhash::{HashMap, HashSet};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// The offsets of the sections in the parts that were laid out, by file and section.
-pub type Packed = HashMap<(FileId, u32), u64>;
+pub type ArrayOffsets = HashMap<(FileId, u32), u64>;
 
 type Arrays = BTreeMap<PartId, Vec<Entry>>;
 
 /// An array with no entries has no `__start_` and `__stop_` symbols. Returns the names of those
 /// symbols for each array that has lost its last entry, or has one again.
-pub fn note_emptied(db: &mut Database, open_files: &OpenFiles, worklist: &Worklist) -> Vec<NameId> {
+pub fn note_emptied(db: &mut Database, open_files: &OpenFiles, worklist: &Worklist) -> Vec<SymbolId> {
     let root = &db.state.root;
     let sections = worklist.rewritten().iter().flat_map(|file| &open_files[file].object.sections);
     let present: HashSet<PartId> =
@@ -58,7 +58,7 @@ pub fn run(
     open_files: &mut OpenFiles,
     worklist: &mut Worklist,
     draft: &mut Draft,
-) -> Result<(Packed, Vec<Shift>), Reason> {
+) -> Result<(ArrayOffsets, Vec<Shift>), FullLinkReason> {
     gc::mark_added(db, open_files, worklist)?;
     let replaced: HashSet<FileId> = worklist.replaced().collect();
     let arrays = gather_arrays(db, open_files, worklist, &replaced);
@@ -66,7 +66,8 @@ pub fn run(
     let offsets = lay_out_arrays(db, draft, &arrays)?;
     clear_gaps(db, draft, &arrays, &offsets, &old_sizes);
 
-    let (mut packed, mut shifts, mut offsets) = (Packed::default(), Vec::new(), offsets.into_iter());
+    let (mut array_offsets, mut shifts, mut offsets) =
+        (ArrayOffsets::default(), Vec::new(), offsets.into_iter());
     for (part, mut entries) in arrays {
         for (entry, offset) in entries.iter_mut().zip(&mut offsets) {
             let (from, EntryRecord { file, section, is_movable, .. }) = (entry.range(), entry.record);
@@ -76,11 +77,11 @@ pub fn run(
                 _ => shifts.push(Shift { file, part, from, to: offset }),
             }
             entry.record.offset = offset as u32;
-            packed.insert((file, section), offset);
+            array_offsets.insert((file, section), offset);
         }
         db.state.root.arrays.entry(part).or_default().replace(&mut db.state.store, &entries);
     }
-    Ok((packed, shifts))
+    Ok((array_offsets, shifts))
 }
 
 fn is_scripted(db: &Database, part: PartId) -> bool {
@@ -95,24 +96,24 @@ fn gather_arrays(
     replaced: &HashSet<FileId>,
 ) -> Arrays {
     let (root, store) = (&db.state.root, &db.state.store);
-    let is_packed = |part: &PartId| root.layout.place(*part).room.policy == Policy::Packed;
-    let old_pieces = replaced.iter().flat_map(|&file| store.slice(db.state.file(file).pieces));
+    let is_array = |part: &PartId| root.layout.part_extent(*part).reserve.policy == Policy::Array;
+    let old_chunks = replaced.iter().flat_map(|&file| store.slice(db.state.file(file).chunks));
     let mut arrays: Arrays =
-        old_pieces.map(|piece| piece.part).filter(is_packed).map(|part| (part, Vec::new())).collect();
+        old_chunks.map(|chunk| chunk.part).filter(is_array).map(|part| (part, Vec::new())).collect();
     for file in worklist.rewritten().iter().map(|file| &open_files[file]) {
         for (index, section) in file.object.sections.iter().enumerate() {
-            let is_plain = matches!(section.kind, Kind::Allocated | Kind::Unallocated);
-            if file.marks().live[index] && is_plain && is_packed(&section.part) {
+            let is_plain = matches!(section.kind, SectionKind::Allocated | SectionKind::Unallocated);
+            if file.liveness().live[index] && is_plain && is_array(&section.part) {
                 arrays.entry(section.part).or_default().push(Entry::new(&file.object, index, 0));
             }
         }
     }
     // In a script's section, one part's growth moves those after it.
-    let section_of = |part: PartId| root.layout.place(part).section;
+    let section_of = |part: PartId| root.layout.part_extent(part).section;
     let scripted: HashSet<_> =
         arrays.keys().filter(|&&part| is_scripted(db, part)).map(|&part| section_of(part)).collect();
     if !scripted.is_empty() {
-        let all = (0..root.layout.places.len() as u32).map(PartId).filter(is_packed);
+        let all = (0..root.layout.part_extents.len() as u32).map(PartId).filter(is_array);
         all.filter(|&part| scripted.contains(&section_of(part)))
             .for_each(|part| _ = arrays.entry(part).or_default());
     }
@@ -120,7 +121,7 @@ fn gather_arrays(
         let stored = root.arrays.get(&part).into_iter().flat_map(|array| array.entries(store));
         entries.extend(stored.filter(|entry| !replaced.contains(&entry.record.file)));
         stored_arrays::sort(
-            db.rules,
+            db.config,
             &root.layout,
             part,
             entries,
@@ -132,33 +133,33 @@ fn gather_arrays(
 }
 
 /// Returns the offset of each entry of each array.
-fn lay_out_arrays(db: &mut Database, draft: &mut Draft, arrays: &Arrays) -> Result<Vec<u64>, Reason> {
-    let (mut scripted_parts, mut scripted) = (Vec::new(), Share::default());
+fn lay_out_arrays(db: &mut Database, draft: &mut Draft, arrays: &Arrays) -> Result<Vec<u64>, FullLinkReason> {
+    let (mut scripted_parts, mut scripted) = (Vec::new(), FileLayout::default());
     let mut offsets = Vec::new();
     for (&part, entries) in arrays {
         let layout = &db.state.root.layout;
-        let (start, address) = (layout.place(part).start, layout.address(part, 0));
-        let pieces = entries.iter().map(|entry| entry.piece(part));
+        let (start, address) = (layout.part_extent(part).start, layout.address(part, 0));
+        let chunks = entries.iter().map(|entry| entry.chunk(part));
         // With more alignment, the section's start would move.
         let has_room = layout.section_of(part).is_some_and(|section| section.capacity > 0);
-        if has_room && pieces.clone().any(|piece| !address.is_multiple_of(piece.alignment())) {
-            return Err(Reason::SectionChanged(db.section_name(part)));
+        if has_room && chunks.clone().any(|chunk| !address.is_multiple_of(chunk.alignment())) {
+            return Err(FullLinkReason::SectionChanged(db.section_name(part)));
         }
         if is_scripted(db, part) {
             scripted_parts.push(part);
-            offsets.extend(pieces.clone().map(|_| None));
-            scripted.pieces.extend(pieces);
+            offsets.extend(chunks.clone().map(|_| None));
+            scripted.chunks.extend(chunks);
             continue;
         }
-        let end = pieces.fold(start, |end, piece| {
-            *offsets.push_mut(None).insert(end.next_multiple_of(piece.alignment())) + piece.size
+        let end = chunks.fold(start, |end, chunk| {
+            *offsets.push_mut(None).insert(end.next_multiple_of(chunk.alignment())) + chunk.size
         });
         db.resize(part, end - start)?;
     }
     if !scripted_parts.is_empty() {
         scripts::replay_and_write(db, draft, (&scripted_parts, &mut scripted), false)?;
     }
-    let mut scripted = scripted.pieces.iter().map(|piece| piece.offset);
+    let mut scripted = scripted.chunks.iter().map(|chunk| chunk.offset);
     Ok(offsets.into_iter().filter_map(|offset| offset.or_else(|| scripted.next())).collect())
 }
 
@@ -173,16 +174,18 @@ fn clear_gaps(db: &Database, draft: &mut Draft, arrays: &Arrays, offsets: &[u64]
             .zip(&mut offsets)
             .map(|(entry, &offset)| offset..offset + u64::from(entry.record.size));
         taken
-            .entry(layout.place(part).section.expect("a packed part has a section"))
+            .entry(layout.part_extent(part).section.expect("a packed part has a section"))
             .or_default()
             .extend(ranges);
     }
-    for (_, place) in (0..).map(PartId).zip(&layout.places).filter(|(part, _)| !arrays.contains_key(part)) {
-        place
+    for (_, extent) in
+        (0..).map(PartId).zip(&layout.part_extents).filter(|(part, _)| !arrays.contains_key(part))
+    {
+        extent
             .section
             .and_then(|section| taken.get_mut(&section))
             .into_iter()
-            .for_each(|ranges| ranges.push(place.start..place.limit));
+            .for_each(|ranges| ranges.push(extent.start..extent.limit));
     }
     for (index, mut ranges) in taken {
         let section = &layout.sections[index as usize];
@@ -191,7 +194,7 @@ fn clear_gaps(db: &Database, draft: &mut Draft, arrays: &Arrays, offsets: &[u64]
         ranges.sort_unstable_by_key(|range| range.start);
         let mut end = 0;
         for range in
-            ranges.into_iter().chain(std::iter::once(last..last)).filter(|_| section.shape.has_bytes())
+            ranges.into_iter().chain(std::iter::once(last..last)).filter(|_| section.attributes.has_bytes())
         {
             if range.start > end {
                 draft.patch.clear(section.offset + end, range.start - end);

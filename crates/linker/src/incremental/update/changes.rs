@@ -4,13 +4,13 @@ use crate::base::id::FileId;
 use crate::base::key::Key;
 use crate::base::parallel::in_order;
 use crate::base::threads::Threads;
-use crate::config::Rules;
-use crate::incremental::reason::Reason;
+use crate::config::LinkConfig;
+use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::State;
 use crate::incremental::state::hashes::{ContentHash, can_wait, content_hash};
 use crate::incremental::state::records::{FileRecord, InputRecord, is_rustc_unit, stable_name};
 use crate::input::{Format, InputFile, Source, Stamp, archive};
-use crate::model::symbol_ref::MOST_FILES;
+use crate::model::symbol_ref::MAX_FILES;
 use foldhash::{HashMap, HashMapExt, HashSet};
 use rayon::prelude::*;
 use std::hash::Hash;
@@ -36,7 +36,7 @@ impl Changes {
 }
 
 /// Where each file of the link now stands. By file.
-pub struct Roster {
+pub struct LinkOrder {
     pub ranks: Vec<u32>,
     /// Its input's index.
     pub inputs: Vec<u32>,
@@ -44,19 +44,19 @@ pub struct Roster {
     pub order: Vec<FileId>,
 }
 
-impl Roster {
+impl LinkOrder {
     pub fn new(state: &State) -> Self {
         let count = state.root.files.length as usize;
-        let mut roster =
+        let mut link_order =
             Self { ranks: vec![0; count], inputs: vec![0; count], order: vec![FileId::INTERNAL] };
         for (input, record) in (0..).zip(state.store.slice(state.root.inputs)) {
             for &file in state.store.slice(record.files) {
-                (roster.ranks[file.index()], roster.inputs[file.index()]) =
-                    (roster.order.len() as u32, input);
-                roster.order.push(file);
+                (link_order.ranks[file.index()], link_order.inputs[file.index()]) =
+                    (link_order.order.len() as u32, input);
+                link_order.order.push(file);
             }
         }
-        roster
+        link_order
     }
 }
 
@@ -121,14 +121,14 @@ fn is_unchanged(old: &Stamp, input: &InputFile, clock: i64) -> bool {
 /// Also brings the records of the inputs, and of where their files are, up to date. `clock` was taken
 /// before the inputs' stamps.
 pub fn find(
-    rules: &Rules,
+    config: &LinkConfig,
     state: &mut State,
     inputs: &[&'static InputFile],
     clock: i64,
     threads: &mut Threads,
-) -> Result<Changes, Reason> {
+) -> Result<Changes, FullLinkReason> {
     let old = state.store.slice(state.root.inputs).to_vec();
-    let paths_matter = rules.parts.depends_on_paths();
+    let paths_matter = config.parts.depends_on_paths();
     let mut new: Vec<InputRecord> =
         inputs.iter().map(|input| InputRecord::new(input, paths_matter)).collect();
     let keys = |records: &[InputRecord]| {
@@ -182,8 +182,8 @@ pub fn find(
 }
 
 /// The value for [`Changes::relisted`].
-pub fn compare_lists(state: &mut State, rules: &Rules) -> Vec<Key> {
-    let (old, new) = (state.store.slice(state.root.listed_names), rules.exports.listed_names());
+pub fn compare_lists(state: &mut State, config: &LinkConfig) -> Vec<Key> {
+    let (old, new) = (state.store.slice(state.root.listed_names), config.exports.listed_names());
     if old == new {
         return Vec::new();
     }
@@ -199,7 +199,7 @@ fn compare_files(
     old_ids: &[FileId],
     files: &[(Source, Option<ContentHash>)],
     changes: &mut Changes,
-) -> Result<Vec<FileId>, Reason> {
+) -> Result<Vec<FileId>, FullLinkReason> {
     let old: Vec<_> =
         old_ids.iter().map(|&id| (Some(state.file(id).hash), state.file(id).stable_name)).collect();
     let new: Vec<_> = files.iter().map(|(source, hash)| (*hash, stable_name(source.name()))).collect();
@@ -217,7 +217,7 @@ fn compare_files(
             |pair| old_ids[pair],
         );
         match pair {
-            None if id.index() >= MOST_FILES => return Err(Reason::MostChanged),
+            None if id.index() >= MAX_FILES => return Err(FullLinkReason::MostChanged),
             None => changes.added.push((id, source)),
             Some(pair) if old[pair].0 != hash => changes.changed.push((id, source)),
             Some(_) => {}

@@ -4,19 +4,19 @@ use super::database::Database;
 use super::files::OpenFiles;
 use super::gc;
 use super::worklist::Worklist;
-use crate::base::id::{FileId, NameId};
+use crate::base::id::{FileId, SymbolId};
 use crate::base::key::Key;
-use crate::checks::notices::{self, Notice};
-use crate::checks::{self, CheckedFile, Subject, symbols};
-use crate::incremental::reason::Reason;
+use crate::checks::gnu_warnings::{self, GnuWarning};
+use crate::checks::{self, CheckedFile, CheckedLink, symbols};
+use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::records::live_hash;
 use crate::input::Source;
-use crate::model::properties::Traits;
-use crate::model::symbol::{Needs, Target};
-use crate::model::symbol_ref::{Facts, Role};
-use crate::options::warnings::Diagnostics;
-use crate::stages::resolve::libraries::{self, LibrarySummary};
-use crate::stages::resolve::members::Cause;
+use crate::model::properties::ObjectProperties;
+use crate::model::symbol::{Needs, ResolvedSymbol};
+use crate::model::symbol_ref::{RefInfo, ReferenceFlags};
+use crate::options::warnings::Warnings;
+use crate::stages::resolve::libraries::LibrarySummary;
+use crate::stages::resolve::members::ExtractReason;
 use std::collections::BTreeSet;
 
 /// The link as an update knows it.
@@ -27,160 +27,178 @@ struct Checked<'a> {
     files: &'a [FileId],
 }
 
-impl Subject for Checked<'_> {
+impl CheckedLink for Checked<'_> {
     fn files(&self) -> Vec<CheckedFile<'_>> {
         self.files.iter().map(|&file| checked_file(self.open_files, file)).collect()
     }
 
-    fn find(&self, key: Key) -> Option<NameId> {
+    fn find(&self, key: Key) -> Option<SymbolId> {
         self.db.state.find(key)
     }
 
-    fn target(&self, name: NameId) -> Target {
-        self.db.state.name(name).target
+    fn resolved(&self, symbol_id: SymbolId) -> ResolvedSymbol {
+        self.db.state.symbol(symbol_id).resolved
     }
 
-    fn facts(&self, name: NameId) -> Facts {
-        self.db.state.name(name).facts
+    fn reference_flags(&self, symbol_id: SymbolId) -> ReferenceFlags {
+        self.db.state.symbol(symbol_id).reference_flags
     }
 
-    fn winning_file(&self, name: NameId) -> Option<FileId> {
-        Some(self.db.state.name(name).winner).filter(|&file| file != FileId::NONE)
+    fn winning_file(&self, symbol_id: SymbolId) -> Option<FileId> {
+        Some(self.db.state.symbol(symbol_id).winner).filter(|&file| file != FileId::NONE)
     }
 
-    fn winner(&self, name: NameId) -> Option<(usize, usize)> {
-        let file = self.winning_file(name)?;
+    fn winner(&self, symbol_id: SymbolId) -> Option<(usize, usize)> {
+        let file = self.winning_file(symbol_id)?;
         let position =
             self.files.binary_search_by_key(&self.db.rank(file), |&other| self.db.rank(other)).ok()?;
         let opened = &self.open_files[&file];
-        Some((position, opened.mentions_of(name).find(|&mention| opened.binding.wins[mention])?))
+        Some((
+            position,
+            opened.symbol_refs_of(symbol_id).find(|&symbol_ref| opened.object_resolution.wins[symbol_ref])?,
+        ))
     }
 
-    fn mentioners(&self, name: NameId) -> Vec<(FileId, Role, Needs)> {
+    fn users(&self, symbol_id: SymbolId) -> Vec<(FileId, RefInfo, Needs)> {
         let mut files: Vec<FileId> =
-            self.db.state.mentioners(name).iter().map(|entry| entry.file()).collect();
+            self.db.state.users(symbol_id).iter().map(|entry| entry.file()).collect();
         files.sort_unstable_by_key(|&file| self.db.rank(file));
         files.dedup();
-        let in_file =
-            |file| self.db.records_of(file, name).map(move |(_, record)| (file, record.role, record.needs));
+        let in_file = |file| {
+            self.db.records_of(file, symbol_id).map(move |(_, record)| (file, record.ref_info, record.needs))
+        };
         files.into_iter().filter(|&file| self.db.is_loaded(file)).flat_map(in_file).collect()
     }
 
     fn all_files(&self) -> Vec<FileId> {
-        self.db.roster.order.clone()
+        self.db.link_order.order.clone()
     }
 
     fn source(&self, file: FileId) -> Source {
         let source =
             Some(file).filter(|&file| file != FileId::INTERNAL).and_then(|file| self.db.source(file));
-        source.unwrap_or_else(|| self.db.rules.internal_file().0.source)
+        source.unwrap_or_else(|| self.db.config.internal_file().0.source)
     }
 
-    fn cause(&self, file: FileId) -> Cause {
-        self.db.state.file(file).cause
+    fn extract_reason(&self, file: FileId) -> ExtractReason {
+        self.db.state.file(file).extract_reason
     }
 
     fn libraries(&self) -> &[LibrarySummary] {
         &self.db.state.root.libraries
     }
 
-    fn notices(&self) -> Vec<Notice> {
-        self.db.state.root.notices.clone()
+    fn gnu_warnings(&self) -> Vec<GnuWarning> {
+        self.db.state.root.gnu_warnings.clone()
     }
 }
 
 fn checked_file<'a>(open_files: &'a OpenFiles, file: FileId) -> CheckedFile<'a> {
     let opened = &open_files[&file];
-    CheckedFile { object: &opened.object, binding: &opened.binding, marks: opened.marks() }
+    CheckedFile {
+        object: &opened.object,
+        object_resolution: &opened.object_resolution,
+        liveness: opened.liveness(),
+    }
 }
 
 pub fn run(
     db: &mut Database,
     open_files: &mut OpenFiles,
     worklist: &Worklist,
-    diagnostics: &mut Diagnostics,
-) -> Result<(), Reason> {
+    diagnostics: &mut Warnings,
+) -> Result<(), FullLinkReason> {
     summarize_libraries(db, open_files, worklist)?;
-    let notices = &mut db.state.root.notices;
-    notices.retain(|notice| !worklist.is_replaced(notice.carrier));
-    notices
-        .extend(worklist.rewritten().iter().flat_map(|file| notices::carried_by(&open_files[file].object)));
-    notices.sort_by_key(|notice| db.roster.ranks[notice.carrier.index()]);
+    let gnu_warnings = &mut db.state.root.gnu_warnings;
+    gnu_warnings.retain(|warning| !worklist.is_replaced(warning.carrier));
+    gnu_warnings.extend(
+        worklist.rewritten().iter().flat_map(|file| gnu_warnings::carried_by(&open_files[file].object)),
+    );
+    gnu_warnings.sort_by_key(|warning| db.link_order.ranks[warning.carrier.index()]);
 
     let candidates = worklist.rewritten().iter().chain(worklist.checked()).chain(&db.state.root.watched);
     let mut files: BTreeSet<FileId> = candidates.copied().filter(|&file| db.is_loaded(file)).collect();
     gc::mark_unchanged(db, open_files, files.clone())?;
     // A second definition is compared with the one that won.
     let winners_over = |file: CheckedFile<'_>| {
-        let names =
-            symbols::losing_definitions(db.rules, &file).map(|mention| file.object.mentions[mention].name);
-        names.map(|name| db.state.name(name).winner).collect::<Vec<_>>()
+        let symbol_ids = symbols::losing_definitions(db.config, &file)
+            .map(|symbol_ref| file.object.symbol_refs[symbol_ref].symbol_id);
+        symbol_ids.map(|symbol_id| db.state.symbol(symbol_id).winner).collect::<Vec<_>>()
     };
     files.extend(
         files.iter().flat_map(|&file| winners_over(checked_file(open_files, file))).collect::<Vec<_>>(),
     );
     gc::mark_unchanged(db, open_files, files.clone())?;
-    open_files.record_marks(db);
+    open_files.record_liveness(db);
 
     let mut in_order: Vec<FileId> = files.iter().copied().collect();
     in_order.sort_unstable_by_key(|file| db.rank(*file));
-    checks::run(db.rules, &Checked { db, open_files, files: &in_order }, diagnostics)?;
-    files.retain(|&file| checks::is_watched(db.rules, &checked_file(open_files, file)));
+    checks::run(db.config, &Checked { db, open_files, files: &in_order }, diagnostics)?;
+    files.retain(|&file| checks::is_watched(db.config, &checked_file(open_files, file)));
     db.state.root.watched = files;
-    combine_traits(db, open_files, worklist)
+    combine_properties(db, open_files, worklist)
 }
 
 fn summarize_libraries(
     db: &mut Database,
     open_files: &mut OpenFiles,
     worklist: &Worklist,
-) -> Result<(), Reason> {
+) -> Result<(), FullLinkReason> {
     let is_library = |&file: &FileId| db.is_library(file) && db.is_loaded(file);
     let stale: Vec<FileId> =
         worklist.summarized().union(worklist.rewritten()).copied().filter(is_library).collect();
     open_files.bind(db, &stale)?;
-    let lookup = |name| {
-        let record = db.state.name(name);
-        (record.winner, record.target.class, record.facts)
+    let lookup = |symbol_id| {
+        let record = db.state.symbol(symbol_id);
+        (record.winner, record.resolved.flags, record.reference_flags)
     };
     let summaries = stale
         .iter()
         .map(|file| &open_files[file])
-        .filter_map(|opened| LibrarySummary::new(&opened.object, &opened.binding, &lookup));
+        .filter_map(|opened| LibrarySummary::new(&opened.object, &opened.object_resolution, &lookup));
     let summaries: Vec<_> = summaries.collect();
     let libraries = &mut db.state.root.libraries;
     libraries.retain(|library| !stale.contains(&library.file) && !worklist.dropped().contains(&library.file));
     libraries.extend(summaries);
-    libraries.sort_by_key(|library| db.roster.ranks[library.file.index()]);
+    libraries.sort_by_key(|library| db.link_order.ranks[library.file.index()]);
     Ok(())
 }
 
-fn combine_traits(db: &mut Database, open_files: &OpenFiles, worklist: &Worklist) -> Result<(), Reason> {
+fn combine_properties(
+    db: &mut Database,
+    open_files: &OpenFiles,
+    worklist: &Worklist,
+) -> Result<(), FullLinkReason> {
     let mut is_changed = !worklist.dropped().is_empty();
-    worklist.dropped().iter().for_each(|&file| db.state.change_file(file, |record, _| record.traits = 0));
+    worklist.dropped().iter().for_each(|&file| db.state.change_file(file, |record, _| record.properties = 0));
     for &file in worklist.rewritten() {
         let opened = &open_files[&file];
-        let traits = db.state.root.traits_index(opened.marks().traits(db.rules, &opened.object));
-        let live_hash = live_hash(opened.marks());
+        let properties =
+            db.state.root.properties_index(opened.liveness().properties(db.config, &opened.object));
+        let live_hash = live_hash(opened.liveness());
         db.state.change_file(file, |record, _| {
-            is_changed |= std::mem::replace(&mut record.traits, traits) != traits;
+            is_changed |= std::mem::replace(&mut record.properties, properties) != properties;
             record.live_hash = live_hash;
         });
     }
     if !is_changed {
         return Ok(());
     }
-    let loaded =
-        db.roster.order.iter().map(|&file| db.state.file(file)).filter(|file| file.cause.is_loaded());
-    let traits = Traits::combine(
-        db.rules.arch,
-        &db.rules.settings.cpu,
-        loaded.filter_map(|file| db.state.root.traits.get((file.traits as usize).wrapping_sub(1))),
+    let loaded = db
+        .link_order
+        .order
+        .iter()
+        .map(|&file| db.state.file(file))
+        .filter(|file| file.extract_reason.is_loaded());
+    let properties = ObjectProperties::combine(
+        db.config.arch,
+        &db.config.settings.cpu,
+        loaded.filter_map(|file| db.state.root.properties.get((file.properties as usize).wrapping_sub(1))),
     );
-    let old = &mut db.state.root.program.traits;
-    if (&traits.properties, traits.executable_stack) != (&old.properties, old.executable_stack) {
-        return Err(Reason::TraitsChanged);
+    let old = &mut db.state.root.program.properties;
+    if (&properties.gnu, properties.executable_stack) != (&old.gnu, old.executable_stack) {
+        return Err(FullLinkReason::PropertiesChanged);
     }
-    *old = traits;
+    *old = properties;
     Ok(())
 }

@@ -1,41 +1,41 @@
 //! The last link's files and symbols, as the state holds them and as this update has changed them so far.
 
-use super::changes::Roster;
-use crate::base::id::{FileId, NameId, PartId};
-use crate::config::Rules;
-use crate::incremental::reason::Reason;
+use super::changes::LinkOrder;
+use crate::base::id::{FileId, PartId, SymbolId};
+use crate::config::LinkConfig;
+use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::State;
-use crate::incremental::state::records::{FileFlags, MentionRecord, NameRecord, PieceRecord};
+use crate::incremental::state::records::{ChunkRecord, FileFlags, SymbolRecord, SymbolRefRecord};
 use crate::input::{InputFile, Source};
-use crate::model::symbol::{Class, Target};
+use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::stages::orphans::Orphans;
 use crate::stages::reloc::plan;
 use foldhash::HashMap;
 
 /// Below this much to write again, an update is never given up for its size.
-const LEAST_BYTES_TO_GIVE_UP: u64 = 64 << 20;
+const MIN_BYTES_TO_GIVE_UP: u64 = 64 << 20;
 
 pub struct Database<'a> {
-    pub rules: &'a Rules,
+    pub config: &'a LinkConfig,
     pub state: &'a mut State,
-    pub roster: Roster,
+    pub link_order: LinkOrder,
     pub orphans: Orphans,
     inputs: &'a [&'static InputFile],
     /// Each symbol that has changed, as it was before.
-    originals: HashMap<NameId, NameRecord>,
+    originals: HashMap<SymbolId, SymbolRecord>,
     /// The new records of the files whose references have changed. The stored ones are still the old ones.
     records: FileRecords,
 }
 
-pub type FileRecords = HashMap<FileId, Vec<MentionRecord>>;
+pub type FileRecords = HashMap<FileId, Vec<SymbolRefRecord>>;
 
 impl<'a> Database<'a> {
-    pub fn new(rules: &'a Rules, inputs: &'a [&'static InputFile], state: &'a mut State) -> Self {
-        let (roster, orphans) = (Roster::new(state), state.root.restore_orphans(rules));
+    pub fn new(config: &'a LinkConfig, inputs: &'a [&'static InputFile], state: &'a mut State) -> Self {
+        let (link_order, orphans) = (LinkOrder::new(state), state.root.restore_orphans(config));
         Self {
-            rules,
+            config,
             state,
-            roster,
+            link_order,
             orphans,
             inputs,
             originals: HashMap::default(),
@@ -43,81 +43,81 @@ impl<'a> Database<'a> {
         }
     }
 
-    /// Later steps find the change in [`Database::changed_names`].
+    /// Later steps find the change in [`Database::changed_symbols`].
     #[inline]
-    pub fn change_name(&mut self, name: NameId, change: impl FnOnce(&mut NameRecord)) {
-        let old = *self.state.name(name);
+    pub fn change_symbol(&mut self, symbol_id: SymbolId, change: impl FnOnce(&mut SymbolRecord)) {
+        let old = *self.state.symbol(symbol_id);
         let mut new = old;
         change(&mut new);
         if new != old {
-            self.originals.entry(name).or_insert(old);
-            self.state.store.set(self.state.root.names.room, name.index(), &new);
+            self.originals.entry(symbol_id).or_insert(old);
+            self.state.store.set(self.state.root.symbols.span, symbol_id.index(), &new);
         }
     }
 
     /// For the fields that nothing else is derived from.
     #[inline]
-    pub fn change_name_quietly(&mut self, name: NameId, change: impl FnOnce(&mut NameRecord)) {
-        let mut record = *self.state.name(name);
+    pub fn change_symbol_quietly(&mut self, symbol_id: SymbolId, change: impl FnOnce(&mut SymbolRecord)) {
+        let mut record = *self.state.symbol(symbol_id);
         change(&mut record);
-        self.state.store.set(self.state.root.names.room, name.index(), &record);
+        self.state.store.set(self.state.root.symbols.span, symbol_id.index(), &record);
     }
 
     /// Has the symbol's entries in the symbol tables written again, as if its section had changed.
-    pub fn forget_section(&mut self, name: NameId) {
-        self.originals.entry(name).or_insert(*self.state.name(name)).target.section = u32::MAX;
+    pub fn forget_section(&mut self, symbol_id: SymbolId) {
+        self.originals.entry(symbol_id).or_insert(*self.state.symbol(symbol_id)).resolved.section = u32::MAX;
     }
 
     /// In no order.
-    pub fn changed_ids(&self) -> impl Iterator<Item = NameId> {
+    pub fn changed_ids(&self) -> impl Iterator<Item = SymbolId> {
         self.originals.keys().copied()
     }
 
     /// `None` if the symbol has not changed.
-    pub fn original(&self, name: NameId) -> Option<&NameRecord> {
-        self.originals.get(&name)
+    pub fn original(&self, symbol_id: SymbolId) -> Option<&SymbolRecord> {
+        self.originals.get(&symbol_id)
     }
 
     /// The changed names in the order of their ids, which is that of their records, with their old records.
-    pub fn changed_names(&self) -> Vec<(NameId, NameRecord)> {
-        let mut changed: Vec<_> = self.originals.iter().map(|(&name, old)| (name, old)).collect();
-        changed.sort_unstable_by_key(|&(name, _)| name);
-        changed.into_iter().map(|(name, &old)| (name, old)).collect()
+    pub fn changed_symbols(&self) -> Vec<(SymbolId, SymbolRecord)> {
+        let mut changed: Vec<_> = self.originals.iter().map(|(&symbol_id, old)| (symbol_id, old)).collect();
+        changed.sort_unstable_by_key(|&(symbol_id, _)| symbol_id);
+        changed.into_iter().map(|(symbol_id, &old)| (symbol_id, old)).collect()
     }
 
-    pub fn new_name(&mut self) -> NameId {
-        NameId(self.state.store.push(&mut self.state.root.names, &NameRecord::unresolved()))
+    pub fn new_symbol(&mut self) -> SymbolId {
+        SymbolId(self.state.store.push(&mut self.state.root.symbols, &SymbolRecord::unresolved()))
     }
 
     /// Replaces a target's description, and keeps its address and table entries until they are worked out again.
-    pub fn redescribe(&mut self, name: NameId, description: Target) {
-        let old = self.state.name(name).target;
-        if old.class.contains(Class::LINKER) && !description.class.contains(Class::LINKER) {
-            self.state.root.linker_names.retain(|&(other, _)| other != name);
+    pub fn redescribe(&mut self, symbol_id: SymbolId, description: ResolvedSymbol) {
+        let old = self.state.symbol(symbol_id).resolved;
+        if old.flags.contains(SymbolFlags::LINKER) && !description.flags.contains(SymbolFlags::LINKER) {
+            self.state.root.linker_symbols.retain(|&(other, _)| other != symbol_id);
         }
         let is_same_kind =
-            plan::dependencies(old.class) == plan::dependencies(description.class) && description.info != 0;
-        let Target { size, class, info, other, common_alignment_log, .. } = description;
-        let mut target = Target { size, class, info, other, common_alignment_log, ..old };
+            plan::dependencies(old.flags) == plan::dependencies(description.flags) && description.info != 0;
+        let ResolvedSymbol { size, flags, info, other, common_alignment_log, .. } = description;
+        let mut resolved = ResolvedSymbol { size, flags, info, other, common_alignment_log, ..old };
         if is_same_kind {
-            target.class |= old.class & Class::LATE;
+            resolved.flags |= old.flags & SymbolFlags::LATE;
         } else {
-            (target.address, target.section) = (0, 0);
+            (resolved.address, resolved.section) = (0, 0);
         }
-        self.change_name(name, |record| record.target = target);
+        self.change_symbol(symbol_id, |record| record.resolved = resolved);
     }
 
     /// A file's place in link order.
     pub fn rank(&self, file: FileId) -> u32 {
-        self.roster.ranks[file.index()]
+        self.link_order.ranks[file.index()]
     }
 
     pub fn input(&self, file: FileId) -> &'static InputFile {
-        self.inputs[self.roster.inputs[file.index()] as usize]
+        self.inputs[self.link_order.inputs[file.index()] as usize]
     }
 
     pub fn is_loaded(&self, file: FileId) -> bool {
-        file != FileId::NONE && self.state.file(file).cause.is_loaded()
+        file != FileId::NONE && self.state.file(file).extract_reason.is_loaded()
     }
 
     /// `None` if its input has changed since it was examined.
@@ -129,17 +129,21 @@ impl<'a> Database<'a> {
         self.state.file(file).flags.contains(FileFlags::SHARED)
     }
 
-    pub fn stored_records(&self, file: FileId) -> &[MentionRecord] {
-        self.state.store.slice(self.state.file(file).mentions)
+    pub fn stored_records(&self, file: FileId) -> &[SymbolRefRecord] {
+        self.state.store.slice(self.state.file(file).symbol_refs)
     }
 
-    pub fn records(&self, file: FileId) -> &[MentionRecord] {
+    pub fn records(&self, file: FileId) -> &[SymbolRefRecord] {
         self.records.get(&file).map_or_else(|| self.stored_records(file), Vec::as_slice)
     }
 
     /// A file's records of one name, each with its index. Of stored records, only those on the way are read.
-    pub fn records_of(&self, file: FileId, name: NameId) -> impl Iterator<Item = (usize, MentionRecord)> {
-        let (current, stored) = (self.records.get(&file), self.state.file(file).mentions);
+    pub fn records_of(
+        &self,
+        file: FileId,
+        symbol_id: SymbolId,
+    ) -> impl Iterator<Item = (usize, SymbolRefRecord)> {
+        let (current, stored) = (self.records.get(&file), self.state.file(file).symbol_refs);
         let get = move |index: usize| {
             current.map_or_else(|| *self.state.store.get(stored, index), |records| records[index])
         };
@@ -147,12 +151,14 @@ impl<'a> Database<'a> {
         let (mut low, mut high) = (0, count);
         while low < high {
             let middle = low.midpoint(high);
-            if get(middle).name < name { low = middle + 1 } else { high = middle }
+            if get(middle).symbol_id < symbol_id { low = middle + 1 } else { high = middle }
         }
-        (low..count).map(move |index| (index, get(index))).take_while(move |(_, record)| record.name == name)
+        (low..count)
+            .map(move |index| (index, get(index)))
+            .take_while(move |(_, record)| record.symbol_id == symbol_id)
     }
 
-    pub fn set_records(&mut self, file: FileId, records: Vec<MentionRecord>) {
+    pub fn set_records(&mut self, file: FileId, records: Vec<SymbolRefRecord>) {
         self.records.insert(file, records);
     }
 
@@ -165,32 +171,32 @@ impl<'a> Database<'a> {
         std::mem::take(&mut self.records)
     }
 
-    pub fn stored_pieces(&self, file: FileId) -> &[PieceRecord] {
-        self.state.store.slice(self.state.file(file).pieces)
+    pub fn stored_chunks(&self, file: FileId) -> &[ChunkRecord] {
+        self.state.store.slice(self.state.file(file).chunks)
     }
 
     /// Sets how much of a part is in use.
-    pub fn resize(&mut self, part: PartId, size: u64) -> Result<(), Reason> {
-        let place = self.state.root.layout.place(part);
-        if place.start + size > place.limit {
-            return Err(Reason::ReserveUsedUp(self.section_name(part)));
+    pub fn resize(&mut self, part: PartId, size: u64) -> Result<(), FullLinkReason> {
+        let extent = self.state.root.layout.part_extent(part);
+        if extent.start + size > extent.limit {
+            return Err(FullLinkReason::ReserveUsedUp(self.section_name(part)));
         }
-        self.state.root.layout.places[part.index()].end = place.start + size;
+        self.state.root.layout.part_extents[part.index()].end = extent.start + size;
         Ok(())
     }
 
-    /// The name of a part's output section, for a [`Reason`].
+    /// The name of a part's output section, for a [`FullLinkReason`].
     pub fn section_name(&self, part: PartId) -> String {
         let placed = self.state.root.layout.section_of(part).map(|section| &section.name[..]);
         placed.or_else(|| self.orphans.name(part)).unwrap_or_default().escape_ascii().to_string()
     }
 
     /// Past half of a large program, the full link is faster: more of it runs in parallel.
-    pub fn check_size(&self, files: impl Iterator<Item = FileId>) -> Result<(), Reason> {
+    pub fn check_size(&self, files: impl Iterator<Item = FileId>) -> Result<(), FullLinkReason> {
         let objects = files.filter(|&file| !self.is_library(file)).map(|file| self.state.file(file));
         let bytes: u64 = objects.map(|file| file.size).sum();
-        if bytes > LEAST_BYTES_TO_GIVE_UP.max(self.state.root.loaded_bytes / 2) {
-            Err(Reason::MostChanged)
+        if bytes > MIN_BYTES_TO_GIVE_UP.max(self.state.root.loaded_bytes / 2) {
+            Err(FullLinkReason::MostChanged)
         } else {
             Ok(())
         }

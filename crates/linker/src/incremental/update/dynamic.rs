@@ -4,18 +4,18 @@ use super::database::Database;
 use super::draft::Draft;
 use super::files::OpenFiles;
 use super::worklist::Worklist;
-use crate::base::id::NameId;
-use crate::incremental::reason::Reason;
+use crate::base::id::SymbolId;
+use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::records::listing_of;
 use crate::model::naming::key_of;
-use crate::model::symbol::Target;
-use crate::model::synthetic_section::Table;
-use crate::options::warnings::Diagnostics;
+use crate::model::symbol::ResolvedSymbol;
+use crate::model::synthetic_section::SyntheticSection;
+use crate::options::warnings::Warnings;
 use crate::stages::layout::segments;
 use crate::stages::resolve::libraries;
 use crate::stages::synthetic::dynamic_symbols::{self, DynamicSymbol, DynamicTables};
 use crate::stages::synthetic::got::Got;
-use crate::stages::synthetic::{Program, dynamic_section, headers, plt};
+use crate::stages::synthetic::{ProgramInfo, dynamic_section, headers, plt};
 use foldhash::HashMap;
 use relink_elf::{self as elf, ADDRESS_SIZE, LE, SYMBOL_SIZE};
 
@@ -23,34 +23,38 @@ pub fn write_entries(
     db: &mut Database,
     draft: &mut Draft,
     renewed: Option<DynamicTables>,
-) -> Result<(), Reason> {
+) -> Result<(), FullLinkReason> {
     let is_renumbered = renewed.is_some();
     if let Some(tables) = renewed {
-        let symbols = tables.render_symbols(&db.state.root.layout, |name| db.state.name(name).target);
-        draft.write_whole(db, Table::DynamicSymbols, symbols)?;
+        let symbols =
+            tables.render_symbols(&db.state.root.layout, |symbol_id| db.state.symbol(symbol_id).resolved);
+        draft.write_whole(db, SyntheticSection::Dynsym, symbols)?;
     }
     let layout = &db.state.root.layout;
     let mut is_plt_changed = is_renumbered;
-    for (name, old) in db.changed_names() {
-        let (old, new) = (old.target, db.state.name(name).target);
+    for (symbol_id, old) in db.changed_symbols() {
+        let (old, new) = (old.resolved, db.state.symbol(symbol_id).resolved);
         if new == old {
             continue;
         }
         is_plt_changed |= plt::dependencies(&new) != plt::dependencies(&old);
         if new.needs.got_slots() > 0 {
-            let got = Got::new(db.rules.mode, &layout.anchors, std::iter::once(new));
-            let slots =
-                layout.table_offset(Table::Got).map(|table| table + u64::from(new.got) * ADDRESS_SIZE);
+            let got = Got::new(db.config.mode, &layout.bases, std::iter::once(new));
+            let slots = layout
+                .table_offset(SyntheticSection::Got)
+                .map(|table| table + u64::from(new.got) * ADDRESS_SIZE);
             slots.inspect(|&offset| draft.patch.write_field(offset, &got.slots));
             let relocations = if got.relative.is_empty() { got.other } else { got.relative };
-            let offset =
-                layout.file_offset(Table::Symbolic.part(), db.state.name(name).got_relocations.into());
+            let offset = layout.file_offset(
+                SyntheticSection::RelaDynSymbol.part(),
+                db.state.symbol(symbol_id).got_relocations.into(),
+            );
             offset
                 .filter(|_| !relocations.is_empty())
                 .inspect(|&offset| draft.patch.write_field(offset, &relocations));
         }
         if let Some(table) =
-            layout.table_offset(Table::DynamicSymbols).filter(|_| new.dynamic != 0 && !is_renumbered)
+            layout.table_offset(SyntheticSection::Dynsym).filter(|_| new.dynamic != 0 && !is_renumbered)
         {
             let offset = table + u64::from(new.dynamic) * SYMBOL_SIZE;
             let text = elf::read_word(draft.image, offset as usize).unwrap_or(0);
@@ -58,9 +62,14 @@ pub fn write_entries(
         }
     }
     if is_plt_changed {
-        let targets: Vec<Target> =
-            db.state.store.slice(db.state.root.plt).iter().map(|&name| db.state.name(name).target).collect();
-        for (table, bytes) in plt::render(db.rules, layout, &targets) {
+        let resolved_symbols: Vec<ResolvedSymbol> = db
+            .state
+            .store
+            .slice(db.state.root.plt)
+            .iter()
+            .map(|&symbol_id| db.state.symbol(symbol_id).resolved)
+            .collect();
+        for (table, bytes) in plt::render(db.config, layout, &resolved_symbols) {
             draft.write_whole(db, table, bytes)?;
         }
     }
@@ -74,26 +83,29 @@ pub fn renew_symbols(
     open_files: &OpenFiles,
     worklist: &Worklist,
     draft: &mut Draft,
-) -> Result<Option<DynamicTables<'static>>, Reason> {
-    let rules = db.rules;
-    if !rules.mode.is_dynamic {
+) -> Result<Option<DynamicTables<'static>>, FullLinkReason> {
+    let config = db.config;
+    if !config.mode.is_dynamic {
         return Ok(None);
     }
-    let mut changed: HashMap<NameId, Option<DynamicSymbol>> = HashMap::default();
+    let mut changed: HashMap<SymbolId, Option<DynamicSymbol>> = HashMap::default();
     for opened in worklist.rewritten().iter().map(|file| &open_files[file]) {
-        for mention in opened.binding.won() {
-            let record = db.state.name(opened.object.mentions[mention].name);
-            if record.target.is_dynamic() {
-                let symbol = DynamicSymbol::new(rules, &opened.object, mention, &record.target)?;
-                changed
-                    .extend((listing_of(&symbol) != record.listing).then_some((symbol.name, Some(symbol))));
+        for symbol_ref in opened.object_resolution.won() {
+            let record = db.state.symbol(opened.object.symbol_refs[symbol_ref].symbol_id);
+            if record.resolved.is_dynamic() {
+                let symbol = DynamicSymbol::new(config, &opened.object, symbol_ref, &record.resolved)?;
+                changed.extend(
+                    (listing_of(&symbol) != record.listing).then_some((symbol.symbol_id, Some(symbol))),
+                );
             }
         }
     }
-    let has_left =
-        |name: NameId| db.state.name(name).listing != 0 && !db.state.name(name).target.is_dynamic();
-    changed.extend(db.changed_ids().filter(|&name| has_left(name)).map(|name| (name, None)));
-    let needed = libraries::needed(rules, &db.state.root.libraries, |key| db.state.facts_of(key));
+    let has_left = |symbol_id: SymbolId| {
+        db.state.symbol(symbol_id).listing != 0 && !db.state.symbol(symbol_id).resolved.is_dynamic()
+    };
+    changed
+        .extend(db.changed_ids().filter(|&symbol_id| has_left(symbol_id)).map(|symbol_id| (symbol_id, None)));
+    let needed = libraries::needed(config, &db.state.root.libraries, |key| db.state.reference_flags_of(key));
     let needed: Vec<_> = needed.into_iter().cloned().collect();
     let needed: Vec<_> = needed.iter().collect();
     let needed_now: Vec<_> = needed.iter().map(|library| (library.file, library.soname.clone())).collect();
@@ -102,24 +114,24 @@ pub fn renew_symbols(
     }
 
     let stored = db.state.store.slice(db.state.root.dynamic_symbols).to_vec().leak();
-    let old: Vec<DynamicSymbol> = postcard::from_bytes(stored).map_err(|_| Reason::Damaged)?;
+    let old: Vec<DynamicSymbol> = postcard::from_bytes(stored).map_err(|_| FullLinkReason::Damaged)?;
     let mut added: Vec<DynamicSymbol> = changed.values().flatten().copied().collect();
     added.sort_unstable_by_key(|symbol| symbol.text);
     let symbols =
-        old.iter().copied().filter(|symbol| !changed.contains_key(&symbol.name)).chain(added).collect();
-    let mut tables = DynamicTables::new(rules, symbols, &needed);
-    changed
-        .keys()
-        .for_each(|&name| db.change_name(name, |record| (record.target.dynamic, record.listing) = (0, 0)));
+        old.iter().copied().filter(|symbol| !changed.contains_key(&symbol.symbol_id)).chain(added).collect();
+    let mut tables = DynamicTables::new(config, symbols, &needed);
+    changed.keys().for_each(|&symbol_id| {
+        db.change_symbol(symbol_id, |record| (record.resolved.dynamic, record.listing) = (0, 0))
+    });
     for (symbol, index) in tables.symbols.iter().zip(1..) {
         // The index is in no site, so a change of it alone need not be followed up.
-        db.change_name_quietly(symbol.name, |record| {
-            (record.target.dynamic, record.listing) = (index, listing_of(symbol))
+        db.change_symbol_quietly(symbol.symbol_id, |record| {
+            (record.resolved.dynamic, record.listing) = (index, listing_of(symbol))
         });
     }
     renumber_relocations(db, draft, &old);
 
-    db.resize(Table::DynamicSymbols.part(), tables.symbols_size())?;
+    db.resize(SyntheticSection::Dynsym.part(), tables.symbols_size())?;
     for (table, bytes) in std::mem::take(&mut tables.tables) {
         draft.write_whole(db, table, bytes)?;
     }
@@ -132,16 +144,16 @@ pub fn renew_symbols(
     Ok(Some(tables))
 }
 
-/// Those that name a symbol that is gone are overwritten later, with the piece or slot that they belong to.
+/// Those that name a symbol that is gone are overwritten later, with the chunk or slot that they belong to.
 fn renumber_relocations(db: &Database, draft: &mut Draft, old_symbols: &[DynamicSymbol]) {
     let layout = &db.state.root.layout;
-    let Some(offset) = layout.table_offset(Table::Symbolic) else { return };
+    let Some(offset) = layout.table_offset(SyntheticSection::RelaDynSymbol) else { return };
     // Whatever else is written to the table lies wholly inside this.
-    let place = layout.place(Table::Symbolic.part());
-    let mut bytes = draft.image[offset as usize..][..(place.limit - place.start) as usize].to_vec();
+    let extent = layout.part_extent(SyntheticSection::RelaDynSymbol.part());
+    let mut bytes = draft.image[offset as usize..][..(extent.limit - extent.start) as usize].to_vec();
     for relocation in elf::records_mut::<elf::Relocation>(&mut bytes) {
         if let Some(symbol) = old_symbols.get((relocation.r_sym(LE, false) as usize).wrapping_sub(1)) {
-            let index = db.state.name(symbol.name).target.dynamic;
+            let index = db.state.symbol(symbol.symbol_id).resolved.dynamic;
             relocation.set_r_info(LE, false, index, relocation.r_type(LE, false));
         }
     }
@@ -152,25 +164,29 @@ fn renumber_relocations(db: &Database, draft: &mut Draft, old_symbols: &[Dynamic
 pub fn write_headers(
     db: &mut Database,
     draft: &mut Draft,
-    diagnostics: &mut Diagnostics,
-) -> Result<(), Reason> {
-    let (rules, root) = (db.rules, &db.state.root);
+    diagnostics: &mut Warnings,
+) -> Result<(), FullLinkReason> {
+    let (config, root) = (db.config, &db.state.root);
     let mut warnings =
-        Vec::from_iter(segments::warn_of_writable_code(rules, &root.layout.segments, &root.layout.sections));
-    let find = |name: &str| db.state.target_of(key_of(name.as_bytes()));
-    let program = Program::new(
-        rules,
+        Vec::from_iter(segments::warn_of_writable_code(config, &root.layout.segments, &root.layout.sections));
+    let find = |name: &str| db.state.resolved_of(key_of(name.as_bytes()));
+    let program = ProgramInfo::new(
+        config,
         &root.layout,
-        root.program.traits.clone(),
+        root.program.properties.clone(),
         root.program.dynamic.clone(),
         find,
         &mut warnings,
     );
     diagnostics.add(warnings)?;
-    if rules.mode.is_dynamic {
-        draft.write_whole(db, Table::Dynamic, dynamic_section::render(rules, &root.layout, &program))?;
+    if config.mode.is_dynamic {
+        draft.write_whole(
+            db,
+            SyntheticSection::Dynamic,
+            dynamic_section::render(config, &root.layout, &program),
+        )?;
     }
-    headers::render(rules, &db.state.root.layout, &program)
+    headers::render(config, &db.state.root.layout, &program)
         .into_iter()
         .for_each(|(offset, bytes)| draft.patch.write(offset, bytes));
     db.state.root.program = program;

@@ -2,15 +2,15 @@
 
 use super::database::Database;
 use super::draft::Draft;
-use super::files::{OpenFiles, Opened};
+use super::files::{OpenFile, OpenFiles};
 use super::gc;
 use super::worklist::{Task, Worklist};
-use crate::base::id::{FileId, NameId};
-use crate::incremental::reason::Reason;
-use crate::model::symbol::{Class, Needs, Target};
-use crate::model::symbol_ref::{Facts, Role, Standing};
-use crate::model::synthetic_section::Table;
-use crate::stages::layout::chunks::copied_mentions;
+use crate::base::id::{FileId, SymbolId};
+use crate::incremental::reason::FullLinkReason;
+use crate::model::symbol::{Needs, ResolvedSymbol, SymbolFlags};
+use crate::model::symbol_ref::{RefInfo, ReferenceFlags, SymbolKind};
+use crate::model::synthetic_section::SyntheticSection;
+use crate::stages::layout::chunks::copied_symbols;
 use crate::stages::synthetic::got::Got;
 use crate::stages::synthetic::plt;
 use relink_elf::ADDRESS_SIZE;
@@ -21,7 +21,7 @@ pub fn run(
     open_files: &mut OpenFiles,
     worklist: &mut Worklist,
     draft: &mut Draft,
-) -> Result<(), Reason> {
+) -> Result<(), FullLinkReason> {
     let mut named = std::collections::BTreeSet::new();
     // A PLT entry that moves may belong to a local symbol of some further file.
     loop {
@@ -31,124 +31,130 @@ pub fn run(
         files
             .into_iter()
             .chain(worklist.dropped().clone())
-            .for_each(|file| name_locals(db, open_files, worklist, file));
+            .for_each(|file| assign_local_ids(db, open_files, worklist, file));
         assign_plt_entries(db, worklist)?;
         if named == *worklist.rewritten() {
             break;
         }
     }
-    open_files.record_marks(db);
+    open_files.record_liveness(db);
 
     for file in worklist.rewritten().iter().copied().filter(|file| open_files[file].object.library.is_some())
     {
-        let Opened { object, binding, .. } = &open_files[&file];
-        let copied = copied_mentions(object, binding, |name| db.state.name(name).target);
-        let flags: Vec<_> =
-            binding.won().map(|mention| (object.mentions[mention].name, copied.contains(&mention))).collect();
-        flags.into_iter().for_each(|(name, is_copied)| {
-            db.change_name(name, |record| record.target.class.set(Class::COPIED, is_copied))
+        let OpenFile { object, object_resolution, .. } = &open_files[&file];
+        let copied =
+            copied_symbols(object, object_resolution, |symbol_id| db.state.symbol(symbol_id).resolved);
+        let flags: Vec<_> = object_resolution
+            .won()
+            .map(|symbol_ref| (object.symbol_refs[symbol_ref].symbol_id, copied.contains(&symbol_ref)))
+            .collect();
+        flags.into_iter().for_each(|(symbol_id, is_copied)| {
+            db.change_symbol(symbol_id, |record| record.resolved.flags.set(SymbolFlags::COPIED, is_copied))
         });
     }
     assign_got_slots(db, draft)?;
     assign_got_relocations(db, draft)
 }
 
-/// Gives a file's local symbols with table entries their names, reusing those that it had.
-fn name_locals(db: &mut Database, open_files: &mut OpenFiles, worklist: &Worklist, file: FileId) {
-    let old = db.state.store.slice(db.state.file(file).local_names).to_vec();
-    let mut names = Vec::new();
+/// Gives a file's local symbols with table entries their ids, reusing those that it had.
+fn assign_local_ids(db: &mut Database, open_files: &mut OpenFiles, worklist: &Worklist, file: FileId) {
+    let old = db.state.store.slice(db.state.file(file).local_symbol_ids).to_vec();
+    let mut symbol_ids = Vec::new();
     if worklist.rewritten().contains(&file) {
-        open_files.name_locals(file, |object, mention, needs| {
-            let name = old.get(names.len()).copied().unwrap_or_else(|| db.new_name());
-            db.redescribe(name, Target::describe_local(object, mention, needs));
-            db.change_name(name, |record| {
-                (record.winner, record.standing, record.facts, record.target.needs) =
-                    (file, Role::of(Standing::Alias), Facts::HIDDEN, needs);
+        open_files.assign_local_ids(file, |object, symbol_ref, needs| {
+            let symbol_id = old.get(symbol_ids.len()).copied().unwrap_or_else(|| db.new_symbol());
+            db.redescribe(symbol_id, ResolvedSymbol::describe_local(object, symbol_ref, needs));
+            db.change_symbol(symbol_id, |record| {
+                (record.winner, record.winner_info, record.reference_flags, record.resolved.needs) =
+                    (file, RefInfo::of(SymbolKind::Alias), ReferenceFlags::HIDDEN, needs);
             });
-            names.push(name);
-            name
+            symbol_ids.push(symbol_id);
+            symbol_id
         });
     }
-    for &name in old.iter().skip(names.len()) {
-        db.redescribe(name, Target::default());
-        db.change_name(name, |record| (record.winner, record.target.needs) = (FileId::NONE, Needs::empty()));
+    for &symbol_id in old.iter().skip(symbol_ids.len()) {
+        db.redescribe(symbol_id, ResolvedSymbol::default());
+        db.change_symbol(symbol_id, |record| {
+            (record.winner, record.resolved.needs) = (FileId::NONE, Needs::empty())
+        });
     }
-    db.state
-        .change_file(file, |record, store| record.local_names = store.replace(record.local_names, &names));
+    db.state.change_file(file, |record, store| {
+        record.local_symbol_ids = store.replace(record.local_symbol_ids, &symbol_ids)
+    });
 }
 
 /// The PLT has no holes, so its last entry takes the place of one that goes.
-fn assign_plt_entries(db: &mut Database, worklist: &mut Worklist) -> Result<(), Reason> {
-    let has_entry = |target: &Target| target.needs.contains(Needs::PLT);
-    let changed = db
-        .changed_names()
-        .into_iter()
-        .filter(|(name, old)| has_entry(&old.target) != has_entry(&db.state.name(*name).target));
-    let changed: Vec<NameId> = changed.map(|(name, _)| name).collect();
+fn assign_plt_entries(db: &mut Database, worklist: &mut Worklist) -> Result<(), FullLinkReason> {
+    let has_entry = |resolved: &ResolvedSymbol| resolved.needs.contains(Needs::PLT);
+    let changed = db.changed_symbols().into_iter().filter(|(symbol_id, old)| {
+        has_entry(&old.resolved) != has_entry(&db.state.symbol(*symbol_id).resolved)
+    });
+    let changed: Vec<SymbolId> = changed.map(|(symbol_id, _)| symbol_id).collect();
     if changed.is_empty() {
         return Ok(());
     }
     let mut entries = db.state.store.slice(db.state.root.plt).to_vec();
-    for name in changed {
-        let target = db.state.name(name).target;
-        match (entries.get(target.plt as usize) == Some(&name), has_entry(&target)) {
+    for symbol_id in changed {
+        let resolved = db.state.symbol(symbol_id).resolved;
+        match (entries.get(resolved.plt as usize) == Some(&symbol_id), has_entry(&resolved)) {
             (true, false) => {
-                entries.swap_remove(target.plt as usize);
-                db.change_name(name, |record| record.target.plt = 0);
-                if let Some(&moved) = entries.get(target.plt as usize) {
-                    db.change_name(moved, |record| record.target.plt = target.plt);
+                entries.swap_remove(resolved.plt as usize);
+                db.change_symbol(symbol_id, |record| record.resolved.plt = 0);
+                if let Some(&moved) = entries.get(resolved.plt as usize) {
+                    db.change_symbol(moved, |record| record.resolved.plt = resolved.plt);
                     // References to a local symbol have no sites.
-                    let record = db.state.name(moved);
+                    let record = db.state.symbol(moved);
                     worklist.extend(
-                        (record.mentioners.len() == 0 && record.winner != FileId::NONE)
+                        (record.users.len() == 0 && record.winner != FileId::NONE)
                             .then_some(Task::Rewrite(record.winner)),
                     );
                 }
             }
             (false, true) => {
-                db.change_name(name, |record| record.target.plt = entries.len() as u32);
-                entries.push(name);
+                db.change_symbol(symbol_id, |record| record.resolved.plt = entries.len() as u32);
+                entries.push(symbol_id);
             }
             _ => {}
         }
     }
     db.state.root.plt = db.state.store.replace(db.state.root.plt, &entries);
-    let sizes = plt::sizes(db.rules, db.state.root.layout.anchors.plt_style, entries.len());
+    let sizes = plt::sizes(db.config, db.state.root.layout.bases.plt_style, entries.len());
     sizes.into_iter().try_for_each(|(table, size)| db.resize(table.part(), size))
 }
 
-fn assign_got_slots(db: &mut Database, draft: &mut Draft) -> Result<(), Reason> {
-    let part = Table::Got.part();
-    let start = db.state.root.layout.place(part).start;
-    let mut changed = db.changed_names();
-    changed
-        .retain(|(name, old)| old.target.needs.got_slots() != db.state.name(*name).target.needs.got_slots());
-    for (_, old) in changed.iter().filter(|(_, old)| old.target.needs.got_slots() > 0) {
-        let first = start + u64::from(old.target.got) * ADDRESS_SIZE;
-        draft.free(db, part, first..first + u64::from(old.target.needs.got_slots()) * ADDRESS_SIZE);
+fn assign_got_slots(db: &mut Database, draft: &mut Draft) -> Result<(), FullLinkReason> {
+    let part = SyntheticSection::Got.part();
+    let start = db.state.root.layout.part_extent(part).start;
+    let mut changed = db.changed_symbols();
+    changed.retain(|(symbol_id, old)| {
+        old.resolved.needs.got_slots() != db.state.symbol(*symbol_id).resolved.needs.got_slots()
+    });
+    for (_, old) in changed.iter().filter(|(_, old)| old.resolved.needs.got_slots() > 0) {
+        let first = start + u64::from(old.resolved.got) * ADDRESS_SIZE;
+        draft.free(db, part, first..first + u64::from(old.resolved.needs.got_slots()) * ADDRESS_SIZE);
     }
-    for (name, _) in changed {
-        let size = u64::from(db.state.name(name).target.needs.got_slots()) * ADDRESS_SIZE;
+    for (symbol_id, _) in changed {
+        let size = u64::from(db.state.symbol(symbol_id).resolved.needs.got_slots()) * ADDRESS_SIZE;
         let offset = if size == 0 { start } else { draft.allocate(db, part, size, ADDRESS_SIZE)? };
-        db.change_name(name, |record| record.target.got = ((offset - start) / ADDRESS_SIZE) as u32);
+        db.change_symbol(symbol_id, |record| record.resolved.got = ((offset - start) / ADDRESS_SIZE) as u32);
     }
     Ok(())
 }
 
-fn assign_got_relocations(db: &mut Database, draft: &mut Draft) -> Result<(), Reason> {
+fn assign_got_relocations(db: &mut Database, draft: &mut Draft) -> Result<(), FullLinkReason> {
     let mut requests = Vec::new();
-    for (name, old) in db.changed_names() {
-        let [before, now] = [old.target, db.state.name(name).target]
-            .map(|target| Got::relocations_of(db.rules.mode, &target));
+    for (symbol_id, old) in db.changed_symbols() {
+        let [before, now] = [old.resolved, db.state.symbol(symbol_id).resolved]
+            .map(|resolved| Got::relocations_of(db.config.mode, &resolved));
         if before != now {
             let ((table, size), start) = (before, u64::from(old.got_relocations));
             draft.free(db, table.part(), start..start + size);
-            requests.extend((now.1 > 0).then_some((name, now)));
+            requests.extend((now.1 > 0).then_some((symbol_id, now)));
         }
     }
-    for (name, (table, size)) in requests {
+    for (symbol_id, (table, size)) in requests {
         let offset = draft.allocate(db, table.part(), size, ADDRESS_SIZE)?;
-        db.change_name(name, |record| record.got_relocations = offset as u32);
+        db.change_symbol(symbol_id, |record| record.got_relocations = offset as u32);
     }
     Ok(())
 }

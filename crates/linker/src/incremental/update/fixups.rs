@@ -3,53 +3,56 @@
 use super::database::Database;
 use super::draft::Draft;
 use super::worklist::Worklist;
-use crate::base::id::{FileId, NameId};
-use crate::incremental::reason::Reason;
-use crate::model::symbol::Target;
+use crate::base::id::{FileId, SymbolId};
+use crate::incremental::reason::FullLinkReason;
+use crate::model::symbol::ResolvedSymbol;
 use crate::stages::reloc::value;
-use relink_elf::arch::formula::Origin;
+use relink_elf::arch::expr::Origin;
 
 /// Returns how many there were.
-pub fn run(db: &Database, worklist: &Worklist, draft: &mut Draft) -> Result<usize, Reason> {
-    let mut moved: Vec<(FileId, NameId, Target)> = Vec::new();
-    for (name, old) in db.changed_names().into_iter().filter(|(name, old)| {
-        value::dependencies(&old.target) != value::dependencies(&db.state.name(*name).target)
+pub fn run(db: &Database, worklist: &Worklist, draft: &mut Draft) -> Result<usize, FullLinkReason> {
+    let mut moved: Vec<(FileId, SymbolId, ResolvedSymbol)> = Vec::new();
+    for (symbol_id, old) in db.changed_symbols().into_iter().filter(|(symbol_id, old)| {
+        value::dependencies(&old.resolved) != value::dependencies(&db.state.symbol(*symbol_id).resolved)
     }) {
         let referrers =
-            db.state.mentioners(name).iter().filter(|entry| entry.role().standing().is_in_object());
+            db.state.users(symbol_id).iter().filter(|entry| entry.ref_info().kind().is_in_object());
         moved.extend(
             referrers
                 .filter(|entry| !worklist.rewritten().contains(&entry.file()))
-                .map(|entry| (entry.file(), name, old.target)),
+                .map(|entry| (entry.file(), symbol_id, old.resolved)),
         );
     }
-    moved.sort_unstable_by_key(|&(file, name, _)| (file, name));
-    moved.dedup_by_key(|&mut (file, name, _)| (file, name));
+    moved.sort_unstable_by_key(|&(file, symbol_id, _)| (file, symbol_id));
+    moved.dedup_by_key(|&mut (file, symbol_id, _)| (file, symbol_id));
 
-    let (arch, layout) = (db.rules.arch, &db.state.root.layout);
-    let loaded: Vec<_> =
-        layout.sections.iter().filter(|section| section.capacity > 0 && section.shape.has_bytes()).collect();
+    let (arch, layout) = (db.config.arch, &db.state.root.layout);
+    let loaded: Vec<_> = layout
+        .sections
+        .iter()
+        .filter(|section| section.capacity > 0 && section.attributes.has_bytes())
+        .collect();
     let mut section = loaded[0];
     let mut fields = Vec::new();
-    for (file, name, old) in moved {
-        let (stored, new) = (db.state.file(file), &db.state.name(name).target);
-        for (index, record) in db.records_of(file, name) {
+    for (file, symbol_id, old) in moved {
+        let (stored, new) = (db.state.file(file), &db.state.symbol(symbol_id).resolved);
+        for (index, record) in db.records_of(file, symbol_id) {
             let start = index
                 .checked_sub(1)
-                .map_or(0, |before| db.state.store.get(stored.mentions, before).sites_end);
-            for site in db.state.store.range(stored.sites, start as usize..record.sites_end as usize) {
-                let (offset, formula) = (site.offset(), site.formula());
+                .map_or(0, |before| db.state.store.get(stored.symbol_refs, before).fixups_end);
+            for fixup in db.state.store.range(stored.fixups, start as usize..record.fixups_end as usize) {
+                let (offset, expr) = (fixup.offset(), fixup.expr());
                 let holds = |section: &&crate::stages::layout::OutputSection| {
                     offset.wrapping_sub(section.offset) < section.capacity
                 };
-                if formula.origin != Origin::Zero && !holds(&section) {
+                if expr.origin != Origin::Zero && !holds(&section) {
                     section = loaded.iter().copied().find(holds).expect("a site is in a section");
                 }
-                let place = section.address.wrapping_add(offset).wrapping_sub(section.offset);
-                let addend = site.addend().ok_or(Reason::WideAddend)?;
-                let value = layout.anchors.value(formula, new, addend, place);
-                if value != layout.anchors.value(formula, &old, addend, place) {
-                    fields.push((offset, formula.field, value));
+                let pc = section.address.wrapping_add(offset).wrapping_sub(section.offset);
+                let addend = fixup.addend().ok_or(FullLinkReason::WideAddend)?;
+                let value = layout.bases.value(expr, new, addend, pc);
+                if value != layout.bases.value(expr, &old, addend, pc) {
+                    fields.push((offset, expr.field, value));
                 }
             }
         }
@@ -60,7 +63,7 @@ pub fn run(db: &Database, worklist: &Worklist, draft: &mut Draft) -> Result<usiz
         let mut bytes = [0; 8];
         let bytes = &mut bytes[..field.size()];
         bytes.copy_from_slice(&draft.image[offset as usize..][..field.size()]);
-        field.store(arch, value, bytes).map_err(|_| Reason::Errors)?;
+        field.store(arch, value, bytes).map_err(|_| FullLinkReason::Errors)?;
         draft.patch.write_field(offset, bytes);
     }
     Ok(fields.len())

@@ -6,30 +6,30 @@
 
 use super::database::Database;
 use super::worklist::{Task, Worklist};
-use crate::base::id::{FileId, NameId};
-use crate::incremental::reason::Reason;
-use crate::incremental::state::records::NameRecord;
-use crate::model::symbol_ref::Standing;
-use crate::model::synthetic_section::Table;
+use crate::base::id::{FileId, SymbolId};
+use crate::incremental::reason::FullLinkReason;
+use crate::incremental::state::records::SymbolRecord;
+use crate::model::symbol_ref::SymbolKind;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::chunks;
 use crate::stages::reloc::plan;
 use crate::stages::resolve::libraries;
 
-pub fn follow_symbols(db: &Database, worklist: &mut Worklist) -> Result<(), Reason> {
-    for (name, old) in db.changed_names() {
-        let new = db.state.name(name);
+pub fn follow_symbols(db: &Database, worklist: &mut Worklist) -> Result<(), FullLinkReason> {
+    for (symbol_id, old) in db.changed_symbols() {
+        let new = db.state.symbol(symbol_id);
         follow_winner(db, worklist, &old, new);
-        follow_users(db, worklist, name, &old, new);
+        follow_users(db, worklist, symbol_id, &old, new);
     }
     db.check_size(worklist.rewritten().iter().copied())
 }
 
-fn follow_winner(db: &Database, worklist: &mut Worklist, old: &NameRecord, new: &NameRecord) {
-    let dependencies = |record: &NameRecord| {
+fn follow_winner(db: &Database, worklist: &mut Worklist, old: &SymbolRecord, new: &SymbolRecord) {
+    let dependencies = |record: &SymbolRecord| {
         let is_library = db.is_loaded(record.winner) && db.is_library(record.winner);
         let has_copies = is_library && has_copies(db, record.winner);
-        let chunks = chunks::dependencies(db.rules, record.standing.standing(), &record.target, has_copies);
-        let summary = is_library && libraries::makes_needed(record.target.class, record.facts);
+        let chunks = chunks::dependencies(db.config, record.kind(), &record.resolved, has_copies);
+        let summary = is_library && libraries::makes_needed(record.resolved.flags, record.reference_flags);
         (chunks.map(|chunks| (record.winner, chunks)), summary.then_some(record.winner))
     };
     let ((old_chunks, old_summary), (new_chunks, new_summary)) = (dependencies(old), dependencies(new));
@@ -44,23 +44,33 @@ fn follow_winner(db: &Database, worklist: &mut Worklist, old: &NameRecord, new: 
 
 /// A library's only dynamic relocations in the output are copy relocations.
 fn has_copies(db: &Database, library: FileId) -> bool {
-    db.stored_pieces(library).iter().any(|piece| piece.part == Table::Symbolic.part())
+    db.stored_chunks(library).iter().any(|chunk| chunk.part == SyntheticSection::RelaDynSymbol.part())
 }
 
-fn follow_users(db: &Database, worklist: &mut Worklist, name: NameId, old: &NameRecord, new: &NameRecord) {
-    let summary =
-        |record: &NameRecord| libraries::dependencies(record.winner, record.target.class, record.facts);
+fn follow_users(
+    db: &Database,
+    worklist: &mut Worklist,
+    symbol_id: SymbolId,
+    old: &SymbolRecord,
+    new: &SymbolRecord,
+) {
+    let summary = |record: &SymbolRecord| {
+        libraries::dependencies(record.winner, record.resolved.flags, record.reference_flags)
+    };
     let changes_summaries = summary(old) != summary(new);
-    let changes_plans = plan::dependencies(old.target.class) != plan::dependencies(new.target.class);
+    let changes_plans = plan::dependencies(old.resolved.flags) != plan::dependencies(new.resolved.flags);
     if !changes_summaries && !changes_plans {
         return;
     }
-    for user in db.state.mentioners(name) {
-        let (file, standing) = (user.file(), user.role().standing());
-        let has_live_use = || db.records_of(file, name).any(|(_, record)| !record.needs.is_empty());
-        if changes_summaries && matches!(standing, Standing::NeededByLibrary | Standing::WantedByLibrary) {
+    for user in db.state.users(symbol_id) {
+        let (file, symbol_kind) = (user.file(), user.ref_info().kind());
+        let has_live_use = || db.records_of(file, symbol_id).any(|(_, record)| !record.needs.is_empty());
+        if changes_summaries
+            && matches!(symbol_kind, SymbolKind::UndefinedInLibrary | SymbolKind::WeakUndefinedInLibrary)
+        {
             worklist.add(Task::Summarize(file));
-        } else if changes_plans && standing.is_in_object() && !worklist.is_replaced(file) && has_live_use() {
+        } else if changes_plans && symbol_kind.is_in_object() && !worklist.is_replaced(file) && has_live_use()
+        {
             worklist.add(Task::Rewrite(file));
         }
     }

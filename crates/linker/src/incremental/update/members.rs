@@ -7,16 +7,18 @@ use super::changes::Changes;
 use super::database::{Database, for_each_difference};
 use super::files::OpenFiles;
 use super::worklist::{Task, Worklist};
-use crate::base::id::{FileId, NameId};
-use crate::incremental::reason::Reason;
+use crate::base::id::{FileId, SymbolId};
+use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::records::{
-    FileFlags, MentionRecord, Mentioner, library_names, mention_records,
+    FileFlags, SymbolRefRecord, SymbolUser, library_symbol_ids, symbol_ref_records,
 };
 use crate::input::intermediate_code::has_intermediate_code;
 use crate::input::{Format, Source};
-use crate::model::symbol_ref::Standing;
-use crate::stages::resolve::members::{self, Catalog, Cause, Demand, Offer, Stage};
-use crate::stages::resolve::rescue::describe_rescued_member;
+use crate::model::symbol_ref::SymbolKind;
+use crate::stages::resolve::force_load::describe_forced_member;
+use crate::stages::resolve::members::{
+    self, ExtractReason, FirstDefinition, MemberSource, Stage, UndefinedRef,
+};
 use foldhash::HashMap;
 use relink_diagnostic::Result;
 use std::cell::RefCell;
@@ -25,24 +27,29 @@ use std::collections::BTreeSet;
 /// An entry that joins or leaves a name's list.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Edit {
-    name: NameId,
-    mentioner: Mentioner,
+    symbol_id: SymbolId,
+    user: SymbolUser,
     is_added: bool,
 }
 
-pub fn run(db: &mut Database, open_files: &mut OpenFiles, changes: &Changes) -> Result<Worklist, Reason> {
+pub fn run(
+    db: &mut Database,
+    open_files: &mut OpenFiles,
+    changes: &Changes,
+) -> Result<Worklist, FullLinkReason> {
     let mut tasks = Worklist::default();
     let worklist = &mut tasks;
     // Archives may hold anything, and what is not an object defines nothing.
     let edited = changes.changed.iter().chain(&changes.added).copied();
     let (readable, unreadable): (Vec<(FileId, Source)>, Vec<_>) =
         edited.partition(|(_, source)| !source.is_lazy() || Format::of(source.bytes) != Format::Script);
-    if db.rules.options.plugin.is_some() && readable.iter().any(|(_, source)| has_intermediate_code(source)) {
-        return Err(Reason::Obstacle("intermediate code".into()));
+    if db.config.options.plugin.is_some() && readable.iter().any(|(_, source)| has_intermediate_code(source))
+    {
+        return Err(FullLinkReason::Unsupported("intermediate code".into()));
     }
     db.check_size(readable.iter().map(|&(file, _)| file).filter(|&file| db.is_loaded(file)))?;
     for &file in changes.removed.iter().chain(changes.changed.iter().map(|(file, _)| file)) {
-        set_library_names(db, file, &[]);
+        set_library_symbol_ids(db, file, &[]);
     }
     if let [(file, source)] = readable[..]
         && !db.is_library(file)
@@ -54,28 +61,33 @@ pub fn run(db: &mut Database, open_files: &mut OpenFiles, changes: &Changes) -> 
     let mut edits = Vec::new();
     let mut must_reload = false;
     for file in changes.removed.iter().copied().chain(unreadable.iter().map(|&(file, _)| file)) {
-        must_reload |= db.state.file(file).cause.stage == Stage::RESCUED;
-        db.state.change_file(file, |record, _| record.flags.remove(FileFlags::RESCUED));
-        set_cause(db, worklist, file, Cause::default());
+        must_reload |= db.state.file(file).extract_reason.stage == Stage::FORCED;
+        db.state.change_file(file, |record, _| record.flags.remove(FileFlags::FORCED));
+        set_reason(db, worklist, file, ExtractReason::default());
         replace_records(db, file, Vec::new(), &mut edits);
     }
     for &(file, source) in &readable {
-        let is_rescued = source.is_lazy()
-            && crate::stages::resolve::rescue::is_rescued(
-                db.rules,
+        let is_forced = source.is_lazy()
+            && crate::stages::resolve::force_load::is_forced(
+                db.config,
                 &source,
                 open_files[&file].object.holds_list_entries,
             );
-        must_reload |= is_rescued != db.state.file(file).flags.contains(FileFlags::RESCUED);
-        db.state.change_file(file, |record, _| record.flags.set(FileFlags::RESCUED, is_rescued));
+        must_reload |= is_forced != db.state.file(file).flags.contains(FileFlags::FORCED);
+        db.state.change_file(file, |record, _| record.flags.set(FileFlags::FORCED, is_forced));
         if !source.is_lazy() {
-            set_cause(db, worklist, file, Cause { stage: Stage::FIRM, by: file, name: NameId::NONE });
+            set_reason(
+                db,
+                worklist,
+                file,
+                ExtractReason { stage: Stage::DIRECT, by: file, symbol_id: SymbolId::NONE },
+            );
         }
         if db.is_loaded(file) {
             worklist.add(Task::Rewrite(file));
         }
         relist(db, open_files, file, &mut edits);
-        set_library_names(db, file, &library_names(&open_files[&file].object));
+        set_library_symbol_ids(db, file, &library_symbol_ids(&open_files[&file].object));
     }
     apply(db, worklist, &mut edits);
 
@@ -85,43 +97,48 @@ pub fn run(db: &mut Database, open_files: &mut OpenFiles, changes: &Changes) -> 
     Ok(tasks)
 }
 
-fn set_library_names(db: &mut Database, file: FileId, names: &[NameId]) {
-    db.state
-        .change_file(file, |record, store| record.library_names = store.replace(record.library_names, names));
+fn set_library_symbol_ids(db: &mut Database, file: FileId, symbol_ids: &[SymbolId]) {
+    db.state.change_file(file, |record, store| {
+        record.library_symbol_ids = store.replace(record.library_symbol_ids, symbol_ids)
+    });
 }
 
-fn set_cause(db: &mut Database, worklist: &mut Worklist, file: FileId, cause: Cause) {
-    match (db.is_loaded(file), cause.is_loaded()) {
+fn set_reason(db: &mut Database, worklist: &mut Worklist, file: FileId, reason: ExtractReason) {
+    match (db.is_loaded(file), reason.is_loaded()) {
         (false, true) => worklist.add(Task::Rewrite(file)),
         (true, false) => worklist.add(Task::Drop(file)),
         _ => {}
     }
-    if db.state.file(file).cause.stage != cause.stage {
-        db.state.root.rescued.retain(|&(other, _)| other != file);
-        let source = (cause.stage == Stage::RESCUED).then(|| db.source(file)).flatten();
+    if db.state.file(file).extract_reason.stage != reason.stage {
+        db.state.root.force_loaded.retain(|&(other, _)| other != file);
+        let source = (reason.stage == Stage::FORCED).then(|| db.source(file)).flatten();
         db.state
             .root
-            .rescued
-            .extend(source.map(|source| (file, describe_rescued_member(source, &db.rules.naming))));
+            .force_loaded
+            .extend(source.map(|source| (file, describe_forced_member(source, &db.config.naming))));
     }
-    db.state.change_file(file, |record, _| record.cause = cause);
+    db.state.change_file(file, |record, _| record.extract_reason = reason);
 }
 
 /// Makes a file's records those of its bytes, as loaded or not as it now is.
 fn relist(db: &mut Database, open_files: &OpenFiles, file: FileId, edits: &mut Vec<Edit>) {
-    let whole = open_files.get(&file).map(|opened| mention_records(&opened.object, &opened.order, None));
+    let whole = open_files.get(&file).map(|opened| symbol_ref_records(&opened.object, &opened.order, None));
     let mut records = whole.unwrap_or_else(|| db.records(file).to_vec());
     if !db.is_loaded(file) {
-        records = MentionRecord::offers(
-            records.iter().filter(|record| record.role.standing().defines()).map(|record| record.name),
+        records = SymbolRefRecord::lazy_symbols(
+            records.iter().filter(|record| record.ref_info.kind().defines()).map(|record| record.symbol_id),
         );
     }
     replace_records(db, file, records, edits);
 }
 
-fn replace_records(db: &mut Database, file: FileId, records: Vec<MentionRecord>, edits: &mut Vec<Edit>) {
-    for_each_difference(db.records(file), &records, MentionRecord::key, |record, is_added| {
-        edits.push(Edit { name: record.name, mentioner: Mentioner::new(file, record.role), is_added });
+fn replace_records(db: &mut Database, file: FileId, records: Vec<SymbolRefRecord>, edits: &mut Vec<Edit>) {
+    for_each_difference(db.records(file), &records, SymbolRefRecord::key, |record, is_added| {
+        edits.push(Edit {
+            symbol_id: record.symbol_id,
+            user: SymbolUser::new(file, record.ref_info),
+            is_added,
+        });
     });
     db.set_records(file, records);
 }
@@ -129,24 +146,24 @@ fn replace_records(db: &mut Database, file: FileId, records: Vec<MentionRecord>,
 /// Leaves `edits` sorted by name.
 fn apply(db: &mut Database, worklist: &mut Worklist, edits: &mut [Edit]) {
     edits.sort_unstable();
-    for edits in edits.chunk_by(|a, b| a.name == b.name) {
-        let name = edits[0].name;
-        let mut list = db.state.mentioners(name).to_vec();
+    for edits in edits.chunk_by(|a, b| a.symbol_id == b.symbol_id) {
+        let symbol_id = edits[0].symbol_id;
+        let mut list = db.state.users(symbol_id).to_vec();
         for edit in edits {
             match edit.is_added {
-                true => list.push(edit.mentioner),
+                true => list.push(edit.user),
                 false => {
                     _ = list.remove(
                         list.iter()
-                            .position(|&other| other == edit.mentioner)
+                            .position(|&other| other == edit.user)
                             .expect("a file's records match the lists"),
                     )
                 }
             }
         }
-        let mentioners = db.state.store.replace(db.state.name(name).mentioners, &list);
-        db.change_name(name, |record| record.mentioners = mentioners);
-        worklist.add(Task::Resolve(name));
+        let users = db.state.store.replace(db.state.symbol(symbol_id).users, &list);
+        db.change_symbol(symbol_id, |record| record.users = users);
+        worklist.add(Task::Resolve(symbol_id));
     }
 }
 
@@ -155,24 +172,28 @@ fn is_lazy(db: &Database, file: FileId) -> bool {
 }
 
 fn stage(db: &Database, file: FileId) -> Stage {
-    db.state.file(file).cause.stage
+    db.state.file(file).extract_reason.stage
 }
 
-fn definers(db: &Database, name: NameId) -> impl Iterator<Item = FileId> {
+fn definers(db: &Database, symbol_id: SymbolId) -> impl Iterator<Item = FileId> {
     db.state
-        .mentioners(name)
+        .users(symbol_id)
         .iter()
-        .filter(|entry| entry.role().standing().defines())
+        .filter(|entry| entry.ref_info().kind().defines())
         .map(|entry| entry.file())
 }
 
-fn first_library(db: &Database, name: NameId) -> Option<u32> {
-    definers(db, name).filter(|&file| db.is_library(file)).map(|file| db.rank(file)).min()
+fn first_library(db: &Database, symbol_id: SymbolId) -> Option<u32> {
+    definers(db, symbol_id).filter(|&file| db.is_library(file)).map(|file| db.rank(file)).min()
 }
 
-fn first_offer(db: &Database, name: NameId) -> Option<Offer> {
-    let file = definers(db, name).min_by_key(|&file| db.rank(file))?;
-    Some(Offer { file, rank: db.rank(file), is_contested: definers(db, name).any(|other| other != file) })
+fn first_definer(db: &Database, symbol_id: SymbolId) -> Option<FirstDefinition> {
+    let file = definers(db, symbol_id).min_by_key(|&file| db.rank(file))?;
+    Some(FirstDefinition {
+        file,
+        rank: db.rank(file),
+        is_contested: definers(db, symbol_id).any(|other| other != file),
+    })
 }
 
 /// Follows the edits as far as references that never wait decide. False if others are involved, or
@@ -182,15 +203,15 @@ fn adjust(
     open_files: &mut OpenFiles,
     worklist: &mut Worklist,
     mut edits: Vec<Edit>,
-) -> Result<bool, Reason> {
+) -> Result<bool, FullLinkReason> {
     // The members whose causes no longer hold.
     let mut doubtful = BTreeSet::new();
     loop {
         let mut flipped = Vec::new();
-        for edits in edits.chunk_by(|a, b| a.name == b.name) {
-            if !adjust_name(db, worklist, edits, &mut doubtful, &mut flipped) {
+        for edits in edits.chunk_by(|a, b| a.symbol_id == b.symbol_id) {
+            if !adjust_symbol(db, worklist, edits, &mut doubtful, &mut flipped) {
                 // Their records are still those of members that are not loaded.
-                flipped.into_iter().for_each(|file| set_cause(db, worklist, file, Cause::default()));
+                flipped.into_iter().for_each(|file| set_reason(db, worklist, file, ExtractReason::default()));
                 return Ok(false);
             }
         }
@@ -200,7 +221,7 @@ fn adjust(
                 return Ok(doubtful.is_empty());
             };
             doubtful.remove(&member);
-            set_cause(db, worklist, member, Cause::default());
+            set_reason(db, worklist, member, ExtractReason::default());
             flipped.push(member);
         }
         open_files
@@ -212,60 +233,66 @@ fn adjust(
 }
 
 /// `edits` are those of one name. Adds the member that it loads, if any, to `loaded`.
-fn adjust_name(
+fn adjust_symbol(
     db: &mut Database,
     worklist: &mut Worklist,
     edits: &[Edit],
     doubtful: &mut BTreeSet<FileId>,
     loaded: &mut Vec<FileId>,
 ) -> bool {
-    let name = edits[0].name;
-    let standing = |edit: &Edit| edit.mentioner.role().standing();
+    let symbol_id = edits[0].symbol_id;
+    let symbol_kind = |edit: &Edit| edit.user.ref_info().kind();
     let left = edits
         .iter()
-        .filter(|edit| standing(edit).defines() && !edit.is_added)
-        .map(|edit| edit.mentioner.file());
-    let members: Vec<FileId> = definers(db, name).chain(left).filter(|&file| is_lazy(db, file)).collect();
-    let is_walk = |standing| standing == Standing::Walks;
+        .filter(|edit| symbol_kind(edit).defines() && !edit.is_added)
+        .map(|edit| edit.user.file());
+    let members: Vec<FileId> =
+        definers(db, symbol_id).chain(left).filter(|&file| is_lazy(db, file)).collect();
+    let is_walk = |symbol_kind| symbol_kind == SymbolKind::ListWalk;
     let is_walked = || {
-        edits.iter().map(standing).any(is_walk)
-            || db.state.mentioners(name).iter().any(|entry| is_walk(entry.role().standing()))
+        edits.iter().map(symbol_kind).any(is_walk)
+            || db.state.users(symbol_id).iter().any(|entry| is_walk(entry.ref_info().kind()))
     };
-    let is_firm = |file: &FileId| stage(db, *file) == Stage::FIRM;
-    if !members.iter().all(is_firm)
-        && (is_walked() || members.iter().any(|member| !is_firm(member) && db.is_loaded(*member)))
+    let is_direct = |file: &FileId| stage(db, *file) == Stage::DIRECT;
+    if !members.iter().all(is_direct)
+        && (is_walked() || members.iter().any(|member| !is_direct(member) && db.is_loaded(*member)))
     {
         return false;
     }
     doubtful.extend(members.iter().copied().filter(|member| {
-        let cause = db.state.file(*member).cause;
-        is_firm(member) && cause.name == name && !loads_firmly(db, cause.by, name, *member)
+        let reason = db.state.file(*member).extract_reason;
+        is_direct(member)
+            && reason.symbol_id == symbol_id
+            && !loads_directly(db, reason.by, symbol_id, *member)
     }));
 
-    let Some(offer) =
-        (!members.is_empty()).then(|| first_offer(db, name)).flatten().filter(|offer| !is_firm(&offer.file))
+    let Some(first_definition) = (!members.is_empty())
+        .then(|| first_definer(db, symbol_id))
+        .flatten()
+        .filter(|first_definition| !is_direct(&first_definition.file))
     else {
         return true;
     };
-    let must_wait = |&file: &FileId| offer.must_wait(db.rank(file));
-    let Some(by) = referrers(db, name).find(|file| is_firm(file) && !must_wait(file)) else {
+    let must_wait = |&file: &FileId| first_definition.must_wait(db.rank(file));
+    let Some(by) = referrers(db, symbol_id).find(|file| is_direct(file) && !must_wait(file)) else {
         let is_met = |file: FileId| {
-            let is_defined = definers(db, name).any(|definer| is_firm(&definer) && !db.is_library(definer));
-            members::is_met(is_defined, first_library(db, name), db.rank(file))
+            let is_defined =
+                definers(db, symbol_id).any(|definer| is_direct(&definer) && !db.is_library(definer));
+            members::is_met(is_defined, first_library(db, symbol_id), db.rank(file))
         };
-        return referrers(db, name).all(|file| must_wait(&file) && is_met(file));
+        return referrers(db, symbol_id).all(|file| must_wait(&file) && is_met(file));
     };
-    set_cause(db, worklist, offer.file, Cause { stage: Stage::FIRM, by, name });
-    loaded.push(offer.file);
+    set_reason(db, worklist, first_definition.file, ExtractReason { stage: Stage::DIRECT, by, symbol_id });
+    loaded.push(first_definition.file);
     true
 }
 
 /// The loaded files with a strong reference to a name.
-fn referrers(db: &Database, name: NameId) -> impl Iterator<Item = FileId> {
+fn referrers(db: &Database, symbol_id: SymbolId) -> impl Iterator<Item = FileId> {
     db.state
-        .mentioners(name)
+        .users(symbol_id)
         .iter()
-        .filter(|entry| entry.role().standing().loads_members())
+        .filter(|entry| entry.ref_info().kind().loads_members())
         .map(|entry| entry.file())
 }
 
@@ -274,8 +301,8 @@ fn adopt(db: &mut Database, worklist: &mut Worklist, doubtful: &mut BTreeSet<Fil
     loop {
         let count = doubtful.len();
         for member in doubtful.clone() {
-            if let Some(cause) = other_cause(db, member, doubtful) {
-                set_cause(db, worklist, member, cause);
+            if let Some(reason) = other_reason(db, member, doubtful) {
+                set_reason(db, worklist, member, reason);
                 doubtful.remove(&member);
             }
         }
@@ -287,59 +314,65 @@ fn adopt(db: &mut Database, worklist: &mut Worklist, doubtful: &mut BTreeSet<Fil
 
 /// Whether nothing at all could load a member.
 fn is_unreferenced(db: &Database, member: FileId) -> bool {
-    let is_asked_for = |name| {
-        referrers(db, name).any(|file| file != member)
-            && first_offer(db, name).is_some_and(|offer| offer.file == member)
+    let is_asked_for = |symbol_id| {
+        referrers(db, symbol_id).any(|file| file != member)
+            && first_definer(db, symbol_id).is_some_and(|first_definition| first_definition.file == member)
     };
-    !db.state.file(member).flags.contains(FileFlags::RESCUED)
+    !db.state.file(member).flags.contains(FileFlags::FORCED)
         && !db
             .records(member)
             .iter()
-            .any(|record| record.role.standing().defines() && is_asked_for(record.name))
+            .any(|record| record.ref_info.kind().defines() && is_asked_for(record.symbol_id))
 }
 
 /// Whether `referrer` has a reference to `name` that loads `member` without waiting.
-fn loads_firmly(db: &Database, referrer: FileId, name: NameId, member: FileId) -> bool {
-    let is_demand = |entry: &Mentioner| {
+fn loads_directly(db: &Database, referrer: FileId, symbol_id: SymbolId, member: FileId) -> bool {
+    let is_reference = |entry: &SymbolUser| {
         entry.file() == referrer
-            && entry.role().standing().loads_members()
-            && entry.role().standing() != Standing::Walks
+            && entry.ref_info().kind().loads_members()
+            && entry.ref_info().kind() != SymbolKind::ListWalk
     };
-    db.state.mentioners(name).iter().any(is_demand)
-        && first_offer(db, name)
-            .is_some_and(|offer| offer.file == member && !offer.must_wait(db.rank(referrer)))
+    db.state.users(symbol_id).iter().any(is_reference)
+        && first_definer(db, symbol_id).is_some_and(|first_definition| {
+            first_definition.file == member && !first_definition.must_wait(db.rank(referrer))
+        })
 }
 
 /// Another reference that loads a member, from a file that does not depend on any in `doubtful`.
-fn other_cause(db: &Database, member: FileId, doubtful: &BTreeSet<FileId>) -> Option<Cause> {
+fn other_reason(db: &Database, member: FileId, doubtful: &BTreeSet<FileId>) -> Option<ExtractReason> {
     let is_sure = |file: FileId| {
         let mut chain = std::iter::successors(Some(file), |&file| {
-            Some(db.state.file(file).cause.by).filter(|&by| by != file)
+            Some(db.state.file(file).extract_reason.by).filter(|&by| by != file)
         });
-        chain.all(|file| stage(db, file) == Stage::FIRM && !doubtful.contains(&file))
+        chain.all(|file| stage(db, file) == Stage::DIRECT && !doubtful.contains(&file))
     };
-    db.records(member).iter().filter(|record| record.role.standing().defines()).find_map(|record| {
-        let by = referrers(db, record.name)
-            .find(|&file| is_sure(file) && loads_firmly(db, file, record.name, member))?;
-        Some(Cause { stage: Stage::FIRM, by, name: record.name })
+    db.records(member).iter().filter(|record| record.ref_info.kind().defines()).find_map(|record| {
+        let by = referrers(db, record.symbol_id)
+            .find(|&file| is_sure(file) && loads_directly(db, file, record.symbol_id, member))?;
+        Some(ExtractReason { stage: Stage::DIRECT, by, symbol_id: record.symbol_id })
     })
 }
 
-fn reload(db: &mut Database, open_files: &mut OpenFiles, worklist: &mut Worklist) -> Result<(), Reason> {
-    let order = db.roster.order.clone();
+fn reload(
+    db: &mut Database,
+    open_files: &mut OpenFiles,
+    worklist: &mut Worklist,
+) -> Result<(), FullLinkReason> {
+    let order = db.link_order.order.clone();
     let given: Vec<FileId> = order.iter().copied().filter(|&file| !is_lazy(db, file)).collect();
-    let rescued = order
-        .iter()
-        .copied()
-        .filter(|&file| db.state.file(file).flags.contains(FileFlags::RESCUED))
-        .collect();
-    let count = db.roster.ranks.len();
-    let causes =
-        members::load(&mut Kept { db, open_files, offers: RefCell::default() }, count, &given, rescued)?;
+    let force_loaded =
+        order.iter().copied().filter(|&file| db.state.file(file).flags.contains(FileFlags::FORCED)).collect();
+    let count = db.link_order.ranks.len();
+    let extract_reasons = members::load(
+        &mut StoredMembers { db, open_files, lazy_symbols: RefCell::default() },
+        count,
+        &given,
+        force_loaded,
+    )?;
     let mut edits = Vec::new();
     for file in order {
         let was_loaded = db.is_loaded(file);
-        set_cause(db, worklist, file, causes[file.index()]);
+        set_reason(db, worklist, file, extract_reasons[file.index()]);
         if was_loaded != db.is_loaded(file) {
             relist(db, open_files, file, &mut edits);
         }
@@ -349,55 +382,58 @@ fn reload(db: &mut Database, open_files: &mut OpenFiles, worklist: &mut Worklist
 }
 
 /// The catalog of an update, which opens only the members that were not loaded before.
-struct Kept<'a, 'b, 'c> {
+struct StoredMembers<'a, 'b, 'c> {
     db: &'a mut Database<'b>,
     open_files: &'a mut OpenFiles<'c>,
-    offers: RefCell<HashMap<NameId, Option<Offer>>>,
+    lazy_symbols: RefCell<HashMap<SymbolId, Option<FirstDefinition>>>,
 }
 
-impl Catalog for Kept<'_, '_, '_> {
+impl MemberSource for StoredMembers<'_, '_, '_> {
     fn rank(&self, file: FileId) -> u32 {
         self.db.rank(file)
     }
 
-    fn offer(&self, name: NameId) -> Option<Offer> {
-        *self.offers.borrow_mut().entry(name).or_insert_with(|| first_offer(self.db, name))
+    fn first_definition(&self, symbol_id: SymbolId) -> Option<FirstDefinition> {
+        *self.lazy_symbols.borrow_mut().entry(symbol_id).or_insert_with(|| first_definer(self.db, symbol_id))
     }
 
-    fn holders(&self, name: NameId) -> Vec<FileId> {
-        definers(self.db, name).collect()
+    fn holders(&self, symbol_id: SymbolId) -> Vec<FileId> {
+        definers(self.db, symbol_id).collect()
     }
 
-    fn is_defined_by_object(&self, name: NameId, causes: &[Cause]) -> bool {
-        definers(self.db, name).any(|file| causes[file.index()].is_loaded() && !self.db.is_library(file))
+    fn is_defined_by_object(&self, symbol_id: SymbolId, extract_reasons: &[ExtractReason]) -> bool {
+        definers(self.db, symbol_id)
+            .any(|file| extract_reasons[file.index()].is_loaded() && !self.db.is_library(file))
     }
 
-    fn first_library(&self, name: NameId) -> Option<u32> {
-        first_library(self.db, name)
+    fn first_library(&self, symbol_id: SymbolId) -> Option<u32> {
+        first_library(self.db, symbol_id)
     }
 
-    fn demands(&mut self, files: &[FileId], _: &[Cause]) -> Result<Vec<Demand>> {
+    fn references(&mut self, files: &[FileId], _: &[ExtractReason]) -> Result<Vec<UndefinedRef>> {
         let Self { db, open_files, .. } = self;
         let unloaded: Vec<FileId> = files.iter().copied().filter(|&file| !db.is_loaded(file)).collect();
         open_files.open(db, unloaded)?;
-        let mut demands = Vec::new();
+        let mut references = Vec::new();
         for &file in files {
-            let mut add = |name, standing: Standing| {
-                demands.extend(standing.loads_members().then_some(Demand {
+            let mut add = |symbol_id, symbol_kind: SymbolKind| {
+                references.extend(symbol_kind.loads_members().then_some(UndefinedRef {
                     file,
-                    name,
-                    is_walk: standing == Standing::Walks,
+                    symbol_id,
+                    is_walk: symbol_kind == SymbolKind::ListWalk,
                 }))
             };
             match open_files.get(&file) {
                 Some(opened) => opened
                     .object
-                    .mentions
+                    .symbol_refs
                     .iter()
-                    .for_each(|mention| add(mention.name, mention.role.standing())),
-                None => db.records(file).iter().for_each(|record| add(record.name, record.role.standing())),
+                    .for_each(|symbol_ref| add(symbol_ref.symbol_id, symbol_ref.ref_info.kind())),
+                None => {
+                    db.records(file).iter().for_each(|record| add(record.symbol_id, record.ref_info.kind()))
+                }
             }
         }
-        Ok(demands)
+        Ok(references)
     }
 }

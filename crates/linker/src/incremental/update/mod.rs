@@ -2,7 +2,7 @@
 //!
 //! It has two halves. The first finds what the edit reaches: its steps change symbols in the [`Database`], and add
 //! to the [`Worklist`]. The second takes the finished worklist, and gathers the bytes to change in a [`Draft`].
-//! Nothing is written until both have succeeded, so any step can give up with a [`Reason`] for a full link.
+//! Nothing is written until both have succeeded, so any step can give up with a [`FullLinkReason`] for a full link.
 
 mod arrays;
 pub mod changes;
@@ -30,21 +30,21 @@ mod symtab;
 mod units;
 mod worklist;
 
-use super::reason::Reason;
+use super::reason::FullLinkReason;
 use super::state::State;
 use crate::Work;
 use crate::base::id::FileId;
 use crate::base::threads::Threads;
 use crate::base::timing;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::incremental::Folder;
 use crate::incremental::Published;
 use crate::incremental::state::Root;
-use crate::incremental::state::rules_hash;
+use crate::incremental::state::config_hash;
 use crate::input::{InputFile, Source};
-use crate::options::warnings::Diagnostics;
+use crate::options::warnings::Warnings;
 use crate::stages::synthetic::notes;
-use arrays::Packed;
+use arrays::ArrayOffsets;
 use changes::Changes;
 use database::Database;
 use draft::Draft;
@@ -65,55 +65,55 @@ pub struct Updated {
 
 impl Updated {
     /// Does to the state's copies of the program what was done to the output.
-    pub fn patch_images(&self, rules: &Rules, folder: &Folder, root: &mut Root) -> io::Result<()> {
+    pub fn patch_images(&self, config: &LinkConfig, folder: &Folder, root: &mut Root) -> io::Result<()> {
         root.images.catch_up(folder, &self.published, |old, file| {
-            self.patch.apply(rules, &root.layout, &mut root.digest, old, file)
+            self.patch.apply(config, &root.layout, &mut root.digest, old, file)
         })
     }
 }
 
 /// Brings the output up to date, and `state` too, apart from [`Updated::patch_images`] and saving it.
 pub fn update(
-    rules: &Rules,
+    config: &LinkConfig,
     inputs: &[&'static InputFile],
     folder: &Folder,
     state: &mut State,
     clock: i64,
     threads: &mut Threads,
-    diagnostics: &mut Diagnostics,
-) -> Result<Updated, Reason> {
-    let output = rules.options.output_path();
-    if state.root.rules_hash != rules_hash(rules) {
-        return Err(Reason::OptionsChanged);
+    diagnostics: &mut Warnings,
+) -> Result<Updated, FullLinkReason> {
+    let output = config.options.output_path();
+    if state.root.config_hash != config_hash(config) {
+        return Err(FullLinkReason::OptionsChanged);
     }
     state.check_image(folder)?;
-    let canvas = state.root.images.canvas(folder, output)?;
-    let mut changes = changes::find(rules, state, inputs, clock, threads)?;
-    changes.relisted = changes::compare_lists(state, rules);
+    let next_output = state.root.images.next_output(folder, output)?;
+    let mut changes = changes::find(config, state, inputs, clock, threads)?;
+    changes.relisted = changes::compare_lists(state, config);
     timing::mark("find changes");
-    let salt = notes::salt(&rules.settings.build_id);
+    let salt = notes::salt(&config.settings.build_id);
     state.root.digest = state.root.digest.wrapping_add(salt);
     if changes.is_empty() && !state.root.has_warnings && salt == 0 {
-        State::spoil(folder)?;
-        let published = state.root.images.publish(folder, canvas, output, |_| Ok(()))?;
+        State::invalidate(folder)?;
+        let published = state.root.images.publish(folder, next_output, output, |_| Ok(()))?;
         return Ok(Updated { work: None, published, patch: Patch::default() });
     }
 
-    let (image, mut open_files) = (canvas.bytes, OpenFiles::new(threads));
+    let (image, mut open_files) = (next_output.bytes, OpenFiles::new(threads));
     let mut draft = Draft::new(image, &state.root.layout);
-    let mut db = Database::new(rules, inputs, state);
+    let mut db = Database::new(config, inputs, state);
     let reach = follow(&mut db, &mut open_files, &mut draft, &changes, diagnostics)?;
     let mut work = describe_work(&changes, &open_files, &reach.worklist);
     work.patched_references = rewrite(&mut db, &open_files, &mut draft, reach, diagnostics)?;
     // The process is about to end, which frees it all at once.
     std::mem::forget((db, open_files));
 
-    State::spoil(folder)?;
+    State::invalidate(folder)?;
     let root = &mut state.root;
     root.has_warnings = diagnostics.has_any;
-    let published = root.images.publish(folder, canvas, output, |file| {
+    let published = root.images.publish(folder, next_output, output, |file| {
         // The stored digest moves on when the image is patched.
-        let ranges = draft.patch.apply(rules, &root.layout, &mut root.digest.clone(), image, file)?;
+        let ranges = draft.patch.apply(config, &root.layout, &mut root.digest.clone(), image, file)?;
         work.bytes_written = ranges.iter().map(|range| range.end - range.start).sum();
         Ok(())
     })?;
@@ -124,7 +124,7 @@ pub fn update(
 /// All that an edit reaches.
 struct Reach {
     worklist: Worklist,
-    packed: Packed,
+    array_offsets: ArrayOffsets,
     shifts: Vec<Shift>,
 }
 
@@ -133,8 +133,8 @@ fn follow(
     open_files: &mut OpenFiles,
     draft: &mut Draft,
     changes: &Changes,
-    diagnostics: &mut Diagnostics,
-) -> Result<Reach, Reason> {
+    diagnostics: &mut Warnings,
+) -> Result<Reach, FullLinkReason> {
     let mut worklist = members::run(db, open_files, changes)?;
     timing::mark("read changed files");
     resolve::run(db, open_files, &mut worklist, &changes.relisted)?;
@@ -144,11 +144,11 @@ fn follow(
     timing::mark("mark and scan");
     needs::run(db, open_files);
     invalidate::follow_symbols(db, &mut worklist)?;
-    let (packed, shifts) = arrays::run(db, open_files, &mut worklist, draft)?;
+    let (array_offsets, shifts) = arrays::run(db, open_files, &mut worklist, draft)?;
     entries::run(db, open_files, &mut worklist, draft)?;
     checks::run(db, open_files, &worklist, diagnostics)?;
     timing::mark("gather needs");
-    Ok(Reach { worklist, packed, shifts })
+    Ok(Reach { worklist, array_offsets, shifts })
 }
 
 /// Returns the number of references that were patched in other files.
@@ -157,18 +157,18 @@ fn rewrite(
     open_files: &OpenFiles,
     draft: &mut Draft,
     reach: Reach,
-    diagnostics: &mut Diagnostics,
-) -> Result<usize, Reason> {
+    diagnostics: &mut Warnings,
+) -> Result<usize, FullLinkReason> {
     let worklist = &reach.worklist;
     let dynamic_tables = dynamic::renew_symbols(db, open_files, worklist, draft)?;
-    let placed = place::run(db, open_files, worklist, draft, &reach.packed)?;
+    let placed = place::run(db, open_files, worklist, draft, &reach.array_offsets)?;
     scripts::run(db, draft)?;
     scripts::locate_linker_symbols(db, worklist, draft, placed.is_renumbered);
     timing::mark("place");
     dynamic::write_entries(db, draft, dynamic_tables)?;
     let mut rendered = render::run(db, open_files, draft, &placed)?;
     symtab::run(db, open_files, worklist, draft, &rendered.globals)?;
-    eh_frame_hdr::run(db, draft, &placed.old_code, &mut rendered.rows)?;
+    eh_frame_hdr::run(db, draft, &placed.old_code, &mut rendered.fde_entries)?;
     timing::mark("render");
     shifts::run(db, worklist, draft, reach.shifts);
     let patched = fixups::run(db, worklist, draft)?;

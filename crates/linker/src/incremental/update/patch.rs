@@ -1,7 +1,7 @@
 //! The bytes that an update changes, and writing them in few large calls.
 
-use crate::config::Rules;
-use crate::model::synthetic_section::Table;
+use crate::config::LinkConfig;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::options::BuildId;
 use crate::stages::layout::Layout;
 use crate::stages::synthetic::notes;
@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 /// Writing this many unchanged bytes again costs less than another call.
-const MOST_GAP: u64 = 16 << 10;
+const MAX_GAP: u64 = 16 << 10;
 const BUFFER_SIZE: usize = 256 << 10;
 
 /// Writes do not overlap, except that later ones may lie wholly inside one made with `write_beneath` or `clear`.
@@ -54,7 +54,7 @@ impl Patch {
     /// Also gives the output a new build ID if any byte changes. Returns the ranges that were written.
     pub fn apply(
         &self,
-        rules: &Rules,
+        config: &LinkConfig,
         layout: &Layout,
         digest: &mut u128,
         old: &[u8],
@@ -96,7 +96,7 @@ impl Patch {
                 continue;
             }
             let is_large = bytes.len() >= BUFFER_SIZE && !is_covered;
-            if buffer.is_empty() || offset - end > MOST_GAP || buffer.len() >= BUFFER_SIZE || is_large {
+            if buffer.is_empty() || offset - end > MAX_GAP || buffer.len() >= BUFFER_SIZE || is_large {
                 put(start, &buffer)?;
                 buffer.clear();
                 start = offset;
@@ -112,12 +112,12 @@ impl Patch {
         }
         put(start, &buffer)?;
 
-        let is_new = !written.is_empty() || rules.settings.build_id == BuildId::Uuid;
-        if let Some(note) = layout.table_offset(Table::BuildId).filter(|_| is_new) {
+        let is_new = !written.is_empty() || config.settings.build_id == BuildId::Uuid;
+        if let Some(note) = layout.table_offset(SyntheticSection::BuildId).filter(|_| is_new) {
             // The old digest and the changes determine the new bytes, so they can stand in for a hash of those.
             *digest = notes::digest(0, bytemuck::bytes_of(&[*digest, sum]));
             let (offset, id) =
-                (note + notes::BUILD_ID_OFFSET, notes::build_id(&rules.settings.build_id, *digest));
+                (note + notes::BUILD_ID_OFFSET, notes::build_id(&config.settings.build_id, *digest));
             file.write_all_at(&id, offset)?;
             written.push(offset..offset + id.len() as u64);
         }

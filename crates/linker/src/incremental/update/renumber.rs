@@ -3,9 +3,9 @@
 
 use super::database::Database;
 use super::draft::Draft;
-use crate::base::id::NameId;
-use crate::incremental::state::records::NameRecord;
-use crate::model::synthetic_section::Table;
+use crate::base::id::SymbolId;
+use crate::incremental::state::records::SymbolRecord;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::{Layout, OutputSection};
 use relink_elf::{self as elf, LE};
 
@@ -17,7 +17,7 @@ fn renumber(old: &[OutputSection], layout: &Layout, index: u32, address: u64, is
     let owner = candidates().find(|(old, _)| old.has_header());
     // The symbols of a section that had no header went by its neighbour's.
     let lodger = candidates().rfind(|(old, _)| {
-        old.is_loaded() && old.shape.has(elf::SHF_TLS) == is_thread_local && holds(old, old.capacity)
+        old.is_loaded() && old.attributes.has(elf::SHF_TLS) == is_thread_local && holds(old, old.capacity)
     });
     let section = owner.filter(|(old, _)| holds(old, old.lead + old.size)).or(lodger).or(owner);
     section.map_or(index, |(_, new)| new.header)
@@ -30,7 +30,10 @@ pub fn run(db: &mut Database, draft: &mut Draft) -> bool {
     layout.measure_sections();
     layout.number_sections();
     // No symbol is in the tables at the end of the file.
-    let symbols = layout.place(Table::Locals.part()).section.map_or(old.len(), |section| section as usize);
+    let symbols = layout
+        .part_extent(SyntheticSection::LocalSymbols.part())
+        .section
+        .map_or(old.len(), |section| section as usize);
     let is_moved = |(old, new): (&OutputSection, &OutputSection)| {
         old.header != new.header && (old.has_header() || old.is_loaded())
     };
@@ -39,19 +42,27 @@ pub fn run(db: &mut Database, draft: &mut Draft) -> bool {
     }
 
     let layout = layout.clone();
-    for name in (0..db.state.root.names.length).map(NameId) {
-        db.change_name_quietly(name, |NameRecord { target, .. }| {
-            target.section =
-                renumber(&old, &layout, target.section, target.address, target.info & 15 == elf::STT_TLS);
+    for symbol_id in (0..db.state.root.symbols.length).map(SymbolId) {
+        db.change_symbol_quietly(symbol_id, |SymbolRecord { resolved, .. }| {
+            resolved.section = renumber(
+                &old,
+                &layout,
+                resolved.section,
+                resolved.address,
+                resolved.info & 15 == elf::STT_TLS,
+            );
         });
     }
-    for table in [Table::Locals, Table::DynamicSymbols].into_iter().filter(|&table| layout.has(table)) {
+    for table in [SyntheticSection::LocalSymbols, SyntheticSection::Dynsym]
+        .into_iter()
+        .filter(|&table| layout.has(table))
+    {
         let Some(section) = layout.section_of(table.part()) else { continue };
         let mut bytes = draft.image[section.offset as usize..][..section.capacity as usize].to_vec();
         for symbol in elf::records_mut::<elf::Symbol>(&mut bytes) {
             if let index @ 1..elf::SHN_LORESERVE = symbol.st_shndx.get(LE) {
                 let is_thread_local = symbol.st_type() == elf::STT_TLS;
-                let origin = if is_thread_local { layout.anchors.tls_start } else { 0 };
+                let origin = if is_thread_local { layout.bases.tls_start } else { 0 };
                 let address = symbol.st_value.get(LE).wrapping_add(origin);
                 symbol
                     .st_shndx

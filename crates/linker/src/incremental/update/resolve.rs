@@ -2,15 +2,15 @@
 
 use super::arrays;
 use super::database::{Database, for_each_difference};
-use super::files::{OpenFiles, Opened};
+use super::files::{OpenFile, OpenFiles};
 use super::worklist::{Task, Worklist};
-use crate::base::id::{FileId, NameId};
+use crate::base::id::{FileId, SymbolId};
 use crate::base::key::Key;
 use crate::checks::symbols::is_exclusive;
-use crate::incremental::reason::Reason;
-use crate::incremental::state::records::{MentionRecord, Mentioner, mention_records};
-use crate::model::symbol::{Class, Target};
-use crate::model::symbol_ref::{Facts, Role, Standing};
+use crate::incremental::reason::FullLinkReason;
+use crate::incremental::state::records::{SymbolRefRecord, SymbolUser, symbol_ref_records};
+use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
+use crate::model::symbol_ref::{RefInfo, ReferenceFlags, SymbolKind};
 use crate::stages::resolve::winner::{Claim, group_claim};
 use rayon::prelude::*;
 use std::collections::BTreeSet;
@@ -21,36 +21,45 @@ pub fn run(
     open_files: &mut OpenFiles,
     worklist: &mut Worklist,
     relisted: &[Key],
-) -> Result<(), Reason> {
-    let winners =
-        relisted.iter().filter_map(|&key| db.state.find(key)).map(|name| db.state.name(name).winner);
+) -> Result<(), FullLinkReason> {
+    let winners = relisted
+        .iter()
+        .filter_map(|&key| db.state.find(key))
+        .map(|symbol_id| db.state.symbol(symbol_id).winner);
     worklist.extend(winners.filter(|&file| db.is_loaded(file)).map(Task::Rewrite));
     choose_groups(db, open_files, worklist)?;
     let bounds = arrays::note_emptied(db, open_files, worklist);
 
     // The files whose won symbols have to be described again.
     let mut winners: BTreeSet<FileId> = worklist.rewritten().clone();
-    for name in worklist.symbols() {
-        let old = *db.state.name(name);
-        let (winner, standing, facts) = choose_winner(db, name);
-        worklist.extend(rivals(db, name, standing.standing()).into_iter().map(Task::Check));
-        db.change_name(name, |record| {
-            (record.winner, record.standing, record.facts) = (winner, standing, facts)
+    for symbol_id in worklist.symbols() {
+        let old = *db.state.symbol(symbol_id);
+        let (winner, info, reference_flags) = choose_winner(db, symbol_id);
+        worklist.extend(rivals(db, symbol_id, info.kind()).into_iter().map(Task::Check));
+        db.change_symbol(symbol_id, |record| {
+            (record.winner, record.winner_info, record.reference_flags) = (winner, info, reference_flags)
         });
         if winner == FileId::NONE {
-            db.redescribe(name, Target::default());
-        } else if (winner, standing, facts) != (old.winner, old.standing, old.facts)
-            || standing.standing() == Standing::Common
+            db.redescribe(symbol_id, ResolvedSymbol::default());
+        } else if (winner, info, reference_flags) != (old.winner, old.winner_info, old.reference_flags)
+            || info.kind() == SymbolKind::Common
         {
             winners.insert(winner);
         }
     }
     winners.extend(
-        bounds.into_iter().map(|name| db.state.name(name).winner).filter(|&file| file != FileId::NONE),
+        bounds
+            .into_iter()
+            .map(|symbol_id| db.state.symbol(symbol_id).winner)
+            .filter(|&file| file != FileId::NONE),
     );
     // A rewritten file may have changed the size of a common symbol that another has won.
-    for Opened { object, .. } in worklist.rewritten().iter().map(|file| &open_files[file]) {
-        winners.extend(object.commons().map(|mention| db.state.name(object.mentions[mention].name).winner));
+    for OpenFile { object, .. } in worklist.rewritten().iter().map(|file| &open_files[file]) {
+        winners.extend(
+            object
+                .commons()
+                .map(|symbol_ref| db.state.symbol(object.symbol_refs[symbol_ref].symbol_id).winner),
+        );
     }
     describe(db, open_files, &Vec::from_iter(winners))
 }
@@ -60,17 +69,17 @@ fn choose_groups(
     db: &mut Database,
     open_files: &mut OpenFiles,
     worklist: &mut Worklist,
-) -> Result<(), Reason> {
-    for name in worklist.symbols() {
+) -> Result<(), FullLinkReason> {
+    for symbol_id in worklist.symbols() {
         let claims = db
             .state
-            .mentioners(name)
+            .users(symbol_id)
             .iter()
-            .filter_map(|user| group_claim(user.role(), db.rank(user.file())));
-        let owner = claims.min().map_or(FileId::NONE, |rank| db.roster.order[rank as usize]);
-        let old = db.state.name(name).group_owner;
+            .filter_map(|user| group_claim(user.ref_info(), db.rank(user.file())));
+        let owner = claims.min().map_or(FileId::NONE, |rank| db.link_order.order[rank as usize]);
+        let old = db.state.symbol(symbol_id).group_owner;
         if owner != old {
-            db.change_name(name, |record| record.group_owner = owner);
+            db.change_symbol(symbol_id, |record| record.group_owner = owner);
             worklist.extend([old, owner].into_iter().filter(|&file| db.is_loaded(file)).map(Task::Rewrite));
         }
     }
@@ -78,10 +87,10 @@ fn choose_groups(
     db.check_size(files.iter().copied())?;
     open_files.open_sections(db, &files)?;
     for file in files.into_iter().filter(|file| !open_files[file].is_partial) {
-        let records = mention_records(&open_files[&file].object, &open_files[&file].order, None);
-        let key = |record: &MentionRecord| (record.key(), record.role.is_discarded());
+        let records = symbol_ref_records(&open_files[&file].object, &open_files[&file].order, None);
+        let key = |record: &SymbolRefRecord| (record.key(), record.ref_info.is_discarded());
         for_each_difference(db.stored_records(file), &records, key, |record, _| {
-            worklist.add(Task::Resolve(record.name))
+            worklist.add(Task::Resolve(record.symbol_id))
         });
         db.set_records(file, records);
     }
@@ -89,68 +98,79 @@ fn choose_groups(
 }
 
 /// A symbol's list of users does not say which definitions are discarded, so that is looked up when it matters.
-fn final_role(db: &Database, name: NameId, user: Mentioner) -> Role {
-    if !user.role().standing().is_own_definition() {
-        return user.role();
+fn final_ref_info(db: &Database, symbol_id: SymbolId, user: SymbolUser) -> RefInfo {
+    if !user.ref_info().kind().is_own_definition() {
+        return user.ref_info();
     }
-    let roles = db.records_of(user.file(), name).map(|(_, record)| record.role);
-    roles
-        .filter(|role| role.with_discarded(false) == user.role())
+    let ref_infos = db.records_of(user.file(), symbol_id).map(|(_, record)| record.ref_info);
+    ref_infos
+        .filter(|ref_info| ref_info.with_discarded(false) == user.ref_info())
         .min()
         .expect("a file's records match the lists")
 }
 
-fn choose_winner(db: &Database, name: NameId) -> (FileId, Role, Facts) {
-    let (mut best, mut facts) = (None::<Claim>, Facts::empty());
-    for &user in db.state.mentioners(name) {
-        facts |= user.role().facts();
-        let leading = |role| {
-            Claim::new(role, db.rank(user.file()), 0).filter(|&claim| best.is_none_or(|best| claim < best))
+fn choose_winner(db: &Database, symbol_id: SymbolId) -> (FileId, RefInfo, ReferenceFlags) {
+    let (mut best, mut reference_flags) = (None::<Claim>, ReferenceFlags::empty());
+    for &user in db.state.users(symbol_id) {
+        reference_flags |= user.ref_info().reference_flags();
+        let leading = |ref_info| {
+            Claim::new(ref_info, db.rank(user.file()), 0)
+                .filter(|&claim| best.is_none_or(|best| claim < best))
         };
         // Being discarded can only weaken a claim.
-        best = leading(user.role()).and_then(|_| leading(final_role(db, name, user))).or(best);
+        best = leading(user.ref_info()).and_then(|_| leading(final_ref_info(db, symbol_id, user))).or(best);
     }
     match best {
-        Some(claim) => (db.roster.order[claim.rank() as usize], Role::of(claim.standing()), facts),
-        None => (FileId::NONE, Role::of(Standing::Offered), facts),
+        Some(claim) => {
+            (db.link_order.order[claim.rank() as usize], RefInfo::of(claim.kind()), reference_flags)
+        }
+        None => (FileId::NONE, RefInfo::of(SymbolKind::Lazy), reference_flags),
     }
 }
 
 /// The files whose definitions are as strong as the winner's, if there are several. The checks decide whether that is an error.
-fn rivals(db: &Database, name: NameId, standing: Standing) -> Vec<FileId> {
-    let definers = db.state.mentioners(name).iter().filter(|user| user.role().standing() == standing);
-    if !is_exclusive(db.rules, standing) || definers.clone().nth(1).is_none() {
+fn rivals(db: &Database, symbol_id: SymbolId, symbol_kind: SymbolKind) -> Vec<FileId> {
+    let definers = db.state.users(symbol_id).iter().filter(|user| user.ref_info().kind() == symbol_kind);
+    if !is_exclusive(db.config, symbol_kind) || definers.clone().nth(1).is_none() {
         return Vec::new();
     }
     let kept: Vec<_> = definers
-        .filter(|&&user| !final_role(db, name, user).is_discarded())
+        .filter(|&&user| !final_ref_info(db, symbol_id, user).is_discarded())
         .map(|user| user.file())
         .collect();
     if kept.len() > 1 { kept } else { Vec::new() }
 }
 
 /// Describes every symbol that these files have won.
-fn describe(db: &mut Database, open_files: &mut OpenFiles, files: &[FileId]) -> Result<(), Reason> {
+fn describe(db: &mut Database, open_files: &mut OpenFiles, files: &[FileId]) -> Result<(), FullLinkReason> {
     open_files.bind(db, files)?;
-    let describe = |Opened { object, binding, .. }: &Opened| {
-        let described = binding.won().map(|mention| {
-            let name = object.mentions[mention].name;
-            let target = Target::describe(db.rules, &db.orphans, object, mention, db.state.name(name).facts);
-            (name, target, object.mention_text(mention))
+    let describe = |OpenFile { object, object_resolution, .. }: &OpenFile| {
+        let described = object_resolution.won().map(|symbol_ref| {
+            let symbol_id = object.symbol_refs[symbol_ref].symbol_id;
+            let resolved = ResolvedSymbol::describe(
+                db.config,
+                &db.orphans,
+                object,
+                symbol_ref,
+                db.state.symbol(symbol_id).reference_flags,
+            );
+            (symbol_id, resolved, object.symbol_ref_name(symbol_ref))
         });
         described.collect::<Vec<_>>()
     };
     let opened: Vec<_> = files.iter().map(|file| &open_files[file]).collect();
-    for (name, mut target, text) in
+    for (symbol_id, mut resolved, text) in
         opened.into_par_iter().map(describe).collect::<Vec<_>>().into_iter().flatten()
     {
-        if db.state.name(name).standing.standing() == Standing::Common {
-            absorb_commons(db, open_files, name, &mut target)?;
+        if db.state.symbol(symbol_id).kind() == SymbolKind::Common {
+            absorb_commons(db, open_files, symbol_id, &mut resolved)?;
         }
-        if target.class.contains(Class::LINKER) && !db.state.name(name).target.class.contains(Class::LINKER) {
-            db.state.root.linker_names.push((name, text.to_vec()));
+        if resolved.flags.contains(SymbolFlags::LINKER)
+            && !db.state.symbol(symbol_id).resolved.flags.contains(SymbolFlags::LINKER)
+        {
+            db.state.root.linker_symbols.push((symbol_id, text.to_vec()));
         }
-        db.redescribe(name, target);
+        db.redescribe(symbol_id, resolved);
     }
     Ok(())
 }
@@ -158,16 +178,18 @@ fn describe(db: &mut Database, open_files: &mut OpenFiles, files: &[FileId]) -> 
 fn absorb_commons(
     db: &mut Database,
     open_files: &mut OpenFiles,
-    name: NameId,
-    target: &mut Target,
-) -> Result<(), Reason> {
-    let is_common = |role: Role| role.standing() == Standing::Common;
-    let users = db.state.mentioners(name).iter().filter(|user| is_common(user.role()));
+    symbol_id: SymbolId,
+    resolved: &mut ResolvedSymbol,
+) -> Result<(), FullLinkReason> {
+    let is_common = |ref_info: RefInfo| ref_info.kind() == SymbolKind::Common;
+    let users = db.state.users(symbol_id).iter().filter(|user| is_common(user.ref_info()));
     let files: Vec<FileId> = users.map(|user| user.file()).collect();
     open_files.open(db, files.iter().copied())?;
     for opened in files.iter().map(|file| &open_files[file]) {
-        let commons = opened.mentions_of(name).filter(|&index| is_common(opened.object.mentions[index].role));
-        commons.for_each(|index| target.absorb_common(opened.object.mention_symbol(index)));
+        let commons = opened
+            .symbol_refs_of(symbol_id)
+            .filter(|&index| is_common(opened.object.symbol_refs[index].ref_info));
+        commons.for_each(|index| resolved.absorb_common(opened.object.elf_symbol(index)));
     }
     Ok(())
 }

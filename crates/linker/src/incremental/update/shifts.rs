@@ -5,8 +5,8 @@ use super::database::Database;
 use super::draft::Draft;
 use super::worklist::Worklist;
 use crate::base::id::{FileId, PartId};
-use crate::incremental::state::records::PieceRecord;
-use crate::model::synthetic_section::Table;
+use crate::incremental::state::records::ChunkRecord;
+use crate::model::synthetic_section::SyntheticSection;
 use relink_elf::{self as elf, LE, RELOCATION_SIZE};
 use std::ops::Range;
 
@@ -27,7 +27,7 @@ pub fn run(db: &mut Database, worklist: &Worklist, draft: &mut Draft, mut shifts
 fn shift_file(db: &mut Database, draft: &mut Draft, shifts: &[Shift]) {
     let image = draft.image;
     let (layout, store, stored) = (&db.state.root.layout, &db.state.store, db.state.file(shifts[0].file));
-    let (mut pieces, mut sites) = (store.slice(stored.pieces).to_vec(), store.slice(stored.sites).to_vec());
+    let (mut chunks, mut fixups) = (store.slice(stored.chunks).to_vec(), store.slice(stored.fixups).to_vec());
     let in_file = |part, offset| layout.file_offset(part, offset).expect("arrays and relocations have bytes");
     // A position after the shifts, given where each part's section starts.
     let shifted = |position: u64, origin: &dyn Fn(PartId) -> u64| {
@@ -40,27 +40,29 @@ fn shift_file(db: &mut Database, draft: &mut Draft, shifts: &[Shift]) {
         let bytes = &image[in_file(*part, from.start) as usize..in_file(*part, from.end) as usize];
         draft.patch.write(in_file(*part, *to), bytes.to_vec());
     }
-    let is_relocations =
-        |piece: &&PieceRecord| [Table::Relative.part(), Table::Symbolic.part()].contains(&piece.part);
-    for piece in pieces.iter().filter(is_relocations) {
-        let start = in_file(piece.part, piece.offset.into());
-        let relocations: &[elf::Relocation] = elf::records(&image[start as usize..][..piece.size as usize]);
+    let is_relocations = |chunk: &&ChunkRecord| {
+        [SyntheticSection::RelaDynRelative.part(), SyntheticSection::RelaDynSymbol.part()]
+            .contains(&chunk.part)
+    };
+    for chunk in chunks.iter().filter(is_relocations) {
+        let start = in_file(chunk.part, chunk.offset.into());
+        let relocations: &[elf::Relocation] = elf::records(&image[start as usize..][..chunk.size as usize]);
         for (relocation, index) in relocations.iter().zip(0..) {
             if let Some(address) = shifted(relocation.r_offset.get(LE), &|part| layout.address(part, 0)) {
                 draft.patch.write_field(start + index * RELOCATION_SIZE, &address.to_le_bytes());
             }
         }
     }
-    for site in &mut sites {
-        *site =
-            shifted(site.offset(), &|part| in_file(part, 0)).map_or(*site, |offset| site.moved_to(offset));
+    for fixup in &mut fixups {
+        *fixup =
+            shifted(fixup.offset(), &|part| in_file(part, 0)).map_or(*fixup, |offset| fixup.moved_to(offset));
     }
-    for piece in &mut pieces {
-        let shift = shifts.iter().find(|shift| shift.part == piece.part && shift.from == piece.range());
-        piece.offset = shift.map_or(piece.offset, |shift| shift.to as u32);
+    for chunk in &mut chunks {
+        let shift = shifts.iter().find(|shift| shift.part == chunk.part && shift.from == chunk.range());
+        chunk.offset = shift.map_or(chunk.offset, |shift| shift.to as u32);
     }
     db.state.change_file(shifts[0].file, |record, store| {
-        (record.pieces, record.sites) =
-            (store.replace(record.pieces, &pieces), store.replace(record.sites, &sites));
+        (record.chunks, record.fixups) =
+            (store.replace(record.chunks, &chunks), store.replace(record.fixups, &fixups));
     });
 }

@@ -6,7 +6,7 @@ use super::worklist::Worklist;
 use crate::base::id::FileId;
 use crate::base::intern::{Interned, Interner};
 use crate::base::key::Key;
-use crate::incremental::reason::Reason;
+use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::State;
 use crate::incremental::state::strings::{self, StringRecord, StringUses};
 use crate::stages::layout::reserve::Policy;
@@ -56,7 +56,7 @@ pub fn erase<'a>(
     worklist: &Worklist,
     draft: &mut Draft,
     strings_of: impl Fn(FileId) -> Option<&'a Strings> + Sync,
-) -> Result<(), Reason> {
+) -> Result<(), FullLinkReason> {
     let files: Vec<FileId> = worklist.replaced().collect();
     let changes: Vec<_> = files.par_iter().map(|&file| changed_uses(db, file, strings_of(file))).collect();
     let mut totals = HashMap::default();
@@ -68,21 +68,21 @@ pub fn erase<'a>(
         let root = &db.state.root;
         let offset = u64::from(address) - root.layout.address(part, 0);
         let in_file = root.layout.file_offset(part, offset);
-        let in_file = in_file.ok_or_else(|| Reason::SectionChanged(db.section_name(part)))?;
+        let in_file = in_file.ok_or_else(|| FullLinkReason::SectionChanged(db.section_name(part)))?;
         // The table is searched by key, which the string's own bytes give.
         let string = kind.first(&draft.image[in_file as usize..]);
         let key = kind.key(string);
-        let old = root.string_keys.find(&db.state.store, key).ok_or(Reason::Damaged)?;
+        let old = root.string_keys.find(&db.state.store, key).ok_or(FullLinkReason::Damaged)?;
         let uses = old.uses.strict_add_signed(change);
         if uses == 0 {
-            if root.layout.place(part).room.policy != Policy::Heap {
-                return Err(Reason::SectionChanged(db.section_name(part)));
+            if root.layout.part_extent(part).reserve.policy != Policy::Heap {
+                return Err(FullLinkReason::SectionChanged(db.section_name(part)));
             }
             draft.free(db, part, offset..offset + string.len() as u64);
         }
         records.push((key, StringRecord { address, uses }));
     }
-    db.state.postpone(move |state| {
+    db.state.defer(move |state| {
         for (key, record) in records {
             match record.uses {
                 0 => state.root.string_keys.remove(&mut state.store, key),
@@ -101,7 +101,7 @@ pub fn store(
     cells: Interned<StringCell>,
 ) {
     files.extend(worklist.dropped().iter().map(|&file| (file, Default::default())));
-    db.state.postpone(move |state| {
+    db.state.defer(move |state| {
         for (key, record) in strings::records(files.iter().map(|(_, strings)| strings), &cells) {
             state.root.string_keys.insert(&mut state.store, key, record);
         }

@@ -3,9 +3,9 @@
 use super::database::Database;
 use super::draft::Draft;
 use crate::base::id::FileId;
-use crate::incremental::reason::Reason;
+use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::units::{UnitParts, UnitSlot, UnitSpace};
-use crate::stages::layout::chunks::Piece;
+use crate::stages::layout::chunks::Chunk;
 use crate::stages::layout::fillers::{self, PerUnitSection};
 use crate::stages::layout::reserve::UNIT_SECTIONS;
 use relink_elf as elf;
@@ -15,12 +15,12 @@ fn name(section: usize) -> String {
     UNIT_SECTIONS[section].escape_ascii().to_string()
 }
 
-/// `files` have gained, lost or resized a piece in one of the unit sections. A dropped file has no chunks.
+/// `files` have gained, lost or resized a chunk in one of the unit sections. A dropped file has no chunks.
 pub fn place(
     db: &mut Database,
     draft: &mut Draft,
-    files: BTreeMap<FileId, &mut [Piece]>,
-) -> Result<(), Reason> {
+    files: BTreeMap<FileId, &mut [Chunk]>,
+) -> Result<(), FullLinkReason> {
     if files.is_empty() {
         return Ok(());
     }
@@ -31,8 +31,8 @@ pub fn place(
     let old_slot = |&file: &FileId| store.slice(db.state.file(file).unit_slot).first().copied();
     let old_slots: Vec<_> = files.keys().map(old_slot).collect();
     old_slots.iter().flatten().for_each(|&slot| space.free(slot));
-    for ((file, pieces), old) in files.into_iter().zip(old_slots) {
-        let slot = take_slot(pieces, old, &parts, &mut space)?;
+    for ((file, chunks), old) in files.into_iter().zip(old_slots) {
+        let slot = take_slot(chunks, old, &parts, &mut space)?;
         db.state
             .change_file(file, |file, store| file.unit_slot = store.replace(file.unit_slot, slot.as_slice()));
     }
@@ -46,7 +46,7 @@ pub fn place(
     };
     for gap in space.gaps.iter().filter(|gap| old_gaps.binary_search(gap).is_err()) {
         if !fillers::can_fill_unit(gap.sizes()) || fillers::abbreviations(&root.layout).is_none() {
-            return Err(Reason::SectionChanged(name(0)));
+            return Err(FullLinkReason::SectionChanged(name(0)));
         }
         for (section, bytes) in
             fillers::render_unit(gap.start, gap.sizes(), has_offsets).into_iter().enumerate()
@@ -58,35 +58,35 @@ pub fn place(
         write(section, end, vec![0; old_end.saturating_sub(end) as usize]);
     }
     for (part, end) in parts.0.into_iter().zip(space.tail.start) {
-        part.inspect(|part| root.layout.places[part.index()].end = end.into());
+        part.inspect(|part| root.layout.part_extents[part.index()].end = end.into());
     }
     root.unit_gaps = db.state.store.replace(root.unit_gaps, &space.gaps);
     Ok(())
 }
 
 fn take_slot(
-    pieces: &mut [Piece],
+    chunks: &mut [Chunk],
     old: Option<UnitSlot>,
     parts: &UnitParts,
     space: &mut UnitSpace,
-) -> Result<Option<UnitSlot>, Reason> {
+) -> Result<Option<UnitSlot>, FullLinkReason> {
     let mut sizes = PerUnitSection::default();
-    for piece in pieces.iter() {
+    for chunk in chunks.iter() {
         parts
-            .position(piece.part)
-            .inspect(|&section| sizes[section] = sizes[section].saturating_add(piece.size as u32));
+            .position(chunk.part)
+            .inspect(|&section| sizes[section] = sizes[section].saturating_add(chunk.size as u32));
     }
     if sizes == PerUnitSection::default() {
         return Ok(None);
     }
-    let start = space.take(sizes, old).map_err(|section| Reason::ReserveUsedUp(name(section)))?;
+    let start = space.take(sizes, old).map_err(|section| FullLinkReason::ReserveUsedUp(name(section)))?;
     let mut end = start;
-    for piece in pieces {
-        let Some(section) = parts.position(piece.part) else { continue };
-        piece.offset = end[section].into();
-        end[section] += piece.size as u32;
-        if piece.size > 0 && !piece.offset.is_multiple_of(piece.alignment()) {
-            return Err(Reason::SectionChanged(name(section)));
+    for chunk in chunks {
+        let Some(section) = parts.position(chunk.part) else { continue };
+        chunk.offset = end[section].into();
+        end[section] += chunk.size as u32;
+        if chunk.size > 0 && !chunk.offset.is_multiple_of(chunk.alignment()) {
+            return Err(FullLinkReason::SectionChanged(name(section)));
         }
     }
     Ok(Some(UnitSlot { start, end }))

@@ -1,13 +1,13 @@
 //! What an update still has to do.
 
-use crate::base::id::{FileId, NameId};
+use crate::base::id::{FileId, SymbolId};
 use foldhash::HashSet;
 use std::collections::BTreeSet;
 
 #[derive(Clone, Copy)]
 pub enum Task {
     /// Choose the symbol's winner and its group's owner again.
-    Resolve(NameId),
+    Resolve(SymbolId),
     /// Write all chunks of a loaded file again.
     Rewrite(FileId),
     /// Remove the chunks of a file that is no longer loaded.
@@ -21,7 +21,7 @@ pub enum Task {
 /// A task that is added twice is done once. Of `Rewrite` and `Drop` for one file, the later holds.
 #[derive(Default)]
 pub struct Worklist {
-    symbols: HashSet<NameId>,
+    symbols: HashSet<SymbolId>,
     rewritten: BTreeSet<FileId>,
     dropped: BTreeSet<FileId>,
     summarized: BTreeSet<FileId>,
@@ -46,7 +46,7 @@ impl Worklist {
     }
 
     /// The symbols to resolve, in the order of their records.
-    pub fn symbols(&self) -> Vec<NameId> {
+    pub fn symbols(&self) -> Vec<SymbolId> {
         let mut symbols: Vec<_> = self.symbols.iter().copied().collect();
         symbols.sort_unstable();
         symbols

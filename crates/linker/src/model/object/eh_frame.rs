@@ -1,13 +1,13 @@
 //! An object's unwind records. Each FDE describes one function, and lives and dies with it.
 
-use super::{Home, Object};
+use super::{Object, SymbolSection};
 use crate::input::damaged;
 use relink_elf::arch::Arch;
 use relink_elf::{self as elf, LE, Relocation};
 use std::ops::Range;
 
 #[derive(Default)]
-pub struct Frames {
+pub struct EhFrame {
     /// The CIEs, and the FDEs of sections that are not discarded, in input order.
     pub records: Vec<Record>,
 }
@@ -103,13 +103,15 @@ impl Object {
             relocations.first().filter(|first| first.r_offset.get(LE) == start as u64 + FUNCTION_FIELD)?;
         let symbol = Some(first.r_sym(LE, false) as usize).filter(|&symbol| symbol < self.symbols.len())?;
         // The record of an empty function would hide that of the next one from a binary search.
-        let width = arch.classify(first.r_type(LE, false)).map_or(4, |formula| formula.field.size());
+        let width = arch.classify(first.r_type(LE, false)).map_or(4, |expr| expr.field.size());
         bytes
             .get(start + FUNCTION_FIELD as usize + width..)?
             .get(..width)
             .filter(|size| size.iter().any(|&byte| byte != 0))?;
-        match self.home(symbol) {
-            Home::Section(section) if self.sections.get(section)?.kind.is_allocated() => Some(section),
+        match self.symbol_section(symbol) {
+            SymbolSection::Section(section) if self.sections.get(section)?.kind.is_allocated() => {
+                Some(section)
+            }
             _ => None,
         }
     }

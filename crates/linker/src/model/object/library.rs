@@ -1,10 +1,10 @@
 //! Shared libraries: what they define, under which versions, and what they need.
 
-use super::{AHEAD, MENTIONS_A_TASK, Mention, Object};
+use super::{AHEAD, Object, SYMBOL_REFS_PER_TASK, SymbolRef};
 use crate::base::key::{Key, bulk_hash, bulk_seed};
 use crate::input::damaged;
 use crate::model::list_markers;
-use crate::model::symbol_ref::{Role, Standing};
+use crate::model::symbol_ref::{RefInfo, SymbolKind};
 use bytemuck::Zeroable;
 use foldhash::HashSet;
 use object::read::elf::{Dyn as _, FileHeader as _, SectionHeader as _};
@@ -28,11 +28,14 @@ pub struct Library {
 }
 
 /// Which of a library's mentions are of interest. It is given each one's index too.
-pub type Choice<'a> = &'a dyn Fn(usize, &Mention) -> bool;
+pub type Choice<'a> = &'a dyn Fn(usize, &SymbolRef) -> bool;
 
 /// Whether a library's mention only offers something, and asks for nothing.
-pub fn is_export(mention: &Mention) -> bool {
-    matches!(mention.role.standing(), Standing::Shared | Standing::InDependency | Standing::Signature)
+pub fn is_export(symbol_ref: &SymbolRef) -> bool {
+    matches!(
+        symbol_ref.ref_info.kind(),
+        SymbolKind::Shared | SymbolKind::InDependency | SymbolKind::Signature
+    )
 }
 
 /// About how many names a library mentions.
@@ -132,7 +135,7 @@ impl Object {
                 library.held_lists.extend((!input.state.indirect).then(|| list.list.to_vec()));
             } else {
                 keys.push(key);
-                self.mention(0, 0, Role::of(Standing::Walks));
+                self.add_symbol_ref(0, 0, RefInfo::of(SymbolKind::ListWalk));
             }
         }
         self.library = Some(Box::new(library));
@@ -174,30 +177,31 @@ impl Object {
 
     /// Makes the mentions without reading any name.
     fn list_exports(&mut self, library: &mut Library) {
-        self.mentions.reserve(self.global_count() * if library.version_names.is_empty() { 1 } else { 2 });
+        self.symbol_refs.reserve(self.global_count() * if library.version_names.is_empty() { 1 } else { 2 });
         let is_indirect = self.source.input.state.indirect;
         for (index, symbol) in self.symbols.iter().enumerate().skip(self.first_global) {
-            let standing = if symbol.st_shndx.get(LE) == elf::SHN_UNDEF {
+            let symbol_kind = if symbol.st_shndx.get(LE) == elf::SHN_UNDEF {
                 // As in GNU ld, an indirect library comes too late to load members.
                 let is_strong = !is_indirect && library.requires(index, symbol);
-                if is_strong { Standing::NeededByLibrary } else { Standing::WantedByLibrary }
+                if is_strong { SymbolKind::UndefinedInLibrary } else { SymbolKind::WeakUndefinedInLibrary }
             } else if library.version_word(index) == elf::VER_NDX_LOCAL || symbol.st_bind() == elf::STB_LOCAL
             {
-                Standing::Signature
+                SymbolKind::Signature
             } else if is_indirect {
-                Standing::InDependency
+                SymbolKind::InDependency
             } else {
-                Standing::Shared
+                SymbolKind::Shared
             };
-            self.mention(index, 0, Role::of(standing));
+            self.add_symbol_ref(index, 0, RefInfo::of(symbol_kind));
         }
-        library.first_alias = self.mentions.len();
+        library.first_alias = self.symbol_refs.len();
         for index in 0..library.first_alias {
-            let mention = self.mentions[index];
-            let symbol = mention.symbol as usize;
+            let symbol_ref = self.symbol_refs[index];
+            let symbol = symbol_ref.symbol as usize;
             let has_alias = library.is_default(symbol) && library.version(symbol).is_some();
-            self.mentions
-                .extend((has_alias && mention.role.standing() == Standing::Shared).then_some(mention));
+            self.symbol_refs.extend(
+                (has_alias && symbol_ref.ref_info.kind() == SymbolKind::Shared).then_some(symbol_ref),
+            );
         }
     }
 
@@ -213,49 +217,49 @@ impl Object {
     /// those: a variable is copied together with its other names.
     fn keep_chosen(&mut self, library: &mut Library, choice: Choice) -> Vec<usize> {
         let symbols = self.symbols;
-        let variable = |mention: &Mention| {
-            let symbol = &symbols[mention.symbol as usize];
+        let variable = |symbol_ref: &SymbolRef| {
+            let symbol = &symbols[symbol_ref.symbol as usize];
             (!matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC)).then(|| symbol.st_value.get(LE))
         };
         let (mut is_chosen, mut addresses) = (vec![false; symbols.len()], HashSet::default());
-        for (_, mention) in self
-            .mentions
+        for (_, symbol_ref) in self
+            .symbol_refs
             .iter()
             .enumerate()
-            .filter(|&(index, mention)| is_export(mention) && choice(index, mention))
+            .filter(|&(index, symbol_ref)| is_export(symbol_ref) && choice(index, symbol_ref))
         {
-            is_chosen[mention.symbol as usize] = true;
-            addresses.extend(variable(mention));
+            is_chosen[symbol_ref.symbol as usize] = true;
+            addresses.extend(variable(symbol_ref));
         }
-        let is_kept = |&(_, mention): &(usize, &Mention)| {
-            is_chosen[mention.symbol as usize]
-                || !is_export(mention)
-                || variable(mention).is_some_and(|address| addresses.contains(&address))
+        let is_kept = |&(_, symbol_ref): &(usize, &SymbolRef)| {
+            is_chosen[symbol_ref.symbol as usize]
+                || !is_export(symbol_ref)
+                || variable(symbol_ref).is_some_and(|address| addresses.contains(&address))
         };
-        let (indexes, kept): (Vec<usize>, Vec<Mention>) =
-            self.mentions.iter().enumerate().filter(is_kept).unzip();
+        let (indexes, kept): (Vec<usize>, Vec<SymbolRef>) =
+            self.symbol_refs.iter().enumerate().filter(is_kept).unzip();
         library.first_alias = indexes.partition_point(|&index| index < library.first_alias);
-        self.mentions = kept;
+        self.symbol_refs = kept;
         indexes
     }
 
     /// A library can have a hundred thousand symbols, so this is shared out.
     fn name_exports(&mut self, library: &Library, keys: &mut Vec<Key>) {
-        let mut mentions = std::mem::take(&mut self.mentions);
-        let (own, aliases) = mentions.split_at_mut(library.first_alias);
+        let mut symbol_refs = std::mem::take(&mut self.symbol_refs);
+        let (own, aliases) = symbol_refs.split_at_mut(library.first_alias);
         keys.resize(own.len(), Key::zeroed());
-        let tasks = own.par_chunks_mut(MENTIONS_A_TASK).zip(keys.par_chunks_mut(MENTIONS_A_TASK));
-        tasks.for_each(|(mentions, keys)| {
-            for index in 0..mentions.len() {
-                mentions
+        let tasks = own.par_chunks_mut(SYMBOL_REFS_PER_TASK).zip(keys.par_chunks_mut(SYMBOL_REFS_PER_TASK));
+        tasks.for_each(|(symbol_refs, keys)| {
+            for index in 0..symbol_refs.len() {
+                symbol_refs
                     .get(index + 2 * AHEAD)
-                    .inspect(|later| self.prefetch_symbol_text(later.symbol as usize));
-                let mention = &mut mentions[index];
+                    .inspect(|later| self.prefetch_symbol_name(later.symbol as usize));
+                let symbol_ref = &mut symbol_refs[index];
                 let (symbol, is_usable) =
-                    (mention.symbol as usize, mention.role.standing() == Standing::Shared);
-                let name = self.symbol_text(symbol);
+                    (symbol_ref.symbol as usize, symbol_ref.ref_info.kind() == SymbolKind::Shared);
+                let name = self.symbol_name(symbol);
                 let version = library.version(symbol).filter(|_| is_usable && !library.is_default(symbol));
-                mention.text_length = name.len() as u32;
+                symbol_ref.name_length = name.len() as u32;
                 keys[index] = version.into_iter().fold(Key::of(name), Key::versioned);
             }
         });
@@ -264,9 +268,9 @@ impl Object {
         for alias in aliases {
             let (index, original) =
                 originals.find(|(_, own)| own.symbol == alias.symbol).expect("it is kept too");
-            alias.text_length = original.text_length;
+            alias.name_length = original.name_length;
             keys.extend(library.version(alias.symbol as usize).map(|version| keys[index].versioned(version)));
         }
-        self.mentions = mentions;
+        self.symbol_refs = symbol_refs;
     }
 }

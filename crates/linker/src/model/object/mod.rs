@@ -8,13 +8,13 @@ pub mod sections;
 use super::list_markers;
 use super::naming::IntermediateCode;
 use super::naming::{Naming, Spelling};
-use super::properties::Traits;
-use super::symbol_ref::{Role, Standing};
-use crate::base::id::{FileId, NameId};
+use super::properties::ObjectProperties;
+use super::symbol_ref::{RefInfo, SymbolKind};
+use crate::base::id::{FileId, SymbolId};
 use crate::base::key::Key;
 use crate::input::intermediate_code::SLIM_MARKER;
 use crate::input::{Format, Source, damaged};
-use eh_frame::Frames;
+use eh_frame::EhFrame;
 use library::{Choice, Library};
 use object::read::elf::{FileHeader as _, SectionHeader as _};
 use relink_diagnostic::Result;
@@ -33,7 +33,7 @@ pub struct Object {
     extended_indexes: &'static [elf::Word],
     pub first_global: usize,
     /// One for each global symbol, in order, and then those that have no symbol of their own.
-    pub mentions: Vec<Mention>,
+    pub symbol_refs: Vec<SymbolRef>,
     /// The mentions that `--wrap` has redirected, in order.
     respelled: Vec<(u32, &'static [u8])>,
     pub groups: Vec<Group>,
@@ -43,24 +43,24 @@ pub struct Object {
     /// If that is beside machine code, it is known only after `read_sections`.
     pub has_intermediate_code: bool,
     /// It has `.gnu.warning` sections. Known after `read_sections`.
-    pub has_notices: bool,
+    pub has_gnu_warnings: bool,
 
     // Filled in by `read_sections`, once it is known which groups this file keeps.
     pub sections: Vec<InputSection>,
     pub decompressed: Vec<(u32, &'static [u8])>,
     /// `SHF_LINK_ORDER`: a section, and one that lives and dies with it. Sorted.
     pub dependents: Vec<(u32, u32)>,
-    pub frames: Frames,
-    pub traits: Traits,
+    pub frames: EhFrame,
+    pub properties: ObjectProperties,
 }
 
 /// One file's use of a global name.
 #[derive(Clone, Copy)]
-pub struct Mention {
-    pub name: NameId,
+pub struct SymbolRef {
+    pub symbol_id: SymbolId,
     pub symbol: u32,
-    pub text_length: u32,
-    pub role: Role,
+    pub name_length: u32,
+    pub ref_info: RefInfo,
 }
 
 pub struct Group {
@@ -70,7 +70,7 @@ pub struct Group {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Home {
+pub enum SymbolSection {
     Undefined,
     Absolute,
     Common,
@@ -78,7 +78,7 @@ pub enum Home {
 }
 
 impl Object {
-    /// Also returns each mention's key. The caller turns those into [`Mention::name`].
+    /// Also returns each mention's key. The caller turns those into [`SymbolRef::symbol_id`].
     pub fn parse(source: Source, naming: &Naming) -> Result<(Self, Vec<Key>)> {
         Self::parse_chosen(source, naming, None)
     }
@@ -101,19 +101,19 @@ impl Object {
             symbol_names: &[],
             extended_indexes: &[],
             first_global: 0,
-            mentions: Vec::new(),
+            symbol_refs: Vec::new(),
             respelled: Vec::new(),
             groups: Vec::new(),
             library: None,
             holds_list_entries: false,
             has_commons: false,
             has_intermediate_code: false,
-            has_notices: false,
+            has_gnu_warnings: false,
             sections: Vec::new(),
             decompressed: Vec::new(),
             dependents: Vec::new(),
-            frames: Frames::default(),
-            traits: Traits::default(),
+            frames: EhFrame::default(),
+            properties: ObjectProperties::default(),
         }
     }
 
@@ -138,7 +138,7 @@ impl Object {
                 naming.arch.name()
             ));
         }
-        self.traits.uses_gnu_extensions = header.e_ident.os_abi == elf::ELFOSABI_GNU;
+        self.properties.uses_gnu_extensions = header.e_ident.os_abi == elf::ELFOSABI_GNU;
         self.headers = header.section_headers(LE, bytes).map_err(damaged)?;
         if !self.headers.is_empty() {
             self.section_names = self.linked_bytes(header.shstrndx(LE, bytes).map_err(damaged)?)?;
@@ -159,7 +159,7 @@ impl Object {
             self.extended_indexes = elf::records(indexes.unwrap_or_default());
         }
         self.read_symbol_table(table)?;
-        self.mention_globals(naming, keys)?;
+        self.read_globals(naming, keys)?;
         for (index, header) in self.headers.iter().enumerate() {
             prefetch_after(header, 1024);
             if header.sh_type.get(LE) == elf::SHT_GROUP {
@@ -179,14 +179,14 @@ impl Object {
         Ok(())
     }
 
-    fn mention_globals(&mut self, naming: &Naming, keys: &mut Vec<Key>) -> Result<(), String> {
+    fn read_globals(&mut self, naming: &Naming, keys: &mut Vec<Key>) -> Result<(), String> {
         let count = self.symbols.len() - self.first_global;
-        self.mentions.reserve_exact(count);
+        self.symbol_refs.reserve_exact(count);
         keys.reserve_exact(count);
         let overrides = self.source.input.state.overrides;
         let mut further = Vec::new();
         for (index, symbol) in self.symbols.iter().enumerate().skip(self.first_global) {
-            self.prefetch_symbol_text(index + AHEAD);
+            self.prefetch_symbol_name(index + AHEAD);
             let rest = self.symbol_names.get(symbol.st_name.get(LE) as usize..);
             let rest = rest.ok_or_else(|| damaged("a symbol's name is outside the string table"))?;
             let end = memchr::memchr2(0, b'@', rest).unwrap_or(rest.len());
@@ -201,55 +201,56 @@ impl Object {
                 elf::STB_WEAK | elf::STB_GNU_UNIQUE => false,
                 _ => return Err(damaged("a local symbol is among the global ones")),
             };
-            let standing = match self.home(index) {
-                Home::Undefined if is_strong => Standing::Needed,
-                Home::Undefined => Standing::Wanted,
-                Home::Section(section) if section >= self.headers.len() => {
+            let symbol_kind = match self.symbol_section(index) {
+                SymbolSection::Undefined if is_strong => SymbolKind::Undefined,
+                SymbolSection::Undefined => SymbolKind::WeakUndefined,
+                SymbolSection::Section(section) if section >= self.headers.len() => {
                     return Err(damaged("a symbol is in a section that is not there"));
                 }
-                Home::Common if text == SLIM_MARKER => {
+                SymbolSection::Common if text == SLIM_MARKER => {
                     if naming.intermediate_code == IntermediateCode::Refused {
                         return Err(
                             "gcc's intermediate code needs gcc's linker plugin: link with gcc -flto".into()
                         );
                     }
                     self.has_intermediate_code = true;
-                    Standing::Common
+                    SymbolKind::Common
                 }
-                Home::Common => Standing::Common,
-                _ if overrides && is_strong => Standing::Override,
-                _ if is_strong => Standing::Strong,
-                _ => Standing::Weak,
+                SymbolSection::Common => SymbolKind::Common,
+                _ if overrides && is_strong => SymbolKind::Override,
+                _ if is_strong => SymbolKind::Strong,
+                _ => SymbolKind::Weak,
             };
-            if standing.defines() {
-                further.extend(alias.map(|key| (index, key, Role::new(Standing::Alias, elf::STV_HIDDEN))));
-                self.has_commons |= standing == Standing::Common;
+            if symbol_kind.defines() {
+                further
+                    .extend(alias.map(|key| (index, key, RefInfo::new(SymbolKind::Alias, elf::STV_HIDDEN))));
+                self.has_commons |= symbol_kind == SymbolKind::Common;
                 self.holds_list_entries |= list_markers::held_list(text).is_some();
                 further.extend(
                     list_markers::walked_list(text)
-                        .map(|list| (0, list_markers::holder_key(list), Role::of(Standing::Walks))),
+                        .map(|list| (0, list_markers::holder_key(list), RefInfo::of(SymbolKind::ListWalk))),
                 );
             } else if let Some(other) = naming.redirect(key) {
                 (text, key) = (other, Key::of(other));
-                self.respelled.push((self.mentions.len() as u32, other));
+                self.respelled.push((self.symbol_refs.len() as u32, other));
             }
             keys.push(key);
-            self.mention(index, text.len(), Role::new(standing, symbol.st_visibility()));
+            self.add_symbol_ref(index, text.len(), RefInfo::new(symbol_kind, symbol.st_visibility()));
         }
-        for (symbol, key, role) in further {
+        for (symbol, key, ref_info) in further {
             keys.push(key);
-            self.mention(symbol, self.symbol_text(symbol).len(), role);
+            self.add_symbol_ref(symbol, self.symbol_name(symbol).len(), ref_info);
         }
         Ok(())
     }
 
     #[inline]
-    pub fn mention(&mut self, symbol: usize, text_length: usize, role: Role) {
-        self.mentions.push(Mention {
-            name: NameId::NONE,
+    pub fn add_symbol_ref(&mut self, symbol: usize, name_length: usize, ref_info: RefInfo) {
+        self.symbol_refs.push(SymbolRef {
+            symbol_id: SymbolId::NONE,
             symbol: symbol as u32,
-            text_length: text_length as u32,
-            role,
+            name_length: name_length as u32,
+            ref_info,
         });
     }
 
@@ -261,13 +262,13 @@ impl Object {
             return Err(damaged("its signature is not in the symbol table"));
         }
         let signature = (flags.get(LE) & elf::GRP_COMDAT != 0).then(|| {
-            let mention = symbol.checked_sub(self.first_global).unwrap_or_else(|| {
-                keys.push(Key::of(self.symbol_or_section_text(symbol)));
-                self.mention(symbol, 0, Role::of(Standing::Signature));
-                self.mentions.len() - 1
+            let symbol_ref = symbol.checked_sub(self.first_global).unwrap_or_else(|| {
+                keys.push(Key::of(self.symbol_or_section_name(symbol)));
+                self.add_symbol_ref(symbol, 0, RefInfo::of(SymbolKind::Signature));
+                self.symbol_refs.len() - 1
             });
-            self.mentions[mention].role = self.mentions[mention].role.signing();
-            mention as u32
+            self.symbol_refs[symbol_ref].ref_info = self.symbol_refs[symbol_ref].ref_info.signing();
+            symbol_ref as u32
         });
         self.groups.push(Group { signature, members });
         Ok(())
@@ -291,73 +292,73 @@ impl Object {
     }
 
     #[inline]
-    pub fn home(&self, symbol: usize) -> Home {
+    pub fn symbol_section(&self, symbol: usize) -> SymbolSection {
         match self.symbols[symbol].st_shndx.get(LE) {
-            elf::SHN_UNDEF => Home::Undefined,
-            section @ ..elf::SHN_LORESERVE => Home::Section(section.into()),
-            elf::SHN_ABS => Home::Absolute,
-            elf::SHN_XINDEX => Home::Section(
+            elf::SHN_UNDEF => SymbolSection::Undefined,
+            section @ ..elf::SHN_LORESERVE => SymbolSection::Section(section.into()),
+            elf::SHN_ABS => SymbolSection::Absolute,
+            elf::SHN_XINDEX => SymbolSection::Section(
                 self.extended_indexes.get(symbol).map_or(usize::MAX, |index| index.get(LE) as usize),
             ),
             // CPUs reserve further indexes for common symbols of other sizes.
-            _ => Home::Common,
+            _ => SymbolSection::Common,
         }
     }
 
     #[inline]
-    pub fn symbol_text(&self, symbol: usize) -> &'static [u8] {
+    pub fn symbol_name(&self, symbol: usize) -> &'static [u8] {
         elf::string_at(self.symbol_names, self.symbols[symbol].st_name.get(LE))
     }
 
     /// Names are in no particular order in their table, so a loop over symbols asks for each in advance.
     #[inline(always)]
-    pub fn prefetch_symbol_text(&self, symbol: usize) {
-        self.symbols.get(symbol).inspect(|symbol| prefetch_text(self.symbol_names, symbol.st_name.get(LE)));
+    pub fn prefetch_symbol_name(&self, symbol: usize) {
+        self.symbols.get(symbol).inspect(|symbol| prefetch_name(self.symbol_names, symbol.st_name.get(LE)));
     }
 
     #[inline(always)]
     pub fn prefetch_section_name(&self, section: usize) {
-        self.headers.get(section).inspect(|header| prefetch_text(self.section_names, header.sh_name.get(LE)));
+        self.headers.get(section).inspect(|header| prefetch_name(self.section_names, header.sh_name.get(LE)));
     }
 
     /// A section symbol goes by its section's name.
-    pub fn symbol_or_section_text(&self, symbol: usize) -> &'static [u8] {
-        match self.home(symbol) {
-            Home::Section(section)
+    pub fn symbol_or_section_name(&self, symbol: usize) -> &'static [u8] {
+        match self.symbol_section(symbol) {
+            SymbolSection::Section(section)
                 if self.symbols[symbol].st_type() == elf::STT_SECTION && section < self.headers.len() =>
             {
                 self.section_name(section)
             }
-            _ => self.symbol_text(symbol),
+            _ => self.symbol_name(symbol),
         }
     }
 
     /// A mention's name, with any `@VERSION` that an object spells out.
     #[inline]
-    pub fn mention_text(&self, mention: usize) -> &'static [u8] {
-        if let Ok(found) = self.respelled.binary_search_by_key(&(mention as u32), |&(index, _)| index) {
+    pub fn symbol_ref_name(&self, symbol_ref: usize) -> &'static [u8] {
+        if let Ok(found) = self.respelled.binary_search_by_key(&(symbol_ref as u32), |&(index, _)| index) {
             return self.respelled[found].1;
         }
-        let Mention { symbol, text_length, .. } = self.mentions[mention];
+        let SymbolRef { symbol, name_length, .. } = self.symbol_refs[symbol_ref];
         let start = self.symbols.get(symbol as usize).map_or(0, |symbol| symbol.st_name.get(LE) as usize);
-        self.symbol_names.get(start..start + text_length as usize).unwrap_or_default()
+        self.symbol_names.get(start..start + name_length as usize).unwrap_or_default()
     }
 
     #[inline]
-    pub fn mention_symbol(&self, mention: usize) -> &'static Symbol {
-        &self.symbols[self.mentions[mention].symbol as usize]
+    pub fn elf_symbol(&self, symbol_ref: usize) -> &'static Symbol {
+        &self.symbols[self.symbol_refs[symbol_ref].symbol as usize]
     }
 
     /// Whether a mention was made up for a local symbol that needs table entries.
     #[inline]
-    pub fn is_local_name(&self, mention: &Mention) -> bool {
-        mention.role.standing() == Standing::Alias && (mention.symbol as usize) < self.first_global
+    pub fn is_local_with_id(&self, symbol_ref: &SymbolRef) -> bool {
+        symbol_ref.ref_info.kind() == SymbolKind::Alias && (symbol_ref.symbol as usize) < self.first_global
     }
 
     /// The mentions of its common symbols.
     pub fn commons(&self) -> impl Iterator<Item = usize> {
-        let count = if self.has_commons { self.mentions.len() } else { 0 };
-        (0..count).filter(|&mention| self.mentions[mention].role.standing() == Standing::Common)
+        let count = if self.has_commons { self.symbol_refs.len() } else { 0 };
+        (0..count).filter(|&symbol_ref| self.symbol_refs[symbol_ref].ref_info.kind() == SymbolKind::Common)
     }
 
     /// How many of the mentions are the global symbols themselves.
@@ -373,13 +374,13 @@ impl Object {
 }
 
 /// How many of one file's mentions a thread takes on at once.
-pub const MENTIONS_A_TASK: usize = 4096;
+pub const SYMBOL_REFS_PER_TASK: usize = 4096;
 
 /// How many items ahead a loop prefetches.
 pub const AHEAD: usize = 8;
 
 #[inline(always)]
-fn prefetch_text(table: &[u8], offset: u32) {
+fn prefetch_name(table: &[u8], offset: u32) {
     if let Some(first) = table.get(offset as usize) {
         // A search for the end of a name reads up to 160 bytes, however short the name.
         [0, 64, 128, 160].into_iter().for_each(|distance| prefetch_after(first, distance));

@@ -3,26 +3,26 @@
 use super::Object;
 use crate::base::id::PartId;
 use crate::input::damaged;
-use crate::model::symbol::Class;
+use crate::model::symbol::SymbolFlags;
 use relink_diagnostic::Result;
 use relink_elf::{self as elf, LE, Relocation};
 use relink_sys::processor::prefetch_after;
 use std::io::Read;
 
 /// Starts the name of a section that holds a warning for the link.
-pub const NOTICE_PREFIX: &[u8] = b".gnu.warning";
+pub const GNU_WARNING_PREFIX: &[u8] = b".gnu.warning";
 /// The largest alignment of an input section.
-pub const MOST_ALIGNMENT: u64 = 1 << 30;
+pub const MAX_ALIGNMENT: u64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Kind {
+pub enum SectionKind {
     /// Not copied: a table that the linker reads, or something stripped.
     #[default]
     Ignored,
     /// In a COMDAT group that another file provides, or sent to `/DISCARD/`.
     Discarded,
     /// `.eh_frame`, which is copied record by record.
-    Frames,
+    EhFrame,
     Allocated,
     /// Strings or constants, of which the output holds one copy.
     AllocatedMerged,
@@ -30,7 +30,7 @@ pub enum Kind {
     UnallocatedMerged,
 }
 
-impl Kind {
+impl SectionKind {
     #[inline]
     pub fn is_allocated(self) -> bool {
         matches!(self, Self::Allocated | Self::AllocatedMerged)
@@ -43,7 +43,7 @@ impl Kind {
 
     #[inline]
     pub fn is_copied(self) -> bool {
-        !matches!(self, Self::Ignored | Self::Discarded | Self::Frames)
+        !matches!(self, Self::Ignored | Self::Discarded | Self::EhFrame)
     }
 }
 
@@ -59,10 +59,10 @@ pub enum Retention {
 
 #[derive(Clone, Copy, Default)]
 pub struct InputSection {
-    pub kind: Kind,
+    pub kind: SectionKind,
     pub retention: Retention,
     /// What it makes of its symbols. Kept here so that they need not read its header.
-    pub class: Class,
+    pub flags: SymbolFlags,
     pub part: PartId,
     /// The section that holds its relocations, or zero.
     pub relocations: u32,
@@ -151,7 +151,7 @@ impl Object {
         let compression =
             elf::records::<elf::CompressionHeader64<LE>>(self.bytes_of(header).unwrap_or_default()).first();
         let alignment = compression.map_or(1, |header| header.ch_addralign.get(LE));
-        (self.contents(section).len() as u64, alignment.clamp(1, MOST_ALIGNMENT).next_power_of_two())
+        (self.contents(section).len() as u64, alignment.clamp(1, MAX_ALIGNMENT).next_power_of_two())
     }
 
     /// Under `SHF_LINK_ORDER`, the section that one describes.

@@ -1,53 +1,53 @@
 //! Applies one object's relocations, always to a fresh copy of its bytes.
 
 use super::render::Rendering;
-use crate::config::mode::Mode;
-use crate::model::symbol::{Class, Target};
-use crate::stages::gc::Problem;
-use crate::stages::layout::chunks::Contributor;
+use crate::config::mode::OutputMode;
+use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
+use crate::stages::gc::FailedReloc;
+use crate::stages::layout::chunks::ObjectView;
 use crate::stages::merge::AddressMap;
-use crate::stages::reloc::plan::{Dynamic, Refusal, Subject};
-use crate::stages::reloc::value::Anchors;
+use crate::stages::reloc::plan::{Dynamic, RelocError, RelocatedBytes};
+use crate::stages::reloc::value::BaseAddresses;
 use crate::stages::reloc::value::moves_with_winner;
 use bytemuck::{Pod, Zeroable};
-use relink_elf::arch::formula::{Base, Field, Formula, Origin};
+use relink_elf::arch::expr::{Base, Field, Origin, RelocExpr};
 use relink_elf::{self as elf, LE, Relocation};
 use relink_sys::processor::prefetch_after;
 
 /// A field whose value depends on a name: enough to write it again without opening its object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Site {
+pub struct Fixup {
     /// The file offset's low bytes, then its highest, and the formula's three.
     offset: u32,
-    packed: [u8; 4],
+    relr: [u8; 4],
     addend: i32,
 }
 
-impl Site {
+impl Fixup {
     /// The largest output that sites can describe.
-    pub const MOST_OFFSET: u64 = 1 << 40;
+    pub const MAX_OFFSET: u64 = 1 << 40;
     const TOO_WIDE: i32 = i32::MIN;
 
     #[inline]
-    fn new(offset: u64, formula: Formula, addend: i64) -> Self {
-        let [base, origin, field] = bytemuck::cast(formula);
+    fn new(offset: u64, expr: RelocExpr, addend: i64) -> Self {
+        let [base, origin, field] = bytemuck::cast(expr);
         let addend = addend.try_into().unwrap_or(Self::TOO_WIDE);
-        Self { offset: 0, packed: [0, base, origin, field], addend }.moved_to(offset)
+        Self { offset: 0, relr: [0, base, origin, field], addend }.moved_to(offset)
     }
 
     pub fn offset(self) -> u64 {
-        u64::from(self.packed[0]) << 32 | u64::from(self.offset)
+        u64::from(self.relr[0]) << 32 | u64::from(self.offset)
     }
 
     #[inline]
     pub fn moved_to(mut self, offset: u64) -> Self {
-        (self.offset, self.packed[0]) = (offset as u32, (offset >> 32) as u8);
+        (self.offset, self.relr[0]) = (offset as u32, (offset >> 32) as u8);
         self
     }
 
-    pub fn formula(self) -> Formula {
-        bytemuck::checked::pod_read_unaligned(&self.packed[1..])
+    pub fn expr(self) -> RelocExpr {
+        bytemuck::checked::pod_read_unaligned(&self.relr[1..])
     }
 
     /// `None` if it takes more than 32 bits, which is too rare to keep room for.
@@ -58,7 +58,7 @@ impl Site {
 
 /// Where the bytes being relocated end up.
 #[derive(Clone, Copy)]
-pub struct Position {
+pub struct SectionLocation {
     pub section: usize,
     pub address: u64,
     pub file_offset: Option<u64>,
@@ -77,116 +77,114 @@ pub fn tombstone(section: &[u8]) -> u64 {
 }
 
 pub struct Relocator<'a> {
-    pub mode: Mode,
-    pub anchors: &'a Anchors,
-    pub file: Contributor<'a>,
+    pub mode: OutputMode,
+    pub bases: &'a BaseAddresses,
+    pub file: ObjectView<'a>,
     /// See [`crate::stages::merge::Strings::gather_addresses`].
     pub string_addresses: &'a [u64],
     /// By symbol. For a merged section's symbol, `size` is the section's index among the merged ones.
-    pub targets: &'a [Target],
+    pub resolved_symbols: &'a [ResolvedSymbol],
     /// The file offset of the object's relative relocations.
     pub relative_offset: u64,
-    pub records_sites: bool,
+    pub records_fixups: bool,
     pub out: &'a mut Rendering,
 }
 
 impl Relocator<'_> {
     #[inline(always)]
-    fn string_address(&self, target: &Target, addend: i64) -> Option<u64> {
+    fn string_address(&self, resolved: &ResolvedSymbol, addend: i64) -> Option<u64> {
         self.file
             .strings
-            .map(target.size as usize, self.string_addresses)
-            .address(target.address.wrapping_add_signed(addend))
+            .map(resolved.size as usize, self.string_addresses)
+            .address(resolved.address.wrapping_add_signed(addend))
     }
 
     #[cold]
-    pub fn refuse(&mut self, section: usize, relocation: &Relocation, refusal: Refusal) {
-        self.out.problems.push(Problem { section: section as u32, relocation: *relocation, refusal });
+    pub fn fail(&mut self, section: usize, relocation: &Relocation, error: RelocError) {
+        self.out.failures.push(FailedReloc { section: section as u32, relocation: *relocation, error });
     }
 
     #[inline]
-    fn record(&mut self, symbol: usize, file_offset: Option<u64>, formula: Formula, addend: i64) {
-        let Some(mention) = symbol.checked_sub(self.file.object.first_global) else { return };
-        let is_own =
-            self.file.binding.wins[mention] && moves_with_winner(formula, self.targets[symbol].class);
-        if let Some(offset) = file_offset.filter(|_| !is_own && formula.field != Field::NONE) {
-            self.out.sites.push((mention as u32, Site::new(offset, formula, addend)));
+    fn record(&mut self, symbol: usize, file_offset: Option<u64>, expr: RelocExpr, addend: i64) {
+        let Some(symbol_ref) = symbol.checked_sub(self.file.object.first_global) else { return };
+        let is_own = self.file.object_resolution.wins[symbol_ref]
+            && moves_with_winner(expr, self.resolved_symbols[symbol].flags);
+        if let Some(offset) = file_offset.filter(|_| !is_own && expr.field != Field::NONE) {
+            self.out.fixups.push((symbol_ref as u32, Fixup::new(offset, expr, addend)));
         }
     }
 
     /// `bytes` is a copy of the subject's code.
     #[inline]
-    pub fn relocate(&mut self, subject: &Subject, position: Position, bytes: &mut [u8]) {
-        let (mode, targets) = (self.mode, self.targets);
+    pub fn relocate(&mut self, relocated: &RelocatedBytes, position: SectionLocation, bytes: &mut [u8]) {
+        let (mode, resolved_symbols) = (self.mode, self.resolved_symbols);
         let types = &mode.arch.abi().dynamic;
-        let mut packed = Vec::new();
-        subject.for_each_plan(mode, &self.file.binding.classes, |relocation, plan| {
+        let mut relr = Vec::new();
+        relocated.for_each_plan(mode, &self.file.object_resolution.symbol_flags, |relocation, plan| {
             // Marking has reported every refusal that matters.
             let Ok(plan) = plan else { return };
             let offset =
                 if position.is_reversed { bytes.len().saturating_sub(plan.offset + 8) } else { plan.offset };
-            let place = position.address.wrapping_add(offset as u64);
-            let target = &targets[plan.symbol];
-            let value = if target.class.contains(Class::MERGED) {
-                let Some(address) = self.string_address(target, plan.addend) else {
-                    return self.refuse(position.section, relocation, Refusal::Damaged);
+            let pc = position.address.wrapping_add(offset as u64);
+            let resolved = &resolved_symbols[plan.symbol];
+            let value = if resolved.flags.contains(SymbolFlags::MERGED) {
+                let Some(address) = self.string_address(resolved, plan.addend) else {
+                    return self.fail(position.section, relocation, RelocError::Damaged);
                 };
-                self.anchors.value(plan.formula, &Target { address, ..*target }, 0, place)
+                self.bases.value(plan.expr, &ResolvedSymbol { address, ..*resolved }, 0, pc)
             } else {
-                self.anchors.value(plan.formula, target, plan.addend, place)
+                self.bases.value(plan.expr, resolved, plan.addend, pc)
             };
             plan.rewrite.apply(bytes, offset);
             match plan.dynamic {
                 Dynamic::None => {}
-                Dynamic::Packed => packed.push(place),
+                Dynamic::Relr => relr.push(pc),
                 Dynamic::Relative => {
-                    if self.records_sites {
+                    if self.records_fixups {
                         let addend_field =
                             self.relative_offset + self.out.relative.len() as u64 * elf::RELOCATION_SIZE + 16;
-                        self.record(plan.symbol, Some(addend_field), plan.formula, plan.addend);
+                        self.record(plan.symbol, Some(addend_field), plan.expr, plan.addend);
                     }
-                    self.out.relative.push(elf::relocation(place, types.relative, 0, value));
+                    self.out.relative.push(elf::relocation(pc, types.relative, 0, value));
                 }
-                Dynamic::Symbolic => {
+                Dynamic::Symbol => {
                     if mode.stores_addends {
-                        _ = plan.formula.field.store(mode.arch, plan.addend as u64, &mut bytes[offset..]);
+                        _ = plan.expr.field.store(mode.arch, plan.addend as u64, &mut bytes[offset..]);
                     }
                     return self.out.symbolic.push(elf::relocation(
-                        place,
+                        pc,
                         types.absolute,
-                        target.dynamic,
+                        resolved.dynamic,
                         plan.addend as u64,
                     ));
                 }
             }
-            if plan.formula.field.store(mode.arch, value, &mut bytes[offset..]).is_err() {
-                let is_inside = offset + plan.formula.field.size() <= bytes.len();
-                self.refuse(
+            if plan.expr.field.store(mode.arch, value, &mut bytes[offset..]).is_err() {
+                let is_inside = offset + plan.expr.field.size() <= bytes.len();
+                self.fail(
                     position.section,
                     relocation,
-                    if is_inside { Refusal::OutOfRange(value) } else { Refusal::Damaged },
+                    if is_inside { RelocError::OutOfRange(value) } else { RelocError::Damaged },
                 );
             }
-            if self.records_sites {
+            if self.records_fixups {
                 self.record(
                     plan.symbol,
                     position.file_offset.map(|start| start + offset as u64),
-                    plan.formula,
+                    plan.expr,
                     plan.addend,
                 );
             }
         });
-        if !packed.is_empty() {
-            crate::stages::reloc::relr::encode(&mut packed, |word| {
-                self.out.packed.extend(word.to_le_bytes())
-            });
+        if !relr.is_empty() {
+            crate::stages::reloc::relr::encode(&mut relr, |word| self.out.relr.extend(word.to_le_bytes()));
         }
     }
 
     /// For a section that is not loaded. There is nothing to plan, and most of a debug link's
     /// relocations come through here.
-    pub fn relocate_unloaded(&mut self, position: Position, bytes: &mut [u8]) {
-        let (object, arch, targets) = (self.file.object, self.mode.arch, self.targets);
+    pub fn relocate_unloaded(&mut self, position: SectionLocation, bytes: &mut [u8]) {
+        let (object, arch, resolved_symbols) = (self.file.object, self.mode.arch, self.resolved_symbols);
         let tombstone = tombstone(object.section_name(position.section));
         // Most are of one type, against the symbol of `.debug_str`.
         let mut usual: Option<(u64, AddressMap)> = None;
@@ -202,52 +200,52 @@ impl Relocator<'_> {
             }
             let symbol = relocation.r_sym(LE, false) as usize;
             let (offset, addend) = (relocation.r_offset.get(LE), relocation.r_addend.get(LE));
-            let (Some(target), Some(field)) = (targets.get(symbol), bytes.get_mut(offset as usize..)) else {
-                self.refuse(position.section, relocation, Refusal::Damaged);
+            let (Some(resolved), Some(field)) =
+                (resolved_symbols.get(symbol), bytes.get_mut(offset as usize..))
+            else {
+                self.fail(position.section, relocation, RelocError::Damaged);
                 continue;
             };
-            let Some(mut formula) = arch.classify(relocation.r_type(LE, false)) else {
-                self.refuse(position.section, relocation, Refusal::UnknownType);
+            let Some(mut expr) = arch.classify(relocation.r_type(LE, false)) else {
+                self.fail(position.section, relocation, RelocError::UnknownType);
                 continue;
             };
-            let is_address = formula.base == Base::Symbol && formula.origin == Origin::Zero;
-            let value = if is_address && target.class.contains(Class::MERGED) {
-                if formula.field == Field::UNSIGNED32 && target.address == 0 {
+            let is_address = expr.base == Base::Symbol && expr.origin == Origin::Zero;
+            let value = if is_address && resolved.flags.contains(SymbolFlags::MERGED) {
+                if expr.field == Field::UNSIGNED32 && resolved.address == 0 {
                     usual = Some((
                         relocation.r_info.get(LE),
-                        self.file.strings.map(target.size as usize, self.string_addresses),
+                        self.file.strings.map(resolved.size as usize, self.string_addresses),
                     ));
                 }
-                self.string_address(target, addend).unwrap_or(tombstone)
+                self.string_address(resolved, addend).unwrap_or(tombstone)
             } else if is_address && symbol < object.first_global {
-                if target.class.contains(Class::PLACED) {
-                    target.address.wrapping_add_signed(addend)
+                if resolved.flags.contains(SymbolFlags::PLACED) {
+                    resolved.address.wrapping_add_signed(addend)
                 } else {
                     tombstone
                 }
             } else {
-                formula.base = match formula.base {
-                    Base::Symbol | Base::Plt => Base::Described,
-                    Base::Nothing | Base::Size | Base::ModuleOffset | Base::ThreadOffset | Base::GotTable => {
-                        formula.base
-                    }
+                expr.base = match expr.base {
+                    Base::Symbol | Base::Plt => Base::DebugAddress,
+                    Base::Nothing | Base::Size | Base::DtpOff | Base::TpOff | Base::GotTable => expr.base,
                     _ => {
-                        self.refuse(position.section, relocation, Refusal::UnknownType);
+                        self.fail(position.section, relocation, RelocError::UnknownType);
                         continue;
                     }
                 };
-                if self.records_sites {
-                    self.record(symbol, position.file_offset.map(|start| start + offset), formula, addend);
+                if self.records_fixups {
+                    self.record(symbol, position.file_offset.map(|start| start + offset), expr, addend);
                 }
-                self.anchors.value(formula, target, addend, position.address + offset)
+                self.bases.value(expr, resolved, addend, position.address + offset)
             };
-            if formula.field.store(arch, value, field).is_err() {
-                let refusal = if formula.field.size() <= field.len() {
-                    Refusal::OutOfRange(value)
+            if expr.field.store(arch, value, field).is_err() {
+                let error = if expr.field.size() <= field.len() {
+                    RelocError::OutOfRange(value)
                 } else {
-                    Refusal::Damaged
+                    RelocError::Damaged
                 };
-                self.refuse(position.section, relocation, refusal);
+                self.fail(position.section, relocation, error);
             }
         }
     }

@@ -1,16 +1,16 @@
-//! Joins the pieces that follow each other in the file into runs, so that writes are few and large.
+//! Joins the chunks that follow each other in the file into runs, so that writes are few and large.
 
 use crate::base::id::PartId;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::stages::layout::Layout;
 use relink_elf::arch::Arch;
 
 /// Small enough to stay in the cache between being rendered and being written.
-const MOST_RUN_SIZE: u64 = 512 << 10;
+const MAX_RUN_SIZE: u64 = 512 << 10;
 /// For a small output, faulting in large buffers would cost more than the calls that they save.
-const LEAST_RUN_SIZE: u64 = 64 << 10;
+const MIN_RUN_SIZE: u64 = 64 << 10;
 /// The widest padding that is written rather than skipped.
-pub const MOST_PADDING: u64 = 4096;
+pub const MAX_PADDING: u64 = 4096;
 
 /// Takes a run's file offset and bytes. It may keep the buffer, or leave it to be used again.
 pub type Drain<'a> = dyn FnMut(u64, &mut Vec<u8>) + 'a;
@@ -18,7 +18,7 @@ pub type Drain<'a> = dyn FnMut(u64, &mut Vec<u8>) + 'a;
 pub struct Sink<'a> {
     layout: &'a Layout,
     arch: Arch,
-    /// Whether all pieces of a part come in order, so that what lies between two of them is padding.
+    /// Whether all chunks of a part come in order, so that what lies between two of them is padding.
     is_complete: bool,
     /// By part.
     runs: Vec<(u64, Vec<u8>)>,
@@ -30,12 +30,12 @@ pub struct Sink<'a> {
 }
 
 impl<'a> Sink<'a> {
-    pub fn new(rules: &Rules, layout: &'a Layout, is_complete: bool, drain: &'a mut Drain<'a>) -> Self {
-        let run_size = (layout.file_size / 128).clamp(LEAST_RUN_SIZE, MOST_RUN_SIZE) as usize;
-        let runs = vec![(0, Vec::new()); layout.places.len()];
+    pub fn new(config: &LinkConfig, layout: &'a Layout, is_complete: bool, drain: &'a mut Drain<'a>) -> Self {
+        let run_size = (layout.file_size / 128).clamp(MIN_RUN_SIZE, MAX_RUN_SIZE) as usize;
+        let runs = vec![(0, Vec::new()); layout.part_extents.len()];
         Self {
             layout,
-            arch: rules.arch,
+            arch: config.arch,
             is_complete,
             runs,
             run_size,
@@ -48,7 +48,8 @@ impl<'a> Sink<'a> {
     /// A buffer whose next byte goes to `offset` in the part's output section.
     #[inline]
     pub fn at(&mut self, part: PartId, offset: u64) -> &mut Vec<u8> {
-        let Some(section) = self.layout.section_of(part).filter(|section| section.shape.has_bytes()) else {
+        let Some(section) = self.layout.section_of(part).filter(|section| section.attributes.has_bytes())
+        else {
             self.nowhere.clear();
             return &mut self.nowhere;
         };
@@ -61,7 +62,7 @@ impl<'a> Sink<'a> {
         }
         let gap = offset.wrapping_sub(*start + bytes.len() as u64);
         let is_padding =
-            gap <= MOST_PADDING && self.is_complete && self.layout.places[part.index()].is_sequential;
+            gap <= MAX_PADDING && self.is_complete && self.layout.part_extents[part.index()].is_sequential;
         if gap > 0 && is_padding {
             bytes.resize(bytes.len() + gap as usize, section.padding(self.arch));
         }
@@ -73,13 +74,14 @@ impl<'a> Sink<'a> {
         bytes
     }
 
-    /// Fills the rest of the room of the piece that was just appended, so that no old bytes stay there.
+    /// Fills the rest of the room of the chunk that was just appended, so that no old bytes stay there.
     #[inline]
     pub fn pad(&mut self, part: PartId, size: u64) {
-        let Some(section) = self.layout.section_of(part).filter(|section| section.shape.has_bytes()) else {
+        let Some(section) = self.layout.section_of(part).filter(|section| section.attributes.has_bytes())
+        else {
             return;
         };
-        let rest = self.layout.places[part.index()].room.extent(size) - size;
+        let rest = self.layout.part_extents[part.index()].reserve.extent(size) - size;
         if rest > 0 {
             let bytes = &mut self.runs[part.index()].1;
             bytes.resize(bytes.len() + rest as usize, section.padding(self.arch));

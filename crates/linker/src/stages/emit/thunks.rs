@@ -1,32 +1,32 @@
 //! Writes the veneers and thunks that follow a section of code, and leads its branches to them.
 
-use super::render::Renderer;
-use crate::stages::gc::Problem;
-use crate::stages::layout::chunks::Piece;
-use crate::stages::layout::thunks::{Island, code_section, hazards};
-use crate::stages::reloc::plan::Refusal;
+use super::render::ObjectWriter;
+use crate::stages::gc::FailedReloc;
+use crate::stages::layout::chunks::Chunk;
+use crate::stages::layout::thunks::{Island, code_section, erratum_sites};
+use crate::stages::reloc::plan::RelocError;
 use relink_elf::{self as elf, LE};
 
-impl Renderer<'_> {
-    /// `bytes` ends with the piece's relocated section, which starts at `start`. `problems` from
-    /// `first_problem` on are that section's, and lose those that a thunk solves.
-    pub(super) fn render_detours(
+impl ObjectWriter<'_> {
+    /// `bytes` ends with the chunk's relocated section, which starts at `start`. `failures` from
+    /// `first_failure` on are that section's, and lose those that a thunk solves.
+    pub(super) fn render_stubs(
         &self,
-        piece: &Piece,
+        chunk: &Chunk,
         bytes: &mut Vec<u8>,
         start: usize,
-        problems: &mut Vec<Problem>,
-        first_problem: usize,
+        failures: &mut Vec<FailedReloc>,
+        first_failure: usize,
     ) {
-        let (object, arch) = (self.file.object, self.rules.arch);
-        let (Some(stubs), Some(section)) = (&arch.abi().stubs, code_section(object, piece)) else { return };
-        let address = self.layout.address(piece.part, piece.offset);
+        let (object, arch) = (self.file.object, self.config.arch);
+        let (Some(stubs), Some(section)) = (&arch.abi().stubs, code_section(object, chunk)) else { return };
+        let address = self.layout.address(chunk.part, chunk.offset);
         let size = (bytes.len() - start) as u64;
-        bytes.resize(start + piece.size as usize, arch.abi().trap);
+        bytes.resize(start + chunk.size as usize, arch.abi().trap);
         let bytes = &mut bytes[start..];
-        if problems.len() > first_problem {
-            problems
-                .extract_if(first_problem.., |problem| self.use_thunk(piece, problem, bytes).is_some())
+        if failures.len() > first_failure {
+            failures
+                .extract_if(first_failure.., |failure| self.use_thunk(chunk, failure, bytes).is_some())
                 .count();
         }
 
@@ -35,18 +35,18 @@ impl Renderer<'_> {
         let jump = |bytes: &mut [u8], from: usize, to: usize| {
             (stubs.write_jump)(to.wrapping_sub(from) as u64, bytes.get_mut(from..)?).ok()
         };
-        if piece.size > size {
+        if chunk.size > size {
             // `.init` runs on from one section into the next.
-            jump(bytes, veneer - width, piece.size as usize);
-            let end = address.wrapping_add(piece.size);
+            jump(bytes, veneer - width, chunk.size as usize);
+            let end = address.wrapping_add(chunk.size);
             for island in
-                self.islands_of(piece).filter(|island| island.address.wrapping_add(island.capacity) == end)
+                self.islands_of(chunk).filter(|island| island.address.wrapping_add(island.capacity) == end)
             {
-                bytes[(piece.size - island.capacity) as usize..][..island.code.len()]
+                bytes[(chunk.size - island.capacity) as usize..][..island.code.len()]
                     .copy_from_slice(&island.code);
             }
         }
-        for offset in hazards(self.rules, object, section, address) {
+        for offset in erratum_sites(self.config, object, section, address) {
             // An update places sections by themselves, so it finds out here that one has no room.
             let moved = jump(bytes, veneer + width, offset + width).and_then(|()| {
                 bytes.copy_within(offset..offset + width, veneer);
@@ -54,7 +54,11 @@ impl Renderer<'_> {
             });
             if moved.is_none() {
                 let relocation = elf::relocation(offset as u64, 0, 0, 0);
-                problems.push(Problem { section: section as u32, relocation, refusal: Refusal::NoVeneer });
+                failures.push(FailedReloc {
+                    section: section as u32,
+                    relocation,
+                    error: RelocError::NoVeneer,
+                });
             }
             veneer += stubs.veneer_size() as usize;
         }
@@ -70,7 +74,7 @@ impl Renderer<'_> {
 
     /// Visits the name, the entry and the section of each symbol that the file lists for islands.
     pub fn for_each_island_symbol(&self, mut visit: impl FnMut(&[u8], elf::Symbol, u32)) {
-        let Some(stubs) = &self.rules.arch.abi().stubs else { return };
+        let Some(stubs) = &self.config.arch.abi().stubs else { return };
         for island in self.layout.islands.values().filter(|island| island.lister == Some(self.file.object.id))
         {
             let section = self.layout.sections[island.output_section as usize].header;
@@ -85,20 +89,20 @@ impl Renderer<'_> {
         }
     }
 
-    fn islands_of(&self, piece: &Piece) -> impl Iterator<Item = &Island> {
-        let output_section = self.layout.place(piece.part).section;
+    fn islands_of(&self, chunk: &Chunk) -> impl Iterator<Item = &Island> {
+        let output_section = self.layout.part_extent(chunk.part).section;
         self.layout.islands.values().filter(move |island| Some(island.output_section) == output_section)
     }
 
-    fn use_thunk(&self, piece: &Piece, problem: &Problem, bytes: &mut [u8]) -> Option<()> {
-        let arch = self.rules.arch;
-        let Refusal::OutOfRange(distance) = problem.refusal else { return None };
-        let field = arch.classify(problem.relocation.r_type(LE, false))?.field;
+    fn use_thunk(&self, chunk: &Chunk, failure: &FailedReloc, bytes: &mut [u8]) -> Option<()> {
+        let arch = self.config.arch;
+        let RelocError::OutOfRange(distance) = failure.error else { return None };
+        let field = arch.classify(failure.relocation.r_type(LE, false))?.field;
         arch.branch_reach(field).filter(|_| distance.is_multiple_of(arch.field_alignment(field)))?;
-        let offset = problem.relocation.r_offset.get(LE);
-        let place = self.layout.address(piece.part, piece.offset).wrapping_add(offset);
+        let offset = failure.relocation.r_offset.get(LE);
+        let place = self.layout.address(chunk.part, chunk.offset).wrapping_add(offset);
         let mut thunks =
-            self.islands_of(piece).filter_map(|island| island.thunks.get(&place.wrapping_add(distance)));
+            self.islands_of(chunk).filter_map(|island| island.thunks.get(&place.wrapping_add(distance)));
         thunks.find_map(|thunk| {
             field.store(arch, thunk.wrapping_sub(place), &mut bytes[offset as usize..]).ok()
         })

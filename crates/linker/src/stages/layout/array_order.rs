@@ -10,14 +10,14 @@ use std::cmp::Ordering;
 use std::path::Path;
 
 /// What a description may sort an input section by.
-pub struct SortFacts {
+pub struct SortKeys {
     file: Option<(Option<&'static Path>, &'static [u8])>,
     name: &'static [u8],
     priority: u32,
     alignment: u64,
 }
 
-impl SortFacts {
+impl SortKeys {
     pub fn new(
         description: &Description,
         source: impl FnOnce() -> Option<Source>,
@@ -44,8 +44,8 @@ impl SortFacts {
 }
 
 /// Sorts `items`, which are in link order, as a script's `SORT` says.
-pub fn sort<T: Send>(items: &mut Vec<T>, description: &Description, facts: impl Fn(&T) -> SortFacts) {
-    let mut keyed: Vec<_> = items.drain(..).map(|item| (facts(&item), item)).collect();
+pub fn sort<T: Send>(items: &mut Vec<T>, description: &Description, sort_keys: impl Fn(&T) -> SortKeys) {
+    let mut keyed: Vec<_> = items.drain(..).map(|item| (sort_keys(&item), item)).collect();
     keyed.par_sort_by(|a, b| a.0.compare(&b.0, description));
     items.extend(keyed.into_iter().map(|(_, item)| item));
 }

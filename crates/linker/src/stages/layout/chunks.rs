@@ -1,21 +1,21 @@
-//! What one file adds to the output, as pieces that are placed independently.
+//! What one file adds to the output, as chunks that are placed independently.
 
 use super::Layout;
 use super::listing::Entry;
 use super::listing::is_listed;
-use crate::base::id::{NameId, PartId};
-use crate::config::Rules;
-use crate::model::attributes::Shape;
-use crate::model::object::sections::Kind;
-use crate::model::object::{Home, Object};
-use crate::model::symbol::{Class, Needs, Target};
-use crate::model::symbol_ref::Standing;
-use crate::model::synthetic_section::Table;
-use crate::stages::gc::Marks;
+use crate::base::id::{PartId, SymbolId};
+use crate::config::LinkConfig;
+use crate::model::attributes::SectionAttributes;
+use crate::model::object::sections::SectionKind;
+use crate::model::object::{Object, SymbolSection};
+use crate::model::symbol::{Needs, ResolvedSymbol, SymbolFlags};
+use crate::model::symbol_ref::SymbolKind;
+use crate::model::synthetic_section::SyntheticSection;
+use crate::stages::gc::Liveness;
 use crate::stages::layout::listing::for_each_entry;
 use crate::stages::merge::{StringCell, Strings};
 use crate::stages::orphans::Orphans;
-use crate::stages::resolve::object_resolution::Binding;
+use crate::stages::resolve::object_resolution::ObjectResolution;
 use relink_diagnostic::Result;
 use relink_elf::{self as elf, LE};
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,13 +27,13 @@ pub enum Content {
     /// The strings that the merged section of this index in [`Strings::sections`] owns.
     Strings,
     /// Zeros for the mention of this index: a common symbol, or a copy of a library's variable.
-    Reserved,
+    CommonOrCopy,
     /// The file's share of a table.
-    Table,
+    Synthetic,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Piece {
+pub struct Chunk {
     /// From the start of its output section.
     pub offset: u64,
     pub size: u64,
@@ -45,43 +45,46 @@ pub struct Piece {
 
 /// A file with all that has been worked out about it before layout.
 #[derive(Clone, Copy)]
-pub struct Contributor<'a> {
+pub struct ObjectView<'a> {
     pub object: &'a Object,
-    pub binding: &'a Binding,
-    pub marks: &'a Marks,
+    pub object_resolution: &'a ObjectResolution,
+    pub liveness: &'a Liveness,
     pub strings: &'a Strings,
 }
 
 #[derive(Default)]
-pub struct Share {
+pub struct FileLayout {
     /// Sorted by part.
-    pub pieces: Vec<Piece>,
+    pub chunks: Vec<Chunk>,
     /// Its FDEs, and its entries among the global symbols.
-    pub frame_count: u32,
+    pub fde_count: u32,
     pub global_count: u32,
 }
 
 /// The mentions of a library whose variables the executable holds copies of, with their aliases:
 /// `environ` and `__environ` have to stay one variable.
-pub fn copied_mentions(
+pub fn copied_symbols(
     object: &Object,
-    binding: &Binding,
-    target_of: impl Fn(NameId) -> Target,
+    object_resolution: &ObjectResolution,
+    resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
 ) -> Vec<usize> {
     let Some(library) = &object.library else { return Vec::new() };
-    let value = |mention| object.mention_symbol(mention).st_value.get(LE);
-    let target = |mention: usize| target_of(object.mentions[mention].name);
-    let imports =
-        || binding.won().filter(|&mention| object.mentions[mention].role.standing() == Standing::Shared);
+    let value = |symbol_ref| object.elf_symbol(symbol_ref).st_value.get(LE);
+    let resolved = |symbol_ref: usize| resolved_of(object.symbol_refs[symbol_ref].symbol_id);
+    let imports = || {
+        object_resolution
+            .won()
+            .filter(|&symbol_ref| object.symbol_refs[symbol_ref].ref_info.kind() == SymbolKind::Shared)
+    };
     let mut values: Vec<u64> =
-        imports().filter(|&mention| target(mention).needs.contains(Needs::COPY)).map(value).collect();
+        imports().filter(|&symbol_ref| resolved(symbol_ref).needs.contains(Needs::COPY)).map(value).collect();
     values.sort_unstable();
-    let is_alias = |&mention: &usize| {
-        values.binary_search(&value(mention)).is_ok() && {
-            let Target { class, needs, .. } = target(mention);
-            let is_variable =
-                class.contains(Class::IMPORTED) && !class.intersects(Class::FUNCTION | Class::THREAD_LOCAL);
-            is_variable && (mention < library.first_alias || !needs.is_empty())
+    let is_alias = |&symbol_ref: &usize| {
+        values.binary_search(&value(symbol_ref)).is_ok() && {
+            let ResolvedSymbol { flags, needs, .. } = resolved(symbol_ref);
+            let is_variable = flags.contains(SymbolFlags::IMPORTED)
+                && !flags.intersects(SymbolFlags::FUNCTION | SymbolFlags::THREAD_LOCAL);
+            is_variable && (symbol_ref < library.first_alias || !needs.is_empty())
         }
     };
     if values.is_empty() { Vec::new() } else { imports().filter(is_alias).collect() }
@@ -90,92 +93,103 @@ pub fn copied_mentions(
 /// What the chunks of the file that has won a symbol depend on, of that symbol.
 #[derive(PartialEq)]
 pub struct Dependencies {
-    description: Target,
+    description: ResolvedSymbol,
     /// An import or a common symbol is listed, or takes room, according to its use. Other definitions always are.
     usage: Option<(Needs, bool)>,
 }
 
 /// `None` if the winner has nothing for the symbol: no definition, no copy and no entry in `.symtab`. In a library
-/// that `has_copies`, any symbol may be an alias of one: see [`copied_mentions`].
+/// that `has_copies`, any symbol may be an alias of one: see [`copied_symbols`].
 pub fn dependencies(
-    rules: &Rules,
-    standing: Standing,
-    target: &Target,
+    config: &LinkConfig,
+    symbol_kind: SymbolKind,
+    resolved: &ResolvedSymbol,
     has_copies: bool,
 ) -> Option<Dependencies> {
     let is_plain_definition =
-        standing.is_own_definition() && !matches!(standing, Standing::Assigned | Standing::Common);
-    let needs = target.needs & (Needs::USED | Needs::COPY | Needs::CANONICAL | Needs::PLT);
-    (standing.is_own_definition() || has_copies || is_listed(rules, standing, target)).then(|| Dependencies {
-        description: target.description(),
-        usage: (!is_plain_definition).then(|| (needs, target.is_dynamic())),
+        symbol_kind.is_own_definition() && !matches!(symbol_kind, SymbolKind::Assigned | SymbolKind::Common);
+    let needs = resolved.needs & (Needs::USED | Needs::COPY | Needs::CANONICAL | Needs::PLT);
+    (symbol_kind.is_own_definition() || has_copies || is_listed(config, symbol_kind, resolved)).then(|| {
+        Dependencies {
+            description: resolved.description(),
+            usage: (!is_plain_definition).then(|| (needs, resolved.is_dynamic())),
+        }
     })
 }
 
-impl Share {
+impl FileLayout {
     pub fn new(
-        rules: &Rules,
+        config: &LinkConfig,
         orphans: &Orphans,
-        file: Contributor,
-        target_of: impl Fn(NameId) -> Target,
+        file: ObjectView,
+        resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
     ) -> Result<Self> {
-        let Contributor { object, binding, marks, strings } = file;
-        let mut share = Self::default();
+        let ObjectView { object, object_resolution, liveness, strings } = file;
+        let mut file_layout = Self::default();
         let is_plain = |index: usize| {
-            marks.live[index] && matches!(object.sections[index].kind, Kind::Allocated | Kind::Unallocated)
+            liveness.live[index]
+                && matches!(object.sections[index].kind, SectionKind::Allocated | SectionKind::Unallocated)
         };
-        share.pieces.reserve_exact(marks.live.iter().filter(|&&is_live| is_live).count() + 6);
+        file_layout.chunks.reserve_exact(liveness.live.iter().filter(|&&is_live| is_live).count() + 6);
         for index in (0..object.sections.len()).filter(|&index| is_plain(index)) {
-            share.add(Content::Section, index, object.sections[index].part, object.extent(index));
+            file_layout.add(Content::Section, index, object.sections[index].part, object.extent(index));
         }
         for (index, merged) in strings.sections.iter().enumerate() {
             let section = merged.section as usize;
-            share.add(
+            file_layout.add(
                 Content::Strings,
                 index,
                 object.sections[section].part,
                 (merged.size, object.extent(section).1),
             );
         }
-        let copies = share.reserve(rules, orphans, object, binding, &target_of)?;
+        let copies = file_layout.reserve(config, orphans, object, object_resolution, &resolved_of)?;
 
         let mut frame_bytes = 0;
-        for (_, record) in object.live_frames(&marks.live) {
+        for (_, record) in object.live_frames(&liveness.live) {
             frame_bytes += record.bytes.len() as u64;
-            share.frame_count += u32::from(!record.is_cie());
+            file_layout.fde_count += u32::from(!record.is_cie());
         }
         let (mut locals, mut name_bytes) = (0, 0);
         for_each_entry(
-            rules,
+            config,
             file,
-            |mention| target_of(object.mentions[mention].name),
+            |symbol_ref| resolved_of(object.symbol_refs[symbol_ref].symbol_id),
             |text, entry| {
                 name_bytes += text.len() as u64 + 1;
                 match entry {
                     Entry::Local(_) | Entry::Hidden(_) => locals += 1,
-                    Entry::Global(_) => share.global_count += 1,
+                    Entry::Global(_) => file_layout.global_count += 1,
                 }
             },
         );
         for (table, size, alignment) in [
-            (Table::Frames, frame_bytes, 4),
-            (Table::Relative, u64::from(marks.relative_relocations) * elf::RELOCATION_SIZE, 8),
-            (Table::Symbolic, (u64::from(marks.symbolic_relocations) + copies) * elf::RELOCATION_SIZE, 8),
-            (Table::Packed, u64::from(marks.packed_words) * elf::ADDRESS_SIZE, 8),
-            (Table::Locals, locals * elf::SYMBOL_SIZE, 8),
-            (Table::SymbolNames, name_bytes, 1),
+            (SyntheticSection::EhFrame, frame_bytes, 4),
+            (
+                SyntheticSection::RelaDynRelative,
+                u64::from(liveness.relative_relocations) * elf::RELOCATION_SIZE,
+                8,
+            ),
+            (
+                SyntheticSection::RelaDynSymbol,
+                (u64::from(liveness.symbol_relocations) + copies) * elf::RELOCATION_SIZE,
+                8,
+            ),
+            (SyntheticSection::Relr, u64::from(liveness.relr_words) * elf::ADDRESS_SIZE, 8),
+            (SyntheticSection::LocalSymbols, locals * elf::SYMBOL_SIZE, 8),
+            (SyntheticSection::Strtab, name_bytes, 1),
         ] {
             if size > 0 {
-                share.add(Content::Table, 0, table.part(), (size, alignment));
+                file_layout.add(Content::Synthetic, 0, table.part(), (size, alignment));
             }
         }
-        share.pieces.sort_by_key(|piece| piece.part);
-        Ok(share)
+        file_layout.chunks.sort_by_key(|chunk| chunk.part);
+        Ok(file_layout)
     }
 
     #[inline]
     fn add(&mut self, content: Content, index: usize, part: PartId, (size, alignment): (u64, u64)) {
-        self.pieces.push(Piece {
+        self.chunks.push(Chunk {
             offset: 0,
             size,
             index: index as u32,
@@ -188,49 +202,52 @@ impl Share {
     /// Makes room for common symbols and copies. Returns the number of copies.
     fn reserve(
         &mut self,
-        rules: &Rules,
+        config: &LinkConfig,
         orphans: &Orphans,
         object: &Object,
-        binding: &Binding,
-        target_of: impl Fn(NameId) -> Target,
+        object_resolution: &ObjectResolution,
+        resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
     ) -> Result<u64> {
-        let mut add = |mention: usize, name: &'static str, extent: (u64, u64)| {
+        let mut add = |symbol_ref: usize, name: &'static str, extent: (u64, u64)| {
             let destination =
-                orphans.destination(rules, name.as_bytes(), RESERVED.flags, Some(&object.source));
+                orphans.destination(config, name.as_bytes(), RESERVED.flags, Some(&object.source));
             let destination =
                 destination.ok().flatten().filter(|_| extent.0 < 1 << 46 && extent.1 <= 1 << 30);
-            let symbol = || rules.show(object.mention_text(mention));
+            let symbol = || config.show(object.symbol_ref_name(symbol_ref));
             let part = destination
                 .ok_or_else(|| object.source.error(format!("there is no room for {} in {name}", symbol())))?
                 .part;
-            self.add(Content::Reserved, mention, part, extent);
+            self.add(Content::CommonOrCopy, symbol_ref, part, extent);
             Ok::<_, relink_diagnostic::Error>(())
         };
         if object.has_commons {
-            for mention in object.commons().filter(|&mention| binding.wins[mention]) {
-                let target = target_of(object.mentions[mention].name);
-                let name = if target.class.contains(Class::FAR) { "LARGE_COMMON" } else { "COMMON" };
-                if !rules.settings.gc_sections
-                    || !target.needs.is_empty()
-                    || crate::stages::gc::is_root(rules, target.class)
+            for symbol_ref in object.commons().filter(|&symbol_ref| object_resolution.wins[symbol_ref]) {
+                let resolved = resolved_of(object.symbol_refs[symbol_ref].symbol_id);
+                let name =
+                    if resolved.flags.contains(SymbolFlags::LARGE) { "LARGE_COMMON" } else { "COMMON" };
+                if !config.settings.gc_sections
+                    || !resolved.needs.is_empty()
+                    || crate::stages::gc::is_root(config, resolved.flags)
                 {
-                    add(mention, name, (target.size, 1 << target.common_alignment_log))?;
+                    add(symbol_ref, name, (resolved.size, 1 << resolved.common_alignment_log))?;
                 }
             }
         }
-        let mut copied = copied_mentions(object, binding, target_of);
-        let symbol = |mention| object.mention_symbol(mention);
+        let mut copied = copied_symbols(object, object_resolution, resolved_of);
+        let symbol = |symbol_ref| object.elf_symbol(symbol_ref);
         // The library would go on using its own variable, and not the copy.
-        let is_protected = |&&mention: &&usize| symbol(mention).st_visibility() == elf::STV_PROTECTED;
-        if let Some(&mention) = copied.iter().find(is_protected) {
-            let name = rules.show(object.mention_text(mention));
+        let is_protected = |&&symbol_ref: &&usize| symbol(symbol_ref).st_visibility() == elf::STV_PROTECTED;
+        if let Some(&symbol_ref) = copied.iter().find(is_protected) {
+            let name = config.show(object.symbol_ref_name(symbol_ref));
             let error = object.source.error(format!("the protected variable {name} cannot be copied"));
             return Err(error.with_hint("compile the code that uses it with -fPIC"));
         }
-        copied.sort_by_key(|&mention| (symbol(mention).st_value.get(LE), !symbol(mention).st_size.get(LE)));
-        copied.dedup_by_key(|mention| symbol(*mention).st_value.get(LE));
-        for &mention in &copied {
-            let symbol = symbol(mention);
+        copied.sort_by_key(|&symbol_ref| {
+            (symbol(symbol_ref).st_value.get(LE), !symbol(symbol_ref).st_size.get(LE))
+        });
+        copied.dedup_by_key(|symbol_ref| symbol(*symbol_ref).st_value.get(LE));
+        for &symbol_ref in &copied {
+            let symbol = symbol(symbol_ref);
             let header = object.headers.get(usize::from(symbol.st_shndx.get(LE)));
             // Nothing states the variable's alignment, but it cannot exceed either of these.
             let alignment = 1
@@ -241,7 +258,7 @@ impl Share {
                     || object.section_name(symbol.st_shndx.get(LE).into()) == b".data.rel.ro"
             });
             add(
-                mention,
+                symbol_ref,
                 if is_constant { ".data.rel.ro" } else { ".bss" },
                 (symbol.st_size.get(LE), alignment),
             )?;
@@ -249,22 +266,22 @@ impl Share {
         Ok(copied.len() as u64)
     }
 
-    pub fn table(&self, table: Table) -> Option<&Piece> {
-        self.pieces
+    pub fn table(&self, table: SyntheticSection) -> Option<&Chunk> {
+        self.chunks
             .iter()
-            .take_while(|piece| piece.part <= table.part())
-            .find(|piece| piece.part == table.part())
+            .take_while(|chunk| chunk.part <= table.part())
+            .find(|chunk| chunk.part == table.part())
     }
 }
 
-const RESERVED: Shape = Shape {
+const RESERVED: SectionAttributes = SectionAttributes {
     kind: elf::SHT_NOBITS,
     flags: (elf::SHF_ALLOC | elf::SHF_WRITE) as u64,
     alignment: 1,
     entry_size: 0,
 };
 
-impl Piece {
+impl Chunk {
     #[inline]
     pub fn alignment(&self) -> u64 {
         1 << self.alignment_log
@@ -276,15 +293,17 @@ impl Piece {
         match self.content {
             Content::Section => Some(self.index as usize),
             Content::Strings => Some(strings.sections[self.index as usize].section as usize),
-            Content::Reserved | Content::Table => None,
+            Content::CommonOrCopy | Content::Synthetic => None,
         }
     }
 
     #[inline]
-    pub fn shape(&self, file: Contributor) -> Shape {
+    pub fn attributes(&self, file: ObjectView) -> SectionAttributes {
         let Some(section) = self.section(file.strings) else {
-            return Table::of(self.part)
-                .map_or(Shape { alignment: self.alignment(), ..RESERVED }, Table::shape);
+            return SyntheticSection::of(self.part).map_or(
+                SectionAttributes { alignment: self.alignment(), ..RESERVED },
+                SyntheticSection::attributes,
+            );
         };
         let header = &file.object.headers[section];
         let dropped = elf::SHF_GROUP
@@ -294,7 +313,7 @@ impl Piece {
             | elf::SHF_GNU_RETAIN;
         let merging = if self.content == Content::Strings { 0 } else { elf::SHF_MERGE | elf::SHF_STRINGS };
         let flags = header.sh_flags.get(LE) & !u64::from(dropped | merging);
-        Shape {
+        SectionAttributes {
             kind: header.sh_type.get(LE),
             flags,
             alignment: self.alignment(),
@@ -305,7 +324,7 @@ impl Piece {
 
 /// Where one file's sections and reserved symbols have come to be.
 #[derive(Default)]
-pub struct Placement {
+pub struct SectionAddresses {
     /// By section: its address; or if it is merged, its index in [`Strings::sections`].
     addresses: Vec<u64>,
     /// A common symbol's index or a copied symbol's value, with its address and part. Sorted.
@@ -318,34 +337,35 @@ fn reservation_key(object: &Object, symbol: usize) -> u64 {
     if object.library.is_some() { object.symbols[symbol].st_value.get(LE) } else { symbol as u64 }
 }
 
-impl Placement {
+impl SectionAddresses {
     /// Also gives each string that the file owns its address.
-    pub fn new(layout: &Layout, file: Contributor, share: &Share, cells: &[StringCell]) -> Self {
+    pub fn new(layout: &Layout, file: ObjectView, file_layout: &FileLayout, cells: &[StringCell]) -> Self {
         let object = file.object;
-        let mut placement = Self { addresses: vec![UNPLACED; object.sections.len()], reserved: Vec::new() };
-        for piece in &share.pieces {
-            let address = layout.address(piece.part, piece.offset);
-            let index = piece.index as usize;
-            match piece.content {
-                Content::Section => placement.addresses[index] = address,
+        let mut section_addresses =
+            Self { addresses: vec![UNPLACED; object.sections.len()], reserved: Vec::new() };
+        for chunk in &file_layout.chunks {
+            let address = layout.address(chunk.part, chunk.offset);
+            let index = chunk.index as usize;
+            match chunk.content {
+                Content::Section => section_addresses.addresses[index] = address,
                 Content::Strings => {
-                    placement.addresses[file.strings.sections[index].section as usize] = index as u64;
+                    section_addresses.addresses[file.strings.sections[index].section as usize] = index as u64;
                     file.strings
                         .owned(object, index)
                         .for_each(|(cell, offset, _)| cells[cell].store(address + offset, Relaxed));
                 }
-                Content::Reserved => {
-                    placement.reserved.push((
-                        reservation_key(object, object.mentions[index].symbol as usize),
+                Content::CommonOrCopy => {
+                    section_addresses.reserved.push((
+                        reservation_key(object, object.symbol_refs[index].symbol as usize),
                         address,
-                        piece.part,
+                        chunk.part,
                     ));
                 }
-                Content::Table => {}
+                Content::Synthetic => {}
             }
         }
-        placement.reserved.sort_unstable();
-        placement
+        section_addresses.reserved.sort_unstable();
+        section_addresses
     }
 
     /// A placed section's address, or a merged one's index.
@@ -363,10 +383,10 @@ impl Placement {
     pub fn locate(
         &self,
         layout: &Layout,
-        file: Contributor,
+        file: ObjectView,
         cells: &[StringCell],
         symbol: usize,
-        target: &mut Target,
+        resolved: &mut ResolvedSymbol,
     ) {
         let object = file.object;
         let value = object.symbols[symbol].st_value.get(LE);
@@ -378,17 +398,20 @@ impl Placement {
                 .ok()?;
             Some((self.reserved[found].1, header(self.reserved[found].2)))
         };
-        let place = match object.home(symbol) {
-            _ if object.library.is_some() => reserved().filter(|_| target.class.contains(Class::COPIED)),
-            Home::Common => reserved(),
-            Home::Undefined if symbol != 0 => None,
-            Home::Absolute | Home::Undefined => Some((value, elf::ABSOLUTE)),
-            Home::Section(index) => {
+        let place = match object.symbol_section(symbol) {
+            _ if object.library.is_some() => {
+                reserved().filter(|_| resolved.flags.contains(SymbolFlags::COPIED))
+            }
+            SymbolSection::Common => reserved(),
+            SymbolSection::Undefined if symbol != 0 => None,
+            SymbolSection::Absolute | SymbolSection::Undefined => Some((value, elf::ABSOLUTE)),
+            SymbolSection::Section(index) => {
                 object.sections.get(index).and_then(|section| match (section.kind, self.section(index)) {
                     // Start files mark where the unwind records begin.
-                    (Kind::Frames, _) => {
-                        Some((layout.table_address(Table::Frames), header(Table::Frames.part())))
-                    }
+                    (SectionKind::EhFrame, _) => Some((
+                        layout.table_address(SyntheticSection::EhFrame),
+                        header(SyntheticSection::EhFrame.part()),
+                    )),
                     (_, None) => None,
                     (kind, Some(merged)) if kind.is_merged() => {
                         Some((file.strings.address(merged as usize, value, cells)?, header(section.part)))
@@ -397,25 +420,26 @@ impl Placement {
                 })
             }
         };
-        target.class.set(Class::PLACED, place.is_some());
-        (target.address, target.section) = place.unwrap_or_default();
+        resolved.flags.set(SymbolFlags::PLACED, place.is_some());
+        (resolved.address, resolved.section) = place.unwrap_or_default();
     }
 
     /// The same for the mention that has won a name, whoever defines it.
     #[inline]
     pub fn locate_winner(
         &self,
-        rules: &Rules,
+        config: &LinkConfig,
         layout: &Layout,
-        file: Contributor,
+        file: ObjectView,
         cells: &[StringCell],
-        mention: usize,
-        target: &mut Target,
+        symbol_ref: usize,
+        resolved: &mut ResolvedSymbol,
     ) {
-        if target.class.contains(Class::LINKER) {
-            (target.address, target.section) = layout.linker_symbol(rules, file.object.mention_text(mention));
-        } else if !target.class.contains(Class::UNDEFINED) {
-            self.locate(layout, file, cells, file.object.mentions[mention].symbol as usize, target);
+        if resolved.flags.contains(SymbolFlags::LINKER) {
+            (resolved.address, resolved.section) =
+                layout.linker_symbol(config, file.object.symbol_ref_name(symbol_ref));
+        } else if !resolved.flags.contains(SymbolFlags::UNDEFINED) {
+            self.locate(layout, file, cells, file.object.symbol_refs[symbol_ref].symbol as usize, resolved);
         }
     }
 }

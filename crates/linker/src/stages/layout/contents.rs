@@ -1,46 +1,42 @@
 //! What goes into each part, and in which order.
 
-use super::array_order::{self, SortFacts};
-use super::chunks::{Content, Contributor, Share};
-use super::reserve::{self, Exposure, Room, Scale};
+use super::array_order::{self, SortKeys};
+use super::chunks::{Content, FileLayout, ObjectView};
+use super::reserve::{self, Exposure, Reserve, Scale};
 use crate::base::id::PartId;
-use crate::config::Rules;
-use crate::config::parts::{Description, init_priority, is_c_identifier};
-use crate::input::Source;
-use crate::model::attributes::Shape;
-use crate::model::synthetic_section::Table;
+use crate::config::LinkConfig;
+use crate::config::parts::{Description, is_c_identifier};
+use crate::model::attributes::SectionAttributes;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::options::DynamicLinker;
 use crate::stages::orphans::Orphans;
 use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
 use relink_elf as elf;
-use relink_script::SortKey;
 use serde::{Deserialize, Serialize};
-use std::cmp::Ordering;
 use std::ops::Range;
-use std::path::Path;
 
-/// Pieces of one file that follow each other in the output.
+/// Chunks of one file that follow each other in the output.
 #[derive(Clone)]
 pub struct Run {
     pub file: u32,
-    pub pieces: Range<u32>,
+    pub chunks: Range<u32>,
 }
 
 impl Run {
     pub fn indexes(&self) -> Range<usize> {
-        self.pieces.start as usize..self.pieces.end as usize
+        self.chunks.start as usize..self.chunks.end as usize
     }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct PartContents {
-    /// Bytes of the linker's own, which come before the pieces.
-    pub head: u64,
+    /// Bytes of the linker's own, which come before the chunks.
+    pub own_size: u64,
     #[serde(skip)]
     pub runs: Vec<Run>,
     /// `None` if there is nothing in the part at all.
-    pub shape: Option<Shape>,
+    pub attributes: Option<SectionAttributes>,
     /// Whether it has any size, reserve aside.
     pub has_bytes: bool,
     /// Whether it holds merged strings or common symbols.
@@ -49,22 +45,22 @@ pub struct PartContents {
     pub is_sorted: bool,
     /// Whether it is laid out, and gets a reserve, even if it has no size.
     pub is_expected: bool,
-    pub room: Room,
-    /// When scripts are run again: the size of the pieces that stay where they are, and the size with the reserve.
+    pub reserve: Reserve,
+    /// When scripts are run again: the size of the chunks that stay where they are, and the size with the reserve.
     pub settled: u64,
     pub capacity: Option<u64>,
 }
 
 impl PartContents {
-    fn add_shape(&mut self, shape: Shape) {
-        self.shape = Some(self.shape.map_or(shape, |all| all.combine(shape)));
+    fn add_attributes(&mut self, attributes: SectionAttributes) {
+        self.attributes = Some(self.attributes.map_or(attributes, |all| all.combine(attributes)));
     }
 
-    /// Its runs, cut into single pieces.
+    /// Its runs, cut into single chunks.
     pub fn singles(&self) -> impl Iterator<Item = Run> {
         let cut = |run: &Run| {
             let file = run.file;
-            run.pieces.clone().map(move |piece| Run { file, pieces: piece..piece + 1 })
+            run.chunks.clone().map(move |chunk| Run { file, chunks: chunk..chunk + 1 })
         };
         self.runs.iter().flat_map(cut)
     }
@@ -74,19 +70,19 @@ impl PartContents {
     }
 }
 
-/// By part. `heads` gives the size of each table that the output has, if only in reserve.
+/// By part. `own_sizes` gives the size of each table that the output has, if only in reserve.
 pub fn gather(
-    rules: &Rules,
+    config: &LinkConfig,
     orphans: &Orphans,
-    files: &[Contributor],
-    shares: &[Share],
-    heads: &[(Table, u64)],
+    files: &[ObjectView],
+    file_layouts: &[FileLayout],
+    own_sizes: &[(SyntheticSection, u64)],
 ) -> Result<Vec<PartContents>> {
     let mut expected = Vec::new();
-    if rules.keeps_state {
-        let is_static = !rules.mode.is_dynamic || rules.settings.dynamic_linker == DynamicLinker::None;
+    if config.has_reserves {
+        let is_static = !config.mode.is_dynamic || config.settings.dynamic_linker == DynamicLinker::None;
         let of_static = if is_static { reserve::EXPECTED_STATIC } else { &[] };
-        let has_debug_info = orphans.has_section(rules, b".debug_info");
+        let has_debug_info = orphans.has_section(config, b".debug_info");
         let debug = reserve::EXPECTED_DEBUG
             .iter()
             .filter(|_| has_debug_info)
@@ -94,38 +90,39 @@ pub fn gather(
         for (name, kind, flags, alignment) in reserve::EXPECTED.iter().chain(of_static).copied().chain(debug)
         {
             let destination =
-                orphans.destination(rules, name.as_bytes(), flags.into(), None).map_err(Error::new)?;
+                orphans.destination(config, name.as_bytes(), flags.into(), None).map_err(Error::new)?;
             // A library's thread-locals have no reserve, and extra alignment would cost room as well.
-            if rules.mode.is_shared && flags & elf::SHF_TLS != 0 {
+            if config.mode.is_shared && flags & elf::SHF_TLS != 0 {
                 continue;
             }
-            let part = destination.map(|to| to.part).filter(|&part| !rules.parts.is_from_script(part));
-            expected.extend(
-                part.map(|part| (part, name, Shape { kind, flags: flags.into(), alignment, entry_size: 0 })),
-            );
+            let part = destination.map(|to| to.part).filter(|&part| !config.parts.is_from_script(part));
+            expected.extend(part.map(|part| {
+                (part, name, SectionAttributes { kind, flags: flags.into(), alignment, entry_size: 0 })
+            }));
         }
     }
 
-    let summarise = |(file, share): (&Contributor, &Share)| {
+    let summarise = |(file, file_layout): (&ObjectView, &FileLayout)| {
         let mut start = 0;
-        let runs = share.pieces.chunk_by(|a, b| a.part == b.part).map(|pieces| {
-            let shape = pieces.iter().map(|piece| piece.shape(*file)).reduce(Shape::combine);
-            let size = pieces.iter().fold(0, |size: u64, piece| size.saturating_add(piece.size));
+        let runs = file_layout.chunks.chunk_by(|a, b| a.part == b.part).map(|chunks| {
+            let attributes =
+                chunks.iter().map(|chunk| chunk.attributes(*file)).reduce(SectionAttributes::combine);
+            let size = chunks.iter().fold(0, |size: u64, chunk| size.saturating_add(chunk.size));
             let is_mixed =
-                pieces.iter().any(|piece| matches!(piece.content, Content::Strings | Content::Reserved));
-            start += pieces.len() as u32;
-            (pieces[0].part, start - pieces.len() as u32..start, shape, size, is_mixed)
+                chunks.iter().any(|chunk| matches!(chunk.content, Content::Strings | Content::CommonOrCopy));
+            start += chunks.len() as u32;
+            (chunks[0].part, start - chunks.len() as u32..start, attributes, size, is_mixed)
         });
         runs.collect::<Vec<_>>()
     };
-    let summaries: Vec<_> = files.par_iter().zip(shares).map(summarise).collect();
+    let summaries: Vec<_> = files.par_iter().zip(file_layouts).map(summarise).collect();
     let mut parts = vec![PartContents::default(); orphans.part_count()];
     let mut output_size: u64 = 0;
     for (file, runs) in (0..).zip(summaries) {
-        for (part, pieces, shape, size, is_mixed) in runs {
+        for (part, chunks, attributes, size, is_mixed) in runs {
             let part = &mut parts[part.index()];
-            part.runs.push(Run { file, pieces });
-            shape.inspect(|&shape| part.add_shape(shape));
+            part.runs.push(Run { file, chunks });
+            attributes.inspect(|&attributes| part.add_attributes(attributes));
             part.has_bytes |= size > 0;
             part.is_mixed |= is_mixed;
             part.scale.largest_file = part.scale.largest_file.max(size);
@@ -133,33 +130,33 @@ pub fn gather(
         }
     }
     parts.iter_mut().for_each(|part| part.scale.output = output_size);
-    for &(table, head) in heads {
+    for &(table, own_size) in own_sizes {
         let part = &mut parts[table.part().index()];
-        part.head = head;
-        part.has_bytes |= head > 0;
-        part.is_expected = rules.keeps_state;
+        part.own_size = own_size;
+        part.has_bytes |= own_size > 0;
+        part.is_expected = config.has_reserves;
         if part.takes_room() {
-            part.add_shape(table.shape());
+            part.add_attributes(table.attributes());
         }
     }
-    for (part, name, shape) in expected {
+    for (part, name, attributes) in expected {
         let part = &mut parts[part.index()];
         part.is_expected = true;
         // An edit may add anything to a loaded section, so its header must not promise entries of one size.
-        part.shape = Some(match part.shape {
+        part.attributes = Some(match part.attributes {
             Some(found) if !found.has(elf::SHF_ALLOC) => found,
-            found => found.map_or(shape, |found| found.combine(shape)),
+            found => found.map_or(attributes, |found| found.combine(attributes)),
         });
-        part.head = crate::stages::layout::fillers::head_size(name);
+        part.own_size = crate::stages::layout::fillers::own_size(name);
     }
 
-    for (part, description) in rules.parts.descriptions() {
+    for (part, description) in config.parts.descriptions() {
         if description.is_sorted() {
-            sort(&mut parts[part.index()], description, files, shares);
+            sort(&mut parts[part.index()], description, files, file_layouts);
         }
     }
-    let keeps_dynamic = rules.parts.hosts[Table::Dynamic.part().index()].is_some();
-    for (&table, host) in Table::ALL.iter().zip(&rules.parts.hosts) {
+    let keeps_dynamic = config.parts.hosts[SyntheticSection::Dynamic.part().index()].is_some();
+    for (&table, host) in SyntheticSection::ALL.iter().zip(&config.parts.hosts) {
         let part = &mut parts[table.part().index()];
         if host.is_none() && part.has_bytes && !table.is_optional(keeps_dynamic) {
             return Err(Error::new(format!(
@@ -171,34 +168,41 @@ pub fn gather(
     Ok(parts)
 }
 
-fn sort(part: &mut PartContents, description: &Description, files: &[Contributor], shares: &[Share]) {
+fn sort(
+    part: &mut PartContents,
+    description: &Description,
+    files: &[ObjectView],
+    file_layouts: &[FileLayout],
+) {
     part.runs = part.singles().collect();
     array_order::sort(&mut part.runs, description, |run| {
-        let (file, piece) =
-            (files[run.file as usize], shares[run.file as usize].pieces[run.pieces.start as usize]);
-        let name = piece.section(file.strings).map_or(&[][..], |section| file.object.section_name(section));
-        SortFacts::new(description, || Some(file.object.source), name, piece.alignment())
+        let (file, chunk) =
+            (files[run.file as usize], file_layouts[run.file as usize].chunks[run.chunks.start as usize]);
+        let name = chunk.section(file.strings).map_or(&[][..], |section| file.object.section_name(section));
+        SortKeys::new(description, || Some(file.object.source), name, chunk.alignment())
     });
     part.is_sorted = true;
 }
 
 impl PartContents {
     /// Gives a part of the output section `section` its reserve.
-    pub fn make_room(&mut self, rules: &Rules, part: PartId, section: &[u8], is_from_script: bool) {
-        let room = match (Table::of(part), self.shape) {
-            (Some(Table::DynamicStrings), Some(_))
-                if crate::config::default_layout::leads_with_dynstr(rules.settings) =>
+    pub fn make_reserve(&mut self, config: &LinkConfig, part: PartId, section: &[u8], is_from_script: bool) {
+        let reserve = match (SyntheticSection::of(part), self.attributes) {
+            (Some(SyntheticSection::Dynstr), Some(_))
+                if crate::config::default_layout::leads_with_dynstr(config.settings) =>
             {
-                Room { exposure: Exposure::Shown, ..Room::for_table(Table::DynamicStrings) }
+                Reserve { exposure: Exposure::Shown, ..Reserve::for_table(SyntheticSection::Dynstr) }
             }
-            (Some(table), Some(_)) => Room::for_table(table),
-            (None, _) if is_from_script => Room::for_scripted_part(!self.is_mixed),
-            (None, Some(shape)) => Room::for_inputs(section, shape, !self.is_mixed, rules.mode.is_shared),
+            (Some(table), Some(_)) => Reserve::for_table(table),
+            (None, _) if is_from_script => Reserve::for_scripted_part(!self.is_mixed),
+            (None, Some(attributes)) => {
+                Reserve::for_inputs(section, attributes, !self.is_mixed, config.mode.is_shared)
+            }
             (_, None) => return,
         };
-        self.room = room.scaled(self.scale);
+        self.reserve = reserve.scaled(self.scale);
         // A list may be empty at first. Any other empty section is only there for the symbols in it.
-        self.is_expected |= room.capacity(0) > 0 && is_c_identifier(section);
-        self.room = if self.takes_room() || is_from_script { self.room } else { Room::default() };
+        self.is_expected |= reserve.capacity(0) > 0 && is_c_identifier(section);
+        self.reserve = if self.takes_room() || is_from_script { self.reserve } else { Reserve::default() };
     }
 }

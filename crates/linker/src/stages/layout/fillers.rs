@@ -3,8 +3,8 @@
 use super::Layout;
 use super::reserve::UNIT_SECTIONS;
 use crate::base::id::PartId;
-use crate::config::Rules;
-use crate::model::synthetic_section::Table;
+use crate::config::LinkConfig;
+use crate::model::synthetic_section::SyntheticSection;
 use gimli::constants::*;
 use relink_elf::{self as elf, RELOCATION_SIZE, SYMBOL_SIZE};
 use std::ops::Range;
@@ -49,14 +49,16 @@ fn abbreviation_table() -> Vec<u8> {
 }
 
 /// The size of what a section starts with, for the fillers' sake.
-pub fn head_size(section: &str) -> u64 {
+pub fn own_size(section: &str) -> u64 {
     if section == ".debug_abbrev" { abbreviation_table().len() as u64 } else { 0 }
 }
 
 /// The fillers' abbreviations with their file offset, if the output has room for them.
 pub fn abbreviations(layout: &Layout) -> Option<(u64, Vec<u8>)> {
-    let section =
-        layout.places[Table::ALL.len()..].iter().find(|place| place.head > 0 && place.start == 0)?.section?;
+    let section = layout.part_extents[SyntheticSection::ALL.len()..]
+        .iter()
+        .find(|extent| extent.own_size > 0 && extent.start == 0)?
+        .section?;
     Some((layout.sections[section as usize].offset, abbreviation_table()))
 }
 
@@ -83,7 +85,7 @@ pub enum Filler {
     /// Nameless `STT_FILE` symbols.
     LocalSymbols,
     /// A CIE that no FDE uses. Zeros would end the section.
-    Frames,
+    EhFrame,
     DebugFrames,
     TypeUnit,
     /// A DWARF 5 header, then empty lists.
@@ -96,10 +98,12 @@ pub enum Filler {
 
 impl Filler {
     pub fn of(layout: &Layout, part: PartId) -> Self {
-        match Table::of(part) {
-            Some(Table::Relative | Table::Symbolic) => return Self::Relocations,
-            Some(Table::Locals) => return Self::LocalSymbols,
-            Some(Table::Frames) => return Self::Frames,
+        match SyntheticSection::of(part) {
+            Some(SyntheticSection::RelaDynRelative | SyntheticSection::RelaDynSymbol) => {
+                return Self::Relocations;
+            }
+            Some(SyntheticSection::LocalSymbols) => return Self::LocalSymbols,
+            Some(SyntheticSection::EhFrame) => return Self::EhFrame,
             _ => {}
         }
         match layout.section_of(part).map_or(&[][..], |section| &section.name) {
@@ -115,25 +119,25 @@ impl Filler {
     }
 
     /// No hole is left that is smaller than this.
-    pub fn least_size(self) -> u64 {
+    pub fn min_size(self) -> u64 {
         match self {
             Self::Padding | Self::Relocations | Self::LocalSymbols => 1,
             Self::Macros => 8,
-            Self::Frames | Self::DebugFrames | Self::RangeLists => 16,
+            Self::EhFrame | Self::DebugFrames | Self::RangeLists => 16,
             Self::PublicNames => 18,
             Self::TypeUnit => 33,
         }
     }
 
-    pub fn render(self, rules: &Rules, layout: &Layout, part: PartId, hole: Range<u64>) -> Vec<u8> {
+    pub fn render(self, config: &LinkConfig, layout: &Layout, part: PartId, hole: Range<u64>) -> Vec<u8> {
         let size = hole.end - hole.start;
         match self {
             Self::Padding => {
-                vec![layout.section_of(part).map_or(0, |section| section.padding(rules.arch)); size as usize]
+                vec![layout.section_of(part).map_or(0, |section| section.padding(config.arch)); size as usize]
             }
             Self::Relocations => {
                 let relocation =
-                    elf::relocation(layout.anchors.got_slot(0), rules.arch.abi().dynamic.relative, 0, 0);
+                    elf::relocation(layout.bases.got_slot(0), config.arch.abi().dynamic.relative, 0, 0);
                 elf::bytes_of(&relocation).repeat((size / RELOCATION_SIZE) as usize)
             }
             Self::LocalSymbols => {
@@ -142,7 +146,7 @@ impl Filler {
                 elf::bytes_of(&symbol).repeat((size / SYMBOL_SIZE) as usize)
             }
             // An id, version 1, no augmentation, two alignment factors and a register; then DW_CFA_nop.
-            Self::Frames => record(size, &[&[0; 4], &[1, 0, 1, 1, 0]], 0),
+            Self::EhFrame => record(size, &[&[0; 4], &[1, 0, 1, 1, 0]], 0),
             Self::DebugFrames => record(size, &[&[0xff; 4], &[1, 0, 1, 1, 0]], 0),
             // Version 4, the abbreviations' offset, the address size, a signature of its own, and its type's offset.
             Self::TypeUnit => {
@@ -176,7 +180,7 @@ pub type PerUnitSection = [u32; UNIT_SECTIONS.len()];
 /// Whether [`render_unit`] can fill a gap of these sizes.
 pub fn can_fill_unit(sizes: PerUnitSection) -> bool {
     let [info, ranges, lines, strings, addresses, locations, location_lists, names] = sizes;
-    let fits = |size: u32, least: u32, step: u32| size == 0 || size >= least && size.is_multiple_of(step);
+    let fits = |size: u32, min: u32, step: u32| size == 0 || size >= min && size.is_multiple_of(step);
     let attributes = 12 * (locations + location_lists).min(1) + 4 * addresses.min(1) + 4 * strings.min(1);
     info >= 20 + UNIT_NAME.len() as u32 + attributes
         && fits(ranges, 32, 16)

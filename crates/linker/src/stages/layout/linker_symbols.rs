@@ -1,9 +1,9 @@
 //! The addresses of the symbols that the linker and scripts define.
 
 use super::{Layout, OutputSection};
-use crate::config::Rules;
-use crate::config::linker_symbols::Boundary;
-use crate::model::synthetic_section::Table;
+use crate::config::LinkConfig;
+use crate::config::linker_symbols::BuiltinSymbol;
+use crate::model::synthetic_section::SyntheticSection;
 use relink_elf as elf;
 
 impl Layout {
@@ -37,7 +37,7 @@ impl Layout {
     }
 
     /// The address of a symbol of class `LINKER`, and the header index of its section.
-    pub fn linker_symbol(&self, rules: &Rules, name: &[u8]) -> (u64, u32) {
+    pub fn linker_symbol(&self, config: &LinkConfig, name: &[u8]) -> (u64, u32) {
         if let Some((address, section)) = self.script_symbol(name) {
             return (address, section.map_or(elf::ABSOLUTE, |section| self.sections[section].header));
         }
@@ -53,34 +53,37 @@ impl Layout {
         };
         // A section that is all reserve may lie beyond what is mapped.
         let bss = named(b".bss").filter(|section| section.has_header() || section.capacity == 0);
-        let header = |table: Table| self.section_of(table.part()).map_or(1, |section| section.header);
-        let in_table = |table: Table, offset: u64| match self.section_of(table.part()) {
+        let header =
+            |table: SyntheticSection| self.section_of(table.part()).map_or(1, |section| section.header);
+        let in_table = |table: SyntheticSection, offset: u64| match self.section_of(table.part()) {
             Some(section) => Some((self.visible_start(section).wrapping_add(offset), section.header)),
             None => Some((self.base.wrapping_add(offset), 1)),
         };
-        let indirect = self.place(Table::PltRelocations.part());
-        let found = Boundary::named(rules, name).and_then(|boundary| match boundary {
-            Boundary::Start(section) | Boundary::ArrayStart(section) => named(section).map(start),
-            Boundary::Stop(section) | Boundary::ArrayEnd(section) => named(section).map(end),
+        let indirect = self.part_extent(SyntheticSection::RelaPlt.part());
+        let found = BuiltinSymbol::named(config, name).and_then(|builtin| match builtin {
+            BuiltinSymbol::Start(section) | BuiltinSymbol::ArrayStart(section) => named(section).map(start),
+            BuiltinSymbol::Stop(section) | BuiltinSymbol::ArrayEnd(section) => named(section).map(end),
             // Where there is a `.dynamic`, they are found through that.
-            Boundary::IndirectStart | Boundary::IndirectEnd if rules.mode.is_dynamic => None,
-            Boundary::IndirectStart => in_table(Table::PltRelocations, indirect.start),
-            Boundary::IndirectEnd => in_table(Table::PltRelocations, indirect.end),
-            Boundary::FileHeader => None,
-            Boundary::GotTable => Some((self.anchors.got_table, header(self.got_table(rules)))),
-            Boundary::Table(table) => in_table(table, self.place(table.part()).start),
-            Boundary::ModuleBase => {
+            BuiltinSymbol::IrelativeStart | BuiltinSymbol::IrelativeEnd if config.mode.is_dynamic => None,
+            BuiltinSymbol::IrelativeStart => in_table(SyntheticSection::RelaPlt, indirect.start),
+            BuiltinSymbol::IrelativeEnd => in_table(SyntheticSection::RelaPlt, indirect.end),
+            BuiltinSymbol::FileHeader => None,
+            BuiltinSymbol::GotTable => Some((self.bases.got_table, header(self.got_table(config)))),
+            BuiltinSymbol::Synthetic(table) => in_table(table, self.part_extent(table.part()).start),
+            BuiltinSymbol::ModuleBase => {
                 let address =
-                    if rules.mode.is_shared { self.anchors.tls_start } else { self.anchors.thread_pointer };
+                    if config.mode.is_shared { self.bases.tls_start } else { self.bases.thread_pointer };
                 self.sections
                     .iter()
-                    .find(|section| section.shape.has(elf::SHF_TLS))
+                    .find(|section| section.attributes.has(elf::SHF_TLS))
                     .map(|section| (address, section.header))
             }
-            Boundary::TextEnd => last(|section| section.shape.has(elf::SHF_EXECINSTR)),
-            Boundary::BssStart if bss.is_some() => bss.map(start),
-            Boundary::DataEnd | Boundary::BssStart => last(|section| section.shape.has_bytes()),
-            Boundary::End => last(|_| true),
+            BuiltinSymbol::TextEnd => last(|section| section.attributes.has(elf::SHF_EXECINSTR)),
+            BuiltinSymbol::BssStart if bss.is_some() => bss.map(start),
+            BuiltinSymbol::DataEnd | BuiltinSymbol::BssStart => {
+                last(|section| section.attributes.has_bytes())
+            }
+            BuiltinSymbol::End => last(|_| true),
         });
         found.unwrap_or((self.base, 1))
     }

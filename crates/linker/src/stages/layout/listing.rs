@@ -1,10 +1,10 @@
 //! Which symbols a file lists in `.symtab`.
 
-use super::chunks::Contributor;
-use crate::config::Rules;
-use crate::model::object::{AHEAD, Home};
-use crate::model::symbol::{Class, Target};
-use crate::model::symbol_ref::Standing;
+use super::chunks::ObjectView;
+use crate::config::LinkConfig;
+use crate::model::object::{AHEAD, SymbolSection};
+use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
+use crate::model::symbol_ref::SymbolKind;
 use crate::options::{Discard, Strip};
 use relink_elf as elf;
 
@@ -17,19 +17,21 @@ pub enum Entry {
     Global(usize),
 }
 
-const NOT_IN_SECTION: Class = Class::LINKER.union(Class::UNDEFINED).union(Class::IMPORTED);
+const NOT_IN_SECTION: SymbolFlags =
+    SymbolFlags::LINKER.union(SymbolFlags::UNDEFINED).union(SymbolFlags::IMPORTED);
 
 /// Whether the winner of a global symbol lists it, provided that its section is live. An update learns of a change
 /// through [`super::chunks::dependencies`].
 #[inline]
-pub fn is_listed(rules: &Rules, standing: Standing, target: &Target) -> bool {
-    let is_used = !target.needs.is_empty() || target.class.intersects(Class::EXPORTED | Class::COPIED);
-    if target.class.contains(Class::LINKER) {
-        is_used || standing == Standing::Assigned
-    } else if target.class.intersects(Class::UNDEFINED | Class::IMPORTED) {
-        target.is_dynamic() || rules.settings.emit_relocs && is_used
+pub fn is_listed(config: &LinkConfig, symbol_kind: SymbolKind, resolved: &ResolvedSymbol) -> bool {
+    let is_used =
+        !resolved.needs.is_empty() || resolved.flags.intersects(SymbolFlags::EXPORTED | SymbolFlags::COPIED);
+    if resolved.flags.contains(SymbolFlags::LINKER) {
+        is_used || symbol_kind == SymbolKind::Assigned
+    } else if resolved.flags.intersects(SymbolFlags::UNDEFINED | SymbolFlags::IMPORTED) {
+        resolved.is_dynamic() || config.settings.emit_relocs && is_used
     } else {
-        standing != Standing::Common || !rules.settings.gc_sections || is_used
+        symbol_kind != SymbolKind::Common || !config.settings.gc_sections || is_used
     }
 }
 
@@ -48,18 +50,18 @@ pub fn is_discarded(discard: Discard, name: &[u8], was_merged: bool) -> bool {
 /// A name is listed by the file that won it, even if that only refers to it.
 #[inline]
 pub fn for_each_entry(
-    rules: &Rules,
-    file: Contributor,
-    target_of: impl Fn(usize) -> Target,
+    config: &LinkConfig,
+    file: ObjectView,
+    resolved_of: impl Fn(usize) -> ResolvedSymbol,
     mut visit: impl FnMut(&'static [u8], Entry),
 ) {
-    let Contributor { object, binding, marks, .. } = file;
-    let Rules { settings, .. } = rules;
+    let ObjectView { object, object_resolution, liveness, .. } = file;
+    let LinkConfig { settings, .. } = config;
     if settings.strip == Strip::All {
         return;
     }
     let mut visit = |text: &'static [u8], entry| {
-        if rules.retained_symbols.as_ref().is_none_or(|retained| retained.contains(text)) {
+        if config.retained_symbols.as_ref().is_none_or(|retained| retained.contains(text)) {
             visit(text, entry);
         }
     };
@@ -67,35 +69,40 @@ pub fn for_each_entry(
         for index in
             (1..object.first_global).filter(|&index| object.symbols[index].st_type() != elf::STT_SECTION)
         {
-            object.prefetch_symbol_text(index + AHEAD);
-            let kind = match object.home(index) {
-                Home::Section(section) if marks.has_address(section) => Some(object.sections[section].kind),
-                Home::Absolute => None,
+            object.prefetch_symbol_name(index + AHEAD);
+            let kind = match object.symbol_section(index) {
+                SymbolSection::Section(section) if liveness.has_address(section) => {
+                    Some(object.sections[section].kind)
+                }
+                SymbolSection::Absolute => None,
                 _ => continue,
             };
-            let text = object.symbol_text(index);
+            let text = object.symbol_name(index);
             let is_dropped = is_discarded(settings.discard, text, kind.is_some_and(|kind| kind.is_merged()));
             if !text.is_empty() && !is_dropped && kind.is_none_or(|kind| kind.is_allocated()) {
                 visit(text, Entry::Local(index));
             }
         }
     }
-    for mention in
-        binding.won().filter(|&mention| object.mentions[mention].role.standing() != Standing::Alias)
+    for symbol_ref in object_resolution
+        .won()
+        .filter(|&symbol_ref| object.symbol_refs[symbol_ref].ref_info.kind() != SymbolKind::Alias)
     {
-        object.prefetch_symbol_text(object.first_global + mention + AHEAD);
-        let target = target_of(mention);
-        let has_section = match object.home(object.mentions[mention].symbol as usize) {
-            Home::Section(section) if !target.class.intersects(NOT_IN_SECTION) => marks.has_address(section),
+        object.prefetch_symbol_name(object.first_global + symbol_ref + AHEAD);
+        let resolved = resolved_of(symbol_ref);
+        let has_section = match object.symbol_section(object.symbol_refs[symbol_ref].symbol as usize) {
+            SymbolSection::Section(section) if !resolved.flags.intersects(NOT_IN_SECTION) => {
+                liveness.has_address(section)
+            }
             _ => true,
         };
-        if has_section && is_listed(rules, object.mentions[mention].role.final_standing(), &target) {
+        if has_section && is_listed(config, object.symbol_refs[symbol_ref].ref_info.final_kind(), &resolved) {
             visit(
-                object.mention_text(mention),
-                if target.class.contains(Class::LOCAL) {
-                    Entry::Hidden(mention)
+                object.symbol_ref_name(symbol_ref),
+                if resolved.flags.contains(SymbolFlags::LOCAL) {
+                    Entry::Hidden(symbol_ref)
                 } else {
-                    Entry::Global(mention)
+                    Entry::Global(symbol_ref)
                 },
             );
         }

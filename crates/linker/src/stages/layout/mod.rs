@@ -16,16 +16,16 @@ pub mod sections;
 pub mod segments;
 pub mod thunks;
 
-pub use sections::{OutputSection, Place};
+pub use sections::{OutputSection, PartExtent};
 
-use super::reloc::value::Anchors;
+use super::reloc::value::BaseAddresses;
 use crate::base::id::PartId;
-use crate::config::Rules;
-use crate::model::properties::Traits;
-use crate::model::synthetic_section::Table;
+use crate::config::LinkConfig;
+use crate::model::properties::ObjectProperties;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::orphans::Orphans;
-use addresses::{Addresses, Assigner, Filling, InputSymbol};
-use chunks::{Contributor, Share};
+use addresses::{Addresses, Assigner, FillBytes, InputSymbol};
+use chunks::{FileLayout, ObjectView};
 use output_order::Step;
 use relink_diagnostic::{Diagnostic, Error, Result};
 use relink_elf as elf;
@@ -33,18 +33,18 @@ use relink_elf::arch::PltStyle;
 use replay::Recipe;
 use segments::Segment;
 use serde::{Deserialize, Serialize};
-use thunks::{Fitter, Islands};
+use thunks::{Islands, ThunkSizer};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Layout {
     pub sections: Vec<OutputSection>,
     /// By part.
-    pub places: Vec<Place>,
+    pub part_extents: Vec<PartExtent>,
     pub segments: Vec<Segment>,
     /// Each with its address and its section. Sorted.
     pub script_symbols: Vec<(String, u64, Option<usize>)>,
     #[serde(skip)]
-    pub fillings: Vec<Filling>,
+    pub fills: Vec<FillBytes>,
     #[serde(skip)]
     pub islands: Islands,
     #[serde(skip)]
@@ -54,19 +54,19 @@ pub struct Layout {
     by_name: std::sync::OnceLock<Vec<u32>>,
     /// For an output with scripts that can be updated.
     recipe: Option<Recipe>,
-    pub anchors: Anchors,
+    pub bases: BaseAddresses,
     /// The address of the file header.
     pub base: u64,
     pub section_headers_offset: u64,
     pub file_size: u64,
 }
 
-/// What layout needs to know of the link besides its pieces.
-pub struct Demands<'a> {
+/// What layout needs to know of the link besides its chunks.
+pub struct LayoutInputs<'a> {
     /// The size of each table that the output has, not counting the files' shares of it.
-    pub heads: Vec<(Table, u64)>,
+    pub own_sizes: Vec<(SyntheticSection, u64)>,
     pub orphans: &'a Orphans,
-    pub traits: &'a Traits,
+    pub properties: &'a ObjectProperties,
     pub plt_style: PltStyle,
     pub islands: &'a Islands,
     pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
@@ -74,37 +74,39 @@ pub struct Demands<'a> {
 }
 
 impl Layout {
-    /// Also sets the offset of every piece in `shares`.
+    /// Also sets the offset of every chunk in `file_layouts`.
     pub fn new(
-        rules: &Rules,
-        files: &[Contributor],
-        shares: &mut [Share],
-        demands: Demands,
+        config: &LinkConfig,
+        files: &[ObjectView],
+        file_layouts: &mut [FileLayout],
+        inputs: LayoutInputs,
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Result<Self> {
         /// Right for most programs, which then need no second attempt. Thread-local data takes one more.
         const USUAL_SEGMENTS: usize = 13;
-        let mut contents = contents::gather(rules, demands.orphans, files, shares, &demands.heads)?;
-        let names = &mut contents[Table::SectionNames.part().index()];
-        (names.has_bytes, names.shape) = (true, Some(Table::SectionNames.shape()));
-        let orphans = output_order::orphans(&rules.parts, demands.orphans, files, shares, &contents);
-        let steps = output_order::outline(rules, &orphans, &mut contents, diagnostics);
-        ordering::Orderer { rules, files, shares, steps: &steps }.apply(&mut contents, diagnostics);
-        let named = steps.iter().filter_map(Step::section).filter(|section| section.shape.is_some());
-        contents[Table::SectionNames.part().index()].head =
+        let mut contents = contents::gather(config, inputs.orphans, files, file_layouts, &inputs.own_sizes)?;
+        let names = &mut contents[SyntheticSection::Shstrtab.part().index()];
+        (names.has_bytes, names.attributes) = (true, Some(SyntheticSection::Shstrtab.attributes()));
+        let orphans = output_order::orphans(&config.parts, inputs.orphans, files, file_layouts, &contents);
+        let steps = output_order::order_sections(config, &orphans, &mut contents, diagnostics);
+        ordering::Orderer { config, files, file_layouts, steps: &steps }.apply(&mut contents, diagnostics);
+        let named = steps.iter().filter_map(Step::section).filter(|section| section.attributes.is_some());
+        contents[SyntheticSection::Shstrtab.part().index()].own_size =
             1 + named.map(|section| section.name.len() as u64 + 1).sum::<u64>();
 
-        let has_tls = contents.iter().any(|part| part.shape.is_some_and(|shape| shape.has(elf::SHF_TLS)));
-        let guess = if rules.parts.is_default { USUAL_SEGMENTS + usize::from(has_tls) } else { 0 };
+        let has_tls = contents
+            .iter()
+            .any(|part| part.attributes.is_some_and(|attributes| attributes.has(elf::SHF_TLS)));
+        let guess = if config.parts.is_default { USUAL_SEGMENTS + usize::from(has_tls) } else { 0 };
         let header_size = segments::header_size(guess);
         let mut assigner = Assigner {
-            rules,
+            config,
             steps: &steps,
             contents: &contents,
-            shares,
-            input_symbol: demands.input_symbol,
-            asked_for: demands.asked_for,
-            fitter: Fitter::new(rules, files, demands.islands),
+            file_layouts,
+            input_symbol: inputs.input_symbol,
+            asked_for: inputs.asked_for,
+            thunk_sizer: ThunkSizer::new(config, files, inputs.islands),
             header_size,
             addresses: Addresses::default(),
         };
@@ -112,7 +114,7 @@ impl Layout {
         let mut may_shrink = true;
         let segments = loop {
             assigner.assign()?;
-            let segments = segments::plan(rules, &steps, &assigner.addresses, demands.traits)?;
+            let segments = segments::plan(config, &steps, &assigner.addresses, inputs.properties)?;
             let needed = segments::header_size(segments.len());
             let shrinks = needed < assigner.header_size && std::mem::take(&mut may_shrink);
             if needed <= assigner.header_size && !shrinks || !assigner.addresses.reads_header_size {
@@ -120,54 +122,55 @@ impl Layout {
             }
             assigner.header_size = needed;
         };
-        let recipe = (rules.keeps_state && rules.parts.is_scripted)
+        let recipe = (config.has_reserves && config.parts.is_scripted)
             .then(|| Recipe::new(&contents, &orphans, assigner.header_size));
-        let Addresses { mut sections, places, symbols, fillings, regions, moved, .. } = assigner.addresses;
+        let Addresses { mut sections, part_extents, symbols, fills, regions, moved, .. } = assigner.addresses;
         diagnostics.extend(moved.into_iter().map(|(section, distance)| {
             let name = sections[section].name.escape_ascii();
             Diagnostic::warning(format!("alignment moves the start of section {name} by {distance}"))
         }));
-        if !rules.settings.no_check_sections {
+        if !config.settings.no_check_sections {
             segments::check_overlaps(&sections)?;
         }
-        diagnostics.extend(segments::warn_of_writable_code(rules, &segments, &sections));
-        let (base, end) = segments::assign_offsets(rules, &segments, &mut sections)?;
+        diagnostics.extend(segments::warn_of_writable_code(config, &segments, &sections));
+        let (base, end) = segments::assign_offsets(config, &segments, &mut sections)?;
         let section_headers_offset = end.next_multiple_of(8);
-        let most_headers = 1 + sections.iter().filter(|section| section.capacity > 0).count();
-        let file_size = section_headers_offset + (most_headers * size_of::<elf::SectionHeader>()) as u64;
+        let max_headers = 1 + sections.iter().filter(|section| section.capacity > 0).count();
+        let file_size = section_headers_offset + (max_headers * size_of::<elf::SectionHeader>()) as u64;
         let mut layout = Self {
             sections,
-            places,
+            part_extents,
             segments,
             script_symbols: replay::sorted_symbols(symbols),
             recipe,
-            fillings,
+            fills,
             regions,
             islands: Islands::new(),
             by_name: Default::default(),
-            anchors: Anchors::default(),
+            bases: BaseAddresses::default(),
             base,
             section_headers_offset,
             file_size,
         };
-        if rules.keeps_state {
+        if config.has_reserves {
             layout.measure_sections();
             layout.anchor_empty_sections();
         }
         layout.number_sections();
-        layout.anchors = layout.find_anchors(rules, demands.plt_style);
-        layout.check_plt_reach(rules)?;
+        layout.bases = layout.find_bases(config, inputs.plt_style);
+        layout.check_plt_reach(config)?;
         Ok(layout)
     }
 
-    fn check_plt_reach(&self, rules: &Rules) -> Result<()> {
-        let [code, slots] = [Table::Plt, Table::PltSlots].map(|table| self.table_address(table));
+    fn check_plt_reach(&self, config: &LinkConfig) -> Result<()> {
+        let [code, slots] =
+            [SyntheticSection::Plt, SyntheticSection::GotPlt].map(|table| self.table_address(table));
         let span = code.abs_diff(slots).saturating_add(self.table_size(if code < slots {
-            Table::PltSlots
+            SyntheticSection::GotPlt
         } else {
-            Table::Plt
+            SyntheticSection::Plt
         }));
-        if self.has(Table::Plt) && span >= rules.arch.abi().plt_reach {
+        if self.has(SyntheticSection::Plt) && span >= config.arch.abi().plt_reach {
             return Err(Error::new(format!(".plt at {code:#x} cannot reach .got.plt at {slots:#x}")));
         }
         Ok(())
@@ -176,11 +179,11 @@ impl Layout {
     /// Brings the sections' sizes in line with what their parts use.
     pub fn measure_sections(&mut self) {
         let mut parts = vec![Vec::new(); self.sections.len()];
-        for (part, place) in (0..).map(PartId).zip(&self.places) {
-            place.section.inspect(|&section| parts[section as usize].push(part));
+        for (part, extent) in (0..).map(PartId).zip(&self.part_extents) {
+            extent.section.inspect(|&section| parts[section as usize].push(part));
         }
         for (section, parts) in self.sections.iter_mut().zip(parts) {
-            section.measure(&self.places, parts.into_iter());
+            section.measure(&self.part_extents, parts.into_iter());
         }
     }
 
@@ -213,38 +216,39 @@ impl Layout {
     }
 
     /// The table that `_GLOBAL_OFFSET_TABLE_` is the start of.
-    pub fn got_table(&self, rules: &Rules) -> Table {
-        if rules.arch.abi().anchors_at_plt_slots && self.has(Table::PltSlots) {
-            Table::PltSlots
+    pub fn got_table(&self, config: &LinkConfig) -> SyntheticSection {
+        if config.arch.abi().got_symbol_is_in_got_plt && self.has(SyntheticSection::GotPlt) {
+            SyntheticSection::GotPlt
         } else {
-            Table::Got
+            SyntheticSection::Got
         }
     }
 
-    fn find_anchors(&self, rules: &Rules, plt_style: PltStyle) -> Anchors {
-        let thread_local =
-            || self.sections.iter().filter(|section| section.is_loaded() && section.shape.has(elf::SHF_TLS));
+    fn find_bases(&self, config: &LinkConfig, plt_style: PltStyle) -> BaseAddresses {
+        let thread_local = || {
+            self.sections.iter().filter(|section| section.is_loaded() && section.attributes.has(elf::SHF_TLS))
+        };
         let tls_start = thread_local().map(|section| section.address).min().unwrap_or(0);
         let tls_end = thread_local().map(|section| section.address + section.capacity).max().unwrap_or(0);
-        let alignment = thread_local().fold(1, |most, section| section.shape.alignment.max(most));
-        Anchors {
-            got: self.table_address(Table::Got),
-            got_table: self.table_address(self.got_table(rules)),
-            plt: self.table_address(Table::Plt),
+        let alignment = thread_local().fold(1, |max, section| section.attributes.alignment.max(max));
+        BaseAddresses {
+            got: self.table_address(SyntheticSection::Got),
+            got_table: self.table_address(self.got_table(config)),
+            plt: self.table_address(SyntheticSection::Plt),
             plt_style,
             tls_start,
-            thread_pointer: rules.arch.thread_pointer(tls_start, tls_end - tls_start, alignment),
+            thread_pointer: config.arch.thread_pointer(tls_start, tls_end - tls_start, alignment),
         }
     }
 
     #[inline]
-    pub fn place(&self, part: PartId) -> Place {
-        self.places.get(part.index()).copied().unwrap_or_default()
+    pub fn part_extent(&self, part: PartId) -> PartExtent {
+        self.part_extents.get(part.index()).copied().unwrap_or_default()
     }
 
     #[inline]
     pub fn section_of(&self, part: PartId) -> Option<&OutputSection> {
-        Some(&self.sections[self.places.get(part.index())?.section? as usize])
+        Some(&self.sections[self.part_extents.get(part.index())?.section? as usize])
     }
 
     /// The address of an offset into a part's output section.
@@ -257,26 +261,27 @@ impl Layout {
     #[inline]
     pub fn file_offset(&self, part: PartId, offset: u64) -> Option<u64> {
         self.section_of(part)
-            .filter(|section| section.shape.has_bytes())
+            .filter(|section| section.attributes.has_bytes())
             .map(|section| section.offset + offset)
     }
 
     /// Whether the output has room for a table.
-    pub fn has(&self, table: Table) -> bool {
-        let place = self.place(table.part());
-        place.limit > place.start
+    pub fn has(&self, table: SyntheticSection) -> bool {
+        let extent = self.part_extent(table.part());
+        extent.limit > extent.start
     }
 
-    pub fn table_address(&self, table: Table) -> u64 {
-        self.address(table.part(), self.place(table.part()).used().start)
+    pub fn table_address(&self, table: SyntheticSection) -> u64 {
+        self.address(table.part(), self.part_extent(table.part()).used().start)
     }
 
-    pub fn table_offset(&self, table: Table) -> Option<u64> {
-        self.file_offset(table.part(), self.place(table.part()).used().start).filter(|_| self.has(table))
+    pub fn table_offset(&self, table: SyntheticSection) -> Option<u64> {
+        self.file_offset(table.part(), self.part_extent(table.part()).used().start)
+            .filter(|_| self.has(table))
     }
 
     /// Without its reserve.
-    pub fn table_size(&self, table: Table) -> u64 {
-        self.place(table.part()).size()
+    pub fn table_size(&self, table: SyntheticSection) -> u64 {
+        self.part_extent(table.part()).size()
     }
 }

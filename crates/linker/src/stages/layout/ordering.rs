@@ -1,13 +1,13 @@
-//! Orders pieces by something other than a script's `SORT`: `--symbol-ordering-file`, `--sort-common`
+//! Orders chunks by something other than a script's `SORT`: `--symbol-ordering-file`, `--sort-common`
 //! and `SHF_LINK_ORDER`.
 
 use super::array_order::sort_some;
-use super::chunks::{Content, Contributor, Piece, Share};
+use super::chunks::{Chunk, Content, FileLayout, ObjectView};
 use super::contents::{PartContents, Run};
 use super::output_order::Step;
-use crate::config::Rules;
-use crate::model::object::Home;
-use crate::model::synthetic_section::Table;
+use crate::config::LinkConfig;
+use crate::model::object::SymbolSection;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::options::SortCommon;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
@@ -17,23 +17,23 @@ use relink_diagnostic::Diagnostic;
 type SectionKey = (usize, usize);
 
 pub struct Orderer<'a> {
-    pub rules: &'a Rules,
-    pub files: &'a [Contributor<'a>],
-    pub shares: &'a [Share],
+    pub config: &'a LinkConfig,
+    pub files: &'a [ObjectView<'a>],
+    pub file_layouts: &'a [FileLayout],
     pub steps: &'a [Step<'a>],
 }
 
 impl Orderer<'_> {
     pub fn apply(&self, contents: &mut [PartContents], diagnostics: &mut Vec<Diagnostic>) {
-        if let Some(order) = self.rules.settings.sort_common {
+        if let Some(order) = self.config.settings.sort_common {
             let sign = if order == SortCommon::Descending { -1 } else { 1 };
-            for part in &mut contents[Table::ALL.len()..] {
-                self.reorder(part, |_, piece| {
-                    (piece.content == Content::Reserved).then(|| sign * i32::from(piece.alignment_log))
+            for part in &mut contents[SyntheticSection::ALL.len()..] {
+                self.reorder(part, |_, chunk| {
+                    (chunk.content == Content::CommonOrCopy).then(|| sign * i32::from(chunk.alignment_log))
                 });
             }
         }
-        if let Some(symbols) = &self.rules.symbol_order {
+        if let Some(symbols) = &self.config.symbol_order {
             self.by_symbols(contents, &self.section_ranks(symbols, diagnostics));
         }
         if self.files.iter().any(|file| !file.object.dependents.is_empty()) {
@@ -52,21 +52,21 @@ impl Orderer<'_> {
         let ranks = &ranks;
         let found = self.files.par_iter().enumerate().flat_map_iter(|(position, file)| {
             let object = file.object;
-            (1..object.symbols.len()).filter_map(move |symbol| match object.home(symbol) {
-                Home::Section(section) => {
-                    Some(((position, section), *ranks.get(object.symbol_text(symbol))?))
+            (1..object.symbols.len()).filter_map(move |symbol| match object.symbol_section(symbol) {
+                SymbolSection::Section(section) => {
+                    Some(((position, section), *ranks.get(object.symbol_name(symbol))?))
                 }
                 _ => None,
             })
         });
         let mut found: Vec<(SectionKey, usize)> = found.collect();
-        if !self.rules.settings.no_warn_symbol_ordering {
+        if !self.config.settings.no_warn_symbol_ordering {
             let defined: HashSet<usize> = found.iter().map(|&(_, rank)| rank).collect();
             let missing = symbols.iter().filter(|name| !defined.contains(&ranks[&name[..]]));
             diagnostics.extend(missing.map(|name| {
                 Diagnostic::warning(format!(
                     "--symbol-ordering-file: no such symbol: {}",
-                    self.rules.show(name)
+                    self.config.show(name)
                 ))
             }));
         }
@@ -76,13 +76,13 @@ impl Orderer<'_> {
 
     fn by_symbols(&self, contents: &mut [PartContents], ranks: &HashMap<SectionKey, usize>) {
         let sections = self.steps.iter().filter_map(Step::section);
-        // These two are each one function, in pieces.
+        // These two are each one function, in chunks.
         for section in sections.filter(|section| !matches!(section.name, b".init" | b".fini")) {
             for part in section.parts() {
                 let part = &mut contents[part.index()];
                 if !part.is_sorted {
-                    self.reorder(part, |file, piece| {
-                        let section = piece.section(self.files[file].strings)?;
+                    self.reorder(part, |file, chunk| {
+                        let section = chunk.section(self.files[file].strings)?;
                         Some(ranks.get(&(file, section)).copied().unwrap_or(usize::MAX))
                     });
                 }
@@ -97,30 +97,30 @@ impl Orderer<'_> {
         for part in self.steps.iter().filter_map(Step::section).flat_map(|section| section.parts()) {
             let runs = contents[part.index()].runs.iter();
             for run in runs.filter(|run| !self.files[run.file as usize].object.dependents.is_empty()) {
-                for piece in self.pieces(run).iter().filter(|piece| piece.content == Content::Section) {
-                    ranks.insert((run.file as usize, piece.index as usize), ranks.len());
-                    dependent_parts.extend(self.owner(run.file as usize, piece).map(|_| part));
+                for chunk in self.chunks(run).iter().filter(|chunk| chunk.content == Content::Section) {
+                    ranks.insert((run.file as usize, chunk.index as usize), ranks.len());
+                    dependent_parts.extend(self.owner(run.file as usize, chunk).map(|_| part));
                 }
             }
         }
         dependent_parts.dedup();
         for part in dependent_parts {
-            self.reorder(&mut contents[part.index()], |file, piece| ranks.get(&self.owner(file, piece)?));
+            self.reorder(&mut contents[part.index()], |file, chunk| ranks.get(&self.owner(file, chunk)?));
         }
     }
 
-    fn owner(&self, file: usize, piece: &Piece) -> Option<SectionKey> {
-        let section = piece.section(self.files[file].strings)?;
+    fn owner(&self, file: usize, chunk: &Chunk) -> Option<SectionKey> {
+        let section = chunk.section(self.files[file].strings)?;
         Some((file, self.files[file].object.owner_of(section)?))
     }
 
-    fn pieces(&self, run: &Run) -> &[Piece] {
-        &self.shares[run.file as usize].pieces[run.indexes()]
+    fn chunks(&self, run: &Run) -> &[Chunk] {
+        &self.file_layouts[run.file as usize].chunks[run.indexes()]
     }
 
-    fn reorder<K: Ord>(&self, part: &mut PartContents, key: impl Fn(usize, &Piece) -> Option<K>) {
+    fn reorder<K: Ord>(&self, part: &mut PartContents, key: impl Fn(usize, &Chunk) -> Option<K>) {
         let mut singles: Vec<Run> = part.singles().collect();
-        if sort_some(&mut singles, |run| key(run.file as usize, &self.pieces(run)[0])) {
+        if sort_some(&mut singles, |run| key(run.file as usize, &self.chunks(run)[0])) {
             (part.runs, part.is_sorted) = (singles, true);
         }
     }

@@ -1,14 +1,14 @@
 //! The output sections in order, each with its parts: the script's, and the orphans placed among them.
 
-use super::chunks::{Contributor, Share};
+use super::chunks::{FileLayout, ObjectView};
 use super::contents::PartContents;
-use super::reserve::{Exposure, Policy, Room};
+use super::reserve::{Exposure, Policy, Reserve};
 use crate::base::id::PartId;
 use crate::config::parts::Parts;
-use crate::config::{Rules, default_layout};
+use crate::config::{LinkConfig, default_layout};
 use crate::input::Source;
-use crate::model::attributes::Shape;
-use crate::model::synthetic_section::Table;
+use crate::model::attributes::SectionAttributes;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::options::OrphanHandling;
 use crate::stages::orphans::Orphans;
 use relink_diagnostic::{Diagnostic, Report};
@@ -23,21 +23,21 @@ static PLAIN: LazyLock<script::OutputSection> = LazyLock::new(Default::default);
 pub enum Step<'a> {
     /// An assignment or an assertion.
     Statement(&'a Statement),
-    Section(Box<SectionOutline<'a>>),
+    Section(Box<OrderedSection<'a>>),
 }
 
-pub struct SectionOutline<'a> {
+pub struct OrderedSection<'a> {
     pub name: &'a [u8],
     pub script: Cow<'a, script::OutputSection>,
     pub items: Vec<Item<'a>>,
     /// `None` if nothing in it has a size or could get one.
-    pub shape: Option<Shape>,
+    pub attributes: Option<SectionAttributes>,
     /// That of its input sections, whatever the script makes of them.
-    of_inputs: Option<Shape>,
+    of_inputs: Option<SectionAttributes>,
     is_orphan: bool,
     /// A user's script lays it out. Its parts have no reserves then, but it may have one after them all.
     pub is_from_script: bool,
-    pub room: Room,
+    pub reserve: Reserve,
     /// Its size with that reserve, if an earlier layout has settled that.
     pub capacity: Option<u64>,
 }
@@ -62,15 +62,15 @@ enum Family {
 }
 
 impl Family {
-    fn of(shape: Shape) -> Self {
-        match (shape.has(elf::SHF_TLS), shape.has_bytes()) {
-            _ if !shape.has(elf::SHF_ALLOC) => Self::Unloaded,
-            _ if shape.kind == elf::SHT_NOTE => Self::Note,
+    fn of(attributes: SectionAttributes) -> Self {
+        match (attributes.has(elf::SHF_TLS), attributes.has_bytes()) {
+            _ if !attributes.has(elf::SHF_ALLOC) => Self::Unloaded,
+            _ if attributes.kind == elf::SHT_NOTE => Self::Note,
             (true, true) => Self::ThreadData,
             (true, false) => Self::ThreadZeros,
             (false, false) => Self::Zeros,
-            _ if shape.has(elf::SHF_WRITE) => Self::Data,
-            _ if shape.has(elf::SHF_EXECINSTR) => Self::Code,
+            _ if attributes.has(elf::SHF_WRITE) => Self::Data,
+            _ if attributes.has(elf::SHF_EXECINSTR) => Self::Code,
             _ => Self::ReadOnly,
         }
     }
@@ -95,7 +95,7 @@ impl Step<'_> {
         matches!(self, Step::Statement(Statement::Assignment(assignment)) if !assignment.is_dot())
     }
 
-    pub fn section(&self) -> Option<&SectionOutline<'_>> {
+    pub fn section(&self) -> Option<&OrderedSection<'_>> {
         match self {
             Step::Section(section) => Some(section),
             Step::Statement(_) => None,
@@ -103,17 +103,17 @@ impl Step<'_> {
     }
 }
 
-impl<'a> SectionOutline<'a> {
+impl<'a> OrderedSection<'a> {
     fn new(name: &'a [u8], script: &'a script::OutputSection, items: Vec<Item<'a>>) -> Self {
         Self {
             name,
             script: Cow::Borrowed(script),
             items,
-            shape: None,
+            attributes: None,
             of_inputs: None,
             is_orphan: false,
             is_from_script: false,
-            room: Room::default(),
+            reserve: Reserve::default(),
             capacity: None,
         }
     }
@@ -128,50 +128,52 @@ impl<'a> SectionOutline<'a> {
     /// A section that is not loaded still gets an address where a script places it, as for a heap or a
     /// stack. Debug info and the like refer to their own contents by offset, and so stay at zero.
     pub fn has_address(&self) -> bool {
-        self.shape.is_none_or(|shape| shape.has(elf::SHF_ALLOC))
+        self.attributes.is_none_or(|attributes| attributes.has(elf::SHF_ALLOC))
             || !self.is_orphan && !default_layout::describes_the_file(self.name)
     }
 
     /// Whether `COPY` or `INFO` keeps bytes of the program out of memory. They still take room in a region.
     pub fn withholds_bytes(&self) -> bool {
         self.script.not_allocated
-            && self.of_inputs.is_some_and(|shape| shape.has(elf::SHF_ALLOC) && shape.has_bytes())
+            && self
+                .of_inputs
+                .is_some_and(|attributes| attributes.has(elf::SHF_ALLOC) && attributes.has_bytes())
     }
 
-    fn settle_shape(&mut self, rules: &Rules, contents: &mut [PartContents]) {
-        for part in self.parts().filter(|_| rules.keeps_state) {
-            contents[part.index()].make_room(rules, part, self.name, self.is_from_script);
+    fn settle_attributes(&mut self, config: &LinkConfig, contents: &mut [PartContents]) {
+        for part in self.parts().filter(|_| config.has_reserves) {
+            contents[part.index()].make_reserve(config, part, self.name, self.is_from_script);
         }
         let parts = || self.parts().map(|part| &contents[part.index()]);
         let has_effect = |content: &Content| content.is_data() || matches!(content, Content::Assignment(_));
         if !parts().any(PartContents::takes_room) && !self.script.contents.iter().any(has_effect) {
             return;
         }
-        let of_inputs = parts().filter_map(|part| part.shape).reduce(Shape::combine);
-        let mut shape = Shape::scripted(&self.script, of_inputs);
-        shape.kind = match (self.name, shape.kind) {
+        let of_inputs = parts().filter_map(|part| part.attributes).reduce(SectionAttributes::combine);
+        let mut attributes = SectionAttributes::scripted(&self.script, of_inputs);
+        attributes.kind = match (self.name, attributes.kind) {
             (b".init_array", elf::SHT_PROGBITS) => elf::SHT_INIT_ARRAY,
             (b".fini_array", elf::SHT_PROGBITS) => elf::SHT_FINI_ARRAY,
             (_, kind) => kind,
         };
-        if matches!(shape.kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY) {
-            shape.entry_size = elf::ADDRESS_SIZE;
+        if matches!(attributes.kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY) {
+            attributes.entry_size = elf::ADDRESS_SIZE;
         }
-        if rules.keeps_state && self.is_from_script && of_inputs.is_some() {
-            self.room = Room::for_scripted_section(shape).scaled(contents[0].scale);
+        if config.has_reserves && self.is_from_script && of_inputs.is_some() {
+            self.reserve = Reserve::for_scripted_section(attributes).scaled(contents[0].scale);
         }
-        (self.shape, self.of_inputs) = (Some(shape), of_inputs);
+        (self.attributes, self.of_inputs) = (Some(attributes), of_inputs);
     }
 
     /// Leaves nothing between the section's visible end and what follows it.
     fn seal(&mut self, contents: &mut [PartContents]) {
-        self.room = Room::default();
+        self.reserve = Reserve::default();
         for part in self.parts() {
-            let room = &mut contents[part.index()].room;
-            if room.policy != Policy::Heap || Table::of(part).is_some() {
-                *room = room.without_reserve();
-            } else if room.exposure == Exposure::Hidden {
-                room.exposure = Exposure::Shown;
+            let reserve = &mut contents[part.index()].reserve;
+            if reserve.policy != Policy::Heap || SyntheticSection::of(part).is_some() {
+                *reserve = reserve.without_reserve();
+            } else if reserve.exposure == Exposure::Hidden {
+                reserve.exposure = Exposure::Shown;
             }
         }
     }
@@ -186,47 +188,48 @@ pub struct Orphan<'a> {
     pub source: Option<Source>,
 }
 
-pub fn outline<'a>(
-    rules: &'a Rules,
+pub fn order_sections<'a>(
+    config: &'a LinkConfig,
     orphans: &[Orphan<'a>],
     contents: &mut [PartContents],
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Vec<Step<'a>> {
-    let mut steps = scripted_steps(rules, contents);
+    let mut steps = scripted_steps(config, contents);
     let mut placed = Vec::new();
     // By family. They hold until one of the script's sections changes.
     let mut places = [const { None }; Family::Unloaded as usize + 1];
     for &Orphan { part, name, source } in orphans {
-        let items = with_tables(&rules.parts, part).map(Item::Part);
+        let items = with_tables(&config.parts, part).map(Item::Part);
         if let Some(section) = namesake(&mut steps, name) {
             section.items.extend(items);
-            section.settle_shape(rules, contents);
+            section.settle_attributes(config, contents);
             places.fill(None);
             continue;
         }
-        let mut section = Box::new(SectionOutline {
+        let mut section = Box::new(OrderedSection {
             is_orphan: true,
-            ..SectionOutline::new(name, &PLAIN, items.collect())
+            ..OrderedSection::new(name, &PLAIN, items.collect())
         });
-        section.settle_shape(rules, contents);
-        let shape = section.shape.or_else(|| section.parts().find_map(|part| contents[part.index()].shape));
-        let mut family = shape.map_or(Family::Unloaded, Family::of);
+        section.settle_attributes(config, contents);
+        let attributes =
+            section.attributes.or_else(|| section.parts().find_map(|part| contents[part.index()].attributes));
+        let mut family = attributes.map_or(Family::Unloaded, Family::of);
         // Lists follow `.rodata`, or else `.text`: the last read-only section may be a chip's fuses.
         let is_list = name.starts_with(b"relink_") && matches!(family, Family::Code | Family::ReadOnly);
-        if is_list && !rules.parts.is_default {
+        if is_list && !config.parts.is_default {
             family = if namesake(&mut steps, b".rodata").is_some() { Family::ReadOnly } else { Family::Code };
         }
         let (place, regions) = places[family as usize].get_or_insert_with(|| {
             let (place, model) = place_for(&steps, family);
             (place, model.map(|model| (model.script.region.clone(), model.script.load_region.clone())))
         });
-        let is_placed = rules.settings.section_start(name).is_some();
+        let is_placed = config.settings.section_start(name).is_some();
         if let Some(regions) = regions.clone().filter(|regions| *regions != (None, None) && !is_placed) {
             let script = section.script.to_mut();
             (script.region, script.load_region) = regions;
         }
-        if let Some(source) = source.filter(|_| section.shape.is_some()) {
-            diagnostics.extend(report_orphan(rules, source, name));
+        if let Some(source) = source.filter(|_| section.attributes.is_some()) {
+            diagnostics.extend(report_orphan(config, source, name));
         }
         placed.push((*place, family, file_order(&section), section));
     }
@@ -240,7 +243,7 @@ pub fn outline<'a>(
         }
         all.extend(step);
     }
-    if rules.keeps_state && rules.parts.is_scripted {
+    if config.has_reserves && config.parts.is_scripted {
         seal_observed_ends(&mut all, contents);
     }
     all
@@ -261,7 +264,7 @@ fn seal_observed_ends(steps: &mut [Step], contents: &mut [PartContents]) {
                 if is_observed || precedes_scripts && section.is_from_script {
                     section.seal(contents);
                 }
-                if section.shape.is_some() {
+                if section.attributes.is_some() {
                     // The symbols of an empty section lie at the end of the one before.
                     let is_empty =
                         section.of_inputs.is_none() && !section.script.contents.iter().any(Content::is_data);
@@ -274,12 +277,12 @@ fn seal_observed_ends(steps: &mut [Step], contents: &mut [PartContents]) {
 
 /// The tables that go in front of a part, and then the part.
 fn with_tables(parts: &Parts, part: PartId) -> impl Iterator<Item = PartId> {
-    let hosted = Table::ALL.iter().zip(&parts.hosts).filter(move |&(_, &host)| host == Some(part));
+    let hosted = SyntheticSection::ALL.iter().zip(&parts.hosts).filter(move |&(_, &host)| host == Some(part));
     hosted.map(|(table, _)| table.part()).chain([part])
 }
 
-fn scripted_steps<'a>(rules: &'a Rules, contents: &mut [PartContents]) -> Vec<Step<'a>> {
-    let parts = &rules.parts;
+fn scripted_steps<'a>(config: &'a LinkConfig, contents: &mut [PartContents]) -> Vec<Step<'a>> {
+    let parts = &config.parts;
     let mut descriptions = parts.descriptions().map(|(part, _)| part);
     let mut steps = Vec::new();
     for (statement, &is_from_script) in parts.statements.iter().zip(&parts.from_script) {
@@ -298,11 +301,11 @@ fn scripted_steps<'a>(rules: &'a Rules, contents: &mut [PartContents]) -> Vec<St
             }
         }
         if !script.is_discard() {
-            let mut section = SectionOutline {
+            let mut section = OrderedSection {
                 is_from_script,
-                ..SectionOutline::new(script.name.as_bytes(), script, items)
+                ..OrderedSection::new(script.name.as_bytes(), script, items)
             };
-            section.settle_shape(rules, contents);
+            section.settle_attributes(config, contents);
             steps.push(Step::Section(Box::new(section)));
         }
     }
@@ -313,15 +316,15 @@ fn scripted_steps<'a>(rules: &'a Rules, contents: &mut [PartContents]) -> Vec<St
 pub fn orphans(
     parts: &Parts,
     orphans: &Orphans,
-    files: &[Contributor],
-    shares: &[Share],
+    files: &[ObjectView],
+    file_layouts: &[FileLayout],
     contents: &[PartContents],
 ) -> Vec<Orphan<'static>> {
     let first_use = |part: PartId| {
-        let used = with_tables(parts, part).find(|part| contents[part.index()].shape.is_some())?;
+        let used = with_tables(parts, part).find(|part| contents[part.index()].attributes.is_some())?;
         let first = contents[used.index()].runs.first().map_or((usize::MAX, None), |run| {
             let file = run.file as usize;
-            (file + 1, shares[file].pieces[run.pieces.start as usize].section(files[file].strings))
+            (file + 1, file_layouts[file].chunks[run.chunks.start as usize].section(files[file].strings))
         });
         Some(if used == part { first } else { (0, Some(used.index())) })
     };
@@ -333,19 +336,22 @@ pub fn orphans(
 }
 
 /// The script's section that an orphan of the same name joins.
-fn namesake<'a, 'b>(steps: &'a mut [Step<'b>], name: &[u8]) -> Option<&'a mut SectionOutline<'b>> {
-    if Table::ALL.iter().any(|table| table.is_file_table() && table.section_name().as_bytes() == name) {
+fn namesake<'a, 'b>(steps: &'a mut [Step<'b>], name: &[u8]) -> Option<&'a mut OrderedSection<'b>> {
+    if SyntheticSection::ALL
+        .iter()
+        .any(|table| table.is_file_table() && table.section_name().as_bytes() == name)
+    {
         return None;
     }
     let namesakes = steps.iter_mut().filter_map(|step| match step {
         Step::Section(section) if section.name == name => Some(&mut **section),
         _ => None,
     });
-    namesakes.max_by_key(|section| section.shape.is_some())
+    namesakes.max_by_key(|section| section.attributes.is_some())
 }
 
-fn report_orphan(rules: &Rules, source: Source, name: &[u8]) -> Option<Diagnostic> {
-    let report = match rules.settings.orphan_handling {
+fn report_orphan(config: &LinkConfig, source: Source, name: &[u8]) -> Option<Diagnostic> {
+    let report = match config.settings.orphan_handling {
         OrphanHandling::Warn => Report::Warning,
         OrphanHandling::Error => Report::Error,
         OrphanHandling::Place | OrphanHandling::Discard => Report::Ignore,
@@ -353,31 +359,31 @@ fn report_orphan(rules: &Rules, source: Source, name: &[u8]) -> Option<Diagnosti
     let name = name.escape_ascii();
     let diagnostic =
         report.diagnostic(|| format!("{source}: orphan section {name}: the script does not place it"));
-    diagnostic.filter(|_| !rules.parts.is_default)
+    diagnostic.filter(|_| !config.parts.is_default)
 }
 
 /// Debug sections follow all that symbols can be in, so that they can come and go in an update
 /// without renumbering those. The file's own tables are last.
-fn file_order(section: &SectionOutline) -> u8 {
-    match section.parts().next().and_then(Table::of) {
+fn file_order(section: &OrderedSection) -> u8 {
+    match section.parts().next().and_then(SyntheticSection::of) {
         Some(table) if table.is_file_table() => 2,
         _ => u8::from(
             section.is_orphan
                 && section.name.starts_with(b".debug_")
-                && section.shape.is_none_or(|shape| !shape.has(elf::SHF_ALLOC)),
+                && section.attributes.is_none_or(|attributes| !attributes.has(elf::SHF_ALLOC)),
         ),
     }
 }
 
 /// The index of the step that an orphan goes before, and the section whose memory region it shares.
-fn place_for<'a, 'b>(steps: &'a [Step<'b>], family: Family) -> (usize, Option<&'a SectionOutline<'a>>) {
+fn place_for<'a, 'b>(steps: &'a [Step<'b>], family: Family) -> (usize, Option<&'a OrderedSection<'a>>) {
     if family == Family::Unloaded {
         return (steps.len(), None);
     }
     let sections = || steps.iter().enumerate().filter_map(|(index, step)| Some((index, step.section()?)));
     let families = || {
         let with_inputs = sections().filter(|(_, section)| section.of_inputs.is_some());
-        with_inputs.filter_map(|(index, section)| Some((Family::of(section.shape?), index, section)))
+        with_inputs.filter_map(|(index, section)| Some((Family::of(section.attributes?), index, section)))
     };
     let anchor = sections().rfind(|(_, section)| section.name == family.anchor());
     let earlier =
@@ -391,7 +397,8 @@ fn place_for<'a, 'b>(steps: &'a [Step<'b>], family: Family) -> (usize, Option<&'
     // Symbols just after a section mark its end. A move of the location counter starts the next one, if
     // that can be loaded.
     let next = steps[end..].iter().find_map(Step::section);
-    let is_last = next.is_none_or(|next| next.shape.is_some_and(|shape| !shape.has(elf::SHF_ALLOC)));
+    let is_last =
+        next.is_none_or(|next| next.attributes.is_some_and(|attributes| !attributes.has(elf::SHF_ALLOC)));
     let marks =
         steps[end..].iter().take_while(|step| step.defines_symbol() || is_last && step.section().is_none());
     (end + marks.count(), Some(section))

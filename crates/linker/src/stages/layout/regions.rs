@@ -1,6 +1,6 @@
 //! A script's `MEMORY`: which region each section runs in and is loaded from, and whether it fits.
 
-use crate::model::attributes::Shape;
+use crate::model::attributes::SectionAttributes;
 use relink_diagnostic::{Diagnostic, Error, Result};
 use relink_elf as elf;
 use relink_script::{Environment, Location, MemoryRegion, OutputSection, RegionAttributes, align_up};
@@ -57,12 +57,12 @@ pub struct Load {
     start: Start,
 }
 
-fn has_any(attributes: RegionAttributes, shape: Shape) -> bool {
-    attributes.allocated
-        || attributes.read_only && !shape.has(elf::SHF_WRITE)
-        || attributes.writable && shape.has(elf::SHF_WRITE)
-        || attributes.executable && shape.has(elf::SHF_EXECINSTR)
-        || attributes.initialized && shape.has_bytes()
+fn has_any(region: RegionAttributes, attributes: SectionAttributes) -> bool {
+    region.allocated
+        || region.read_only && !attributes.has(elf::SHF_WRITE)
+        || region.writable && attributes.has(elf::SHF_WRITE)
+        || region.executable && attributes.has(elf::SHF_EXECINSTR)
+        || region.initialized && attributes.has_bytes()
 }
 
 impl Region {
@@ -117,17 +117,17 @@ impl Regions {
     pub fn choose(
         &self,
         section: &OutputSection,
-        kind: Option<Shape>,
+        kind: Option<SectionAttributes>,
         is_placed: bool,
     ) -> Result<Option<usize>> {
         let named = self.named(&section.region, &section.location)?;
         if named.is_some() || is_placed {
             return Ok(named);
         }
-        let by_kind = kind.and_then(|shape| {
-            self.regions
-                .iter()
-                .position(|region| has_any(region.accepted, shape) && !has_any(region.rejected, shape))
+        let by_kind = kind.and_then(|attributes| {
+            self.regions.iter().position(|region| {
+                has_any(region.accepted, attributes) && !has_any(region.rejected, attributes)
+            })
         });
         Ok(self.named(&section.load_region, &section.location)?.or(by_kind))
     }
@@ -136,7 +136,7 @@ impl Regions {
     pub fn load(
         &self,
         section: &OutputSection,
-        shape: Shape,
+        attributes: SectionAttributes,
         start: Start,
         given: Option<u64>,
     ) -> Result<Load> {
@@ -156,7 +156,9 @@ impl Regions {
             // ends the section before it.
             (_, Some(from), _) => align_up(self.cursor(from), start.asked_alignment),
             // It is loaded as far from where it runs as the last one, unless it has gone back before that.
-            (_, None, Some(last)) if shape.has(elf::SHF_ALLOC) && start.address >= last.start.address => {
+            (_, None, Some(last))
+                if attributes.has(elf::SHF_ALLOC) && start.address >= last.start.address =>
+            {
                 let shift = last.address.wrapping_sub(last.start.address);
                 align_up(start.address.wrapping_add(shift), start.alignment)
             }
@@ -171,14 +173,21 @@ impl Regions {
     }
 
     /// Records that a section takes `size` bytes.
-    pub fn fill(&mut self, load: Load, section: &OutputSection, name: &[u8], size: u64, shape: Shape) {
+    pub fn fill(
+        &mut self,
+        load: Load,
+        section: &OutputSection,
+        name: &[u8],
+        size: u64,
+        attributes: SectionAttributes,
+    ) {
         self.previous = Some(load);
         let running = load.start.region;
-        if load.region.is_none() && shape.has(elf::SHF_ALLOC) {
+        if load.region.is_none() && attributes.has(elf::SHF_ALLOC) {
             *running.map_or(&mut self.last_outside, |region| &mut self.regions[region].last_load) =
                 Some(load);
         }
-        let loaded = load.region.filter(|&region| shape.has_bytes() && Some(region) != running);
+        let loaded = load.region.filter(|&region| attributes.has_bytes() && Some(region) != running);
         for (region, start) in [(running, load.start.address), (loaded, load.address)] {
             let Some(region) = region.map(|region| &mut self.regions[region]) else { continue };
             let end = start.wrapping_add(size);

@@ -1,18 +1,18 @@
 //! Runs an output's scripts again for an update, with every section held where it is.
 
 use super::Layout;
-use super::addresses::{Addresses, Assigner, Filling, InputSymbol};
-use super::chunks::Share;
+use super::addresses::{Addresses, Assigner, FillBytes, InputSymbol};
+use super::chunks::FileLayout;
 use super::contents::{PartContents, Run};
 use super::output_order::{self, Orphan, Step};
 use crate::base::id::PartId;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use foldhash::{HashMap, HashSet};
 use relink_diagnostic::Error;
 use relink_script::Value;
 use serde::{Deserialize, Serialize};
 
-/// What the first layout was made from, apart from the pieces.
+/// What the first layout was made from, apart from the chunks.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Recipe {
     contents: Vec<PartContents>,
@@ -28,9 +28,9 @@ impl Recipe {
 }
 
 pub struct Replay<'a> {
-    /// The parts to lay out afresh, and their pieces, which are in order and get their offsets.
+    /// The parts to lay out afresh, and their chunks, which are in order and get their offsets.
     pub parts: &'a [PartId],
-    pub pieces: &'a mut Share,
+    pub chunks: &'a mut FileLayout,
     pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
     pub asked_for: &'a HashSet<&'a [u8]>,
     /// Whether all addresses are known by now, so that assertions must hold.
@@ -60,51 +60,52 @@ impl Layout {
     }
 
     /// Gives the scripts' symbols and sections their present values. Returns the bytes that the scripts put
-    /// between pieces.
-    pub fn replay(&mut self, rules: &Rules, replay: Replay) -> Result<Vec<Filling>, ReplayError> {
+    /// between chunks.
+    pub fn replay(&mut self, config: &LinkConfig, replay: Replay) -> Result<Vec<FillBytes>, ReplayError> {
         let Some(recipe) = &self.recipe else { return Ok(Vec::new()) };
         let mut contents = recipe.contents.clone();
         let orphans: Vec<_> =
             recipe.orphans.iter().map(|(part, name)| Orphan { part: *part, name, source: None }).collect();
-        let mut steps = output_order::outline(rules, &orphans, &mut contents, &mut Vec::new());
-        let outlines = steps.iter_mut().filter_map(|step| match step {
-            Step::Section(outline) => Some(outline),
+        let mut steps = output_order::order_sections(config, &orphans, &mut contents, &mut Vec::new());
+        let ordered_sections = steps.iter_mut().filter_map(|step| match step {
+            Step::Section(ordered) => Some(ordered),
             Step::Statement(_) => None,
         });
-        for (outline, section) in outlines.zip(&self.sections).filter(|(outline, _)| outline.room.is_padded())
+        for (ordered, section) in
+            ordered_sections.zip(&self.sections).filter(|(ordered, _)| ordered.reserve.is_padded())
         {
-            outline.capacity = Some(section.capacity);
+            ordered.capacity = Some(section.capacity);
         }
-        // A part that is not laid out afresh stands for its pieces by its size.
-        for (contents, place) in contents.iter_mut().zip(&self.places) {
-            (contents.head, contents.runs) = (place.head.min(place.size()), Vec::new());
-            contents.settled = place.size() - contents.head;
-            contents.has_bytes |= place.size() > 0;
-            contents.capacity = place.room.is_padded().then_some(place.limit - place.start);
+        // A part that is not laid out afresh stands for its chunks by its size.
+        for (contents, extent) in contents.iter_mut().zip(&self.part_extents) {
+            (contents.own_size, contents.runs) = (extent.own_size.min(extent.size()), Vec::new());
+            contents.settled = extent.size() - contents.own_size;
+            contents.has_bytes |= extent.size() > 0;
+            contents.capacity = extent.reserve.is_padded().then_some(extent.limit - extent.start);
         }
         for part in replay.parts {
             let contents = &mut contents[part.index()];
             (contents.settled, contents.has_bytes) = (0, false);
         }
-        for (piece, index) in replay.pieces.pieces.iter().zip(0..) {
-            let contents = &mut contents[piece.part.index()];
-            contents.runs.push(Run { file: 0, pieces: index..index + 1 });
-            contents.has_bytes |= piece.size > 0;
+        for (chunk, index) in replay.chunks.chunks.iter().zip(0..) {
+            let contents = &mut contents[chunk.part.index()];
+            contents.runs.push(Run { file: 0, chunks: index..index + 1 });
+            contents.has_bytes |= chunk.size > 0;
         }
 
         let mut assigner = Assigner {
-            rules,
+            config,
             steps: &steps,
             contents: &contents,
-            shares: std::slice::from_mut(replay.pieces),
+            file_layouts: std::slice::from_mut(replay.chunks),
             input_symbol: replay.input_symbol,
             asked_for: replay.asked_for,
-            fitter: None,
+            thunk_sizer: None,
             header_size: recipe.header_size,
             addresses: Addresses::default(),
         };
         if replay.is_final { assigner.assign() } else { assigner.draft() }.map_err(ReplayError::Script)?;
-        let Addresses { sections, places, symbols, fillings, .. } = assigner.addresses;
+        let Addresses { sections, part_extents, symbols, fills, .. } = assigner.addresses;
         for (index, (old, new)) in self.sections.iter_mut().zip(&sections).enumerate() {
             if new.capacity > old.capacity {
                 return Err(ReplayError::Outgrown(index));
@@ -117,7 +118,7 @@ impl Layout {
                 (old.address, old.load_address, old.size) = (new.address, new.load_address, new.size);
             }
         }
-        for ((part, old), new) in (0..).map(PartId).zip(&mut self.places).zip(places) {
+        for ((part, old), new) in (0..).map(PartId).zip(&mut self.part_extents).zip(part_extents) {
             if replay.parts.contains(&part) {
                 *old = new;
             } else if let Some(section) =
@@ -127,6 +128,6 @@ impl Layout {
             }
         }
         self.script_symbols = sorted_symbols(symbols);
-        Ok(fillings)
+        Ok(fills)
     }
 }

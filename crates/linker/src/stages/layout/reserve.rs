@@ -3,22 +3,22 @@
 //! A reserve is outside its section: the section's header, the dynamic tags and scripts all see only what is in
 //! use, and a section with nothing in use has no header. [`Exposure`] has the two exceptions.
 
-use crate::model::attributes::Shape;
-use crate::model::synthetic_section::Table;
+use crate::model::attributes::SectionAttributes;
+use crate::model::synthetic_section::SyntheticSection;
 use relink_elf::{self as elf, RELOCATION_SIZE, SYMBOL_SIZE};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Policy {
-    /// Pieces can be rewritten, but none can come, go, change size or change places.
+    /// Chunks can be rewritten, but none can come, go, change size or change places.
     #[default]
     Frozen,
-    /// Pieces can be anywhere, with holes between them.
+    /// Chunks can be anywhere, with holes between them.
     Heap,
-    /// One of [`UNIT_SECTIONS`], in which a file's pieces move together with its others there.
+    /// One of [`UNIT_SECTIONS`], in which a file's chunks move together with its others there.
     Units,
-    /// Pieces keep their order and leave no gaps, so a change lays all of them out again.
-    Packed,
+    /// Chunks keep their order and leave no gaps, so a change lays all of them out again.
+    Array,
     /// A table that the linker writes from its start.
     Whole,
 }
@@ -37,13 +37,13 @@ pub enum Exposure {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Room {
+pub struct Reserve {
     pub policy: Policy,
-    /// Offsets and sizes of pieces are multiples of this, so that holes join up.
+    /// Offsets and sizes of chunks are multiples of this, so that holes join up.
     pub granule: u64,
     /// The reserve is an eighth of the part's size, within these bounds.
-    pub(super) least: u64,
-    pub(super) most: u64,
+    pub(super) min: u64,
+    pub(super) max: u64,
     pub exposure: Exposure,
     /// The reserve comes first, and the part grows towards lower addresses. That is how the first of two parts
     /// in one table grows without leaving a gap: relative relocations, and local symbols.
@@ -67,13 +67,13 @@ const LIST_NOTES: &[u8] = b".note.relink";
 
 const K: u64 = 1 << 10;
 
-impl Default for Room {
+impl Default for Reserve {
     fn default() -> Self {
         Self {
             policy: Policy::Frozen,
             granule: 1,
-            least: 0,
-            most: 0,
+            min: 0,
+            max: 0,
             exposure: Exposure::Hidden,
             grows_down: false,
         }
@@ -83,7 +83,7 @@ impl Default for Room {
 /// What a part's least reserve is in proportion to.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Scale {
-    /// The size of all pieces of the output.
+    /// The size of all chunks of the output.
     pub output: u64,
     /// The most that one file has in the part.
     pub largest_file: u64,
@@ -126,41 +126,45 @@ pub const EXPECTED_DEBUG: &[&str] = &[
     ".debug_str_offsets",
 ];
 
-impl Room {
-    /// `least` is for a large output.
-    fn new(policy: Policy, least: u64) -> Self {
-        Self { policy, least, most: u64::MAX, ..Self::default() }
+impl Reserve {
+    /// `min` is for a large output.
+    fn new(policy: Policy, min: u64) -> Self {
+        Self { policy, min, max: u64::MAX, ..Self::default() }
     }
 
-    fn heap(granule: u64, least: u64) -> Self {
-        Self { granule, ..Self::new(Policy::Heap, least) }
+    fn heap(granule: u64, min: u64) -> Self {
+        Self { granule, ..Self::new(Policy::Heap, min) }
     }
 
-    pub fn for_table(table: Table) -> Self {
-        use Table::*;
-        let downward = |room| Self { grows_down: true, ..room };
+    pub fn for_table(table: SyntheticSection) -> Self {
+        use SyntheticSection::*;
+        let downward = |reserve| Self { grows_down: true, ..reserve };
         match table {
-            Interpreter | Properties | BuildId | Package | VersionDefinitions | Packed | Comment
-            | SectionNames => Self::default(),
-            Relative => downward(Self::heap(RELOCATION_SIZE, 2 * K * RELOCATION_SIZE)),
-            Symbolic => Self::heap(RELOCATION_SIZE, 4 * K * RELOCATION_SIZE),
+            Interp | Properties | BuildId | Package | Verdef | Relr | Comment | Shstrtab => Self::default(),
+            RelaDynRelative => downward(Self::heap(RELOCATION_SIZE, 2 * K * RELOCATION_SIZE)),
+            RelaDynSymbol => Self::heap(RELOCATION_SIZE, 4 * K * RELOCATION_SIZE),
             Got => Self::heap(8, 2 * K * 8),
-            Frames => Self::heap(4, 128 * K),
-            Locals => downward(Self::heap(SYMBOL_SIZE, 4 * K * SYMBOL_SIZE)),
-            SymbolNames => Self::heap(1, 512 * K),
-            Globals => Self::new(Policy::Whole, 4 * K * SYMBOL_SIZE),
-            DynamicStrings => Self::new(Policy::Whole, 64 * K),
-            DynamicSymbols | PltRelocations | FrameIndex => Self::new(Policy::Whole, 24 * K),
+            EhFrame => Self::heap(4, 128 * K),
+            LocalSymbols => downward(Self::heap(SYMBOL_SIZE, 4 * K * SYMBOL_SIZE)),
+            Strtab => Self::heap(1, 512 * K),
+            GlobalSymbols => Self::new(Policy::Whole, 4 * K * SYMBOL_SIZE),
+            Dynstr => Self::new(Policy::Whole, 64 * K),
+            Dynsym | RelaPlt | EhFrameHdr => Self::new(Policy::Whole, 24 * K),
             Plt | Hash | GnuHash => Self::new(Policy::Whole, 16 * K),
-            PltSlots => Self::new(Policy::Whole, 8 * K),
-            Versions | VersionNeeds | Dynamic => Self::new(Policy::Whole, 2 * K),
+            GotPlt => Self::new(Policy::Whole, 8 * K),
+            Versym | Verneed | Dynamic => Self::new(Policy::Whole, 2 * K),
         }
     }
 
     /// For input sections that the default layout places. `is_plain` says that they are all that the part holds:
     /// no merged strings, and no common symbols.
-    pub fn for_inputs(section: &[u8], shape: Shape, is_plain: bool, is_shared: bool) -> Self {
-        let is_loaded = shape.has(elf::SHF_ALLOC);
+    pub fn for_inputs(
+        section: &[u8],
+        attributes: SectionAttributes,
+        is_plain: bool,
+        is_shared: bool,
+    ) -> Self {
+        let is_loaded = attributes.has(elf::SHF_ALLOC);
         match section {
             b".init" | b".fini" => Self::default(),
             b".text" => Self::heap(16, 512 * K),
@@ -171,59 +175,59 @@ impl Room {
             // Every thread pays for this reserve. A library has none: glibc takes each library's thread-locals
             // out of every stack, or out of a small fixed area if they are loaded later.
             b".tdata" | b".tbss" => {
-                let room = Self { most: K, exposure: Exposure::ThreadLocal, ..Self::heap(1, 256) };
-                if is_shared { room.without_reserve() } else { room }
+                let reserve = Self { max: K, exposure: Exposure::ThreadLocal, ..Self::heap(1, 256) };
+                if is_shared { reserve.without_reserve() } else { reserve }
             }
             b".comment" | b".GCC.command.line" => Self::heap(1, 4 * K),
             _ if section.starts_with(b".debug_") && !is_loaded && section != b".debug_gdb_scripts" => {
-                let least = match section {
+                let min = match section {
                     b".debug_info" | b".debug_str" => K * K,
                     b".debug_line" | b".debug_loc" | b".debug_loclists" | b".debug_ranges" => 256 * K,
                     _ => 128 * K,
                 };
-                Self::new(if UNIT_SECTIONS.contains(&section) { Policy::Units } else { Policy::Heap }, least)
+                Self::new(if UNIT_SECTIONS.contains(&section) { Policy::Units } else { Policy::Heap }, min)
             }
-            _ if shape.kind == elf::SHT_NOTE && is_loaded && section != LIST_NOTES => Self::default(),
+            _ if attributes.kind == elf::SHT_NOTE && is_loaded && section != LIST_NOTES => Self::default(),
             // Any other section may be an array, found by its ends, in which a hole would be an entry.
-            _ if is_plain && !shape.has(elf::SHF_TLS) => Self::new(Policy::Packed, 16 * K),
+            _ if is_plain && !attributes.has(elf::SHF_TLS) => Self::new(Policy::Array, 16 * K),
             _ => Self::default(),
         }
     }
 
     /// For a part of a section that a user's script lays out. The script may count on what lies beside it.
     pub fn for_scripted_part(is_plain: bool) -> Self {
-        Self { policy: if is_plain { Policy::Packed } else { Policy::Frozen }, ..Self::default() }
+        Self { policy: if is_plain { Policy::Array } else { Policy::Frozen }, ..Self::default() }
     }
 
     /// For such a section as a whole, after the last of its statements.
-    pub fn for_scripted_section(shape: Shape) -> Self {
-        let is_fixed = shape.has(elf::SHF_TLS) || shape.kind == elf::SHT_NOTE;
-        if is_fixed { Self::default() } else { Self::new(Policy::Packed, 16 * K) }
+    pub fn for_scripted_section(attributes: SectionAttributes) -> Self {
+        let is_fixed = attributes.has(elf::SHF_TLS) || attributes.kind == elf::SHT_NOTE;
+        if is_fixed { Self::default() } else { Self::new(Policy::Array, 16 * K) }
     }
 
-    /// A small output gets small reserves, but always enough for any one file's pieces to grow and move.
+    /// A small output gets small reserves, but always enough for any one file's chunks to grow and move.
     pub fn scaled(self, scale: Scale) -> Self {
         const LARGE_OUTPUT: u64 = 16 * K * K;
-        let in_proportion = self.least * scale.output.clamp(LARGE_OUTPUT / 32, LARGE_OUTPUT) / LARGE_OUTPUT;
+        let in_proportion = self.min * scale.output.clamp(LARGE_OUTPUT / 32, LARGE_OUTPUT) / LARGE_OUTPUT;
         let one_file = scale.largest_file.saturating_add(scale.largest_file / 4);
-        Self { least: self.least.min(in_proportion.max(one_file).max(8 * K)), ..self }
+        Self { min: self.min.min(in_proportion.max(one_file).max(8 * K)), ..self }
     }
 
     pub fn without_reserve(self) -> Self {
-        Self { least: 0, most: 0, ..self }
+        Self { min: 0, max: 0, ..self }
     }
 
     /// Whether the part takes the same room in its section however much of it is used.
     pub fn is_padded(&self) -> bool {
-        self.most > 0 || self.exposure != Exposure::Hidden
+        self.max > 0 || self.exposure != Exposure::Hidden
     }
 
     /// The size of a part that has `size` bytes in use, with its reserve.
     pub fn capacity(&self, size: u64) -> u64 {
-        size.wrapping_add(self.extent((size / 8).clamp(self.least, self.most)))
+        size.wrapping_add(self.extent((size / 8).clamp(self.min, self.max)))
     }
 
-    /// The room that a piece takes.
+    /// The room that a chunk takes.
     #[inline]
     pub fn extent(&self, size: u64) -> u64 {
         if self.granule == 1 { size } else { size.next_multiple_of(self.granule) }

@@ -1,9 +1,9 @@
 //! An output section, the parts that it is made of, and how much of it shows.
 
-use super::reserve::{Exposure, Room};
+use super::reserve::{Exposure, Reserve};
 use crate::base::id::PartId;
-use crate::model::attributes::Shape;
-use crate::model::synthetic_section::Table;
+use crate::model::attributes::SectionAttributes;
+use crate::model::synthetic_section::SyntheticSection;
 use relink_elf as elf;
 use relink_elf::arch::Arch;
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use std::ops::Range;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OutputSection {
     pub name: Vec<u8>,
-    pub shape: Shape,
+    pub attributes: SectionAttributes,
     pub address: u64,
     pub load_address: u64,
     pub offset: u64,
@@ -32,19 +32,19 @@ pub struct OutputSection {
 }
 
 impl OutputSection {
-    /// The byte between pieces.
+    /// The byte between chunks.
     #[inline]
     pub fn padding(&self, arch: Arch) -> u8 {
-        if self.shape.has(elf::SHF_EXECINSTR) { arch.abi().trap } else { 0 }
+        if self.attributes.has(elf::SHF_EXECINSTR) { arch.abi().trap } else { 0 }
     }
 
     pub fn is_loaded(&self) -> bool {
-        self.capacity > 0 && self.shape.has(elf::SHF_ALLOC)
+        self.capacity > 0 && self.attributes.has(elf::SHF_ALLOC)
     }
 
     /// `.tbss` is loaded, but only as a description of each thread's copy.
     pub fn occupies_memory(&self) -> bool {
-        self.is_loaded() && (self.shape.has_bytes() || !self.shape.has(elf::SHF_TLS))
+        self.is_loaded() && (self.attributes.has_bytes() || !self.attributes.has(elf::SHF_TLS))
     }
 
     /// A section that is all reserve has none until something is put in it.
@@ -53,9 +53,9 @@ impl OutputSection {
     }
 
     /// Makes the section as large as what its parts show. A script's statements say how large its sections are.
-    pub fn measure(&mut self, places: &[Place], parts: impl Iterator<Item = PartId>) {
+    pub fn measure(&mut self, extents: &[PartExtent], parts: impl Iterator<Item = PartId>) {
         if !self.is_from_script {
-            let shown = parts.filter_map(|part| shown(places, part));
+            let shown = parts.filter_map(|part| shown(extents, part));
             let hull = shown.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
             (self.lead, self.size) = (hull.start, hull.end.wrapping_sub(hull.start));
         }
@@ -64,53 +64,56 @@ impl OutputSection {
 
 /// Where a part is in its output section.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
+pub struct PartExtent {
     /// `None` for a part that is discarded or was never used.
     pub section: Option<u32>,
     pub start: u64,
-    /// The size of the linker's own bytes, which come before the pieces.
-    pub head: u64,
+    /// The size of the linker's own bytes, which come before the chunks.
+    pub own_size: u64,
     /// `start` plus the size of what is in use, and the end of the reserve.
     pub end: u64,
     pub limit: u64,
-    pub room: Room,
-    /// Its pieces are in link order, with nothing but padding between them.
+    pub reserve: Reserve,
+    /// Its chunks are in link order, with nothing but padding between them.
     pub is_sequential: bool,
 }
 
-impl Place {
+impl PartExtent {
     pub fn size(&self) -> u64 {
         self.end.wrapping_sub(self.start)
     }
 
     /// Where the bytes in use are.
     pub fn used(&self) -> Range<u64> {
-        if self.room.grows_down { self.limit - self.size()..self.limit } else { self.start..self.end }
+        if self.reserve.grows_down { self.limit - self.size()..self.limit } else { self.start..self.end }
     }
 }
 
 /// What readers of the output see of a part. It is nothing where a plain link would have nothing.
-fn shown(places: &[Place], part: PartId) -> Option<Range<u64>> {
-    let (place, table) = (places[part.index()], Table::of(part));
-    let size = |table: Table| places[table.part().index()].size();
-    let has_pieces = |place: &Place| place.size() > place.head;
-    let is_used = match (table, place.room.exposure) {
-        (_, Exposure::Shown) => return Some(place.start..place.limit),
+fn shown(extents: &[PartExtent], part: PartId) -> Option<Range<u64>> {
+    let (extent, table) = (extents[part.index()], SyntheticSection::of(part));
+    let size = |table: SyntheticSection| extents[table.part().index()].size();
+    let has_chunks = |extent: &PartExtent| extent.size() > extent.own_size;
+    let is_used = match (table, extent.reserve.exposure) {
+        (_, Exposure::Shown) => return Some(extent.start..extent.limit),
         (_, Exposure::ThreadLocal) => {
-            let mut block = places.iter().filter(|place| place.room.exposure == Exposure::ThreadLocal);
-            return block.any(has_pieces).then_some(place.start..place.limit);
+            let mut block = extents.iter().filter(|extent| extent.reserve.exposure == Exposure::ThreadLocal);
+            return block.any(has_chunks).then_some(extent.start..extent.limit);
         }
         // These always hold a header of their own.
-        (Some(Table::Plt), _) => size(Table::PltRelocations) > 0,
-        (Some(Table::PltSlots), _) => size(Table::PltRelocations) + size(Table::Dynamic) > 0,
-        (Some(Table::FrameIndex), _) => size(Table::Frames) > 0,
+        (Some(SyntheticSection::Plt), _) => size(SyntheticSection::RelaPlt) > 0,
+        (Some(SyntheticSection::GotPlt), _) => {
+            size(SyntheticSection::RelaPlt) + size(SyntheticSection::Dynamic) > 0
+        }
+        (Some(SyntheticSection::EhFrameHdr), _) => size(SyntheticSection::EhFrame) > 0,
         // The first slot is only there for the relocations in holes to point at.
-        (Some(Table::Got), _) => {
-            place.size() > elf::ADDRESS_SIZE || size(Table::Relative) + size(Table::Symbolic) > 0
+        (Some(SyntheticSection::Got), _) => {
+            extent.size() > elf::ADDRESS_SIZE
+                || size(SyntheticSection::RelaDynRelative) + size(SyntheticSection::RelaDynSymbol) > 0
         }
         (Some(_), _) => true,
-        (None, _) => has_pieces(&place),
+        (None, _) => has_chunks(&extent),
     };
-    let used = place.used();
-    (is_used && !used.is_empty()).then(|| used.start..used.end + table.map_or(0, Table::trailer))
+    let used = extent.used();
+    (is_used && !used.is_empty()).then(|| used.start..used.end + table.map_or(0, SyntheticSection::trailer))
 }

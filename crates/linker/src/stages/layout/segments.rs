@@ -2,10 +2,10 @@
 
 use super::OutputSection;
 use super::addresses::Addresses;
-use super::output_order::{SectionOutline, Step};
-use crate::config::Rules;
-use crate::model::properties::Traits;
-use crate::model::synthetic_section::Table;
+use super::output_order::{OrderedSection, Step};
+use crate::config::LinkConfig;
+use crate::model::properties::ObjectProperties;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::options::Paging;
 use relink_diagnostic::{Diagnostic, Error, Result};
 use relink_elf::{self as elf, PF_R, PF_W, PF_X, PT_LOAD};
@@ -29,13 +29,13 @@ pub struct Segment {
     /// It starts with the file's headers.
     pub holds_headers: bool,
     /// An address that it reaches at least.
-    pub least_end: u64,
+    pub min_end: u64,
     pub load_address: Option<u64>,
 }
 
 fn permissions(section: &OutputSection) -> u32 {
-    PF_R | if section.shape.has(elf::SHF_WRITE) { PF_W } else { 0 }
-        | if section.shape.has(elf::SHF_EXECINSTR) { PF_X } else { 0 }
+    PF_R | if section.attributes.has(elf::SHF_WRITE) { PF_W } else { 0 }
+        | if section.attributes.has(elf::SHF_EXECINSTR) { PF_X } else { 0 }
 }
 
 fn segment(kind: u32, sections: Vec<usize>, all: &[OutputSection]) -> Segment {
@@ -44,17 +44,22 @@ fn segment(kind: u32, sections: Vec<usize>, all: &[OutputSection]) -> Segment {
 }
 
 /// The headers in `PHDRS`.
-pub fn given(rules: &Rules) -> impl Iterator<Item = &ProgramHeader> {
-    rules.commands.iter().flat_map(|command| match command {
+pub fn given(config: &LinkConfig) -> impl Iterator<Item = &ProgramHeader> {
+    config.commands.iter().flat_map(|command| match command {
         Command::ProgramHeaders(headers) => headers.as_slice(),
         _ => &[],
     })
 }
 
-pub fn plan(rules: &Rules, steps: &[Step], addresses: &Addresses, traits: &Traits) -> Result<Vec<Segment>> {
-    let given: Vec<_> = given(rules).collect();
+pub fn plan(
+    config: &LinkConfig,
+    steps: &[Step],
+    addresses: &Addresses,
+    properties: &ObjectProperties,
+) -> Result<Vec<Segment>> {
+    let given: Vec<_> = given(config).collect();
     let segments = match given.is_empty() {
-        true => automatic(rules, addresses, traits),
+        true => automatic(config, addresses, properties),
         false => scripted(&given, steps.iter().filter_map(Step::section), addresses)?,
     };
     // A larger count would have to go in a section header, where no loader looks.
@@ -66,21 +71,21 @@ pub fn plan(rules: &Rules, steps: &[Step], addresses: &Addresses, traits: &Trait
 
 fn scripted<'a>(
     given: &[&ProgramHeader],
-    outlines: impl Iterator<Item = &'a SectionOutline<'a>>,
+    ordered_sections: impl Iterator<Item = &'a OrderedSection<'a>>,
     addresses: &Addresses,
 ) -> Result<Vec<Segment>> {
     let sections = &addresses.sections;
     let mut members = vec![Vec::new(); given.len()];
     let mut current: Vec<usize> =
         given.iter().position(|header| header.kind == PT_LOAD).into_iter().collect();
-    for (index, outline) in outlines.enumerate() {
-        if !outline.script.segments.is_empty() {
+    for (index, ordered) in ordered_sections.enumerate() {
+        if !ordered.script.segments.is_empty() {
             let find = |name: &String| {
                 let found = given.iter().position(|header| header.name == *name);
                 found
-                    .ok_or_else(|| outline.script.location.error(format!("undefined program header: {name}")))
+                    .ok_or_else(|| ordered.script.location.error(format!("undefined program header: {name}")))
             };
-            current = outline
+            current = ordered
                 .script
                 .segments
                 .iter()
@@ -104,30 +109,31 @@ fn scripted<'a>(
 }
 
 /// By GNU ld's rules, which scripts are written for.
-fn starts_segment(rules: &Rules, previous: &OutputSection, flags: u32, next: &OutputSection) -> bool {
-    let page = rules.max_page_size();
+fn starts_segment(config: &LinkConfig, previous: &OutputSection, flags: u32, next: &OutputSection) -> bool {
+    let page = config.max_page_size();
     let end = previous.address.wrapping_add(if previous.occupies_memory() { previous.capacity } else { 0 });
     let shift = |section: &OutputSection| section.load_address.wrapping_sub(section.address);
-    let may_be_far = !rules.parts.is_default || next.is_placed;
+    let may_be_far = !config.parts.is_default || next.is_placed;
     let is_far = may_be_far && end.div_ceil(page) < next.address.div_ceil(page);
     if shift(next) != shift(previous) || next.address < end || is_far {
         return true;
     }
     let shares_page = end.wrapping_sub(1) / page == next.address / page;
-    let compared = match rules.settings.paging {
+    let compared = match config.settings.paging {
         Paging::UnpagedWritable => 0,
-        _ if rules.settings.separates_code() => PF_W | PF_X,
+        _ if config.settings.separates_code() => PF_W | PF_X,
         _ => PF_W,
     };
-    let follows_zeros = previous.occupies_memory() && !previous.shape.has_bytes() && next.shape.has_bytes();
+    let follows_zeros =
+        previous.occupies_memory() && !previous.attributes.has_bytes() && next.attributes.has_bytes();
     !shares_page && (follows_zeros || (flags ^ permissions(next)) & compared != 0)
 }
 
 /// The segments of a layout without `PHDRS`.
-fn automatic(rules: &Rules, addresses: &Addresses, traits: &Traits) -> Vec<Segment> {
+fn automatic(config: &LinkConfig, addresses: &Addresses, properties: &ObjectProperties) -> Vec<Segment> {
     let sections = &addresses.sections;
-    let mut loads = loads(rules, sections);
-    let mut others = descriptive(rules, addresses, traits);
+    let mut loads = loads(config, sections);
+    let mut others = descriptive(config, addresses, properties);
     others.extend(relro(addresses, &mut loads));
     let interpreter = loaded(sections, |section| section.name == b".interp");
     let interpreter = interpreter.first().map(|&index| segment(elf::PT_INTERP, vec![index], sections));
@@ -135,9 +141,9 @@ fn automatic(rules: &Rules, addresses: &Addresses, traits: &Traits) -> Vec<Segme
     let size = header_size(loads.len() + others.len() + 2);
     let mut headers = None;
     if let Some(first) = loads.first_mut() {
-        first.holds_headers = loads_headers(rules, addresses, sections[first.sections[0]].address, size);
+        first.holds_headers = loads_headers(config, addresses, sections[first.sections[0]].address, size);
         let own = Segment { kind: elf::PT_PHDR, flags: PF_R, holds_headers: true, ..Segment::default() };
-        headers = (first.holds_headers && rules.mode.is_dynamic).then_some(own);
+        headers = (first.holds_headers && config.mode.is_dynamic).then_some(own);
     }
     headers.into_iter().chain(interpreter).chain(loads).chain(others).collect()
 }
@@ -147,13 +153,13 @@ fn loaded(sections: &[OutputSection], wanted: impl Fn(&OutputSection) -> bool) -
 }
 
 /// In the order of their addresses.
-fn loads(rules: &Rules, sections: &[OutputSection]) -> Vec<Segment> {
+fn loads(config: &LinkConfig, sections: &[OutputSection]) -> Vec<Segment> {
     let mut loads: Vec<Segment> = Vec::new();
     let mut previous = None;
     for index in loaded(sections, |_| true) {
         let section = &sections[index];
         match (loads.last_mut(), previous) {
-            (Some(load), Some(last)) if !starts_segment(rules, last, load.flags, section) => {
+            (Some(load), Some(last)) if !starts_segment(config, last, load.flags, section) => {
                 load.sections.push(index);
                 load.flags |= permissions(section);
                 // `.tbss` takes no room, so what comes next follows the section before it.
@@ -170,27 +176,27 @@ fn loads(rules: &Rules, sections: &[OutputSection]) -> Vec<Segment> {
 }
 
 /// The segments that only tell the loader where something is, or how to set up the stack.
-fn descriptive(rules: &Rules, addresses: &Addresses, traits: &Traits) -> Vec<Segment> {
+fn descriptive(config: &LinkConfig, addresses: &Addresses, properties: &ObjectProperties) -> Vec<Segment> {
     let sections = &addresses.sections;
-    let of_table = |table: Table, kind| {
-        let place = addresses.places[table.part().index()];
-        let section = place.section.filter(|_| place.limit > place.start)?;
+    let of_table = |table: SyntheticSection, kind| {
+        let extent = addresses.part_extents[table.part().index()];
+        let section = extent.section.filter(|_| extent.limit > extent.start)?;
         Some(segment(kind, vec![section as usize], sections))
     };
-    let mut all: Vec<Segment> = of_table(Table::Dynamic, elf::PT_DYNAMIC).into_iter().collect();
-    let notes = loaded(sections, |section| section.shape.kind == elf::SHT_NOTE);
+    let mut all: Vec<Segment> = of_table(SyntheticSection::Dynamic, elf::PT_DYNAMIC).into_iter().collect();
+    let notes = loaded(sections, |section| section.attributes.kind == elf::SHT_NOTE);
     let is_adjacent = |&a: &usize, &b: &usize| {
         sections[a].address.wrapping_add(sections[a].size) == sections[b].address
-            && sections[a].shape.alignment == sections[b].shape.alignment
+            && sections[a].attributes.alignment == sections[b].attributes.alignment
     };
     all.extend(notes.chunk_by(is_adjacent).map(|notes| segment(elf::PT_NOTE, notes.to_vec(), sections)));
-    let thread_local = loaded(sections, |section| section.shape.has(elf::SHF_TLS));
+    let thread_local = loaded(sections, |section| section.attributes.has(elf::SHF_TLS));
     if !thread_local.is_empty() {
         all.push(Segment { flags: PF_R, ..segment(elf::PT_TLS, thread_local, sections) });
     }
-    all.extend(of_table(Table::Properties, elf::PT_GNU_PROPERTY));
-    all.extend(of_table(Table::FrameIndex, elf::PT_GNU_EH_FRAME));
-    let is_executable = rules.settings.executable_stack.unwrap_or(traits.executable_stack);
+    all.extend(of_table(SyntheticSection::Properties, elf::PT_GNU_PROPERTY));
+    all.extend(of_table(SyntheticSection::EhFrameHdr, elf::PT_GNU_EH_FRAME));
+    let is_executable = config.settings.executable_stack.unwrap_or(properties.executable_stack);
     let flags = PF_R | PF_W | if is_executable { PF_X } else { 0 };
     all.push(Segment { kind: elf::PT_GNU_STACK, flags, ..Segment::default() });
     all
@@ -201,28 +207,28 @@ fn relro(addresses: &Addresses, loads: &mut [Segment]) -> Option<Segment> {
     let (sections, range) = (&addresses.sections, addresses.relro_start?..addresses.relro_end?);
     let protected = loaded(sections, |section| section.occupies_memory() && range.contains(&section.address));
     let last = protected.last()?;
-    loads.iter_mut().find(|load| load.sections.contains(last))?.least_end = range.end;
-    Some(Segment { flags: PF_R, least_end: range.end, ..segment(elf::PT_GNU_RELRO, protected, sections) })
+    loads.iter_mut().find(|load| load.sections.contains(last))?.min_end = range.end;
+    Some(Segment { flags: PF_R, min_end: range.end, ..segment(elf::PT_GNU_RELRO, protected, sections) })
 }
 
 /// Whether the first load, whose first section is at `address`, starts with `size` bytes of headers.
-fn loads_headers(rules: &Rules, addresses: &Addresses, address: u64, size: u64) -> bool {
+fn loads_headers(config: &LinkConfig, addresses: &Addresses, address: u64, size: u64) -> bool {
     let is_planned = addresses.reads_header_size && address > FILE_HEADER_SIZE;
-    let has_memory = rules.commands.iter().any(|command| matches!(command, Command::Memory(_)));
-    let has_room = address % rules.max_page_size() >= size || rules.mode.is_dynamic && address >= size;
-    is_planned || has_room && !has_memory && rules.settings.paging == Paging::Paged
+    let has_memory = config.commands.iter().any(|command| matches!(command, Command::Memory(_)));
+    let has_room = address % config.max_page_size() >= size || config.mode.is_dynamic && address >= size;
+    is_planned || has_room && !has_memory && config.settings.paging == Paging::Paged
 }
 
 /// A loaded segment's offset and address are equal modulo this.
-pub fn load_alignment(rules: &Rules, segment: &Segment, sections: &[OutputSection]) -> u64 {
-    let is_paged = rules.settings.paging == Paging::Paged || segment.holds_headers;
-    let least = if is_paged { rules.max_page_size() } else { 1 };
-    segment.sections.iter().fold(least, |most, &index| most.max(sections[index].shape.alignment))
+pub fn load_alignment(config: &LinkConfig, segment: &Segment, sections: &[OutputSection]) -> u64 {
+    let is_paged = config.settings.paging == Paging::Paged || segment.holds_headers;
+    let min = if is_paged { config.max_page_size() } else { 1 };
+    segment.sections.iter().fold(min, |max, &index| max.max(sections[index].attributes.alignment))
 }
 
 /// Sets every section's offset. Returns the address of the file header, and the end of the sections.
 pub fn assign_offsets(
-    rules: &Rules,
+    config: &LinkConfig,
     segments: &[Segment],
     sections: &mut [OutputSection],
 ) -> Result<(u64, u64)> {
@@ -233,7 +239,7 @@ pub fn assign_offsets(
     for segment in segments.iter().filter(|segment| segment.kind == PT_LOAD) {
         let Some(&first) = segment.sections.first() else { continue };
         let start = sections[first].address;
-        let alignment = load_alignment(rules, segment, sections);
+        let alignment = load_alignment(config, segment, sections);
         let offset = end + (start.wrapping_sub(end) & (alignment - 1));
         if segment.holds_headers {
             base = Some(start.checked_sub(offset).ok_or_else(|| {
@@ -248,12 +254,16 @@ pub fn assign_offsets(
             };
             section.offset = offset + distance.ok_or_else(out_of_order)?;
             is_done[index] = true;
-            end = end.max(if section.shape.has_bytes() { section.offset + section.capacity } else { offset });
+            end = end.max(if section.attributes.has_bytes() {
+                section.offset + section.capacity
+            } else {
+                offset
+            });
         }
     }
     for (section, _) in sections.iter_mut().zip(is_done).filter(|(_, is_done)| !is_done) {
-        section.offset = end.next_multiple_of(section.shape.alignment.max(1));
-        if section.shape.has_bytes() && section.capacity > 0 {
+        section.offset = end.next_multiple_of(section.attributes.alignment.max(1));
+        if section.attributes.has_bytes() && section.capacity > 0 {
             end = section.offset + section.capacity;
         }
     }
@@ -262,27 +272,27 @@ pub fn assign_offsets(
 }
 
 pub fn warn_of_writable_code(
-    rules: &Rules,
+    config: &LinkConfig,
     segments: &[Segment],
     sections: &[OutputSection],
 ) -> Option<Diagnostic> {
     let is_both =
         |segment: &&Segment| segment.kind == PT_LOAD && segment.flags & (PF_W | PF_X) == PF_W | PF_X;
-    let first = segments.iter().find(is_both).filter(|_| rules.settings.warn_rwx_segments)?;
+    let first = segments.iter().find(is_both).filter(|_| config.settings.warn_rwx_segments)?;
     let first = first.sections.iter().find(|&&section| sections[section].has_header())?;
     let name = sections[*first].name.escape_ascii();
     Some(Diagnostic::warning(format!("the segment that starts with {name} is writable and executable (RWX)")))
 }
 
 /// Whether two segments share a page, of which the loader maps only the later one's view.
-pub fn share_a_page(rules: &Rules, segments: &[Segment], sections: &[OutputSection]) -> bool {
-    let page = rules.max_page_size();
+pub fn share_a_page(config: &LinkConfig, segments: &[Segment], sections: &[OutputSection]) -> bool {
+    let page = config.max_page_size();
     let pages = segments.iter().filter(|segment| segment.kind == PT_LOAD).filter_map(|segment| {
         let loaded = || {
             segment.sections.iter().map(|&index| &sections[index]).filter(|section| section.occupies_memory())
         };
         let end = loaded().map(|section| section.address + section.capacity).max()?;
-        Some(loaded().next()?.address / page..end.max(segment.least_end).div_ceil(page))
+        Some(loaded().next()?.address / page..end.max(segment.min_end).div_ceil(page))
     });
     pages.collect::<Vec<_>>().array_windows().any(|[first, second]| second.start < first.end)
 }
@@ -298,7 +308,7 @@ pub fn check_overlaps(sections: &[OutputSection]) -> Result<()> {
     });
     let running = running.into_iter().map(|section| (section.address, section));
     let loaded =
-        all().filter(|section| section.shape.has_bytes()).map(|section| (section.load_address, section));
+        all().filter(|section| section.attributes.has_bytes()).map(|section| (section.load_address, section));
     for (what, mut ranges) in [("address", running.collect::<Vec<_>>()), ("load address", loaded.collect())] {
         ranges.sort_by_key(|&(start, _)| start);
         if let Some([(_, first), (start, second)]) =

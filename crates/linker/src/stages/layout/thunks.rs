@@ -1,7 +1,7 @@
 //! Code that the linker adds after an input section, for a branch to lead to.
 //!
 //! A veneer holds one instruction that would set off a processor erratum where it was. A thunk carries
-//! a call further than a branch can reach. Both make the section's piece longer, so they belong to no
+//! a call further than a branch can reach. Both make the section's chunk longer, so they belong to no
 //! table, and no script has to place them:
 //!
 //! ```text
@@ -10,15 +10,15 @@
 //!
 //! Most errata never get a veneer: they depend on the address, so the section is moved a little.
 
-use super::chunks::{Content, Contributor, Piece, Share};
+use super::chunks::{Chunk, Content, FileLayout, ObjectView};
 use crate::base::id::FileId;
-use crate::config::Rules;
-use crate::model::object::{Home, Object};
-use crate::model::synthetic_section::Table;
+use crate::config::LinkConfig;
+use crate::model::object::{Object, SymbolSection};
+use crate::model::synthetic_section::SyntheticSection;
 use foldhash::HashMap;
 use rayon::prelude::*;
 use relink_elf::arch::Stubs;
-use relink_elf::arch::formula::PAGE_SIZE;
+use relink_elf::arch::expr::PAGE_SIZE;
 use relink_elf::{self as elf, LE};
 
 /// The thunks after one section.
@@ -40,11 +40,11 @@ pub struct Island {
 /// By a file's position and its section. There is about one for each 64 MiB of code.
 pub type Islands = std::collections::BTreeMap<(usize, usize), Island>;
 
-/// The section of a piece of code.
+/// The section of a chunk of code.
 #[inline]
-pub fn code_section(object: &Object, piece: &Piece) -> Option<usize> {
-    let section = piece.index as usize;
-    (piece.content == Content::Section
+pub fn code_section(object: &Object, chunk: &Chunk) -> Option<usize> {
+    let section = chunk.index as usize;
+    (chunk.content == Content::Section
         && object.has_flag(section, elf::SHF_EXECINSTR)
         && object.has_flag(section, elf::SHF_ALLOC)
         && !object.contents(section).is_empty())
@@ -52,17 +52,17 @@ pub fn code_section(object: &Object, piece: &Piece) -> Option<usize> {
 }
 
 /// The offsets of the instructions that need veneers if the section is at `address`.
-pub fn hazards(rules: &Rules, object: &Object, section: usize, address: u64) -> Vec<usize> {
+pub fn erratum_sites(config: &LinkConfig, object: &Object, section: usize, address: u64) -> Vec<usize> {
     let mut offsets = Vec::new();
-    rules
-        .arch
-        .find_hazards(&rules.settings.cpu, object.contents(section), address, |offset| offsets.push(offset));
+    config.arch.find_erratum_sites(&config.settings.cpu, object.contents(section), address, |offset| {
+        offsets.push(offset)
+    });
     if offsets.is_empty() {
         return offsets;
     }
     let marker = |index: usize| {
-        let is_data = (object.home(index) == Home::Section(section))
-            .then(|| rules.arch.data_marker(object.symbol_text(index)))??;
+        let is_data = (object.symbol_section(index) == SymbolSection::Section(section))
+            .then(|| config.arch.data_marker(object.symbol_name(index)))??;
         Some((object.symbols[index].st_value.get(LE) as usize, is_data))
     };
     let mut markers: Vec<_> = (1..object.first_global).filter_map(marker).collect();
@@ -78,46 +78,51 @@ pub fn hazards(rules: &Rules, object: &Object, section: usize, address: u64) -> 
 /// The first address from `address` on, in steps of `step`, at which no erratum that depends on the
 /// address affects the code.
 #[inline]
-pub fn safe_address(rules: &Rules, code: &[u8], address: u64, step: u64) -> Option<u64> {
+pub fn safe_address(config: &LinkConfig, code: &[u8], address: u64, step: u64) -> Option<u64> {
     (0..PAGE_SIZE)
         .step_by(step as usize)
         .map(|shift| address.wrapping_add(shift))
-        .find(|&address| is_safe_at(rules, code, address))
+        .find(|&address| is_safe_at(config, code, address))
 }
 
 #[inline]
-pub fn is_safe_at(rules: &Rules, code: &[u8], address: u64) -> bool {
+pub fn is_safe_at(config: &LinkConfig, code: &[u8], address: u64) -> bool {
     let mut is_safe = true;
-    let settings = rules.arch.without_fixed_errata(&rules.settings.cpu);
-    rules.arch.find_hazards(&settings, code, address, |_| is_safe = false);
+    let settings = config.arch.without_fixed_errata(&config.settings.cpu);
+    config.arch.find_erratum_sites(&settings, code, address, |_| is_safe = false);
     is_safe
 }
 
-/// For an output without thunks, where only veneers make a piece longer than its section.
-pub fn has_veneers(rules: &Rules, objects: &[Object], shares: &[Share]) -> bool {
-    let is_longer = |object: &Object, piece: &Piece| {
-        code_section(object, piece).is_some_and(|section| piece.size > object.contents(section).len() as u64)
+/// For an output without thunks, where only veneers make a chunk longer than its section.
+pub fn has_veneers(config: &LinkConfig, objects: &[Object], file_layouts: &[FileLayout]) -> bool {
+    let is_longer = |object: &Object, chunk: &Chunk| {
+        code_section(object, chunk).is_some_and(|section| chunk.size > object.contents(section).len() as u64)
     };
-    rules.arch.has_errata(&rules.settings.cpu)
+    config.arch.has_errata(&config.settings.cpu)
         && objects
             .par_iter()
-            .zip(shares)
-            .any(|(object, share)| share.pieces.iter().any(|piece| is_longer(object, piece)))
+            .zip(file_layouts)
+            .any(|(object, file_layout)| file_layout.chunks.iter().any(|chunk| is_longer(object, chunk)))
 }
 
 /// Makes room for the symbols of new islands, with the local symbols of the files that they follow.
-pub fn list_islands(rules: &Rules, files: &[Contributor], shares: &mut [Share], islands: &mut Islands) {
-    let Some(stubs) = &rules.arch.abi().stubs else { return };
+pub fn list_islands(
+    config: &LinkConfig,
+    files: &[ObjectView],
+    file_layouts: &mut [FileLayout],
+    islands: &mut Islands,
+) {
+    let Some(stubs) = &config.arch.abi().stubs else { return };
     for (&(file, _), island) in islands {
-        if island.lister.is_some() || shares[file].table(Table::Locals).is_none() {
+        if island.lister.is_some() || file_layouts[file].table(SyntheticSection::LocalSymbols).is_none() {
             continue;
         }
         island.lister = Some(files[file].object.id);
-        for piece in &mut shares[file].pieces {
+        for chunk in &mut file_layouts[file].chunks {
             for (name, ..) in island.symbols(stubs) {
-                piece.size += match Table::of(piece.part) {
-                    Some(Table::Locals) => elf::SYMBOL_SIZE,
-                    Some(Table::SymbolNames) => name.len() as u64 + 1,
+                chunk.size += match SyntheticSection::of(chunk.part) {
+                    Some(SyntheticSection::LocalSymbols) => elf::SYMBOL_SIZE,
+                    Some(SyntheticSection::Strtab) => name.len() as u64 + 1,
                     _ => 0,
                 };
             }
@@ -132,41 +137,41 @@ impl Island {
     }
 }
 
-/// Gives pieces of code the addresses and sizes that errata and thunks call for.
+/// Gives chunks of code the addresses and sizes that errata and thunks call for.
 #[derive(Clone, Copy)]
-pub struct Fitter<'a> {
-    rules: &'a Rules,
+pub struct ThunkSizer<'a> {
+    config: &'a LinkConfig,
     stubs: &'a Stubs,
-    files: &'a [Contributor<'a>],
+    files: &'a [ObjectView<'a>],
     islands: &'a Islands,
 }
 
-impl<'a> Fitter<'a> {
-    /// `None` if every piece can stay as it is.
-    pub fn new(rules: &'a Rules, files: &'a [Contributor<'a>], islands: &'a Islands) -> Option<Self> {
-        let stubs = rules.arch.abi().stubs.as_ref()?;
-        (rules.arch.has_errata(&rules.settings.cpu) || !islands.is_empty()).then_some(Self {
-            rules,
+impl<'a> ThunkSizer<'a> {
+    /// `None` if every chunk can stay as it is.
+    pub fn new(config: &'a LinkConfig, files: &'a [ObjectView<'a>], islands: &'a Islands) -> Option<Self> {
+        let stubs = config.arch.abi().stubs.as_ref()?;
+        (config.arch.has_errata(&config.settings.cpu) || !islands.is_empty()).then_some(Self {
+            config,
             stubs,
             files,
             islands,
         })
     }
 
-    /// Sets the piece's size and returns its address. If it may move, then in steps of `granule`.
-    pub fn fit(&self, file: usize, piece: &mut Piece, mut address: u64, granule: Option<u64>) -> u64 {
-        let Self { rules, stubs, .. } = *self;
+    /// Sets the chunk's size and returns its address. If it may move, then in steps of `granule`.
+    pub fn fit(&self, file: usize, chunk: &mut Chunk, mut address: u64, granule: Option<u64>) -> u64 {
+        let Self { config, stubs, .. } = *self;
         let object = self.files[file].object;
-        let Some(section) = code_section(object, piece) else { return address };
+        let Some(section) = code_section(object, chunk) else { return address };
         let code = object.contents(section);
-        let mut veneers = hazards(rules, object, section, address).len();
+        let mut veneers = erratum_sites(config, object, section, address).len();
         if let Some(granule) = granule.filter(|_| veneers > 0) {
-            let step = piece.alignment().max(granule).max(stubs.instruction_size);
-            address = safe_address(rules, code, address, step).unwrap_or(address);
-            veneers = hazards(rules, object, section, address).len();
+            let step = chunk.alignment().max(granule).max(stubs.instruction_size);
+            address = safe_address(config, code, address, step).unwrap_or(address);
+            veneers = erratum_sites(config, object, section, address).len();
         }
         let thunks = self.islands.get(&(file, section)).map_or(0, |island| island.capacity);
-        piece.size = match veneers as u64 * stubs.veneer_size() + thunks {
+        chunk.size = match veneers as u64 * stubs.veneer_size() + thunks {
             0 => code.len() as u64,
             extra => stubs.first_veneer(code.len() as u64) + extra,
         };

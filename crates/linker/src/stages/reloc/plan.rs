@@ -1,15 +1,15 @@
 //! Decides how one relocation is carried out. Scanning and writing both ask here, so they agree.
 
 use super::value::got_need;
-use crate::config::mode::Mode;
-use crate::model::symbol::{Class, Needs};
-use relink_elf::arch::formula::{Base, Field, Formula, Origin};
+use crate::config::mode::OutputMode;
+use crate::model::symbol::{Needs, SymbolFlags};
+use relink_elf::arch::expr::{Base, Field, Origin, RelocExpr};
 use relink_elf::arch::{Goal, Relaxation, Rewrite};
 use relink_elf::{self as elf, LE, Relocation};
 use relink_sys::processor::prefetch_after;
 
 /// The bytes that relocations apply to: a section, or one unwind record.
-pub struct Subject {
+pub struct RelocatedBytes {
     pub code: &'static [u8],
     pub relocations: &'static [Relocation],
     /// The relocation offset of `code[0]`.
@@ -34,14 +34,14 @@ pub enum Dynamic {
     /// Add the load address.
     Relative,
     /// The same, through `.relr.dyn`.
-    Packed,
+    Relr,
     /// Look the symbol up.
-    Symbolic,
+    Symbol,
 }
 
 pub struct Plan {
     pub symbol: usize,
-    pub formula: Formula,
+    pub expr: RelocExpr,
     /// Where the field is in the subject's code.
     pub offset: usize,
     pub addend: i64,
@@ -51,19 +51,19 @@ pub struct Plan {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum RelocError {
     UnknownType,
     /// Its symbol or its offset is not there.
     Damaged,
     NotPositionIndependent,
-    AbsoluteTarget,
+    AbsoluteSymbol,
     NoCopy,
     ThreadLocalMismatch,
     LocalExecOutsideExecutable,
     UnknownSequence,
     /// The addend would have to be part of the GOT entry.
     GotAddend,
-    DiscardedTarget,
+    DiscardedSymbol,
     /// Not a relocation: the instruction at its offset needs a veneer, and none is within reach.
     NoVeneer,
     OutOfRange(u64),
@@ -71,24 +71,24 @@ pub enum Refusal {
 
 /// What a plan depends on, of its symbol. Whether an undefined symbol is an error is judged with the plan, so that is
 /// here too.
-pub fn dependencies(class: Class) -> Class {
-    class - (Class::EXPORTED | Class::LOCAL | Class::MERGED | Class::LATE)
+pub fn dependencies(flags: SymbolFlags) -> SymbolFlags {
+    flags - (SymbolFlags::EXPORTED | SymbolFlags::LOCAL | SymbolFlags::MERGED | SymbolFlags::LATE)
 }
 
-impl Subject {
-    /// Plans each relocation in turn. `classes` is indexed by symbol.
+impl RelocatedBytes {
+    /// Plans each relocation in turn. `symbol_flags` is indexed by symbol.
     #[inline(always)]
     pub fn for_each_plan(
         &self,
-        mode: Mode,
-        classes: &[Class],
-        mut visit: impl FnMut(&Relocation, Result<Plan, Refusal>),
+        mode: OutputMode,
+        symbol_flags: &[SymbolFlags],
+        mut visit: impl FnMut(&Relocation, Result<Plan, RelocError>),
     ) {
         let mut relocations = self.relocations.iter();
         while let Some(relocation) = relocations.next() {
             prefetch_after(relocation, 384);
             let mut skips_next = false;
-            visit(relocation, self.plan(mode, classes, relocation, &mut skips_next));
+            visit(relocation, self.plan(mode, symbol_flags, relocation, &mut skips_next));
             if skips_next {
                 relocations.next();
             }
@@ -98,18 +98,19 @@ impl Subject {
     #[inline(always)]
     fn plan(
         &self,
-        mode: Mode,
-        classes: &[Class],
+        mode: OutputMode,
+        symbol_flags: &[SymbolFlags],
         relocation: &Relocation,
         skips_next: &mut bool,
-    ) -> Result<Plan, Refusal> {
+    ) -> Result<Plan, RelocError> {
         let relocation_type = relocation.r_type(LE, false);
         let symbol = relocation.r_sym(LE, false) as usize;
         let offset = relocation.r_offset.get(LE).wrapping_sub(self.start) as usize;
-        let class = *classes.get(symbol).filter(|_| offset <= self.code.len()).ok_or(Refusal::Damaged)?;
+        let flags =
+            *symbol_flags.get(symbol).filter(|_| offset <= self.code.len()).ok_or(RelocError::Damaged)?;
         let mut plan = Plan {
             symbol,
-            formula: mode.arch.classify(relocation_type).ok_or(Refusal::UnknownType)?,
+            expr: mode.arch.classify(relocation_type).ok_or(RelocError::UnknownType)?,
             offset,
             addend: relocation.r_addend.get(LE),
             needs: Needs::USED,
@@ -117,80 +118,84 @@ impl Subject {
             rewrite: Rewrite::None,
         };
         // Most relocations are calls or distances to something in this output.
-        let is_ordinary = !class.intersects(
-            Class::PREEMPTIBLE
-                | Class::INDIRECT
-                | Class::THREAD_LOCAL
-                | Class::ABSOLUTE
-                | Class::UNDEFINED
-                | Class::DISCARDED,
+        let is_ordinary = !flags.intersects(
+            SymbolFlags::PREEMPTIBLE
+                | SymbolFlags::IFUNC
+                | SymbolFlags::THREAD_LOCAL
+                | SymbolFlags::ABSOLUTE
+                | SymbolFlags::UNDEFINED
+                | SymbolFlags::DISCARDED,
         );
         if is_ordinary
-            && matches!(plan.formula.base, Base::Plt | Base::Symbol)
-            && matches!(plan.formula.origin, Origin::Place | Origin::Page | Origin::OwnPage)
+            && matches!(plan.expr.base, Base::Plt | Base::Symbol)
+            && matches!(plan.expr.origin, Origin::Pc | Origin::Page | Origin::OwnPage)
         {
-            plan.formula.base = Base::Symbol;
+            plan.expr.base = Base::Symbol;
             return Ok(plan);
         }
 
-        let base = plan.formula.base;
+        let base = plan.expr.base;
         if matches!(base, Base::Nothing | Base::GotTable | Base::Size) {
             return Ok(plan);
         }
-        if class.contains(Class::DISCARDED) {
-            return Err(Refusal::DiscardedTarget);
+        if flags.contains(SymbolFlags::DISCARDED) {
+            return Err(RelocError::DiscardedSymbol);
         }
-        if base.is_thread_local() != class.contains(Class::THREAD_LOCAL)
-            && !class.intersects(Class::UNDEFINED | Class::LINKER)
+        if base.is_thread_local() != flags.contains(SymbolFlags::THREAD_LOCAL)
+            && !flags.intersects(SymbolFlags::UNDEFINED | SymbolFlags::LINKER)
         {
-            return Err(Refusal::ThreadLocalMismatch);
+            return Err(RelocError::ThreadLocalMismatch);
         }
-        let is_preemptible = class.contains(Class::PREEMPTIBLE);
-        let is_absent = class.contains(Class::UNDEFINED)
+        let is_preemptible = flags.contains(SymbolFlags::PREEMPTIBLE);
+        let is_absent = flags.contains(SymbolFlags::UNDEFINED)
             && (base == Base::Symbol && !(is_preemptible && mode.is_shared)
                 || base == Base::Plt && !is_preemptible);
         if is_absent
-            && let Some(Relaxation { formula, rewrite, .. }) =
+            && let Some(Relaxation { expr, rewrite, .. }) =
                 mode.arch.relax(Goal::Absent, relocation_type, self.code, offset, plan.addend)
         {
-            return Ok(Plan { formula, rewrite, ..plan });
+            return Ok(Plan { expr, rewrite, ..plan });
         }
         let goal = match base {
-            Base::Symbol => return self.plan_address(mode, class, plan),
-            Base::Plt if class.intersects(Class::PREEMPTIBLE | Class::INDIRECT) => {
+            Base::Symbol => return self.plan_address(mode, flags, plan),
+            Base::Plt if flags.intersects(SymbolFlags::PREEMPTIBLE | SymbolFlags::IFUNC) => {
                 plan.needs |= Needs::PLT;
                 return Ok(plan);
             }
             Base::Plt => {
-                plan.formula.base = Base::Symbol;
+                plan.expr.base = Base::Symbol;
                 return Ok(plan);
             }
-            Base::ThreadOffset if mode.is_shared || class.contains(Class::IMPORTED) => {
-                return Err(Refusal::LocalExecOutsideExecutable);
+            Base::TpOff if mode.is_shared || flags.contains(SymbolFlags::IMPORTED) => {
+                return Err(RelocError::LocalExecOutsideExecutable);
             }
-            Base::ThreadOffset => return Ok(plan),
-            Base::ModuleOffset => {
+            Base::TpOff => return Ok(plan),
+            Base::DtpOff => {
                 // In an executable, local dynamic code gets the thread pointer in place of the block.
-                plan.formula.base = if mode.is_shared { base } else { Base::ThreadOffset };
+                plan.expr.base = if mode.is_shared { base } else { Base::TpOff };
                 return Ok(plan);
             }
             Base::Got => {
-                let is_near = !class.intersects(
-                    Class::PREEMPTIBLE | Class::INDIRECT | Class::ABSOLUTE | Class::UNDEFINED | Class::FAR,
+                let is_near = !flags.intersects(
+                    SymbolFlags::PREEMPTIBLE
+                        | SymbolFlags::IFUNC
+                        | SymbolFlags::ABSOLUTE
+                        | SymbolFlags::UNDEFINED
+                        | SymbolFlags::LARGE,
                 );
                 (is_near && mode.relaxes).then_some(Goal::Direct)
             }
             _ if mode.is_shared => None,
-            Base::GotThreadOffset if is_preemptible => None,
-            Base::GotGeneral | Base::GotDescriptor if is_preemptible => Some(Goal::InitialExec),
+            Base::GotTpOff if is_preemptible => None,
+            Base::TlsGd | Base::TlsDesc if is_preemptible => Some(Goal::InitialExec),
             _ => Some(Goal::LocalExec),
         };
         match goal.map(|goal| mode.arch.relax(goal, relocation_type, self.code, plan.offset, plan.addend)) {
-            Some(Some(Relaxation { formula, shift, addend, rewrite, skips_next: skips })) => {
+            Some(Some(Relaxation { expr, shift, addend, rewrite, skips_next: skips })) => {
                 *skips_next = skips;
                 let rewrite = rewrite.moved_by(shift);
                 plan = Plan {
-                    formula,
+                    expr,
                     offset: plan.offset.wrapping_add_signed(shift.into()),
                     addend,
                     rewrite,
@@ -198,15 +203,15 @@ impl Subject {
                 };
             }
             // A descriptor's instructions are relaxed one by one, so it has to be all or none.
-            Some(None) if base == Base::GotDescriptor => return Err(Refusal::UnknownSequence),
+            Some(None) if base == Base::TlsDesc => return Err(RelocError::UnknownSequence),
             _ => {}
         }
-        let got_need = got_need(plan.formula.base);
-        if plan.formula.field.is_instruction() && plan.addend != 0 && !got_need.is_empty() {
-            return Err(Refusal::GotAddend);
+        let got_need = got_need(plan.expr.base);
+        if plan.expr.field.is_instruction() && plan.addend != 0 && !got_need.is_empty() {
+            return Err(RelocError::GotAddend);
         }
         plan.needs |= got_need;
-        if class.contains(Class::INDIRECT) && !is_preemptible {
+        if flags.contains(SymbolFlags::IFUNC) && !is_preemptible {
             plan.needs |= Needs::PLT | Needs::CANONICAL;
         }
         Ok(plan)
@@ -214,50 +219,54 @@ impl Subject {
 
     /// A use of the symbol's own address, with no table in between.
     #[inline(always)]
-    fn plan_address(&self, mode: Mode, class: Class, mut plan: Plan) -> Result<Plan, Refusal> {
-        let Formula { origin, field, .. } = plan.formula;
+    fn plan_address(&self, mode: OutputMode, flags: SymbolFlags, mut plan: Plan) -> Result<Plan, RelocError> {
+        let RelocExpr { origin, field, .. } = plan.expr;
         let is_pointer = origin == Origin::Zero && field == Field::WORD64 && self.access != Access::Fixed;
         let moves_with_load = origin == Origin::Zero && mode.is_position_independent;
 
-        if class.contains(Class::PREEMPTIBLE) {
-            let is_absent = class.contains(Class::UNDEFINED) && !mode.is_shared;
+        if flags.contains(SymbolFlags::PREEMPTIBLE) {
+            let is_absent = flags.contains(SymbolFlags::UNDEFINED) && !mode.is_shared;
             if is_pointer
                 && (self.access == Access::Writable || mode.is_shared || moves_with_load && !is_absent)
             {
-                return Ok(Plan { needs: plan.needs | Needs::LOOKUP, dynamic: Dynamic::Symbolic, ..plan });
+                return Ok(Plan {
+                    needs: plan.needs | Needs::DYNAMIC_RELOC,
+                    dynamic: Dynamic::Symbol,
+                    ..plan
+                });
             }
             if is_absent {
                 return Ok(plan);
             }
             if mode.is_shared || moves_with_load {
-                return Err(Refusal::NotPositionIndependent);
+                return Err(RelocError::NotPositionIndependent);
             }
             // The executable gives the symbol an address of its own, which every module then uses.
-            plan.needs |= match class.contains(Class::FUNCTION) {
+            plan.needs |= match flags.contains(SymbolFlags::FUNCTION) {
                 true => Needs::PLT | Needs::CANONICAL,
                 false if mode.allows_copies => Needs::COPY,
-                false => return Err(Refusal::NoCopy),
+                false => return Err(RelocError::NoCopy),
             };
             return Ok(plan);
         }
 
-        if class.contains(Class::INDIRECT) {
+        if flags.contains(SymbolFlags::IFUNC) {
             plan.needs |= Needs::PLT | Needs::CANONICAL;
         }
-        if class.intersects(Class::ABSOLUTE | Class::UNDEFINED) {
+        if flags.intersects(SymbolFlags::ABSOLUTE | SymbolFlags::UNDEFINED) {
             let is_distance = !matches!(origin, Origin::Zero | Origin::OwnPage)
                 && mode.is_position_independent
-                && class.contains(Class::ABSOLUTE);
-            return if is_distance && plan.symbol != 0 { Err(Refusal::AbsoluteTarget) } else { Ok(plan) };
+                && flags.contains(SymbolFlags::ABSOLUTE);
+            return if is_distance && plan.symbol != 0 { Err(RelocError::AbsoluteSymbol) } else { Ok(plan) };
         }
         if moves_with_load {
             if !is_pointer {
-                return Err(Refusal::NotPositionIndependent);
+                return Err(RelocError::NotPositionIndependent);
             }
-            let is_packed = mode.packs_relative
+            let is_relr = mode.packs_relative
                 && self.is_aligned
                 && (plan.offset as u64).is_multiple_of(elf::ADDRESS_SIZE);
-            plan.dynamic = if is_packed { Dynamic::Packed } else { Dynamic::Relative };
+            plan.dynamic = if is_relr { Dynamic::Relr } else { Dynamic::Relative };
         }
         Ok(plan)
     }

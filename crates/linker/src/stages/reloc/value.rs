@@ -1,9 +1,9 @@
 //! Works out a relocation's value from its symbol and the output's addresses.
 
-use crate::model::symbol::{Class, Needs, Target};
+use crate::model::symbol::{Needs, ResolvedSymbol, SymbolFlags};
 use relink_elf::ADDRESS_SIZE;
 use relink_elf::arch::PltStyle;
-use relink_elf::arch::formula::{Base, Formula, Origin, page};
+use relink_elf::arch::expr::{Base, Origin, RelocExpr, page};
 use serde::{Deserialize, Serialize};
 
 /// The GOT entry that a base stands for.
@@ -11,17 +11,17 @@ use serde::{Deserialize, Serialize};
 pub fn got_need(base: Base) -> Needs {
     match base {
         Base::Got => Needs::GOT,
-        Base::GotThreadOffset => Needs::GOT_THREAD_OFFSET,
-        Base::GotGeneral => Needs::GOT_GENERAL,
-        Base::GotDescriptor => Needs::GOT_DESCRIPTOR,
-        Base::GotModule => Needs::GOT_MODULE,
+        Base::GotTpOff => Needs::GOT_TP_OFF,
+        Base::TlsGd => Needs::TLS_GD,
+        Base::TlsDesc => Needs::TLS_DESC,
+        Base::TlsLd => Needs::TLS_LD,
         _ => Needs::empty(),
     }
 }
 
 /// The addresses that formulas count from.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Anchors {
+pub struct BaseAddresses {
     pub got: u64,
     pub got_table: u64,
     pub plt: u64,
@@ -30,20 +30,20 @@ pub struct Anchors {
     pub thread_pointer: u64,
 }
 
-/// What [`Anchors::value`] depends on, of its symbol.
-pub fn dependencies(target: &Target) -> impl PartialEq + use<> {
-    let Target { address, size, got, plt, needs, class, .. } = *target;
-    (address, size, got, plt, needs - Needs::USED - Needs::LOOKUP, class & Class::PLACED)
+/// What [`BaseAddresses::value`] depends on, of its symbol.
+pub fn dependencies(resolved: &ResolvedSymbol) -> impl PartialEq + use<> {
+    let ResolvedSymbol { address, size, got, plt, needs, flags, .. } = *resolved;
+    (address, size, got, plt, needs - Needs::USED - Needs::DYNAMIC_RELOC, flags & SymbolFlags::PLACED)
 }
 
 /// Whether those can change only when the file that has won the symbol is written again. A use in that file then needs no fixup.
 #[inline]
-pub fn moves_with_winner(formula: Formula, class: Class) -> bool {
-    matches!(formula.base, Base::Symbol | Base::Described)
-        && !class.intersects(Class::INDIRECT | Class::LINKER | Class::UNDEFINED)
+pub fn moves_with_winner(expr: RelocExpr, flags: SymbolFlags) -> bool {
+    matches!(expr.base, Base::Symbol | Base::DebugAddress)
+        && !flags.intersects(SymbolFlags::IFUNC | SymbolFlags::LINKER | SymbolFlags::UNDEFINED)
 }
 
-impl Anchors {
+impl BaseAddresses {
     #[inline]
     pub fn plt_entry(&self, index: u32) -> u64 {
         self.plt + self.plt_style.header_size + u64::from(index) * self.plt_style.entry_size
@@ -56,29 +56,33 @@ impl Anchors {
 
     /// What the program sees as the symbol's address.
     #[inline]
-    pub fn address_of(&self, target: &Target) -> u64 {
-        if target.needs.contains(Needs::CANONICAL) { self.plt_entry(target.plt) } else { target.address }
+    pub fn address_of(&self, resolved: &ResolvedSymbol) -> u64 {
+        if resolved.needs.contains(Needs::CANONICAL) {
+            self.plt_entry(resolved.plt)
+        } else {
+            resolved.address
+        }
     }
 
     #[inline(always)]
-    pub fn value(&self, formula: Formula, target: &Target, addend: i64, place: u64) -> u64 {
-        let is_placed = target.class.contains(Class::PLACED);
-        let base = match formula.base {
-            Base::Symbol => self.address_of(target),
-            Base::Plt => self.plt_entry(target.plt),
-            Base::Described if is_placed => target.address,
-            Base::ModuleOffset if is_placed => target.address.wrapping_sub(self.tls_start),
-            Base::ThreadOffset if is_placed => target.address.wrapping_sub(self.thread_pointer),
-            Base::Nothing | Base::Described | Base::ModuleOffset | Base::ThreadOffset => return 0,
+    pub fn value(&self, expr: RelocExpr, resolved: &ResolvedSymbol, addend: i64, pc: u64) -> u64 {
+        let is_placed = resolved.flags.contains(SymbolFlags::PLACED);
+        let base = match expr.base {
+            Base::Symbol => self.address_of(resolved),
+            Base::Plt => self.plt_entry(resolved.plt),
+            Base::DebugAddress if is_placed => resolved.address,
+            Base::DtpOff if is_placed => resolved.address.wrapping_sub(self.tls_start),
+            Base::TpOff if is_placed => resolved.address.wrapping_sub(self.thread_pointer),
+            Base::Nothing | Base::DebugAddress | Base::DtpOff | Base::TpOff => return 0,
             Base::GotTable => self.got_table,
-            Base::Size => target.size,
-            got => self.got_slot(target.got + target.needs.got_slots_before(got_need(got))),
+            Base::Size => resolved.size,
+            got => self.got_slot(resolved.got + resolved.needs.got_slots_before(got_need(got))),
         };
         let value = base.wrapping_add_signed(addend);
-        match formula.origin {
+        match expr.origin {
             Origin::Zero => value,
-            Origin::Place => value.wrapping_sub(place),
-            Origin::Page => page(value).wrapping_sub(page(place)),
+            Origin::Pc => value.wrapping_sub(pc),
+            Origin::Page => page(value).wrapping_sub(page(pc)),
             Origin::OwnPage => value - page(value),
             Origin::GotTable => value.wrapping_sub(self.got_table),
             Origin::GotPage => value.wrapping_sub(page(self.got_table)),

@@ -1,100 +1,111 @@
 //! Works out what a symbol is from the reference that won it.
 
 use crate::base::id::FileId;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::model::naming::Spelling;
-use crate::model::object::sections::{InputSection, Kind};
-use crate::model::object::{Home, Object};
+use crate::model::object::sections::{InputSection, SectionKind};
+use crate::model::object::{Object, SymbolSection};
 use crate::model::symbol::Needs;
-use crate::model::symbol::{Class, Target};
-use crate::model::symbol_ref::{Facts, Standing};
+use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
+use crate::model::symbol_ref::{ReferenceFlags, SymbolKind};
 use crate::options::DynamicLinker;
 use crate::stages::orphans::Orphans;
 use relink_elf::{self as elf, LE};
 
-impl Target {
-    /// What is known of a name once `mention` has won it: all but addresses and needs.
-    pub fn describe(rules: &Rules, orphans: &Orphans, object: &Object, mention: usize, facts: Facts) -> Self {
-        let symbol = object.mention_symbol(mention);
-        let standing = object.mentions[mention].role.final_standing();
-        let visibility = facts.visibility();
-        let mut target = Self {
+impl ResolvedSymbol {
+    /// What is known of a name once `symbol_ref` has won it: all but addresses and needs.
+    pub fn describe(
+        config: &LinkConfig,
+        orphans: &Orphans,
+        object: &Object,
+        symbol_ref: usize,
+        reference_flags: ReferenceFlags,
+    ) -> Self {
+        let symbol = object.elf_symbol(symbol_ref);
+        let symbol_kind = object.symbol_refs[symbol_ref].ref_info.final_kind();
+        let visibility = reference_flags.visibility();
+        let mut resolved = Self {
             size: symbol.st_size.get(LE),
             info: symbol.st_info,
             other: symbol.st_other & !3 | visibility,
             ..Self::default()
         };
-        let is_open = !standing.is_own_definition()
-            && (facts.contains(Facts::REFERENCED) || standing == Standing::NeededByLibrary);
-        let linker_symbol = (is_open || standing == Standing::Assigned).then(|| {
-            rules.linker_symbol(object.mention_text(mention), |name| orphans.has_section(rules, name))
+        let is_open = !symbol_kind.is_own_definition()
+            && (reference_flags.contains(ReferenceFlags::REFERENCED)
+                || symbol_kind == SymbolKind::UndefinedInLibrary);
+        let linker_symbol = (is_open || symbol_kind == SymbolKind::Assigned).then(|| {
+            config.linker_symbol(object.symbol_ref_name(symbol_ref), |name| orphans.has_section(config, name))
         });
 
         if let Some(definition) = linker_symbol.flatten() {
-            target.class = Class::LINKER | Class::PLACED;
-            target.class.set(Class::ABSOLUTE, definition.is_absolute);
-            target.info = elf::symbol_info(
+            resolved.flags = SymbolFlags::LINKER | SymbolFlags::PLACED;
+            resolved.flags.set(SymbolFlags::ABSOLUTE, definition.is_absolute);
+            resolved.info = elf::symbol_info(
                 elf::STB_GLOBAL,
                 if definition.is_thread_local { elf::STT_TLS } else { elf::STT_NOTYPE },
             );
-            target.other = if visibility == elf::STV_HIDDEN {
+            resolved.other = if visibility == elf::STV_HIDDEN {
                 visibility
             } else {
                 definition.visibility.max(visibility)
             };
-            target.size = 0;
-        } else if standing.is_own_definition() {
-            target.class = class_in_object(object, object.mentions[mention].symbol as usize);
+            resolved.size = 0;
+        } else if symbol_kind.is_own_definition() {
+            resolved.flags = flags_in_object(object, object.symbol_refs[symbol_ref].symbol as usize);
             if symbol.st_type() == elf::STT_COMMON {
-                target.info = elf::symbol_info(symbol.st_bind(), elf::STT_OBJECT);
+                resolved.info = elf::symbol_info(symbol.st_bind(), elf::STT_OBJECT);
             }
         } else {
-            target = target.outside(rules, standing == Standing::Shared, facts);
-            let is_needed = facts.contains(Facts::NEEDED) && object.id != FileId::INTERNAL;
-            target.class.set(Class::DEMANDED, is_needed && target.class.contains(Class::UNDEFINED));
-            return target;
+            resolved = resolved.outside(config, symbol_kind == SymbolKind::Shared, reference_flags);
+            let is_needed = reference_flags.contains(ReferenceFlags::STRONGLY_REFERENCED)
+                && object.id != FileId::INTERNAL;
+            resolved
+                .flags
+                .set(SymbolFlags::REQUIRED, is_needed && resolved.flags.contains(SymbolFlags::UNDEFINED));
+            return resolved;
         }
-        target.class |= rules.exports.scope(rules, object, mention, &target, facts);
-        target
+        resolved.flags |= config.exports.scope(config, object, symbol_ref, &resolved, reference_flags);
+        resolved
     }
 
     /// The same for a local symbol that has been given an id, because it needs a GOT or PLT entry.
-    pub fn describe_local(object: &Object, mention: usize, needs: Needs) -> Self {
-        let symbol = object.mention_symbol(mention);
+    pub fn describe_local(object: &Object, symbol_ref: usize, needs: Needs) -> Self {
+        let symbol = object.elf_symbol(symbol_ref);
         Self {
             size: symbol.st_size.get(LE),
             info: symbol.st_info,
             other: symbol.st_other & !3 | elf::STV_HIDDEN,
-            class: class_in_object(object, object.mentions[mention].symbol as usize) | Class::LOCAL,
+            flags: flags_in_object(object, object.symbol_refs[symbol_ref].symbol as usize)
+                | SymbolFlags::LOCAL,
             needs,
             ..Self::default()
         }
     }
 
     /// A name that the output does not define.
-    fn outside(mut self, rules: &Rules, is_in_library: bool, facts: Facts) -> Self {
+    fn outside(mut self, config: &LinkConfig, is_in_library: bool, reference_flags: ReferenceFlags) -> Self {
         let is_visible = self.other & 3 == elf::STV_DEFAULT;
         let kind = match self.info & 15 {
             elf::STT_GNU_IFUNC => elf::STT_FUNC,
             kind => kind,
         };
-        let is_needed = facts.contains(Facts::NEEDED);
+        let is_needed = reference_flags.contains(ReferenceFlags::STRONGLY_REFERENCED);
         self.info = elf::symbol_info(if is_needed { elf::STB_GLOBAL } else { elf::STB_WEAK }, kind);
-        self.class.set(Class::THREAD_LOCAL, kind == elf::STT_TLS);
+        self.flags.set(SymbolFlags::THREAD_LOCAL, kind == elf::STT_TLS);
         if is_in_library && is_visible {
-            self.class |= Class::IMPORTED | Class::PREEMPTIBLE;
-            self.class.set(Class::FUNCTION, kind == elf::STT_FUNC);
+            self.flags |= SymbolFlags::IMPORTED | SymbolFlags::PREEMPTIBLE;
+            self.flags.set(SymbolFlags::FUNCTION, kind == elf::STT_FUNC);
             return self;
         }
-        let settings = rules.settings;
+        let settings = config.settings;
         let has_loader =
-            rules.mode.is_shared || rules.mode.is_dynamic && settings.dynamic_linker != DynamicLinker::None;
-        self.class |= Class::UNDEFINED;
-        self.class.set(
-            Class::PREEMPTIBLE,
+            config.mode.is_shared || config.mode.is_dynamic && settings.dynamic_linker != DynamicLinker::None;
+        self.flags |= SymbolFlags::UNDEFINED;
+        self.flags.set(
+            SymbolFlags::PREEMPTIBLE,
             is_visible && has_loader && (is_needed || settings.dynamic_undefined_weak != Some(false)),
         );
-        self.class.set(Class::LOCAL, !is_visible);
+        self.flags.set(SymbolFlags::LOCAL, !is_visible);
         self.size = 0;
         self
     }
@@ -102,27 +113,29 @@ impl Target {
 
 /// The class of a symbol as its own object defines it, which is all there is to a local one.
 #[inline]
-pub fn class_in_object(object: &Object, symbol: usize) -> Class {
-    let mut class = match object.symbols[symbol].st_type() {
-        elf::STT_TLS => Class::THREAD_LOCAL,
-        elf::STT_GNU_IFUNC => Class::INDIRECT,
-        _ => Class::empty(),
+pub fn flags_in_object(object: &Object, symbol: usize) -> SymbolFlags {
+    let mut flags = match object.symbols[symbol].st_type() {
+        elf::STT_TLS => SymbolFlags::THREAD_LOCAL,
+        elf::STT_GNU_IFUNC => SymbolFlags::IFUNC,
+        _ => SymbolFlags::empty(),
     };
-    match object.home(symbol) {
-        Home::Absolute | Home::Undefined => class |= Class::ABSOLUTE,
-        Home::Common => class.set(Class::FAR, object.symbols[symbol].st_shndx.get(LE) != elf::SHN_COMMON),
-        Home::Section(section) => match object.sections.get(section) {
-            None | Some(InputSection { kind: Kind::Discarded | Kind::Ignored, .. }) => {
-                class |= Class::DISCARDED
+    match object.symbol_section(symbol) {
+        SymbolSection::Absolute | SymbolSection::Undefined => flags |= SymbolFlags::ABSOLUTE,
+        SymbolSection::Common => {
+            flags.set(SymbolFlags::LARGE, object.symbols[symbol].st_shndx.get(LE) != elf::SHN_COMMON)
+        }
+        SymbolSection::Section(section) => match object.sections.get(section) {
+            None | Some(InputSection { kind: SectionKind::Discarded | SectionKind::Ignored, .. }) => {
+                flags |= SymbolFlags::DISCARDED
             }
-            Some(section) => class = (class - Class::THREAD_LOCAL) | section.class,
+            Some(section) => flags = (flags - SymbolFlags::THREAD_LOCAL) | section.flags,
         },
     }
-    class
+    flags
 }
 
 /// The name without its version.
-pub fn bare_name(object: &Object, mention: usize) -> &'static [u8] {
-    let text = object.mention_text(mention);
+pub fn bare_name(object: &Object, symbol_ref: usize) -> &'static [u8] {
+    let text = object.symbol_ref_name(symbol_ref);
     if object.library.is_some() { text } else { Spelling::new(text).name }
 }

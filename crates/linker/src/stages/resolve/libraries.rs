@@ -1,15 +1,15 @@
 //! Which shared libraries the output needs, and whether their own references are met.
 
-use super::object_resolution::Binding;
-use crate::base::id::{FileId, NameId};
+use super::object_resolution::ObjectResolution;
+use crate::base::id::{FileId, SymbolId};
 use crate::base::key::Key;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::input::dependencies::is_system_library;
 use crate::model::list_markers;
 use crate::model::object::Object;
-use crate::model::symbol::Class;
-use crate::model::symbol_ref::{Facts, Standing};
-use crate::stages::resolve::rescue::describe_rescue;
+use crate::model::symbol::SymbolFlags;
+use crate::model::symbol_ref::{ReferenceFlags, SymbolKind};
+use crate::stages::resolve::force_load::describe_forced;
 use foldhash::{HashMap, HashSet};
 use relink_diagnostic::{Diagnostic, Report};
 use serde::{Deserialize, Serialize};
@@ -31,46 +31,53 @@ pub struct LibrarySummary {
 }
 
 /// A name's winning file, class and facts.
-pub type Lookup<'a> = &'a dyn Fn(NameId) -> (FileId, Class, Facts);
+pub type Lookup<'a> = &'a dyn Fn(SymbolId) -> (FileId, SymbolFlags, ReferenceFlags);
 
 /// Whether a symbol that a library has won keeps it under `--as-needed`. Its summary depends on nothing else of that symbol.
-pub fn makes_needed(class: Class, facts: Facts) -> bool {
-    class.contains(Class::IMPORTED) && facts.contains(Facts::NEEDED)
+pub fn makes_needed(flags: SymbolFlags, reference_flags: ReferenceFlags) -> bool {
+    flags.contains(SymbolFlags::IMPORTED) && reference_flags.contains(ReferenceFlags::STRONGLY_REFERENCED)
 }
 
 /// What a library's summary depends on, of a symbol that it refers to.
-pub fn dependencies(winner: FileId, class: Class, facts: Facts) -> impl PartialEq {
-    (winner, class & (Class::IMPORTED | Class::EXPORTED), facts & Facts::IN_DEPENDENCY)
+pub fn dependencies(winner: FileId, flags: SymbolFlags, reference_flags: ReferenceFlags) -> impl PartialEq {
+    (
+        winner,
+        flags & (SymbolFlags::IMPORTED | SymbolFlags::EXPORTED),
+        reference_flags & ReferenceFlags::IN_DEPENDENCY,
+    )
 }
 
 impl LibrarySummary {
-    pub fn new(object: &Object, binding: &Binding, lookup: Lookup) -> Option<Self> {
+    pub fn new(object: &Object, object_resolution: &ObjectResolution, lookup: Lookup) -> Option<Self> {
         let library = object.library.as_ref()?;
         let mut summary = Self {
             file: object.id,
             path: object.source.to_string(),
             soname: library.soname.to_vec(),
-            dependencies: library.dependencies.iter().map(|name| name.to_vec()).collect(),
+            dependencies: library.dependencies.iter().map(|symbol_id| symbol_id.to_vec()).collect(),
             is_wanted: !object.source.input.state.as_needed,
             held_lists: library.held_lists.clone(),
             suppliers: Vec::new(),
             unresolved: Vec::new(),
         };
-        for (index, mention) in object.mentions.iter().enumerate() {
-            match mention.role.standing() {
-                Standing::Shared if binding.wins[index] && !summary.is_wanted => {
-                    let (_, class, facts) = lookup(mention.name);
-                    summary.is_wanted = makes_needed(class, facts);
+        for (index, symbol_ref) in object.symbol_refs.iter().enumerate() {
+            match symbol_ref.ref_info.kind() {
+                SymbolKind::Shared if object_resolution.wins[index] && !summary.is_wanted => {
+                    let (_, flags, reference_flags) = lookup(symbol_ref.symbol_id);
+                    summary.is_wanted = makes_needed(flags, reference_flags);
                 }
-                Standing::NeededByLibrary | Standing::WantedByLibrary
-                    if library.requires(mention.symbol as usize, object.mention_symbol(index)) =>
+                SymbolKind::UndefinedInLibrary | SymbolKind::WeakUndefinedInLibrary
+                    if library.requires(symbol_ref.symbol as usize, object.elf_symbol(index)) =>
                 {
-                    match lookup(mention.name) {
-                        (file, class, _) if class.contains(Class::IMPORTED) => summary.suppliers.push(file),
-                        (_, class, facts)
-                            if !class.contains(Class::EXPORTED) && !facts.contains(Facts::IN_DEPENDENCY) =>
+                    match lookup(symbol_ref.symbol_id) {
+                        (file, flags, _) if flags.contains(SymbolFlags::IMPORTED) => {
+                            summary.suppliers.push(file)
+                        }
+                        (_, flags, reference_flags)
+                            if !flags.contains(SymbolFlags::EXPORTED)
+                                && !reference_flags.contains(ReferenceFlags::IN_DEPENDENCY) =>
                         {
-                            summary.unresolved.push(object.mention_text(index).to_vec())
+                            summary.unresolved.push(object.symbol_ref_name(index).to_vec())
                         }
                         _ => {}
                     }
@@ -84,30 +91,30 @@ impl LibrarySummary {
     }
 
     /// For a library that is needed: why, if a stock linker would have dropped it.
-    pub fn describe_rescue(&self) -> Option<String> {
+    pub fn describe_forced(&self) -> Option<String> {
         (!self.is_wanted && !self.held_lists.is_empty())
-            .then(|| describe_rescue(&self.path, &self.held_lists))
+            .then(|| describe_forced(&self.path, &self.held_lists))
     }
 
     /// Whether only a list that the program walks keeps it.
-    fn is_rescued(&self, rules: &Rules, is_walked: impl Fn(Key) -> bool) -> bool {
+    fn is_forced(&self, config: &LinkConfig, is_walked: impl Fn(Key) -> bool) -> bool {
         !self.is_wanted
             && self
                 .held_lists
                 .iter()
-                .any(|list| rules.mode.is_shared || is_walked(list_markers::holder_key(list)))
+                .any(|list| config.mode.is_shared || is_walked(list_markers::holder_key(list)))
     }
 }
 
 /// The libraries for `DT_NEEDED`. `libraries` and the result are in link order.
 pub fn needed<'a>(
-    rules: &Rules,
+    config: &LinkConfig,
     libraries: &'a [LibrarySummary],
-    facts_of: impl Fn(Key) -> Facts,
+    reference_flags_of: impl Fn(Key) -> ReferenceFlags,
 ) -> Vec<&'a LibrarySummary> {
-    let is_walked = |list| facts_of(list).contains(Facts::WALKED);
+    let is_walked = |list| reference_flags_of(list).contains(ReferenceFlags::WALKED);
     let mut is_needed: Vec<bool> =
-        libraries.iter().map(|library| library.is_wanted || library.is_rescued(rules, is_walked)).collect();
+        libraries.iter().map(|library| library.is_wanted || library.is_forced(config, is_walked)).collect();
     // As in GNU ld, a library that forgot to name one of its own gets it through us.
     let mut pending: Vec<usize> = (0..libraries.len()).filter(|&index| is_needed[index]).collect();
     while let Some(user) = pending.pop() {
@@ -147,11 +154,11 @@ fn with_dependencies<'a>(
 /// Checks every library that the program will load, if all that it depends on is in the link: the
 /// rest may define anything.
 pub fn check_references(
-    rules: &Rules,
+    config: &LinkConfig,
     libraries: &[LibrarySummary],
     needed: &[&LibrarySummary],
 ) -> Vec<Diagnostic> {
-    if rules.settings.undefined_in_libraries() == Report::Ignore
+    if config.settings.undefined_in_libraries() == Report::Ignore
         || libraries.iter().all(|library| library.unresolved.is_empty())
     {
         return Vec::new();
@@ -164,7 +171,7 @@ pub fn check_references(
     let by_name: HashMap<_, _> = names.collect();
     let (mut checked, _) = with_dependencies(&by_name, needed);
     checked.retain(|library| !library.unresolved.is_empty());
-    let searched = checked.iter().filter(|library| !is_system_library(rules.options, library.path.as_ref()));
+    let searched = checked.iter().filter(|library| !is_system_library(config.options, library.path.as_ref()));
     let not_found = searched.flat_map(|library| {
         library.dependencies.iter().filter(|name| !by_name.contains_key(&name[..])).map(|name| {
             let name = String::from_utf8_lossy(name);
@@ -176,12 +183,12 @@ pub fn check_references(
     let checked = checked.into_iter().filter(|library| with_dependencies(&by_name, &[library]).1.is_empty());
     let unresolved = checked.flat_map(|library| library.unresolved.iter().map(move |name| (library, name)));
     unresolved
-        .filter(|(_, name)| !rules.settings.may_be_undefined(name))
+        .filter(|(_, name)| !config.settings.may_be_undefined(name))
         .filter_map(|(library, name)| {
-            let report = rules
+            let report = config
                 .settings
                 .undefined_in_libraries()
-                .diagnostic(|| format!("undefined symbol: {}", rules.show(name)))?;
+                .diagnostic(|| format!("undefined symbol: {}", config.show(name)))?;
             let report = report.with_note(format!("referenced by {}", library.path));
             Some(report.with_hint(
                 "define and export it, link the library that does, or pass --allow-shlib-undefined",

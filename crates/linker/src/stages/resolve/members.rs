@@ -9,13 +9,13 @@
 //! What a reference loads depends only on the files that define its name. So an update asks again for just the names
 //! whose definitions or references have changed, and runs [`load`] again if any of those references has to wait.
 
-use crate::base::id::{FileId, NameId};
+use crate::base::id::{FileId, SymbolId};
 use bytemuck::{Pod, Zeroable};
 use relink_diagnostic::Result;
 
 /// The lowest-ranked file that defines a name.
 #[derive(Clone, Copy)]
-pub struct Offer {
+pub struct FirstDefinition {
     pub file: FileId,
     pub rank: u32,
     /// Another file defines it too.
@@ -24,20 +24,20 @@ pub struct Offer {
 
 /// A strong reference, or a walk over a list.
 #[derive(Clone, Copy)]
-pub struct Demand {
+pub struct UndefinedRef {
     pub file: FileId,
-    pub name: NameId,
+    pub symbol_id: SymbolId,
     pub is_walk: bool,
 }
 
 /// Why a file is loaded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Cause {
+pub struct ExtractReason {
     pub stage: Stage,
     /// The file whose demand loaded it, and for which name. The name is `NONE` if there was no demand.
     pub by: FileId,
-    pub name: NameId,
+    pub symbol_id: SymbolId,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -47,16 +47,16 @@ pub struct Stage(u32);
 impl Stage {
     pub const UNLOADED: Self = Self(0);
     /// Given on the command line, or reached from there by references that never wait.
-    pub const FIRM: Self = Self(1);
+    pub const DIRECT: Self = Self(1);
     /// Loaded by or after a reference that waited.
-    pub const LATE: Self = Self(2);
+    pub const DEFERRED: Self = Self(2);
     /// Holds list entries or constructors, and a stock linker would have left it out.
-    pub const RESCUED: Self = Self(3);
+    pub const FORCED: Self = Self(3);
     /// Needed only by a rescued member.
-    pub const AFTER_RESCUE: Self = Self(4);
+    pub const FOR_FORCED: Self = Self(4);
 }
 
-impl Cause {
+impl ExtractReason {
     #[inline]
     pub fn is_loaded(&self) -> bool {
         self.stage != Stage::UNLOADED
@@ -64,19 +64,23 @@ impl Cause {
 }
 
 /// The files of a link, as one of the two drivers knows them.
-pub trait Catalog {
+pub trait MemberSource {
     fn rank(&self, file: FileId) -> u32;
-    fn offer(&self, name: NameId) -> Option<Offer>;
+    fn first_definition(&self, symbol_id: SymbolId) -> Option<FirstDefinition>;
     /// Every file that defines the name of a list's marker.
-    fn holders(&self, name: NameId) -> Vec<FileId>;
-    fn is_defined_by_object(&self, name: NameId, causes: &[Cause]) -> bool;
+    fn holders(&self, symbol_id: SymbolId) -> Vec<FileId>;
+    fn is_defined_by_object(&self, symbol_id: SymbolId, extract_reasons: &[ExtractReason]) -> bool;
     /// The lowest rank of a shared library that defines a contested name.
-    fn first_library(&self, name: NameId) -> Option<u32>;
+    fn first_library(&self, symbol_id: SymbolId) -> Option<u32>;
     /// The demands of files that have just been loaded. Those already met may be left out.
-    fn demands(&mut self, files: &[FileId], causes: &[Cause]) -> Result<Vec<Demand>>;
+    fn references(
+        &mut self,
+        files: &[FileId],
+        extract_reasons: &[ExtractReason],
+    ) -> Result<Vec<UndefinedRef>>;
 }
 
-impl Offer {
+impl FirstDefinition {
     /// Whether a reference from a file of this rank has to wait before it loads the file.
     pub fn must_wait(self, referrer_rank: u32) -> bool {
         self.is_contested && self.rank < referrer_rank
@@ -88,71 +92,71 @@ pub fn is_met(is_defined_by_object: bool, first_library: Option<u32>, referrer_r
     is_defined_by_object || first_library.is_some_and(|rank| rank < referrer_rank)
 }
 
-/// `given` are loaded regardless, and `rescued` are once everything else is. Ids are below `count`.
+/// `given` are loaded regardless, and `force_loaded` are once everything else is. Ids are below `count`.
 pub fn load(
-    catalog: &mut impl Catalog,
+    source: &mut impl MemberSource,
     count: usize,
     given: &[FileId],
-    mut rescued: Vec<FileId>,
-) -> Result<Vec<Cause>> {
-    let mut loader = Loader { causes: vec![Cause::default(); count], wave: Vec::new() };
-    let unprompted = |file| Demand { file, name: NameId::NONE, is_walk: false };
-    given.iter().for_each(|&file| loader.add(file, Stage::FIRM, unprompted(file)));
+    mut force_loaded: Vec<FileId>,
+) -> Result<Vec<ExtractReason>> {
+    let mut loader = Loader { extract_reasons: vec![ExtractReason::default(); count], wave: Vec::new() };
+    let unprompted = |file| UndefinedRef { file, symbol_id: SymbolId::NONE, is_walk: false };
+    given.iter().for_each(|&file| loader.add(file, Stage::DIRECT, unprompted(file)));
     let (mut waiting, mut walks) = (Vec::new(), Vec::new());
-    let mut stage = Stage::FIRM;
+    let mut stage = Stage::DIRECT;
     loop {
         while !loader.wave.is_empty() {
             let mut wave = std::mem::take(&mut loader.wave);
-            wave.sort_unstable_by_key(|&file| catalog.rank(file));
-            for demand in catalog.demands(&wave, &loader.causes)? {
-                match catalog.offer(demand.name) {
-                    _ if demand.is_walk => walks.push(demand),
-                    Some(offer) if offer.must_wait(catalog.rank(demand.file)) => {
-                        waiting.push((demand, offer.file))
+            wave.sort_unstable_by_key(|&file| source.rank(file));
+            for reference in source.references(&wave, &loader.extract_reasons)? {
+                match source.first_definition(reference.symbol_id) {
+                    _ if reference.is_walk => walks.push(reference),
+                    Some(first_definition) if first_definition.must_wait(source.rank(reference.file)) => {
+                        waiting.push((reference, first_definition.file))
                     }
-                    Some(offer) => loader.add(offer.file, stage, demand),
+                    Some(first_definition) => loader.add(first_definition.file, stage, reference),
                     None => {}
                 }
             }
         }
 
-        stage = if stage == Stage::FIRM { Stage::LATE } else { stage };
-        waiting.retain(|(demand, _)| {
-            let is_defined = catalog.is_defined_by_object(demand.name, &loader.causes);
-            !is_met(is_defined, catalog.first_library(demand.name), catalog.rank(demand.file))
+        stage = if stage == Stage::DIRECT { Stage::DEFERRED } else { stage };
+        waiting.retain(|(reference, _)| {
+            let is_defined = source.is_defined_by_object(reference.symbol_id, &loader.extract_reasons);
+            !is_met(is_defined, source.first_library(reference.symbol_id), source.rank(reference.file))
         });
-        waiting.drain(..).for_each(|(demand, file)| loader.add(file, stage, demand));
+        waiting.drain(..).for_each(|(reference, file)| loader.add(file, stage, reference));
         if !loader.wave.is_empty() {
             continue;
         }
 
-        stage = Stage::AFTER_RESCUE;
-        walks.sort_by_key(|demand| demand.name);
-        walks.dedup_by_key(|demand| demand.name);
-        for demand in walks.drain(..) {
-            catalog
-                .holders(demand.name)
+        stage = Stage::FOR_FORCED;
+        walks.sort_by_key(|reference| reference.symbol_id);
+        walks.dedup_by_key(|reference| reference.symbol_id);
+        for reference in walks.drain(..) {
+            source
+                .holders(reference.symbol_id)
                 .into_iter()
-                .for_each(|file| loader.add(file, Stage::RESCUED, demand));
+                .for_each(|file| loader.add(file, Stage::FORCED, reference));
         }
-        rescued.drain(..).for_each(|file| loader.add(file, Stage::RESCUED, unprompted(file)));
+        force_loaded.drain(..).for_each(|file| loader.add(file, Stage::FORCED, unprompted(file)));
         if loader.wave.is_empty() {
-            return Ok(loader.causes);
+            return Ok(loader.extract_reasons);
         }
     }
 }
 
 struct Loader {
-    causes: Vec<Cause>,
+    extract_reasons: Vec<ExtractReason>,
     /// Loaded, but not yet asked for their demands.
     wave: Vec<FileId>,
 }
 
 impl Loader {
-    fn add(&mut self, file: FileId, stage: Stage, demand: Demand) {
-        let cause = &mut self.causes[file.index()];
-        if !cause.is_loaded() {
-            *cause = Cause { stage, by: demand.file, name: demand.name };
+    fn add(&mut self, file: FileId, stage: Stage, reference: UndefinedRef) {
+        let reason = &mut self.extract_reasons[file.index()];
+        if !reason.is_loaded() {
+            *reason = ExtractReason { stage, by: reference.file, symbol_id: reference.symbol_id };
             self.wave.push(file);
         }
     }

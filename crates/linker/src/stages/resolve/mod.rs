@@ -1,10 +1,10 @@
 //! Which files are loaded, and which definition each name means.
 
 pub mod describe;
+pub mod force_load;
 pub mod libraries;
 pub mod members;
 pub mod object_resolution;
-pub mod rescue;
 pub mod scope;
 pub mod sections;
 pub mod winner;

@@ -1,11 +1,11 @@
 //! Which definitions other modules can see, and which they can replace.
 
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::config::exports::Exports;
 use crate::model::naming::Spelling;
 use crate::model::object::Object;
-use crate::model::symbol::{Class, Target};
-use crate::model::symbol_ref::{Facts, Standing};
+use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
+use crate::model::symbol_ref::{ReferenceFlags, SymbolKind};
 use crate::options::Symbolic;
 use relink_elf as elf;
 use relink_script::{SymbolScope, VersionScript};
@@ -13,41 +13,41 @@ use std::path::Path;
 
 impl Exports {
     /// Whether `--exclude-libs` names the object's archive.
-    pub fn excludes(&self, rules: &Rules, object: &Object) -> bool {
+    pub fn excludes(&self, config: &LinkConfig, object: &Object) -> bool {
         let archive = object.source.archive().and_then(Path::file_name);
         archive.is_some_and(|archive| {
-            rules.settings.exclude_libs.iter().any(|name| name == "ALL" || name == archive)
+            config.settings.exclude_libs.iter().any(|name| name == "ALL" || name == archive)
         })
     }
 
     /// `LOCAL`, `EXPORTED` and `PREEMPTIBLE`, for a name that the output defines.
     pub fn scope(
         &self,
-        rules: &Rules,
+        config: &LinkConfig,
         object: &Object,
-        mention: usize,
-        target: &Target,
-        facts: Facts,
-    ) -> Class {
-        let settings = rules.settings;
-        let visibility = target.other & 3;
-        let text = object.mention_text(mention);
+        symbol_ref: usize,
+        resolved: &ResolvedSymbol,
+        reference_flags: ReferenceFlags,
+    ) -> SymbolFlags {
+        let settings = config.settings;
+        let visibility = resolved.other & 3;
+        let text = object.symbol_ref_name(symbol_ref);
         // A symbol that spells out its version is not subject to the script's patterns.
         let is_made_local = || {
             self.versions.lookup(text) == Some(SymbolScope::Local) && Spelling::new(text).version.is_none()
         };
         if visibility == elf::STV_HIDDEN
-            || object.mentions[mention].role.standing() == Standing::Alias
-            || !settings.exclude_libs.is_empty() && self.excludes(rules, object)
+            || object.symbol_refs[symbol_ref].ref_info.kind() == SymbolKind::Alias
+            || !settings.exclude_libs.is_empty() && self.excludes(config, object)
             || !self.versions.is_empty() && is_made_local()
         {
-            return Class::LOCAL;
+            return SymbolFlags::LOCAL;
         }
-        if !rules.mode.is_dynamic {
-            return Class::empty();
+        if !config.mode.is_dynamic {
+            return SymbolFlags::empty();
         }
 
-        let is_function = matches!(target.info & 15, elf::STT_FUNC | elf::STT_GNU_IFUNC);
+        let is_function = matches!(resolved.info & 15, elf::STT_FUNC | elf::STT_GNU_IFUNC);
         let is_in = |list: &VersionScript| {
             !list.is_empty() && matches!(list.lookup(text), Some(SymbolScope::Global(_)))
         };
@@ -57,12 +57,13 @@ impl Exports {
                 || !self.further_globs.is_empty() && self.further_globs.first_match(text).is_some()
                 || settings.dynamic_list_data && !is_function
         };
-        if !rules.mode.is_shared {
-            let is_exported =
-                settings.export_dynamic || facts.contains(Facts::KNOWN_TO_LIBRARY) || is_listed();
-            return if is_exported { Class::EXPORTED } else { Class::empty() };
+        if !config.mode.is_shared {
+            let is_exported = settings.export_dynamic
+                || reference_flags.contains(ReferenceFlags::KNOWN_TO_LIBRARY)
+                || is_listed();
+            return if is_exported { SymbolFlags::EXPORTED } else { SymbolFlags::empty() };
         }
-        let is_weak = target.info >> 4 == elf::STB_WEAK;
+        let is_weak = resolved.info >> 4 == elf::STB_WEAK;
         let is_symbolic = self.dynamic_list.is_some()
             || settings.dynamic_list_data
             || match settings.symbolic {
@@ -74,7 +75,7 @@ impl Exports {
             };
         let is_preemptible = visibility == elf::STV_DEFAULT
             && (!is_symbolic || is_listed())
-            && !target.class.contains(Class::LINKER);
-        if is_preemptible { Class::EXPORTED | Class::PREEMPTIBLE } else { Class::EXPORTED }
+            && !resolved.flags.contains(SymbolFlags::LINKER);
+        if is_preemptible { SymbolFlags::EXPORTED | SymbolFlags::PREEMPTIBLE } else { SymbolFlags::EXPORTED }
     }
 }

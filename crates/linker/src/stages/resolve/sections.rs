@@ -1,41 +1,43 @@
 //! Decides what becomes of each section of an object.
 
-use crate::base::id::NameId;
-use crate::config::Rules;
+use crate::base::id::SymbolId;
+use crate::config::LinkConfig;
 use crate::config::default_layout::describes_the_file;
 use crate::config::parts::{Destination, is_c_identifier};
 use crate::input::damaged;
 use crate::input::intermediate_code::is_intermediate_section;
-use crate::model::object::sections::{InputSection, Kind, MOST_ALIGNMENT, NOTICE_PREFIX, Retention};
-use crate::model::object::{AHEAD, Home, Object};
-use crate::model::symbol::Class;
+use crate::model::object::sections::{
+    GNU_WARNING_PREFIX, InputSection, MAX_ALIGNMENT, Retention, SectionKind,
+};
+use crate::model::object::{AHEAD, Object, SymbolSection};
+use crate::model::symbol::SymbolFlags;
 use crate::options::Strip;
 use crate::stages::orphans::Orphans;
 use relink_diagnostic::Result;
 use relink_elf::{self as elf, LE, SectionHeader};
 use relink_sys::processor::prefetch_after;
-use std::io::Read;
 
 impl Object {
     /// `owns` tells whether this file is the one that provides the group with a given signature.
     pub fn read_sections(
         &mut self,
-        rules: &Rules,
+        config: &LinkConfig,
         orphans: &Orphans,
-        owns: impl Fn(NameId) -> bool,
+        owns: impl Fn(SymbolId) -> bool,
     ) -> Result<()> {
         if self.library.is_some() {
             return Ok(());
         }
         self.sections = vec![InputSection::default(); self.headers.len()];
-        self.sort_out(rules, orphans, owns).map_err(|cause| self.source.error(cause))?;
-        for index in 0..self.mentions.len() {
-            let mention = self.mentions[index];
-            if mention.role.standing().defines()
-                && let Home::Section(section) = self.home(mention.symbol as usize)
+        self.sort_out(config, orphans, owns).map_err(|cause| self.source.error(cause))?;
+        for index in 0..self.symbol_refs.len() {
+            let symbol_ref = self.symbol_refs[index];
+            if symbol_ref.ref_info.kind().defines()
+                && let SymbolSection::Section(section) = self.symbol_section(symbol_ref.symbol as usize)
             {
-                let is_discarded = matches!(self.sections[section].kind, Kind::Discarded | Kind::Ignored);
-                self.mentions[index].role = mention.role.with_discarded(is_discarded);
+                let is_discarded =
+                    matches!(self.sections[section].kind, SectionKind::Discarded | SectionKind::Ignored);
+                self.symbol_refs[index].ref_info = symbol_ref.ref_info.with_discarded(is_discarded);
             }
         }
         Ok(())
@@ -43,25 +45,27 @@ impl Object {
 
     fn sort_out(
         &mut self,
-        rules: &Rules,
+        config: &LinkConfig,
         orphans: &Orphans,
-        owns: impl Fn(NameId) -> bool,
+        owns: impl Fn(SymbolId) -> bool,
     ) -> Result<(), String> {
         for (index, group) in self.groups.iter().enumerate() {
-            let is_kept = group.signature.is_none_or(|mention| owns(self.mentions[mention as usize].name))
+            let is_kept = group
+                .signature
+                .is_none_or(|symbol_ref| owns(self.symbol_refs[symbol_ref as usize].symbol_id))
                 || group.members.first().is_some_and(|first| self.holds_macros(first.get(LE) as usize));
             for member in group.members {
                 let section = self.sections.get_mut(member.get(LE) as usize);
                 let section = section.ok_or_else(|| damaged("a group names a section that is not there"))?;
                 section.group = index as u32 + 1;
-                section.kind = if is_kept { Kind::Ignored } else { Kind::Discarded };
+                section.kind = if is_kept { SectionKind::Ignored } else { SectionKind::Discarded };
             }
         }
         for (index, header) in self.headers.iter().enumerate().skip(1) {
             prefetch_after(header, 2048);
             self.prefetch_section_name(index + AHEAD);
-            if self.sections[index].kind != Kind::Discarded {
-                let outcome = self.classify(rules, orphans, index, header);
+            if self.sections[index].kind != SectionKind::Discarded {
+                let outcome = self.classify(config, orphans, index, header);
                 outcome.map_err(|cause| {
                     format!("section {}: {cause}", self.section_name(index).escape_ascii())
                 })?;
@@ -70,17 +74,17 @@ impl Object {
         self.dependents.sort_unstable();
         for &(parent, dependent) in &self.dependents {
             if !self.sections[parent as usize].kind.is_copied() {
-                self.sections[dependent as usize].kind = Kind::Discarded;
+                self.sections[dependent as usize].kind = SectionKind::Discarded;
             }
         }
         for index in 0..self.sections.len() {
             match self.sections[index] {
-                InputSection { kind: Kind::Frames, .. } => self.read_frames(rules.arch, index)?,
-                InputSection { kind: Kind::AllocatedMerged, relocations: 1.., .. } => {
-                    self.sections[index].kind = Kind::Allocated
+                InputSection { kind: SectionKind::EhFrame, .. } => self.read_frames(config.arch, index)?,
+                InputSection { kind: SectionKind::AllocatedMerged, relocations: 1.., .. } => {
+                    self.sections[index].kind = SectionKind::Allocated
                 }
-                InputSection { kind: Kind::UnallocatedMerged, relocations: 1.., .. } => {
-                    self.sections[index].kind = Kind::Unallocated
+                InputSection { kind: SectionKind::UnallocatedMerged, relocations: 1.., .. } => {
+                    self.sections[index].kind = SectionKind::Unallocated
                 }
                 _ => {}
             }
@@ -100,7 +104,7 @@ impl Object {
     #[inline]
     fn classify(
         &mut self,
-        rules: &Rules,
+        config: &LinkConfig,
         orphans: &Orphans,
         index: usize,
         header: &SectionHeader,
@@ -113,17 +117,16 @@ impl Object {
             }
             elf::SHT_RELA => {
                 self.bytes_of(header)?;
-                let target = self.sections.get_mut(header.sh_info.get(LE) as usize);
-                target.ok_or_else(|| damaged("it relocates a section that is not there"))?.relocations =
+                let destination = self.sections.get_mut(header.sh_info.get(LE) as usize);
+                destination.ok_or_else(|| damaged("it relocates a section that is not there"))?.relocations =
                     index as u32;
                 return Ok(());
             }
             // clang describes its call graph profile, which is excluded, with these.
             elf::SHT_REL
-                if self
-                    .headers
-                    .get(header.sh_info.get(LE) as usize)
-                    .is_some_and(|target| target.sh_flags.get(LE) & u64::from(elf::SHF_EXCLUDE) != 0) =>
+                if self.headers.get(header.sh_info.get(LE) as usize).is_some_and(|destination| {
+                    destination.sh_flags.get(LE) & u64::from(elf::SHF_EXCLUDE) != 0
+                }) =>
             {
                 return Ok(());
             }
@@ -133,7 +136,7 @@ impl Object {
             _ if has(elf::SHF_EXCLUDE) => {
                 self.has_intermediate_code |= is_intermediate_section(self.section_name(index));
                 // Only the final link excludes it.
-                if !rules.settings.is_relocatable() || section_type >= elf::SHT_LOOS {
+                if !config.settings.is_relocatable() || section_type >= elf::SHT_LOOS {
                     return Ok(());
                 }
             }
@@ -143,35 +146,35 @@ impl Object {
         }
         let bytes = self.bytes_of(header)?;
         let alignment = header.sh_addralign.get(LE).max(1);
-        if !alignment.is_power_of_two() || alignment > MOST_ALIGNMENT || header.sh_size.get(LE) > MOST_SIZE {
+        if !alignment.is_power_of_two() || alignment > MAX_ALIGNMENT || header.sh_size.get(LE) > MAX_SIZE {
             return Err(damaged("its size or alignment is impossible"));
         }
 
         let name = self.section_name(index);
-        if !has(elf::SHF_ALLOC) && self.is_for_the_linker(rules, name, has(elf::SHF_EXECINSTR)) {
+        if !has(elf::SHF_ALLOC) && self.is_for_the_linker(config, name, has(elf::SHF_EXECINSTR)) {
             return Ok(());
         }
         if section_type == elf::SHT_NOTE && name == b".note.gnu.property" {
-            let is_known = |kind| rules.arch.property_combination(kind).is_some();
-            return self.traits.properties.read(bytes, is_known).map_err(damaged);
+            let is_known = |kind| config.arch.property_combination(kind).is_some();
+            return self.properties.gnu.read(bytes, is_known).map_err(damaged);
         }
         if section_type == elf::SHT_NOTE && name == b".note.gnu.build-id" {
             return Ok(());
         }
         let Some(Destination { part, is_kept }) =
-            orphans.destination(rules, name, flags, Some(&self.source))?
+            orphans.destination(config, name, flags, Some(&self.source))?
         else {
-            self.sections[index].kind = Kind::Discarded;
+            self.sections[index].kind = SectionKind::Discarded;
             return Ok(());
         };
         if has(elf::SHF_COMPRESSED) {
             self.decompress(index, bytes)?;
         }
-        let class = &mut self.sections[index].class;
-        class.set(Class::THREAD_LOCAL, has(elf::SHF_TLS));
-        class.set(Class::FAR, flags & rules.arch.abi().far_flag != 0);
+        let symbol_flags = &mut self.sections[index].flags;
+        symbol_flags.set(SymbolFlags::THREAD_LOCAL, has(elf::SHF_TLS));
+        symbol_flags.set(SymbolFlags::LARGE, flags & config.arch.abi().large_flag != 0);
         if name == b".eh_frame" && has(elf::SHF_ALLOC) {
-            self.sections[index].kind = Kind::Frames;
+            self.sections[index].kind = SectionKind::EhFrame;
             return Ok(());
         }
 
@@ -191,13 +194,13 @@ impl Object {
         let section = &mut self.sections[index];
         section.part = part;
         // A vector table whose assembly gave it no flags still keeps its handlers.
-        let is_firmware_table = is_kept && !rules.mode.is_dynamic && !rules.settings.is_relocatable();
+        let is_firmware_table = is_kept && !config.mode.is_dynamic && !config.settings.is_relocatable();
         let is_program = has(elf::SHF_ALLOC) || is_firmware_table && !describes_the_file(name);
         section.kind = match (is_program, is_merged) {
-            (true, false) => Kind::Allocated,
-            (true, true) => Kind::AllocatedMerged,
-            (false, false) => Kind::Unallocated,
-            (false, true) => Kind::UnallocatedMerged,
+            (true, false) => SectionKind::Allocated,
+            (true, true) => SectionKind::AllocatedMerged,
+            (false, false) => SectionKind::Unallocated,
+            (false, true) => SectionKind::UnallocatedMerged,
         };
         let is_root = match section_type {
             elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY => true,
@@ -206,10 +209,10 @@ impl Object {
         };
         section.retention = if is_kept
             || has(elf::SHF_GNU_RETAIN)
-            || !is_dependent && (is_root || !rules.settings.gc_sections)
+            || !is_dependent && (is_root || !config.settings.gc_sections)
         {
             Retention::Always
-        } else if is_array && !is_dependent && !rules.settings.start_stop_gc {
+        } else if is_array && !is_dependent && !config.settings.start_stop_gc {
             Retention::IfBounded
         } else {
             Retention::IfReferenced
@@ -218,14 +221,14 @@ impl Object {
     }
 
     /// Sections that are not loaded, and that the output does without.
-    fn is_for_the_linker(&mut self, rules: &Rules, name: &[u8], is_executable: bool) -> bool {
+    fn is_for_the_linker(&mut self, config: &LinkConfig, name: &[u8], is_executable: bool) -> bool {
         if name.starts_with(b".debug") || name.starts_with(b".stab") {
-            return rules.settings.strip != Strip::None;
+            return config.settings.strip != Strip::None;
         }
-        self.traits.executable_stack |= is_executable && name == b".note.GNU-stack";
-        self.has_notices |= name.starts_with(NOTICE_PREFIX);
+        self.properties.executable_stack |= is_executable && name == b".note.GNU-stack";
+        self.has_gnu_warnings |= name.starts_with(GNU_WARNING_PREFIX);
         let prefixes: [&[u8]; 5] = [b".note.GNU-", b".gnu.warning", b".gnu.lto_", b".llvmbc", b".llvmcmd"];
-        !rules.settings.is_relocatable() && prefixes.iter().any(|prefix| name.starts_with(prefix))
+        !config.settings.is_relocatable() && prefixes.iter().any(|prefix| name.starts_with(prefix))
     }
 }
 
@@ -239,4 +242,4 @@ fn runs_unreferenced(name: &[u8]) -> bool {
 }
 
 /// The largest size of an input section, in memory.
-const MOST_SIZE: u64 = 1 << 46;
+const MAX_SIZE: u64 = 1 << 46;

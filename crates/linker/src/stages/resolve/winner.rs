@@ -3,7 +3,7 @@
 //! Both are the least of a set of claims, so the order in which files are visited does not matter. Both depend only
 //! on the loaded files' references to that one name, and on those files' ranks.
 
-use crate::model::symbol_ref::{MOST_FILES, Role, Standing};
+use crate::model::symbol_ref::{MAX_FILES, RefInfo, SymbolKind};
 
 /// One reference's bid for its name: by kind, then by its file's rank, then by its place in the file. It is one
 /// word, so that threads can take the least with an atomic operation.
@@ -13,29 +13,29 @@ pub struct Claim(pub u64);
 impl Claim {
     /// `None` for a reference that cannot win.
     #[inline]
-    pub fn new(role: Role, rank: u32, mention: usize) -> Option<Self> {
-        let standing = role.final_standing();
-        (standing < Standing::Offered)
-            .then_some(Self((standing as u64) << 60 | u64::from(rank) << 32 | mention as u64))
+    pub fn new(ref_info: RefInfo, rank: u32, symbol_ref: usize) -> Option<Self> {
+        let symbol_kind = ref_info.final_kind();
+        (symbol_kind < SymbolKind::Lazy)
+            .then_some(Self((symbol_kind as u64) << 60 | u64::from(rank) << 32 | symbol_ref as u64))
     }
 
-    pub fn standing(self) -> Standing {
-        Standing::from_bits((self.0 >> 60) as u8)
+    pub fn kind(self) -> SymbolKind {
+        SymbolKind::from_bits((self.0 >> 60) as u8)
     }
 
     #[inline]
     pub fn rank(self) -> u32 {
-        (self.0 >> 32) as u32 & (MOST_FILES as u32 - 1)
+        (self.0 >> 32) as u32 & (MAX_FILES as u32 - 1)
     }
 
     #[inline]
-    pub fn mention(self) -> usize {
+    pub fn symbol_ref(self) -> usize {
         self.0 as u32 as usize
     }
 }
 
 /// A file's bid for the COMDAT group that the name is the signature of. The first file in link order keeps the group.
 #[inline]
-pub fn group_claim(role: Role, rank: u32) -> Option<u32> {
-    role.signs_group().then_some(rank)
+pub fn group_claim(ref_info: RefInfo, rank: u32) -> Option<u32> {
+    ref_info.signs_group().then_some(rank)
 }

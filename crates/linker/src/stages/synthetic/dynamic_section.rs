@@ -1,23 +1,23 @@
 //! `.dynamic`: where the dynamic linker finds everything else.
 
-use super::Program;
-use crate::config::Rules;
-use crate::model::synthetic_section::Table;
+use super::ProgramInfo;
+use crate::config::LinkConfig;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::options::{OutputKind, Symbolic};
 use crate::stages::layout::Layout;
 use relink_elf::*;
 
 const ENTRY_SIZE: u64 = 16;
 /// The most entries that [`render`] writes besides those that name strings. The rest are `DT_NULL`.
-const MOST_OTHER_ENTRIES: u64 = 40;
+const MAX_OTHER_ENTRIES: u64 = 40;
 
-pub fn size(rules: &Rules, string_tags: usize) -> u64 {
-    (string_tags as u64 + MOST_OTHER_ENTRIES + u64::from(rules.settings.spare_dynamic_tags)) * ENTRY_SIZE
+pub fn size(config: &LinkConfig, string_tags: usize) -> u64 {
+    (string_tags as u64 + MAX_OTHER_ENTRIES + u64::from(config.settings.spare_dynamic_tags)) * ENTRY_SIZE
 }
 
-pub fn render(rules: &Rules, layout: &Layout, program: &Program) -> Vec<u8> {
-    let Program { dynamic, traits, .. } = program;
-    let settings = rules.settings;
+pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> Vec<u8> {
+    let ProgramInfo { dynamic, properties, .. } = program;
+    let settings = config.settings;
     let mut entries: Vec<(u32, u64)> =
         dynamic.string_tags.iter().map(|&(tag, offset)| (tag, offset.into())).collect();
     let at = |table| layout.table_address(table);
@@ -38,54 +38,61 @@ pub fn render(rules: &Rules, layout: &Layout, program: &Program) -> Vec<u8> {
             add(true, &[(address_tag, section.address), (size_tag, section.size)]);
         }
     }
-    add(layout.has(Table::Hash), &[(DT_HASH, at(Table::Hash))]);
-    add(layout.has(Table::GnuHash), &[(DT_GNU_HASH, at(Table::GnuHash))]);
+    add(layout.has(SyntheticSection::Hash), &[(DT_HASH, at(SyntheticSection::Hash))]);
+    add(layout.has(SyntheticSection::GnuHash), &[(DT_GNU_HASH, at(SyntheticSection::GnuHash))]);
     add(
         true,
-        &[(DT_STRTAB, at(Table::DynamicStrings)), (DT_STRSZ, layout.table_size(Table::DynamicStrings))],
+        &[(DT_STRTAB, at(SyntheticSection::Dynstr)), (DT_STRSZ, layout.table_size(SyntheticSection::Dynstr))],
     );
     add(
         true,
-        &[(DT_SYMTAB, at(Table::DynamicSymbols)), (DT_SYMENT, SYMBOL_SIZE), (DT_PLTGOT, at(Table::PltSlots))],
+        &[
+            (DT_SYMTAB, at(SyntheticSection::Dynsym)),
+            (DT_SYMENT, SYMBOL_SIZE),
+            (DT_PLTGOT, at(SyntheticSection::GotPlt)),
+        ],
     );
-    add(!rules.mode.is_shared, &[(DT_DEBUG, 0)]);
+    add(!config.mode.is_shared, &[(DT_DEBUG, 0)]);
 
-    let size = layout.table_size(Table::PltRelocations);
+    let size = layout.table_size(SyntheticSection::RelaPlt);
     add(
         size > 0,
-        &[(DT_JMPREL, at(Table::PltRelocations)), (DT_PLTRELSZ, size), (DT_PLTREL, DT_RELA.into())],
+        &[(DT_JMPREL, at(SyntheticSection::RelaPlt)), (DT_PLTRELSZ, size), (DT_PLTREL, DT_RELA.into())],
     );
-    for tag in rules.arch.dynamic_tags(layout.anchors.plt_style, dynamic.has_variant_calls) {
+    for tag in config.arch.dynamic_tags(layout.bases.plt_style, dynamic.has_variant_calls) {
         add(true, &[(tag, 0)]);
     }
-    let parts = [Table::Relative, Table::Symbolic];
+    let parts = [SyntheticSection::RelaDynRelative, SyntheticSection::RelaDynSymbol];
     let size = parts.iter().map(|&table| layout.table_size(table)).sum();
-    let first = parts.into_iter().find(|&table| layout.table_size(table) > 0).unwrap_or(Table::Relative);
+    let first = parts
+        .into_iter()
+        .find(|&table| layout.table_size(table) > 0)
+        .unwrap_or(SyntheticSection::RelaDynRelative);
     add(size > 0, &[(DT_RELA, at(first)), (DT_RELASZ, size), (DT_RELAENT, RELOCATION_SIZE)]);
-    let relative = layout.table_size(Table::Relative) / RELOCATION_SIZE;
+    let relative = layout.table_size(SyntheticSection::RelaDynRelative) / RELOCATION_SIZE;
     add(relative > 0, &[(DT_RELACOUNT, relative)]);
-    let size = layout.table_size(Table::Packed);
-    add(size > 0, &[(DT_RELR, at(Table::Packed)), (DT_RELRSZ, size), (DT_RELRENT, ADDRESS_SIZE)]);
+    let size = layout.table_size(SyntheticSection::Relr);
+    add(size > 0, &[(DT_RELR, at(SyntheticSection::Relr)), (DT_RELRSZ, size), (DT_RELRENT, ADDRESS_SIZE)]);
 
     let (definitions, needs) = (u64::from(dynamic.version_definitions), u64::from(dynamic.version_needs));
-    add(definitions + needs > 0, &[(DT_VERSYM, at(Table::Versions))]);
-    add(definitions > 0, &[(DT_VERDEF, at(Table::VersionDefinitions)), (DT_VERDEFNUM, definitions)]);
-    add(needs > 0, &[(DT_VERNEED, at(Table::VersionNeeds)), (DT_VERNEEDNUM, needs)]);
+    add(definitions + needs > 0, &[(DT_VERSYM, at(SyntheticSection::Versym))]);
+    add(definitions > 0, &[(DT_VERDEF, at(SyntheticSection::Verdef)), (DT_VERDEFNUM, definitions)]);
+    add(needs > 0, &[(DT_VERNEED, at(SyntheticSection::Verneed)), (DT_VERNEEDNUM, needs)]);
 
     let bit = |is_set: bool, bit: u32| if is_set { bit } else { 0 };
-    let is_symbolic = rules.mode.is_shared && settings.symbolic == Symbolic::All;
+    let is_symbolic = config.mode.is_shared && settings.symbolic == Symbolic::All;
     let flags = settings.dynamic_flags
-        | bit(traits.text_relocations, DF_TEXTREL)
-        | bit(traits.static_tls, DF_STATIC_TLS)
+        | bit(properties.text_relocations, DF_TEXTREL)
+        | bit(properties.static_tls, DF_STATIC_TLS)
         | bit(is_symbolic, DF_SYMBOLIC);
     let flags_1 = settings.dynamic_flags_1 | bit(settings.output_kind == OutputKind::Pie, DF_1_PIE);
-    add(traits.text_relocations, &[(DT_TEXTREL, 0)]);
+    add(properties.text_relocations, &[(DT_TEXTREL, 0)]);
     add(flags != 0, &[(DT_FLAGS, flags.into())]);
     add(flags_1 != 0, &[(DT_FLAGS_1, flags_1.into())]);
 
     let mut bytes: Vec<u8> =
         entries.into_iter().flat_map(|(tag, value)| [tag.into(), value]).flat_map(u64::to_le_bytes).collect();
-    let size = self::size(rules, dynamic.string_tags.len()) as usize;
+    let size = self::size(config, dynamic.string_tags.len()) as usize;
     assert!(bytes.len() < size, "MOST_OTHER_ENTRIES is too low");
     bytes.resize(size, 0);
     bytes

@@ -1,12 +1,12 @@
 //! `.dynsym`, and the tables that follow from which symbols it holds: strings, hashes and versions.
 
 use super::{symbol_hashes, symbol_table, versions};
-use crate::base::id::{FileId, NameId};
-use crate::config::Rules;
+use crate::base::id::{FileId, SymbolId};
+use crate::config::LinkConfig;
 use crate::model::naming::Spelling;
 use crate::model::object::Object;
-use crate::model::symbol::{Class, Needs, Target};
-use crate::model::synthetic_section::Table;
+use crate::model::symbol::{Needs, ResolvedSymbol, SymbolFlags};
+use crate::model::synthetic_section::SyntheticSection;
 use crate::options::HashStyle;
 use crate::stages::layout::Layout;
 use crate::stages::resolve::describe::bare_name;
@@ -22,7 +22,7 @@ use std::os::unix::ffi::OsStrExt;
 /// What fixes a symbol's place in the tables. Its value and type are its target's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct DynamicSymbol<'a> {
-    pub name: NameId,
+    pub symbol_id: SymbolId,
     pub text: &'a [u8],
     #[serde(borrow)]
     pub version: Version<'a>,
@@ -40,26 +40,31 @@ pub enum Version<'a> {
 }
 
 impl DynamicSymbol<'static> {
-    /// `mention` has won the name of `target`, which is dynamic.
-    pub fn new(rules: &Rules, object: &Object, mention: usize, target: &Target) -> Result<Self> {
-        let text = bare_name(object, mention);
-        let script = &rules.exports.versions;
-        let spelling = Spelling::new(object.mention_text(mention));
+    /// `symbol_ref` has won the name of `resolved`, which is dynamic.
+    pub fn new(
+        config: &LinkConfig,
+        object: &Object,
+        symbol_ref: usize,
+        resolved: &ResolvedSymbol,
+    ) -> Result<Self> {
+        let text = bare_name(object, symbol_ref);
+        let script = &config.exports.versions;
+        let spelling = Spelling::new(object.symbol_ref_name(symbol_ref));
         let version = match (&object.library, spelling.version) {
-            (Some(library), _) if target.class.contains(Class::IMPORTED) => {
-                let version = library.version(object.mentions[mention].symbol as usize);
+            (Some(library), _) if resolved.flags.contains(SymbolFlags::IMPORTED) => {
+                let version = library.version(object.symbol_refs[symbol_ref].symbol as usize);
                 version.map_or(Version::Own(elf::VER_NDX_GLOBAL), |version| {
                     Version::OfLibrary(object.id, version)
                 })
             }
-            _ if !target.class.contains(Class::EXPORTED) => Version::Own(elf::VER_NDX_GLOBAL),
+            _ if !resolved.flags.contains(SymbolFlags::EXPORTED) => Version::Own(elf::VER_NDX_GLOBAL),
             (_, Some(version)) => match script.version_index(version) {
                 Some(index) => Version::Own(index | if spelling.is_default { 0 } else { elf::VERSYM_HIDDEN }),
-                None if !rules.mode.is_shared => Version::Own(elf::VER_NDX_GLOBAL),
+                None if !config.mode.is_shared => Version::Own(elf::VER_NDX_GLOBAL),
                 None => {
                     let cause = format!(
                         "symbol {} has the undefined version {}",
-                        rules.show(text),
+                        config.show(text),
                         version.escape_ascii()
                     );
                     return Err(object
@@ -71,18 +76,18 @@ impl DynamicSymbol<'static> {
             (_, None) => match (!script.is_empty()).then(|| script.lookup(text)) {
                 Some(Some(SymbolScope::Global(index))) if index != elf::VER_NDX_GLOBAL => Version::Own(index),
                 // The default version is the first that is named.
-                _ => Version::Own(elf::VER_NDX_GLOBAL + u16::from(rules.settings.default_symver)),
+                _ => Version::Own(elf::VER_NDX_GLOBAL + u16::from(config.settings.default_symver)),
             },
         };
-        let is_found = target.class.intersects(Class::EXPORTED | Class::COPIED)
-            || target.needs.contains(Needs::CANONICAL);
+        let is_found = resolved.flags.intersects(SymbolFlags::EXPORTED | SymbolFlags::COPIED)
+            || resolved.needs.contains(Needs::CANONICAL);
         Ok(Self {
-            name: object.mentions[mention].name,
+            symbol_id: object.symbol_refs[symbol_ref].symbol_id,
             text,
             version,
             hash: is_found.then(|| elf::gnu_hash(text)),
-            is_variant_call: target.other & rules.arch.abi().variant_call_flag != 0
-                && target.needs.contains(Needs::PLT),
+            is_variant_call: resolved.other & config.arch.abi().variant_call_flag != 0
+                && resolved.needs.contains(Needs::PLT),
         })
     }
 }
@@ -103,13 +108,13 @@ pub struct DynamicTables<'a> {
     pub symbols: Vec<DynamicSymbol<'a>>,
     name_offsets: Vec<u32>,
     /// All but `.dynsym`, which needs addresses.
-    pub tables: Vec<(Table, Vec<u8>)>,
+    pub tables: Vec<(SyntheticSection, Vec<u8>)>,
     pub summary: DynamicSummary,
 }
 
 impl<'a> DynamicTables<'a> {
-    pub fn new(rules: &Rules, symbols: Vec<DynamicSymbol<'a>>, needed: &[&LibrarySummary]) -> Self {
-        let settings = rules.settings;
+    pub fn new(config: &LinkConfig, symbols: Vec<DynamicSymbol<'a>>, needed: &[&LibrarySummary]) -> Self {
+        let settings = config.settings;
         let buckets =
             symbol_hashes::gnu_bucket_count(symbols.iter().filter(|symbol| symbol.hash.is_some()).count());
         let symbols = by_bucket(symbols, buckets);
@@ -159,12 +164,12 @@ impl<'a> DynamicTables<'a> {
         let (name_offsets, gnu_hash) = rayon::join(add_names, || {
             (settings.hash_style != HashStyle::Sysv).then(|| symbol_hashes::gnu(&symbols, buckets))
         });
-        let mut tables = versions::tables(rules, &symbols, &soname_offsets, &mut strings, &mut summary);
-        tables.extend(gnu_hash.map(|bytes| (Table::GnuHash, bytes)));
+        let mut tables = versions::tables(config, &symbols, &soname_offsets, &mut strings, &mut summary);
+        tables.extend(gnu_hash.map(|bytes| (SyntheticSection::GnuHash, bytes)));
         if settings.hash_style != HashStyle::Gnu {
-            tables.push((Table::Hash, symbol_hashes::system_v(&symbols)));
+            tables.push((SyntheticSection::Hash, symbol_hashes::system_v(&symbols)));
         }
-        tables.push((Table::DynamicStrings, strings.0));
+        tables.push((SyntheticSection::Dynstr, strings.0));
         Self { symbols, name_offsets, tables, summary }
     }
 
@@ -172,12 +177,16 @@ impl<'a> DynamicTables<'a> {
         (self.symbols.len() as u64 + 1) * elf::SYMBOL_SIZE
     }
 
-    pub fn render_symbols(&self, layout: &Layout, target_of: impl Fn(NameId) -> Target) -> Vec<u8> {
+    pub fn render_symbols(
+        &self,
+        layout: &Layout,
+        resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
+    ) -> Vec<u8> {
         let mut bytes = vec![0; self.symbols_size() as usize];
         let named = self.symbols.iter().zip(&self.name_offsets);
         for (slot, (symbol, &name)) in elf::records_mut::<elf::Symbol>(&mut bytes)[1..].iter_mut().zip(named)
         {
-            *slot = entry(layout, &target_of(symbol.name), name);
+            *slot = entry(layout, &resolved_of(symbol.symbol_id), name);
         }
         bytes
     }
@@ -198,7 +207,7 @@ fn by_bucket(symbols: Vec<DynamicSymbol>, buckets: u32) -> Vec<DynamicSymbol> {
     order.into_par_iter().with_min_len(1 << 12).map(|index| symbols[index as usize]).collect()
 }
 
-pub fn entry(layout: &Layout, target: &Target, name: u32) -> elf::Symbol {
-    let plt_section = layout.section_of(Table::Plt.part()).map_or(0, |section| section.header);
-    symbol_table::dynamic_entry(target, name, &layout.anchors, plt_section)
+pub fn entry(layout: &Layout, resolved: &ResolvedSymbol, name: u32) -> elf::Symbol {
+    let plt_section = layout.section_of(SyntheticSection::Plt.part()).map_or(0, |section| section.header);
+    symbol_table::dynamic_entry(resolved, name, &layout.bases, plt_section)
 }

@@ -1,42 +1,43 @@
 //! The file header, the program headers, and the section headers with their names.
 
-use super::Program;
-use crate::config::Rules;
-use crate::model::properties::Traits;
-use crate::model::synthetic_section::Table;
+use super::ProgramInfo;
+use crate::config::LinkConfig;
+use crate::model::properties::ObjectProperties;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::segments::{self, FILE_HEADER_SIZE, PROGRAM_HEADER_SIZE, Segment};
 use crate::stages::layout::{Layout, OutputSection};
 use object::{U16, U32, U64};
 use relink_elf::{self as elf, LE, StringTable};
 
 /// Each with its file offset.
-pub fn render(rules: &Rules, layout: &Layout, program: &Program) -> [(u64, Vec<u8>); 3] {
+pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> [(u64, Vec<u8>); 3] {
     let mut names = StringTable::default();
     let mut sections = vec![elf::null_section_header()];
     for section in layout.sections.iter().filter(|section| section.has_header()) {
         sections.push(section_header(layout, program, section, names.add(&section.name)));
     }
-    names.0.resize(layout.table_size(Table::SectionNames) as usize, 0);
+    names.0.resize(layout.table_size(SyntheticSection::Shstrtab) as usize, 0);
 
-    let kind = if rules.mode.is_position_independent { elf::ET_DYN } else { elf::ET_EXEC };
+    let kind = if config.mode.is_position_independent { elf::ET_DYN } else { elf::ET_EXEC };
     let mut header = elf::FileHeader {
         e_entry: U64::new(LE, program.entry),
         e_phoff: U64::new(LE, FILE_HEADER_SIZE),
         e_phentsize: half(PROGRAM_HEADER_SIZE),
         e_phnum: half(layout.segments.len() as u64),
-        ..file_header(rules, &program.traits, kind)
+        ..file_header(config, &program.properties, kind)
     };
-    let names_index = index_of(layout, Table::SectionNames);
+    let names_index = index_of(layout, SyntheticSection::Shstrtab);
     point_to_sections(&mut header, &mut sections, layout.section_headers_offset, names_index);
     let mut sections = object::bytes_of_slice(&sections).to_vec();
     sections.resize((layout.file_size - layout.section_headers_offset) as usize, 0);
     let mut front = elf::bytes_of(&header).to_vec();
     for segment in layout.segments.iter().filter(|segment| is_shown(layout, segment)) {
-        front.extend_from_slice(elf::bytes_of(&program_header(rules, layout, segment)));
+        front.extend_from_slice(elf::bytes_of(&program_header(config, layout, segment)));
     }
     // The others become `PT_NULL`, since `objcopy --only-keep-debug` fails on a gap after the headers.
     front.resize(segments::header_size(layout.segments.len()) as usize, 0);
-    let names_offset = layout.table_offset(Table::SectionNames).expect("every output names its sections");
+    let names_offset =
+        layout.table_offset(SyntheticSection::Shstrtab).expect("every output names its sections");
     [(0, front), (names_offset, names.0), (layout.section_headers_offset, sections)]
 }
 
@@ -52,19 +53,19 @@ fn half(value: u64) -> U16<LE> {
 }
 
 /// The header of a file that has no segments or sections yet.
-pub fn file_header(rules: &Rules, traits: &Traits, kind: u16) -> elf::FileHeader {
+pub fn file_header(config: &LinkConfig, properties: &ObjectProperties, kind: u16) -> elf::FileHeader {
     elf::FileHeader {
         e_ident: elf::Ident {
             magic: elf::ELFMAG,
             class: elf::ELFCLASS64,
             data: elf::ELFDATA2LSB,
             version: elf::EV_CURRENT,
-            os_abi: if traits.uses_gnu_extensions { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE },
+            os_abi: if properties.uses_gnu_extensions { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE },
             abi_version: 0,
             padding: [0; 7],
         },
         e_type: U16::new(LE, kind),
-        e_machine: U16::new(LE, rules.arch.machine()),
+        e_machine: U16::new(LE, config.arch.machine()),
         e_version: U32::new(LE, elf::EV_CURRENT.into()),
         e_ehsize: half(FILE_HEADER_SIZE),
         e_shentsize: half(size_of::<elf::SectionHeader>() as u64),
@@ -88,7 +89,7 @@ pub fn point_to_sections(
     sections[0].sh_link.set(LE, if elf::short_index(names) == elf::SHN_XINDEX { names } else { 0 });
 }
 
-fn index_of(layout: &Layout, table: Table) -> u32 {
+fn index_of(layout: &Layout, table: SyntheticSection) -> u32 {
     layout
         .section_of(table.part())
         .filter(|section| layout.has(table) && section.has_header())
@@ -97,41 +98,48 @@ fn index_of(layout: &Layout, table: Table) -> u32 {
 
 fn section_header(
     layout: &Layout,
-    program: &Program,
+    program: &ProgramInfo,
     section: &OutputSection,
     name: u32,
 ) -> elf::SectionHeader {
     let index = |table| index_of(layout, table);
-    let symbols =
-        if layout.has(Table::DynamicSymbols) { index(Table::DynamicSymbols) } else { index(Table::Locals) };
-    let (link, info) = match section.shape.kind {
-        elf::SHT_SYMTAB => {
-            (index(Table::SymbolNames), (layout.table_size(Table::Locals) / elf::SYMBOL_SIZE) as u32)
+    let symbols = if layout.has(SyntheticSection::Dynsym) {
+        index(SyntheticSection::Dynsym)
+    } else {
+        index(SyntheticSection::LocalSymbols)
+    };
+    let (link, info) = match section.attributes.kind {
+        elf::SHT_SYMTAB => (
+            index(SyntheticSection::Strtab),
+            (layout.table_size(SyntheticSection::LocalSymbols) / elf::SYMBOL_SIZE) as u32,
+        ),
+        elf::SHT_DYNSYM => (index(SyntheticSection::Dynstr), 1),
+        elf::SHT_DYNAMIC => (index(SyntheticSection::Dynstr), 0),
+        elf::SHT_GNU_VERDEF => (index(SyntheticSection::Dynstr), program.dynamic.version_definitions),
+        elf::SHT_GNU_VERNEED => (index(SyntheticSection::Dynstr), program.dynamic.version_needs),
+        elf::SHT_RELA if section.header == index(SyntheticSection::RelaPlt) => {
+            (symbols, index(SyntheticSection::GotPlt))
         }
-        elf::SHT_DYNSYM => (index(Table::DynamicStrings), 1),
-        elf::SHT_DYNAMIC => (index(Table::DynamicStrings), 0),
-        elf::SHT_GNU_VERDEF => (index(Table::DynamicStrings), program.dynamic.version_definitions),
-        elf::SHT_GNU_VERNEED => (index(Table::DynamicStrings), program.dynamic.version_needs),
-        elf::SHT_RELA if section.header == index(Table::PltRelocations) => (symbols, index(Table::PltSlots)),
         elf::SHT_RELA | elf::SHT_HASH | elf::SHT_GNU_HASH | elf::SHT_GNU_VERSYM => (symbols, 0),
         _ => (0, 0),
     };
-    let info_link = if section.shape.kind == elf::SHT_RELA && info != 0 { elf::SHF_INFO_LINK } else { 0 };
+    let info_link =
+        if section.attributes.kind == elf::SHT_RELA && info != 0 { elf::SHF_INFO_LINK } else { 0 };
     elf::SectionHeader {
         sh_name: U32::new(LE, name),
-        sh_type: U32::new(LE, section.shape.kind),
-        sh_flags: U64::new(LE, section.shape.flags | u64::from(info_link)),
+        sh_type: U32::new(LE, section.attributes.kind),
+        sh_flags: U64::new(LE, section.attributes.flags | u64::from(info_link)),
         sh_addr: U64::new(LE, section.address + section.lead),
         sh_offset: U64::new(LE, section.offset + section.lead),
         sh_size: U64::new(LE, section.size),
         sh_link: U32::new(LE, link),
         sh_info: U32::new(LE, info),
-        sh_addralign: U64::new(LE, section.shape.alignment.max(1)),
-        sh_entsize: U64::new(LE, section.shape.entry_size),
+        sh_addralign: U64::new(LE, section.attributes.alignment.max(1)),
+        sh_entsize: U64::new(LE, section.attributes.entry_size),
     }
 }
 
-fn program_header(rules: &Rules, layout: &Layout, segment: &Segment) -> elf::ProgramHeader64<LE> {
+fn program_header(config: &LinkConfig, layout: &Layout, segment: &Segment) -> elf::ProgramHeader64<LE> {
     let is_load = segment.kind == elf::PT_LOAD;
     let sections = || {
         segment.sections.iter().map(|&index| &layout.sections[index]).filter(|section| section.has_header())
@@ -145,18 +153,18 @@ fn program_header(rules: &Rules, layout: &Layout, segment: &Segment) -> elf::Pro
         Some(first) => (first.address + first.lead, first.offset + first.lead),
         None => (0, 0),
     };
-    let least_end = if segment.holds_headers { headers_end } else { address };
+    let min_end = if segment.holds_headers { headers_end } else { address };
     let file_end =
-        sections().filter(|section| section.shape.has_bytes()).map(end_of).fold(least_end, u64::max);
+        sections().filter(|section| section.attributes.has_bytes()).map(end_of).fold(min_end, u64::max);
     let in_memory = sections().filter(|section| section.occupies_memory() || segment.kind == elf::PT_TLS);
-    let memory_end = in_memory.map(end_of).fold(least_end.max(segment.least_end), u64::max);
+    let memory_end = in_memory.map(end_of).fold(min_end.max(segment.min_end), u64::max);
     let shift = sections().next().map_or(0, |first| first.load_address.wrapping_sub(first.address));
     let (memory_size, alignment) = match segment.kind {
-        elf::PT_LOAD => (memory_end - address, segments::load_alignment(rules, segment, &layout.sections)),
-        elf::PT_GNU_STACK => (rules.settings.stack_size.unwrap_or(0), 16),
+        elf::PT_LOAD => (memory_end - address, segments::load_alignment(config, segment, &layout.sections)),
+        elf::PT_GNU_STACK => (config.settings.stack_size.unwrap_or(0), 16),
         elf::PT_GNU_RELRO => (memory_end - address, 1),
         elf::PT_PHDR => (memory_end - address, 8),
-        _ => (memory_end - address, sections().fold(1, |most, section| section.shape.alignment.max(most))),
+        _ => (memory_end - address, sections().fold(1, |max, section| section.attributes.alignment.max(max))),
     };
     elf::ProgramHeader64 {
         p_type: U32::new(LE, segment.kind),

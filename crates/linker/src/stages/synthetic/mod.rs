@@ -12,42 +12,43 @@ pub mod symbol_table;
 pub mod versions;
 
 use super::layout::Layout;
-use crate::config::Rules;
-use crate::model::properties::Traits;
-use crate::model::symbol::{Class, Target};
+use crate::config::LinkConfig;
+use crate::model::properties::ObjectProperties;
+use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use dynamic_symbols::DynamicSummary;
-use rayon::prelude::*;
 use relink_diagnostic::Diagnostic;
 use serde::{Deserialize, Serialize};
 
 /// What the headers and `.dynamic` say besides the layout.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Program {
-    pub traits: Traits,
+pub struct ProgramInfo {
+    pub properties: ObjectProperties,
     pub dynamic: DynamicSummary,
     pub entry: u64,
     pub init_and_fini: [Option<u64>; 2],
 }
 
-impl Program {
+impl ProgramInfo {
     /// `find` gives the target of a name that some file mentions.
     pub fn new(
-        rules: &Rules,
+        config: &LinkConfig,
         layout: &Layout,
-        traits: Traits,
+        properties: ObjectProperties,
         dynamic: DynamicSummary,
-        find: impl Fn(&str) -> Option<Target>,
+        find: impl Fn(&str) -> Option<ResolvedSymbol>,
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Self {
         let address = |name: &str| {
-            find(name).filter(|target| target.class.contains(Class::PLACED)).map(|target| target.address)
+            find(name)
+                .filter(|resolved| resolved.flags.contains(SymbolFlags::PLACED))
+                .map(|resolved| resolved.address)
         };
-        let name = rules.entry();
+        let name = config.entry();
         let as_number = || {
             name.strip_prefix("0x")
                 .map_or_else(|| name.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok())
         };
-        let entry = match rules.mode.is_shared && rules.given_entry().is_none() {
+        let entry = match config.mode.is_shared && config.given_entry().is_none() {
             true => 0,
             false => address(name).or_else(as_number).unwrap_or_else(|| {
                 let text = layout
@@ -61,6 +62,6 @@ impl Program {
                 text
             }),
         };
-        Self { traits, dynamic, entry, init_and_fini: rules.init_and_fini().map(address) }
+        Self { properties, dynamic, entry, init_and_fini: config.init_and_fini().map(address) }
     }
 }

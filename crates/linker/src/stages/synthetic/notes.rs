@@ -1,9 +1,9 @@
 //! The small tables whose bytes are known before layout, and the build ID.
 
 use crate::base::key::bulk_hash;
-use crate::config::Rules;
-use crate::model::properties::Traits;
-use crate::model::synthetic_section::Table;
+use crate::config::LinkConfig;
+use crate::model::properties::ObjectProperties;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::options::{BuildId, DynamicLinker, VERSION};
 use relink_elf as elf;
 use std::hash::{BuildHasher, RandomState};
@@ -25,17 +25,17 @@ fn note(owner: &[u8; 4], kind: u32, description: &[u8]) -> Vec<u8> {
     bytes
 }
 
-pub fn fixed_tables(rules: &Rules, traits: &Traits) -> Vec<(Table, Vec<u8>)> {
+pub fn fixed_tables(config: &LinkConfig, properties: &ObjectProperties) -> Vec<(SyntheticSection, Vec<u8>)> {
     const NT_FDO_PACKAGING_METADATA: u32 = 0xcafe_1a7e;
-    let settings = rules.settings;
+    let settings = config.settings;
     let terminated = |text: &[u8]| [text, b"\0"].concat();
     let interpreter = match &settings.dynamic_linker {
-        DynamicLinker::Default if !rules.mode.is_shared => Some(rules.arch.abi().dynamic_linker.as_bytes()),
-        DynamicLinker::Path(path) if !rules.mode.is_shared => Some(path.as_bytes()),
+        DynamicLinker::Default if !config.mode.is_shared => Some(config.arch.abi().dynamic_linker.as_bytes()),
+        DynamicLinker::Path(path) if !config.mode.is_shared => Some(path.as_bytes()),
         _ => None,
     };
-    let properties: Vec<u8> = traits
-        .properties
+    let properties: Vec<u8> = properties
+        .gnu
         .0
         .iter()
         .flat_map(|&(kind, value)| [kind, 4, value, 0])
@@ -44,17 +44,17 @@ pub fn fixed_tables(rules: &Rules, traits: &Traits) -> Vec<(Table, Vec<u8>)> {
     let build_id = build_id(&settings.build_id, 0);
     let package = settings.package_metadata.as_ref().map(|json| terminated(json.as_bytes()));
     [
-        (Table::Interpreter, interpreter.filter(|_| rules.mode.is_dynamic).map(terminated)),
+        (SyntheticSection::Interp, interpreter.filter(|_| config.mode.is_dynamic).map(terminated)),
         (
-            Table::Properties,
+            SyntheticSection::Properties,
             (!properties.is_empty()).then(|| note(b"GNU\0", elf::NT_GNU_PROPERTY_TYPE_0, &properties)),
         ),
         (
-            Table::BuildId,
+            SyntheticSection::BuildId,
             (!build_id.is_empty()).then(|| note(b"GNU\0", elf::NT_GNU_BUILD_ID, &vec![0; build_id.len()])),
         ),
-        (Table::Package, package.map(|json| note(b"FDO\0", NT_FDO_PACKAGING_METADATA, &json))),
-        (Table::Comment, Some(terminated(format!("Linker: {VERSION}").as_bytes()))),
+        (SyntheticSection::Package, package.map(|json| note(b"FDO\0", NT_FDO_PACKAGING_METADATA, &json))),
+        (SyntheticSection::Comment, Some(terminated(format!("Linker: {VERSION}").as_bytes()))),
     ]
     .into_iter()
     .filter_map(|(table, bytes)| Some((table, bytes?)))

@@ -1,52 +1,57 @@
 //! What an entry of `.symtab` or `.dynsym` says.
 
 use super::symbol_table;
-use crate::model::symbol::{Class, Needs, Target};
+use crate::model::symbol::{Needs, ResolvedSymbol, SymbolFlags};
 use crate::stages::layout::Layout;
-use crate::stages::reloc::value::Anchors;
+use crate::stages::reloc::value::BaseAddresses;
 use relink_elf::{self as elf, SYMBOL_SIZE, Symbol};
 
 /// The entry of a target, for either symbol table.
 #[inline]
-pub fn entry(target: &Target, name: u32, anchors: &Anchors) -> Symbol {
-    let Target { class, mut info, .. } = *target;
-    if class.contains(Class::LOCAL) {
+pub fn entry(resolved: &ResolvedSymbol, name: u32, bases: &BaseAddresses) -> Symbol {
+    let ResolvedSymbol { flags, mut info, .. } = *resolved;
+    if flags.contains(SymbolFlags::LOCAL) {
         info = elf::symbol_info(elf::STB_LOCAL, info & 15);
     }
-    if !class.contains(Class::PLACED) {
+    if !flags.contains(SymbolFlags::PLACED) {
         // An undefined function's value tells other modules which address to use for it.
-        return elf::symbol(name, info, target.other, elf::SHN_UNDEF, anchors.address_of(target), 0);
+        return elf::symbol(name, info, resolved.other, elf::SHN_UNDEF, bases.address_of(resolved), 0);
     }
-    let origin = if info & 15 == elf::STT_TLS { anchors.tls_start } else { 0 };
+    let origin = if info & 15 == elf::STT_TLS { bases.tls_start } else { 0 };
     elf::symbol(
         name,
         info,
-        target.other,
-        elf::short_index(target.section),
-        target.address.wrapping_sub(origin),
-        target.size,
+        resolved.other,
+        elf::short_index(resolved.section),
+        resolved.address.wrapping_sub(origin),
+        resolved.size,
     )
 }
 
 /// In `.dynsym`, an ifunc whose PLT entry serves as its address is a plain function there.
-pub fn dynamic_entry(target: &Target, name: u32, anchors: &Anchors, plt_section: u32) -> Symbol {
-    if target.class.contains(Class::INDIRECT) && target.needs.contains(Needs::CANONICAL) {
-        let info = elf::symbol_info(target.info >> 4, elf::STT_FUNC);
+pub fn dynamic_entry(
+    resolved: &ResolvedSymbol,
+    name: u32,
+    bases: &BaseAddresses,
+    plt_section: u32,
+) -> Symbol {
+    if resolved.flags.contains(SymbolFlags::IFUNC) && resolved.needs.contains(Needs::CANONICAL) {
+        let info = elf::symbol_info(resolved.info >> 4, elf::STT_FUNC);
         return elf::symbol(
             name,
             info,
-            target.other,
+            resolved.other,
             elf::short_index(plt_section),
-            anchors.address_of(target),
+            bases.address_of(resolved),
             0,
         );
     }
-    entry(target, name, anchors)
+    entry(resolved, name, bases)
 }
 
 /// A global symbol's entry in `.symtab`.
-pub fn global_entry(layout: &Layout, target: &Target, name: u32) -> [u8; SYMBOL_SIZE as usize] {
-    *elf::bytes_of(&symbol_table::entry(target, name, &layout.anchors))
+pub fn global_entry(layout: &Layout, resolved: &ResolvedSymbol, name: u32) -> [u8; SYMBOL_SIZE as usize] {
+    *elf::bytes_of(&symbol_table::entry(resolved, name, &layout.bases))
         .as_array()
         .expect("a symbol has its own size")
 }

@@ -2,8 +2,8 @@
 
 use super::dynamic_symbols::{DynamicSummary, DynamicSymbol, Version};
 use crate::base::id::FileId;
-use crate::config::Rules;
-use crate::model::synthetic_section::Table;
+use crate::config::LinkConfig;
+use crate::model::synthetic_section::SyntheticSection;
 use foldhash::HashMap;
 use object::{U16, U32};
 use relink_elf::{self as elf, LE, StringTable};
@@ -24,13 +24,13 @@ fn link(is_last: bool, distance: usize) -> U32<LE> {
 
 /// `sonames` gives each needed library's name in `strings`.
 pub fn tables(
-    rules: &Rules,
+    config: &LinkConfig,
     symbols: &[DynamicSymbol],
     sonames: &[(FileId, u32)],
     strings: &mut StringTable,
     summary: &mut DynamicSummary,
-) -> Vec<(Table, Vec<u8>)> {
-    let definitions = definitions(rules, strings, summary);
+) -> Vec<(SyntheticSection, Vec<u8>)> {
+    let definitions = definitions(config, strings, summary);
     let mut next_index = (summary.version_definitions as u16).max(elf::VER_NDX_GLOBAL) + 1;
     let sonames: HashMap<FileId, u32> = sonames.iter().copied().collect();
     // A library's name, a version's name, and its index.
@@ -55,7 +55,7 @@ pub fn tables(
     let is_glibc = |&&(soname, version, _): &&(u32, &[u8], u16)| {
         version.starts_with(b"GLIBC_2.") && elf::string_at(&strings.0, soname).starts_with(b"libc.so.")
     };
-    if let Some(&(soname, ..)) = needs.iter().find(is_glibc).filter(|_| rules.mode.packs_relative) {
+    if let Some(&(soname, ..)) = needs.iter().find(is_glibc).filter(|_| config.mode.packs_relative) {
         needs.push((soname, b"GLIBC_ABI_DT_RELR", next_index));
     }
 
@@ -85,11 +85,15 @@ pub fn tables(
     if bytes.is_empty() && definitions.is_empty() {
         words.clear();
     }
-    vec![(Table::Versions, words), (Table::VersionDefinitions, definitions), (Table::VersionNeeds, bytes)]
+    vec![
+        (SyntheticSection::Versym, words),
+        (SyntheticSection::Verdef, definitions),
+        (SyntheticSection::Verneed, bytes),
+    ]
 }
 
-fn definitions(rules: &Rules, strings: &mut StringTable, summary: &mut DynamicSummary) -> Vec<u8> {
-    let named: Vec<_> = rules
+fn definitions(config: &LinkConfig, strings: &mut StringTable, summary: &mut DynamicSummary) -> Vec<u8> {
+    let named: Vec<_> = config
         .exports
         .versions
         .versions()
@@ -98,7 +102,7 @@ fn definitions(rules: &Rules, strings: &mut StringTable, summary: &mut DynamicSu
     if named.is_empty() {
         return Vec::new();
     }
-    let own_name = rules.options.own_name();
+    let own_name = config.options.own_name();
     let all = [&[(elf::VER_NDX_GLOBAL, own_name.as_bytes(), &[][..])], &named[..]].concat();
     summary.version_definitions = all.len() as u32;
     let mut bytes = Vec::new();

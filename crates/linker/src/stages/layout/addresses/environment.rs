@@ -27,10 +27,11 @@ impl Environment for Pass<'_, '_> {
             InputSymbol::InSection(section, address) => {
                 Some(Value::in_section(self.start_of(section), address))
             }
-            InputSymbol::InPiece(file, piece, offset) => {
-                let piece = self.link.shares[file].pieces[piece];
-                let start = self.start_of(self.link.addresses.places[piece.part.index()].section? as usize);
-                Some(Value::in_section(start, start.address.wrapping_add(piece.offset).wrapping_add(offset)))
+            InputSymbol::InChunk(file, chunk, offset) => {
+                let chunk = self.link.file_layouts[file].chunks[chunk];
+                let start =
+                    self.start_of(self.link.addresses.part_extents[chunk.part.index()].section? as usize);
+                Some(Value::in_section(start, start.address.wrapping_add(chunk.offset).wrapping_add(offset)))
             }
         };
         self.link.addresses.symbols.get(name).copied().or_else(of_input)
@@ -53,7 +54,7 @@ impl Environment for Pass<'_, '_> {
             start: self.start_of(index),
             load_address: section.load_address,
             size: section.size,
-            alignment: section.shape.alignment,
+            alignment: section.attributes.alignment,
         })
     }
 
@@ -67,19 +68,19 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn max_page_size(&self) -> u64 {
-        self.link.rules.max_page_size()
+        self.link.config.max_page_size()
     }
 
     fn common_page_size(&self) -> u64 {
-        self.link.rules.common_page_size()
+        self.link.config.common_page_size()
     }
 
     fn segment_start(&self, name: &str) -> Option<u64> {
-        self.link.rules.settings.image_base.filter(|_| name == "text-segment")
+        self.link.config.settings.image_base.filter(|_| name == "text-segment")
     }
 
     fn has_sane_expressions(&self) -> bool {
-        self.link.rules.commands.contains(&relink_script::Command::SaneExpressions)
+        self.link.config.commands.contains(&relink_script::Command::SaneExpressions)
     }
 
     fn data_segment_align(&mut self, max_page_size: u64, _common_page_size: u64) -> u64 {
@@ -90,7 +91,7 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn data_segment_relro_end(&mut self, _offset: u64, address: u64) -> u64 {
-        let settings = self.link.rules.settings;
+        let settings = self.link.config.settings;
         if settings.no_relro || settings.paging != Paging::Paged {
             return address;
         }

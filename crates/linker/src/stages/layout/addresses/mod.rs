@@ -1,18 +1,18 @@
-//! Runs the layout's statements, which gives every section, piece and script symbol its address.
+//! Runs the layout's statements, which gives every section, chunk and script symbol its address.
 
 pub mod environment;
 
-use super::chunks::Share;
+use super::chunks::FileLayout;
 use super::contents::PartContents;
-use super::output_order::{Item, SectionOutline, Step};
+use super::output_order::{Item, OrderedSection, Step};
 use super::regions::{Load, Region, Regions, Start, Usage};
-use super::thunks::Fitter;
-use super::{OutputSection, Place};
+use super::thunks::ThunkSizer;
+use super::{OutputSection, PartExtent};
 use crate::base::id::PartId;
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::config::script_symbols::is_fallback;
-use crate::model::attributes::Shape;
-use crate::model::synthetic_section::Table;
+use crate::model::attributes::SectionAttributes;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::options::Paging;
 use foldhash::{HashMap, HashSet};
 use relink_diagnostic::{Error, Result};
@@ -25,26 +25,26 @@ use relink_script::{
 #[derive(Clone, Copy)]
 pub enum InputSymbol {
     Absolute(u64),
-    /// A file's position, one of its pieces, and an offset into that.
-    InPiece(usize, usize, u64),
+    /// A file's position, one of its chunks, and an offset into that.
+    InChunk(usize, usize, u64),
     /// An output section, and an address that an earlier layout has settled.
     InSection(usize, u64),
 }
 
 /// Bytes that a script puts in a section: `pattern`, repeated.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Filling {
+pub struct FillBytes {
     pub section: usize,
     pub offset: u64,
     pub size: u64,
     pub pattern: Vec<u8>,
 }
 
-impl Filling {
+impl FillBytes {
     /// Its bytes in portions, each with its file offset.
     pub fn render(&self, sections: &[OutputSection]) -> impl Iterator<Item = (u64, Vec<u8>)> {
         let section = &sections[self.section];
-        let size = if section.shape.has_bytes() { self.size } else { 0 };
+        let size = if section.attributes.has_bytes() { self.size } else { 0 };
         let portion = self.pattern.repeat((size as usize).min(1 << 20).div_ceil(self.pattern.len().max(1)));
         (0..size).step_by(portion.len().max(1)).map(move |start| {
             (
@@ -59,9 +59,9 @@ impl Filling {
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Addresses {
     pub sections: Vec<OutputSection>,
-    pub places: Vec<Place>,
+    pub part_extents: Vec<PartExtent>,
     pub symbols: HashMap<String, Value>,
-    pub fillings: Vec<Filling>,
+    pub fills: Vec<FillBytes>,
     pub regions: Vec<Usage>,
     /// The `FLAGS` and the `AT` of each header in `PHDRS`.
     pub segment_values: Vec<(Option<u64>, Option<u64>)>,
@@ -73,13 +73,13 @@ pub struct Addresses {
 }
 
 pub struct Assigner<'a> {
-    pub rules: &'a Rules,
+    pub config: &'a LinkConfig,
     pub steps: &'a [Step<'a>],
     pub contents: &'a [PartContents],
-    pub shares: &'a mut [Share],
+    pub file_layouts: &'a mut [FileLayout],
     pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
     pub asked_for: &'a HashSet<&'a [u8]>,
-    pub fitter: Option<Fitter<'a>>,
+    pub thunk_sizer: Option<ThunkSizer<'a>>,
     pub header_size: u64,
     pub addresses: Addresses,
 }
@@ -106,29 +106,29 @@ impl Assigner<'_> {
 
     /// Works the addresses out as far as a script needs, without checking them or its assertions.
     pub fn draft(&mut self) -> Result<()> {
-        let makes_code_writable = self.rules.settings.paging == Paging::UnpagedWritable;
-        let section = |outline: &SectionOutline| {
-            let mut shape = outline.shape.unwrap_or_default();
-            if makes_code_writable && shape.has(elf::SHF_EXECINSTR) {
-                shape.flags |= u64::from(elf::SHF_WRITE);
+        let makes_code_writable = self.config.settings.paging == Paging::UnpagedWritable;
+        let section = |ordered: &OrderedSection| {
+            let mut attributes = ordered.attributes.unwrap_or_default();
+            if makes_code_writable && attributes.has(elf::SHF_EXECINSTR) {
+                attributes.flags |= u64::from(elf::SHF_WRITE);
             }
             OutputSection {
-                name: outline.name.to_vec(),
-                shape,
-                is_from_script: outline.is_from_script,
+                name: ordered.name.to_vec(),
+                attributes,
+                is_from_script: ordered.is_from_script,
                 ..Default::default()
             }
         };
         self.addresses.sections = self.steps.iter().filter_map(Step::section).map(section).collect();
-        self.addresses.places = vec![Place::default(); self.contents.len()];
+        self.addresses.part_extents = vec![PartExtent::default(); self.contents.len()];
         // The default layout refers to nothing ahead.
-        if self.rules.parts.is_scripted { self.settle() } else { Ok(()) }
+        if self.config.parts.is_scripted { self.settle() } else { Ok(()) }
     }
 
     /// Runs the statements until what they read ahead is what they yield.
     fn settle(&mut self) -> Result<()> {
-        const MOST_PASSES: usize = 16;
-        for _ in 0..=MOST_PASSES {
+        const MAX_PASSES: usize = 16;
+        for _ in 0..=MAX_PASSES {
             let before = self.addresses.clone();
             self.run(false)?;
             if self.addresses == before {
@@ -139,7 +139,7 @@ impl Assigner<'_> {
     }
 
     fn run(&mut self, is_final: bool) -> Result<()> {
-        self.addresses.fillings.clear();
+        self.addresses.fills.clear();
         self.addresses.moved.clear();
         let steps = self.steps;
         let mut pass = Pass {
@@ -155,7 +155,8 @@ impl Assigner<'_> {
             reads_header_size: false.into(),
         };
         pass.declare_regions()?;
-        let first = pass.link.addresses.sections.iter().position(|section| section.shape.has(elf::SHF_ALLOC));
+        let first =
+            pass.link.addresses.sections.iter().position(|section| section.attributes.has(elf::SHF_ALLOC));
         pass.nearby = first.map(|first| pass.start_of(first));
         let mut index = 0;
         for step in steps {
@@ -166,8 +167,8 @@ impl Assigner<'_> {
                 }
                 Step::Statement(Statement::Assert(assertion)) => _ = assertion.check(&mut pass)?,
                 Step::Statement(Statement::Section(_)) => {}
-                Step::Section(outline) => {
-                    pass.lay_out(index, outline)?;
+                Step::Section(ordered) => {
+                    pass.lay_out(index, ordered)?;
                     index += 1;
                 }
             }
@@ -190,9 +191,9 @@ impl<'a> Pass<'a, '_> {
 
     /// A region can use those before it, and ask whether a symbol has been assigned by then.
     fn declare_regions(&mut self) -> Result<()> {
-        let rules = self.link.rules;
-        self.assigned.extend(rules.settings.defsyms.iter().map(|assignment| assignment.symbol.as_str()));
-        for command in &rules.commands {
+        let config = self.link.config;
+        self.assigned.extend(config.settings.defsyms.iter().map(|assignment| assignment.symbol.as_str()));
+        for command in &config.commands {
             match command {
                 Command::Assignment(assignment) => _ = self.assigned.insert(&assignment.symbol),
                 Command::RegionAlias { alias, region } => self.regions.add_alias(alias, region)?,
@@ -210,7 +211,7 @@ impl<'a> Pass<'a, '_> {
     }
 
     fn segment_values(&mut self) -> Result<Vec<(Option<u64>, Option<u64>)>> {
-        let values = crate::stages::layout::segments::given(self.link.rules).map(|header| {
+        let values = crate::stages::layout::segments::given(self.link.config).map(|header| {
             let flags = self.evaluate(&header.flags, &header.location)?;
             Ok((flags, self.evaluate(&header.load_address, &header.location)?))
         });
@@ -256,7 +257,7 @@ impl<'a> Pass<'a, '_> {
 
     fn put(&mut self, pattern: Vec<u8>, size: u64) {
         if let Some(section) = self.current {
-            self.link.addresses.fillings.push(Filling {
+            self.link.addresses.fills.push(FillBytes {
                 section: section.id as usize,
                 offset: self.dot.wrapping_sub(section.address),
                 size,
@@ -267,32 +268,34 @@ impl<'a> Pass<'a, '_> {
     }
 
     /// The first thread-local section is aligned for them all.
-    fn alignment(&mut self, index: usize, outline: &SectionOutline, subalign: Option<u64>) -> Result<u64> {
-        let shape = outline.shape.unwrap_or_default();
-        let asked = self.evaluate(&outline.script.align, &outline.script.location)?;
-        let own = subalign.unwrap_or(shape.alignment).max(asked.unwrap_or(1));
-        let shapes = self.link.addresses.sections.iter().map(|section| section.shape);
-        let is_thread_local = |shape: &Shape| shape.has(elf::SHF_TLS);
-        if !is_thread_local(&shape) || shapes.clone().take(index).any(|shape| is_thread_local(&shape)) {
+    fn alignment(&mut self, index: usize, ordered: &OrderedSection, subalign: Option<u64>) -> Result<u64> {
+        let attributes = ordered.attributes.unwrap_or_default();
+        let asked = self.evaluate(&ordered.script.align, &ordered.script.location)?;
+        let own = subalign.unwrap_or(attributes.alignment).max(asked.unwrap_or(1));
+        let all_attributes = self.link.addresses.sections.iter().map(|section| section.attributes);
+        let is_thread_local = |attributes: &SectionAttributes| attributes.has(elf::SHF_TLS);
+        if !is_thread_local(&attributes)
+            || all_attributes.clone().take(index).any(|attributes| is_thread_local(&attributes))
+        {
             return Ok(own);
         }
-        Ok(shapes.filter(is_thread_local).fold(own, |most, shape| most.max(shape.alignment)))
+        Ok(all_attributes.filter(is_thread_local).fold(own, |max, attributes| max.max(attributes.alignment)))
     }
 
     /// Moves the location counter to where a section starts.
-    fn begin(&mut self, index: usize, outline: &SectionOutline, alignment: u64) -> Result<Load> {
-        let script = &*outline.script;
+    fn begin(&mut self, index: usize, ordered: &OrderedSection, alignment: u64) -> Result<Load> {
+        let script = &*ordered.script;
         let location = &script.location;
-        let shape = self.link.addresses.sections[index].shape;
-        let by_option = self.link.rules.settings.section_start(outline.name);
+        let attributes = self.link.addresses.sections[index].attributes;
+        let by_option = self.link.config.settings.section_start(ordered.name);
         let asked = self.evaluate(&script.align, location)?.unwrap_or(1);
         let written = self.evaluate(&script.address, location)?;
         let given = by_option.or(written.map(|address| align_up(address, asked)));
-        let kind = (shape.has(elf::SHF_ALLOC) || outline.withholds_bytes()).then_some(shape);
+        let kind = (attributes.has(elf::SHF_ALLOC) || ordered.withholds_bytes()).then_some(attributes);
         let region = self.regions.choose(script, kind, given.is_some())?;
         let next_free =
             region.map_or(self.unused_from.unwrap_or(self.dot), |region| self.regions.cursor(region));
-        let address = given.unwrap_or(if outline.has_address() { align_up(next_free, alignment) } else { 0 });
+        let address = given.unwrap_or(if ordered.has_address() { align_up(next_free, alignment) } else { 0 });
         let start = Start {
             region,
             address,
@@ -302,18 +305,18 @@ impl<'a> Pass<'a, '_> {
             asked_alignment: asked,
         };
         let moved = address.wrapping_sub(by_option.or(written).unwrap_or(next_free));
-        let warns = self.link.rules.settings.warn_section_align && !self.link.rules.parts.is_default;
-        if warns && moved > 0 && shape.has(elf::SHF_ALLOC) {
+        let warns = self.link.config.settings.warn_section_align && !self.link.config.parts.is_default;
+        if warns && moved > 0 && attributes.has(elf::SHF_ALLOC) {
             self.link.addresses.moved.push((index, moved));
         }
         self.dot = address;
         let given_load_address = self.evaluate(&script.load_address, location)?;
-        let load = self.regions.load(script, shape, start, given_load_address)?;
+        let load = self.regions.load(script, attributes, start, given_load_address)?;
 
         let section = &mut self.link.addresses.sections[index];
         (section.address, section.load_address, section.is_placed) =
             (address, load.address, by_option.is_some());
-        section.shape.alignment = if alignment.is_power_of_two() {
+        section.attributes.alignment = if alignment.is_power_of_two() {
             alignment.min(1 << address.trailing_zeros().min(32))
         } else {
             1
@@ -321,18 +324,18 @@ impl<'a> Pass<'a, '_> {
         Ok(load)
     }
 
-    fn lay_out(&mut self, index: usize, outline: &'a SectionOutline<'a>) -> Result<()> {
-        let script = &*outline.script;
+    fn lay_out(&mut self, index: usize, ordered: &'a OrderedSection<'a>) -> Result<()> {
+        let script = &*ordered.script;
         let location = &script.location;
         let dot_before = self.dot;
         let subalign = self.evaluate(&script.subalign, location)?;
-        let alignment = self.alignment(index, outline, subalign)?;
-        let load = self.begin(index, outline, alignment)?;
+        let alignment = self.alignment(index, ordered, subalign)?;
+        let load = self.begin(index, ordered, alignment)?;
         let address = self.dot;
         self.current = Some(self.start_of(index));
         self.fill = script.fill.as_ref().map(|fill| fill.pattern(self, location)).transpose()?;
         let mut script_takes_room = false;
-        for item in &outline.items {
+        for item in &ordered.items {
             let before = self.dot;
             match item {
                 Item::Part(part) => self.place_part(*part, index, address, subalign),
@@ -345,39 +348,43 @@ impl<'a> Pass<'a, '_> {
         self.current = None;
 
         let size = self.dot.wrapping_sub(address);
-        let with_reserve = if size == 0 { 0 } else { outline.room.capacity(size) };
-        let capacity = outline.capacity.map_or(with_reserve, |settled| settled.max(size));
+        let with_reserve = if size == 0 { 0 } else { ordered.reserve.capacity(size) };
+        let capacity = ordered.capacity.map_or(with_reserve, |settled| settled.max(size));
         self.dot = address.wrapping_add(capacity);
-        let Addresses { sections, places, .. } = &mut self.link.addresses;
+        let Addresses { sections, part_extents, .. } = &mut self.link.addresses;
         let section = &mut sections[index];
         (section.size, section.capacity) = (size, capacity);
-        if self.link.rules.keeps_state {
-            section.measure(places, outline.parts());
+        if self.link.config.has_reserves {
+            section.measure(part_extents, ordered.parts());
         }
         if self.is_final && (self.dot < address || section.capacity >> 47 != 0) {
             return Err(Error::new(format!(
                 "section {} does not fit in the address space",
-                outline.name.escape_ascii()
+                ordered.name.escape_ascii()
             )));
         }
-        if outline.shape.is_none() || !outline.has_address() {
+        if ordered.attributes.is_none() || !ordered.has_address() {
             self.dot = dot_before;
             self.regions.pass_over(load);
             return Ok(());
         }
         // Start-up code that forgot its sections' flags counts on this.
         if script_takes_room && !script.not_allocated {
-            section.shape.flags |= u64::from(elf::SHF_ALLOC);
+            section.attributes.flags |= u64::from(elf::SHF_ALLOC);
         }
-        let (shape, is_empty) = (section.shape, section.capacity == 0);
+        let (attributes, is_empty) = (section.attributes, section.capacity == 0);
         // Each thread has its own zeros, so they take no room here.
-        if shape.has(elf::SHF_TLS) && !shape.has_bytes() {
-            let follows =
-                self.link.addresses.sections.get(index + 1).is_some_and(|next| next.shape.has(elf::SHF_TLS));
+        if attributes.has(elf::SHF_TLS) && !attributes.has_bytes() {
+            let follows = self
+                .link
+                .addresses
+                .sections
+                .get(index + 1)
+                .is_some_and(|next| next.attributes.has(elf::SHF_TLS));
             self.dot = if follows { self.dot } else { address };
         }
-        if !is_empty && (shape.has(elf::SHF_ALLOC) || outline.withholds_bytes()) {
-            self.regions.fill(load, script, outline.name, self.dot.wrapping_sub(address), shape);
+        if !is_empty && (attributes.has(elf::SHF_ALLOC) || ordered.withholds_bytes()) {
+            self.regions.fill(load, script, ordered.name, self.dot.wrapping_sub(address), attributes);
             self.unused_from = None;
         } else {
             self.regions.pass_over(load);
@@ -386,7 +393,7 @@ impl<'a> Pass<'a, '_> {
         if script.joins_overlay {
             self.dot = self.dot.max(dot_before);
         }
-        if shape.has(elf::SHF_ALLOC) {
+        if attributes.has(elf::SHF_ALLOC) {
             self.nearby = Some(self.start_of(index));
         }
         Ok(())
@@ -409,38 +416,50 @@ impl<'a> Pass<'a, '_> {
 
     fn place_part(&mut self, part: PartId, section: usize, section_address: u64, subalign: Option<u64>) {
         let contents = &self.link.contents[part.index()];
-        let (room, contents_head) = (contents.room, contents.head);
-        let table = Table::of(part).filter(|_| contents.takes_room());
+        let (reserve, own_size) = (contents.reserve, contents.own_size);
+        let table = SyntheticSection::of(part).filter(|_| contents.takes_room());
         if let Some(table) = table {
-            self.skip_to(align_up(self.dot, table.shape().alignment));
+            self.skip_to(align_up(self.dot, table.attributes().alignment));
         }
         let start = self.dot;
-        let mut dot = start.wrapping_add(contents.head + contents.settled);
+        let mut dot = start.wrapping_add(contents.own_size + contents.settled);
         let has_fill = self.fill.is_some();
         let mut gaps = Vec::new();
-        let fitter =
-            self.link.fitter.filter(|_| contents.shape.is_some_and(|shape| shape.has(elf::SHF_EXECINSTR)));
+        let thunk_sizer = self
+            .link
+            .thunk_sizer
+            .filter(|_| contents.attributes.is_some_and(|attributes| attributes.has(elf::SHF_EXECINSTR)));
         // Where a script or an option has placed code, something may count on its exact address.
         let output = &self.link.addresses.sections[section];
         let may_move = output.name == b".text"
             && !output.is_placed
-            && self.link.rules.parts.description(part).is_some_and(|description| !description.is_from_script);
+            && self
+                .link
+                .config
+                .parts
+                .description(part)
+                .is_some_and(|description| !description.is_from_script);
         for run in &contents.runs {
-            for piece in &mut self.link.shares[run.file as usize].pieces[run.indexes()] {
+            for chunk in &mut self.link.file_layouts[run.file as usize].chunks[run.indexes()] {
                 let mut aligned = match subalign {
                     Some(alignment) if table.is_none() => align_up(dot, alignment),
-                    // An empty piece of a section that is left out must not move what follows.
+                    // An empty chunk of a section that is left out must not move what follows.
                     _ if !contents.takes_room() => dot,
-                    _ => dot.wrapping_add(piece.alignment() - 1) & !(piece.alignment() - 1),
+                    _ => dot.wrapping_add(chunk.alignment() - 1) & !(chunk.alignment() - 1),
                 };
-                if let Some(fitter) = &fitter {
-                    aligned = fitter.fit(run.file as usize, piece, aligned, may_move.then_some(room.granule));
+                if let Some(thunk_sizer) = &thunk_sizer {
+                    aligned = thunk_sizer.fit(
+                        run.file as usize,
+                        chunk,
+                        aligned,
+                        may_move.then_some(reserve.granule),
+                    );
                 }
                 if has_fill && aligned != dot {
                     gaps.push((dot, aligned));
                 }
-                piece.offset = aligned.wrapping_sub(section_address);
-                dot = aligned.wrapping_add(room.extent(piece.size));
+                chunk.offset = aligned.wrapping_sub(section_address);
+                dot = aligned.wrapping_add(reserve.extent(chunk.size));
             }
         }
         for (from, to) in gaps {
@@ -448,23 +467,23 @@ impl<'a> Pass<'a, '_> {
             self.skip_to(to);
         }
         let used = dot.wrapping_sub(start);
-        let with_reserve = if contents.takes_room() { room.capacity(used) } else { used };
+        let with_reserve = if contents.takes_room() { reserve.capacity(used) } else { used };
         let capacity = contents.capacity.unwrap_or(with_reserve);
-        for run in contents.runs.iter().filter(|_| room.grows_down) {
-            let pieces = &mut self.link.shares[run.file as usize].pieces;
-            pieces[run.indexes()].iter_mut().for_each(|piece| piece.offset += capacity - used);
+        for run in contents.runs.iter().filter(|_| reserve.grows_down) {
+            let chunks = &mut self.link.file_layouts[run.file as usize].chunks;
+            chunks[run.indexes()].iter_mut().for_each(|chunk| chunk.offset += capacity - used);
         }
         let offset = start.wrapping_sub(section_address);
         let is_sequential = !contents.is_sorted && !has_fill;
-        self.link.addresses.places[part.index()] = Place {
+        self.link.addresses.part_extents[part.index()] = PartExtent {
             section: Some(section as u32),
             start: offset,
-            head: contents_head,
+            own_size,
             end: offset.wrapping_add(used),
             limit: offset.wrapping_add(capacity),
-            room,
+            reserve,
             is_sequential,
         };
-        self.dot = start.wrapping_add(capacity).wrapping_add(table.map_or(0, Table::trailer));
+        self.dot = start.wrapping_add(capacity).wrapping_add(table.map_or(0, SyntheticSection::trailer));
     }
 }

@@ -1,11 +1,14 @@
 //! The files of one link, as the linker resolved them, and what is known of each.
 
+pub mod name_index;
+
 use crate::code;
 use crate::code::graph::Graph;
 use crate::code::linked::LibraryIndex;
 use crate::debug::{DebugContext, DebugInfo};
-use crate::names::{Mention, NameId, NameIndex};
+use crate::names::NameId;
 use crate::place::Place;
+use name_index::{Mention, NameIndex};
 use object::elf;
 use relink_elf::inspect::{ElfFile, Symbol};
 use relink_elf::runtime::is_runtime_library;

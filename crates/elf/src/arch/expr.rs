@@ -14,28 +14,28 @@ pub enum Base {
     GotTable,
     Size,
     /// The symbol's address in debug info, where what was not linked is at zero.
-    Described,
+    DebugAddress,
 
     // Thread-locals. The four models trade generality for speed:
     /// General dynamic: GOT entries with a module and an offset, for `__tls_get_addr`.
-    GotGeneral,
+    TlsGd,
     /// The same through a descriptor, whose function saves all registers.
-    GotDescriptor,
+    TlsDesc,
     /// Local dynamic: GOT entries that make `__tls_get_addr` return this module's block…
-    GotModule,
+    TlsLd,
     /// …and a variable's offset in that block.
-    ModuleOffset,
+    DtpOff,
     /// Initial exec: a GOT entry with the offset from the thread pointer. The module must be there
     /// when the thread starts.
-    GotThreadOffset,
+    GotTpOff,
     /// Local exec: that offset itself, which is known only in an executable.
-    ThreadOffset,
+    TpOff,
 }
 
 impl Base {
     #[inline]
     pub fn is_thread_local(self) -> bool {
-        self as u8 >= Self::GotGeneral as u8
+        self as u8 >= Self::TlsGd as u8
     }
 }
 
@@ -43,7 +43,7 @@ impl Base {
 #[repr(u8)]
 pub enum Origin {
     Zero,
-    Place,
+    Pc,
     /// The place's page. The value is the distance between two pages.
     Page,
     /// The start of the page that the address is in, so what a distance in pages leaves out. Loading
@@ -101,13 +101,8 @@ impl Field {
     #[inline(always)]
     pub fn store(self, arch: Arch, value: u64, bytes: &mut [u8]) -> Result<(), Overflow> {
         #[inline(always)]
-        fn put<const SIZE: usize>(
-            bytes: &mut [u8],
-            value: u64,
-            least: i64,
-            most: i64,
-        ) -> Result<(), Overflow> {
-            let field = bytes.first_chunk_mut::<SIZE>().filter(|_| (least..=most).contains(&(value as i64)));
+        fn put<const SIZE: usize>(bytes: &mut [u8], value: u64, min: i64, max: i64) -> Result<(), Overflow> {
+            let field = bytes.first_chunk_mut::<SIZE>().filter(|_| (min..=max).contains(&(value as i64)));
             field.ok_or(Overflow)?.copy_from_slice(&value.to_le_bytes()[..SIZE]);
             Ok(())
         }
@@ -127,13 +122,13 @@ impl Field {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::NoUninit, bytemuck::CheckedBitPattern)]
 #[repr(C)]
-pub struct Formula {
+pub struct RelocExpr {
     pub base: Base,
     pub origin: Origin,
     pub field: Field,
 }
 
-impl Formula {
+impl RelocExpr {
     pub const NOTHING: Self = Self::new(Base::Nothing, Origin::Zero, Field::NONE);
 
     pub const fn new(base: Base, origin: Origin, field: Field) -> Self {
@@ -145,12 +140,12 @@ impl Formula {
 macro_rules! relocation_table {
     ($($name:ident => $base:ident, $origin:ident, $field:ident;)*) => {
         #[inline]
-        pub fn classify(relocation_type: u32) -> Option<Formula> {
-            const COUNT: usize = { let mut most = 0; $(if $name > most { most = $name; })* most as usize + 1 };
-            static TABLE: [Option<Formula>; COUNT] = {
+        pub fn classify(relocation_type: u32) -> Option<RelocExpr> {
+            const COUNT: usize = { let mut max = 0; $(if $name > max { max = $name; })* max as usize + 1 };
+            static TABLE: [Option<RelocExpr>; COUNT] = {
                 let mut table = [None; COUNT];
-                table[0] = Some(Formula::NOTHING);
-                $(table[$name as usize] = Some(Formula::new(Base::$base, Origin::$origin, Field::$field));)*
+                table[0] = Some(RelocExpr::NOTHING);
+                $(table[$name as usize] = Some(RelocExpr::new(Base::$base, Origin::$origin, Field::$field));)*
                 table
             };
             *TABLE.get(relocation_type as usize)?

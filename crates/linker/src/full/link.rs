@@ -4,24 +4,24 @@ use super::analysis::Analysis;
 use super::tables::Tables;
 use crate::base::intern::Interned;
 use crate::stages::layout::Layout;
-use crate::stages::layout::chunks::{Contributor, Placement, Share};
+use crate::stages::layout::chunks::{FileLayout, ObjectView, SectionAddresses};
 use crate::stages::merge::{StringCell, Strings};
-use crate::stages::synthetic::Program;
+use crate::stages::synthetic::ProgramInfo;
 
 /// A program with all its addresses, ready to be written.
 pub struct Link {
     pub analysis: Analysis,
     pub strings: Vec<Strings>,
     pub string_cells: Interned<StringCell>,
-    pub shares: Vec<Share>,
+    pub file_layouts: Vec<FileLayout>,
     pub tables: Tables,
     pub layout: Layout,
-    pub placements: Vec<Placement>,
-    pub program: Program,
+    pub addresses_by_file: Vec<SectionAddresses>,
+    pub program: ProgramInfo,
 }
 
 impl Link {
-    pub fn contributor(&self, position: usize) -> Contributor<'_> {
-        self.analysis.contributor(position, &self.strings)
+    pub fn view(&self, position: usize) -> ObjectView<'_> {
+        self.analysis.view(position, &self.strings)
     }
 }

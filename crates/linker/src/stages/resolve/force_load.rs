@@ -1,16 +1,15 @@
 //! The files that Relink loads although nothing refers to them: those with list entries or constructors.
 
-use crate::config::Rules;
+use crate::config::LinkConfig;
 use crate::input::Source;
 use crate::model::list_markers::held_list;
 use crate::model::naming::Naming;
 use crate::model::object::Object;
-use rayon::prelude::*;
 use relink_elf::initializers::has_own_initializers;
 use std::fmt::Display;
 
 /// A line for `relink explain` on a file that a stock linker would have dropped.
-pub fn describe_rescue(file: impl Display, lists: &[impl AsRef<[u8]>]) -> String {
+pub fn describe_forced(file: impl Display, lists: &[impl AsRef<[u8]>]) -> String {
     let names: Vec<_> = lists.iter().map(|list| list.as_ref().escape_ascii().to_string()).collect();
     if names.is_empty() {
         format!("{file}: constructors")
@@ -19,17 +18,17 @@ pub fn describe_rescue(file: impl Display, lists: &[impl AsRef<[u8]>]) -> String
     }
 }
 
-pub fn describe_rescued_member(source: Source, naming: &Naming) -> String {
+pub fn describe_forced_member(source: Source, naming: &Naming) -> String {
     let lists = Object::parse(source, naming).map(|(object, _)| {
         (0..object.global_count())
-            .filter_map(|mention| held_list(object.mention_text(mention)))
+            .filter_map(|symbol_ref| held_list(object.symbol_ref_name(symbol_ref)))
             .collect::<Vec<_>>()
     });
-    describe_rescue(source, &lists.unwrap_or_default())
+    describe_forced(source, &lists.unwrap_or_default())
 }
 
 /// Whether a lazy file is loaded although nothing asks for it.
-pub fn is_rescued(rules: &Rules, source: &Source, holds_list_entries: bool) -> bool {
-    holds_list_entries && rules.mode.is_shared
+pub fn is_forced(config: &LinkConfig, source: &Source, holds_list_entries: bool) -> bool {
+    holds_list_entries && config.mode.is_shared
         || source.input.state.keep_initializers && has_own_initializers(source.bytes)
 }
