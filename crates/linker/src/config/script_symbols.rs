@@ -7,7 +7,7 @@ use crate::model::symbol_ref::{RefInfo, ReferenceFlags, SymbolKind};
 use foldhash::{HashMap, HashSet};
 use relink_elf as elf;
 use relink_script::{
-    Assignment, BinaryOperator, Command, Content, Expression, SectionProperty, Statement, UnaryOperator,
+    BinaryOperator, Command, Content, Expression, SectionProperty, Statement, UnaryOperator,
 };
 
 #[derive(Default)]
@@ -17,21 +17,6 @@ pub struct ScriptSymbols {
     symbol_refs: Vec<(String, RefInfo)>,
     /// By `DEFINED`, which loads no member and keeps no section.
     tested: Vec<String>,
-}
-
-/// Whether an assignment yields to an input's definition: `PROVIDE`, or its older spellings
-/// `x = DEFINED(x) ? x : …` and `x = !DEFINED(x) ? … : x`.
-pub fn is_fallback(assignment: &Assignment) -> bool {
-    let Expression::Conditional(condition, then, otherwise) = &assignment.value else {
-        return assignment.provide;
-    };
-    let (test, if_defined) = match &**condition {
-        Expression::Unary(UnaryOperator::Not, test) => (&**test, &**otherwise),
-        test => (test, &**then),
-    };
-    assignment.provide
-        || matches!((test, if_defined), (Expression::Defined(tested), Expression::Symbol(kept))
-            if *tested == assignment.symbol && kept == tested)
 }
 
 impl ScriptSymbols {
@@ -85,7 +70,7 @@ impl ScriptSymbols {
             );
         }
         for (assignment, _) in assignments {
-            let is_binding = !is_fallback(assignment);
+            let is_binding = !assignment.is_fallback();
             if !assignment.is_dot() && !assignment.provide {
                 let symbol_kind = if is_binding { SymbolKind::Assigned } else { SymbolKind::WeakUndefined };
                 symbols.symbol_refs.push((assignment.symbol.clone(), RefInfo::of(symbol_kind)));

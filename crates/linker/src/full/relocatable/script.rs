@@ -4,31 +4,22 @@ use super::sections::{MAX_SIZE, Member, Sections, Source, too_large};
 use crate::base::id::PartId;
 use crate::config::LinkConfig;
 use crate::config::parts::NO_PART;
-use crate::config::script_symbols::is_fallback;
 use crate::full::analysis::{Analysis, Definition};
 use crate::model::attributes::SectionAttributes;
 use crate::model::object::SymbolSection;
 use crate::stages::layout::array_order::SortKeys;
-use foldhash::HashSet;
 use relink_diagnostic::{Error, Result};
 use relink_elf as elf;
 use relink_script::{
-    self as script, Assignment, Command, Content, Environment, Expression, Location, SectionFacts,
-    SectionStart, Statement, Value,
+    self as script, Command, Content, Environment, SectionFacts, SectionStart, Statement, Value,
 };
-
-const MAX_PASSES: usize = 16;
-/// The widest gap that the location counter may leave in a section with contents.
-const MAX_GAP: u64 = 1 << 30;
+use relink_script::{Interpreter, Provision, Registers};
 
 struct Pass<'a, 'b> {
     config: &'a LinkConfig,
     analysis: &'b Analysis,
     sections: &'b mut Sections<'a>,
-    is_final: bool,
-    dot: u64,
-    current: Option<SectionStart>,
-    assigned: HashSet<&'a str>,
+    registers: Registers<'a>,
     /// What data commands have added.
     data: Vec<Member>,
 }
@@ -39,28 +30,19 @@ pub fn run<'a>(config: &'a LinkConfig, analysis: &Analysis, sections: &mut Secti
         return Ok(());
     }
     sort(config, analysis, &mut sections.members);
-    let (assigned, data) = Default::default();
-    let mut pass =
-        Pass { config, analysis, sections, is_final: false, dot: 0, current: None, assigned, data };
+    let mut pass = Pass { config, analysis, sections, registers: Registers::default(), data: Vec::new() };
     let state = |sections: &Sections| {
         (
             sections.script_symbols.clone(),
             sections.outputs.iter().map(|output| output.size).collect::<Vec<_>>(),
         )
     };
-    for count in 0.. {
+    script::settle(|| {
         let before = state(pass.sections);
         pass.run()?;
-        if state(pass.sections) == before {
-            break;
-        }
-        if count == MAX_PASSES {
-            return Err(Error::new(
-                "the script's values do not settle: an expression depends on its own value",
-            ));
-        }
-    }
-    pass.is_final = true;
+        Ok(state(pass.sections) != before)
+    })?;
+    pass.registers.is_final = true;
     pass.run()?;
     if !pass.data.is_empty() {
         let data = pass.data;
@@ -92,44 +74,16 @@ fn sort(config: &LinkConfig, analysis: &Analysis, members: &mut [Member]) {
 impl<'a> Pass<'a, '_> {
     fn run(&mut self) -> Result<()> {
         let config = self.config;
-        self.dot = 0;
-        self.assigned.clear();
+        self.registers.dot = 0;
+        self.registers.assigned.clear();
         let mut parts = config.parts.descriptions().map(|(part, _)| part);
         let mut index = 0;
         for statement in &config.parts.statements {
-            match statement {
-                Statement::Assignment(assignment) => self.assign(assignment)?,
-                Statement::Assert(assertion) => _ = assertion.check(self)?,
-                Statement::Section(section) => {
-                    self.lay_out(index, section, &mut parts)?;
-                    index += 1;
-                }
+            self.run_statement(statement)?;
+            if let Statement::Section(section) = statement {
+                self.lay_out(index, section, &mut parts)?;
+                index += 1;
             }
-        }
-        Ok(())
-    }
-
-    fn evaluate(&mut self, expression: &Option<Expression>, location: &Location) -> Result<Option<u64>> {
-        expression.as_ref().map(|expression| Ok(expression.evaluate(self, location)?.address)).transpose()
-    }
-
-    fn assign(&mut self, assignment: &'a Assignment) -> Result<()> {
-        let name = assignment.symbol.as_str();
-        let is_unwanted = assignment.provide && self.analysis.resolution.winner_of(name).is_none();
-        if is_unwanted || is_fallback(assignment) && self.is_defined(name) {
-            return Ok(());
-        }
-        let value = assignment.evaluate(self)?;
-        if !assignment.is_dot() {
-            self.assigned.insert(name);
-            self.sections.script_symbols.insert(name.to_owned(), value);
-        } else if self.current.is_none() || (self.dot..=self.dot + MAX_GAP).contains(&value.address) {
-            self.dot = value.address;
-        } else if self.is_final {
-            let (from, to) = (self.dot, value.address);
-            return Err(assignment
-                .location
-                .error(format!("cannot move the location counter from {from:#x} to {to:#x}")));
         }
         Ok(())
     }
@@ -143,60 +97,44 @@ impl<'a> Pass<'a, '_> {
         let location = &script.location;
         let alignment = self.evaluate(&script.align, location)?.filter(|value| value.is_power_of_two());
         let subalign = self.evaluate(&script.subalign, location)?;
-        let mut fill = script.fill.as_ref().map(|fill| fill.pattern(self, location)).transpose()?;
-        let dot_before = std::mem::take(&mut self.dot);
-        self.current = Some(SectionStart { id: index as u32, address: 0 });
+        self.registers.fill = script.fill.as_ref().map(|fill| fill.pattern(self, location)).transpose()?;
+        let dot_before = std::mem::take(&mut self.registers.dot);
+        self.registers.current = Some(SectionStart { id: index as u32, address: 0 });
         let members = self.sections.outputs[index].members.clone();
         let (mut next, mut has_symbols) = (members.start, false);
         let mut place = |pass: &mut Self, part: PartId| {
             while let Some(member) =
                 pass.sections.members[..members.end].get_mut(next).filter(|next| next.part == part)
             {
-                pass.dot = member.place(pass.dot, subalign).ok_or_else(too_large)?;
+                pass.registers.dot = member.place(pass.registers.dot, subalign).ok_or_else(too_large)?;
                 next += 1;
             }
             Ok::<_, Error>(())
         };
         for content in &script.contents {
+            self.run_content(content)?;
             match content {
                 Content::Input(_) => place(self, parts.next().unwrap_or(NO_PART))?,
                 Content::Assignment(assignment) => {
-                    self.assign(assignment)?;
-                    has_symbols |= self.assigned.contains(assignment.symbol.as_str());
+                    has_symbols |= self.registers.assigned.contains(assignment.symbol.as_str())
                 }
-                Content::Assert(assertion) => _ = assertion.check(self)?,
-                Content::Data { size, value, location } => {
-                    let value = value.evaluate(self, location)?.address;
-                    self.put(index, &value.to_le_bytes()[..usize::from(*size)]);
-                }
-                Content::Bytes(bytes) => self.put(index, bytes),
-                Content::Fill(pattern) => fill = Some(pattern.pattern(self, location)?),
+                _ => {}
             }
         }
         place(self, NO_PART)?;
-        self.current = None;
+        self.registers.current = None;
 
         let output = &mut self.sections.outputs[index];
-        output.size = Some(std::mem::replace(&mut self.dot, dot_before))
+        output.size = Some(std::mem::replace(&mut self.registers.dot, dot_before))
             .filter(|&size| size < MAX_SIZE)
             .ok_or_else(too_large)?;
-        output.fill = fill;
+        output.fill = self.registers.fill.take();
         output.is_dropped = members.is_empty() && output.size == 0 && !has_symbols;
         output.settle_attributes(&self.sections.members[members.clone()]);
         output.attributes =
             SectionAttributes::scripted(script, (!members.is_empty()).then_some(output.attributes));
         output.attributes.alignment = output.attributes.alignment.max(alignment.unwrap_or(1));
         Ok(())
-    }
-
-    fn put(&mut self, output: usize, bytes: &[u8]) {
-        if self.is_final {
-            let source = Source::Literal(self.sections.literals.len() as u32);
-            self.sections.literals.push(bytes.to_vec());
-            let member = Member::new(0, source, SectionAttributes::DATA, bytes.len() as u64);
-            self.data.push(Member { output: output as u32, offset: self.dot, ..member });
-        }
-        self.dot += bytes.len() as u64;
     }
 
     fn input_symbol(&self, name: &str) -> Option<Value> {
@@ -215,13 +153,46 @@ impl<'a> Pass<'a, '_> {
     }
 }
 
+impl<'a> Interpreter<'a> for Pass<'a, '_> {
+    /// A gap takes room in the file.
+    const MAX_GAP: u64 = 1 << 30;
+
+    fn registers(&mut self) -> &mut Registers<'a> {
+        &mut self.registers
+    }
+
+    fn provision(&self, name: &str) -> Provision {
+        if self.analysis.resolution.winner_of(name).is_some() {
+            Provision::Needed
+        } else {
+            Provision::Unwanted
+        }
+    }
+
+    fn set_symbol(&mut self, name: &str, value: Option<Value>) {
+        self.sections.script_symbols.extend(value.map(|value| (name.to_owned(), value)));
+    }
+
+    fn put(&mut self, bytes: Vec<u8>) {
+        if let Some(section) = self.registers.current.filter(|_| self.registers.is_final) {
+            let source = Source::Literal(self.sections.literals.len() as u32);
+            let member = Member::new(0, source, SectionAttributes::DATA, bytes.len() as u64);
+            self.data.push(Member { output: section.id, offset: self.registers.dot, ..member });
+            self.sections.literals.push(bytes);
+        }
+    }
+
+    /// All gaps of a section get its last pattern when it is written.
+    fn leave_gap(&mut self, _size: u64) {}
+}
+
 impl Environment for Pass<'_, '_> {
     fn is_final(&self) -> bool {
-        self.is_final
+        self.registers.is_final
     }
 
     fn current_section(&self) -> Option<SectionStart> {
-        self.current
+        self.registers.current
     }
 
     fn nearby_section(&self) -> Option<SectionStart> {
@@ -229,7 +200,7 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn dot(&self) -> u64 {
-        self.dot
+        self.registers.dot
     }
 
     fn symbol(&self, name: &str) -> Option<Value> {
@@ -237,7 +208,7 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn is_defined(&self, name: &str) -> bool {
-        self.assigned.contains(name) || self.input_symbol(name).is_some()
+        self.registers.assigned.contains(name) || self.input_symbol(name).is_some()
     }
 
     fn section(&self, name: &str) -> Option<SectionFacts> {

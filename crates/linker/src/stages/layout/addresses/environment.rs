@@ -1,16 +1,55 @@
-//! What a script's expressions see of a layout in progress.
+//! What a script sees of a layout in progress, and where its symbols and bytes go.
 
+use super::FillBytes;
 use super::{InputSymbol, Pass};
 use crate::options::Paging;
 use relink_script::{Environment, SectionFacts, SectionStart, Value, align_up};
+use relink_script::{Interpreter, Provision, Registers};
+
+impl Pass<'_, '_> {
+    fn fill_with(&mut self, pattern: Vec<u8>, size: u64) {
+        if let Some(section) = self.registers.current {
+            let offset = self.registers.dot.wrapping_sub(section.address);
+            self.link.addresses.fills.push(FillBytes { section: section.id as usize, offset, size, pattern });
+        }
+    }
+}
+
+impl<'a> Interpreter<'a> for Pass<'a, '_> {
+    fn registers(&mut self) -> &mut Registers<'a> {
+        &mut self.registers
+    }
+
+    fn provision(&self, name: &str) -> Provision {
+        if self.link.asked_for.contains(name.as_bytes()) { Provision::Needed } else { Provision::Optional }
+    }
+
+    fn set_symbol(&mut self, name: &str, value: Option<Value>) {
+        match value {
+            Some(value) => self.link.addresses.symbols.insert(name.to_owned(), value),
+            None => self.link.addresses.symbols.remove(name),
+        };
+    }
+
+    fn put(&mut self, bytes: Vec<u8>) {
+        let size = bytes.len() as u64;
+        self.fill_with(bytes, size);
+    }
+
+    fn leave_gap(&mut self, size: u64) {
+        if let Some(pattern) = self.registers.fill.clone() {
+            self.fill_with(pattern, size);
+        }
+    }
+}
 
 impl Environment for Pass<'_, '_> {
     fn is_final(&self) -> bool {
-        self.is_final
+        self.registers.is_final
     }
 
     fn current_section(&self) -> Option<SectionStart> {
-        self.current
+        self.registers.current
     }
 
     fn nearby_section(&self) -> Option<SectionStart> {
@@ -18,7 +57,7 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn dot(&self) -> u64 {
-        self.dot
+        self.registers.dot
     }
 
     fn symbol(&self, name: &str) -> Option<Value> {
@@ -38,7 +77,7 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn is_defined(&self, name: &str) -> bool {
-        self.assigned.contains(name) || (self.link.input_symbol)(name).is_some()
+        self.registers.assigned.contains(name) || (self.link.input_symbol)(name).is_some()
     }
 
     fn section(&self, name: &str) -> Option<SectionFacts> {
@@ -84,8 +123,8 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn data_segment_align(&mut self, max_page_size: u64, _common_page_size: u64) -> u64 {
-        let address =
-            align_up(self.dot, max_page_size).wrapping_add(self.dot & max_page_size.wrapping_sub(1));
+        let address = align_up(self.registers.dot, max_page_size)
+            .wrapping_add(self.registers.dot & max_page_size.wrapping_sub(1));
         self.link.addresses.relro_start = Some(address);
         address
     }

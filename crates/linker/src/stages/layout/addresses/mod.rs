@@ -10,16 +10,14 @@ use super::thunks::ThunkSizer;
 use super::{OutputSection, PartExtent};
 use crate::base::id::PartId;
 use crate::config::LinkConfig;
-use crate::config::script_symbols::is_fallback;
 use crate::model::attributes::SectionAttributes;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::options::Paging;
 use foldhash::{HashMap, HashSet};
 use relink_diagnostic::{Error, Result};
 use relink_elf as elf;
-use relink_script::{
-    Assignment, Command, Content, Environment, Expression, Location, SectionStart, Statement, Value, align_up,
-};
+use relink_script::{Command, SectionStart, Statement, Value, align_up};
+use relink_script::{Interpreter, Registers};
 
 /// Where an input defines a symbol that a script reads.
 #[derive(Clone, Copy)]
@@ -86,15 +84,11 @@ pub struct Assigner<'a> {
 
 struct Pass<'a, 'b> {
     link: &'b mut Assigner<'a>,
-    is_final: bool,
-    dot: u64,
+    registers: Registers<'a>,
     /// Where the sections that only moved the location counter began. The next one may start there.
     unused_from: Option<u64>,
     regions: Regions,
-    assigned: HashSet<&'a str>,
-    current: Option<SectionStart>,
     nearby: Option<SectionStart>,
-    fill: Option<Vec<u8>>,
     reads_header_size: std::cell::Cell<bool>,
 }
 
@@ -127,15 +121,11 @@ impl Assigner<'_> {
 
     /// Runs the statements until what they read ahead is what they yield.
     fn settle(&mut self) -> Result<()> {
-        const MAX_PASSES: usize = 16;
-        for _ in 0..=MAX_PASSES {
+        relink_script::settle(|| {
             let before = self.addresses.clone();
             self.run(false)?;
-            if self.addresses == before {
-                return Ok(());
-            }
-        }
-        Err(Error::new("the script's addresses do not settle: an expression depends on its own value"))
+            Ok(self.addresses != before)
+        })
     }
 
     fn run(&mut self, is_final: bool) -> Result<()> {
@@ -144,14 +134,10 @@ impl Assigner<'_> {
         let steps = self.steps;
         let mut pass = Pass {
             link: self,
-            is_final,
-            dot: 0,
+            registers: Registers { is_final, ..Registers::default() },
             unused_from: None,
             regions: Regions::default(),
-            assigned: HashSet::default(),
-            current: None,
             nearby: None,
-            fill: None,
             reads_header_size: false.into(),
         };
         pass.declare_regions()?;
@@ -161,12 +147,10 @@ impl Assigner<'_> {
         let mut index = 0;
         for step in steps {
             match step {
-                Step::Statement(Statement::Assignment(assignment)) => {
-                    pass.assign(assignment)?;
-                    pass.unused_from = None;
+                Step::Statement(statement) => {
+                    pass.run_statement(statement)?;
+                    pass.unused_from.take_if(|_| matches!(statement, Statement::Assignment(_)));
                 }
-                Step::Statement(Statement::Assert(assertion)) => _ = assertion.check(&mut pass)?,
-                Step::Statement(Statement::Section(_)) => {}
                 Step::Section(ordered) => {
                     pass.lay_out(index, ordered)?;
                     index += 1;
@@ -185,17 +169,15 @@ impl<'a> Pass<'a, '_> {
         SectionStart { id: section as u32, address: self.link.addresses.sections[section].address }
     }
 
-    fn evaluate(&mut self, expression: &Option<Expression>, location: &Location) -> Result<Option<u64>> {
-        expression.as_ref().map(|expression| Ok(expression.evaluate(self, location)?.address)).transpose()
-    }
-
     /// A region can use those before it, and ask whether a symbol has been assigned by then.
     fn declare_regions(&mut self) -> Result<()> {
         let config = self.link.config;
-        self.assigned.extend(config.settings.defsyms.iter().map(|assignment| assignment.symbol.as_str()));
+        self.registers
+            .assigned
+            .extend(config.settings.defsyms.iter().map(|assignment| assignment.symbol.as_str()));
         for command in &config.commands {
             match command {
-                Command::Assignment(assignment) => _ = self.assigned.insert(&assignment.symbol),
+                Command::Assignment(assignment) => _ = self.registers.assigned.insert(&assignment.symbol),
                 Command::RegionAlias { alias, region } => self.regions.add_alias(alias, region)?,
                 Command::Memory(regions) => {
                     for region in regions {
@@ -206,7 +188,7 @@ impl<'a> Pass<'a, '_> {
                 _ => {}
             }
         }
-        self.assigned.clear();
+        self.registers.assigned.clear();
         Ok(())
     }
 
@@ -216,55 +198,6 @@ impl<'a> Pass<'a, '_> {
             Ok((flags, self.evaluate(&header.load_address, &header.location)?))
         });
         values.collect()
-    }
-
-    fn assign(&mut self, assignment: &'a Assignment) -> Result<()> {
-        let name = assignment.symbol.as_str();
-        if is_fallback(assignment) && self.is_defined(name) {
-            return Ok(());
-        }
-        let value = match assignment.evaluate(self) {
-            // What nothing asks for may be provided from what is not there.
-            Err(_) if assignment.provide && !self.link.asked_for.contains(name.as_bytes()) => {
-                self.link.addresses.symbols.remove(name);
-                return Ok(());
-            }
-            value => value?,
-        };
-        if !assignment.is_dot() {
-            self.assigned.insert(name);
-            self.link.addresses.symbols.insert(name.to_owned(), value);
-        } else if self.current.is_none() {
-            self.dot = value.address;
-        } else if value.address >= self.dot {
-            self.skip_to(value.address);
-        } else if self.is_final {
-            return Err(assignment.location.error(format!(
-                "cannot move the location counter backwards, from {:#x} to {:#x}",
-                self.dot, value.address
-            )));
-        }
-        Ok(())
-    }
-
-    /// Moves on inside a section.
-    fn skip_to(&mut self, address: u64) {
-        match self.fill.clone() {
-            Some(pattern) if address > self.dot => self.put(pattern, address - self.dot),
-            _ => self.dot = address,
-        }
-    }
-
-    fn put(&mut self, pattern: Vec<u8>, size: u64) {
-        if let Some(section) = self.current {
-            self.link.addresses.fills.push(FillBytes {
-                section: section.id as usize,
-                offset: self.dot.wrapping_sub(section.address),
-                size,
-                pattern,
-            });
-        }
-        self.dot = self.dot.wrapping_add(size);
     }
 
     /// The first thread-local section is aligned for them all.
@@ -293,8 +226,8 @@ impl<'a> Pass<'a, '_> {
         let given = by_option.or(written.map(|address| align_up(address, asked)));
         let kind = (attributes.has(elf::SHF_ALLOC) || ordered.withholds_bytes()).then_some(attributes);
         let region = self.regions.choose(script, kind, given.is_some())?;
-        let next_free =
-            region.map_or(self.unused_from.unwrap_or(self.dot), |region| self.regions.cursor(region));
+        let next_free = region
+            .map_or(self.unused_from.unwrap_or(self.registers.dot), |region| self.regions.cursor(region));
         let address = given.unwrap_or(if ordered.has_address() { align_up(next_free, alignment) } else { 0 });
         let start = Start {
             region,
@@ -309,7 +242,7 @@ impl<'a> Pass<'a, '_> {
         if warns && moved > 0 && attributes.has(elf::SHF_ALLOC) {
             self.link.addresses.moved.push((index, moved));
         }
-        self.dot = address;
+        self.registers.dot = address;
         let given_load_address = self.evaluate(&script.load_address, location)?;
         let load = self.regions.load(script, attributes, start, given_load_address)?;
 
@@ -327,44 +260,44 @@ impl<'a> Pass<'a, '_> {
     fn lay_out(&mut self, index: usize, ordered: &'a OrderedSection<'a>) -> Result<()> {
         let script = &*ordered.script;
         let location = &script.location;
-        let dot_before = self.dot;
+        let dot_before = self.registers.dot;
         let subalign = self.evaluate(&script.subalign, location)?;
         let alignment = self.alignment(index, ordered, subalign)?;
         let load = self.begin(index, ordered, alignment)?;
-        let address = self.dot;
-        self.current = Some(self.start_of(index));
-        self.fill = script.fill.as_ref().map(|fill| fill.pattern(self, location)).transpose()?;
+        let address = self.registers.dot;
+        self.registers.current = Some(self.start_of(index));
+        self.registers.fill = script.fill.as_ref().map(|fill| fill.pattern(self, location)).transpose()?;
         let mut script_takes_room = false;
         for item in &ordered.items {
-            let before = self.dot;
+            let before = self.registers.dot;
             match item {
                 Item::Part(part) => self.place_part(*part, index, address, subalign),
                 Item::Content(content) => {
                     self.run_content(content)?;
-                    script_takes_room |= self.dot != before;
+                    script_takes_room |= self.registers.dot != before;
                 }
             }
         }
-        self.current = None;
+        self.registers.current = None;
 
-        let size = self.dot.wrapping_sub(address);
+        let size = self.registers.dot.wrapping_sub(address);
         let with_reserve = if size == 0 { 0 } else { ordered.reserve.capacity(size) };
         let capacity = ordered.capacity.map_or(with_reserve, |settled| settled.max(size));
-        self.dot = address.wrapping_add(capacity);
+        self.registers.dot = address.wrapping_add(capacity);
         let Addresses { sections, part_extents, .. } = &mut self.link.addresses;
         let section = &mut sections[index];
         (section.size, section.capacity) = (size, capacity);
         if self.link.config.has_reserves {
             section.measure(part_extents, ordered.parts());
         }
-        if self.is_final && (self.dot < address || section.capacity >> 47 != 0) {
+        if self.registers.is_final && (self.registers.dot < address || section.capacity >> 47 != 0) {
             return Err(Error::new(format!(
                 "section {} does not fit in the address space",
                 ordered.name.escape_ascii()
             )));
         }
         if ordered.attributes.is_none() || !ordered.has_address() {
-            self.dot = dot_before;
+            self.registers.dot = dot_before;
             self.regions.pass_over(load);
             return Ok(());
         }
@@ -381,35 +314,26 @@ impl<'a> Pass<'a, '_> {
                 .sections
                 .get(index + 1)
                 .is_some_and(|next| next.attributes.has(elf::SHF_TLS));
-            self.dot = if follows { self.dot } else { address };
+            self.registers.dot = if follows { self.registers.dot } else { address };
         }
         if !is_empty && (attributes.has(elf::SHF_ALLOC) || ordered.withholds_bytes()) {
-            self.regions.fill(load, script, ordered.name, self.dot.wrapping_sub(address), attributes);
+            self.regions.fill(
+                load,
+                script,
+                ordered.name,
+                self.registers.dot.wrapping_sub(address),
+                attributes,
+            );
             self.unused_from = None;
         } else {
             self.regions.pass_over(load);
             self.unused_from.get_or_insert(dot_before);
         }
         if script.joins_overlay {
-            self.dot = self.dot.max(dot_before);
+            self.registers.dot = self.registers.dot.max(dot_before);
         }
         if attributes.has(elf::SHF_ALLOC) {
             self.nearby = Some(self.start_of(index));
-        }
-        Ok(())
-    }
-
-    fn run_content(&mut self, content: &'a Content) -> Result<()> {
-        match content {
-            Content::Assignment(assignment) => self.assign(assignment)?,
-            Content::Assert(assertion) => _ = assertion.check(self)?,
-            Content::Data { size, value, location } => {
-                let value = value.evaluate(self, location)?.address;
-                self.put(value.to_le_bytes()[..usize::from(*size)].to_vec(), (*size).into());
-            }
-            Content::Bytes(bytes) => self.put(bytes.clone(), bytes.len() as u64),
-            Content::Fill(fill) => self.fill = Some(fill.pattern(self, &Location::default())?),
-            Content::Input(_) => {}
         }
         Ok(())
     }
@@ -419,11 +343,11 @@ impl<'a> Pass<'a, '_> {
         let (reserve, own_size) = (contents.reserve, contents.own_size);
         let table = SyntheticSection::of(part).filter(|_| contents.takes_room());
         if let Some(table) = table {
-            self.skip_to(align_up(self.dot, table.attributes().alignment));
+            self.skip_to(align_up(self.registers.dot, table.attributes().alignment));
         }
-        let start = self.dot;
+        let start = self.registers.dot;
         let mut dot = start.wrapping_add(contents.own_size + contents.settled);
-        let has_fill = self.fill.is_some();
+        let has_fill = self.registers.fill.is_some();
         let mut gaps = Vec::new();
         let thunk_sizer = self
             .link
@@ -463,7 +387,7 @@ impl<'a> Pass<'a, '_> {
             }
         }
         for (from, to) in gaps {
-            self.dot = from;
+            self.registers.dot = from;
             self.skip_to(to);
         }
         let used = dot.wrapping_sub(start);
@@ -484,6 +408,7 @@ impl<'a> Pass<'a, '_> {
             reserve,
             is_sequential,
         };
-        self.dot = start.wrapping_add(capacity).wrapping_add(table.map_or(0, SyntheticSection::trailer));
+        self.registers.dot =
+            start.wrapping_add(capacity).wrapping_add(table.map_or(0, SyntheticSection::trailer));
     }
 }
