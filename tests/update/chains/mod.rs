@@ -144,7 +144,7 @@ impl Chain<'_> {
         let names = |words: &[&str]| words.iter().any(|word| reason.contains(word));
         let is_library = output == LIBRARY || self.workshop.recipe.kind == OutputKind::Shared;
         // An array's first entry ever adds a section to the layout.
-        names(&["the section entries is new"])
+        names(&["the section entries is new", "the section .steps is new"])
             || is_library && names(&[".tdata", ".tbss"])
             || output == APP && *linked_script != program.script && names(&["the options or scripts changed"])
     }
