@@ -48,7 +48,7 @@ const BY_LINKER: &str = "-DRELINK_LIST_USE_SORTED_SECTIONS";
 const START: &str = r#"
 #if defined(__arm__)
 #define CALL(number) "mov r0,%0\nmov r1,%1\nmov r2,%2\nmov r3,r7\nmovs r7,#" #number "\nsvc 0\nmov r7,r3"
-#define SYSTEM(arm, other, a, b, c) __asm__ volatile(CALL(arm) :: "r"(a), "r"(b), "r"(c) : "r0", "r1", "r2", "r3", "memory")
+#define SYSTEM(arm, other, a, b, c) __asm__ volatile(CALL(arm) :: "r"(a), "r"(b), "r"(c) : "r0", "r1", "r2", "r3", "cc", "memory")
 #elif defined(__aarch64__)
 #define CALL(number) "mov x0,%0\nmov x1,%1\nmov x2,%2\nmov x8," #number "\nsvc 0"
 #define SYSTEM(arm, other, a, b, c) __asm__ volatile(CALL(other) :: "r"(a), "r"(b), "r"(c) : "x0", "x1", "x2", "x8", "memory")
@@ -135,7 +135,7 @@ impl Firmware<'_> {
     }
 
     pub fn run(&self) -> String {
-        self.project.run(&format!("timeout 20 {} ./a.out", self.target.emulator))
+        self.project.run(&format!("ulimit -t 20; {} ./a.out", self.target.emulator))
     }
 
     /// The names of the loaded sections that have a size, and lie beyond flash.
@@ -243,7 +243,7 @@ fn ordered_by_linker(firmware: &Firmware) {
     // A file that was compiled without the macro leaves its slots out of order, so the walk traps.
     firmware.compile("entries.c").link(SORTED, objects).unwrap();
     let outcome =
-        firmware.project.attempt(&format!("ulimit -c 0; timeout 20 {} ./a.out", firmware.target.emulator));
+        firmware.project.attempt(&format!("ulimit -c 0 -t 20; {} ./a.out", firmware.target.emulator));
     assert!(outcome.stdout.is_empty() && outcome.code.is_none(), "{outcome:?}");
 }
 
@@ -263,7 +263,7 @@ fn optimizations(firmware: &Firmware) {
     }
 }
 
-/// The limits are those of the manual, which `bench/lists/firmware` measures in the same way.
+/// `bench/lists/firmware` gives the exact figures.
 fn size(firmware: &Firmware) {
     firmware.source("one.c", "RELINK_ENTRY(letters, 'a');").source("none.c", "void show(void) {}");
     firmware.source("walk.c", "void show(void) { RELINK_FOR_EACH(letters, letter) put(*letter); }");

@@ -50,6 +50,24 @@ pub fn add(suite: &mut Suite) {
         let lists = build.run("relink lists main | grep ^hooks | cut -d: -f2 | sort");
         assert_eq!(lists, " 1 entry of size 4 and alignment 4\n 2 entries of size 8 and alignment 8\n");
     });
+    test("updates_add_and_remove_their_entries", |build| {
+        build_versions(build.project, "notes", "--cfg wide");
+        let script = format!(
+            "RELINK_LOG=log {RUSTC} {BOTH} -Clinker-features=-lld -Clink-arg=-B$RELINK_LD \
+             -Clink-arg=-Wl,--incremental,--verify-update main.rs; ./main"
+        );
+        let more = format!("relink_list::entry!(one::spare, 12); {MAIN}");
+        let steps = [
+            (MAIN, OUTPUT, "full"),
+            (&more, &OUTPUT.replace("[]", "[12]"), "update"),
+            (MAIN, OUTPUT, "update"),
+        ];
+        for (source, expected, mode) in steps {
+            assert_eq!(build.project.write("main.rs", source).run(&script), expected);
+            let record = build.run("tail -n 1 log");
+            assert!(record.contains(&format!(r#""mode":"{mode}""#)), "{record}");
+        }
+    });
     test("a_table_takes_both", |build| {
         build_versions(build.project, "notes", "--cfg wide");
         for name in ["one", "two"] {
