@@ -26,15 +26,24 @@ def require(command: str, pattern: str) -> None:
         raise SystemExit(f"`{command}` did not print {pattern!r}:\n{printed[-2000:]}")
 
 
-def race(commands: Sequence[str], runs: int, rounds: int = 5) -> list[float]:
-    """The median milliseconds of each command, printing to a pipe. They take turns, against drift."""
-    times: list[list[float]] = [[] for _ in commands]
+def timings(commands: Sequence[str], runs: int, rounds: int) -> list[tuple[float, float]]:
+    """The median milliseconds of each command, printing to a pipe: elapsed, and on the processors with its children.
+
+    The commands take turns, against drift.
+    """
+    elapsed: list[list[float]] = [[] for _ in commands]
+    busy: list[list[float]] = [[] for _ in commands]
     for _ in range(rounds):
         options = ["--shell=none", "--style=none", "--output=pipe", f"--runs={runs}", "--export-json=race.json"]
         subprocess.run(["hyperfine", *options, *commands], check=True, capture_output=True)
-        for found, result in zip(times, json.loads(Path("race.json").read_text())["results"]):
-            found += result["times"]
-    return [median(found) * 1000 for found in times]
+        for index, result in enumerate(json.loads(Path("race.json").read_text())["results"]):
+            elapsed[index] += result["times"]
+            busy[index].append(result["user"] + result["system"])
+    return [(median(one) * 1000, median(other) * 1000) for one, other in zip(elapsed, busy)]
+
+
+def race(commands: Sequence[str], runs: int) -> list[float]:
+    return [elapsed for elapsed, _ in timings(commands, runs, rounds=5)]
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

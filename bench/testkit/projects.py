@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from measure import JOBS, race, require, table
+from measure import JOBS, require, table, timings
 
 GENERATED = 1000
 SAMPLES = "/usr/src/googletest/googletest/samples"
@@ -32,6 +32,15 @@ def count_of(relink_command: str) -> int:
     found = re.search(r"^(\d+) passed, 0 failed", printed, re.MULTILINE)
     assert found, printed
     return int(found[1])
+
+
+def compare(name: str, count: int, commands: list[str]) -> list[list[str]]:
+    """Two rows of a table: elapsed time and processor time. The first command is the rival."""
+    measures = zip(["Elapsed", "Processor"], zip(*timings(commands, runs=1, rounds=3)))
+    return [
+        [name, f"{count:,}", measure, f"{theirs:,.0f}", *(f"{ms:,.0f} ({theirs / ms:.1f}x)" for ms in others)]
+        for measure, (theirs, *others) in measures
+    ]
 
 
 def bare_starts(build: Path) -> str:
@@ -66,13 +75,11 @@ def against_ctest(relink: str) -> None:
         (folder / "CMakeLists.txt").write_text(f"{start}\nadd_executable(t t.cc)\n{registration}\n")
         quietly("cmake", "-S", str(folder), "-B", f"{folder}/build")
         quietly("cmake", "--build", f"{folder}/build")
-        commands = [f"ctest -j{JOBS} --test-dir {folder}/build", *(f"{relink} test -j{JOBS} {folder}/{path}" for path in ["build", "build/t"])]
+        commands = [f"ctest -j{JOBS} --test-dir {folder}/build", f"{relink} test -j{JOBS} {folder}/build"]
         count = count_of(commands[1])
-        assert count_of(commands[2]) == count
         require(commands[0], rf"100% tests passed.* out of {count}\n")
-        theirs, *ours = race([*commands, bare_starts(folder / "build")], runs=1, rounds=3)
-        rows.append([name, f"{count:,}", f"{theirs:,.0f}", *(f"{ms:,.0f} ({theirs / ms:.1f}x)" for ms in ours)])
-    table(["Suite", "Tests", f"`ctest -j{JOBS}`, ms", "`relink test` on the build folder", "On the program", "Bare starts"], rows)
+        rows += compare(name, count, [*commands, bare_starts(folder / "build")])
+    table(["Suite", "Tests", "Time, ms", f"`ctest -j{JOBS}`", "`relink test`", "Bare starts"], rows)
 
 
 def unpack(package: str, version: str) -> Path:
@@ -95,6 +102,5 @@ def against_nextest(relink: str) -> None:
         ]
         count = count_of(commands[1])
         require(commands[0], f"{count} tests run: {count} passed")
-        theirs, ours = race(commands, runs=1, rounds=3)
-        rows.append([folder.name, f"{count:,}", f"{theirs:,.0f}", f"{ours:,.0f} ({theirs / ours:.1f}x)"])
-    table(["Crate", "Tests", "`cargo nextest run`, ms", "`relink test`"], rows)
+        rows += compare(folder.name, count, commands)
+    table(["Crate", "Tests", "Time, ms", "`cargo nextest run`", "`relink test`"], rows)
