@@ -71,7 +71,7 @@ fn build(arguments: Arguments) -> Result<ExitCode> {
 
     let log = NamedTempFile::with_prefix("relink-build-").context("cannot make a temporary file")?;
     let started = log.as_file().metadata()?.modified()?;
-    let library_folder = take_over(build.env(log::BUILD_VARIABLE, log.path()))?;
+    let (library, library_folder) = take_over(build.env(log::BUILD_VARIABLE, log.path()))?;
     let checks =
         match arguments.check.then(|| checks::Checks::start(&mut build, arguments.findings)).transpose() {
             Ok(checks) => checks,
@@ -84,7 +84,7 @@ fn build(arguments: Arguments) -> Result<ExitCode> {
 
     let mut summary = Summary::read(log.path());
     if !arguments.quiet {
-        summary.add_other_outputs(&likely_folders(words), started);
+        summary.add_other_outputs(&likely_folders(words), &library, started);
     }
     summary.print_warnings();
     if !arguments.quiet {
@@ -128,8 +128,8 @@ fn pass_on_settings(build: &mut Command, arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-/// Preloads the library. Returns the temporary folder that holds it, if the prefix cannot.
-fn take_over(build: &mut Command) -> Result<Option<TempDir>> {
+/// Preloads the library. Returns its path, and the temporary folder that holds it if the prefix cannot.
+fn take_over(build: &mut Command) -> Result<(PathBuf, Option<TempDir>)> {
     let mut folder = None;
     // Package builders and containers often have no home folder that can be written.
     let library = prefix::location().and_then(|prefix| prefix::preloaded_library(&prefix)).or_else(|_| {
@@ -141,8 +141,8 @@ fn take_over(build: &mut Command) -> Result<Option<TempDir>> {
         preload.push(":");
     }
     preload.push(&library);
-    build.env("LD_PRELOAD", preload).env(LIBRARY_VARIABLE, library).env(BINARY_VARIABLE, prefix::binary()?);
-    Ok(folder)
+    build.env("LD_PRELOAD", preload).env(LIBRARY_VARIABLE, &library).env(BINARY_VARIABLE, prefix::binary()?);
+    Ok((library, folder))
 }
 
 /// Where the build's outputs may be: here, and in any folder that its command names, as `make -C` does.

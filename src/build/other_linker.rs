@@ -53,12 +53,12 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    /// `delegated` identifies outputs that are accounted for.
-    pub fn new(started: SystemTime, linked: HashSet<&'a OsStr>, delegated: HashSet<(u64, u64)>) -> Self {
+    /// `known` identifies files that are accounted for.
+    pub fn new(started: SystemTime, linked: HashSet<&'a OsStr>, known: HashSet<(u64, u64)>) -> Self {
         let milliseconds = started.elapsed().unwrap_or_default().as_millis() as usize;
         let budget = (milliseconds * ENTRIES_PER_MILLISECOND).clamp(LEAST_ENTRIES, MOST_ENTRIES);
         let (folders, outputs, archives) = Default::default();
-        Self { started, linked, seen: delegated, budget, folders, outputs, archives }
+        Self { started, linked, seen: known, budget, folders, outputs, archives }
     }
 
     pub fn run(mut self, roots: &[PathBuf]) -> Vec<OtherOutput> {

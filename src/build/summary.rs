@@ -10,6 +10,7 @@ use relink_linker::log::{Mode, Record, START_MARK};
 use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -36,11 +37,13 @@ impl Summary {
         Self { records, delegations: parse(&text), failed, others: Vec::new() }
     }
 
-    /// Looks in and below `roots` for the outputs that the log does not tell of.
-    pub fn add_other_outputs(&mut self, roots: &[PathBuf], started: SystemTime) {
+    /// Looks in and below `roots` for the outputs that the log does not tell of. The preloaded `library` is none.
+    pub fn add_other_outputs(&mut self, roots: &[PathBuf], library: &Path, started: SystemTime) {
         let linked = self.records.iter().filter_map(|record| Path::new(&record.output).file_name()).collect();
-        let delegated = self.delegations.iter().filter_map(|delegation| delegation.identity).collect();
-        self.others = Search::new(started, linked, delegated).run(roots);
+        let delegated = self.delegations.iter().filter_map(|delegation| delegation.identity);
+        let known =
+            delegated.chain(fs::metadata(library).map(|status| (status.dev(), status.ino()))).collect();
+        self.others = Search::new(started, linked, known).run(roots);
     }
 
     pub fn print_warnings(&self) {

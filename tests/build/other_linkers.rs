@@ -193,6 +193,11 @@ fn add_outputs(suite: &mut Suite) {
         );
     });
 
+    suite.test("other_outputs::do_not_include_the_preloaded_library", &[], |project| {
+        let said = project.run("XDG_DATA_HOME=$PWD/data relink build -- true 2>&1");
+        assert_eq!(said, "relink: finished: 0 links\n");
+    });
+
     suite.test("other_outputs::are_found_in_a_large_tree", &["gcc"], |project| {
         write_c_program(project);
         project.run("mkdir -p src out/bin; touch src/{1..5000}.c; touch -d yesterday src; gcc main.c answer.c -o out/bin/app");
