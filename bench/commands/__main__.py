@@ -67,12 +67,15 @@ def overhead(rounds: int) -> None:
         "gcc compiles": "gcc -c a.c",
         "clang compiles": "clang-22 -c a.c",
         "rustc compiles": "rustc --crate-type=lib --emit=metadata a.rs",
-        "gcc links, with Relink": f"gcc -B{shell('relink print ld-dir').strip()} main.o",
+        "gcc links, with Relink": "gcc main.o",
     }
+    # Alone, a link has to name Relink.
+    names_relink = f" -B{shell('relink print ld-dir').strip()}"
     print("\n| Step | Alone, ms | Added as a step of a build | Added as the whole build |\n|---|--:|--:|--:|")
 
     def row(name: str, command: str) -> None:
-        ways = [(command, dict(os.environ)), (command, inside), (f"relink build -- {command}", dict(os.environ))]
+        bare = command + (names_relink if "links" in name else "")
+        ways = [(bare, dict(os.environ)), (command, inside), (f"relink build -- {command}", dict(os.environ))]
         times: list[list[float]] = [[] for _ in ways]
         for way in random.sample(range(len(ways)), counts=[rounds] * len(ways), k=rounds * len(ways)):
             times[way].append(milliseconds(*ways[way]))
