@@ -45,6 +45,13 @@ pub fn add(cases: &mut Cases) {
         );
         case.finds("a.o other.o", "class-layout", &["`app::Config`"]);
     });
+    cases.test("classes::pointer_to_one_with_two_layouts", |case| {
+        let source = "struct Node { struct List *owner;\n#ifdef OTHER\nlong trace;\n#endif\n};
+                      struct List { Node *first; union { Node **all; long bits; }; };
+                      int USER(List list, Node node) { return list.first == &node; }";
+        compile(case, "-g", source);
+        case.finds("a.o other.o", "class-layout", &["`Node` has two layouts"]);
+    });
     cases.test("classes::same_size", |case| {
         for (one, other, phrase) in [
             ("int x, y;", "int y, x;", "`int y` at offset 0"),

@@ -55,7 +55,11 @@ pub fn add(suite: &mut Suite) {
         ] {
             expect(project, &format!("g++ {flags} -DN=1 -c b.cpp; relink check a.o b.o"), 0, note);
         }
-        assert!(!project.run("relink check a.o same.o").contains("note:"));
+        assert!(
+            !project
+                .run("g++ -g -c -xc++ /dev/null -o empty.o; relink check a.o same.o empty.o")
+                .contains("note:")
+        );
     });
     suite.test("command::damaged_objects", &["g++"], |project| {
         clashing(project);
@@ -95,6 +99,10 @@ pub fn add(suite: &mut Suite) {
         ] {
             expect(project.write("rules", rules), "relink check --suppressions rules a.o b.o", code, phrase);
         }
+        let released_kinds = "class-layout inline-clash type-mismatch cpu-features displaced-inline borrowed-inline \
+                              hidden-definition archive-order duplicated-state lost-registration padded-array doubled-entry";
+        project.write("rules", released_kinds.replace(' ', " Box::*\n") + " Box::*");
+        expect(project, "relink check --suppressions rules a.o b.o", 0, "1 suppressed");
         expect(project.write(".relink-suppressions", "* Box::*"), "relink check a.o b.o", 0, "1 suppressed");
     });
     suite.test("command::build", &["g++", "make"], |project| {

@@ -50,6 +50,18 @@ pub fn add(cases: &mut Cases) {
         compile(case, "-g -O2", user, "struct point { long x, y; }; int norm(struct point *p) { return p->x; }")
             .finds(BOTH, "type-mismatch", &["`point` with 8 bytes", "`point` with 16 bytes"]);
     });
+    cases.test("declarations::member_that_points_to_a_namesake", |case| {
+        let small = "struct dict { int size; };";
+        let large = "struct dict { long size; };";
+        let api = "struct client { struct dict *cache; }; int send(struct client *);";
+        case.write("lib/dict.h", small).write("dict.h", large).write("lib/api.h", api);
+        let user = "int f(struct client *c, struct dict d) { return send(c) + c->cache->size; }";
+        let owner = "#include \"lib/dict.h\"\n#include \"lib/api.h\"\nint send(struct client *c) { return c->cache->size; }";
+        compile(case, "-g -O2", &format!("#include \"dict.h\"\n#include \"lib/api.h\"\n{user}"), owner).is_quiet(BOTH);
+        case.write("old/dict.h", large).write("old/api.h", api);
+        compile(case, "-g -O2", &format!("#include \"old/dict.h\"\n#include \"old/api.h\"\n{user}"), owner)
+            .finds(BOTH, "type-mismatch", &["`dict` with 8 bytes", "`dict` with 4 bytes"]);
+    });
     cases.test("declarations::trailing_array", |case| {
         let user = "struct text { int size; char bytes[40]; }; int use(struct text *); int f(struct text *t) { return use(t) + 1; }";
         compile(case, "-g -O2", user, "struct text { int size; char bytes[1]; }; int use(struct text *t) { return t->size; }").is_quiet(BOTH);

@@ -3,6 +3,7 @@
 mod case;
 mod classes;
 mod command;
+mod constructors;
 mod declarations;
 mod enums;
 mod hints;
@@ -22,6 +23,7 @@ fn main() -> ExitCode {
     for compiler in COMPILERS {
         let mut cases = Cases { suite: &mut suite, compiler };
         classes::add(&mut cases);
+        constructors::add(&mut cases);
         declarations::add(&mut cases);
         enums::add(&mut cases);
         hints::add(&mut cases);

@@ -3,6 +3,7 @@
 use crate::code;
 use crate::debug::Coverage;
 use crate::link::File;
+use object::elf;
 use rayon::prelude::*;
 
 /// gcc's `-flto` objects are ELF files with nothing in them but the compiler's own format.
@@ -27,7 +28,16 @@ pub fn of_files(files: &[&File]) -> Vec<String> {
             files.par_iter().filter(|file| applies(file)).map(|file| file.name.as_str()).collect();
         gaps.extend(name_files(names.into_iter()).map(|names| format!("{cause} in {names}: {unchecked}")));
     };
-    let has = |file: &File, coverage| !is_intermediate_code(file) && file.debug().coverage == coverage;
+    // A source that the preprocessor has emptied has no types to describe, whatever the options.
+    let is_empty = |file: &File| {
+        !file.is_shared()
+            && file.elf.sections.iter().all(|section| {
+                section.size == 0 || !section.has(elf::SHF_ALLOC) || section.kind == elf::SHT_NOTE
+            })
+    };
+    let has = |file: &File, coverage| {
+        !is_intermediate_code(file) && file.debug().coverage == coverage && !is_empty(file)
+    };
     let everything = "class layouts, enums, declared types and places of definition were not compared";
     add(&is_intermediate_code, "LTO code", "not checked; build without -flto, or add -ffat-lto-objects");
     add(&|file| has(file, Coverage::Absent), "no debug info", &format!("{everything}; compile with -g"));

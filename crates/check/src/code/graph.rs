@@ -52,6 +52,14 @@ impl<'f> Graph<'f> {
         }
     }
 
+    /// `None` for what has no symbol, as in a stripped library.
+    pub fn size(&self, node: Node) -> Option<u64> {
+        match (node, self.library) {
+            (Node::Address(address), Some(library)) => library.size_at(address),
+            _ => Some(self.symbol(node)?.size),
+        }
+    }
+
     /// A function's instructions. None on other processors than x86-64.
     pub fn code(&self, node: Node) -> Vec<Operation> {
         match (self.library, self.symbol(node).filter(|symbol| symbol.is_function())) {

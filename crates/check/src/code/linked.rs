@@ -78,6 +78,10 @@ impl<'f> Library<'f> {
         self.extent_at(address).map_or(Node::Address(address), |(_, node)| *node)
     }
 
+    pub fn size_at(&self, address: u64) -> Option<u64> {
+        self.extent_at(address).map(|(extent, _)| extent.end - extent.start)
+    }
+
     fn extent_at(&self, address: u64) -> Option<&(Range<u64>, Node)> {
         let extents = &self.index.extents;
         let before = &extents[..extents.partition_point(|(extent, _)| extent.start <= address)];

@@ -7,6 +7,7 @@ pub mod graph;
 pub mod linked;
 pub mod node;
 pub mod optimization;
+pub mod passive;
 pub mod referent;
 pub mod steps;
 

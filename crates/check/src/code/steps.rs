@@ -11,6 +11,8 @@ use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 pub struct Step {
     /// What they refer to, what is passed to the call, and where its result is stored.
     pub operands: Vec<Node>,
+    /// The operands that are in the call's argument registers.
+    pub arguments: Vec<Node>,
     /// `None` for an indirect call, and after the last call.
     pub callee: Option<Node>,
     /// The earlier steps whose results this one uses.
@@ -32,9 +34,10 @@ enum Value {
 }
 
 /// In the System V ABI's order. The first is `this`, or where to put a result that is a class.
-const ARGUMENTS: [Register; 6] =
+pub const ARGUMENTS: [Register; 6] =
     [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
-const SAVED: [Register; 6] =
+/// Those that a call preserves.
+pub const SAVED: [Register; 6] =
     [Register::RBX, Register::RBP, Register::R12, Register::R13, Register::R14, Register::R15];
 
 #[derive(Default)]
@@ -47,9 +50,10 @@ struct Tracer {
 }
 
 /// The steps of some functions that run one after the other.
-pub fn steps(functions: impl IntoIterator<Item = Vec<Operation>>) -> Vec<Step> {
+pub fn steps(functions: impl IntoIterator<Item = impl AsRef<[Operation]>>) -> Vec<Step> {
     let mut tracer = Tracer::default();
     for code in functions {
+        let code = code.as_ref();
         // gcc's unoptimised constructors start by testing their own arguments.
         let first_use = code.iter().position(|(_, used)| used.is_some()).unwrap_or(0);
         let mut conditional_until = 0;
@@ -97,6 +101,10 @@ impl Tracer {
     fn call(&mut self, callee: Option<Node>) {
         let (index, arguments) = (self.steps.len(), ARGUMENTS.map(|register| self.held(register)));
         arguments.into_iter().for_each(|value| self.consume(value));
+        self.current.arguments.extend(arguments.into_iter().filter_map(|value| match value? {
+            Value::Node(node) => Some(node),
+            _ => None,
+        }));
         if matches!(arguments[0], Some(Value::Temporary)) {
             self.in_frame = Some(index);
         }

@@ -199,10 +199,10 @@ impl DebugInfo {
                 self.builds.push(Build::of(&entries));
             }
             let (first_class, first_enum) = (self.classes.len(), self.enums.len());
+            let paths = source_paths(&unit);
             let reader = UnitReader {
                 entries: &entries,
-                types: TypeReader::new(&entries),
-                paths: source_paths(&unit),
+                types: TypeReader::new(&entries, &paths),
                 globals,
                 has_types: coverage == Coverage::Full,
             };
@@ -253,7 +253,6 @@ fn source_paths(unit: &FullUnit) -> Vec<Option<Arc<Path>>> {
 struct UnitReader<'u, 'a> {
     entries: &'u Entries<'a>,
     types: TypeReader<'u, 'a>,
-    paths: Vec<Option<Arc<Path>>>,
     globals: &'u HashSet<NameId>,
     has_types: bool,
 }
@@ -282,7 +281,7 @@ impl UnitReader<'_, '_> {
     }
 
     fn place(&self, entry: &Entry) -> Option<Place> {
-        let path = self.paths.get(entry.file? as usize)?.clone()?;
+        let path = self.types.path(entry)?.clone();
         (entry.line != 0).then_some(Place { path, line: entry.line })
     }
 

@@ -2,10 +2,11 @@
 
 use super::entries::{Entries, Entry};
 use super::enumeration::Enumerators;
-use super::types::{Field, Layout, ScalarClass, Type, Virtual};
+use super::types::{Field, Layout, Pointee, ScalarClass, Type, Virtual};
 use foldhash::{HashMap, HashMapExt};
 use gimli::constants as dw;
 use std::hash::BuildHasher;
+use std::path::Path;
 use std::sync::Arc;
 
 /// Deeper than this a type is `Unknown`, which also ends the cycles of a damaged file.
@@ -20,6 +21,8 @@ pub enum Detail {
 
 pub struct TypeReader<'u, 'a> {
     entries: &'u Entries<'a>,
+    /// The unit's source files, by the numbers that its entries use.
+    paths: &'u [Option<Arc<Path>>],
     /// `typedef struct { … } Name;` gives the struct its name.
     typedef_names: HashMap<usize, &'a [u8]>,
     types: HashMap<(usize, Detail), Type>,
@@ -29,7 +32,7 @@ pub struct TypeReader<'u, 'a> {
 }
 
 impl<'u, 'a> TypeReader<'u, 'a> {
-    pub fn new(entries: &'u Entries<'a>) -> Self {
+    pub fn new(entries: &'u Entries<'a>, paths: &'u [Option<Arc<Path>>]) -> Self {
         let mut typedef_names = HashMap::new();
         for typedef in entries.all.iter().filter(|entry| entry.tag == dw::DW_TAG_typedef) {
             if let Some(target) = typedef.type_offset.and_then(|offset| entries.at(offset))
@@ -42,7 +45,11 @@ impl<'u, 'a> TypeReader<'u, 'a> {
             }
         }
         let (types, layouts, names, shared) = Default::default();
-        Self { entries, typedef_names, types, layouts, names, shared }
+        Self { entries, paths, typedef_names, types, layouts, names, shared }
+    }
+
+    pub fn path(&self, entry: &Entry) -> Option<&'u Arc<Path>> {
+        self.paths.get(entry.file? as usize)?.as_ref()
     }
 
     pub fn own_name(&self, index: usize) -> &'a [u8] {
@@ -149,9 +156,7 @@ impl<'u, 'a> TypeReader<'u, 'a> {
             | dw::DW_TAG_const_type
             | dw::DW_TAG_volatile_type
             | dw::DW_TAG_restrict_type => self.type_of(entry, detail, depth),
-            dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type => {
-                Type::Pointer(Arc::new(self.type_of(entry, detail, depth)))
-            }
+            _ if is_pointer(entry) => Type::Pointer(Arc::new(self.type_of(entry, detail, depth))),
             dw::DW_TAG_array_type => {
                 let bounds = entries.children(index).take(MAX_DEPTH as usize);
                 let lengths: Vec<_> = bounds.map(|bound| bound.number.filter(|&length| length > 0)).collect();
@@ -201,6 +206,21 @@ impl<'u, 'a> TypeReader<'u, 'a> {
         Some(Arc::new(Enumerators { size, values }))
     }
 
+    fn pointee(&self, holder: &Entry, member: &Entry) -> Option<Pointee> {
+        let entries = self.entries;
+        let next = |entry: &Entry| Some(&entries.all[entries.at(entry.type_offset?)?]);
+        let chain = std::iter::successors(next(member), |entry| next(entry)).take(MAX_DEPTH as usize);
+        let target = chain.skip_while(|entry| !is_pointer(entry)).find(|entry| entry.is_record())?;
+        if self.own_name(entries.index_of(target)).is_empty() {
+            return None;
+        }
+        if entries.is_cxx() {
+            return Some(Pointee::Class);
+        }
+        let (path, folder) = (self.path(target)?, self.path(holder)?.parent()?);
+        Some(Pointee::Struct(path.strip_prefix(folder).unwrap_or(path).into()))
+    }
+
     pub fn layout(&mut self, index: usize, depth: u32) -> Arc<Layout> {
         if let Some(known) = self.layouts.get(&index) {
             return known.clone();
@@ -218,6 +238,7 @@ impl<'u, 'a> TypeReader<'u, 'a> {
                         bit_offset: child.number.or((!is_base).then_some(0)),
                         bit_size: child.bit_size,
                         r#type: self.type_of(child, Detail::Name, depth),
+                        pointee: self.pointee(record, child),
                     });
                 }
                 // gcc and clang number destructors differently.
@@ -235,6 +256,14 @@ impl<'u, 'a> TypeReader<'u, 'a> {
         self.layouts.insert(index, layout.clone());
         layout
     }
+}
+
+/// A pointer or a reference.
+fn is_pointer(entry: &Entry) -> bool {
+    matches!(
+        entry.tag,
+        dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type
+    )
 }
 
 /// Whether a name has a template argument that is private to its translation unit.

@@ -6,6 +6,7 @@
 use super::enumeration::{Enumerators, LastEnumerator};
 use relink_diagnostic::demangle;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 #[derive(Clone, Hash)]
@@ -62,6 +63,27 @@ pub struct Field {
     pub bit_offset: Option<i64>,
     pub bit_size: u32,
     pub r#type: Type,
+    pub pointee: Option<Pointee>,
+}
+
+/// The named struct or class that a member points to.
+#[derive(Hash)]
+pub enum Pointee {
+    /// In C++. If it has two layouts, that is a finding of its own.
+    Class,
+    /// In C, with the file that defines it, relative to the folder of the member's file if it is in there.
+    Struct(PathBuf),
+}
+
+impl Pointee {
+    /// A C header may only declare a tag, which each user can then give to an unrelated struct.
+    fn is_comparable_with(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Class, Self::Class) => false,
+            (Self::Struct(a), Self::Struct(b)) => a == b,
+            _ => true,
+        }
+    }
 }
 
 #[derive(Hash)]
@@ -209,7 +231,8 @@ impl Layout {
                 // clang can be told to describe a bit field as another type than it has.
                 let inner = a.r#type.difference(&b.r#type).filter(|_| a.bit_size == 0)?;
                 if a.to_string() == b.to_string() {
-                    return Some(inner);
+                    let pointees = a.pointee.as_ref().zip(b.pointee.as_ref());
+                    return pointees.is_none_or(|(a, b)| a.is_comparable_with(b)).then_some(inner);
                 }
             }
             let describe = |field: Option<&Field>| field.map_or("no further member".into(), Field::to_string);

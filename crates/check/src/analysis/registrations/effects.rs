@@ -3,8 +3,9 @@
 use crate::code::can_decode;
 use crate::code::compare::{is_constant, is_destructor};
 use crate::code::graph::Graph;
-use crate::code::node::{Node, Use};
-use crate::code::steps::Step;
+use crate::code::node::{Node, Operation, Use};
+use crate::code::passive::passive_nodes;
+use crate::code::steps::{Step, steps};
 use crate::link::{Entity, File, Link};
 use crate::names::{self, starts_with_any};
 use crate::place::Place;
@@ -12,6 +13,7 @@ use foldhash::{HashMap, HashSet};
 use iced_x86::FlowControl;
 use relink_diagnostic::demangle;
 use relink_elf::initializers::{is_instrumentation, own_initializers};
+use std::collections::VecDeque;
 use std::sync::{Mutex, OnceLock};
 
 /// What the start-up code of one dropped source file would do.
@@ -59,10 +61,16 @@ pub struct Effects<'l> {
 
 /// Whether using this can do no more than build a value.
 pub fn is_inert(name: &[u8]) -> bool {
-    const C_LIBRARY: &str = "abort atexit bcmp calloc free getenv malloc memchr memcmp memcpy memmove memset realloc \
-                             strchr strcmp strcpy strdup strlen strncmp";
-    let is_output =
-        matches!(name, b"_ZSt4cout" | b"_ZSt4cerr" | b"_ZSt4clog") || name.ends_with(b"printf_chk");
+    const C_LIBRARY: &str = "abort aligned_alloc atexit atof atoi atol bcmp calloc ceil cos exp floor free getenv getpagesize \
+                             log log10 log2 malloc memchr memcmp memcpy memmove memset posix_memalign pow qsort realloc \
+                             secure_getenv sin snprintf sprintf sqrt stpcpy strcasecmp strcat strchr strcmp strcpy strcspn \
+                             strdup strlen strncasecmp strncat strncmp strncpy strndup strnlen strrchr strspn strstr strtod \
+                             strtol strtoll strtoul strtoull sysconf tolower toupper vsnprintf wcslen";
+    let is_output = matches!(name, b"_ZSt4cout" | b"_ZSt4cerr" | b"_ZSt4clog")
+        || starts_with_any(
+            name,
+            &["__printf_chk", "__vprintf_chk", "__fprintf_chk", "__vfprintf_chk", "__dprintf_chk"],
+        );
     let is_library = names::is_standard(name) || names::is_reserved(name) || is_instrumentation(name);
     is_library && !is_output
         || starts_with_any(name, &["_Unwind_", "_ITM_", "_ZT", "_ZG", "pthread_"])
@@ -139,7 +147,7 @@ impl<'l> Effects<'l> {
         })
     }
 
-    /// `None` if the function can reach a variable, the system, or code that cannot be followed.
+    /// `None` if the function can change a variable, or reach the system or code that cannot be followed.
     fn touches_only_arguments(&self, function: Entity<'l>) -> Option<()> {
         let locate = |entity: Entity| Some((entity.rank, entity.file.graph().node_of(entity.symbol)?));
         let mut pending = vec![(locate(function)?, true)];
@@ -147,15 +155,20 @@ impl<'l> Effects<'l> {
         while let Some(((rank, node), is_call)) = pending.pop() {
             let file = &self.link.files[rank];
             let graph = file.graph();
-            if graph.is_mutable(node) || is_call && has_unknown_calls(file, node) {
+            if graph.is_mutable(node) || is_call && !can_decode(&file.elf) {
                 return None;
             }
-            let is_function = || !graph.code(node).is_empty();
-            if !is_call && is_function() {
+            let code = graph.code(node);
+            if !is_call && !code.is_empty() {
                 continue;
             }
+            if code.iter().any(is_unknown_call) {
+                return None;
+            }
+            let passive = passive_nodes(graph, &code);
+            let is_relevant = |used: &Use| !is_inert(graph.name(used.node)) && !passive.contains(&used.node);
             // A constant can point to a variable.
-            for used in graph.uses(node).into_iter().filter(|used| !is_inert(graph.name(used.node))) {
+            for used in graph.uses(node).into_iter().filter(is_relevant) {
                 let place = match graph.symbol(used.node).filter(|symbol| !symbol.is_local()) {
                     None => (rank, used.node),
                     Some(symbol) => match self.link.definition_at_run_time(symbol.name) {
@@ -211,14 +224,37 @@ impl<'l> Effects<'l> {
 
     /// The file's variables that have to do with a registration: those in a statement that leaves a mark,
     /// and those that are made from them. Calls of `skipped` do not count.
-    pub fn registered_variables(&self, graph: Graph, steps: &[Step], skipped: &[Node]) -> HashSet<Node> {
-        let mut leaves_mark = HashMap::default();
+    pub fn registered_variables(
+        &self,
+        graph: Graph,
+        constructor: &[Step],
+        skipped: &[Node],
+    ) -> HashSet<Node> {
+        let mut known = HashMap::default();
         let mut is_marking = |used: Use| {
-            *leaves_mark.entry((used.node, used.is_call)).or_insert_with(|| {
+            *known.entry((used.node, used.is_call)).or_insert_with(|| {
                 let run = if used.is_call { run_by(graph, &[used.node], skipped) } else { Vec::new() };
-                [used].into_iter().chain(run).any(|used| self.registry(graph, used).is_some())
+                !skipped.contains(&used.node)
+                    && [used].into_iter().chain(run).any(|used| self.registry(graph, used).is_some())
             })
         };
+        let mut variables = self.variables_in(graph, constructor, &mut is_marking);
+        // Without optimisation, the statements of a class's constructor are in a function of their own.
+        let callees: HashSet<_> = constructor.iter().filter_map(|step| step.callee).collect();
+        for callee in callees {
+            if is_marking(Use { node: callee, is_call: true }) {
+                variables.extend(self.variables_in(graph, &steps([graph.code(callee)]), &mut is_marking));
+            }
+        }
+        variables
+    }
+
+    fn variables_in(
+        &self,
+        graph: Graph,
+        steps: &[Step],
+        is_marking: &mut impl FnMut(Use) -> bool,
+    ) -> HashSet<Node> {
         let is_own = |&node: &Node| {
             graph.is_mutable(node)
                 && !is_inert(graph.name(node))
@@ -227,9 +263,9 @@ impl<'l> Effects<'l> {
         let (mut variables, mut is_involved) = (HashSet::default(), Vec::<bool>::new());
         let mut always_marks = false;
         for step in steps {
-            let call = step.callee.filter(|callee| !skipped.contains(callee));
             let operands = step.operands.iter().map(|&node| Use { node, is_call: false });
-            let marks = operands.chain(call.map(|node| Use { node, is_call: true })).any(&mut is_marking);
+            let marks =
+                operands.chain(step.callee.map(|node| Use { node, is_call: true })).any(&mut *is_marking);
             let involved = marks
                 || step.inputs.iter().any(|&input| is_involved[input])
                 || step.operands.iter().any(|operand| variables.contains(operand));
@@ -245,24 +281,35 @@ impl<'l> Effects<'l> {
 }
 
 /// What the steps refer to, except where they only arrange for a destructor to run at exit.
-pub fn initialized(graph: Graph, steps: &[Step]) -> HashSet<Node> {
+fn initialized(graph: Graph, steps: &[Step]) -> HashSet<Node> {
     let does_more =
         |step: &&Step| step.stores || step.callee.is_none_or(|callee| graph.name(callee) != b"__cxa_atexit");
     steps.iter().filter(does_more).flat_map(|step| step.operands.iter().copied()).collect()
 }
 
-/// All that some functions use when they run, with the file's other functions that they call.
+/// What some functions use when they run, with the file's other functions that they call.
 pub fn run_by(graph: Graph, functions: &[Node], skipped: &[Node]) -> Vec<Use> {
-    let is_kept = |used: &Use| !skipped.contains(&used.node);
-    let run = graph.reach(functions, |used| used.is_call && is_kept(&used));
-    run.into_iter().flat_map(|function| graph.uses(function)).filter(is_kept).collect()
+    let (mut pending, mut all) = (VecDeque::from_iter(functions.iter().copied()), Vec::new());
+    let mut seen: HashSet<_> = functions.iter().copied().collect();
+    while let Some(function) = pending.pop_front() {
+        let uses = active_uses(graph, &graph.code(function), graph.uses(function), skipped);
+        pending
+            .extend(uses.iter().filter(|used| used.is_call && seen.insert(used.node)).map(|used| used.node));
+        all.extend(uses);
+    }
+    all
 }
 
-fn has_unknown_calls(file: &File, function: Node) -> bool {
-    let is_unknown = |(instruction, used): &(iced_x86::Instruction, Option<Use>)| {
-        let is_indirect =
-            matches!(instruction.flow_control(), FlowControl::IndirectCall | FlowControl::IndirectBranch);
-        is_indirect && used.is_none()
-    };
-    !can_decode(&file.elf) || file.graph().code(function).iter().any(is_unknown)
+/// Those of a function's uses that can have a lasting effect, or that show whose variable is being constructed.
+pub fn active_uses(graph: Graph, code: &[Operation], mut uses: Vec<Use>, skipped: &[Node]) -> Vec<Use> {
+    let passive = passive_nodes(graph, code);
+    uses.retain(|used| {
+        !skipped.contains(&used.node) && (!passive.contains(&used.node) || is_guard(graph.name(used.node)))
+    });
+    uses
+}
+
+fn is_unknown_call((instruction, used): &Operation) -> bool {
+    used.is_none()
+        && matches!(instruction.flow_control(), FlowControl::IndirectCall | FlowControl::IndirectBranch)
 }

@@ -1,8 +1,8 @@
 //! What the constructors of a dropped shared library would do to the program.
 
-use super::effects::{Effects, Purpose, StartUp, bodies, run_by};
+use super::effects::{Effects, Purpose, StartUp, active_uses, bodies, run_by};
 use crate::code::graph::Graph;
-use crate::code::node::{Node, Use};
+use crate::code::node::{Node, Operation};
 use crate::code::steps::steps;
 use crate::link::File;
 use crate::names;
@@ -24,10 +24,12 @@ pub fn start_ups<'l>(effects: &Effects<'l>, file: &'l File<'l>) -> Vec<StartUp<'
     let start_up = |constructor| {
         let code: Vec<_> =
             bodies(graph, constructor).into_iter().map(|body| library.code(body, &is_set)).collect();
-        let mut uses: Vec<Use> = code.iter().flatten().filter_map(|(_, used)| *used).collect();
-        let steps = steps(code);
+        let steps = steps(&code);
         let repeated = effects.repeated_calls(graph, &steps);
-        uses.retain(|used| !repeated.contains(&used.node));
+        let uses_in = |code: &Vec<Operation>| {
+            active_uses(graph, code, code.iter().filter_map(|(_, used)| *used).collect(), &repeated)
+        };
+        let mut uses: Vec<_> = code.iter().flat_map(uses_in).collect();
         let callees: Vec<_> = uses.iter().filter(|used| used.is_call).map(|used| used.node).collect();
         uses.extend(run_by(graph, &callees, &repeated));
 

@@ -1,7 +1,9 @@
 //! What the constructors of a dropped archive member would do to the program.
 
-use super::effects::{Effects, Purpose, StartUp, initialized, is_guard, is_inert, run_by};
-use crate::code::node::Node;
+use super::effects::{Effects, Purpose, StartUp, is_guard, is_inert, run_by};
+use crate::code::can_decode;
+use crate::code::graph::Graph;
+use crate::code::node::{Node, Use};
 use crate::code::steps::steps;
 use crate::link::{Entity, File, Link};
 use foldhash::{HashMap, HashSet};
@@ -24,8 +26,11 @@ pub fn start_up<'l>(effects: &Effects<'l>, statics: &Statics, rank: usize) -> Op
     let member = &effects.link.files[rank];
     let (graph, constructors) = (member.graph(), constructors(effects, member));
     let first = graph.symbol(*constructors.first()?)?;
-    let steps = steps(constructors.iter().map(|&constructor| graph.code(constructor)));
-    let uses = run_by(graph, &constructors, &effects.repeated_calls(graph, &steps));
+    // gcc moves the code that handles exceptions into a function of its own.
+    let usual = constructors.iter().filter(|&&constructor| !graph.name(constructor).ends_with(b".cold"));
+    let steps = steps(usual.map(|&constructor| graph.code(constructor)));
+    let repeated = effects.repeated_calls(graph, &steps);
+    let uses = run_by(graph, &constructors, &repeated);
     let registries = effects.registries(graph, &uses);
     let outside = if registries.is_empty() { Some(effects.first_outside(graph, &uses)?) } else { None };
 
@@ -49,18 +54,35 @@ pub fn start_up<'l>(effects: &Effects<'l>, statics: &Statics, rank: usize) -> Op
         })
         || touched().any(|symbol| symbol.is_function() && symbol.is_local() && !is_generated(symbol.name))
             && interface.is_empty();
-    if runs_header_code && !has_own_cause || !interface.is_empty() && registries.is_empty() {
+    // Using the system is a member's purpose only if it has nothing else to offer.
+    let has_other_use = || !interface.is_empty() || sets_export(graph, &constructors, &uses);
+    if runs_header_code && !has_own_cause || registries.is_empty() && has_other_use() {
         return None;
     }
     let variable = own.iter().find_map(|(_, symbol)| member.place_of(symbol));
     let place = variable.filter(|_| is_generated(first.name)).or_else(|| member.place_of(first));
-    // A variable that only has a destructor has nothing to do with what the constructors call.
-    let initialized = initialized(graph, &steps);
-    let is_only_destroyed =
-        |node| !initialized.contains(node) && steps.iter().any(|step| step.operands.contains(node));
-    let variables =
-        own.iter().map(|(node, _)| node).filter(|&node| !is_only_destroyed(node)).copied().collect();
+    let variables = if interface.is_empty() || !can_decode(&member.elf) {
+        own.iter().map(|&(node, _)| node).collect()
+    } else {
+        // Inline variables are not the member's: whatever uses one constructs it.
+        let is_own = |&node: &Node| {
+            graph.symbol(node).is_some_and(|symbol| !member.elf.is_comdat(symbol))
+                && from_headers.iter().all(|&(shared, _)| shared != node)
+        };
+        effects.registered_variables(graph, &steps, &repeated).into_iter().filter(is_own).collect()
+    };
     Some(StartUp { registries, outside, purpose: Purpose::of(graph, &interface, &variables), place })
+}
+
+/// Whether start-up code writes to a variable that the member defines for other files.
+fn sets_export(graph: Graph, constructors: &[Node], uses: &[Use]) -> bool {
+    let is_export = |&node: &Node| {
+        graph.is_mutable(node) && graph.symbol(node).is_some_and(|symbol| symbol.binding == elf::STB_GLOBAL)
+    };
+    let callees = uses.iter().filter(|used| used.is_call).map(|used| used.node);
+    let functions: HashSet<_> = constructors.iter().copied().chain(callees).collect();
+    let steps = steps(functions.into_iter().map(|function| graph.code(function)));
+    steps.iter().any(|step| step.stores && step.operands.iter().any(is_export))
 }
 
 fn constructors(effects: &Effects, member: &File) -> Vec<Node> {
