@@ -1,4 +1,4 @@
-//! What `--keep-initializers` keeps: objects with static constructors other than those that all get.
+//! What `--keep-initializers` keeps: objects that have static constructors of their own.
 //!
 //! Before gcc 13, including `<iostream>` puts a `std::ios_base::Init` in each object. The compiler
 //! merges it into one function with the object's real constructors, so the only way to tell them
@@ -32,7 +32,7 @@ pub fn own_initializers(file: &ElfFile) -> Vec<usize> {
             }
         }
     }
-    // Generated functions call each other without relocations, so look at them all.
+    // A generated function may call another with no relocation to show it, so look at them all.
     if has_generated {
         let symbols = file.symbols.iter().enumerate();
         let generated = symbols.filter(|(_, symbol)| symbol.is_function() && is_generated(symbol.name));
@@ -102,7 +102,7 @@ fn does_own_work(file: &ElfFile, function: &Symbol) -> bool {
             is_store_of_constant(file, section, relocation)
         }
         Some(Target::Symbol { index, .. }) => !is_boilerplate(file.symbols[index].name),
-        // Sanitizers pass unnamed read-only records, and a real constructor names something too.
+        // Unnamed data counts only if it is in `.bss`, since sanitizers pass unnamed records of their own.
         Some(Target::Anonymous { section, .. }) => file.sections[section].kind == elf::SHT_NOBITS,
         None => false,
     };
@@ -110,7 +110,8 @@ fn does_own_work(file: &ElfFile, function: &Symbol) -> bool {
         || unrelocated_uses(file, function).any(|used| !is_boilerplate(file.symbols[used.symbol].name))
 }
 
-/// `mov $1, variable(%rip)` seems to point just before the variable, where `__ioinit` may be.
+/// The addend of `mov $1, variable(%rip)` also allows for the constant. So it seems to point just before the
+/// variable, which may be where `__ioinit` is.
 fn is_store_of_constant(file: &ElfFile, section: &Section, relocation: &Relocation) -> bool {
     file.counts_from_next_instruction(relocation)
         && file.arch.is_some_and(|arch| arch.stores_constant(section.data, relocation.offset as usize))
@@ -124,7 +125,7 @@ pub struct Use {
     pub is_call: bool,
 }
 
-/// The local functions that `function` uses within its own section, which takes no relocation.
+/// The local functions that `function` uses in its own section. The assembler leaves no relocation for those.
 ///
 /// This looks for call and jump encodings without decoding: other bytes are most unlikely to hold
 /// the exact distance to a function.

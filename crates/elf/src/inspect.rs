@@ -1,19 +1,18 @@
-//! A whole ELF file, read for questions about what its functions and variables hold.
+//! Questions about what the functions and variables of an ELF file hold.
 //!
-//! Linking works on sections and never needs this. Error hints, `--keep-initializers` and the
-//! checker reason about symbols: which bytes are this function's, and what do they refer to?
+//! Linking works on sections and never needs this. Error hints, `--keep-initializers` and the checker reason
+//! about symbols: which bytes are this function's, and what do they refer to? They ask of most sections and
+//! symbols many times, so an [`ElfFile`] takes them all from the reader at once, and indexes them on demand.
 
 use crate::arch::Arch;
 use crate::arch::expr::{Base, Origin, RelocExpr};
-use object::read::elf::{ElfFile64, FileHeader, SectionHeader, SectionTable, Sym};
-use object::{LittleEndian, Object, ObjectSection, SectionIndex, SymbolIndex, elf};
+use crate::reader::{Error, File, Result, SymbolSection, file_header};
+use crate::records::{self as elf, LE};
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-type Header = elf::FileHeader64<LittleEndian>;
-
 pub struct ElfFile<'a> {
-    bytes: &'a [u8],
+    file: File<'a>,
     pub machine: u16,
     /// `None` for a CPU that Relink does not link.
     pub arch: Option<Arch>,
@@ -23,7 +22,7 @@ pub struct ElfFile<'a> {
     pub symbols: Vec<Symbol<'a>>,
     /// `.dynsym`, by index.
     pub dynamic_symbols: Vec<Symbol<'a>>,
-    /// The functions and variables of `symbols`, by section and value.
+    /// The indexes of the functions and variables in `symbols`, sorted by section and value.
     by_place: OnceLock<Vec<u32>>,
 }
 
@@ -36,8 +35,8 @@ pub struct Section<'a> {
     pub alignment: u64,
     /// Empty if the section takes no room in the file.
     pub data: &'a [u8],
-    /// The relocations that apply to this section; in a linked file, those that it holds.
-    raw_relocations: &'a [elf::Rela64<LittleEndian>],
+    /// In an object, the relocations that apply to this section. In a linked file, those that it contains.
+    raw_relocations: &'a [elf::Relocation],
     sorted_relocations: OnceLock<Vec<Relocation>>,
 }
 
@@ -84,14 +83,14 @@ impl Section<'_> {
     /// In the file's order.
     pub fn relocations(&self) -> impl Iterator<Item = Relocation> {
         self.raw_relocations.iter().map(|rela| Relocation {
-            offset: rela.r_offset.get(LittleEndian),
-            addend: rela.r_addend.get(LittleEndian),
-            symbol: rela.r_sym(LittleEndian, false),
-            kind: rela.r_type(LittleEndian, false),
+            offset: rela.r_offset.get(LE),
+            addend: rela.r_addend.get(LE),
+            symbol: rela.r_sym(LE, false),
+            kind: rela.r_type(LE, false),
         })
     }
 
-    /// The relocations of `size` bytes from `start`, by offset.
+    /// The relocations that apply to `size` bytes from `start`, sorted by offset.
     pub fn relocations_in(&self, start: u64, size: u64) -> &[Relocation] {
         let all = self.sorted_relocations.get_or_init(|| {
             let mut all: Vec<_> = self.relocations().collect();
@@ -116,7 +115,7 @@ impl Symbol<'_> {
         matches!(self.kind, elf::STT_OBJECT | elf::STT_TLS | elf::STT_COMMON)
     }
 
-    /// A function or variable of the source, where `.L` names are the compiler's literals.
+    /// Whether it is a function or variable of the source. Names that start with `.L` are the compiler's literals.
     fn is_entity(&self) -> bool {
         self.section.is_some() && (self.is_function() || self.is_variable()) && !self.name.starts_with(b".L")
     }
@@ -124,41 +123,39 @@ impl Symbol<'_> {
 
 impl<'a> ElfFile<'a> {
     /// Reads a 64-bit little-endian object, program or shared library.
-    pub fn parse(bytes: &'a [u8]) -> object::Result<Self> {
-        let header = Header::parse(bytes)?;
-        let endian = header.endian()?;
-        let table = header.sections(endian, bytes)?;
-        let is_relocatable = header.e_type(endian) == elf::ET_REL;
-        let mut sections = Vec::with_capacity(table.len());
-        for section in table.iter() {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let (header, file) = (file_header(bytes)?, File::parse(bytes)?);
+        let (machine, is_relocatable) = (header.e_machine.get(LE), header.e_type.get(LE) == elf::ET_REL);
+        let mut sections = Vec::with_capacity(file.headers.len());
+        for section in file.headers {
             sections.push(Section {
-                name: table.section_name(endian, section)?,
-                kind: section.sh_type(endian),
-                flags: section.sh_flags(endian),
-                address: section.sh_addr(endian),
-                size: section.sh_size(endian),
-                alignment: section.sh_addralign(endian).max(1),
-                data: section.data(endian, bytes)?,
+                name: checked_name(file.section_names, section.sh_name)?,
+                kind: section.sh_type.get(LE),
+                flags: section.sh_flags.get(LE),
+                address: section.sh_addr.get(LE),
+                size: section.sh_size.get(LE),
+                alignment: section.sh_addralign.get(LE).max(1),
+                data: file.bytes_of(section)?,
                 raw_relocations: &[],
                 sorted_relocations: OnceLock::new(),
             });
         }
-        for (index, section) in table.iter().enumerate() {
-            if let Some((relocations, _)) = section.rela(endian, bytes)? {
-                let owner = if is_relocatable { section.sh_info(endian) as usize } else { index };
-                if let Some(owner) = sections.get_mut(owner) {
-                    owner.raw_relocations = relocations;
-                }
+        for (index, section) in file.headers.iter().enumerate() {
+            let owner = if is_relocatable { section.sh_info.get(LE) as usize } else { index };
+            if section.sh_type.get(LE) == elf::SHT_RELA
+                && let Some(owner) = sections.get_mut(owner)
+            {
+                owner.raw_relocations = file.records_of(section)?;
             }
         }
         Ok(Self {
-            bytes,
-            machine: header.e_machine(endian),
-            arch: Arch::from_machine(header.e_machine(endian)),
+            file,
+            machine,
+            arch: Arch::from_machine(machine),
             is_relocatable,
             sections,
-            symbols: read_symbols(&table, bytes, elf::SHT_SYMTAB)?,
-            dynamic_symbols: read_symbols(&table, bytes, elf::SHT_DYNSYM)?,
+            symbols: symbols_of_type(&file, elf::SHT_SYMTAB)?,
+            dynamic_symbols: symbols_of_type(&file, elf::SHT_DYNSYM)?,
             by_place: OnceLock::new(),
         })
     }
@@ -167,14 +164,9 @@ impl<'a> ElfFile<'a> {
         self.sections.iter().find(|section| section.name == name.as_bytes())
     }
 
-    /// A section's bytes, by its index.
-    pub fn uncompressed(&self, section: usize) -> object::Result<Cow<'a, [u8]>> {
-        if !self.sections[section].has(elf::SHF_COMPRESSED) {
-            return Ok(self.sections[section].data.into());
-        }
-        ElfFile64::<LittleEndian>::parse(self.bytes)?
-            .section_by_index(SectionIndex(section))?
-            .uncompressed_data()
+    /// The bytes of the section with this index, decompressed if need be.
+    pub fn uncompressed(&self, section: usize) -> Result<Cow<'a, [u8]>> {
+        self.file.uncompressed(&self.file.headers[section])
     }
 
     pub fn section_of(&self, symbol: &Symbol) -> Option<&Section<'a>> {
@@ -187,10 +179,11 @@ impl<'a> ElfFile<'a> {
             && matches!(symbol.binding, elf::STB_WEAK | elf::STB_GNU_UNIQUE)
     }
 
-    /// Empty for a variable that is all zeros and takes no room in the file.
+    /// A function's code, or a variable's initial value. Empty for a variable in `.bss`.
     pub fn bytes_of(&self, symbol: &Symbol) -> &'a [u8] {
         let bytes = self.section_of(symbol).and_then(|section| {
-            // Once linked, a value is an address, or an offset in the thread-local block, which starts with data.
+            // In a linked file a symbol's value is an address, except that a thread-local's counts from the
+            // start of the TLS block, which is also the start of `.tdata`.
             let is_offset = self.is_relocatable || symbol.kind == elf::STT_TLS;
             let start = symbol.value.checked_sub(if is_offset { 0 } else { section.address })?;
             section.data.get(start as usize..)?.get(..symbol.size as usize)
@@ -231,15 +224,15 @@ impl<'a> ElfFile<'a> {
         (value - self.symbols[index].value < self.symbols[index].size).then_some(index)
     }
 
-    /// What a relocation in `site` points at. An instruction of varying length is taken to end with the
-    /// relocated field, which is wrong by up to four bytes when an immediate follows.
+    /// What a relocation in the section `site` points at. Where addends count from the next instruction, the
+    /// relocated field is taken to end its own. That is wrong by up to four bytes if an immediate follows.
     pub fn target(&self, site: &Section, relocation: &Relocation) -> Option<Target> {
         let bias =
             if site.has(elf::SHF_EXECINSTR) && self.counts_from_next_instruction(relocation) { 4 } else { 0 };
         self.target_with_bias(relocation, bias)
     }
 
-    /// Whether the addend of a relocation in code is less by the distance to the instruction's end.
+    /// See [`Arch::counts_from_next_instruction`].
     pub fn counts_from_next_instruction(&self, relocation: &Relocation) -> bool {
         self.arch.is_some_and(|arch| arch.counts_from_next_instruction(relocation.kind))
     }
@@ -250,15 +243,16 @@ impl<'a> ElfFile<'a> {
         self.arch.zip(before).is_some_and(|(arch, before)| arch.is_call(relocation.kind, before))
     }
 
-    /// The size of a relocation's field, if that is whole bytes and gets the symbol's plain address, or
-    /// its offset among the thread-locals.
+    /// The size of a relocation's field, if it is a data word that gets the symbol's address, or its offset in
+    /// the TLS block. Debug info has only these kinds.
     pub fn address_size(&self, relocation: &Relocation) -> Option<usize> {
         let RelocExpr { base, origin, field } = self.arch?.classify(relocation.kind)?;
         (matches!(base, Base::Symbol | Base::DtpOff) && origin == Origin::Zero && !field.is_instruction())
             .then(|| field.size())
     }
 
-    /// Assemblers rewrite references to local symbols as section plus offset. This undoes that.
+    /// What a relocation points at, if `bias` is added to its addend. Assemblers turn a reference to a local
+    /// symbol into its section plus an offset, so this looks for the symbol again.
     pub fn target_with_bias(&self, relocation: &Relocation, bias: i64) -> Option<Target> {
         let index = relocation.symbol as usize;
         let symbol = self.symbols.get(index)?;
@@ -274,28 +268,34 @@ impl<'a> ElfFile<'a> {
     }
 }
 
-fn read_symbols<'a>(
-    sections: &SectionTable<'a, Header>,
-    bytes: &'a [u8],
-    kind: u32,
-) -> object::Result<Vec<Symbol<'a>>> {
-    let table = sections.symbols(LittleEndian, bytes, kind)?;
-    let mut symbols = Vec::with_capacity(table.len());
-    for (index, symbol) in table.iter().enumerate() {
-        let section = table.symbol_section(LittleEndian, symbol, SymbolIndex(index))?;
-        if let Some(section) = section {
-            sections.section(section)?;
-        }
+fn symbols_of_type<'a>(file: &File<'a>, kind: u32) -> Result<Vec<Symbol<'a>>> {
+    let table = file.symbols_of_type(kind)?;
+    let mut symbols = Vec::with_capacity(table.symbols.len());
+    for (index, symbol) in table.symbols.iter().enumerate() {
+        let (section, is_defined) = match table.section(index) {
+            SymbolSection::Section(section) if section < file.headers.len() => (Some(section as u32), true),
+            SymbolSection::Section(_) => {
+                return Err(Error::damaged("a symbol is in a section that is not there"));
+            }
+            other => (None, other != SymbolSection::Undefined),
+        };
         symbols.push(Symbol {
-            name: table.symbol_name(LittleEndian, symbol)?,
-            value: symbol.st_value(LittleEndian),
-            size: symbol.st_size(LittleEndian),
-            section: section.map(|section| section.0 as u32),
-            is_defined: !symbol.is_undefined(LittleEndian),
+            name: checked_name(table.names, symbol.st_name)?,
+            value: symbol.st_value.get(LE),
+            size: symbol.st_size.get(LE),
+            section,
+            is_defined,
             kind: symbol.st_type(),
             binding: symbol.st_bind(),
             visibility: symbol.st_visibility(),
         });
     }
     Ok(symbols)
+}
+
+fn checked_name(table: &[u8], offset: elf::Word) -> Result<&[u8]> {
+    if offset.get(LE) as usize >= table.len() {
+        return Err(Error::damaged("a name is outside its string table"));
+    }
+    Ok(elf::string_at(table, offset.get(LE)))
 }

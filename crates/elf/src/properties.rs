@@ -1,4 +1,7 @@
 //! GNU properties: the bit sets in `.note.gnu.property`, by which an object says what it supports and needs.
+//!
+//! The linker combines them into one note for the program. The loader then turns on a protection only if all of
+//! the code supports it, and refuses a program that needs instructions which the CPU lacks.
 
 use crate::records::{self as elf, LE};
 use object::read::elf::NoteIterator;
@@ -11,9 +14,11 @@ pub struct GnuProperties(pub Vec<(u32, u32)>);
 /// How the objects' values of a property combine.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Combination {
+    /// For what code supports: the program has a bit only if every object does.
     And,
+    /// For what code needs: the program has a bit if any object does.
     Or,
-    /// Combined by or, but only if every object has the property.
+    /// For what code uses: like `Or`, but unknown, and so left out, unless every object has the property.
     OrIfAll,
 }
 
@@ -54,7 +59,7 @@ impl GnuProperties {
         }
     }
 
-    /// Takes in the properties of one more object.
+    /// Combines the properties of one more object with these.
     pub fn combine(&mut self, object: &Self, combination: impl Fn(u32) -> Option<Combination>) {
         self.0.retain_mut(|(kind, value)| {
             let (how, other) = (combination(*kind), object.get(*kind));

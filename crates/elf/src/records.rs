@@ -1,4 +1,4 @@
-//! The ELF records that Relink reads and writes: 64-bit, little-endian.
+//! ELF's records as Relink holds them in memory: 64-bit and little-endian, with explicit addends.
 
 pub use object::LittleEndian as LE;
 pub use object::elf::*;
@@ -7,6 +7,9 @@ use object::{I64, Pod, U16, U32, U64};
 
 pub type FileHeader = FileHeader64<LE>;
 pub type SectionHeader = SectionHeader64<LE>;
+pub type ProgramHeader = ProgramHeader64<LE>;
+pub type CompressionHeader = CompressionHeader64<LE>;
+pub type DynamicEntry = Dyn64<LE>;
 pub type Symbol = Sym64<LE>;
 pub type Relocation = Rela64<LE>;
 pub type Word = U32<LE>;
@@ -50,7 +53,7 @@ pub fn bytes_of<T: Pod>(record: &T) -> &[u8] {
     object::bytes_of(record)
 }
 
-/// The whole records that `bytes` holds.
+/// `bytes` as an array of records. An incomplete last record is left out.
 #[inline]
 pub fn records<T: Pod>(bytes: &[u8]) -> &[T] {
     object::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(records, _)| records)
@@ -66,10 +69,10 @@ pub fn null_section_header() -> SectionHeader {
     records(&[0; size_of::<SectionHeader>()])[0]
 }
 
-/// Stands for `SHN_ABS` among 32-bit indexes, where that number can be a real section's.
+/// `SHN_ABS` as a 32-bit section index. Its own number will not do, since a large file has a section with it.
 pub const ABSOLUTE: u32 = 0xffff_0000 | SHN_ABS as u32;
 
-/// A section's index as a 16-bit field holds it.
+/// A section index for a 16-bit field. `SHN_XINDEX` says that it did not fit, and is stored elsewhere.
 #[inline]
 pub fn short_index(section: u32) -> u16 {
     if section < SHN_LORESERVE.into() || section == ABSOLUTE { section as u16 } else { SHN_XINDEX }

@@ -1,8 +1,9 @@
 //! Finds the source line of a place in a relocatable object, from its DWARF.
 
+use crate::dwarf::walker::{Selection, Walker, local_reference};
 use crate::dwarf::{self, DebugSections, Reader, UnitRef, address};
 use crate::inspect::ElfFile;
-use gimli::{AttributeValue, Reader as _};
+use gimli::{Abbreviation, AttributeSpecification, Reader as _, UnitOffset};
 use object::elf;
 use std::fmt;
 use std::ops::Range;
@@ -22,7 +23,7 @@ impl fmt::Display for SourceLine {
     }
 }
 
-/// Make one for an object, and ask it many times. Each table is built when it is first needed.
+/// The source lines of one object. Each table is built when it is first needed.
 /// Missing or damaged DWARF gives no answer, never an error: the caller has one to report already.
 pub struct SourceLines<'data> {
     bytes: &'data [u8],
@@ -107,6 +108,24 @@ fn add_code(unit: UnitRef, spans: &mut Vec<Span>) -> Option<()> {
     Some(())
 }
 
+/// Selects the attributes of variables that have a location.
+#[derive(Clone, Copy)]
+struct Variables {
+    is_located: bool,
+}
+
+impl Selection for Variables {
+    fn of(abbreviation: &Abbreviation) -> Self {
+        let mut names = abbreviation.attributes().iter().map(AttributeSpecification::name);
+        let is_variable = abbreviation.tag() == gimli::DW_TAG_variable;
+        Self { is_located: is_variable && names.any(|name| name == gimli::DW_AT_location) }
+    }
+
+    fn wants(self, _: AttributeSpecification) -> bool {
+        self.is_located
+    }
+}
+
 fn add_variables(object: &ElfFile, unit: UnitRef, spans: &mut Vec<Span>) -> Option<()> {
     let files = files(unit);
     let info = object
@@ -117,36 +136,39 @@ fn add_variables(object: &ElfFile, unit: UnitRef, spans: &mut Vec<Span>) -> Opti
         gimli::DW_OP_addrx | gimli::DW_OP_constx => {
             unit.address(gimli::DebugAddrIndex(location.read_uleb128().ok()? as usize)).ok()
         }
-        // An address, or a thread-local variable's offset, whose field is too short to name the section.
+        // Ask the relocation, because a thread-local's field is too short for an address that tells its section.
         _ => {
             let site = location.offset_from(*gimli::Section::reader(&unit.dwarf.debug_info));
-            Some(dwarf::target(object, info.relocations_in(site as u64, 1).first()?))
+            Some(dwarf::relocated_value(object, info.relocations_in(site as u64, 1).first()?))
         }
     };
-    let mut entries = unit.entries();
-    while let Some((_, entry)) = entries.next_dfs().ok()? {
-        let own = |name| entry.attr_value(name).ok()?;
+    let mut walker = Walker::<Variables>::new(&unit).ok()?;
+    loop {
+        let (mut location, mut declaration, mut file, mut line) = (None, None, None, None);
+        let read = walker.next(|name, value| {
+            match name {
+                gimli::DW_AT_location => location = value.exprloc_value(),
+                gimli::DW_AT_specification => declaration = local_reference(value),
+                gimli::DW_AT_decl_file => file = value.udata_value(),
+                gimli::DW_AT_decl_line => line = value.udata_value(),
+                _ => {}
+            }
+            Ok(())
+        });
+        read.ok()??;
         // A definition repeats only what differs from its declaration.
-        let inherited = |name| match own(gimli::DW_AT_specification)? {
-            AttributeValue::UnitRef(declaration) => unit.entry(declaration).ok()?.attr_value(name).ok()?,
-            _ => None,
-        };
+        let inherited = |name| unit.entry(UnitOffset(declaration?)).ok()?.attr(name).ok()??.udata_value();
         let span = || {
-            let start = address_of(own(gimli::DW_AT_location)?.exprloc_value()?.0)?;
-            let [file, line] = [gimli::DW_AT_decl_file, gimli::DW_AT_decl_line]
-                .map(|name| own(name).or_else(|| inherited(name)));
-            let AttributeValue::FileIndex(file) = file? else { return None };
-            let source = SourceLine { file: files.get(file as usize)?.clone()?, line: line?.udata_value()? };
-            Some(Span { addresses: start..start.saturating_add(1), source })
+            let start = address_of(location?.0)?;
+            let file = files.get(file.or_else(|| inherited(gimli::DW_AT_decl_file))? as usize)?.clone()?;
+            let line = line.or_else(|| inherited(gimli::DW_AT_decl_line))?;
+            Some(Span { addresses: start..start.saturating_add(1), source: SourceLine { file, line } })
         };
-        if entry.tag() == gimli::DW_TAG_variable {
-            spans.extend(span());
-        }
+        spans.extend(span());
     }
-    Some(())
 }
 
-/// A variable's size is easier had from its symbol than from its type.
+/// Gives each variable's span the size of its symbol, which is simpler than working out that of its type.
 fn widen_to_symbols(object: &ElfFile, mut spans: Vec<Span>) -> Vec<Span> {
     for symbol in &object.symbols {
         let Some(section) = symbol.section else { continue };
@@ -187,7 +209,7 @@ mod tests {
         std::fs::read(folder.path().join("a.o")).unwrap()
     }
 
-    /// The lines of the last byte of each symbol, looked up in `bytes`.
+    /// The line of each symbol's last byte. The symbols come from `intact`, and the lines from `bytes`.
     fn lines(intact: &[u8], bytes: &[u8]) -> Vec<String> {
         let (object, lines) = (ElfFile::parse(intact).unwrap(), SourceLines::new(bytes));
         let line = |name: &str| {

@@ -1,7 +1,8 @@
 //! A DWARF unit's types and declarations, as an array that can be walked in any direction.
 
-use gimli::{AttributeValue, DwTag, UnitOffset, constants as dw};
+use gimli::{Abbreviation, AttributeSpecification, AttributeValue, DwAt, DwTag, constants as dw};
 use relink_elf::dwarf::Reader;
+use relink_elf::dwarf::walker::{Selection, Value, Walker, local_reference};
 
 /// A reference to an entry in another unit, or to one that was skipped.
 const ELSEWHERE: usize = usize::MAX;
@@ -42,39 +43,60 @@ pub struct Entries<'a> {
     pub describes_calls: bool,
 }
 
+/// Selects all attributes but some frequent ones that no check uses.
+#[derive(Clone, Copy)]
+struct Checked;
+
+impl Selection for Checked {
+    fn of(_: &Abbreviation) -> Self {
+        Self
+    }
+
+    fn wants(self, attribute: AttributeSpecification) -> bool {
+        !matches!(
+            attribute.name(),
+            dw::DW_AT_decl_column
+                | dw::DW_AT_accessibility
+                | dw::DW_AT_object_pointer
+                | dw::DW_AT_import
+                | dw::DW_AT_high_pc
+                | dw::DW_AT_frame_base
+                | dw::DW_AT_location
+        )
+    }
+}
+
 impl<'a> Entries<'a> {
     pub fn read(dwarf: &gimli::Dwarf<Reader<'a>>, unit: &gimli::Unit<Reader<'a>>) -> gimli::Result<Self> {
         let mut entries = Self { all: Vec::new(), language: None, producer: b"", describes_calls: false };
-        let mut raw = unit.entries_raw(None)?;
+        let mut walker = Walker::<Checked>::new(unit)?;
+        // The entries whose children are being read.
         let mut open: Vec<usize> = Vec::new();
-        while !raw.is_empty() {
-            let offset = raw.next_offset().0;
-            let Some(abbreviation) = raw.read_abbreviation()? else {
-                if let Some(closed) = open.pop() {
-                    entries.all[closed].end = entries.all.len();
-                }
-                continue;
-            };
+        loop {
             let index = entries.all.len();
-            let mut entry =
-                Entry::new(offset, abbreviation.tag(), open.last().copied().unwrap_or(0), index + 1);
-            let (mut sibling, mut bits_from_top) = (None, None);
-            for &specification in abbreviation.attributes() {
-                let attribute = raw.read_attribute(specification)?;
-                let text = || dwarf.attr_string(unit, attribute.raw_value()).map(|text| text.slice());
-                match attribute.name() {
+            let (mut entry, mut bits_from_top) = (Entry::new(index + 1), None);
+            let die = walker.next(|name, value| {
+                let text = || dwarf.attr_string(unit, value).map(|text| text.slice());
+                match name {
                     dw::DW_AT_name => entry.name = text()?,
                     dw::DW_AT_linkage_name | dw::DW_AT_MIPS_linkage_name => entry.linkage_name = text()?,
                     dw::DW_AT_producer => entries.producer = text()?,
-                    dw::DW_AT_language => {
-                        entries.language = attribute.u16_value().map(gimli::DwLang);
-                    }
+                    dw::DW_AT_language => entries.language = value.u16_value().map(gimli::DwLang),
                     dw::DW_AT_call_all_calls | dw::DW_AT_GNU_all_call_sites => entries.describes_calls = true,
-                    dw::DW_AT_sibling => sibling = Some(reference(&attribute)),
-                    dw::DW_AT_bit_offset => bits_from_top = number(&attribute),
-                    _ => entry.set(&attribute),
+                    dw::DW_AT_bit_offset => bits_from_top = number(value),
+                    _ => entry.set(name, value),
                 }
+                Ok(())
+            })?;
+            let depth = die.map_or(walker.depth(), |die| die.depth);
+            while open.len() > depth
+                && let Some(closed) = open.pop()
+            {
+                entries.all[closed].end = index;
             }
+            let Some(die) = die else { break };
+            (entry.offset, entry.tag, entry.parent) =
+                (die.offset, die.tag, open.last().copied().unwrap_or(0));
             // DWARF 4 counts a bit field from the top of its storage unit.
             if let (Some(from_top), Some(start), Some(size)) = (bits_from_top, entry.number, entry.size) {
                 let above = from_top.wrapping_add(i64::from(entry.bit_size));
@@ -84,21 +106,11 @@ impl<'a> Entries<'a> {
             if index == 0 && !entries.is_c() && !entries.is_cxx() {
                 break;
             }
-            if !abbreviation.has_children() {
-                continue;
-            }
             // A mangled name already spells the parameters, and these children are half of a unit.
-            if entry.tag != dw::DW_TAG_subprogram || !entry.linkage_name.starts_with(b"_Z") {
+            if entry.tag == dw::DW_TAG_subprogram && entry.linkage_name.starts_with(b"_Z") {
+                walker.skip_children(&die)?;
+            } else if die.has_children {
                 open.push(index);
-            } else if let Some(sibling) = sibling.filter(|&sibling| sibling > offset) {
-                raw = unit.entries_raw(Some(UnitOffset(sibling)))?;
-            } else {
-                let depth = raw.next_depth();
-                while raw.next_depth() >= depth && !raw.is_empty() {
-                    if let Some(abbreviation) = raw.read_abbreviation()? {
-                        raw.skip_attributes(abbreviation.attributes())?;
-                    }
-                }
             }
         }
         Ok(entries)
@@ -188,11 +200,11 @@ impl<'a> Entries<'a> {
 }
 
 impl<'a> Entry<'a> {
-    fn new(offset: usize, tag: DwTag, parent: usize, end: usize) -> Self {
+    fn new(end: usize) -> Self {
         Self {
-            offset,
-            tag,
-            parent,
+            offset: 0,
+            tag: dw::DW_TAG_null,
+            parent: 0,
             end,
             name: b"",
             linkage_name: b"",
@@ -211,29 +223,29 @@ impl<'a> Entry<'a> {
         }
     }
 
-    fn set(&mut self, attribute: &gimli::Attribute<Reader>) {
-        let is_set = || attribute.raw_value() == AttributeValue::Flag(true);
-        let small = || attribute.udata_value().map(|value| value as u32);
-        match attribute.name() {
-            dw::DW_AT_type => self.type_offset = Some(reference(attribute)),
-            dw::DW_AT_specification | dw::DW_AT_abstract_origin => self.origin = Some(reference(attribute)),
+    fn set(&mut self, name: DwAt, value: Value) {
+        let is_set = || value == AttributeValue::Flag(true);
+        let small = || value.udata_value().map(|value| value as u32);
+        match name {
+            dw::DW_AT_type => self.type_offset = Some(local_reference(value).unwrap_or(ELSEWHERE)),
+            dw::DW_AT_specification | dw::DW_AT_abstract_origin => {
+                self.origin = Some(local_reference(value).unwrap_or(ELSEWHERE))
+            }
             dw::DW_AT_decl_file => self.file = small(),
             dw::DW_AT_decl_line => self.line = small().unwrap_or(0),
-            dw::DW_AT_byte_size => self.size = attribute.udata_value(),
+            dw::DW_AT_byte_size => self.size = value.udata_value(),
             dw::DW_AT_bit_size => self.bit_size = small().unwrap_or(0),
             dw::DW_AT_declaration => self.is_declaration = is_set(),
             dw::DW_AT_external => self.is_external = is_set(),
             dw::DW_AT_artificial => self.is_artificial = is_set(),
             dw::DW_AT_prototyped => self.is_prototyped = is_set(),
             dw::DW_AT_low_pc | dw::DW_AT_ranges | dw::DW_AT_inline => self.has_code = true,
-            dw::DW_AT_data_member_location => {
-                self.number = number(attribute).map(|bytes| bytes.wrapping_mul(8))
-            }
-            dw::DW_AT_upper_bound => self.number = number(attribute).map(|last| last.wrapping_add(1)),
+            dw::DW_AT_data_member_location => self.number = number(value).map(|bytes| bytes.wrapping_mul(8)),
+            dw::DW_AT_upper_bound => self.number = number(value).map(|last| last.wrapping_add(1)),
             dw::DW_AT_data_bit_offset | dw::DW_AT_count | dw::DW_AT_encoding | dw::DW_AT_const_value => {
-                self.number = number(attribute);
+                self.number = number(value);
             }
-            dw::DW_AT_vtable_elem_location => self.number = vtable_slot(attribute),
+            dw::DW_AT_vtable_elem_location => self.number = vtable_slot(value),
             _ => {}
         }
     }
@@ -247,20 +259,13 @@ impl<'a> Entry<'a> {
     }
 }
 
-fn reference(attribute: &gimli::Attribute<Reader>) -> usize {
-    match attribute.raw_value() {
-        AttributeValue::UnitRef(offset) => offset.0,
-        _ => ELSEWHERE,
-    }
-}
-
-fn number(attribute: &gimli::Attribute<Reader>) -> Option<i64> {
-    attribute.udata_value().map(|value| value as i64).or_else(|| attribute.sdata_value())
+fn number(value: Value) -> Option<i64> {
+    value.udata_value().map(|value| value as i64).or_else(|| value.sdata_value())
 }
 
 /// The slot is an expression of one operation, `DW_OP_constu SLOT`.
-fn vtable_slot(attribute: &gimli::Attribute<Reader>) -> Option<i64> {
-    let expression = attribute.exprloc_value()?.0.slice();
+fn vtable_slot(value: Value) -> Option<i64> {
+    let expression = value.exprloc_value()?.0.slice();
     let mut operand = Reader::new(expression.strip_prefix(&[dw::DW_OP_constu.0])?, gimli::LittleEndian);
     gimli::leb128::read::unsigned(&mut operand).ok().map(|slot| slot as i64)
 }

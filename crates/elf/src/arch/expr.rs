@@ -1,4 +1,7 @@
-//! A relocation's value is `base + addend - origin`, stored in a field.
+//! What a relocation means, in terms that are the same for every CPU.
+//!
+//! Its value is `base + addend - origin`, and is stored in a field. So the ABI's `S + A - P` in 32 bits is
+//! [`Base::Symbol`], [`Origin::Pc`] and [`Field::SIGNED32`].
 
 use super::Arch;
 
@@ -7,23 +10,27 @@ use super::Arch;
 pub enum Base {
     Nothing,
     Symbol,
+    /// Where a call goes: the symbol's PLT entry if it has one, and otherwise the symbol.
     Plt,
     /// The symbol's GOT entry.
     Got,
     /// `_GLOBAL_OFFSET_TABLE_`.
     GotTable,
+    /// The symbol's size.
     Size,
-    /// The symbol's address in debug info, where what was not linked is at zero.
+    /// The symbol's address as debug info records it. What was left out of the link is at zero.
     DebugAddress,
 
-    // Thread-locals. The four models trade generality for speed:
-    /// General dynamic: GOT entries with a module and an offset, for `__tls_get_addr`.
+    // Thread-locals. Each thread has its own copy of each module's TLS block, so a variable has no one address.
+    // There are four models of finding it. The more that is known of the module, the faster the model can be.
+    /// General dynamic, which always works: two GOT entries hold a module and an offset, for `__tls_get_addr`.
     TlsGd,
-    /// The same through a descriptor, whose function saves all registers.
+    /// General dynamic through a descriptor: the dynamic linker puts a function and its argument in the GOT.
+    /// The call is cheaper, since that function saves all registers.
     TlsDesc,
-    /// Local dynamic: GOT entries that make `__tls_get_addr` return this module's block…
+    /// Local dynamic, for a module's own variables: GOT entries that make `__tls_get_addr` return its block.
     TlsLd,
-    /// …and a variable's offset in that block.
+    /// A variable's offset in its module's block, which local dynamic code then adds.
     DtpOff,
     /// Initial exec: a GOT entry with the offset from the thread pointer. The module must be there
     /// when the thread starts.
@@ -43,18 +50,19 @@ impl Base {
 #[repr(u8)]
 pub enum Origin {
     Zero,
+    /// The address of the relocated field.
     Pc,
-    /// The place's page. The value is the distance between two pages.
+    /// The page of the relocated field. The value is then the distance between two pages, as `adrp` takes it.
     Page,
-    /// The start of the page that the address is in, so what a distance in pages leaves out. Loading
-    /// moves a program by whole pages, and does not change it.
+    /// The page of `base + addend` itself. The value is then the offset in that page, which the instruction
+    /// after `adrp` adds. A program is loaded at a whole number of pages, so this needs no dynamic relocation.
     OwnPage,
     GotTable,
     /// The page of `_GLOBAL_OFFSET_TABLE_`.
     GotPage,
 }
 
-/// The pages that formulas count in, whatever size the system's are.
+/// The size of a page in relocations, whatever size the kernel uses.
 pub const PAGE_SIZE: u64 = 0x1000;
 
 #[inline]
@@ -62,7 +70,8 @@ pub fn page(address: u64) -> u64 {
     address & !(PAGE_SIZE - 1)
 }
 
-/// Whole bytes, or from [`Field::INSTRUCTION`] on, bits of an instruction that a CPU module knows.
+/// Where a value is stored, and which values fit. Numbers below [`Field::INSTRUCTION`] are data words, of which
+/// `EITHER` takes signed and unsigned values. The others are bits of an instruction, which a CPU's module defines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
 pub struct Field(pub u8);

@@ -1,7 +1,11 @@
-//! Everything that depends on the CPU. A CPU's module classifies relocations and encodes
-//! instructions; what a relocation needs and what its value is are decided in `reloc`.
+//! Everything that depends on the CPU.
+//!
+//! A CPU's module says what each relocation type means, as a [`RelocExpr`], and encodes instructions. The
+//! linker's `stages/reloc` then decides, in the same way for every CPU, what a relocation needs and what its
+//! value is.
 
 pub mod aarch64;
+mod arm;
 pub mod expr;
 pub mod settings;
 pub mod x86_64;
@@ -28,7 +32,7 @@ macro_rules! dispatch {
     };
 }
 
-/// The same for what only some CPUs have. The others give `$otherwise`.
+/// Like `dispatch!`, for a function that only some CPUs have. For the others the result is `$otherwise`.
 macro_rules! dispatch_or {
     ($arch:expr, $otherwise:expr, $($item:tt)*) => {
         match $arch {
@@ -44,64 +48,71 @@ pub struct Abi {
     /// What Rust and Debian call the CPU.
     pub triple_name: &'static str,
     pub machine: u16,
+    /// What `-m` calls the CPU.
     pub emulations: &'static [&'static str],
     pub output_format: &'static str,
     /// What `OUTPUT_ARCH` calls the CPU.
     pub output_arch: &'static str,
     pub dynamic_linker: &'static str,
+    /// Where an executable starts, unless it is position-independent.
     pub image_base: u64,
+    /// The largest page size that a kernel may use. Segments are aligned to it, so that any kernel can map them.
     pub max_page_size: u64,
     pub common_page_size: u64,
-    /// Fills the gaps between functions.
+    /// Fills the gaps between functions, so that a stray jump there faults.
     pub trap: u8,
-    /// Fills the gaps in `.init` and `.fini`, which run from top to bottom.
+    /// Fills the gaps in `.init` and `.fini`. Each is one function made of many inputs, so its gaps are executed.
     pub no_operation: &'static [u8],
-    /// The section flag of data that 32-bit offsets need not reach.
+    /// The flag of sections that code reaches by 64-bit addresses, so that they can be more than 2 GiB away.
     pub large_flag: u64,
-    /// Where the default layout puts such data, after everything else.
+    /// The default script's statements for those sections. They come last, to keep the others close together.
     pub large_sections: &'static str,
-    /// The words of `.got.plt` that the dynamic linker uses.
+    /// How many words at the start of `.got.plt` are the dynamic linker's, for lazy binding.
     pub reserved_plt_slots: u64,
     /// Whether `_GLOBAL_OFFSET_TABLE_` is the start of `.got.plt` rather than of `.got`.
     pub got_symbol_is_in_got_plt: bool,
     /// How far a PLT entry can be from its slot.
     pub plt_reach: u64,
-    /// The bit of `st_other` for functions whose arguments lazy binding would destroy.
+    /// The bit of `st_other` that marks a function with arguments in unusual registers. Lazy binding would
+    /// overwrite those, so the dynamic linker has to bind it at start-up.
     pub variant_call_flag: u8,
     /// `None` if the CPU needs neither thunks nor veneers.
     pub stubs: Option<Stubs>,
     pub dynamic: DynamicRelocations,
 }
 
-/// What thunks and veneers are made of.
+/// The code that the linker adds on a CPU with short branches or with errata.
+///
+/// A *thunk* is placed within reach of a branch whose destination is too far away, and jumps on from there. A
+/// *veneer* holds an instruction that was moved out of a sequence which the CPU gets wrong, and jumps back.
 pub struct Stubs {
     /// How far a jump or a call can go, either way.
     pub reach: u64,
     pub instruction_size: u64,
-    /// The mapping symbol that says that code follows.
+    /// The mapping symbol that tells a disassembler that code follows.
     pub code_marker: &'static [u8],
-    /// Marks a place where a thunk's indirect branch may land.
+    /// The instruction that an indirect branch must land on, in a program with branch protection.
     pub landing_pad: &'static [u8],
-    /// Whether code starts with such a mark.
+    /// Whether code starts with a landing pad.
     pub has_landing_pad: fn(&[u8]) -> bool,
     pub write_jump: fn(distance: u64, &mut [u8]) -> Result<(), Overflow>,
-    /// Appends a thunk. With `is_fixed`, it may hold an absolute address.
+    /// Appends a thunk. `is_fixed` says that the program is never moved, so an absolute address may be used.
     pub write_thunk: fn(address: u64, destination: u64, is_fixed: bool, &mut Vec<u8>) -> Result<(), Overflow>,
 }
 
 impl Stubs {
-    /// Where the veneers start, after a section of this size.
+    /// The offset of the first veneer after a section of this size. A jump over the veneers comes before it.
     pub fn first_veneer(&self, size: u64) -> u64 {
         size.next_multiple_of(self.instruction_size) + self.instruction_size
     }
 
-    /// The instruction, and a jump back.
+    /// A veneer is the moved instruction and a jump back.
     pub fn veneer_size(&self) -> u64 {
         2 * self.instruction_size
     }
 }
 
-/// An instruction's use of a place in its own section, which takes no relocation.
+/// An instruction's reference into its own section. The assembler knows that distance, and leaves no relocation.
 pub struct Reference {
     /// From the start of the instruction.
     pub distance: i64,
@@ -109,20 +120,32 @@ pub struct Reference {
     pub is_call: bool,
 }
 
+/// The CPU's numbers for the relocations that the dynamic linker applies, by what each one stores.
 pub struct DynamicRelocations {
+    /// A symbol's address plus the addend.
     pub absolute: u32,
+    /// The address at which this module was loaded, plus the addend. It takes no search for a symbol.
     pub relative: u32,
+    /// A symbol's address, in a GOT slot.
     pub global_data: u32,
+    /// A function's address, in the slot of its PLT entry. The search may wait until the first call.
     pub jump_slot: u32,
+    /// The initial value of a library's variable, in the space that the executable has set aside for it.
     pub copy: u32,
+    /// What an ifunc's resolver returns. The addend is the resolver's address.
     pub indirect: u32,
+    /// The number of the module that has a thread-local variable.
     pub module: u32,
+    /// A thread-local's offset in its module's TLS block.
     pub module_offset: u32,
+    /// A thread-local's offset from the thread pointer.
     pub thread_offset: u32,
+    /// Two words: a function that returns that offset, and its argument.
     pub descriptor: u32,
 }
 
-/// A cheaper way to reach a symbol, which the linker has found to be possible.
+/// A cheaper way to reach a symbol than the one that was compiled. A compiler must allow for a symbol being in
+/// any module. The linker knows where it is, and may rewrite the instructions: that is *relaxation*.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Goal {
     /// By its address, not through the GOT.
@@ -142,21 +165,21 @@ pub struct Relaxation {
     pub shift: i8,
     pub addend: i64,
     pub rewrite: Rewrite,
-    /// The next relocation belonged to a call that is now gone.
+    /// The next relocation is to be ignored: it was for a call of `__tls_get_addr`, which the rewrite removes.
     pub skips_next: bool,
 }
 
 #[derive(Clone, Copy)]
 pub enum Rewrite {
     None,
-    /// Bytes that start this far before the relocation's offset.
+    /// How far before the relocation's offset the new bytes start, and those bytes.
     Sequence(u8, &'static [u8]),
-    /// The same, for the first so many of up to four computed bytes.
+    /// The same for bytes that depend on the old ones. The last number says how many of the four are used.
     Computed(u8, [u8; 4], u8),
 }
 
 impl Rewrite {
-    /// The same bytes, for a field that has moved by `shift`.
+    /// The same rewrite, counted from a field that has moved by `shift`.
     #[inline]
     pub fn moved_by(self, shift: i8) -> Self {
         match self {
@@ -185,19 +208,30 @@ impl Rewrite {
 pub struct PltStyle {
     pub header_size: u64,
     pub entry_size: u64,
-    /// Indirect branches may land only on marked instructions.
+    /// The program has branch protection (IBT or BTI): an indirect branch faults unless it lands on a marked
+    /// instruction.
     pub has_landing_pads: bool,
-    /// The dynamic linker signs the slots, and each entry checks its own.
+    /// Pointer authentication: the dynamic linker signs each slot, and the entry checks that before it jumps.
     pub authenticates: bool,
 }
 
-/// The addresses that one PLT entry is made from.
+/// The addresses that one PLT entry is made from. The entry jumps to the address in its slot. With lazy binding,
+/// that leads at first to the PLT's header, which has the dynamic linker find the function and fill the slot.
 pub struct PltEntry {
     pub header: u64,
     pub address: u64,
     /// Its word of `.got.plt`.
     pub slot: u64,
     pub relocation_index: u32,
+}
+
+/// The addend of a `REL` relocation, which the bytes at the start of `field` hold. `None` if the CPU or the type is
+/// not known, or the field is cut short. It takes an ELF machine, since a CPU can be read without being linked.
+pub fn implicit_addend(machine: u16, relocation_type: u32, field: &[u8]) -> Option<i64> {
+    match machine {
+        crate::records::EM_ARM => arm::implicit_addend(relocation_type, field),
+        _ => None,
+    }
 }
 
 impl Arch {
@@ -247,7 +281,8 @@ impl Arch {
             .map_or_else(|| format!("type {relocation_type}"), str::to_owned)
     }
 
-    /// `None` if the instructions are not ones that can be rewritten.
+    /// How to rewrite the instructions of the relocation at `offset`. `None` if they are not a sequence that the
+    /// ABI lets a linker change.
     #[inline]
     pub fn relax(
         self,
@@ -273,7 +308,7 @@ impl Arch {
         index.map_or(1, |index| dispatch_or!(self, 1, field_alignment(index)))
     }
 
-    /// What to do about a value that does not fit.
+    /// Advice for the user whose relocation is out of range.
     pub fn range_hint(self, relocation_type: u32) -> &'static str {
         dispatch!(self, range_hint(relocation_type))
     }
@@ -289,14 +324,14 @@ impl Arch {
         dispatch_or!(self, false, has_errata(settings))
     }
 
-    /// The options less the errata that stay with the code wherever it is put.
+    /// The settings with only those errata that depend on the code's address.
     #[inline]
     pub fn without_fixed_errata(self, settings: &CpuSettings) -> CpuSettings {
         dispatch_or!(self, settings.clone(), without_fixed_errata(settings))
     }
 
     /// Visits the offset of each instruction that would set off an erratum if `code` were at `address`.
-    /// It can run from any other address instead.
+    /// Moving that instruction to a veneer avoids it.
     #[inline]
     pub fn find_erratum_sites(
         self,
@@ -308,17 +343,20 @@ impl Arch {
         dispatch_or!(self, (), find_erratum_sites(settings, code, address, visit));
     }
 
-    /// Whether a mapping symbol says that data follows, or else code. `None` for any other symbol.
+    /// Mapping symbols mark where data starts among code, and where code resumes. This is true for the former,
+    /// false for the latter, and `None` for any other symbol.
     pub fn data_marker(self, name: &[u8]) -> Option<bool> {
         dispatch_or!(self, None, data_marker(name))
     }
 
-    /// Whether the addend of a relocation in code is less by the distance to the instruction's end.
+    /// Whether the CPU counts this relocation's distance from the end of the instruction. ELF counts from the
+    /// field, so the addend includes the difference: a plain call of `f` is `f - 4`.
     pub fn counts_from_next_instruction(self, relocation_type: u32) -> bool {
         dispatch!(self, counts_from_next_instruction(relocation_type))
     }
 
-    /// Whether the instruction with such a relocation at `offset` stores a constant, which follows the field.
+    /// Whether the instruction whose field is at `offset` stores a constant. The constant follows the field, and
+    /// makes that difference larger.
     pub fn stores_constant(self, code: &[u8], offset: usize) -> bool {
         dispatch!(self, stores_constant(code, offset))
     }
@@ -328,18 +366,19 @@ impl Arch {
         dispatch!(self, is_call(relocation_type, before))
     }
 
-    /// What the bytes at `offset` refer to, if they look like an instruction that needs no relocation to.
+    /// What the bytes at `offset` refer to, if they look like an instruction with a distance already filled in.
     #[inline]
     pub fn reference_at(self, code: &[u8], offset: usize) -> Option<Reference> {
         dispatch!(self, reference_at(code, offset))
     }
 
-    /// The offsets of the operands in `code` that lead to `target`, which counts from the code's start.
-    pub fn operands_naming(self, code: &[u8], target: u64) -> Vec<usize> {
-        dispatch!(self, operands_naming(code, target))
+    /// The offsets of the operands in `code` that lead to `destination`, which counts from the start of `code`.
+    pub fn operands_naming(self, code: &[u8], destination: u64) -> Vec<usize> {
+        dispatch!(self, operands_naming(code, destination))
     }
 
-    /// Where the thread pointer would be if the executable's TLS block were at its own addresses.
+    /// Each thread has a copy of the executable's TLS block, at a distance from its thread pointer that the ABI
+    /// fixes. This is the thread pointer for a block at `start`.
     pub fn thread_pointer(self, start: u64, size: u64, alignment: u64) -> u64 {
         dispatch!(self, thread_pointer(start, size, alignment))
     }
@@ -348,12 +387,12 @@ impl Arch {
         Combination::generic(property).or_else(|| dispatch!(self, property_combination(property)))
     }
 
-    /// Adds the properties that options force.
+    /// Adds the GNU properties that options demand, whatever the objects have.
     pub fn force_properties(self, settings: &CpuSettings, properties: &mut GnuProperties) {
         dispatch!(self, force_properties(settings, properties));
     }
 
-    /// Complains, if asked to, of an object that lacks a protection.
+    /// The report that an option asks for, if an object was compiled without branch protection.
     pub fn report_properties(self, settings: &CpuSettings, properties: &GnuProperties) -> Option<Diagnostic> {
         dispatch!(self, report_properties(settings, properties))
     }

@@ -2,7 +2,7 @@
 
 use relink_diagnostic::Report;
 
-/// What only one CPU's module reads.
+/// Each is read by one CPU's module, and ignored for the others.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CpuSettings {
     pub force_ibt: bool,

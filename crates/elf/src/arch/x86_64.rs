@@ -45,7 +45,7 @@ pub const ABI: &Abi = &Abi {
     },
 };
 
-// The same as their namesakes, for instructions with a REX2 or EVEX prefix.
+// These mean what the types without `CODE_4` or `CODE_6` do, for instructions with a REX2 or EVEX prefix.
 const R_X86_64_CODE_4_GOTPCRELX: u32 = 43;
 const R_X86_64_CODE_4_GOTTPOFF: u32 = 44;
 const R_X86_64_CODE_4_GOTPC32_TLSDESC: u32 = 45;
@@ -89,7 +89,7 @@ crate::arch::expr::relocation_table! {
     R_X86_64_TLSDESC_CALL => TlsDesc, Zero, NONE;
 }
 
-/// Every field is a whole number of bytes, which `reloc` stores itself.
+/// Every field is a whole number of bytes, which [`Field::store`] writes itself, so none comes here.
 pub fn encode(_field: u8, _value: u64, _bytes: &mut [u8]) -> Result<(), Overflow> {
     Err(Overflow)
 }
@@ -111,7 +111,8 @@ pub fn relax(
     addend: i64,
 ) -> Option<Relaxation> {
     let (before, after) = code.split_at_checked(offset)?;
-    // A displacement counts from the end of its instruction, which an immediate does not.
+    // A displacement counts from the end of its instruction, so its addend includes -4. Local exec has an
+    // immediate instead, and takes that out again.
     let (expr, new_addend) = match goal {
         Goal::Direct => (DIRECT, addend),
         Goal::InitialExec => (INITIAL_EXEC, addend),
@@ -169,12 +170,14 @@ pub fn relax(
         (R_X86_64_TLSDESC_CALL, _) if after.starts_with(&[0xff, 0x10]) => {
             Some(Relaxation { expr: RelocExpr::NOTHING, ..relaxation(Rewrite::Sequence(0, &[0x66, 0x90])) })
         }
+        // lea x@tlsgd(%rip), %rdi; call __tls_get_addr  =>  the thread pointer plus x's offset
         (R_X86_64_TLSGD, _) => {
             let (start, length) = tls_call(before, after, true)?;
             let sequence = if goal == Goal::LocalExec { GENERAL_TO_LOCAL } else { GENERAL_TO_INITIAL };
             let rewrite = Rewrite::Sequence(start, &sequence[..length]);
             Some(Relaxation { shift: 12 - start as i8, skips_next: true, ..relaxation(rewrite) })
         }
+        // lea x@tlsld(%rip), %rdi; call __tls_get_addr  =>  mov %fs:0, %rax
         (R_X86_64_TLSLD, Goal::LocalExec) => {
             let (start, length) = tls_call(before, after, false)?;
             let rewrite =
@@ -189,7 +192,7 @@ pub fn relax(
 const GENERAL_TO_LOCAL: &[u8] = b"\x64\x48\x8b\x04\x25\0\0\0\0\x48\x8d\x80\0\0\0\0\x66\x0f\x1f\x44\0\0";
 /// mov %fs:0, %rax; add x@gottpoff(%rip), %rax; and for the large model a nop.
 const GENERAL_TO_INITIAL: &[u8] = b"\x64\x48\x8b\x04\x25\0\0\0\0\x48\x03\x05\0\0\0\0\x66\x0f\x1f\x44\0\0";
-/// A nine-byte nop, then mov %fs:0, %rax with prefixes to spare. Shorter sequences take its tail.
+/// A nine-byte nop, then mov %fs:0, %rax padded with prefixes. Its last 12, 13 or 22 bytes replace a call.
 const LOAD_THREAD_POINTER: &[u8] = b"\x66\x0f\x1f\x84\0\0\0\0\0\x66\x66\x66\x66\x64\x48\x8b\x04\x25\0\0\0\0";
 
 /// Recognises `lea x(%rip), %rdi` and the call of `__tls_get_addr` after it. Returns how far before
@@ -257,11 +260,11 @@ pub fn plt_style(settings: &CpuSettings, properties: &GnuProperties) -> PltStyle
 
 const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 
-/// Appends an instruction that ends in a displacement to `target`. `out[0]` is at `origin`.
-fn push_relative(out: &mut Vec<u8>, origin: u64, opcode: &[u8], target: u64) {
+/// Appends an instruction that ends in a displacement to `destination`. `out[0]` is at `origin`.
+fn push_relative(out: &mut Vec<u8>, origin: u64, opcode: &[u8], destination: u64) {
     out.extend_from_slice(opcode);
     let end = origin.wrapping_add(out.len() as u64 + 4);
-    out.extend((target.wrapping_sub(end) as u32).to_le_bytes());
+    out.extend((destination.wrapping_sub(end) as u32).to_le_bytes());
 }
 
 pub fn write_plt_header(style: PltStyle, address: u64, slots: u64, out: &mut Vec<u8>) {
@@ -276,7 +279,8 @@ pub fn write_plt_header(style: PltStyle, address: u64, slots: u64, out: &mut Vec
 
 pub fn write_plt_entry(style: PltStyle, entry: &PltEntry, out: &mut Vec<u8>) -> u64 {
     if style.has_landing_pads {
-        // One landing pad an entry: an unbound slot leads straight to the header's.
+        // The jump through the slot has to land on an endbr64 too. So an unbound slot leads to the header's, and
+        // the entry passes its index in a register.
         out.extend(ENDBR64);
         out.extend([0x41, 0xbb]); // mov $index, %r11d
         out.extend(entry.relocation_index.to_le_bytes());
@@ -315,7 +319,7 @@ pub fn stores_constant(code: &[u8], offset: usize) -> bool {
     matches!(code.get(offset.wrapping_sub(2)), Some(0xc6 | 0xc7))
 }
 
-/// call, jmp, and lea of an address relative to the instruction. Zero awaits a relocation.
+/// call, jmp, and lea relative to %rip. A distance of zero is a field that a relocation has yet to fill.
 #[inline]
 pub fn reference_at(code: &[u8], offset: usize) -> Option<Reference> {
     let field =
@@ -329,9 +333,9 @@ pub fn reference_at(code: &[u8], offset: usize) -> Option<Reference> {
     Some(Reference { distance, is_call })
 }
 
-/// With no decoding, four bytes pass for the right distance about once in 2^32.
-pub fn operands_naming(code: &[u8], target: u64) -> Vec<usize> {
-    let leads_there = |from: usize, distance: i64| (from as u64).wrapping_add_signed(distance) == target;
+/// This tries every offset, without decoding. Four unrelated bytes equal the right distance about once in 2^32.
+pub fn operands_naming(code: &[u8], destination: u64) -> Vec<usize> {
+    let leads_there = |from: usize, distance: i64| (from as u64).wrapping_add_signed(distance) == destination;
     let long = code.array_windows().enumerate().filter_map(|(at, &[opcode, a, b, c, d])| {
         let is_relative = || match opcode {
             0xe8 | 0xe9 => true,                                   // call, jmp
@@ -340,7 +344,7 @@ pub fn operands_naming(code: &[u8], target: u64) -> Vec<usize> {
         };
         (leads_there(at + 5, i32::from_le_bytes([a, b, c, d]).into()) && is_relative()).then_some(at + 1)
     });
-    let near = (target as usize).saturating_sub(129)..(target as usize).saturating_add(127);
+    let near = (destination as usize).saturating_sub(129)..(destination as usize).saturating_add(127);
     let short = near.filter_map(|at| {
         let [0xeb, distance, ..] = *code.get(at..)? else { return None }; // jmp
         leads_there(at + 2, distance.cast_signed().into()).then_some(at + 1)

@@ -17,7 +17,7 @@ pub fn for_duplicates(problems: &[Problem], files: &[HintFile]) -> Vec<Option<St
         let mut look_in = |file: usize| {
             let object = objects.entry(file).or_insert_with(|| Object::new(files[file].bytes)).as_ref()?;
             let mut definitions = outlines.find(file, files[file].bytes, identifier(problem.name));
-            // In C++ an inline overload is not the culprit.
+            // C++ allows an inline function to be defined many times, so such an overload cannot be the cause.
             definitions
                 .retain(|found| !matches!(found.kind, Kind::Class(_)) && (object.is_c || !found.is_inline));
             object.describe(problem.name, definitions)

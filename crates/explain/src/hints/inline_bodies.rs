@@ -1,7 +1,7 @@
 //! Finds an `inline` body of an undefined C function in the sources of files that do not call it.
 //!
-//! Under GNU89 rules that was an external definition. In C99 it leaves no trace in its object, so
-//! every C file of the link is a candidate.
+//! Under GNU89 rules, a function marked `inline` is also compiled as an ordinary one. Since C99 it is not, so old
+//! code stops linking. Such a body leaves no trace in its object, and every C file of the link is a candidate.
 
 use super::source::{is_word, read_bytes};
 use super::source_definitions::{Definition, Outlines, source_paths};

@@ -16,7 +16,7 @@ pub use undefined::for_undefined;
 
 /// An object, archive member or shared library of the link, loaded or not.
 pub struct HintFile<'a> {
-    /// As errors show it.
+    /// Its name as error messages show it.
     pub name: String,
     pub bytes: &'a [u8],
 }

@@ -6,8 +6,8 @@ use rayon::prelude::*;
 use relink_diagnostic::demangle;
 use relink_elf::inspect::ElfFile;
 
-/// The innermost name that can be had without demangling: `add` of `_ZN2ns3addEii`, and the class
-/// of a constructor, an operator, a table or a template's member.
+/// The innermost identifier of a mangled name, found without demangling it: `add` for `_ZN2ns3addEii`. For a
+/// constructor, an operator, a vtable or a template's member, it is the name of the class.
 pub fn identifier(name: &[u8]) -> &[u8] {
     let Some(mut rest) = name.strip_prefix(b"_Z") else { return name };
     for prefix in ["TV", "TI", "TT"] {
@@ -91,7 +91,8 @@ impl NearMisses {
             near.map(|symbol| (file, symbol.name.to_vec(), symbol.is_local())).collect()
         };
         let mut found: Vec<_> = files.par_iter().enumerate().flat_map_iter(in_file).collect();
-        // External definitions are the better guesses. Inline functions come many times.
+        // External definitions come first, as the better guesses. An inline function is in many files, but
+        // counts once.
         found.sort_by_key(|&(_, _, is_static)| is_static);
         let mut seen = HashSet::default();
         let mut misses = Self::default();

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::path::Path;
 
-/// Larger files are generated tables, not where a mistake is made.
+/// Larger files are not read. They are likely to be generated tables.
 const MAX_SIZE: u64 = 16 << 20;
 
 pub struct Source {
     bytes: Vec<u8>,
-    /// Words, literals and single marks. Comments and directives are left out.
+    /// Words, literals and single punctuation marks. Comments and directives are left out.
     pub tokens: Vec<Token>,
     /// What stands between the quotes or brackets of each `#include`.
     pub includes: Vec<String>,

@@ -30,7 +30,8 @@ pub struct Definition {
 pub enum Kind {
     Function,
     Variable,
-    /// With its first virtual function that is neither inline nor pure, and that one's line.
+    /// With the name and line of its key function: the first virtual function that is neither inline nor pure.
+    /// The compiler emits the vtable only in the file that defines that function.
     Class(Option<(String, u32)>),
 }
 
@@ -69,7 +70,7 @@ pub fn source_paths(object: &[u8], folders: &[PathBuf]) -> Vec<PathBuf> {
     named.retain(|path| !path.starts_with("/usr/include") && !path.starts_with("/usr/lib"));
     let Some(file) = named.is_empty().then(|| ElfFile::parse(object).ok()).flatten() else { return named };
     let Some(name) = file.source_name().map(OsStr::from_bytes) else { return named };
-    // gcc still leaves the path among the strings.
+    // Even then, gcc leaves the source's path among the strings of the debug info.
     let tables =
         file.sections.iter().filter(|section| matches!(section.name, b".debug_str" | b".debug_line_str"));
     let strings = tables.flat_map(|table| table.data.split(|&byte| byte == 0));

@@ -46,7 +46,7 @@ fn c99_inline(name: &str, definitions: &[Definition]) -> Option<String> {
     })
 }
 
-/// The caller sees only a declaration, so `static inline` would be no remedy.
+/// For a body in another file than the caller's. The caller cannot see it, so `static inline` would not help.
 fn inline_elsewhere(name: &str, inline: &Definition) -> String {
     if inline.is_extern {
         format!(
@@ -88,7 +88,7 @@ fn missing_in_cxx(name: &str, misses: &NearMisses, files: &[HintFile]) -> Option
     let overload = || {
         let found = misses.overload(&parts).filter(|found| found.demangled != name)?;
         let remedy = if found.demangled.contains("cxx11") == name.contains("cxx11")
-            || !mentions_old_abi(name, &found.demangled)
+            || !differ_by_abi(name, &found.demangled)
         {
             "make the declaration and the definition agree"
         } else {
@@ -97,7 +97,7 @@ fn missing_in_cxx(name: &str, misses: &NearMisses, files: &[HintFile]) -> Option
         Some(format!("{}, with another signature; {remedy}", describe(found)))
     };
     let elsewhere = || {
-        // Many classes have a `size()`. Only a scope too few or too many is a likely slip.
+        // Many classes have a `size()`. So suggest only a name with a scope missing or added.
         let is_near = |found: &&Candidate| {
             let scope = Parts::of(&found.demangled).scope;
             scope != parts.scope && (scope.ends_with(parts.scope) || parts.scope.ends_with(scope))
@@ -110,8 +110,9 @@ fn missing_in_cxx(name: &str, misses: &NearMisses, files: &[HintFile]) -> Option
     only_static(name, misses, files).or_else(overload).or_else(in_c_at_top).or_else(elsewhere)
 }
 
-/// Whether two signatures differ as libstdc++'s two ABIs do, rather than in a string parameter.
-fn mentions_old_abi(a: &str, b: &str) -> bool {
+/// libstdc++ has two ABIs, and the newer puts `std::string` and `std::list` in the namespace `__cxx11`. This tells
+/// whether two signatures differ for that reason, rather than because only one has a string parameter.
+fn differ_by_abi(a: &str, b: &str) -> bool {
     let (new, old) = if a.contains("cxx11") { (a, b) } else { (b, a) };
     old.contains("std::string")
         || old.contains("std::basic_string")

@@ -1,10 +1,12 @@
 //! Finds the references that a compiler, assembler or linker has already bound to an address.
+//!
+//! They no longer name a symbol, so an override cannot redirect them.
 
 use object::elf;
 use relink_elf::inspect::{ElfFile, Section, Symbol, Target};
 use std::collections::BTreeSet;
 
-/// A function's name without the suffix that marks a compiler's copy or part of it, or a version.
+/// A symbol's name without its `@VERSION`, or the suffix of a function's specialised copy, as in `f.isra.0`.
 pub fn source_name<'a>(symbol: &Symbol<'a>) -> &'a [u8] {
     let dot = if symbol.is_function() { b'.' } else { b'@' };
     &symbol.name[..memchr::memchr2(dot, b'@', symbol.name).unwrap_or(symbol.name.len())]
@@ -29,7 +31,7 @@ pub fn bound_to<'a>(file: &ElfFile<'a>, bodies: &[Symbol<'a>]) -> BTreeSet<Optio
     for (index, section) in loaded_sections(file) {
         sites.extend(relocated_sites(file, index, section, &places));
         if section.has(elf::SHF_EXECINSTR) {
-            // Within an object, only a section's own distances are known.
+            // In an object, a reference to another section always has a relocation, and was found above.
             let in_reach = places.iter().filter(|(owner, _)| !file.is_relocatable || *owner == index);
             for &(_, address) in in_reach {
                 let offsets = file
@@ -54,7 +56,7 @@ pub fn bound_to<'a>(file: &ElfFile<'a>, bodies: &[Symbol<'a>]) -> BTreeSet<Optio
     sites
         .into_iter()
         .map(owner)
-        // Where there are names, a site without one is in the compiler's own tables.
+        // Unless the file is stripped, a reference from outside any symbol is in the compiler's own tables.
         .filter(|owner| owner.map_or(file.symbols.is_empty(), |owner| !is_itself(owner)))
         .map(|owner| owner.map(source_name))
         .collect()
@@ -66,7 +68,7 @@ fn loaded_sections<'f, 'a>(file: &'f ElfFile<'a>) -> impl Iterator<Item = (u32, 
         .filter(|(_, section)| section.has(elf::SHF_ALLOC) && section.name != b".eh_frame")
 }
 
-/// The sites of `section`'s relocations that name one of `places` with no global symbol.
+/// The section and offset of each of `section`'s relocations that reaches one of `places` without a global symbol.
 fn relocated_sites(file: &ElfFile, index: u32, section: &Section, places: &[(u32, u64)]) -> Vec<(u32, u64)> {
     let sites = section.relocations().filter_map(|relocation| {
         if file.is_relocatable {

@@ -12,14 +12,16 @@ pub struct Evidence {
     pub is_known: bool,
     /// Some reference will be bound to the override.
     pub is_reached: bool,
+    /// A caller that it misses is itself overridden.
     pub is_used_by_override: bool,
+    /// The program has its own definition, which no library can replace.
     pub is_in_program: bool,
-    /// The uses that will not be, each with its reason.
+    /// The references that will not be bound to it, each with the reason.
     pub missed: Vec<String>,
 }
 
 impl Evidence {
-    /// Another definition comes first, for every caller.
+    /// Records that another definition comes first, so that the override reaches no caller.
     pub fn lose_to(&mut self, reason: String) {
         *self = Self { is_known: true, is_reached: false, missed: vec![reason], ..*self };
     }
@@ -59,7 +61,7 @@ pub fn gather(symbols: &[Symbol], others: &[File], method: Method) -> Vec<Eviden
             Method::Linked { is_library: true } if is_exported(symbol) => {
                 evidence.is_reached |= evidence.is_known
             }
-            // The shell that calls a module's `main` is not among the files.
+            // A module's `main` is called by the program that loads it, which is not among the files.
             Method::Loaded { program: None } => evidence.is_reached |= symbol.name == b"main",
             _ => {}
         }
@@ -107,7 +109,8 @@ impl Witness<'_> {
                 || (file.is_relocatable || global.visibility == elf::STV_DEFAULT)
                     && callers::is_relocated_against(file, index, &global)
         });
-        // A program refers by name to its own definition only if that is a copy of a library's variable.
+        // A program's own definition comes before any library's. The exception is a variable with a copy
+        // relocation, which names the symbol and so takes its initial value from the override.
         if self.is_program && !bodies.is_empty() && !is_resolved_by_name {
             let reason = format!("the program {name} has its own definition, which comes first");
             evidence.is_in_program = true;
@@ -136,7 +139,7 @@ impl Witness<'_> {
 
     fn miss(&self, evidence: &mut Evidence, reason: &str, caller: Option<&[u8]>) {
         evidence.is_known = true;
-        // A caller that is replaced too gets a report of its own, if the replacing falls short.
+        // A caller that is overridden too does not count. If its own override falls short, that is reported.
         if caller.is_some_and(|caller| self.overridden.contains(&caller)) {
             evidence.is_used_by_override = true;
         } else {

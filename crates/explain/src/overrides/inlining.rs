@@ -1,7 +1,8 @@
 //! Finds, in a file's DWARF, the functions into which others were inlined.
 
 use foldhash::HashMap;
-use gimli::{AttributeValue, UnitOffset, constants as dw};
+use gimli::{Abbreviation, AttributeSpecification, AttributeValue, UnitOffset, constants as dw};
+use relink_elf::dwarf::walker::{Selection, Value, Walker};
 use relink_elf::dwarf::{self, DebugSections, Dwarf, Unit};
 use relink_elf::inspect::ElfFile;
 use std::collections::BTreeSet;
@@ -16,7 +17,9 @@ pub struct InlinedCall {
 /// The inlined calls of `callees`. Missing or damaged DWARF shows none.
 pub fn calls(file: &ElfFile, callees: &[&[u8]]) -> BTreeSet<InlinedCall> {
     let mut found = BTreeSet::new();
-    let Some(Ok(sections)) = mentions(file, callees).then(|| DebugSections::load(file)) else { return found };
+    let Some(Ok(sections)) = may_describe(file, callees).then(|| DebugSections::load(file)) else {
+        return found;
+    };
     let dwarf = sections.dwarf();
     let units = dwarf::compilation_units(&dwarf).collect();
     let units = Units { dwarf, units };
@@ -26,10 +29,10 @@ pub fn calls(file: &ElfFile, callees: &[&[u8]]) -> BTreeSet<InlinedCall> {
     found
 }
 
-/// Searching the bytes spares decoding most files.
-fn mentions(file: &ElfFile, names: &[&[u8]]) -> bool {
+/// Whether any of the names is among the strings of the debug info. For most files this search saves decoding it.
+fn may_describe(file: &ElfFile, names: &[&[u8]]) -> bool {
     file.sections.iter().enumerate().any(|(index, section)| {
-        // gcc keeps short names in the entries.
+        // gcc stores a short name in the entry itself.
         let may_hold =
             |name: &&&[u8]| section.name == b".debug_str" || section.name == b".debug_info" && name.len() < 8;
         let mut sought = names.iter().filter(may_hold).map(|name| [name, &b"\0"[..]].concat()).peekable();
@@ -40,6 +43,23 @@ fn mentions(file: &ElfFile, names: &[&[u8]]) -> bool {
     })
 }
 
+/// Selects the attribute by which an inlined call names the function that it is a copy of.
+#[derive(Clone, Copy)]
+struct Calls {
+    is_inlined_call: bool,
+}
+
+impl Selection for Calls {
+    fn of(abbreviation: &Abbreviation) -> Self {
+        Self { is_inlined_call: abbreviation.tag() == dw::DW_TAG_inlined_subroutine }
+    }
+
+    fn wants(self, attribute: AttributeSpecification) -> bool {
+        self.is_inlined_call && attribute.name() == dw::DW_AT_abstract_origin
+    }
+}
+
+/// All of a file's units, since after link-time optimization an entry may refer to one in another.
 struct Units<'a> {
     dwarf: Dwarf<'a>,
     units: Vec<Unit<'a>>,
@@ -47,19 +67,21 @@ struct Units<'a> {
 
 impl<'a> Units<'a> {
     fn add_calls(&self, unit: &Unit<'a>, callees: &[&[u8]], found: &mut BTreeSet<InlinedCall>) -> Option<()> {
-        let mut entries = unit.entries_raw(None).ok()?;
-        // The functions around the current entry, with their depths: a local class's are nested.
-        let mut functions: Vec<(isize, UnitOffset)> = Vec::new();
+        let mut walker = Walker::<Calls>::new(unit).ok()?;
+        // The functions around the current entry, with their depths. Those of a local class are inside another.
+        let mut functions: Vec<(usize, UnitOffset)> = Vec::new();
         let mut names = HashMap::default();
-        while !entries.is_empty() {
-            let (depth, offset) = (entries.next_depth(), entries.next_offset());
-            let Some(abbreviation) = entries.read_abbreviation().ok()? else { continue };
-            entries.skip_attributes(abbreviation.attributes()).ok()?;
-            functions.truncate(functions.partition_point(|(outer, _)| *outer < depth));
-            if abbreviation.tag() == dw::DW_TAG_subprogram {
-                functions.push((depth, offset));
-            } else if abbreviation.tag() == dw::DW_TAG_inlined_subroutine
-                && let Some((owner, origin)) = self.origin(unit, offset)
+        loop {
+            let mut inlined = None;
+            let read = walker.next(|_, value| {
+                inlined = self.follow(unit, value);
+                Ok(())
+            });
+            let die = read.ok()??;
+            functions.truncate(functions.partition_point(|(outer, _)| *outer < die.depth));
+            if die.tag == dw::DW_TAG_subprogram {
+                functions.push((die.depth, UnitOffset(die.offset)));
+            } else if let Some((owner, origin)) = inlined
                 && let Some(callee) = names
                     .entry((std::ptr::from_ref(owner), origin.0))
                     .or_insert_with(|| self.name(owner, origin).filter(|name| callees.contains(&&name[..])))
@@ -69,14 +91,18 @@ impl<'a> Units<'a> {
                 found.insert(InlinedCall { callee: callee.clone(), caller });
             }
         }
-        Some(())
     }
 
     /// The entry that this one is an instance or the definition of.
     fn origin<'u>(&'u self, unit: &'u Unit<'a>, offset: UnitOffset) -> Option<(&'u Unit<'a>, UnitOffset)> {
         let entry = unit.entry(offset).ok()?;
         let attributes = [dw::DW_AT_abstract_origin, dw::DW_AT_specification];
-        match attributes.into_iter().find_map(|name| entry.attr_value(name).ok()?)? {
+        self.follow(unit, attributes.into_iter().find_map(|name| entry.attr_value(name).ok()?)?)
+    }
+
+    /// The entry that an attribute of `unit` refers to.
+    fn follow<'u>(&'u self, unit: &'u Unit<'a>, reference: Value) -> Option<(&'u Unit<'a>, UnitOffset)> {
+        match reference {
             AttributeValue::UnitRef(offset) => Some((unit, offset)),
             AttributeValue::DebugInfoRef(offset) => {
                 let starts_by = |unit: &Unit| unit.header.offset() <= offset.into();
@@ -87,7 +113,7 @@ impl<'a> Units<'a> {
         }
     }
 
-    /// A function's symbol name.
+    /// A function's symbol name, which may be on the entry of its declaration.
     fn name(&self, unit: &Unit<'a>, offset: UnitOffset) -> Option<Vec<u8>> {
         const LONGEST_CHAIN: usize = 8;
         let attributes = [dw::DW_AT_linkage_name, dw::DW_AT_MIPS_linkage_name, dw::DW_AT_name];

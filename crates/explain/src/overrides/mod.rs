@@ -19,12 +19,13 @@ pub struct File<'a> {
     pub bytes: &'a [u8],
 }
 
-/// How the overrides get in front of the other files.
+/// How the overrides are made to come before the other files.
 #[derive(Clone, Copy)]
 pub enum Method<'a> {
-    /// `--override`, in a link. `is_library` says that callers which are not in sight will follow.
+    /// `--override`, in a link. A library will also have callers that are not among the files.
     Linked { is_library: bool },
-    /// As shared libraries, behind only the program's own definitions. A module has no `program`.
+    /// As shared libraries that are loaded first, so that only the program's own definitions come before them.
+    /// When a module is run, there is no `program`.
     Loaded { program: Option<File<'a>> },
 }
 
@@ -64,7 +65,7 @@ pub fn check(overrides: &[File], others: &[File], method: Method) -> Result<Vec<
             if let Some((earlier, _)) = parsed[..index].iter().find(|(_, others)| defines_it(others)) {
                 evidence.lose_to(format!("override {earlier} defines it first"));
             }
-            // What nothing in sight uses may yet be used by a plug-in.
+            // A symbol that none of the files uses may still be used by a plug-in.
             may_have_effect |= evidence.is_reached
                 || evidence.is_known && !evidence.is_used_by_override && evidence.missed.is_empty();
             reports.extend(report(name, symbol, evidence, others, method));

@@ -36,7 +36,7 @@ pub fn find(name: &[u8], files: &[File]) -> Vec<String> {
                 return Some(Difference::Scope);
             }
         }
-        // In a mangled name, a letter more or less changes the length before it too.
+        // A mangled identifier follows its length, so a letter more or less changes a digit too.
         let slips = most_slips + usize::from(name.starts_with(b"_Z") && other.len() != name.len());
         let is_close = other.len().abs_diff(name.len()) <= slips
             && strsim::osa_distance(&text, &String::from_utf8_lossy(other)) <= slips;

@@ -13,11 +13,12 @@ pub fn has_errata(settings: &CpuSettings) -> bool {
     settings.fix_erratum_843419 || settings.fix_erratum_835769
 }
 
+/// Erratum 835769 depends only on the instructions, and 843419 also on where they are in a page.
 pub fn without_fixed_errata(settings: &CpuSettings) -> CpuSettings {
     CpuSettings { fix_erratum_835769: false, ..settings.clone() }
 }
 
-/// Whether a mapping symbol says that data follows, or else code. `None` for any other symbol.
+/// `$d` starts data, and `$x` code. Either may have a suffix after a dot.
 pub fn data_marker(name: &[u8]) -> Option<bool> {
     match name {
         [b'$', kind @ (b'd' | b'x')] | [b'$', kind @ (b'd' | b'x'), b'.', ..] => Some(*kind == b'd'),

@@ -5,14 +5,16 @@ use crate::arch::expr::{Field, Overflow};
 /// Where an instruction keeps its immediate.
 #[derive(Clone, Copy)]
 enum Slot {
-    /// So many bits from this one up: a distance in instructions.
+    /// A distance in instructions: how many bits it has, and the position of the lowest.
     Distance(u32, u32),
     /// `adr` and `adrp`: two low bits at 29, and the rest at 5.
     Address,
-    /// `add`, or a load or store, which scales it. It takes the value's bits below this one.
+    /// The 12 bits of `add`, or of a load or store, which multiplies them by the size of the access. The value's
+    /// bits from this position up are dropped.
     Offset(u32),
+    /// The 16 bits of `movz` and `movk`.
     Move,
-    /// The same, where the sign chooses between `movz` and `movn`.
+    /// The same bits, but a negative value also turns `movz` into `movn`, which inverts them.
     SignedMove,
 }
 
@@ -74,7 +76,7 @@ fields! {
     MOVNZ3 SignedMove, 48, Any;
 }
 
-/// The low bits that no other instruction supplies have to be zero.
+/// A branch or a scaled offset cannot express the low bits of its value, so they have to be zero.
 #[inline]
 fn alignment(slot: Slot, shift: u32) -> u64 {
     if matches!(slot, Slot::Distance(..) | Slot::Offset(..=15)) { 1 << shift } else { 1 }
@@ -84,7 +86,7 @@ pub fn field_alignment(field: u8) -> u64 {
     FIELDS.get(usize::from(field)).map_or(1, |&(slot, shift, _)| alignment(slot, shift))
 }
 
-/// Only `b` and `bl` may go through a thunk, which overwrites x16.
+/// A thunk overwrites x16, which the ABI allows only at `b` and `bl`.
 #[inline]
 pub fn branch_reach(field: Field) -> Option<u64> {
     (field == Field::BRANCH26).then_some(crate::arch::aarch64::STUBS.reach)

@@ -95,7 +95,7 @@ pub fn stores_constant(_code: &[u8], _offset: usize) -> bool {
     false
 }
 
-/// `b` and `bl`. A distance of zero awaits a relocation.
+/// `b` and `bl`. A distance of zero is a field that a relocation has yet to fill.
 #[inline]
 pub fn reference_at(code: &[u8], offset: usize) -> Option<Reference> {
     let branch =
@@ -104,10 +104,10 @@ pub fn reference_at(code: &[u8], offset: usize) -> Option<Reference> {
     (distance != 0).then_some(Reference { distance, is_call: true })
 }
 
-pub fn operands_naming(code: &[u8], target: u64) -> Vec<usize> {
+pub fn operands_naming(code: &[u8], destination: u64) -> Vec<usize> {
     let leads_there = |&offset: &usize| {
         reference_at(code, offset)
-            .is_some_and(|to| (offset as u64).wrapping_add_signed(to.distance) == target)
+            .is_some_and(|to| (offset as u64).wrapping_add_signed(to.distance) == destination)
     };
     (0..code.len()).step_by(4).filter(leads_there).collect()
 }

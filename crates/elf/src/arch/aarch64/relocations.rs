@@ -164,7 +164,8 @@ pub fn relax(
         read_word(code, offset).map(|_| relaxation(expr, Rewrite::Computed(0, instruction.to_le_bytes(), 4)))
     };
     if goal == Goal::Absent {
-        // Address zero may be out of reach. So a branch does nothing, and any other distance is zero.
+        // An undefined weak symbol is at address zero, which may be out of reach. So a branch to it becomes a nop,
+        // and any other distance to it is zero.
         return match expr {
             RelocExpr { base: Base::Plt, field, .. } if field.is_instruction() => {
                 replace(NOP, RelocExpr::NOTHING)

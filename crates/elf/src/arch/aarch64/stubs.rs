@@ -81,7 +81,7 @@ fn push_load(out: &mut Vec<u8>, origin: u64, slot: u64) {
     let distance = page(slot).wrapping_sub(page(origin.wrapping_add(out.len() as u64)));
     let steps =
         [(Field::ADRP, ADRP_X16, distance), (Field::LOW8, 0xf940_0211, slot), (Field::LOW1, ADD_X16, slot)];
-    // Layout has checked the distance. Only a script's odd address for the slots leaves a zero, which traps.
+    // Layout has checked the distance. If a script has misaligned the slots, the load becomes zero, which traps.
     push(out, &steps.map(|(field, instruction, value)| fill(field, instruction, value).unwrap_or(0)));
 }
 

@@ -5,7 +5,7 @@
 
 #![allow(non_upper_case_globals, reason = "DWARF's constants are spelled as in its standard")]
 
-use super::die_index::{Entry, Outline};
+use super::die_index::{DieIndex, Entry};
 use crate::base::key::Key;
 use crate::base::parallel::in_order;
 use crate::full::link::Link;
@@ -155,7 +155,7 @@ impl<'a> Names<'a> {
     pub fn from_entries(dwarf: &Dwarf<'a>, unit: &gimli::Unit<Reader<'a>>) -> gimli::Result<Self> {
         /// How many entries ahead a name's text is fetched: strings are scattered over their section.
         const AHEAD: usize = 16;
-        let Outline { entries, offsets, has_scopes } = Outline::read(dwarf, unit)?;
+        let DieIndex { entries, offsets, has_scopes } = DieIndex::read(dwarf, unit)?;
         let name_of = |entry: &Entry<'a>| Some(elf::string_at(entry.name?, 0));
         let mut found = Vec::with_capacity(entries.iter().filter(|entry| entry.is_definition).count());
         let (mut scopes, mut scope_text) = (vec![Range::default()], Vec::new());

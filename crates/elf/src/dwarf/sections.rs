@@ -1,0 +1,102 @@
+//! An input's debug sections, decompressed and relocated.
+//!
+//! Every section of an object starts at address zero. To tell them apart, relocations are applied as
+//! if section N were at `N << 40`.
+
+use super::{Dwarf, Reader, UnitHeader};
+use crate::inspect::{ElfFile, Relocation};
+use crate::reader::Result;
+use gimli::{LittleEndian, SectionId};
+use object::elf;
+use std::borrow::Cow;
+use std::convert::Infallible;
+
+/// The sections that hold entries, line tables and the names of source files.
+const WANTED: [SectionId; 10] = [
+    SectionId::DebugInfo,
+    SectionId::DebugTypes,
+    SectionId::DebugAbbrev,
+    SectionId::DebugAddr,
+    SectionId::DebugLine,
+    SectionId::DebugLineStr,
+    SectionId::DebugStr,
+    SectionId::DebugStrOffsets,
+    SectionId::DebugCuIndex,
+    SectionId::DebugTuIndex,
+];
+
+/// With `-fdebug-types-section` an object has a section for each type unit, so an id may repeat.
+pub struct DebugSections<'a>(Vec<(SectionId, Cow<'a, [u8]>)>);
+
+impl<'a> DebugSections<'a> {
+    pub fn load(file: &ElfFile<'a>) -> Result<Self> {
+        Self::load_named(file, |id| Some(id.name()))
+    }
+
+    /// The sections of a `.dwo` or `.dwp` file.
+    pub(super) fn load_split(bytes: &'a [u8]) -> Result<Self> {
+        Self::load_named(&ElfFile::parse(bytes)?, SectionId::dwo_name)
+    }
+
+    fn load_named(file: &ElfFile<'a>, name: fn(SectionId) -> Option<&'static str>) -> Result<Self> {
+        let mut loaded = Vec::new();
+        for (index, section) in file.sections.iter().enumerate() {
+            let is_section = |&id: &SectionId| name(id).map(str::as_bytes) == Some(section.name);
+            let Some(id) = WANTED.into_iter().find(is_section) else { continue };
+            let mut data = file.uncompressed(index)?;
+            for relocation in section.relocations() {
+                let Some(width) = file.address_size(&relocation) else { continue };
+                let site = data.to_mut().get_mut(relocation.offset as usize..);
+                if let Some(site) = site.and_then(|site| site.get_mut(..width)) {
+                    site.copy_from_slice(&relocated_value(file, &relocation).to_le_bytes()[..width]);
+                }
+            }
+            // Other sections refer to the `.debug_info` that is in no group, so it goes before the type units.
+            loaded.insert(if section.has(elf::SHF_GROUP) { loaded.len() } else { 0 }, (id, data));
+        }
+        Ok(Self(loaded))
+    }
+
+    fn all(&self, id: SectionId) -> impl Iterator<Item = Reader<'_>> {
+        self.0.iter().filter(move |section| section.0 == id).map(|(_, data)| Reader::new(data, LittleEndian))
+    }
+
+    pub(super) fn first(&self, id: SectionId) -> Reader<'_> {
+        self.all(id).next().unwrap_or(Reader::new(&[], LittleEndian))
+    }
+
+    pub fn dwarf(&self) -> Dwarf<'_> {
+        let Ok(dwarf) = Dwarf::load(|id| Ok::<_, Infallible>(self.first(id)));
+        dwarf
+    }
+
+    /// The headers of all compilation units and type units.
+    pub(super) fn unit_headers(&self) -> gimli::Result<Vec<UnitHeader<'_>>> {
+        let mut all = Vec::new();
+        for section in self.all(SectionId::DebugInfo) {
+            let mut units = gimli::DebugInfo::from(section).units();
+            while let Some(unit) = units.next()? {
+                all.push(unit);
+            }
+        }
+        for section in self.all(SectionId::DebugTypes) {
+            let mut units = gimli::DebugTypes::from(section).units();
+            while let Some(unit) = units.next()? {
+                all.push(unit);
+            }
+        }
+        Ok(all)
+    }
+}
+
+/// The address that a byte of an object has in its relocated debug info.
+pub fn address(section: usize, offset: u64) -> u64 {
+    ((section as u64) << 40).wrapping_add(offset)
+}
+
+/// What a relocation in debug info stores: an [`address`], or an offset in another debug section.
+pub fn relocated_value(file: &ElfFile, relocation: &Relocation) -> u64 {
+    let Some(symbol) = file.symbols.get(relocation.symbol as usize) else { return 0 };
+    let section = symbol.section.filter(|&section| file.sections[section as usize].has(elf::SHF_ALLOC));
+    address(section.unwrap_or(0) as usize, symbol.value.wrapping_add_signed(relocation.addend))
+}

@@ -1,0 +1,101 @@
+//! Turns a 32-bit ELF file into a 64-bit one in memory, so that nothing else needs a second case for it.
+//!
+//! Sections, symbols and relocations keep their indexes. The tables are rewritten with wide records, and an
+//! object's `SHT_REL` sections become `SHT_RELA`, with the addends that its code and data hold. Those may be
+//! inside a compressed section, so all are decompressed. Program headers are left out: no reader needs them.
+
+use crate::arch::implicit_addend;
+use crate::encoding::{Class, Encoding, Record, RelocationFormat};
+use crate::reader::{Error, File, Result, decompress};
+use crate::records::*;
+use object::read::elf::FileHeader as _;
+use std::borrow::Cow;
+
+const REL32: Encoding = Encoding { class: Class::Elf32, relocations: RelocationFormat::Rel };
+const RELA32: Encoding = Encoding { class: Class::Elf32, relocations: RelocationFormat::Rela };
+
+/// The bytes for [`File::parse`]. Anything but 32-bit ELF is returned as it is.
+pub fn widen(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
+    if !matches!(bytes, [0x7f, b'E', b'L', b'F', ELFCLASS32, ..]) {
+        return Ok(bytes.into());
+    }
+    let narrow = FileHeader32::<LE>::parse(bytes).map_err(Error::damaged)?;
+    narrow.endian().map_err(Error::damaged)?;
+    let mut header = FileHeader::widen(narrow);
+    let headers = narrow.section_headers(LE, bytes).map_err(Error::damaged)?;
+    let mut headers: Vec<_> = headers.iter().map(SectionHeader::widen).collect();
+    let file = File { bytes, ..File::default() };
+    let contents = headers.iter_mut().map(|section| uncompressed(&file, section));
+    let contents = contents.collect::<Result<Vec<_>>>()?;
+
+    let mut out = vec![0; size_of::<FileHeader>()];
+    for (section, stored) in headers.iter_mut().zip(&contents) {
+        let start = out.len();
+        match section.sh_type.get(LE) {
+            SHT_NULL | SHT_NOBITS => continue,
+            SHT_SYMTAB | SHT_DYNSYM => push_table(section, &RELA32.decode::<Symbol>(stored), &mut out),
+            SHT_DYNAMIC => push_table(section, &RELA32.decode::<DynamicEntry>(stored), &mut out),
+            SHT_RELA => push_table(section, &RELA32.decode::<Relocation>(stored), &mut out),
+            SHT_REL if header.e_type.get(LE) == ET_REL => {
+                let relocated = contents.get(section.sh_info.get(LE) as usize);
+                let relocated =
+                    relocated.ok_or_else(|| Error::damaged("a relocated section is not there"))?;
+                section.sh_type.set(LE, SHT_RELA);
+                push_table(section, &with_addends(header.e_machine.get(LE), stored, relocated)?, &mut out);
+            }
+            // A link overwrites addends with results, so a linked file's relocations stay without them.
+            SHT_REL => {
+                let wide = Encoding { class: Class::Elf64, ..REL32 };
+                section.sh_entsize.set(LE, wide.size_of::<Relocation>());
+                out.extend_from_slice(&wide.encode(&REL32.decode::<Relocation>(stored)));
+            }
+            _ => out.extend_from_slice(stored),
+        }
+        section.sh_offset.set(LE, start as u64);
+        section.sh_size.set(LE, (out.len() - start) as u64);
+    }
+
+    header.e_ident.class = ELFCLASS64;
+    header.e_ehsize.set(LE, size_of::<FileHeader>() as u16);
+    header.e_phoff.set(LE, 0);
+    header.e_phnum.set(LE, 0);
+    header.e_shoff.set(LE, if headers.is_empty() { 0 } else { out.len() as u64 });
+    header.e_shentsize.set(LE, size_of::<SectionHeader>() as u16);
+    out[..size_of::<FileHeader>()].copy_from_slice(bytes_of(&header));
+    out.extend_from_slice(object::bytes_of_slice(&headers));
+    Ok(out.into())
+}
+
+/// A section's bytes. If they were compressed, its header is changed to say that they no longer are.
+fn uncompressed<'a>(file: &File<'a>, section: &mut SectionHeader) -> Result<Cow<'a, [u8]>> {
+    let (stored, flags) = (file.bytes_of(section)?, section.sh_flags.get(LE));
+    if flags & u64::from(SHF_COMPRESSED) == 0 {
+        return Ok(stored.into());
+    }
+    let (compression, stream) = object::from_bytes(stored).map_err(|()| Error::damaged("it is cut short"))?;
+    let compression = CompressionHeader::widen(compression);
+    section.sh_flags.set(LE, flags & !u64::from(SHF_COMPRESSED));
+    section.sh_addralign = compression.ch_addralign;
+    decompress(&compression, stream).map(Cow::from)
+}
+
+fn push_table<T: Record>(section: &mut SectionHeader, table: &[T], out: &mut Vec<u8>) {
+    section.sh_entsize.set(LE, size_of::<T>() as u64);
+    out.extend_from_slice(object::bytes_of_slice(table));
+}
+
+/// The relocations of a `SHT_REL` table, each with the addend that it finds in the `relocated` section.
+fn with_addends(machine: u16, table: &[u8], relocated: &[u8]) -> Result<Vec<Relocation>> {
+    let mut relocations = REL32.decode::<Relocation>(table).into_owned();
+    for relocation in &mut relocations {
+        let (kind, offset) = (relocation.r_type(LE, false), relocation.r_offset.get(LE));
+        let addend = relocated.get(offset as usize..).and_then(|field| implicit_addend(machine, kind, field));
+        let unknown = || {
+            Error(format!(
+                "cannot read the addend of relocation type {kind} (ELF machine {machine}) at {offset:#x}"
+            ))
+        };
+        relocation.r_addend.set(LE, addend.ok_or_else(unknown)?);
+    }
+    Ok(relocations)
+}
