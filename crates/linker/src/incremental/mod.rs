@@ -98,15 +98,10 @@ fn try_update(
     timing::mark("find inputs");
     let (threads, mut diagnostics) = (&mut session.threads, session.diagnostics.clone());
     let run = || update::update(&config, &inputs.files, folder, &mut state, clock, threads, &mut diagnostics);
+    let is_testing = cfg!(debug_assertions) || session.options.verify_update;
     let updated = match guarded(run) {
         Ok(updated) => updated,
-        // A user still gets a program, but a test must not take the full link for a success.
-        Err(reason @ FullLinkReason::Failed(_))
-            if cfg!(debug_assertions) || session.options.verify_update =>
-        {
-            return Err(Error::new(reason.to_string()).into_final());
-        }
-        Err(reason) => return Ok(Err(reason)),
+        Err(reason) => return guard::fall_back(reason, is_testing).map(Err),
     };
     if session.options.verify_update && !verify_update(session, &config, inputs, &mut state)? {
         return Ok(Err(FullLinkReason::Damaged));
