@@ -3,6 +3,9 @@
 use crate::projects::{write_c_program, write_cargo_workspace};
 use relink_testbed::{Project, Suite};
 
+const NO_DEBUG_INFO: &str = "the output keeps no debug info";
+const TRIAL: &str = "a build system's trial link";
+
 /// Runs a build that must link, and leave no state anywhere.
 #[track_caller]
 fn assert_plain(project: &Project, build: &str, reason: &str) {
@@ -30,7 +33,7 @@ pub fn add(suite: &mut Suite) {
 
     suite.test("state::the_toolchains_debug_info_does_not_count", &["rustc"], |project| {
         project.write("main.rs", "fn main() {}");
-        assert_plain(project, "relink build -- rustc main.rs", "no debug info");
+        assert_plain(project, "relink build -- rustc main.rs", NO_DEBUG_INFO);
     });
 
     suite.test("state::optimized_rust_is_plain_unless_asked", &["cargo"], |project| {
@@ -39,7 +42,7 @@ pub fn add(suite: &mut Suite) {
         for profile in
             ["--release --config profile.release.opt-level=\\'s\\'", "--config profile.dev.opt-level=2"]
         {
-            assert_plain(project, &format!("{build} -- cargo build {profile}"), "optimized Rust");
+            assert_plain(project, &format!("{build} -- cargo build {profile}"), "an optimized Rust build");
         }
         project.run(&format!(
             "{build} --incremental -- cargo build --release; relink explain target/release/app"
@@ -50,7 +53,7 @@ pub fn add(suite: &mut Suite) {
         project.write("main.cc", "int main() {}").write("main.rs", "fn main() {}");
         // The runtimes' archives are large, and do not count.
         for build in ["c++ -g -static main.cc", "rustc -g main.rs"] {
-            assert_plain(project, &format!("relink build -- {build}"), "too small to gain");
+            assert_plain(project, &format!("relink build -- {build}"), "too small to gain from updates");
         }
         assert!(project.fail("relink explain main").contains("too small"));
         for force in [
@@ -66,20 +69,20 @@ pub fn add(suite: &mut Suite) {
         write_c_program(project);
         project.run("cc -c *.c; cc -g -c answer.c -o debug.o; ar rc libdebug.a debug.o");
         let unused = "relink build -- cc main.o answer.o libdebug.a -Wl,-z,now";
-        assert_plain(project, unused, "no debug info");
+        assert_plain(project, unused, NO_DEBUG_INFO);
         let used = "relink build -- cc main.o libdebug.a 2>&1";
         assert!(project.run(&format!("{used}; {used}")).contains("1 unchanged"));
-        assert!(project.run(&format!("{unused} 2>&1")).contains("no debug info"));
+        assert!(project.run(&format!("{unused} 2>&1")).contains(NO_DEBUG_INFO));
     });
 
     suite.test("state::none_for_cmakes_probes", &["cmake", "make", "cc"], |project| {
         project.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(app C)\n");
-        assert_plain(project, "CFLAGS=-g relink build -- cmake -B build --debug-trycompile", "trial link");
+        assert_plain(project, "CFLAGS=-g relink build -- cmake -B build --debug-trycompile", TRIAL);
     });
 
     suite.test("state::none_for_mesons_probes", &["meson", "ninja", "cc"], |project| {
         project.write("meson.build", "project('app', 'c')\nmeson.get_compiler('c').has_function('puts')\n");
-        assert_plain(project, "CFLAGS=-g relink build -- meson setup build", "trial link");
+        assert_plain(project, "CFLAGS=-g relink build -- meson setup build", TRIAL);
     });
 
     suite.test("state::none_for_configure_or_distcheck", &["autoreconf", "automake", "make", "cc"], |project| {
@@ -87,7 +90,7 @@ pub fn add(suite: &mut Suite) {
                          AC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n";
         let automake = "bin_PROGRAMS = app\napp_SOURCES = main.c answer.c\n";
         write_c_program(project.write("configure.ac", configure).write("Makefile.am", automake));
-        assert_plain(project, "autoreconf --install; relink build -- ./configure", "trial link");
+        assert_plain(project, "autoreconf --install; relink build -- ./configure", TRIAL);
         assert_plain(project, "relink build -- make distcheck", "ready for distribution");
     });
 

@@ -13,7 +13,7 @@ mod workshop;
 
 use corpus::{Program, Recipe, Step};
 use fastrand::Rng;
-use harness::{Case, Cases, Evidence, check};
+use harness::{Case, Cases, Evidence, FIRST_LINK, Full, Mode, Unchanged, Update, check};
 use leftovers::Leftovers;
 use workshop::Workshop;
 
@@ -32,9 +32,20 @@ fn with_tools(cases: &mut Cases) -> &mut Cases {
     tools.fold(cases.native().only_on("x86_64"), |cases, tool| cases.needs(tool))
 }
 
-/// A language's first unit can bring a kind of debug section, and its last can take one away.
-fn is_about_debug_section(reason: &str) -> bool {
-    ["the section .debug_", "the section .GCC.command.line"].iter().any(|start| reason.starts_with(start))
+/// The paths that a link may take after a step.
+fn allowed(step: Step) -> &'static [Mode<'static>] {
+    match step {
+        // A language's first unit can bring a kind of debug section, and its last can take one away.
+        Step::Update => &[Update, Full("the section .debug_*"), Full("the section .GCC.command.line *")],
+        Step::MayStartOver => &[
+            Update,
+            Unchanged,
+            Full("the options or scripts changed"),
+            Full("the section *"),
+            Full("the reserve of * is used up"),
+            Full("the program's CPU or stack requirements changed"),
+        ],
+    }
 }
 
 fn judge(case: &Case) {
@@ -49,6 +60,7 @@ fn judge(case: &Case) {
 
     workshop.compile(&program);
     let mut updated = workshop.link("updated");
+    case.assert_linked(&[FIRST_LINK]);
     // Two updates in a row come last, so that each image of the output has been patched.
     let mut updates_in_a_row = 0;
     for number in 0..corpus::MOST_EDITS {
@@ -59,7 +71,7 @@ fn judge(case: &Case) {
         updated = workshop.link("updated");
         let (mode, reason) = case.last_link();
         evidence.story += &format!("\n{edit} ({mode}: {reason})");
-        if step == Step::Update && mode != "update" && !is_about_debug_section(&reason) {
+        if !case.was_linked(allowed(step)) {
             findings.push(format!("edit {} started over: {reason}", number + 1));
         }
         updates_in_a_row = if step == Step::Update && mode == "update" { updates_in_a_row + 1 } else { 0 };
@@ -71,9 +83,8 @@ fn judge(case: &Case) {
         findings.push("updated: the last link was no update".into());
     }
     let first = workshop.link("first");
-    let (_, reason) = case.last_link();
-    if !reason.starts_with("first link") {
-        findings.push(format!("first: the link kept no state: {reason}"));
+    if !case.was_linked(&[FIRST_LINK]) {
+        findings.push(format!("first: the link kept no state: {}", case.last_link().1));
     }
     let plain = workshop.link("plain");
     for (folder, warnings) in [("first", first), ("updated", updated)] {

@@ -49,19 +49,20 @@ fn exposed_sequences(case: &Case) -> usize {
     words.array_windows().enumerate().filter(is_exposed).count()
 }
 
-/// Links `a.out` for updates, runs it, and returns the log's line.
-fn relink(case: &Case, inputs: &str) -> String {
+/// Links `a.out` for updates, which must take the path `mode`, and runs it.
+#[track_caller]
+fn relink(case: &Case, inputs: &str, mode: Mode) {
     case.run(&format!(
-        "rm -f log; RELINK_LOG=log ld --incremental --verify-update --fix-cortex-a53-843419 {inputs}
-        run ./a.out; cat log"
-    ))
+        "RELINK_LOG=log ld --incremental --verify-update --fix-cortex-a53-843419 {inputs}; run ./a.out"
+    ));
+    case.assert_linked(&[mode]);
 }
 
 fn add_updates(cases: &mut Cases) {
     cases.on("aarch64").unlike(&["bfd", "lld"]).add("updates_avoid_erratum_843419", |case| {
         case.write("main.s", format!(".globl _start; _start: bl f; {EXIT}; {ONE}")).run("cc -c main.s");
         // Each edit would put the sequence at the end of a page if the function stayed where it is.
-        let edit = |before: u64, size: u64| {
+        let edit = |before: u64, size: u64, mode| {
             let nops = |bytes: u64| format!(".fill {}, 4, 0xd503201f", bytes / 4);
             let code = format!(
                 ".globl f; f: mov x0, -1; {}; {SEQUENCE}; {}; ret",
@@ -69,34 +70,50 @@ fn add_updates(cases: &mut Cases) {
                 nops(size - before)
             );
             case.write("f.s", code).run("cc -c f.s");
-            relink(case, "main.o f.o")
+            relink(case, "main.o f.o", mode);
         };
-        check(&edit(0, 8192), &["first link"]);
+        edit(0, 8192, FIRST_LINK);
         for (end, size) in [(4088, 8192), (4092, 8192), (4088, 8256), (4092, 8128)] {
             let old = case.elf("a.out").symbol("f");
-            check(&edit((end + 4096 - 4 - old % 4096) % 4096, size), &[r#""mode":"update""#]);
+            edit((end + 4096 - 4 - old % 4096) % 4096, size, Update);
             assert_eq!(exposed_sequences(case), 0);
             assert_ne!(case.elf("a.out").symbol("f"), old);
         }
     });
     cases.on("aarch64").unlike(&["bfd", "lld"]).add("an_output_with_veneers_is_plain", |case| {
         case.write("main.s", format!(".globl _start; _start: bl f; {EXIT}; {ONE}")).run("cc -c main.s");
-        let edit = |offset: u64| {
+        let edit = |offset: u64, mode| {
             let code =
                 format!(".globl f; .balign 4096; f: mov x0, -1; b 1f; .org {offset}; 1: {SEQUENCE}; ret");
             case.write("f.s", code).run("cc -c f.s");
-            relink(case, "main.o f.o")
+            relink(case, "main.o f.o", mode);
         };
-        check(&edit(4000), &["first link"]);
-        check(&edit(4088), &["needs erratum veneers"]);
+        edit(4000, FIRST_LINK);
+        edit(4088, Full("an output that needs erratum veneers cannot be updated"));
         assert_eq!(exposed_sequences(case), 0);
-        edit(4000);
-        check(&edit(4004), &[r#""mode":"update""#]);
+        // The state of the first link is still there.
+        edit(4000, Unchanged);
+        edit(4004, Update);
+    });
+    cases.on("aarch64").unlike(&["bfd", "lld"]).add("only_an_update_would_need_a_veneer", |case| {
+        // An array's entries cannot be moved apart, so an update leaves `f` where it is. A full link moves the whole
+        // section, since the code before it has grown.
+        let edit = |offset: u64, growth: u64, mode| {
+            case.write("main.s", format!(".globl _start; _start: bl f; {EXIT}; .zero {growth}; {ONE}"));
+            let code = format!("f: mov x0, -1; b 1f; .org {offset}; 1: {SEQUENCE}; ret; .org 8192");
+            case.write("f.s", format!(r#".section steps, "ax"; .globl f; {code}"#)).run("cc -c main.s f.s");
+            relink(case, "main.o f.o", mode);
+        };
+        edit(8, 4, FIRST_LINK);
+        let offset = 8 + (4096 + 4080 - case.elf("a.out").symbol("f") % 4096) % 4096;
+        edit(offset, 1024, Full("the changed code would need an erratum veneer"));
+        edit(offset, 1028, Update);
     });
     cases.on("aarch64").unlike(&["bfd", "lld"]).add("an_output_with_thunks_is_plain", |case| {
         case.write("a.s", calls_far("nop")).run("cc -c a.s");
         for _ in 0..2 {
-            check(&relink(case, "a.o --section-start=.far=0x40000000"), &["needs range thunks"]);
+            let mode = Full("an output that needs range thunks cannot be updated");
+            relink(case, "a.o --section-start=.far=0x40000000", mode);
         }
     });
 }

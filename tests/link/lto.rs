@@ -11,6 +11,8 @@ const FAT: &[Variant] =
 /// Defines `pack ARCHIVE OBJECTS...`, whose index has the symbols of intermediate code.
 const PACK: &str = "pack() { case $FLAGS in cc*) gcc-ar rc \"$@\";; *) llvm-ar-22 rc \"$@\";; esac; }";
 
+const OPTIMIZED: Mode = Full("a link with link-time optimization cannot be updated");
+
 fn each(cases: &mut Cases, name: &str, variants: &[Variant], body: fn(&Case)) {
     cases.native().needs("clang-22").unlike(&["lld"]).each(name, variants, body);
 }
@@ -82,6 +84,35 @@ fn inputs(cases: &mut Cases) {
             for archive in plain.a thin.a; do $FLAGS a.o $archive; run ./a.out; done",
         );
     });
+    // No file that is sure to be loaded has intermediate code, and most of these indexes hide what it defines.
+    cases.unlike(&["bfd"]);
+    each(cases, "only_a_member_has_intermediate_code", COMPILERS, |case| {
+        case.write("a.c", CALLS_F).write("f.c", "int g(void); int f(void) { return g(); }");
+        case.write("g.c", "int g(void) { return 42; }").write("unused.c", "int main(void) { return 1; }");
+        run(
+            case,
+            "cc -c a.c g.c; $FLAGS -c f.c unused.c; members='unused.o f.o g.o'
+            ar --plugin /dev/null rcS unindexed.a $members; ar --plugin /dev/null rcST thin_unindexed.a $members
+            ar --plugin /dev/null rcs no_plugin.a $members; ar --plugin /dev/null rcsT thin_no_plugin.a $members
+            pack --thin thin.a $members",
+        );
+        let index = |archive| format!("llvm-nm-22 --print-armap {archive}");
+        for archive in ["no_plugin.a", "thin_no_plugin.a"] {
+            case.shows(&index(archive), &["\ng in ", "!\nf in "]);
+        }
+        case.shows(&(index("thin.a") + "; head -c 8 thin.a"), &["\nf in ", "!!<arch>"]);
+        for library in [
+            "unindexed.a",
+            "no_plugin.a",
+            "thin.a",
+            "thin_unindexed.a",
+            "thin_no_plugin.a",
+            "-Wl,--start-lib unused.o f.o g.o -Wl,--end-lib",
+        ] {
+            case.run(&format!("RELINK_LOG=log $FLAGS a.o {library}; run ./a.out"));
+            case.assert_linked(&[OPTIMIZED]);
+        }
+    });
     each(cases, "fat_objects_are_optimized_only_with_the_plugin", FAT, |case| {
         case.write("a.c", CALLS_F).write("f.c", F);
         run(case, "$FLAGS -c a.c f.c; pack lib.a f.o; $FLAGS a.o lib.a -o optimized; run ./optimized");
@@ -115,11 +146,11 @@ fn inputs(cases: &mut Cases) {
     cases.unlike(&["bfd"]);
     each(cases, "the_link_is_plain_and_says_why", COMPILERS, |case| {
         case.write("a.c", CALLS_F).write("f.c", F);
-        case.shows(
+        case.run(
             "$FLAGS -c a.c f.c; $FLAGS a.o f.o -o plain; RELINK_LOG=log $FLAGS a.o f.o -Wl,--incremental
-            cmp plain a.out; cat log",
-            &["\"full\"", "link-time optimization"],
+            cmp plain a.out",
         );
+        case.assert_linked(&[OPTIMIZED]);
     });
     each(cases, "partial_links", COMPILERS, |case| {
         case.write("a.c", CALLS_F).write("f.c", "int g(void); int f(void) { return g(); }");
@@ -132,9 +163,12 @@ fn inputs(cases: &mut Cases) {
         case.write("a.c", "int f(void); int main(void) { return f(); }")
             .write("f.c", "int f(void) { return N; }");
         case.run("cc -c a.c");
-        for (number, compiler) in [(1, "cc"), (2, "$FLAGS"), (3, "cc"), (4, "$FLAGS")] {
+        let steps =
+            [(1, "cc", FIRST_LINK), (2, "$FLAGS", OPTIMIZED), (3, "cc", Update), (4, "$FLAGS", OPTIMIZED)];
+        for (number, compiler, mode) in steps {
             let build = format!("{compiler} -DN={number} -c f.c; rm -f lib.a; pack lib.a f.o");
-            run(case, &format!("{build}; $FLAGS a.o lib.a -Wl,--incremental,--verify-update"));
+            run(case, &format!("{build}; RELINK_LOG=log $FLAGS a.o lib.a -Wl,--incremental,--verify-update"));
+            case.assert_linked(&[mode]);
             assert_eq!(case.attempt("run ./a.out").code, Some(number));
         }
     });

@@ -16,7 +16,7 @@ pub fn add(cases: &mut Cases) {
     // If the second pass were plain too, it would test nothing new.
     cases.unlike(&["bfd", "lld"]).add("only_the_second_pass_keeps_state", |case| {
         case.write("a.c", MAIN).run("cc -c a.c; cc a.o; RELINK_LOG=log cc a.o");
-        assert_eq!(case.last_link().0, if case.has_updates { "unchanged" } else { "full" });
+        case.assert_linked(&[if case.has_updates { Unchanged } else { Full("updates were not asked for") }]);
     });
     cases.each("hello", PROGRAMS, |case| {
         assert_eq!(case.write("a.c", HELLO).works("a.c"), "hello 42\n");

@@ -250,7 +250,10 @@ pub fn add(cases: &mut Cases) {
             return;
         }
         write_many_sections(case);
-        case.works("main.c many.s");
+        case.run("RELINK_LOG=log cc $FLAGS main.c many.s; run ./a.out");
+        if case.flags.contains("--incremental") {
+            case.assert_linked(&[Full("an output with over 65,279 sections cannot be updated")]);
+        }
         if case.flags == "-s" {
             return;
         }

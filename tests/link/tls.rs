@@ -100,6 +100,8 @@ pub fn add(cases: &mut Cases) {
             return p[0] || p[100000] || (long)p % 64 || data != 5; }",
         )
         .works("-fdata-sections a.c");
+        let loads = case.elf("a.out").segments(object::elf::PT_LOAD);
+        assert!(loads.iter().all(|segment| segment.memory_size > 0), "{loads:#x?}");
     });
     cases.only_on("x86_64").add("initial_exec_marks_a_library", |case| {
         case.write("v.c", VARIABLES)

@@ -10,12 +10,12 @@ pub fn add(cases: &mut Cases) {
     cases.sampled("a_member_changes", &[], |case| {
         let mut build = Build::new(case, "a.o -lparts");
         build.write("a.c", USES_F).write("f.c", F).write("g.c", "int g(void) { return 5; }");
-        build.archive("parts", "f.o g.o").starts_over("42");
+        build.archive("parts", "f.o g.o").links_first("42");
         build
             .write("f.c", "int g(void); int f(void) { return g() + 1; }")
             .archive("parts", "f.o g.o")
             .updates("6");
-        build.archive("parts", "f.o g.o").links("unchanged", "6");
+        build.archive("parts", "f.o g.o").links(&[Unchanged], "6");
     });
     cases.with("members_share_a_name", &[GCC], |case| {
         let mut build = Build::new(case, "a.o -lparts");
@@ -24,12 +24,12 @@ pub fn add(cases: &mut Cases) {
         build
             .write("part.c", "int g(void) { return 1; }")
             .archive("parts", "one/part.o part.o")
-            .starts_over("1");
+            .links_first("1");
         build.write("part.c", "int g(void) { return 2; }").archive("parts", "one/part.o part.o").updates("2");
     });
     cases.with("a_thin_archive_stays_as_its_member_changes", &[GCC], |case| {
         let mut build = Build::new(case, "a.o -lparts");
-        build.write("a.c", USES_F).write("f.c", F).then("ar rcT libparts.a f.o").starts_over("42");
+        build.write("a.c", USES_F).write("f.c", F).then("ar rcT libparts.a f.o").links_first("42");
         build.write("f.c", "int f(void) { return 43; }").updates("43");
     });
     // The two members need each other, and only one weak reference can see them.
@@ -43,7 +43,7 @@ pub fn add(cases: &mut Cases) {
             r#"int f(void); int g(int n) { return n ? f() : 40; } int extra(void) { return 2; }
             __attribute__((constructor)) static void start(void) { printf("g "); }"#,
         );
-        build.write("a.c", user("1")).archive("parts", "f.o g.o").starts_over("1");
+        build.write("a.c", user("1")).archive("parts", "f.o g.o").links_first("1");
         build.write("a.c", user("f()")).updates("g 42");
         build.write("a.c", user("3")).updates("3").defines(&["! extra"]);
     });
@@ -53,36 +53,36 @@ pub fn add(cases: &mut Cases) {
             "f.c",
             format!(r#"{F} __attribute__((constructor)) void start(void) {{ printf("f "); }}"#),
         );
-        build.version(1).write("b.c", "").archive("parts", "f.o").starts_over("1");
+        build.version(1).write("b.c", "").archive("parts", "f.o").links_first("1");
         build.write("b.c", "int f(void); int dead(void) { return f(); }").updates("f 1");
         build.write("b.c", "").updates("1");
     });
     cases.sampled("an_object_takes_over_from_a_member", &[], |case| {
         let mut build = Build::new(case, "a.o b.o -lparts");
-        build.write("a.c", USES_F).write("b.c", "").write("f.c", F).archive("parts", "f.o").starts_over("42");
+        build.write("a.c", USES_F).write("b.c", "").write("f.c", F).archive("parts", "f.o").links_first("42");
         build.write("b.c", "int f(void) { return 1; }").updates("1").write("b.c", "").updates("42");
     });
     cases.sampled("members_join_and_leave_an_archive", &[], |case| {
         let mut build = Build::new(case, "a.o -lparts");
-        build.write("a.c", USES_F).write("f.c", F).archive("parts", "f.o").starts_over("42");
+        build.write("a.c", USES_F).write("f.c", F).archive("parts", "f.o").links_first("42");
         build.write("e.c", "int f(void) { return 1; }").archive("parts", "e.o f.o").updates("1");
         build.archive("parts", "f.o").updates("42");
     });
     cases.sampled("an_archive_joins_and_leaves", &[], |case| {
         let mut build = Build::new(case, "a.o -llate");
-        build.write("a.c", USES_F).write("f.c", F).archive("late", "f.o").starts_over("42");
+        build.write("a.c", USES_F).write("f.c", F).archive("late", "f.o").links_first("42");
         build.write("e.c", "int f(void) { return 1; }").archive("early", "e.o");
         build.inputs("a.o -learly -llate").updates("1").inputs("a.o -llate").updates("42");
     });
     cases.with("a_new_file_shadows_a_library", &[GCC], |case| {
         let mut build = Build::new(case, "a.o -Lfar -lparts");
         build.write("a.c", USES_F).write("f.c", F).archive("parts", "f.o");
-        build.then("mkdir far; mv libparts.a far").starts_over("42");
+        build.then("mkdir far; mv libparts.a far").links_first("42");
         build.write("f.c", "int f(void) { return 1; }").archive("parts", "f.o").updates("1");
     });
     cases.with("a_whole_archive_gains_a_member", &[GCC], |case| {
         let mut build = Build::new(case, "a.o -Wl,--whole-archive -lparts -Wl,--no-whole-archive");
-        build.version(1).write("f.c", F).archive("parts", "f.o").starts_over("1");
+        build.version(1).write("f.c", F).archive("parts", "f.o").links_first("1");
         build.write("g.c", r#"__attribute__((constructor)) static void start(void) { printf("g "); }"#);
         build.archive("parts", "f.o g.o").updates("g 1").archive("parts", "f.o").updates("1");
     });

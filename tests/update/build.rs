@@ -3,7 +3,7 @@
 //! The output is `out/app`. Its `main` prints what `value` returns. A shared library is run through
 //! a program that has no `main` of its own.
 
-use crate::harness::{Case, check, is_relink};
+use crate::harness::{Case, FIRST_LINK, Full, Mode, Update, check, is_relink};
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, ChildStdout, Stdio};
 
@@ -40,16 +40,6 @@ const QUICK_TOOLS: &str =
 /// The options that make the linker update, and check itself. A peer is told to keep section arrays.
 pub fn update_options() -> &'static [&'static str] {
     if is_relink() { &["--incremental", "--verify-update"] } else { &["-znostart-stop-gc"] }
-}
-
-/// The last link must have taken one of the paths in `modes`, such as `update|full`.
-#[track_caller]
-pub fn assert_mode(case: &Case, modes: &str) {
-    if is_relink() {
-        let (mode, reason) = case.last_link();
-        assert!(modes.split('|').any(|wanted| wanted == mode), "expected {modes}, got {mode}: {reason}");
-        assert!(mode != "full" || !reason.is_empty(), "a full link must say why");
-    }
 }
 
 /// Runs `script` in a shell that `wrapper` starts, with the harness's functions.
@@ -91,7 +81,7 @@ impl<'a> Build<'a> {
     #[track_caller]
     pub fn started(case: &'a Case) -> Self {
         let mut build = Self::new(case, "a.o");
-        build.version(1).starts_over("1");
+        build.version(1).links_first("1");
         build
     }
 
@@ -210,20 +200,26 @@ impl<'a> Build<'a> {
 
     /// Links, which must take one of the paths in `modes`, and runs the program.
     #[track_caller]
-    pub fn links(&mut self, modes: &str, expected: &str) -> &mut Self {
+    pub fn links(&mut self, modes: &[Mode], expected: &str) -> &mut Self {
         self.then(&self.link()).prints(expected);
-        assert_mode(self.case, modes);
+        self.case.assert_linked(modes);
         self
     }
 
     #[track_caller]
-    pub fn starts_over(&mut self, expected: &str) -> &mut Self {
-        self.links("full", expected)
+    pub fn links_first(&mut self, expected: &str) -> &mut Self {
+        self.links(&[FIRST_LINK], expected)
+    }
+
+    /// Links, which must be a full link for `reason`, and runs the program.
+    #[track_caller]
+    pub fn starts_over(&mut self, reason: &str, expected: &str) -> &mut Self {
+        self.links(&[Full(reason)], expected)
     }
 
     #[track_caller]
     pub fn updates(&mut self, expected: &str) -> &mut Self {
-        self.links("update", expected)
+        self.links(&[Update], expected)
     }
 
     #[track_caller]

@@ -32,8 +32,8 @@ fn limit_state(build: &mut Build, size: &str) {
 /// The next link, after `setting`, must be a plain one that gives `cause`.
 #[track_caller]
 fn links_plainly(build: &mut Build, setting: &str, cause: &str) {
-    build.then(setting).starts_over("1");
-    check(&build.case.last_link().1, &["state cannot be kept", cause]);
+    build.then(setting).starts_over("state cannot be kept: *", "1");
+    check(&build.case.last_link().1, &[cause]);
     build.run(&format!("{} -o plain; cmp plain out/app", build.plain_link()));
 }
 
@@ -46,7 +46,7 @@ pub fn add(cases: &mut Cases) {
 fn add_places(cases: &mut Cases) {
     cases.unlike(PEERS).each("it_is_private_and_out_of_the_tree", &[GCC], |case| {
         let mut build = Build::new(case, "a.o");
-        build.version(1).then("umask 0").starts_over("1").version(2).then("rm out/app; umask 0").updates("2");
+        build.version(1).then("umask 0").links_first("1").version(2).then("rm out/app; umask 0").updates("2");
         let seen = build.settle().run("find $RELINK_STATE_DIR -perm /077; ls -A out; stat -c %h out/app");
         assert_eq!(seen, "app\n1\n");
     });
@@ -56,48 +56,48 @@ fn add_places(cases: &mut Cases) {
         for (setting, folder) in
             [("XDG_CACHE_HOME=$PWD/xdg", "xdg"), ("XDG_CACHE_HOME=relative", "home/.cache")]
         {
-            build.then(&format!("export RELINK_STATE_DIR= HOME=$PWD/home {setting}")).starts_over("1");
+            build.then(&format!("export RELINK_STATE_DIR= HOME=$PWD/home {setting}")).links_first("1");
             assert_eq!(build.run(&format!("stat -c %a {folder}/relink")), "700\n");
         }
     });
     cases.unlike(PEERS).each("an_output_has_one_state_however_it_is_named", &[GCC], |case| {
         let mut build = Build::started(case);
         let link = build.link().replace("-o out/app", "-o $PWD/other/../alias/app");
-        build.version(2).then(&format!("mkdir other; ln -s out alias; {link}")).links("unchanged", "2");
+        build.version(2).then(&format!("mkdir other; ln -s out alias; {link}")).links(&[Unchanged], "2");
     });
     cases.unlike(PEERS).each("on_another_file_system", &[GCC], |case| {
         let _state = state_elsewhere(case);
         let mut build = large(case);
-        build.starts_over("1");
+        build.links_first("1");
         for (version, script) in (2..).zip(["", "rm out/app", "ln out/app kept", "chmod 700 out/app", ""]) {
             build.settle().then(script).version(version).updates(&version.to_string());
         }
-        build.then("rm out/app").links("unchanged", "6");
+        build.then("rm out/app").links(&[Unchanged], "6");
         assert_eq!(build.run("run ./kept; ls -A out"), "3app\n");
     });
     cases.unlike(PEERS).needs("strace").each("an_untouched_output_is_patched_not_copied", &[GCC], |case| {
         let _state = state_elsewhere(case);
         let mut build = large(case);
         let link = build.link().replace("-Wl,--verify-update", "");
-        build.starts_over("1").settle().version(2);
+        build.links_first("1").settle().version(2);
         build.then(&under("strace -f -qq -o trace -e trace=pwrite64", &link)).prints("2");
         let written: u64 =
             build.run("awk '{ sum += $NF } END { printf \"%d\", sum }' trace").parse().unwrap();
         assert!((1..4 << 20).contains(&written), "{written} bytes");
     });
-    cases.unlike(PEERS).needs("strace").each("the_output_changes_before_it_is_copied", &[GCC], |case| {
+    cases.unlike(PEERS).each("the_output_changes_before_it_is_copied", &[GCC], |case| {
         let mut build = large(case);
-        // The linker's child is held up as it starts to copy, and strace waits for it.
-        let delayed =
-            "strace -f -qq -o trace -P $(realpath out)/app -e trace=mmap -e inject=mmap:delay_enter=1s";
-        let script = format!(
-            "{}; touch -r out/app date; printf PATCHED | dd of=out/app bs=1 seek=9 conv=notrunc status=none
-            touch -r date out/app",
+        // The linker writes its log between publishing and copying, and this log holds it up until it is read.
+        build.then(&format!(
+            "mkfifo log; {} &
+            timeout 60 sh -c 'until test -e out/app; do sleep 0.01; done'
+            touch -r out/app date; printf PATCHED | dd of=out/app bs=1 seek=9 conv=notrunc status=none
+            touch -r date out/app; cat log >&2; wait $!; rm log",
             build.link()
-        );
-        build.then(&under(delayed, &script)).version(2).links("full|update", "2");
+        ));
+        build.version(2).starts_over("the output was changed by another program", "2");
         assert_eq!(case.elf("out/app").occurrences("PATCHED"), 0);
-        build.then("$triple-strip out/app").version(3).links("full|update", "3");
+        build.then("$triple-strip out/app").version(3).updates("3");
         build.then("$triple-strip out/app").version(4).updates("4");
     });
     mounting(cases).unlike(PEERS).needs("/etc/machine-id").each("machines_share_a_home", &[GCC], |case| {
@@ -105,7 +105,7 @@ fn add_places(cases: &mut Cases) {
         let script = format!("echo other > id; mount --bind id /etc/machine-id; {}", build.link());
         let other_machine = under("unshare --mount", &script);
         build.version(2).then(&other_machine).prints("2");
-        assert_eq!(case.last_link().1, "first link");
+        case.assert_linked(&[FIRST_LINK]);
         build.version(3).updates("3");
     });
     cases.native().unlike(PEERS).each("locks_work_as_on_nfs", &[GCC], |case| {
@@ -118,7 +118,7 @@ fn add_places(cases: &mut Cases) {
             }";
         const NFS: &str = "export LD_PRELOAD=$PWD/libnfs.so";
         let mut build = Build::new(case, "a.o");
-        build.library("nfs", flock, "").version(1).then(NFS).starts_over("1");
+        build.library("nfs", flock, "").version(1).then(NFS).links_first("1");
         build.then(&format!("{NFS}; {} -o out/old", build.link()));
         build
             .then("touch -d '1 year ago' $RELINK_STATE_DIR/links/{old-*/lock,.pruned}")
@@ -165,7 +165,7 @@ fn add_obstacles(cases: &mut Cases) {
     mounting(cases).unlike(PEERS).each("it_is_read_only_or_full", &[GCC], |case| {
         let mut build = large(case);
         limit_state(&mut build, "64m");
-        build.starts_over("1").settle();
+        build.links_first("1").settle();
         links_plainly(&mut build, "mount -o remount,ro $RELINK_STATE_DIR", "Read-only");
         links_plainly(&mut build, "mount -o remount,rw $RELINK_STATE_DIR; relink clean >&2; fallocate -l 60m $RELINK_STATE_DIR/other", "full");
     });
@@ -182,7 +182,7 @@ fn add_pruning(cases: &mut Cases) {
             touch -d '1 year ago' links/{{ancient,busy}}-*/lock tests/{old_record} tests/users.json
             touch -d '2 days ago' links/{{recent,orphan}}-*/lock"
         ));
-        build.then("exec 9< $RELINK_STATE_DIR/links/busy-*/lock; flock 9").starts_over("1").settle();
+        build.then("exec 9< $RELINK_STATE_DIR/links/busy-*/lock; flock 9").links_first("1").settle();
         build.shows(
             "ls $RELINK_STATE_DIR/links",
             &["app", "busy", "deleted", "recent", "!ancient", "!orphan"],

@@ -1,6 +1,6 @@
 //! The commands and switches around updates.
 
-use crate::build::{Build, STATE, assert_mode};
+use crate::build::{Build, STATE};
 use crate::harness::*;
 use crate::toolchains::*;
 
@@ -8,26 +8,28 @@ pub fn add(cases: &mut Cases) {
     const PEERS: &[&str] = &["bfd", "lld"];
     cases.unlike(PEERS).each("explain", &[GCC], |case| {
         let mut build = Build::started(case);
-        build.shows("relink explain out/app", &["full", &case.last_link().1]);
+        build.shows("relink explain out/app", &["full", "first link"]);
         build.version(2).updates("2").shows("relink explain out/app", &["update", "a.o", "!main.o"]);
-        build.links("unchanged", "2").shows("relink explain out/app", &["unchanged"]);
+        build.links(&[Unchanged], "2").shows("relink explain out/app", &["unchanged"]);
         case.fails("relink explain a.o", &["a.o"]);
     });
     cases.unlike(PEERS).each("clean", &[GCC], |case| {
         let mut build = Build::started(case);
-        build.then(&format!("relink clean >&2; test ! -e {STATE}")).prints("1").version(2).starts_over("2");
+        build.then(&format!("relink clean >&2; test ! -e {STATE}")).prints("1").version(2).links_first("2");
         build.then("mkdir other; relink clean other >&2").version(3).updates("3");
         build.then(&format!("relink clean out >&2; test ! -e {STATE}")).prints("3");
     });
     cases.unlike(PEERS).each("state_is_kept_only_on_request", &[GCC], |case| {
         let mut build = Build::new(case, "a.o");
         let link = format!("RELINK_LOG=log {} -o out/app", build.plain_link());
-        build.version(1).run(&format!(
-            "{link}; RELINK_INCREMENTAL=1 {link} -Wl,--no-incremental; test ! -e $RELINK_STATE_DIR"
-        ));
+        build.version(1).run(&link);
+        case.assert_linked(&[Full("updates were not asked for")]);
+        build.run(&format!("RELINK_INCREMENTAL=1 {link} -Wl,--no-incremental; test ! -e $RELINK_STATE_DIR"));
+        case.assert_linked(&[Full("updates are turned off")]);
         build.run(&format!("RELINK_INCREMENTAL=1 {link}; test -d {STATE}"));
+        case.assert_linked(&[FIRST_LINK]);
         build.version(2).then(&format!("RELINK_INCREMENTAL=1 {link}")).prints("2");
-        assert_mode(case, "update");
+        case.assert_linked(&[Update]);
     });
     cases.unlike(PEERS).each("explain_survives_a_damaged_report", &[GCC], |case| {
         let mut build = Build::started(case);
@@ -50,13 +52,13 @@ pub fn add(cases: &mut Cases) {
         let mut build = Build::new(case, "a.o");
         let mut seen = Vec::new();
         // The last edit moves a line, and so changes nothing but debug info.
-        for (source, mode, result) in [("1", "full", "1"), ("2", "update", "2"), ("\n2", "update", "2")] {
-            build.write("a.c", format!("int value(void) {{ return {source}; }}")).links(mode, result);
+        for (source, mode, result) in [("1", FIRST_LINK, "1"), ("2", Update, "2"), ("\n2", Update, "2")] {
+            build.write("a.c", format!("int value(void) {{ return {source}; }}")).links(&[mode], result);
             let id = case.elf("out/app").build_id().unwrap();
             assert!(!seen.contains(&id), "the build ID stayed after {source:?}");
             seen.push(id);
         }
-        build.links("unchanged", "2");
+        build.links(&[Unchanged], "2");
         assert_eq!(case.elf("out/app").build_id(), seen.pop());
     });
 }

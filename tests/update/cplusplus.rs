@@ -18,7 +18,7 @@ pub fn add(cases: &mut Cases) {
         };
         let mut build = Build::new(case, "a.o b.o c.o");
         build.write("a.cc", "int b(), c(); int value() { b(); return c(); }");
-        build.write("b.cc", user("b", "1")).write("c.cc", user("c", "2")).starts_over("101");
+        build.write("b.cc", user("b", "1")).write("c.cc", user("c", "2")).links_first("101");
         build.write("b.cc", user("b", "3")).updates("103");
         build.write("b.cc", "int b() { return 0; }").updates("2");
         build.write("b.cc", user("b", "4")).updates("104");
@@ -28,7 +28,7 @@ pub fn add(cases: &mut Cases) {
         let user = |name, sum| format!("{size} int {name}() {{ return {sum}; }}");
         let mut build = Build::new(case, "a.o b.o c.o");
         build.write("a.cc", "int b(), c(); int value() { return b() * 100 + c(); }");
-        build.write("b.cc", user("b", "size<int>()")).write("c.cc", user("c", "0")).starts_over("400");
+        build.write("b.cc", user("b", "size<int>()")).write("c.cc", user("c", "0")).links_first("400");
         build.write("c.cc", user("c", "size<int>() + size<long>()")).updates("412");
         build.write("b.cc", user("b", "0")).updates("12").defines(&["size<int>", "size<long>"]);
         build.write("c.cc", user("c", "size<char>()")).updates("1").defines(&["!size<int>", "!size<long>"]);
@@ -46,14 +46,14 @@ pub fn add(cases: &mut Cases) {
             Shape *make() { static Square square; return &square; }",
         );
         let mut build = Build::new(case, "a.o b.o -lstdc++");
-        build.write("shape.h", shape("")).compile("a.cc b.cc").starts_over("416");
+        build.write("shape.h", shape("")).compile("a.cc b.cc").links_first("416");
         build.write("shape.h", shape("long id[2]; virtual int name() { return 9; } virtual ~Shape() {}"));
         build.compile("a.cc b.cc").updates("432");
         build.write("shape.h", shape("")).compile("a.cc b.cc").updates("416").defines(&["!Shape::name"]);
     });
     let exceptions = |case: &Case| {
         let mut build = Build::new(case, "a.o b.o -lstdc++");
-        build.write("a.cc", "int value() { return 1; }").write("b.cc", "").starts_over("1");
+        build.write("a.cc", "int value() { return 1; }").write("b.cc", "").links_first("1");
         build.write(
             "a.cc",
             "void deep(); int value() { try { deep(); } catch (int n) { return n; } return 0; }",
@@ -73,7 +73,7 @@ pub fn add(cases: &mut Cases) {
     cases.sampled("objects_with_constructors", C_ONLY, |case| {
         let noisy = r#"struct Noisy { int n; Noisy(int n) : n(n) { printf("+%d", n); } ~Noisy() { printf("-%d", n); } };"#;
         let mut build = Build::new(case, "a.o b.o -lstdc++");
-        build.write("a.cc", "int value() { return 0; }").write("b.cc", "").starts_over("0");
+        build.write("a.cc", "int value() { return 0; }").write("b.cc", "").links_first("0");
         build.write("b.cc", format!("{noisy} Noisy global(1);")).updates("+10-1");
         build.write("a.cc", format!("{noisy} thread_local Noisy local(2); int value() {{ return local.n; }}"));
         build.updates("+1+22-2-1").write("b.cc", "").updates("+22-2");

@@ -37,7 +37,7 @@ fn worn<'a>(case: &'a Case) -> Build<'a> {
         "extern struct point origin; int norm(struct point *);\nint value(void) {\nreturn norm(&origin);\n}",
     );
     build.write("gone.c", outdated("gone", 2)).write("c.c", outdated("c", 1).replace("outdated", "lasting"));
-    build.write("b.c", FINAL.to_owned() + &outdated("old", 1)).starts_over("25");
+    build.write("b.c", FINAL.to_owned() + &outdated("old", 1)).links_first("25");
     build.write("b.c", FINAL.to_owned() + &outdated("old", 5)).updates("25");
     build.write("b.c", FINAL).inputs("b.o a.o c.o").updates("25");
     let fresh = build.plain_link();

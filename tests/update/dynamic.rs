@@ -10,7 +10,7 @@ const USES_F: &str = "int f(void); int value(void) { return f(); }";
 pub fn add(cases: &mut Cases) {
     cases.sampled("imports_come_and_go", STATIC_OUTPUT, |case| {
         let mut build = Build::new(case, "a.o -Wl,--as-needed -lf");
-        build.library("f", &format!("{F} int g(void) {{ return 1; }}"), "").version(1).starts_over("1");
+        build.library("f", &format!("{F} int g(void) {{ return 1; }}"), "").version(1).links_first("1");
         build.write("a.c", USES_F).updates("42").shows("readelf -d out/app", &["libf.so"]);
         build.write("a.c", "int f(void), g(void), (*p)(void) = g; int value(void) { return f() + p(); }");
         build.updates("43").version(2).updates("2");
@@ -20,7 +20,7 @@ pub fn add(cases: &mut Cases) {
         let mut build = Build::new(case, "a.o -Wl,--no-as-needed -lf");
         build.write("f.map", "ONE { f; }; TWO { g; } ONE;");
         build.library("f", &format!("{F} int g(void) {{ return 1; }}"), "-Wl,--version-script=f.map");
-        build.version(1).starts_over("1");
+        build.version(1).links_first("1");
         build.write("a.c", USES_F).updates("42").shows("nm -D out/app", &["f@ONE"]);
         build.write("a.c", "int g(void); int value(void) { return g(); }").updates("1");
         build.shows("nm -D out/app; readelf -V out/app", &["g@TWO", "!ONE"]);
@@ -36,7 +36,7 @@ pub fn add(cases: &mut Cases) {
             format!("extern int first, table[], constant; int sum(void); int value(void) {{ {body} }}")
         };
         let mut build = Build::new(case, "a.o -lf");
-        build.library("f", &library(2), "").write("a.c", user("return sum();")).starts_over("6");
+        build.library("f", &library(2), "").write("a.c", user("return sum();")).links_first("6");
         build.write("a.c", user("first++; return sum();")).updates("7");
         build.write("a.c", user("first++; table[0] = constant; return sum();")).updates("37");
         build.library("f", &library(300), "").updates("37");
@@ -44,12 +44,12 @@ pub fn add(cases: &mut Cases) {
     });
     cases.sampled("an_imported_thread_local", STATIC_OUTPUT, |case| {
         let mut build = Build::new(case, "a.o -lf");
-        build.library("f", "__thread int local = 8;", "").version(1).starts_over("1");
+        build.library("f", "__thread int local = 8;", "").version(1).links_first("1");
         build.write("a.c", "extern __thread int local; int value(void) { return local; }").updates("8");
     });
     cases.sampled("a_definition_displaces_an_import", STATIC_OUTPUT, |case| {
         let mut build = Build::new(case, "a.o b.o -lf");
-        build.library("f", F, "").write("a.c", USES_F).write("b.c", "").starts_over("42");
+        build.library("f", F, "").write("a.c", USES_F).write("b.c", "").links_first("42");
         build.write("b.c", "int f(void) { return 1; }").updates("1").write("b.c", "").updates("42");
     });
     cases.sampled("a_program_has_its_own_malloc", &["-static", "-fsanitize", "-shared"], |case| {
@@ -59,7 +59,7 @@ pub fn add(cases: &mut Cases) {
             r#"char *strdup(const char *), *volatile text = "x", *volatile copy; int calls;
             int value(void) { copy = strdup(text); return calls > 0; }"#,
         );
-        build.write("b.c", "").starts_over("0");
+        build.write("b.c", "").links_first("0");
         build.write(
             "b.c",
             "extern int calls; void *__libc_malloc(unsigned long);
@@ -76,39 +76,39 @@ pub fn add(cases: &mut Cases) {
             int value(void) { return find("exported1") + find("exported40"); }"#,
         );
         let exports = |count| (1..=count).map(|n| format!("int exported{n} = {n};")).collect::<String>();
-        build.write("b.c", "").starts_over("0");
+        build.write("b.c", "").links_first("0");
         build.write("b.c", exports(1)).updates("1").write("b.c", exports(40)).updates("41");
         build.write("b.c", "").updates("0");
     });
     cases.sampled("a_library_is_rebuilt", STATIC_OUTPUT, |case| {
         let mut build = Build::new(case, "a.o b.o -lf");
         build.write("a.c", USES_F).write("b.c", "int exported(void) { return 7; }");
-        build.library("f", F, "").starts_over("42");
-        build.library("f", "int f(void) { return 43; }", "").links("update|unchanged", "43");
+        build.library("f", F, "").links_first("42");
+        build.library("f", "int f(void) { return 43; }", "").links(&[Update, Unchanged], "43");
         // The program must now keep and export what was dead.
         build.library("f", "int exported(void); int f(void) { return exported(); }", "").updates("7");
     });
     cases.with("a_library_loses_a_symbol", &[GCC], |case| {
         let mut build = Build::new(case, "a.o -lf");
-        build.write("a.c", USES_F).library("f", F, "").starts_over("42");
+        build.write("a.c", USES_F).library("f", F, "").links_first("42");
         build
             .library("f", "int g;", "")
             .fails(&["undefined"])
             .library("f", F, "")
-            .links("update|unchanged", "42");
+            .links(&[Update, Unchanged], "42");
     });
     cases.sampled("a_library_joins_and_leaves", STATIC_OUTPUT, |case| {
         let mut build = Build::new(case, "a.o -lf");
-        build.write("a.c", USES_F).library("f", F, "").starts_over("42");
+        build.write("a.c", USES_F).library("f", F, "").links_first("42");
         build.library("early", "int f(void) { return 1; }", "").inputs("a.o -learly -lf").updates("1");
         build.inputs("a.o -lf").updates("42").shows("readelf -d out/app", &["!libearly"]);
     });
     cases.with("a_library_changes_behind_its_interface", &[GCC], |case| {
         let source = |value| format!("int f(void) {{ return {value}; }}");
         let mut build = Build::new(case, "a.o -lf");
-        build.write("a.c", USES_F).library("f", &source(1), "").starts_over("1");
-        build.library("f", &source(2), "-g").links("update", "2");
-        build.library("f", &source(3), "-g").links("unchanged", "3");
+        build.write("a.c", USES_F).library("f", &source(1), "").links_first("1");
+        build.library("f", &source(2), "-g").links(&[Update], "2");
+        build.library("f", &source(3), "-g").links(&[Unchanged], "3");
         build.library("f", &source(4), "-g -Wl,-soname,libg.so").then("cp libf.so libg.so").updates("4");
         build.shows("readelf -d out/app", &["libg.so"]);
     });
@@ -116,7 +116,7 @@ pub fn add(cases: &mut Cases) {
         let mut build = Build::new(case, "a.o -Wl,--no-as-needed -learly -lf");
         build.library("early", "int other = 1;", "");
         build.library("f", r#"int own = 2; extern int other __attribute__((alias("own")));"#, "");
-        build.version(1).starts_over("1");
+        build.version(1).links_first("1");
         build.write("a.c", "extern int own; int value(void) { return own; }").updates("2");
         let names = |file| format!("nm -D --format=just-symbols {file}");
         let plain = build.plain_link();
@@ -127,9 +127,10 @@ pub fn add(cases: &mut Cases) {
     });
     cases.with("a_version_script_changes", &[GCC_SHARED], |case| {
         let mut build = Build::new(case, "a.o -Wl,--version-script=exports.map");
-        build.version(1).starts_over("1").shows("nm -D out/app", &["! version"]);
+        build.version(1).links_first("1").shows("nm -D out/app", &["! version"]);
         build.write("exports.map", "APP { global: main; version; local: *; };");
-        build.links("update|full", "1").shows("nm -D out/app", &[" version@@APP"]);
+        // A pattern has gone, which is more than a change of plain names.
+        build.starts_over("the options or scripts changed", "1").shows("nm -D out/app", &[" version@@APP"]);
     });
     cases.sampled("indirect_functions", &["-fsanitize", "--coverage"], |case| {
         let mut build = Build::started(case);

@@ -9,7 +9,7 @@ pub fn add(cases: &mut Cases) {
         let f = |steps| format!("int f(void) {{ volatile int n = 0; {} return n; }}", "n++; ".repeat(steps));
         let mut build = Build::new(case, "a.o f.o");
         build.write("a.c", "int f(void), (*pointer)(void) = f; int value(void) { return f() + pointer(); }");
-        build.write("f.c", f(1)).starts_over("2");
+        build.write("f.c", f(1)).links_first("2");
         build.write("f.c", f(30)).updates("60");
         build.write("f.c", f(2)).updates("4");
     });
@@ -26,7 +26,7 @@ pub fn add(cases: &mut Cases) {
     cases.sampled("globals_come_grow_and_go", &[], |case| {
         let mut build = Build::new(case, "a.o data.o");
         build.write("a.c", "extern int table[], *last; int value(void) { return table[0] + *last; }");
-        build.write("data.c", "int table[] = {1, 2}, *last = table + 1;").starts_over("3");
+        build.write("data.c", "int table[] = {1, 2}, *last = table + 1;").links_first("3");
         build.write("data.c", "int extra = 7, table[500] = {2}, *last = &extra;").updates("9");
         build
             .write("data.c", "int table[900] = {0}, *last = table + 899;")
@@ -37,7 +37,7 @@ pub fn add(cases: &mut Cases) {
     cases.sampled("reused_space_starts_at_zero", &[], |case| {
         let sum = "int value(void) { int n = 0; for (int i = 0; i < 64; i++) n += table[i]; return n; }";
         let mut build = Build::new(case, "a.o");
-        build.write("a.c", format!("int table[64] = {{[0 ... 63] = 1}}; {sum}")).starts_over("64");
+        build.write("a.c", format!("int table[64] = {{[0 ... 63] = 1}}; {sum}")).links_first("64");
         build.write("a.c", format!("int table[64] = {{0}}; {sum}")).updates("0");
         build.write("a.c", format!("int table[64] = {{3}}; {sum}")).updates("3");
     });
@@ -55,7 +55,7 @@ pub fn add(cases: &mut Cases) {
         let says = |text| format!(r#"int say(void) {{ return printf("%s %s ", "shared", "{text}"); }}"#);
         let mut build = Build::new(case, "a.o b.o");
         build.write("a.c", r#"int say(void); int value(void) { printf("%s,", "shared"); return say(); }"#);
-        build.write("b.c", says("one")).starts_over("shared,shared one 11");
+        build.write("b.c", says("one")).links_first("shared,shared one 11");
         build.write("b.c", says("a longer one")).updates("shared,shared a longer one 20");
         build.write("b.c", "int say(void) { return 0; }").updates("shared,0");
     });
@@ -68,7 +68,7 @@ pub fn add(cases: &mut Cases) {
         let mut build = Build::new(case, "a.o b.o c.o");
         build.write("a.c", "int b(void), c(void); int value(void) { return b() && c(); }");
         build.write("b.c", says("b", "the password")).write("c.c", says("c", "the password"));
-        build.starts_over("the password,the password,1");
+        build.links_first("the password,the password,1");
         for _ in 0..2 {
             build.write("b.c", says("b", "b")).updates("b,the password,1");
             assert!(copies(&mut build) > 0);
@@ -81,7 +81,7 @@ pub fn add(cases: &mut Cases) {
     cases.sampled("a_definition_moves_between_objects", &[], |case| {
         let mut build = Build::new(case, "a.o b.o c.o");
         build.write("a.c", "int f(void); int value(void) { return f(); }");
-        build.write("b.c", F).write("c.c", "").starts_over("42");
+        build.write("b.c", F).write("c.c", "").links_first("42");
         build.write("b.c", "").write("c.c", "int f(void) { return 43; }").updates("43");
     });
     cases.sampled("a_definition_displaces_a_weak_one", &[], |case| {
@@ -90,7 +90,7 @@ pub fn add(cases: &mut Cases) {
             "a.c",
             "WEAK int f(void) { return 1; } WEAK int n = 100; int value(void) { return f() + n; }",
         );
-        build.write("b.c", "").starts_over("101");
+        build.write("b.c", "").links_first("101");
         build.write("b.c", format!("{F} int n = 200;")).updates("242");
         build.write("b.c", "").updates("101");
     });
@@ -100,7 +100,7 @@ pub fn add(cases: &mut Cases) {
             "a.c",
             "WEAK int f(void); int (*p)(void) = f; int value(void) { return f ? f() + p() : !p; }",
         );
-        build.write("b.c", "").starts_over("1");
+        build.write("b.c", "").links_first("1");
         build.write("b.c", F).updates("84");
         build.write("b.c", "").updates("1");
     });
@@ -109,7 +109,7 @@ pub fn add(cases: &mut Cases) {
         build
             .write("a.c", "int pool[2]; int value(void) { return pool[0]; }")
             .write("b.c", "")
-            .starts_over("0");
+            .links_first("0");
         build.write("b.c", "int pool[1024];").updates("0").shows("nm -S out/app", &["0000000000001000 "]);
         build.write("b.c", "int pool[2] = {5};").updates("5");
         build.write("b.c", "").updates("0");
@@ -119,14 +119,14 @@ pub fn add(cases: &mut Cases) {
         let mut build = Build::new(case, "a.o ping.o pong.o");
         build.write("ping.c", "int pong(int); int ping(int n) { return n ? pong(n - 1) : 7; }");
         build.write("pong.c", "int ping(int); int pong(int n) { return ping(n) + 1; }");
-        build.version(1).starts_over("1").defines(&["! ping", "! pong"]);
+        build.version(1).links_first("1").defines(&["! ping", "! pong"]);
         build.write("a.c", "int ping(int); int value(void) { return ping(2); }");
         build.updates("9").defines(&[" ping", " pong"]);
         build.version(2).updates("2").defines(&["! ping", "! pong"]);
     });
     cases.sampled("thread_locals", &[], |case| {
         let mut build = Build::new(case, "a.o b.o");
-        build.version(1).write("b.c", "").starts_over("1");
+        build.version(1).write("b.c", "").links_first("1");
         build.write("a.c", "extern __thread int first; int value(void) { return first; }");
         build.write("b.c", "__thread int first = 2;").updates("2");
         build.write(
@@ -141,7 +141,7 @@ pub fn add(cases: &mut Cases) {
             format!(r#"__attribute__(({kind})) static void {name}(void) {{ printf("<%s>", "{name}"); }}"#)
         };
         let mut build = Build::new(case, "a.o b.o c.o");
-        build.version(1).write("b.c", "").write("c.c", "").starts_over("1");
+        build.version(1).write("b.c", "").write("c.c", "").links_first("1");
         build.write("c.c", hook("constructor", "c")).updates("<c>1");
         build.write("b.c", hook("constructor", "b") + &hook("destructor", "end")).updates("<b><c>1<end>");
         build.write("c.c", hook("constructor(200)", "early")).updates("<early><b>1<end>");
@@ -159,13 +159,13 @@ pub fn add(cases: &mut Cases) {
                 return digits;
             }"#,
         );
-        build.write("b.c", "").write("c.c", entry(1)).starts_over("1");
+        build.write("b.c", "").write("c.c", entry(1)).links_first("1");
         build.write("b.c", entry(2)).updates("21");
         build.write("c.c", "").updates("2");
     });
     cases.sampled("an_object_joins_and_leaves", &[], |case| {
         let mut build = Build::new(case, "a.o");
-        build.write("a.c", "WEAK int f(void); int value(void) { return f ? f() : 0; }").starts_over("0");
+        build.write("a.c", "WEAK int f(void); int value(void) { return f ? f() : 0; }").links_first("0");
         build.write("b.c", "WEAK int f(void) { return 2; }").inputs("a.o b.o").updates("2");
         build.write("c.c", "WEAK int f(void) { return 3; }").inputs("a.o c.o b.o").updates("3");
         build.inputs("a.o b.o").updates("2").inputs("a.o").updates("0");
@@ -185,24 +185,24 @@ pub fn add(cases: &mut Cases) {
             "#include \"record.h\"
             int part0(struct record *); int value(void) { struct record r = {.n = 1}; return part0(&r); }",
         );
-        build.write("record.h", "struct record { int n; };").compile("a.c part*.c").starts_over("120");
+        build.write("record.h", "struct record { int n; };").compile("a.c part*.c").links_first("120");
         build.write("record.h", "struct record { int pad[49], n; };").compile("a.c part*.c").updates("4824");
     });
     cases.sampled("nothing_changed", &[], |case| {
         let mut build = Build::started(case);
-        build.then("cp out/app before; touch stamp; sleep 0.02").links("unchanged", "1");
+        build.then("cp out/app before; touch stamp; sleep 0.02").links(&[Unchanged], "1");
         build.run("cmp before out/app; test out/app -nt stamp");
-        build.version(2).updates("2").then("touch a.o").links("unchanged", "2");
+        build.version(2).updates("2").then("touch a.o").links(&[Unchanged], "2");
     });
     cases.with("an_undefined_symbol_is_mended", &[GCC, GCC_STATIC], |case| {
         let mut build = Build::new(case, "a.o b.o");
-        build.write("a.c", "int f(void); int value(void) { return f(); }").write("b.c", F).starts_over("42");
+        build.write("a.c", "int f(void); int value(void) { return f(); }").write("b.c", F).links_first("42");
         build.write("b.c", "").fails(&["undefined", "a.c:1"]).fails(&["undefined"]);
         build.write("b.c", "int f(void) { return 43; }").updates("43");
     });
     cases.with("a_duplicate_symbol_is_mended", &[GCC, GCC_SHARED], |case| {
         let mut build = Build::new(case, "a.o b.o");
-        build.version(1).write("b.c", "").starts_over("1");
+        build.version(1).write("b.c", "").links_first("1");
         build.write("b.c", "int version = 2;").fails(&["version", "a.o", "b.o"]);
         build.write("a.c", "extern int version; int value(void) { return version; }").updates("2");
     });
@@ -211,7 +211,7 @@ pub fn add(cases: &mut Cases) {
         build
             .version(1)
             .write("b.c", "int missing(void); int f(void) { return missing(); }")
-            .starts_over("1");
+            .links_first("1");
         build.write("a.c", "int f(void); int value(void) { return f(); }").fails(&["undefined", "missing"]);
         build.version(2).updates("2");
     });
@@ -222,7 +222,7 @@ pub fn add(cases: &mut Cases) {
             r#"int value(void) { asm("b 1f; .ascii \"OLD CODE\"; 1:"); return 1; }"#
                 .replace("b 1f", if case.cpu == "x86_64" { "jmp 1f" } else { "b 1f" }),
         );
-        build.starts_over("1");
+        build.links_first("1");
         assert_eq!(case.elf("out/app").occurrences("OLD CODE"), 1);
         // Each of the two images in turn.
         for size in [400, 800] {
@@ -245,7 +245,11 @@ pub fn add(cases: &mut Cases) {
     cases.with("a_reserve_runs_out", &[GCC], |case| {
         let mut build = Build::started(case);
         let source = |n| format!("char table[8 << 20] = {{{n}}}; int value(void) {{ return *table; }}");
-        build.write("a.c", source(2)).starts_over("2").write("a.c", source(3)).updates("3");
+        build
+            .write("a.c", source(2))
+            .starts_over("the reserve of .data is used up", "2")
+            .write("a.c", source(3))
+            .updates("3");
     });
     cases.with("a_relocation_is_out_of_range_for_one_link", &[GCC], |case| {
         let mut build = Build::started(case);
@@ -256,7 +260,10 @@ pub fn add(cases: &mut Cases) {
     });
     cases.with("an_option_changes_the_layout", &[GCC], |case| {
         let mut build = Build::started(case);
-        build.inputs("a.o -Wl,-z,norelro").starts_over("1").shows("readelf -l out/app", &["!GNU_RELRO"]);
+        build
+            .inputs("a.o -Wl,-z,norelro")
+            .starts_over("the options or scripts changed", "1")
+            .shows("readelf -l out/app", &["!GNU_RELRO"]);
         build.version(2).updates("2");
     });
 }

@@ -1,7 +1,8 @@
 //! Links that are killed, or that run out of space, at every step.
 
-use crate::build::{Build, SETTLE, assert_mode, update_options};
+use crate::build::{Build, SETTLE, update_options};
 use crate::harness::*;
+use crate::reasons::INTERRUPTED;
 use crate::toolchains::*;
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -74,7 +75,7 @@ fn at_every_write(case: &Case, history: &str, fault: &str) {
         );
         assert_eq!(later, ["4", "1", "2", "app"], "after {context}");
         check(&context, &["!panicked"]);
-        assert_mode(case, "update");
+        case.assert_linked(&[Update]);
     }
 }
 
@@ -93,7 +94,7 @@ pub fn add(cases: &mut Cases) {
     });
     mounting(cases).unlike(&["bfd", "lld"]).each("the_disk_fills", &[GCC], |case| {
         let mut build = Build::new(case, "a.o");
-        build.mount("-t tmpfs -o size=32m tmpfs").version(1).starts_over("1");
+        build.mount("-t tmpfs -o size=32m tmpfs").version(1).links_first("1");
         let mut failures = 0;
         for (version, kilobytes_left) in (2..).step_by(2).zip([0, 16, 256, 2048]) {
             // With the old output in sight of others, the update needs room for a new one.
@@ -115,7 +116,8 @@ pub fn add(cases: &mut Cases) {
             } else {
                 assert!(result.ends_with(&(version + 1).to_string()), "{result}");
             }
-            build.links("full|update|unchanged", &(version + 1).to_string()).then("rm out/seen* out/also*");
+            build.links(&[Update, Unchanged, INTERRUPTED], &(version + 1).to_string());
+            build.then("rm out/seen* out/also*");
         }
         assert!(failures > 0, "the disk never filled");
     });

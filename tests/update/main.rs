@@ -20,6 +20,7 @@ mod faults;
 pub mod harness;
 mod interplay;
 mod ordinary;
+mod reasons;
 mod rust;
 mod scale;
 mod scripts;
@@ -42,6 +43,7 @@ fn main() -> std::process::ExitCode {
         ("faults", faults::add),
         ("interplay", interplay::add),
         ("ordinary", ordinary::add),
+        ("reasons", reasons::add),
         ("rust", rust::add),
         ("scripts", scripts::add),
         ("warnings", warnings::add),

@@ -41,10 +41,24 @@ pub fn add(cases: &mut Cases) {
             .updates("3");
         build.version(4).updates("4").shows("readelf -lW out/app", &["!TLS"]);
     });
+    cases.unlike(&["bfd", "lld"]).add("zeroed_thread_locals_alone_make_no_empty_segment", |case| {
+        for (size, mode) in [(8, FIRST_LINK), (16, Update), (0, Update), (8, Update)] {
+            case.write(
+                "a.s",
+                format!(r#".globl _start; _start: nop; .section .tbss, "awT", %nobits; .fill {size}"#),
+            );
+            case.run("cc -c a.s; RELINK_LOG=log ld --incremental --verify-update a.o");
+            case.assert_linked(&[mode]);
+            let output = case.elf("a.out");
+            let loads = output.segments(object::elf::PT_LOAD);
+            assert!(loads.iter().all(|segment| segment.memory_size > 0), "{size}: {loads:#x?}");
+            assert_eq!(output.segments(object::elf::PT_TLS).len(), usize::from(size > 0));
+        }
+    });
     cases.with("a_library_keeps_no_spare_thread_locals", &[GCC_SHARED], |case| {
         let mut build = Build::new(case, "a.o");
         let source = |n| format!("__thread int local = {n}; int value(void) {{ return local; }}");
-        build.write("a.c", source(1)).starts_over("1").write("a.c", source(2)).updates("2");
+        build.write("a.c", source(1)).links_first("1").write("a.c", source(2)).updates("2");
         build.shows("readelf -lW out/app | awk '$1 == \"TLS\" { print $6 }'", &["0x000004"]);
     });
     cases.with("other_linkers_take_a_library_without_versions", &[GCC], |case| {
@@ -74,11 +88,26 @@ pub fn add(cases: &mut Cases) {
         let shared = "struct common_type { int common_field; }";
         build.write("b.c", format!("{shared} b;"));
         build.write("a.c", format!("{shared} a;\n{secrets}\nint value(void) {{ return 1; }}"));
-        build.then("$FLAGS -g3 -frecord-gcc-switches -frandom-seed=7357 -w -c a.c").starts_over("1");
+        build.then("$FLAGS -g3 -frecord-gcc-switches -frandom-seed=7357 -w -c a.c").links_first("1");
         build.shows("strings -a out/app", &["secret_field", "secret-ident"]);
         build.version(2).then("$FLAGS -g3 -frecord-gcc-switches -w -c a.c").updates("2");
         build.shows("strings -a out/app", &["!secret", "!SECRET", "!7357", "common_field"]);
         build.write("b.c", "int b;").updates("2").shows("strings -a out/app", &["!common_"]);
+    });
+    cases.each("the_name_of_a_deleted_section_is_gone", &[GCC, GCC_SHARED], |case| {
+        let sections = r#"__asm__(".section .secret.data,\"awR\"; .byte 1\n.section secret_array,\"aR\"; .byte 1\n"
+            ".section .secret.unloaded; .byte 1\n.text");"#;
+        let mut build = Build::new(case, "a.o b.o");
+        build.version(1).write("b.c", sections).links_first("1");
+        // The names come back in the second round, by an update.
+        for _ in 0..2 {
+            build.shows("readelf -SW out/app", &[".secret.data", "secret_array", ".secret.unloaded"]);
+            build.write("b.c", "").updates("1");
+            assert_eq!(case.elf("out/app").occurrences("secret"), 0);
+            build.then("rm out/app").links(&[Unchanged], "1");
+            assert_eq!(case.elf("out/app").occurrences("secret"), 0);
+            build.write("b.c", sections).updates("1");
+        }
     });
     cases.with("sections_follow_their_owners", &[GCC], |case| {
         let source = |order: [u32; 2]| {
@@ -90,20 +119,20 @@ pub fn add(cases: &mut Cases) {
             )
         };
         let mut build = Build::new(case, "a.o");
-        build.write("a.c", source([2, 1])).starts_over("12").write("a.c", source([1, 2])).updates("12");
+        build.write("a.c", source([2, 1])).links_first("12").write("a.c", source([1, 2])).updates("12");
         build.write("a.c", source([2, 1])).updates("12");
     });
     cases.with("equal_absolute_definitions_are_one", &[GCC], |case| {
         let definition = |n| format!(r#"__asm__(".globl K; .set K, {n}");"#);
         let mut build = Build::new(case, "a.o k1.o k2.o");
-        build.write("k1.c", definition(5)).write("k2.c", "").version(1).starts_over("1");
+        build.write("k1.c", definition(5)).write("k2.c", "").version(1).links_first("1");
         build.write("k2.c", definition(5)).updates("1").version(2).updates("2");
         build.write("k1.c", definition(6)).fails(&["duplicate symbol: K"]);
         build.write("k2.c", definition(6)).updates("2");
     });
     cases.with("a_uuid_is_new_for_every_link", &[GCC], |case| {
         let mut build = Build::new(case, "a.o -Wl,--build-id=uuid");
-        let first = build.version(1).starts_over("1").run("readelf -n out/app");
-        assert_ne!(first, build.then("sleep 0.02").links("unchanged", "1").run("readelf -n out/app"));
+        let first = build.version(1).links_first("1").run("readelf -n out/app");
+        assert_ne!(first, build.then("sleep 0.02").links(&[Unchanged], "1").run("readelf -n out/app"));
     });
 }

@@ -1,7 +1,7 @@
 //! Links of enough inputs to fork and use threads, which keep part of their state after the build goes on.
 
-use crate::build::{Build, assert_mode};
-use crate::harness::{Case, Cases};
+use crate::build::Build;
+use crate::harness::*;
 use crate::toolchains::{GCC, Toolchains};
 
 /// `units SIZE NUMBER FIRST LAST` assembles objects whose constants start with that number.
@@ -16,7 +16,7 @@ const UNITS: &str = r#"units() {
 fn started<'a>(case: &'a Case) -> Build<'a> {
     let mut build = Build::new(case, "a.o $(seq -f unit%g.o 200)");
     build.write("a.c", "extern const int unit1, unit200; int value(void) { return unit1 + unit200; }");
-    build.then(UNITS).then("units 8000 1 1 200").starts_over("2");
+    build.then(UNITS).then("units 8000 1 1 200").links_first("2");
     build
 }
 
@@ -26,11 +26,11 @@ fn unverified_link(build: &Build) -> String {
 }
 
 #[track_caller]
-fn links_unverified(build: &mut Build, edit: &str, mode: &str, expected: &str) {
+fn links_unverified(build: &mut Build, edit: &str, mode: Mode, expected: &str) {
     let link = unverified_link(build);
     // Only an input that is older than the link can be hashed afterwards.
     build.then(UNITS).then(edit).then("sleep 0.02").then(&link).prints(expected);
-    assert_mode(build.case, mode);
+    build.case.assert_linked(&[mode]);
 }
 
 pub fn add(cases: &mut Cases) {
@@ -48,17 +48,18 @@ pub fn add(cases: &mut Cases) {
     cases.unlike(&["bfd", "lld"]).with("a_script_names_the_output_format", &[GCC], |case| {
         let mut build = started(case);
         build.write("raw.ld", "OUTPUT_FORMAT(binary)");
-        let link = "timeout 60 $RELINK_LD/ld --incremental unit*.o raw.ld -e0 -o out/app";
+        let link = "RELINK_LOG=log timeout 60 $RELINK_LD/ld --incremental unit*.o raw.ld -e0 -o out/app";
         build.settle().then(link).shows("stat -c %s out/app", &["1600800"]);
+        case.assert_linked(&[Full("--oformat binary cannot be updated")]);
     });
     cases.with("chores_are_done_after_the_link", &[GCC], |case| {
         let mut build = started(case);
-        links_unverified(&mut build, "units 9000 2 1 1", "update", "3");
-        links_unverified(&mut build, "units 9000 2 1 1", "unchanged", "3");
-        links_unverified(&mut build, "units 9000 3 1 1", "update", "4");
+        links_unverified(&mut build, "units 9000 2 1 1", Update, "3");
+        links_unverified(&mut build, "units 9000 2 1 1", Unchanged, "3");
+        links_unverified(&mut build, "units 9000 3 1 1", Update, "4");
         for (number, text) in [(5, "one"), (6, "another"), (7, "one")] {
             let source = format!(r#"extern const int unit1; int value(void) {{ return unit1 * !printf("%.0s", "{text}") + {number}; }}"#);
-            links_unverified(build.write("a.c", source), "", "update", &(3 + number).to_string());
+            links_unverified(build.write("a.c", source), "", Update, &(3 + number).to_string());
         }
         build.then(UNITS).then("units 20000 4 1 1").updates("11");
     });

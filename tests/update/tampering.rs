@@ -2,9 +2,8 @@
 
 use crate::build::{Build, STATE};
 use crate::harness::*;
+use crate::reasons::{DAMAGED, INTERRUPTED};
 use crate::toolchains::*;
-
-const ANY: &str = "full|update|unchanged";
 
 /// A program that has been updated once, so that its files have been patched.
 fn updated<'a>(case: &'a Case) -> Build<'a> {
@@ -16,8 +15,9 @@ fn updated<'a>(case: &'a Case) -> Build<'a> {
 /// The link after `script` must give a whole program, with or without an edit, and so must later ones.
 fn survives(case: &Case, script: &str) {
     let mut build = updated(case);
-    build.then(script).links(ANY, "2").defines(&[" value"]).shows("cat out/app | tr -cd A-Z", &["!PATCHED"]);
-    build.settle().then(script).version(3).links(ANY, "3").defines(&[" value"]);
+    build.then(script).links(&[Unchanged], "2").defines(&[" value"]);
+    build.shows("cat out/app | tr -cd A-Z", &["!PATCHED"]);
+    build.settle().then(script).version(3).updates("3").defines(&[" value"]);
     for version in [4, 5] {
         build.version(version).updates(&version.to_string()).defines(&[" value"]);
         assert_eq!(case.elf("out/app").occurrences("PATCHED"), 0);
@@ -35,7 +35,8 @@ fn survives_damage(case: &Case, damage: fn(&mut Vec<u8>)) {
         // The spare comes into play only when the output is gone.
         for script in ["", "rm out/app"] {
             version += 1;
-            build.then(script).version(version).links("full|update", &version.to_string());
+            // An empty root is what a link leaves that is killed before it has saved one.
+            build.then(script).version(version).links(&[Update, DAMAGED, INTERRUPTED], &version.to_string());
         }
         build.settle().run("");
     }
@@ -45,7 +46,7 @@ fn survives_damage(case: &Case, damage: fn(&mut Vec<u8>)) {
 pub fn add(cases: &mut Cases) {
     cases.each("the_output_is_deleted", &[GCC], |case| {
         let mut build = updated(case);
-        build.then("rm out/app").version(3).updates("3").then("rm out/app").links("unchanged", "3");
+        build.then("rm out/app").version(3).updates("3").then("rm out/app").links(&[Unchanged], "3");
     });
     cases.each("the_output_is_stripped", &[GCC], |case| survives(case, "$triple-strip out/app"));
     cases.each("the_output_is_stripped_keeping_its_date", &[GCC], |case| {
@@ -76,7 +77,7 @@ pub fn add(cases: &mut Cases) {
     });
     const PEERS: &[&str] = &["bfd", "lld"];
     cases.unlike(PEERS).each("the_state_is_deleted", &[GCC], |case| {
-        updated(case).then("rm -r $RELINK_STATE_DIR").version(3).starts_over("3").version(4).updates("4");
+        updated(case).then("rm -r $RELINK_STATE_DIR").version(3).links_first("3").version(4).updates("4");
     });
     cases.unlike(PEERS).each("the_state_is_mutated", &[GCC], |case| {
         let mut build = updated(case);
@@ -88,7 +89,7 @@ pub fn add(cases: &mut Cases) {
             let used: Vec<usize> = (0..bytes.len()).filter(|&position| bytes[position] != 0).collect();
             bytes[used[random.usize(..used.len())]] ^= random.u8(1..);
             case.write(&path, bytes);
-            build.version(version).links("full|update", &version.to_string());
+            build.version(version).links(&[Update, DAMAGED], &version.to_string());
         }
     });
     cases.unlike(PEERS).each("the_state_is_emptied", &[GCC], |case| survives_damage(case, Vec::clear));
@@ -108,36 +109,37 @@ pub fn add(cases: &mut Cases) {
         {
             build.settle().then(&format!("mkdir older; cp -p {STATE}/{files} older")).version(3).updates("3");
             build.settle().then(&format!("cp -p older/* {STATE}; rm -r older"));
-            build.version(2).links(ANY, "2").then("rm out/app").version(4).links(ANY, "4");
+            build.version(2).links(&[Update, DAMAGED], "2");
+            build.then("rm out/app").version(4).links(&[Update, DAMAGED], "4");
         }
     });
     cases.unlike(PEERS).each("the_state_is_from_another_build_of_relink", &[GCC], |case| {
         let mut build = updated(case);
         let other = "mkdir other; cp -L $RELINK_LD/ld other/ld; echo >> other/ld; RELINK_LD=$PWD/other";
-        build.version(3).then(other).starts_over("3");
+        build.version(3).then(other).starts_over("the state is from another build of Relink", "3");
     });
     cases.each("an_input_keeps_its_size_and_date", &[GCC], |case| {
         let mut build = Build::new(case, "same.o");
         build.write("a.c", "int value(void) { return 1; }").then("cp a.o same.o; touch -d yesterday same.o");
-        build.then("sleep 0.02").starts_over("1").write("a.c", "int value(void) { return 2; }");
+        build.then("sleep 0.02").links_first("1").write("a.c", "int value(void) { return 2; }");
         build.then("test $(stat -c %s a.o) = $(stat -c %s same.o); touch -r same.o a.o; cp -p a.o same.o");
         build.updates("2");
     });
     cases.each("the_folder_is_moved", &[GCC], |case| {
         let mut build = updated(case);
         build.then("mkdir moved; mv out *.[cho] moved").work_in("moved");
-        build.version(3).links("full|update", "3").version(4).updates("4");
+        build.version(3).links_first("3").version(4).updates("4");
     });
-    const COPIES: [&str; 2] = ["cp -a", "cp -al"];
     cases.each("the_folder_is_copied", &[GCC], |case| {
         let mut build = updated(case);
-        for copy in COPIES {
+        // The second copy finds the state of the first, which had its path.
+        for (copy, mode) in [("cp -a", FIRST_LINK), ("cp -al", Update)] {
             build
                 .then(&format!("rm -rf copy; mkdir copy; cp -a *.[cho] copy; {copy} out copy"))
                 .work_in("copy");
-            build.version(3).links("full|update", "3").version(4).links("full|update", "4");
+            build.version(3).links(&[mode], "3").version(4).updates("4");
             build.version(5).updates("5").settle().work_in(".").prints("2");
-            build.version(6).links("full|update", "6").version(2).links("full|update", "2").settle();
+            build.version(6).updates("6").version(2).updates("2").settle();
             build.work_in("copy").prints("5").work_in(".");
         }
     });

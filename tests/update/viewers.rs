@@ -10,7 +10,7 @@ use crate::toolchains::*;
 
 /// Starts `watcher` on each new output. All of them must still see their own at the end.
 fn watch(build: &mut Build, watcher: &str) {
-    build.version(1).starts_over("1");
+    build.version(1).links_first("1");
     let mut watchers = Vec::new();
     for version in 2..=4 {
         watchers.push(build.settle().start(watcher));
@@ -60,8 +60,8 @@ pub fn add(cases: &mut Cases) {
         for keep in ["mv", "ln"] {
             let describe = "stat -c '%i %y' kept; cksum kept";
             let before = build.run(&format!("rm -f kept; {keep} out/app kept; {describe}"));
-            assert_eq!(build.links("unchanged", "1").then("$triple-strip out/app").run(describe), before);
-            build.links("unchanged", "1");
+            assert_eq!(build.links(&[Unchanged], "1").then("$triple-strip out/app").run(describe), before);
+            build.links(&[Unchanged], "1");
         }
     });
     mounting(cases).each("running_on_overlayfs", &[GCC, GCC_SHARED], |case| running(&mut on_overlay(case)));

@@ -1,15 +1,15 @@
 //! An update, and a link that finds nothing changed, warn as a full link does.
 
-use crate::build::{Build, assert_mode};
+use crate::build::Build;
 use crate::harness::*;
 use crate::toolchains::*;
 
 /// Links, which must take the path `mode` and print what a plain link prints. Returns that.
 #[track_caller]
-fn warnings(build: &mut Build, mode: &str) -> String {
+fn warnings(build: &mut Build, mode: Mode) -> String {
     let (link, plain) = (build.link(), build.plain_link());
     let printed = build.run(&format!("sleep 0.02; {{ {link}; }} 2>&1"));
-    assert_mode(build.case, mode);
+    build.case.assert_linked(&[mode]);
     assert_eq!(printed, build.run(&format!("{plain} -o fresh 2>&1")));
     printed
 }
@@ -20,11 +20,11 @@ fn repeats(case: &Case, source: &str, option: &str, warning: &str) {
         __asm__(".section .gnu.warning.risky; .string \"risky is risky\"; .text");"#;
     let mut build = Build::new(case, &format!("a.o b.o noted.o {option}"));
     build.version(1).write("b.c", source).write("noted.c", noted);
-    check(&warnings(&mut build, "full"), &[warning]);
-    check(&warnings(&mut build, "unchanged"), &[warning]);
-    check(&warnings(build.version(2), "update"), &[warning]);
-    assert_eq!(warnings(build.write("b.c", ""), "update"), "");
-    check(&warnings(build.write("b.c", source), "update"), &[warning]);
+    check(&warnings(&mut build, FIRST_LINK), &[warning]);
+    check(&warnings(&mut build, Unchanged), &[warning]);
+    check(&warnings(build.version(2), Update), &[warning]);
+    assert_eq!(warnings(build.write("b.c", ""), Update), "");
+    check(&warnings(build.write("b.c", source), Update), &[warning]);
 }
 
 pub fn add(cases: &mut Cases) {

@@ -5,12 +5,15 @@
 //!
 //! - `RELINK_TEST_CPU=aarch64` cross-compiles, and runs programs under QEMU.
 //! - `RELINK_TEST_LINKER=ld.bfd` or `ld.lld-22` puts a peer in Relink's place, to test the tests.
-//! - `RELINK_TEST_BINARY=PATH` tests another build of Relink, such as an optimized one.
+//! - `RELINK_TEST_BINARY=PATH` tests an optimized build of Relink.
 
 mod elf;
+mod mode;
 mod seeds;
 
 pub use elf::Elf;
+pub use mode::Mode::{Full, Unchanged, Update};
+pub use mode::{FIRST_LINK, Mode, matches};
 pub use seeds::{Evidence, are_seeds_chosen, seeds};
 
 use relink_testbed::{Outcome, Project, Suite};
@@ -41,6 +44,11 @@ fn is_native() -> bool {
 
 pub fn is_relink() -> bool {
     PEER.is_none()
+}
+
+/// Another build that is named for the tests is taken to be an optimized one.
+pub fn is_debug_build() -> bool {
+    cfg!(debug_assertions) && std::env::var_os("RELINK_TEST_BINARY").is_none()
 }
 
 /// Adds a topic's tests.

@@ -140,7 +140,7 @@ impl Chain<'_> {
 
     /// Whether `reason` is one that the manual gives for a full link, and the edit gave cause for it.
     fn may_start_over(&self, output: &str, program: &Program, reason: &str) -> bool {
-        let Some(linked_script) = &self.linked_script else { return true };
+        let Some(linked_script) = &self.linked_script else { return reason == "first link" };
         let names = |words: &[&str]| words.iter().any(|word| reason.contains(word));
         let is_library = output == LIBRARY || self.workshop.recipe.kind == OutputKind::Shared;
         // An array's first entry ever adds a section to the layout.
