@@ -2,6 +2,7 @@
 
 pub mod file_attributes;
 pub mod id;
+pub mod id_vec;
 pub mod intern;
 pub mod key;
 pub mod log;

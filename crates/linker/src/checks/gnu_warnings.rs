@@ -20,7 +20,7 @@ pub struct GnuWarning {
 
 pub fn carried_by(object: &Object) -> impl Iterator<Item = GnuWarning> {
     let sections = if object.has_gnu_warnings || object.library.is_some() { object.headers.len() } else { 0 };
-    (0..sections).filter_map(|section| {
+    object.headers.indexes().take(sections).filter_map(|section| {
         let symbol = match object.section_name(section).strip_prefix(GNU_WARNING_PREFIX)? {
             [b'.', symbol @ ..] => Some(key_of(symbol)),
             [] => None,

@@ -5,7 +5,8 @@ pub mod relocations;
 pub mod source_locator;
 pub mod symbols;
 
-use crate::base::id::{FileId, SymbolId};
+use crate::base::id::{FileId, ObjectIndex, SymbolId, SymbolRefId};
+use crate::base::id_vec::IdVec;
 use crate::base::key::Key;
 use crate::config::LinkConfig;
 use crate::input::Source;
@@ -31,13 +32,13 @@ pub struct CheckedFile<'a> {
 pub trait CheckedLink: Sync {
     /// The files to check, in link order. An update leaves out those that have not changed and are not
     /// [watched](is_watched).
-    fn files(&self) -> Vec<CheckedFile<'_>>;
+    fn files(&self) -> IdVec<ObjectIndex, CheckedFile<'_>>;
     fn find(&self, key: Key) -> Option<SymbolId>;
     fn resolved(&self, symbol_id: SymbolId) -> ResolvedSymbol;
     fn reference_flags(&self, symbol_id: SymbolId) -> ReferenceFlags;
     fn winning_file(&self, symbol_id: SymbolId) -> Option<FileId>;
-    /// The winner's position in [`CheckedLink::files`], if it is there, and its mention.
-    fn winner(&self, symbol_id: SymbolId) -> Option<(usize, usize)>;
+    /// The winner, if its file is among [`CheckedLink::files`].
+    fn winner(&self, symbol_id: SymbolId) -> Option<SymbolRefId>;
     /// Each loaded file's mentions of a name, in link order. It may be slow.
     fn users(&self, symbol_id: SymbolId) -> Vec<(FileId, RefInfo, Needs)>;
     /// Every file, loaded or not, in link order.
@@ -54,7 +55,7 @@ pub trait CheckedLink: Sync {
     /// The libraries for `DT_NEEDED`.
     fn needed_libraries(&self, config: &LinkConfig) -> Vec<&LibrarySummary> {
         libraries::needed(config, self.libraries(), |key| {
-            self.find(key).map_or(ReferenceFlags::empty(), |name| self.reference_flags(name))
+            self.find(key).map_or(ReferenceFlags::empty(), |symbol_id| self.reference_flags(symbol_id))
         })
     }
 }

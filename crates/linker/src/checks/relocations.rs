@@ -1,6 +1,7 @@
 //! Reports on relocations that cannot be carried out.
 
 use super::source_locator::SourceLocator;
+use crate::base::id::SymbolIndex;
 use crate::config::LinkConfig;
 use crate::model::object::Object;
 use crate::stages::gc::{FailedReloc, Liveness};
@@ -12,8 +13,8 @@ use relink_elf::{LE, Relocation};
 const MAX_PER_OBJECT: usize = 20;
 
 fn subject(config: &LinkConfig, object: &Object, relocation: &Relocation) -> String {
-    let symbol = relocation.r_sym(LE, false) as usize;
-    let name = (symbol < object.symbols.len()).then(|| config.show(object.symbol_or_section_name(symbol)));
+    let symbol = SymbolIndex::of(relocation);
+    let name = object.symbols.has_index(symbol).then(|| config.show(object.symbol_or_section_name(symbol)));
     let against =
         name.filter(|name| !name.is_empty()).map(|name| format!(" against {name}")).unwrap_or_default();
     format!("relocation {}{against}", config.arch.relocation_name(relocation.r_type(LE, false)))
@@ -25,7 +26,7 @@ pub fn failures(config: &LinkConfig, object: &Object, failures: &[FailedReloc]) 
     }
     let mut failures = failures.to_vec();
     failures.sort_by_key(|failure| (failure.section, failure.relocation.r_offset.get(LE)));
-    let places = SourceLocator::new(config, object);
+    let locator = SourceLocator::new(config, object);
     let (output, flag) =
         if config.mode.is_shared { ("a shared library", "-fPIC") } else { ("a PIE", "-fPIE or -fPIC") };
     let recompile = Some(format!("recompile with {flag}"));
@@ -68,8 +69,7 @@ pub fn failures(config: &LinkConfig, object: &Object, failures: &[FailedReloc]) 
                 Some(config.arch.range_hint(relocation_type).to_owned()),
             ),
         };
-        let note =
-            places.note("referenced by", failure.section as usize, failure.relocation.r_offset.get(LE));
+        let note = locator.note("referenced by", failure.section, failure.relocation.r_offset.get(LE));
         let subject = match failure.error {
             RelocError::NoVeneer => "an instruction".to_owned(),
             _ => subject(config, object, &failure.relocation),
@@ -85,7 +85,7 @@ pub fn of_object(config: &LinkConfig, object: &Object, liveness: &Liveness) -> V
     let mut diagnostics = failures(config, object, &liveness.failures);
     if let Some((section, relocation)) = &liveness.text_relocation {
         let report = config.settings.text_relocations.unwrap_or(Report::Warning).diagnostic(|| {
-            let name = object.section_name(*section as usize).escape_ascii();
+            let name = object.section_name(*section).escape_ascii();
             format!(
                 "{}: {} in the read-only section {name} needs DT_TEXTREL",
                 object.source,

@@ -2,7 +2,8 @@
 
 use super::source_locator::SourceLocator;
 use super::{CheckedFile, CheckedLink};
-use crate::base::id::SymbolId;
+use crate::base::id::{ObjectIndex, SectionIndex, SymbolId, SymbolIndex, SymbolRefId, SymbolRefIndex};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
 use crate::model::naming::key_of;
 use crate::model::object::sections::SectionKind;
@@ -10,7 +11,7 @@ use crate::model::object::{Object, SymbolSection};
 use crate::model::symbol::SymbolFlags;
 use crate::model::symbol_ref::{ReferenceFlags, SymbolKind};
 use crate::stages::gc::Liveness;
-use crate::stages::resolve::members::Stage;
+use crate::stages::resolve::members::LoadStage;
 use foldhash::HashMap;
 use rayon::prelude::*;
 use relink_diagnostic::{Diagnostic, Report};
@@ -24,18 +25,22 @@ const MAX_REFERENCES_SHOWN: usize = 3;
 pub fn undefined_refs<'a>(
     config: &LinkConfig,
     file: &CheckedFile<'a>,
-) -> impl Iterator<Item = usize> + use<'a> {
+) -> impl Iterator<Item = SymbolRefIndex> + use<'a> {
     let CheckedFile { object, object_resolution, liveness } = *file;
     let settings = config.settings;
     let policy = settings.undefined_in_objects();
-    let symbol_flags = object_resolution
-        .symbol_flags
-        .get(object.first_global..)
-        .filter(|_| !object.sections.is_empty())
-        .unwrap_or_default();
+    let symbol_flags = if object.sections.is_empty() {
+        &[]
+    } else {
+        object_resolution.symbol_flags.starting_at(object.first_global)
+    };
     let is_dynamic = config.mode.is_shared;
-    symbol_flags.iter().enumerate().filter(|(_, flags)| flags.contains(SymbolFlags::UNDEFINED)).filter_map(
-        move |(symbol_ref, flags)| {
+    object
+        .symbol_refs
+        .indexes()
+        .zip(symbol_flags)
+        .filter(|(_, flags)| flags.contains(SymbolFlags::UNDEFINED))
+        .filter_map(move |(symbol_ref, flags)| {
             let is_strong = (object.symbol_refs[symbol_ref].ref_info.final_kind() == SymbolKind::Undefined
                 || flags.contains(SymbolFlags::REQUIRED))
                 && !liveness.needs[symbol_ref].is_empty();
@@ -47,8 +52,7 @@ pub fn undefined_refs<'a>(
             let is_excused =
                 || !is_beyond_loader && settings.may_be_undefined(object.symbol_ref_name(symbol_ref));
             (is_strong && report != Report::Ignore && !is_excused()).then_some(symbol_ref)
-        },
-    )
+        })
 }
 
 /// Whether two definitions of this standing are an error, unless they are the same.
@@ -61,28 +65,31 @@ pub fn is_exclusive(config: &LinkConfig, symbol_kind: SymbolKind) -> bool {
 pub fn losing_definitions<'a>(
     config: &'a LinkConfig,
     file: &CheckedFile<'a>,
-) -> impl Iterator<Item = usize> + use<'a> {
-    let symbol_refs = file.object.symbol_refs.iter().zip(&file.object_resolution.wins).enumerate();
-    symbol_refs.filter_map(|(index, (symbol_ref, wins))| {
+) -> impl Iterator<Item = SymbolRefIndex> + use<'a> {
+    let symbol_refs = file.object.symbol_refs.enumerated().zip(&file.object_resolution.wins);
+    symbol_refs.filter_map(|((index, symbol_ref), wins)| {
         (!wins && is_exclusive(config, symbol_ref.ref_info.final_kind())).then_some(index)
     })
 }
 
 /// A name, with each object that has something to do with it and that object's mention.
-type Involved = (SymbolId, Vec<(usize, usize)>);
+type Involved = (SymbolId, Vec<SymbolRefId>);
 
 /// In the order of each name's first appearance.
-fn group_by_symbol(files: &[CheckedFile], found: Vec<Vec<usize>>) -> Vec<Involved> {
+fn group_by_symbol(
+    files: &IdSlice<ObjectIndex, CheckedFile>,
+    found: Vec<Vec<SymbolRefIndex>>,
+) -> Vec<Involved> {
     let mut groups: Vec<Involved> = Vec::new();
     let mut indexes = HashMap::default();
-    for (position, symbol_refs) in found.into_iter().enumerate() {
+    for (object_index, symbol_refs) in files.indexes().zip(found) {
         for symbol_ref in symbol_refs {
-            let symbol_id = files[position].object.symbol_refs[symbol_ref].symbol_id;
+            let symbol_id = files[object_index].object.symbol_refs[symbol_ref].symbol_id;
             let index = *indexes.entry(symbol_id).or_insert_with(|| {
                 groups.push((symbol_id, Vec::new()));
                 groups.len() - 1
             });
-            groups[index].1.push((position, symbol_ref));
+            groups[index].1.push(SymbolRefId { object: object_index, symbol_ref });
         }
     }
     groups
@@ -96,18 +103,23 @@ fn detailed(config: &LinkConfig) -> usize {
 /// Reads each object's debug info once, however many errors it is in.
 struct SourceLocators<'a> {
     config: &'a LinkConfig,
-    files: &'a [CheckedFile<'a>],
-    read: Vec<OnceLock<SourceLocator<'a>>>,
+    files: &'a IdSlice<ObjectIndex, CheckedFile<'a>>,
+    read: IdVec<ObjectIndex, OnceLock<SourceLocator<'a>>>,
 }
 
 impl<'a> SourceLocators<'a> {
-    fn new(config: &'a LinkConfig, files: &'a [CheckedFile<'a>], errors: &[Involved]) -> Self {
+    fn new(
+        config: &'a LinkConfig,
+        files: &'a IdSlice<ObjectIndex, CheckedFile<'a>>,
+        errors: &[Involved],
+    ) -> Self {
         let count = if errors.is_empty() { 0 } else { files.len() };
         Self { config, files, read: std::iter::repeat_with(OnceLock::new).take(count).collect() }
     }
 
-    fn of(&self, position: usize) -> &SourceLocator<'a> {
-        self.read[position].get_or_init(|| SourceLocator::new(self.config, self.files[position].object))
+    fn of(&self, object_index: ObjectIndex) -> &SourceLocator<'a> {
+        self.read[object_index]
+            .get_or_init(|| SourceLocator::new(self.config, self.files[object_index].object))
     }
 }
 
@@ -115,8 +127,8 @@ impl<'a> SourceLocators<'a> {
 fn add_hints(
     reports: &mut [Diagnostic],
     link: &dyn CheckedLink,
-    files: &[CheckedFile],
-    involved: &[Vec<(usize, usize)>],
+    files: &IdSlice<ObjectIndex, CheckedFile>,
+    involved: &[Vec<SymbolRefId>],
     explain: fn(&[Problem], &[HintFile]) -> Vec<Option<String>>,
 ) {
     if involved.is_empty() {
@@ -127,9 +139,9 @@ fn add_hints(
     let sources = all_files.into_iter().map(|file| link.source(file));
     let hint_files: Vec<_> =
         sources.map(|source| HintFile { name: source.to_string(), bytes: source.bytes }).collect();
-    let problem = |symbol_refs: &Vec<(usize, usize)>| Problem {
-        name: files[symbol_refs[0].0].object.symbol_ref_name(symbol_refs[0].1),
-        files: symbol_refs.iter().map(|&(position, _)| ranks[&files[position].object.id]).collect(),
+    let problem = |symbol_refs: &Vec<SymbolRefId>| Problem {
+        name: files[symbol_refs[0].object].object.symbol_ref_name(symbol_refs[0].symbol_ref),
+        files: symbol_refs.iter().map(|involved| ranks[&files[involved.object].object.id]).collect(),
     };
     let problems: Vec<_> = involved.iter().map(problem).collect();
     for (report, hint) in reports.iter_mut().zip(explain(&problems, &hint_files)) {
@@ -139,7 +151,7 @@ fn add_hints(
 
 /// Whether the object is a member for which GNU ld, searching from left to right, may have taken another.
 fn is_disputed(link: &dyn CheckedLink, object: &Object) -> bool {
-    link.extract_reason(object.id).stage == Stage::DEFERRED
+    link.extract_reason(object.id).stage == LoadStage::DEFERRED
 }
 
 /// Whether another linker's built-in script may define the name, as AArch64's does `__end__`. Such names
@@ -148,12 +160,19 @@ fn may_be_a_linkers(name: &[u8]) -> bool {
     matches!(name, [b'_', next, ..] if !b"ZR".contains(next))
 }
 
-pub fn duplicates(config: &LinkConfig, link: &dyn CheckedLink, files: &[CheckedFile]) -> Vec<Diagnostic> {
+pub fn duplicates(
+    config: &LinkConfig,
+    link: &dyn CheckedLink,
+    files: &IdSlice<ObjectIndex, CheckedFile>,
+) -> Vec<Diagnostic> {
     let clashes = |file: &CheckedFile| {
         let object = file.object;
         let clashes = losing_definitions(config, file).filter(|&index| {
             let symbol_ref = object.symbol_refs[index];
-            let Some((winner, won)) = link.winner(symbol_ref.symbol_id) else { return false };
+            let Some(SymbolRefId { object: winner, symbol_ref: won }) = link.winner(symbol_ref.symbol_id)
+            else {
+                return false;
+            };
             let winner = files[winner].object;
             let (ours, theirs) = (object.elf_symbol(index), winner.elf_symbol(won));
             let is_same = (ours.st_shndx, ours.st_value) == (theirs.st_shndx, theirs.st_value)
@@ -163,19 +182,21 @@ pub fn duplicates(config: &LinkConfig, link: &dyn CheckedLink, files: &[CheckedF
         clashes.collect()
     };
     let groups = group_by_symbol(files, files.par_iter().map(clashes).collect());
-    let places = SourceLocators::new(config, files, &groups);
+    let locators = SourceLocators::new(config, files, &groups);
     let report = |(number, (symbol_id, losers)): (usize, Involved)| {
         let all = || {
             let all = link.winner(symbol_id).into_iter().chain(losers.iter().copied());
-            all.map(|(position, symbol_ref)| (position, files[position].object, symbol_ref))
+            all.map(|SymbolRefId { object: object_index, symbol_ref }| {
+                (object_index, files[object_index].object, symbol_ref)
+            })
         };
-        let text = all().next().map_or(&[][..], |(_, object, symbol_ref)| object.symbol_ref_name(symbol_ref));
-        let mut report = Diagnostic::error(format!("duplicate symbol: {}", config.show(text)));
+        let name = all().next().map_or(&[][..], |(_, object, symbol_ref)| object.symbol_ref_name(symbol_ref));
+        let mut report = Diagnostic::error(format!("duplicate symbol: {}", config.show(name)));
         report.is_final = !all().any(|(_, object, _)| is_disputed(link, object));
         if number < detailed(config) {
             let definitions = all().take(MAX_REFERENCES_SHOWN + 1);
-            report.notes.extend(definitions.map(|(position, object, symbol_ref)| {
-                places.of(position).definition(object.symbol_refs[symbol_ref].symbol as usize)
+            report.notes.extend(definitions.map(|(object_index, object, symbol_ref)| {
+                locators.of(object_index).definition(object.symbol_refs[symbol_ref].symbol)
             }));
         }
         report
@@ -193,27 +214,32 @@ pub fn duplicates(config: &LinkConfig, link: &dyn CheckedLink, files: &[CheckedF
 fn references<'a>(
     object: &'a Object,
     liveness: &'a Liveness,
-    symbol_ref: usize,
-) -> impl Iterator<Item = (usize, u64)> + 'a {
+    symbol_ref: SymbolRefIndex,
+) -> impl Iterator<Item = (SectionIndex, u64)> + 'a {
     let symbol = object.symbol_refs[symbol_ref].symbol;
-    let is_live =
-        |&section: &usize| liveness.live[section] && object.sections[section].kind == SectionKind::Allocated;
-    (0..object.sections.len()).filter(is_live).flat_map(move |section| {
+    let is_live = |&section: &SectionIndex| {
+        liveness.live[section] && object.sections[section].kind == SectionKind::Allocated
+    };
+    object.sections.indexes().filter(is_live).flat_map(move |section| {
         let relocations = object
             .relocations(section)
             .iter()
-            .filter(move |relocation| relocation.r_sym(LE, false) == symbol);
+            .filter(move |relocation| SymbolIndex::of(relocation) == symbol);
         relocations.map(move |relocation| (section, relocation.r_offset.get(LE)))
     })
 }
 
-pub fn undefined(config: &LinkConfig, link: &dyn CheckedLink, files: &[CheckedFile]) -> Vec<Diagnostic> {
+pub fn undefined(
+    config: &LinkConfig,
+    link: &dyn CheckedLink,
+    files: &IdSlice<ObjectIndex, CheckedFile>,
+) -> Vec<Diagnostic> {
     let groups =
         group_by_symbol(files, files.par_iter().map(|file| undefined_refs(config, file).collect()).collect());
-    let places = SourceLocators::new(config, files, &groups);
+    let locators = SourceLocators::new(config, files, &groups);
     let report = |(number, (symbol_id, referrers)): (usize, Involved)| {
-        let (position, symbol_ref) = referrers[0];
-        let object = files[position].object;
+        let SymbolRefId { object: object_index, symbol_ref } = referrers[0];
+        let object = files[object_index].object;
         let flags = link.resolved(symbol_id).flags;
         let headline = format!(
             "undefined {}symbol: {}",
@@ -225,23 +251,23 @@ pub fn undefined(config: &LinkConfig, link: &dyn CheckedLink, files: &[CheckedFi
         let mut report = if is_warning { Diagnostic::warning(headline) } else { Diagnostic::error(headline) };
         report.is_final = !is_warning
             && !may_be_a_linkers(object.symbol_ref_name(symbol_ref))
-            && !referrers.iter().all(|&(position, _)| is_disputed(link, files[position].object));
+            && !referrers.iter().all(|referrer| is_disputed(link, files[referrer.object].object));
         if number >= detailed(config) {
             return report;
         }
         let mut count = 0;
-        for &(position, symbol_ref) in &referrers {
-            let CheckedFile { object, liveness, .. } = files[position];
-            let sites: Vec<_> = references(object, liveness, symbol_ref).collect();
+        for &SymbolRefId { object: object_index, symbol_ref } in &referrers {
+            let CheckedFile { object, liveness, .. } = files[object_index];
+            let locations: Vec<_> = references(object, liveness, symbol_ref).collect();
             if count < MAX_REFERENCES_SHOWN {
-                let places = places.of(position);
-                let shown = sites.iter().take(MAX_REFERENCES_SHOWN - count);
+                let locator = locators.of(object_index);
+                let shown = locations.iter().take(MAX_REFERENCES_SHOWN - count);
                 report
                     .notes
-                    .extend(shown.map(|&(section, offset)| places.note("referenced by", section, offset)));
-                report.notes.extend(sites.is_empty().then(|| format!("referenced by {}", object.source)));
+                    .extend(shown.map(|&(section, offset)| locator.note("referenced by", section, offset)));
+                report.notes.extend(locations.is_empty().then(|| format!("referenced by {}", object.source)));
             }
-            count += sites.len().max(1);
+            count += locations.len().max(1);
         }
         if count > MAX_REFERENCES_SHOWN {
             report.notes.push(format!("referenced {} more times", count - MAX_REFERENCES_SHOWN));
@@ -258,7 +284,7 @@ pub fn undefined(config: &LinkConfig, link: &dyn CheckedLink, files: &[CheckedFi
         }
         if let (true, SymbolSection::Section(section)) = (
             object.symbol_refs[symbol_ref].ref_info.is_discarded(),
-            object.symbol_section(object.symbol_refs[symbol_ref].symbol as usize),
+            object.symbol_section(object.symbol_refs[symbol_ref].symbol),
         ) {
             report.notes.push(format!(
                 "{} defines it in the discarded section {}",

@@ -5,7 +5,7 @@
 
 use super::default_layout;
 use super::mode::OutputMode;
-use crate::base::id::PartId;
+use crate::base::id::{Id, PartId};
 use crate::input::Source;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::options::{OrphanHandling, Settings, SortSection};

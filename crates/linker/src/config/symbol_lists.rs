@@ -22,11 +22,13 @@ pub fn matching(globs: &[Glob], inputs: &[&'static InputFile], naming: &Naming) 
     let sources = searched.flat_map(|input| archive::sources(input).unwrap_or_default());
     let mut names = Vec::new();
     for (object, _) in sources.filter_map(|source| Object::parse(source, naming).ok()) {
-        let defined =
-            (0..object.global_count()).filter(|&index| object.symbol_refs[index].ref_info.kind().defines());
-        let texts = defined.map(|index| object.symbol_ref_name(index));
-        let matched = texts.filter(|text| globs.iter().any(|glob| glob.matches(text)));
-        names.extend(matched.filter_map(|text| String::from_utf8(text.to_vec()).ok()));
+        let defined = object
+            .global_refs()
+            .indexes()
+            .filter(|&index| object.symbol_refs[index].ref_info.kind().defines());
+        let defined = defined.map(|index| object.symbol_ref_name(index));
+        let matched = defined.filter(|name| globs.iter().any(|glob| glob.matches(name)));
+        names.extend(matched.filter_map(|name| String::from_utf8(name.to_vec()).ok()));
     }
     names
 }

@@ -2,7 +2,8 @@
 
 use super::gc;
 use super::resolve::Resolution;
-use crate::base::id::{FileId, SymbolId};
+use crate::base::id::{FileId, ObjectIndex, SymbolId, SymbolRefId, SymbolRefIndex};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::base::intern::{Interned, Interner};
 use crate::base::key::Key;
 use crate::base::timing;
@@ -15,7 +16,7 @@ use crate::model::symbol::{Needs, ResolvedSymbol, SymbolFlags};
 use crate::model::symbol_ref::{RefInfo, ReferenceFlags, SymbolKind};
 use crate::stages::gc::Liveness;
 use crate::stages::layout::addresses::InputSymbol;
-use crate::stages::layout::chunks::{self, Content, FileLayout, ObjectView};
+use crate::stages::layout::chunks::{self, ChunkKind, FileLayout, ObjectView};
 use crate::stages::merge::{StringCell, Strings};
 use crate::stages::resolve::libraries::LibrarySummary;
 use crate::stages::resolve::members::ExtractReason;
@@ -25,19 +26,18 @@ use relink_diagnostic::Result;
 use relink_elf::LE;
 
 pub struct Definition {
-    /// Of its object.
-    pub position: usize,
-    pub symbol_ref: usize,
+    pub object_index: ObjectIndex,
+    pub symbol_ref: SymbolRefIndex,
     pub symbol_section: SymbolSection,
     pub value: u64,
 }
 
-/// What is in the program. Vectors are by object, or by name for `resolved_symbols`.
+/// What is in the program.
 pub struct Analysis {
     pub resolution: Resolution,
-    pub resolved_symbols: Vec<ResolvedSymbol>,
-    pub object_resolutions: Vec<ObjectResolution>,
-    pub liveness: Vec<Liveness>,
+    pub resolved_symbols: IdVec<SymbolId, ResolvedSymbol>,
+    pub object_resolutions: IdVec<ObjectIndex, ObjectResolution>,
+    pub liveness: IdVec<ObjectIndex, Liveness>,
     pub libraries: Vec<LibrarySummary>,
 }
 
@@ -51,17 +51,16 @@ impl Analysis {
 
         let mut libraries = Vec::new();
         for (object, object_resolution) in resolution.objects.iter().zip(&object_resolutions) {
-            for symbol_ref in chunks::copied_symbols(object, object_resolution, |symbol_id| {
-                resolved_symbols[symbol_id.index()]
-            }) {
-                resolved_symbols[object.symbol_refs[symbol_ref].symbol_id.index()].flags |=
-                    SymbolFlags::COPIED;
+            for symbol_ref in
+                chunks::copied_symbols(object, object_resolution, |symbol_id| resolved_symbols[symbol_id])
+            {
+                resolved_symbols[object.symbol_refs[symbol_ref].symbol_id].flags |= SymbolFlags::COPIED;
             }
             libraries.extend(LibrarySummary::new(object, object_resolution, &|symbol_id| {
                 let slot = resolution.slot(symbol_id);
                 (
                     slot.winner().map_or(object.id, |(file, _)| file),
-                    resolved_symbols[symbol_id.index()].flags,
+                    resolved_symbols[symbol_id].flags,
                     slot.reference_flags(),
                 )
             }));
@@ -70,16 +69,23 @@ impl Analysis {
         Self { resolution, resolved_symbols, object_resolutions, liveness, libraries }
     }
 
-    pub fn views<'a>(&'a self, strings: &'a [Strings]) -> Vec<ObjectView<'a>> {
-        (0..strings.len()).map(|position| self.view(position, strings)).collect()
+    pub fn views<'a>(
+        &'a self,
+        strings: &'a IdSlice<ObjectIndex, Strings>,
+    ) -> IdVec<ObjectIndex, ObjectView<'a>> {
+        strings.indexes().map(|object_index| self.view(object_index, strings)).collect()
     }
 
-    pub fn view<'a>(&'a self, at: usize, strings: &'a [Strings]) -> ObjectView<'a> {
+    pub fn view<'a>(
+        &'a self,
+        object_index: ObjectIndex,
+        strings: &'a IdSlice<ObjectIndex, Strings>,
+    ) -> ObjectView<'a> {
         ObjectView {
-            object: &self.resolution.objects[at],
-            object_resolution: &self.object_resolutions[at],
-            liveness: &self.liveness[at],
-            strings: &strings[at],
+            object: &self.resolution.objects[object_index],
+            object_resolution: &self.object_resolutions[object_index],
+            liveness: &self.liveness[object_index],
+            strings: &strings[object_index],
         }
     }
 
@@ -96,13 +102,13 @@ impl Analysis {
 
     /// Where an object defines a symbol, as a script sees it.
     pub fn definition(&self, name: &str) -> Option<Definition> {
-        let (position, symbol_ref) = self.resolution.winner_of(name)?;
-        let object = &self.resolution.objects[position];
+        let SymbolRefId { object: object_index, symbol_ref } = self.resolution.winner_of(name)?;
+        let object = &self.resolution.objects[object_index];
         let symbol_kind = object.symbol_refs[symbol_ref].ref_info.final_kind();
         (symbol_kind.is_own_definition() && symbol_kind != SymbolKind::Assigned).then(|| Definition {
-            position,
+            object_index,
             symbol_ref,
-            symbol_section: object.symbol_section(object.symbol_refs[symbol_ref].symbol as usize),
+            symbol_section: object.symbol_section(object.symbol_refs[symbol_ref].symbol),
             value: object.elf_symbol(symbol_ref).st_value.get(LE),
         })
     }
@@ -111,29 +117,29 @@ impl Analysis {
     pub fn script_inputs<'a>(
         &self,
         config: &'a LinkConfig,
-        files: &[ObjectView],
-        file_layouts: &[FileLayout],
+        files: &IdSlice<ObjectIndex, ObjectView>,
+        file_layouts: &IdSlice<ObjectIndex, FileLayout>,
         cells: &[StringCell],
     ) -> foldhash::HashMap<&'a str, InputSymbol> {
-        let in_chunk = |position: usize, content, index: usize, offset| {
-            let mut chunks = file_layouts[position].chunks.iter();
-            let chunk = chunks.position(|chunk| chunk.content == content && chunk.index as usize == index)?;
-            Some(InputSymbol::InChunk(position, chunk, offset))
+        let in_chunk = |object_index: ObjectIndex, kind, offset| {
+            let mut chunks = file_layouts[object_index].chunks.iter();
+            let chunk = chunks.position(|chunk| chunk.kind == kind)?;
+            Some(InputSymbol::InChunk(object_index, chunk, offset))
         };
-        let in_string = |position: usize, section, offset| {
-            let (owner, slot, inside) = files[position].strings.claimant(section, offset, cells)?;
+        let in_string = |object_index: ObjectIndex, section, offset| {
+            let (owner, cell, inside) = files[object_index].strings.claimant(section, offset, cells)?;
             let ObjectView { object, strings, .. } = files[owner];
             (0..strings.sections.len()).find_map(|merged| {
-                let (_, start, _) = strings.owned(object, merged).find(|&(other, ..)| other == slot)?;
-                in_chunk(owner, Content::Strings, merged, start + inside)
+                let (_, start, _) = strings.owned(object, merged).find(|&(other, ..)| other == cell)?;
+                in_chunk(owner, ChunkKind::Strings(merged as u32), start + inside)
             })
         };
         let locate = |name: &str| {
-            let Definition { position, symbol_ref, symbol_section, value } = self.definition(name)?;
+            let Definition { object_index, symbol_ref, symbol_section, value } = self.definition(name)?;
             let placed = match symbol_section {
-                SymbolSection::Section(section) => in_chunk(position, Content::Section, section, value)
-                    .or_else(|| in_string(position, section, value)),
-                SymbolSection::Common => in_chunk(position, Content::CommonOrCopy, symbol_ref, 0),
+                SymbolSection::Section(section) => in_chunk(object_index, ChunkKind::Section(section), value)
+                    .or_else(|| in_string(object_index, section, value)),
+                SymbolSection::Common => in_chunk(object_index, ChunkKind::CommonOrCopy(symbol_ref), 0),
                 SymbolSection::Absolute | SymbolSection::Undefined => Some(InputSymbol::Absolute(value)),
             };
             Some(placed.unwrap_or(InputSymbol::Absolute(0)))
@@ -143,7 +149,7 @@ impl Analysis {
 }
 
 impl CheckedLink for Analysis {
-    fn files(&self) -> Vec<CheckedFile<'_>> {
+    fn files(&self) -> IdVec<ObjectIndex, CheckedFile<'_>> {
         let files = self.resolution.objects.iter().zip(&self.object_resolutions).zip(&self.liveness);
         files
             .map(|((object, object_resolution), liveness)| CheckedFile {
@@ -159,7 +165,7 @@ impl CheckedLink for Analysis {
     }
 
     fn resolved(&self, symbol_id: SymbolId) -> ResolvedSymbol {
-        self.resolved_symbols[symbol_id.index()]
+        self.resolved_symbols[symbol_id]
     }
 
     fn reference_flags(&self, symbol_id: SymbolId) -> ReferenceFlags {
@@ -170,7 +176,7 @@ impl CheckedLink for Analysis {
         self.resolution.slot(symbol_id).winner().map(|(file, _)| file)
     }
 
-    fn winner(&self, symbol_id: SymbolId) -> Option<(usize, usize)> {
+    fn winner(&self, symbol_id: SymbolId) -> Option<SymbolRefId> {
         self.resolution.winner(symbol_id)
     }
 
@@ -179,8 +185,7 @@ impl CheckedLink for Analysis {
             self.resolution.objects.par_iter().zip(&self.liveness).flat_map_iter(|(object, liveness)| {
                 let namesakes = object
                     .symbol_refs
-                    .iter()
-                    .enumerate()
+                    .enumerated()
                     .filter(|(_, symbol_ref)| symbol_ref.symbol_id == symbol_id);
                 namesakes.map(|(index, symbol_ref)| {
                     (object.id, symbol_ref.ref_info, liveness.needs.get(index).copied().unwrap_or_default())
@@ -190,15 +195,15 @@ impl CheckedLink for Analysis {
     }
 
     fn all_files(&self) -> Vec<FileId> {
-        (0..self.resolution.candidates.len() as u32).map(FileId).collect()
+        self.resolution.candidates.indexes().collect()
     }
 
     fn source(&self, file: FileId) -> Source {
-        self.resolution.candidates[file.index()].source
+        self.resolution.candidates[file].source
     }
 
     fn extract_reason(&self, file: FileId) -> ExtractReason {
-        self.resolution.extract_reasons[file.index()]
+        self.resolution.extract_reasons[file]
     }
 
     fn libraries(&self) -> &[LibrarySummary] {
@@ -211,13 +216,10 @@ impl CheckedLink for Analysis {
 }
 
 /// Decides which file owns each string of the merged sections.
-pub fn merge_strings(analysis: &Analysis) -> Result<(Vec<Strings>, Interned<StringCell>)> {
+pub fn merge_strings(analysis: &Analysis) -> Result<(IdVec<ObjectIndex, Strings>, Interned<StringCell>)> {
     let objects = &analysis.resolution.objects;
-    let files: Vec<_> = objects
-        .iter()
-        .zip(&analysis.liveness)
-        .map(|(object, liveness)| (object, &liveness.live[..]))
-        .collect();
+    let files: Vec<_> =
+        objects.iter().zip(&analysis.liveness).map(|(object, liveness)| (object, &*liveness.live)).collect();
     let cells = Interner::new(Strings::expected_count(&files));
     let mut strings = Strings::claim_all(&files, &cells, None)?;
     let cells = cells.finish();

@@ -4,7 +4,8 @@
 //! has a short path from a root.
 
 use super::resolve::Resolution;
-use crate::base::id::{FileId, SymbolId};
+use crate::base::id::{FileId, ObjectIndex, SymbolId, SymbolRefId, SymbolRefIndex};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
 use crate::config::linker_symbols::is_bounded;
 use crate::model::symbol::{Needs, ResolvedSymbol};
@@ -18,26 +19,26 @@ use std::sync::atomic::Ordering::Relaxed;
 pub fn mark(
     config: &LinkConfig,
     resolution: &Resolution,
-    resolved_symbols: &[ResolvedSymbol],
-    object_resolutions: &[ObjectResolution],
-) -> Vec<Liveness> {
-    let context = |position: usize| MarkContext {
+    resolved_symbols: &IdSlice<SymbolId, ResolvedSymbol>,
+    object_resolutions: &IdSlice<ObjectIndex, ObjectResolution>,
+) -> IdVec<ObjectIndex, Liveness> {
+    let context = |object_index: ObjectIndex| MarkContext {
         config,
-        object: &resolution.objects[position],
-        object_resolution: &object_resolutions[position],
+        object: &resolution.objects[object_index],
+        object_resolution: &object_resolutions[object_index],
     };
     let collects = config.settings.gc_sections;
-    // The definitions in other objects that have just come alive: an object's position, then a mention.
-    let pass_on = |position: usize, liveness: &mut Liveness| {
-        let object = &resolution.objects[position];
+    // The definitions in other objects that have just come alive, as [`SymbolRefId::to_bits`] gives them.
+    let pass_on = |object_index: ObjectIndex, liveness: &mut Liveness| {
+        let object = &resolution.objects[object_index];
         let reached =
             std::mem::take(&mut liveness.reached).into_iter().filter(|_| collects).filter_map(|symbol_ref| {
-                let symbol_id = object.symbol_refs[symbol_ref as usize].symbol_id;
+                let symbol_id = object.symbol_refs[symbol_ref].symbol_id;
                 let supporter = &resolution.slot(symbol_id).supporter;
                 let is_first = supporter.load(Relaxed) == 0
                     && supporter.compare_exchange(0, object.id.0 + 1, Relaxed, Relaxed).is_ok();
-                let (winner, symbol_ref) = is_first.then(|| resolution.winner(symbol_id))??;
-                (winner != position).then_some((winner as u64) << 32 | symbol_ref as u64)
+                let winner = is_first.then(|| resolution.winner(symbol_id))??;
+                (winner.object != object_index).then_some(winner.to_bits())
             });
         reached.collect::<Vec<u64>>()
     };
@@ -49,25 +50,22 @@ pub fn mark(
             .filter(|(resolved, _)| is_root(config, resolved.flags));
         roots.for_each(|(_, slot)| slot.supporter.store(FileId::INTERNAL.0 + 1, Relaxed));
     }
-    let start = |position: usize| {
-        let context = context(position);
-        let mut liveness = Liveness::from_roots(context, |symbol_id| {
-            is_bounded(symbol_id, |key| resolution.reference_flags_of(key))
+    let start = |object_index: ObjectIndex| {
+        let context = context(object_index);
+        let mut liveness = Liveness::from_roots(context, |section_name| {
+            is_bounded(section_name, |key| resolution.reference_flags_of(key))
         });
         if collects && context.object.library.is_none() {
-            let is_root = |&symbol_ref: &usize| {
-                is_root(
-                    config,
-                    resolved_symbols[context.object.symbol_refs[symbol_ref].symbol_id.index()].flags,
-                )
+            let is_root = |&symbol_ref: &SymbolRefIndex| {
+                is_root(config, resolved_symbols[context.object.symbol_refs[symbol_ref].symbol_id].flags)
             };
             liveness.enter(context, context.object_resolution.won().filter(is_root));
         }
-        let reached = pass_on(position, &mut liveness);
+        let reached = pass_on(object_index, &mut liveness);
         (Mutex::new(liveness), reached)
     };
-    let (liveness, mut reached): (Vec<_>, Vec<_>) =
-        (0..resolution.objects.len()).into_par_iter().map(start).unzip();
+    let (liveness, mut reached): (IdVec<ObjectIndex, _>, Vec<_>) =
+        resolution.objects.par_indexes().map(start).unzip();
 
     loop {
         let mut inbox = reached.concat();
@@ -76,10 +74,13 @@ pub fn mark(
         }
         inbox.par_sort_unstable();
         let visit = |entries: &[u64]| {
-            let position = (entries[0] >> 32) as usize;
-            let mut liveness = liveness[position].lock().unwrap();
-            liveness.enter(context(position), entries.iter().map(|&entry| entry as u32 as usize));
-            pass_on(position, &mut liveness)
+            let object_index = SymbolRefId::from_bits(entries[0]).object;
+            let mut liveness = liveness[object_index].lock().unwrap();
+            liveness.enter(
+                context(object_index),
+                entries.iter().map(|&entry| SymbolRefId::from_bits(entry).symbol_ref),
+            );
+            pass_on(object_index, &mut liveness)
         };
         reached = inbox.par_chunk_by(|a, b| a >> 32 == b >> 32).map(visit).collect();
     }
@@ -88,7 +89,7 @@ pub fn mark(
 /// Adds up every object's needs in `resolved_symbols`, and names the local symbols that have needs.
 pub fn gather_needs(
     resolution: &mut Resolution,
-    resolved_symbols: &mut Vec<ResolvedSymbol>,
+    resolved_symbols: &mut IdVec<SymbolId, ResolvedSymbol>,
     object_resolutions: &mut [ObjectResolution],
     liveness: &mut [Liveness],
 ) {
@@ -111,8 +112,8 @@ pub fn gather_needs(
         resolution.objects.iter_mut().zip(object_resolutions).zip(liveness)
     {
         liveness.assign_local_ids(object, object_resolution, |object, symbol_ref, needs| {
+            let symbol_id = resolved_symbols.next_index();
             resolved_symbols.push(ResolvedSymbol::describe_local(object, symbol_ref, needs));
-            let symbol_id = SymbolId(resolved_symbols.len() as u32 - 1);
             resolution.slots.values.push(crate::full::resolve::SymbolSlot::of_local(object.id, symbol_ref));
             symbol_id
         });

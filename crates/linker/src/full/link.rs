@@ -2,6 +2,8 @@
 
 use super::analysis::Analysis;
 use super::tables::Tables;
+use crate::base::id::ObjectIndex;
+use crate::base::id_vec::IdVec;
 use crate::base::intern::Interned;
 use crate::stages::layout::Layout;
 use crate::stages::layout::chunks::{FileLayout, ObjectView, SectionAddresses};
@@ -11,17 +13,17 @@ use crate::stages::synthetic::ProgramInfo;
 /// A program with all its addresses, ready to be written.
 pub struct Link {
     pub analysis: Analysis,
-    pub strings: Vec<Strings>,
+    pub strings: IdVec<ObjectIndex, Strings>,
     pub string_cells: Interned<StringCell>,
-    pub file_layouts: Vec<FileLayout>,
+    pub file_layouts: IdVec<ObjectIndex, FileLayout>,
     pub tables: Tables,
     pub layout: Layout,
-    pub addresses_by_file: Vec<SectionAddresses>,
+    pub addresses_by_file: IdVec<ObjectIndex, SectionAddresses>,
     pub program: ProgramInfo,
 }
 
 impl Link {
-    pub fn view(&self, position: usize) -> ObjectView<'_> {
-        self.analysis.view(position, &self.strings)
+    pub fn view(&self, object_index: ObjectIndex) -> ObjectView<'_> {
+        self.analysis.view(object_index, &self.strings)
     }
 }

@@ -16,7 +16,8 @@ pub mod tables;
 pub mod write;
 pub mod writer;
 
-use crate::base::id::SymbolId;
+use crate::base::id::{Id, ObjectIndex, SymbolId, SymbolRefId};
+use crate::base::id_vec::IdVec;
 use crate::base::output::{PendingOutput, cannot_write};
 use crate::base::parallel::in_order;
 use crate::base::timing;
@@ -99,9 +100,10 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
         Tables::new(config, &resolution.objects, object_resolutions, resolved_symbols, &needed, &properties)?;
     let files = analysis.views(&strings);
     let orphans = &analysis.resolution.orphans;
-    let mut file_layouts = in_order(files.par_iter().map(|&file| {
-        FileLayout::new(config, orphans, file, |symbol_id| analysis.resolved_symbols[symbol_id.index()])
-    }))?;
+    let mut file_layouts: IdVec<ObjectIndex, _> = in_order(files.par_iter().map(|&file| {
+        FileLayout::new(config, orphans, file, |symbol_id| analysis.resolved_symbols[symbol_id])
+    }))?
+    .into();
     timing::mark("size pieces and tables");
 
     let known_symbols = analysis.script_inputs(config, &files, &file_layouts, &string_cells.values);
@@ -127,7 +129,7 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
         let mut layout = Layout::new(config, &files, &mut file_layouts, inputs, &mut reports)?;
         timing::mark("lay out");
 
-        let mut addresses_by_file: Vec<_> = files
+        let mut addresses_by_file: IdVec<ObjectIndex, _> = files
             .par_iter()
             .zip(&file_layouts)
             .map(|(&file, file_layout)| SectionAddresses::new(&layout, file, file_layout, cells))
@@ -135,15 +137,15 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
         drop(files);
         icf::place(&analysis.liveness, &mut addresses_by_file);
         let Analysis { resolution, resolved_symbols, object_resolutions, liveness, .. } = &mut analysis;
-        resolved_symbols.par_iter_mut().enumerate().for_each(|(name, resolved)| {
-            if let Some((at, symbol_ref)) = resolution.winner(SymbolId(name as u32)) {
+        resolved_symbols.par_iter_mut().enumerate().for_each(|(index, resolved)| {
+            if let Some(SymbolRefId { object, symbol_ref }) = resolution.winner(SymbolId::new(index)) {
                 let file = ObjectView {
-                    object: &resolution.objects[at],
-                    object_resolution: &object_resolutions[at],
-                    liveness: &liveness[at],
-                    strings: &strings[at],
+                    object: &resolution.objects[object],
+                    object_resolution: &object_resolutions[object],
+                    liveness: &liveness[object],
+                    strings: &strings[object],
                 };
-                addresses_by_file[at].locate_winner(config, &layout, file, cells, symbol_ref, resolved);
+                addresses_by_file[object].locate_winner(config, &layout, file, cells, symbol_ref, resolved);
             }
         });
         let files = &analysis.views(&strings);

@@ -3,6 +3,8 @@
 //! Thunks move the code after them, which can put more calls out of reach. So each round plans them
 //! all afresh for the current addresses, and layout is repeated until they fit the room that they have.
 
+use crate::base::id::{ObjectIndex, OutputSectionIndex, SectionId, SymbolId};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
 use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::stages::emit::render::ObjectWriter;
@@ -17,22 +19,21 @@ use relink_elf::arch::Stubs;
 pub struct TrialLayout<'a> {
     pub config: &'a LinkConfig,
     pub layout: &'a Layout,
-    pub files: &'a [ObjectView<'a>],
-    pub file_layouts: &'a [FileLayout],
-    pub addresses_by_file: &'a [SectionAddresses],
+    pub files: &'a IdSlice<ObjectIndex, ObjectView<'a>>,
+    pub file_layouts: &'a IdSlice<ObjectIndex, FileLayout>,
+    pub addresses_by_file: &'a IdSlice<ObjectIndex, SectionAddresses>,
     pub cells: &'a [StringCell],
     /// By name.
-    pub resolved_symbols: &'a [ResolvedSymbol],
+    pub resolved_symbols: &'a IdSlice<SymbolId, ResolvedSymbol>,
 }
 
 /// A placed section of code.
 struct Host {
-    output_section: u32,
+    output_section: OutputSectionIndex,
     start: u64,
     /// The end of its chunk, and so of its island.
     end: u64,
-    /// Its file's position, and its index there.
-    key: (usize, usize),
+    id: SectionId,
 }
 
 struct FarCall {
@@ -48,15 +49,14 @@ impl TrialLayout<'_> {
         else {
             return false;
         };
-        let mut hosts: Vec<_> =
-            (0..self.files.len()).into_par_iter().flat_map_iter(|at| self.hosts(at)).collect();
+        let mut hosts: Vec<_> = self.files.par_indexes().flat_map_iter(|file| self.hosts(file)).collect();
         hosts.par_sort_unstable_by_key(|host| (host.output_section, host.start));
         let mut calls: Vec<_> =
-            (0..self.files.len()).into_par_iter().flat_map_iter(|at| self.far_calls(at, &hosts)).collect();
+            self.files.par_indexes().flat_map_iter(|file| self.far_calls(file, &hosts)).collect();
         calls.par_sort_by_key(|call| (call.host, call.place));
 
         for host in &hosts {
-            if let Some(island) = islands.get_mut(&host.key) {
+            if let Some(island) = islands.get_mut(&host.id) {
                 *island = Island { lister: island.lister, ..new_island(host, island.capacity) };
             }
         }
@@ -89,27 +89,35 @@ impl TrialLayout<'_> {
         !self.config.parts.is_default || max.saturating_sub(min) >= reach
     }
 
-    fn hosts(&self, file: usize) -> impl Iterator<Item = Host> {
+    fn hosts(&self, file: ObjectIndex) -> impl Iterator<Item = Host> {
         self.file_layouts[file].chunks.iter().filter_map(move |chunk| {
             let section = code_section(self.files[file].object, chunk)?;
             self.layout.file_offset(chunk.part, chunk.offset)?;
             let start = self.layout.address(chunk.part, chunk.offset);
             let output_section = self.layout.part_extent(chunk.part).section?;
-            Some(Host { output_section, start, end: start.wrapping_add(chunk.size), key: (file, section) })
+            Some(Host {
+                output_section,
+                start,
+                end: start.wrapping_add(chunk.size),
+                id: SectionId { object: file, section },
+            })
         })
     }
 
-    fn far_calls(&self, position: usize, hosts: &[Host]) -> Vec<FarCall> {
+    fn far_calls(&self, object_index: ObjectIndex, hosts: &[Host]) -> Vec<FarCall> {
         let Self { config, layout, cells, .. } = *self;
-        let (file, file_layout, section_addresses) =
-            (self.files[position], &self.file_layouts[position], &self.addresses_by_file[position]);
-        let (mut resolved_symbols, mut calls) = (Vec::new(), Vec::new());
+        let (file, file_layout, section_addresses) = (
+            self.files[object_index],
+            &self.file_layouts[object_index],
+            &self.addresses_by_file[object_index],
+        );
+        let (mut resolved_symbols, mut calls) = (IdVec::default(), Vec::new());
         ObjectWriter { config, layout, cells, file, file_layout, section_addresses }
-            .gather_symbols(|symbol_id| self.resolved_symbols[symbol_id.index()], &mut resolved_symbols);
-        for own in self.hosts(position) {
+            .gather_symbols(|symbol_id| self.resolved_symbols[symbol_id], &mut resolved_symbols);
+        for own in self.hosts(object_index) {
             let host = hosts
                 .partition_point(|host| (host.output_section, host.start) < (own.output_section, own.start));
-            file.object.relocated(own.key.1).for_each_plan(
+            file.object.relocated(own.id.section).for_each_plan(
                 config.mode,
                 &file.object_resolution.symbol_flags,
                 |_, plan| {
@@ -147,14 +155,14 @@ impl TrialLayout<'_> {
         if !self.layout.bases.plt_style.has_landing_pads {
             return destination;
         }
-        let mut sections = (0..).zip(&self.layout.sections).filter(|(_, section)| {
+        let mut sections = self.layout.sections.enumerated().filter(|(_, section)| {
             section.occupies_memory() && destination.wrapping_sub(section.address) < section.size
         });
         let unmarked = sections.find_map(|(index, _)| {
             let after =
                 hosts.partition_point(|host| (host.output_section, host.start) <= (index, destination));
             let host = hosts[..after].last().filter(|host| host.output_section == index)?;
-            let code = self.files[host.key.0].object.contents(host.key.1);
+            let code = self.files[host.id.object].object.contents(host.id.section);
             let code = code.get((destination - host.start) as usize..).filter(|code| !code.is_empty())?;
             (!(stubs.has_landing_pad)(code)).then_some(after - 1)
         });
@@ -202,7 +210,7 @@ fn island_near<'a>(
             && previous.end.abs_diff(address) < own.end.abs_diff(address)
     });
     let host = previous.unwrap_or(own);
-    islands.entry(host.key).or_insert_with(|| Island {
+    islands.entry(host.id).or_insert_with(|| Island {
         address: host.end.next_multiple_of(stubs.instruction_size),
         ..new_island(host, 0)
     })

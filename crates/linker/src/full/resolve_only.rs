@@ -2,7 +2,7 @@
 
 use super::analysis::Analysis;
 use super::resolve::resolve;
-use crate::base::id::FileId;
+use crate::base::id::{FileId, Id};
 use crate::config::LinkConfig;
 use crate::input::cpu::choose_arch;
 use crate::input::dependencies::{Needs, is_system_library};
@@ -12,7 +12,7 @@ use crate::model::naming::key_of;
 use crate::model::symbol_ref::ReferenceFlags;
 use crate::options::{Input, InputSource, InputState, Options};
 use crate::stages::resolve::libraries;
-use crate::stages::resolve::members::Stage;
+use crate::stages::resolve::members::LoadStage;
 use foldhash::{HashMap, HashSet};
 use relink_diagnostic::{Error, Result};
 use relink_elf::runtime::is_runtime_library;
@@ -69,7 +69,7 @@ pub fn survey(options: Options) -> Result<Survey> {
         needed.iter().map(|library| library.file).collect::<Vec<_>>()
     };
     let (needed, needed_without_lists) = (needed_if(true), needed_if(false));
-    let files = (0..).map(FileId).zip(&resolution.candidates).zip(&resolution.extract_reasons).skip(1).map(
+    let files = resolution.candidates.enumerated().zip(&resolution.extract_reasons).skip(1).map(
         |((id, candidate), reason)| {
             let source = candidate.source;
             let (kind, is_loaded, is_rescued) = match source.input.format {
@@ -84,7 +84,11 @@ pub fn survey(options: Options) -> Result<Survey> {
                     } else {
                         FileKind::Object
                     };
-                    (kind, reason.is_loaded(), matches!(reason.stage, Stage::FORCED | Stage::FOR_FORCED))
+                    (
+                        kind,
+                        reason.is_loaded(),
+                        matches!(reason.stage, LoadStage::FORCED | LoadStage::FOR_FORCED),
+                    )
                 }
             };
             let input = source.archive().unwrap_or(&source.input.path);
@@ -183,9 +187,9 @@ impl Survey {
     /// an index in `files`.
     pub fn used_names(&self, file: usize) -> Vec<&'static [u8]> {
         let resolution = &self.analysis.resolution;
-        let position = resolution.positions[file + 1] as usize;
-        let Some(object) = resolution.objects.get(position) else { return Vec::new() };
-        let needs = self.analysis.liveness[position].needs.iter().enumerate();
+        let Some(object_index) = resolution.object_indexes[FileId::new(file + 1)] else { return Vec::new() };
+        let object = &resolution.objects[object_index];
+        let needs = self.analysis.liveness[object_index].needs.enumerated();
         needs
             .filter(|(_, needs)| !needs.is_empty())
             .map(|(symbol_ref, _)| object.symbol_ref_name(symbol_ref))

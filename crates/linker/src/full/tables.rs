@@ -1,6 +1,7 @@
 //! Gives every symbol of a full link its entries in the GOT, the PLT and `.dynsym`.
 
 use crate::base::id::SymbolId;
+use crate::base::id_vec::IdSlice;
 use crate::base::parallel::in_order;
 use crate::config::LinkConfig;
 use crate::model::object::Object;
@@ -36,7 +37,7 @@ impl Tables {
         config: &LinkConfig,
         objects: &[Object],
         object_resolutions: &[ObjectResolution],
-        resolved_symbols: &mut [ResolvedSymbol],
+        resolved_symbols: &mut IdSlice<SymbolId, ResolvedSymbol>,
         needed: &[&LibrarySummary],
         properties: &ObjectProperties,
     ) -> Result<Self> {
@@ -45,7 +46,7 @@ impl Tables {
                 let (mut symbol_ids, mut symbols) = (Vec::new(), Vec::new());
                 for symbol_ref in object_resolution.won() {
                     let symbol_id = object.symbol_refs[symbol_ref].symbol_id;
-                    let resolved = &resolved_symbols[symbol_id.index()];
+                    let resolved = &resolved_symbols[symbol_id];
                     if resolved.needs.has_entries() {
                         symbol_ids.push(symbol_id);
                     }
@@ -62,7 +63,7 @@ impl Tables {
         for (symbol_ids, more_symbols) in gathered {
             symbols.extend(more_symbols);
             for symbol_id in symbol_ids {
-                let resolved = &mut resolved_symbols[symbol_id.index()];
+                let resolved = &mut resolved_symbols[symbol_id];
                 if resolved.needs.got_slots() > 0 {
                     resolved.got = slots;
                     slots += resolved.needs.got_slots();
@@ -83,7 +84,7 @@ impl Tables {
             .symbols
             .iter()
             .zip(1..)
-            .for_each(|(symbol, index)| resolved_symbols[symbol.symbol_id.index()].dynamic = index);
+            .for_each(|(symbol, index)| resolved_symbols[symbol.symbol_id].dynamic = index);
         let plt_style = config.arch.plt_style(&config.settings.cpu, &properties.gnu);
         Ok(Self { got, plt, dynamic, plt_style, fixed: notes::fixed_tables(config, properties) })
     }
@@ -92,13 +93,10 @@ impl Tables {
         &self,
         config: &LinkConfig,
         bases: &BaseAddresses,
-        resolved_symbols: &[ResolvedSymbol],
+        resolved_symbols: &IdSlice<SymbolId, ResolvedSymbol>,
     ) -> Got {
-        let mut got = Got::new(
-            config.mode,
-            bases,
-            self.got.iter().map(|symbol_id| resolved_symbols[symbol_id.index()]),
-        );
+        let mut got =
+            Got::new(config.mode, bases, self.got.iter().map(|&symbol_id| resolved_symbols[symbol_id]));
         if config.has_reserves {
             got.slots.splice(..0, [0; got::SCRATCH_SLOTS as usize * ADDRESS_SIZE as usize]);
         }
@@ -109,7 +107,7 @@ impl Tables {
     pub fn own_sizes(
         &self,
         config: &LinkConfig,
-        resolved_symbols: &[ResolvedSymbol],
+        resolved_symbols: &IdSlice<SymbolId, ResolvedSymbol>,
         file_layouts: &[FileLayout],
     ) -> Vec<(SyntheticSection, u64)> {
         let got = self.render_got(config, &BaseAddresses::default(), resolved_symbols);
@@ -162,7 +160,7 @@ impl Tables {
         &self,
         config: &LinkConfig,
         layout: &Layout,
-        resolved_symbols: &[ResolvedSymbol],
+        resolved_symbols: &IdSlice<SymbolId, ResolvedSymbol>,
         program: &ProgramInfo,
     ) -> Vec<(SyntheticSection, Vec<u8>)> {
         let Got { slots, relative, relr, other } = self.render_got(config, &layout.bases, resolved_symbols);
@@ -175,13 +173,13 @@ impl Tables {
         tables.extend(plt::render(
             config,
             layout,
-            &self.plt.iter().map(|symbol_id| resolved_symbols[symbol_id.index()]).collect::<Vec<_>>(),
+            &self.plt.iter().map(|&symbol_id| resolved_symbols[symbol_id]).collect::<Vec<_>>(),
         ));
         tables.extend(self.fixed.iter().chain(&self.dynamic.tables).cloned());
         if config.mode.is_dynamic {
             tables.push((
                 SyntheticSection::Dynsym,
-                self.dynamic.render_symbols(layout, |symbol_id| resolved_symbols[symbol_id.index()]),
+                self.dynamic.render_symbols(layout, |symbol_id| resolved_symbols[symbol_id]),
             ));
             tables.push((SyntheticSection::Dynamic, dynamic_section::render(config, layout, program)));
         }

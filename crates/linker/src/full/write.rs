@@ -5,7 +5,8 @@
 
 use super::link::Link;
 use super::writer::{Lane, Writer};
-use crate::base::id::SymbolId;
+use crate::base::id::{Id, ObjectIndex, SymbolId, SymbolRefIndex};
+use crate::base::id_vec::IdVec;
 use crate::base::output;
 use crate::checks::relocations;
 use crate::config::LinkConfig;
@@ -32,13 +33,13 @@ const BATCH_SIZE: u64 = 2 << 20;
 /// What kept state needs of one file's rendering.
 #[derive(Default)]
 pub struct Trace {
-    pub fixups: Vec<(u32, Fixup)>,
+    pub fixups: Vec<(SymbolRefIndex, Fixup)>,
     pub globals: Vec<(SymbolId, u32)>,
 }
 
 pub struct Emitted {
     /// By object. Empty unless the output can be updated.
-    pub traces: Vec<Trace>,
+    pub traces: IdVec<ObjectIndex, Trace>,
     pub digest: u128,
 }
 
@@ -59,7 +60,7 @@ pub fn emit(config: &LinkConfig, link: &Link, file: &File) -> Result<Emitted> {
 
     let batches = batches(link);
     let counts = link.file_layouts.iter().map(|file_layout| u64::from(file_layout.global_count));
-    let first_globals: Vec<u64> =
+    let first_globals: IdVec<ObjectIndex, u64> =
         counts.scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();
     let next = AtomicUsize::new(0);
     let work = |worker: usize| {
@@ -73,12 +74,12 @@ pub fn emit(config: &LinkConfig, link: &Link, file: &File) -> Result<Emitted> {
         let mut done = Vec::new();
         while let Some(batch) = batches.get(next.fetch_add(1, Ordering::Relaxed)) {
             let mut results = BatchResult::default();
-            for position in batch.clone() {
+            for object_index in batch.clone().map(ObjectIndex::new) {
                 render_file(
                     config,
                     link,
-                    position,
-                    first_globals[position],
+                    object_index,
+                    first_globals[object_index],
                     &mut sink,
                     &mut rendering,
                     &mut results,
@@ -117,7 +118,7 @@ pub fn emit(config: &LinkConfig, link: &Link, file: &File) -> Result<Emitted> {
         )
         .map_err(cannot_write)?;
     }
-    Ok(Emitted { traces: all.traces, digest })
+    Ok(Emitted { traces: all.traces.into(), digest })
 }
 
 /// Runs of files, the largest first if one stands out, so that no thread is left with it at the end.
@@ -129,11 +130,11 @@ fn batches(link: &Link) -> Vec<Range<usize>> {
         .collect();
     let mut batches = Vec::new();
     let (mut start, mut size) = (0, 0);
-    for (position, file_size) in sizes.iter().enumerate() {
+    for (index, file_size) in sizes.iter().enumerate() {
         size += file_size;
-        if size >= BATCH_SIZE || position + 1 == sizes.len() {
-            batches.push((start..position + 1, size));
-            (start, size) = (position + 1, 0);
+        if size >= BATCH_SIZE || index + 1 == sizes.len() {
+            batches.push((start..index + 1, size));
+            (start, size) = (index + 1, 0);
         }
     }
     batches.sort_by_key(|&(_, size)| std::cmp::Reverse((size / (2 * BATCH_SIZE)).checked_ilog2()));
@@ -143,31 +144,31 @@ fn batches(link: &Link) -> Vec<Range<usize>> {
 fn render_file(
     config: &LinkConfig,
     link: &Link,
-    position: usize,
+    object_index: ObjectIndex,
     first_global: u64,
     sink: &mut Sink,
     rendering: &mut Rendering,
     results: &mut BatchResult,
 ) {
     let Link { layout, analysis, .. } = link;
-    let file = link.view(position);
+    let file = link.view(object_index);
     let writer = ObjectWriter {
         config,
         layout,
         cells: &link.string_cells.values,
         file,
-        file_layout: &link.file_layouts[position],
-        section_addresses: &link.addresses_by_file[position],
+        file_layout: &link.file_layouts[object_index],
+        section_addresses: &link.addresses_by_file[object_index],
     };
-    writer.render(|symbol_id| analysis.resolved_symbols[symbol_id.index()], sink, rendering);
+    writer.render(|symbol_id| analysis.resolved_symbols[symbol_id], sink, rendering);
     if !rendering.globals.is_empty() {
         let part = SyntheticSection::GlobalSymbols.part();
         let bytes = sink.at(part, layout.part_extent(part).start + first_global * SYMBOL_SIZE);
-        for &(symbol_id, text) in &rendering.globals {
+        for &(symbol_id, name_offset) in &rendering.globals {
             bytes.extend_from_slice(&global_entry(
                 layout,
-                &analysis.resolved_symbols[symbol_id.index()],
-                text,
+                &analysis.resolved_symbols[symbol_id],
+                name_offset,
             ));
         }
     }

@@ -75,7 +75,7 @@ impl LazySymbols {
         }
         let (object, keys) = Object::parse(*source, naming)?;
         self.is_incomplete |= object.has_intermediate_code;
-        for (index, (symbol_ref, key)) in object.symbol_refs.iter().zip(keys).enumerate() {
+        for ((index, symbol_ref), key) in object.symbol_refs.enumerated().zip(keys) {
             if symbol_ref.ref_info.kind().defines() {
                 self.add(position, key, object.symbol_ref_name(index));
             }
@@ -84,8 +84,8 @@ impl LazySymbols {
     }
 
     #[inline]
-    fn add(&mut self, position: usize, key: Key, text: &[u8]) {
-        if list_markers::held_list(text).is_some() {
+    fn add(&mut self, position: usize, key: Key, name: &[u8]) {
+        if list_markers::held_list(name).is_some() {
             self.list_markers.push(self.keys.len() as u32);
         }
         self.keys.push(key);

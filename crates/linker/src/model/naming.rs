@@ -24,7 +24,7 @@ pub struct Naming {
 
 impl Naming {
     pub fn new(arch: Arch, wrapped: &[String], intermediate_code: IntermediateCode) -> Self {
-        let keep = |text: String| -> &'static [u8] { text.into_bytes().leak() };
+        let keep = |name: String| -> &'static [u8] { name.into_bytes().leak() };
         let pairs = wrapped.iter().flat_map(|name| {
             [
                 (Key::of(name.as_bytes()), keep(format!("__wrap_{name}"))),
@@ -51,15 +51,15 @@ pub struct Spelling<'a> {
 
 impl<'a> Spelling<'a> {
     #[inline]
-    pub fn new(text: &'a [u8]) -> Self {
-        let Some(at) = memchr::memchr(b'@', text).filter(|&at| at > 0) else {
-            return Self { name: text, version: None, is_default: true };
+    pub fn new(spelling: &'a [u8]) -> Self {
+        let Some(at) = memchr::memchr(b'@', spelling).filter(|&at| at > 0) else {
+            return Self { name: spelling, version: None, is_default: true };
         };
-        let (name, rest) = (&text[..at], &text[at + 1..]);
+        let (name, rest) = (&spelling[..at], &spelling[at + 1..]);
         let version = rest.strip_prefix(b"@").unwrap_or(rest);
         Self {
             name,
-            version: Some(version).filter(|text| !text.is_empty()),
+            version: Some(version).filter(|version| !version.is_empty()),
             is_default: version.len() < rest.len() || version.is_empty(),
         }
     }
@@ -76,10 +76,10 @@ impl<'a> Spelling<'a> {
 }
 
 #[inline]
-pub fn definition_keys(text: &[u8]) -> (Key, Option<Key>) {
-    Spelling::new(text).keys()
+pub fn definition_keys(spelling: &[u8]) -> (Key, Option<Key>) {
+    Spelling::new(spelling).keys()
 }
 
-pub fn key_of(text: &[u8]) -> Key {
-    definition_keys(text).0
+pub fn key_of(spelling: &[u8]) -> Key {
+    definition_keys(spelling).0
 }

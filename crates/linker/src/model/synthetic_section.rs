@@ -1,7 +1,7 @@
 //! The parts of the output that the linker makes itself.
 
 use super::attributes::SectionAttributes;
-use crate::base::id::PartId;
+use crate::base::id::{Id, PartId};
 use relink_elf::*;
 
 macro_rules! tables {

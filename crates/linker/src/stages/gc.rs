@@ -1,9 +1,10 @@
 //! Marks the live sections of one object, and gathers what their relocations need.
 
-use super::reloc::plan::{Access, Dynamic, RelocError, RelocatedBytes};
+use super::reloc::plan::{Access, DynamicReloc, RelocError, RelocatedBytes};
 use super::reloc::relr;
 use super::resolve::object_resolution::ObjectResolution;
-use crate::base::id::{FileId, SectionId, SymbolId};
+use crate::base::id::{FileId, SectionId, SectionIndex, SymbolId, SymbolIndex, SymbolRefIndex};
+use crate::base::id_vec::IdVec;
 use crate::config::LinkConfig;
 use crate::model::object::eh_frame::Record;
 use crate::model::object::sections::{Retention, SectionKind};
@@ -18,7 +19,7 @@ use std::collections::VecDeque;
 /// A relocation that cannot be carried out.
 #[derive(Clone, Copy)]
 pub struct FailedReloc {
-    pub section: u32,
+    pub section: SectionIndex,
     pub relocation: Relocation,
     pub error: RelocError,
 }
@@ -26,26 +27,26 @@ pub struct FailedReloc {
 #[derive(Default)]
 pub struct Liveness {
     /// By section.
-    pub live: Vec<bool>,
+    pub live: IdVec<SectionIndex, bool>,
     /// `--icf`: a section that is no longer live, and the one that stands in for it. Sorted.
-    pub folded: Vec<(u32, SectionId)>,
+    pub folded: Vec<(SectionIndex, SectionId)>,
     /// By mention. Empty for a shared library.
-    pub needs: Vec<Needs>,
+    pub needs: IdVec<SymbolRefIndex, Needs>,
     /// By mention: the name through which marking had entered this object when it first came to a
     /// reference to the mention. That name being live proves this one live.
-    pub gc_parents: Vec<SymbolId>,
+    pub gc_parents: IdVec<SymbolRefIndex, SymbolId>,
     /// Local symbols that need table entries.
-    local_needs: Vec<(u32, Needs)>,
+    local_needs: Vec<(SymbolIndex, Needs)>,
     pub relative_relocations: u32,
     pub symbol_relocations: u32,
     pub relr_words: u32,
     /// A dynamic relocation in a read-only section, and that section.
-    pub text_relocation: Option<(u32, Relocation)>,
+    pub text_relocation: Option<(SectionIndex, Relocation)>,
     pub failures: Vec<FailedReloc>,
     /// The mentions that have come into use since the driver last emptied this.
-    pub reached: Vec<u32>,
+    pub reached: Vec<SymbolRefIndex>,
     /// The sections that are live but not yet scanned, each with the name through which it was reached.
-    pending: VecDeque<(u32, SymbolId)>,
+    pending: VecDeque<(SectionIndex, SymbolId)>,
 }
 
 /// An object with what marking reads.
@@ -59,7 +60,7 @@ pub struct MarkContext<'a> {
 impl Object {
     /// A loaded section, as its relocations see it.
     #[inline]
-    pub fn relocated(&self, section: usize) -> RelocatedBytes {
+    pub fn relocated(&self, section: SectionIndex) -> RelocatedBytes {
         let relocations = self.relocations(section);
         let access = if self.has_flag(section, elf::SHF_WRITE) { Access::Writable } else { Access::ReadOnly };
         let is_aligned = self.headers[section].sh_addralign.get(elf::LE) >= elf::ADDRESS_SIZE
@@ -83,7 +84,7 @@ impl Object {
 
     /// Whether a reference to a discarded section is harmless here: compilers leave the tables of
     /// discarded functions in sections that they share with others.
-    pub fn tolerates_discarded(&self, section: usize) -> bool {
+    pub fn tolerates_discarded(&self, section: SectionIndex) -> bool {
         self.sections[section].kind == SectionKind::EhFrame
             || self.section_name(section) == b".gcc_except_table"
     }
@@ -96,13 +97,13 @@ impl Liveness {
         let object = context.object;
         let symbol_refs = if object.library.is_some() { 0 } else { object.symbol_refs.len() };
         let mut liveness = Self {
-            live: vec![false; object.sections.len()],
-            needs: vec![Needs::empty(); symbol_refs],
-            gc_parents: vec![SymbolId::NONE; symbol_refs],
+            live: object.sections.map_to(false),
+            needs: vec![Needs::empty(); symbol_refs].into(),
+            gc_parents: vec![SymbolId::NONE; symbol_refs].into(),
             ..Self::default()
         };
         let mut last_asked: (&[u8], bool) = (&[], false);
-        for (index, section) in object.sections.iter().enumerate() {
+        for (index, section) in object.sections.enumerated() {
             let is_root = match section.retention {
                 Retention::IfReferenced => false,
                 Retention::Always => true,
@@ -121,14 +122,13 @@ impl Liveness {
         if context.config.settings.gc_sections {
             // Nothing could reach a group of debug sections.
             for group in &object.groups {
-                let members = group.members.iter().map(|member| member.get(elf::LE) as usize);
-                if !members.clone().any(|member| object.sections[member].kind.is_allocated()) {
-                    members.for_each(|member| liveness.enqueue(object, member, SymbolId::ROOT));
+                if !group.members().any(|member| object.sections[member].kind.is_allocated()) {
+                    group.members().for_each(|member| liveness.enqueue(object, member, SymbolId::ROOT));
                 }
             }
         }
         if object.id == FileId::INTERNAL {
-            (0..symbol_refs).for_each(|symbol_ref| {
+            object.symbol_refs.indexes().for_each(|symbol_ref| {
                 liveness.use_symbol_ref(context, symbol_ref, Needs::USED, SymbolId::ROOT)
             });
         }
@@ -138,36 +138,36 @@ impl Liveness {
 
     /// Whether the section is live, or was until it was folded.
     #[inline]
-    pub fn has_address(&self, section: usize) -> bool {
+    pub fn has_address(&self, section: SectionIndex) -> bool {
         self.live.get(section) == Some(&true)
-            || self.folded.binary_search_by_key(&section, |&(folded, _)| folded as usize).is_ok()
+            || self.folded.binary_search_by_key(&section, |&(folded, _)| folded).is_ok()
     }
 
     /// Marks from definitions that this object has won, and whose names are live.
-    pub fn enter(&mut self, context: MarkContext, symbol_refs: impl Iterator<Item = usize>) {
+    pub fn enter(&mut self, context: MarkContext, symbol_refs: impl Iterator<Item = SymbolRefIndex>) {
         for symbol_ref in symbol_refs.map(|symbol_ref| &context.object.symbol_refs[symbol_ref]) {
-            self.enqueue_definition(context, symbol_ref.symbol as usize, symbol_ref.symbol_id);
+            self.enqueue_definition(context, symbol_ref.symbol, symbol_ref.symbol_id);
         }
         self.drain(context);
     }
 
     #[inline]
-    fn enqueue_definition(&mut self, context: MarkContext, symbol: usize, parent: SymbolId) {
-        if let Some(&section @ 1..) = context.object_resolution.defining_sections.get(symbol) {
+    fn enqueue_definition(&mut self, context: MarkContext, symbol: SymbolIndex, parent: SymbolId) {
+        if let Some(&section @ SectionIndex(1..)) = context.object_resolution.defining_sections.get(symbol) {
             self.enqueue_copied(section, parent);
         }
     }
 
     #[inline]
-    fn enqueue(&mut self, object: &Object, section: usize, parent: SymbolId) {
+    fn enqueue(&mut self, object: &Object, section: SectionIndex, parent: SymbolId) {
         if object.sections.get(section).is_some_and(|section| section.kind.is_copied()) {
-            self.enqueue_copied(section as u32, parent);
+            self.enqueue_copied(section, parent);
         }
     }
 
     #[inline]
-    fn enqueue_copied(&mut self, section: u32, parent: SymbolId) {
-        if !std::mem::replace(&mut self.live[section as usize], true) {
+    fn enqueue_copied(&mut self, section: SectionIndex, parent: SymbolId) {
+        if !std::mem::replace(&mut self.live[section], true) {
             self.pending.push_back((section, parent));
         }
     }
@@ -178,7 +178,7 @@ impl Liveness {
     fn prefetch_pending(&self, object: &Object, is_first: bool) {
         let stage = |distance: usize| {
             let places = if is_first { 0 } else { distance }..self.pending.len().min(distance + 1);
-            places.map(|place| self.pending[place].0 as usize)
+            places.map(|place| self.pending[place].0)
         };
         stage(2 * AHEAD).for_each(|section| object.prefetch_header(section));
         for section in stage(AHEAD / 2) {
@@ -199,9 +199,9 @@ impl Liveness {
             self.prefetch_pending(object, ready == 0);
             ready = self.pending.len().min(2 * AHEAD) - 1;
             let Some((index, parent)) = self.pending.pop_front() else { break };
-            let section = object.sections[index as usize];
-            if section.kind == SectionKind::Allocated && section.relocations != 0 {
-                self.scan(context, index, &object.relocated(index as usize), parent);
+            let section = object.sections[index];
+            if section.kind == SectionKind::Allocated && section.has_relocations() {
+                self.scan(context, index, &object.relocated(index), parent);
             }
             let mut frame = section.last_frame;
             while let Some(record) = object.frames.records.get((frame as usize).wrapping_sub(1)) {
@@ -213,20 +213,26 @@ impl Liveness {
                 frame = record.previous;
             }
             if section.group != 0 && context.config.settings.gc_sections {
-                let members = object.groups[section.group as usize - 1].members;
-                members.iter().for_each(|member| self.enqueue(object, member.get(elf::LE) as usize, parent));
+                let members = object.groups[section.group as usize - 1].members();
+                members.for_each(|member| self.enqueue(object, member, parent));
             }
             let first = object.dependents.partition_point(|&(parent, _)| parent < index);
             for &(_, dependent) in
                 object.dependents[first..].iter().take_while(|&&(parent, _)| parent == index)
             {
-                self.enqueue(object, dependent as usize, parent);
+                self.enqueue(object, dependent, parent);
             }
         }
     }
 
     #[inline]
-    fn scan(&mut self, context: MarkContext, section: u32, relocated: &RelocatedBytes, parent: SymbolId) {
+    fn scan(
+        &mut self,
+        context: MarkContext,
+        section: SectionIndex,
+        relocated: &RelocatedBytes,
+        parent: SymbolId,
+    ) {
         let object = context.object;
         let mut relr = Vec::new();
         relocated.for_each_plan(
@@ -243,20 +249,20 @@ impl Liveness {
                         );
                     }
                 };
-                match plan.symbol.checked_sub(object.first_global) {
+                match object.symbol_ref_of(plan.symbol) {
                     Some(symbol_ref) => self.use_symbol_ref(context, symbol_ref, plan.needs, parent),
                     None => {
                         self.enqueue_definition(context, plan.symbol, parent);
                         if plan.needs.has_entries() {
-                            self.local_needs.push((plan.symbol as u32, plan.needs));
+                            self.local_needs.push((plan.symbol, plan.needs));
                         }
                     }
                 }
                 match plan.dynamic {
-                    Dynamic::None => return,
-                    Dynamic::Relative => self.relative_relocations += 1,
-                    Dynamic::Symbol => self.symbol_relocations += 1,
-                    Dynamic::Relr => relr.push(plan.offset as u64),
+                    DynamicReloc::None => return,
+                    DynamicReloc::Relative => self.relative_relocations += 1,
+                    DynamicReloc::Symbol => self.symbol_relocations += 1,
+                    DynamicReloc::Relr => relr.push(plan.offset as u64),
                 }
                 if relocated.access != Access::Writable {
                     self.text_relocation.get_or_insert((section, *relocation));
@@ -270,33 +276,35 @@ impl Liveness {
 
     #[cold]
     fn fail(&mut self, context: MarkContext, failure: FailedReloc, parent: SymbolId) {
-        if failure.error == RelocError::DiscardedSymbol
-            && context.object.tolerates_discarded(failure.section as usize)
+        if failure.error == RelocError::DiscardedSymbol && context.object.tolerates_discarded(failure.section)
         {
             return;
         }
         self.failures.push(failure);
         // If the symbol is undefined too, that is the better thing to report.
-        let symbol_ref =
-            (failure.relocation.r_sym(elf::LE, false) as usize).wrapping_sub(context.object.first_global);
-        if symbol_ref < context.object.global_count() {
+        let symbol = SymbolIndex::of(&failure.relocation);
+        if let Some(symbol_ref) = context.object.symbol_ref_of(symbol)
+            && context.object.symbols.has_index(symbol)
+        {
             self.use_symbol_ref(context, symbol_ref, Needs::USED, parent);
         }
     }
 
     #[inline]
-    fn use_symbol_ref(&mut self, context: MarkContext, symbol_ref: usize, needs: Needs, parent: SymbolId) {
+    fn use_symbol_ref(
+        &mut self,
+        context: MarkContext,
+        symbol_ref: SymbolRefIndex,
+        needs: Needs,
+        parent: SymbolId,
+    ) {
         let before = self.needs[symbol_ref];
         self.needs[symbol_ref] = before | needs;
         if before.is_empty() {
             self.gc_parents[symbol_ref] = parent;
-            self.reached.push(symbol_ref as u32);
+            self.reached.push(symbol_ref);
             if context.object_resolution.wins[symbol_ref] {
-                self.enqueue_definition(
-                    context,
-                    context.object.symbol_refs[symbol_ref].symbol as usize,
-                    parent,
-                );
+                self.enqueue_definition(context, context.object.symbol_refs[symbol_ref].symbol, parent);
             }
         }
     }
@@ -307,14 +315,14 @@ impl Liveness {
         &mut self,
         object: &mut Object,
         object_resolution: &mut ObjectResolution,
-        mut new_symbol: impl FnMut(&Object, usize, Needs) -> SymbolId,
+        mut new_symbol: impl FnMut(&Object, SymbolRefIndex, Needs) -> SymbolId,
     ) {
         let mut locals = std::mem::take(&mut self.local_needs);
         locals.sort_unstable_by_key(|&(symbol, _)| symbol);
         for uses in locals.chunk_by(|a, b| a.0 == b.0) {
             let needs = uses.iter().fold(Needs::empty(), |all, &(_, needs)| all | needs);
-            let symbol_ref = object.symbol_refs.len();
-            object.add_symbol_ref(uses[0].0 as usize, 0, RefInfo::new(SymbolKind::Alias, elf::STV_HIDDEN));
+            let symbol_ref = object.symbol_refs.next_index();
+            object.add_symbol_ref(uses[0].0, 0, RefInfo::new(SymbolKind::Alias, elf::STV_HIDDEN));
             object.symbol_refs[symbol_ref].symbol_id = new_symbol(object, symbol_ref, needs);
             object_resolution.wins.push(true);
             self.needs.push(needs);

@@ -3,7 +3,8 @@
 //! The first section to hold a string owns it, and is laid out as just the strings that it owns. So
 //! there is no pool to build, and each object writes its own share.
 
-use crate::base::id::PartId;
+use crate::base::id::{Id, ObjectIndex, PartId, SectionIndex};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::base::intern::Interner;
 use crate::base::key::Key;
 use crate::model::object::Object;
@@ -38,7 +39,7 @@ pub struct Strings {
 }
 
 pub struct MergedSection {
-    pub section: u32,
+    pub section: SectionIndex,
     pub kind: StringKind,
     /// Its strings' indexes in `ids`.
     strings: Range<u32>,
@@ -59,7 +60,7 @@ pub struct StringKind {
 }
 
 impl StringKind {
-    pub fn of(object: &Object, section: usize) -> Self {
+    pub fn of(object: &Object, section: SectionIndex) -> Self {
         Self {
             part: object.sections[section].part,
             alignment_log: object.extent(section).1.ilog2() as u8,
@@ -99,8 +100,8 @@ struct Owned {
     length: u32,
 }
 
-fn claim(rank: u32, string: u32) -> u64 {
-    !(u64::from(rank + 1) << 32 | u64::from(string))
+fn claim(object_index: ObjectIndex, string: u32) -> u64 {
+    !(u64::from(object_index.0 + 1) << 32 | u64::from(string))
 }
 
 /// Calls `visit` with the end of each string or constant. False if the last one is cut short.
@@ -131,10 +132,10 @@ fn split(bytes: &[u8], entry_size: usize, is_text: bool, mut visit: impl FnMut(u
 }
 
 /// An object, and which of its sections are live.
-pub type LiveObject<'a> = (&'a Object, &'a [bool]);
+pub type LiveObject<'a> = (&'a Object, &'a IdSlice<SectionIndex, bool>);
 
-fn merged_sections<'a>((object, live): LiveObject<'a>) -> impl Iterator<Item = usize> + 'a {
-    (0..object.sections.len()).filter(|&index| object.sections[index].kind.is_merged() && live[index])
+fn merged_sections<'a>((object, live): LiveObject<'a>) -> impl Iterator<Item = SectionIndex> + 'a {
+    object.sections.indexes().filter(|&index| object.sections[index].kind.is_merged() && live[index])
 }
 
 impl Strings {
@@ -152,28 +153,26 @@ impl Strings {
         files: &[LiveObject],
         cells: &Interner<StringCell>,
         finder: Option<Finder>,
-    ) -> Result<Vec<Self>> {
-        let claims = files
-            .iter()
-            .zip(0..)
-            .par_bridge()
-            .map(|(&(object, live), rank)| (rank, Self::claim((object, live), rank, cells, finder)));
+    ) -> Result<IdVec<ObjectIndex, Self>> {
+        let claims =
+            files.iter().zip((0..).map(ObjectIndex)).par_bridge().map(|(&(object, live), object_index)| {
+                (object_index, Self::claim((object, live), object_index, cells, finder))
+            });
         let mut claims: Vec<_> = claims.collect();
-        claims.sort_unstable_by_key(|&(rank, _)| rank);
+        claims.sort_unstable_by_key(|&(object_index, _)| object_index);
         claims.into_iter().map(|(_, strings)| strings).collect()
     }
 
     /// Once every file has claimed: keeps the strings whose claims stood, and sizes the sections.
     pub fn settle_all(all: &mut [Self], files: &[LiveObject], cells: &[StringCell]) {
-        all.par_iter_mut()
-            .zip(files)
-            .enumerate()
-            .for_each(|(rank, (strings, (object, _)))| strings.settle(object, rank as u32, cells));
+        all.par_iter_mut().zip(files).enumerate().for_each(|(object_index, (strings, (object, _)))| {
+            strings.settle(object, ObjectIndex::new(object_index), cells)
+        });
     }
 
     fn claim(
         (object, live): LiveObject,
-        rank: u32,
+        object_index: ObjectIndex,
         cells: &Interner<StringCell>,
         finder: Option<Finder>,
     ) -> Result<Self> {
@@ -216,7 +215,7 @@ impl Strings {
                 cells.intern(keys, |position, id, cell| {
                     let extent = extents[position];
                     ids[extent.string as usize] = id;
-                    let claim = claim(rank, extent.string);
+                    let claim = claim(object_index, extent.string);
                     if cell.load(Relaxed) < claim && cell.fetch_max(claim, Relaxed) < claim {
                         owned.push(extent);
                     }
@@ -248,7 +247,7 @@ impl Strings {
             }
             let owned = first_owned..strings.owned.len() as u32;
             strings.sections.push(MergedSection {
-                section: index as u32,
+                section: index,
                 kind,
                 strings: first_string..count,
                 first_block: first_block as u32,
@@ -260,14 +259,15 @@ impl Strings {
         Ok(strings)
     }
 
-    fn settle(&mut self, object: &Object, rank: u32, cells: &[StringCell]) {
+    fn settle(&mut self, object: &Object, object_index: ObjectIndex, cells: &[StringCell]) {
         let mut kept = 0;
         for section in &mut self.sections {
-            let alignment = object.extent(section.section as usize).1;
+            let alignment = object.extent(section.section).1;
             let first = kept;
             for index in section.owned.clone() {
                 let owned = self.owned[index as usize];
-                if cells[self.ids[owned.string as usize] as usize].load(Relaxed) == claim(rank, owned.string)
+                if cells[self.ids[owned.string as usize] as usize].load(Relaxed)
+                    == claim(object_index, owned.string)
                 {
                     section.size = section.size.next_multiple_of(alignment) + u64::from(owned.length);
                     self.owned[kept as usize] = owned;
@@ -286,8 +286,7 @@ impl Strings {
         merged: usize,
     ) -> impl Iterator<Item = (usize, u64, &'static [u8])> + use<'a> {
         let section = &self.sections[merged];
-        let (bytes, alignment) =
-            (object.contents(section.section as usize), object.extent(section.section as usize).1);
+        let (bytes, alignment) = (object.contents(section.section), object.extent(section.section).1);
         let mut end: u64 = 0;
         self.owned[section.owned.start as usize..section.owned.end as usize].iter().map(move |owned| {
             let offset = (end + alignment - 1) & !(alignment - 1);
@@ -300,13 +299,18 @@ impl Strings {
         })
     }
 
-    /// Before layout, for a byte of an input section: the rank of the file that owns its string, that
+    /// Before layout, for a byte of an input section: the object that owns its string, that
     /// string's cell, and how far into it the byte is.
-    pub fn claimant(&self, section: usize, offset: u64, cells: &[StringCell]) -> Option<(usize, usize, u64)> {
-        let merged = self.sections.iter().position(|merged| merged.section as usize == section)?;
+    pub fn claimant(
+        &self,
+        section: SectionIndex,
+        offset: u64,
+        cells: &[StringCell],
+    ) -> Option<(ObjectIndex, usize, u64)> {
+        let merged = self.sections.iter().position(|merged| merged.section == section)?;
         let (string, inside) = self.map(merged, &[]).find(offset)?;
         let cell = self.ids[string] as usize;
-        Some(((!cells[cell].load(Relaxed) >> 32) as usize - 1, cell, inside))
+        Some((ObjectIndex((!cells[cell].load(Relaxed) >> 32) as u32 - 1), cell, inside))
     }
 
     /// For each string of a merged section: its address if the output held it already, or else its cell.

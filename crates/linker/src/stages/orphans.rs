@@ -1,6 +1,6 @@
 //! Gives a part to each orphan: a section name that no input description of the layout takes.
 
-use crate::base::id::PartId;
+use crate::base::id::{Id, PartId};
 use crate::config::LinkConfig;
 use crate::config::parts::{Destination, MAX_PARTS, NO_PART};
 use crate::input::Source;

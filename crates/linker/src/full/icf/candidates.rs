@@ -3,7 +3,8 @@
 //! clang lists the symbols whose addresses matter in an address-significance table. Without one,
 //! every use of a function but a call counts, and so does every use of data.
 
-use crate::base::id::{SectionId, SymbolId};
+use crate::base::id::{Id, ObjectIndex, SectionId, SectionIndex, SymbolId, SymbolIndex};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
 use crate::config::parts::is_c_identifier;
 use crate::full::analysis::Analysis;
@@ -25,75 +26,79 @@ const SHT_LLVM_ADDRSIG: u32 = 0x6fff_4c03;
 /// Its address may be compared. `--icf=all` disregards that of code.
 const SIGNIFICANT: u8 = 1;
 /// An object with no table mentions it, which is enough for data.
-const MENTIONED: u8 = 2;
+const REFERENCED: u8 = 2;
 const UNIQUE: u8 = 4;
 
 pub struct Candidates {
     /// In link order.
     pub all: Vec<SectionId>,
     /// By object, then by section: its index in `all`.
-    pub indexes: Vec<Vec<Option<u32>>>,
+    pub indexes: IdVec<ObjectIndex, IdVec<SectionIndex, Option<u32>>>,
 }
 
 impl Candidates {
     pub fn new(config: &LinkConfig, analysis: &Analysis, diagnostics: &mut Vec<Diagnostic>) -> Self {
         let resolution = &analysis.resolution;
-        let names: Vec<AtomicU8> = bytemuck::zeroed_vec(analysis.resolved_symbols.len());
+        let symbol_reasons: IdVec<SymbolId, AtomicU8> =
+            bytemuck::zeroed_vec(analysis.resolved_symbols.len()).into();
         let add = |symbol_id: SymbolId, reason: u8| {
-            if names[symbol_id.index()].load(Relaxed) & reason == 0 {
-                names[symbol_id.index()].fetch_or(reason, Relaxed);
+            if symbol_reasons[symbol_id].load(Relaxed) & reason == 0 {
+                symbol_reasons[symbol_id].fetch_or(reason, Relaxed);
             }
         };
         let find = |name: &str| resolution.find(key_of(name.as_bytes()));
         for symbol in &config.settings.keep_unique {
             match find(symbol) {
-                Some(name) => add(name, UNIQUE),
+                Some(symbol_id) => add(symbol_id, UNIQUE),
                 None => diagnostics
                     .push(Diagnostic::warning(format!("--keep-unique: there is no symbol {symbol}"))),
             }
         }
-        config.script_symbols.names().filter_map(find).for_each(|name| add(name, UNIQUE));
+        config.script_symbols.names().filter_map(find).for_each(|symbol_id| add(symbol_id, UNIQUE));
 
         let files = resolution.objects.par_iter().zip(&analysis.liveness);
         let mut reasons: Vec<_> =
             files.map(|(object, liveness)| own_reasons(config, object, &liveness.live, add)).collect();
-        let choose = |(position, reasons): (usize, &mut Vec<u8>)| {
-            let (object, liveness) = (&resolution.objects[position], &analysis.liveness[position]);
+        let choose = |(object_index, reasons): (ObjectIndex, &mut IdVec<SectionIndex, u8>)| {
+            let (object, liveness) = (&resolution.objects[object_index], &analysis.liveness[object_index]);
             // Its dynamic relocations have been counted, folded or not.
             if liveness.text_relocation.is_some() || object.sections.is_empty() {
                 return Vec::new();
             }
-            for symbol_ref in
-                analysis.object_resolutions[position].won().map(|symbol_ref| object.symbol_refs[symbol_ref])
+            for symbol_ref in analysis.object_resolutions[object_index]
+                .won()
+                .map(|symbol_ref| object.symbol_refs[symbol_ref])
             {
-                if let SymbolSection::Section(section) = object.symbol_section(symbol_ref.symbol as usize)
+                if let SymbolSection::Section(section) = object.symbol_section(symbol_ref.symbol)
                     && let Some(reasons) = reasons.get_mut(section)
                 {
-                    let is_exported = analysis.resolved_symbols[symbol_ref.symbol_id.index()]
-                        .flags
-                        .contains(SymbolFlags::EXPORTED);
-                    *reasons |= names[symbol_ref.symbol_id.index()].load(Relaxed)
+                    let is_exported =
+                        analysis.resolved_symbols[symbol_ref.symbol_id].flags.contains(SymbolFlags::EXPORTED);
+                    *reasons |= symbol_reasons[symbol_ref.symbol_id].load(Relaxed)
                         | if is_exported { SIGNIFICANT } else { 0 };
                 }
             }
             for &(parent, dependent) in &object.dependents {
-                if object.sections[dependent as usize].kind.is_allocated() {
-                    reasons[parent as usize] |= UNIQUE;
+                if object.sections[dependent].kind.is_allocated() {
+                    reasons[parent] |= UNIQUE;
                 }
             }
-            let is_candidate = |&section: &usize| {
+            let is_candidate = |&section: &SectionIndex| {
                 liveness.live[section] && may_fold(config, object, section, reasons[section])
             };
-            (0..reasons.len()).filter(is_candidate).map(|section| (position as u32, section as u32)).collect()
+            reasons
+                .indexes()
+                .filter(is_candidate)
+                .map(|section| SectionId { object: object_index, section })
+                .collect()
         };
-        let chosen: Vec<Vec<SectionId>> = reasons.par_iter_mut().enumerate().map(choose).collect();
+        let chosen: Vec<Vec<SectionId>> =
+            resolution.objects.par_indexes().zip(&mut reasons).map(choose).collect();
         let all = chosen.concat();
         let number = |(object, own): (&Object, &Vec<SectionId>)| {
-            let mut indexes = vec![None; object.sections.len()];
+            let mut indexes = object.sections.map_to(None);
             let first = own.first().map_or(0, |first| all.partition_point(|other| other < first) as u32);
-            own.iter()
-                .zip(first..)
-                .for_each(|(&(_, section), index)| indexes[section as usize] = Some(index));
+            own.iter().zip(first..).for_each(|(id, index)| indexes[id.section] = Some(index));
             indexes
         };
         let indexes = resolution.objects.par_iter().zip(&chosen).map(number).collect();
@@ -101,7 +106,7 @@ impl Candidates {
     }
 }
 
-fn may_fold(config: &LinkConfig, object: &Object, section: usize, reasons: u8) -> bool {
+fn may_fold(config: &LinkConfig, object: &Object, section: SectionIndex, reasons: u8) -> bool {
     let (input, header) = (object.sections[section], &object.headers[section]);
     if input.kind != SectionKind::Allocated
         || header.sh_type.get(LE) != elf::SHT_PROGBITS
@@ -122,13 +127,18 @@ fn may_fold(config: &LinkConfig, object: &Object, section: usize, reasons: u8) -
 }
 
 /// The reasons that an object gives for its own sections. Those for names go to `add`.
-fn own_reasons(config: &LinkConfig, object: &Object, live: &[bool], add: impl Fn(SymbolId, u8)) -> Vec<u8> {
+fn own_reasons(
+    config: &LinkConfig,
+    object: &Object,
+    live: &IdSlice<SectionIndex, bool>,
+    add: impl Fn(SymbolId, u8),
+) -> IdVec<SectionIndex, u8> {
     if object.sections.is_empty() {
-        return Vec::new();
+        return IdVec::default();
     }
     let table = significant_symbols(object);
-    let mut reasons = vec![if table.is_some() { 0 } else { MENTIONED }; object.sections.len()];
-    let mut mark = |symbol: usize| match symbol.checked_sub(object.first_global) {
+    let mut reasons = object.sections.map_to(if table.is_some() { 0 } else { REFERENCED });
+    let mut mark = |symbol: SymbolIndex| match object.symbol_ref_of(symbol) {
         Some(symbol_ref) => object
             .symbol_refs
             .get(symbol_ref)
@@ -144,16 +154,17 @@ fn own_reasons(config: &LinkConfig, object: &Object, live: &[bool], add: impl Fn
         symbols.into_iter().for_each(mark);
         return reasons;
     }
-    object.symbol_refs.iter().for_each(|symbol_ref| add(symbol_ref.symbol_id, MENTIONED));
+    object.symbol_refs.iter().for_each(|symbol_ref| add(symbol_ref.symbol_id, REFERENCED));
     if config.settings.icf == Icf::Safe {
-        for section in (0..live.len())
+        for section in live
+            .indexes()
             .filter(|&section| live[section] && object.sections[section].kind == SectionKind::Allocated)
         {
             let is_code = object.has_flag(section, elf::SHF_EXECINSTR);
             for relocation in object.relocations(section) {
                 let expr = config.arch.classify(relocation.r_type(LE, false));
                 if !is_code || expr.is_none_or(|expr| expr.base != Base::Plt) {
-                    mark(relocation.r_sym(LE, false) as usize);
+                    mark(SymbolIndex::of(relocation));
                 }
             }
         }
@@ -163,17 +174,19 @@ fn own_reasons(config: &LinkConfig, object: &Object, live: &[bool], add: impl Fn
 
 /// `None` if there is no table to trust. Tools that renumber symbols without knowing the table
 /// clear its link.
-fn significant_symbols(object: &Object) -> Option<Vec<usize>> {
+fn significant_symbols(object: &Object) -> Option<Vec<SymbolIndex>> {
     let is_table = |header: &elf::SectionHeader| header.sh_type.get(LE) == SHT_LLVM_ADDRSIG;
     let table = object
         .headers
         .iter()
         .rposition(is_table)
+        .map(SectionIndex::new)
         .filter(|&table| object.headers[table].sh_link.get(LE) != 0)?;
     let mut rest = gimli::EndianSlice::new(object.contents(table), gimli::LittleEndian);
     let mut symbols = Vec::new();
     while !rest.is_empty() {
-        symbols.push(gimli::leb128::read::unsigned(&mut rest).ok()? as usize);
+        symbols
+            .push(SymbolIndex(gimli::leb128::read::unsigned(&mut rest).ok()?.try_into().unwrap_or(u32::MAX)));
     }
     Some(symbols)
 }

@@ -3,6 +3,8 @@
 //! As with names, a [`Key`] stands for the bytes.
 
 use super::candidates::Candidates;
+use crate::base::id::{ObjectIndex, SectionIndex, SymbolIndex};
+use crate::base::id_vec::IdVec;
 use crate::base::key::Key;
 use crate::config::LinkConfig;
 use crate::full::analysis::Analysis;
@@ -31,7 +33,7 @@ enum Referent {
     /// Anything else: what kind of thing it is, and two words that tell it from others of that kind.
     Other(Identity, [u64; 2]),
     /// The symbol of one of the object's merged sections, whose addend chooses the string.
-    Strings(u32),
+    Strings(SectionIndex),
 }
 
 #[derive(Clone, Copy)]
@@ -39,7 +41,7 @@ enum Identity {
     Candidate,
     Name,
     Symbol,
-    PartExtent,
+    Location,
     String,
 }
 
@@ -47,21 +49,21 @@ struct Hasher<'a> {
     config: &'a LinkConfig,
     analysis: &'a Analysis,
     candidates: &'a Candidates,
-    position: usize,
+    object_index: ObjectIndex,
     /// By symbol, as they are needed.
-    referents: Vec<Option<Referent>>,
+    referents: IdVec<SymbolIndex, Option<Referent>>,
     words: Vec<u64>,
     out: Fingerprints,
 }
 
 impl Fingerprints {
     pub fn new(config: &LinkConfig, analysis: &Analysis, candidates: &Candidates) -> Self {
-        let files = candidates.all.par_chunk_by(|a, b| a.0 == b.0).map(|sections| {
-            let position = sections[0].0 as usize;
-            let referents = vec![None; analysis.resolution.objects[position].symbols.len()];
+        let files = candidates.all.par_chunk_by(|a, b| a.object == b.object).map(|sections| {
+            let object_index = sections[0].object;
+            let referents = analysis.resolution.objects[object_index].symbols.map_to(None);
             let (words, out) = Default::default();
-            let mut hasher = Hasher { config, analysis, candidates, position, referents, words, out };
-            sections.iter().for_each(|&(_, section)| hasher.add_section(section as usize));
+            let mut hasher = Hasher { config, analysis, candidates, object_index, referents, words, out };
+            sections.iter().for_each(|id| hasher.add_section(id.section));
             hasher.out
         });
         let mut all = Self::default();
@@ -80,8 +82,8 @@ impl Fingerprints {
 }
 
 impl Hasher<'_> {
-    fn add_section(&mut self, section: usize) {
-        let object = &self.analysis.resolution.objects[self.position];
+    fn add_section(&mut self, section: SectionIndex) {
+        let object = &self.analysis.resolution.objects[self.object_index];
         let flags = object.headers[section].sh_flags.get(LE) & !u64::from(elf::SHF_GROUP);
         self.words.clear();
         self.words.extend([object.sections[section].part.0.into(), flags]);
@@ -96,7 +98,7 @@ impl Hasher<'_> {
                 let end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
                 let own = usize::from(!record.is_cie());
                 if let Some(function) = relocations[..own].first() {
-                    let value = object.symbols[function.r_sym(LE, false) as usize].st_value.get(LE);
+                    let value = object.symbols[SymbolIndex::of(function)].st_value.get(LE);
                     self.words.push(value.wrapping_add_signed(function.r_addend.get(LE)));
                 }
                 self.add(&bytes[..end], &relocations[own..], record.bytes.start.into());
@@ -109,9 +111,9 @@ impl Hasher<'_> {
 
     fn add(&mut self, bytes: &[u8], relocations: &[Relocation], start: u64) {
         self.words.extend(Key::of(bytes).with(relocations.len() as u32));
-        let object = &self.analysis.resolution.objects[self.position];
+        let object = &self.analysis.resolution.objects[self.object_index];
         for relocation in relocations {
-            let (symbol, kind) = (relocation.r_sym(LE, false) as usize, relocation.r_type(LE, false));
+            let (symbol, kind) = (SymbolIndex::of(relocation), relocation.r_type(LE, false));
             let mut addend = relocation.r_addend.get(LE) as u64;
             let is_size = self.config.arch.classify(kind).is_some_and(|expr| expr.base == Base::Size);
             let referent = match self.referents.get(symbol).filter(|_| !is_size) {
@@ -120,7 +122,7 @@ impl Hasher<'_> {
                     let referent = self.find_referent(symbol);
                     *self.referents[symbol].insert(referent)
                 }
-                None => Referent::Other(Identity::Symbol, [self.position as u64, symbol as u64]),
+                None => Referent::Other(Identity::Symbol, [self.object_index.0.into(), symbol.0.into()]),
             };
             let (identity, [first, second]) = match referent {
                 Referent::Candidate(index, offset) => {
@@ -131,7 +133,7 @@ impl Hasher<'_> {
                 Referent::Strings(section) => {
                     let offset =
                         object.symbols[symbol].st_value.get(LE).wrapping_add(std::mem::take(&mut addend));
-                    identify(object, self.position, section as usize, offset)
+                    identify(object, self.object_index, section, offset)
                 }
             };
             let offset = relocation.r_offset.get(LE).wrapping_sub(start);
@@ -139,50 +141,56 @@ impl Hasher<'_> {
         }
     }
 
-    fn find_referent(&self, mut symbol: usize) -> Referent {
+    fn find_referent(&self, mut symbol: SymbolIndex) -> Referent {
         let resolution = &self.analysis.resolution;
-        let mut position = self.position;
-        let flags = self.analysis.object_resolutions[position].symbol_flags[symbol];
-        if let Some(symbol_ref) = symbol.checked_sub(resolution.objects[position].first_global) {
-            let symbol_id = resolution.objects[position].symbol_refs[symbol_ref].symbol_id;
+        let mut object_index = self.object_index;
+        let flags = self.analysis.object_resolutions[object_index].symbol_flags[symbol];
+        if let Some(symbol_ref) = resolution.objects[object_index].symbol_ref_of(symbol) {
+            let symbol_id = resolution.objects[object_index].symbol_refs[symbol_ref].symbol_id;
             let is_elsewhere = flags.intersects(
                 SymbolFlags::PREEMPTIBLE
                     | SymbolFlags::UNDEFINED
                     | SymbolFlags::IMPORTED
                     | SymbolFlags::LINKER,
             );
-            if is_elsewhere || !self.analysis.object_resolutions[position].wins[symbol_ref] {
-                let Some((winner, won)) = resolution.winner(symbol_id).filter(|_| !is_elsewhere) else {
+            if is_elsewhere || !self.analysis.object_resolutions[object_index].wins[symbol_ref] {
+                let Some(winner) = resolution.winner(symbol_id).filter(|_| !is_elsewhere) else {
                     return Referent::Other(Identity::Name, [symbol_id.0.into(), 0]);
                 };
-                (position, symbol) = (winner, resolution.objects[winner].symbol_refs[won].symbol as usize);
+                (object_index, symbol) =
+                    (winner.object, resolution.objects[winner.object].symbol_refs[winner.symbol_ref].symbol);
             }
         }
-        let object = &resolution.objects[position];
+        let object = &resolution.objects[object_index];
         let value = object.symbols[symbol].st_value.get(LE);
         match object.symbol_section(symbol) {
             SymbolSection::Section(section)
                 if !flags.intersects(SymbolFlags::IFUNC | SymbolFlags::DISCARDED) =>
             {
-                if let Some(index) = self.candidates.indexes[position][section] {
+                if let Some(index) = self.candidates.indexes[object_index][section] {
                     Referent::Candidate(index, value)
                 } else if object.symbols[symbol].st_type() == elf::STT_SECTION
                     && object.sections[section].kind.is_merged()
-                    && position == self.position
+                    && object_index == self.object_index
                 {
-                    Referent::Strings(section as u32)
+                    Referent::Strings(section)
                 } else {
-                    let (identity, words) = identify(object, position, section, value);
+                    let (identity, words) = identify(object, object_index, section, value);
                     Referent::Other(identity, words)
                 }
             }
-            _ => Referent::Other(Identity::Symbol, [position as u64, symbol as u64]),
+            _ => Referent::Other(Identity::Symbol, [object_index.0.into(), symbol.0.into()]),
         }
     }
 }
 
 /// A place in a section that is not folded. A merged string or constant goes by its bytes.
-fn identify(object: &Object, position: usize, section: usize, offset: u64) -> (Identity, [u64; 2]) {
+fn identify(
+    object: &Object,
+    object_index: ObjectIndex,
+    section: SectionIndex,
+    offset: u64,
+) -> (Identity, [u64; 2]) {
     let merged = || {
         let (bytes, at) = (object.contents(section), offset as usize);
         let size = object.headers[section].sh_entsize.get(LE) as usize;
@@ -198,6 +206,6 @@ fn identify(object: &Object, position: usize, section: usize, offset: u64) -> (I
     };
     match object.sections[section].kind.is_merged().then(merged).flatten() {
         Some(hash) => (Identity::String, hash),
-        None => (Identity::PartExtent, [(position as u64) << 32 | section as u64, offset]),
+        None => (Identity::Location, [u64::from(object_index.0) << 32 | u64::from(section.0), offset]),
     }
 }

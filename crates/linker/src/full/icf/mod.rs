@@ -9,7 +9,8 @@ pub mod fingerprint;
 
 use super::analysis::Analysis;
 use super::reports;
-use crate::base::id::SectionId;
+use crate::base::id::{ObjectIndex, SectionId};
+use crate::base::id_vec::IdSlice;
 use crate::base::key::Key;
 use crate::base::timing;
 use crate::config::LinkConfig;
@@ -32,28 +33,28 @@ pub fn fold(config: &LinkConfig, analysis: &mut Analysis) -> Vec<Diagnostic> {
     timing::mark("find sections to fold");
     let fingerprints = Fingerprints::new(config, analysis, &candidates);
     timing::mark("hash sections");
-    let symbol_flags = partition(&fingerprints);
+    let classes = partition(&fingerprints);
 
     let mut text = String::new();
     let objects = &analysis.resolution.objects;
-    for flags in symbol_flags.chunk_by(|a, b| a.0 == b.0) {
-        let members = flags.iter().map(|&(_, member)| candidates.all[member as usize]);
+    for class in classes.chunk_by(|a, b| a.0 == b.0) {
+        let members = class.iter().map(|&(_, member)| candidates.all[member as usize]);
         // The one that stays has to be aligned for all of them.
-        let alignment = |&(file, section): &SectionId| objects[file as usize].extent(section as usize).1;
+        let alignment = |id: &SectionId| objects[id.object].extent(id.section).1;
         let Some(kept) = members.clone().rev().max_by_key(alignment) else { continue };
-        let mut report = |verb: &str, (file, section): SectionId| {
+        let mut report = |verb: &str, id: SectionId| {
             if config.options.reports.icf_sections {
-                let object = &objects[file as usize];
-                let name = object.section_name(section as usize).escape_ascii();
+                let object = &objects[id.object];
+                let name = object.section_name(id.section).escape_ascii();
                 _ = writeln!(text, "{verb} section {}:({name})", object.source);
             }
         };
         report("selected", kept);
-        for (file, section) in members.filter(|&member| member != kept) {
-            report("  removing identical", (file, section));
-            let liveness = &mut analysis.liveness[file as usize];
-            liveness.live[section as usize] = false;
-            liveness.folded.push((section, kept));
+        for member in members.filter(|&member| member != kept) {
+            report("  removing identical", member);
+            let liveness = &mut analysis.liveness[member.object];
+            liveness.live[member.section] = false;
+            liveness.folded.push((member.section, kept));
         }
     }
     analysis.liveness.par_iter_mut().for_each(|liveness| liveness.folded.sort_unstable());
@@ -63,11 +64,14 @@ pub fn fold(config: &LinkConfig, analysis: &mut Analysis) -> Vec<Diagnostic> {
 }
 
 /// Gives each folded section the address of the one that stayed.
-pub fn place(liveness: &[Liveness], addresses_by_file: &mut [SectionAddresses]) {
-    for (position, liveness) in liveness.iter().enumerate() {
-        for &(section, (file, kept)) in &liveness.folded {
-            if let Some(address) = addresses_by_file[file as usize].section(kept as usize) {
-                addresses_by_file[position].set_section(section as usize, address);
+pub fn place(
+    liveness: &IdSlice<ObjectIndex, Liveness>,
+    addresses_by_file: &mut IdSlice<ObjectIndex, SectionAddresses>,
+) {
+    for (object_index, liveness) in liveness.enumerated() {
+        for &(section, kept) in &liveness.folded {
+            if let Some(address) = addresses_by_file[kept.object].section(kept.section) {
+                addresses_by_file[object_index].set_section(section, address);
             }
         }
     }
@@ -77,7 +81,7 @@ pub fn place(liveness: &[Liveness], addresses_by_file: &mut [SectionAddresses]) 
 ///
 /// Hashes hold ids that depend on thread timing, so nothing may follow their order.
 fn partition(fingerprints: &Fingerprints) -> Vec<(u32, u32)> {
-    let mut symbol_flags = vec![u32::MAX; fingerprints.hashes.len()];
+    let mut classes = vec![u32::MAX; fingerprints.hashes.len()];
     let mut keyed: Vec<([u64; 2], u32)> = fingerprints.hashes.iter().copied().zip(0..).collect();
     // Only these can still be split: they have a twin, and lead to other candidates.
     let mut open = Vec::new();
@@ -85,13 +89,13 @@ fn partition(fingerprints: &Fingerprints) -> Vec<(u32, u32)> {
         keyed.par_sort_unstable();
         let mut has_split = false;
         open.clear();
-        for flags in keyed.chunk_by(|a, b| a.0 == b.0) {
-            let first = flags[0].1;
-            for &(_, member) in flags {
-                has_split |= std::mem::replace(&mut symbol_flags[member as usize], first) != first;
+        for class in keyed.chunk_by(|a, b| a.0 == b.0) {
+            let first = class[0].1;
+            for &(_, member) in class {
+                has_split |= std::mem::replace(&mut classes[member as usize], first) != first;
             }
-            if flags.len() > 1 && !fingerprints.edges(first).is_empty() {
-                open.extend(flags.iter().map(|&(_, member)| member));
+            if class.len() > 1 && !fingerprints.edges(first).is_empty() {
+                open.extend(class.iter().map(|&(_, member)| member));
             }
         }
         if !has_split {
@@ -99,12 +103,12 @@ fn partition(fingerprints: &Fingerprints) -> Vec<(u32, u32)> {
         }
         let key = |seen: &mut Vec<u32>, &member: &u32| {
             seen.clear();
-            seen.extend(fingerprints.edges(member).iter().map(|&resolved| symbol_flags[resolved as usize]));
-            (Key::of(bytemuck::cast_slice(seen)).with(symbol_flags[member as usize]), member)
+            seen.extend(fingerprints.edges(member).iter().map(|&successor| classes[successor as usize]));
+            (Key::of(bytemuck::cast_slice(seen)).with(classes[member as usize]), member)
         };
         open.par_iter().map_init(Vec::new, key).collect_into_vec(&mut keyed);
     }
-    let followers = symbol_flags.into_iter().zip(0..).filter(|(first, member)| first != member);
+    let followers = classes.into_iter().zip(0..).filter(|(first, member)| first != member);
     let mut members: Vec<_> =
         followers.flat_map(|(first, member)| [(first, first), (first, member)]).collect();
     members.par_sort_unstable();

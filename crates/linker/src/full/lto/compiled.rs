@@ -1,6 +1,7 @@
 //! The inputs of the link that follows compilation.
 
 use super::{Claims, forced, registrations};
+use crate::base::id_vec::IdVec;
 use crate::config::LinkConfig;
 use crate::full::resolve::Resolution;
 use crate::input::intermediate_code::has_intermediate_code;
@@ -46,8 +47,8 @@ impl Repairs {
         else {
             return Ok(source.bytes);
         };
-        let mut symbols = object.symbols.to_vec();
-        for index in object.first_global..symbols.len() {
+        let mut symbols = IdVec::from(object.symbols.to_vec());
+        for (index, _) in object.global_symbols() {
             let (name, section) = (object.symbol_name(index), symbols[index].st_shndx.get(LE));
             if self.hidden.contains(name) {
                 symbols[index].st_other = symbols[index].st_other & !3 | elf::STV_HIDDEN;

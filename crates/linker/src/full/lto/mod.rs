@@ -12,6 +12,7 @@ mod verdicts;
 
 use super::analysis::Analysis;
 use super::resolve::Resolution;
+use crate::base::id::{Id, SymbolRefIndex};
 use crate::checks::{CheckedLink, symbols};
 use crate::config::LinkConfig;
 use crate::input::intermediate_code::{has_intermediate_code, is_indexed_by_plugin};
@@ -35,8 +36,11 @@ pub fn is_needed(config: &LinkConfig, resolution: &Resolution) -> bool {
     let objects = &resolution.objects;
     let forces_lists = config.mode.is_shared
         || objects.iter().any(|object| {
-            let further = &object.symbol_refs
-                [object.library.as_ref().map_or(object.global_count(), |library| library.first_alias)..];
+            let first = object
+                .library
+                .as_ref()
+                .map_or(SymbolRefIndex::new(object.global_count()), |library| library.first_alias);
+            let further = object.symbol_refs.starting_at(first);
             further.iter().any(|symbol_ref| symbol_ref.ref_info.kind() == SymbolKind::ListWalk)
         });
     let may_be_forced = |source: &Source| {
@@ -48,7 +52,7 @@ pub fn is_needed(config: &LinkConfig, resolution: &Resolution) -> bool {
     let files = resolution.candidates.par_iter().zip(&resolution.extract_reasons).with_min_len(256);
     resolution.has_unindexed_code
         || objects.iter().any(|object| object.has_intermediate_code)
-        || files.any(|(file, cause)| !cause.is_loaded() && may_be_forced(&file.source))
+        || files.any(|(file, reason)| !reason.is_loaded() && may_be_forced(&file.source))
 }
 
 /// A file that the plugin has claimed.

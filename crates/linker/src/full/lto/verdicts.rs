@@ -3,6 +3,7 @@
 use super::Claims;
 use super::compiled::Repairs;
 use crate::base::id::{FileId, SymbolId};
+use crate::base::id_vec::IdVec;
 use crate::config::LinkConfig;
 use crate::full::analysis::Analysis;
 use crate::model::naming::key_of;
@@ -20,7 +21,7 @@ pub struct Judge<'a> {
     analysis: &'a Analysis,
     claims: &'a Claims,
     /// By name: whether anything but intermediate code has to do with it.
-    is_seen: Vec<bool>,
+    is_seen: IdVec<SymbolId, bool>,
     /// The size and file of each name's largest common symbol. It must prevail, or its size is lost.
     commons: HashMap<SymbolId, (u64, FileId)>,
 }
@@ -29,12 +30,12 @@ impl<'a> Judge<'a> {
     pub fn new(config: &'a LinkConfig, analysis: &'a Analysis, claims: &'a Claims) -> Self {
         let resolution = &analysis.resolution;
         let mut is_seen =
-            vec![config.settings.output_kind == OutputKind::Relocatable; analysis.resolved_symbols.len()];
+            analysis.resolved_symbols.map_to(config.settings.output_kind == OutputKind::Relocatable);
         let mut commons = HashMap::default();
         for object in &resolution.objects {
             let is_native = claims.behind(&object.source).is_none();
-            for (index, symbol_ref) in object.symbol_refs.iter().enumerate() {
-                is_seen[symbol_ref.symbol_id.index()] |= is_native;
+            for (index, symbol_ref) in object.symbol_refs.enumerated() {
+                is_seen[symbol_ref.symbol_id] |= is_native;
                 if symbol_ref.ref_info.kind() == SymbolKind::Common
                     && resolution.winning_kind(symbol_ref.symbol_id) == Some(SymbolKind::Common)
                 {
@@ -48,7 +49,7 @@ impl<'a> Judge<'a> {
         }
         // The compiler does not know that references will be redirected to these.
         for name in config.settings.wrap.iter().flat_map(|name| [name.clone(), format!("__wrap_{name}")]) {
-            resolution.find(key_of(name.as_bytes())).inspect(|symbol_id| is_seen[symbol_id.index()] = true);
+            resolution.find(key_of(name.as_bytes())).inspect(|&symbol_id| is_seen[symbol_id] = true);
         }
         Self { config, analysis, claims, is_seen, commons }
     }
@@ -62,7 +63,7 @@ impl<'a> Judge<'a> {
             .get(&symbol_id)
             .map(|&(_, file)| file)
             .or(Some(resolution.slot(symbol_id).winner()?.0))?;
-        Some(&resolution.objects[resolution.positions[file.index()] as usize])
+        Some(&resolution.objects[resolution.object_indexes[file]?])
     }
 
     fn is_claimed(&self, object: &Object) -> bool {
@@ -74,7 +75,7 @@ impl<'a> Judge<'a> {
         let symbols = self.claims.behind(&object.source).map_or(&[][..], |claimed| &claimed.claim.symbols);
         let verdict =
             |(symbol, symbol_ref): (&relink_sys::plugin::Symbol, &crate::model::object::SymbolRef)| {
-                let flags = self.analysis.resolved_symbols[symbol_ref.symbol_id.index()].flags;
+                let flags = self.analysis.resolved_symbols[symbol_ref.symbol_id].flags;
                 let Some(definer) = self.definer(symbol_ref.symbol_id) else { return Verdict::Undefined };
                 let is_reference = matches!(symbol.kind, Kind::Undefined | Kind::WeakUndefined);
                 match (is_reference, self.is_claimed(definer)) {
@@ -87,7 +88,7 @@ impl<'a> Judge<'a> {
                     (true, false) => Verdict::BoundToObject,
                     (false, false) => Verdict::PreemptedByObject,
                     _ if definer.id != object.id => Verdict::PreemptedByClaimed,
-                    _ if self.is_seen[symbol_ref.symbol_id.index()] || symbol.name.contains(&b'@') => {
+                    _ if self.is_seen[symbol_ref.symbol_id] || symbol.name.contains(&b'@') => {
                         Verdict::Prevails
                     }
                     _ if is_root(self.config, flags) => Verdict::PrevailsExported,
@@ -105,7 +106,8 @@ impl<'a> Judge<'a> {
             let Some(claimed) = self.claims.behind(&object.source) else { continue };
             let is_excluded = self.config.exports.excludes(self.config, object);
             for symbol in claimed.claim.symbols.iter().filter(|_| is_excluded || !settings.wrap.is_empty()) {
-                let definer = resolution.find(key_of(&symbol.name)).and_then(|name| self.definer(name));
+                let definer =
+                    resolution.find(key_of(&symbol.name)).and_then(|symbol_id| self.definer(symbol_id));
                 if is_excluded && definer.is_some_and(|definer| definer.id == object.id) {
                     repairs.hidden.insert(symbol.name.clone());
                 }

@@ -1,6 +1,8 @@
 //! `.symtab_shndx`, which holds the section indexes that are too large for a symbol's 16 bits.
 
 use super::image::Image;
+use crate::base::id::{ObjectIndex, SymbolRefIndex};
+use crate::base::id_vec::IdVec;
 use crate::config::LinkConfig;
 use crate::full::link::Link;
 use crate::model::attributes::SectionAttributes;
@@ -25,10 +27,8 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
     else {
         return Ok(());
     };
-    let (locals, globals): (Vec<_>, Vec<_>) = (0..link.file_layouts.len())
-        .into_par_iter()
-        .map(|position| sections_of(config, link, position))
-        .unzip();
+    let (locals, globals): (Vec<_>, Vec<_>) =
+        link.file_layouts.par_indexes().map(|object_index| sections_of(config, link, object_index)).unzip();
     // `--emit-relocs` has put a symbol for each section after the null one.
     let added = (image.headers[table.header as usize].sh_size.get(LE) - table.size) / SYMBOL_SIZE;
     let sections = (0..=added as u32).chain(locals.into_iter().chain(globals).flatten());
@@ -40,15 +40,16 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
 }
 
 /// The sections of the local symbols that a file lists, and of the global ones.
-fn sections_of(config: &LinkConfig, link: &Link, position: usize) -> (Vec<u32>, Vec<u32>) {
+fn sections_of(config: &LinkConfig, link: &Link, object_index: ObjectIndex) -> (Vec<u32>, Vec<u32>) {
     let Link { layout, analysis, .. } = link;
-    let (file, cells) = (link.view(position), &link.string_cells.values);
-    let (file_layout, section_addresses) = (&link.file_layouts[position], &link.addresses_by_file[position]);
+    let (file, cells) = (link.view(object_index), &link.string_cells.values);
+    let (file_layout, section_addresses) =
+        (&link.file_layouts[object_index], &link.addresses_by_file[object_index]);
     let writer = ObjectWriter { config, layout, cells, file, file_layout, section_addresses };
-    let mut resolved_symbols = Vec::new();
-    writer.gather_symbols(|symbol_id| analysis.resolved_symbols[symbol_id.index()], &mut resolved_symbols);
+    let mut resolved_symbols = IdVec::default();
+    writer.gather_symbols(|symbol_id| analysis.resolved_symbols[symbol_id], &mut resolved_symbols);
     let resolved =
-        |symbol_ref: usize| analysis.resolved_symbols[file.object.symbol_refs[symbol_ref].symbol_id.index()];
+        |symbol_ref: SymbolRefIndex| analysis.resolved_symbols[file.object.symbol_refs[symbol_ref].symbol_id];
     let (mut locals, mut globals) = (Vec::new(), Vec::new());
     for_each_entry(config, file, resolved, |_, entry| match entry {
         Entry::Local(symbol) => locals.push(resolved_symbols[symbol].section),

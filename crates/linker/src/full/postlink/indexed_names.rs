@@ -6,6 +6,7 @@
 #![allow(non_upper_case_globals, reason = "DWARF's constants are spelled as in its standard")]
 
 use super::die_index::{DieIndex, Entry};
+use crate::base::id::{SectionIndex, SymbolIndex};
 use crate::base::key::Key;
 use crate::base::parallel::in_order;
 use crate::full::link::Link;
@@ -62,8 +63,8 @@ pub struct Names<'a> {
 /// The entries of one unit in one table, and the size of the offset that each starts with.
 pub type Set = (&'static [u8], usize);
 
-pub fn name_sections(object: &Object) -> impl Iterator<Item = usize> {
-    (0..object.sections.len()).filter(|&section| {
+pub fn name_sections(object: &Object) -> impl Iterator<Item = SectionIndex> {
+    object.sections.indexes().filter(|&section| {
         object.sections[section].kind == SectionKind::Unallocated
             && matches!(object.section_name(section), b".debug_gnu_pubnames" | b".debug_gnu_pubtypes")
     })
@@ -91,7 +92,7 @@ pub fn tables(link: &Link) -> Result<HashMap<u64, Vec<Set>>> {
                         (rest.split(length).map_err(damaged)?, usize::from(format.word_size()));
                     // After the version come the unit's offset and its size.
                     let unit = relocations.get(&(set.offset_from(whole) as u64 + 2)).and_then(|relocation| {
-                        let index = relocation.r_sym(LE, false) as usize;
+                        let index = SymbolIndex::of(relocation);
                         let value = object
                             .symbols
                             .get(index)?

@@ -2,13 +2,15 @@
 //! move code after the link. They keep their types, even where the instruction was relaxed.
 
 use super::image::Image;
+use crate::base::id::{ObjectIndex, SectionIndex, SymbolId, SymbolIndex, SymbolRefIndex};
+use crate::base::id_vec::IdVec;
 use crate::config::LinkConfig;
 use crate::full::link::Link;
 use crate::model::attributes::SectionAttributes;
 use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::emit::render::ObjectWriter;
-use crate::stages::layout::chunks::{Chunk, Content, ObjectView};
+use crate::stages::layout::chunks::{Chunk, ObjectView};
 use crate::stages::layout::listing::Entry;
 use crate::stages::layout::listing::for_each_entry;
 use rayon::prelude::*;
@@ -19,7 +21,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// The chunks of one file in one part.
 struct Run<'a> {
-    position: usize,
+    object_index: ObjectIndex,
     chunks: &'a [Chunk],
     header: u32,
     size: u64,
@@ -29,8 +31,8 @@ struct Run<'a> {
 /// Where `.symtab` lists things. Zero means that it does not.
 struct Indexes {
     /// By object, then by local symbol.
-    locals: Vec<Vec<u32>>,
-    symbol_ids: Vec<AtomicU32>,
+    locals: IdVec<ObjectIndex, IdVec<SymbolIndex, u32>>,
+    globals: IdVec<SymbolId, AtomicU32>,
 }
 
 pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result<()> {
@@ -42,22 +44,29 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
     add_section_symbols(image, table as usize)?;
     let indexes = Indexes::new(config, link, table - 1);
 
-    let runs_of = |position: usize| {
-        let runs =
-            link.file_layouts[position].chunks.chunk_by(|a, b| a.part == b.part).filter_map(move |chunks| {
+    let runs_of = |object_index: ObjectIndex| {
+        let runs = link.file_layouts[object_index].chunks.chunk_by(|a, b| a.part == b.part).filter_map(
+            move |chunks| {
                 let mut count = 0;
                 chunks.iter().for_each(|chunk| {
-                    for_each_table(link.view(position), chunk, |_, table, _| count += table.len())
+                    for_each_table(link.view(object_index), chunk, |_, table, _| count += table.len())
                 });
                 let header = layout
                     .section_of(chunks[0].part)
                     .filter(|section| count > 0 && section.has_header())?
                     .header;
-                Some(Run { position, chunks, header, size: count as u64 * RELOCATION_SIZE, file_offset: 0 })
-            });
+                Some(Run {
+                    object_index,
+                    chunks,
+                    header,
+                    size: count as u64 * RELOCATION_SIZE,
+                    file_offset: 0,
+                })
+            },
+        );
         runs.collect::<Vec<_>>()
     };
-    let mut runs: Vec<Run> = (0..link.file_layouts.len()).into_par_iter().flat_map_iter(runs_of).collect();
+    let mut runs: Vec<Run> = link.file_layouts.par_indexes().flat_map_iter(runs_of).collect();
     runs.sort_by_key(|run| (run.header, run.chunks[0].offset));
     for runs in runs.chunk_by_mut(|a, b| a.header == b.header) {
         let name = [b".rela", image.name(runs[0].header as usize)].concat();
@@ -70,28 +79,26 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
         runs.iter_mut().for_each(|run| run.file_offset = (end, end += run.size).0);
     }
 
-    runs.sort_by_key(|run| run.position);
-    let files = runs.par_chunk_by(|a, b| a.position == b.position);
+    runs.sort_by_key(|run| run.object_index);
+    let files = runs.par_chunk_by(|a, b| a.object_index == b.object_index);
     files.try_for_each_init(
-        <(Vec<ResolvedSymbol>, Vec<Relocation>)>::default,
+        <(IdVec<SymbolIndex, ResolvedSymbol>, Vec<Relocation>)>::default,
         |(resolved_symbols, out), runs| {
-            let position = runs[0].position;
-            let (file, cells) = (link.view(position), &link.string_cells.values);
+            let object_index = runs[0].object_index;
+            let (file, cells) = (link.view(object_index), &link.string_cells.values);
             let (file_layout, section_addresses) =
-                (&link.file_layouts[position], &link.addresses_by_file[position]);
+                (&link.file_layouts[object_index], &link.addresses_by_file[object_index]);
             let writer = ObjectWriter { config, layout, cells, file, file_layout, section_addresses };
-            writer.gather_symbols(
-                |symbol_id| link.analysis.resolved_symbols[symbol_id.index()],
-                resolved_symbols,
-            );
+            writer.gather_symbols(|symbol_id| link.analysis.resolved_symbols[symbol_id], resolved_symbols);
             let globals = file
                 .object
                 .symbol_refs
                 .iter()
-                .map(|symbol_ref| indexes.symbol_ids[symbol_ref.symbol_id.index()].load(Relaxed));
-            let listed: Vec<u32> = indexes.locals[position].iter().copied().chain(globals).collect();
+                .map(|symbol_ref| indexes.globals[symbol_ref.symbol_id].load(Relaxed));
+            let listed: IdVec<SymbolIndex, u32> =
+                indexes.locals[object_index].iter().copied().chain(globals).collect();
             // A symbol that is not listed is named by its distance from its section's.
-            let refer = |symbol: usize, addend: u64| {
+            let refer = |symbol: SymbolIndex, addend: u64| {
                 let resolved = resolved_symbols.get(symbol)?;
                 if listed[symbol] != 0 {
                     return Some((listed[symbol], addend));
@@ -105,9 +112,7 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
                     let merged = resolved.size as usize;
                     address = file.strings.address(merged, address, cells)?;
                     section = layout
-                        .section_of(
-                            file.object.sections[file.strings.sections[merged].section as usize].part,
-                        )?
+                        .section_of(file.object.sections[file.strings.sections[merged].section].part)?
                         .header;
                 }
                 Some(match image.headers[..table as usize].get(section as usize) {
@@ -132,10 +137,7 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
                             } else {
                                 offset
                             });
-                            match refer(
-                                relocation.r_sym(LE, false) as usize,
-                                relocation.r_addend.get(LE) as u64,
-                            ) {
+                            match refer(SymbolIndex::of(relocation), relocation.r_addend.get(LE) as u64) {
                                 Some((symbol, addend)) => {
                                     elf::relocation(place, relocation.r_type(LE, false), symbol, addend)
                                 }
@@ -152,18 +154,14 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
 
 /// Calls `visit` with an input section, some of its relocations, and what turns their offsets into
 /// offsets in the chunk.
-fn for_each_table(file: ObjectView, chunk: &Chunk, mut visit: impl FnMut(usize, &[Relocation], u64)) {
+fn for_each_table(file: ObjectView, chunk: &Chunk, mut visit: impl FnMut(SectionIndex, &[Relocation], u64)) {
     let object = file.object;
-    if chunk.content == Content::Section {
-        visit(chunk.index as usize, object.relocations(chunk.index as usize), 0);
+    if let Some(section) = chunk.plain_section() {
+        visit(section, object.relocations(section), 0);
     } else if chunk.part == SyntheticSection::EhFrame.part() {
         let mut offset: u64 = 0;
         for (_, record) in object.live_frames(&file.liveness.live) {
-            visit(
-                record.source as usize,
-                object.frame(record).1,
-                offset.wrapping_sub(record.bytes.start.into()),
-            );
+            visit(record.source, object.frame(record).1, offset.wrapping_sub(record.bytes.start.into()));
             offset += record.bytes.len() as u64;
         }
     }
@@ -186,18 +184,19 @@ fn add_section_symbols(image: &mut Image, table: usize) -> io::Result<()> {
 impl Indexes {
     /// Counts as the writer of `.symtab` does, after `shift` symbols of sections.
     fn new(config: &LinkConfig, link: &Link, shift: u32) -> Self {
-        let symbol_ids: Vec<AtomicU32> = bytemuck::zeroed_vec(link.analysis.resolved_symbols.len());
+        let globals: IdVec<SymbolId, AtomicU32> =
+            bytemuck::zeroed_vec(link.analysis.resolved_symbols.len()).into();
         let index_at = |offset: u64| (offset / SYMBOL_SIZE) as u32 + shift;
         let mut end = index_at(link.layout.part_extent(SyntheticSection::GlobalSymbols.part()).start);
         let first_globals: Vec<u32> =
             link.file_layouts.iter().map(|file_layout| (end, end += file_layout.global_count).0).collect();
-        let number = |(position, mut global): (usize, u32)| {
-            let file = link.view(position);
-            let mut local = link.file_layouts[position]
+        let number = |(object_index, mut global): (ObjectIndex, u32)| {
+            let file = link.view(object_index);
+            let mut local = link.file_layouts[object_index]
                 .table(SyntheticSection::LocalSymbols)
                 .map_or(0, |chunk| index_at(chunk.offset));
-            let mut locals = vec![0; file.object.first_global];
-            let symbol_id = |symbol_ref: usize| file.object.symbol_refs[symbol_ref].symbol_id.index();
+            let mut locals = file.object.local_symbols().map_to(0);
+            let symbol_id = |symbol_ref: SymbolRefIndex| file.object.symbol_refs[symbol_ref].symbol_id;
             for_each_entry(
                 config,
                 file,
@@ -207,7 +206,7 @@ impl Indexes {
                     match entry {
                         Entry::Local(symbol) => locals[symbol] = *next,
                         Entry::Hidden(symbol_ref) | Entry::Global(symbol_ref) => {
-                            symbol_ids[symbol_id(symbol_ref)].store(*next, Relaxed)
+                            globals[symbol_id(symbol_ref)].store(*next, Relaxed)
                         }
                     }
                     *next += 1;
@@ -215,7 +214,7 @@ impl Indexes {
             );
             locals
         };
-        let locals = first_globals.into_par_iter().enumerate().map(number).collect();
-        Self { locals, symbol_ids }
+        let locals = link.file_layouts.par_indexes().zip(first_globals).map(number).collect();
+        Self { locals, globals }
     }
 }

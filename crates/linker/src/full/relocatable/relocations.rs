@@ -2,6 +2,7 @@
 
 use super::Joined;
 use super::sections::{Member, Source};
+use crate::base::id::{SectionIndex, SymbolIndex};
 use crate::checks::relocations;
 use crate::stages::emit::relocate::tombstone;
 use crate::stages::gc::FailedReloc;
@@ -11,21 +12,19 @@ use relink_elf::{self as elf, LE, Relocation};
 
 impl Joined<'_> {
     pub(super) fn render_relocations(&self, member: &Member, out: &mut Vec<u8>) -> Result<()> {
-        let position = member.file as usize;
-        let object = &self.analysis.resolution.objects[position];
-        let renumbered = &self.symbols.renumbered[position];
+        let object_index = member.file;
+        let object = &self.analysis.resolution.objects[object_index];
+        let renumbered = &self.symbols.renumbered[object_index];
         let mut failures = Vec::new();
-        let mut copy = |section: usize, relocations: &[Relocation], shift: u64| {
+        let mut copy = |section: SectionIndex, relocations: &[Relocation], shift: u64| {
             let size = object.extent(section).0;
             let start = out.len();
             out.extend_from_slice(object::bytes_of_slice(relocations));
             for relocation in elf::records_mut::<Relocation>(&mut out[start..]) {
-                let mut fail = |error| {
-                    failures.push(FailedReloc { section: section as u32, relocation: *relocation, error })
-                };
+                let mut fail = |error| failures.push(FailedReloc { section, relocation: *relocation, error });
                 let (offset, kind) = (relocation.r_offset.get(LE), relocation.r_type(LE, false));
                 let place = offset.wrapping_add(shift);
-                match renumbered.get(relocation.r_sym(LE, false) as usize).filter(|_| offset <= size) {
+                match renumbered.get(SymbolIndex::of(relocation)).filter(|_| offset <= size) {
                     Some(Some(symbol)) => {
                         let addend = symbol.shift.wrapping_add_signed(relocation.r_addend.get(LE));
                         *relocation = elf::relocation(place, kind, symbol.index, addend);
@@ -46,15 +45,11 @@ impl Joined<'_> {
             }
         };
         if let Source::Section(section) = member.source {
-            copy(section as usize, object.relocations(section as usize), member.offset);
+            copy(section, object.relocations(section), member.offset);
         } else {
             let mut offset = member.offset;
-            for (_, record) in object.live_frames(&self.analysis.liveness[position].live) {
-                copy(
-                    record.source as usize,
-                    object.frame(record).1,
-                    offset.wrapping_sub(record.bytes.start.into()),
-                );
+            for (_, record) in object.live_frames(&self.analysis.liveness[object_index].live) {
+                copy(record.source, object.frame(record).1, offset.wrapping_sub(record.bytes.start.into()));
                 offset += record.bytes.len() as u64;
             }
         }

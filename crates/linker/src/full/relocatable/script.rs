@@ -1,7 +1,7 @@
 //! Runs a script under `-r`, where every section starts at zero and the location counter is an offset.
 
 use super::sections::{MAX_SIZE, Member, Sections, Source, too_large};
-use crate::base::id::PartId;
+use crate::base::id::{ObjectIndex, OutputSectionIndex, PartId};
 use crate::config::LinkConfig;
 use crate::config::parts::NO_PART;
 use crate::full::analysis::{Analysis, Definition};
@@ -58,9 +58,9 @@ fn sort(config: &LinkConfig, analysis: &Analysis, members: &mut [Member]) {
         let description = config.parts.description(members[0].part);
         let Some(description) = description.filter(|description| description.is_sorted()) else { continue };
         let sort_keys = |member: &Member| {
-            let object = &analysis.resolution.objects[member.file as usize];
+            let object = &analysis.resolution.objects[member.file];
             let name = match member.source {
-                Source::Section(section) => object.section_name(section as usize),
+                Source::Section(section) => object.section_name(section),
                 _ => &[],
             };
             (SortKeys::new(description, || Some(object.source), name, member.attributes.alignment), *member)
@@ -77,12 +77,12 @@ impl<'a> Pass<'a, '_> {
         self.registers.dot = 0;
         self.registers.assigned.clear();
         let mut parts = config.parts.descriptions().map(|(part, _)| part);
-        let mut index = 0;
+        let mut index = OutputSectionIndex(0);
         for statement in &config.parts.statements {
             self.run_statement(statement)?;
             if let Statement::Section(section) = statement {
                 self.lay_out(index, section, &mut parts)?;
-                index += 1;
+                index.0 += 1;
             }
         }
         Ok(())
@@ -90,7 +90,7 @@ impl<'a> Pass<'a, '_> {
 
     fn lay_out(
         &mut self,
-        index: usize,
+        index: OutputSectionIndex,
         script: &'a script::OutputSection,
         parts: &mut impl Iterator<Item = PartId>,
     ) -> Result<()> {
@@ -99,7 +99,7 @@ impl<'a> Pass<'a, '_> {
         let subalign = self.evaluate(&script.subalign, location)?;
         self.registers.fill = script.fill.as_ref().map(|fill| fill.pattern(self, location)).transpose()?;
         let dot_before = std::mem::take(&mut self.registers.dot);
-        self.registers.current = Some(SectionStart { id: index as u32, address: 0 });
+        self.registers.current = Some(SectionStart { id: index.0, address: 0 });
         let members = self.sections.outputs[index].members.clone();
         let (mut next, mut has_symbols) = (members.start, false);
         let mut place = |pass: &mut Self, part: PartId| {
@@ -138,16 +138,17 @@ impl<'a> Pass<'a, '_> {
     }
 
     fn input_symbol(&self, name: &str) -> Option<Value> {
-        let Definition { position, symbol_ref, symbol_section, value } = self.analysis.definition(name)?;
+        let Definition { object_index, symbol_ref, symbol_section, value } =
+            self.analysis.definition(name)?;
         let (source, offset) = match symbol_section {
-            SymbolSection::Section(section) => (Source::Section(section as u32), value),
-            SymbolSection::Common => (Source::Common(symbol_ref as u32), 0),
+            SymbolSection::Section(section) => (Source::Section(section), value),
+            SymbolSection::Common => (Source::Common(symbol_ref), 0),
             SymbolSection::Absolute | SymbolSection::Undefined => return Some(Value::absolute(value)),
         };
         let mut members = self.sections.members.iter();
-        let member = members.find(|member| member.file as usize == position && member.source == source)?;
+        let member = members.find(|member| member.file == object_index && member.source == source)?;
         Some(Value::in_section(
-            SectionStart { id: member.output, address: 0 },
+            SectionStart { id: member.output.0, address: 0 },
             member.offset.wrapping_add(offset),
         ))
     }
@@ -176,8 +177,13 @@ impl<'a> Interpreter<'a> for Pass<'a, '_> {
     fn put(&mut self, bytes: Vec<u8>) {
         if let Some(section) = self.registers.current.filter(|_| self.registers.is_final) {
             let source = Source::Literal(self.sections.literals.len() as u32);
-            let member = Member::new(0, source, SectionAttributes::DATA, bytes.len() as u64);
-            self.data.push(Member { output: section.id, offset: self.registers.dot, ..member });
+            let member =
+                Member::new(ObjectIndex::INTERNAL, source, SectionAttributes::DATA, bytes.len() as u64);
+            self.data.push(Member {
+                output: OutputSectionIndex(section.id),
+                offset: self.registers.dot,
+                ..member
+            });
             self.sections.literals.push(bytes);
         }
     }
@@ -212,9 +218,9 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn section(&self, name: &str) -> Option<SectionFacts> {
-        let (id, output) =
-            (0..).zip(&self.sections.outputs).find(|(_, output)| output.name == name.as_bytes())?;
-        let start = SectionStart { id, address: 0 };
+        let (index, output) =
+            self.sections.outputs.enumerated().find(|(_, output)| output.name == name.as_bytes())?;
+        let start = SectionStart { id: index.0, address: 0 };
         Some(SectionFacts {
             start,
             load_address: 0,

@@ -4,7 +4,8 @@
 //! drop them. A script takes what it matches of the rest, and what is left joins its namesakes.
 
 use super::script;
-use crate::base::id::PartId;
+use crate::base::id::{ObjectIndex, OutputSectionIndex, PartId, SectionIndex, SymbolRefIndex};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::base::key::Key;
 use crate::config::LinkConfig;
 use crate::config::parts::NO_PART;
@@ -25,14 +26,13 @@ use std::ops::Range;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Source {
-    /// The input section of this index.
-    Section(u32),
+    Section(SectionIndex),
     /// The group whose own section has this index.
-    Group(u32),
+    Group(SectionIndex),
     /// The file's live unwind records.
     EhFrame,
     /// Room for the common symbol of this mention.
-    Common(u32),
+    Common(SymbolRefIndex),
     /// These of [`Sections::literals`].
     Literal(u32),
 }
@@ -40,9 +40,9 @@ pub enum Source {
 /// A stretch of an output section.
 #[derive(Clone, Copy)]
 pub struct Member {
-    pub file: u32,
+    pub file: ObjectIndex,
     pub source: Source,
-    pub output: u32,
+    pub output: OutputSectionIndex,
     /// The script's description that took it, or [`NO_PART`].
     pub part: PartId,
     pub attributes: SectionAttributes,
@@ -70,27 +70,27 @@ pub struct OutputSection<'a> {
 /// A place in the output.
 #[derive(Clone, Copy)]
 pub struct Spot {
-    pub output: u32,
+    pub output: OutputSectionIndex,
     pub offset: u64,
 }
 
 /// Where one file's sections and common symbols are.
 #[derive(Default)]
 pub struct Spots {
-    pub sections: Vec<Option<Spot>>,
+    pub sections: IdVec<SectionIndex, Option<Spot>>,
     /// By mention. Sorted.
-    pub commons: Vec<(u32, Spot)>,
+    pub commons: Vec<(SymbolRefIndex, Spot)>,
 }
 
 #[derive(Default)]
 pub struct Sections<'a> {
     /// A script's come first.
-    pub outputs: Vec<OutputSection<'a>>,
+    pub outputs: IdVec<OutputSectionIndex, OutputSection<'a>>,
     /// In the order of the outputs.
     pub members: Vec<Member>,
     pub literals: Vec<Vec<u8>>,
     /// By object.
-    pub spots: Vec<Spots>,
+    pub spots: IdVec<ObjectIndex, Spots>,
     pub script_symbols: HashMap<String, Value>,
     /// The null header included.
     pub header_count: u32,
@@ -106,16 +106,25 @@ struct Applicant {
 }
 
 impl Member {
-    pub fn new(file: u32, source: Source, attributes: SectionAttributes, size: u64) -> Self {
-        Self { file, source, output: 0, part: NO_PART, attributes, offset: 0, size, relocation_count: 0 }
+    pub fn new(file: ObjectIndex, source: Source, attributes: SectionAttributes, size: u64) -> Self {
+        Self {
+            file,
+            source,
+            output: OutputSectionIndex(0),
+            part: NO_PART,
+            attributes,
+            offset: 0,
+            size,
+            relocation_count: 0,
+        }
     }
 
     /// For `SHF_LINK_ORDER`, the section of the same file that it goes with.
-    pub fn parent(&self, object: &Object) -> Option<usize> {
+    pub fn parent(&self, object: &Object) -> Option<SectionIndex> {
         let Source::Section(section) = self.source else { return None };
         self.attributes
             .has(elf::SHF_LINK_ORDER)
-            .then(|| object.headers[section as usize].sh_link.get(LE) as usize)
+            .then(|| SectionIndex(object.headers[section].sh_link.get(LE)))
     }
 }
 
@@ -132,20 +141,20 @@ pub fn keeps_groups(config: &LinkConfig) -> bool {
 /// The sections of a group that reach the output.
 pub fn group_members<'a>(
     object: &'a Object,
-    live: &'a [bool],
-    group: usize,
-) -> impl Iterator<Item = usize> + 'a {
+    live: &'a IdSlice<SectionIndex, bool>,
+    group: SectionIndex,
+) -> impl Iterator<Item = SectionIndex> + 'a {
     let words: &[elf::Word] = elf::records(object.contents(group));
-    let members = words.iter().skip(1).map(|word| word.get(LE) as usize);
+    let members = words.iter().skip(1).map(|word| SectionIndex(word.get(LE)));
     members.filter(|&member| live.get(member) == Some(&true))
 }
 
-fn applicants(config: &LinkConfig, analysis: &Analysis, position: usize) -> Vec<Applicant> {
-    let (object, live) = (&analysis.resolution.objects[position], &analysis.liveness[position].live);
-    let file = position as u32;
+fn applicants(config: &LinkConfig, analysis: &Analysis, file: ObjectIndex) -> Vec<Applicant> {
+    let (object, live) = (&analysis.resolution.objects[file], &analysis.liveness[file].live);
+
     let keeps_groups = keeps_groups(config);
     let mut all = Vec::new();
-    for (index, header) in object.headers.iter().enumerate() {
+    for (index, header) in object.headers.enumerated() {
         let section = object.sections[index];
         let (kind, entry_size) = (header.sh_type.get(LE), header.sh_entsize.get(LE));
         if kind == elf::SHT_GROUP && keeps_groups {
@@ -153,7 +162,7 @@ fn applicants(config: &LinkConfig, analysis: &Analysis, position: usize) -> Vec<
                 .map(|member| 1 + u64::from(!object.relocations(member).is_empty()));
             let size = 4 + 4 * words.sum::<u64>();
             let attributes = SectionAttributes { kind, flags: 0, alignment: 4, entry_size: 4 };
-            let member = Member::new(file, Source::Group(index as u32), attributes, size);
+            let member = Member::new(file, Source::Group(index), attributes, size);
             all.extend((size > 4).then_some(Applicant { member, name: b".group", key: None }));
         } else if live[index] {
             let is_alone = section.group != 0 && keeps_groups;
@@ -165,7 +174,7 @@ fn applicants(config: &LinkConfig, analysis: &Analysis, position: usize) -> Vec<
             let member = Member {
                 part: if is_alone { NO_PART } else { section.part },
                 relocation_count: object.relocations(index).len() as u32,
-                ..Member::new(file, Source::Section(index as u32), attributes, size)
+                ..Member::new(file, Source::Section(index), attributes, size)
             };
             let name = object.section_name(index);
             all.push(Applicant { member, name, key: (!is_alone).then(|| Key::of(name)) });
@@ -192,18 +201,18 @@ fn applicants(config: &LinkConfig, analysis: &Analysis, position: usize) -> Vec<
     if object.has_commons
         && (config.settings.define_common || config.commands.contains(&Command::ForceCommonAllocation))
     {
-        let won = analysis.object_resolutions[position].won();
+        let won = analysis.object_resolutions[file].won();
         for symbol_ref in
             won.filter(|&symbol_ref| object.symbol_refs[symbol_ref].ref_info.kind() == SymbolKind::Common)
         {
-            let resolved = analysis.resolved_symbols[object.symbol_refs[symbol_ref].symbol_id.index()];
+            let resolved = analysis.resolved_symbols[object.symbol_refs[symbol_ref].symbol_id];
             let attributes = SectionAttributes {
                 kind: elf::SHT_NOBITS,
                 flags: (elf::SHF_ALLOC | elf::SHF_WRITE).into(),
                 alignment: 1 << resolved.common_alignment_log,
                 entry_size: 0,
             };
-            let member = Member::new(file, Source::Common(symbol_ref as u32), attributes, resolved.size);
+            let member = Member::new(file, Source::Common(symbol_ref), attributes, resolved.size);
             all.extend(
                 part_of("COMMON", attributes)
                     .map(|part| Applicant::named(b".bss", Member { part, ..member })),
@@ -217,18 +226,18 @@ impl<'a> Sections<'a> {
     pub fn new(config: &'a LinkConfig, analysis: &Analysis, properties: &ObjectProperties) -> Result<Self> {
         let objects = &analysis.resolution.objects;
         let mut sections = Self::default();
-        let mut files: Vec<_> = (0..objects.len())
-            .into_par_iter()
-            .map(|position| applicants(config, analysis, position))
-            .collect();
+        let mut files: Vec<_> =
+            objects.par_indexes().map(|object_index| applicants(config, analysis, object_index)).collect();
         files[0].extend(sections.notes(config, properties));
         sections.choose_outputs(config, objects, files);
         sections.members.par_sort_by_key(|member| (member.output, member.part));
         sections.find_members();
 
         let scripted = config.parts.output_sections().count();
-        sections.outputs[scripted..]
+        sections
+            .outputs
             .iter_mut()
+            .skip(scripted)
             .try_for_each(|output| {
                 let members = &mut sections.members[output.members.clone()];
                 output.size = members.iter_mut().try_fold(0, |end, member| member.place(end, None))?;
@@ -254,8 +263,12 @@ impl<'a> Sections<'a> {
         let all = tables.map(|(table, bytes)| (table.section_name(), table.attributes(), bytes)).chain(stack);
         let apply = |(name, attributes, bytes): (&'static str, SectionAttributes, Vec<u8>)| {
             let part = config.parts.destination(name.as_bytes(), attributes.flags, None)?.part;
-            let member =
-                Member::new(0, Source::Literal(self.literals.len() as u32), attributes, bytes.len() as u64);
+            let member = Member::new(
+                ObjectIndex::INTERNAL,
+                Source::Literal(self.literals.len() as u32),
+                attributes,
+                bytes.len() as u64,
+            );
             self.literals.push(bytes);
             Some(Applicant::named(name.as_bytes(), Member { part, ..member }))
         };
@@ -265,23 +278,23 @@ impl<'a> Sections<'a> {
     fn choose_outputs(&mut self, config: &'a LinkConfig, objects: &[Object], files: Vec<Vec<Applicant>>) {
         let count = files.iter().map(Vec::len).sum();
         self.members.reserve_exact(count);
-        self.outputs.reserve(count);
+        self.outputs.reserve_exact(count);
         let mut by_name = HashMap::default();
         let mut by_statement = Vec::new();
         for statement in &config.parts.statements {
-            by_statement.push(self.outputs.len() as u32);
+            by_statement.push(self.outputs.next_index());
             if let Statement::Section(section) = statement {
                 let name = section.name.as_bytes();
-                by_name.entry(Key::of(name)).or_insert(self.outputs.len() as u32);
+                by_name.entry(Key::of(name)).or_insert(self.outputs.next_index());
                 self.outputs.push(OutputSection { name, ..OutputSection::default() });
             }
         }
-        let mut by_section = Vec::new();
+        let mut by_section = IdVec::default();
         for (object, applicants) in objects.iter().zip(files) {
             by_section.clear();
-            by_section.resize(object.sections.len(), 0);
+            by_section.extend(object.sections.iter().map(|_| 0));
             for Applicant { mut member, name, key } in applicants {
-                let next = self.outputs.len() as u32;
+                let next = self.outputs.next_index();
                 let parent = member.parent(object).and_then(|parent| by_section.get(parent));
                 member.output = match (config.parts.description(member.part), key) {
                     (Some(description), _) => by_statement[description.statement],
@@ -294,7 +307,7 @@ impl<'a> Sections<'a> {
                     self.outputs.push(OutputSection { name, ..OutputSection::default() });
                 }
                 if let Source::Section(section) = member.source {
-                    by_section[section as usize] = member.output + 1;
+                    by_section[section] = member.output.0 + 1;
                 }
                 self.members.push(member);
             }
@@ -304,7 +317,7 @@ impl<'a> Sections<'a> {
     pub fn find_members(&mut self) {
         let mut start = 0;
         for members in self.members.chunk_by(|a, b| a.output == b.output) {
-            self.outputs[members[0].output as usize].members = start..start + members.len();
+            self.outputs[members[0].output].members = start..start + members.len();
             start += members.len();
         }
     }
@@ -328,15 +341,14 @@ impl<'a> Sections<'a> {
         }
     }
 
-    fn find_spots(&mut self, objects: &[Object]) {
-        let empty =
-            |object: &Object| Spots { sections: vec![None; object.sections.len()], commons: Vec::new() };
+    fn find_spots(&mut self, objects: &IdSlice<ObjectIndex, Object>) {
+        let empty = |object: &Object| Spots { sections: object.sections.map_to(None), commons: Vec::new() };
         self.spots = objects.par_iter().map(empty).collect();
         for member in &self.members {
-            let (object, spots) = (&objects[member.file as usize], &mut self.spots[member.file as usize]);
+            let (object, spots) = (&objects[member.file], &mut self.spots[member.file]);
             let spot = Spot { output: member.output, offset: member.offset };
             match member.source {
-                Source::Section(index) | Source::Group(index) => spots.sections[index as usize] = Some(spot),
+                Source::Section(index) | Source::Group(index) => spots.sections[index] = Some(spot),
                 Source::EhFrame => {
                     let sections = spots.sections.iter_mut().zip(&object.sections);
                     sections

@@ -2,7 +2,10 @@
 
 use super::Joined;
 use super::sections::{Sections, Spot, group_members, keeps_groups};
-use crate::base::id::FileId;
+use crate::base::id::{
+    FileId, ObjectIndex, OutputSectionIndex, SectionIndex, SymbolId, SymbolIndex, SymbolRefIndex,
+};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
 use crate::full::analysis::Analysis;
 use crate::model::object::{Object, SymbolSection};
@@ -26,9 +29,8 @@ pub struct Renumbered {
 /// The symbols that one file lists.
 #[derive(Default)]
 pub struct Listing {
-    /// Symbols, and mentions.
-    pub locals: Vec<u32>,
-    pub globals: Vec<u32>,
+    pub locals: Vec<SymbolIndex>,
+    pub globals: Vec<SymbolRefIndex>,
     pub first_local: u32,
     pub first_global: u32,
     /// Where the names of each kind start in `.strtab`.
@@ -38,9 +40,9 @@ pub struct Listing {
 
 pub struct Symbols {
     /// By object.
-    pub listings: Vec<Listing>,
+    pub listings: IdVec<ObjectIndex, Listing>,
     /// By object, then by symbol. `None` if it went with its section.
-    pub renumbered: Vec<Vec<Option<Renumbered>>>,
+    pub renumbered: IdVec<ObjectIndex, IdVec<SymbolIndex, Option<Renumbered>>>,
     pub first_global: u32,
     pub count: u32,
     pub names_size: u64,
@@ -50,27 +52,34 @@ pub struct Symbols {
 pub type Entry = (elf::Symbol, Option<u32>);
 
 /// By symbol: whether the output's relocations or groups need it. Debug info keeps no global.
-fn referenced(config: &LinkConfig, object: &Object, live: &[bool]) -> Vec<bool> {
-    let mut is_referenced = vec![false; object.symbols.len()];
-    let mut mark = |relocations: &[Relocation], end: usize| {
-        for relocation in relocations {
-            if let Some(flag) = is_referenced[..end].get_mut(relocation.r_sym(LE, false) as usize) {
-                *flag = true;
-            }
+fn referenced(
+    config: &LinkConfig,
+    object: &Object,
+    live: &IdSlice<SectionIndex, bool>,
+) -> IdVec<SymbolIndex, bool> {
+    let mut is_referenced = object.symbols.map_to(false);
+    let mut mark = |relocations: &[Relocation], end: SymbolIndex| {
+        for symbol in relocations.iter().map(SymbolIndex::of).filter(|&symbol| symbol < end) {
+            is_referenced[symbol] = true;
         }
     };
-    for section in (0..live.len()).filter(|&section| live[section]) {
+    for section in live.indexes().filter(|&section| live[section]) {
         let is_loaded = object.sections[section].kind.is_allocated();
-        mark(object.relocations(section), if is_loaded { object.symbols.len() } else { object.first_global });
+        mark(
+            object.relocations(section),
+            if is_loaded { object.symbols.next_index() } else { object.first_global },
+        );
     }
-    object.live_frames(live).for_each(|(_, record)| mark(object.frame(record).1, object.symbols.len()));
+    object
+        .live_frames(live)
+        .for_each(|(_, record)| mark(object.frame(record).1, object.symbols.next_index()));
     let keeps_groups = keeps_groups(config);
-    for (index, header) in object.headers.iter().enumerate() {
+    for (index, header) in object.headers.enumerated() {
         if header.sh_type.get(LE) == elf::SHT_GROUP
             && keeps_groups
             && group_members(object, live, index).next().is_some()
         {
-            is_referenced[header.sh_info.get(LE) as usize] = true;
+            is_referenced[SymbolIndex(header.sh_info.get(LE))] = true;
         }
     }
     is_referenced
@@ -81,53 +90,57 @@ impl Symbols {
         let (objects, settings) = (&analysis.resolution.objects, config.settings);
         let discard = if settings.strip == Strip::All { Discard::All } else { settings.discard };
         // By name: first whether anything refers to it, and then its index.
-        let indexes: Vec<AtomicU32> = bytemuck::zeroed_vec(analysis.resolved_symbols.len());
-        let mut is_referenced = Vec::new();
+        let indexes: IdVec<SymbolId, AtomicU32> =
+            bytemuck::zeroed_vec(analysis.resolved_symbols.len()).into();
+        let mut is_referenced = IdVec::default();
         if settings.gc_sections || matches!(discard, Discard::All | Discard::Temporary) {
             is_referenced.par_extend(objects.par_iter().zip(&analysis.liveness).map(|(object, liveness)| {
                 let flags = referenced(config, object, &liveness.live);
-                let symbol_refs = object.symbol_refs.iter().zip(&flags[object.first_global..]);
+                let symbol_refs = object.symbol_refs.iter().zip(flags.starting_at(object.first_global));
                 let used = symbol_refs.filter(|&(_, &flag)| flag || object.id == FileId::INTERNAL);
-                used.for_each(|(symbol_ref, _)| indexes[symbol_ref.symbol_id.index()].store(1, Relaxed));
+                used.for_each(|(symbol_ref, _)| indexes[symbol_ref.symbol_id].store(1, Relaxed));
                 flags
             }));
         }
 
-        let list = |(position, object): (usize, &Object)| {
+        let list = |(object_index, object): (ObjectIndex, &Object)| {
             let is_placed =
-                |section| sections.spots[position].sections.get(section).is_some_and(Option::is_some);
+                |section| sections.spots[object_index].sections.get(section).is_some_and(Option::is_some);
             let mut listing = Listing::default();
-            for symbol in (1..object.first_global)
+            for symbol in object
+                .local_symbols()
+                .indexes()
+                .skip(1)
                 .filter(|&symbol| object.symbols[symbol].st_type() != elf::STT_SECTION)
             {
                 if matches!(object.symbol_section(symbol), SymbolSection::Section(section) if !is_placed(section))
                 {
                     continue;
                 }
-                let text = object.symbol_name(symbol);
-                if !is_discarded(discard, text, false) || is_referenced[position][symbol] {
-                    listing.locals.push(symbol as u32);
-                    listing.local_names += text.len() as u64 + 1;
+                let name = object.symbol_name(symbol);
+                if !is_discarded(discard, name, false) || is_referenced[object_index][symbol] {
+                    listing.locals.push(symbol);
+                    listing.local_names += name.len() as u64 + 1;
                 }
             }
-            for symbol_ref in analysis.object_resolutions[position]
+            for symbol_ref in analysis.object_resolutions[object_index]
                 .won()
-                .filter(|&symbol_ref| symbol_ref < object.global_count())
+                .filter(|&symbol_ref| object.global_refs().has_index(symbol_ref))
             {
                 let is_garbage = settings.gc_sections
-                    && indexes[object.symbol_refs[symbol_ref].symbol_id.index()].load(Relaxed) == 0
-                    && match object.symbol_section(object.first_global + symbol_ref) {
+                    && indexes[object.symbol_refs[symbol_ref].symbol_id].load(Relaxed) == 0
+                    && match object.symbol_section(object.symbol_of(symbol_ref)) {
                         SymbolSection::Section(section) => !is_placed(section),
                         symbol_section => symbol_section == SymbolSection::Undefined,
                     };
                 if !is_garbage {
-                    listing.globals.push(symbol_ref as u32);
+                    listing.globals.push(symbol_ref);
                     listing.global_names += object.symbol_ref_name(symbol_ref).len() as u64 + 1;
                 }
             }
             listing
         };
-        let mut listings: Vec<Listing> = objects.par_iter().enumerate().map(list).collect();
+        let mut listings: IdVec<ObjectIndex, Listing> = objects.par_enumerated().map(list).collect();
 
         let (mut count, mut names_size) = (sections.symbol_count, 1);
         for listing in &mut listings {
@@ -147,12 +160,12 @@ impl Symbols {
         indexes.par_iter().for_each(|index| index.store(0, Relaxed));
         objects.par_iter().zip(&listings).for_each(|(object, listing)| {
             for (&symbol_ref, index) in listing.globals.iter().zip(listing.first_global..) {
-                indexes[object.symbol_refs[symbol_ref as usize].symbol_id.index()].store(index, Relaxed);
+                indexes[object.symbol_refs[symbol_ref].symbol_id].store(index, Relaxed);
             }
         });
-        let renumbered = (0..objects.len())
-            .into_par_iter()
-            .map(|position| renumber(analysis, sections, position, &listings[position], &indexes))
+        let renumbered = objects
+            .par_indexes()
+            .map(|object_index| renumber(analysis, sections, object_index, &listings[object_index], &indexes))
             .collect();
         Ok(Self { listings, renumbered, first_global, count, names_size })
     }
@@ -161,36 +174,32 @@ impl Symbols {
 fn renumber(
     analysis: &Analysis,
     sections: &Sections,
-    position: usize,
+    object_index: ObjectIndex,
     listing: &Listing,
-    indexes: &[AtomicU32],
-) -> Vec<Option<Renumbered>> {
+    indexes: &IdSlice<SymbolId, AtomicU32>,
+) -> IdVec<SymbolIndex, Option<Renumbered>> {
     let resolution = &analysis.resolution;
-    let object = &resolution.objects[position];
+    let object = &resolution.objects[object_index];
     let plain = |index| Some(Renumbered { index, shift: 0 });
-    let mut all = Vec::with_capacity(object.symbols.len());
-    all.extend((0..object.first_global).map(|symbol| match object.symbol_section(symbol) {
-        _ if symbol == 0 => plain(0),
+    let mut all = IdVec::with_capacity(object.symbols.len());
+    all.extend(object.local_symbols().indexes().map(|symbol| match object.symbol_section(symbol) {
+        _ if symbol == SymbolIndex::NONE => plain(0),
         SymbolSection::Section(section) if object.symbols[symbol].st_type() == elf::STT_SECTION => {
-            let spot = (*sections.spots[position].sections.get(section)?)?;
+            let spot = (*sections.spots[object_index].sections.get(section)?)?;
             let shift = spot.offset.wrapping_add(object.symbols[symbol].st_value.get(LE));
-            Some(Renumbered { index: sections.outputs[spot.output as usize].symbol, shift })
+            Some(Renumbered { index: sections.outputs[spot.output].symbol, shift })
         }
         _ => None,
     }));
-    listing
-        .locals
-        .iter()
-        .zip(listing.first_local..)
-        .for_each(|(&symbol, index)| all[symbol as usize] = plain(index));
-    all.extend(object.symbol_refs[..object.global_count()].iter().map(|symbol_ref| {
-        let index = match indexes[symbol_ref.symbol_id.index()].load(Relaxed) {
+    listing.locals.iter().zip(listing.first_local..).for_each(|(&symbol, index)| all[symbol] = plain(index));
+    all.extend(object.global_refs().iter().map(|symbol_ref| {
+        let index = match indexes[symbol_ref.symbol_id].load(Relaxed) {
             // `NAME@VERSION` is listed as the `NAME@@VERSION` that it stands for.
             0 => {
-                let (winner, alias) = resolution.winner(symbol_ref.symbol_id)?;
-                let winner = &resolution.objects[winner];
-                let own = (winner.symbol_refs[alias].symbol as usize).checked_sub(winner.first_global)?;
-                indexes[winner.symbol_refs[own].symbol_id.index()].load(Relaxed)
+                let alias = resolution.winner(symbol_ref.symbol_id)?;
+                let winner = &resolution.objects[alias.object];
+                let own = winner.symbol_ref_of(winner.symbol_refs[alias.symbol_ref].symbol)?;
+                indexes[winner.symbol_refs[own].symbol_id].load(Relaxed)
             }
             index => index,
         };
@@ -202,50 +211,50 @@ fn renumber(
 impl Joined<'_> {
     fn entry_at(&self, mut symbol: elf::Symbol, spot: Spot) -> Entry {
         symbol.st_value.set(LE, symbol.st_value.get(LE).wrapping_add(spot.offset));
-        (symbol, Some(self.sections.outputs[spot.output as usize].header))
+        (symbol, Some(self.sections.outputs[spot.output].header))
     }
 
-    pub(super) fn local_entry(&self, position: usize, index: usize) -> Entry {
-        let object = &self.analysis.resolution.objects[position];
+    pub(super) fn local_entry(&self, object_index: ObjectIndex, index: SymbolIndex) -> Entry {
+        let object = &self.analysis.resolution.objects[object_index];
         let spot = match object.symbol_section(index) {
-            SymbolSection::Section(section) => self.sections.spots[position].sections[section],
+            SymbolSection::Section(section) => self.sections.spots[object_index].sections[section],
             _ => None,
         };
         spot.map_or((object.symbols[index], None), |spot| self.entry_at(object.symbols[index], spot))
     }
 
     /// A hidden symbol stays global: only the final link knows who else needs it.
-    pub(super) fn global_entry(&self, position: usize, symbol_ref: usize) -> Entry {
+    pub(super) fn global_entry(&self, object_index: ObjectIndex, symbol_ref: SymbolRefIndex) -> Entry {
         let resolution = &self.analysis.resolution;
-        let (object, spots) = (&resolution.objects[position], &self.sections.spots[position]);
+        let (object, spots) = (&resolution.objects[object_index], &self.sections.spots[object_index]);
         let (symbol_id, symbol_kind) =
             (object.symbol_refs[symbol_ref].symbol_id, object.symbol_refs[symbol_ref].ref_info.final_kind());
         let reference_flags = resolution.slot(symbol_id).reference_flags();
         let mut symbol = *object.elf_symbol(symbol_ref);
         symbol.st_other = symbol.st_other & !3 | reference_flags.visibility();
 
-        let text = object.symbol_ref_name(symbol_ref);
-        let assigned = self.config.script_symbols.definition(text).and_then(|definition| {
-            Some((definition.visibility, *self.sections.script_symbols.get(str::from_utf8(text).ok()?)?))
+        let name = object.symbol_ref_name(symbol_ref);
+        let assigned = self.config.script_symbols.definition(name).and_then(|definition| {
+            Some((definition.visibility, *self.sections.script_symbols.get(str::from_utf8(name).ok()?)?))
         });
         if let Some((visibility, value)) = assigned {
             let other = if visibility == elf::STV_DEFAULT { symbol.st_other } else { visibility };
             let info = elf::symbol_info(elf::STB_GLOBAL, elf::STT_NOTYPE);
-            let section = value.section().map(|section| self.sections.outputs[section.id as usize].header);
+            let section =
+                value.section().map(|section| self.sections.outputs[OutputSectionIndex(section.id)].header);
             return (
                 elf::symbol(0, info, other, elf::SHN_ABS, value.address, 0),
                 section.filter(|&header| header != 0),
             );
         }
-        match object.symbol_section(object.first_global + symbol_ref) {
+        match object.symbol_section(object.symbol_of(symbol_ref)) {
             SymbolSection::Section(section) if let Some(spot) = spots.sections[section] => {
                 self.entry_at(symbol, spot)
             }
             SymbolSection::Common => {
-                let resolved = self.analysis.resolved_symbols[symbol_id.index()];
+                let resolved = self.analysis.resolved_symbols[symbol_id];
                 symbol.st_size.set(LE, resolved.size);
-                let found =
-                    spots.commons.binary_search_by_key(&(symbol_ref as u32), |&(symbol_ref, _)| symbol_ref);
+                let found = spots.commons.binary_search_by_key(&symbol_ref, |&(symbol_ref, _)| symbol_ref);
                 symbol.st_value.set(LE, if found.is_ok() { 0 } else { 1 << resolved.common_alignment_log });
                 let Ok(found) = found else { return (symbol, None) };
                 symbol.st_info = elf::symbol_info(symbol.st_bind(), elf::STT_OBJECT);

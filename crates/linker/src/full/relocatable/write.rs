@@ -3,11 +3,13 @@
 use super::Joined;
 use super::sections::{MAX_SIZE, Member, OutputSection, Source, group_members, too_large};
 use super::symbols::Entry;
+use crate::base::id::{ObjectIndex, OutputSectionIndex, SymbolIndex};
 use crate::base::output;
 use crate::base::parallel::in_order;
 use crate::model::attributes::SectionAttributes;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::options::BuildId;
+use crate::stages::layout::listing;
 use crate::stages::synthetic::{headers, notes};
 use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
@@ -25,11 +27,11 @@ const TABLE_NAMES: [&[u8]; 4] = [b".symtab", b".strtab", b".shstrtab", b".symtab
 #[derive(Clone, Copy)]
 enum Listed {
     Sections,
-    Locals(u32),
-    Globals(u32),
+    Locals(ObjectIndex),
+    Globals(ObjectIndex),
 }
 
-/// A stretch of the file that is rendered in one go. Numbers are indexes of members or outputs.
+/// A stretch of the file that is rendered in one go. Plain numbers are indexes of members or headers.
 #[derive(Clone, Copy)]
 enum Span {
     Contents(u32),
@@ -37,7 +39,7 @@ enum Span {
     Symbols(Listed),
     ExtendedIndexes(Listed),
     Strtab(Listed),
-    SectionName(u32),
+    SectionName(OutputSectionIndex),
     TableNames,
     Headers(u32),
 }
@@ -94,7 +96,7 @@ impl Joined<'_> {
             _ => false,
         };
         if let Some(member) = self.sections.members.iter().find(is_build_id) {
-            let header = &plan.headers[self.sections.outputs[member.output as usize].header as usize];
+            let header = &plan.headers[self.sections.outputs[member.output].header as usize];
             let id = notes::build_id(
                 &self.config.settings.build_id,
                 digests.into_iter().fold(0, u128::wrapping_add),
@@ -114,7 +116,7 @@ impl Joined<'_> {
             headers: vec![elf::null_section_header(); table as usize + table_count],
             end: size_of::<elf::FileHeader>() as u64,
         };
-        let outputs = || (0..).zip(&sections.outputs).filter(|(_, output)| !output.is_dropped);
+        let outputs = || sections.outputs.enumerated().filter(|(_, output)| !output.is_dropped);
         // Debug sections are last, where compressing them moves nothing else.
         let is_debug = |output: &OutputSection| output.name.starts_with(b".debug");
         outputs()
@@ -132,7 +134,7 @@ impl Joined<'_> {
             }
         }
 
-        let listings = || (0..).zip(&symbols.listings);
+        let listings = || symbols.listings.enumerated();
         let listed: Vec<_> = [(Listed::Sections, 0, 0)]
             .into_iter()
             .chain(listings().map(|(file, own)| (Listed::Locals(file), own.first_local, own.local_names)))
@@ -211,15 +213,14 @@ impl Joined<'_> {
     fn plan_contents(&self, output: &OutputSection, plan: &mut Plan) {
         let Self { sections, symbols, .. } = self;
         let links = |member: &Member| {
-            let file = member.file as usize;
+            let file = member.file;
             let object = &self.analysis.resolution.objects[file];
             if let Source::Group(group) = member.source {
-                let signature =
-                    symbols.renumbered[file][object.headers[group as usize].sh_info.get(LE) as usize];
+                let signature = symbols.renumbered[file][SymbolIndex(object.headers[group].sh_info.get(LE))];
                 return Some((sections.header_count, signature?.index));
             }
             let parent = (*sections.spots[file].sections.get(member.parent(object)?)?)?;
-            Some((sections.outputs[parent.output as usize].header, 0))
+            Some((sections.outputs[parent.output].header, 0))
         };
         let members = &sections.members[output.members.clone()];
         let links = members.iter().find_map(links).unwrap_or_default();
@@ -252,7 +253,7 @@ impl Joined<'_> {
             }),
             Span::Strtab(listed) => self.for_each_name(listed, |_, name| add_name(name)),
             Span::SectionName(index) => {
-                let output = &self.sections.outputs[index as usize];
+                let output = &self.sections.outputs[index];
                 out.extend_from_slice(if output.relocation_count > 0 { RELOCATION_PREFIX } else { &[] });
                 out.extend_from_slice(output.name);
                 out.push(0);
@@ -270,26 +271,26 @@ impl Joined<'_> {
     fn render_member(&self, index: usize, out: &mut Vec<u8>) {
         let sections = &self.sections;
         let member = &sections.members[index];
-        let file = member.file as usize;
+        let file = member.file;
         let (object, live) = (&self.analysis.resolution.objects[file], &self.analysis.liveness[file].live);
         let start = out.len();
         match member.source {
-            Source::Section(section) => out.extend_from_slice(object.contents(section as usize)),
+            Source::Section(section) => out.extend_from_slice(object.contents(section)),
             Source::Literal(literal) => out.extend_from_slice(&sections.literals[literal as usize]),
             Source::Common(_) => {}
             Source::Group(group) => {
-                out.extend_from_slice(&object.contents(group as usize)[..4]);
-                for spot in group_members(object, live, group as usize)
+                out.extend_from_slice(&object.contents(group)[..4]);
+                for spot in group_members(object, live, group)
                     .filter_map(|member| sections.spots[file].sections[member])
                 {
-                    let output = &sections.outputs[spot.output as usize];
+                    let output = &sections.outputs[spot.output];
                     let last = output.header + u32::from(output.relocation_count > 0);
                     out.extend((output.header..=last).flat_map(u32::to_le_bytes));
                 }
             }
             Source::EhFrame => object.copy_frames(live, out, |_, _, _| {}),
         }
-        let output = &sections.outputs[member.output as usize];
+        let output = &sections.outputs[member.output];
         let no_operation =
             output.attributes.has(elf::SHF_EXECINSTR).then_some(self.config.arch.abi().no_operation);
         if let Some(pattern) =
@@ -302,18 +303,17 @@ impl Joined<'_> {
     }
 
     /// Calls `visit` with each symbol or mention, and its name.
-    fn for_each_name(&self, listed: Listed, mut visit: impl FnMut(usize, &[u8])) {
+    fn for_each_name(&self, listed: Listed, mut visit: impl FnMut(listing::Entry, &[u8])) {
         let (Listed::Locals(file) | Listed::Globals(file)) = listed else { return };
-        let (object, listing) =
-            (&self.analysis.resolution.objects[file as usize], &self.symbols.listings[file as usize]);
+        let (object, listing) = (&self.analysis.resolution.objects[file], &self.symbols.listings[file]);
         if matches!(listed, Listed::Locals(_)) {
             listing
                 .locals
                 .iter()
-                .for_each(|&symbol| visit(symbol as usize, object.symbol_name(symbol as usize)));
+                .for_each(|&symbol| visit(listing::Entry::Local(symbol), object.symbol_name(symbol)));
         } else {
             listing.globals.iter().for_each(|&symbol_ref| {
-                visit(symbol_ref as usize, object.symbol_ref_name(symbol_ref as usize))
+                visit(listing::Entry::Global(symbol_ref), object.symbol_ref_name(symbol_ref))
             });
         }
     }
@@ -325,14 +325,18 @@ impl Joined<'_> {
             let named = self.sections.outputs.iter().filter(|output| output.symbol != 0);
             return named.for_each(|output| visit((symbol, Some(output.header))));
         };
-        let (file, is_local) = (file as usize, matches!(listed, Listed::Locals(_)));
+        let is_local = matches!(listed, Listed::Locals(_));
         let listing = &self.symbols.listings[file];
-        let mut name = if is_local { listing.local_names } else { listing.global_names } as u32;
-        self.for_each_name(listed, |index, text| {
-            let mut entry =
-                if is_local { self.local_entry(file, index) } else { self.global_entry(file, index) };
-            entry.0.st_name.set(LE, name);
-            name += text.len() as u32 + 1;
+        let mut name_offset = if is_local { listing.local_names } else { listing.global_names } as u32;
+        self.for_each_name(listed, |input, name| {
+            let mut entry = match input {
+                listing::Entry::Local(symbol) => self.local_entry(file, symbol),
+                listing::Entry::Hidden(symbol_ref) | listing::Entry::Global(symbol_ref) => {
+                    self.global_entry(file, symbol_ref)
+                }
+            };
+            entry.0.st_name.set(LE, name_offset);
+            name_offset += name.len() as u32 + 1;
             visit(entry);
         });
     }

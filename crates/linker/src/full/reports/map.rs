@@ -1,7 +1,8 @@
 //! `-Map`, `--cref` and `--print-memory-usage`, in the forms that readers of GNU ld's expect.
 
 use super::extractions;
-use crate::base::id::FileId;
+use crate::base::id::{FileId, ObjectIndex, OutputSectionIndex};
+use crate::base::id_vec::IdVec;
 use crate::config::LinkConfig;
 use crate::full::analysis::Analysis;
 use crate::full::link::Link;
@@ -9,13 +10,13 @@ use crate::model::object::SymbolSection;
 use crate::model::symbol::SymbolFlags;
 use crate::model::symbol_ref::SymbolKind;
 use crate::model::synthetic_section::SyntheticSection;
-use crate::stages::layout::chunks::{Chunk, Content};
+use crate::stages::layout::chunks::{Chunk, ChunkKind};
 use crate::stages::layout::regions::Usage;
 use rayon::prelude::*;
 use std::fmt::Write as _;
 
 /// Lines of the map, after their output section and their address.
-type FdeEntry = (usize, u64, String);
+type Row = (OutputSectionIndex, u64, String);
 
 pub fn map(config: &LinkConfig, link: &Link) -> String {
     let layout = &link.layout;
@@ -31,11 +32,11 @@ pub fn map(config: &LinkConfig, link: &Link) -> String {
 
     let mut rows = linker_rows(link);
     rows.par_extend(
-        (0..link.file_layouts.len()).into_par_iter().flat_map_iter(|at| file_rows(config, link, at)),
+        link.file_layouts.par_indexes().flat_map_iter(|object_index| file_rows(config, link, object_index)),
     );
     rows.par_sort_by_key(|&(section, address, _)| (section, address));
     let mut rows = rows.into_iter().peekable();
-    for (index, section) in layout.sections.iter().enumerate() {
+    for (index, section) in layout.sections.enumerated() {
         if section.has_header() {
             let name = column(&String::from_utf8_lossy(&section.name), 16);
             _ = write!(text, "\n{name}{:#018x} {:#10x}", section.address, section.size);
@@ -66,33 +67,32 @@ fn symbol_line(address: u64, name: &str) -> String {
 }
 
 /// The scripts' symbols, and the tables that no file has a share of.
-fn linker_rows(link: &Link) -> Vec<FdeEntry> {
+fn linker_rows(link: &Link) -> Vec<Row> {
     let layout = &link.layout;
     let symbols = layout.script_symbols.iter().map(|(name, address, section)| {
-        (section.unwrap_or(usize::MAX), *address, symbol_line(*address, name))
+        (section.unwrap_or(OutputSectionIndex(u32::MAX)), *address, symbol_line(*address, name))
     });
-    let is_shared = |table: SyntheticSection| {
+    let has_chunks = |table: SyntheticSection| {
         link.file_layouts.iter().any(|file_layout| file_layout.table(table).is_some())
     };
-    let tables = SyntheticSection::ALL.iter().filter(|&&table| layout.has(table) && !is_shared(table));
+    let tables = SyntheticSection::ALL.iter().filter(|&&table| layout.has(table) && !has_chunks(table));
     let tables = tables.filter_map(|&table| {
         let address = layout.table_address(table);
         let line = chunk_line(table.section_name(), address, layout.table_size(table), "<linker>");
-        Some((layout.part_extent(table.part()).section? as usize, address, line))
+        Some((layout.part_extent(table.part()).section?, address, line))
     });
     symbols.chain(tables).collect()
 }
 
 /// One file's chunks, each with the global symbols that are in it.
-fn file_rows(config: &LinkConfig, link: &Link, position: usize) -> Vec<FdeEntry> {
-    let file = link.view(position);
+fn file_rows(config: &LinkConfig, link: &Link, object_index: ObjectIndex) -> Vec<Row> {
+    let file = link.view(object_index);
     let (object, source) = (file.object, file.object.source.to_string());
     let placed = file.object_resolution.won().filter_map(|symbol_ref| {
-        let resolved = link.analysis.resolved_symbols[object.symbol_refs[symbol_ref].symbol_id.index()];
+        let resolved = link.analysis.resolved_symbols[object.symbol_refs[symbol_ref].symbol_id];
         let is_own = object.symbol_refs[symbol_ref].ref_info.kind() != SymbolKind::Alias
             && resolved.flags & (SymbolFlags::PLACED | SymbolFlags::LINKER) == SymbolFlags::PLACED;
-        let SymbolSection::Section(section) =
-            object.symbol_section(object.symbol_refs[symbol_ref].symbol as usize)
+        let SymbolSection::Section(section) = object.symbol_section(object.symbol_refs[symbol_ref].symbol)
         else {
             return None;
         };
@@ -113,8 +113,8 @@ fn file_rows(config: &LinkConfig, link: &Link, position: usize) -> Vec<FdeEntry>
         let mut add = |address, symbol_ref| {
             lines += &symbol_line(address, &config.show(object.symbol_ref_name(symbol_ref)))
         };
-        if chunk.content == Content::CommonOrCopy {
-            add(address, chunk.index as usize);
+        if let ChunkKind::CommonOrCopy(symbol_ref) = chunk.kind {
+            add(address, symbol_ref);
         }
         let first = symbols.partition_point(|symbol| Some(symbol.0) < section);
         for &(_, address, symbol_ref) in
@@ -122,32 +122,29 @@ fn file_rows(config: &LinkConfig, link: &Link, position: usize) -> Vec<FdeEntry>
         {
             add(address, symbol_ref);
         }
-        Some((link.layout.part_extent(chunk.part).section? as usize, address, lines))
+        Some((link.layout.part_extent(chunk.part).section?, address, lines))
     };
-    link.file_layouts[position].chunks.iter().filter(|chunk| chunk.size > 0).filter_map(row).collect()
+    link.file_layouts[object_index].chunks.iter().filter(|chunk| chunk.size > 0).filter_map(row).collect()
 }
 
 /// Each name that an object mentions: the file that defines it, then the others.
 pub fn cross_references(config: &LinkConfig, analysis: &Analysis) -> String {
     let resolution = &analysis.resolution;
-    let objects = resolution.objects.iter().enumerate();
+    let objects = resolution.objects.enumerated();
     let mut uses = Vec::new();
-    for (position, object) in
+    for (object_index, object) in
         objects.filter(|(_, file)| file.id != FileId::INTERNAL && file.library.is_none())
     {
-        uses.extend(
-            object.symbol_refs[..object.global_count()]
-                .iter()
-                .map(|symbol_ref| (symbol_ref.symbol_id, position)),
-        );
+        uses.extend(object.global_refs().iter().map(|symbol_ref| (symbol_ref.symbol_id, object_index)));
     }
     uses.par_sort_unstable();
-    let files: Vec<String> = resolution.objects.iter().map(|object| object.source.to_string()).collect();
+    let files: IdVec<ObjectIndex, String> =
+        resolution.objects.iter().map(|object| object.source.to_string()).collect();
     let entries = uses.par_chunk_by(|a, b| a.0 == b.0).filter_map(|uses| {
-        let (winner, symbol_ref) = resolution.winner(uses[0].0)?;
-        let name = config.show(resolution.objects[winner].symbol_ref_name(symbol_ref));
-        let mut lines = format!("{name:49} {}\n", files[winner]);
-        for &(_, user) in uses.iter().filter(|&&(_, user)| user != winner) {
+        let winner = resolution.winner(uses[0].0)?;
+        let name = config.show(resolution.name(winner));
+        let mut lines = format!("{name:49} {}\n", files[winner.object]);
+        for &(_, user) in uses.iter().filter(|&&(_, user)| user != winner.object) {
             _ = writeln!(lines, "{:50}{}", "", files[user]);
         }
         Some(lines)

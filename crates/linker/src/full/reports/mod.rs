@@ -35,15 +35,14 @@ fn write(path: &Path, text: &[u8]) -> Result<()> {
 fn extractions(config: &LinkConfig, analysis: &Analysis) -> impl Iterator<Item = (String, String, String)> {
     let resolution = &analysis.resolution;
     resolution.objects.iter().filter(|object| object.source.is_lazy()).map(|member| {
-        let reason = resolution.extract_reasons[member.id.index()];
+        let reason = resolution.extract_reasons[member.id];
         if reason.symbol_id == SymbolId::NONE {
             return ("the command line".into(), member.source.to_string(), "its registrations".into());
         }
-        let symbol_ref =
-            member.symbol_refs.iter().position(|symbol_ref| symbol_ref.symbol_id == reason.symbol_id);
+        let symbol_ref = member.symbol_refs.find_index(|symbol_ref| symbol_ref.symbol_id == reason.symbol_id);
         let symbol =
             symbol_ref.map(|symbol_ref| config.show(member.symbol_ref_name(symbol_ref))).unwrap_or_default();
-        (resolution.candidates[reason.by.index()].source.to_string(), member.source.to_string(), symbol)
+        (resolution.candidates[reason.by].source.to_string(), member.source.to_string(), symbol)
     })
 }
 
@@ -69,20 +68,22 @@ pub fn on_analysis(config: &LinkConfig, analysis: &Analysis) -> Result<Vec<Diagn
         objects().for_each(|object| _ = writeln!(text, "{}", object.source));
     }
     for symbol in &reports.trace_symbols {
-        let name = analysis.resolution.find(key_of(symbol.as_bytes()));
+        let symbol_id = analysis.resolution.find(key_of(symbol.as_bytes()));
         for object in objects() {
             for symbol_ref in object.symbol_refs.iter().filter(|symbol_ref| {
-                Some(symbol_ref.symbol_id) == name && symbol_ref.ref_info.kind() < SymbolKind::Lazy
+                Some(symbol_ref.symbol_id) == symbol_id && symbol_ref.ref_info.kind() < SymbolKind::Lazy
             }) {
-                let ref_info =
+                let role =
                     if symbol_ref.ref_info.kind().defines() { "definition of" } else { "reference to" };
-                _ = writeln!(text, "{}: {ref_info} {symbol}", object.source);
+                _ = writeln!(text, "{}: {role} {symbol}", object.source);
             }
         }
     }
     if reports.gc_sections {
         for (object, liveness) in analysis.resolution.objects.iter().zip(&analysis.liveness) {
-            for section in (0..object.sections.len())
+            for section in object
+                .sections
+                .indexes()
                 .filter(|&section| object.sections[section].kind.is_copied() && !liveness.live[section])
             {
                 _ = writeln!(
@@ -111,7 +112,7 @@ pub fn on_analysis(config: &LinkConfig, analysis: &Analysis) -> Result<Vec<Diagn
                 let winner = analysis
                     .resolution
                     .winner(object.symbol_refs[index].symbol_id)
-                    .map(|(position, _)| &analysis.resolution.objects[position]);
+                    .map(|winner| &analysis.resolution.objects[winner.object]);
                 if let Some(winner) = winner.filter(|winner| winner.id != object.id) {
                     let name = config.show(object.symbol_ref_name(index));
                     diagnostics.push(Diagnostic::warning(format!(

@@ -1,7 +1,8 @@
 //! The files of a full link while its members are being chosen: reads them, and enters their names.
 
 use super::{Candidate, DEFINED, SymbolSlot, set_bits};
-use crate::base::id::{FileId, SymbolId};
+use crate::base::id::{FileId, Id, ObjectIndex, Rank, SymbolId, SymbolRefIndex};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::base::intern::{Interned, Interner};
 use crate::base::key::Key;
 use crate::base::parallel::in_order;
@@ -21,13 +22,13 @@ use std::sync::atomic::Ordering::Relaxed;
 /// The catalog of a full link, which reads each file when it is loaded.
 pub struct ArchiveLoader<'a> {
     config: &'a LinkConfig,
-    pub candidates: Vec<Candidate>,
+    pub candidates: IdVec<FileId, Candidate>,
     /// See [`super::Resolution::has_unindexed_code`].
     pub has_unindexed_code: bool,
     slots: Interner<SymbolSlot>,
     holders: HashMap<SymbolId, Vec<FileId>>,
     /// For the names that a member offers before any library does.
-    first_libraries: HashMap<SymbolId, u32>,
+    first_libraries: HashMap<SymbolId, Rank>,
     /// A library with exports that have not been entered comes with its keys.
     objects: Vec<(Object, Option<Vec<Key>>)>,
 }
@@ -92,7 +93,7 @@ impl<'a> ArchiveLoader<'a> {
             Candidate { source: config.internal_file().0.source, lazy_symbols: Vec::new(), is_forced: false };
         let mut loader = Self {
             config,
-            candidates: vec![internal],
+            candidates: vec![internal].into(),
             has_unindexed_code,
             slots,
             holders: HashMap::default(),
@@ -109,7 +110,7 @@ impl<'a> ArchiveLoader<'a> {
     }
 
     fn read(&self, id: FileId) -> Result<(Object, Option<Vec<Key>>)> {
-        let source = self.candidates[id.index()].source;
+        let source = self.candidates[id].source;
         let (mut object, keys) = if id == FileId::INTERNAL {
             self.config.internal_file()
         } else {
@@ -127,7 +128,9 @@ impl<'a> ArchiveLoader<'a> {
         let enter = |symbol_ref: &mut SymbolRef, symbol_id, slot: &SymbolSlot| {
             symbol_ref.symbol_id = SymbolId(symbol_id);
             set_bits(&slot.reference_flags, symbol_ref.ref_info.reference_flags().0);
-            if group_claim(symbol_ref.ref_info, id.0).is_some_and(|claim| claim < slot.group_owner().0) {
+            if group_claim(symbol_ref.ref_info, Rank(id.0))
+                .is_some_and(|claim| claim.0 < slot.group_owner().0)
+            {
                 slot.group_owner.fetch_max(!id.0, Relaxed);
             }
             if symbol_ref.ref_info.kind().defines() {
@@ -166,12 +169,12 @@ impl<'a> ArchiveLoader<'a> {
 
     /// Returns the loaded files in link order. A library loses the exports that no other file mentions,
     /// which are nearly all: they could change nothing, and every later stage would go over them.
-    pub fn finish(mut self) -> (Vec<Candidate>, Vec<Object>, Interned<SymbolSlot>) {
+    pub fn finish(mut self) -> (IdVec<FileId, Candidate>, IdVec<ObjectIndex, Object>, Interned<SymbolSlot>) {
         let mut objects = std::mem::take(&mut self.objects);
         objects.sort_by_cached_key(|(object, _)| object.id);
         // A variable's further names become known here, and an earlier library may define those too.
         for (object, keys) in objects.iter_mut().rev() {
-            let Some(keys) = keys.take() else { continue };
+            let Some(keys) = keys.take().map(IdVec::<SymbolRefIndex, _>::from) else { continue };
             self.enter(object, &keys, true);
             let kept = object.narrow(&|_, symbol_ref| symbol_ref.symbol_id != SymbolId::NONE);
             self.enter(object, &kept.into_iter().map(|index| keys[index]).collect::<Vec<_>>(), false);
@@ -181,8 +184,8 @@ impl<'a> ArchiveLoader<'a> {
 }
 
 impl MemberSource for ArchiveLoader<'_> {
-    fn rank(&self, file: FileId) -> u32 {
-        file.0
+    fn rank(&self, file: FileId) -> Rank {
+        Rank(file.0)
     }
 
     fn first_definition(&self, symbol_id: SymbolId) -> Option<FirstDefinition> {
@@ -193,14 +196,18 @@ impl MemberSource for ArchiveLoader<'_> {
         self.holders.get(&symbol_id).cloned().unwrap_or_default()
     }
 
-    fn first_library(&self, symbol_id: SymbolId) -> Option<u32> {
+    fn first_library(&self, symbol_id: SymbolId) -> Option<Rank> {
         self.first_libraries.get(&symbol_id).copied()
     }
 
-    fn is_defined_by_object(&self, symbol_id: SymbolId, extract_reasons: &[ExtractReason]) -> bool {
+    fn is_defined_by_object(
+        &self,
+        symbol_id: SymbolId,
+        extract_reasons: &IdSlice<FileId, ExtractReason>,
+    ) -> bool {
         let is_first_loaded = self
             .first_definition(symbol_id)
-            .is_some_and(|first_definition| extract_reasons[first_definition.file.index()].is_loaded());
+            .is_some_and(|first_definition| extract_reasons[first_definition.file].is_loaded());
         is_first_loaded
             || self.slots.read(|slots| slots.values[symbol_id.index()].loading.load(Relaxed) & DEFINED != 0)
     }
@@ -208,21 +215,21 @@ impl MemberSource for ArchiveLoader<'_> {
     fn references(
         &mut self,
         files: &[FileId],
-        extract_reasons: &[ExtractReason],
+        extract_reasons: &IdSlice<FileId, ExtractReason>,
     ) -> Result<Vec<UndefinedRef>> {
         let objects = in_order(files.par_iter().map(|&id| self.read(id)))?;
         let references = self.slots.read(|slots| {
             let unloaded_definition = |symbol_ref: &SymbolRef| {
                 slots.values[symbol_ref.symbol_id.index()]
                     .first_definition()
-                    .filter(|first_definition| !extract_reasons[first_definition.file.index()].is_loaded())
+                    .filter(|first_definition| !extract_reasons[first_definition.file].is_loaded())
             };
             for (library, _) in objects.iter().filter(|(object, _)| object.library.is_some()) {
                 for symbol_ref in library.symbol_refs.iter().filter(|symbol_ref| {
                     symbol_ref.ref_info.kind() == SymbolKind::Shared
                         && unloaded_definition(symbol_ref).is_some()
                 }) {
-                    self.first_libraries.entry(symbol_ref.symbol_id).or_insert(library.id.0);
+                    self.first_libraries.entry(symbol_ref.symbol_id).or_insert(Rank(library.id.0));
                 }
             }
             let open_references = |(object, _): &(Object, _)| {

@@ -2,7 +2,8 @@
 
 pub mod archive_loader;
 
-use crate::base::id::{FileId, SymbolId};
+use crate::base::id::{FileId, Id, ObjectIndex, Rank, SymbolId, SymbolRefId, SymbolRefIndex};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::base::intern::Interned;
 use crate::base::key::Key;
 use crate::base::parallel::in_order;
@@ -43,8 +44,8 @@ const DEFINED: u8 = 2;
 
 impl SymbolSlot {
     /// The cell of a name that was made up for a local symbol.
-    pub fn of_local(file: FileId, symbol_ref: usize) -> Self {
-        let winner = !(u64::from(file.0) << 32 | symbol_ref as u64);
+    pub fn of_local(file: FileId, symbol_ref: SymbolRefIndex) -> Self {
+        let winner = !(u64::from(file.0) << 32 | u64::from(symbol_ref.0));
         Self {
             winner: winner.into(),
             reference_flags: ReferenceFlags::HIDDEN.0.into(),
@@ -53,9 +54,9 @@ impl SymbolSlot {
     }
 
     #[inline]
-    pub fn winner(&self) -> Option<(FileId, usize)> {
+    pub fn winner(&self) -> Option<(FileId, SymbolRefIndex)> {
         let best = Claim(!self.winner.load(Relaxed));
-        (best.0 != u64::MAX).then_some((FileId(best.rank()), best.symbol_ref()))
+        (best.0 != u64::MAX).then_some((FileId(best.rank().0), best.symbol_ref()))
     }
 
     #[inline]
@@ -73,7 +74,7 @@ impl SymbolSlot {
         let file = FileId(!self.first_definer.load(Relaxed));
         (file != FileId::NONE).then(|| FirstDefinition {
             file,
-            rank: file.0,
+            rank: Rank(file.0),
             is_contested: self.loading.load(Relaxed) & CONTESTED != 0,
         })
     }
@@ -105,12 +106,12 @@ pub struct Candidate {
 }
 
 pub struct Resolution {
-    pub candidates: Vec<Candidate>,
-    pub extract_reasons: Vec<ExtractReason>,
+    pub candidates: IdVec<FileId, Candidate>,
+    pub extract_reasons: IdVec<FileId, ExtractReason>,
     /// The loaded files, in link order.
-    pub objects: Vec<Object>,
-    /// By file: where it is in `objects`.
-    pub positions: Vec<u32>,
+    pub objects: IdVec<ObjectIndex, Object>,
+    /// By file: where it is in `objects`, if it is loaded.
+    pub object_indexes: IdVec<FileId, Option<ObjectIndex>>,
     pub slots: Interned<SymbolSlot>,
     pub orphans: Orphans,
     /// Some files that are not loaded hold intermediate code, and their definitions are not known.
@@ -130,9 +131,9 @@ pub fn resolve_with(
     let mut loader = ArchiveLoader::new(config, inputs)?;
     timing::mark("read archive indexes");
     let ids = |wanted: fn(&Candidate) -> bool| {
-        (0..)
-            .map(FileId)
-            .zip(&loader.candidates)
+        loader
+            .candidates
+            .enumerated()
             .filter(move |(_, file)| wanted(file))
             .map(|(id, _)| id)
             .collect::<Vec<_>>()
@@ -144,15 +145,15 @@ pub fn resolve_with(
     let (candidates, mut objects, slots) = loader.finish();
     timing::mark("read symbols");
 
-    let mut positions = vec![u32::MAX; count];
-    objects.iter().zip(0..).for_each(|(object, position)| positions[object.id.index()] = position);
+    let mut object_indexes = candidates.map_to(None);
+    objects.enumerated().for_each(|(index, object)| object_indexes[object.id] = Some(index));
     in_order(objects.par_iter_mut().map(|object| {
         let id = object.id;
         object.read_sections(config, &orphans, |signature| {
             slots.values[signature.index()].group_owner() == id
         })?;
-        for (index, symbol_ref) in object.symbol_refs.iter().enumerate() {
-            let Some(claim) = Claim::new(symbol_ref.ref_info, id.0, index) else { continue };
+        for (index, symbol_ref) in object.symbol_refs.enumerated() {
+            let Some(claim) = Claim::new(symbol_ref.ref_info, Rank(id.0), index) else { continue };
             let (winner, claim) = (&slots.values[symbol_ref.symbol_id.index()].winner, !claim.0);
             if winner.load(Relaxed) < claim {
                 winner.fetch_max(claim, Relaxed);
@@ -161,7 +162,15 @@ pub fn resolve_with(
         Ok(())
     }))?;
     timing::mark("read sections");
-    Ok(Resolution { candidates, extract_reasons, objects, positions, slots, orphans, has_unindexed_code })
+    Ok(Resolution {
+        candidates,
+        extract_reasons,
+        objects,
+        object_indexes,
+        slots,
+        orphans,
+        has_unindexed_code,
+    })
 }
 
 impl Resolution {
@@ -179,47 +188,52 @@ impl Resolution {
     }
 
     /// [`Resolution::winner`], for a name that a script or an option spells.
-    pub fn winner_of(&self, name: &str) -> Option<(usize, usize)> {
+    pub fn winner_of(&self, name: &str) -> Option<SymbolRefId> {
         self.winner(self.find(naming::key_of(name.as_bytes()))?)
     }
 
-    /// The winning file's position among the objects, and its mention.
     #[inline]
-    pub fn winner(&self, symbol_id: SymbolId) -> Option<(usize, usize)> {
+    pub fn winner(&self, symbol_id: SymbolId) -> Option<SymbolRefId> {
         let (file, symbol_ref) = self.slots.values.get(symbol_id.index())?.winner()?;
-        Some((self.positions[file.index()] as usize, symbol_ref))
+        Some(SymbolRefId { object: self.object_indexes[file]?, symbol_ref })
+    }
+
+    /// The name as a `SymbolRef`'s file spells it.
+    pub fn name(&self, id: SymbolRefId) -> &'static [u8] {
+        self.objects[id.object].symbol_ref_name(id.symbol_ref)
     }
 
     pub fn winning_kind(&self, symbol_id: SymbolId) -> Option<SymbolKind> {
-        self.winner(symbol_id)
-            .map(|(object, symbol_ref)| self.objects[object].symbol_refs[symbol_ref].ref_info.final_kind())
+        self.winner(symbol_id).map(|SymbolRefId { object, symbol_ref }| {
+            self.objects[object].symbol_refs[symbol_ref].ref_info.final_kind()
+        })
     }
 
     /// By name.
-    pub fn resolved_symbols(&self, config: &LinkConfig) -> Vec<ResolvedSymbol> {
-        let describe = |symbol_id: usize| {
-            let (object, symbol_ref) = self.winner(SymbolId(symbol_id as u32))?;
+    pub fn resolved_symbols(&self, config: &LinkConfig) -> IdVec<SymbolId, ResolvedSymbol> {
+        let describe = |symbol_id: SymbolId| {
+            let SymbolRefId { object, symbol_ref } = self.winner(symbol_id)?;
             Some(ResolvedSymbol::describe(
                 config,
                 &self.orphans,
                 &self.objects[object],
                 symbol_ref,
-                self.slots.values[symbol_id].reference_flags(),
+                self.slot(symbol_id).reference_flags(),
             ))
         };
         // Local symbols that turn out to need GOT entries get slots later.
         let mut resolved_symbols =
-            Vec::with_capacity(self.slots.values.len() + self.slots.values.len() / 16 + 256);
+            IdVec::with_capacity(self.slots.values.len() + self.slots.values.len() / 16 + 256);
         resolved_symbols.par_extend(
             (0..self.slots.values.len())
                 .into_par_iter()
-                .map(|symbol_id| describe(symbol_id).unwrap_or_default()),
+                .map(|index| describe(SymbolId::new(index)).unwrap_or_default()),
         );
         for object in &self.objects {
             for symbol_ref in object.commons() {
                 let symbol_id = object.symbol_refs[symbol_ref].symbol_id;
                 if self.winning_kind(symbol_id) == Some(SymbolKind::Common) {
-                    resolved_symbols[symbol_id.index()].absorb_common(object.elf_symbol(symbol_ref));
+                    resolved_symbols[symbol_id].absorb_common(object.elf_symbol(symbol_ref));
                 }
             }
         }
@@ -227,15 +241,16 @@ impl Resolution {
     }
 
     /// By object.
-    pub fn object_resolutions(&self, resolved_symbols: &[ResolvedSymbol]) -> Vec<ObjectResolution> {
+    pub fn object_resolutions(
+        &self,
+        resolved_symbols: &IdSlice<SymbolId, ResolvedSymbol>,
+    ) -> IdVec<ObjectIndex, ObjectResolution> {
         let bind = |object: &Object| {
-            let symbol_refs = object.symbol_refs.iter().enumerate();
+            let symbol_refs = object.symbol_refs.enumerated();
             let wins = symbol_refs.map(|(index, symbol_ref)| {
                 self.slot(symbol_ref.symbol_id).winner() == Some((object.id, index))
             });
-            ObjectResolution::new(object, wins.collect(), |symbol_id| {
-                resolved_symbols[symbol_id.index()].flags
-            })
+            ObjectResolution::new(object, wins.collect(), |symbol_id| resolved_symbols[symbol_id].flags)
         };
         self.objects.par_iter().map(bind).collect()
     }

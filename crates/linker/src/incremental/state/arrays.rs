@@ -1,14 +1,14 @@
 //! The sections of a packed part, kept so that an update can lay the part out again without opening every file.
 
 use super::store::{Span, Store};
-use crate::base::id::{FileId, PartId};
+use crate::base::id::{FileId, PartId, Rank, SectionIndex};
 use crate::config::LinkConfig;
 use crate::input::Source;
-use crate::model::object::{Object, SymbolSection};
+use crate::model::object::Object;
 use crate::stages::layout::Layout;
 use crate::stages::layout::array_order;
 use crate::stages::layout::array_order::SortKeys;
-use crate::stages::layout::chunks::{Chunk, Content};
+use crate::stages::layout::chunks::{Chunk, ChunkKind};
 use bytemuck::{Pod, Zeroable};
 use relink_elf::{self as elf, LE};
 use serde::{Deserialize, Serialize};
@@ -18,13 +18,13 @@ use std::ops::Range;
 #[repr(C)]
 pub struct EntryRecord {
     pub file: FileId,
-    pub section: u32,
+    pub section: SectionIndex,
     pub offset: u32,
     pub size: u32,
     /// Where its name is in [`StoredArray::names`].
     name: u32,
     /// Under `SHF_LINK_ORDER`: the section that it describes, and that one's part. Otherwise zero.
-    owner: u32,
+    owner: SectionIndex,
     owner_part: PartId,
     pub alignment_log: u16,
     /// Not zero if it holds only pointers, and has no symbol by which anything could refer to it.
@@ -39,27 +39,24 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(object: &Object, section: usize, offset: u64) -> Self {
+    pub fn new(object: &Object, section: SectionIndex, offset: u64) -> Self {
         let (size, alignment) = object.extent(section);
         let is_array =
             matches!(object.headers[section].sh_type.get(LE), elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY);
-        let has_symbols = || {
-            (0..object.symbols.len())
-                .any(|symbol| object.symbol_section(symbol) == SymbolSection::Section(section))
-        };
+
         let owner = object.owner_of(section);
         let record = EntryRecord {
             file: object.id,
-            section: section as u32,
+            section,
             offset: offset as u32,
             size: size.try_into().unwrap_or(u32::MAX),
             name: 0,
-            owner: owner.unwrap_or(0) as u32,
+            owner: owner.unwrap_or(SectionIndex::NONE),
             owner_part: owner
                 .and_then(|owner| object.sections.get(owner))
                 .map_or(PartId(0), |owner| owner.part),
             alignment_log: alignment.ilog2() as u16,
-            is_movable: (is_array && size > 0 && !has_symbols()).into(),
+            is_movable: (is_array && size > 0 && !object.has_symbols_in(section)).into(),
         };
         Self { record, name: object.section_name(section) }
     }
@@ -71,7 +68,7 @@ impl Entry {
     pub fn chunk(&self, part: PartId) -> Chunk {
         let EntryRecord { section, offset, size, alignment_log, .. } = self.record;
         let (offset, size, alignment_log) = (offset.into(), size.into(), alignment_log as u8);
-        Chunk { offset, size, index: section, part, content: Content::Section, alignment_log }
+        Chunk { offset, size, part, kind: ChunkKind::Section(section), alignment_log }
     }
 }
 
@@ -82,7 +79,7 @@ pub fn sort(
     layout: &Layout,
     part: PartId,
     entries: &mut Vec<Entry>,
-    rank: impl Fn(FileId) -> u32,
+    rank: impl Fn(FileId) -> Rank,
     source: impl Fn(FileId) -> Option<Source>,
 ) {
     entries.sort_by_key(|entry| (rank(entry.record.file), entry.record.section));
@@ -99,7 +96,7 @@ pub fn sort(
             rank(record.file),
             record.owner,
         );
-        (record.owner != 0).then_some(owner)
+        (record.owner != SectionIndex::NONE).then_some(owner)
     });
 }
 

@@ -8,7 +8,8 @@ use super::store::Store;
 use super::strings::{self, StringUses};
 use super::units::UnitParts;
 use super::{Root, State, bounded_sections, config_hash};
-use crate::base::id::{FileId, PartId, SymbolId};
+use crate::base::id::{FileId, Id, PartId, SymbolId};
+use crate::base::id_vec::IdVec;
 use crate::checks::{self, CheckedLink};
 use crate::config::LinkConfig;
 use crate::full::link::Link;
@@ -18,10 +19,9 @@ use crate::model::symbol::SymbolFlags;
 use crate::model::symbol_ref::RefInfo;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::emit::relocate::Fixup;
-use crate::stages::layout::chunks::Content;
 use crate::stages::layout::reserve::Policy;
 use crate::stages::resolve::force_load::describe_forced_member;
-use crate::stages::resolve::members::Stage;
+use crate::stages::resolve::members::LoadStage;
 use crate::stages::synthetic::got::Got;
 use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,7 +29,7 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// By file: the hashes that cannot wait.
-pub fn urgent_hashes(link: &Link, clock: i64) -> Vec<Option<ContentHash>> {
+pub fn urgent_hashes(link: &Link, clock: i64) -> IdVec<FileId, Option<ContentHash>> {
     let candidates = link.analysis.resolution.candidates.par_iter();
     candidates.map(|file| (!can_wait(file.source.input, clock)).then(|| content_hash(&file.source))).collect()
 }
@@ -45,27 +45,26 @@ struct Arrays {
     library_symbol_ids: Vec<SymbolId>,
 }
 
-fn arrays(link: &Link, emitted: &Emitted, file: usize) -> Arrays {
+fn arrays(link: &Link, emitted: &Emitted, file: FileId) -> Arrays {
     let resolution = &link.analysis.resolution;
-    if !resolution.extract_reasons[file].is_loaded() {
+    let Some(object_index) = resolution.object_indexes[file] else {
         return Arrays {
             symbol_refs: SymbolRefRecord::lazy_symbols(
                 resolution.candidates[file].lazy_symbols.iter().copied(),
             ),
             ..Arrays::default()
         };
-    }
-    let position = resolution.positions[file] as usize;
-    let view = link.view(position);
+    };
+    let view = link.view(object_index);
     let object = view.object;
     let order = record_order(object);
     let mut symbol_refs = symbol_ref_records(object, &order, Some(view.liveness));
     Arrays {
-        fixups: arrange_fixups(&mut symbol_refs, &order, &emitted.traces[position].fixups),
+        fixups: arrange_fixups(&mut symbol_refs, &order, &emitted.traces[object_index].fixups),
         symbol_refs,
         library_symbol_ids: library_symbol_ids(object),
         string_uses: StringUses::new(view.strings, Some(&link.string_cells.values)).encode(),
-        chunks: chunk_records(&link.layout, view, &link.file_layouts[position].chunks)
+        chunks: chunk_records(&link.layout, view, &link.file_layouts[object_index].chunks)
             .into_iter()
             .map(|(record, _)| record)
             .collect(),
@@ -84,12 +83,12 @@ pub fn build(
     inputs: &[&'static InputFile],
     link: &Link,
     emitted: &Emitted,
-    hashes: Vec<Option<ContentHash>>,
+    hashes: IdVec<FileId, Option<ContentHash>>,
     root: Root,
 ) -> io::Result<State> {
     let resolution = &link.analysis.resolution;
     let arrays: Vec<Arrays> =
-        (0..resolution.candidates.len()).into_par_iter().map(|file| arrays(link, emitted, file)).collect();
+        resolution.candidates.par_indexes().map(|file| arrays(link, emitted, file)).collect();
     let items: usize = arrays
         .iter()
         .map(|file| {
@@ -111,14 +110,13 @@ pub fn build(
 impl State {
     fn keep_symbols(&mut self, config: &LinkConfig, link: &Link, emitted: &Emitted, arrays: &[Arrays]) {
         let (resolution, resolved_symbols) = (&link.analysis.resolution, &link.analysis.resolved_symbols);
-        let mut symbol_ids: Vec<SymbolRecord> = (0..resolved_symbols.len() as u32)
-            .into_par_iter()
-            .map(SymbolId)
+        let mut symbols: IdVec<SymbolId, SymbolRecord> = resolved_symbols
+            .par_indexes()
             .map(|symbol_id| {
                 let slot = resolution.slot(symbol_id);
                 let mut record = SymbolRecord::unresolved();
                 (record.resolved, record.reference_flags, record.group_owner) =
-                    (resolved_symbols[symbol_id.index()], slot.reference_flags(), slot.group_owner());
+                    (resolved_symbols[symbol_id], slot.reference_flags(), slot.group_owner());
                 if let Some(((file, _), symbol_kind)) = slot.winner().zip(resolution.winning_kind(symbol_id))
                 {
                     (record.winner, record.winner_info) = (file, RefInfo::of(symbol_kind));
@@ -130,53 +128,50 @@ impl State {
             })
             .collect();
 
-        let mut ends = vec![0usize; symbol_ids.len() + 1];
+        let mut ends = vec![0usize; symbols.len() + 1];
         arrays
             .iter()
             .flat_map(|file| &file.symbol_refs)
             .for_each(|record| ends[record.symbol_id.index() + 1] += 1);
         (1..ends.len()).for_each(|index| ends[index] += ends[index - 1]);
-        let mut users = vec![SymbolUser::new(FileId::INTERNAL, RefInfo(0)); ends[symbol_ids.len()]];
+        let mut users = vec![SymbolUser::new(FileId::INTERNAL, RefInfo(0)); ends[symbols.len()]];
         for (file, arrays) in (0..).map(FileId).zip(arrays) {
             for record in &arrays.symbol_refs {
                 users[ends[record.symbol_id.index()]] = SymbolUser::new(file, record.ref_info);
                 ends[record.symbol_id.index()] += 1;
                 // An object may mention a name twice, and reach it again after passing through it.
-                let symbol_id = &mut symbol_ids[record.symbol_id.index()];
-                if symbol_id.supporter == file
-                    && symbol_id.parent == SymbolId::ROOT
+                let symbol = &mut symbols[record.symbol_id];
+                if symbol.supporter == file
+                    && symbol.parent == SymbolId::ROOT
                     && record.gc_parent != SymbolId::NONE
                     && record.gc_parent != record.symbol_id
                 {
-                    symbol_id.parent = record.gc_parent;
+                    symbol.parent = record.gc_parent;
                 }
             }
         }
         let mut start = 0;
-        for (symbol_id, end) in symbol_ids.iter_mut().zip(ends) {
-            symbol_id.users = self.store.put(&users[std::mem::replace(&mut start, end)..end]);
+        for (symbol, end) in symbols.iter_mut().zip(ends) {
+            symbol.users = self.store.put(&users[std::mem::replace(&mut start, end)..end]);
         }
 
         let globals: Vec<SymbolId> =
             emitted.traces.iter().flat_map(|trace| &trace.globals).map(|&(symbol_id, _)| symbol_id).collect();
-        globals
-            .iter()
-            .zip(1..)
-            .for_each(|(symbol_id, slot)| symbol_ids[symbol_id.index()].symbol_slot = slot);
+        globals.iter().zip(1..).for_each(|(&symbol_id, slot)| symbols[symbol_id].symbol_slot = slot);
         link.tables
             .dynamic
             .symbols
             .iter()
-            .for_each(|symbol| symbol_ids[symbol.symbol_id.index()].listing = listing_of(symbol));
+            .for_each(|symbol| symbols[symbol.symbol_id].listing = listing_of(symbol));
         let mut next = [SyntheticSection::RelaDynRelative, SyntheticSection::RelaDynSymbol]
             .map(|table| link.layout.part_extent(table.part()).used().start);
-        for symbol_id in &link.tables.got {
-            let (table, size) = Got::relocations_of(config.mode, &resolved_symbols[symbol_id.index()]);
+        for &symbol_id in &link.tables.got {
+            let (table, size) = Got::relocations_of(config.mode, &resolved_symbols[symbol_id]);
             let next = &mut next[usize::from(table == SyntheticSection::RelaDynSymbol)];
-            symbol_ids[symbol_id.index()].got_relocations = std::mem::replace(next, *next + size) as u32;
+            symbols[symbol_id].got_relocations = std::mem::replace(next, *next + size) as u32;
         }
         self.root.globals = self.store.new_list(&globals);
-        self.root.symbols = self.store.new_list(&symbol_ids);
+        self.root.symbols = self.store.new_list(&symbols);
         self.root.symbol_keys =
             KeyTable::new(&mut self.store, &resolution.slots.entries().collect::<Vec<_>>());
     }
@@ -187,16 +182,16 @@ impl State {
         inputs: &[&'static InputFile],
         link: &Link,
         arrays: &[Arrays],
-        hashes: Vec<Option<ContentHash>>,
+        hashes: IdVec<FileId, Option<ContentHash>>,
     ) {
         let resolution = &link.analysis.resolution;
         let mut files = Vec::new();
         let (unit_parts, mut units_end) = (UnitParts::new(&link.layout), Default::default());
-        for (index, (candidate, arrays)) in resolution.candidates.iter().zip(arrays).enumerate() {
+        for ((id, candidate), arrays) in resolution.candidates.enumerated().zip(arrays) {
             let store = &mut self.store;
             let mut record = FileRecord {
-                hash: hashes[index].unwrap_or_default(),
-                extract_reason: resolution.extract_reasons[index],
+                hash: hashes[id].unwrap_or_default(),
+                extract_reason: resolution.extract_reasons[id],
                 symbol_refs: store.put(&arrays.symbol_refs),
                 fixups: store.put(&arrays.fixups),
                 chunks: store.put(&arrays.chunks),
@@ -207,11 +202,10 @@ impl State {
             };
             record.locate(&candidate.source);
             record.flags.set(FileFlags::FORCED, candidate.is_forced);
-            if record.extract_reason.is_loaded() {
-                let position = resolution.positions[index] as usize;
-                let file = link.view(position);
+            if let Some(object_index) = resolution.object_indexes[id] {
+                let file = link.view(object_index);
                 let slot = unit_parts
-                    .slot(units_end, &link.file_layouts[position].chunks)
+                    .slot(units_end, &link.file_layouts[object_index].chunks)
                     .inspect(|slot| units_end = slot.end);
                 record.unit_slot = self.store.put(slot.as_slice());
                 record.live_hash = live_hash(file.liveness);
@@ -219,10 +213,8 @@ impl State {
                 self.root.loaded_bytes +=
                     if record.flags.contains(FileFlags::SHARED) { 0 } else { record.size };
             }
-            if record.extract_reason.stage == Stage::FORCED {
-                self.root
-                    .force_loaded
-                    .push((FileId(index as u32), describe_forced_member(candidate.source, &config.naming)));
+            if record.extract_reason.stage == LoadStage::FORCED {
+                self.root.force_loaded.push((id, describe_forced_member(candidate.source, &config.naming)));
             }
             files.push(record);
         }
@@ -230,11 +222,13 @@ impl State {
         let (mut next, paths_matter) = (1, config.parts.depends_on_paths());
         let mut records = Vec::new();
         for &input in inputs {
-            let count = resolution.candidates[next..]
+            let count = resolution
+                .candidates
+                .starting_at(FileId::new(next))
                 .iter()
                 .take_while(|file| std::ptr::eq(file.source.input, input))
                 .count();
-            let ids: Vec<FileId> = (next..next + count).map(|id| FileId(id as u32)).collect();
+            let ids: Vec<FileId> = (next..next + count).map(FileId::new).collect();
             next += count;
             let mut record = InputRecord::new(input, paths_matter);
             record.files = self.store.put(&ids);
@@ -244,7 +238,7 @@ impl State {
         self.root.files = self.store.new_list(&files);
         let sources =
             (0..).map(FileId).zip(resolution.candidates.iter().map(|candidate| candidate.source.input));
-        self.hash_later(sources.skip(1).filter(|(file, _)| hashes[file.index()].is_none()).collect());
+        self.hash_later(sources.skip(1).filter(|(file, _)| hashes[*file].is_none()).collect());
     }
 
     fn keep_tables(&mut self, config: &LinkConfig, link: &Link) {
@@ -256,15 +250,13 @@ impl State {
 
         let mut arrays: BTreeMap<PartId, Vec<Entry>> = BTreeMap::new();
         for (object, file_layout) in resolution.objects.iter().zip(&link.file_layouts) {
-            let chunks = file_layout.chunks.iter().filter(|chunk| chunk.content == Content::Section);
+            let chunks = file_layout.chunks.iter();
             for chunk in
                 chunks.filter(|chunk| link.layout.part_extent(chunk.part).reserve.policy == Policy::Array)
             {
-                arrays.entry(chunk.part).or_default().push(Entry::new(
-                    object,
-                    chunk.index as usize,
-                    chunk.offset,
-                ));
+                if let Some(section) = chunk.plain_section() {
+                    arrays.entry(chunk.part).or_default().push(Entry::new(object, section, chunk.offset));
+                }
             }
         }
         for (part, entries) in arrays {
@@ -284,12 +276,10 @@ impl State {
 pub fn spellings(config: &LinkConfig, link: &Link) -> (Root, Vec<u8>) {
     let (resolution, resolved_symbols) = (&link.analysis.resolution, &link.analysis.resolved_symbols);
     let defined = resolved_symbols
-        .par_iter()
-        .enumerate()
+        .par_enumerated()
         .filter(|(_, resolved)| resolved.flags.contains(SymbolFlags::LINKER));
-    let linker_symbols = defined.filter_map(|(name, _)| {
-        let (position, symbol_ref) = resolution.winner(SymbolId(name as u32))?;
-        Some((SymbolId(name as u32), resolution.objects[position].symbol_ref_name(symbol_ref).to_vec()))
+    let linker_symbols = defined.filter_map(|(symbol_id, _)| {
+        Some((symbol_id, resolution.name(resolution.winner(symbol_id)?).to_vec()))
     });
     let kept_by_bounds: BTreeSet<_> =
         resolution.objects.par_iter().flat_map_iter(|object| object.sections_kept_by_bounds()).collect();

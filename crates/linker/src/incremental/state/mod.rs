@@ -23,7 +23,7 @@ pub mod strings;
 pub mod units;
 
 use super::reason::FullLinkReason;
-use crate::base::id::{FileId, PartId, SymbolId};
+use crate::base::id::{FileId, Id, PartId, SymbolId};
 use crate::base::key::{Key, Secret, bulk_seed};
 use crate::checks::gnu_warnings::GnuWarning;
 use crate::config::LinkConfig;

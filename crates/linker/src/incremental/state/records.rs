@@ -3,7 +3,8 @@
 use super::hashes::ContentHash;
 use super::store::Span;
 use super::units::UnitSlot;
-use crate::base::id::{FileId, PartId, SymbolId};
+use crate::base::id::{FileId, Id, PartId, SymbolId, SymbolRefIndex};
+use crate::base::id_vec::IdVec;
 use crate::base::key::{Key, bulk_seed};
 use crate::input::{Format, InputFile, Source, Stamp};
 use crate::model::object::Object;
@@ -13,7 +14,7 @@ use crate::options::InputState;
 use crate::stages::emit::relocate::Fixup;
 use crate::stages::gc::Liveness;
 use crate::stages::layout::Layout;
-use crate::stages::layout::chunks::{Chunk, Content, ObjectView};
+use crate::stages::layout::chunks::{Chunk, ChunkKind, ObjectView};
 use crate::stages::layout::reserve::Policy;
 use crate::stages::resolve::members::ExtractReason;
 use crate::stages::synthetic::dynamic_symbols::DynamicSymbol;
@@ -208,15 +209,15 @@ impl SymbolRefRecord {
 }
 
 /// The indexes of an object's mentions, in the order of its records.
-pub fn record_order(object: &Object) -> Vec<u32> {
+pub fn record_order(object: &Object) -> Vec<SymbolRefIndex> {
     let symbol_refs =
-        object.symbol_refs.iter().zip(0u64..).filter(|(symbol_ref, _)| !object.is_local_with_id(symbol_ref));
-    let mut keys: Vec<(u64, u32)> = symbol_refs
-        .map(|(symbol_ref, index)| {
+        object.symbol_refs.enumerated().filter(|(_, symbol_ref)| !object.is_local_with_id(symbol_ref));
+    let mut keys: Vec<(u64, SymbolRefIndex)> = symbol_refs
+        .map(|(index, symbol_ref)| {
             (
                 u64::from(symbol_ref.symbol_id.0) << 8
                     | u64::from(symbol_ref.ref_info.with_discarded(false).0),
-                index as u32,
+                index,
             )
         })
         .collect();
@@ -227,14 +228,13 @@ pub fn record_order(object: &Object) -> Vec<u32> {
 /// The records of a loaded file, with no sites yet.
 pub fn symbol_ref_records(
     object: &Object,
-    order: &[u32],
+    order: &[SymbolRefIndex],
     liveness: Option<&Liveness>,
 ) -> Vec<SymbolRefRecord> {
-    let record = |&index: &u32| {
-        let symbol_ref = &object.symbol_refs[index as usize];
-        let used = liveness.and_then(|liveness| {
-            Some((*liveness.needs.get(index as usize)?, liveness.gc_parents[index as usize]))
-        });
+    let record = |&index: &SymbolRefIndex| {
+        let symbol_ref = &object.symbol_refs[index];
+        let used =
+            liveness.and_then(|liveness| Some((*liveness.needs.get(index)?, liveness.gc_parents[index])));
         let (needs, gc_parent) = used.unwrap_or_default();
         SymbolRefRecord {
             needs,
@@ -246,18 +246,23 @@ pub fn symbol_ref_records(
 }
 
 /// Puts a file's sites in the order of its records, and notes in each where its own end.
-pub fn arrange_fixups(records: &mut [SymbolRefRecord], order: &[u32], fixups: &[(u32, Fixup)]) -> Vec<Fixup> {
-    let mut next = vec![0u32; order.iter().max().map_or(0, |&max| max as usize + 1)];
-    fixups.iter().for_each(|&(symbol_ref, _)| next[symbol_ref as usize] += 1);
+pub fn arrange_fixups(
+    records: &mut [SymbolRefRecord],
+    order: &[SymbolRefIndex],
+    fixups: &[(SymbolRefIndex, Fixup)],
+) -> Vec<Fixup> {
+    let mut next =
+        IdVec::<SymbolRefIndex, u32>::from(vec![0; order.iter().max().map_or(0, |max| max.index() + 1)]);
+    fixups.iter().for_each(|&(symbol_ref, _)| next[symbol_ref] += 1);
     let mut end = 0;
     for (record, &symbol_ref) in records.iter_mut().zip(order) {
-        end += std::mem::replace(&mut next[symbol_ref as usize], end);
+        end += std::mem::replace(&mut next[symbol_ref], end);
         record.fixups_end = end;
     }
     let mut arranged = vec![Fixup::zeroed(); fixups.len()];
     for &(symbol_ref, fixup) in fixups {
-        arranged[next[symbol_ref as usize] as usize] = fixup;
-        next[symbol_ref as usize] += 1;
+        arranged[next[symbol_ref] as usize] = fixup;
+        next[symbol_ref] += 1;
     }
     arranged
 }
@@ -355,11 +360,11 @@ pub fn chunk_records(layout: &Layout, file: ObjectView, chunks: &[Chunk]) -> Vec
     for in_part in chunks.chunk_by(|a, b| a.part == b.part) {
         let is_frozen = layout.part_extent(in_part[0].part).reserve.policy == Policy::Frozen;
         for ((chunk, position), index) in in_part.iter().zip(0..).zip(&mut indexes) {
-            let name = match chunk.content {
-                Content::Section => file.object.section_name(chunk.index as usize),
-                Content::CommonOrCopy => file.object.symbol_ref_name(chunk.index as usize),
-                Content::Synthetic => &[],
-                Content::Strings => continue,
+            let name = match chunk.kind {
+                ChunkKind::Section(section) => file.object.section_name(section),
+                ChunkKind::CommonOrCopy(symbol_ref) => file.object.symbol_ref_name(symbol_ref),
+                ChunkKind::Synthetic => &[],
+                ChunkKind::Strings(_) => continue,
             };
             let seed = if is_frozen { position << 8 | u64::from(chunk.alignment_log) } else { 0 };
             let (key, offset, size) =

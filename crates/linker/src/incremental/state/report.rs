@@ -4,7 +4,8 @@ use super::Root;
 use super::folder::{Folder, Location, overwrite, real_path};
 use super::store::Store;
 use super::units::UnitParts;
-use crate::base::id::PartId;
+use crate::base::id::OutputSectionIndex;
+use crate::base::id_vec::IdVec;
 use crate::base::log::Mode;
 use crate::input::Stamp;
 use crate::stages::layout::reserve::Policy;
@@ -79,16 +80,17 @@ impl ReserveUse {
             used: 0,
             free: 0,
         };
-        let mut reserves: Vec<_> = root.layout.sections.iter().map(named).collect();
+        let mut reserves: IdVec<OutputSectionIndex, _> = root.layout.sections.iter().map(named).collect();
         let (unit_parts, unit_gaps) = (UnitParts::new(&root.layout), store.slice(root.unit_gaps));
         for (reserve, section) in
             reserves.iter_mut().zip(&root.layout.sections).filter(|(_, section)| section.is_from_script)
         {
             reserve.free = section.capacity - section.size;
         }
-        for (part, extent) in (0..)
-            .map(PartId)
-            .zip(&root.layout.part_extents)
+        for (part, extent) in root
+            .layout
+            .part_extents
+            .enumerated()
             .filter(|(_, extent)| extent.reserve.policy != Policy::Frozen)
         {
             let holes = root.holes.get(&part).into_iter().flat_map(|&holes| store.slice(holes));
@@ -98,12 +100,11 @@ impl ReserveUse {
                 .flat_map(|section| unit_gaps.iter().map(move |gap| gap.sizes()[section]));
             let in_holes: u64 = holes.map(|[start, end]| end - start).chain(gaps.map(u64::from)).sum();
             if let Some(section) = extent.section {
-                reserves[section as usize].used += extent.size() - in_holes;
-                reserves[section as usize].free += extent.limit - extent.end + in_holes;
+                reserves[section].used += extent.size() - in_holes;
+                reserves[section].free += extent.limit - extent.end + in_holes;
             }
         }
-        reserves.retain(|reserve| reserve.used > 0);
-        reserves
+        reserves.into_iter().filter(|reserve| reserve.used > 0).collect()
     }
 }
 

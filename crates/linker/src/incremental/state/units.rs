@@ -90,11 +90,10 @@ impl UnitSpace {
     /// Takes room where the file's `old` slot started if it can, since most bytes then stay as they are. Fails with
     /// the section whose reserve is used up.
     pub fn take(&mut self, sizes: PerUnitSection, old: Option<UnitSlot>) -> Result<PerUnitSection, usize> {
-        let rest = |reserve: &UnitSlot| {
-            let start: PerUnitSection =
-                from_fn(|section| reserve.start[section].saturating_add(sizes[section]));
-            let short = (0..sizes.len()).find(|&section| start[section] > reserve.end[section]);
-            short.map_or(Ok(UnitSlot { start, ..*reserve }), Err)
+        let rest = |room: &UnitSlot| {
+            let start: PerUnitSection = from_fn(|section| room.start[section].saturating_add(sizes[section]));
+            let short = (0..sizes.len()).find(|&section| start[section] > room.end[section]);
+            short.map_or(Ok(UnitSlot { start, ..*room }), Err)
         };
         let fits = |gap: &UnitSlot| {
             rest(gap).is_ok_and(|rest| {
@@ -102,12 +101,12 @@ impl UnitSpace {
                 rest.start == rest.end || can_fill_unit(left) && (names > 0 || !self.needs_names)
             })
         };
-        let is_old = |reserve: &UnitSlot| old.is_some_and(|old| old.start == reserve.start);
+        let is_old = |room: &UnitSlot| old.is_some_and(|old| old.start == room.start);
         let at_old_place = self.gaps.iter().position(|gap| is_old(gap) && fits(gap));
         let stays_last = is_old(&self.tail) && rest(&self.tail).is_ok();
         let index = at_old_place.or_else(|| self.gaps.iter().position(fits).filter(|_| !stays_last));
-        let reserve = index.map_or(&mut self.tail, |index| &mut self.gaps[index]);
-        let start = std::mem::replace(reserve, rest(reserve)?).start;
+        let room = index.map_or(&mut self.tail, |index| &mut self.gaps[index]);
+        let start = std::mem::replace(room, rest(room)?).start;
         self.gaps.retain(|gap| gap.start != gap.end);
         Ok(start)
     }

@@ -7,7 +7,8 @@ use super::files::OpenFiles;
 use super::shifts::Shift;
 use super::worklist::{Task, Worklist};
 use super::{gc, scripts};
-use crate::base::id::{FileId, PartId, SymbolId};
+use crate::base::id::{FileId, OutputSectionIndex, PartId, SectionIndex, SymbolId};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::linker_symbols::bound_keys;
 use crate::config::parts::is_c_identifier;
 use crate::incremental::reason::FullLinkReason;
@@ -20,7 +21,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// The offsets of the sections in the parts that were laid out, by file and section.
-pub type ArrayOffsets = HashMap<(FileId, u32), u64>;
+pub type ArrayOffsets = HashMap<(FileId, SectionIndex), u64>;
 
 type Arrays = BTreeMap<PartId, Vec<Entry>>;
 
@@ -46,10 +47,10 @@ pub fn note_emptied(db: &mut Database, open_files: &OpenFiles, worklist: &Workli
         .iter()
         .chain(&root.emptied)
         .filter(|name| emptied.contains(name) != root.emptied.contains(name));
-    let names = flipped.flat_map(|name| bound_keys(name)).filter_map(|key| db.state.find(key)).collect();
+    let symbol_ids = flipped.flat_map(|name| bound_keys(name)).filter_map(|key| db.state.find(key)).collect();
     db.orphans.emptied.clone_from(&emptied);
     db.state.root.emptied = emptied;
-    names
+    symbol_ids
 }
 
 /// A file whose section moves joins the rendered ones, unless the section can simply be shifted.
@@ -62,7 +63,8 @@ pub fn run(
     gc::mark_added(db, open_files, worklist)?;
     let replaced: HashSet<FileId> = worklist.replaced().collect();
     let arrays = gather_arrays(db, open_files, worklist, &replaced);
-    let old_sizes: Vec<u64> = db.state.root.layout.sections.iter().map(|section| section.size).collect();
+    let old_sizes: IdVec<OutputSectionIndex, u64> =
+        db.state.root.layout.sections.iter().map(|section| section.size).collect();
     let offsets = lay_out_arrays(db, draft, &arrays)?;
     clear_gaps(db, draft, &arrays, &offsets, &old_sizes);
 
@@ -101,7 +103,7 @@ fn gather_arrays(
     let mut arrays: Arrays =
         old_chunks.map(|chunk| chunk.part).filter(is_array).map(|part| (part, Vec::new())).collect();
     for file in worklist.rewritten().iter().map(|file| &open_files[file]) {
-        for (index, section) in file.object.sections.iter().enumerate() {
+        for (index, section) in file.object.sections.enumerated() {
             let is_plain = matches!(section.kind, SectionKind::Allocated | SectionKind::Unallocated);
             if file.liveness().live[index] && is_plain && is_array(&section.part) {
                 arrays.entry(section.part).or_default().push(Entry::new(&file.object, index, 0));
@@ -113,7 +115,7 @@ fn gather_arrays(
     let scripted: HashSet<_> =
         arrays.keys().filter(|&&part| is_scripted(db, part)).map(|&part| section_of(part)).collect();
     if !scripted.is_empty() {
-        let all = (0..root.layout.part_extents.len() as u32).map(PartId).filter(is_array);
+        let all = root.layout.part_extents.indexes().filter(is_array);
         all.filter(|&part| scripted.contains(&section_of(part)))
             .for_each(|part| _ = arrays.entry(part).or_default());
     }
@@ -164,9 +166,15 @@ fn lay_out_arrays(db: &mut Database, draft: &mut Draft, arrays: &Arrays) -> Resu
 }
 
 /// Clears what lies between and after the entries, where old ones may have been.
-fn clear_gaps(db: &Database, draft: &mut Draft, arrays: &Arrays, offsets: &[u64], old_sizes: &[u64]) {
+fn clear_gaps(
+    db: &Database,
+    draft: &mut Draft,
+    arrays: &Arrays,
+    offsets: &[u64],
+    old_sizes: &IdSlice<OutputSectionIndex, u64>,
+) {
     let layout = &db.state.root.layout;
-    let mut taken: BTreeMap<u32, Vec<Range<u64>>> = BTreeMap::new();
+    let mut taken: BTreeMap<OutputSectionIndex, Vec<Range<u64>>> = BTreeMap::new();
     let mut offsets = offsets.iter();
     for (&part, entries) in arrays {
         let ranges = entries
@@ -178,9 +186,7 @@ fn clear_gaps(db: &Database, draft: &mut Draft, arrays: &Arrays, offsets: &[u64]
             .or_default()
             .extend(ranges);
     }
-    for (_, extent) in
-        (0..).map(PartId).zip(&layout.part_extents).filter(|(part, _)| !arrays.contains_key(part))
-    {
+    for (_, extent) in layout.part_extents.enumerated().filter(|(part, _)| !arrays.contains_key(part)) {
         extent
             .section
             .and_then(|section| taken.get_mut(&section))
@@ -188,8 +194,8 @@ fn clear_gaps(db: &Database, draft: &mut Draft, arrays: &Arrays, offsets: &[u64]
             .for_each(|ranges| ranges.push(extent.start..extent.limit));
     }
     for (index, mut ranges) in taken {
-        let section = &layout.sections[index as usize];
-        let last = (section.lead + old_sizes[index as usize]).max(section.size);
+        let section = &layout.sections[index];
+        let last = (section.lead + old_sizes[index]).max(section.size);
         ranges.retain(|range| !range.is_empty());
         ranges.sort_unstable_by_key(|range| range.start);
         let mut end = 0;

@@ -1,6 +1,7 @@
 //! Finds which files have changed, come and gone since the last link.
 
-use crate::base::id::FileId;
+use crate::base::id::{FileId, Id, Rank};
+use crate::base::id_vec::IdVec;
 use crate::base::key::Key;
 use crate::base::parallel::in_order;
 use crate::base::threads::Threads;
@@ -37,22 +38,24 @@ impl Changes {
 
 /// Where each file of the link now stands. By file.
 pub struct LinkOrder {
-    pub ranks: Vec<u32>,
+    pub ranks: IdVec<FileId, Rank>,
     /// Its input's index.
-    pub inputs: Vec<u32>,
+    pub inputs: IdVec<FileId, u32>,
     /// The files in rank order, the internal one first.
-    pub order: Vec<FileId>,
+    pub order: IdVec<Rank, FileId>,
 }
 
 impl LinkOrder {
     pub fn new(state: &State) -> Self {
         let count = state.root.files.length as usize;
-        let mut link_order =
-            Self { ranks: vec![0; count], inputs: vec![0; count], order: vec![FileId::INTERNAL] };
+        let mut link_order = Self {
+            ranks: vec![Rank(0); count].into(),
+            inputs: vec![0; count].into(),
+            order: vec![FileId::INTERNAL].into(),
+        };
         for (input, record) in (0..).zip(state.store.slice(state.root.inputs)) {
             for &file in state.store.slice(record.files) {
-                (link_order.ranks[file.index()], link_order.inputs[file.index()]) =
-                    (link_order.order.len() as u32, input);
+                (link_order.ranks[file], link_order.inputs[file]) = (link_order.order.next_index(), input);
                 link_order.order.push(file);
             }
         }

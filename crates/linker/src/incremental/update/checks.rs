@@ -4,7 +4,8 @@ use super::database::Database;
 use super::files::OpenFiles;
 use super::gc;
 use super::worklist::Worklist;
-use crate::base::id::{FileId, SymbolId};
+use crate::base::id::{FileId, Id, ObjectIndex, SymbolId, SymbolRefId};
+use crate::base::id_vec::IdVec;
 use crate::base::key::Key;
 use crate::checks::gnu_warnings::{self, GnuWarning};
 use crate::checks::{self, CheckedFile, CheckedLink, symbols};
@@ -28,7 +29,7 @@ struct Checked<'a> {
 }
 
 impl CheckedLink for Checked<'_> {
-    fn files(&self) -> Vec<CheckedFile<'_>> {
+    fn files(&self) -> IdVec<ObjectIndex, CheckedFile<'_>> {
         self.files.iter().map(|&file| checked_file(self.open_files, file)).collect()
     }
 
@@ -48,15 +49,14 @@ impl CheckedLink for Checked<'_> {
         Some(self.db.state.symbol(symbol_id).winner).filter(|&file| file != FileId::NONE)
     }
 
-    fn winner(&self, symbol_id: SymbolId) -> Option<(usize, usize)> {
+    fn winner(&self, symbol_id: SymbolId) -> Option<SymbolRefId> {
         let file = self.winning_file(symbol_id)?;
         let position =
             self.files.binary_search_by_key(&self.db.rank(file), |&other| self.db.rank(other)).ok()?;
         let opened = &self.open_files[&file];
-        Some((
-            position,
-            opened.symbol_refs_of(symbol_id).find(|&symbol_ref| opened.object_resolution.wins[symbol_ref])?,
-        ))
+        let symbol_ref =
+            opened.symbol_refs_of(symbol_id).find(|&symbol_ref| opened.object_resolution.wins[symbol_ref])?;
+        Some(SymbolRefId { object: ObjectIndex::new(position), symbol_ref })
     }
 
     fn users(&self, symbol_id: SymbolId) -> Vec<(FileId, RefInfo, Needs)> {
@@ -71,7 +71,7 @@ impl CheckedLink for Checked<'_> {
     }
 
     fn all_files(&self) -> Vec<FileId> {
-        self.db.link_order.order.clone()
+        self.db.link_order.order.to_vec()
     }
 
     fn source(&self, file: FileId) -> Source {
@@ -114,7 +114,7 @@ pub fn run(
     gnu_warnings.extend(
         worklist.rewritten().iter().flat_map(|file| gnu_warnings::carried_by(&open_files[file].object)),
     );
-    gnu_warnings.sort_by_key(|warning| db.link_order.ranks[warning.carrier.index()]);
+    gnu_warnings.sort_by_key(|warning| db.link_order.ranks[warning.carrier]);
 
     let candidates = worklist.rewritten().iter().chain(worklist.checked()).chain(&db.state.root.watched);
     let mut files: BTreeSet<FileId> = candidates.copied().filter(|&file| db.is_loaded(file)).collect();
@@ -160,7 +160,7 @@ fn summarize_libraries(
     let libraries = &mut db.state.root.libraries;
     libraries.retain(|library| !stale.contains(&library.file) && !worklist.dropped().contains(&library.file));
     libraries.extend(summaries);
-    libraries.sort_by_key(|library| db.link_order.ranks[library.file.index()]);
+    libraries.sort_by_key(|library| db.link_order.ranks[library.file]);
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! The last link's files and symbols, as the state holds them and as this update has changed them so far.
 
 use super::changes::LinkOrder;
-use crate::base::id::{FileId, PartId, SymbolId};
+use crate::base::id::{FileId, Id, PartId, Rank, SymbolId};
 use crate::config::LinkConfig;
 use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::State;
@@ -108,12 +108,12 @@ impl<'a> Database<'a> {
     }
 
     /// A file's place in link order.
-    pub fn rank(&self, file: FileId) -> u32 {
-        self.link_order.ranks[file.index()]
+    pub fn rank(&self, file: FileId) -> Rank {
+        self.link_order.ranks[file]
     }
 
     pub fn input(&self, file: FileId) -> &'static InputFile {
-        self.inputs[self.link_order.inputs[file.index()] as usize]
+        self.inputs[self.link_order.inputs[file] as usize]
     }
 
     pub fn is_loaded(&self, file: FileId) -> bool {
@@ -181,7 +181,7 @@ impl<'a> Database<'a> {
         if extent.start + size > extent.limit {
             return Err(FullLinkReason::ReserveUsedUp(self.section_name(part)));
         }
-        self.state.root.layout.part_extents[part.index()].end = extent.start + size;
+        self.state.root.layout.part_extents[part].end = extent.start + size;
         Ok(())
     }
 

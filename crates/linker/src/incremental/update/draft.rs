@@ -138,7 +138,7 @@ impl<'a> Draft<'a> {
             let State { store, root, .. } = &mut *db.state;
             let stored = root.holes.entry(part).or_default();
             *stored = store.replace(*stored, &holes);
-            root.layout.part_extents[part.index()].end = space.end + margin;
+            root.layout.part_extents[part].end = space.end + margin;
         }
         Ok(())
     }

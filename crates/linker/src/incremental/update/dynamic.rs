@@ -57,8 +57,10 @@ pub fn write_entries(
             layout.table_offset(SyntheticSection::Dynsym).filter(|_| new.dynamic != 0 && !is_renumbered)
         {
             let offset = table + u64::from(new.dynamic) * SYMBOL_SIZE;
-            let text = elf::read_word(draft.image, offset as usize).unwrap_or(0);
-            draft.patch.write_field(offset, elf::bytes_of(&dynamic_symbols::entry(layout, &new, text)));
+            let name_offset = elf::read_word(draft.image, offset as usize).unwrap_or(0);
+            draft
+                .patch
+                .write_field(offset, elf::bytes_of(&dynamic_symbols::entry(layout, &new, name_offset)));
         }
     }
     if is_plt_changed {
@@ -116,7 +118,7 @@ pub fn renew_symbols(
     let stored = db.state.store.slice(db.state.root.dynamic_symbols).to_vec().leak();
     let old: Vec<DynamicSymbol> = postcard::from_bytes(stored).map_err(|_| FullLinkReason::Damaged)?;
     let mut added: Vec<DynamicSymbol> = changed.values().flatten().copied().collect();
-    added.sort_unstable_by_key(|symbol| symbol.text);
+    added.sort_unstable_by_key(|symbol| symbol.name);
     let symbols =
         old.iter().copied().filter(|symbol| !changed.contains_key(&symbol.symbol_id)).chain(added).collect();
     let mut tables = DynamicTables::new(config, symbols, &needed);

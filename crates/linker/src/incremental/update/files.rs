@@ -1,7 +1,8 @@
 //! The few files that an update reads. Each is parsed, resolved and marked at most once, when a step first asks.
 
 use super::database::Database;
-use crate::base::id::{FileId, SymbolId};
+use crate::base::id::{FileId, Rank, SymbolId, SymbolRefIndex};
+use crate::base::id_vec::IdSlice;
 use crate::base::key::Key;
 use crate::base::parallel::in_order;
 use crate::base::threads::Threads;
@@ -26,7 +27,7 @@ use std::collections::BTreeMap;
 pub struct OpenFile {
     pub object: Object,
     /// The indexes of its symbol references, in the order of its records.
-    pub order: Vec<u32>,
+    pub order: Vec<SymbolRefIndex>,
     /// It is an unchanged library with only some of its symbols, and keeps its stored records.
     pub is_partial: bool,
     has_sections: bool,
@@ -35,10 +36,10 @@ pub struct OpenFile {
 }
 
 impl OpenFile {
-    pub fn symbol_refs_of(&self, symbol_id: SymbolId) -> impl Iterator<Item = usize> {
-        let id_of = |index: u32| self.object.symbol_refs[index as usize].symbol_id;
+    pub fn symbol_refs_of(&self, symbol_id: SymbolId) -> impl Iterator<Item = SymbolRefIndex> {
+        let id_of = |index: SymbolRefIndex| self.object.symbol_refs[index].symbol_id;
         let from_first = self.order[self.order.partition_point(|&index| id_of(index) < symbol_id)..].iter();
-        from_first.take_while(move |&&index| id_of(index) == symbol_id).map(|&index| index as usize)
+        from_first.take_while(move |&&index| id_of(index) == symbol_id).copied()
     }
 
     pub fn liveness(&self) -> &Liveness {
@@ -124,9 +125,9 @@ impl<'a> OpenFiles<'a> {
                 .filter(|(symbol_ref, _)| symbol_ref.symbol_id == SymbolId::NONE)
             {
                 symbol_ref.symbol_id = db.state.find(key).unwrap_or_else(|| {
-                    let name = db.new_symbol();
-                    db.state.root.symbol_keys.insert(&mut db.state.store, key, name.0);
-                    name
+                    let symbol_id = db.new_symbol();
+                    db.state.root.symbol_keys.insert(&mut db.state.store, key, symbol_id.0);
+                    symbol_id
                 });
             }
         }
@@ -164,12 +165,12 @@ impl<'a> OpenFiles<'a> {
         let state = &*db.state;
         self.select(files, |opened| opened.liveness.is_none()).into_par_iter().for_each(
             |OpenFile { object, order, object_resolution, .. }| {
-                let mut wins = vec![false; object.symbol_refs.len()];
-                let id_of = |index: u32| object.symbol_refs[index as usize].symbol_id;
+                let mut wins = object.symbol_refs.map_to(false);
+                let id_of = |index: SymbolRefIndex| object.symbol_refs[index].symbol_id;
                 for namesakes in order.chunk_by(|&a, &b| id_of(a) == id_of(b)) {
                     if state.symbol(id_of(namesakes[0])).winner == object.id {
                         let claims = namesakes.iter().filter_map(|&index| {
-                            Claim::new(object.symbol_refs[index as usize].ref_info, 0, index as usize)
+                            Claim::new(object.symbol_refs[index].ref_info, Rank(0), index)
                         });
                         claims.min().inspect(|claim| wins[claim.symbol_ref()] = true);
                     }
@@ -210,10 +211,9 @@ impl<'a> OpenFiles<'a> {
             symbol_ids.sort_unstable();
             let mut rest = &order[..];
             let symbol_refs = symbol_ids.iter().map(|&symbol_id| {
-                rest = &rest[rest
-                    .partition_point(|&index| object.symbol_refs[index as usize].symbol_id < symbol_id)..];
-                let won =
-                    rest.iter().map(|&index| index as usize).find(|&index| object_resolution.wins[index]);
+                rest =
+                    &rest[rest.partition_point(|&index| object.symbol_refs[index].symbol_id < symbol_id)..];
+                let won = rest.iter().copied().find(|&index| object_resolution.wins[index]);
                 won.expect("the winner mentions its name")
             });
             liveness.enter(MarkContext { config, object, object_resolution }, symbol_refs);
@@ -226,8 +226,8 @@ impl<'a> OpenFiles<'a> {
         let Some(OpenFile { object, liveness: Some(liveness), .. }) = self.opened.get_mut(&file) else {
             return Vec::new();
         };
-        let with_parent = |symbol_ref: u32| {
-            (object.symbol_refs[symbol_ref as usize].symbol_id, liveness.gc_parents[symbol_ref as usize])
+        let with_parent = |symbol_ref: SymbolRefIndex| {
+            (object.symbol_refs[symbol_ref].symbol_id, liveness.gc_parents[symbol_ref])
         };
         liveness.reached.drain(..).map(with_parent).collect()
     }
@@ -236,7 +236,7 @@ impl<'a> OpenFiles<'a> {
     pub fn assign_local_ids(
         &mut self,
         file: FileId,
-        new_symbol: impl FnMut(&Object, usize, Needs) -> SymbolId,
+        new_symbol: impl FnMut(&Object, SymbolRefIndex, Needs) -> SymbolId,
     ) {
         if let Some(OpenFile { object, object_resolution, liveness: Some(liveness), .. }) =
             self.opened.get_mut(&file)
@@ -269,8 +269,8 @@ fn parse(db: &Database, file: FileId) -> Result<(Object, Vec<Key>)> {
             .source(file)
             .ok_or_else(|| Error::in_file(&db.input(file).path, "it changed during the link"))?;
         // Most of a library's symbols concern no other file, and stay as they are while it does.
-        let symbol_ids = state.store.slice(state.file(file).library_symbol_ids);
-        let is_of_interest = |symbol_ref: usize, _: &SymbolRef| {
+        let symbol_ids = IdSlice::new(state.store.slice(state.file(file).library_symbol_ids));
+        let is_of_interest = |symbol_ref: SymbolRefIndex, _: &SymbolRef| {
             state.symbol(symbol_ids[symbol_ref]).users.len() > 1
                 || db.original(symbol_ids[symbol_ref]).is_some()
         };

@@ -7,7 +7,8 @@ use super::changes::Changes;
 use super::database::{Database, for_each_difference};
 use super::files::OpenFiles;
 use super::worklist::{Task, Worklist};
-use crate::base::id::{FileId, SymbolId};
+use crate::base::id::{FileId, Rank, SymbolId};
+use crate::base::id_vec::IdSlice;
 use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::records::{
     FileFlags, SymbolRefRecord, SymbolUser, library_symbol_ids, symbol_ref_records,
@@ -17,7 +18,7 @@ use crate::input::{Format, Source};
 use crate::model::symbol_ref::SymbolKind;
 use crate::stages::resolve::force_load::describe_forced_member;
 use crate::stages::resolve::members::{
-    self, ExtractReason, FirstDefinition, MemberSource, Stage, UndefinedRef,
+    self, ExtractReason, FirstDefinition, LoadStage, MemberSource, UndefinedRef,
 };
 use foldhash::HashMap;
 use relink_diagnostic::Result;
@@ -61,7 +62,7 @@ pub fn run(
     let mut edits = Vec::new();
     let mut must_reload = false;
     for file in changes.removed.iter().copied().chain(unreadable.iter().map(|&(file, _)| file)) {
-        must_reload |= db.state.file(file).extract_reason.stage == Stage::FORCED;
+        must_reload |= db.state.file(file).extract_reason.stage == LoadStage::FORCED;
         db.state.change_file(file, |record, _| record.flags.remove(FileFlags::FORCED));
         set_reason(db, worklist, file, ExtractReason::default());
         replace_records(db, file, Vec::new(), &mut edits);
@@ -80,7 +81,7 @@ pub fn run(
                 db,
                 worklist,
                 file,
-                ExtractReason { stage: Stage::DIRECT, by: file, symbol_id: SymbolId::NONE },
+                ExtractReason { stage: LoadStage::DIRECT, by: file, symbol_id: SymbolId::NONE },
             );
         }
         if db.is_loaded(file) {
@@ -111,7 +112,7 @@ fn set_reason(db: &mut Database, worklist: &mut Worklist, file: FileId, reason: 
     }
     if db.state.file(file).extract_reason.stage != reason.stage {
         db.state.root.force_loaded.retain(|&(other, _)| other != file);
-        let source = (reason.stage == Stage::FORCED).then(|| db.source(file)).flatten();
+        let source = (reason.stage == LoadStage::FORCED).then(|| db.source(file)).flatten();
         db.state
             .root
             .force_loaded
@@ -171,7 +172,7 @@ fn is_lazy(db: &Database, file: FileId) -> bool {
     db.state.file(file).flags.contains(FileFlags::LAZY)
 }
 
-fn stage(db: &Database, file: FileId) -> Stage {
+fn stage(db: &Database, file: FileId) -> LoadStage {
     db.state.file(file).extract_reason.stage
 }
 
@@ -183,7 +184,7 @@ fn definers(db: &Database, symbol_id: SymbolId) -> impl Iterator<Item = FileId> 
         .map(|entry| entry.file())
 }
 
-fn first_library(db: &Database, symbol_id: SymbolId) -> Option<u32> {
+fn first_library(db: &Database, symbol_id: SymbolId) -> Option<Rank> {
     definers(db, symbol_id).filter(|&file| db.is_library(file)).map(|file| db.rank(file)).min()
 }
 
@@ -253,7 +254,7 @@ fn adjust_symbol(
         edits.iter().map(symbol_kind).any(is_walk)
             || db.state.users(symbol_id).iter().any(|entry| is_walk(entry.ref_info().kind()))
     };
-    let is_direct = |file: &FileId| stage(db, *file) == Stage::DIRECT;
+    let is_direct = |file: &FileId| stage(db, *file) == LoadStage::DIRECT;
     if !members.iter().all(is_direct)
         && (is_walked() || members.iter().any(|member| !is_direct(member) && db.is_loaded(*member)))
     {
@@ -282,7 +283,12 @@ fn adjust_symbol(
         };
         return referrers(db, symbol_id).all(|file| must_wait(&file) && is_met(file));
     };
-    set_reason(db, worklist, first_definition.file, ExtractReason { stage: Stage::DIRECT, by, symbol_id });
+    set_reason(
+        db,
+        worklist,
+        first_definition.file,
+        ExtractReason { stage: LoadStage::DIRECT, by, symbol_id },
+    );
     loaded.push(first_definition.file);
     true
 }
@@ -344,12 +350,12 @@ fn other_reason(db: &Database, member: FileId, doubtful: &BTreeSet<FileId>) -> O
         let mut chain = std::iter::successors(Some(file), |&file| {
             Some(db.state.file(file).extract_reason.by).filter(|&by| by != file)
         });
-        chain.all(|file| stage(db, file) == Stage::DIRECT && !doubtful.contains(&file))
+        chain.all(|file| stage(db, file) == LoadStage::DIRECT && !doubtful.contains(&file))
     };
     db.records(member).iter().filter(|record| record.ref_info.kind().defines()).find_map(|record| {
         let by = referrers(db, record.symbol_id)
             .find(|&file| is_sure(file) && loads_directly(db, file, record.symbol_id, member))?;
-        Some(ExtractReason { stage: Stage::DIRECT, by, symbol_id: record.symbol_id })
+        Some(ExtractReason { stage: LoadStage::DIRECT, by, symbol_id: record.symbol_id })
     })
 }
 
@@ -372,7 +378,7 @@ fn reload(
     let mut edits = Vec::new();
     for file in order {
         let was_loaded = db.is_loaded(file);
-        set_reason(db, worklist, file, extract_reasons[file.index()]);
+        set_reason(db, worklist, file, extract_reasons[file]);
         if was_loaded != db.is_loaded(file) {
             relist(db, open_files, file, &mut edits);
         }
@@ -389,7 +395,7 @@ struct StoredMembers<'a, 'b, 'c> {
 }
 
 impl MemberSource for StoredMembers<'_, '_, '_> {
-    fn rank(&self, file: FileId) -> u32 {
+    fn rank(&self, file: FileId) -> Rank {
         self.db.rank(file)
     }
 
@@ -401,16 +407,24 @@ impl MemberSource for StoredMembers<'_, '_, '_> {
         definers(self.db, symbol_id).collect()
     }
 
-    fn is_defined_by_object(&self, symbol_id: SymbolId, extract_reasons: &[ExtractReason]) -> bool {
+    fn is_defined_by_object(
+        &self,
+        symbol_id: SymbolId,
+        extract_reasons: &IdSlice<FileId, ExtractReason>,
+    ) -> bool {
         definers(self.db, symbol_id)
-            .any(|file| extract_reasons[file.index()].is_loaded() && !self.db.is_library(file))
+            .any(|file| extract_reasons[file].is_loaded() && !self.db.is_library(file))
     }
 
-    fn first_library(&self, symbol_id: SymbolId) -> Option<u32> {
+    fn first_library(&self, symbol_id: SymbolId) -> Option<Rank> {
         first_library(self.db, symbol_id)
     }
 
-    fn references(&mut self, files: &[FileId], _: &[ExtractReason]) -> Result<Vec<UndefinedRef>> {
+    fn references(
+        &mut self,
+        files: &[FileId],
+        _: &IdSlice<FileId, ExtractReason>,
+    ) -> Result<Vec<UndefinedRef>> {
         let Self { db, open_files, .. } = self;
         let unloaded: Vec<FileId> = files.iter().copied().filter(|&file| !db.is_loaded(file)).collect();
         open_files.open(db, unloaded)?;

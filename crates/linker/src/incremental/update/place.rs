@@ -13,9 +13,9 @@ use crate::config::parts::is_c_identifier;
 use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::records::{ChunkRecord, chunk_records};
 use crate::model::attributes::SectionAttributes;
-use crate::model::object::{Object, SymbolSection};
+use crate::model::object::Object;
 use crate::model::synthetic_section::SyntheticSection;
-use crate::stages::layout::chunks::{Chunk, Content, FileLayout, SectionAddresses};
+use crate::stages::layout::chunks::{Chunk, ChunkKind, FileLayout, SectionAddresses};
 use crate::stages::layout::reserve::Policy;
 use crate::stages::layout::thunks::{code_section, is_safe_at, safe_address};
 use crate::stages::merge::{LiveObject, StringCell, Strings};
@@ -75,7 +75,7 @@ pub fn run(
 ) -> Result<Placed, FullLinkReason> {
     let opened: Vec<&OpenFile> = worklist.rewritten().iter().map(|file| &open_files[file]).collect();
     let live: Vec<LiveObject> =
-        opened.iter().map(|opened| (&opened.object, &opened.liveness().live[..])).collect();
+        opened.iter().map(|opened| (&opened.object, &*opened.liveness().live)).collect();
     let (strings, cells) = strings::claim(db.state, &live)?;
     let sized = in_order(opened.par_iter().zip(strings).map(|(opened, strings)| {
         let file = opened.view(&strings);
@@ -265,23 +265,21 @@ impl Placer<'_, '_> {
             placed.file_layout.chunks[index].offset = match (place.reserve.policy, old.filter(stays)) {
                 // If nothing in a packed part has changed, it has not been laid out again.
                 (Policy::Array, _)
-                    if chunk.content == Content::Section
-                        && array_offsets.contains_key(&(file, chunk.index)) =>
+                    if let ChunkKind::Section(section) = chunk.kind
+                        && let Some(&offset) = array_offsets.get(&(file, section)) =>
                 {
-                    array_offsets[&(file, chunk.index)]
+                    offset
                 }
                 (_, Some(old)) => old.offset.into(),
                 (policy, None) => {
                     old.iter().try_for_each(|old| self.release(file, old))?;
                     // An empty section matters where its order does, if a symbol in it marks its place.
                     let is_marker = || {
-                        let (object, section) = (&opened.object, chunk.index as usize);
                         place.reserve.policy == Policy::Frozen
                             && place.section.is_some()
-                            && chunk.content == Content::Section
-                            && (0..object.symbols.len()).any(|symbol| {
-                                object.symbol_section(symbol) == SymbolSection::Section(section)
-                            })
+                            && chunk
+                                .plain_section()
+                                .is_some_and(|section| opened.object.has_symbols_in(section))
                     };
                     match policy {
                         _ if chunk.size == 0 && !is_marker() => {}
@@ -370,7 +368,8 @@ impl Placer<'_, '_> {
             layout.address(chunk.part, start),
             chunk.alignment().max(layout.part_extent(chunk.part).reserve.granule),
         );
-        let code = self.open_files[&file].object.contents(chunk.index as usize);
+        let object = &self.open_files[&file].object;
+        let code = chunk.plain_section().map_or(&[][..], |section| object.contents(section));
         let offset =
             start + safe_address(self.db.config, code, address, step).map_or(0, |safe| safe - address);
         let heap = self.draft.heap(self.db, chunk.part);

@@ -3,7 +3,7 @@
 
 use super::database::Database;
 use super::draft::Draft;
-use crate::base::id::SymbolId;
+use crate::base::id::{Id, SymbolId};
 use crate::incremental::state::records::SymbolRecord;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::{Layout, OutputSection};
@@ -33,11 +33,11 @@ pub fn run(db: &mut Database, draft: &mut Draft) -> bool {
     let symbols = layout
         .part_extent(SyntheticSection::LocalSymbols.part())
         .section
-        .map_or(old.len(), |section| section as usize);
+        .map_or(old.len(), |section| section.index());
     let is_moved = |(old, new): (&OutputSection, &OutputSection)| {
         old.header != new.header && (old.has_header() || old.is_loaded())
     };
-    if !old[..symbols].iter().zip(&layout.sections).any(is_moved) {
+    if !old.iter().take(symbols).zip(&layout.sections).any(is_moved) {
         return false;
     }
 

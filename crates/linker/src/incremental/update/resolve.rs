@@ -4,7 +4,7 @@ use super::arrays;
 use super::database::{Database, for_each_difference};
 use super::files::{OpenFile, OpenFiles};
 use super::worklist::{Task, Worklist};
-use crate::base::id::{FileId, SymbolId};
+use crate::base::id::{FileId, SymbolId, SymbolRefIndex};
 use crate::base::key::Key;
 use crate::checks::symbols::is_exclusive;
 use crate::incremental::reason::FullLinkReason;
@@ -76,7 +76,7 @@ fn choose_groups(
             .users(symbol_id)
             .iter()
             .filter_map(|user| group_claim(user.ref_info(), db.rank(user.file())));
-        let owner = claims.min().map_or(FileId::NONE, |rank| db.link_order.order[rank as usize]);
+        let owner = claims.min().map_or(FileId::NONE, |rank| db.link_order.order[rank]);
         let old = db.state.symbol(symbol_id).group_owner;
         if owner != old {
             db.change_symbol(symbol_id, |record| record.group_owner = owner);
@@ -114,16 +114,14 @@ fn choose_winner(db: &Database, symbol_id: SymbolId) -> (FileId, RefInfo, Refere
     for &user in db.state.users(symbol_id) {
         reference_flags |= user.ref_info().reference_flags();
         let leading = |ref_info| {
-            Claim::new(ref_info, db.rank(user.file()), 0)
+            Claim::new(ref_info, db.rank(user.file()), SymbolRefIndex(0))
                 .filter(|&claim| best.is_none_or(|best| claim < best))
         };
         // Being discarded can only weaken a claim.
         best = leading(user.ref_info()).and_then(|_| leading(final_ref_info(db, symbol_id, user))).or(best);
     }
     match best {
-        Some(claim) => {
-            (db.link_order.order[claim.rank() as usize], RefInfo::of(claim.kind()), reference_flags)
-        }
+        Some(claim) => (db.link_order.order[claim.rank()], RefInfo::of(claim.kind()), reference_flags),
         None => (FileId::NONE, RefInfo::of(SymbolKind::Lazy), reference_flags),
     }
 }
@@ -159,7 +157,7 @@ fn describe(db: &mut Database, open_files: &mut OpenFiles, files: &[FileId]) -> 
         described.collect::<Vec<_>>()
     };
     let opened: Vec<_> = files.iter().map(|file| &open_files[file]).collect();
-    for (symbol_id, mut resolved, text) in
+    for (symbol_id, mut resolved, name) in
         opened.into_par_iter().map(describe).collect::<Vec<_>>().into_iter().flatten()
     {
         if db.state.symbol(symbol_id).kind() == SymbolKind::Common {
@@ -168,7 +166,7 @@ fn describe(db: &mut Database, open_files: &mut OpenFiles, files: &[FileId]) -> 
         if resolved.flags.contains(SymbolFlags::LINKER)
             && !db.state.symbol(symbol_id).resolved.flags.contains(SymbolFlags::LINKER)
         {
-            db.state.root.linker_symbols.push((symbol_id, text.to_vec()));
+            db.state.root.linker_symbols.push((symbol_id, name.to_vec()));
         }
         db.redescribe(symbol_id, resolved);
     }

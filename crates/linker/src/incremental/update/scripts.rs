@@ -3,7 +3,7 @@
 use super::database::Database;
 use super::draft::Draft;
 use super::worklist::Worklist;
-use crate::base::id::{PartId, SymbolId};
+use crate::base::id::{OutputSectionIndex, PartId, SymbolId};
 use crate::config::LinkConfig;
 use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::State;
@@ -27,13 +27,12 @@ pub fn replay(
     (parts, chunks): (&[PartId], &mut FileLayout),
     is_final: bool,
 ) -> Result<Vec<FillBytes>, FullLinkReason> {
-    let locate = |text: &str| {
-        let record = state.symbol(state.find(key_of(text.as_bytes()))?);
+    let locate = |name: &str| {
+        let record = state.symbol(state.find(key_of(name.as_bytes()))?);
         let (symbol_kind, resolved) = (record.kind(), record.resolved);
         let is_its_section =
             |section: &crate::stages::layout::OutputSection| section.header == resolved.section;
-        let section =
-            layout.sections.iter().position(|section| section.has_header() && is_its_section(section));
+        let section = layout.sections.find_index(|section| section.has_header() && is_its_section(section));
         (symbol_kind.is_own_definition() && symbol_kind != SymbolKind::Assigned).then(|| {
             section.map_or(InputSymbol::Absolute(resolved.address), |section| {
                 InputSymbol::InSection(section, resolved.address)
@@ -45,7 +44,7 @@ pub fn replay(
     let input_symbol = &|name: &str| known.get(name).copied();
     let asked_for = &config.script_symbols.asked_for(|key| state.reference_flags_of(key));
     layout.replay(config, Replay { parts, chunks, input_symbol, asked_for, is_final }).map_err(|error| {
-        let name = |section: usize| layout.sections[section].name.escape_ascii().to_string();
+        let name = |section: OutputSectionIndex| layout.sections[section].name.escape_ascii().to_string();
         match error {
             ReplayError::Script(error) => error.into(),
             ReplayError::Outgrown(section) if layout.sections[section].capacity == 0 => {
@@ -90,9 +89,9 @@ pub fn confirm(db: &mut Database, draft: &mut Draft) -> Result<(), FullLinkReaso
 }
 
 pub fn locate_linker_symbols(db: &mut Database, worklist: &Worklist, draft: &mut Draft, is_renumbered: bool) {
-    for (symbol_id, text) in db.state.root.linker_symbols.clone() {
+    for (symbol_id, name) in db.state.root.linker_symbols.clone() {
         let (old, place) =
-            (*db.state.symbol(symbol_id), db.state.root.layout.linker_symbol(db.config, &text));
+            (*db.state.symbol(symbol_id), db.state.root.layout.linker_symbol(db.config, &name));
         db.change_symbol(symbol_id, |record| (record.resolved.address, record.resolved.section) = place);
         let is_moved = place != (old.resolved.address, old.resolved.section) || is_renumbered;
         if is_moved {
@@ -102,22 +101,21 @@ pub fn locate_linker_symbols(db: &mut Database, worklist: &Worklist, draft: &mut
             && old.resolved.flags.contains(SymbolFlags::LOCAL)
             && !worklist.rewritten().contains(&old.winner)
         {
-            patch_local_symbol(db, draft, symbol_id, &text);
+            patch_local_symbol(db, draft, symbol_id, &name);
         }
     }
 }
 
 /// A hidden symbol is listed last among the local symbols of the file that won it.
-fn patch_local_symbol(db: &Database, draft: &mut Draft, symbol_id: SymbolId, text: &[u8]) -> Option<()> {
+fn patch_local_symbol(db: &Database, draft: &mut Draft, symbol_id: SymbolId, name: &[u8]) -> Option<()> {
     let image = draft.image;
     let (layout, record) = (&db.state.root.layout, db.state.symbol(symbol_id));
     let chunks = db.state.store.slice(db.state.file(record.winner).chunks);
     let chunk = chunks.iter().find(|chunk| chunk.part == SyntheticSection::LocalSymbols.part())?;
     let start = layout.file_offset(chunk.part, chunk.offset.into())?;
-    let symbol_ids = &image[layout.table_offset(SyntheticSection::Strtab)? as usize..];
+    let strtab = &image[layout.table_offset(SyntheticSection::Strtab)? as usize..];
     let symbols: &[elf::Symbol] = elf::records(&image[start as usize..][..chunk.size as usize]);
-    let index =
-        symbols.iter().rposition(|symbol| elf::string_at(symbol_ids, symbol.st_name.get(LE)) == text)?;
+    let index = symbols.iter().rposition(|symbol| elf::string_at(strtab, symbol.st_name.get(LE)) == name)?;
     let entry = symbol_table::entry(&record.resolved, symbols[index].st_name.get(LE), &layout.bases);
     draft.patch.write_field(start + index as u64 * SYMBOL_SIZE, elf::bytes_of(&entry));
     Some(())

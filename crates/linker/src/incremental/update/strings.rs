@@ -3,7 +3,8 @@
 use super::database::{Database, for_each_difference};
 use super::draft::Draft;
 use super::worklist::Worklist;
-use crate::base::id::FileId;
+use crate::base::id::{FileId, ObjectIndex};
+use crate::base::id_vec::IdVec;
 use crate::base::intern::{Interned, Interner};
 use crate::base::key::Key;
 use crate::incremental::reason::FullLinkReason;
@@ -19,7 +20,7 @@ use std::collections::BTreeSet;
 pub fn claim(
     state: &State,
     files: &[LiveObject],
-) -> relink_diagnostic::Result<(Vec<Strings>, Interned<StringCell>)> {
+) -> relink_diagnostic::Result<(IdVec<ObjectIndex, Strings>, Interned<StringCell>)> {
     // Most of an edited object's strings were in its last version too.
     let cells = Interner::new(Strings::expected_count(files) / 32);
     let finder = |keys: &[Key], addresses: &mut Vec<Option<u32>>| {

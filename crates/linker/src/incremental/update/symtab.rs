@@ -24,7 +24,7 @@ pub fn run(
         return Ok(());
     };
     let offset_of = |slot: u32| table + u64::from(slot - 1) * SYMBOL_SIZE;
-    let mut texts: HashMap<SymbolId, u32> = listed.iter().copied().collect();
+    let mut name_offsets: HashMap<SymbolId, u32> = listed.iter().copied().collect();
     let mut vacated = Vec::new();
     for file in worklist.replaced() {
         let symbol_ids: Vec<SymbolId> = match open_files.get(&file).filter(|opened| opened.is_partial) {
@@ -35,7 +35,7 @@ pub fn run(
             let record = db.state.symbol(symbol_id);
             if record.symbol_slot != 0
                 && db.original(symbol_id).unwrap_or(record).winner == file
-                && !texts.contains_key(&symbol_id)
+                && !name_offsets.contains_key(&symbol_id)
             {
                 vacated.push((record.symbol_slot, symbol_id));
             }
@@ -46,15 +46,15 @@ pub fn run(
     vacated.iter().for_each(|&(_, symbol_id)| set_slot(db, symbol_id, 0));
 
     // The entries whose winners were not rendered keep their spellings.
-    let keep_text = |texts: &mut HashMap<SymbolId, u32>, symbol_id, slot| {
-        texts
+    let keep_name = |name_offsets: &mut HashMap<SymbolId, u32>, symbol_id, slot| {
+        name_offsets
             .entry(symbol_id)
             .or_insert_with(|| elf::read_word(draft.image, offset_of(slot) as usize).unwrap_or(0));
     };
     for (symbol_id, old) in db.changed_symbols() {
         let new = db.state.symbol(symbol_id);
         if new.symbol_slot != 0 && new.resolved != old.resolved {
-            keep_text(&mut texts, symbol_id, new.symbol_slot);
+            keep_name(&mut name_offsets, symbol_id, new.symbol_slot);
         }
     }
     let old_count = db.state.root.globals.length;
@@ -71,7 +71,7 @@ pub fn run(
         let last = db.state.root.globals.length;
         if slot != last {
             let moved = *db.state.store.get(db.state.root.globals.span, last as usize - 1);
-            keep_text(&mut texts, moved, last);
+            keep_name(&mut name_offsets, moved, last);
             set_slot(db, moved, slot);
         }
         db.state.root.globals.length -= 1;
@@ -82,11 +82,11 @@ pub fn run(
     if count < old_count {
         draft.patch.write(offset_of(count + 1), vec![0; (old_count - count) as usize * SYMBOL_SIZE as usize]);
     }
-    for (symbol_id, text) in texts {
+    for (symbol_id, name_offset) in name_offsets {
         let record = db.state.symbol(symbol_id);
         draft.patch.write_field(
             offset_of(record.symbol_slot),
-            &global_entry(&db.state.root.layout, &record.resolved, text),
+            &global_entry(&db.state.root.layout, &record.resolved, name_offset),
         );
     }
     Ok(())

@@ -58,7 +58,7 @@ pub fn place(
         write(section, end, vec![0; old_end.saturating_sub(end) as usize]);
     }
     for (part, end) in parts.0.into_iter().zip(space.tail.start) {
-        part.inspect(|part| root.layout.part_extents[part.index()].end = end.into());
+        part.inspect(|&part| root.layout.part_extents[part].end = end.into());
     }
     root.unit_gaps = db.state.store.replace(root.unit_gaps, &space.gaps);
     Ok(())

@@ -31,7 +31,7 @@ pub struct Worklist {
 impl Worklist {
     pub fn add(&mut self, task: Task) {
         match task {
-            Task::Resolve(name) => self.symbols.insert(name),
+            Task::Resolve(symbol_id) => self.symbols.insert(symbol_id),
             Task::Rewrite(file) => {
                 self.dropped.remove(&file);
                 self.rewritten.insert(file)

@@ -1,7 +1,7 @@
 //! Writes every chunk and table again, and compares the bytes with the output's.
 
 use super::Verifier;
-use crate::base::id::SymbolId;
+use crate::base::id::SymbolRefId;
 use crate::checks::CheckedLink;
 use crate::model::naming::key_of;
 use crate::model::symbol::{Needs, ResolvedSymbol};
@@ -38,7 +38,7 @@ impl Verifier<'_> {
             };
             let mut sink = Sink::new(config, layout, false, &mut compare);
             ObjectWriter { config, layout, cells, file, file_layout, section_addresses }.render(
-                |symbol_id| self.resolved_symbols[symbol_id.index()],
+                |symbol_id| self.resolved_symbols[symbol_id],
                 &mut sink,
                 &mut rendering,
             );
@@ -48,18 +48,17 @@ impl Verifier<'_> {
             ensure!(rendering.failures.is_empty(), "{source}: a relocation is out of range");
 
             let mut fresh_fixups: Vec<_> = rendering.fixups.iter().map(|&(_, fixup)| fixup).collect();
-            let mut kept_fixups =
-                state.store.slice(state.file(self.files[file.object.id.index()]).fixups).to_vec();
+            let mut kept_fixups = state.store.slice(state.file(self.files[file.object.id]).fixups).to_vec();
             [&mut fresh_fixups, &mut kept_fixups]
                 .into_iter()
                 .for_each(|fixups| fixups.sort_unstable_by_key(|fixup| (fixup.offset(), fixup.addend())));
             ensure!(fresh_fixups == kept_fixups, "{source}: its kept references differ");
             for &(symbol_id, name_offset) in &rendering.globals {
-                let slot = state.symbol(self.symbol_ids[symbol_id.index()]).symbol_slot;
+                let slot = state.symbol(self.symbol_ids[symbol_id]).symbol_slot;
                 ensure!(
                     (1..=state.root.globals.length).contains(&slot),
                     "{} is missing from .symtab",
-                    self.show(symbol_id.index())
+                    self.show(symbol_id)
                 );
                 let offset = layout
                     .table_offset(SyntheticSection::GlobalSymbols)
@@ -67,15 +66,13 @@ impl Verifier<'_> {
                 self.expect(
                     "a global symbol",
                     offset,
-                    &global_entry(layout, &self.resolved_symbols[symbol_id.index()], name_offset),
+                    &global_entry(layout, &self.resolved_symbols[symbol_id], name_offset),
                 )?;
             }
             global_count += rendering.globals.len() as u64;
             for (index, merged) in file.strings.sections.iter().enumerate() {
-                let (part, bytes) = (
-                    file.object.sections[merged.section as usize].part,
-                    file.object.contents(merged.section as usize),
-                );
+                let (part, bytes) =
+                    (file.object.sections[merged.section].part, file.object.contents(merged.section));
                 let offset = |at: usize| {
                     layout.file_offset(
                         part,
@@ -138,15 +135,18 @@ impl Verifier<'_> {
 
         let mut symbols = Vec::new();
         for (symbol_id, resolved) in
-            self.resolved_symbols.iter().enumerate().filter(|(_, resolved)| resolved.is_dynamic())
+            self.resolved_symbols.enumerated().filter(|(_, resolved)| resolved.is_dynamic())
         {
-            let (at, symbol_ref) = fresh
-                .resolution
-                .winner(SymbolId(symbol_id as u32))
-                .expect("a dynamic symbol_id has a winner");
-            symbols.push(DynamicSymbol::new(config, &fresh.resolution.objects[at], symbol_ref, resolved)?);
+            let SymbolRefId { object, symbol_ref } =
+                fresh.resolution.winner(symbol_id).expect("a dynamic symbol has a winner");
+            symbols.push(DynamicSymbol::new(
+                config,
+                &fresh.resolution.objects[object],
+                symbol_ref,
+                resolved,
+            )?);
         }
-        symbols.sort_by_key(|symbol| self.resolved_symbols[symbol.symbol_id.index()].dynamic);
+        symbols.sort_by_key(|symbol| self.resolved_symbols[symbol.symbol_id].dynamic);
         let needed = fresh.needed_libraries(config);
         let tables = if config.mode.is_dynamic {
             DynamicTables::new(config, symbols, &needed)
@@ -154,10 +154,7 @@ impl Verifier<'_> {
             DynamicTables::default()
         };
         let find = |name: &str| {
-            fresh
-                .resolution
-                .find(key_of(name.as_bytes()))
-                .map(|symbol_id| self.resolved_symbols[symbol_id.index()])
+            fresh.resolution.find(key_of(name.as_bytes())).map(|symbol_id| self.resolved_symbols[symbol_id])
         };
         let program = ProgramInfo::new(
             config,
@@ -171,7 +168,7 @@ impl Verifier<'_> {
             tables.tables.iter().try_for_each(|(table, bytes)| self.expect_table(*table, bytes))?;
             self.expect_table(
                 SyntheticSection::Dynsym,
-                &tables.render_symbols(layout, |symbol_id| self.resolved_symbols[symbol_id.index()]),
+                &tables.render_symbols(layout, |symbol_id| self.resolved_symbols[symbol_id]),
             )?;
             self.expect_table(SyntheticSection::Dynamic, &dynamic_section::render(config, layout, &program))?;
         }

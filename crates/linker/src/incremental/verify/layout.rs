@@ -1,7 +1,7 @@
 //! Checks that the stored places of chunks, holes, debug units and arrays are consistent.
 
 use super::Verifier;
-use crate::base::id::PartId;
+use crate::base::id::{PartId, Rank};
 use crate::checks::CheckedLink;
 use crate::incremental::state::arrays::{self, Entry};
 use crate::incremental::state::records::chunk_records;
@@ -10,7 +10,7 @@ use crate::incremental::state::units::UnitParts;
 use crate::incremental::update::draft::mirror;
 use crate::incremental::update::scripts;
 use crate::model::synthetic_section::SyntheticSection;
-use crate::stages::layout::chunks::{Content, FileLayout, ObjectView};
+use crate::stages::layout::chunks::{FileLayout, ObjectView};
 use crate::stages::layout::fillers::{self, Filler};
 use crate::stages::layout::reserve::Policy;
 use crate::stages::synthetic::got::{Got, SCRATCH_SLOTS};
@@ -45,9 +45,9 @@ impl Verifier<'_> {
     pub(super) fn kept_file_layout(&self, file: ObjectView) -> Result<FileLayout> {
         let mut file_layout =
             FileLayout::new(self.config, &self.fresh.resolution.orphans, file, |symbol_id| {
-                self.resolved_symbols[symbol_id.index()]
+                self.resolved_symbols[symbol_id]
             })?;
-        let kept = self.state.store.slice(self.state.file(self.files[file.object.id.index()]).chunks);
+        let kept = self.state.store.slice(self.state.file(self.files[file.object.id]).chunks);
         let fresh = chunk_records(self.layout, file, &file_layout.chunks);
         ensure!(
             kept.len() == fresh.len(),
@@ -184,14 +184,13 @@ impl Verifier<'_> {
     /// Arrays are in order with no gaps, and the scripts give what they gave.
     pub(super) fn compare_arrays(&self, files: &[ObjectView], file_layouts: &[FileLayout]) -> Result<()> {
         let (config, layout) = (self.config, self.layout);
-        let arrays = (0..)
-            .map(PartId)
-            .zip(&layout.part_extents)
-            .filter(|(_, extent)| extent.reserve.policy == Policy::Array);
+        let arrays =
+            layout.part_extents.enumerated().filter(|(_, extent)| extent.reserve.policy == Policy::Array);
         let mut all: BTreeMap<PartId, Vec<Entry>> = arrays.map(|(part, _)| (part, Vec::new())).collect();
         for (file, file_layout) in files.iter().zip(file_layouts) {
-            for chunk in file_layout.chunks.iter().filter(|chunk| chunk.content == Content::Section) {
-                let entry = || Entry::new(file.object, chunk.index as usize, chunk.offset);
+            for chunk in &file_layout.chunks {
+                let Some(section) = chunk.plain_section() else { continue };
+                let entry = || Entry::new(file.object, section, chunk.offset);
                 all.get_mut(&chunk.part).into_iter().for_each(|entries| entries.push(entry()));
             }
         }
@@ -202,7 +201,7 @@ impl Verifier<'_> {
                 layout,
                 part,
                 &mut entries,
-                |file| file.0,
+                |file| Rank(file.0),
                 |file| Some(self.fresh.source(file)),
             );
             let chunks = entries.iter().map(|entry| entry.chunk(part));

@@ -1,7 +1,8 @@
 //! `--verify-update`: works everything out again from nothing, and compares it with the state and
 //! with the output's bytes. Only the kept addresses are taken on trust, once they are seen not to overlap.
 
-use crate::base::id::{FileId, SymbolId};
+use crate::base::id::{FileId, ObjectIndex, SymbolId, SymbolRefId};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::checks;
 use crate::config::LinkConfig;
 use crate::full::analysis::Analysis;
@@ -38,10 +39,10 @@ struct Verifier<'a> {
     image: &'a [u8],
     fresh: &'a Analysis,
     /// The kept ids of the fresh link's files and names.
-    files: Vec<FileId>,
-    symbol_ids: Vec<SymbolId>,
+    files: IdVec<FileId, FileId>,
+    symbol_ids: IdVec<SymbolId, SymbolId>,
     /// By fresh name: the fresh target, with the kept table entries.
-    resolved_symbols: Vec<ResolvedSymbol>,
+    resolved_symbols: IdVec<SymbolId, ResolvedSymbol>,
 }
 
 pub fn verify(config: &LinkConfig, inputs: &[&'static InputFile], state: &State, image: &[u8]) -> Result<()> {
@@ -52,7 +53,8 @@ pub fn verify(config: &LinkConfig, inputs: &[&'static InputFile], state: &State,
         "a fresh link fails: {}",
         error.map(|error| error.to_string()).unwrap_or_default()
     );
-    let (files, resolved_symbols) = (LinkOrder::new(state).order, fresh.resolved_symbols.clone());
+    let (files, resolved_symbols) =
+        (LinkOrder::new(state).order.into_iter().collect(), fresh.resolved_symbols.clone());
     let mut verifier = Verifier {
         config,
         state,
@@ -60,7 +62,7 @@ pub fn verify(config: &LinkConfig, inputs: &[&'static InputFile], state: &State,
         image,
         fresh: &fresh,
         files,
-        symbol_ids: Vec::new(),
+        symbol_ids: IdVec::default(),
         resolved_symbols,
     };
     verifier.compare_resolution()?;
@@ -70,7 +72,7 @@ pub fn verify(config: &LinkConfig, inputs: &[&'static InputFile], state: &State,
         .objects
         .iter()
         .zip(&fresh.liveness)
-        .map(|(object, liveness)| (object, &liveness.live[..]))
+        .map(|(object, liveness)| (object, &*liveness.live))
         .collect();
     let (strings, cells) = claim(state, &live)?;
     ensure!(cells.entries().next().is_none(), "{} merged strings are missing", cells.entries().count());
@@ -81,7 +83,7 @@ pub fn verify(config: &LinkConfig, inputs: &[&'static InputFile], state: &State,
     verifier.compare_parts(&file_layouts)?;
     verifier.compare_units(&views, &file_layouts)?;
     verifier.compare_arrays(&views, &file_layouts)?;
-    let addresses_by_file: Vec<_> = views
+    let addresses_by_file: IdVec<ObjectIndex, _> = views
         .iter()
         .zip(&file_layouts)
         .map(|(&file, file_layout)| SectionAddresses::new(verifier.layout, file, file_layout, &cells.values))
@@ -92,11 +94,11 @@ pub fn verify(config: &LinkConfig, inputs: &[&'static InputFile], state: &State,
 }
 
 impl Verifier<'_> {
-    fn show(&self, symbol_id: usize) -> String {
+    fn show(&self, symbol_id: SymbolId) -> String {
         let resolution = &self.fresh.resolution;
         resolution
-            .winner(SymbolId(symbol_id as u32))
-            .map(|(at, symbol_ref)| self.config.show(resolution.objects[at].symbol_ref_name(symbol_ref)))
+            .winner(symbol_id)
+            .map(|winner| self.config.show(resolution.name(winner)))
             .unwrap_or_default()
     }
 
@@ -110,13 +112,13 @@ impl Verifier<'_> {
                 section.attributes.has_bytes() && first.wrapping_sub(section.offset) < section.capacity
             })
         };
-        let extent = first.map(|first| {
+        let place = first.map(|first| {
             format!(
                 "{first:#x}, in {}",
                 section(first).map_or(&b"a header"[..], |section| &section.name).escape_ascii()
             )
         });
-        ensure!(extent.is_none(), "{what} differs at file offset {}", extent.unwrap_or_default());
+        ensure!(place.is_none(), "{what} differs at file offset {}", place.unwrap_or_default());
         Ok(())
     }
 
@@ -137,31 +139,31 @@ impl Verifier<'_> {
                 candidate.source
             );
         }
-        self.symbol_ids = vec![SymbolId::NONE; self.resolved_symbols.len()];
+        self.symbol_ids = self.resolved_symbols.map_to(SymbolId::NONE);
         resolution
             .slots
             .entries()
-            .for_each(|(key, id)| self.symbol_ids[id as usize] = state.find(key).unwrap_or_default());
+            .for_each(|(key, id)| self.symbol_ids[SymbolId(id)] = state.find(key).unwrap_or_default());
         for object in &resolution.objects {
-            let kept = state.store.slice(state.file(self.files[object.id.index()]).local_symbol_ids);
+            let kept = state.store.slice(state.file(self.files[object.id]).local_symbol_ids);
             let local: Vec<_> =
                 object.symbol_refs.iter().filter(|symbol_ref| object.is_local_with_id(symbol_ref)).collect();
             ensure!(local.len() == kept.len(), "{}: other local symbols have table entries", object.source);
-            local.iter().zip(kept).for_each(|(symbol_ref, &symbol_id)| {
-                self.symbol_ids[symbol_ref.symbol_id.index()] = symbol_id
-            });
+            local
+                .iter()
+                .zip(kept)
+                .for_each(|(symbol_ref, &symbol_id)| self.symbol_ids[symbol_ref.symbol_id] = symbol_id);
         }
         for object in &resolution.objects {
-            let kept = state.store.slice(state.file(self.files[object.id.index()]).library_symbol_ids);
-            let fresh =
-                library_symbol_ids(object).into_iter().map(|symbol_id| self.symbol_ids[symbol_id.index()]);
+            let kept = state.store.slice(state.file(self.files[object.id]).library_symbol_ids);
+            let fresh = library_symbol_ids(object).into_iter().map(|symbol_id| self.symbol_ids[symbol_id]);
             ensure!(fresh.eq(kept.iter().copied()), "{}: its kept names differ", object.source);
         }
-        for (symbol_id, slot) in resolution.slots.values.iter().enumerate() {
+        for (symbol_id, slot) in (0..).map(SymbolId).zip(&resolution.slots.values) {
             let Some((winner, _)) = slot.winner() else { continue };
             let kept = state.symbol(self.symbol_ids[symbol_id]);
             ensure!(
-                self.symbol_ids[symbol_id] != SymbolId::NONE && kept.winner == self.files[winner.index()],
+                self.symbol_ids[symbol_id] != SymbolId::NONE && kept.winner == self.files[winner],
                 "the winner of {} differs",
                 self.show(symbol_id)
             );
@@ -183,23 +185,23 @@ impl Verifier<'_> {
     }
 
     fn kept_file(&self, file: ObjectView) -> &FileRecord {
-        self.state.file(self.files[file.object.id.index()])
+        self.state.file(self.files[file.object.id])
     }
 
     fn compare_symbols(
         &mut self,
-        files: &[ObjectView],
-        addresses_by_file: &[SectionAddresses],
+        files: &IdSlice<ObjectIndex, ObjectView>,
+        addresses_by_file: &IdSlice<ObjectIndex, SectionAddresses>,
         cells: &[StringCell],
     ) -> Result<()> {
-        for symbol_id in 0..self.resolved_symbols.len() {
-            let Some((at, symbol_ref)) = self.fresh.resolution.winner(SymbolId(symbol_id as u32)) else {
+        for symbol_id in self.resolved_symbols.indexes() {
+            let Some(SymbolRefId { object, symbol_ref }) = self.fresh.resolution.winner(symbol_id) else {
                 continue;
             };
-            addresses_by_file[at].locate_winner(
+            addresses_by_file[object].locate_winner(
                 self.config,
                 self.layout,
-                files[at],
+                files[object],
                 cells,
                 symbol_ref,
                 &mut self.resolved_symbols[symbol_id],

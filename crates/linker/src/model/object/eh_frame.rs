@@ -1,6 +1,8 @@
 //! An object's unwind records. Each FDE describes one function, and lives and dies with it.
 
 use super::{Object, SymbolSection};
+use crate::base::id::{SectionIndex, SymbolIndex};
+use crate::base::id_vec::IdSlice;
 use crate::input::damaged;
 use relink_elf::arch::Arch;
 use relink_elf::{self as elf, LE, Relocation};
@@ -17,11 +19,11 @@ pub const FUNCTION_FIELD: u64 = 8;
 
 pub struct Record {
     /// The `.eh_frame` section that it is in.
-    pub source: u32,
+    pub source: SectionIndex,
     pub bytes: Range<u32>,
     pub relocations: Range<u32>,
     /// For an FDE, the section that it describes; zero for a CIE.
-    pub function: u32,
+    pub function: SectionIndex,
     /// For an FDE, the index of its CIE.
     pub cie: u32,
     /// One more than the index of the same section's previous FDE, or zero.
@@ -30,12 +32,12 @@ pub struct Record {
 
 impl Record {
     pub fn is_cie(&self) -> bool {
-        self.function == 0
+        self.function == SectionIndex::NONE
     }
 }
 
 impl Object {
-    pub fn read_frames(&mut self, arch: Arch, source: usize) -> Result<(), String> {
+    pub fn read_frames(&mut self, arch: Arch, source: SectionIndex) -> Result<(), String> {
         let bytes = self.contents(source);
         let relocations = self.relocations(source);
         if !relocations.is_sorted_by_key(|relocation| relocation.r_offset.get(LE)) {
@@ -43,7 +45,7 @@ impl Object {
             let mut sorted = relocations.to_vec();
             sorted.sort_by_key(|relocation| relocation.r_offset.get(LE));
             self.replace_contents(
-                self.sections[source].relocations as usize,
+                self.sections[source].relocations,
                 object::bytes_of_slice(&sorted).to_vec(),
             );
             return self.read_frames(arch, source);
@@ -66,10 +68,10 @@ impl Object {
                 relocations[first..].iter().take_while(|relocation| relocation.r_offset.get(LE) < end as u64);
             next_relocation += inside.count();
             let mut record = Record {
-                source: source as u32,
+                source,
                 bytes: start as u32..end as u32,
                 relocations: first as u32..next_relocation as u32,
-                function: 0,
+                function: SectionIndex::NONE,
                 cie: 0,
                 previous: 0,
             };
@@ -83,7 +85,7 @@ impl Object {
                 let found =
                     cies.binary_search_by_key(&(start + 4).wrapping_sub(pointer), |&(offset, _)| offset);
                 record.cie = cies[found.map_err(|_| damaged("an FDE in .eh_frame has no CIE"))?].1;
-                record.function = function as u32;
+                record.function = function;
                 record.previous = std::mem::replace(&mut self.sections[function].last_frame, count + 1);
                 self.frames.records.push(record);
             }
@@ -98,10 +100,10 @@ impl Object {
         bytes: &[u8],
         start: usize,
         relocations: &[Relocation],
-    ) -> Option<usize> {
+    ) -> Option<SectionIndex> {
         let first =
             relocations.first().filter(|first| first.r_offset.get(LE) == start as u64 + FUNCTION_FIELD)?;
-        let symbol = Some(first.r_sym(LE, false) as usize).filter(|&symbol| symbol < self.symbols.len())?;
+        let symbol = Some(SymbolIndex::of(first)).filter(|&symbol| self.symbols.has_index(symbol))?;
         // The record of an empty function would hide that of the next one from a binary search.
         let width = arch.classify(first.r_type(LE, false)).map_or(4, |expr| expr.field.size());
         bytes
@@ -120,14 +122,17 @@ impl Object {
     #[inline]
     pub fn frame(&self, record: &Record) -> (&'static [u8], &'static [Relocation]) {
         let widen = |range: &Range<u32>| range.start as usize..range.end as usize;
-        let source = record.source as usize;
+        let source = record.source;
         (&self.contents(source)[widen(&record.bytes)], &self.relocations(source)[widen(&record.relocations)])
     }
 
     /// The records to write: each live FDE, and before it its CIE. The flag marks the CIEs in use.
-    pub fn live_frames<'a>(&'a self, live: &'a [bool]) -> impl Iterator<Item = (usize, &'a Record)> {
+    pub fn live_frames<'a>(
+        &'a self,
+        live: &'a IdSlice<SectionIndex, bool>,
+    ) -> impl Iterator<Item = (usize, &'a Record)> {
         let records = &self.frames.records;
-        let is_live = |record: &Record| !record.is_cie() && live[record.function as usize];
+        let is_live = |record: &Record| !record.is_cie() && live[record.function];
         let mut used: Vec<u32> =
             records.iter().filter(|record| is_live(record)).map(|record| record.cie).collect();
         used.dedup();
@@ -144,7 +149,7 @@ impl Object {
     #[inline]
     pub fn copy_frames(
         &self,
-        live: &[bool],
+        live: &IdSlice<SectionIndex, bool>,
         out: &mut Vec<u8>,
         mut visit: impl FnMut(&Record, u64, &mut [u8]),
     ) {

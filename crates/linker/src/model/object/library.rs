@@ -1,6 +1,8 @@
 //! Shared libraries: what they define, under which versions, and what they need.
 
 use super::{AHEAD, Object, SYMBOL_REFS_PER_TASK, SymbolRef};
+use crate::base::id::{Id, SymbolIndex, SymbolRefIndex};
+use crate::base::id_vec::IdSlice;
 use crate::base::key::{Key, bulk_hash, bulk_seed};
 use crate::input::damaged;
 use crate::model::list_markers;
@@ -22,13 +24,13 @@ pub struct Library {
     /// The link-time lists that it has entries of.
     pub held_lists: Vec<Vec<u8>>,
     /// The mentions from this one on are second names, with the version, of symbols that came before.
-    pub first_alias: usize,
-    versions: &'static [elf::Versym<LE>],
+    pub first_alias: SymbolRefIndex,
+    versions: &'static IdSlice<SymbolIndex, elf::Versym<LE>>,
     version_names: Vec<&'static [u8]>,
 }
 
 /// Which of a library's mentions are of interest. It is given each one's index too.
-pub type Choice<'a> = &'a dyn Fn(usize, &SymbolRef) -> bool;
+pub type Choice<'a> = &'a dyn Fn(SymbolRefIndex, &SymbolRef) -> bool;
 
 /// Whether a library's mention only offers something, and asks for nothing.
 pub fn is_export(symbol_ref: &SymbolRef) -> bool {
@@ -75,25 +77,25 @@ pub fn interface_hash(bytes: &[u8]) -> Option<u128> {
 }
 
 impl Library {
-    fn version_word(&self, symbol: usize) -> u16 {
+    fn version_word(&self, symbol: SymbolIndex) -> u16 {
         self.versions.get(symbol).map_or(elf::VER_NDX_GLOBAL, |version| version.0.get(LE))
     }
 
     /// Whether the plain name means this symbol, whatever its version.
-    fn is_default(&self, symbol: usize) -> bool {
+    fn is_default(&self, symbol: SymbolIndex) -> bool {
         self.version_word(symbol) & elf::VERSYM_HIDDEN == 0
     }
 
     /// Whether this link must find a definition for a symbol. A reference to a version is bound to
     /// a library already.
-    pub fn requires(&self, index: usize, symbol: &elf::Symbol) -> bool {
+    pub fn requires(&self, index: SymbolIndex, symbol: &elf::Symbol) -> bool {
         symbol.st_shndx.get(LE) == elf::SHN_UNDEF
             && symbol.st_bind() != elf::STB_WEAK
             && self.version_word(index) <= elf::VER_NDX_GLOBAL
     }
 
     /// The version that a defined symbol has.
-    pub fn version(&self, symbol: usize) -> Option<&'static [u8]> {
+    pub fn version(&self, symbol: SymbolIndex) -> Option<&'static [u8]> {
         let index = self.version_word(symbol) & elf::VERSYM_VERSION;
         self.version_names.get(usize::from(index)).copied().filter(|_| index > elf::VER_NDX_GLOBAL)
     }
@@ -108,8 +110,8 @@ impl Object {
             soname: fallback.as_bytes(),
             dependencies: Vec::new(),
             held_lists: Vec::new(),
-            first_alias: 0,
-            versions: &[],
+            first_alias: SymbolRefIndex(0),
+            versions: IdSlice::new(&[]),
             version_names: Vec::new(),
         };
         if self.headers.is_empty() {
@@ -118,7 +120,7 @@ impl Object {
         for header in self.headers {
             match header.sh_type.get(LE) {
                 elf::SHT_DYNSYM => self.read_symbol_table(header)?,
-                elf::SHT_GNU_VERSYM => library.versions = elf::records(self.bytes_of(header)?),
+                elf::SHT_GNU_VERSYM => library.versions = IdSlice::new(elf::records(self.bytes_of(header)?)),
                 elf::SHT_GNU_VERDEF => library.version_names = self.version_names(header)?,
                 elf::SHT_DYNAMIC => self.read_dynamic(header, &mut library)?,
                 _ => {}
@@ -135,7 +137,7 @@ impl Object {
                 library.held_lists.extend((!input.state.indirect).then(|| list.list.to_vec()));
             } else {
                 keys.push(key);
-                self.add_symbol_ref(0, 0, RefInfo::of(SymbolKind::ListWalk));
+                self.add_symbol_ref(SymbolIndex::NONE, 0, RefInfo::of(SymbolKind::ListWalk));
             }
         }
         self.library = Some(Box::new(library));
@@ -177,9 +179,10 @@ impl Object {
 
     /// Makes the mentions without reading any name.
     fn list_exports(&mut self, library: &mut Library) {
-        self.symbol_refs.reserve(self.global_count() * if library.version_names.is_empty() { 1 } else { 2 });
+        self.symbol_refs
+            .reserve_exact(self.global_count() * if library.version_names.is_empty() { 1 } else { 2 });
         let is_indirect = self.source.input.state.indirect;
-        for (index, symbol) in self.symbols.iter().enumerate().skip(self.first_global) {
+        for (index, symbol) in self.global_symbols() {
             let symbol_kind = if symbol.st_shndx.get(LE) == elf::SHN_UNDEF {
                 // As in GNU ld, an indirect library comes too late to load members.
                 let is_strong = !is_indirect && library.requires(index, symbol);
@@ -194,10 +197,10 @@ impl Object {
             };
             self.add_symbol_ref(index, 0, RefInfo::of(symbol_kind));
         }
-        library.first_alias = self.symbol_refs.len();
-        for index in 0..library.first_alias {
+        library.first_alias = self.symbol_refs.next_index();
+        for index in self.symbol_refs.indexes() {
             let symbol_ref = self.symbol_refs[index];
-            let symbol = symbol_ref.symbol as usize;
+            let symbol = symbol_ref.symbol;
             let has_alias = library.is_default(symbol) && library.version(symbol).is_some();
             self.symbol_refs.extend(
                 (has_alias && symbol_ref.ref_info.kind() == SymbolKind::Shared).then_some(symbol_ref),
@@ -206,7 +209,7 @@ impl Object {
     }
 
     /// Drops exports of a library. Returns the indexes that the remaining mentions had.
-    pub fn narrow(&mut self, choice: Choice) -> Vec<usize> {
+    pub fn narrow(&mut self, choice: Choice) -> Vec<SymbolRefIndex> {
         let mut library = self.library.take().expect("only a library is narrowed");
         let kept = self.keep_chosen(&mut library, choice);
         self.library = Some(library);
@@ -215,48 +218,46 @@ impl Object {
 
     /// Keeps the symbols of the chosen mentions, the library's own references, and all that shares an address with
     /// those: a variable is copied together with its other names.
-    fn keep_chosen(&mut self, library: &mut Library, choice: Choice) -> Vec<usize> {
+    fn keep_chosen(&mut self, library: &mut Library, choice: Choice) -> Vec<SymbolRefIndex> {
         let symbols = self.symbols;
         let variable = |symbol_ref: &SymbolRef| {
-            let symbol = &symbols[symbol_ref.symbol as usize];
+            let symbol = &symbols[symbol_ref.symbol];
             (!matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC)).then(|| symbol.st_value.get(LE))
         };
-        let (mut is_chosen, mut addresses) = (vec![false; symbols.len()], HashSet::default());
+        let (mut is_chosen, mut addresses) = (symbols.map_to(false), HashSet::default());
         for (_, symbol_ref) in self
             .symbol_refs
-            .iter()
-            .enumerate()
+            .enumerated()
             .filter(|&(index, symbol_ref)| is_export(symbol_ref) && choice(index, symbol_ref))
         {
-            is_chosen[symbol_ref.symbol as usize] = true;
+            is_chosen[symbol_ref.symbol] = true;
             addresses.extend(variable(symbol_ref));
         }
-        let is_kept = |&(_, symbol_ref): &(usize, &SymbolRef)| {
-            is_chosen[symbol_ref.symbol as usize]
+        let is_kept = |&(_, symbol_ref): &(SymbolRefIndex, &SymbolRef)| {
+            is_chosen[symbol_ref.symbol]
                 || !is_export(symbol_ref)
                 || variable(symbol_ref).is_some_and(|address| addresses.contains(&address))
         };
-        let (indexes, kept): (Vec<usize>, Vec<SymbolRef>) =
-            self.symbol_refs.iter().enumerate().filter(is_kept).unzip();
-        library.first_alias = indexes.partition_point(|&index| index < library.first_alias);
-        self.symbol_refs = kept;
+        let (indexes, kept): (Vec<SymbolRefIndex>, Vec<SymbolRef>) =
+            self.symbol_refs.enumerated().filter(is_kept).unzip();
+        library.first_alias =
+            SymbolRefIndex::new(indexes.partition_point(|&index| index < library.first_alias));
+        self.symbol_refs = kept.into();
         indexes
     }
 
     /// A library can have a hundred thousand symbols, so this is shared out.
     fn name_exports(&mut self, library: &Library, keys: &mut Vec<Key>) {
         let mut symbol_refs = std::mem::take(&mut self.symbol_refs);
-        let (own, aliases) = symbol_refs.split_at_mut(library.first_alias);
+        let (own, aliases) = symbol_refs.split_at_mut(library.first_alias.index());
         keys.resize(own.len(), Key::zeroed());
         let tasks = own.par_chunks_mut(SYMBOL_REFS_PER_TASK).zip(keys.par_chunks_mut(SYMBOL_REFS_PER_TASK));
         tasks.for_each(|(symbol_refs, keys)| {
             for index in 0..symbol_refs.len() {
-                symbol_refs
-                    .get(index + 2 * AHEAD)
-                    .inspect(|later| self.prefetch_symbol_name(later.symbol as usize));
+                symbol_refs.get(index + 2 * AHEAD).inspect(|later| self.prefetch_symbol_name(later.symbol));
                 let symbol_ref = &mut symbol_refs[index];
                 let (symbol, is_usable) =
-                    (symbol_ref.symbol as usize, symbol_ref.ref_info.kind() == SymbolKind::Shared);
+                    (symbol_ref.symbol, symbol_ref.ref_info.kind() == SymbolKind::Shared);
                 let name = self.symbol_name(symbol);
                 let version = library.version(symbol).filter(|_| is_usable && !library.is_default(symbol));
                 symbol_ref.name_length = name.len() as u32;
@@ -269,7 +270,7 @@ impl Object {
             let (index, original) =
                 originals.find(|(_, own)| own.symbol == alias.symbol).expect("it is kept too");
             alias.name_length = original.name_length;
-            keys.extend(library.version(alias.symbol as usize).map(|version| keys[index].versioned(version)));
+            keys.extend(library.version(alias.symbol).map(|version| keys[index].versioned(version)));
         }
         self.symbol_refs = symbol_refs;
     }

@@ -10,7 +10,8 @@ use super::naming::IntermediateCode;
 use super::naming::{Naming, Spelling};
 use super::properties::ObjectProperties;
 use super::symbol_ref::{RefInfo, SymbolKind};
-use crate::base::id::{FileId, SymbolId};
+use crate::base::id::{FileId, Id, SectionIndex, SymbolId, SymbolIndex, SymbolRefIndex};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::base::key::Key;
 use crate::input::intermediate_code::SLIM_MARKER;
 use crate::input::{Format, Source, damaged};
@@ -26,16 +27,16 @@ use sections::InputSection;
 pub struct Object {
     pub id: FileId,
     pub source: Source,
-    pub headers: &'static [SectionHeader],
+    pub headers: &'static IdSlice<SectionIndex, SectionHeader>,
     pub section_names: &'static [u8],
-    pub symbols: &'static [Symbol],
+    pub symbols: &'static IdSlice<SymbolIndex, Symbol>,
     pub symbol_names: &'static [u8],
-    extended_indexes: &'static [elf::Word],
-    pub first_global: usize,
+    extended_indexes: &'static IdSlice<SymbolIndex, elf::Word>,
+    pub first_global: SymbolIndex,
     /// One for each global symbol, in order, and then those that have no symbol of their own.
-    pub symbol_refs: Vec<SymbolRef>,
+    pub symbol_refs: IdVec<SymbolRefIndex, SymbolRef>,
     /// The mentions that `--wrap` has redirected, in order.
-    respelled: Vec<(u32, &'static [u8])>,
+    respelled: Vec<(SymbolRefIndex, &'static [u8])>,
     pub groups: Vec<Group>,
     pub library: Option<Box<Library>>,
     pub holds_list_entries: bool,
@@ -46,10 +47,10 @@ pub struct Object {
     pub has_gnu_warnings: bool,
 
     // Filled in by `read_sections`, once it is known which groups this file keeps.
-    pub sections: Vec<InputSection>,
-    pub decompressed: Vec<(u32, &'static [u8])>,
+    pub sections: IdVec<SectionIndex, InputSection>,
+    pub decompressed: Vec<(SectionIndex, &'static [u8])>,
     /// `SHF_LINK_ORDER`: a section, and one that lives and dies with it. Sorted.
-    pub dependents: Vec<(u32, u32)>,
+    pub dependents: Vec<(SectionIndex, SectionIndex)>,
     pub frames: EhFrame,
     pub properties: ObjectProperties,
 }
@@ -58,15 +59,22 @@ pub struct Object {
 #[derive(Clone, Copy)]
 pub struct SymbolRef {
     pub symbol_id: SymbolId,
-    pub symbol: u32,
+    pub symbol: SymbolIndex,
     pub name_length: u32,
     pub ref_info: RefInfo,
 }
 
 pub struct Group {
     /// The mention that signs it, if it is a COMDAT group.
-    pub signature: Option<u32>,
-    pub members: &'static [elf::Word],
+    pub signature: Option<SymbolRefIndex>,
+    members: &'static [elf::Word],
+}
+
+impl Group {
+    #[inline]
+    pub fn members(&self) -> impl Iterator<Item = SectionIndex> + use<> {
+        self.members.iter().map(|member| SectionIndex(member.get(LE)))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,7 +82,7 @@ pub enum SymbolSection {
     Undefined,
     Absolute,
     Common,
-    Section(usize),
+    Section(SectionIndex),
 }
 
 impl Object {
@@ -95,13 +103,13 @@ impl Object {
         Self {
             id: FileId::NONE,
             source,
-            headers: &[],
+            headers: IdSlice::new(&[]),
             section_names: &[],
-            symbols: &[],
+            symbols: IdSlice::new(&[]),
             symbol_names: &[],
-            extended_indexes: &[],
-            first_global: 0,
-            symbol_refs: Vec::new(),
+            extended_indexes: IdSlice::new(&[]),
+            first_global: SymbolIndex::NONE,
+            symbol_refs: IdVec::default(),
             respelled: Vec::new(),
             groups: Vec::new(),
             library: None,
@@ -109,7 +117,7 @@ impl Object {
             has_commons: false,
             has_intermediate_code: false,
             has_gnu_warnings: false,
-            sections: Vec::new(),
+            sections: IdVec::default(),
             decompressed: Vec::new(),
             dependents: Vec::new(),
             frames: EhFrame::default(),
@@ -139,7 +147,7 @@ impl Object {
             ));
         }
         self.properties.uses_gnu_extensions = header.e_ident.os_abi == elf::ELFOSABI_GNU;
-        self.headers = header.section_headers(LE, bytes).map_err(damaged)?;
+        self.headers = IdSlice::new(header.section_headers(LE, bytes).map_err(damaged)?);
         if !self.headers.is_empty() {
             self.section_names = self.linked_bytes(header.shstrndx(LE, bytes).map_err(damaged)?)?;
         }
@@ -156,43 +164,46 @@ impl Object {
         let Some(table) = find(elf::SHT_SYMTAB) else { return Ok(()) };
         if self.headers.len() >= usize::from(elf::SHN_LORESERVE) {
             let indexes = find(elf::SHT_SYMTAB_SHNDX).map(|header| self.bytes_of(header)).transpose()?;
-            self.extended_indexes = elf::records(indexes.unwrap_or_default());
+            self.extended_indexes = IdSlice::new(elf::records(indexes.unwrap_or_default()));
         }
         self.read_symbol_table(table)?;
         self.read_globals(naming, keys)?;
-        for (index, header) in self.headers.iter().enumerate() {
+        for (index, header) in self.headers.enumerated() {
             prefetch_after(header, 1024);
             if header.sh_type.get(LE) == elf::SHT_GROUP {
-                self.read_group(header, keys).map_err(|cause| format!("group section {index}: {cause}"))?;
+                self.read_group(header, keys)
+                    .map_err(|cause| format!("group section {}: {cause}", index.0))?;
             }
         }
         Ok(())
     }
 
     pub fn read_symbol_table(&mut self, table: &SectionHeader) -> Result<(), String> {
-        self.symbols = elf::records(self.bytes_of(table)?);
+        self.symbols = IdSlice::new(elf::records(self.bytes_of(table)?));
         self.symbol_names = self.linked_bytes(table.sh_link.get(LE))?;
-        self.first_global = table.sh_info.get(LE) as usize;
-        if self.first_global > self.symbols.len() || self.first_global == 0 && !self.symbols.is_empty() {
+        self.first_global = SymbolIndex(table.sh_info.get(LE));
+        if self.first_global > self.symbols.next_index()
+            || self.first_global == SymbolIndex::NONE && !self.symbols.is_empty()
+        {
             return Err(damaged("the symbol table's count of local symbols is wrong"));
         }
         Ok(())
     }
 
     fn read_globals(&mut self, naming: &Naming, keys: &mut Vec<Key>) -> Result<(), String> {
-        let count = self.symbols.len() - self.first_global;
+        let count = self.global_count();
         self.symbol_refs.reserve_exact(count);
         keys.reserve_exact(count);
         let overrides = self.source.input.state.overrides;
         let mut further = Vec::new();
-        for (index, symbol) in self.symbols.iter().enumerate().skip(self.first_global) {
+        for (index, symbol) in self.global_symbols() {
             self.prefetch_symbol_name(index + AHEAD);
             let rest = self.symbol_names.get(symbol.st_name.get(LE) as usize..);
             let rest = rest.ok_or_else(|| damaged("a symbol's name is outside the string table"))?;
             let end = memchr::memchr2(0, b'@', rest).unwrap_or(rest.len());
-            let (mut text, (mut key, alias)) = if rest.get(end) == Some(&b'@') {
-                let text = elf::string_at(rest, 0);
-                (text, Spelling::new(text).keys())
+            let (mut name, (mut key, alias)) = if rest.get(end) == Some(&b'@') {
+                let name = elf::string_at(rest, 0);
+                (name, Spelling::new(name).keys())
             } else {
                 (&rest[..end], (Key::of(&rest[..end]), None))
             };
@@ -204,10 +215,10 @@ impl Object {
             let symbol_kind = match self.symbol_section(index) {
                 SymbolSection::Undefined if is_strong => SymbolKind::Undefined,
                 SymbolSection::Undefined => SymbolKind::WeakUndefined,
-                SymbolSection::Section(section) if section >= self.headers.len() => {
+                SymbolSection::Section(section) if !self.headers.has_index(section) => {
                     return Err(damaged("a symbol is in a section that is not there"));
                 }
-                SymbolSection::Common if text == SLIM_MARKER => {
+                SymbolSection::Common if name == SLIM_MARKER => {
                     if naming.intermediate_code == IntermediateCode::Refused {
                         return Err(
                             "gcc's intermediate code needs gcc's linker plugin: link with gcc -flto".into()
@@ -225,17 +236,16 @@ impl Object {
                 further
                     .extend(alias.map(|key| (index, key, RefInfo::new(SymbolKind::Alias, elf::STV_HIDDEN))));
                 self.has_commons |= symbol_kind == SymbolKind::Common;
-                self.holds_list_entries |= list_markers::held_list(text).is_some();
-                further.extend(
-                    list_markers::walked_list(text)
-                        .map(|list| (0, list_markers::holder_key(list), RefInfo::of(SymbolKind::ListWalk))),
-                );
+                self.holds_list_entries |= list_markers::held_list(name).is_some();
+                further.extend(list_markers::walked_list(name).map(|list| {
+                    (SymbolIndex::NONE, list_markers::holder_key(list), RefInfo::of(SymbolKind::ListWalk))
+                }));
             } else if let Some(other) = naming.redirect(key) {
-                (text, key) = (other, Key::of(other));
-                self.respelled.push((self.symbol_refs.len() as u32, other));
+                (name, key) = (other, Key::of(other));
+                self.respelled.push((self.symbol_refs.next_index(), other));
             }
             keys.push(key);
-            self.add_symbol_ref(index, text.len(), RefInfo::new(symbol_kind, symbol.st_visibility()));
+            self.add_symbol_ref(index, name.len(), RefInfo::new(symbol_kind, symbol.st_visibility()));
         }
         for (symbol, key, ref_info) in further {
             keys.push(key);
@@ -245,10 +255,10 @@ impl Object {
     }
 
     #[inline]
-    pub fn add_symbol_ref(&mut self, symbol: usize, name_length: usize, ref_info: RefInfo) {
+    pub fn add_symbol_ref(&mut self, symbol: SymbolIndex, name_length: usize, ref_info: RefInfo) {
         self.symbol_refs.push(SymbolRef {
             symbol_id: SymbolId::NONE,
-            symbol: symbol as u32,
+            symbol,
             name_length: name_length as u32,
             ref_info,
         });
@@ -257,18 +267,19 @@ impl Object {
     fn read_group(&mut self, header: &SectionHeader, keys: &mut Vec<Key>) -> Result<(), String> {
         let words: &[elf::Word] = elf::records(self.bytes_of(header)?);
         let (flags, members) = words.split_first().ok_or_else(|| damaged("it is empty"))?;
-        let symbol = header.sh_info.get(LE) as usize;
-        if symbol >= self.symbols.len() {
+        let symbol = SymbolIndex(header.sh_info.get(LE));
+        if !self.symbols.has_index(symbol) {
             return Err(damaged("its signature is not in the symbol table"));
         }
         let signature = (flags.get(LE) & elf::GRP_COMDAT != 0).then(|| {
-            let symbol_ref = symbol.checked_sub(self.first_global).unwrap_or_else(|| {
+            let symbol_ref = self.symbol_ref_of(symbol).unwrap_or_else(|| {
+                let added = self.symbol_refs.next_index();
                 keys.push(Key::of(self.symbol_or_section_name(symbol)));
                 self.add_symbol_ref(symbol, 0, RefInfo::of(SymbolKind::Signature));
-                self.symbol_refs.len() - 1
+                added
             });
             self.symbol_refs[symbol_ref].ref_info = self.symbol_refs[symbol_ref].ref_info.signing();
-            symbol_ref as u32
+            symbol_ref
         });
         self.groups.push(Group { signature, members });
         Ok(())
@@ -287,45 +298,45 @@ impl Object {
 
     pub fn linked_bytes(&self, section: u32) -> Result<&'static [u8], String> {
         self.bytes_of(
-            self.headers.get(section as usize).ok_or_else(|| damaged("a string table is not there"))?,
+            self.headers.get(SectionIndex(section)).ok_or_else(|| damaged("a string table is not there"))?,
         )
     }
 
     #[inline]
-    pub fn symbol_section(&self, symbol: usize) -> SymbolSection {
+    pub fn symbol_section(&self, symbol: SymbolIndex) -> SymbolSection {
         match self.symbols[symbol].st_shndx.get(LE) {
             elf::SHN_UNDEF => SymbolSection::Undefined,
-            section @ ..elf::SHN_LORESERVE => SymbolSection::Section(section.into()),
+            section @ ..elf::SHN_LORESERVE => SymbolSection::Section(SectionIndex(section.into())),
             elf::SHN_ABS => SymbolSection::Absolute,
-            elf::SHN_XINDEX => SymbolSection::Section(
-                self.extended_indexes.get(symbol).map_or(usize::MAX, |index| index.get(LE) as usize),
-            ),
+            elf::SHN_XINDEX => SymbolSection::Section(SectionIndex(
+                self.extended_indexes.get(symbol).map_or(u32::MAX, |index| index.get(LE)),
+            )),
             // CPUs reserve further indexes for common symbols of other sizes.
             _ => SymbolSection::Common,
         }
     }
 
     #[inline]
-    pub fn symbol_name(&self, symbol: usize) -> &'static [u8] {
+    pub fn symbol_name(&self, symbol: SymbolIndex) -> &'static [u8] {
         elf::string_at(self.symbol_names, self.symbols[symbol].st_name.get(LE))
     }
 
     /// Names are in no particular order in their table, so a loop over symbols asks for each in advance.
     #[inline(always)]
-    pub fn prefetch_symbol_name(&self, symbol: usize) {
+    pub fn prefetch_symbol_name(&self, symbol: SymbolIndex) {
         self.symbols.get(symbol).inspect(|symbol| prefetch_name(self.symbol_names, symbol.st_name.get(LE)));
     }
 
     #[inline(always)]
-    pub fn prefetch_section_name(&self, section: usize) {
+    pub fn prefetch_section_name(&self, section: SectionIndex) {
         self.headers.get(section).inspect(|header| prefetch_name(self.section_names, header.sh_name.get(LE)));
     }
 
     /// A section symbol goes by its section's name.
-    pub fn symbol_or_section_name(&self, symbol: usize) -> &'static [u8] {
+    pub fn symbol_or_section_name(&self, symbol: SymbolIndex) -> &'static [u8] {
         match self.symbol_section(symbol) {
             SymbolSection::Section(section)
-                if self.symbols[symbol].st_type() == elf::STT_SECTION && section < self.headers.len() =>
+                if self.symbols[symbol].st_type() == elf::STT_SECTION && self.headers.has_index(section) =>
             {
                 self.section_name(section)
             }
@@ -335,40 +346,77 @@ impl Object {
 
     /// A mention's name, with any `@VERSION` that an object spells out.
     #[inline]
-    pub fn symbol_ref_name(&self, symbol_ref: usize) -> &'static [u8] {
-        if let Ok(found) = self.respelled.binary_search_by_key(&(symbol_ref as u32), |&(index, _)| index) {
+    pub fn symbol_ref_name(&self, symbol_ref: SymbolRefIndex) -> &'static [u8] {
+        if let Ok(found) = self.respelled.binary_search_by_key(&symbol_ref, |&(index, _)| index) {
             return self.respelled[found].1;
         }
         let SymbolRef { symbol, name_length, .. } = self.symbol_refs[symbol_ref];
-        let start = self.symbols.get(symbol as usize).map_or(0, |symbol| symbol.st_name.get(LE) as usize);
+        let start = self.symbols.get(symbol).map_or(0, |symbol| symbol.st_name.get(LE) as usize);
         self.symbol_names.get(start..start + name_length as usize).unwrap_or_default()
     }
 
     #[inline]
-    pub fn elf_symbol(&self, symbol_ref: usize) -> &'static Symbol {
-        &self.symbols[self.symbol_refs[symbol_ref].symbol as usize]
+    pub fn elf_symbol(&self, symbol_ref: SymbolRefIndex) -> &'static Symbol {
+        &self.symbols[self.symbol_refs[symbol_ref].symbol]
     }
 
     /// Whether a mention was made up for a local symbol that needs table entries.
     #[inline]
     pub fn is_local_with_id(&self, symbol_ref: &SymbolRef) -> bool {
-        symbol_ref.ref_info.kind() == SymbolKind::Alias && (symbol_ref.symbol as usize) < self.first_global
+        symbol_ref.ref_info.kind() == SymbolKind::Alias && symbol_ref.symbol < self.first_global
+    }
+
+    pub fn has_symbols_in(&self, section: SectionIndex) -> bool {
+        self.symbols.indexes().any(|symbol| self.symbol_section(symbol) == SymbolSection::Section(section))
     }
 
     /// The mentions of its common symbols.
-    pub fn commons(&self) -> impl Iterator<Item = usize> {
+    pub fn commons(&self) -> impl Iterator<Item = SymbolRefIndex> {
         let count = if self.has_commons { self.symbol_refs.len() } else { 0 };
-        (0..count).filter(|&symbol_ref| self.symbol_refs[symbol_ref].ref_info.kind() == SymbolKind::Common)
+        self.symbol_refs
+            .indexes()
+            .take(count)
+            .filter(|&symbol_ref| self.symbol_refs[symbol_ref].ref_info.kind() == SymbolKind::Common)
+    }
+
+    /// The local symbols, from the null one on.
+    #[inline]
+    pub fn local_symbols(&self) -> &'static IdSlice<SymbolIndex, Symbol> {
+        self.symbols.before(self.first_global)
+    }
+
+    #[inline]
+    pub fn global_symbols(&self) -> impl Iterator<Item = (SymbolIndex, &'static Symbol)> + use<> {
+        self.symbols.enumerated().skip(self.first_global.index())
+    }
+
+    /// The `SymbolRef`s of the global symbols, without those that have no symbol of their own. Not for a
+    /// library, which may have dropped some.
+    #[inline]
+    pub fn global_refs(&self) -> &IdSlice<SymbolRefIndex, SymbolRef> {
+        self.symbol_refs.before(SymbolRefIndex::new(self.global_count()))
+    }
+
+    /// A global symbol's `SymbolRef`, or `None` for a local symbol. Not for a library, which may have dropped some.
+    #[inline]
+    pub fn symbol_ref_of(&self, symbol: SymbolIndex) -> Option<SymbolRefIndex> {
+        symbol.0.checked_sub(self.first_global.0).map(SymbolRefIndex)
+    }
+
+    /// The inverse of [`Object::symbol_ref_of`]. It is past the last symbol for a `SymbolRef` that has none of its own.
+    #[inline]
+    pub fn symbol_of(&self, symbol_ref: SymbolRefIndex) -> SymbolIndex {
+        self.first_global + symbol_ref.index()
     }
 
     /// How many of the mentions are the global symbols themselves.
     #[inline]
     pub fn global_count(&self) -> usize {
-        self.symbols.len() - self.first_global
+        self.symbols.len() - self.first_global.index()
     }
 
     #[inline]
-    pub fn section_name(&self, section: usize) -> &'static [u8] {
+    pub fn section_name(&self, section: SectionIndex) -> &'static [u8] {
         elf::string_at(self.section_names, self.headers[section].sh_name.get(LE))
     }
 }

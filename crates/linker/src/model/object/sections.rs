@@ -1,7 +1,7 @@
 //! An object's sections: what is known of each, and its bytes and relocations.
 
 use super::Object;
-use crate::base::id::PartId;
+use crate::base::id::{PartId, SectionIndex};
 use crate::input::damaged;
 use crate::model::symbol::SymbolFlags;
 use relink_diagnostic::Result;
@@ -65,15 +65,22 @@ pub struct InputSection {
     pub flags: SymbolFlags,
     pub part: PartId,
     /// The section that holds its relocations, or zero.
-    pub relocations: u32,
+    pub relocations: SectionIndex,
     /// One more than its group's index, or zero.
     pub group: u32,
     /// One more than the index of its last FDE, or zero.
     pub last_frame: u32,
 }
 
+impl InputSection {
+    #[inline]
+    pub fn has_relocations(&self) -> bool {
+        self.relocations != SectionIndex::NONE
+    }
+}
+
 impl Object {
-    pub fn decompress(&mut self, index: usize, bytes: &[u8]) -> Result<(), String> {
+    pub fn decompress(&mut self, index: SectionIndex, bytes: &[u8]) -> Result<(), String> {
         let (header, packed) = object::from_bytes::<elf::CompressionHeader64<LE>>(bytes)
             .map_err(|()| damaged("it is cut short"))?;
         let reader: Box<dyn Read> = match header.ch_type.get(LE) {
@@ -92,31 +99,31 @@ impl Object {
         Ok(())
     }
 
-    pub fn replace_contents(&mut self, section: usize, bytes: Vec<u8>) {
-        let place = self.decompressed.partition_point(|&(other, _)| (other as usize) < section);
-        self.decompressed.insert(place, (section as u32, bytes.leak()));
+    pub fn replace_contents(&mut self, section: SectionIndex, bytes: Vec<u8>) {
+        let place = self.decompressed.partition_point(|&(other, _)| other < section);
+        self.decompressed.insert(place, (section, bytes.leak()));
     }
 
     /// A section's bytes, decompressed. Empty for one that takes no room in the file.
     #[inline]
-    pub fn contents(&self, section: usize) -> &'static [u8] {
-        match self.decompressed.binary_search_by_key(&(section as u32), |&(index, _)| index) {
+    pub fn contents(&self, section: SectionIndex) -> &'static [u8] {
+        match self.decompressed.binary_search_by_key(&section, |&(index, _)| index) {
             Ok(found) => self.decompressed[found].1,
             Err(_) => self.try_bytes_of(&self.headers[section]).unwrap_or_default(),
         }
     }
 
     #[inline]
-    pub fn relocations(&self, section: usize) -> &'static [Relocation] {
+    pub fn relocations(&self, section: SectionIndex) -> &'static [Relocation] {
         match self.sections[section].relocations {
-            0 => &[],
-            table => elf::records(self.contents(table as usize)),
+            SectionIndex::NONE => &[],
+            table => elf::records(self.contents(table)),
         }
     }
 
     /// For a loop over sections: asks for what [`Object::prefetch_contents`] will read of a later one.
     #[inline(always)]
-    pub fn prefetch_header(&self, section: usize) {
+    pub fn prefetch_header(&self, section: SectionIndex) {
         let Some((input, header)) = self.sections.get(section).zip(self.headers.get(section)) else { return };
         prefetch_after(input, 0);
         // The header of its relocations tends to come next.
@@ -125,9 +132,9 @@ impl Object {
 
     /// For a loop over sections: asks for the start of a later one's relocations, and perhaps its bytes.
     #[inline(always)]
-    pub fn prefetch_contents(&self, section: usize, with_bytes: bool) {
+    pub fn prefetch_contents(&self, section: SectionIndex, with_bytes: bool) {
         let Some(input) = self.sections.get(section).filter(|input| input.kind.is_copied()) else { return };
-        for index in [input.relocations as usize, section].into_iter().take(1 + usize::from(with_bytes)) {
+        for index in [input.relocations, section].into_iter().take(1 + usize::from(with_bytes)) {
             if let Some(first) = self.source.bytes.get(self.headers[index].sh_offset.get(LE) as usize) {
                 [0, 64, 128].into_iter().for_each(|distance| prefetch_after(first, distance));
             }
@@ -136,14 +143,15 @@ impl Object {
 
     /// The names of the sections that a reference to their `__start_` or `__stop_` symbol keeps.
     pub fn sections_kept_by_bounds(&self) -> impl Iterator<Item = &'static [u8]> {
-        (0..self.sections.len())
+        self.sections
+            .indexes()
             .filter(|&index| self.sections[index].retention == Retention::IfBounded)
             .map(|index| self.section_name(index))
     }
 
     /// A section's size and alignment in memory.
     #[inline]
-    pub fn extent(&self, section: usize) -> (u64, u64) {
+    pub fn extent(&self, section: SectionIndex) -> (u64, u64) {
         let header = &self.headers[section];
         if header.sh_flags.get(LE) & u64::from(elf::SHF_COMPRESSED) == 0 {
             return (header.sh_size.get(LE), header.sh_addralign.get(LE).max(1));
@@ -155,21 +163,21 @@ impl Object {
     }
 
     /// Under `SHF_LINK_ORDER`, the section that one describes.
-    pub fn owner_of(&self, section: usize) -> Option<usize> {
-        let owner = self.headers[section].sh_link.get(LE) as usize;
-        (self.has_flag(section, elf::SHF_LINK_ORDER) && owner != 0).then_some(owner)
+    pub fn owner_of(&self, section: SectionIndex) -> Option<SectionIndex> {
+        let owner = SectionIndex(self.headers[section].sh_link.get(LE));
+        (self.has_flag(section, elf::SHF_LINK_ORDER) && owner != SectionIndex::NONE).then_some(owner)
     }
 
     /// `.ctors` or `.dtors`, which run in the opposite order to the arrays that replaced them.
     #[inline]
-    pub fn is_old_style_array(&self, section: usize) -> bool {
+    pub fn is_old_style_array(&self, section: SectionIndex) -> bool {
         let name =
             self.section_names.get(self.headers[section].sh_name.get(LE) as usize..).unwrap_or_default();
         name.starts_with(b".ctors") || name.starts_with(b".dtors")
     }
 
     #[inline]
-    pub fn has_flag(&self, section: usize, flag: u32) -> bool {
+    pub fn has_flag(&self, section: SectionIndex, flag: u32) -> bool {
         self.headers[section].sh_flags.get(LE) & u64::from(flag) != 0
     }
 }

@@ -1,12 +1,14 @@
 //! Applies one object's relocations, always to a fresh copy of its bytes.
 
 use super::render::Rendering;
+use crate::base::id::{SectionIndex, SymbolIndex};
+use crate::base::id_vec::IdSlice;
 use crate::config::mode::OutputMode;
 use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::stages::gc::FailedReloc;
 use crate::stages::layout::chunks::ObjectView;
 use crate::stages::merge::AddressMap;
-use crate::stages::reloc::plan::{Dynamic, RelocError, RelocatedBytes};
+use crate::stages::reloc::plan::{DynamicReloc, RelocError, RelocatedBytes};
 use crate::stages::reloc::value::BaseAddresses;
 use crate::stages::reloc::value::moves_with_winner;
 use bytemuck::{Pod, Zeroable};
@@ -20,7 +22,7 @@ use relink_sys::processor::prefetch_after;
 pub struct Fixup {
     /// The file offset's low bytes, then its highest, and the formula's three.
     offset: u32,
-    relr: [u8; 4],
+    packed: [u8; 4],
     addend: i32,
 }
 
@@ -33,21 +35,21 @@ impl Fixup {
     fn new(offset: u64, expr: RelocExpr, addend: i64) -> Self {
         let [base, origin, field] = bytemuck::cast(expr);
         let addend = addend.try_into().unwrap_or(Self::TOO_WIDE);
-        Self { offset: 0, relr: [0, base, origin, field], addend }.moved_to(offset)
+        Self { offset: 0, packed: [0, base, origin, field], addend }.moved_to(offset)
     }
 
     pub fn offset(self) -> u64 {
-        u64::from(self.relr[0]) << 32 | u64::from(self.offset)
+        u64::from(self.packed[0]) << 32 | u64::from(self.offset)
     }
 
     #[inline]
     pub fn moved_to(mut self, offset: u64) -> Self {
-        (self.offset, self.relr[0]) = (offset as u32, (offset >> 32) as u8);
+        (self.offset, self.packed[0]) = (offset as u32, (offset >> 32) as u8);
         self
     }
 
     pub fn expr(self) -> RelocExpr {
-        bytemuck::checked::pod_read_unaligned(&self.relr[1..])
+        bytemuck::checked::pod_read_unaligned(&self.packed[1..])
     }
 
     /// `None` if it takes more than 32 bits, which is too rare to keep room for.
@@ -59,7 +61,7 @@ impl Fixup {
 /// Where the bytes being relocated end up.
 #[derive(Clone, Copy)]
 pub struct SectionLocation {
-    pub section: usize,
+    pub section: SectionIndex,
     pub address: u64,
     pub file_offset: Option<u64>,
     /// The words are in the opposite order to the input's.
@@ -83,7 +85,7 @@ pub struct Relocator<'a> {
     /// See [`crate::stages::merge::Strings::gather_addresses`].
     pub string_addresses: &'a [u64],
     /// By symbol. For a merged section's symbol, `size` is the section's index among the merged ones.
-    pub resolved_symbols: &'a [ResolvedSymbol],
+    pub resolved_symbols: &'a IdSlice<SymbolIndex, ResolvedSymbol>,
     /// The file offset of the object's relative relocations.
     pub relative_offset: u64,
     pub records_fixups: bool,
@@ -100,23 +102,23 @@ impl Relocator<'_> {
     }
 
     #[cold]
-    pub fn fail(&mut self, section: usize, relocation: &Relocation, error: RelocError) {
-        self.out.failures.push(FailedReloc { section: section as u32, relocation: *relocation, error });
+    pub fn fail(&mut self, section: SectionIndex, relocation: &Relocation, error: RelocError) {
+        self.out.failures.push(FailedReloc { section, relocation: *relocation, error });
     }
 
     #[inline]
-    fn record(&mut self, symbol: usize, file_offset: Option<u64>, expr: RelocExpr, addend: i64) {
-        let Some(symbol_ref) = symbol.checked_sub(self.file.object.first_global) else { return };
+    fn record(&mut self, symbol: SymbolIndex, file_offset: Option<u64>, expr: RelocExpr, addend: i64) {
+        let Some(symbol_ref) = self.file.object.symbol_ref_of(symbol) else { return };
         let is_own = self.file.object_resolution.wins[symbol_ref]
             && moves_with_winner(expr, self.resolved_symbols[symbol].flags);
         if let Some(offset) = file_offset.filter(|_| !is_own && expr.field != Field::NONE) {
-            self.out.fixups.push((symbol_ref as u32, Fixup::new(offset, expr, addend)));
+            self.out.fixups.push((symbol_ref, Fixup::new(offset, expr, addend)));
         }
     }
 
     /// `bytes` is a copy of the subject's code.
     #[inline]
-    pub fn relocate(&mut self, relocated: &RelocatedBytes, position: SectionLocation, bytes: &mut [u8]) {
+    pub fn relocate(&mut self, relocated: &RelocatedBytes, location: SectionLocation, bytes: &mut [u8]) {
         let (mode, resolved_symbols) = (self.mode, self.resolved_symbols);
         let types = &mode.arch.abi().dynamic;
         let mut relr = Vec::new();
@@ -124,12 +126,12 @@ impl Relocator<'_> {
             // Marking has reported every refusal that matters.
             let Ok(plan) = plan else { return };
             let offset =
-                if position.is_reversed { bytes.len().saturating_sub(plan.offset + 8) } else { plan.offset };
-            let pc = position.address.wrapping_add(offset as u64);
+                if location.is_reversed { bytes.len().saturating_sub(plan.offset + 8) } else { plan.offset };
+            let pc = location.address.wrapping_add(offset as u64);
             let resolved = &resolved_symbols[plan.symbol];
             let value = if resolved.flags.contains(SymbolFlags::MERGED) {
                 let Some(address) = self.string_address(resolved, plan.addend) else {
-                    return self.fail(position.section, relocation, RelocError::Damaged);
+                    return self.fail(location.section, relocation, RelocError::Damaged);
                 };
                 self.bases.value(plan.expr, &ResolvedSymbol { address, ..*resolved }, 0, pc)
             } else {
@@ -137,9 +139,9 @@ impl Relocator<'_> {
             };
             plan.rewrite.apply(bytes, offset);
             match plan.dynamic {
-                Dynamic::None => {}
-                Dynamic::Relr => relr.push(pc),
-                Dynamic::Relative => {
+                DynamicReloc::None => {}
+                DynamicReloc::Relr => relr.push(pc),
+                DynamicReloc::Relative => {
                     if self.records_fixups {
                         let addend_field =
                             self.relative_offset + self.out.relative.len() as u64 * elf::RELOCATION_SIZE + 16;
@@ -147,7 +149,7 @@ impl Relocator<'_> {
                     }
                     self.out.relative.push(elf::relocation(pc, types.relative, 0, value));
                 }
-                Dynamic::Symbol => {
+                DynamicReloc::Symbol => {
                     if mode.stores_addends {
                         _ = plan.expr.field.store(mode.arch, plan.addend as u64, &mut bytes[offset..]);
                     }
@@ -162,7 +164,7 @@ impl Relocator<'_> {
             if plan.expr.field.store(mode.arch, value, &mut bytes[offset..]).is_err() {
                 let is_inside = offset + plan.expr.field.size() <= bytes.len();
                 self.fail(
-                    position.section,
+                    location.section,
                     relocation,
                     if is_inside { RelocError::OutOfRange(value) } else { RelocError::Damaged },
                 );
@@ -170,7 +172,7 @@ impl Relocator<'_> {
             if self.records_fixups {
                 self.record(
                     plan.symbol,
-                    position.file_offset.map(|start| start + offset as u64),
+                    location.file_offset.map(|start| start + offset as u64),
                     plan.expr,
                     plan.addend,
                 );
@@ -183,12 +185,12 @@ impl Relocator<'_> {
 
     /// For a section that is not loaded. There is nothing to plan, and most of a debug link's
     /// relocations come through here.
-    pub fn relocate_unloaded(&mut self, position: SectionLocation, bytes: &mut [u8]) {
+    pub fn relocate_unloaded(&mut self, location: SectionLocation, bytes: &mut [u8]) {
         let (object, arch, resolved_symbols) = (self.file.object, self.mode.arch, self.resolved_symbols);
-        let tombstone = tombstone(object.section_name(position.section));
+        let tombstone = tombstone(object.section_name(location.section));
         // Most are of one type, against the symbol of `.debug_str`.
         let mut usual: Option<(u64, AddressMap)> = None;
-        for relocation in object.relocations(position.section) {
+        for relocation in object.relocations(location.section) {
             prefetch_after(relocation, 1024);
             if let Some((info, strings)) = &usual
                 && relocation.r_info.get(LE) == *info
@@ -198,16 +200,16 @@ impl Relocator<'_> {
             {
                 continue;
             }
-            let symbol = relocation.r_sym(LE, false) as usize;
+            let symbol = SymbolIndex::of(relocation);
             let (offset, addend) = (relocation.r_offset.get(LE), relocation.r_addend.get(LE));
             let (Some(resolved), Some(field)) =
                 (resolved_symbols.get(symbol), bytes.get_mut(offset as usize..))
             else {
-                self.fail(position.section, relocation, RelocError::Damaged);
+                self.fail(location.section, relocation, RelocError::Damaged);
                 continue;
             };
             let Some(mut expr) = arch.classify(relocation.r_type(LE, false)) else {
-                self.fail(position.section, relocation, RelocError::UnknownType);
+                self.fail(location.section, relocation, RelocError::UnknownType);
                 continue;
             };
             let is_address = expr.base == Base::Symbol && expr.origin == Origin::Zero;
@@ -230,14 +232,14 @@ impl Relocator<'_> {
                     Base::Symbol | Base::Plt => Base::DebugAddress,
                     Base::Nothing | Base::Size | Base::DtpOff | Base::TpOff | Base::GotTable => expr.base,
                     _ => {
-                        self.fail(position.section, relocation, RelocError::UnknownType);
+                        self.fail(location.section, relocation, RelocError::UnknownType);
                         continue;
                     }
                 };
                 if self.records_fixups {
-                    self.record(symbol, position.file_offset.map(|start| start + offset), expr, addend);
+                    self.record(symbol, location.file_offset.map(|start| start + offset), expr, addend);
                 }
-                self.bases.value(expr, resolved, addend, position.address + offset)
+                self.bases.value(expr, resolved, addend, location.address + offset)
             };
             if expr.field.store(arch, value, field).is_err() {
                 let error = if expr.field.size() <= field.len() {
@@ -245,7 +247,7 @@ impl Relocator<'_> {
                 } else {
                     RelocError::Damaged
                 };
-                self.fail(position.section, relocation, error);
+                self.fail(location.section, relocation, error);
             }
         }
     }

@@ -2,7 +2,8 @@
 
 use super::relocate::{Fixup, Relocator, SectionLocation};
 use super::sink::{self, Sink};
-use crate::base::id::SymbolId;
+use crate::base::id::{SectionIndex, SymbolId, SymbolIndex, SymbolRefIndex};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
 use crate::model::object::eh_frame::FUNCTION_FIELD;
 use crate::model::object::sections::SectionKind;
@@ -11,7 +12,7 @@ use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::gc::FailedReloc;
 use crate::stages::layout::Layout;
-use crate::stages::layout::chunks::{Chunk, Content, FileLayout, ObjectView, SectionAddresses};
+use crate::stages::layout::chunks::{Chunk, ChunkKind, FileLayout, ObjectView, SectionAddresses};
 use crate::stages::layout::listing::Entry;
 use crate::stages::layout::listing::for_each_entry;
 use crate::stages::merge::StringCell;
@@ -27,12 +28,12 @@ pub struct Rendering {
     /// The names to list among the global symbols, each with its offset in `.strtab`.
     pub globals: Vec<(SymbolId, u32)>,
     /// Each with its mention. Only for an output that can be updated.
-    pub fixups: Vec<(u32, Fixup)>,
+    pub fixups: Vec<(SymbolRefIndex, Fixup)>,
     pub failures: Vec<FailedReloc>,
     pub relative: Vec<Relocation>,
     pub symbolic: Vec<Relocation>,
     pub relr: Vec<u8>,
-    resolved_symbols: Vec<ResolvedSymbol>,
+    resolved_symbols: IdVec<SymbolIndex, ResolvedSymbol>,
     string_addresses: Vec<u64>,
     locals: Vec<u8>,
 }
@@ -79,26 +80,24 @@ impl ObjectWriter<'_> {
         };
 
         for (index, chunk) in self.file_layout.chunks.iter().enumerate() {
-            let later = |distance: usize| {
-                self.file_layout.chunks.get(index + distance).map(|chunk| chunk.index as usize)
-            };
+            let later = |distance: usize| self.file_layout.chunks.get(index + distance)?.plain_section();
             later(2 * AHEAD).inspect(|&section| object.prefetch_header(section));
             later(AHEAD / 2).inspect(|&section| object.prefetch_contents(section, true));
-            match chunk.content {
-                Content::Section => self.render_section(chunk, &mut relocator, sink),
-                Content::Strings if chunk.size == 0 => continue,
-                Content::Strings => {
+            match chunk.kind {
+                ChunkKind::Section(section) => self.render_section(chunk, section, &mut relocator, sink),
+                ChunkKind::Strings(_) if chunk.size == 0 => continue,
+                ChunkKind::Strings(merged) => {
                     let bytes = sink.at(chunk.part, chunk.offset);
                     let start = bytes.len();
-                    for (_, offset, string) in self.file.strings.owned(object, chunk.index as usize) {
+                    for (_, offset, string) in self.file.strings.owned(object, merged as usize) {
                         bytes.resize(start + offset as usize, 0);
                         bytes.extend_from_slice(string);
                     }
                 }
-                Content::CommonOrCopy => {
+                ChunkKind::CommonOrCopy(symbol_ref) => {
                     self.render_zeros(chunk, sink);
                     if object.library.is_some() {
-                        let resolved = resolved_of(object.symbol_refs[chunk.index as usize].symbol_id);
+                        let resolved = resolved_of(object.symbol_refs[symbol_ref].symbol_id);
                         relocator.out.symbolic.push(elf::relocation(
                             resolved.address,
                             self.config.arch.abi().dynamic.copy,
@@ -107,10 +106,10 @@ impl ObjectWriter<'_> {
                         ));
                     }
                 }
-                Content::Synthetic if chunk.part == SyntheticSection::EhFrame.part() => {
+                ChunkKind::Synthetic if chunk.part == SyntheticSection::EhFrame.part() => {
                     self.render_frames(chunk, &mut relocator, sink)
                 }
-                Content::Synthetic => continue,
+                ChunkKind::Synthetic => continue,
             }
             sink.pad(chunk.part, chunk.size);
         }
@@ -144,45 +143,43 @@ impl ObjectWriter<'_> {
     pub fn gather_symbols(
         &self,
         resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
-        resolved_symbols: &mut Vec<ResolvedSymbol>,
+        resolved_symbols: &mut IdVec<SymbolIndex, ResolvedSymbol>,
     ) {
         let ObjectView { object, object_resolution, .. } = self.file;
         resolved_symbols.clear();
         if object.library.is_some() {
             return;
         }
-        resolved_symbols.extend(object.symbols[..object.first_global].iter().enumerate().map(
-            |(index, symbol)| {
-                let flags = object_resolution.symbol_flags[index] | SymbolFlags::LOCAL;
-                let mut resolved = ResolvedSymbol {
-                    flags,
-                    size: symbol.st_size.get(LE),
-                    info: symbol.st_info,
-                    other: symbol.st_other,
-                    ..ResolvedSymbol::default()
+        resolved_symbols.extend(object.local_symbols().enumerated().map(|(index, symbol)| {
+            let flags = object_resolution.symbol_flags[index] | SymbolFlags::LOCAL;
+            let mut resolved = ResolvedSymbol {
+                flags,
+                size: symbol.st_size.get(LE),
+                info: symbol.st_info,
+                other: symbol.st_other,
+                ..ResolvedSymbol::default()
+            };
+            if symbol.st_type() == elf::STT_SECTION
+                && let SymbolSection::Section(section) = object.symbol_section(index)
+                && let Some(merged) = self
+                    .section_addresses
+                    .section(section)
+                    .filter(|_| object.sections[section].kind.is_merged())
+            {
+                return ResolvedSymbol {
+                    flags: flags | SymbolFlags::MERGED | SymbolFlags::PLACED,
+                    address: symbol.st_value.get(LE),
+                    size: merged,
+                    ..resolved
                 };
-                if symbol.st_type() == elf::STT_SECTION
-                    && let SymbolSection::Section(section) = object.symbol_section(index)
-                    && let Some(merged) = self
-                        .section_addresses
-                        .section(section)
-                        .filter(|_| object.sections[section].kind.is_merged())
-                {
-                    return ResolvedSymbol {
-                        flags: flags | SymbolFlags::MERGED | SymbolFlags::PLACED,
-                        address: symbol.st_value.get(LE),
-                        size: merged,
-                        ..resolved
-                    };
-                }
-                self.section_addresses.locate(self.layout, self.file, self.cells, index, &mut resolved);
-                resolved
-            },
-        ));
+            }
+            self.section_addresses.locate(self.layout, self.file, self.cells, index, &mut resolved);
+            resolved
+        }));
         let (globals, further) = object.symbol_refs.split_at(object.global_count());
         resolved_symbols.extend(globals.iter().map(|symbol_ref| resolved_of(symbol_ref.symbol_id)));
         for symbol_ref in further.iter().filter(|symbol_ref| object.is_local_with_id(symbol_ref)) {
-            resolved_symbols[symbol_ref.symbol as usize] = resolved_of(symbol_ref.symbol_id);
+            resolved_symbols[symbol_ref.symbol] = resolved_of(symbol_ref.symbol_id);
         }
     }
 
@@ -196,12 +193,18 @@ impl ObjectWriter<'_> {
     }
 
     #[inline]
-    fn render_section(&self, chunk: &Chunk, relocator: &mut Relocator, sink: &mut Sink) {
-        let (object, section) = (self.file.object, chunk.index as usize);
+    fn render_section(
+        &self,
+        chunk: &Chunk,
+        section: SectionIndex,
+        relocator: &mut Relocator,
+        sink: &mut Sink,
+    ) {
+        let object = self.file.object;
         let contents = object.contents(section);
         if contents.is_empty() {
             self.render_zeros(chunk, sink);
-            if object.sections[section].relocations == 0 {
+            if !object.sections[section].has_relocations() {
                 return;
             }
         }
@@ -209,8 +212,8 @@ impl ObjectWriter<'_> {
         let start = bytes.len();
         bytes.extend_from_slice(contents);
         let first_failure = relocator.out.failures.len();
-        if object.sections[section].relocations != 0 {
-            self.relocate_section(chunk, relocator, &mut bytes[start..]);
+        if object.sections[section].has_relocations() {
+            self.relocate_section(chunk, section, relocator, &mut bytes[start..]);
         }
         if self.config.arch.abi().stubs.is_some() {
             self.render_stubs(chunk, bytes, start, &mut relocator.out.failures, first_failure);
@@ -218,8 +221,14 @@ impl ObjectWriter<'_> {
     }
 
     #[inline]
-    fn relocate_section(&self, chunk: &Chunk, relocator: &mut Relocator, bytes: &mut [u8]) {
-        let (object, section) = (self.file.object, chunk.index as usize);
+    fn relocate_section(
+        &self,
+        chunk: &Chunk,
+        section: SectionIndex,
+        relocator: &mut Relocator,
+        bytes: &mut [u8],
+    ) {
+        let object = self.file.object;
         let is_array = |kind| matches!(kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY);
         let is_reversed =
             self.layout.section_of(chunk.part).is_some_and(|output| is_array(output.attributes.kind))
@@ -228,14 +237,14 @@ impl ObjectWriter<'_> {
             self.layout.address(chunk.part, chunk.offset),
             self.layout.file_offset(chunk.part, chunk.offset),
         );
-        let position = SectionLocation { section, address, file_offset, is_reversed };
+        let location = SectionLocation { section, address, file_offset, is_reversed };
         if object.sections[section].kind == SectionKind::Unallocated {
-            return relocator.relocate_unloaded(position, bytes);
+            return relocator.relocate_unloaded(location, bytes);
         }
         if is_reversed {
             bytes.as_chunks_mut::<8>().0.reverse();
         }
-        relocator.relocate(&object.relocated(section), position, bytes);
+        relocator.relocate(&object.relocated(section), location, bytes);
     }
 
     fn render_frames(&self, chunk: &Chunk, relocator: &mut Relocator, sink: &mut Sink) {
@@ -246,15 +255,15 @@ impl ObjectWriter<'_> {
         let out = sink.at(chunk.part, chunk.offset);
         object.copy_frames(&self.file.liveness.live, out, |record, distance, bytes| {
             let (relocations, offset) = (object.frame(record).1, chunk.offset + distance);
-            let (section, address) = (record.source as usize, layout.address(chunk.part, offset));
+            let (section, address) = (record.source, layout.address(chunk.part, offset));
             if relocations.len() > usize::from(!record.is_cie()) {
                 let file_offset = layout.file_offset(chunk.part, offset);
-                let position = SectionLocation { section, address, file_offset, is_reversed: false };
-                relocator.relocate(&object.relocated_frame(record), position, bytes);
+                let location = SectionLocation { section, address, file_offset, is_reversed: false };
+                relocator.relocate(&object.relocated_frame(record), location, bytes);
             }
             if !record.is_cie() {
                 match self.point_at_function(&relocations[0], address, index_address, bytes) {
-                    Ok(row) => relocator.out.fde_entries.extend(row),
+                    Ok(fde_entry) => relocator.out.fde_entries.extend(fde_entry),
                     Err(error) => relocator.fail(section, &relocations[0], error),
                 }
             }
@@ -277,7 +286,7 @@ impl ObjectWriter<'_> {
             layout,
             self.file,
             self.cells,
-            relocation.r_sym(LE, false) as usize,
+            SymbolIndex::of(relocation),
             &mut function,
         );
         let addend = relocation.r_addend.get(LE);
@@ -294,36 +303,36 @@ impl ObjectWriter<'_> {
     fn render_symbols(
         &self,
         names: &Chunk,
-        resolved_symbols: &[ResolvedSymbol],
+        resolved_symbols: &IdSlice<SymbolIndex, ResolvedSymbol>,
         resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
         sink: &mut Sink,
         out: &mut Rendering,
     ) {
         let object = self.file.object;
-        let resolved = |symbol_ref: usize| match resolved_symbols.get(object.first_global + symbol_ref) {
+        let resolved = |symbol_ref: SymbolRefIndex| match resolved_symbols.get(object.symbol_of(symbol_ref)) {
             Some(resolved) => *resolved,
             None => resolved_of(object.symbol_refs[symbol_ref].symbol_id),
         };
         let bytes = sink.at(names.part, names.offset);
         let first = bytes.len();
-        let mut add_name = |text: &[u8]| {
-            let name = (names.offset + (bytes.len() - first) as u64) as u32;
-            bytes.extend_from_slice(text);
+        let mut add_name = |name: &[u8]| {
+            let name_offset = (names.offset + (bytes.len() - first) as u64) as u32;
+            bytes.extend_from_slice(name);
             bytes.push(0);
-            name
+            name_offset
         };
-        for_each_entry(self.config, self.file, resolved, |text, entry| {
-            let name = add_name(text);
+        for_each_entry(self.config, self.file, resolved, |name, entry| {
+            let name_offset = add_name(name);
             let local = match entry {
                 Entry::Local(symbol) => resolved_symbols[symbol],
                 Entry::Hidden(symbol_ref) => resolved(symbol_ref),
                 Entry::Global(symbol_ref) => {
-                    return out.globals.push((object.symbol_refs[symbol_ref].symbol_id, name));
+                    return out.globals.push((object.symbol_refs[symbol_ref].symbol_id, name_offset));
                 }
             };
             out.locals.extend_from_slice(elf::bytes_of(&symbol_table::entry(
                 &local,
-                name,
+                name_offset,
                 &self.layout.bases,
             )));
         });

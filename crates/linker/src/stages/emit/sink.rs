@@ -1,6 +1,7 @@
 //! Joins the chunks that follow each other in the file into runs, so that writes are few and large.
 
 use crate::base::id::PartId;
+use crate::base::id_vec::IdVec;
 use crate::config::LinkConfig;
 use crate::stages::layout::Layout;
 use relink_elf::arch::Arch;
@@ -21,7 +22,7 @@ pub struct Sink<'a> {
     /// Whether all chunks of a part come in order, so that what lies between two of them is padding.
     is_complete: bool,
     /// By part.
-    runs: Vec<(u64, Vec<u8>)>,
+    runs: IdVec<PartId, (u64, Vec<u8>)>,
     run_size: usize,
     open: Vec<PartId>,
     /// For sections that take no room in the file, whose relocations may still need making.
@@ -32,7 +33,7 @@ pub struct Sink<'a> {
 impl<'a> Sink<'a> {
     pub fn new(config: &LinkConfig, layout: &'a Layout, is_complete: bool, drain: &'a mut Drain<'a>) -> Self {
         let run_size = (layout.file_size / 128).clamp(MIN_RUN_SIZE, MAX_RUN_SIZE) as usize;
-        let runs = vec![(0, Vec::new()); layout.part_extents.len()];
+        let runs = layout.part_extents.map_to((0, Vec::new()));
         Self {
             layout,
             arch: config.arch,
@@ -54,7 +55,7 @@ impl<'a> Sink<'a> {
             return &mut self.nowhere;
         };
         let offset = section.offset + offset;
-        let (start, bytes) = &mut self.runs[part.index()];
+        let (start, bytes) = &mut self.runs[part];
         if bytes.is_empty() {
             self.open.push(part);
             *start = offset;
@@ -62,7 +63,7 @@ impl<'a> Sink<'a> {
         }
         let gap = offset.wrapping_sub(*start + bytes.len() as u64);
         let is_padding =
-            gap <= MAX_PADDING && self.is_complete && self.layout.part_extents[part.index()].is_sequential;
+            gap <= MAX_PADDING && self.is_complete && self.layout.part_extents[part].is_sequential;
         if gap > 0 && is_padding {
             bytes.resize(bytes.len() + gap as usize, section.padding(self.arch));
         }
@@ -81,16 +82,16 @@ impl<'a> Sink<'a> {
         else {
             return;
         };
-        let rest = self.layout.part_extents[part.index()].reserve.extent(size) - size;
+        let rest = self.layout.part_extents[part].reserve.extent(size) - size;
         if rest > 0 {
-            let bytes = &mut self.runs[part.index()].1;
+            let bytes = &mut self.runs[part].1;
             bytes.resize(bytes.len() + rest as usize, section.padding(self.arch));
         }
     }
 
     pub fn flush(&mut self) {
         for part in self.open.drain(..) {
-            let (start, bytes) = &mut self.runs[part.index()];
+            let (start, bytes) = &mut self.runs[part];
             if !bytes.is_empty() {
                 (self.drain)(*start, bytes);
                 bytes.clear();

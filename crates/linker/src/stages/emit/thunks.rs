@@ -54,11 +54,7 @@ impl ObjectWriter<'_> {
             });
             if moved.is_none() {
                 let relocation = elf::relocation(offset as u64, 0, 0, 0);
-                failures.push(FailedReloc {
-                    section: section as u32,
-                    relocation,
-                    error: RelocError::NoVeneer,
-                });
+                failures.push(FailedReloc { section, relocation, error: RelocError::NoVeneer });
             }
             veneer += stubs.veneer_size() as usize;
         }
@@ -77,7 +73,7 @@ impl ObjectWriter<'_> {
         let Some(stubs) = &self.config.arch.abi().stubs else { return };
         for island in self.layout.islands.values().filter(|island| island.lister == Some(self.file.object.id))
         {
-            let section = self.layout.sections[island.output_section as usize].header;
+            let section = self.layout.sections[island.output_section].header;
             for (name, kind, size) in island.symbols(stubs) {
                 let info = elf::symbol_info(elf::STB_LOCAL, kind);
                 visit(

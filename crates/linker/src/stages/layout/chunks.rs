@@ -3,7 +3,8 @@
 use super::Layout;
 use super::listing::Entry;
 use super::listing::is_listed;
-use crate::base::id::{PartId, SymbolId};
+use crate::base::id::{PartId, SectionIndex, SymbolId, SymbolIndex, SymbolRefIndex};
+use crate::base::id_vec::IdVec;
 use crate::config::LinkConfig;
 use crate::model::attributes::SectionAttributes;
 use crate::model::object::sections::SectionKind;
@@ -21,13 +22,12 @@ use relink_elf::{self as elf, LE};
 use std::sync::atomic::Ordering::Relaxed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Content {
-    /// The input section of this index.
-    Section,
+pub enum ChunkKind {
+    Section(SectionIndex),
     /// The strings that the merged section of this index in [`Strings::sections`] owns.
-    Strings,
-    /// Zeros for the mention of this index: a common symbol, or a copy of a library's variable.
-    CommonOrCopy,
+    Strings(u32),
+    /// Zeros for a common symbol, or a copy of a library's variable.
+    CommonOrCopy(SymbolRefIndex),
     /// The file's share of a table.
     Synthetic,
 }
@@ -37,9 +37,8 @@ pub struct Chunk {
     /// From the start of its output section.
     pub offset: u64,
     pub size: u64,
-    pub index: u32,
     pub part: PartId,
-    pub content: Content,
+    pub kind: ChunkKind,
     pub alignment_log: u8,
 }
 
@@ -67,10 +66,10 @@ pub fn copied_symbols(
     object: &Object,
     object_resolution: &ObjectResolution,
     resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
-) -> Vec<usize> {
+) -> Vec<SymbolRefIndex> {
     let Some(library) = &object.library else { return Vec::new() };
     let value = |symbol_ref| object.elf_symbol(symbol_ref).st_value.get(LE);
-    let resolved = |symbol_ref: usize| resolved_of(object.symbol_refs[symbol_ref].symbol_id);
+    let resolved = |symbol_ref: SymbolRefIndex| resolved_of(object.symbol_refs[symbol_ref].symbol_id);
     let imports = || {
         object_resolution
             .won()
@@ -79,7 +78,7 @@ pub fn copied_symbols(
     let mut values: Vec<u64> =
         imports().filter(|&symbol_ref| resolved(symbol_ref).needs.contains(Needs::COPY)).map(value).collect();
     values.sort_unstable();
-    let is_alias = |&symbol_ref: &usize| {
+    let is_alias = |&symbol_ref: &SymbolRefIndex| {
         values.binary_search(&value(symbol_ref)).is_ok() && {
             let ResolvedSymbol { flags, needs, .. } = resolved(symbol_ref);
             let is_variable = flags.contains(SymbolFlags::IMPORTED)
@@ -126,19 +125,18 @@ impl FileLayout {
     ) -> Result<Self> {
         let ObjectView { object, object_resolution, liveness, strings } = file;
         let mut file_layout = Self::default();
-        let is_plain = |index: usize| {
+        let is_plain = |index: SectionIndex| {
             liveness.live[index]
                 && matches!(object.sections[index].kind, SectionKind::Allocated | SectionKind::Unallocated)
         };
         file_layout.chunks.reserve_exact(liveness.live.iter().filter(|&&is_live| is_live).count() + 6);
-        for index in (0..object.sections.len()).filter(|&index| is_plain(index)) {
-            file_layout.add(Content::Section, index, object.sections[index].part, object.extent(index));
+        for index in object.sections.indexes().filter(|&index| is_plain(index)) {
+            file_layout.add(ChunkKind::Section(index), object.sections[index].part, object.extent(index));
         }
         for (index, merged) in strings.sections.iter().enumerate() {
-            let section = merged.section as usize;
+            let section = merged.section;
             file_layout.add(
-                Content::Strings,
-                index,
+                ChunkKind::Strings(index as u32),
                 object.sections[section].part,
                 (merged.size, object.extent(section).1),
             );
@@ -155,8 +153,8 @@ impl FileLayout {
             config,
             file,
             |symbol_ref| resolved_of(object.symbol_refs[symbol_ref].symbol_id),
-            |text, entry| {
-                name_bytes += text.len() as u64 + 1;
+            |name, entry| {
+                name_bytes += name.len() as u64 + 1;
                 match entry {
                     Entry::Local(_) | Entry::Hidden(_) => locals += 1,
                     Entry::Global(_) => file_layout.global_count += 1,
@@ -180,7 +178,7 @@ impl FileLayout {
             (SyntheticSection::Strtab, name_bytes, 1),
         ] {
             if size > 0 {
-                file_layout.add(Content::Synthetic, 0, table.part(), (size, alignment));
+                file_layout.add(ChunkKind::Synthetic, table.part(), (size, alignment));
             }
         }
         file_layout.chunks.sort_by_key(|chunk| chunk.part);
@@ -188,15 +186,8 @@ impl FileLayout {
     }
 
     #[inline]
-    fn add(&mut self, content: Content, index: usize, part: PartId, (size, alignment): (u64, u64)) {
-        self.chunks.push(Chunk {
-            offset: 0,
-            size,
-            index: index as u32,
-            part,
-            content,
-            alignment_log: alignment.ilog2() as u8,
-        });
+    fn add(&mut self, kind: ChunkKind, part: PartId, (size, alignment): (u64, u64)) {
+        self.chunks.push(Chunk { offset: 0, size, part, kind, alignment_log: alignment.ilog2() as u8 });
     }
 
     /// Makes room for common symbols and copies. Returns the number of copies.
@@ -208,7 +199,7 @@ impl FileLayout {
         object_resolution: &ObjectResolution,
         resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
     ) -> Result<u64> {
-        let mut add = |symbol_ref: usize, name: &'static str, extent: (u64, u64)| {
+        let mut add = |symbol_ref: SymbolRefIndex, name: &'static str, extent: (u64, u64)| {
             let destination =
                 orphans.destination(config, name.as_bytes(), RESERVED.flags, Some(&object.source));
             let destination =
@@ -217,7 +208,7 @@ impl FileLayout {
             let part = destination
                 .ok_or_else(|| object.source.error(format!("there is no room for {} in {name}", symbol())))?
                 .part;
-            self.add(Content::CommonOrCopy, symbol_ref, part, extent);
+            self.add(ChunkKind::CommonOrCopy(symbol_ref), part, extent);
             Ok::<_, relink_diagnostic::Error>(())
         };
         if object.has_commons {
@@ -236,7 +227,8 @@ impl FileLayout {
         let mut copied = copied_symbols(object, object_resolution, resolved_of);
         let symbol = |symbol_ref| object.elf_symbol(symbol_ref);
         // The library would go on using its own variable, and not the copy.
-        let is_protected = |&&symbol_ref: &&usize| symbol(symbol_ref).st_visibility() == elf::STV_PROTECTED;
+        let is_protected =
+            |&&symbol_ref: &&SymbolRefIndex| symbol(symbol_ref).st_visibility() == elf::STV_PROTECTED;
         if let Some(&symbol_ref) = copied.iter().find(is_protected) {
             let name = config.show(object.symbol_ref_name(symbol_ref));
             let error = object.source.error(format!("the protected variable {name} cannot be copied"));
@@ -248,14 +240,15 @@ impl FileLayout {
         copied.dedup_by_key(|symbol_ref| symbol(*symbol_ref).st_value.get(LE));
         for &symbol_ref in &copied {
             let symbol = symbol(symbol_ref);
-            let header = object.headers.get(usize::from(symbol.st_shndx.get(LE)));
+            let section = SectionIndex(symbol.st_shndx.get(LE).into());
+            let header = object.headers.get(section);
             // Nothing states the variable's alignment, but it cannot exceed either of these.
             let alignment = 1
                 << (symbol.st_value.get(LE) | header.map_or(8, |header| header.sh_addralign.get(LE).max(1)))
                     .trailing_zeros();
             let is_constant = header.is_some_and(|header| {
                 header.sh_flags.get(LE) & u64::from(elf::SHF_WRITE) == 0
-                    || object.section_name(symbol.st_shndx.get(LE).into()) == b".data.rel.ro"
+                    || object.section_name(section) == b".data.rel.ro"
             });
             add(
                 symbol_ref,
@@ -287,13 +280,22 @@ impl Chunk {
         1 << self.alignment_log
     }
 
+    /// The input section that it is a copy of. A merged section has no such chunk.
+    #[inline]
+    pub fn plain_section(&self) -> Option<SectionIndex> {
+        match self.kind {
+            ChunkKind::Section(section) => Some(section),
+            _ => None,
+        }
+    }
+
     /// The input section that it comes from.
     #[inline]
-    pub fn section(&self, strings: &Strings) -> Option<usize> {
-        match self.content {
-            Content::Section => Some(self.index as usize),
-            Content::Strings => Some(strings.sections[self.index as usize].section as usize),
-            Content::CommonOrCopy | Content::Synthetic => None,
+    pub fn section(&self, strings: &Strings) -> Option<SectionIndex> {
+        match self.kind {
+            ChunkKind::Section(section) => Some(section),
+            ChunkKind::Strings(merged) => Some(strings.sections[merged as usize].section),
+            ChunkKind::CommonOrCopy(_) | ChunkKind::Synthetic => None,
         }
     }
 
@@ -311,7 +313,8 @@ impl Chunk {
             | elf::SHF_LINK_ORDER
             | elf::SHF_INFO_LINK
             | elf::SHF_GNU_RETAIN;
-        let merging = if self.content == Content::Strings { 0 } else { elf::SHF_MERGE | elf::SHF_STRINGS };
+        let merging =
+            if matches!(self.kind, ChunkKind::Strings(_)) { 0 } else { elf::SHF_MERGE | elf::SHF_STRINGS };
         let flags = header.sh_flags.get(LE) & !u64::from(dropped | merging);
         SectionAttributes {
             kind: header.sh_type.get(LE),
@@ -326,15 +329,15 @@ impl Chunk {
 #[derive(Default)]
 pub struct SectionAddresses {
     /// By section: its address; or if it is merged, its index in [`Strings::sections`].
-    addresses: Vec<u64>,
+    addresses: IdVec<SectionIndex, u64>,
     /// A common symbol's index or a copied symbol's value, with its address and part. Sorted.
     reserved: Vec<(u64, u64, PartId)>,
 }
 
 const UNPLACED: u64 = u64::MAX;
 
-fn reservation_key(object: &Object, symbol: usize) -> u64 {
-    if object.library.is_some() { object.symbols[symbol].st_value.get(LE) } else { symbol as u64 }
+fn reservation_key(object: &Object, symbol: SymbolIndex) -> u64 {
+    if object.library.is_some() { object.symbols[symbol].st_value.get(LE) } else { symbol.0.into() }
 }
 
 impl SectionAddresses {
@@ -342,26 +345,26 @@ impl SectionAddresses {
     pub fn new(layout: &Layout, file: ObjectView, file_layout: &FileLayout, cells: &[StringCell]) -> Self {
         let object = file.object;
         let mut section_addresses =
-            Self { addresses: vec![UNPLACED; object.sections.len()], reserved: Vec::new() };
+            Self { addresses: object.sections.map_to(UNPLACED), reserved: Vec::new() };
         for chunk in &file_layout.chunks {
             let address = layout.address(chunk.part, chunk.offset);
-            let index = chunk.index as usize;
-            match chunk.content {
-                Content::Section => section_addresses.addresses[index] = address,
-                Content::Strings => {
-                    section_addresses.addresses[file.strings.sections[index].section as usize] = index as u64;
+            match chunk.kind {
+                ChunkKind::Section(section) => section_addresses.addresses[section] = address,
+                ChunkKind::Strings(merged) => {
+                    section_addresses.addresses[file.strings.sections[merged as usize].section] =
+                        merged.into();
                     file.strings
-                        .owned(object, index)
+                        .owned(object, merged as usize)
                         .for_each(|(cell, offset, _)| cells[cell].store(address + offset, Relaxed));
                 }
-                Content::CommonOrCopy => {
+                ChunkKind::CommonOrCopy(symbol_ref) => {
                     section_addresses.reserved.push((
-                        reservation_key(object, object.symbol_refs[index].symbol as usize),
+                        reservation_key(object, object.symbol_refs[symbol_ref].symbol),
                         address,
                         chunk.part,
                     ));
                 }
-                Content::Synthetic => {}
+                ChunkKind::Synthetic => {}
             }
         }
         section_addresses.reserved.sort_unstable();
@@ -370,11 +373,11 @@ impl SectionAddresses {
 
     /// A placed section's address, or a merged one's index.
     #[inline]
-    pub fn section(&self, section: usize) -> Option<u64> {
+    pub fn section(&self, section: SectionIndex) -> Option<u64> {
         self.addresses.get(section).copied().filter(|&address| address != UNPLACED)
     }
 
-    pub fn set_section(&mut self, section: usize, address: u64) {
+    pub fn set_section(&mut self, section: SectionIndex, address: u64) {
         self.addresses[section] = address;
     }
 
@@ -385,7 +388,7 @@ impl SectionAddresses {
         layout: &Layout,
         file: ObjectView,
         cells: &[StringCell],
-        symbol: usize,
+        symbol: SymbolIndex,
         resolved: &mut ResolvedSymbol,
     ) {
         let object = file.object;
@@ -403,7 +406,7 @@ impl SectionAddresses {
                 reserved().filter(|_| resolved.flags.contains(SymbolFlags::COPIED))
             }
             SymbolSection::Common => reserved(),
-            SymbolSection::Undefined if symbol != 0 => None,
+            SymbolSection::Undefined if symbol != SymbolIndex::NONE => None,
             SymbolSection::Absolute | SymbolSection::Undefined => Some((value, elf::ABSOLUTE)),
             SymbolSection::Section(index) => {
                 object.sections.get(index).and_then(|section| match (section.kind, self.section(index)) {
@@ -432,14 +435,14 @@ impl SectionAddresses {
         layout: &Layout,
         file: ObjectView,
         cells: &[StringCell],
-        symbol_ref: usize,
+        symbol_ref: SymbolRefIndex,
         resolved: &mut ResolvedSymbol,
     ) {
         if resolved.flags.contains(SymbolFlags::LINKER) {
             (resolved.address, resolved.section) =
                 layout.linker_symbol(config, file.object.symbol_ref_name(symbol_ref));
         } else if !resolved.flags.contains(SymbolFlags::UNDEFINED) {
-            self.locate(layout, file, cells, file.object.symbol_refs[symbol_ref].symbol as usize, resolved);
+            self.locate(layout, file, cells, file.object.symbol_refs[symbol_ref].symbol, resolved);
         }
     }
 }

@@ -1,9 +1,10 @@
 //! What goes into each part, and in which order.
 
 use super::array_order::{self, SortKeys};
-use super::chunks::{Content, FileLayout, ObjectView};
+use super::chunks::{ChunkKind, FileLayout, ObjectView};
 use super::reserve::{self, Exposure, Reserve, Scale};
-use crate::base::id::PartId;
+use crate::base::id::{Id, ObjectIndex, PartId};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
 use crate::config::parts::{Description, is_c_identifier};
 use crate::model::attributes::SectionAttributes;
@@ -19,7 +20,7 @@ use std::ops::Range;
 /// Chunks of one file that follow each other in the output.
 #[derive(Clone)]
 pub struct Run {
-    pub file: u32,
+    pub file: ObjectIndex,
     pub chunks: Range<u32>,
 }
 
@@ -74,10 +75,10 @@ impl PartContents {
 pub fn gather(
     config: &LinkConfig,
     orphans: &Orphans,
-    files: &[ObjectView],
-    file_layouts: &[FileLayout],
+    files: &IdSlice<ObjectIndex, ObjectView>,
+    file_layouts: &IdSlice<ObjectIndex, FileLayout>,
     own_sizes: &[(SyntheticSection, u64)],
-) -> Result<Vec<PartContents>> {
+) -> Result<IdVec<PartId, PartContents>> {
     let mut expected = Vec::new();
     if config.has_reserves {
         let is_static = !config.mode.is_dynamic || config.settings.dynamic_linker == DynamicLinker::None;
@@ -102,25 +103,26 @@ pub fn gather(
         }
     }
 
-    let summarise = |(file, file_layout): (&ObjectView, &FileLayout)| {
+    let summarize = |(file, file_layout): (&ObjectView, &FileLayout)| {
         let mut start = 0;
         let runs = file_layout.chunks.chunk_by(|a, b| a.part == b.part).map(|chunks| {
             let attributes =
                 chunks.iter().map(|chunk| chunk.attributes(*file)).reduce(SectionAttributes::combine);
             let size = chunks.iter().fold(0, |size: u64, chunk| size.saturating_add(chunk.size));
-            let is_mixed =
-                chunks.iter().any(|chunk| matches!(chunk.content, Content::Strings | Content::CommonOrCopy));
+            let is_mixed = chunks
+                .iter()
+                .any(|chunk| matches!(chunk.kind, ChunkKind::Strings(_) | ChunkKind::CommonOrCopy(_)));
             start += chunks.len() as u32;
             (chunks[0].part, start - chunks.len() as u32..start, attributes, size, is_mixed)
         });
         runs.collect::<Vec<_>>()
     };
-    let summaries: Vec<_> = files.par_iter().zip(file_layouts).map(summarise).collect();
-    let mut parts = vec![PartContents::default(); orphans.part_count()];
+    let summaries: Vec<_> = files.par_iter().zip(file_layouts).map(summarize).collect();
+    let mut parts: IdVec<PartId, _> = IdVec::from(vec![PartContents::default(); orphans.part_count()]);
     let mut output_size: u64 = 0;
-    for (file, runs) in (0..).zip(summaries) {
+    for (file, runs) in files.indexes().zip(summaries) {
         for (part, chunks, attributes, size, is_mixed) in runs {
-            let part = &mut parts[part.index()];
+            let part = &mut parts[part];
             part.runs.push(Run { file, chunks });
             attributes.inspect(|&attributes| part.add_attributes(attributes));
             part.has_bytes |= size > 0;
@@ -131,7 +133,7 @@ pub fn gather(
     }
     parts.iter_mut().for_each(|part| part.scale.output = output_size);
     for &(table, own_size) in own_sizes {
-        let part = &mut parts[table.part().index()];
+        let part = &mut parts[table.part()];
         part.own_size = own_size;
         part.has_bytes |= own_size > 0;
         part.is_expected = config.has_reserves;
@@ -140,7 +142,7 @@ pub fn gather(
         }
     }
     for (part, name, attributes) in expected {
-        let part = &mut parts[part.index()];
+        let part = &mut parts[part];
         part.is_expected = true;
         // An edit may add anything to a loaded section, so its header must not promise entries of one size.
         part.attributes = Some(match part.attributes {
@@ -152,12 +154,12 @@ pub fn gather(
 
     for (part, description) in config.parts.descriptions() {
         if description.is_sorted() {
-            sort(&mut parts[part.index()], description, files, file_layouts);
+            sort(&mut parts[part], description, files, file_layouts);
         }
     }
     let keeps_dynamic = config.parts.hosts[SyntheticSection::Dynamic.part().index()].is_some();
     for (&table, host) in SyntheticSection::ALL.iter().zip(&config.parts.hosts) {
-        let part = &mut parts[table.part().index()];
+        let part = &mut parts[table.part()];
         if host.is_none() && part.has_bytes && !table.is_optional(keeps_dynamic) {
             return Err(Error::new(format!(
                 "a script discards {}, which the output needs",
@@ -171,13 +173,12 @@ pub fn gather(
 fn sort(
     part: &mut PartContents,
     description: &Description,
-    files: &[ObjectView],
-    file_layouts: &[FileLayout],
+    files: &IdSlice<ObjectIndex, ObjectView>,
+    file_layouts: &IdSlice<ObjectIndex, FileLayout>,
 ) {
     part.runs = part.singles().collect();
     array_order::sort(&mut part.runs, description, |run| {
-        let (file, chunk) =
-            (files[run.file as usize], file_layouts[run.file as usize].chunks[run.chunks.start as usize]);
+        let (file, chunk) = (files[run.file], file_layouts[run.file].chunks[run.chunks.start as usize]);
         let name = chunk.section(file.strings).map_or(&[][..], |section| file.object.section_name(section));
         SortKeys::new(description, || Some(file.object.source), name, chunk.alignment())
     });

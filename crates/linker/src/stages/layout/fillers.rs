@@ -55,11 +55,13 @@ pub fn own_size(section: &str) -> u64 {
 
 /// The fillers' abbreviations with their file offset, if the output has room for them.
 pub fn abbreviations(layout: &Layout) -> Option<(u64, Vec<u8>)> {
-    let section = layout.part_extents[SyntheticSection::ALL.len()..]
+    let section = layout
+        .part_extents
         .iter()
+        .skip(SyntheticSection::ALL.len())
         .find(|extent| extent.own_size > 0 && extent.start == 0)?
         .section?;
-    Some((layout.sections[section as usize].offset, abbreviation_table()))
+    Some((layout.sections[section].offset, abbreviation_table()))
 }
 
 /// A record that starts with its length in 32 bits, then has `head`, and then repeats `rest`.

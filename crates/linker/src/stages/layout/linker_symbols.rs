@@ -1,6 +1,7 @@
 //! The addresses of the symbols that the linker and scripts define.
 
 use super::{Layout, OutputSection};
+use crate::base::id::OutputSectionIndex;
 use crate::config::LinkConfig;
 use crate::config::linker_symbols::BuiltinSymbol;
 use crate::model::synthetic_section::SyntheticSection;
@@ -9,13 +10,13 @@ use relink_elf as elf;
 impl Layout {
     /// The last section of that name, preferring those that have any size.
     fn section_named(&self, name: &[u8]) -> Option<&OutputSection> {
-        let section = |&position: &u32| &self.sections[position as usize];
+        let section = |&index: &OutputSectionIndex| &self.sections[index];
         let sorted = self.by_name.get_or_init(|| {
-            let mut positions: Vec<u32> = (0..self.sections.len() as u32).collect();
-            positions.sort_by_key(|position| &section(position).name);
-            positions
+            let mut indexes: Vec<_> = self.sections.indexes().collect();
+            indexes.sort_by_key(|index| &section(index).name);
+            indexes
         });
-        let first = sorted.partition_point(|position| *section(position).name < *name);
+        let first = sorted.partition_point(|index| *section(index).name < *name);
         let namesakes = sorted[first..].iter().map(section).take_while(|section| section.name == name);
         namesakes.max_by_key(|section| section.capacity > 0)
     }
@@ -30,7 +31,7 @@ impl Layout {
     }
 
     /// The address and section that a script gave a symbol.
-    pub fn script_symbol(&self, name: &[u8]) -> Option<(u64, Option<usize>)> {
+    pub fn script_symbol(&self, name: &[u8]) -> Option<(u64, Option<OutputSectionIndex>)> {
         let found = self.script_symbols.binary_search_by(|(other, ..)| other.as_bytes().cmp(name)).ok()?;
         let (_, address, section) = self.script_symbols[found];
         Some((address, section))

@@ -1,6 +1,7 @@
 //! Which symbols a file lists in `.symtab`.
 
 use super::chunks::ObjectView;
+use crate::base::id::{SymbolIndex, SymbolRefIndex};
 use crate::config::LinkConfig;
 use crate::model::object::{AHEAD, SymbolSection};
 use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
@@ -10,11 +11,10 @@ use relink_elf as elf;
 
 #[derive(Clone, Copy)]
 pub enum Entry {
-    /// The local symbol of this index.
-    Local(usize),
-    /// The mention of this index, whose name has become local.
-    Hidden(usize),
-    Global(usize),
+    Local(SymbolIndex),
+    /// A global symbol that has become local.
+    Hidden(SymbolRefIndex),
+    Global(SymbolRefIndex),
 }
 
 const NOT_IN_SECTION: SymbolFlags =
@@ -52,7 +52,7 @@ pub fn is_discarded(discard: Discard, name: &[u8], was_merged: bool) -> bool {
 pub fn for_each_entry(
     config: &LinkConfig,
     file: ObjectView,
-    resolved_of: impl Fn(usize) -> ResolvedSymbol,
+    resolved_of: impl Fn(SymbolRefIndex) -> ResolvedSymbol,
     mut visit: impl FnMut(&'static [u8], Entry),
 ) {
     let ObjectView { object, object_resolution, liveness, .. } = file;
@@ -60,14 +60,17 @@ pub fn for_each_entry(
     if settings.strip == Strip::All {
         return;
     }
-    let mut visit = |text: &'static [u8], entry| {
-        if config.retained_symbols.as_ref().is_none_or(|retained| retained.contains(text)) {
-            visit(text, entry);
+    let mut visit = |name: &'static [u8], entry| {
+        if config.retained_symbols.as_ref().is_none_or(|retained| retained.contains(name)) {
+            visit(name, entry);
         }
     };
     if settings.discard != Discard::All && object.library.is_none() {
-        for index in
-            (1..object.first_global).filter(|&index| object.symbols[index].st_type() != elf::STT_SECTION)
+        for index in object
+            .local_symbols()
+            .indexes()
+            .skip(1)
+            .filter(|&index| object.symbols[index].st_type() != elf::STT_SECTION)
         {
             object.prefetch_symbol_name(index + AHEAD);
             let kind = match object.symbol_section(index) {
@@ -77,10 +80,10 @@ pub fn for_each_entry(
                 SymbolSection::Absolute => None,
                 _ => continue,
             };
-            let text = object.symbol_name(index);
-            let is_dropped = is_discarded(settings.discard, text, kind.is_some_and(|kind| kind.is_merged()));
-            if !text.is_empty() && !is_dropped && kind.is_none_or(|kind| kind.is_allocated()) {
-                visit(text, Entry::Local(index));
+            let name = object.symbol_name(index);
+            let is_dropped = is_discarded(settings.discard, name, kind.is_some_and(|kind| kind.is_merged()));
+            if !name.is_empty() && !is_dropped && kind.is_none_or(|kind| kind.is_allocated()) {
+                visit(name, Entry::Local(index));
             }
         }
     }
@@ -88,9 +91,9 @@ pub fn for_each_entry(
         .won()
         .filter(|&symbol_ref| object.symbol_refs[symbol_ref].ref_info.kind() != SymbolKind::Alias)
     {
-        object.prefetch_symbol_name(object.first_global + symbol_ref + AHEAD);
+        object.prefetch_symbol_name(object.symbol_of(symbol_ref) + AHEAD);
         let resolved = resolved_of(symbol_ref);
-        let has_section = match object.symbol_section(object.symbol_refs[symbol_ref].symbol as usize) {
+        let has_section = match object.symbol_section(object.symbol_refs[symbol_ref].symbol) {
             SymbolSection::Section(section) if !resolved.flags.intersects(NOT_IN_SECTION) => {
                 liveness.has_address(section)
             }

@@ -19,7 +19,8 @@ pub mod thunks;
 pub use sections::{OutputSection, PartExtent};
 
 use super::reloc::value::BaseAddresses;
-use crate::base::id::PartId;
+use crate::base::id::{ObjectIndex, OutputSectionIndex, PartId};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
 use crate::model::properties::ObjectProperties;
 use crate::model::synthetic_section::SyntheticSection;
@@ -37,21 +38,21 @@ use thunks::{Islands, ThunkSizer};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Layout {
-    pub sections: Vec<OutputSection>,
+    pub sections: IdVec<OutputSectionIndex, OutputSection>,
     /// By part.
-    pub part_extents: Vec<PartExtent>,
+    pub part_extents: IdVec<PartId, PartExtent>,
     pub segments: Vec<Segment>,
     /// Each with its address and its section. Sorted.
-    pub script_symbols: Vec<(String, u64, Option<usize>)>,
+    pub script_symbols: Vec<(String, u64, Option<OutputSectionIndex>)>,
     #[serde(skip)]
     pub fills: Vec<FillBytes>,
     #[serde(skip)]
     pub islands: Islands,
     #[serde(skip)]
     pub regions: Vec<regions::Usage>,
-    /// The sections' positions, sorted by name.
+    /// The sections' indexes, sorted by name.
     #[serde(skip)]
-    by_name: std::sync::OnceLock<Vec<u32>>,
+    by_name: std::sync::OnceLock<Vec<OutputSectionIndex>>,
     /// For an output with scripts that can be updated.
     recipe: Option<Recipe>,
     pub bases: BaseAddresses,
@@ -77,21 +78,21 @@ impl Layout {
     /// Also sets the offset of every chunk in `file_layouts`.
     pub fn new(
         config: &LinkConfig,
-        files: &[ObjectView],
-        file_layouts: &mut [FileLayout],
+        files: &IdSlice<ObjectIndex, ObjectView>,
+        file_layouts: &mut IdSlice<ObjectIndex, FileLayout>,
         inputs: LayoutInputs,
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Result<Self> {
         /// Right for most programs, which then need no second attempt. Thread-local data takes one more.
         const USUAL_SEGMENTS: usize = 13;
         let mut contents = contents::gather(config, inputs.orphans, files, file_layouts, &inputs.own_sizes)?;
-        let names = &mut contents[SyntheticSection::Shstrtab.part().index()];
+        let names = &mut contents[SyntheticSection::Shstrtab.part()];
         (names.has_bytes, names.attributes) = (true, Some(SyntheticSection::Shstrtab.attributes()));
         let orphans = output_order::orphans(&config.parts, inputs.orphans, files, file_layouts, &contents);
         let steps = output_order::order_sections(config, &orphans, &mut contents, diagnostics);
         ordering::Orderer { config, files, file_layouts, steps: &steps }.apply(&mut contents, diagnostics);
         let named = steps.iter().filter_map(Step::section).filter(|section| section.attributes.is_some());
-        contents[SyntheticSection::Shstrtab.part().index()].own_size =
+        contents[SyntheticSection::Shstrtab.part()].own_size =
             1 + named.map(|section| section.name.len() as u64 + 1).sum::<u64>();
 
         let has_tls = contents
@@ -178,9 +179,9 @@ impl Layout {
 
     /// Brings the sections' sizes in line with what their parts use.
     pub fn measure_sections(&mut self) {
-        let mut parts = vec![Vec::new(); self.sections.len()];
-        for (part, extent) in (0..).map(PartId).zip(&self.part_extents) {
-            extent.section.inspect(|&section| parts[section as usize].push(part));
+        let mut parts = self.sections.map_to(Vec::new());
+        for (part, extent) in self.part_extents.enumerated() {
+            extent.section.inspect(|&section| parts[section].push(part));
         }
         for (section, parts) in self.sections.iter_mut().zip(parts) {
             section.measure(&self.part_extents, parts.into_iter());
@@ -194,9 +195,9 @@ impl Layout {
             neighbour = if section.is_loaded() && section.has_header() { count } else { neighbour };
             section.header = if section.has_header() { count } else { neighbour };
         }
-        for index in 0..self.sections.len() {
+        for index in self.sections.indexes() {
             if let Some(anchor) = self.sections[index].anchor {
-                self.sections[index].header = self.sections[anchor as usize].header;
+                self.sections[index].header = self.sections[anchor].header;
             }
         }
     }
@@ -204,8 +205,11 @@ impl Layout {
     /// An empty section's symbols go by its neighbour's header, so they must not lie beyond that one's reserve.
     fn anchor_empty_sections(&mut self) {
         let mut neighbour = None;
-        for (section, index) in
-            self.sections.iter_mut().zip(0..).filter(|(section, _)| !section.is_from_script)
+        for (section, index) in self
+            .sections
+            .iter_mut()
+            .zip((0..).map(OutputSectionIndex))
+            .filter(|(section, _)| !section.is_from_script)
         {
             if section.is_loaded() && section.has_header() {
                 neighbour = Some((index, section.address + section.lead));
@@ -243,12 +247,12 @@ impl Layout {
 
     #[inline]
     pub fn part_extent(&self, part: PartId) -> PartExtent {
-        self.part_extents.get(part.index()).copied().unwrap_or_default()
+        self.part_extents.get(part).copied().unwrap_or_default()
     }
 
     #[inline]
     pub fn section_of(&self, part: PartId) -> Option<&OutputSection> {
-        Some(&self.sections[self.part_extents.get(part.index())?.section? as usize])
+        Some(&self.sections[self.part_extents.get(part)?.section?])
     }
 
     /// The address of an offset into a part's output section.

@@ -2,9 +2,11 @@
 //! and `SHF_LINK_ORDER`.
 
 use super::array_order::sort_some;
-use super::chunks::{Chunk, Content, FileLayout, ObjectView};
+use super::chunks::{Chunk, ChunkKind, FileLayout, ObjectView};
 use super::contents::{PartContents, Run};
 use super::output_order::Step;
+use crate::base::id::{ObjectIndex, PartId, SectionId};
+use crate::base::id_vec::IdSlice;
 use crate::config::LinkConfig;
 use crate::model::object::SymbolSection;
 use crate::model::synthetic_section::SyntheticSection;
@@ -13,23 +15,21 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use relink_diagnostic::Diagnostic;
 
-/// A file's position, and one of its sections.
-type SectionKey = (usize, usize);
-
 pub struct Orderer<'a> {
     pub config: &'a LinkConfig,
-    pub files: &'a [ObjectView<'a>],
-    pub file_layouts: &'a [FileLayout],
+    pub files: &'a IdSlice<ObjectIndex, ObjectView<'a>>,
+    pub file_layouts: &'a IdSlice<ObjectIndex, FileLayout>,
     pub steps: &'a [Step<'a>],
 }
 
 impl Orderer<'_> {
-    pub fn apply(&self, contents: &mut [PartContents], diagnostics: &mut Vec<Diagnostic>) {
+    pub fn apply(&self, contents: &mut IdSlice<PartId, PartContents>, diagnostics: &mut Vec<Diagnostic>) {
         if let Some(order) = self.config.settings.sort_common {
             let sign = if order == SortCommon::Descending { -1 } else { 1 };
-            for part in &mut contents[SyntheticSection::ALL.len()..] {
+            for part in contents.iter_mut().skip(SyntheticSection::ALL.len()) {
                 self.reorder(part, |_, chunk| {
-                    (chunk.content == Content::CommonOrCopy).then(|| sign * i32::from(chunk.alignment_log))
+                    matches!(chunk.kind, ChunkKind::CommonOrCopy(_))
+                        .then(|| sign * i32::from(chunk.alignment_log))
                 });
             }
         }
@@ -46,20 +46,21 @@ impl Orderer<'_> {
         &self,
         symbols: &[Vec<u8>],
         diagnostics: &mut Vec<Diagnostic>,
-    ) -> HashMap<SectionKey, usize> {
+    ) -> HashMap<SectionId, usize> {
         let ranks: HashMap<&[u8], usize> =
             symbols.iter().enumerate().rev().map(|(rank, name)| (&name[..], rank)).collect();
         let ranks = &ranks;
-        let found = self.files.par_iter().enumerate().flat_map_iter(|(position, file)| {
+        let found = self.files.par_enumerated().flat_map_iter(|(object_index, file)| {
             let object = file.object;
-            (1..object.symbols.len()).filter_map(move |symbol| match object.symbol_section(symbol) {
-                SymbolSection::Section(section) => {
-                    Some(((position, section), *ranks.get(object.symbol_name(symbol))?))
-                }
+            object.symbols.indexes().skip(1).filter_map(move |symbol| match object.symbol_section(symbol) {
+                SymbolSection::Section(section) => Some((
+                    SectionId { object: object_index, section },
+                    *ranks.get(object.symbol_name(symbol))?,
+                )),
                 _ => None,
             })
         });
-        let mut found: Vec<(SectionKey, usize)> = found.collect();
+        let mut found: Vec<(SectionId, usize)> = found.collect();
         if !self.config.settings.no_warn_symbol_ordering {
             let defined: HashSet<usize> = found.iter().map(|&(_, rank)| rank).collect();
             let missing = symbols.iter().filter(|name| !defined.contains(&ranks[&name[..]]));
@@ -74,16 +75,16 @@ impl Orderer<'_> {
         found.into_iter().collect()
     }
 
-    fn by_symbols(&self, contents: &mut [PartContents], ranks: &HashMap<SectionKey, usize>) {
+    fn by_symbols(&self, contents: &mut IdSlice<PartId, PartContents>, ranks: &HashMap<SectionId, usize>) {
         let sections = self.steps.iter().filter_map(Step::section);
         // These two are each one function, in chunks.
         for section in sections.filter(|section| !matches!(section.name, b".init" | b".fini")) {
             for part in section.parts() {
-                let part = &mut contents[part.index()];
+                let part = &mut contents[part];
                 if !part.is_sorted {
                     self.reorder(part, |file, chunk| {
                         let section = chunk.section(self.files[file].strings)?;
-                        Some(ranks.get(&(file, section)).copied().unwrap_or(usize::MAX))
+                        Some(ranks.get(&SectionId { object: file, section }).copied().unwrap_or(usize::MAX))
                     });
                 }
             }
@@ -91,36 +92,37 @@ impl Orderer<'_> {
     }
 
     /// Puts sections that describe others in the order of those others.
-    fn by_owners(&self, contents: &mut [PartContents]) {
-        let mut ranks: HashMap<SectionKey, usize> = HashMap::default();
+    fn by_owners(&self, contents: &mut IdSlice<PartId, PartContents>) {
+        let mut ranks: HashMap<SectionId, usize> = HashMap::default();
         let mut dependent_parts = Vec::new();
         for part in self.steps.iter().filter_map(Step::section).flat_map(|section| section.parts()) {
-            let runs = contents[part.index()].runs.iter();
-            for run in runs.filter(|run| !self.files[run.file as usize].object.dependents.is_empty()) {
-                for chunk in self.chunks(run).iter().filter(|chunk| chunk.content == Content::Section) {
-                    ranks.insert((run.file as usize, chunk.index as usize), ranks.len());
-                    dependent_parts.extend(self.owner(run.file as usize, chunk).map(|_| part));
+            let runs = contents[part].runs.iter();
+            for run in runs.filter(|run| !self.files[run.file].object.dependents.is_empty()) {
+                for chunk in self.chunks(run) {
+                    let ChunkKind::Section(section) = chunk.kind else { continue };
+                    ranks.insert(SectionId { object: run.file, section }, ranks.len());
+                    dependent_parts.extend(self.owner(run.file, chunk).map(|_| part));
                 }
             }
         }
         dependent_parts.dedup();
         for part in dependent_parts {
-            self.reorder(&mut contents[part.index()], |file, chunk| ranks.get(&self.owner(file, chunk)?));
+            self.reorder(&mut contents[part], |file, chunk| ranks.get(&self.owner(file, chunk)?));
         }
     }
 
-    fn owner(&self, file: usize, chunk: &Chunk) -> Option<SectionKey> {
+    fn owner(&self, file: ObjectIndex, chunk: &Chunk) -> Option<SectionId> {
         let section = chunk.section(self.files[file].strings)?;
-        Some((file, self.files[file].object.owner_of(section)?))
+        Some(SectionId { object: file, section: self.files[file].object.owner_of(section)? })
     }
 
     fn chunks(&self, run: &Run) -> &[Chunk] {
-        &self.file_layouts[run.file as usize].chunks[run.indexes()]
+        &self.file_layouts[run.file].chunks[run.indexes()]
     }
 
-    fn reorder<K: Ord>(&self, part: &mut PartContents, key: impl Fn(usize, &Chunk) -> Option<K>) {
+    fn reorder<K: Ord>(&self, part: &mut PartContents, key: impl Fn(ObjectIndex, &Chunk) -> Option<K>) {
         let mut singles: Vec<Run> = part.singles().collect();
-        if sort_some(&mut singles, |run| key(run.file as usize, &self.chunks(run)[0])) {
+        if sort_some(&mut singles, |run| key(run.file, &self.chunks(run)[0])) {
             (part.runs, part.is_sorted) = (singles, true);
         }
     }

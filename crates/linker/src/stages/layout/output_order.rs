@@ -3,7 +3,8 @@
 use super::chunks::{FileLayout, ObjectView};
 use super::contents::PartContents;
 use super::reserve::{Exposure, Policy, Reserve};
-use crate::base::id::PartId;
+use crate::base::id::{Id, ObjectIndex, PartId, SectionIndex};
+use crate::base::id_vec::IdSlice;
 use crate::config::parts::Parts;
 use crate::config::{LinkConfig, default_layout};
 use crate::input::Source;
@@ -140,11 +141,11 @@ impl<'a> OrderedSection<'a> {
                 .is_some_and(|attributes| attributes.has(elf::SHF_ALLOC) && attributes.has_bytes())
     }
 
-    fn settle_attributes(&mut self, config: &LinkConfig, contents: &mut [PartContents]) {
+    fn settle_attributes(&mut self, config: &LinkConfig, contents: &mut IdSlice<PartId, PartContents>) {
         for part in self.parts().filter(|_| config.has_reserves) {
-            contents[part.index()].make_reserve(config, part, self.name, self.is_from_script);
+            contents[part].make_reserve(config, part, self.name, self.is_from_script);
         }
-        let parts = || self.parts().map(|part| &contents[part.index()]);
+        let parts = || self.parts().map(|part| &contents[part]);
         let has_effect = |content: &Content| content.is_data() || matches!(content, Content::Assignment(_));
         if !parts().any(PartContents::takes_room) && !self.script.contents.iter().any(has_effect) {
             return;
@@ -160,16 +161,16 @@ impl<'a> OrderedSection<'a> {
             attributes.entry_size = elf::ADDRESS_SIZE;
         }
         if config.has_reserves && self.is_from_script && of_inputs.is_some() {
-            self.reserve = Reserve::for_scripted_section(attributes).scaled(contents[0].scale);
+            self.reserve = Reserve::for_scripted_section(attributes).scaled(contents[PartId(0)].scale);
         }
         (self.attributes, self.of_inputs) = (Some(attributes), of_inputs);
     }
 
     /// Leaves nothing between the section's visible end and what follows it.
-    fn seal(&mut self, contents: &mut [PartContents]) {
+    fn seal(&mut self, contents: &mut IdSlice<PartId, PartContents>) {
         self.reserve = Reserve::default();
         for part in self.parts() {
-            let reserve = &mut contents[part.index()].reserve;
+            let reserve = &mut contents[part].reserve;
             if reserve.policy != Policy::Heap || SyntheticSection::of(part).is_some() {
                 *reserve = reserve.without_reserve();
             } else if reserve.exposure == Exposure::Hidden {
@@ -191,7 +192,7 @@ pub struct Orphan<'a> {
 pub fn order_sections<'a>(
     config: &'a LinkConfig,
     orphans: &[Orphan<'a>],
-    contents: &mut [PartContents],
+    contents: &mut IdSlice<PartId, PartContents>,
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Vec<Step<'a>> {
     let mut steps = scripted_steps(config, contents);
@@ -212,7 +213,7 @@ pub fn order_sections<'a>(
         });
         section.settle_attributes(config, contents);
         let attributes =
-            section.attributes.or_else(|| section.parts().find_map(|part| contents[part.index()].attributes));
+            section.attributes.or_else(|| section.parts().find_map(|part| contents[part].attributes));
         let mut family = attributes.map_or(Family::Unloaded, Family::of);
         // Lists follow `.rodata`, or else `.text`: the last read-only section may be a chip's fuses.
         let is_list = name.starts_with(b"relink_") && matches!(family, Family::Code | Family::ReadOnly);
@@ -251,7 +252,7 @@ pub fn order_sections<'a>(
 
 /// A script may take the place between two sections as the end of one or the start of the other, and may treat
 /// several of its own sections as one. No reserve can lie hidden there.
-fn seal_observed_ends(steps: &mut [Step], contents: &mut [PartContents]) {
+fn seal_observed_ends(steps: &mut [Step], contents: &mut IdSlice<PartId, PartContents>) {
     let (mut is_observed, mut precedes_scripts) = (false, false);
     for step in steps.iter_mut().rev() {
         match step {
@@ -281,7 +282,7 @@ fn with_tables(parts: &Parts, part: PartId) -> impl Iterator<Item = PartId> {
     hosted.map(|(table, _)| table.part()).chain([part])
 }
 
-fn scripted_steps<'a>(config: &'a LinkConfig, contents: &mut [PartContents]) -> Vec<Step<'a>> {
+fn scripted_steps<'a>(config: &'a LinkConfig, contents: &mut IdSlice<PartId, PartContents>) -> Vec<Step<'a>> {
     let parts = &config.parts;
     let mut descriptions = parts.descriptions().map(|(part, _)| part);
     let mut steps = Vec::new();
@@ -316,22 +317,22 @@ fn scripted_steps<'a>(config: &'a LinkConfig, contents: &mut [PartContents]) -> 
 pub fn orphans(
     parts: &Parts,
     orphans: &Orphans,
-    files: &[ObjectView],
-    file_layouts: &[FileLayout],
-    contents: &[PartContents],
+    files: &IdSlice<ObjectIndex, ObjectView>,
+    file_layouts: &IdSlice<ObjectIndex, FileLayout>,
+    contents: &IdSlice<PartId, PartContents>,
 ) -> Vec<Orphan<'static>> {
     let first_use = |part: PartId| {
-        let used = with_tables(parts, part).find(|part| contents[part.index()].attributes.is_some())?;
-        let first = contents[used.index()].runs.first().map_or((usize::MAX, None), |run| {
-            let file = run.file as usize;
-            (file + 1, file_layouts[file].chunks[run.chunks.start as usize].section(files[file].strings))
+        let used = with_tables(parts, part).find(|&part| contents[part].attributes.is_some())?;
+        let first = contents[used].runs.first().map_or((usize::MAX, None), |run| {
+            let chunk = &file_layouts[run.file].chunks[run.chunks.start as usize];
+            (run.file.index() + 1, chunk.section(files[run.file].strings).map(SectionIndex::index))
         });
         Some(if used == part { first } else { (0, Some(used.index())) })
     };
     let all = (parts.first_orphan() as u32..).map(PartId).zip(orphans.names());
     let mut used: Vec<_> = all.filter_map(|(part, name)| Some((first_use(part)?, name, part))).collect();
     used.sort_unstable();
-    let source = |part: PartId| Some(files[contents[part.index()].runs.first()?.file as usize].object.source);
+    let source = |part: PartId| Some(files[contents[part].runs.first()?.file].object.source);
     used.into_iter().map(|(_, name, part)| Orphan { part, name, source: source(part) }).collect()
 }
 

@@ -5,7 +5,8 @@ use super::addresses::{Addresses, Assigner, FillBytes, InputSymbol};
 use super::chunks::FileLayout;
 use super::contents::{PartContents, Run};
 use super::output_order::{self, Orphan, Step};
-use crate::base::id::PartId;
+use crate::base::id::{ObjectIndex, OutputSectionIndex, PartId};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
 use foldhash::{HashMap, HashSet};
 use relink_diagnostic::Error;
@@ -15,15 +16,15 @@ use serde::{Deserialize, Serialize};
 /// What the first layout was made from, apart from the chunks.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Recipe {
-    contents: Vec<PartContents>,
+    contents: IdVec<PartId, PartContents>,
     orphans: Vec<(PartId, Vec<u8>)>,
     header_size: u64,
 }
 
 impl Recipe {
-    pub fn new(contents: &[PartContents], orphans: &[Orphan], header_size: u64) -> Self {
+    pub fn new(contents: &IdSlice<PartId, PartContents>, orphans: &[Orphan], header_size: u64) -> Self {
         let orphans = orphans.iter().map(|orphan| (orphan.part, orphan.name.to_vec())).collect();
-        Self { contents: contents.to_vec(), orphans, header_size }
+        Self { contents: contents.to_vec().into(), orphans, header_size }
     }
 }
 
@@ -40,14 +41,16 @@ pub struct Replay<'a> {
 pub enum ReplayError {
     Script(Error),
     /// The section of this index would outgrow its room, or move.
-    Outgrown(usize),
-    Moved(usize),
+    Outgrown(OutputSectionIndex),
+    Moved(OutputSectionIndex),
 }
 
 /// Each symbol with its address and section, sorted by name.
-pub(super) fn sorted_symbols(symbols: HashMap<String, Value>) -> Vec<(String, u64, Option<usize>)> {
+pub(super) fn sorted_symbols(
+    symbols: HashMap<String, Value>,
+) -> Vec<(String, u64, Option<OutputSectionIndex>)> {
     let with_section = |(name, value): (String, Value)| {
-        (name, value.address, value.section().map(|section| section.id as usize))
+        (name, value.address, value.section().map(|section| OutputSectionIndex(section.id)))
     };
     let mut symbols: Vec<_> = symbols.into_iter().map(with_section).collect();
     symbols.sort_unstable();
@@ -83,13 +86,13 @@ impl Layout {
             contents.has_bytes |= extent.size() > 0;
             contents.capacity = extent.reserve.is_padded().then_some(extent.limit - extent.start);
         }
-        for part in replay.parts {
-            let contents = &mut contents[part.index()];
+        for &part in replay.parts {
+            let contents = &mut contents[part];
             (contents.settled, contents.has_bytes) = (0, false);
         }
         for (chunk, index) in replay.chunks.chunks.iter().zip(0..) {
-            let contents = &mut contents[chunk.part.index()];
-            contents.runs.push(Run { file: 0, chunks: index..index + 1 });
+            let contents = &mut contents[chunk.part];
+            contents.runs.push(Run { file: ObjectIndex(0), chunks: index..index + 1 });
             contents.has_bytes |= chunk.size > 0;
         }
 
@@ -97,7 +100,7 @@ impl Layout {
             config,
             steps: &steps,
             contents: &contents,
-            file_layouts: std::slice::from_mut(replay.chunks),
+            file_layouts: IdSlice::new_mut(std::slice::from_mut(replay.chunks)),
             input_symbol: replay.input_symbol,
             asked_for: replay.asked_for,
             thunk_sizer: None,
@@ -106,7 +109,7 @@ impl Layout {
         };
         if replay.is_final { assigner.assign() } else { assigner.draft() }.map_err(ReplayError::Script)?;
         let Addresses { sections, part_extents, symbols, fills, .. } = assigner.addresses;
-        for (index, (old, new)) in self.sections.iter_mut().zip(&sections).enumerate() {
+        for (old, (index, new)) in self.sections.iter_mut().zip(sections.enumerated()) {
             if new.capacity > old.capacity {
                 return Err(ReplayError::Outgrown(index));
             }
@@ -124,7 +127,7 @@ impl Layout {
             } else if let Some(section) =
                 old.section.filter(|_| old.start != new.start && old.limit > old.start)
             {
-                return Err(ReplayError::Moved(section as usize));
+                return Err(ReplayError::Moved(section));
             }
         }
         self.script_symbols = sorted_symbols(symbols);

@@ -1,7 +1,8 @@
 //! An output section, the parts that it is made of, and how much of it shows.
 
 use super::reserve::{Exposure, Reserve};
-use crate::base::id::PartId;
+use crate::base::id::{OutputSectionIndex, PartId};
+use crate::base::id_vec::IdSlice;
 use crate::model::attributes::SectionAttributes;
 use crate::model::synthetic_section::SyntheticSection;
 use relink_elf as elf;
@@ -24,7 +25,7 @@ pub struct OutputSection {
     /// Its header's index. An empty section has no header, and its symbols go to a neighbour's.
     pub header: u32,
     /// For an empty section of an output with reserves: the neighbour at whose start it lies.
-    pub anchor: Option<u32>,
+    pub anchor: Option<OutputSectionIndex>,
     /// The command line gave its address.
     pub is_placed: bool,
     /// A user's script lays it out.
@@ -53,7 +54,7 @@ impl OutputSection {
     }
 
     /// Makes the section as large as what its parts show. A script's statements say how large its sections are.
-    pub fn measure(&mut self, extents: &[PartExtent], parts: impl Iterator<Item = PartId>) {
+    pub fn measure(&mut self, extents: &IdSlice<PartId, PartExtent>, parts: impl Iterator<Item = PartId>) {
         if !self.is_from_script {
             let shown = parts.filter_map(|part| shown(extents, part));
             let hull = shown.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
@@ -66,7 +67,7 @@ impl OutputSection {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PartExtent {
     /// `None` for a part that is discarded or was never used.
-    pub section: Option<u32>,
+    pub section: Option<OutputSectionIndex>,
     pub start: u64,
     /// The size of the linker's own bytes, which come before the chunks.
     pub own_size: u64,
@@ -90,9 +91,9 @@ impl PartExtent {
 }
 
 /// What readers of the output see of a part. It is nothing where a plain link would have nothing.
-fn shown(extents: &[PartExtent], part: PartId) -> Option<Range<u64>> {
-    let (extent, table) = (extents[part.index()], SyntheticSection::of(part));
-    let size = |table: SyntheticSection| extents[table.part().index()].size();
+fn shown(extents: &IdSlice<PartId, PartExtent>, part: PartId) -> Option<Range<u64>> {
+    let (extent, table) = (extents[part], SyntheticSection::of(part));
+    let size = |table: SyntheticSection| extents[table.part()].size();
     let has_chunks = |extent: &PartExtent| extent.size() > extent.own_size;
     let is_used = match (table, extent.reserve.exposure) {
         (_, Exposure::Shown) => return Some(extent.start..extent.limit),

@@ -3,6 +3,8 @@
 use super::OutputSection;
 use super::addresses::Addresses;
 use super::output_order::{OrderedSection, Step};
+use crate::base::id::OutputSectionIndex;
+use crate::base::id_vec::IdSlice;
 use crate::config::LinkConfig;
 use crate::model::properties::ObjectProperties;
 use crate::model::synthetic_section::SyntheticSection;
@@ -25,7 +27,7 @@ pub fn header_size(segments: usize) -> u64 {
 pub struct Segment {
     pub kind: u32,
     pub flags: u32,
-    pub sections: Vec<usize>,
+    pub sections: Vec<OutputSectionIndex>,
     /// It starts with the file's headers.
     pub holds_headers: bool,
     /// An address that it reaches at least.
@@ -38,7 +40,11 @@ fn permissions(section: &OutputSection) -> u32 {
         | if section.attributes.has(elf::SHF_EXECINSTR) { PF_X } else { 0 }
 }
 
-fn segment(kind: u32, sections: Vec<usize>, all: &[OutputSection]) -> Segment {
+fn segment(
+    kind: u32,
+    sections: Vec<OutputSectionIndex>,
+    all: &IdSlice<OutputSectionIndex, OutputSection>,
+) -> Segment {
     let flags = sections.iter().fold(PF_R, |flags, &index| flags | permissions(&all[index]));
     Segment { kind, flags, sections, ..Segment::default() }
 }
@@ -78,7 +84,7 @@ fn scripted<'a>(
     let mut members = vec![Vec::new(); given.len()];
     let mut current: Vec<usize> =
         given.iter().position(|header| header.kind == PT_LOAD).into_iter().collect();
-    for (index, ordered) in ordered_sections.enumerate() {
+    for (index, ordered) in sections.indexes().zip(ordered_sections) {
         if !ordered.script.segments.is_empty() {
             let find = |name: &String| {
                 let found = given.iter().position(|header| header.name == *name);
@@ -148,12 +154,15 @@ fn automatic(config: &LinkConfig, addresses: &Addresses, properties: &ObjectProp
     headers.into_iter().chain(interpreter).chain(loads).chain(others).collect()
 }
 
-fn loaded(sections: &[OutputSection], wanted: impl Fn(&OutputSection) -> bool) -> Vec<usize> {
-    (0..sections.len()).filter(|&index| sections[index].is_loaded() && wanted(&sections[index])).collect()
+fn loaded(
+    sections: &IdSlice<OutputSectionIndex, OutputSection>,
+    wanted: impl Fn(&OutputSection) -> bool,
+) -> Vec<OutputSectionIndex> {
+    sections.indexes().filter(|&index| sections[index].is_loaded() && wanted(&sections[index])).collect()
 }
 
 /// In the order of their addresses.
-fn loads(config: &LinkConfig, sections: &[OutputSection]) -> Vec<Segment> {
+fn loads(config: &LinkConfig, sections: &IdSlice<OutputSectionIndex, OutputSection>) -> Vec<Segment> {
     let mut loads: Vec<Segment> = Vec::new();
     let mut previous = None;
     for index in loaded(sections, |_| true) {
@@ -179,13 +188,13 @@ fn loads(config: &LinkConfig, sections: &[OutputSection]) -> Vec<Segment> {
 fn descriptive(config: &LinkConfig, addresses: &Addresses, properties: &ObjectProperties) -> Vec<Segment> {
     let sections = &addresses.sections;
     let of_table = |table: SyntheticSection, kind| {
-        let extent = addresses.part_extents[table.part().index()];
+        let extent = addresses.part_extents[table.part()];
         let section = extent.section.filter(|_| extent.limit > extent.start)?;
-        Some(segment(kind, vec![section as usize], sections))
+        Some(segment(kind, vec![section], sections))
     };
     let mut all: Vec<Segment> = of_table(SyntheticSection::Dynamic, elf::PT_DYNAMIC).into_iter().collect();
     let notes = loaded(sections, |section| section.attributes.kind == elf::SHT_NOTE);
-    let is_adjacent = |&a: &usize, &b: &usize| {
+    let is_adjacent = |&a: &OutputSectionIndex, &b: &OutputSectionIndex| {
         sections[a].address.wrapping_add(sections[a].size) == sections[b].address
             && sections[a].attributes.alignment == sections[b].attributes.alignment
     };
@@ -220,7 +229,11 @@ fn loads_headers(config: &LinkConfig, addresses: &Addresses, address: u64, size:
 }
 
 /// A loaded segment's offset and address are equal modulo this.
-pub fn load_alignment(config: &LinkConfig, segment: &Segment, sections: &[OutputSection]) -> u64 {
+pub fn load_alignment(
+    config: &LinkConfig,
+    segment: &Segment,
+    sections: &IdSlice<OutputSectionIndex, OutputSection>,
+) -> u64 {
     let is_paged = config.settings.paging == Paging::Paged || segment.holds_headers;
     let min = if is_paged { config.max_page_size() } else { 1 };
     segment.sections.iter().fold(min, |max, &index| max.max(sections[index].attributes.alignment))
@@ -230,12 +243,12 @@ pub fn load_alignment(config: &LinkConfig, segment: &Segment, sections: &[Output
 pub fn assign_offsets(
     config: &LinkConfig,
     segments: &[Segment],
-    sections: &mut [OutputSection],
+    sections: &mut IdSlice<OutputSectionIndex, OutputSection>,
 ) -> Result<(u64, u64)> {
     let headers = header_size(segments.len());
     let mut end = headers;
     let mut base = None;
-    let mut is_done = vec![false; sections.len()];
+    let mut is_done = sections.map_to(false);
     for segment in segments.iter().filter(|segment| segment.kind == PT_LOAD) {
         let Some(&first) = segment.sections.first() else { continue };
         let start = sections[first].address;
@@ -274,7 +287,7 @@ pub fn assign_offsets(
 pub fn warn_of_writable_code(
     config: &LinkConfig,
     segments: &[Segment],
-    sections: &[OutputSection],
+    sections: &IdSlice<OutputSectionIndex, OutputSection>,
 ) -> Option<Diagnostic> {
     let is_both =
         |segment: &&Segment| segment.kind == PT_LOAD && segment.flags & (PF_W | PF_X) == PF_W | PF_X;
@@ -285,7 +298,11 @@ pub fn warn_of_writable_code(
 }
 
 /// Whether two segments share a page, of which the loader maps only the later one's view.
-pub fn share_a_page(config: &LinkConfig, segments: &[Segment], sections: &[OutputSection]) -> bool {
+pub fn share_a_page(
+    config: &LinkConfig,
+    segments: &[Segment],
+    sections: &IdSlice<OutputSectionIndex, OutputSection>,
+) -> bool {
     let page = config.max_page_size();
     let pages = segments.iter().filter(|segment| segment.kind == PT_LOAD).filter_map(|segment| {
         let loaded = || {
@@ -299,7 +316,7 @@ pub fn share_a_page(config: &LinkConfig, segments: &[Segment], sections: &[Outpu
 
 /// Two sections cannot be loaded from the same address. Nor can they run at the same, unless they are
 /// overlays: those start together.
-pub fn check_overlaps(sections: &[OutputSection]) -> Result<()> {
+pub fn check_overlaps(sections: &IdSlice<OutputSectionIndex, OutputSection>) -> Result<()> {
     let all = || sections.iter().filter(|section| section.occupies_memory());
     let mut running: Vec<_> = all().collect();
     running.sort_by_key(|section| (section.address, Reverse(section.capacity)));

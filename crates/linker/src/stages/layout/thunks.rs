@@ -10,8 +10,9 @@
 //!
 //! Most errata never get a veneer: they depend on the address, so the section is moved a little.
 
-use super::chunks::{Chunk, Content, FileLayout, ObjectView};
-use crate::base::id::FileId;
+use super::chunks::{Chunk, FileLayout, ObjectView};
+use crate::base::id::{FileId, ObjectIndex, OutputSectionIndex, SectionId, SectionIndex, SymbolIndex};
+use crate::base::id_vec::IdSlice;
 use crate::config::LinkConfig;
 use crate::model::object::{Object, SymbolSection};
 use crate::model::synthetic_section::SyntheticSection;
@@ -24,7 +25,7 @@ use relink_elf::{self as elf, LE};
 /// The thunks after one section.
 #[derive(Clone, Default)]
 pub struct Island {
-    pub output_section: u32,
+    pub output_section: OutputSectionIndex,
     /// The file that lists its symbols among its own, if any does.
     pub lister: Option<FileId>,
     /// The room that it was given, which never shrinks, and where that starts.
@@ -37,22 +38,26 @@ pub struct Island {
     pub landing_pads: HashMap<u64, u64>,
 }
 
-/// By a file's position and its section. There is about one for each 64 MiB of code.
-pub type Islands = std::collections::BTreeMap<(usize, usize), Island>;
+/// By the section that each follows. There is about one for each 64 MiB of code.
+pub type Islands = std::collections::BTreeMap<SectionId, Island>;
 
 /// The section of a chunk of code.
 #[inline]
-pub fn code_section(object: &Object, chunk: &Chunk) -> Option<usize> {
-    let section = chunk.index as usize;
-    (chunk.content == Content::Section
-        && object.has_flag(section, elf::SHF_EXECINSTR)
+pub fn code_section(object: &Object, chunk: &Chunk) -> Option<SectionIndex> {
+    let section = chunk.plain_section()?;
+    (object.has_flag(section, elf::SHF_EXECINSTR)
         && object.has_flag(section, elf::SHF_ALLOC)
         && !object.contents(section).is_empty())
     .then_some(section)
 }
 
 /// The offsets of the instructions that need veneers if the section is at `address`.
-pub fn erratum_sites(config: &LinkConfig, object: &Object, section: usize, address: u64) -> Vec<usize> {
+pub fn erratum_sites(
+    config: &LinkConfig,
+    object: &Object,
+    section: SectionIndex,
+    address: u64,
+) -> Vec<usize> {
     let mut offsets = Vec::new();
     config.arch.find_erratum_sites(&config.settings.cpu, object.contents(section), address, |offset| {
         offsets.push(offset)
@@ -60,12 +65,12 @@ pub fn erratum_sites(config: &LinkConfig, object: &Object, section: usize, addre
     if offsets.is_empty() {
         return offsets;
     }
-    let marker = |index: usize| {
+    let marker = |index: SymbolIndex| {
         let is_data = (object.symbol_section(index) == SymbolSection::Section(section))
             .then(|| config.arch.data_marker(object.symbol_name(index)))??;
         Some((object.symbols[index].st_value.get(LE) as usize, is_data))
     };
-    let mut markers: Vec<_> = (1..object.first_global).filter_map(marker).collect();
+    let mut markers: Vec<_> = object.local_symbols().indexes().skip(1).filter_map(marker).collect();
     markers.sort_by_key(|&(start, _)| start);
     // Without mapping symbols there is no telling, and data must never be rewritten.
     offsets.retain(|&offset| {
@@ -94,7 +99,11 @@ pub fn is_safe_at(config: &LinkConfig, code: &[u8], address: u64) -> bool {
 }
 
 /// For an output without thunks, where only veneers make a chunk longer than its section.
-pub fn has_veneers(config: &LinkConfig, objects: &[Object], file_layouts: &[FileLayout]) -> bool {
+pub fn has_veneers(
+    config: &LinkConfig,
+    objects: &[Object],
+    file_layouts: &IdSlice<ObjectIndex, FileLayout>,
+) -> bool {
     let is_longer = |object: &Object, chunk: &Chunk| {
         code_section(object, chunk).is_some_and(|section| chunk.size > object.contents(section).len() as u64)
     };
@@ -108,12 +117,12 @@ pub fn has_veneers(config: &LinkConfig, objects: &[Object], file_layouts: &[File
 /// Makes room for the symbols of new islands, with the local symbols of the files that they follow.
 pub fn list_islands(
     config: &LinkConfig,
-    files: &[ObjectView],
-    file_layouts: &mut [FileLayout],
+    files: &IdSlice<ObjectIndex, ObjectView>,
+    file_layouts: &mut IdSlice<ObjectIndex, FileLayout>,
     islands: &mut Islands,
 ) {
     let Some(stubs) = &config.arch.abi().stubs else { return };
-    for (&(file, _), island) in islands {
+    for (&SectionId { object: file, .. }, island) in islands {
         if island.lister.is_some() || file_layouts[file].table(SyntheticSection::LocalSymbols).is_none() {
             continue;
         }
@@ -142,13 +151,17 @@ impl Island {
 pub struct ThunkSizer<'a> {
     config: &'a LinkConfig,
     stubs: &'a Stubs,
-    files: &'a [ObjectView<'a>],
+    files: &'a IdSlice<ObjectIndex, ObjectView<'a>>,
     islands: &'a Islands,
 }
 
 impl<'a> ThunkSizer<'a> {
     /// `None` if every chunk can stay as it is.
-    pub fn new(config: &'a LinkConfig, files: &'a [ObjectView<'a>], islands: &'a Islands) -> Option<Self> {
+    pub fn new(
+        config: &'a LinkConfig,
+        files: &'a IdSlice<ObjectIndex, ObjectView<'a>>,
+        islands: &'a Islands,
+    ) -> Option<Self> {
         let stubs = config.arch.abi().stubs.as_ref()?;
         (config.arch.has_errata(&config.settings.cpu) || !islands.is_empty()).then_some(Self {
             config,
@@ -159,7 +172,7 @@ impl<'a> ThunkSizer<'a> {
     }
 
     /// Sets the chunk's size and returns its address. If it may move, then in steps of `granule`.
-    pub fn fit(&self, file: usize, chunk: &mut Chunk, mut address: u64, granule: Option<u64>) -> u64 {
+    pub fn fit(&self, file: ObjectIndex, chunk: &mut Chunk, mut address: u64, granule: Option<u64>) -> u64 {
         let Self { config, stubs, .. } = *self;
         let object = self.files[file].object;
         let Some(section) = code_section(object, chunk) else { return address };
@@ -170,7 +183,8 @@ impl<'a> ThunkSizer<'a> {
             address = safe_address(config, code, address, step).unwrap_or(address);
             veneers = erratum_sites(config, object, section, address).len();
         }
-        let thunks = self.islands.get(&(file, section)).map_or(0, |island| island.capacity);
+        let thunks =
+            self.islands.get(&SectionId { object: file, section }).map_or(0, |island| island.capacity);
         chunk.size = match veneers as u64 * stubs.veneer_size() + thunks {
             0 => code.len() as u64,
             extra => stubs.first_veneer(code.len() as u64) + extra,

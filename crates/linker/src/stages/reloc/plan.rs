@@ -1,6 +1,8 @@
 //! Decides how one relocation is carried out. Scanning and writing both ask here, so they agree.
 
 use super::value::got_need;
+use crate::base::id::SymbolIndex;
+use crate::base::id_vec::IdSlice;
 use crate::config::mode::OutputMode;
 use crate::model::symbol::{Needs, SymbolFlags};
 use relink_elf::arch::expr::{Base, Field, Origin, RelocExpr};
@@ -29,7 +31,7 @@ pub enum Access {
 
 /// What the dynamic linker is left to do.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Dynamic {
+pub enum DynamicReloc {
     None,
     /// Add the load address.
     Relative,
@@ -40,13 +42,13 @@ pub enum Dynamic {
 }
 
 pub struct Plan {
-    pub symbol: usize,
+    pub symbol: SymbolIndex,
     pub expr: RelocExpr,
     /// Where the field is in the subject's code.
     pub offset: usize,
     pub addend: i64,
     pub needs: Needs,
-    pub dynamic: Dynamic,
+    pub dynamic: DynamicReloc,
     pub rewrite: Rewrite,
 }
 
@@ -81,7 +83,7 @@ impl RelocatedBytes {
     pub fn for_each_plan(
         &self,
         mode: OutputMode,
-        symbol_flags: &[SymbolFlags],
+        symbol_flags: &IdSlice<SymbolIndex, SymbolFlags>,
         mut visit: impl FnMut(&Relocation, Result<Plan, RelocError>),
     ) {
         let mut relocations = self.relocations.iter();
@@ -99,12 +101,12 @@ impl RelocatedBytes {
     fn plan(
         &self,
         mode: OutputMode,
-        symbol_flags: &[SymbolFlags],
+        symbol_flags: &IdSlice<SymbolIndex, SymbolFlags>,
         relocation: &Relocation,
         skips_next: &mut bool,
     ) -> Result<Plan, RelocError> {
         let relocation_type = relocation.r_type(LE, false);
-        let symbol = relocation.r_sym(LE, false) as usize;
+        let symbol = SymbolIndex::of(relocation);
         let offset = relocation.r_offset.get(LE).wrapping_sub(self.start) as usize;
         let flags =
             *symbol_flags.get(symbol).filter(|_| offset <= self.code.len()).ok_or(RelocError::Damaged)?;
@@ -114,7 +116,7 @@ impl RelocatedBytes {
             offset,
             addend: relocation.r_addend.get(LE),
             needs: Needs::USED,
-            dynamic: Dynamic::None,
+            dynamic: DynamicReloc::None,
             rewrite: Rewrite::None,
         };
         // Most relocations are calls or distances to something in this output.
@@ -231,7 +233,7 @@ impl RelocatedBytes {
             {
                 return Ok(Plan {
                     needs: plan.needs | Needs::DYNAMIC_RELOC,
-                    dynamic: Dynamic::Symbol,
+                    dynamic: DynamicReloc::Symbol,
                     ..plan
                 });
             }
@@ -257,7 +259,11 @@ impl RelocatedBytes {
             let is_distance = !matches!(origin, Origin::Zero | Origin::OwnPage)
                 && mode.is_position_independent
                 && flags.contains(SymbolFlags::ABSOLUTE);
-            return if is_distance && plan.symbol != 0 { Err(RelocError::AbsoluteSymbol) } else { Ok(plan) };
+            return if is_distance && plan.symbol != SymbolIndex::NONE {
+                Err(RelocError::AbsoluteSymbol)
+            } else {
+                Ok(plan)
+            };
         }
         if moves_with_load {
             if !is_pointer {
@@ -266,7 +272,7 @@ impl RelocatedBytes {
             let is_relr = mode.packs_relative
                 && self.is_aligned
                 && (plan.offset as u64).is_multiple_of(elf::ADDRESS_SIZE);
-            plan.dynamic = if is_relr { Dynamic::Relr } else { Dynamic::Relative };
+            plan.dynamic = if is_relr { DynamicReloc::Relr } else { DynamicReloc::Relative };
         }
         Ok(plan)
     }

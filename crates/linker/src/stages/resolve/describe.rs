@@ -1,6 +1,6 @@
 //! Works out what a symbol is from the reference that won it.
 
-use crate::base::id::FileId;
+use crate::base::id::{FileId, SymbolIndex, SymbolRefIndex};
 use crate::config::LinkConfig;
 use crate::model::naming::Spelling;
 use crate::model::object::sections::{InputSection, SectionKind};
@@ -18,7 +18,7 @@ impl ResolvedSymbol {
         config: &LinkConfig,
         orphans: &Orphans,
         object: &Object,
-        symbol_ref: usize,
+        symbol_ref: SymbolRefIndex,
         reference_flags: ReferenceFlags,
     ) -> Self {
         let symbol = object.elf_symbol(symbol_ref);
@@ -51,7 +51,7 @@ impl ResolvedSymbol {
             };
             resolved.size = 0;
         } else if symbol_kind.is_own_definition() {
-            resolved.flags = flags_in_object(object, object.symbol_refs[symbol_ref].symbol as usize);
+            resolved.flags = flags_in_object(object, object.symbol_refs[symbol_ref].symbol);
             if symbol.st_type() == elf::STT_COMMON {
                 resolved.info = elf::symbol_info(symbol.st_bind(), elf::STT_OBJECT);
             }
@@ -69,14 +69,13 @@ impl ResolvedSymbol {
     }
 
     /// The same for a local symbol that has been given an id, because it needs a GOT or PLT entry.
-    pub fn describe_local(object: &Object, symbol_ref: usize, needs: Needs) -> Self {
+    pub fn describe_local(object: &Object, symbol_ref: SymbolRefIndex, needs: Needs) -> Self {
         let symbol = object.elf_symbol(symbol_ref);
         Self {
             size: symbol.st_size.get(LE),
             info: symbol.st_info,
             other: symbol.st_other & !3 | elf::STV_HIDDEN,
-            flags: flags_in_object(object, object.symbol_refs[symbol_ref].symbol as usize)
-                | SymbolFlags::LOCAL,
+            flags: flags_in_object(object, object.symbol_refs[symbol_ref].symbol) | SymbolFlags::LOCAL,
             needs,
             ..Self::default()
         }
@@ -113,7 +112,7 @@ impl ResolvedSymbol {
 
 /// The class of a symbol as its own object defines it, which is all there is to a local one.
 #[inline]
-pub fn flags_in_object(object: &Object, symbol: usize) -> SymbolFlags {
+pub fn flags_in_object(object: &Object, symbol: SymbolIndex) -> SymbolFlags {
     let mut flags = match object.symbols[symbol].st_type() {
         elf::STT_TLS => SymbolFlags::THREAD_LOCAL,
         elf::STT_GNU_IFUNC => SymbolFlags::IFUNC,
@@ -135,7 +134,7 @@ pub fn flags_in_object(object: &Object, symbol: usize) -> SymbolFlags {
 }
 
 /// The name without its version.
-pub fn bare_name(object: &Object, symbol_ref: usize) -> &'static [u8] {
-    let text = object.symbol_ref_name(symbol_ref);
-    if object.library.is_some() { text } else { Spelling::new(text).name }
+pub fn bare_name(object: &Object, symbol_ref: SymbolRefIndex) -> &'static [u8] {
+    let spelling = object.symbol_ref_name(symbol_ref);
+    if object.library.is_some() { spelling } else { Spelling::new(spelling).name }
 }

@@ -20,7 +20,9 @@ pub fn describe_forced(file: impl Display, lists: &[impl AsRef<[u8]>]) -> String
 
 pub fn describe_forced_member(source: Source, naming: &Naming) -> String {
     let lists = Object::parse(source, naming).map(|(object, _)| {
-        (0..object.global_count())
+        object
+            .global_refs()
+            .indexes()
             .filter_map(|symbol_ref| held_list(object.symbol_ref_name(symbol_ref)))
             .collect::<Vec<_>>()
     });

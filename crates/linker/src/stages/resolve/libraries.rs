@@ -54,20 +54,20 @@ impl LibrarySummary {
             file: object.id,
             path: object.source.to_string(),
             soname: library.soname.to_vec(),
-            dependencies: library.dependencies.iter().map(|symbol_id| symbol_id.to_vec()).collect(),
+            dependencies: library.dependencies.iter().map(|name| name.to_vec()).collect(),
             is_wanted: !object.source.input.state.as_needed,
             held_lists: library.held_lists.clone(),
             suppliers: Vec::new(),
             unresolved: Vec::new(),
         };
-        for (index, symbol_ref) in object.symbol_refs.iter().enumerate() {
+        for (index, symbol_ref) in object.symbol_refs.enumerated() {
             match symbol_ref.ref_info.kind() {
                 SymbolKind::Shared if object_resolution.wins[index] && !summary.is_wanted => {
                     let (_, flags, reference_flags) = lookup(symbol_ref.symbol_id);
                     summary.is_wanted = makes_needed(flags, reference_flags);
                 }
                 SymbolKind::UndefinedInLibrary | SymbolKind::WeakUndefinedInLibrary
-                    if library.requires(symbol_ref.symbol as usize, object.elf_symbol(index)) =>
+                    if library.requires(symbol_ref.symbol, object.elf_symbol(index)) =>
                 {
                     match lookup(symbol_ref.symbol_id) {
                         (file, flags, _) if flags.contains(SymbolFlags::IMPORTED) => {

@@ -9,7 +9,8 @@
 //! What a reference loads depends only on the files that define its name. So an update asks again for just the names
 //! whose definitions or references have changed, and runs [`load`] again if any of those references has to wait.
 
-use crate::base::id::{FileId, SymbolId};
+use crate::base::id::{FileId, Rank, SymbolId};
+use crate::base::id_vec::{IdSlice, IdVec};
 use bytemuck::{Pod, Zeroable};
 use relink_diagnostic::Result;
 
@@ -17,7 +18,7 @@ use relink_diagnostic::Result;
 #[derive(Clone, Copy)]
 pub struct FirstDefinition {
     pub file: FileId,
-    pub rank: u32,
+    pub rank: Rank,
     /// Another file defines it too.
     pub is_contested: bool,
 }
@@ -34,7 +35,7 @@ pub struct UndefinedRef {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct ExtractReason {
-    pub stage: Stage,
+    pub stage: LoadStage,
     /// The file whose demand loaded it, and for which name. The name is `NONE` if there was no demand.
     pub by: FileId,
     pub symbol_id: SymbolId,
@@ -42,9 +43,9 @@ pub struct ExtractReason {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Stage(u32);
+pub struct LoadStage(u32);
 
-impl Stage {
+impl LoadStage {
     pub const UNLOADED: Self = Self(0);
     /// Given on the command line, or reached from there by references that never wait.
     pub const DIRECT: Self = Self(1);
@@ -59,36 +60,40 @@ impl Stage {
 impl ExtractReason {
     #[inline]
     pub fn is_loaded(&self) -> bool {
-        self.stage != Stage::UNLOADED
+        self.stage != LoadStage::UNLOADED
     }
 }
 
 /// The files of a link, as one of the two drivers knows them.
 pub trait MemberSource {
-    fn rank(&self, file: FileId) -> u32;
+    fn rank(&self, file: FileId) -> Rank;
     fn first_definition(&self, symbol_id: SymbolId) -> Option<FirstDefinition>;
     /// Every file that defines the name of a list's marker.
     fn holders(&self, symbol_id: SymbolId) -> Vec<FileId>;
-    fn is_defined_by_object(&self, symbol_id: SymbolId, extract_reasons: &[ExtractReason]) -> bool;
+    fn is_defined_by_object(
+        &self,
+        symbol_id: SymbolId,
+        extract_reasons: &IdSlice<FileId, ExtractReason>,
+    ) -> bool;
     /// The lowest rank of a shared library that defines a contested name.
-    fn first_library(&self, symbol_id: SymbolId) -> Option<u32>;
+    fn first_library(&self, symbol_id: SymbolId) -> Option<Rank>;
     /// The demands of files that have just been loaded. Those already met may be left out.
     fn references(
         &mut self,
         files: &[FileId],
-        extract_reasons: &[ExtractReason],
+        extract_reasons: &IdSlice<FileId, ExtractReason>,
     ) -> Result<Vec<UndefinedRef>>;
 }
 
 impl FirstDefinition {
     /// Whether a reference from a file of this rank has to wait before it loads the file.
-    pub fn must_wait(self, referrer_rank: u32) -> bool {
+    pub fn must_wait(self, referrer_rank: Rank) -> bool {
         self.is_contested && self.rank < referrer_rank
     }
 }
 
 /// Whether a reference that has waited now loads nothing. `first_library` is the rank of the first that defines it.
-pub fn is_met(is_defined_by_object: bool, first_library: Option<u32>, referrer_rank: u32) -> bool {
+pub fn is_met(is_defined_by_object: bool, first_library: Option<Rank>, referrer_rank: Rank) -> bool {
     is_defined_by_object || first_library.is_some_and(|rank| rank < referrer_rank)
 }
 
@@ -98,12 +103,13 @@ pub fn load(
     count: usize,
     given: &[FileId],
     mut force_loaded: Vec<FileId>,
-) -> Result<Vec<ExtractReason>> {
-    let mut loader = Loader { extract_reasons: vec![ExtractReason::default(); count], wave: Vec::new() };
+) -> Result<IdVec<FileId, ExtractReason>> {
+    let mut loader =
+        Loader { extract_reasons: vec![ExtractReason::default(); count].into(), wave: Vec::new() };
     let unprompted = |file| UndefinedRef { file, symbol_id: SymbolId::NONE, is_walk: false };
-    given.iter().for_each(|&file| loader.add(file, Stage::DIRECT, unprompted(file)));
+    given.iter().for_each(|&file| loader.add(file, LoadStage::DIRECT, unprompted(file)));
     let (mut waiting, mut walks) = (Vec::new(), Vec::new());
-    let mut stage = Stage::DIRECT;
+    let mut stage = LoadStage::DIRECT;
     loop {
         while !loader.wave.is_empty() {
             let mut wave = std::mem::take(&mut loader.wave);
@@ -120,7 +126,7 @@ pub fn load(
             }
         }
 
-        stage = if stage == Stage::DIRECT { Stage::DEFERRED } else { stage };
+        stage = if stage == LoadStage::DIRECT { LoadStage::DEFERRED } else { stage };
         waiting.retain(|(reference, _)| {
             let is_defined = source.is_defined_by_object(reference.symbol_id, &loader.extract_reasons);
             !is_met(is_defined, source.first_library(reference.symbol_id), source.rank(reference.file))
@@ -130,16 +136,16 @@ pub fn load(
             continue;
         }
 
-        stage = Stage::FOR_FORCED;
+        stage = LoadStage::FOR_FORCED;
         walks.sort_by_key(|reference| reference.symbol_id);
         walks.dedup_by_key(|reference| reference.symbol_id);
         for reference in walks.drain(..) {
             source
                 .holders(reference.symbol_id)
                 .into_iter()
-                .for_each(|file| loader.add(file, Stage::FORCED, reference));
+                .for_each(|file| loader.add(file, LoadStage::FORCED, reference));
         }
-        force_loaded.drain(..).for_each(|file| loader.add(file, Stage::FORCED, unprompted(file)));
+        force_loaded.drain(..).for_each(|file| loader.add(file, LoadStage::FORCED, unprompted(file)));
         if loader.wave.is_empty() {
             return Ok(loader.extract_reasons);
         }
@@ -147,14 +153,14 @@ pub fn load(
 }
 
 struct Loader {
-    extract_reasons: Vec<ExtractReason>,
+    extract_reasons: IdVec<FileId, ExtractReason>,
     /// Loaded, but not yet asked for their demands.
     wave: Vec<FileId>,
 }
 
 impl Loader {
-    fn add(&mut self, file: FileId, stage: Stage, reference: UndefinedRef) {
-        let reason = &mut self.extract_reasons[file.index()];
+    fn add(&mut self, file: FileId, stage: LoadStage, reference: UndefinedRef) {
+        let reason = &mut self.extract_reasons[file];
         if !reason.is_loaded() {
             *reason = ExtractReason { stage, by: reference.file, symbol_id: reference.symbol_id };
             self.wave.push(file);

@@ -1,5 +1,6 @@
 //! Which definitions other modules can see, and which they can replace.
 
+use crate::base::id::SymbolRefIndex;
 use crate::config::LinkConfig;
 use crate::config::exports::Exports;
 use crate::model::naming::Spelling;
@@ -16,7 +17,7 @@ impl Exports {
     pub fn excludes(&self, config: &LinkConfig, object: &Object) -> bool {
         let archive = object.source.archive().and_then(Path::file_name);
         archive.is_some_and(|archive| {
-            config.settings.exclude_libs.iter().any(|name| name == "ALL" || name == archive)
+            config.settings.exclude_libs.iter().any(|excluded| excluded == "ALL" || excluded == archive)
         })
     }
 
@@ -25,16 +26,16 @@ impl Exports {
         &self,
         config: &LinkConfig,
         object: &Object,
-        symbol_ref: usize,
+        symbol_ref: SymbolRefIndex,
         resolved: &ResolvedSymbol,
         reference_flags: ReferenceFlags,
     ) -> SymbolFlags {
         let settings = config.settings;
         let visibility = resolved.other & 3;
-        let text = object.symbol_ref_name(symbol_ref);
+        let name = object.symbol_ref_name(symbol_ref);
         // A symbol that spells out its version is not subject to the script's patterns.
         let is_made_local = || {
-            self.versions.lookup(text) == Some(SymbolScope::Local) && Spelling::new(text).version.is_none()
+            self.versions.lookup(name) == Some(SymbolScope::Local) && Spelling::new(name).version.is_none()
         };
         if visibility == elf::STV_HIDDEN
             || object.symbol_refs[symbol_ref].ref_info.kind() == SymbolKind::Alias
@@ -49,12 +50,12 @@ impl Exports {
 
         let is_function = matches!(resolved.info & 15, elf::STT_FUNC | elf::STT_GNU_IFUNC);
         let is_in = |list: &VersionScript| {
-            !list.is_empty() && matches!(list.lookup(text), Some(SymbolScope::Global(_)))
+            !list.is_empty() && matches!(list.lookup(name), Some(SymbolScope::Global(_)))
         };
         let is_listed = || {
             self.dynamic_list.as_ref().is_some_and(is_in)
                 || is_in(&self.further_list)
-                || !self.further_globs.is_empty() && self.further_globs.first_match(text).is_some()
+                || !self.further_globs.is_empty() && self.further_globs.first_match(name).is_some()
                 || settings.dynamic_list_data && !is_function
         };
         if !config.mode.is_shared {

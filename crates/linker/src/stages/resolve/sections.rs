@@ -1,6 +1,6 @@
 //! Decides what becomes of each section of an object.
 
-use crate::base::id::SymbolId;
+use crate::base::id::{SectionIndex, SymbolId};
 use crate::config::LinkConfig;
 use crate::config::default_layout::describes_the_file;
 use crate::config::parts::{Destination, is_c_identifier};
@@ -28,12 +28,12 @@ impl Object {
         if self.library.is_some() {
             return Ok(());
         }
-        self.sections = vec![InputSection::default(); self.headers.len()];
+        self.sections = self.headers.map_to(InputSection::default());
         self.sort_out(config, orphans, owns).map_err(|cause| self.source.error(cause))?;
-        for index in 0..self.symbol_refs.len() {
+        for index in self.symbol_refs.indexes() {
             let symbol_ref = self.symbol_refs[index];
             if symbol_ref.ref_info.kind().defines()
-                && let SymbolSection::Section(section) = self.symbol_section(symbol_ref.symbol as usize)
+                && let SymbolSection::Section(section) = self.symbol_section(symbol_ref.symbol)
             {
                 let is_discarded =
                     matches!(self.sections[section].kind, SectionKind::Discarded | SectionKind::Ignored);
@@ -50,18 +50,17 @@ impl Object {
         owns: impl Fn(SymbolId) -> bool,
     ) -> Result<(), String> {
         for (index, group) in self.groups.iter().enumerate() {
-            let is_kept = group
-                .signature
-                .is_none_or(|symbol_ref| owns(self.symbol_refs[symbol_ref as usize].symbol_id))
-                || group.members.first().is_some_and(|first| self.holds_macros(first.get(LE) as usize));
-            for member in group.members {
-                let section = self.sections.get_mut(member.get(LE) as usize);
+            let is_kept =
+                group.signature.is_none_or(|symbol_ref| owns(self.symbol_refs[symbol_ref].symbol_id))
+                    || group.members().next().is_some_and(|first| self.holds_macros(first));
+            for member in group.members() {
+                let section = self.sections.get_mut(member);
                 let section = section.ok_or_else(|| damaged("a group names a section that is not there"))?;
                 section.group = index as u32 + 1;
                 section.kind = if is_kept { SectionKind::Ignored } else { SectionKind::Discarded };
             }
         }
-        for (index, header) in self.headers.iter().enumerate().skip(1) {
+        for (index, header) in self.headers.enumerated().skip(1) {
             prefetch_after(header, 2048);
             self.prefetch_section_name(index + AHEAD);
             if self.sections[index].kind != SectionKind::Discarded {
@@ -73,17 +72,17 @@ impl Object {
         }
         self.dependents.sort_unstable();
         for &(parent, dependent) in &self.dependents {
-            if !self.sections[parent as usize].kind.is_copied() {
-                self.sections[dependent as usize].kind = SectionKind::Discarded;
+            if !self.sections[parent].kind.is_copied() {
+                self.sections[dependent].kind = SectionKind::Discarded;
             }
         }
-        for index in 0..self.sections.len() {
-            match self.sections[index] {
-                InputSection { kind: SectionKind::EhFrame, .. } => self.read_frames(config.arch, index)?,
-                InputSection { kind: SectionKind::AllocatedMerged, relocations: 1.., .. } => {
+        for index in self.sections.indexes() {
+            match self.sections[index].kind {
+                SectionKind::EhFrame => self.read_frames(config.arch, index)?,
+                SectionKind::AllocatedMerged if self.sections[index].has_relocations() => {
                     self.sections[index].kind = SectionKind::Allocated
                 }
-                InputSection { kind: SectionKind::UnallocatedMerged, relocations: 1.., .. } => {
+                SectionKind::UnallocatedMerged if self.sections[index].has_relocations() => {
                     self.sections[index].kind = SectionKind::Unallocated
                 }
                 _ => {}
@@ -95,8 +94,8 @@ impl Object {
     /// gcc puts each header's macros in a COMDAT group, but its units import them through local
     /// symbols. So every file keeps its own copy, and depends on no other's.
     #[inline]
-    fn holds_macros(&self, section: usize) -> bool {
-        section < self.headers.len()
+    fn holds_macros(&self, section: SectionIndex) -> bool {
+        self.headers.has_index(section)
             && !self.has_flag(section, elf::SHF_ALLOC)
             && self.section_name(section) == b".debug_macro"
     }
@@ -106,7 +105,7 @@ impl Object {
         &mut self,
         config: &LinkConfig,
         orphans: &Orphans,
-        index: usize,
+        index: SectionIndex,
         header: &SectionHeader,
     ) -> Result<(), String> {
         let (section_type, flags) = (header.sh_type.get(LE), header.sh_flags.get(LE));
@@ -117,14 +116,14 @@ impl Object {
             }
             elf::SHT_RELA => {
                 self.bytes_of(header)?;
-                let destination = self.sections.get_mut(header.sh_info.get(LE) as usize);
+                let destination = self.sections.get_mut(SectionIndex(header.sh_info.get(LE)));
                 destination.ok_or_else(|| damaged("it relocates a section that is not there"))?.relocations =
-                    index as u32;
+                    index;
                 return Ok(());
             }
             // clang describes its call graph profile, which is excluded, with these.
             elf::SHT_REL
-                if self.headers.get(header.sh_info.get(LE) as usize).is_some_and(|destination| {
+                if self.headers.get(SectionIndex(header.sh_info.get(LE))).is_some_and(|destination| {
                     destination.sh_flags.get(LE) & u64::from(elf::SHF_EXCLUDE) != 0
                 }) =>
             {
@@ -186,10 +185,11 @@ impl Object {
             && (1..=256).contains(&entry_size)
             && section_type == elf::SHT_PROGBITS
             && (1..u32::MAX as usize).contains(&self.contents(index).len());
-        let parent = header.sh_link.get(LE);
-        let is_dependent = has(elf::SHF_LINK_ORDER) && parent != 0 && (parent as usize) < self.headers.len();
+        let parent = SectionIndex(header.sh_link.get(LE));
+        let is_dependent =
+            has(elf::SHF_LINK_ORDER) && parent != SectionIndex::NONE && self.headers.has_index(parent);
         if is_dependent {
-            self.dependents.push((parent, index as u32));
+            self.dependents.push((parent, index));
         }
         let section = &mut self.sections[index];
         section.part = part;

@@ -3,6 +3,7 @@
 //! Both are the least of a set of claims, so the order in which files are visited does not matter. Both depend only
 //! on the loaded files' references to that one name, and on those files' ranks.
 
+use crate::base::id::{Rank, SymbolRefIndex};
 use crate::model::symbol_ref::{MAX_FILES, RefInfo, SymbolKind};
 
 /// One reference's bid for its name: by kind, then by its file's rank, then by its place in the file. It is one
@@ -13,10 +14,10 @@ pub struct Claim(pub u64);
 impl Claim {
     /// `None` for a reference that cannot win.
     #[inline]
-    pub fn new(ref_info: RefInfo, rank: u32, symbol_ref: usize) -> Option<Self> {
+    pub fn new(ref_info: RefInfo, rank: Rank, symbol_ref: SymbolRefIndex) -> Option<Self> {
         let symbol_kind = ref_info.final_kind();
         (symbol_kind < SymbolKind::Lazy)
-            .then_some(Self((symbol_kind as u64) << 60 | u64::from(rank) << 32 | symbol_ref as u64))
+            .then_some(Self((symbol_kind as u64) << 60 | u64::from(rank.0) << 32 | u64::from(symbol_ref.0)))
     }
 
     pub fn kind(self) -> SymbolKind {
@@ -24,18 +25,18 @@ impl Claim {
     }
 
     #[inline]
-    pub fn rank(self) -> u32 {
-        (self.0 >> 32) as u32 & (MAX_FILES as u32 - 1)
+    pub fn rank(self) -> Rank {
+        Rank((self.0 >> 32) as u32 & (MAX_FILES as u32 - 1))
     }
 
     #[inline]
-    pub fn symbol_ref(self) -> usize {
-        self.0 as u32 as usize
+    pub fn symbol_ref(self) -> SymbolRefIndex {
+        SymbolRefIndex(self.0 as u32)
     }
 }
 
 /// A file's bid for the COMDAT group that the name is the signature of. The first file in link order keeps the group.
 #[inline]
-pub fn group_claim(ref_info: RefInfo, rank: u32) -> Option<u32> {
+pub fn group_claim(ref_info: RefInfo, rank: Rank) -> Option<Rank> {
     ref_info.signs_group().then_some(rank)
 }

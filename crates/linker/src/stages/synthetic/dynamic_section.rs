@@ -93,7 +93,7 @@ pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> Ve
     let mut bytes: Vec<u8> =
         entries.into_iter().flat_map(|(tag, value)| [tag.into(), value]).flat_map(u64::to_le_bytes).collect();
     let size = self::size(config, dynamic.string_tags.len()) as usize;
-    assert!(bytes.len() < size, "MOST_OTHER_ENTRIES is too low");
+    assert!(bytes.len() < size, "MAX_OTHER_ENTRIES is too low");
     bytes.resize(size, 0);
     bytes
 }

@@ -1,7 +1,7 @@
 //! `.dynsym`, and the tables that follow from which symbols it holds: strings, hashes and versions.
 
 use super::{symbol_hashes, symbol_table, versions};
-use crate::base::id::{FileId, SymbolId};
+use crate::base::id::{FileId, SymbolId, SymbolRefIndex};
 use crate::config::LinkConfig;
 use crate::model::naming::Spelling;
 use crate::model::object::Object;
@@ -23,7 +23,7 @@ use std::os::unix::ffi::OsStrExt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct DynamicSymbol<'a> {
     pub symbol_id: SymbolId,
-    pub text: &'a [u8],
+    pub name: &'a [u8],
     #[serde(borrow)]
     pub version: Version<'a>,
     /// Its GNU hash, if other modules can look it up.
@@ -44,15 +44,15 @@ impl DynamicSymbol<'static> {
     pub fn new(
         config: &LinkConfig,
         object: &Object,
-        symbol_ref: usize,
+        symbol_ref: SymbolRefIndex,
         resolved: &ResolvedSymbol,
     ) -> Result<Self> {
-        let text = bare_name(object, symbol_ref);
+        let name = bare_name(object, symbol_ref);
         let script = &config.exports.versions;
         let spelling = Spelling::new(object.symbol_ref_name(symbol_ref));
         let version = match (&object.library, spelling.version) {
             (Some(library), _) if resolved.flags.contains(SymbolFlags::IMPORTED) => {
-                let version = library.version(object.symbol_refs[symbol_ref].symbol as usize);
+                let version = library.version(object.symbol_refs[symbol_ref].symbol);
                 version.map_or(Version::Own(elf::VER_NDX_GLOBAL), |version| {
                     Version::OfLibrary(object.id, version)
                 })
@@ -64,7 +64,7 @@ impl DynamicSymbol<'static> {
                 None => {
                     let cause = format!(
                         "symbol {} has the undefined version {}",
-                        config.show(text),
+                        config.show(name),
                         version.escape_ascii()
                     );
                     return Err(object
@@ -73,7 +73,7 @@ impl DynamicSymbol<'static> {
                         .with_hint("define the version in a --version-script"));
                 }
             },
-            (_, None) => match (!script.is_empty()).then(|| script.lookup(text)) {
+            (_, None) => match (!script.is_empty()).then(|| script.lookup(name)) {
                 Some(Some(SymbolScope::Global(index))) if index != elf::VER_NDX_GLOBAL => Version::Own(index),
                 // The default version is the first that is named.
                 _ => Version::Own(elf::VER_NDX_GLOBAL + u16::from(config.settings.default_symver)),
@@ -83,9 +83,9 @@ impl DynamicSymbol<'static> {
             || resolved.needs.contains(Needs::CANONICAL);
         Ok(Self {
             symbol_id: object.symbol_refs[symbol_ref].symbol_id,
-            text,
+            name,
             version,
-            hash: is_found.then(|| elf::gnu_hash(text)),
+            hash: is_found.then(|| elf::gnu_hash(name)),
             is_variant_call: resolved.other & config.arch.abi().variant_call_flag != 0
                 && resolved.needs.contains(Needs::PLT),
         })
@@ -120,7 +120,7 @@ impl<'a> DynamicTables<'a> {
         let symbols = by_bucket(symbols, buckets);
 
         let mut strings = StringTable::default();
-        strings.0.reserve(symbols.iter().map(|symbol| symbol.text.len() + 1).sum::<usize>() + 1024);
+        strings.0.reserve(symbols.iter().map(|symbol| symbol.name.len() + 1).sum::<usize>() + 1024);
         let has_variant_calls = symbols.iter().any(|symbol| symbol.is_variant_call);
         let mut summary = DynamicSummary { has_variant_calls, ..DynamicSummary::default() };
         let mut sonames: Vec<(&[u8], u32)> = Vec::new();
@@ -135,8 +135,9 @@ impl<'a> DynamicTables<'a> {
             soname_offsets.push((library.file, offset));
         }
         summary.string_tags.extend(sonames.iter().map(|&(_, offset)| (elf::DT_NEEDED, offset)));
-        let mut add_tag =
-            |tag: u32, text: &std::ffi::OsStr| summary.string_tags.push((tag, strings.add(text.as_bytes())));
+        let mut add_tag = |tag: u32, value: &std::ffi::OsStr| {
+            summary.string_tags.push((tag, strings.add(value.as_bytes())))
+        };
         settings.soname.iter().for_each(|soname| add_tag(elf::DT_SONAME, soname));
         settings.auxiliary.iter().for_each(|name| add_tag(elf::DT_AUXILIARY, name));
         settings.filters.iter().for_each(|name| add_tag(elf::DT_FILTER, name));
@@ -155,9 +156,9 @@ impl<'a> DynamicTables<'a> {
             // Sorting has scattered the texts.
             const AHEAD: usize = 16;
             let offsets = symbols.iter().enumerate().map(|(index, symbol)| {
-                let later = symbols.get(index + AHEAD).map(|later| [later.text.first(), later.text.last()]);
+                let later = symbols.get(index + AHEAD).map(|later| [later.name.first(), later.name.last()]);
                 later.into_iter().flatten().flatten().for_each(prefetch);
-                strings.add(symbol.text)
+                strings.add(symbol.name)
             });
             offsets.collect()
         };

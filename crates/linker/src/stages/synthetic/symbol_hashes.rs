@@ -39,7 +39,7 @@ pub fn system_v(symbols: &[DynamicSymbol]) -> Vec<u8> {
     let mut buckets = vec![0; (count as usize / 2) | 1];
     let mut chains = vec![0; count as usize];
     for (index, symbol) in (1..).zip(symbols) {
-        let bucket = elf::hash(symbol.text) as usize % buckets.len();
+        let bucket = elf::hash(symbol.name) as usize % buckets.len();
         chains[index as usize] = std::mem::replace(&mut buckets[bucket], index);
     }
     [&[buckets.len() as u32, count][..], &buckets, &chains].map(to_bytes).concat()

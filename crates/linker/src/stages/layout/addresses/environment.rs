@@ -2,6 +2,7 @@
 
 use super::FillBytes;
 use super::{InputSymbol, Pass};
+use crate::base::id::OutputSectionIndex;
 use crate::options::Paging;
 use relink_script::{Environment, SectionFacts, SectionStart, Value, align_up};
 use relink_script::{Interpreter, Provision, Registers};
@@ -10,7 +11,12 @@ impl Pass<'_, '_> {
     fn fill_with(&mut self, pattern: Vec<u8>, size: u64) {
         if let Some(section) = self.registers.current {
             let offset = self.registers.dot.wrapping_sub(section.address);
-            self.link.addresses.fills.push(FillBytes { section: section.id as usize, offset, size, pattern });
+            self.link.addresses.fills.push(FillBytes {
+                section: OutputSectionIndex(section.id),
+                offset,
+                size,
+                pattern,
+            });
         }
     }
 }
@@ -68,8 +74,7 @@ impl Environment for Pass<'_, '_> {
             }
             InputSymbol::InChunk(file, chunk, offset) => {
                 let chunk = self.link.file_layouts[file].chunks[chunk];
-                let start =
-                    self.start_of(self.link.addresses.part_extents[chunk.part.index()].section? as usize);
+                let start = self.start_of(self.link.addresses.part_extents[chunk.part].section?);
                 Some(Value::in_section(start, start.address.wrapping_add(chunk.offset).wrapping_add(offset)))
             }
         };
@@ -81,13 +86,8 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn section(&self, name: &str) -> Option<SectionFacts> {
-        let namesakes = self
-            .link
-            .addresses
-            .sections
-            .iter()
-            .enumerate()
-            .filter(|(_, section)| section.name == name.as_bytes());
+        let namesakes =
+            self.link.addresses.sections.enumerated().filter(|(_, section)| section.name == name.as_bytes());
         let (index, section) = namesakes.min_by_key(|(_, section)| section.capacity == 0)?;
         Some(SectionFacts {
             start: self.start_of(index),

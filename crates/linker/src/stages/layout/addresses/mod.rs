@@ -8,7 +8,8 @@ use super::output_order::{Item, OrderedSection, Step};
 use super::regions::{Load, Region, Regions, Start, Usage};
 use super::thunks::ThunkSizer;
 use super::{OutputSection, PartExtent};
-use crate::base::id::PartId;
+use crate::base::id::{Id, ObjectIndex, OutputSectionIndex, PartId};
+use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
 use crate::model::attributes::SectionAttributes;
 use crate::model::synthetic_section::SyntheticSection;
@@ -23,16 +24,16 @@ use relink_script::{Interpreter, Registers};
 #[derive(Clone, Copy)]
 pub enum InputSymbol {
     Absolute(u64),
-    /// A file's position, one of its chunks, and an offset into that.
-    InChunk(usize, usize, u64),
+    /// An object, one of its chunks, and an offset into that.
+    InChunk(ObjectIndex, usize, u64),
     /// An output section, and an address that an earlier layout has settled.
-    InSection(usize, u64),
+    InSection(OutputSectionIndex, u64),
 }
 
 /// Bytes that a script puts in a section: `pattern`, repeated.
 #[derive(Clone, PartialEq, Eq)]
 pub struct FillBytes {
-    pub section: usize,
+    pub section: OutputSectionIndex,
     pub offset: u64,
     pub size: u64,
     pub pattern: Vec<u8>,
@@ -40,7 +41,10 @@ pub struct FillBytes {
 
 impl FillBytes {
     /// Its bytes in portions, each with its file offset.
-    pub fn render(&self, sections: &[OutputSection]) -> impl Iterator<Item = (u64, Vec<u8>)> {
+    pub fn render(
+        &self,
+        sections: &IdSlice<OutputSectionIndex, OutputSection>,
+    ) -> impl Iterator<Item = (u64, Vec<u8>)> {
         let section = &sections[self.section];
         let size = if section.attributes.has_bytes() { self.size } else { 0 };
         let portion = self.pattern.repeat((size as usize).min(1 << 20).div_ceil(self.pattern.len().max(1)));
@@ -56,15 +60,15 @@ impl FillBytes {
 /// What one run of the statements yields. The next run reads forward references from it.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Addresses {
-    pub sections: Vec<OutputSection>,
-    pub part_extents: Vec<PartExtent>,
+    pub sections: IdVec<OutputSectionIndex, OutputSection>,
+    pub part_extents: IdVec<PartId, PartExtent>,
     pub symbols: HashMap<String, Value>,
     pub fills: Vec<FillBytes>,
     pub regions: Vec<Usage>,
     /// The `FLAGS` and the `AT` of each header in `PHDRS`.
     pub segment_values: Vec<(Option<u64>, Option<u64>)>,
     /// For `--warn-section-align`: sections, each with how far alignment moved it.
-    pub moved: Vec<(usize, u64)>,
+    pub moved: Vec<(OutputSectionIndex, u64)>,
     pub relro_start: Option<u64>,
     pub relro_end: Option<u64>,
     pub reads_header_size: bool,
@@ -73,8 +77,8 @@ pub struct Addresses {
 pub struct Assigner<'a> {
     pub config: &'a LinkConfig,
     pub steps: &'a [Step<'a>],
-    pub contents: &'a [PartContents],
-    pub file_layouts: &'a mut [FileLayout],
+    pub contents: &'a IdSlice<PartId, PartContents>,
+    pub file_layouts: &'a mut IdSlice<ObjectIndex, FileLayout>,
     pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
     pub asked_for: &'a HashSet<&'a [u8]>,
     pub thunk_sizer: Option<ThunkSizer<'a>>,
@@ -114,7 +118,7 @@ impl Assigner<'_> {
             }
         };
         self.addresses.sections = self.steps.iter().filter_map(Step::section).map(section).collect();
-        self.addresses.part_extents = vec![PartExtent::default(); self.contents.len()];
+        self.addresses.part_extents = self.contents.map_to(PartExtent::default());
         // The default layout refers to nothing ahead.
         if self.config.parts.is_scripted { self.settle() } else { Ok(()) }
     }
@@ -141,10 +145,9 @@ impl Assigner<'_> {
             reads_header_size: false.into(),
         };
         pass.declare_regions()?;
-        let first =
-            pass.link.addresses.sections.iter().position(|section| section.attributes.has(elf::SHF_ALLOC));
+        let first = pass.link.addresses.sections.find_index(|section| section.attributes.has(elf::SHF_ALLOC));
         pass.nearby = first.map(|first| pass.start_of(first));
-        let mut index = 0;
+        let mut index = OutputSectionIndex(0);
         for step in steps {
             match step {
                 Step::Statement(statement) => {
@@ -153,7 +156,7 @@ impl Assigner<'_> {
                 }
                 Step::Section(ordered) => {
                     pass.lay_out(index, ordered)?;
-                    index += 1;
+                    index.0 += 1;
                 }
             }
         }
@@ -165,8 +168,8 @@ impl Assigner<'_> {
 }
 
 impl<'a> Pass<'a, '_> {
-    fn start_of(&self, section: usize) -> SectionStart {
-        SectionStart { id: section as u32, address: self.link.addresses.sections[section].address }
+    fn start_of(&self, section: OutputSectionIndex) -> SectionStart {
+        SectionStart { id: section.0, address: self.link.addresses.sections[section].address }
     }
 
     /// A region can use those before it, and ask whether a symbol has been assigned by then.
@@ -201,14 +204,19 @@ impl<'a> Pass<'a, '_> {
     }
 
     /// The first thread-local section is aligned for them all.
-    fn alignment(&mut self, index: usize, ordered: &OrderedSection, subalign: Option<u64>) -> Result<u64> {
+    fn alignment(
+        &mut self,
+        index: OutputSectionIndex,
+        ordered: &OrderedSection,
+        subalign: Option<u64>,
+    ) -> Result<u64> {
         let attributes = ordered.attributes.unwrap_or_default();
         let asked = self.evaluate(&ordered.script.align, &ordered.script.location)?;
         let own = subalign.unwrap_or(attributes.alignment).max(asked.unwrap_or(1));
         let all_attributes = self.link.addresses.sections.iter().map(|section| section.attributes);
         let is_thread_local = |attributes: &SectionAttributes| attributes.has(elf::SHF_TLS);
         if !is_thread_local(&attributes)
-            || all_attributes.clone().take(index).any(|attributes| is_thread_local(&attributes))
+            || all_attributes.clone().take(index.index()).any(|attributes| is_thread_local(&attributes))
         {
             return Ok(own);
         }
@@ -216,7 +224,7 @@ impl<'a> Pass<'a, '_> {
     }
 
     /// Moves the location counter to where a section starts.
-    fn begin(&mut self, index: usize, ordered: &OrderedSection, alignment: u64) -> Result<Load> {
+    fn begin(&mut self, index: OutputSectionIndex, ordered: &OrderedSection, alignment: u64) -> Result<Load> {
         let script = &*ordered.script;
         let location = &script.location;
         let attributes = self.link.addresses.sections[index].attributes;
@@ -257,7 +265,7 @@ impl<'a> Pass<'a, '_> {
         Ok(load)
     }
 
-    fn lay_out(&mut self, index: usize, ordered: &'a OrderedSection<'a>) -> Result<()> {
+    fn lay_out(&mut self, index: OutputSectionIndex, ordered: &'a OrderedSection<'a>) -> Result<()> {
         let script = &*ordered.script;
         let location = &script.location;
         let dot_before = self.registers.dot;
@@ -338,8 +346,14 @@ impl<'a> Pass<'a, '_> {
         Ok(())
     }
 
-    fn place_part(&mut self, part: PartId, section: usize, section_address: u64, subalign: Option<u64>) {
-        let contents = &self.link.contents[part.index()];
+    fn place_part(
+        &mut self,
+        part: PartId,
+        section: OutputSectionIndex,
+        section_address: u64,
+        subalign: Option<u64>,
+    ) {
+        let contents = &self.link.contents[part];
         let (reserve, own_size) = (contents.reserve, contents.own_size);
         let table = SyntheticSection::of(part).filter(|_| contents.takes_room());
         if let Some(table) = table {
@@ -364,7 +378,7 @@ impl<'a> Pass<'a, '_> {
                 .description(part)
                 .is_some_and(|description| !description.is_from_script);
         for run in &contents.runs {
-            for chunk in &mut self.link.file_layouts[run.file as usize].chunks[run.indexes()] {
+            for chunk in &mut self.link.file_layouts[run.file].chunks[run.indexes()] {
                 let mut aligned = match subalign {
                     Some(alignment) if table.is_none() => align_up(dot, alignment),
                     // An empty chunk of a section that is left out must not move what follows.
@@ -372,12 +386,7 @@ impl<'a> Pass<'a, '_> {
                     _ => dot.wrapping_add(chunk.alignment() - 1) & !(chunk.alignment() - 1),
                 };
                 if let Some(thunk_sizer) = &thunk_sizer {
-                    aligned = thunk_sizer.fit(
-                        run.file as usize,
-                        chunk,
-                        aligned,
-                        may_move.then_some(reserve.granule),
-                    );
+                    aligned = thunk_sizer.fit(run.file, chunk, aligned, may_move.then_some(reserve.granule));
                 }
                 if has_fill && aligned != dot {
                     gaps.push((dot, aligned));
@@ -394,13 +403,13 @@ impl<'a> Pass<'a, '_> {
         let with_reserve = if contents.takes_room() { reserve.capacity(used) } else { used };
         let capacity = contents.capacity.unwrap_or(with_reserve);
         for run in contents.runs.iter().filter(|_| reserve.grows_down) {
-            let chunks = &mut self.link.file_layouts[run.file as usize].chunks;
+            let chunks = &mut self.link.file_layouts[run.file].chunks;
             chunks[run.indexes()].iter_mut().for_each(|chunk| chunk.offset += capacity - used);
         }
         let offset = start.wrapping_sub(section_address);
         let is_sequential = !contents.is_sorted && !has_fill;
-        self.link.addresses.part_extents[part.index()] = PartExtent {
-            section: Some(section as u32),
+        self.link.addresses.part_extents[part] = PartExtent {
+            section: Some(section),
             start: offset,
             own_size,
             end: offset.wrapping_add(used),
