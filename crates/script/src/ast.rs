@@ -137,6 +137,15 @@ impl Content {
     pub fn is_data(&self) -> bool {
         matches!(self, Self::Data { .. } | Self::Bytes(_))
     }
+
+    /// Whether it is data, or a gap such as `. += 16`.
+    pub fn takes_room(&self) -> bool {
+        let is_gap = |Assignment { value, .. }: &Assignment| {
+            matches!(value, Expression::Binary(BinaryOperator::Add, ..))
+        };
+        self.is_data()
+            || matches!(self, Self::Assignment(assignment) if assignment.is_dot() && is_gap(assignment))
+    }
 }
 
 impl OutputSection {

@@ -48,6 +48,7 @@ fn chain(case: &Case) {
         meddler: Meddler::new(case, random.fork()),
         workshop: Workshop::new(case, recipe),
         linked_script: None,
+        had_steps: false,
         updates: 0,
     };
     let mut links = chain.step(&editor.program, None);
@@ -81,6 +82,8 @@ struct Chain<'a> {
     workshop: Workshop<'a>,
     /// The scripts of the last version that linked, once there is one.
     linked_script: Option<Option<Script>>,
+    /// Whether `.steps` had an entry at the last full link.
+    had_steps: bool,
     /// Of the program. An edit to a unit that is not in its link makes none.
     updates: usize,
 }
@@ -133,6 +136,9 @@ impl Chain<'_> {
         let bytes = ["updated", "fresh"].map(|folder| self.case.bytes(&format!("{folder}/{output}")));
         let (updated, fresh) = (Linked::new(&bytes[0]), Linked::new(&bytes[1]));
         agree(&format!("symbols of {output}"), &updated.symbols(), &fresh.symbols());
+        if output == APP && is_relink() && self.case.last_link().0 == "full" {
+            self.had_steps = updated.symbols().iter().any(|symbol| symbol.contains("zz_Step"));
+        }
         let sites = fresh.sites();
         agree(&format!("references of {output}"), &updated.references(&sites), &fresh.references(&sites));
         true
@@ -144,7 +150,9 @@ impl Chain<'_> {
         let names = |words: &[&str]| words.iter().any(|word| reason.contains(word));
         let is_library = output == LIBRARY || self.workshop.recipe.kind == OutputKind::Shared;
         // An array's first entry ever adds a section to the layout.
-        names(&["the section entries is new", "the section .steps is new"])
+        names(&["the section entries is new"])
+// Until then, a script's array has no reserve, and leaves none to the section before it.
+|| output == APP && linked_script.is_some() && !self.had_steps && names(&[".steps", "is used up"])
             || is_library && names(&[".tdata", ".tbss"])
             || output == APP && *linked_script != program.script && names(&["the options or scripts changed"])
     }

@@ -267,8 +267,8 @@ fn seal_observed_ends(steps: &mut [Step], contents: &mut IdSlice<PartId, PartCon
                 }
                 if section.attributes.is_some() {
                     // The symbols of an empty section lie at the end of the one before.
-                    let is_empty =
-                        section.of_inputs.is_none() && !section.script.contents.iter().any(Content::is_data);
+                    let is_empty = section.of_inputs.is_none()
+                        && !section.script.contents.iter().any(Content::takes_room);
                     (is_observed, precedes_scripts) = (is_empty, section.is_from_script);
                 }
             }
