@@ -122,6 +122,7 @@ fn updates(build: &Build) {
         assert_eq!(build.source("own.c", own).source("member.c", member).run(link), expected, "step {index}");
         let record: Value = serde_json::from_str(&build.run("tail -1 log")).unwrap();
         assert_eq!(record["mode"], if index == 0 { "full" } else { "update" }, "step {index}: {record}");
+        assert!(index > 0 || record["reason"] == "first link", "{record}");
     }
 }
 

@@ -104,7 +104,7 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
         FileLayout::new(config, orphans, file, |symbol_id| analysis.resolved_symbols[symbol_id])
     }))?
     .into();
-    timing::mark("size pieces and tables");
+    timing::mark("size chunks and tables");
 
     let known_symbols = analysis.script_inputs(config, &files, &file_layouts, &string_cells.values);
     let input_symbol = |name: &str| known_symbols.get(name).copied();

@@ -116,7 +116,7 @@ impl FullLinkReason {
                 "a widely included header or a low-level crate changed, and then starting over is faster"
             }
             Self::ReserveUsedUp(_) => {
-                "nothing: each full link makes a new reserve, in proportion to the program"
+                "each full link makes a new reserve, unless a script takes `.` or puts a section directly after this one"
             }
             Self::SectionChanged(_) => {
                 "a note, .init, or a section that a script puts directly before others cannot change size in an update"

@@ -46,7 +46,7 @@ pub fn run(db: &Database, worklist: &Worklist, draft: &mut Draft) -> Result<usiz
                     offset.wrapping_sub(section.offset) < section.capacity
                 };
                 if expr.origin != Origin::Zero && !holds(&section) {
-                    section = loaded.iter().copied().find(holds).expect("a site is in a section");
+                    section = loaded.iter().copied().find(holds).expect("a fixup is in a section");
                 }
                 let pc = section.address.wrapping_add(offset).wrapping_sub(section.offset);
                 let addend = fixup.addend().ok_or(FullLinkReason::WideAddend)?;

@@ -51,7 +51,7 @@ impl Verifier<'_> {
         let fresh = chunk_records(self.layout, file, &file_layout.chunks);
         ensure!(
             kept.len() == fresh.len(),
-            "{}: it has {} live pieces, not {}",
+            "{}: it has {} live chunks, not {}",
             file.object.source,
             fresh.len(),
             kept.len()
@@ -59,14 +59,14 @@ impl Verifier<'_> {
         for (kept, (fresh, index)) in kept.iter().zip(fresh) {
             ensure!(
                 (kept.part, kept.key, kept.size) == (fresh.part, fresh.key, fresh.size),
-                "{}: its live pieces differ",
+                "{}: its live chunks differ",
                 file.object.source
             );
             let chunk = &mut file_layout.chunks[index as usize];
             chunk.offset = kept.offset.into();
             let is_aligned = chunk.size == 0
                 || self.layout.address(chunk.part, chunk.offset).is_multiple_of(chunk.alignment());
-            ensure!(is_aligned, "{}: a piece is not aligned", file.object.source);
+            ensure!(is_aligned, "{}: a chunk is not aligned", file.object.source);
         }
         Ok(file_layout)
     }
@@ -129,7 +129,7 @@ impl Verifier<'_> {
                 .all(|range| extent.used().start <= range.start && range.end <= extent.used().end);
             ensure!(
                 is_apart && is_inside && extent.end <= extent.limit,
-                "pieces overlap in {}",
+                "chunks overlap in {}",
                 name.escape_ascii()
             );
             let covered: u64 = ranges.iter().map(|range| range.end - range.start).sum();

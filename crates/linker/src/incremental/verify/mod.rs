@@ -169,7 +169,7 @@ impl Verifier<'_> {
             );
             ensure!(
                 kept.reference_flags == slot.reference_flags(),
-                "the facts of {} differ",
+                "the reference flags of {} differ",
                 self.show(symbol_id)
             );
             ensure!(
@@ -208,7 +208,11 @@ impl Verifier<'_> {
             );
             let (fresh, kept) =
                 (self.resolved_symbols[symbol_id], self.state.symbol(self.symbol_ids[symbol_id]).resolved);
-            ensure!(fresh == kept, "the target of {} differs: {kept:?}, not {fresh:?}", self.show(symbol_id));
+            ensure!(
+                fresh == kept,
+                "the resolution of {} differs: {kept:?}, not {fresh:?}",
+                self.show(symbol_id)
+            );
             ensure!(
                 fresh.is_dynamic() == (fresh.dynamic != 0),
                 "{} is wrongly in or out of .dynsym",
