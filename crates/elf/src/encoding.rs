@@ -6,23 +6,26 @@
 
 use crate::records::*;
 use object::{I32, Pod, U32};
+use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Encoding {
     pub class: Class,
     pub relocations: RelocationFormat,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Class {
     Elf32 = ELFCLASS32 as isize,
+    #[default]
     Elf64 = ELFCLASS64 as isize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RelocationFormat {
     Rel,
+    #[default]
     Rela,
 }
 
@@ -51,6 +54,16 @@ impl Encoding {
         }
     }
 
+    #[inline]
+    pub const fn symbol_size(self) -> u64 {
+        self.size_of::<Symbol>()
+    }
+
+    #[inline]
+    pub const fn relocation_size(self) -> u64 {
+        self.size_of::<Relocation>()
+    }
+
     /// How many bytes a record takes in a file.
     #[inline]
     pub const fn size_of<T: Record>(self) -> u64 {
@@ -70,6 +83,17 @@ impl Encoding {
             Class::Elf32 => out.extend_from_slice(&bytes_of(&record.narrow())[..size]),
             Class::Elf64 => out.extend_from_slice(&bytes_of(record)[..size]),
         }
+    }
+
+    /// Appends a word of the size of an address, such as a GOT slot.
+    #[inline]
+    pub fn push_address(self, value: u64, out: &mut Vec<u8>) {
+        out.extend_from_slice(&value.to_le_bytes()[..self.address_size() as usize]);
+    }
+
+    #[inline]
+    pub fn encode_one<T: Record>(self, record: &T) -> Cow<'_, [u8]> {
+        self.encode(std::slice::from_ref(record))
     }
 
     /// Records as a file stores them.
@@ -98,6 +122,18 @@ impl Encoding {
             }
         };
         bytes.chunks_exact(self.size_of::<T>() as usize).map(decode).collect()
+    }
+
+    /// Changes each of the whole records among a file's `bytes`.
+    #[inline]
+    pub fn edit<T: Record>(self, bytes: &mut [u8], change: impl FnMut(&mut T)) {
+        if self == Self::WIDE {
+            return records_mut(bytes).iter_mut().for_each(change);
+        }
+        let mut records = self.decode(bytes).into_owned();
+        records.iter_mut().for_each(change);
+        let encoded = self.encode(&records);
+        bytes[..encoded.len()].copy_from_slice(&encoded);
     }
 }
 
@@ -183,6 +219,21 @@ mod tests {
     fn a_narrow_symbol_has_its_value_and_size_before_its_type() {
         let symbols = [symbol(1, 0x12, 2, 3, 0x0800_0001, 4)];
         assert_eq!(*REL32.encode(&symbols), [1, 0, 0, 0, 1, 0, 0, 8, 4, 0, 0, 0, 0x12, 2, 3, 0]);
+    }
+
+    #[test]
+    fn records_are_edited_where_they_are() {
+        for encoding in [Encoding::WIDE, REL32] {
+            let table = |value| {
+                let mut bytes = encoding.encode(&[symbol(1, 2, 3, 4, value, 6); 2]).into_owned();
+                encoding.push_address(7, &mut bytes);
+                bytes
+            };
+            let mut bytes = table(5);
+            encoding.edit(&mut bytes, |symbol: &mut Symbol| symbol.st_value.set(LE, 9));
+            assert_eq!(bytes, table(9));
+            assert_eq!(bytes.len() as u64, 2 * encoding.symbol_size() + encoding.address_size());
+        }
     }
 
     #[test]

@@ -6,7 +6,7 @@
 
 use crate::arch::Arch;
 use crate::arch::expr::{Base, Origin, RelocExpr};
-use crate::reader::{Error, File, Result, SymbolSection, file_header};
+use crate::reader::{Error, File, Result, SymbolSection, checked_name, file_header};
 use crate::records::{self as elf, LE};
 use std::borrow::Cow;
 use std::sync::OnceLock;
@@ -273,7 +273,9 @@ fn symbols_of_type<'a>(file: &File<'a>, kind: u32) -> Result<Vec<Symbol<'a>>> {
     let mut symbols = Vec::with_capacity(table.symbols.len());
     for (index, symbol) in table.symbols.iter().enumerate() {
         let (section, is_defined) = match table.section(index) {
-            SymbolSection::Section(section) if section < file.headers.len() => (Some(section as u32), true),
+            SymbolSection::Section(section) if (section as usize) < file.headers.len() => {
+                (Some(section), true)
+            }
             SymbolSection::Section(_) => {
                 return Err(Error::damaged("a symbol is in a section that is not there"));
             }
@@ -291,11 +293,4 @@ fn symbols_of_type<'a>(file: &File<'a>, kind: u32) -> Result<Vec<Symbol<'a>>> {
         });
     }
     Ok(symbols)
-}
-
-fn checked_name(table: &[u8], offset: elf::Word) -> Result<&[u8]> {
-    if offset.get(LE) as usize >= table.len() {
-        return Err(Error::damaged("a name is outside its string table"));
-    }
-    Ok(elf::string_at(table, offset.get(LE)))
 }

@@ -57,13 +57,26 @@ pub struct SymbolTable<'a> {
 
 /// Where a symbol is defined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SymbolSection {
+pub enum SymbolSection<Index = u32> {
     Undefined,
     Absolute,
     /// The file gives only a size and an alignment, and the linker finds the space.
     Common,
     /// In a damaged file, there may be no section with this index.
-    Section(usize),
+    Section(Index),
+}
+
+impl SymbolSection {
+    /// The same, with the caller's own type for the index.
+    #[inline(always)]
+    pub fn map<Index>(self, index: impl FnOnce(u32) -> Index) -> SymbolSection<Index> {
+        match self {
+            Self::Undefined => SymbolSection::Undefined,
+            Self::Absolute => SymbolSection::Absolute,
+            Self::Common => SymbolSection::Common,
+            Self::Section(section) => SymbolSection::Section(index(section)),
+        }
+    }
 }
 
 /// Checks only that the file is 64-bit ELF.
@@ -213,19 +226,27 @@ impl<'a> SymbolTable<'a> {
         string_at(self.names, self.symbols[symbol].st_name.get(LE))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn section(&self, symbol: usize) -> SymbolSection {
         match self.symbols[symbol].st_shndx.get(LE) {
             SHN_UNDEF => SymbolSection::Undefined,
             section @ ..SHN_LORESERVE => SymbolSection::Section(section.into()),
             SHN_ABS => SymbolSection::Absolute,
             SHN_XINDEX => SymbolSection::Section(
-                self.extended_indexes.get(symbol).map_or(usize::MAX, |index| index.get(LE) as usize),
+                self.extended_indexes.get(symbol).map_or(u32::MAX, |index| index.get(LE)),
             ),
             // CPUs reserve further indexes for common symbols of other sizes.
             _ => SymbolSection::Common,
         }
     }
+}
+
+/// Like [`string_at`], but an offset outside the table is an error.
+pub fn checked_name(table: &[u8], offset: Word) -> Result<&[u8]> {
+    if offset.get(LE) as usize >= table.len() {
+        return Err(Error::damaged("a name is outside its string table"));
+    }
+    Ok(string_at(table, offset.get(LE)))
 }
 
 pub(crate) fn decompress(header: &CompressionHeader, stream: &[u8]) -> Result<Vec<u8>> {

@@ -18,10 +18,6 @@ pub const DT_RELRSZ: u32 = 35;
 pub const DT_RELR: u32 = 36;
 pub const DT_RELRENT: u32 = 37;
 
-pub const SYMBOL_SIZE: u64 = size_of::<Symbol>() as u64;
-pub const RELOCATION_SIZE: u64 = size_of::<Relocation>() as u64;
-pub const ADDRESS_SIZE: u64 = 8;
-
 #[inline]
 pub fn symbol(name: u32, info: u8, other: u8, section: u16, value: u64, size: u64) -> Symbol {
     Symbol {
@@ -60,7 +56,7 @@ pub fn records<T: Pod>(bytes: &[u8]) -> &[T] {
 }
 
 #[inline]
-pub fn records_mut<T: Pod>(bytes: &mut [u8]) -> &mut [T] {
+pub(crate) fn records_mut<T: Pod>(bytes: &mut [u8]) -> &mut [T] {
     let count = bytes.len() / size_of::<T>();
     object::slice_from_bytes_mut(bytes, count).map_or(&mut [], |(records, _)| records)
 }

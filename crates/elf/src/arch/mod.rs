@@ -10,6 +10,7 @@ pub mod expr;
 pub mod settings;
 pub mod x86_64;
 
+use crate::encoding::{Class, Encoding};
 use crate::properties::{Combination, GnuProperties};
 use expr::{Field, Overflow, RelocExpr};
 use relink_diagnostic::Diagnostic;
@@ -48,6 +49,7 @@ pub struct Abi {
     /// What Rust and Debian call the CPU.
     pub triple_name: &'static str,
     pub machine: u16,
+    pub encoding: Encoding,
     /// What `-m` calls the CPU.
     pub emulations: &'static [&'static str],
     pub output_format: &'static str,
@@ -240,6 +242,21 @@ impl Arch {
     #[inline]
     pub fn abi(self) -> &'static Abi {
         dispatch!(self, ABI)
+    }
+
+    /// This reads the ABI's constant itself, so that it costs nothing while all CPUs have the same.
+    #[inline(always)]
+    pub fn encoding(self) -> Encoding {
+        dispatch!(self, ABI.encoding)
+    }
+
+    /// The field of a pointer, which is the only one that the dynamic linker can relocate.
+    #[inline(always)]
+    pub fn address_field(self) -> Field {
+        match self.encoding().class {
+            Class::Elf32 => Field::EITHER32,
+            Class::Elf64 => Field::WORD64,
+        }
     }
 
     pub fn name(self) -> &'static str {

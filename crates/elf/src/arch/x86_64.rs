@@ -3,6 +3,7 @@
 use super::expr::{Base, Field, Origin, Overflow, RelocExpr};
 use super::settings::CpuSettings;
 use super::{Abi, DynamicRelocations, Goal, PltEntry, PltStyle, Reference, Relaxation, Rewrite};
+use crate::encoding::Encoding;
 use crate::properties::{Combination, GnuProperties};
 use crate::records::*;
 use relink_diagnostic::Diagnostic;
@@ -11,6 +12,7 @@ pub const ABI: &Abi = &Abi {
     name: "x86-64",
     triple_name: "x86_64",
     machine: EM_X86_64,
+    encoding: Encoding::WIDE,
     emulations: &["elf_x86_64"],
     output_format: "elf64-x86-64",
     output_arch: "i386:x86-64",

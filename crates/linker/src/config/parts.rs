@@ -223,7 +223,7 @@ impl Parts {
             let is_iplt = table == SyntheticSection::RelaPlt && !mode.is_dynamic;
             let name = if is_iplt { ".rela.iplt" } else { table.section_name() }.as_bytes();
             let host = match parts
-                .described(name, table.attributes().flags, None)
+                .described(name, table.attributes(mode.arch.encoding()).flags, None)
                 .filter(|_| !table.is_file_table())
             {
                 Some(description) => parts.destination_of(description).map(|destination| destination.part),

@@ -117,7 +117,7 @@ impl TrialLayout<'_> {
         for own in self.hosts(object_index) {
             let host = hosts
                 .partition_point(|host| (host.output_section, host.start) < (own.output_section, own.start));
-            file.object.relocated(own.id.section).for_each_plan(
+            file.object.relocated(own.id.section, config.arch.encoding()).for_each_plan(
                 config.mode,
                 &file.object_resolution.symbol_flags,
                 |_, plan| {

@@ -5,7 +5,7 @@ use super::resolve::resolve;
 use crate::base::id::{FileId, Id};
 use crate::config::LinkConfig;
 use crate::input::cpu::choose_arch;
-use crate::input::dependencies::{Needs, is_system_library};
+use crate::input::dependencies::{dynamic_info, is_system_library};
 use crate::input::locate::locate;
 use crate::input::{Format, InputFile, Stamp};
 use crate::model::naming::key_of;
@@ -15,6 +15,7 @@ use crate::stages::resolve::libraries;
 use crate::stages::resolve::members::LoadStage;
 use foldhash::{HashMap, HashSet};
 use relink_diagnostic::{Error, Result};
+use relink_elf::reader::DynamicInfo;
 use relink_elf::runtime::is_runtime_library;
 use std::collections::VecDeque;
 use std::ffi::OsStr;
@@ -137,7 +138,7 @@ fn add_dependencies(options: &Options, files: &mut Vec<SurveyedFile>) -> Result<
     while let Some((user, needs)) = pending.pop_front() {
         let user = &files[positions[&*user.path]];
         let (user, root) = (user.name.clone(), user.needed_by.clone().unwrap_or(user.name.clone()));
-        let names = needs.libraries.iter().map(|name| OsStr::from_bytes(name));
+        let names = needs.needed.iter().map(|name| OsStr::from_bytes(name));
         for name in names.filter(|name| !is_runtime_library(Path::new(name)) && seen.insert(name)) {
             // A library without a soname is named by its path, which can be spelled in many ways.
             let by_path = || {
@@ -174,12 +175,12 @@ fn add_dependencies(options: &Options, files: &mut Vec<SurveyedFile>) -> Result<
 fn with_dependencies<'f>(
     options: &Options,
     libraries: impl Iterator<Item = &'f SurveyedFile>,
-) -> Result<Vec<(&'static InputFile, Needs)>> {
+) -> Result<Vec<(&'static InputFile, DynamicInfo<'static>)>> {
     let state = InputState { lends_dependencies: true, ..InputState::default() };
     let inputs =
         libraries.map(|file| Input { source: InputSource::Path(file.input.into()), state }).collect();
     let found = locate(&Options { inputs, default_script: None, ..options.clone() }, &|_| None)?;
-    Ok(found.files.into_iter().filter_map(|file| Some((file, Needs::of(file)?))).collect())
+    Ok(found.files.into_iter().filter_map(|file| Some((file, dynamic_info(file)?))).collect())
 }
 
 impl Survey {

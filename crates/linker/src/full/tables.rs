@@ -20,7 +20,6 @@ use crate::stages::synthetic::{ProgramInfo, dynamic_section, eh_frame_hdr, notes
 use rayon::prelude::*;
 use relink_diagnostic::Result;
 use relink_elf::arch::PltStyle;
-use relink_elf::{ADDRESS_SIZE, SYMBOL_SIZE};
 
 pub struct Tables {
     /// The names with GOT slots and with PLT entries, in order.
@@ -98,7 +97,10 @@ impl Tables {
         let mut got =
             Got::new(config.mode, bases, self.got.iter().map(|&symbol_id| resolved_symbols[symbol_id]));
         if config.has_reserves {
-            got.slots.splice(..0, [0; got::SCRATCH_SLOTS as usize * ADDRESS_SIZE as usize]);
+            got.slots.splice(
+                ..0,
+                vec![0; got::SCRATCH_SLOTS as usize * config.arch.encoding().address_size() as usize],
+            );
         }
         got
     }
@@ -110,7 +112,8 @@ impl Tables {
         resolved_symbols: &IdSlice<SymbolId, ResolvedSymbol>,
         file_layouts: &[FileLayout],
     ) -> Vec<(SyntheticSection, u64)> {
-        let got = self.render_got(config, &BaseAddresses::default(), resolved_symbols);
+        let encoding = config.arch.encoding();
+        let got = self.render_got(config, &BaseAddresses::before_layout(encoding), resolved_symbols);
         let size = |bytes: &Vec<u8>| bytes.len() as u64;
         let mut own_sizes: Vec<_> = self
             .fixed
@@ -122,7 +125,7 @@ impl Tables {
         own_sizes.extend(plt::sizes(config, self.plt_style, self.plt.len()));
         if config.mode.is_dynamic {
             own_sizes.extend([
-                (SyntheticSection::Dynsym, self.dynamic.symbols_size()),
+                (SyntheticSection::Dynsym, self.dynamic.symbols_size(encoding)),
                 (
                     SyntheticSection::Dynamic,
                     dynamic_section::size(config, self.dynamic.summary.string_tags.len()),
@@ -147,8 +150,8 @@ impl Tables {
             let globals: u64 =
                 file_layouts.iter().map(|file_layout| u64::from(file_layout.global_count)).sum();
             own_sizes.extend([
-                (SyntheticSection::LocalSymbols, SYMBOL_SIZE),
-                (SyntheticSection::GlobalSymbols, globals * SYMBOL_SIZE),
+                (SyntheticSection::LocalSymbols, encoding.symbol_size()),
+                (SyntheticSection::GlobalSymbols, globals * encoding.symbol_size()),
                 (SyntheticSection::Strtab, 1),
             ]);
         }

@@ -17,11 +17,10 @@ use crate::stages::emit::render::{ObjectWriter, Rendering};
 use crate::stages::emit::sink::Sink;
 use crate::stages::layout::fillers;
 use crate::stages::synthetic::eh_frame_hdr::{self, FdeEntry};
-use crate::stages::synthetic::symbol_table::global_entry;
+use crate::stages::synthetic::symbol_table;
 use crate::stages::synthetic::{headers, notes};
 use rayon::prelude::*;
 use relink_diagnostic::{Diagnostic, Result};
-use relink_elf::SYMBOL_SIZE;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -162,14 +161,11 @@ fn render_file(
     };
     writer.render(|symbol_id| analysis.resolved_symbols[symbol_id], sink, rendering);
     if !rendering.globals.is_empty() {
-        let part = SyntheticSection::GlobalSymbols.part();
-        let bytes = sink.at(part, layout.part_extent(part).start + first_global * SYMBOL_SIZE);
+        let (part, encoding) = (SyntheticSection::GlobalSymbols.part(), config.arch.encoding());
+        let bytes = sink.at(part, layout.part_extent(part).start + first_global * encoding.symbol_size());
         for &(symbol_id, name_offset) in &rendering.globals {
-            bytes.extend_from_slice(&global_entry(
-                layout,
-                &analysis.resolved_symbols[symbol_id],
-                name_offset,
-            ));
+            let resolved = &analysis.resolved_symbols[symbol_id];
+            encoding.push(&symbol_table::entry(resolved, name_offset, &layout.bases), bytes);
         }
     }
     results.diagnostics.extend(relocations::failures(config, file.object, &rendering.failures));

@@ -5,10 +5,10 @@
 
 use super::InputFile;
 use crate::options::{Options, OutputKind};
-use object::read::elf::{Dyn as _, FileHeader as _, SectionHeader as _};
 use relink_diagnostic::Report;
+use relink_elf as elf;
 use relink_elf::arch::Arch;
-use relink_elf::{self as elf, LE};
+use relink_elf::reader::{DynamicInfo, File};
 use relink_script::Glob;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -29,59 +29,32 @@ pub fn is_system_library(options: &Options, path: &Path) -> bool {
     path.is_some_and(|path| ["lib", "lib64", "usr/lib", "usr/lib64"].iter().any(|top| path.starts_with(top)))
 }
 
-/// What a library's dynamic section says of its place among others.
-#[derive(Default)]
-pub struct Needs {
-    pub soname: Option<&'static [u8]>,
-    pub libraries: Vec<&'static [u8]>,
-    run_path: &'static [u8],
+/// `None` for a file that could not be linked against.
+pub fn dynamic_info(library: &InputFile) -> Option<DynamicInfo<'static>> {
+    let file = File::parse(library.bytes().ok()?).ok()?;
+    file.dynamic_info(file.section_of_type(elf::SHT_DYNAMIC)?).ok().filter(|info| !info.is_program)
 }
 
-impl Needs {
-    /// `None` for a file that could not be linked against.
-    pub fn of(file: &InputFile) -> Option<Self> {
-        let bytes = file.bytes().ok()?;
-        let headers = elf::FileHeader::parse(bytes).ok()?.section_headers(LE, bytes).ok()?;
-        let (entries, table) = headers.iter().find_map(|header| header.dynamic(LE, bytes).ok()?)?;
-        let strings = headers.get(table.0)?.data(LE, bytes).ok()?;
-        let mut needs = Self::default();
-        for entry in entries {
-            let text = || elf::string_at(strings, entry.d_val(LE) as u32);
-            match entry.tag32(LE) {
-                Some(elf::DT_NULL) => break,
-                Some(elf::DT_SONAME) => needs.soname = Some(text()),
-                Some(elf::DT_NEEDED) => needs.libraries.push(text()),
-                Some(elf::DT_RUNPATH) => needs.run_path = text(),
-                Some(elf::DT_RPATH) if needs.run_path.is_empty() => needs.run_path = text(),
-                Some(elf::DT_FLAGS_1) if entry.d_val(LE) & u64::from(elf::DF_1_PIE) != 0 => return None,
-                _ => {}
-            }
+/// Where to look for what `library` needs, in GNU ld's order, before the default folders.
+pub fn folders(
+    options: &Options,
+    arch: Option<Arch>,
+    library: &Path,
+    run_path: &[u8],
+) -> impl Iterator<Item = PathBuf> {
+    let rpaths = &options.settings.rpaths;
+    let mut folders = options.rpath_links.clone();
+    folders.extend(rpaths.iter().flat_map(|list| split(options, list.as_bytes(), options.output_path())));
+    // The environment's folders hold the host's libraries, which are of no use to a cross link.
+    if options.sysroot.is_none() && arch.is_none_or(|arch| Some(arch) == Arch::host()) {
+        let variables = folders.is_empty().then_some("LD_RUN_PATH").into_iter().chain(["LD_LIBRARY_PATH"]);
+        for list in variables.filter_map(std::env::var_os) {
+            folders.extend(split(options, list.as_bytes(), library));
         }
-        Some(needs)
     }
-
-    /// Where to look for what `library` needs, in GNU ld's order, before the default folders.
-    pub fn folders(
-        &self,
-        options: &Options,
-        arch: Option<Arch>,
-        library: &Path,
-    ) -> impl Iterator<Item = PathBuf> {
-        let rpaths = &options.settings.rpaths;
-        let mut folders = options.rpath_links.clone();
-        folders.extend(rpaths.iter().flat_map(|list| split(options, list.as_bytes(), options.output_path())));
-        // The environment describes this machine.
-        if options.sysroot.is_none() && arch.is_none_or(|arch| Some(arch) == Arch::host()) {
-            let variables =
-                folders.is_empty().then_some("LD_RUN_PATH").into_iter().chain(["LD_LIBRARY_PATH"]);
-            for list in variables.filter_map(std::env::var_os) {
-                folders.extend(split(options, list.as_bytes(), library));
-            }
-        }
-        folders.extend(split(options, self.run_path, library));
-        let configured = || configured_folders(options, Path::new("/etc/ld.so.conf"), 0);
-        folders.into_iter().chain(std::iter::once_with(configured).flatten())
-    }
+    folders.extend(split(options, run_path, library));
+    let configured = || configured_folders(options, Path::new("/etc/ld.so.conf"), 0);
+    folders.into_iter().chain(std::iter::once_with(configured).flatten())
 }
 
 /// The folders of a run-time search path that belongs to `owner`.

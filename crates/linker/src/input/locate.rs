@@ -2,7 +2,7 @@
 //! and thin archives that name further files.
 
 use super::cpu::choose_arch;
-use super::dependencies::{self, Needs};
+use super::dependencies::{self, dynamic_info};
 use super::{Format, InputFile, Stamp, archive, machine_of, read_text, synthetic_object};
 use crate::options::{InputSource, InputState, Options, under_sysroot};
 use foldhash::{HashMap, HashMapExt, HashSet};
@@ -244,7 +244,7 @@ impl Locator<'_> {
         let is_followed = |file: &InputFile| file.format == Format::Shared && is_chosen(file);
         let followed = self.files.iter().filter(|file| is_followed(file));
         let mut pending: VecDeque<_> =
-            followed.filter_map(|file| Some((file.path.clone(), Needs::of(file)?))).collect();
+            followed.filter_map(|file| Some((file.path.clone(), dynamic_info(file)?))).collect();
         if pending.is_empty() {
             return;
         }
@@ -255,7 +255,7 @@ impl Locator<'_> {
 
         let state = InputState { as_needed: true, ..state };
         while let Some((user, needs)) = pending.pop_front() {
-            for &name in needs.libraries.iter().filter(|name| known.insert(name.to_vec())) {
+            for &name in needs.needed.iter().filter(|name| known.insert(name.to_vec())) {
                 let open = |folder: PathBuf| {
                     let file = self.probe(folder.join(OsStr::from_bytes(name)), state, true).ok()?;
                     (file.format == Format::Shared).then_some(file)
@@ -264,11 +264,13 @@ impl Locator<'_> {
                 let found = if name.contains(&b'/') {
                     open(PathBuf::new())
                 } else {
-                    needs.folders(options, self.arch, &user).chain(self.folders()).find_map(open)
+                    dependencies::folders(options, self.arch, &user, needs.run_path)
+                        .chain(self.folders())
+                        .find_map(open)
                 };
                 let is_new = |file: &InputFile| !self.positions.contains_key(&file.stamp.identity());
                 let Some(file) = found.filter(is_new) else { continue };
-                let Some(further) = Needs::of(&file) else { continue };
+                let Some(further) = dynamic_info(&file) else { continue };
                 pending.extend(is_followed(&file).then(|| (file.path.clone(), further)));
                 self.positions.insert(file.stamp.identity(), self.files.len());
                 self.files.push(file);

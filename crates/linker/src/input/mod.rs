@@ -10,7 +10,7 @@ pub mod synthetic_object;
 use crate::options::InputState;
 use bytemuck::{Pod, Zeroable};
 use relink_diagnostic::{Error, Result};
-use relink_elf::{self as elf, LE};
+use relink_elf::{self as elf, LE, reader};
 use relink_sys::mapping::View;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -212,9 +212,8 @@ impl Source {
     }
 
     pub fn has_section(&self, name: &[u8]) -> bool {
-        use ::object::read::elf::FileHeader;
-        let sections = elf::FileHeader::parse(self.bytes).and_then(|header| header.sections(LE, self.bytes));
-        sections.is_ok_and(|sections| sections.section_by_name(LE, name).is_some())
+        let file = reader::File::parse(self.bytes).unwrap_or_default();
+        file.headers.iter().any(|header| file.name_of(header) == name)
     }
 
     /// Whether it is loaded only if something needs it.
@@ -242,5 +241,5 @@ impl fmt::Display for Source {
 
 #[cold]
 pub fn damaged(cause: impl std::fmt::Display) -> String {
-    format!("damaged ELF file: {cause}")
+    reader::Error::damaged(cause).into()
 }

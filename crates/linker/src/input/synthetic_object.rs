@@ -1,9 +1,10 @@
 //! ELF objects made in memory for inputs that are not objects, so that the usual rules apply to them.
 
-use super::{InputFile, damaged};
-use object::read::elf::{FileHeader as _, Sym as _};
+use super::InputFile;
+use object::read::elf::Sym as _;
 use relink_diagnostic::{Error, Result};
 use relink_elf::arch::Arch;
+use relink_elf::reader::{self, File, checked_name};
 use relink_elf::{self as elf, LE, StringTable};
 use std::os::unix::ffi::OsStrExt;
 
@@ -39,25 +40,25 @@ pub fn of_symbols(arch: Arch, input: &InputFile) -> Result<&'static [u8]> {
         return Err(Error::in_file(&input.path, format!("not an ELF file for {}", arch.name())));
     }
     let read = || {
-        let sections = elf::FileHeader::parse(bytes)?.sections(LE, bytes)?;
-        let mut table = sections.symbols(LE, bytes, elf::SHT_SYMTAB)?;
-        if table.is_empty() {
-            table = sections.symbols(LE, bytes, elf::SHT_DYNSYM)?;
+        let file = File::parse(bytes)?;
+        let mut table = file.symbols_of_type(elf::SHT_SYMTAB)?;
+        if table.symbols.is_empty() {
+            table = file.symbols_of_type(elf::SHT_DYNSYM)?;
         }
         let mut strings = StringTable::default();
         let mut symbols = vec![elf::Symbol::default()];
         let has_address = |symbol: &&elf::Symbol| {
             !symbol.is_undefined(LE) && !symbol.is_common(LE) && symbol.st_type() != elf::STT_TLS
         };
-        for symbol in table.iter().filter(|symbol| !symbol.is_local()).filter(has_address) {
+        for symbol in table.symbols.iter().filter(|symbol| !symbol.is_local()).filter(has_address) {
             let mut symbol = *symbol;
-            symbol.st_name.set(LE, strings.add(table.symbol_name(LE, &symbol)?));
+            symbol.st_name.set(LE, strings.add(checked_name(table.names, symbol.st_name)?));
             symbol.st_shndx.set(LE, elf::SHN_ABS);
             symbols.push(symbol);
         }
         Ok(object(arch, &symbols, strings, None))
     };
-    read().map_err(|cause: object::Error| Error::in_file(&input.path, damaged(cause)))
+    read().map_err(|cause: reader::Error| Error::in_file(&input.path, cause))
 }
 
 /// All of `symbols` but the first, which is null, are global.

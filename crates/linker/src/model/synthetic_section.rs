@@ -2,10 +2,11 @@
 
 use super::attributes::SectionAttributes;
 use crate::base::id::{Id, PartId};
+use relink_elf::encoding::Encoding;
 use relink_elf::*;
 
 macro_rules! tables {
-    ($($(#[$meta:meta])* $table:ident $name:literal, $kind:expr, $flags:expr, $alignment:expr, $entry_size:expr;)*) => {
+    ($encoding:ident, $word:ident; $($(#[$meta:meta])* $table:ident $name:literal, $kind:expr, $flags:expr, $alignment:expr, $entry_size:expr;)*) => {
         /// Tables that share a section name follow each other in this order.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum SyntheticSection { $($(#[$meta])* $table,)* }
@@ -18,7 +19,8 @@ macro_rules! tables {
                 match self { $(Self::$table => $name,)* }
             }
 
-            pub fn attributes(self) -> SectionAttributes {
+            pub fn attributes(self, $encoding: Encoding) -> SectionAttributes {
+                let $word = $encoding.address_size();
                 match self {
                     $(Self::$table => SectionAttributes { kind: $kind, flags: u64::from($flags), alignment: $alignment, entry_size: $entry_size },)*
                 }
@@ -31,31 +33,32 @@ const READ: u32 = SHF_ALLOC;
 const WRITE: u32 = SHF_ALLOC | SHF_WRITE;
 
 tables! {
+    encoding, word;
     Interp ".interp", SHT_PROGBITS, READ, 1, 0;
-    Properties ".note.gnu.property", SHT_NOTE, READ, 8, 0;
+    Properties ".note.gnu.property", SHT_NOTE, READ, word, 0;
     BuildId ".note.gnu.build-id", SHT_NOTE, READ, 4, 0;
     Package ".note.package", SHT_NOTE, READ, 4, 0;
-    Hash ".hash", SHT_HASH, READ, 8, 4;
-    GnuHash ".gnu.hash", SHT_GNU_HASH, READ, 8, 0;
-    Dynsym ".dynsym", SHT_DYNSYM, READ, 8, SYMBOL_SIZE;
+    Hash ".hash", SHT_HASH, READ, word, 4;
+    GnuHash ".gnu.hash", SHT_GNU_HASH, READ, word, 0;
+    Dynsym ".dynsym", SHT_DYNSYM, READ, word, encoding.symbol_size();
     Dynstr ".dynstr", SHT_STRTAB, READ, 1, 0;
     Versym ".gnu.version", SHT_GNU_VERSYM, READ, 2, 2;
-    Verdef ".gnu.version_d", SHT_GNU_VERDEF, READ, 8, 0;
-    Verneed ".gnu.version_r", SHT_GNU_VERNEED, READ, 8, 0;
+    Verdef ".gnu.version_d", SHT_GNU_VERDEF, READ, word, 0;
+    Verneed ".gnu.version_r", SHT_GNU_VERNEED, READ, word, 0;
     /// Relative relocations come first, where the dynamic linker has a fast loop for them.
-    RelaDynRelative ".rela.dyn", SHT_RELA, READ, 8, RELOCATION_SIZE;
-    RelaDynSymbol ".rela.dyn", SHT_RELA, READ, 8, RELOCATION_SIZE;
-    RelaPlt ".rela.plt", SHT_RELA, READ, 8, RELOCATION_SIZE;
-    Relr ".relr.dyn", SHT_RELR, READ, 8, 8;
+    RelaDynRelative ".rela.dyn", SHT_RELA, READ, word, encoding.relocation_size();
+    RelaDynSymbol ".rela.dyn", SHT_RELA, READ, word, encoding.relocation_size();
+    RelaPlt ".rela.plt", SHT_RELA, READ, word, encoding.relocation_size();
+    Relr ".relr.dyn", SHT_RELR, READ, word, word;
     Plt ".plt", SHT_PROGBITS, READ | SHF_EXECINSTR, 16, 0;
     EhFrameHdr ".eh_frame_hdr", SHT_PROGBITS, READ, 4, 0;
-    EhFrame ".eh_frame", SHT_PROGBITS, READ, 8, 0;
-    Dynamic ".dynamic", SHT_DYNAMIC, WRITE, 8, 16;
-    Got ".got", SHT_PROGBITS, WRITE, 8, 8;
-    GotPlt ".got.plt", SHT_PROGBITS, WRITE, 8, 8;
+    EhFrame ".eh_frame", SHT_PROGBITS, READ, word, 0;
+    Dynamic ".dynamic", SHT_DYNAMIC, WRITE, word, encoding.size_of::<DynamicEntry>();
+    Got ".got", SHT_PROGBITS, WRITE, word, word;
+    GotPlt ".got.plt", SHT_PROGBITS, WRITE, word, word;
     Comment ".comment", SHT_PROGBITS, SHF_MERGE | SHF_STRINGS, 1, 1;
-    LocalSymbols ".symtab", SHT_SYMTAB, 0u32, 8, SYMBOL_SIZE;
-    GlobalSymbols ".symtab", SHT_SYMTAB, 0u32, 8, SYMBOL_SIZE;
+    LocalSymbols ".symtab", SHT_SYMTAB, 0u32, word, encoding.symbol_size();
+    GlobalSymbols ".symtab", SHT_SYMTAB, 0u32, word, encoding.symbol_size();
     Strtab ".strtab", SHT_STRTAB, 0u32, 1, 0;
     Shstrtab ".shstrtab", SHT_STRTAB, 0u32, 1, 0;
 }

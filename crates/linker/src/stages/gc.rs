@@ -12,6 +12,7 @@ use crate::model::object::{AHEAD, Object};
 use crate::model::properties::ObjectProperties;
 use crate::model::symbol::{Needs, SymbolFlags};
 use crate::model::symbol_ref::{RefInfo, SymbolKind};
+use relink_elf::encoding::Encoding;
 use relink_elf::{self as elf, Relocation};
 use relink_sys::processor::prefetch;
 use std::collections::VecDeque;
@@ -60,10 +61,10 @@ pub struct MarkContext<'a> {
 impl Object {
     /// A loaded section, as its relocations see it.
     #[inline]
-    pub fn relocated(&self, section: SectionIndex) -> RelocatedBytes {
+    pub fn relocated(&self, section: SectionIndex, encoding: Encoding) -> RelocatedBytes {
         let relocations = self.relocations(section);
         let access = if self.has_flag(section, elf::SHF_WRITE) { Access::Writable } else { Access::ReadOnly };
-        let is_aligned = self.headers[section].sh_addralign.get(elf::LE) >= elf::ADDRESS_SIZE
+        let is_aligned = self.headers[section].sh_addralign.get(elf::LE) >= encoding.address_size()
             && !(access == Access::Writable && self.is_old_style_array(section));
         RelocatedBytes { code: self.contents(section), relocations, start: 0, access, is_aligned }
     }
@@ -201,7 +202,7 @@ impl Liveness {
             let Some((index, parent)) = self.pending.pop_front() else { break };
             let section = object.sections[index];
             if section.kind == SectionKind::Allocated && section.has_relocations() {
-                self.scan(context, index, &object.relocated(index), parent);
+                self.scan(context, index, &object.relocated(index, context.config.arch.encoding()), parent);
             }
             let mut frame = section.last_frame;
             while let Some(record) = object.frames.records.get((frame as usize).wrapping_sub(1)) {
@@ -270,7 +271,7 @@ impl Liveness {
             },
         );
         if !relr.is_empty() {
-            relr::encode(&mut relr, |_| self.relr_words += 1);
+            relr::encode(context.config.arch.encoding(), &mut relr, |_| self.relr_words += 1);
         }
     }
 

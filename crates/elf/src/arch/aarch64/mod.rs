@@ -12,6 +12,7 @@ pub use stubs::{STUBS, dynamic_tags, plt_style, write_plt_entry, write_plt_heade
 
 use super::settings::CpuSettings;
 use super::{Abi, DynamicRelocations, Reference};
+use crate::encoding::Encoding;
 use crate::properties::{Combination, GnuProperties};
 use crate::records::*;
 use relink_diagnostic::{Diagnostic, Report};
@@ -22,6 +23,7 @@ pub const ABI: &Abi = &Abi {
     name: "AArch64",
     triple_name: "aarch64",
     machine: EM_AARCH64,
+    encoding: Encoding::WIDE,
     emulations: &["aarch64linux", "aarch64elf"],
     output_format: "elf64-littleaarch64",
     output_arch: "aarch64",
@@ -55,7 +57,7 @@ pub const ABI: &Abi = &Abi {
 
 /// The thread pointer is at a control block of two words, which the executable's block follows.
 pub fn thread_pointer(start: u64, _size: u64, alignment: u64) -> u64 {
-    start.wrapping_sub(alignment.max(2 * ADDRESS_SIZE))
+    start.wrapping_sub(alignment.max(2 * ABI.encoding.address_size()))
 }
 
 pub fn property_combination(property: u32) -> Option<Combination> {

@@ -1,12 +1,12 @@
 //! The code that the linker writes: PLT entries, thunks and landing pads.
 
 use super::fields::fill;
-use super::{NOP, has_landing_pads};
+use super::{ABI, NOP, has_landing_pads};
 use crate::arch::expr::{Field, Overflow, page};
 use crate::arch::settings::CpuSettings;
 use crate::arch::{PltEntry, PltStyle, Stubs};
 use crate::properties::GnuProperties;
-use crate::records::{ADDRESS_SIZE, read_word};
+use crate::records::read_word;
 
 const DT_AARCH64_BTI_PLT: u32 = 0x7000_0001;
 const DT_AARCH64_PAC_PLT: u32 = 0x7000_0003;
@@ -96,7 +96,7 @@ pub fn write_plt_header(style: PltStyle, address: u64, slots: u64, out: &mut Vec
         push(out, &[BTI_C]);
     }
     push(out, &[0xa9bf_7bf0]); // stp x16, x30, [sp, -16]!
-    push_load(out, address, slots + 2 * ADDRESS_SIZE);
+    push_load(out, address, slots + 2 * ABI.encoding.address_size());
     push(out, &[BR_X17]);
     pad(out, style.header_size);
 }

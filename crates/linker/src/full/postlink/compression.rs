@@ -6,6 +6,7 @@ use crate::options::{Compression, Settings};
 use flate2::{Compress, FlushCompress};
 use object::{U32, U64};
 use rayon::prelude::*;
+use relink_elf::encoding::Encoding;
 use relink_elf::{self as elf, LE};
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -97,7 +98,7 @@ pub fn compress(settings: &Settings, image: &mut Image) -> io::Result<()> {
     let mut moved = Vec::new();
     for section in sections().filter(|&section| extent(section).0 >= start) {
         let own = std::iter::from_fn(|| shards.next_if(|shard| shard.section == section));
-        let parts = frame(settings.compress_debug_sections, &image.headers[section], own);
+        let parts = frame(image.encoding, settings.compress_debug_sections, &image.headers[section], own);
         let is_smaller = parts.iter().map(|part| part.len() as u64).sum::<u64>() < extent(section).1;
         moved.push((section, is_smaller && is_debug(&section), parts));
     }
@@ -109,7 +110,7 @@ pub fn compress(settings: &Settings, image: &mut Image) -> io::Result<()> {
         if is_packed {
             let header = &mut image.headers[section];
             header.sh_flags.set(LE, header.sh_flags.get(LE) | u64::from(elf::SHF_COMPRESSED));
-            header.sh_addralign.set(LE, 8);
+            header.sh_addralign.set(LE, image.encoding.address_size());
         }
         image.replace(section, &parts)?;
     }
@@ -118,6 +119,7 @@ pub fn compress(settings: &Settings, image: &mut Image) -> io::Result<()> {
 
 /// A compressed section's contents.
 fn frame(
+    encoding: Encoding,
     format: Compression,
     plain: &elf::SectionHeader,
     shards: impl Iterator<Item = Shard>,
@@ -129,7 +131,7 @@ fn frame(
         ch_size: U64::new(LE, plain.sh_size.get(LE)),
         ch_addralign: U64::new(LE, plain.sh_addralign.get(LE)),
     };
-    let mut parts = vec![elf::bytes_of(&header).to_vec()];
+    let mut parts = vec![encoding.encode_one(&header).into_owned()];
     let mut checksum = 1;
     for shard in shards {
         checksum = adler32_combine(checksum, shard.checksum, shard.size);

@@ -12,7 +12,7 @@ use crate::stages::layout::Layout;
 use crate::stages::layout::listing::Entry;
 use crate::stages::layout::listing::for_each_entry;
 use rayon::prelude::*;
-use relink_elf::{self as elf, LE, SYMBOL_SIZE};
+use relink_elf::{self as elf, LE};
 use std::io;
 
 pub fn are_needed(layout: &Layout) -> bool {
@@ -30,7 +30,8 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
     let (locals, globals): (Vec<_>, Vec<_>) =
         link.file_layouts.par_indexes().map(|object_index| sections_of(config, link, object_index)).unzip();
     // `--emit-relocs` has put a symbol for each section after the null one.
-    let added = (image.headers[table.header as usize].sh_size.get(LE) - table.size) / SYMBOL_SIZE;
+    let added =
+        (image.headers[table.header as usize].sh_size.get(LE) - table.size) / image.encoding.symbol_size();
     let sections = (0..=added as u32).chain(locals.into_iter().chain(globals).flatten());
     let words =
         sections.map(|section| if elf::short_index(section) == elf::SHN_XINDEX { section } else { 0 });

@@ -8,6 +8,8 @@ use crate::options::BuildId;
 use crate::stages::synthetic::{headers, notes};
 use object::read::elf::FileHeader as _;
 use rayon::prelude::*;
+use relink_elf::encoding::Encoding;
+use relink_elf::reader;
 use relink_elf::{self as elf, LE, SectionHeader, StringTable};
 use relink_sys::mapping::View;
 use std::fs::File;
@@ -20,6 +22,7 @@ pub struct Image<'a> {
     /// The file as it was. Only what has not been replaced may be read.
     /// While it is mapped, the file counts as open for writing and cannot be run.
     view: View,
+    pub encoding: Encoding,
     front: elf::FileHeader,
     pub headers: Vec<SectionHeader>,
     names: StringTable,
@@ -33,11 +36,12 @@ pub struct Image<'a> {
 impl<'a> Image<'a> {
     pub fn read(config: &LinkConfig, file: &'a File) -> io::Result<Self> {
         let view = View::new(file, file.metadata()?.len() as usize)?;
-        let front = *elf::FileHeader::parse(&*view).map_err(io::Error::other)?;
+        let front = *reader::file_header(&view).map_err(io::Error::other)?;
         let mut image = Self {
             file,
+            encoding: config.arch.encoding(),
             front,
-            headers: front.section_headers(LE, &*view).map_err(io::Error::other)?.to_vec(),
+            headers: reader::File::parse(&view).map_err(io::Error::other)?.headers.to_vec(),
             names: StringTable::default(),
             names_index: front.shstrndx(LE, &*view).map_err(io::Error::other)? as usize,
             end: front.e_shoff.get(LE),
@@ -58,7 +62,8 @@ impl<'a> Image<'a> {
 
     /// Of a section that is still where it was.
     pub fn contents(&self, section: usize) -> &[u8] {
-        object::read::elf::SectionHeader::data(&self.headers[section], LE, &*self.view).unwrap_or_default()
+        let file = reader::File { bytes: &self.view, ..reader::File::default() };
+        file.try_bytes_of(&self.headers[section]).unwrap_or_default()
     }
 
     /// Adds the header of an empty section, and returns its index.
@@ -106,12 +111,12 @@ impl<'a> Image<'a> {
             let names = std::mem::take(&mut self.names.0);
             self.replace(self.names_index, &[names])?;
         }
-        let start = self.end.next_multiple_of(8);
+        let start = self.end.next_multiple_of(self.encoding.address_size());
         headers::point_to_sections(&mut self.front, &mut self.headers, start, self.names_index as u32);
-        let table = object::bytes_of_slice(&self.headers);
+        let table = self.encoding.encode(&self.headers);
         self.write(self.end, &[0; 8][..(start - self.end) as usize])?;
-        self.write(start, table)?;
-        self.write(0, elf::bytes_of(&self.front))?;
+        self.write(start, &table)?;
+        self.write(0, &self.encoding.encode_one(&self.front))?;
         if let (Some(note), Some(sum)) = (id_note, &self.digest) {
             let offset = self.headers[note].sh_offset.get(LE);
             let mut old = vec![0; self.headers[note].sh_size.get(LE) as usize];

@@ -12,6 +12,7 @@ use crate::base::parallel::in_order;
 use crate::full::link::Link;
 use crate::model::object::sections::SectionKind;
 use crate::model::object::{Object, SymbolSection};
+use crate::stages::layout::offset_map::OffsetMap;
 use foldhash::HashMap;
 use gimli::Reader as _;
 use gimli::constants::*;
@@ -102,7 +103,7 @@ pub fn tables(link: &Link) -> Result<HashMap<u64, Vec<Set>>> {
                         let SymbolSection::Section(symbol_section) = object.symbol_section(index) else {
                             return None;
                         };
-                        Some(section_addresses.section(symbol_section)?.wrapping_add(value))
+                        Some(OffsetMap::whole(section_addresses.section(symbol_section)?).address(value))
                     });
                     set.skip(2 + 2 * width).map_err(damaged)?;
                     sets.extend(unit.map(|unit| (unit, (set.slice(), width))));

@@ -2,7 +2,7 @@
 //! move code after the link. They keep their types, even where the instruction was relaxed.
 
 use super::image::Image;
-use crate::base::id::{ObjectIndex, SectionIndex, SymbolId, SymbolIndex, SymbolRefIndex};
+use crate::base::id::{ObjectIndex, SymbolId, SymbolIndex, SymbolRefIndex};
 use crate::base::id_vec::IdVec;
 use crate::config::LinkConfig;
 use crate::full::link::Link;
@@ -13,8 +13,9 @@ use crate::stages::emit::render::ObjectWriter;
 use crate::stages::layout::chunks::{Chunk, ObjectView};
 use crate::stages::layout::listing::Entry;
 use crate::stages::layout::listing::for_each_entry;
+use crate::stages::layout::offset_map::OffsetMap;
 use rayon::prelude::*;
-use relink_elf::{self as elf, LE, RELOCATION_SIZE, Relocation, SYMBOL_SIZE};
+use relink_elf::{self as elf, LE, Relocation};
 use std::io;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -36,6 +37,7 @@ struct Indexes {
 }
 
 pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result<()> {
+    let encoding = image.encoding;
     let layout = &link.layout;
     let Some(table) = layout.section_of(SyntheticSection::LocalSymbols.part()).map(|section| section.header)
     else {
@@ -49,7 +51,7 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
             move |chunks| {
                 let mut count = 0;
                 chunks.iter().for_each(|chunk| {
-                    for_each_table(link.view(object_index), chunk, |_, table, _| count += table.len())
+                    for_each_table(link.view(object_index), chunk, |table, _| count += table.len())
                 });
                 let header = layout
                     .section_of(chunks[0].part)
@@ -59,7 +61,7 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
                     object_index,
                     chunks,
                     header,
-                    size: count as u64 * RELOCATION_SIZE,
+                    size: count as u64 * encoding.relocation_size(),
                     file_offset: 0,
                 })
             },
@@ -72,7 +74,7 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
         let name = [b".rela", image.name(runs[0].header as usize)].concat();
         let attributes = SectionAttributes {
             flags: elf::SHF_INFO_LINK.into(),
-            ..SyntheticSection::RelaDynSymbol.attributes()
+            ..SyntheticSection::RelaDynSymbol.attributes(encoding)
         };
         let section = image.add(&name, attributes, table, runs[0].header);
         let mut end = image.reserve(section, runs.iter().map(|run| run.size).sum())?;
@@ -106,7 +108,7 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
                 let mut address = resolved
                     .flags
                     .contains(SymbolFlags::PLACED)
-                    .then(|| resolved.address.wrapping_add(addend))?;
+                    .then(|| OffsetMap::whole(resolved.address).address(addend))?;
                 let mut section = resolved.section;
                 if resolved.flags.contains(SymbolFlags::MERGED) {
                     let merged = resolved.size as usize;
@@ -122,21 +124,11 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
             };
             runs.iter().try_for_each(|run| {
                 out.clear();
-                let is_array = matches!(
-                    image.headers[run.header as usize].sh_type.get(LE),
-                    elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY
-                );
                 for chunk in run.chunks {
-                    let start = layout.address(chunk.part, chunk.offset);
-                    for_each_table(file, chunk, |section, relocations, shift| {
-                        let is_reversed = is_array && file.object.is_old_style_array(section);
+                    let offsets = chunk.offset_map(layout, file.object);
+                    for_each_table(file, chunk, |relocations, shift| {
                         out.extend(relocations.iter().map(|relocation| {
-                            let offset = relocation.r_offset.get(LE).wrapping_add(shift);
-                            let place = start.wrapping_add(if is_reversed {
-                                chunk.size.saturating_sub(offset + 8)
-                            } else {
-                                offset
-                            });
+                            let place = offsets.address(relocation.r_offset.get(LE).wrapping_add(shift));
                             match refer(SymbolIndex::of(relocation), relocation.r_addend.get(LE) as u64) {
                                 Some((symbol, addend)) => {
                                     elf::relocation(place, relocation.r_type(LE, false), symbol, addend)
@@ -146,22 +138,22 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
                         }));
                     });
                 }
-                image.write(run.file_offset, object::bytes_of_slice(out))
+                image.write(run.file_offset, &encoding.encode(out))
             })
         },
     )
 }
 
-/// Calls `visit` with an input section, some of its relocations, and what turns their offsets into
+/// Calls `visit` with some relocations, and what turns their offsets into
 /// offsets in the chunk.
-fn for_each_table(file: ObjectView, chunk: &Chunk, mut visit: impl FnMut(SectionIndex, &[Relocation], u64)) {
+fn for_each_table(file: ObjectView, chunk: &Chunk, mut visit: impl FnMut(&[Relocation], u64)) {
     let object = file.object;
     if let Some(section) = chunk.plain_section() {
-        visit(section, object.relocations(section), 0);
+        visit(object.relocations(section), 0);
     } else if chunk.part == SyntheticSection::EhFrame.part() {
         let mut offset: u64 = 0;
         for (_, record) in object.live_frames(&file.liveness.live) {
-            visit(record.source, object.frame(record).1, offset.wrapping_sub(record.bytes.start.into()));
+            visit(object.frame(record).1, offset.wrapping_sub(record.bytes.start.into()));
             offset += record.bytes.len() as u64;
         }
     }
@@ -169,24 +161,30 @@ fn for_each_table(file: ObjectView, chunk: &Chunk, mut visit: impl FnMut(Section
 
 /// Gives each section before `.symtab` a symbol whose index is its own.
 fn add_section_symbols(image: &mut Image, table: usize) -> io::Result<()> {
+    let encoding = image.encoding;
     let header = image.headers[table];
-    let mut old = vec![0; (header.sh_size.get(LE) - SYMBOL_SIZE) as usize];
-    std::os::unix::fs::FileExt::read_exact_at(image.file, &mut old, header.sh_offset.get(LE) + SYMBOL_SIZE)?;
+    let mut old = vec![0; (header.sh_size.get(LE) - encoding.symbol_size()) as usize];
+    std::os::unix::fs::FileExt::read_exact_at(
+        image.file,
+        &mut old,
+        header.sh_offset.get(LE) + encoding.symbol_size(),
+    )?;
     let info = elf::symbol_info(elf::STB_LOCAL, elf::STT_SECTION);
     let symbols = (1..table).map(|index| {
         elf::symbol(0, info, 0, elf::short_index(index as u32), image.headers[index].sh_addr.get(LE), 0)
     });
     let symbols: Vec<_> = [elf::Symbol::default()].into_iter().chain(symbols).collect();
     image.headers[table].sh_info.set(LE, header.sh_info.get(LE) + table as u32 - 1);
-    image.replace(table, &[object::bytes_of_slice(&symbols).to_vec(), old])
+    image.replace(table, &[encoding.encode(&symbols).into_owned(), old])
 }
 
 impl Indexes {
     /// Counts as the writer of `.symtab` does, after `shift` symbols of sections.
     fn new(config: &LinkConfig, link: &Link, shift: u32) -> Self {
+        let encoding = config.arch.encoding();
         let globals: IdVec<SymbolId, AtomicU32> =
             bytemuck::zeroed_vec(link.analysis.resolved_symbols.len()).into();
-        let index_at = |offset: u64| (offset / SYMBOL_SIZE) as u32 + shift;
+        let index_at = |offset: u64| (offset / encoding.symbol_size()) as u32 + shift;
         let mut end = index_at(link.layout.part_extent(SyntheticSection::GlobalSymbols.part()).start);
         let first_globals: Vec<u32> =
             link.file_layouts.iter().map(|file_layout| (end, end += file_layout.global_count).0).collect();

@@ -12,6 +12,7 @@ use relink_elf::{self as elf, LE, Relocation};
 
 impl Joined<'_> {
     pub(super) fn render_relocations(&self, member: &Member, out: &mut Vec<u8>) -> Result<()> {
+        let encoding = self.config.arch.encoding();
         let object_index = member.file;
         let object = &self.analysis.resolution.objects[object_index];
         let renumbered = &self.symbols.renumbered[object_index];
@@ -19,8 +20,8 @@ impl Joined<'_> {
         let mut copy = |section: SectionIndex, relocations: &[Relocation], shift: u64| {
             let size = object.extent(section).0;
             let start = out.len();
-            out.extend_from_slice(object::bytes_of_slice(relocations));
-            for relocation in elf::records_mut::<Relocation>(&mut out[start..]) {
+            out.extend_from_slice(&encoding.encode(relocations));
+            encoding.edit(&mut out[start..], |relocation: &mut Relocation| {
                 let mut fail = |error| failures.push(FailedReloc { section, relocation: *relocation, error });
                 let (offset, kind) = (relocation.r_offset.get(LE), relocation.r_type(LE, false));
                 let place = offset.wrapping_add(shift);
@@ -42,7 +43,7 @@ impl Joined<'_> {
                     }
                     None => fail(RelocError::Damaged),
                 }
-            }
+            });
         };
         if let Source::Section(section) = member.source {
             copy(section, object.relocations(section), member.offset);

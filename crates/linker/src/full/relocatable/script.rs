@@ -234,7 +234,7 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn size_of_headers(&self) -> u64 {
-        size_of::<elf::FileHeader>() as u64
+        self.config.arch.encoding().size_of::<elf::FileHeader>()
     }
 
     fn max_page_size(&self) -> u64 {

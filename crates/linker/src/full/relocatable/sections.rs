@@ -188,7 +188,8 @@ fn applicants(config: &LinkConfig, analysis: &Analysis, file: ObjectIndex) -> Ve
     let part_of = |name: &'static str, attributes: SectionAttributes| {
         Some(config.parts.destination(name.as_bytes(), attributes.flags, Some(&object.source))?.part)
     };
-    let mut frames = Member::new(file, Source::EhFrame, SyntheticSection::EhFrame.attributes(), 0);
+    let mut frames =
+        Member::new(file, Source::EhFrame, SyntheticSection::EhFrame.attributes(config.arch.encoding()), 0);
     for (_, record) in object.live_frames(live) {
         frames.size += record.bytes.len() as u64;
         frames.relocation_count += record.relocations.len() as u32;
@@ -254,13 +255,16 @@ impl<'a> Sections<'a> {
     /// The sections that the linker makes itself.
     fn notes(&mut self, config: &LinkConfig, properties: &ObjectProperties) -> Vec<Applicant> {
         let tables = notes::fixed_tables(config, properties).into_iter();
-        let tables = tables.filter(|(table, _)| table.attributes().kind == elf::SHT_NOTE);
+        let tables =
+            tables.filter(|(table, _)| table.attributes(config.arch.encoding()).kind == elf::SHT_NOTE);
         let stack = config.settings.executable_stack.map(|_| {
             let attributes =
                 SectionAttributes { kind: elf::SHT_PROGBITS, flags: 0, alignment: 1, entry_size: 0 };
             (STACK_NOTE, attributes, Vec::new())
         });
-        let all = tables.map(|(table, bytes)| (table.section_name(), table.attributes(), bytes)).chain(stack);
+        let all = tables
+            .map(|(table, bytes)| (table.section_name(), table.attributes(config.arch.encoding()), bytes))
+            .chain(stack);
         let apply = |(name, attributes, bytes): (&'static str, SectionAttributes, Vec<u8>)| {
             let part = config.parts.destination(name.as_bytes(), attributes.flags, None)?.part;
             let member = Member::new(

@@ -13,7 +13,7 @@ use crate::stages::layout::listing;
 use crate::stages::synthetic::{headers, notes};
 use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
-use relink_elf::{self as elf, LE, RELOCATION_SIZE, SYMBOL_SIZE, SectionHeader};
+use relink_elf::{self as elf, LE, SectionHeader};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
@@ -73,7 +73,7 @@ impl Joined<'_> {
         let cannot_write = |cause| output::cannot_write(self.config.options.output_path(), cause);
         let (plan, front) = self.plan()?;
         output::allocate(file, 0, plan.end)
-            .and_then(|()| file.write_all_at(elf::bytes_of(&front), 0))
+            .and_then(|()| file.write_all_at(&self.config.arch.encoding().encode_one(&front), 0))
             .map_err(cannot_write)?;
         let is_hashed = matches!(self.config.settings.build_id, BuildId::Hash(_));
         let batches: Vec<_> = plan.spans.chunk_by(|a, b| a.0 / BATCH_SIZE == b.0 / BATCH_SIZE).collect();
@@ -108,13 +108,14 @@ impl Joined<'_> {
     }
 
     fn plan(&self) -> Result<(Plan, elf::FileHeader)> {
+        let encoding = self.config.arch.encoding();
         let Self { sections, symbols, .. } = self;
         let table = sections.header_count;
         let table_count = 3 + usize::from(table > elf::SHN_LORESERVE.into());
         let mut plan = Plan {
             spans: Vec::with_capacity(2 * sections.members.len() + sections.outputs.len()),
             headers: vec![elf::null_section_header(); table as usize + table_count],
-            end: size_of::<elf::FileHeader>() as u64,
+            end: encoding.size_of::<elf::FileHeader>(),
         };
         let outputs = || sections.outputs.enumerated().filter(|(_, output)| !output.is_dropped);
         // Debug sections are last, where compressing them moves nothing else.
@@ -124,13 +125,14 @@ impl Joined<'_> {
             .for_each(|(_, output)| self.plan_contents(output, &mut plan));
         for (_, output) in outputs().filter(|(_, output)| output.relocation_count > 0) {
             let flags = output.attributes.flags & u64::from(elf::SHF_GROUP) | u64::from(elf::SHF_INFO_LINK);
-            let attributes = SectionAttributes { flags, ..SyntheticSection::RelaDynSymbol.attributes() };
-            let size = output.relocation_count * RELOCATION_SIZE;
+            let attributes =
+                SectionAttributes { flags, ..SyntheticSection::RelaDynSymbol.attributes(encoding) };
+            let size = output.relocation_count * encoding.relocation_size();
             let mut offset = plan.add_section(output.header + 1, attributes, size, (table, output.header));
             for index in output.members.clone().filter(|&index| sections.members[index].relocation_count > 0)
             {
                 plan.spans.push((offset, Span::Relocations(index as u32)));
-                offset += u64::from(sections.members[index].relocation_count) * RELOCATION_SIZE;
+                offset += u64::from(sections.members[index].relocation_count) * encoding.relocation_size();
             }
         }
 
@@ -143,17 +145,21 @@ impl Joined<'_> {
         let count = u64::from(symbols.count);
         let start = plan.add_section(
             table,
-            SyntheticSection::LocalSymbols.attributes(),
-            count * SYMBOL_SIZE,
+            SyntheticSection::LocalSymbols.attributes(encoding),
+            count * encoding.symbol_size(),
             (table + 1, symbols.first_global),
         );
         plan.spans.extend(
-            listed
-                .iter()
-                .map(|&(who, first, _)| (start + u64::from(first) * SYMBOL_SIZE, Span::Symbols(who))),
+            listed.iter().map(|&(who, first, _)| {
+                (start + u64::from(first) * encoding.symbol_size(), Span::Symbols(who))
+            }),
         );
-        let start =
-            plan.add_section(table + 1, SyntheticSection::Strtab.attributes(), symbols.names_size, (0, 0));
+        let start = plan.add_section(
+            table + 1,
+            SyntheticSection::Strtab.attributes(encoding),
+            symbols.names_size,
+            (0, 0),
+        );
         plan.spans.extend(listed.iter().map(|&(who, _, names)| (start + names, Span::Strtab(who))));
         if table_count > 3 {
             let attributes =
@@ -183,7 +189,7 @@ impl Joined<'_> {
             names.push((output.header, size));
             size += output.name.len() as u64 + 1;
         }
-        plan.add_section(table + 2, SyntheticSection::Shstrtab.attributes(), size, (0, 0));
+        plan.add_section(table + 2, SyntheticSection::Shstrtab.attributes(encoding), size, (0, 0));
         outputs()
             .filter(|(_, output)| is_debug(output))
             .for_each(|(_, output)| self.plan_contents(output, &mut plan));
@@ -200,8 +206,8 @@ impl Joined<'_> {
             return Err(too_large());
         }
 
-        let start = plan.end.next_multiple_of(8);
-        let offset_of = |index: usize| start + (index * size_of::<SectionHeader>()) as u64;
+        let start = plan.end.next_multiple_of(encoding.address_size());
+        let offset_of = |index: usize| start + index as u64 * encoding.size_of::<SectionHeader>();
         let firsts = (0..plan.headers.len()).step_by(HEADERS_PER_SPAN);
         plan.spans.extend(firsts.map(|first| (offset_of(first), Span::Headers(first as u32))));
         plan.end = offset_of(plan.headers.len());
@@ -232,6 +238,7 @@ impl Joined<'_> {
     }
 
     fn render(&self, plan: &Plan, span: Span, out: &mut Vec<u8>) -> Result<()> {
+        let encoding = self.config.arch.encoding();
         let mut add_name = |name: &[u8]| {
             out.extend_from_slice(name);
             out.push(0);
@@ -245,7 +252,7 @@ impl Joined<'_> {
                 if let Some(section) = section {
                     symbol.st_shndx.set(LE, elf::short_index(section));
                 }
-                out.extend_from_slice(elf::bytes_of(&symbol));
+                encoding.push(&symbol, out);
             }),
             Span::ExtendedIndexes(listed) => self.for_each_entry(listed, |(_, section)| {
                 let extended = section.filter(|&section| elf::short_index(section) == elf::SHN_XINDEX);
@@ -261,7 +268,7 @@ impl Joined<'_> {
             Span::TableNames => TABLE_NAMES.into_iter().for_each(add_name),
             Span::Headers(first) => {
                 let rest = &plan.headers[first as usize..];
-                out.extend_from_slice(object::bytes_of_slice(&rest[..rest.len().min(HEADERS_PER_SPAN)]));
+                out.extend_from_slice(&encoding.encode(&rest[..rest.len().min(HEADERS_PER_SPAN)]));
             }
         }
         Ok(())

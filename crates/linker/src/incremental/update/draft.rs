@@ -9,7 +9,6 @@ use crate::incremental::state::space::FreeSpace;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::fillers::Filler;
 use crate::stages::layout::{Layout, PartExtent};
-use relink_elf::SYMBOL_SIZE;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -77,7 +76,11 @@ impl<'a> Draft<'a> {
         self.heaps.entry(part).or_insert_with(|| {
             let extent = root.layout.part_extent(part);
             let holes = root.holes.get(&part).map_or(&[][..], |&holes| store.slice(holes));
-            let margin = if part == SyntheticSection::LocalSymbols.part() { SYMBOL_SIZE } else { 0 };
+            let margin = if part == SyntheticSection::LocalSymbols.part() {
+                db.config.arch.encoding().symbol_size()
+            } else {
+                0
+            };
             let min_hole = Filler::of(&root.layout, part).min_size();
             let space = FreeSpace::new(holes, extent.end - margin, extent.limit - margin, min_hole);
             Heap { extent, space, margin, old_holes: holes.to_vec(), freed: Vec::new() }

@@ -17,13 +17,14 @@ use crate::stages::synthetic::dynamic_symbols::{self, DynamicSymbol, DynamicTabl
 use crate::stages::synthetic::got::Got;
 use crate::stages::synthetic::{ProgramInfo, dynamic_section, headers, plt};
 use foldhash::HashMap;
-use relink_elf::{self as elf, ADDRESS_SIZE, LE, SYMBOL_SIZE};
+use relink_elf::{self as elf, LE};
 
 pub fn write_entries(
     db: &mut Database,
     draft: &mut Draft,
     renewed: Option<DynamicTables>,
 ) -> Result<(), FullLinkReason> {
+    let encoding = db.config.arch.encoding();
     let is_renumbered = renewed.is_some();
     if let Some(tables) = renewed {
         let symbols =
@@ -42,7 +43,7 @@ pub fn write_entries(
             let got = Got::new(db.config.mode, &layout.bases, std::iter::once(new));
             let slots = layout
                 .table_offset(SyntheticSection::Got)
-                .map(|table| table + u64::from(new.got) * ADDRESS_SIZE);
+                .map(|table| table + u64::from(new.got) * encoding.address_size());
             slots.inspect(|&offset| draft.patch.write_field(offset, &got.slots));
             let relocations = if got.relative.is_empty() { got.other } else { got.relative };
             let offset = layout.file_offset(
@@ -56,11 +57,12 @@ pub fn write_entries(
         if let Some(table) =
             layout.table_offset(SyntheticSection::Dynsym).filter(|_| new.dynamic != 0 && !is_renumbered)
         {
-            let offset = table + u64::from(new.dynamic) * SYMBOL_SIZE;
+            let offset = table + u64::from(new.dynamic) * encoding.symbol_size();
             let name_offset = elf::read_word(draft.image, offset as usize).unwrap_or(0);
-            draft
-                .patch
-                .write_field(offset, elf::bytes_of(&dynamic_symbols::entry(layout, &new, name_offset)));
+            draft.patch.write_field(
+                offset,
+                &encoding.encode_one(&dynamic_symbols::entry(layout, &new, name_offset)),
+            );
         }
     }
     if is_plt_changed {
@@ -133,7 +135,7 @@ pub fn renew_symbols(
     }
     renumber_relocations(db, draft, &old);
 
-    db.resize(SyntheticSection::Dynsym.part(), tables.symbols_size())?;
+    db.resize(SyntheticSection::Dynsym.part(), tables.symbols_size(db.config.arch.encoding()))?;
     for (table, bytes) in std::mem::take(&mut tables.tables) {
         draft.write_whole(db, table, bytes)?;
     }
@@ -153,12 +155,12 @@ fn renumber_relocations(db: &Database, draft: &mut Draft, old_symbols: &[Dynamic
     // Whatever else is written to the table lies wholly inside this.
     let extent = layout.part_extent(SyntheticSection::RelaDynSymbol.part());
     let mut bytes = draft.image[offset as usize..][..(extent.limit - extent.start) as usize].to_vec();
-    for relocation in elf::records_mut::<elf::Relocation>(&mut bytes) {
+    db.config.arch.encoding().edit(&mut bytes, |relocation: &mut elf::Relocation| {
         if let Some(symbol) = old_symbols.get((relocation.r_sym(LE, false) as usize).wrapping_sub(1)) {
             let index = db.state.symbol(symbol.symbol_id).resolved.dynamic;
             relocation.set_r_info(LE, false, index, relocation.r_type(LE, false));
         }
-    }
+    });
     draft.patch.write_beneath(offset, bytes);
 }
 

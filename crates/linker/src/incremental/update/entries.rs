@@ -13,7 +13,6 @@ use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::chunks::copied_symbols;
 use crate::stages::synthetic::got::Got;
 use crate::stages::synthetic::plt;
-use relink_elf::ADDRESS_SIZE;
 
 /// This is the last step that can add files to the worklist.
 pub fn run(
@@ -123,6 +122,7 @@ fn assign_plt_entries(db: &mut Database, worklist: &mut Worklist) -> Result<(), 
 }
 
 fn assign_got_slots(db: &mut Database, draft: &mut Draft) -> Result<(), FullLinkReason> {
+    let slot_size = db.config.arch.encoding().address_size();
     let part = SyntheticSection::Got.part();
     let start = db.state.root.layout.part_extent(part).start;
     let mut changed = db.changed_symbols();
@@ -130,13 +130,13 @@ fn assign_got_slots(db: &mut Database, draft: &mut Draft) -> Result<(), FullLink
         old.resolved.needs.got_slots() != db.state.symbol(*symbol_id).resolved.needs.got_slots()
     });
     for (_, old) in changed.iter().filter(|(_, old)| old.resolved.needs.got_slots() > 0) {
-        let first = start + u64::from(old.resolved.got) * ADDRESS_SIZE;
-        draft.free(db, part, first..first + u64::from(old.resolved.needs.got_slots()) * ADDRESS_SIZE);
+        let first = start + u64::from(old.resolved.got) * slot_size;
+        draft.free(db, part, first..first + u64::from(old.resolved.needs.got_slots()) * slot_size);
     }
     for (symbol_id, _) in changed {
-        let size = u64::from(db.state.symbol(symbol_id).resolved.needs.got_slots()) * ADDRESS_SIZE;
-        let offset = if size == 0 { start } else { draft.allocate(db, part, size, ADDRESS_SIZE)? };
-        db.change_symbol(symbol_id, |record| record.resolved.got = ((offset - start) / ADDRESS_SIZE) as u32);
+        let size = u64::from(db.state.symbol(symbol_id).resolved.needs.got_slots()) * slot_size;
+        let offset = if size == 0 { start } else { draft.allocate(db, part, size, slot_size)? };
+        db.change_symbol(symbol_id, |record| record.resolved.got = ((offset - start) / slot_size) as u32);
     }
     Ok(())
 }
@@ -153,7 +153,7 @@ fn assign_got_relocations(db: &mut Database, draft: &mut Draft) -> Result<(), Fu
         }
     }
     for (symbol_id, (table, size)) in requests {
-        let offset = draft.allocate(db, table.part(), size, ADDRESS_SIZE)?;
+        let offset = draft.allocate(db, table.part(), size, db.config.arch.encoding().address_size())?;
         db.change_symbol(symbol_id, |record| record.got_relocations = offset as u32);
     }
     Ok(())

@@ -255,7 +255,11 @@ impl Placer<'_, '_> {
 
         for (index, old) in olds.into_iter().enumerate() {
             let chunk = placed.file_layout.chunks[index];
-            self.admit(chunk.part, chunk.attributes(opened.view(&placed.strings)), chunk.size)?;
+            self.admit(
+                chunk.part,
+                chunk.attributes(opened.view(&placed.strings), self.db.config.arch.encoding()),
+                chunk.size,
+            )?;
             let layout = &self.db.state.root.layout;
             let place = layout.part_extent(chunk.part);
             let stays = |old: &ChunkRecord| {

@@ -59,7 +59,7 @@ pub fn run(db: &mut Database, draft: &mut Draft) -> bool {
     {
         let Some(section) = layout.section_of(table.part()) else { continue };
         let mut bytes = draft.image[section.offset as usize..][..section.capacity as usize].to_vec();
-        for symbol in elf::records_mut::<elf::Symbol>(&mut bytes) {
+        db.config.arch.encoding().edit(&mut bytes, |symbol: &mut elf::Symbol| {
             if let index @ 1..elf::SHN_LORESERVE = symbol.st_shndx.get(LE) {
                 let is_thread_local = symbol.st_type() == elf::STT_TLS;
                 let origin = if is_thread_local { layout.bases.tls_start } else { 0 };
@@ -68,7 +68,7 @@ pub fn run(db: &mut Database, draft: &mut Draft) -> bool {
                     .st_shndx
                     .set(LE, renumber(&old, &layout, index.into(), address, is_thread_local) as u16);
             }
-        }
+        });
         draft.patch.write_beneath(section.offset, bytes);
     }
     true

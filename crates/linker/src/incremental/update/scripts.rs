@@ -17,7 +17,7 @@ use crate::stages::layout::chunks::FileLayout;
 use crate::stages::layout::replay::{Replay, ReplayError};
 use crate::stages::synthetic::symbol_table;
 use foldhash::HashMap;
-use relink_elf::{self as elf, LE, SYMBOL_SIZE};
+use relink_elf::{self as elf, LE};
 
 /// Runs the scripts over `layout`, with the symbols of `state`.
 pub fn replay(
@@ -108,15 +108,16 @@ pub fn locate_linker_symbols(db: &mut Database, worklist: &Worklist, draft: &mut
 
 /// A hidden symbol is listed last among the local symbols of the file that won it.
 fn patch_local_symbol(db: &Database, draft: &mut Draft, symbol_id: SymbolId, name: &[u8]) -> Option<()> {
+    let encoding = db.config.arch.encoding();
     let image = draft.image;
     let (layout, record) = (&db.state.root.layout, db.state.symbol(symbol_id));
     let chunks = db.state.store.slice(db.state.file(record.winner).chunks);
     let chunk = chunks.iter().find(|chunk| chunk.part == SyntheticSection::LocalSymbols.part())?;
     let start = layout.file_offset(chunk.part, chunk.offset.into())?;
     let strtab = &image[layout.table_offset(SyntheticSection::Strtab)? as usize..];
-    let symbols: &[elf::Symbol] = elf::records(&image[start as usize..][..chunk.size as usize]);
+    let symbols = encoding.decode::<elf::Symbol>(&image[start as usize..][..chunk.size as usize]);
     let index = symbols.iter().rposition(|symbol| elf::string_at(strtab, symbol.st_name.get(LE)) == name)?;
     let entry = symbol_table::entry(&record.resolved, symbols[index].st_name.get(LE), &layout.bases);
-    draft.patch.write_field(start + index as u64 * SYMBOL_SIZE, elf::bytes_of(&entry));
+    draft.patch.write_field(start + index as u64 * encoding.symbol_size(), &encoding.encode_one(&entry));
     Some(())
 }

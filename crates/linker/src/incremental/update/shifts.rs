@@ -7,7 +7,7 @@ use super::worklist::Worklist;
 use crate::base::id::{FileId, PartId};
 use crate::incremental::state::records::ChunkRecord;
 use crate::model::synthetic_section::SyntheticSection;
-use relink_elf::{self as elf, LE, RELOCATION_SIZE};
+use relink_elf::{self as elf, LE};
 use std::ops::Range;
 
 /// A section that holds only pointers, and that nothing refers to.
@@ -25,6 +25,7 @@ pub fn run(db: &mut Database, worklist: &Worklist, draft: &mut Draft, mut shifts
 }
 
 fn shift_file(db: &mut Database, draft: &mut Draft, shifts: &[Shift]) {
+    let encoding = db.config.arch.encoding();
     let image = draft.image;
     let (layout, store, stored) = (&db.state.root.layout, &db.state.store, db.state.file(shifts[0].file));
     let (mut chunks, mut fixups) = (store.slice(stored.chunks).to_vec(), store.slice(stored.fixups).to_vec());
@@ -46,10 +47,13 @@ fn shift_file(db: &mut Database, draft: &mut Draft, shifts: &[Shift]) {
     };
     for chunk in chunks.iter().filter(is_relocations) {
         let start = in_file(chunk.part, chunk.offset.into());
-        let relocations: &[elf::Relocation] = elf::records(&image[start as usize..][..chunk.size as usize]);
+        let relocations = encoding.decode::<elf::Relocation>(&image[start as usize..][..chunk.size as usize]);
         for (relocation, index) in relocations.iter().zip(0..) {
             if let Some(address) = shifted(relocation.r_offset.get(LE), &|part| layout.address(part, 0)) {
-                draft.patch.write_field(start + index * RELOCATION_SIZE, &address.to_le_bytes());
+                draft.patch.write_field(
+                    start + index * encoding.relocation_size(),
+                    &address.to_le_bytes()[..encoding.address_size() as usize],
+                );
             }
         }
     }

@@ -8,9 +8,9 @@ use super::worklist::Worklist;
 use crate::base::id::SymbolId;
 use crate::incremental::reason::FullLinkReason;
 use crate::model::synthetic_section::SyntheticSection;
-use crate::stages::synthetic::symbol_table::global_entry;
+use crate::stages::synthetic::symbol_table;
 use foldhash::HashMap;
-use relink_elf::{self as elf, SYMBOL_SIZE};
+use relink_elf as elf;
 
 /// `listed` has the rendered files' global symbols, each with its offset in `.strtab`.
 pub fn run(
@@ -20,10 +20,11 @@ pub fn run(
     draft: &mut Draft,
     listed: &[(SymbolId, u32)],
 ) -> Result<(), FullLinkReason> {
+    let encoding = db.config.arch.encoding();
     let Some(table) = db.state.root.layout.table_offset(SyntheticSection::GlobalSymbols) else {
         return Ok(());
     };
-    let offset_of = |slot: u32| table + u64::from(slot - 1) * SYMBOL_SIZE;
+    let offset_of = |slot: u32| table + u64::from(slot - 1) * encoding.symbol_size();
     let mut name_offsets: HashMap<SymbolId, u32> = listed.iter().copied().collect();
     let mut vacated = Vec::new();
     for file in worklist.replaced() {
@@ -78,15 +79,22 @@ pub fn run(
     }
 
     let count = db.state.root.globals.length;
-    db.resize(SyntheticSection::GlobalSymbols.part(), u64::from(count) * SYMBOL_SIZE)?;
+    db.resize(SyntheticSection::GlobalSymbols.part(), u64::from(count) * encoding.symbol_size())?;
     if count < old_count {
-        draft.patch.write(offset_of(count + 1), vec![0; (old_count - count) as usize * SYMBOL_SIZE as usize]);
+        draft.patch.write(
+            offset_of(count + 1),
+            vec![0; (old_count - count) as usize * encoding.symbol_size() as usize],
+        );
     }
     for (symbol_id, name_offset) in name_offsets {
         let record = db.state.symbol(symbol_id);
         draft.patch.write_field(
             offset_of(record.symbol_slot),
-            &global_entry(&db.state.root.layout, &record.resolved, name_offset),
+            &encoding.encode_one(&symbol_table::entry(
+                &record.resolved,
+                name_offset,
+                &db.state.root.layout.bases,
+            )),
         );
     }
     Ok(())

@@ -13,10 +13,9 @@ use crate::stages::merge::StringCell;
 use crate::stages::synthetic::dynamic_symbols::{DynamicSymbol, DynamicTables};
 use crate::stages::synthetic::eh_frame_hdr::{self, FdeEntry, HEADER_SIZE};
 use crate::stages::synthetic::got::Got;
-use crate::stages::synthetic::symbol_table::global_entry;
+use crate::stages::synthetic::symbol_table;
 use crate::stages::synthetic::{ProgramInfo, dynamic_section, headers, plt};
 use relink_diagnostic::{Error, Result};
-use relink_elf::{ADDRESS_SIZE, SYMBOL_SIZE};
 
 impl Verifier<'_> {
     pub(super) fn compare_files(
@@ -26,6 +25,7 @@ impl Verifier<'_> {
         addresses_by_file: &[SectionAddresses],
         cells: &[StringCell],
     ) -> Result<()> {
+        let encoding = self.config.arch.encoding();
         let (config, layout, state) = (self.config, self.layout, self.state);
         let mut rendering = Rendering::default();
         let mut global_count = 0;
@@ -62,11 +62,15 @@ impl Verifier<'_> {
                 );
                 let offset = layout
                     .table_offset(SyntheticSection::GlobalSymbols)
-                    .map(|table| table + u64::from(slot - 1) * SYMBOL_SIZE);
+                    .map(|table| table + u64::from(slot - 1) * encoding.symbol_size());
                 self.expect(
                     "a global symbol",
                     offset,
-                    &global_entry(layout, &self.resolved_symbols[symbol_id], name_offset),
+                    &encoding.encode_one(&symbol_table::entry(
+                        &self.resolved_symbols[symbol_id],
+                        name_offset,
+                        &layout.bases,
+                    )),
                 )?;
             }
             global_count += rendering.globals.len() as u64;
@@ -87,7 +91,7 @@ impl Verifier<'_> {
             }
         }
         ensure!(
-            global_count * SYMBOL_SIZE == layout.table_size(SyntheticSection::GlobalSymbols),
+            global_count * encoding.symbol_size() == layout.table_size(SyntheticSection::GlobalSymbols),
             ".symtab has stale global symbols"
         );
 
@@ -103,6 +107,7 @@ impl Verifier<'_> {
     }
 
     pub(super) fn compare_tables(&self) -> Result<()> {
+        let encoding = self.config.arch.encoding();
         let (config, layout, fresh) = (self.config, self.layout, self.fresh);
         for (resolved, &symbol_id) in self
             .resolved_symbols
@@ -113,7 +118,7 @@ impl Verifier<'_> {
             let got = Got::new(config.mode, &layout.bases, std::iter::once(*resolved));
             let slots = layout
                 .table_offset(SyntheticSection::Got)
-                .map(|table| table + u64::from(resolved.got) * ADDRESS_SIZE);
+                .map(|table| table + u64::from(resolved.got) * encoding.address_size());
             self.expect("a GOT slot", slots, &got.slots)?;
             let relocations = layout.file_offset(
                 SyntheticSection::RelaDynSymbol.part(),

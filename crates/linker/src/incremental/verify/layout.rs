@@ -15,7 +15,6 @@ use crate::stages::layout::fillers::{self, Filler};
 use crate::stages::layout::reserve::Policy;
 use crate::stages::synthetic::got::{Got, SCRATCH_SLOTS};
 use relink_diagnostic::{Error, Result};
-use relink_elf::{ADDRESS_SIZE, SYMBOL_SIZE};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -73,6 +72,7 @@ impl Verifier<'_> {
 
     /// Chunks, GOT slots and holes do not overlap, and holes hold fillers.
     pub(super) fn compare_parts(&self, file_layouts: &[FileLayout]) -> Result<()> {
+        let encoding = self.config.arch.encoding();
         let (layout, root) = (self.layout, &self.state.root);
         let mut used: BTreeMap<PartId, Vec<Range<u64>>> = BTreeMap::new();
         let mut add = |part: PartId, start: u64, size: u64| {
@@ -82,13 +82,14 @@ impl Verifier<'_> {
             add(chunk.part, chunk.offset, layout.part_extent(chunk.part).reserve.extent(chunk.size));
         }
         let slot = |index: u32| {
-            layout.part_extent(SyntheticSection::Got.part()).start + u64::from(index) * ADDRESS_SIZE
+            layout.part_extent(SyntheticSection::Got.part()).start
+                + u64::from(index) * encoding.address_size()
         };
-        add(SyntheticSection::Got.part(), slot(0), u64::from(SCRATCH_SLOTS) * ADDRESS_SIZE);
+        add(SyntheticSection::Got.part(), slot(0), u64::from(SCRATCH_SLOTS) * encoding.address_size());
         add(
             SyntheticSection::LocalSymbols.part(),
             layout.part_extent(SyntheticSection::LocalSymbols.part()).used().start,
-            layout.table_size(SyntheticSection::LocalSymbols).min(SYMBOL_SIZE),
+            layout.table_size(SyntheticSection::LocalSymbols).min(encoding.symbol_size()),
         );
         for (resolved, &symbol_id) in self
             .resolved_symbols
@@ -99,7 +100,7 @@ impl Verifier<'_> {
             add(
                 SyntheticSection::Got.part(),
                 slot(resolved.got),
-                u64::from(resolved.needs.got_slots()) * ADDRESS_SIZE,
+                u64::from(resolved.needs.got_slots()) * encoding.address_size(),
             );
             let (table, size) = Got::relocations_of(self.config.mode, resolved);
             add(table.part(), self.state.symbol(symbol_id).got_relocations.into(), size);

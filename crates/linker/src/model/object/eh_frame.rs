@@ -1,4 +1,8 @@
-//! An object's unwind records. Each FDE describes one function, and lives and dies with it.
+//! An object's unwind records, from `.eh_frame`.
+//!
+//! To throw an exception or print a backtrace, the runtime must undo each function's frame. An FDE says how for one
+//! function, and points to a CIE, which holds what many FDEs have in common. The section is taken apart into these
+//! records, so that an FDE is kept only if its function is.
 
 use super::{Object, SymbolSection};
 use crate::base::id::{SectionIndex, SymbolIndex};
@@ -41,7 +45,7 @@ impl Object {
         let bytes = self.contents(source);
         let relocations = self.relocations(source);
         if !relocations.is_sorted_by_key(|relocation| relocation.r_offset.get(LE)) {
-            // `ld -r` can leave them so.
+            // `ld -r` can leave them out of order.
             let mut sorted = relocations.to_vec();
             sorted.sort_by_key(|relocation| relocation.r_offset.get(LE));
             self.replace_contents(
@@ -126,7 +130,7 @@ impl Object {
         (&self.contents(source)[widen(&record.bytes)], &self.relocations(source)[widen(&record.relocations)])
     }
 
-    /// The records to write: each live FDE, and before it its CIE. The flag marks the CIEs in use.
+    /// The records to write: the FDEs of `live` sections, and the CIEs that those use.
     pub fn live_frames<'a>(
         &'a self,
         live: &'a IdSlice<SectionIndex, bool>,

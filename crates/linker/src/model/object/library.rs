@@ -1,4 +1,8 @@
 //! Shared libraries: what they define, under which versions, and what they need.
+//!
+//! A library can keep old definitions of a symbol for old programs, each under a version: `f@V1`. One
+//! version, written `f@@V2`, is the default, which a new link's plain `f` binds to. So that symbol can be
+//! found under two names.
 
 use super::{AHEAD, Object, SYMBOL_REFS_PER_TASK, SymbolRef};
 use crate::base::id::{Id, SymbolIndex, SymbolRefIndex};
@@ -9,8 +13,9 @@ use crate::model::list_markers;
 use crate::model::symbol_ref::{RefInfo, SymbolKind};
 use bytemuck::Zeroable;
 use foldhash::HashSet;
-use object::read::elf::{Dyn as _, FileHeader as _, SectionHeader as _};
+use object::read::elf::SectionHeader as _;
 use rayon::prelude::*;
+use relink_elf::reader::{File, file_header};
 use relink_elf::{self as elf, LE};
 use std::collections::BTreeSet;
 use std::hash::Hash;
@@ -23,16 +28,16 @@ pub struct Library {
     pub dependencies: Vec<&'static [u8]>,
     /// The link-time lists that it has entries of.
     pub held_lists: Vec<Vec<u8>>,
-    /// The mentions from this one on are second names, with the version, of symbols that came before.
+    /// The `SymbolRef`s from this one on are the second names, `NAME@VERSION`, of symbols with a default version.
     pub first_alias: SymbolRefIndex,
     versions: &'static IdSlice<SymbolIndex, elf::Versym<LE>>,
     version_names: Vec<&'static [u8]>,
 }
 
-/// Which of a library's mentions are of interest. It is given each one's index too.
+/// Which of a library's `SymbolRef`s are of interest. It is given each one's index too.
 pub type Choice<'a> = &'a dyn Fn(SymbolRefIndex, &SymbolRef) -> bool;
 
-/// Whether a library's mention only offers something, and asks for nothing.
+/// Whether a library's `SymbolRef` is a definition, so that leaving it out loses no reference.
 pub fn is_export(symbol_ref: &SymbolRef) -> bool {
     matches!(
         symbol_ref.ref_info.kind(),
@@ -40,29 +45,23 @@ pub fn is_export(symbol_ref: &SymbolRef) -> bool {
     )
 }
 
-/// About how many names a library mentions.
+/// About how many `SymbolRef`s a library has.
 pub fn expected_names(bytes: &[u8]) -> usize {
-    let headers = elf::FileHeader::parse(bytes).and_then(|header| header.section_headers(LE, bytes));
-    let count = |header: &elf::SectionHeader| match header.sh_type.get(LE) {
-        elf::SHT_DYNSYM => header.data(LE, bytes).map_or(0, |table| table.len() / elf::SYMBOL_SIZE as usize),
-        _ => 0,
-    };
-    let headers = headers.unwrap_or_default();
-    let has_versions = headers.iter().any(|header| header.sh_type.get(LE) == elf::SHT_GNU_VERDEF);
-    headers.iter().map(count).max().unwrap_or(0) * (1 + usize::from(has_versions))
+    let file = File::parse(bytes).unwrap_or_default();
+    let count = file.symbols_of_type(elf::SHT_DYNSYM).map_or(0, |table| table.symbols.len());
+    count * (1 + usize::from(file.section_of_type(elf::SHT_GNU_VERDEF).is_some()))
 }
 
 /// A hash of all that a link reads of a library, which is a small part of it. `None` if it is damaged.
 pub fn interface_hash(bytes: &[u8]) -> Option<u128> {
-    let file = elf::FileHeader::parse(bytes).ok()?;
+    let (front, file) = (file_header(bytes).ok()?, File::parse(bytes).ok()?);
     let lists = relink_catalog::uses(bytes).ok()?;
     let mut hasher = Xxh3::with_seed(bulk_seed());
-    (&bytes[..size_of_val(&file.e_ident)], file.e_machine.get(LE), file.e_shstrndx.get(LE)).hash(&mut hasher);
+    (&bytes[..size_of_val(&front.e_ident)], front.e_machine.get(LE), file.section_names).hash(&mut hasher);
     lists.hash(&mut hasher);
-    let headers = file.section_headers(LE, bytes).ok()?;
-    let contents = |header: &elf::SectionHeader| Some(bulk_hash(header.data(LE, bytes).ok()?, bulk_seed()));
-    let mut string_tables = BTreeSet::from([file.shstrndx(LE, bytes).ok()?]);
-    for header in headers {
+    let contents = |header: &elf::SectionHeader| Some(bulk_hash(file.try_bytes_of(header)?, bulk_seed()));
+    let mut string_tables = BTreeSet::new();
+    for header in file.headers {
         let (kind, link) = (header.sh_type(LE), header.sh_link(LE));
         (header.sh_name(LE), kind, header.sh_flags(LE), header.sh_addralign(LE), link).hash(&mut hasher);
         if matches!(kind, elf::SHT_DYNSYM | elf::SHT_GNU_VERSYM | elf::SHT_GNU_VERDEF | elf::SHT_DYNAMIC) {
@@ -71,7 +70,7 @@ pub fn interface_hash(bytes: &[u8]) -> Option<u128> {
         }
     }
     for table in string_tables {
-        contents(headers.get(table as usize)?)?.hash(&mut hasher);
+        contents(file.headers.get(table as usize)?)?.hash(&mut hasher);
     }
     Some(hasher.digest128())
 }
@@ -117,12 +116,20 @@ impl Object {
         if self.headers.is_empty() {
             return Err("a shared library without section headers cannot be linked against".into());
         }
-        for header in self.headers {
+        let file = self.file();
+        for header in file.headers {
             match header.sh_type.get(LE) {
                 elf::SHT_DYNSYM => self.read_symbol_table(header)?,
-                elf::SHT_GNU_VERSYM => library.versions = IdSlice::new(elf::records(self.bytes_of(header)?)),
-                elf::SHT_GNU_VERDEF => library.version_names = self.version_names(header)?,
-                elf::SHT_DYNAMIC => self.read_dynamic(header, &mut library)?,
+                elf::SHT_GNU_VERSYM => library.versions = IdSlice::new(file.records_of(header)?),
+                elf::SHT_GNU_VERDEF => library.version_names = file.version_names(header)?,
+                elf::SHT_DYNAMIC => {
+                    let dynamic = file.dynamic_info(header)?;
+                    if dynamic.is_program {
+                        return Err("it is a program, and cannot be linked against".into());
+                    }
+                    library.soname = dynamic.soname.unwrap_or(library.soname);
+                    library.dependencies.extend(dynamic.needed);
+                }
                 _ => {}
             }
         }
@@ -144,40 +151,7 @@ impl Object {
         Ok(())
     }
 
-    fn read_dynamic(&self, header: &elf::SectionHeader, library: &mut Library) -> Result<(), String> {
-        let strings = self.linked_bytes(header.sh_link.get(LE))?;
-        for entry in elf::records::<elf::Dyn64<LE>>(self.bytes_of(header)?) {
-            let value = entry.d_val(LE);
-            match entry.tag32(LE) {
-                Some(elf::DT_NULL) => break,
-                Some(elf::DT_SONAME) => library.soname = elf::string_at(strings, value as u32),
-                Some(elf::DT_NEEDED) => library.dependencies.push(elf::string_at(strings, value as u32)),
-                Some(elf::DT_FLAGS_1) if value & u64::from(elf::DF_1_PIE) != 0 => {
-                    return Err("it is a program, and cannot be linked against".into());
-                }
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
-    fn version_names(&self, header: &elf::SectionHeader) -> Result<Vec<&'static [u8]>, String> {
-        let strings = self.linked_bytes(header.sh_link.get(LE))?;
-        let mut names = Vec::new();
-        let Some((mut definitions, _)) = header.gnu_verdef(LE, self.source.bytes).map_err(damaged)? else {
-            return Ok(names);
-        };
-        while let Some((definition, mut spellings)) = definitions.next().map_err(damaged)? {
-            let index = usize::from(definition.vd_ndx.get(LE) & elf::VERSYM_VERSION);
-            names.resize(names.len().max(index + 1), &[][..]);
-            if let Some(spelling) = spellings.next().map_err(damaged)? {
-                names[index] = elf::string_at(strings, spelling.vda_name.get(LE));
-            }
-        }
-        Ok(names)
-    }
-
-    /// Makes the mentions without reading any name.
+    /// Makes the `SymbolRef`s without reading any name.
     fn list_exports(&mut self, library: &mut Library) {
         self.symbol_refs
             .reserve_exact(self.global_count() * if library.version_names.is_empty() { 1 } else { 2 });
@@ -208,7 +182,7 @@ impl Object {
         }
     }
 
-    /// Drops exports of a library. Returns the indexes that the remaining mentions had.
+    /// Drops exports of a library. Returns the indexes that the remaining `SymbolRef`s had.
     pub fn narrow(&mut self, choice: Choice) -> Vec<SymbolRefIndex> {
         let mut library = self.library.take().expect("only a library is narrowed");
         let kept = self.keep_chosen(&mut library, choice);
@@ -216,8 +190,8 @@ impl Object {
         kept
     }
 
-    /// Keeps the symbols of the chosen mentions, the library's own references, and all that shares an address with
-    /// those: a variable is copied together with its other names.
+    /// Keeps the chosen symbols and the library's own references. It also keeps the aliases of a chosen variable,
+    /// because a copy relocation has to move all of its names.
     fn keep_chosen(&mut self, library: &mut Library, choice: Choice) -> Vec<SymbolRefIndex> {
         let symbols = self.symbols;
         let variable = |symbol_ref: &SymbolRef| {
@@ -246,7 +220,7 @@ impl Object {
         indexes
     }
 
-    /// A library can have a hundred thousand symbols, so this is shared out.
+    /// A library can have a hundred thousand symbols, so their names are hashed in parallel.
     fn name_exports(&mut self, library: &Library, keys: &mut Vec<Key>) {
         let mut symbol_refs = std::mem::take(&mut self.symbol_refs);
         let (own, aliases) = symbol_refs.split_at_mut(library.first_alias.index());

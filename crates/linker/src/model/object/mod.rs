@@ -1,4 +1,4 @@
-//! One ELF file's headers and symbols, and the global names that it mentions.
+//! One ELF file's headers and symbols, and the global symbols that it defines or refers to.
 
 pub mod eh_frame;
 pub mod internal;
@@ -17,13 +17,15 @@ use crate::input::intermediate_code::SLIM_MARKER;
 use crate::input::{Format, Source, damaged};
 use eh_frame::EhFrame;
 use library::{Choice, Library};
-use object::read::elf::{FileHeader as _, SectionHeader as _};
 use relink_diagnostic::Result;
+use relink_elf::reader::{self, File, SymbolTable};
 use relink_elf::{self as elf, LE, SectionHeader, Symbol};
 use relink_sys::processor::prefetch_after;
 use sections::InputSection;
 
 /// An object or a shared library, which is read as an object with no sections.
+///
+/// It holds the tables of the reader's [`File`] and [`SymbolTable`] under typed indexes.
 pub struct Object {
     pub id: FileId,
     pub source: Source,
@@ -31,17 +33,17 @@ pub struct Object {
     pub section_names: &'static [u8],
     pub symbols: &'static IdSlice<SymbolIndex, Symbol>,
     pub symbol_names: &'static [u8],
-    extended_indexes: &'static IdSlice<SymbolIndex, elf::Word>,
+    extended_indexes: &'static [elf::Word],
     pub first_global: SymbolIndex,
     /// One for each global symbol, in order, and then those that have no symbol of their own.
     pub symbol_refs: IdVec<SymbolRefIndex, SymbolRef>,
-    /// The mentions that `--wrap` has redirected, in order.
+    /// The references that `--wrap` has redirected, each with its new name. Sorted.
     respelled: Vec<(SymbolRefIndex, &'static [u8])>,
     pub groups: Vec<Group>,
     pub library: Option<Box<Library>>,
     pub holds_list_entries: bool,
     pub has_commons: bool,
-    /// If that is beside machine code, it is known only after `read_sections`.
+    /// It holds code for link-time optimization. If it also has machine code, this is set only by `read_sections`.
     pub has_intermediate_code: bool,
     /// It has `.gnu.warning` sections. Known after `read_sections`.
     pub has_gnu_warnings: bool,
@@ -55,7 +57,7 @@ pub struct Object {
     pub properties: ObjectProperties,
 }
 
-/// One file's use of a global name.
+/// One file's definition of, or reference to, a global symbol.
 #[derive(Clone, Copy)]
 pub struct SymbolRef {
     pub symbol_id: SymbolId,
@@ -64,8 +66,10 @@ pub struct SymbolRef {
     pub ref_info: RefInfo,
 }
 
+/// Sections that are kept or dropped together. Of all COMDAT groups with one signature, a link keeps only one:
+/// that is how an inline function or a template, compiled into many objects, ends up once in the output.
 pub struct Group {
-    /// The mention that signs it, if it is a COMDAT group.
+    /// The `SymbolRef` of its signature, if it is a COMDAT group.
     pub signature: Option<SymbolRefIndex>,
     members: &'static [elf::Word],
 }
@@ -77,21 +81,15 @@ impl Group {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum SymbolSection {
-    Undefined,
-    Absolute,
-    Common,
-    Section(SectionIndex),
-}
+pub type SymbolSection = reader::SymbolSection<SectionIndex>;
 
 impl Object {
-    /// Also returns each mention's key. The caller turns those into [`SymbolRef::symbol_id`].
+    /// Also returns each `SymbolRef`'s key. The caller turns those into [`SymbolRef::symbol_id`].
     pub fn parse(source: Source, naming: &Naming) -> Result<(Self, Vec<Key>)> {
         Self::parse_chosen(source, naming, None)
     }
 
-    /// The same, but a shared library may leave out the mentions that are not chosen.
+    /// The same, but a shared library may leave out the `SymbolRef`s that are not chosen.
     pub fn parse_chosen(source: Source, naming: &Naming, choice: Option<Choice>) -> Result<(Self, Vec<Key>)> {
         let mut object = Self::empty(source);
         let mut keys = Vec::new();
@@ -107,7 +105,7 @@ impl Object {
             section_names: &[],
             symbols: IdSlice::new(&[]),
             symbol_names: &[],
-            extended_indexes: IdSlice::new(&[]),
+            extended_indexes: &[],
             first_global: SymbolIndex::NONE,
             symbol_refs: IdVec::default(),
             respelled: Vec::new(),
@@ -138,7 +136,7 @@ impl Object {
             }
             _ => return Err(format!("not an ELF object for {}", naming.arch.name())),
         }
-        let header = elf::FileHeader::parse(bytes).map_err(damaged)?;
+        let header = reader::file_header(bytes)?;
         let machine = header.e_machine.get(LE);
         if machine != naming.arch.machine() {
             return Err(format!(
@@ -147,10 +145,8 @@ impl Object {
             ));
         }
         self.properties.uses_gnu_extensions = header.e_ident.os_abi == elf::ELFOSABI_GNU;
-        self.headers = IdSlice::new(header.section_headers(LE, bytes).map_err(damaged)?);
-        if !self.headers.is_empty() {
-            self.section_names = self.linked_bytes(header.shstrndx(LE, bytes).map_err(damaged)?)?;
-        }
+        let file = File::parse(bytes)?;
+        (self.headers, self.section_names) = (IdSlice::new(file.headers), file.section_names);
         match header.e_type.get(LE) {
             elf::ET_REL => self.read_relocatable(naming, keys),
             elf::ET_DYN if self.source.member.is_none() => self.read_library(keys, choice),
@@ -159,13 +155,7 @@ impl Object {
     }
 
     fn read_relocatable(&mut self, naming: &Naming, keys: &mut Vec<Key>) -> Result<(), String> {
-        // Tables of symbols tend to be last, and groups first.
-        let find = |kind| self.headers.iter().rev().find(|header| header.sh_type.get(LE) == kind);
-        let Some(table) = find(elf::SHT_SYMTAB) else { return Ok(()) };
-        if self.headers.len() >= usize::from(elf::SHN_LORESERVE) {
-            let indexes = find(elf::SHT_SYMTAB_SHNDX).map(|header| self.bytes_of(header)).transpose()?;
-            self.extended_indexes = IdSlice::new(elf::records(indexes.unwrap_or_default()));
-        }
+        let Some(table) = self.file().section_of_type(elf::SHT_SYMTAB) else { return Ok(()) };
         self.read_symbol_table(table)?;
         self.read_globals(naming, keys)?;
         for (index, header) in self.headers.enumerated() {
@@ -178,15 +168,11 @@ impl Object {
         Ok(())
     }
 
-    pub fn read_symbol_table(&mut self, table: &SectionHeader) -> Result<(), String> {
-        self.symbols = IdSlice::new(elf::records(self.bytes_of(table)?));
-        self.symbol_names = self.linked_bytes(table.sh_link.get(LE))?;
-        self.first_global = SymbolIndex(table.sh_info.get(LE));
-        if self.first_global > self.symbols.next_index()
-            || self.first_global == SymbolIndex::NONE && !self.symbols.is_empty()
-        {
-            return Err(damaged("the symbol table's count of local symbols is wrong"));
-        }
+    pub fn read_symbol_table(&mut self, header: &SectionHeader) -> Result<(), String> {
+        let SymbolTable { symbols, names, first_global, extended_indexes } =
+            self.file().symbol_table(header)?;
+        (self.symbols, self.symbol_names) = (IdSlice::new(symbols), names);
+        (self.first_global, self.extended_indexes) = (SymbolIndex::new(first_global), extended_indexes);
         Ok(())
     }
 
@@ -265,7 +251,7 @@ impl Object {
     }
 
     fn read_group(&mut self, header: &SectionHeader, keys: &mut Vec<Key>) -> Result<(), String> {
-        let words: &[elf::Word] = elf::records(self.bytes_of(header)?);
+        let words: &[elf::Word] = self.file().records_of(header)?;
         let (flags, members) = words.split_first().ok_or_else(|| damaged("it is empty"))?;
         let symbol = SymbolIndex(header.sh_info.get(LE));
         if !self.symbols.has_index(symbol) {
@@ -286,39 +272,28 @@ impl Object {
     }
 
     #[inline(always)]
-    pub fn try_bytes_of(&self, header: &SectionHeader) -> Option<&'static [u8]> {
-        let (offset, size) = header.file_range(LE).unwrap_or_default();
-        self.source.bytes.get(offset as usize..)?.get(..size as usize)
+    pub fn file(&self) -> File<'static> {
+        File { bytes: self.source.bytes, headers: self.headers, section_names: self.section_names }
     }
 
-    #[inline]
-    pub fn bytes_of(&self, header: &SectionHeader) -> Result<&'static [u8], String> {
-        self.try_bytes_of(header).ok_or_else(|| damaged("a section reaches past the end of the file"))
-    }
-
-    pub fn linked_bytes(&self, section: u32) -> Result<&'static [u8], String> {
-        self.bytes_of(
-            self.headers.get(SectionIndex(section)).ok_or_else(|| damaged("a string table is not there"))?,
-        )
-    }
-
-    #[inline]
-    pub fn symbol_section(&self, symbol: SymbolIndex) -> SymbolSection {
-        match self.symbols[symbol].st_shndx.get(LE) {
-            elf::SHN_UNDEF => SymbolSection::Undefined,
-            section @ ..elf::SHN_LORESERVE => SymbolSection::Section(SectionIndex(section.into())),
-            elf::SHN_ABS => SymbolSection::Absolute,
-            elf::SHN_XINDEX => SymbolSection::Section(SectionIndex(
-                self.extended_indexes.get(symbol).map_or(u32::MAX, |index| index.get(LE)),
-            )),
-            // CPUs reserve further indexes for common symbols of other sizes.
-            _ => SymbolSection::Common,
+    #[inline(always)]
+    fn symbol_table(&self) -> SymbolTable<'static> {
+        SymbolTable {
+            symbols: self.symbols,
+            names: self.symbol_names,
+            first_global: self.first_global.index(),
+            extended_indexes: self.extended_indexes,
         }
     }
 
     #[inline]
+    pub fn symbol_section(&self, symbol: SymbolIndex) -> SymbolSection {
+        self.symbol_table().section(symbol.index()).map(SectionIndex)
+    }
+
+    #[inline]
     pub fn symbol_name(&self, symbol: SymbolIndex) -> &'static [u8] {
-        elf::string_at(self.symbol_names, self.symbols[symbol].st_name.get(LE))
+        self.symbol_table().name(symbol.index())
     }
 
     /// Names are in no particular order in their table, so a loop over symbols asks for each in advance.
@@ -332,7 +307,7 @@ impl Object {
         self.headers.get(section).inspect(|header| prefetch_name(self.section_names, header.sh_name.get(LE)));
     }
 
-    /// A section symbol goes by its section's name.
+    /// A section symbol has no name of its own, so this gives its section's.
     pub fn symbol_or_section_name(&self, symbol: SymbolIndex) -> &'static [u8] {
         match self.symbol_section(symbol) {
             SymbolSection::Section(section)
@@ -344,7 +319,7 @@ impl Object {
         }
     }
 
-    /// A mention's name, with any `@VERSION` that an object spells out.
+    /// A `SymbolRef`'s name, with any `@VERSION` that an object spells out.
     #[inline]
     pub fn symbol_ref_name(&self, symbol_ref: SymbolRefIndex) -> &'static [u8] {
         if let Ok(found) = self.respelled.binary_search_by_key(&symbol_ref, |&(index, _)| index) {
@@ -360,7 +335,7 @@ impl Object {
         &self.symbols[self.symbol_refs[symbol_ref].symbol]
     }
 
-    /// Whether a mention was made up for a local symbol that needs table entries.
+    /// Whether a `SymbolRef` was added for a local symbol, because that needs a GOT slot or a PLT entry.
     #[inline]
     pub fn is_local_with_id(&self, symbol_ref: &SymbolRef) -> bool {
         symbol_ref.ref_info.kind() == SymbolKind::Alias && symbol_ref.symbol < self.first_global
@@ -370,7 +345,7 @@ impl Object {
         self.symbols.indexes().any(|symbol| self.symbol_section(symbol) == SymbolSection::Section(section))
     }
 
-    /// The mentions of its common symbols.
+    /// The `SymbolRef`s of its common symbols.
     pub fn commons(&self) -> impl Iterator<Item = SymbolRefIndex> {
         let count = if self.has_commons { self.symbol_refs.len() } else { 0 };
         self.symbol_refs
@@ -403,13 +378,14 @@ impl Object {
         symbol.0.checked_sub(self.first_global.0).map(SymbolRefIndex)
     }
 
-    /// The inverse of [`Object::symbol_ref_of`]. It is past the last symbol for a `SymbolRef` that has none of its own.
+    /// The inverse of [`Object::symbol_ref_of`]. It is past the last symbol for a `SymbolRef` that has none
+    /// of its own.
     #[inline]
     pub fn symbol_of(&self, symbol_ref: SymbolRefIndex) -> SymbolIndex {
         self.first_global + symbol_ref.index()
     }
 
-    /// How many of the mentions are the global symbols themselves.
+    /// How many of the `SymbolRef`s are the global symbols themselves.
     #[inline]
     pub fn global_count(&self) -> usize {
         self.symbols.len() - self.first_global.index()
@@ -417,11 +393,11 @@ impl Object {
 
     #[inline]
     pub fn section_name(&self, section: SectionIndex) -> &'static [u8] {
-        elf::string_at(self.section_names, self.headers[section].sh_name.get(LE))
+        self.file().name_of(&self.headers[section])
     }
 }
 
-/// How many of one file's mentions a thread takes on at once.
+/// How many of one file's `SymbolRef`s a thread takes on at once.
 pub const SYMBOL_REFS_PER_TASK: usize = 4096;
 
 /// How many items ahead a loop prefetches.

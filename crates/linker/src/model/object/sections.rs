@@ -2,12 +2,10 @@
 
 use super::Object;
 use crate::base::id::{PartId, SectionIndex};
-use crate::input::damaged;
 use crate::model::symbol::SymbolFlags;
 use relink_diagnostic::Result;
 use relink_elf::{self as elf, LE, Relocation};
 use relink_sys::processor::prefetch_after;
-use std::io::Read;
 
 /// Starts the name of a section that holds a warning for the link.
 pub const GNU_WARNING_PREFIX: &[u8] = b".gnu.warning";
@@ -61,7 +59,7 @@ pub enum Retention {
 pub struct InputSection {
     pub kind: SectionKind,
     pub retention: Retention,
-    /// What it makes of its symbols. Kept here so that they need not read its header.
+    /// The flags that its symbols take from it, kept here so that describing them need not read its header.
     pub flags: SymbolFlags,
     pub part: PartId,
     /// The section that holds its relocations, or zero.
@@ -80,22 +78,9 @@ impl InputSection {
 }
 
 impl Object {
-    pub fn decompress(&mut self, index: SectionIndex, bytes: &[u8]) -> Result<(), String> {
-        let (header, packed) = object::from_bytes::<elf::CompressionHeader64<LE>>(bytes)
-            .map_err(|()| damaged("it is cut short"))?;
-        let reader: Box<dyn Read> = match header.ch_type.get(LE) {
-            elf::ELFCOMPRESS_ZLIB => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
-            elf::ELFCOMPRESS_ZSTD => Box::new(zstd::Decoder::with_buffer(packed).map_err(damaged)?),
-            other => return Err(format!("unknown compression type {other}")),
-        };
-        let size = header.ch_size.get(LE);
-        // The header is not trusted with an allocation much larger than the input.
-        let mut plain = Vec::with_capacity((size as usize).min(packed.len() * 32));
-        reader.take(size).read_to_end(&mut plain).map_err(damaged)?;
-        if plain.len() as u64 != size {
-            return Err(damaged("it does not decompress to its stated size"));
-        }
-        self.replace_contents(index, plain);
+    pub fn decompress(&mut self, section: SectionIndex) -> Result<(), String> {
+        let plain = self.file().uncompressed(&self.headers[section])?;
+        self.replace_contents(section, plain.into_owned());
         Ok(())
     }
 
@@ -109,7 +94,7 @@ impl Object {
     pub fn contents(&self, section: SectionIndex) -> &'static [u8] {
         match self.decompressed.binary_search_by_key(&section, |&(index, _)| index) {
             Ok(found) => self.decompressed[found].1,
-            Err(_) => self.try_bytes_of(&self.headers[section]).unwrap_or_default(),
+            Err(_) => self.file().try_bytes_of(&self.headers[section]).unwrap_or_default(),
         }
     }
 
@@ -156,13 +141,12 @@ impl Object {
         if header.sh_flags.get(LE) & u64::from(elf::SHF_COMPRESSED) == 0 {
             return (header.sh_size.get(LE), header.sh_addralign.get(LE).max(1));
         }
-        let compression =
-            elf::records::<elf::CompressionHeader64<LE>>(self.bytes_of(header).unwrap_or_default()).first();
-        let alignment = compression.map_or(1, |header| header.ch_addralign.get(LE));
+        let alignment = self.file().compressed(header).map_or(1, |(header, _)| header.ch_addralign.get(LE));
         (self.contents(section).len() as u64, alignment.clamp(1, MAX_ALIGNMENT).next_power_of_two())
     }
 
-    /// Under `SHF_LINK_ORDER`, the section that one describes.
+    /// A section with `SHF_LINK_ORDER` holds data about another, which this returns. It is kept only if that
+    /// one is.
     pub fn owner_of(&self, section: SectionIndex) -> Option<SectionIndex> {
         let owner = SectionIndex(self.headers[section].sh_link.get(LE));
         (self.has_flag(section, elf::SHF_LINK_ORDER) && owner != SectionIndex::NONE).then_some(owner)

@@ -7,6 +7,7 @@ use crate::config::mode::OutputMode;
 use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::stages::gc::FailedReloc;
 use crate::stages::layout::chunks::ObjectView;
+use crate::stages::layout::offset_map::OffsetMap;
 use crate::stages::merge::AddressMap;
 use crate::stages::reloc::plan::{DynamicReloc, RelocError, RelocatedBytes};
 use crate::stages::reloc::value::BaseAddresses;
@@ -62,10 +63,8 @@ impl Fixup {
 #[derive(Clone, Copy)]
 pub struct SectionLocation {
     pub section: SectionIndex,
-    pub address: u64,
+    pub offsets: OffsetMap,
     pub file_offset: Option<u64>,
-    /// The words are in the opposite order to the input's.
-    pub is_reversed: bool,
 }
 
 /// What a debug section holds in place of the address of something that was not linked.
@@ -76,6 +75,15 @@ pub fn tombstone(section: &[u8]) -> u64 {
         b".debug_names" => u32::MAX.into(),
         _ => 0,
     }
+}
+
+/// The addend of a section symbol is an offset in the input section, so it is mapped like any other.
+#[inline(always)]
+pub(super) fn output_addend(resolved: &ResolvedSymbol, addend: i64) -> i64 {
+    if resolved.info & 15 != elf::STT_SECTION {
+        return addend;
+    }
+    OffsetMap::whole(resolved.address).address(addend as u64).wrapping_sub(resolved.address) as i64
 }
 
 pub struct Relocator<'a> {
@@ -119,15 +127,15 @@ impl Relocator<'_> {
     /// `bytes` is a copy of the subject's code.
     #[inline]
     pub fn relocate(&mut self, relocated: &RelocatedBytes, location: SectionLocation, bytes: &mut [u8]) {
+        let encoding = self.mode.arch.encoding();
         let (mode, resolved_symbols) = (self.mode, self.resolved_symbols);
         let types = &mode.arch.abi().dynamic;
         let mut relr = Vec::new();
         relocated.for_each_plan(mode, &self.file.object_resolution.symbol_flags, |relocation, plan| {
             // Marking has reported every refusal that matters.
             let Ok(plan) = plan else { return };
-            let offset =
-                if location.is_reversed { bytes.len().saturating_sub(plan.offset + 8) } else { plan.offset };
-            let pc = location.address.wrapping_add(offset as u64);
+            let pc = location.offsets.address(plan.offset as u64);
+            let offset = pc.wrapping_sub(location.offsets.start()) as usize;
             let resolved = &resolved_symbols[plan.symbol];
             let value = if resolved.flags.contains(SymbolFlags::MERGED) {
                 let Some(address) = self.string_address(resolved, plan.addend) else {
@@ -135,7 +143,7 @@ impl Relocator<'_> {
                 };
                 self.bases.value(plan.expr, &ResolvedSymbol { address, ..*resolved }, 0, pc)
             } else {
-                self.bases.value(plan.expr, resolved, plan.addend, pc)
+                self.bases.value(plan.expr, resolved, output_addend(resolved, plan.addend), pc)
             };
             plan.rewrite.apply(bytes, offset);
             match plan.dynamic {
@@ -143,8 +151,9 @@ impl Relocator<'_> {
                 DynamicReloc::Relr => relr.push(pc),
                 DynamicReloc::Relative => {
                     if self.records_fixups {
-                        let addend_field =
-                            self.relative_offset + self.out.relative.len() as u64 * elf::RELOCATION_SIZE + 16;
+                        // The addend is the record's last word.
+                        let size = (self.out.relative.len() as u64 + 1) * encoding.relocation_size();
+                        let addend_field = self.relative_offset + size - encoding.address_size();
                         self.record(plan.symbol, Some(addend_field), plan.expr, plan.addend);
                     }
                     self.out.relative.push(elf::relocation(pc, types.relative, 0, value));
@@ -179,7 +188,9 @@ impl Relocator<'_> {
             }
         });
         if !relr.is_empty() {
-            crate::stages::reloc::relr::encode(&mut relr, |word| self.out.relr.extend(word.to_le_bytes()));
+            crate::stages::reloc::relr::encode(encoding, &mut relr, |word| {
+                encoding.push_address(word, &mut self.out.relr)
+            });
         }
     }
 
@@ -223,7 +234,7 @@ impl Relocator<'_> {
                 self.string_address(resolved, addend).unwrap_or(tombstone)
             } else if is_address && symbol < object.first_global {
                 if resolved.flags.contains(SymbolFlags::PLACED) {
-                    resolved.address.wrapping_add_signed(addend)
+                    resolved.address.wrapping_add_signed(output_addend(resolved, addend))
                 } else {
                     tombstone
                 }
@@ -239,7 +250,12 @@ impl Relocator<'_> {
                 if self.records_fixups {
                     self.record(symbol, location.file_offset.map(|start| start + offset), expr, addend);
                 }
-                self.bases.value(expr, resolved, addend, location.address + offset)
+                self.bases.value(
+                    expr,
+                    resolved,
+                    output_addend(resolved, addend),
+                    location.offsets.address(offset),
+                )
             };
             if expr.field.store(arch, value, field).is_err() {
                 let error = if expr.field.size() <= field.len() {

@@ -1,6 +1,6 @@
 //! Renders every chunk of one file. Full links, updates and verification all write through here.
 
-use super::relocate::{Fixup, Relocator, SectionLocation};
+use super::relocate::{Fixup, Relocator, SectionLocation, output_addend};
 use super::sink::{self, Sink};
 use crate::base::id::{SectionIndex, SymbolId, SymbolIndex, SymbolRefIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
@@ -15,6 +15,7 @@ use crate::stages::layout::Layout;
 use crate::stages::layout::chunks::{Chunk, ChunkKind, FileLayout, ObjectView, SectionAddresses};
 use crate::stages::layout::listing::Entry;
 use crate::stages::layout::listing::for_each_entry;
+use crate::stages::layout::offset_map::OffsetMap;
 use crate::stages::merge::StringCell;
 use crate::stages::reloc::plan::RelocError;
 use crate::stages::synthetic::eh_frame_hdr::FdeEntry;
@@ -56,6 +57,7 @@ impl ObjectWriter<'_> {
         sink: &mut Sink,
         out: &mut Rendering,
     ) {
+        let encoding = self.config.arch.encoding();
         let (object, layout) = (self.file.object, self.layout);
         out.globals.clear();
         out.fixups.clear();
@@ -117,11 +119,10 @@ impl ObjectWriter<'_> {
             self.render_symbols(chunk, &resolved_symbols, &resolved_of, sink, out);
         }
 
-        let (relative, symbolic) =
-            (object::bytes_of_slice(&out.relative), object::bytes_of_slice(&out.symbolic));
+        let (relative, symbolic) = (encoding.encode(&out.relative), encoding.encode(&out.symbolic));
         for (table, bytes) in [
-            (SyntheticSection::RelaDynRelative, relative),
-            (SyntheticSection::RelaDynSymbol, symbolic),
+            (SyntheticSection::RelaDynRelative, &*relative),
+            (SyntheticSection::RelaDynSymbol, &*symbolic),
             (SyntheticSection::Relr, &out.relr),
             (SyntheticSection::LocalSymbols, &out.locals),
         ] {
@@ -229,22 +230,17 @@ impl ObjectWriter<'_> {
         bytes: &mut [u8],
     ) {
         let object = self.file.object;
-        let is_array = |kind| matches!(kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY);
-        let is_reversed =
-            self.layout.section_of(chunk.part).is_some_and(|output| is_array(output.attributes.kind))
-                && object.is_old_style_array(section);
-        let (address, file_offset) = (
-            self.layout.address(chunk.part, chunk.offset),
-            self.layout.file_offset(chunk.part, chunk.offset),
-        );
-        let location = SectionLocation { section, address, file_offset, is_reversed };
+        let offsets = chunk.offset_map(self.layout, object);
+        let location = SectionLocation {
+            section,
+            offsets,
+            file_offset: self.layout.file_offset(chunk.part, chunk.offset),
+        };
         if object.sections[section].kind == SectionKind::Unallocated {
             return relocator.relocate_unloaded(location, bytes);
         }
-        if is_reversed {
-            bytes.as_chunks_mut::<8>().0.reverse();
-        }
-        relocator.relocate(&object.relocated(section), location, bytes);
+        offsets.rearrange(bytes);
+        relocator.relocate(&object.relocated(section, self.config.arch.encoding()), location, bytes);
     }
 
     fn render_frames(&self, chunk: &Chunk, relocator: &mut Relocator, sink: &mut Sink) {
@@ -258,7 +254,7 @@ impl ObjectWriter<'_> {
             let (section, address) = (record.source, layout.address(chunk.part, offset));
             if relocations.len() > usize::from(!record.is_cie()) {
                 let file_offset = layout.file_offset(chunk.part, offset);
-                let location = SectionLocation { section, address, file_offset, is_reversed: false };
+                let location = SectionLocation { section, offsets: OffsetMap::whole(address), file_offset };
                 relocator.relocate(&object.relocated_frame(record), location, bytes);
             }
             if !record.is_cie() {
@@ -281,15 +277,11 @@ impl ObjectWriter<'_> {
     ) -> Result<Option<FdeEntry>, RelocError> {
         let (arch, layout) = (self.config.arch, self.layout);
         // The record describes this object's code, even if its symbol has lost to another's.
-        let mut function = ResolvedSymbol::default();
-        self.section_addresses.locate(
-            layout,
-            self.file,
-            self.cells,
-            SymbolIndex::of(relocation),
-            &mut function,
-        );
-        let addend = relocation.r_addend.get(LE);
+        let symbol = SymbolIndex::of(relocation);
+        let mut function =
+            ResolvedSymbol { info: self.file.object.symbols[symbol].st_info, ..ResolvedSymbol::default() };
+        self.section_addresses.locate(layout, self.file, self.cells, symbol, &mut function);
+        let addend = output_addend(&function, relocation.r_addend.get(LE));
         let expr = arch.classify(relocation.r_type(LE, false)).ok_or(RelocError::UnknownType)?;
         let value = layout.bases.value(expr, &function, addend, address.wrapping_add(FUNCTION_FIELD));
         let field = &mut bytes[FUNCTION_FIELD as usize..];
@@ -330,11 +322,8 @@ impl ObjectWriter<'_> {
                     return out.globals.push((object.symbol_refs[symbol_ref].symbol_id, name_offset));
                 }
             };
-            out.locals.extend_from_slice(elf::bytes_of(&symbol_table::entry(
-                &local,
-                name_offset,
-                &self.layout.bases,
-            )));
+            let symbol = symbol_table::entry(&local, name_offset, &self.layout.bases);
+            self.config.arch.encoding().push(&symbol, &mut out.locals);
         });
         self.render_island_symbols(add_name, &mut out.locals);
     }

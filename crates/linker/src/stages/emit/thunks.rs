@@ -64,7 +64,7 @@ impl ObjectWriter<'_> {
     pub(super) fn render_island_symbols(&self, mut add_name: impl FnMut(&[u8]) -> u32, locals: &mut Vec<u8>) {
         self.for_each_island_symbol(|name, mut symbol, _| {
             symbol.st_name.set(LE, add_name(name));
-            locals.extend_from_slice(elf::bytes_of(&symbol));
+            self.config.arch.encoding().push(&symbol, locals);
         });
     }
 
@@ -96,7 +96,7 @@ impl ObjectWriter<'_> {
         let field = arch.classify(failure.relocation.r_type(LE, false))?.field;
         arch.branch_reach(field).filter(|_| distance.is_multiple_of(arch.field_alignment(field)))?;
         let offset = failure.relocation.r_offset.get(LE);
-        let place = self.layout.address(chunk.part, chunk.offset).wrapping_add(offset);
+        let place = chunk.offset_map(self.layout, self.file.object).address(offset);
         let mut thunks =
             self.islands_of(chunk).filter_map(|island| island.thunks.get(&place.wrapping_add(distance)));
         thunks.find_map(|thunk| {

@@ -3,6 +3,7 @@
 use super::Layout;
 use super::listing::Entry;
 use super::listing::is_listed;
+use super::offset_map::OffsetMap;
 use crate::base::id::{PartId, SectionIndex, SymbolId, SymbolIndex, SymbolRefIndex};
 use crate::base::id_vec::IdVec;
 use crate::config::LinkConfig;
@@ -18,6 +19,7 @@ use crate::stages::merge::{StringCell, Strings};
 use crate::stages::orphans::Orphans;
 use crate::stages::resolve::object_resolution::ObjectResolution;
 use relink_diagnostic::Result;
+use relink_elf::encoding::Encoding;
 use relink_elf::{self as elf, LE};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -123,6 +125,7 @@ impl FileLayout {
         file: ObjectView,
         resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
     ) -> Result<Self> {
+        let encoding = config.arch.encoding();
         let ObjectView { object, object_resolution, liveness, strings } = file;
         let mut file_layout = Self::default();
         let is_plain = |index: SectionIndex| {
@@ -161,20 +164,21 @@ impl FileLayout {
                 }
             },
         );
+        let word = encoding.address_size();
         for (table, size, alignment) in [
             (SyntheticSection::EhFrame, frame_bytes, 4),
             (
                 SyntheticSection::RelaDynRelative,
-                u64::from(liveness.relative_relocations) * elf::RELOCATION_SIZE,
-                8,
+                u64::from(liveness.relative_relocations) * encoding.relocation_size(),
+                word,
             ),
             (
                 SyntheticSection::RelaDynSymbol,
-                (u64::from(liveness.symbol_relocations) + copies) * elf::RELOCATION_SIZE,
-                8,
+                (u64::from(liveness.symbol_relocations) + copies) * encoding.relocation_size(),
+                word,
             ),
-            (SyntheticSection::Relr, u64::from(liveness.relr_words) * elf::ADDRESS_SIZE, 8),
-            (SyntheticSection::LocalSymbols, locals * elf::SYMBOL_SIZE, 8),
+            (SyntheticSection::Relr, u64::from(liveness.relr_words) * word, word),
+            (SyntheticSection::LocalSymbols, locals * encoding.symbol_size(), word),
             (SyntheticSection::Strtab, name_bytes, 1),
         ] {
             if size > 0 {
@@ -299,13 +303,27 @@ impl Chunk {
         }
     }
 
+    /// Where its input's bytes are in the output.
     #[inline]
-    pub fn attributes(&self, file: ObjectView) -> SectionAttributes {
+    pub fn offset_map(&self, layout: &Layout, object: &Object) -> OffsetMap {
+        let start = layout.address(self.part, self.offset);
+        let is_array = |kind| matches!(kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY);
+        if layout.section_of(self.part).is_some_and(|output| is_array(output.attributes.kind))
+            && let Some(section) = self.plain_section().filter(|&section| object.is_old_style_array(section))
+        {
+            let size = object.contents(section).len() as u64;
+            return OffsetMap::reversed(start, size, layout.bases.encoding.address_size());
+        }
+        OffsetMap::whole(start)
+    }
+
+    #[inline]
+    pub fn attributes(&self, file: ObjectView, encoding: Encoding) -> SectionAttributes {
         let Some(section) = self.section(file.strings) else {
-            return SyntheticSection::of(self.part).map_or(
-                SectionAttributes { alignment: self.alignment(), ..RESERVED },
-                SyntheticSection::attributes,
-            );
+            return SyntheticSection::of(self.part)
+                .map_or(SectionAttributes { alignment: self.alignment(), ..RESERVED }, |table| {
+                    table.attributes(encoding)
+                });
         };
         let header = &file.object.headers[section];
         let dropped = elf::SHF_GROUP
@@ -419,7 +437,9 @@ impl SectionAddresses {
                     (kind, Some(merged)) if kind.is_merged() => {
                         Some((file.strings.address(merged as usize, value, cells)?, header(section.part)))
                     }
-                    (_, Some(address)) => Some((address.wrapping_add(value), header(section.part))),
+                    (_, Some(address)) => {
+                        Some((OffsetMap::whole(address).address(value), header(section.part)))
+                    }
                 })
             }
         };

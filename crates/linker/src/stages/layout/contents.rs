@@ -79,6 +79,7 @@ pub fn gather(
     file_layouts: &IdSlice<ObjectIndex, FileLayout>,
     own_sizes: &[(SyntheticSection, u64)],
 ) -> Result<IdVec<PartId, PartContents>> {
+    let encoding = config.arch.encoding();
     let mut expected = Vec::new();
     if config.has_reserves {
         let is_static = !config.mode.is_dynamic || config.settings.dynamic_linker == DynamicLinker::None;
@@ -106,8 +107,10 @@ pub fn gather(
     let summarize = |(file, file_layout): (&ObjectView, &FileLayout)| {
         let mut start = 0;
         let runs = file_layout.chunks.chunk_by(|a, b| a.part == b.part).map(|chunks| {
-            let attributes =
-                chunks.iter().map(|chunk| chunk.attributes(*file)).reduce(SectionAttributes::combine);
+            let attributes = chunks
+                .iter()
+                .map(|chunk| chunk.attributes(*file, encoding))
+                .reduce(SectionAttributes::combine);
             let size = chunks.iter().fold(0, |size: u64, chunk| size.saturating_add(chunk.size));
             let is_mixed = chunks
                 .iter()
@@ -138,7 +141,7 @@ pub fn gather(
         part.has_bytes |= own_size > 0;
         part.is_expected = config.has_reserves;
         if part.takes_room() {
-            part.add_attributes(table.attributes());
+            part.add_attributes(table.attributes(encoding));
         }
     }
     for (part, name, attributes) in expected {
@@ -188,13 +191,17 @@ fn sort(
 impl PartContents {
     /// Gives a part of the output section `section` its reserve.
     pub fn make_reserve(&mut self, config: &LinkConfig, part: PartId, section: &[u8], is_from_script: bool) {
+        let encoding = config.arch.encoding();
         let reserve = match (SyntheticSection::of(part), self.attributes) {
             (Some(SyntheticSection::Dynstr), Some(_))
                 if crate::config::default_layout::leads_with_dynstr(config.settings) =>
             {
-                Reserve { exposure: Exposure::Shown, ..Reserve::for_table(SyntheticSection::Dynstr) }
+                Reserve {
+                    exposure: Exposure::Shown,
+                    ..Reserve::for_table(SyntheticSection::Dynstr, encoding)
+                }
             }
-            (Some(table), Some(_)) => Reserve::for_table(table),
+            (Some(table), Some(_)) => Reserve::for_table(table, encoding),
             (None, _) if is_from_script => Reserve::for_scripted_part(!self.is_mixed),
             (None, Some(attributes)) => {
                 Reserve::for_inputs(section, attributes, !self.is_mixed, config.mode.is_shared)

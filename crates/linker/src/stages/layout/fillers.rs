@@ -6,7 +6,7 @@ use crate::base::id::PartId;
 use crate::config::LinkConfig;
 use crate::model::synthetic_section::SyntheticSection;
 use gimli::constants::*;
-use relink_elf::{self as elf, RELOCATION_SIZE, SYMBOL_SIZE};
+use relink_elf as elf;
 use std::ops::Range;
 
 /// The abbreviation codes of fillers. A compile unit's is `UNIT` plus those of the next three that apply.
@@ -132,6 +132,7 @@ impl Filler {
     }
 
     pub fn render(self, config: &LinkConfig, layout: &Layout, part: PartId, hole: Range<u64>) -> Vec<u8> {
+        let encoding = config.arch.encoding();
         let size = hole.end - hole.start;
         match self {
             Self::Padding => {
@@ -140,12 +141,12 @@ impl Filler {
             Self::Relocations => {
                 let relocation =
                     elf::relocation(layout.bases.got_slot(0), config.arch.abi().dynamic.relative, 0, 0);
-                elf::bytes_of(&relocation).repeat((size / RELOCATION_SIZE) as usize)
+                encoding.encode_one(&relocation).repeat((size / encoding.relocation_size()) as usize)
             }
             Self::LocalSymbols => {
                 let symbol =
                     elf::symbol(0, elf::symbol_info(elf::STB_LOCAL, elf::STT_FILE), 0, elf::SHN_ABS, 0, 0);
-                elf::bytes_of(&symbol).repeat((size / SYMBOL_SIZE) as usize)
+                encoding.encode_one(&symbol).repeat((size / encoding.symbol_size()) as usize)
             }
             // An id, version 1, no augmentation, two alignment factors and a register; then DW_CFA_nop.
             Self::EhFrame => record(size, &[&[0; 4], &[1, 0, 1, 1, 0]], 0),

@@ -7,6 +7,7 @@ pub mod contents;
 pub mod fillers;
 pub mod linker_symbols;
 pub mod listing;
+pub mod offset_map;
 pub mod ordering;
 pub mod output_order;
 pub mod regions;
@@ -83,11 +84,12 @@ impl Layout {
         inputs: LayoutInputs,
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Result<Self> {
+        let encoding = config.arch.encoding();
         /// Right for most programs, which then need no second attempt. Thread-local data takes one more.
         const USUAL_SEGMENTS: usize = 13;
         let mut contents = contents::gather(config, inputs.orphans, files, file_layouts, &inputs.own_sizes)?;
         let names = &mut contents[SyntheticSection::Shstrtab.part()];
-        (names.has_bytes, names.attributes) = (true, Some(SyntheticSection::Shstrtab.attributes()));
+        (names.has_bytes, names.attributes) = (true, Some(SyntheticSection::Shstrtab.attributes(encoding)));
         let orphans = output_order::orphans(&config.parts, inputs.orphans, files, file_layouts, &contents);
         let steps = output_order::order_sections(config, &orphans, &mut contents, diagnostics);
         ordering::Orderer { config, files, file_layouts, steps: &steps }.apply(&mut contents, diagnostics);
@@ -99,7 +101,7 @@ impl Layout {
             .iter()
             .any(|part| part.attributes.is_some_and(|attributes| attributes.has(elf::SHF_TLS)));
         let guess = if config.parts.is_default { USUAL_SEGMENTS + usize::from(has_tls) } else { 0 };
-        let header_size = segments::header_size(guess);
+        let header_size = segments::header_size(encoding, guess);
         let mut assigner = Assigner {
             config,
             steps: &steps,
@@ -116,7 +118,7 @@ impl Layout {
         let segments = loop {
             assigner.assign()?;
             let segments = segments::plan(config, &steps, &assigner.addresses, inputs.properties)?;
-            let needed = segments::header_size(segments.len());
+            let needed = segments::header_size(encoding, segments.len());
             let shrinks = needed < assigner.header_size && std::mem::take(&mut may_shrink);
             if needed <= assigner.header_size && !shrinks || !assigner.addresses.reads_header_size {
                 break segments;
@@ -135,9 +137,10 @@ impl Layout {
         }
         diagnostics.extend(segments::warn_of_writable_code(config, &segments, &sections));
         let (base, end) = segments::assign_offsets(config, &segments, &mut sections)?;
-        let section_headers_offset = end.next_multiple_of(8);
+        let section_headers_offset = end.next_multiple_of(encoding.address_size());
         let max_headers = 1 + sections.iter().filter(|section| section.capacity > 0).count();
-        let file_size = section_headers_offset + (max_headers * size_of::<elf::SectionHeader>()) as u64;
+        let file_size =
+            section_headers_offset + max_headers as u64 * encoding.size_of::<elf::SectionHeader>();
         let mut layout = Self {
             sections,
             part_extents,
@@ -148,7 +151,7 @@ impl Layout {
             regions,
             islands: Islands::new(),
             by_name: Default::default(),
-            bases: BaseAddresses::default(),
+            bases: BaseAddresses::before_layout(encoding),
             base,
             section_headers_offset,
             file_size,
@@ -184,7 +187,7 @@ impl Layout {
             extent.section.inspect(|&section| parts[section].push(part));
         }
         for (section, parts) in self.sections.iter_mut().zip(parts) {
-            section.measure(&self.part_extents, parts.into_iter());
+            section.measure(self.bases.encoding, &self.part_extents, parts.into_iter());
         }
     }
 
@@ -236,6 +239,7 @@ impl Layout {
         let tls_end = thread_local().map(|section| section.address + section.capacity).max().unwrap_or(0);
         let alignment = thread_local().fold(1, |max, section| section.attributes.alignment.max(max));
         BaseAddresses {
+            encoding: config.arch.encoding(),
             got: self.table_address(SyntheticSection::Got),
             got_table: self.table_address(self.got_table(config)),
             plt: self.table_address(SyntheticSection::Plt),

@@ -158,7 +158,7 @@ impl<'a> OrderedSection<'a> {
             (_, kind) => kind,
         };
         if matches!(attributes.kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY) {
-            attributes.entry_size = elf::ADDRESS_SIZE;
+            attributes.entry_size = config.arch.encoding().address_size();
         }
         if config.has_reserves && self.is_from_script && of_inputs.is_some() {
             self.reserve = Reserve::for_scripted_section(attributes).scaled(contents[PartId(0)].scale);

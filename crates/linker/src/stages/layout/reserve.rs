@@ -5,7 +5,8 @@
 
 use crate::model::attributes::SectionAttributes;
 use crate::model::synthetic_section::SyntheticSection;
-use relink_elf::{self as elf, RELOCATION_SIZE, SYMBOL_SIZE};
+use relink_elf as elf;
+use relink_elf::encoding::Encoding;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -136,18 +137,20 @@ impl Reserve {
         Self { granule, ..Self::new(Policy::Heap, min) }
     }
 
-    pub fn for_table(table: SyntheticSection) -> Self {
+    pub fn for_table(table: SyntheticSection, encoding: Encoding) -> Self {
+        let (word, symbol, relocation) =
+            (encoding.address_size(), encoding.symbol_size(), encoding.relocation_size());
         use SyntheticSection::*;
         let downward = |reserve| Self { grows_down: true, ..reserve };
         match table {
             Interp | Properties | BuildId | Package | Verdef | Relr | Comment | Shstrtab => Self::default(),
-            RelaDynRelative => downward(Self::heap(RELOCATION_SIZE, 2 * K * RELOCATION_SIZE)),
-            RelaDynSymbol => Self::heap(RELOCATION_SIZE, 4 * K * RELOCATION_SIZE),
-            Got => Self::heap(8, 2 * K * 8),
+            RelaDynRelative => downward(Self::heap(relocation, 2 * K * relocation)),
+            RelaDynSymbol => Self::heap(relocation, 4 * K * relocation),
+            Got => Self::heap(word, 2 * K * word),
             EhFrame => Self::heap(4, 128 * K),
-            LocalSymbols => downward(Self::heap(SYMBOL_SIZE, 4 * K * SYMBOL_SIZE)),
+            LocalSymbols => downward(Self::heap(symbol, 4 * K * symbol)),
             Strtab => Self::heap(1, 512 * K),
-            GlobalSymbols => Self::new(Policy::Whole, 4 * K * SYMBOL_SIZE),
+            GlobalSymbols => Self::new(Policy::Whole, 4 * K * symbol),
             Dynstr => Self::new(Policy::Whole, 64 * K),
             Dynsym | RelaPlt | EhFrameHdr => Self::new(Policy::Whole, 24 * K),
             Plt | Hash | GnuHash => Self::new(Policy::Whole, 16 * K),

@@ -7,6 +7,7 @@ use crate::model::attributes::SectionAttributes;
 use crate::model::synthetic_section::SyntheticSection;
 use relink_elf as elf;
 use relink_elf::arch::Arch;
+use relink_elf::encoding::Encoding;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -54,9 +55,14 @@ impl OutputSection {
     }
 
     /// Makes the section as large as what its parts show. A script's statements say how large its sections are.
-    pub fn measure(&mut self, extents: &IdSlice<PartId, PartExtent>, parts: impl Iterator<Item = PartId>) {
+    pub fn measure(
+        &mut self,
+        encoding: Encoding,
+        extents: &IdSlice<PartId, PartExtent>,
+        parts: impl Iterator<Item = PartId>,
+    ) {
         if !self.is_from_script {
-            let shown = parts.filter_map(|part| shown(extents, part));
+            let shown = parts.filter_map(|part| shown(encoding, extents, part));
             let hull = shown.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
             (self.lead, self.size) = (hull.start, hull.end.wrapping_sub(hull.start));
         }
@@ -91,7 +97,7 @@ impl PartExtent {
 }
 
 /// What readers of the output see of a part. It is nothing where a plain link would have nothing.
-fn shown(extents: &IdSlice<PartId, PartExtent>, part: PartId) -> Option<Range<u64>> {
+fn shown(encoding: Encoding, extents: &IdSlice<PartId, PartExtent>, part: PartId) -> Option<Range<u64>> {
     let (extent, table) = (extents[part], SyntheticSection::of(part));
     let size = |table: SyntheticSection| extents[table.part()].size();
     let has_chunks = |extent: &PartExtent| extent.size() > extent.own_size;
@@ -109,7 +115,7 @@ fn shown(extents: &IdSlice<PartId, PartExtent>, part: PartId) -> Option<Range<u6
         (Some(SyntheticSection::EhFrameHdr), _) => size(SyntheticSection::EhFrame) > 0,
         // The first slot is only there for the relocations in holes to point at.
         (Some(SyntheticSection::Got), _) => {
-            extent.size() > elf::ADDRESS_SIZE
+            extent.size() > encoding.address_size()
                 || size(SyntheticSection::RelaDynRelative) + size(SyntheticSection::RelaDynSymbol) > 0
         }
         (Some(_), _) => true,

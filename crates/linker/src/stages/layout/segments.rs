@@ -10,16 +10,14 @@ use crate::model::properties::ObjectProperties;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::options::Paging;
 use relink_diagnostic::{Diagnostic, Error, Result};
+use relink_elf::encoding::Encoding;
 use relink_elf::{self as elf, PF_R, PF_W, PF_X, PT_LOAD};
 use relink_script::{Command, ProgramHeader};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 
-pub const FILE_HEADER_SIZE: u64 = size_of::<elf::FileHeader>() as u64;
-pub const PROGRAM_HEADER_SIZE: u64 = size_of::<elf::ProgramHeader64<elf::LE>>() as u64;
-
-pub fn header_size(segments: usize) -> u64 {
-    FILE_HEADER_SIZE + segments as u64 * PROGRAM_HEADER_SIZE
+pub fn header_size(encoding: Encoding, segments: usize) -> u64 {
+    encoding.size_of::<elf::FileHeader>() + segments as u64 * encoding.size_of::<elf::ProgramHeader>()
 }
 
 /// A program header. Its extent is worked out from its sections when it is written.
@@ -144,7 +142,7 @@ fn automatic(config: &LinkConfig, addresses: &Addresses, properties: &ObjectProp
     let interpreter = loaded(sections, |section| section.name == b".interp");
     let interpreter = interpreter.first().map(|&index| segment(elf::PT_INTERP, vec![index], sections));
 
-    let size = header_size(loads.len() + others.len() + 2);
+    let size = header_size(config.arch.encoding(), loads.len() + others.len() + 2);
     let mut headers = None;
     if let Some(first) = loads.first_mut() {
         first.holds_headers = loads_headers(config, addresses, sections[first.sections[0]].address, size);
@@ -222,7 +220,7 @@ fn relro(addresses: &Addresses, loads: &mut [Segment]) -> Option<Segment> {
 
 /// Whether the first load, whose first section is at `address`, starts with `size` bytes of headers.
 fn loads_headers(config: &LinkConfig, addresses: &Addresses, address: u64, size: u64) -> bool {
-    let is_planned = addresses.reads_header_size && address > FILE_HEADER_SIZE;
+    let is_planned = addresses.reads_header_size && address > header_size(config.arch.encoding(), 0);
     let has_memory = config.commands.iter().any(|command| matches!(command, Command::Memory(_)));
     let has_room = address % config.max_page_size() >= size || config.mode.is_dynamic && address >= size;
     is_planned || has_room && !has_memory && config.settings.paging == Paging::Paged
@@ -245,7 +243,7 @@ pub fn assign_offsets(
     segments: &[Segment],
     sections: &mut IdSlice<OutputSectionIndex, OutputSection>,
 ) -> Result<(u64, u64)> {
-    let headers = header_size(segments.len());
+    let headers = header_size(config.arch.encoding(), segments.len());
     let mut end = headers;
     let mut base = None;
     let mut is_done = sections.map_to(false);

@@ -130,7 +130,7 @@ pub fn list_islands(
         for chunk in &mut file_layouts[file].chunks {
             for (name, ..) in island.symbols(stubs) {
                 chunk.size += match SyntheticSection::of(chunk.part) {
-                    Some(SyntheticSection::LocalSymbols) => elf::SYMBOL_SIZE,
+                    Some(SyntheticSection::LocalSymbols) => config.arch.encoding().symbol_size(),
                     Some(SyntheticSection::Strtab) => name.len() as u64 + 1,
                     _ => 0,
                 };

@@ -5,9 +5,9 @@ use crate::base::id::SymbolIndex;
 use crate::base::id_vec::IdSlice;
 use crate::config::mode::OutputMode;
 use crate::model::symbol::{Needs, SymbolFlags};
-use relink_elf::arch::expr::{Base, Field, Origin, RelocExpr};
+use relink_elf::arch::expr::{Base, Origin, RelocExpr};
 use relink_elf::arch::{Goal, Relaxation, Rewrite};
-use relink_elf::{self as elf, LE, Relocation};
+use relink_elf::{LE, Relocation};
 use relink_sys::processor::prefetch_after;
 
 /// The bytes that relocations apply to: a section, or one unwind record.
@@ -223,7 +223,8 @@ impl RelocatedBytes {
     #[inline(always)]
     fn plan_address(&self, mode: OutputMode, flags: SymbolFlags, mut plan: Plan) -> Result<Plan, RelocError> {
         let RelocExpr { origin, field, .. } = plan.expr;
-        let is_pointer = origin == Origin::Zero && field == Field::WORD64 && self.access != Access::Fixed;
+        let is_pointer =
+            origin == Origin::Zero && field == mode.arch.address_field() && self.access != Access::Fixed;
         let moves_with_load = origin == Origin::Zero && mode.is_position_independent;
 
         if flags.contains(SymbolFlags::PREEMPTIBLE) {
@@ -271,7 +272,7 @@ impl RelocatedBytes {
             }
             let is_relr = mode.packs_relative
                 && self.is_aligned
-                && (plan.offset as u64).is_multiple_of(elf::ADDRESS_SIZE);
+                && (plan.offset as u64).is_multiple_of(mode.arch.encoding().address_size());
             plan.dynamic = if is_relr { DynamicReloc::Relr } else { DynamicReloc::Relative };
         }
         Ok(plan)

@@ -3,26 +3,28 @@
 //! Each input section is encoded by itself. That costs a few words, and makes the table's size
 //! independent of addresses, so layout need not be repeated.
 
-use relink_elf::ADDRESS_SIZE;
+use relink_elf::encoding::Encoding;
 
 /// `addresses` are multiples of the word size.
-pub fn encode(addresses: &mut [u64], mut emit: impl FnMut(u64)) {
-    const SPAN: u64 = 63 * ADDRESS_SIZE;
+pub fn encode(encoding: Encoding, addresses: &mut [u64], mut emit: impl FnMut(u64)) {
+    let word = encoding.address_size();
+    // The lowest bit of a word tells a bitmap from an address.
+    let span = (8 * word - 1) * word;
     addresses.sort_unstable();
     let mut rest = addresses.iter().copied().peekable();
     while let Some(first) = rest.next() {
         emit(first);
-        let mut start = first + ADDRESS_SIZE;
+        let mut start = first + word;
         loop {
             let mut bitmap = 0;
-            while let Some(address) = rest.next_if(|address| address.wrapping_sub(start) < SPAN) {
-                bitmap |= 1 << ((address - start) / ADDRESS_SIZE);
+            while let Some(address) = rest.next_if(|address| address.wrapping_sub(start) < span) {
+                bitmap |= 1 << ((address - start) / word);
             }
             if bitmap == 0 {
                 break;
             }
             emit(bitmap << 1 | 1);
-            start += SPAN;
+            start += span;
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Works out a relocation's value from its symbol and the output's addresses.
 
 use crate::model::symbol::{Needs, ResolvedSymbol, SymbolFlags};
-use relink_elf::ADDRESS_SIZE;
 use relink_elf::arch::PltStyle;
 use relink_elf::arch::expr::{Base, Origin, RelocExpr, page};
+use relink_elf::encoding::Encoding;
 use serde::{Deserialize, Serialize};
 
 /// The GOT entry that a base stands for.
@@ -22,6 +22,7 @@ pub fn got_need(base: Base) -> Needs {
 /// The addresses that formulas count from.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct BaseAddresses {
+    pub encoding: Encoding,
     pub got: u64,
     pub got_table: u64,
     pub plt: u64,
@@ -44,6 +45,11 @@ pub fn moves_with_winner(expr: RelocExpr, flags: SymbolFlags) -> bool {
 }
 
 impl BaseAddresses {
+    /// With every address at zero, which is enough to work out the sizes of tables.
+    pub fn before_layout(encoding: Encoding) -> Self {
+        Self { encoding, ..Self::default() }
+    }
+
     #[inline]
     pub fn plt_entry(&self, index: u32) -> u64 {
         self.plt + self.plt_style.header_size + u64::from(index) * self.plt_style.entry_size
@@ -51,7 +57,7 @@ impl BaseAddresses {
 
     #[inline]
     pub fn got_slot(&self, index: u32) -> u64 {
-        self.got + u64::from(index) * ADDRESS_SIZE
+        self.got + u64::from(index) * self.encoding.address_size()
     }
 
     /// What the program sees as the symbol's address.

@@ -115,7 +115,7 @@ impl Object {
                 return Ok(());
             }
             elf::SHT_RELA => {
-                self.bytes_of(header)?;
+                self.file().bytes_of(header)?;
                 let destination = self.sections.get_mut(SectionIndex(header.sh_info.get(LE)));
                 destination.ok_or_else(|| damaged("it relocates a section that is not there"))?.relocations =
                     index;
@@ -143,7 +143,7 @@ impl Object {
             elf::SHT_LOOS.. if !has(elf::SHF_ALLOC) => return Ok(()),
             _ => {}
         }
-        let bytes = self.bytes_of(header)?;
+        let bytes = self.file().bytes_of(header)?;
         let alignment = header.sh_addralign.get(LE).max(1);
         if !alignment.is_power_of_two() || alignment > MAX_ALIGNMENT || header.sh_size.get(LE) > MAX_SIZE {
             return Err(damaged("its size or alignment is impossible"));
@@ -167,7 +167,7 @@ impl Object {
             return Ok(());
         };
         if has(elf::SHF_COMPRESSED) {
-            self.decompress(index, bytes)?;
+            self.decompress(index)?;
         }
         let symbol_flags = &mut self.sections[index].flags;
         symbol_flags.set(SymbolFlags::THREAD_LOCAL, has(elf::SHF_TLS));

@@ -7,15 +7,16 @@ use crate::options::{OutputKind, Symbolic};
 use crate::stages::layout::Layout;
 use relink_elf::*;
 
-const ENTRY_SIZE: u64 = 16;
 /// The most entries that [`render`] writes besides those that name strings. The rest are `DT_NULL`.
 const MAX_OTHER_ENTRIES: u64 = 40;
 
 pub fn size(config: &LinkConfig, string_tags: usize) -> u64 {
-    (string_tags as u64 + MAX_OTHER_ENTRIES + u64::from(config.settings.spare_dynamic_tags)) * ENTRY_SIZE
+    (string_tags as u64 + MAX_OTHER_ENTRIES + u64::from(config.settings.spare_dynamic_tags))
+        * config.arch.encoding().size_of::<DynamicEntry>()
 }
 
 pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> Vec<u8> {
+    let encoding = config.arch.encoding();
     let ProgramInfo { dynamic, properties, .. } = program;
     let settings = config.settings;
     let mut entries: Vec<(u32, u64)> =
@@ -48,7 +49,7 @@ pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> Ve
         true,
         &[
             (DT_SYMTAB, at(SyntheticSection::Dynsym)),
-            (DT_SYMENT, SYMBOL_SIZE),
+            (DT_SYMENT, encoding.symbol_size()),
             (DT_PLTGOT, at(SyntheticSection::GotPlt)),
         ],
     );
@@ -68,11 +69,14 @@ pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> Ve
         .into_iter()
         .find(|&table| layout.table_size(table) > 0)
         .unwrap_or(SyntheticSection::RelaDynRelative);
-    add(size > 0, &[(DT_RELA, at(first)), (DT_RELASZ, size), (DT_RELAENT, RELOCATION_SIZE)]);
-    let relative = layout.table_size(SyntheticSection::RelaDynRelative) / RELOCATION_SIZE;
+    add(size > 0, &[(DT_RELA, at(first)), (DT_RELASZ, size), (DT_RELAENT, encoding.relocation_size())]);
+    let relative = layout.table_size(SyntheticSection::RelaDynRelative) / encoding.relocation_size();
     add(relative > 0, &[(DT_RELACOUNT, relative)]);
     let size = layout.table_size(SyntheticSection::Relr);
-    add(size > 0, &[(DT_RELR, at(SyntheticSection::Relr)), (DT_RELRSZ, size), (DT_RELRENT, ADDRESS_SIZE)]);
+    add(
+        size > 0,
+        &[(DT_RELR, at(SyntheticSection::Relr)), (DT_RELRSZ, size), (DT_RELRENT, encoding.address_size())],
+    );
 
     let (definitions, needs) = (u64::from(dynamic.version_definitions), u64::from(dynamic.version_needs));
     add(definitions + needs > 0, &[(DT_VERSYM, at(SyntheticSection::Versym))]);
@@ -90,8 +94,10 @@ pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> Ve
     add(flags != 0, &[(DT_FLAGS, flags.into())]);
     add(flags_1 != 0, &[(DT_FLAGS_1, flags_1.into())]);
 
-    let mut bytes: Vec<u8> =
-        entries.into_iter().flat_map(|(tag, value)| [tag.into(), value]).flat_map(u64::to_le_bytes).collect();
+    let mut bytes = Vec::new();
+    for word in entries.into_iter().flat_map(|(tag, value)| [tag.into(), value]) {
+        encoding.push_address(word, &mut bytes);
+    }
     let size = self::size(config, dynamic.string_tags.len()) as usize;
     assert!(bytes.len() < size, "MAX_OTHER_ENTRIES is too low");
     bytes.resize(size, 0);

@@ -13,6 +13,7 @@ use crate::stages::resolve::describe::bare_name;
 use crate::stages::resolve::libraries::LibrarySummary;
 use rayon::prelude::*;
 use relink_diagnostic::Result;
+use relink_elf::encoding::Encoding;
 use relink_elf::{self as elf, StringTable};
 use relink_script::SymbolScope;
 use relink_sys::processor::prefetch;
@@ -163,7 +164,8 @@ impl<'a> DynamicTables<'a> {
             offsets.collect()
         };
         let (name_offsets, gnu_hash) = rayon::join(add_names, || {
-            (settings.hash_style != HashStyle::Sysv).then(|| symbol_hashes::gnu(&symbols, buckets))
+            (settings.hash_style != HashStyle::Sysv)
+                .then(|| symbol_hashes::gnu(config.arch.encoding(), &symbols, buckets))
         });
         let mut tables = versions::tables(config, &symbols, &soname_offsets, &mut strings, &mut summary);
         tables.extend(gnu_hash.map(|bytes| (SyntheticSection::GnuHash, bytes)));
@@ -174,8 +176,8 @@ impl<'a> DynamicTables<'a> {
         Self { symbols, name_offsets, tables, summary }
     }
 
-    pub fn symbols_size(&self) -> u64 {
-        (self.symbols.len() as u64 + 1) * elf::SYMBOL_SIZE
+    pub fn symbols_size(&self, encoding: Encoding) -> u64 {
+        (self.symbols.len() as u64 + 1) * encoding.symbol_size()
     }
 
     pub fn render_symbols(
@@ -183,11 +185,11 @@ impl<'a> DynamicTables<'a> {
         layout: &Layout,
         resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
     ) -> Vec<u8> {
-        let mut bytes = vec![0; self.symbols_size() as usize];
-        let named = self.symbols.iter().zip(&self.name_offsets);
-        for (slot, (symbol, &name)) in elf::records_mut::<elf::Symbol>(&mut bytes)[1..].iter_mut().zip(named)
-        {
-            *slot = entry(layout, &resolved_of(symbol.symbol_id), name);
+        let encoding = layout.bases.encoding;
+        let mut bytes = Vec::with_capacity(self.symbols_size(encoding) as usize);
+        encoding.push(&elf::Symbol::default(), &mut bytes);
+        for (symbol, &name) in self.symbols.iter().zip(&self.name_offsets) {
+            encoding.push(&entry(layout, &resolved_of(symbol.symbol_id), name), &mut bytes);
         }
         bytes
     }

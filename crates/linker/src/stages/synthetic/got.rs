@@ -82,13 +82,14 @@ impl Got {
     /// The table that a name's relocations are in, and their size. A name has either one relative relocation, or
     /// only others.
     pub fn relocations_of(mode: OutputMode, resolved: &ResolvedSymbol) -> (SyntheticSection, u64) {
+        let encoding = mode.arch.encoding();
         let mut found = (SyntheticSection::RelaDynSymbol, 0);
-        for_each_slot(mode, &BaseAddresses::default(), resolved, |_, relocation| {
+        for_each_slot(mode, &BaseAddresses::before_layout(encoding), resolved, |_, relocation| {
             let Some(relocation) = relocation else { return };
             let is_relative = relocation.r_type(elf::LE, false) == mode.arch.abi().dynamic.relative;
             found = (
                 if is_relative { SyntheticSection::RelaDynRelative } else { SyntheticSection::RelaDynSymbol },
-                found.1 + elf::RELOCATION_SIZE,
+                found.1 + encoding.relocation_size(),
             );
         });
         found
@@ -100,20 +101,23 @@ impl Got {
         bases: &BaseAddresses,
         resolved_symbols: impl Iterator<Item = ResolvedSymbol>,
     ) -> Self {
+        let encoding = mode.arch.encoding();
         let mut got = Self::default();
         let mut relr = Vec::new();
         for resolved in resolved_symbols {
             for_each_slot(mode, bases, &resolved, |value, relocation| {
-                got.slots.extend(value.to_le_bytes());
+                encoding.push_address(value, &mut got.slots);
                 let Some(relocation) = relocation else { return };
                 match relocation.r_type(elf::LE, false) == mode.arch.abi().dynamic.relative {
                     true if mode.packs_relative => relr.push(relocation.r_offset.get(elf::LE)),
-                    true => got.relative.extend_from_slice(elf::bytes_of(&relocation)),
-                    false => got.other.extend_from_slice(elf::bytes_of(&relocation)),
+                    true => encoding.push(&relocation, &mut got.relative),
+                    false => encoding.push(&relocation, &mut got.other),
                 }
             });
         }
-        crate::stages::reloc::relr::encode(&mut relr, |word| got.relr.extend(word.to_le_bytes()));
+        crate::stages::reloc::relr::encode(encoding, &mut relr, |word| {
+            encoding.push_address(word, &mut got.relr)
+        });
         got
     }
 }

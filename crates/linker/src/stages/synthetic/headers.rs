@@ -4,13 +4,14 @@ use super::ProgramInfo;
 use crate::config::LinkConfig;
 use crate::model::properties::ObjectProperties;
 use crate::model::synthetic_section::SyntheticSection;
-use crate::stages::layout::segments::{self, FILE_HEADER_SIZE, PROGRAM_HEADER_SIZE, Segment};
+use crate::stages::layout::segments::{self, Segment};
 use crate::stages::layout::{Layout, OutputSection};
 use object::{U16, U32, U64};
 use relink_elf::{self as elf, LE, StringTable};
 
 /// Each with its file offset.
 pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> [(u64, Vec<u8>); 3] {
+    let encoding = config.arch.encoding();
     let mut names = StringTable::default();
     let mut sections = vec![elf::null_section_header()];
     for section in layout.sections.iter().filter(|section| section.has_header()) {
@@ -21,21 +22,21 @@ pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> [(
     let kind = if config.mode.is_position_independent { elf::ET_DYN } else { elf::ET_EXEC };
     let mut header = elf::FileHeader {
         e_entry: U64::new(LE, program.entry),
-        e_phoff: U64::new(LE, FILE_HEADER_SIZE),
-        e_phentsize: half(PROGRAM_HEADER_SIZE),
+        e_phoff: U64::new(LE, encoding.size_of::<elf::FileHeader>()),
+        e_phentsize: half(encoding.size_of::<elf::ProgramHeader>()),
         e_phnum: half(layout.segments.len() as u64),
         ..file_header(config, &program.properties, kind)
     };
     let names_index = index_of(layout, SyntheticSection::Shstrtab);
     point_to_sections(&mut header, &mut sections, layout.section_headers_offset, names_index);
-    let mut sections = object::bytes_of_slice(&sections).to_vec();
+    let mut sections = encoding.encode(&sections).into_owned();
     sections.resize((layout.file_size - layout.section_headers_offset) as usize, 0);
-    let mut front = elf::bytes_of(&header).to_vec();
+    let mut front = encoding.encode_one(&header).into_owned();
     for segment in layout.segments.iter().filter(|segment| is_shown(layout, segment)) {
-        front.extend_from_slice(elf::bytes_of(&program_header(config, layout, segment)));
+        encoding.push(&program_header(config, layout, segment), &mut front);
     }
     // The others become `PT_NULL`, since `objcopy --only-keep-debug` fails on a gap after the headers.
-    front.resize(segments::header_size(layout.segments.len()) as usize, 0);
+    front.resize(segments::header_size(encoding, layout.segments.len()) as usize, 0);
     let names_offset =
         layout.table_offset(SyntheticSection::Shstrtab).expect("every output names its sections");
     [(0, front), (names_offset, names.0), (layout.section_headers_offset, sections)]
@@ -54,10 +55,11 @@ fn half(value: u64) -> U16<LE> {
 
 /// The header of a file that has no segments or sections yet.
 pub fn file_header(config: &LinkConfig, properties: &ObjectProperties, kind: u16) -> elf::FileHeader {
+    let encoding = config.arch.encoding();
     elf::FileHeader {
         e_ident: elf::Ident {
             magic: elf::ELFMAG,
-            class: elf::ELFCLASS64,
+            class: encoding.class as u8,
             data: elf::ELFDATA2LSB,
             version: elf::EV_CURRENT,
             os_abi: if properties.uses_gnu_extensions { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE },
@@ -67,9 +69,9 @@ pub fn file_header(config: &LinkConfig, properties: &ObjectProperties, kind: u16
         e_type: U16::new(LE, kind),
         e_machine: U16::new(LE, config.arch.machine()),
         e_version: U32::new(LE, elf::EV_CURRENT.into()),
-        e_ehsize: half(FILE_HEADER_SIZE),
-        e_shentsize: half(size_of::<elf::SectionHeader>() as u64),
-        ..elf::records(&[0; FILE_HEADER_SIZE as usize])[0]
+        e_ehsize: half(encoding.size_of::<elf::FileHeader>()),
+        e_shentsize: half(encoding.size_of::<elf::SectionHeader>()),
+        ..elf::records(&[0; size_of::<elf::FileHeader>()])[0]
     }
 }
 
@@ -111,7 +113,7 @@ fn section_header(
     let (link, info) = match section.attributes.kind {
         elf::SHT_SYMTAB => (
             index(SyntheticSection::Strtab),
-            (layout.table_size(SyntheticSection::LocalSymbols) / elf::SYMBOL_SIZE) as u32,
+            (layout.table_size(SyntheticSection::LocalSymbols) / layout.bases.encoding.symbol_size()) as u32,
         ),
         elf::SHT_DYNSYM => (index(SyntheticSection::Dynstr), 1),
         elf::SHT_DYNAMIC => (index(SyntheticSection::Dynstr), 0),
@@ -139,16 +141,19 @@ fn section_header(
     }
 }
 
-fn program_header(config: &LinkConfig, layout: &Layout, segment: &Segment) -> elf::ProgramHeader64<LE> {
+fn program_header(config: &LinkConfig, layout: &Layout, segment: &Segment) -> elf::ProgramHeader {
+    let encoding = config.arch.encoding();
     let is_load = segment.kind == elf::PT_LOAD;
     let sections = || {
         segment.sections.iter().map(|&index| &layout.sections[index]).filter(|section| section.has_header())
     };
     let end_of =
         |section: &OutputSection| section.address + if is_load { section.capacity } else { section.size };
-    let headers_end = layout.base + segments::header_size(layout.segments.len());
+    let headers_end = layout.base + segments::header_size(encoding, layout.segments.len());
     let (address, offset) = match sections().next() {
-        _ if segment.kind == elf::PT_PHDR => (layout.base + FILE_HEADER_SIZE, FILE_HEADER_SIZE),
+        _ if segment.kind == elf::PT_PHDR => {
+            (layout.base + encoding.size_of::<elf::FileHeader>(), encoding.size_of::<elf::FileHeader>())
+        }
         _ if segment.holds_headers => (layout.base, 0),
         Some(first) => (first.address + first.lead, first.offset + first.lead),
         None => (0, 0),
@@ -163,10 +168,10 @@ fn program_header(config: &LinkConfig, layout: &Layout, segment: &Segment) -> el
         elf::PT_LOAD => (memory_end - address, segments::load_alignment(config, segment, &layout.sections)),
         elf::PT_GNU_STACK => (config.settings.stack_size.unwrap_or(0), 16),
         elf::PT_GNU_RELRO => (memory_end - address, 1),
-        elf::PT_PHDR => (memory_end - address, 8),
+        elf::PT_PHDR => (memory_end - address, encoding.address_size()),
         _ => (memory_end - address, sections().fold(1, |max, section| section.attributes.alignment.max(max))),
     };
-    elf::ProgramHeader64 {
+    elf::ProgramHeader {
         p_type: U32::new(LE, segment.kind),
         p_flags: U32::new(LE, segment.flags),
         p_offset: U64::new(LE, offset),

@@ -5,18 +5,19 @@ use crate::model::symbol::Needs;
 use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::Layout;
+use relink_elf as elf;
 use relink_elf::arch::{PltEntry, PltStyle};
-use relink_elf::{self as elf, ADDRESS_SIZE, RELOCATION_SIZE};
 
 pub fn sizes(config: &LinkConfig, style: PltStyle, entries: usize) -> [(SyntheticSection, u64); 3] {
+    let encoding = config.arch.encoding();
     let entries = entries as u64;
     let is_present = entries > 0 || config.has_reserves;
     let slots =
         if is_present || config.mode.is_dynamic { config.arch.abi().reserved_plt_slots + entries } else { 0 };
     [
         (SyntheticSection::Plt, if is_present { style.header_size + entries * style.entry_size } else { 0 }),
-        (SyntheticSection::GotPlt, slots * ADDRESS_SIZE),
-        (SyntheticSection::RelaPlt, entries * RELOCATION_SIZE),
+        (SyntheticSection::GotPlt, slots * encoding.address_size()),
+        (SyntheticSection::RelaPlt, entries * encoding.relocation_size()),
     ]
 }
 
@@ -26,6 +27,7 @@ pub fn render(
     layout: &Layout,
     resolved_symbols: &[ResolvedSymbol],
 ) -> [(SyntheticSection, Vec<u8>); 3] {
+    let encoding = config.arch.encoding();
     let (arch, bases) = (config.arch, &layout.bases);
     let reserved = arch.abi().reserved_plt_slots as usize;
     let slots_address = layout.table_address(SyntheticSection::GotPlt);
@@ -43,7 +45,7 @@ pub fn render(
     for resolved in resolved_symbols {
         let counter = &mut next[usize::from(is_imported(resolved))];
         let index = std::mem::replace(counter, *counter + 1);
-        let slot = slots_address + (reserved + index) as u64 * ADDRESS_SIZE;
+        let slot = slots_address + (reserved + index) as u64 * encoding.address_size();
         let entry = PltEntry {
             header: bases.plt,
             address: bases.plt_entry(resolved.plt),
@@ -56,11 +58,12 @@ pub fn render(
             false => elf::relocation(slot, arch.abi().dynamic.indirect, 0, resolved.address),
         };
     }
-    let slots = slots.into_iter().flat_map(u64::to_le_bytes).collect();
+    let mut got_plt = Vec::new();
+    slots.into_iter().for_each(|slot| encoding.push_address(slot, &mut got_plt));
     [
         (SyntheticSection::Plt, code),
-        (SyntheticSection::GotPlt, slots),
-        (SyntheticSection::RelaPlt, object::bytes_of_slice(&relocations).to_vec()),
+        (SyntheticSection::GotPlt, got_plt),
+        (SyntheticSection::RelaPlt, encoding.encode(&relocations).into_owned()),
     ]
 }
 

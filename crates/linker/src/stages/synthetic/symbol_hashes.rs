@@ -2,6 +2,7 @@
 
 use super::dynamic_symbols::DynamicSymbol;
 use relink_elf as elf;
+use relink_elf::encoding::Encoding;
 
 pub fn gnu_bucket_count(symbols: usize) -> u32 {
     (symbols / 4).max(1) as u32
@@ -12,26 +13,29 @@ fn to_bytes(words: &[u32]) -> Vec<u8> {
 }
 
 /// `symbols` has those without a hash first, and the rest by bucket.
-pub fn gnu(symbols: &[DynamicSymbol], bucket_count: u32) -> Vec<u8> {
+pub fn gnu(encoding: Encoding, symbols: &[DynamicSymbol], bucket_count: u32) -> Vec<u8> {
     const BLOOM_BITS_PER_SYMBOL: usize = 12;
     const BLOOM_SHIFT: u32 = 26;
     let hashes: Vec<u32> = symbols.iter().filter_map(|symbol| symbol.hash).collect();
     let first = (symbols.len() - hashes.len() + 1) as u32;
-    let mut bloom = vec![0u64; (hashes.len() * BLOOM_BITS_PER_SYMBOL / 64).next_power_of_two()];
+    let word_bits = 8 * encoding.address_size() as u32;
+    let mut bloom =
+        vec![0u64; (hashes.len() * BLOOM_BITS_PER_SYMBOL / word_bits as usize).next_power_of_two()];
     let mut buckets = vec![0; bucket_count as usize];
     let mut chains = Vec::with_capacity(hashes.len());
     for bucket in hashes.chunk_by(|a, b| a % bucket_count == b % bucket_count) {
         buckets[(bucket[0] % bucket_count) as usize] = first + chains.len() as u32;
         for (index, &hash) in bucket.iter().enumerate() {
-            let word = (hash as usize / 64) & (bloom.len() - 1);
-            bloom[word] |= 1 << (hash % 64) | 1 << ((hash >> BLOOM_SHIFT) % 64);
+            let word = (hash / word_bits) as usize & (bloom.len() - 1);
+            bloom[word] |= 1 << (hash % word_bits) | 1 << ((hash >> BLOOM_SHIFT) % word_bits);
             // The low bit ends a chain.
             chains.push(hash & !1 | u32::from(index + 1 == bucket.len()));
         }
     }
     let header = [bucket_count, first, bloom.len() as u32, BLOOM_SHIFT];
-    let bloom = bloom.iter().map(|word| word.to_le_bytes()).collect::<Vec<_>>().into_flattened();
-    [to_bytes(&header), bloom, to_bytes(&buckets), to_bytes(&chains)].concat()
+    let mut front = to_bytes(&header);
+    bloom.into_iter().for_each(|word| encoding.push_address(word, &mut front));
+    [front, to_bytes(&buckets), to_bytes(&chains)].concat()
 }
 
 pub fn system_v(symbols: &[DynamicSymbol]) -> Vec<u8> {

@@ -1,10 +1,8 @@
 //! What an entry of `.symtab` or `.dynsym` says.
 
-use super::symbol_table;
 use crate::model::symbol::{Needs, ResolvedSymbol, SymbolFlags};
-use crate::stages::layout::Layout;
 use crate::stages::reloc::value::BaseAddresses;
-use relink_elf::{self as elf, SYMBOL_SIZE, Symbol};
+use relink_elf::{self as elf, Symbol};
 
 /// The entry of a target, for either symbol table.
 #[inline]
@@ -47,11 +45,4 @@ pub fn dynamic_entry(
         );
     }
     entry(resolved, name, bases)
-}
-
-/// A global symbol's entry in `.symtab`.
-pub fn global_entry(layout: &Layout, resolved: &ResolvedSymbol, name: u32) -> [u8; SYMBOL_SIZE as usize] {
-    *elf::bytes_of(&symbol_table::entry(resolved, name, &layout.bases))
-        .as_array()
-        .expect("a symbol has its own size")
 }

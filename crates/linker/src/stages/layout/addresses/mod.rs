@@ -296,7 +296,7 @@ impl<'a> Pass<'a, '_> {
         let section = &mut sections[index];
         (section.size, section.capacity) = (size, capacity);
         if self.link.config.has_reserves {
-            section.measure(part_extents, ordered.parts());
+            section.measure(self.link.config.arch.encoding(), part_extents, ordered.parts());
         }
         if self.registers.is_final && (self.registers.dot < address || section.capacity >> 47 != 0) {
             return Err(Error::new(format!(
@@ -357,7 +357,10 @@ impl<'a> Pass<'a, '_> {
         let (reserve, own_size) = (contents.reserve, contents.own_size);
         let table = SyntheticSection::of(part).filter(|_| contents.takes_room());
         if let Some(table) = table {
-            self.skip_to(align_up(self.registers.dot, table.attributes().alignment));
+            self.skip_to(align_up(
+                self.registers.dot,
+                table.attributes(self.link.config.arch.encoding()).alignment,
+            ));
         }
         let start = self.registers.dot;
         let mut dot = start.wrapping_add(contents.own_size + contents.settled);
