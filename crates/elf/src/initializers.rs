@@ -5,7 +5,7 @@
 //! apart is by what that function refers to.
 
 use crate::arch::Reference;
-use crate::inspect::{ElfFile, Relocation, Section, Symbol, Target};
+use crate::inspect::{ElfFile, Pointee, Relocation, Section, Symbol};
 use object::elf;
 
 /// Whether an object has static constructors other than the standard library's and those of
@@ -21,8 +21,8 @@ pub fn own_initializers(file: &ElfFile) -> Vec<usize> {
     let mut has_generated = false;
     for section in file.sections.iter().filter(|section| is_initializer_table(section)) {
         for relocation in section.relocations() {
-            let index = match file.target(section, &relocation) {
-                Some(Target::Symbol { index, .. }) => index,
+            let index = match file.pointee(section, &relocation) {
+                Some(Pointee::Symbol { index, .. }) => index,
                 _ => 0,
             };
             match file.symbols.get(index).map_or(&b""[..], |symbol| symbol.name) {
@@ -97,13 +97,13 @@ pub fn starts_with_any(name: &[u8], prefixes: &[&str]) -> bool {
 fn does_own_work(file: &ElfFile, function: &Symbol) -> bool {
     let Some(section) = file.section_of(function) else { return false };
     let is_boilerplate = |name| is_standard_start_up(name) || is_generated(name) || is_instrumentation(name);
-    let is_own = |relocation: &Relocation| match file.target(section, relocation) {
-        Some(Target::Symbol { index, .. }) if file.symbols[index].name == b"_ZStL8__ioinit" => {
+    let is_own = |relocation: &Relocation| match file.pointee(section, relocation) {
+        Some(Pointee::Symbol { index, .. }) if file.symbols[index].name == b"_ZStL8__ioinit" => {
             is_store_of_constant(file, section, relocation)
         }
-        Some(Target::Symbol { index, .. }) => !is_boilerplate(file.symbols[index].name),
+        Some(Pointee::Symbol { index, .. }) => !is_boilerplate(file.symbols[index].name),
         // Unnamed data counts only if it is in `.bss`, since sanitizers pass unnamed records of their own.
-        Some(Target::Anonymous { section, .. }) => file.sections[section].kind == elf::SHT_NOBITS,
+        Some(Pointee::Anonymous { section, .. }) => file.sections[section].kind == elf::SHT_NOBITS,
         None => false,
     };
     file.relocations_of(function).iter().any(is_own)

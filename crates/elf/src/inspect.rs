@@ -63,7 +63,7 @@ pub struct Relocation {
 
 /// What a relocation points at.
 #[derive(Clone, Copy)]
-pub enum Target {
+pub enum Pointee {
     Symbol {
         index: usize,
         offset: i64,
@@ -226,10 +226,10 @@ impl<'a> ElfFile<'a> {
 
     /// What a relocation in the section `site` points at. Where addends count from the next instruction, the
     /// relocated field is taken to end its own. That is wrong by up to four bytes if an immediate follows.
-    pub fn target(&self, site: &Section, relocation: &Relocation) -> Option<Target> {
+    pub fn pointee(&self, site: &Section, relocation: &Relocation) -> Option<Pointee> {
         let bias =
             if site.has(elf::SHF_EXECINSTR) && self.counts_from_next_instruction(relocation) { 4 } else { 0 };
-        self.target_with_bias(relocation, bias)
+        self.pointee_with_bias(relocation, bias)
     }
 
     /// See [`Arch::counts_from_next_instruction`].
@@ -253,17 +253,17 @@ impl<'a> ElfFile<'a> {
 
     /// What a relocation points at, if `bias` is added to its addend. Assemblers turn a reference to a local
     /// symbol into its section plus an offset, so this looks for the symbol again.
-    pub fn target_with_bias(&self, relocation: &Relocation, bias: i64) -> Option<Target> {
+    pub fn pointee_with_bias(&self, relocation: &Relocation, bias: i64) -> Option<Pointee> {
         let index = relocation.symbol as usize;
         let symbol = self.symbols.get(index)?;
         let offset = relocation.addend.wrapping_add(bias);
         let Some(section) = symbol.section.filter(|_| symbol.is_local() && !symbol.is_entity()) else {
-            return Some(Target::Symbol { index, offset });
+            return Some(Pointee::Symbol { index, offset });
         };
         let (section, value) = (section as usize, symbol.value.wrapping_add_signed(offset));
         Some(match self.symbol_at(section, value) {
-            Some(index) => Target::Symbol { index, offset: (value - self.symbols[index].value) as i64 },
-            None => Target::Anonymous { section, offset: value },
+            Some(index) => Pointee::Symbol { index, offset: (value - self.symbols[index].value) as i64 },
+            None => Pointee::Anonymous { section, offset: value },
         })
     }
 }

@@ -8,7 +8,7 @@ use crate::place::Place;
 use foldhash::{HashMap, HashSet};
 use object::elf;
 use relink_diagnostic::demangle;
-use relink_elf::inspect::{ElfFile, Section, Symbol, Target};
+use relink_elf::inspect::{ElfFile, Pointee, Section, Symbol};
 use std::collections::BTreeMap;
 
 /// A reference to the bounds of the array that a section is part of, if the program has one.
@@ -170,8 +170,8 @@ fn list_values<'f>(file: &'f File) -> impl Iterator<Item = (&'f [u8], Vec<Refere
     file.elf.symbols.iter().filter(is_value).map(|symbol| contents(&file.elf, symbol))
 }
 
-fn targets(file: &ElfFile, entry: &Symbol) -> impl Iterator<Item = Target> {
-    file.relocations_of(entry).iter().filter_map(|relocation| file.target_with_bias(relocation, 0))
+fn targets(file: &ElfFile, entry: &Symbol) -> impl Iterator<Item = Pointee> {
+    file.relocations_of(entry).iter().filter_map(|relocation| file.pointee_with_bias(relocation, 0))
 }
 
 fn contents<'a>(file: &ElfFile<'a>, entry: &Symbol) -> (&'a [u8], Vec<Referent>) {
@@ -182,8 +182,8 @@ fn contents<'a>(file: &ElfFile<'a>, entry: &Symbol) -> (&'a [u8], Vec<Referent>)
 fn private_targets(entry: Entity) -> Vec<u64> {
     let elf = &entry.file.elf;
     let private = targets(elf, entry.symbol).filter_map(|target| match target {
-        Target::Symbol { index, .. } => Some(&elf.symbols[index]).filter(|symbol| symbol.is_local()),
-        Target::Anonymous { .. } => None,
+        Pointee::Symbol { index, .. } => Some(&elf.symbols[index]).filter(|symbol| symbol.is_local()),
+        Pointee::Anonymous { .. } => None,
     });
     private.map(|symbol| fingerprint(elf, symbol)).collect()
 }

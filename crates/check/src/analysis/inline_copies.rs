@@ -10,7 +10,7 @@ use crate::names::{self, NameId, starts_with_any};
 use foldhash::HashSet;
 use rayon::iter::Either;
 use rayon::prelude::*;
-use relink_elf::inspect::Target;
+use relink_elf::inspect::Pointee;
 
 /// The names whose copies are all alike, wherever they were written.
 pub type Identical = HashSet<NameId>;
@@ -211,14 +211,14 @@ fn pointers(variable: Entity) -> Vec<(u64, Referent)> {
     let elf = &variable.file.elf;
     let referent = |target| match target {
         // An optimiser puts a base's destructor in place of one that adds nothing to it.
-        Target::Symbol { index, .. } if is_destructor(elf.symbols[index].name) => Referent::Opaque,
-        Target::Symbol { index, .. } if elf.symbols[index].name.starts_with(b"__cxa_") => Referent::Opaque,
+        Pointee::Symbol { index, .. } if is_destructor(elf.symbols[index].name) => Referent::Opaque,
+        Pointee::Symbol { index, .. } if elf.symbols[index].name.starts_with(b"__cxa_") => Referent::Opaque,
         target => Referent::of(elf, target, 0),
     };
     let pointers = elf.relocations_of(variable.symbol).iter().map(|relocation| {
         (
             relocation.offset - variable.symbol.value,
-            elf.target_with_bias(relocation, 0).map_or(Referent::Opaque, referent),
+            elf.pointee_with_bias(relocation, 0).map_or(Referent::Opaque, referent),
         )
     });
     pointers.collect()

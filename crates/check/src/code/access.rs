@@ -3,7 +3,7 @@
 use super::{decode, functions};
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, MemorySize, Mnemonic, OpAccess, Register};
 use object::elf;
-use relink_elf::inspect::{ElfFile, Target};
+use relink_elf::inspect::{ElfFile, Pointee};
 
 pub struct Access {
     /// The index of the symbol used.
@@ -85,8 +85,8 @@ pub fn accesses(file: &ElfFile, is_wanted: impl Fn(usize) -> bool) -> Vec<Access
                     address = Some((register, symbol));
                 }
             }
-            let (Some(Target::Symbol { index, offset }), Some(relocation)) =
-                (decoded.target(file), decoded.relocation)
+            let (Some(Pointee::Symbol { index, offset }), Some(relocation)) =
+                (decoded.pointee(file), decoded.relocation)
             else {
                 continue;
             };

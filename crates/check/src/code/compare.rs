@@ -21,7 +21,7 @@ use memchr::memmem;
 use object::elf;
 use relink_diagnostic::demangle;
 use relink_elf::initializers::is_instrumentation;
-use relink_elf::inspect::{ElfFile, Symbol, Target};
+use relink_elf::inspect::{ElfFile, Pointee, Symbol};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
@@ -73,9 +73,9 @@ impl<'a> Body<'a> {
             let callee = || {
                 let section = function.section.filter(|_| instruction.is_call_near())?;
                 let index = file.symbol_at(section as usize, instruction.near_branch_target())?;
-                Some(Target::Symbol { index, offset: 0 })
+                Some(Pointee::Symbol { index, offset: 0 })
             };
-            match decoded.target(file).or_else(callee) {
+            match decoded.pointee(file).or_else(callee) {
                 Some(target) => body.add_reference(file, &decoded, target),
                 None if !instruction.is_call_near() => {
                     body.instructions.push((instruction.ip() - function.value, instruction))
@@ -96,11 +96,11 @@ impl<'a> Body<'a> {
         }
     }
 
-    fn add_reference(&mut self, file: &ElfFile<'a>, decoded: &Decoded, target: Target) {
+    fn add_reference(&mut self, file: &ElfFile<'a>, decoded: &Decoded, target: Pointee) {
         if !decoded.instruction.is_call_near() {
             self.addressing.extend(decoded.relocation.map(|relocation| relocation.kind));
         }
-        let Target::Symbol { index, offset } = target else {
+        let Pointee::Symbol { index, offset } = target else {
             return self.add_use(Referent::of(file, target, decoded.instruction.memory_size().size()));
         };
         let symbol = &file.symbols[index];

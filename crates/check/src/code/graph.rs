@@ -6,7 +6,7 @@ use super::node::{Node, Operation, Use};
 use super::{Decoded, decode};
 use foldhash::HashSet;
 use relink_elf::initializers::unrelocated_uses;
-use relink_elf::inspect::{ElfFile, Symbol, Target};
+use relink_elf::inspect::{ElfFile, Pointee, Symbol};
 
 #[derive(Clone, Copy)]
 pub struct Graph<'f> {
@@ -73,9 +73,9 @@ impl<'f> Graph<'f> {
 
     fn use_in(&self, function: &Symbol, decoded: &Decoded) -> Option<Use> {
         let instruction = &decoded.instruction;
-        let index = match decoded.target(self.elf) {
-            Some(Target::Symbol { index, .. }) => index,
-            Some(Target::Anonymous { .. }) => return None,
+        let index = match decoded.pointee(self.elf) {
+            Some(Pointee::Symbol { index, .. }) => index,
+            Some(Pointee::Anonymous { .. }) => return None,
             // Within one section, a reference needs no relocation.
             None => {
                 let address = crate::code::address_in(instruction)?;
@@ -99,10 +99,10 @@ impl<'f> Graph<'f> {
         let file = self.elf;
         let relocated = file.relocations_of(symbol).iter().filter_map(|relocation| {
             let section = file.section_of(symbol)?;
-            let index = match file.target(section, relocation)? {
-                Target::Symbol { index, .. } => index,
+            let index = match file.pointee(section, relocation)? {
+                Pointee::Symbol { index, .. } => index,
                 // An instruction with an immediate seems to point a little before its variable.
-                Target::Anonymous { section, offset } => {
+                Pointee::Anonymous { section, offset } => {
                     [1, 4].iter().find_map(|&size| file.symbol_at(section, offset.wrapping_add(size)))?
                 }
             };

@@ -114,10 +114,10 @@ impl<'f> Library<'f> {
 
     /// What the loader stores at an address.
     fn pointer_at(&self, address: u64) -> Option<Node> {
-        self.target(self.relocations_in(address..address.saturating_add(1)).first()?)
+        self.pointee(self.relocations_in(address..address.saturating_add(1)).first()?)
     }
 
-    fn target(&self, relocation: &Relocation) -> Option<Node> {
+    fn pointee(&self, relocation: &Relocation) -> Option<Node> {
         let index = relocation.symbol as usize;
         let symbol = self.elf.dynamic_symbols.get(index)?;
         Some(match index {
@@ -144,7 +144,7 @@ impl<'f> Library<'f> {
         let end =
             self.extent_at(start).map_or(start.saturating_add(UNNAMED_DATA_SIZE), |(extent, _)| extent.end);
         let pointers =
-            self.relocations_in(start..end).iter().filter_map(|relocation| self.target(relocation));
+            self.relocations_in(start..end).iter().filter_map(|relocation| self.pointee(relocation));
         pointers.map(|node| Use { node, is_call: false }).collect()
     }
 

@@ -13,7 +13,7 @@ pub mod steps;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
 use object::elf;
-use relink_elf::inspect::{ElfFile, Relocation, Symbol, Target};
+use relink_elf::inspect::{ElfFile, Pointee, Relocation, Symbol};
 
 /// An instruction of an object, with the relocation that falls inside it.
 pub struct Decoded {
@@ -23,10 +23,10 @@ pub struct Decoded {
 
 impl Decoded {
     /// What the relocated field points at, exactly.
-    pub fn target(&self, file: &ElfFile) -> Option<Target> {
+    pub fn pointee(&self, file: &ElfFile) -> Option<Pointee> {
         let relocation = self.relocation.as_ref()?;
         let to_end = self.instruction.next_ip().wrapping_sub(relocation.offset) as i64;
-        file.target_with_bias(
+        file.pointee_with_bias(
             relocation,
             if file.counts_from_next_instruction(relocation) { to_end } else { 0 },
         )

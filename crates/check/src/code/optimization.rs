@@ -6,7 +6,7 @@
 use super::{Decoded, decode, functions};
 use crate::names::starts_with_any;
 use iced_x86::{Instruction, Mnemonic, Register};
-use relink_elf::inspect::{ElfFile, Symbol, Target};
+use relink_elf::inspect::{ElfFile, Pointee, Symbol};
 
 /// No optimiser leaves a call to an inline function this small.
 const TINY: u64 = 32;
@@ -54,7 +54,7 @@ fn spills_argument(code: &[Decoded]) -> bool {
 }
 
 fn calls_tiny(file: &ElfFile, call: &Decoded) -> bool {
-    let Some(Target::Symbol { index, .. }) = call.target(file) else { return false };
+    let Some(Pointee::Symbol { index, .. }) = call.pointee(file) else { return false };
     let callee = &file.symbols[index];
     call.instruction.is_call_near() && file.is_comdat(callee) && callee.size <= TINY
 }

@@ -4,7 +4,7 @@ use crate::names::starts_with_any;
 use memchr::memmem;
 use object::elf;
 use relink_diagnostic::demangle;
-use relink_elf::inspect::{ElfFile, Symbol, Target};
+use relink_elf::inspect::{ElfFile, Pointee, Symbol};
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use xxhash_rust::xxh3::Xxh3Default;
@@ -24,10 +24,10 @@ pub enum Referent {
 
 impl Referent {
     /// `load_size` is how many bytes the instruction reads there, or zero if it takes the address.
-    pub fn of(file: &ElfFile, target: Target, load_size: usize) -> Self {
+    pub fn of(file: &ElfFile, target: Pointee, load_size: usize) -> Self {
         match target {
-            Target::Symbol { index, .. } => Self::of_symbol(file, &file.symbols[index]),
-            Target::Anonymous { section, offset } => {
+            Pointee::Symbol { index, .. } => Self::of_symbol(file, &file.symbols[index]),
+            Pointee::Anonymous { section, offset } => {
                 let section = &file.sections[section];
                 let data = section.data.get(offset as usize..).unwrap_or_default();
                 if section.has(elf::SHF_EXECINSTR | elf::SHF_WRITE)
@@ -118,8 +118,8 @@ pub fn fingerprint(file: &ElfFile, symbol: &Symbol) -> u64 {
     let Some(site) = file.section_of(symbol) else { return 0 };
     for relocation in file.relocations_of(symbol) {
         (relocation.offset - symbol.value).hash(&mut hasher);
-        match file.target(site, relocation) {
-            Some(Target::Symbol { index, offset }) => {
+        match file.pointee(site, relocation) {
+            Some(Pointee::Symbol { index, offset }) => {
                 let target = &file.symbols[index];
                 (target.name, offset).hash(&mut hasher);
                 if target.is_local() && target.is_variable() {
@@ -128,7 +128,7 @@ pub fn fingerprint(file: &ElfFile, symbol: &Symbol) -> u64 {
                 }
             }
             // A string, or a constant of up to 16 bytes.
-            Some(Target::Anonymous { section, offset }) => {
+            Some(Pointee::Anonymous { section, offset }) => {
                 let section = &file.sections[section];
                 let data = section.data.get(offset as usize..).unwrap_or_default();
                 let least = if section.has(elf::SHF_STRINGS) { 0 } else { data.len().min(16) };

@@ -3,7 +3,7 @@
 //! They no longer name a symbol, so an override cannot redirect them.
 
 use object::elf;
-use relink_elf::inspect::{ElfFile, Section, Symbol, Target};
+use relink_elf::inspect::{ElfFile, Pointee, Section, Symbol};
 use std::collections::BTreeSet;
 
 /// A symbol's name without its `@VERSION`, or the suffix of a function's specialised copy, as in `f.isra.0`.
@@ -72,12 +72,12 @@ fn loaded_sections<'f, 'a>(file: &'f ElfFile<'a>) -> impl Iterator<Item = (u32, 
 fn relocated_sites(file: &ElfFile, index: u32, section: &Section, places: &[(u32, u64)]) -> Vec<(u32, u64)> {
     let sites = section.relocations().filter_map(|relocation| {
         if file.is_relocatable {
-            let Target::Symbol { index: target, .. } = file.target(section, &relocation)? else {
+            let Pointee::Symbol { index: pointee, .. } = file.pointee(section, &relocation)? else {
                 return None;
             };
-            let target = &file.symbols[target];
+            let pointee = &file.symbols[pointee];
             let is_local = file.symbols[relocation.symbol as usize].is_local();
-            return (is_local && places.contains(&(target.section?, target.value)))
+            return (is_local && places.contains(&(pointee.section?, pointee.value)))
                 .then_some((index, relocation.offset));
         }
         if relocation.symbol != 0 || !places.iter().any(|&(_, address)| address == relocation.addend as u64) {
