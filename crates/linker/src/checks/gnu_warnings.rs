@@ -1,5 +1,6 @@
-//! The warnings that inputs carry: `.gnu.warning.NAME` for those who use `NAME`, as glibc has for
-//! `gets`, and `.gnu.warning` for whoever links the file.
+//! Reports the warnings that inputs carry in sections. The text in `.gnu.warning.NAME` is printed if the
+//! symbol `NAME` is used, as glibc arranges for `gets`. That in `.gnu.warning` is printed if the file is
+//! linked at all.
 
 use super::CheckedLink;
 use crate::base::id::FileId;

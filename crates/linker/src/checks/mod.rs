@@ -28,7 +28,7 @@ pub struct CheckedFile<'a> {
     pub liveness: &'a Liveness,
 }
 
-/// A link, as one of the two drivers knows it.
+/// What the checks need to know of a link. The full link and the update each implement it.
 pub trait CheckedLink: Sync {
     /// The files to check, in link order. An update leaves out those that have not changed and are not
     /// [watched](is_watched).
@@ -39,7 +39,8 @@ pub trait CheckedLink: Sync {
     fn winning_file(&self, symbol_id: SymbolId) -> Option<FileId>;
     /// The winner, if its file is among [`CheckedLink::files`].
     fn winner(&self, symbol_id: SymbolId) -> Option<SymbolRefId>;
-    /// Each loaded file's mentions of a name, in link order. It may be slow.
+    /// Every loaded file that defines or refers to a symbol, in link order. It may be slow, and is only for
+    /// diagnostics.
     fn users(&self, symbol_id: SymbolId) -> Vec<(FileId, RefInfo, Needs)>;
     /// Every file, loaded or not, in link order.
     fn all_files(&self) -> Vec<FileId>;
@@ -71,7 +72,7 @@ pub fn run(config: &LinkConfig, link: &dyn CheckedLink, diagnostics: &mut Warnin
     found.extend(symbols::undefined(config, link, &files));
     found.extend(symbols::required(config, link));
     found.extend(libraries::check_references(config, link.libraries(), &link.needed_libraries(config)));
-    // Relocations against what is undefined would only repeat the news.
+    // An undefined symbol can make its relocations fail too, which would report one mistake twice.
     if !found.iter().any(Diagnostic::is_error) {
         found
             .extend(files.iter().flat_map(|file| relocations::of_object(config, file.object, file.liveness)));
@@ -81,8 +82,8 @@ pub fn run(config: &LinkConfig, link: &dyn CheckedLink, diagnostics: &mut Warnin
     Ok(())
 }
 
-/// Whether later links must check a file although it has not changed: it has a warning to repeat, or a second
-/// definition that is only allowed while it equals the first.
+/// Whether updates must check a file even when it has not changed. Either it has a warning, which every link
+/// repeats, or it has a losing strong definition, which a change to the winner can turn into a duplicate.
 pub fn is_watched(config: &LinkConfig, file: &CheckedFile) -> bool {
     symbols::undefined_refs(config, file).next().is_some()
         || symbols::losing_definitions(config, file).next().is_some()

@@ -1,4 +1,4 @@
-//! Reports on relocations that cannot be carried out.
+//! Words the errors and warnings about an object's relocations and GNU properties.
 
 use super::source_locator::SourceLocator;
 use crate::base::id::SymbolIndex;
@@ -80,7 +80,8 @@ pub fn failures(config: &LinkConfig, object: &Object, failures: &[FailedReloc]) 
     failures.iter().take(MAX_PER_OBJECT).map(report).collect()
 }
 
-/// All that marking has found wrong with an object's relocations.
+/// The relocations that failed when the object was scanned, and its warnings: text relocations, missing GNU
+/// properties and an executable stack.
 pub fn of_object(config: &LinkConfig, object: &Object, liveness: &Liveness) -> Vec<Diagnostic> {
     let mut diagnostics = failures(config, object, &liveness.failures);
     if let Some((section, relocation)) = &liveness.text_relocation {

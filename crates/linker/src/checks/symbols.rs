@@ -21,7 +21,8 @@ use std::sync::OnceLock;
 
 const MAX_REFERENCES_SHOWN: usize = 3;
 
-/// The object's strong references that are live, and that neither we nor the loader may leave open.
+/// The object's live references to undefined symbols that must be reported. Weak references, and those that
+/// the options leave to the dynamic linker, are not among them.
 pub fn undefined_refs<'a>(
     config: &LinkConfig,
     file: &CheckedFile<'a>,
@@ -44,7 +45,8 @@ pub fn undefined_refs<'a>(
             let is_strong = (object.symbol_refs[symbol_ref].ref_info.final_kind() == SymbolKind::Undefined
                 || flags.contains(SymbolFlags::REQUIRED))
                 && !liveness.needs[symbol_ref].is_empty();
-            // The loader cannot supply what is hidden from it, nor a version that no library has.
+            // Even in a shared library, the dynamic linker cannot supply a hidden symbol, nor a
+            // `NAME@VERSION` whose version no library in the link defines.
             let is_beyond_loader = is_dynamic
                 && (!flags.contains(SymbolFlags::PREEMPTIBLE)
                     || object.symbol_ref_name(symbol_ref).contains(&b'@'));
@@ -55,13 +57,13 @@ pub fn undefined_refs<'a>(
         })
 }
 
-/// Whether two definitions of this standing are an error, unless they are the same.
+/// Whether two different definitions of this kind are a duplicate symbol.
 pub fn is_exclusive(config: &LinkConfig, symbol_kind: SymbolKind) -> bool {
     matches!(symbol_kind, SymbolKind::Strong | SymbolKind::Override)
         && !config.settings.allow_multiple_definition
 }
 
-/// The mentions that may be duplicates.
+/// The file's strong definitions that did not win, and so may be duplicates.
 pub fn losing_definitions<'a>(
     config: &'a LinkConfig,
     file: &CheckedFile<'a>,
@@ -72,10 +74,10 @@ pub fn losing_definitions<'a>(
     })
 }
 
-/// A name, with each object that has something to do with it and that object's mention.
+/// A symbol, and the `SymbolRef`s that an error about it concerns.
 type Involved = (SymbolId, Vec<SymbolRefId>);
 
-/// In the order of each name's first appearance.
+/// Regroups each file's `SymbolRef`s by symbol, in the order in which the symbols first appear.
 fn group_by_symbol(
     files: &IdSlice<ObjectIndex, CheckedFile>,
     found: Vec<Vec<SymbolRefIndex>>,
@@ -95,7 +97,7 @@ fn group_by_symbol(
     groups
 }
 
-/// Details take time, so only the errors that will be printed get them.
+/// How many errors get source lines and hints. Those take time, so only the errors that will be printed do.
 fn detailed(config: &LinkConfig) -> usize {
     Some(config.options.renderer.error_limit).filter(|&limit| limit > 0).unwrap_or(usize::MAX)
 }
@@ -123,7 +125,7 @@ impl<'a> SourceLocators<'a> {
     }
 }
 
-/// `involved` gives, for each report, the objects and mentions that it is about.
+/// `involved` gives, for each report, the `SymbolRef`s that it is about.
 fn add_hints(
     reports: &mut [Diagnostic],
     link: &dyn CheckedLink,
@@ -149,13 +151,14 @@ fn add_hints(
     }
 }
 
-/// Whether the object is a member for which GNU ld, searching from left to right, may have taken another.
+/// Whether the object is an archive member in whose place GNU ld, which searches from left to right, might
+/// have loaded another. An error that involves it might not occur there.
 fn is_disputed(link: &dyn CheckedLink, object: &Object) -> bool {
     link.extract_reason(object.id).stage == LoadStage::DEFERRED
 }
 
-/// Whether another linker's built-in script may define the name, as AArch64's does `__end__`. Such names
-/// are reserved, and not mangled.
+/// Whether another linker's default script might define the name, as GNU ld's for AArch64 defines `__end__`.
+/// Such names start with an underscore, and are not mangled C++ (`_Z`) or Rust (`_R`).
 fn may_be_a_linkers(name: &[u8]) -> bool {
     matches!(name, [b'_', next, ..] if !b"ZR".contains(next))
 }
@@ -210,7 +213,7 @@ pub fn duplicates(
     reports
 }
 
-/// The live places in an object that refer to a mention: a section and an offset.
+/// The section and offset of each live relocation in the object against `symbol_ref`.
 fn references<'a>(
     object: &'a Object,
     liveness: &'a Liveness,
@@ -301,7 +304,8 @@ pub fn undefined(
     reports
 }
 
-/// What the command line and the version script say must be defined.
+/// Reports the undefined symbols that `--require-defined` names, or a version script under
+/// `--no-undefined-version`.
 pub fn required(config: &LinkConfig, link: &dyn CheckedLink) -> Vec<Diagnostic> {
     let is_missing = |name: &[u8], outside: SymbolFlags| {
         link.resolved_of(key_of(name))

@@ -1,4 +1,4 @@
-//! The default layout, as the script that it is.
+//! The default layout, written as a linker script, so that one interpreter serves it and users' scripts.
 
 use crate::options::{Options, Paging, Settings};
 use relink_diagnostic::{Error, Result};
@@ -6,7 +6,8 @@ use relink_elf::arch::Arch;
 use relink_script::{self as script, Command, Statement};
 use std::path::Path;
 
-/// What `--verbose` prints. Build systems cut the script and its folders out from between the rules.
+/// What `--verbose` prints. Build systems parse it: they take the script and its `SEARCH_DIR`s from between
+/// the two lines of `=`.
 pub fn describe(options: &Options, arch: Arch) -> String {
     let (rule, abi) = ("=".repeat(50), arch.abi());
     let folders: String =
@@ -19,8 +20,9 @@ pub fn describe(options: &Options, arch: Arch) -> String {
     )
 }
 
-/// Whether `.dynstr` is the first table of an updatable output, and shows its reserve. patchelf moves `.dynamic` of
-/// a program with a fixed address into any spare room up to the end of `.dynstr`, although that is read-only.
+/// Whether, in an output with reserves, `.dynstr` precedes the other dynamic tables and its size includes its
+/// reserve. In a non-PIE, patchelf moves `.dynamic` into any gap that it finds before the end of `.dynstr`,
+/// although that memory is read-only. So there must be no such gap.
 pub fn leads_with_dynstr(settings: &Settings) -> bool {
     !settings.is_position_independent()
 }
@@ -29,20 +31,22 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
     let abi = arch.abi();
     let base =
         settings.image_base.unwrap_or(if settings.is_position_independent() { 0 } else { abi.image_base });
-    // Code gets pages of its own, so that no data can be run.
+    // Code gets pages of its own, so that no data is mapped executable.
     let new_page = if settings.separates_code() { ". = ALIGN(CONSTANT(MAXPAGESIZE));" } else { "" };
     let data_start = match settings.paging {
         Paging::UnpagedWritable => "",
         _ => ". = DATA_SEGMENT_ALIGN(CONSTANT(MAXPAGESIZE), CONSTANT(COMMONPAGESIZE));",
     };
     let nop: String = abi.no_operation.iter().map(|byte| format!("{byte:02x}")).collect();
+    // Lazy binding writes to `.got.plt` while the program runs, so only `-z now` lets it be RELRO.
     let slots = ".got.plt : { *(.got.plt) }";
     let (bound_slots, lazy_slots) = if settings.bind_now { (slots, "") } else { ("", slots) };
     let dynstr = ".dynstr : { *(.dynstr) }";
     let (early_dynstr, dynstr) =
         if has_reserves && leads_with_dynstr(settings) { (dynstr, "") } else { ("", dynstr) };
     let far = abi.large_sections;
-    // Old start files hold the ends of the `.ctors` list. All other entries join `.init_array`.
+    // In old start files, `.ctors` and `.dtors` hold the sentinels at the ends of the lists. Only other
+    // files' entries join `.init_array` and `.fini_array`.
     let ends = "EXCLUDE_FILE(*crtbegin.o *crtbegin?.o *crtend.o *crtend?.o)";
     format!(
         "SECTIONS {{
@@ -88,8 +92,8 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
     )
 }
 
-/// For a section that GNU ld's layout names and this one leaves to be an orphan: the section that it
-/// follows, or an empty name if it comes last. Scripts count on them for `INSERT`.
+/// GNU ld's default script names some output sections that this one leaves as orphans, and a script may
+/// `INSERT` relative to them. Returns the section that such a one follows, or an empty name if it comes last.
 pub fn predecessor(name: &str) -> Option<&'static str> {
     match name {
         _ if name.starts_with(".note.") => Some(".interp"),

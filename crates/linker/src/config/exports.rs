@@ -1,4 +1,4 @@
-//! The version scripts and symbol lists that say what the output exports.
+//! Reads the version scripts and dynamic lists, which say what the output exports.
 
 use crate::base::key::Key;
 use crate::model::naming::key_of;
@@ -9,13 +9,15 @@ use std::path::{Path, PathBuf};
 
 pub struct Exports {
     pub versions: VersionScript,
-    /// `--dynamic-list`. In a shared library, what it leaves out is bound within the library.
+    /// `--dynamic-list`. In a shared library, only the symbols on it are preemptible.
     pub dynamic_list: Option<VersionScript>,
     /// `--export-dynamic-symbol-list` and `--export-dynamic-symbol`.
     pub further_list: VersionScript,
     pub further_globs: GlobSet,
 }
 
+/// A symbol that a version script or dynamic list names exactly, and the index of the `global:` or `local:`
+/// list that names it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct ListedName {
@@ -61,7 +63,7 @@ impl Exports {
         })
     }
 
-    /// Each list of patterns, with its node.
+    /// The `global:` and `local:` lists of every node, each with its node.
     fn pattern_lists(&self) -> impl Iterator<Item = (&VersionNode, &[SymbolPattern])> {
         let scripts = [Some(&self.versions), self.dynamic_list.as_ref(), Some(&self.further_list)]
             .into_iter()
@@ -71,7 +73,7 @@ impl Exports {
             .flat_map(|node| [(node, &node.globals[..]), (node, &node.locals[..])])
     }
 
-    /// What an update must find the same: all but the plain names.
+    /// Everything but the exact names. If this changes, the link cannot be an update.
     pub fn structure(&self) -> impl std::hash::Hash {
         let lists = self.pattern_lists().map(|(node, patterns)| {
             (
@@ -87,7 +89,8 @@ impl Exports {
         )
     }
 
-    /// The plain names, which an update can follow: rustc lists each export of a library by name.
+    /// The exact names. An update can follow changes to these, which matters because rustc lists each export
+    /// of a library by name.
     pub fn listed_names(&self) -> Vec<ListedName> {
         let lists = self.pattern_lists().zip(0..);
         lists

@@ -1,4 +1,4 @@
-//! The symbols that the linker defines if nothing else does: the ends of sections and tables.
+//! The names of the symbols that the linker defines if no object does, such as `_end` and `__start_SECTION`.
 
 use super::LinkConfig;
 use super::parts::is_c_identifier;
@@ -6,7 +6,7 @@ use crate::base::key::Key;
 use crate::model::symbol_ref::ReferenceFlags;
 use crate::model::synthetic_section::SyntheticSection;
 
-/// A symbol of the linker's or a script's, before it has a value.
+/// A symbol that the linker or a script defines, before layout gives it a value.
 #[derive(Clone, Copy)]
 pub struct LinkerSymbol {
     pub visibility: u8,
@@ -20,13 +20,14 @@ pub enum BuiltinSymbol<'a> {
     Stop(&'a [u8]),
     ArrayStart(&'a [u8]),
     ArrayEnd(&'a [u8]),
-    /// The relocations that a static program applies to itself.
+    /// The bounds of the `IRELATIVE` relocations. A static program has no dynamic linker, so its start-up
+    /// code applies them.
     IrelativeStart,
     IrelativeEnd,
     FileHeader,
     GotTable,
     Synthetic(SyntheticSection),
-    /// The start of this module's thread-locals, for descriptors.
+    /// `_TLS_MODULE_BASE_`, through which code that uses TLS descriptors finds its module's TLS block.
     ModuleBase,
     TextEnd,
     DataEnd,
@@ -39,7 +40,7 @@ pub fn bound_keys(section: &[u8]) -> [Key; 2] {
     [&b"__start_"[..], b"__stop_"].map(|prefix| Key::of(&[prefix, section].concat()))
 }
 
-/// Whether anything refers to either.
+/// Whether any object refers to the section's `__start_` or `__stop_` symbol.
 pub fn is_bounded(section: &[u8], reference_flags_of: impl Fn(Key) -> ReferenceFlags) -> bool {
     bound_keys(section).into_iter().any(|key| reference_flags_of(key).contains(ReferenceFlags::REFERENCED))
 }

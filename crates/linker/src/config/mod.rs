@@ -47,7 +47,8 @@ pub struct LinkConfig {
     pub globbed_symbols: Vec<String>,
     /// Whether the output is laid out with room to be updated.
     pub has_reserves: bool,
-    /// Whether anything may ask about a library's export that no other file mentions.
+    /// Whether to keep a shared library's exports that no other file names. A plain link drops them early,
+    /// unless an option may ask about one.
     pub keeps_all_exports: bool,
 }
 
@@ -64,7 +65,7 @@ impl LinkConfig {
             relaxes: !settings.no_relax,
             stores_addends: settings.apply_dynamic_relocs,
             allows_copies: !settings.no_copy_relocations,
-            // Packed relocations cannot be patched one by one, and change nothing but size.
+            // RELR only saves space, and an update could not patch its entries one by one.
             packs_relative: settings.pack_relative_relocs && is_position_independent && !has_reserves,
         };
         let parts = Parts::new(settings, mode, &inputs.commands, has_reserves)?;
@@ -112,6 +113,7 @@ impl LinkConfig {
         [self.settings.init.as_deref().unwrap_or("_init"), self.settings.fini.as_deref().unwrap_or("_fini")]
     }
 
+    /// The file of rank 0, which holds the symbols that the command line and the scripts define or refer to.
     pub fn internal_file(&self) -> (Object, Vec<Key>) {
         let settings = self.settings;
         let external = self.commands.iter().flat_map(|command| match command {
@@ -134,7 +136,8 @@ impl LinkConfig {
         internal_file(needed.chain(wanted).chain(self.script_symbols.symbol_refs()))
     }
 
-    /// What a name means if a script assigns it, or if no object defines it.
+    /// The definition that a script or the linker has for a name, if any. `has_section` tells whether an
+    /// output section exists.
     pub fn linker_symbol(&self, name: &[u8], has_section: impl Fn(&[u8]) -> bool) -> Option<LinkerSymbol> {
         self.script_symbols.definition(name).or_else(|| {
             let builtin = BuiltinSymbol::named(self, name)?;
@@ -159,7 +162,7 @@ impl LinkConfig {
         })
     }
 
-    /// A symbol's name, for people.
+    /// A symbol's name as diagnostics print it.
     pub fn show(&self, name: &[u8]) -> String {
         if self.options.no_demangle { String::from_utf8_lossy(name).into_owned() } else { demangle(name) }
     }

@@ -2,7 +2,7 @@
 
 use relink_elf::arch::Arch;
 
-/// What a plan depends on besides the relocation and its target's class.
+/// All that a relocation's plan depends on, besides the relocation itself and its symbol's flags.
 #[derive(Clone, Copy)]
 pub struct OutputMode {
     pub arch: Arch,
@@ -12,7 +12,8 @@ pub struct OutputMode {
     pub is_dynamic: bool,
     pub relaxes: bool,
     pub allows_copies: bool,
-    /// Whether the site of a symbolic relocation holds its addend. That of a relative one always does.
+    /// `--apply-dynamic-relocs`: whether a dynamic relocation against a symbol also has its addend stored in
+    /// the relocated field. The field of a relative relocation always holds its value.
     pub stores_addends: bool,
     /// Whether relative relocations go to `.relr.dyn` where they can.
     pub packs_relative: bool,

@@ -1,7 +1,8 @@
-//! Matches input sections to the layout's input descriptions.
+//! Divides the layout into parts, and finds the part that takes an input section.
 //!
-//! Part ids run through the linker's tables, then the descriptions, then the orphans: the section
-//! names that no description takes.
+//! An input description is a script's `FILES(SECTIONS)`, such as `*(.text .text.*)`. Part ids number the
+//! synthetic sections first, then the descriptions, then the orphans: the section names that no description
+//! matches.
 
 use super::default_layout;
 use super::mode::OutputMode;
@@ -19,7 +20,7 @@ use std::os::unix::ffi::OsStrExt;
 /// A part's id has 24 bits in the key of a merged string.
 pub const MAX_PARTS: usize = 16_000_000;
 
-/// Stands for the part of a section that no description takes.
+/// In place of the part of an orphan, which [`crate::stages::orphans::Orphans`] gives out.
 pub const NO_PART: PartId = PartId(u32::MAX);
 
 pub struct Parts {
@@ -27,19 +28,23 @@ pub struct Parts {
     pub statements: Vec<Statement>,
     /// By statement: whether a user wrote it.
     pub from_script: Vec<bool>,
+    /// No script replaces the default layout, though one may add to it.
     pub is_default: bool,
     /// Some statement comes from a script or `--defsym`.
     pub is_scripted: bool,
     descriptions: Vec<Description>,
-    /// By a name's second byte, the patterns that could match it, in order.
+    /// The patterns that could match a section name, in order of precedence. The index is the name's second
+    /// byte, since the first is nearly always a dot.
     patterns: Vec<Vec<Pattern>>,
-    /// The names of the linker's own sections that no description takes. They are the first orphans.
+    /// The names of the synthetic sections that no description matches. They are the first orphans.
     pub synthetic_orphans: Vec<&'static [u8]>,
     discards_orphans: bool,
-    /// By table: the part that it goes in front of, or `None` if it is discarded.
+    /// By synthetic section: the part whose description matches its name, or its orphan's part. It is placed
+    /// just before that part. `None` if it is discarded.
     pub hosts: Vec<Option<PartId>>,
 }
 
+/// One input description of the layout.
 pub struct Description {
     /// Its output section's index in the statements.
     pub statement: usize,
@@ -68,7 +73,7 @@ struct Pattern {
 #[derive(Clone, Copy)]
 pub struct Destination {
     pub part: PartId,
-    /// By `KEEP`.
+    /// The description is inside `KEEP`, so `--gc-sections` cannot drop the section.
     pub is_kept: bool,
 }
 
@@ -121,7 +126,8 @@ fn gather(
         if let Some(predecessor) = default_layout::predecessor(name).filter(|_| found.is_none() && is_default)
         {
             let place = position(&all, predecessor).map_or(all.len(), |place| place + 1);
-            // The orphans of its name will join it. Debug sections stay last, where updates need them.
+            // Add an empty output section for `INSERT` to go by, which the orphans of that name will join. A
+            // debug section gets a nameless one: its orphans must stay last, where updates need them.
             let name = if name.starts_with(".debug_") { String::new() } else { name.clone() };
             let section = Box::new(OutputSection { name, ..OutputSection::default() });
             all.insert(place, (Statement::Section(section), false));
@@ -142,7 +148,8 @@ fn sort_keys(input: &InputSections, by_option: Option<SortSection>) -> Vec<SortK
         .find(|keys| !keys.is_empty())
         .cloned()
         .unwrap_or_default();
-    // The slots of a bare-metal list lie between its bounds only when sorted, so a script need not say so.
+    // A bare-metal link-time list marks its bounds with sections whose names sort before and after its
+    // entries. So `relink_*` sections are sorted even if the script does not say so.
     if keys.is_empty() && input.patterns.iter().all(|pattern| pattern.name.prefix().starts_with(b"relink_")) {
         keys.extend(input.patterns.first().map(|_| SortKey::Name));
     }
@@ -228,7 +235,7 @@ impl Parts {
             {
                 Some(description) => parts.destination_of(description).map(|destination| destination.part),
                 None => {
-                    // Those that share a name are neighbours.
+                    // Synthetic sections of one name are adjacent in `ALL`, and share one orphan.
                     if parts.synthetic_orphans.last() != Some(&name) {
                         parts.synthetic_orphans.push(name);
                     }
@@ -240,7 +247,8 @@ impl Parts {
         Ok(parts)
     }
 
-    /// `None` if the section is discarded, and [`NO_PART`] if it is an orphan. What the linker makes itself has no source.
+    /// Where a section goes: `None` if it is discarded, and [`NO_PART`] if it is an orphan. `source` is
+    /// `None` for a section that the linker makes.
     #[inline]
     pub fn destination(&self, name: &[u8], flags: u64, source: Option<&Source>) -> Option<Destination> {
         match self.described(name, flags, source) {
@@ -256,6 +264,7 @@ impl Parts {
         (!description.is_discard).then_some(Destination { part, is_kept: description.input.keep })
     }
 
+    /// The index of the first description that matches a section.
     #[inline]
     fn described(&self, name: &[u8], flags: u64, source: Option<&Source>) -> Option<usize> {
         let bucket = &self.patterns[usize::from(name.get(1).copied().unwrap_or(0))];
@@ -265,6 +274,7 @@ impl Parts {
         found.map(|pattern| pattern.description)
     }
 
+    /// Checks all of a pattern but the section's name: its file, flags and `ONLY_IF_RO` or `ONLY_IF_RW`.
     fn admits(&self, pattern: &Pattern, flags: u64, source: Option<&Source>) -> bool {
         let Description { input, constraint, .. } = &self.descriptions[pattern.description];
         let file = source.map_or(&[][..], Source::name);
@@ -320,7 +330,8 @@ impl Parts {
     }
 }
 
-/// The order of a constructor table's section. One without a number comes last.
+/// The sort key of a section such as `.init_array.100`. One without a number comes last. `.ctors` and
+/// `.dtors` run backwards, so their numbers are inverted.
 pub fn init_priority(name: &[u8]) -> u32 {
     let digits = name.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
     match std::str::from_utf8(digits).ok().and_then(|digits| digits.parse::<u16>().ok()) {

@@ -1,4 +1,5 @@
-//! What can be said of the symbols that scripts assign and read, before there are any addresses.
+//! Finds the symbols that scripts assign and read, so that they take part in resolution before they have
+//! values.
 
 use super::linker_symbols::LinkerSymbol;
 use crate::base::key::Key;
@@ -15,7 +16,7 @@ pub struct ScriptSymbols {
     definitions: HashMap<Vec<u8>, LinkerSymbol>,
     /// In script order.
     symbol_refs: Vec<(String, RefInfo)>,
-    /// By `DEFINED`, which loads no member and keeps no section.
+    /// The symbols that `DEFINED` tests. Such a test loads no member and keeps no section alive.
     tested: Vec<String>,
 }
 
@@ -91,7 +92,7 @@ impl ScriptSymbols {
         });
     }
 
-    /// Whether the value moves with the address that a PIE is loaded at.
+    /// Whether the value is an address, which moves with a PIE's load address, and not an absolute number.
     fn is_address(&self, expression: &Expression) -> bool {
         use BinaryOperator::*;
         match expression {
@@ -117,7 +118,8 @@ impl ScriptSymbols {
         if self.definitions.is_empty() { None } else { self.definitions.get(name).copied() }
     }
 
-    /// The assigned symbols that the link cannot do without. It can where only a `PROVIDE` reads one.
+    /// The script-defined symbols that must get a value, because something refers to them. A reference from
+    /// within a `PROVIDE` does not count, since that may itself be unused.
     pub fn asked_for(&self, reference_flags_of: impl Fn(Key) -> ReferenceFlags) -> HashSet<&[u8]> {
         let read: HashSet<&[u8]> = self.symbol_refs().map(|(name, _)| name.as_bytes()).collect();
         let is_asked_for = |name: &&[u8]| {

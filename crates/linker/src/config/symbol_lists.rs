@@ -1,4 +1,4 @@
-//! The symbols that options name in bulk: by a file, or by patterns.
+//! Reads the options that name many symbols at once, through a file or a glob.
 
 use crate::input::{Format, InputFile, archive, read_text};
 use crate::model::naming::Naming;
@@ -16,7 +16,8 @@ pub fn read<Names: FromIterator<Vec<u8>>>(path: &Path) -> Result<Names> {
     Ok(names.filter(|name| !name.is_empty()).map(<[u8]>::to_vec).collect())
 }
 
-/// The names that match, of those that objects and members define. Damage is left to the link to report.
+/// The symbols that match `--undefined-glob`, among those that objects and archive members define. A damaged
+/// file is skipped here, and reported when the link reads it.
 pub fn matching(globs: &[Glob], inputs: &[&'static InputFile], naming: &Naming) -> Vec<String> {
     let searched = inputs.iter().filter(|input| !globs.is_empty() && input.format != Format::Shared);
     let sources = searched.flat_map(|input| archive::sources(input).unwrap_or_default());

@@ -4,7 +4,7 @@ use relink_elf::{self as elf, LE};
 use relink_script as script;
 use serde::{Deserialize, Serialize};
 
-/// The fields of a section header that follow from a section's contents.
+/// `kind` is `sh_type`, and `entry_size` is `sh_entsize`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SectionAttributes {
     pub kind: u32,
@@ -25,10 +25,11 @@ impl SectionAttributes {
         self.kind != elf::SHT_NOBITS
     }
 
-    /// Of the bytes that a script itself puts in a section.
+    /// The attributes of bytes that a script itself puts in a section, as with `LONG`.
     pub const DATA: Self = Self { kind: elf::SHT_PROGBITS, flags: 0, alignment: 1, entry_size: 0 };
 
-    /// What a script makes of an output section, whose inputs together have a shape if there are any.
+    /// The attributes of an output section in a script. `of_inputs` are the combined ones of its input
+    /// sections, if it has any.
     pub fn scripted(script: &script::OutputSection, of_inputs: Option<Self>) -> Self {
         let mut attributes = match (of_inputs, script.contents.iter().any(script::Content::is_data)) {
             (Some(attributes), true) => attributes.combine(Self::DATA),
@@ -59,6 +60,7 @@ impl SectionAttributes {
         header
     }
 
+    /// The attributes of a section that holds the contents of both.
     #[inline]
     pub fn combine(self, other: Self) -> Self {
         let merging = u64::from(elf::SHF_MERGE | elf::SHF_STRINGS);

@@ -10,15 +10,15 @@ use crate::input::intermediate_code::SLIM_MARKER;
 use crate::input::{Format, InputFile, Source};
 use relink_diagnostic::Result;
 
-/// The names that the files of one input define, known without loading them.
+/// The symbols that the members of one archive, or other lazily loaded objects, define.
 #[derive(Default)]
 pub struct LazySymbols {
     pub keys: Vec<Key>,
-    /// For each key, the position of the file that defines it.
+    /// For each key, the index among the input's members of the one that defines it.
     pub files: Vec<u32>,
     /// The positions in `keys` of the markers of link-time lists.
     pub list_markers: Vec<u32>,
-    /// Some of the files hold intermediate code, whose definitions only a plugin could add.
+    /// Some members hold LTO intermediate code, whose definitions only the plugin can list.
     pub is_incomplete: bool,
 }
 

@@ -1,4 +1,5 @@
-//! The marker symbols through which link-time lists keep their archive members.
+//! The marker symbols of link-time lists. A file defines one for each list that it holds entries of, and one
+//! for each that it walks, so that a walk can load the archive members with entries.
 
 use crate::base::key::Key;
 
@@ -17,7 +18,7 @@ pub fn walked_list(symbol: &[u8]) -> Option<&[u8]> {
     symbol.strip_prefix(WALKS)
 }
 
-/// The name that every holder of `list` defines.
+/// The key of the marker that every file with entries of `list` defines.
 pub fn holder_key(list: &[u8]) -> Key {
     Key::of(&[HOLDS, list].concat())
 }

@@ -1,4 +1,9 @@
-//! Which name a symbol's spelling stands for: `@VERSION` suffixes and `--wrap`.
+//! Maps a symbol's name in an object to the global symbol that it means, given `@VERSION` suffixes and
+//! `--wrap`.
+//!
+//! The assembler's `.symver` puts a version in a symbol's name. `NAME@@VERSION` defines the default version,
+//! which satisfies references to both `NAME` and `NAME@VERSION`. `NAME@VERSION` is a separate symbol, which
+//! only a reference to that version reaches. `stages/synthetic/versions.rs` says what versions are for.
 
 use crate::base::key::Key;
 use foldhash::HashMap;
@@ -8,7 +13,7 @@ use relink_elf::arch::Arch;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum IntermediateCode {
     Refused,
-    /// `-r` with no plugin takes gcc's for data like any other.
+    /// `-r` without a plugin copies gcc's intermediate code like any other section.
     Copied,
     /// It is read as an object that defines nothing, and its presence hands the link to the plugin.
     ForPlugin,
@@ -18,7 +23,7 @@ pub enum IntermediateCode {
 pub struct Naming {
     pub arch: Arch,
     pub intermediate_code: IntermediateCode,
-    /// Under `--wrap`, the name that a reference stands for.
+    /// `--wrap`: a reference to `NAME` means `__wrap_NAME`, and one to `__real_NAME` means `NAME`.
     wrapped: HashMap<Key, &'static [u8]>,
 }
 
@@ -34,14 +39,14 @@ impl Naming {
         Self { arch, intermediate_code, wrapped: pairs.collect() }
     }
 
-    /// As in GNU ld, only undefined symbols are wrapped.
+    /// The name that `--wrap` sends a reference to, if any. As in GNU ld, only undefined symbols are wrapped.
     #[inline]
     pub fn redirect(&self, reference: Key) -> Option<&'static [u8]> {
         if self.wrapped.is_empty() { None } else { self.wrapped.get(&reference).copied() }
     }
 }
 
-/// A spelling taken apart: `NAME`, `NAME@VERSION` or `NAME@@VERSION`.
+/// A symbol's name taken apart: `NAME`, `NAME@VERSION` or `NAME@@VERSION`.
 pub struct Spelling<'a> {
     pub name: &'a [u8],
     pub version: Option<&'a [u8]>,
@@ -64,7 +69,8 @@ impl<'a> Spelling<'a> {
         }
     }
 
-    /// The name's key, and for `NAME@@VERSION` that of `NAME@VERSION` too.
+    /// The symbol's key. For `NAME@@VERSION` that is the key of `NAME`, and the second is that of its alias
+    /// `NAME@VERSION`.
     #[inline]
     pub fn keys(&self) -> (Key, Option<Key>) {
         let plain = Key::of(self.name);

@@ -1,4 +1,4 @@
-//! What an object asks of the program as a whole.
+//! What an object requires of the whole output, such as an executable stack or CPU features.
 
 use relink_elf::arch::Arch;
 use relink_elf::arch::settings::CpuSettings;
@@ -9,15 +9,15 @@ use serde::{Deserialize, Serialize};
 pub struct ObjectProperties {
     pub gnu: GnuProperties,
     pub executable_stack: bool,
-    /// Ifuncs or unique symbols.
+    /// It is marked `ELFOSABI_GNU`, as an object with ifuncs or unique symbols is. The output is then too.
     pub uses_gnu_extensions: bool,
     pub text_relocations: bool,
-    /// It reaches thread-locals by their offset from the thread pointer.
+    /// In a shared library: it uses initial exec TLS, so the output is marked `DF_STATIC_TLS`.
     pub static_tls: bool,
 }
 
 impl ObjectProperties {
-    /// The traits of a program made of these objects.
+    /// The properties of an output made of these objects.
     pub fn combine<'a>(arch: Arch, cpu: &CpuSettings, mut objects: impl Iterator<Item = &'a Self>) -> Self {
         let mut all = objects.next().cloned().unwrap_or_default();
         for object in objects {

@@ -1,4 +1,4 @@
-//! What a name has resolved to: all that a relocation or a symbol table needs to know of it.
+//! What a symbol has resolved to: all that a relocation or a symbol table needs to know of it.
 
 use bitflags::bitflags;
 use bytemuck::{Pod, Zeroable};
@@ -31,7 +31,7 @@ pub struct SymbolFlags(pub u16);
 
 bitflags! {
     impl SymbolFlags: u16 {
-        /// The dynamic linker decides what it means.
+        /// The dynamic linker chooses its definition. See `stages/reloc/plan.rs`.
         const PREEMPTIBLE = 1;
         const UNDEFINED = 1 << 1;
         /// Defined by a shared library.
@@ -42,7 +42,7 @@ bitflags! {
         /// An ifunc: its address is that of a resolver.
         const IFUNC = 1 << 5;
         const THREAD_LOCAL = 1 << 6;
-        /// In a section that 32-bit offsets need not reach.
+        /// In a section of the large code model, which may be beyond the reach of 32-bit offsets.
         const LARGE = 1 << 7;
         /// A local symbol whose section was discarded.
         const DISCARDED = 1 << 8;
@@ -53,11 +53,11 @@ bitflags! {
         const LOCAL = 1 << 11;
         /// It has an address: its section is live.
         const PLACED = 1 << 12;
-        /// Imported data that the executable holds a copy of.
+        /// An imported variable that has a copy relocation, or an alias of one.
         const COPIED = 1 << 13;
-        /// The symbol of a merged section, whose addend chooses the string.
+        /// The section symbol of a merged section: a relocation's addend selects the string.
         const MERGED = 1 << 14;
-        /// Undefined, and some object needs it: then a weak reference to it is an error too.
+        /// Undefined, and some object refers to it strongly. A weak reference to it is then an error too.
         const REQUIRED = 1 << 15;
     }
 }
@@ -67,22 +67,23 @@ impl SymbolFlags {
     pub const LATE: Self = Self::PLACED.union(Self::COPIED);
 }
 
-/// What live relocations ask for.
+/// What live relocations need for a symbol.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Needs(pub u16);
 
 bitflags! {
     impl Needs: u16 {
-        // A name's GOT slots are adjacent, in this order. The last three take two each.
+        // A symbol's GOT slots are adjacent, in this order. The three `TLS_*` kinds take two slots each.
         const GOT = 1;
         const GOT_TP_OFF = 1 << 1;
         const TLS_GD = 1 << 2;
         const TLS_DESC = 1 << 3;
         const TLS_LD = 1 << 4;
         const PLT = 1 << 5;
-        /// Its PLT entry is its address.
+        /// Its PLT entry is canonical: it serves as the symbol's address.
         const CANONICAL = 1 << 6;
+        /// A copy relocation.
         const COPY = 1 << 7;
         /// A dynamic relocation names it.
         const DYNAMIC_RELOC = 1 << 8;
@@ -111,7 +112,7 @@ impl Needs {
         Self(self.0 & need.0.wrapping_sub(1)).got_slots()
     }
 
-    /// Whether it asks for an entry in any table.
+    /// Whether it needs more than to be live: a GOT slot, a PLT entry, a copy or a dynamic relocation.
     #[inline]
     pub fn has_entries(self) -> bool {
         self.0 & !Self::USED.0 != 0
@@ -119,7 +120,9 @@ impl Needs {
 }
 
 impl ResolvedSymbol {
-    /// A common symbol is as large and as aligned as any file asks.
+    /// Takes in one file's common symbol of this name. A common symbol, such as C's `int x;` under
+    /// `-fcommon`, has no section: it only asks for zeroed space, with its alignment in `st_value`. All of
+    /// one name become one variable, of the largest size and alignment.
     pub fn absorb_common(&mut self, symbol: &elf::Symbol) {
         self.size = self.size.max(symbol.st_size.get(LE));
         self.common_alignment_log =

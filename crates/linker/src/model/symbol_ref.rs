@@ -1,23 +1,26 @@
-//! What a file says about a name, and which of those statements wins.
+//! The ways in which a file can define or refer to a global symbol, and their precedence.
 
 use bitflags::bitflags;
 use bytemuck::{Pod, Zeroable};
 use relink_elf as elf;
 
-/// In order of precedence: among the loaded files, the first standing wins, then the lowest rank.
+/// In order of precedence: among the loaded files' `SymbolRef`s, the earliest kind wins, and then the lowest
+/// rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SymbolKind {
     /// Assigned by a script or `--defsym`.
     Assigned,
+    /// A strong definition in a file under `--override`.
     Override,
     Strong,
-    /// A further name for a definition: its `NAME@VERSION`, or that of a local with a GOT entry.
+    /// A definition's second name, `NAME@VERSION`. Also a local symbol that needs a GOT or PLT entry.
     Alias,
     Common,
     Weak,
     /// Defined by a shared library.
     Shared,
-    /// A strong reference. From here on, a winner only lends its spelling to an undefined name.
+    /// A strong reference. If this or a later kind wins, the symbol is undefined, and the winner only
+    /// supplies its name.
     Undefined,
     /// A weak reference.
     WeakUndefined,
@@ -25,11 +28,12 @@ pub enum SymbolKind {
     WeakUndefinedInLibrary,
     /// Defined by an archive member that is not loaded.
     Lazy,
-    /// Only the signature of a COMDAT group.
+    /// Neither a definition nor a reference: a COMDAT group's local signature, or a library's local symbol.
     Signature,
-    /// A walk over the link-time list whose holders define this name.
+    /// The file walks the link-time list of which this symbol is the marker.
     ListWalk,
-    /// Defined by a library that only other libraries name, and that only they may use.
+    /// Defined by a library that is only another's dependency. It satisfies other libraries' references, but
+    /// no object's.
     InDependency,
 }
 
@@ -61,7 +65,7 @@ impl SymbolKind {
         Self::ALL[usize::from(bits & 15)]
     }
 
-    /// Whether the file defines the name, loaded or not.
+    /// Whether the file defines the symbol, loaded or not.
     #[inline]
     pub fn defines(self) -> bool {
         self <= Self::Shared || self == Self::Lazy
@@ -85,7 +89,7 @@ impl SymbolKind {
     }
 }
 
-/// A standing with a visibility, and two marks of COMDAT groups.
+/// A [`SymbolKind`] (bits 0 to 3), a visibility (bits 4 and 5), and two flags for COMDAT groups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct RefInfo(pub u8);
@@ -104,7 +108,7 @@ impl RefInfo {
         Self(symbol_kind as u8)
     }
 
-    /// The standing before any group was discarded.
+    /// The kind as the file states it, even if its section was discarded.
     #[inline]
     pub fn kind(self) -> SymbolKind {
         SymbolKind::from_bits(self.0)
@@ -116,7 +120,7 @@ impl RefInfo {
         if self.is_discarded() { SymbolKind::Undefined } else { self.kind() }
     }
 
-    /// Whether the name is the signature of one of the file's COMDAT groups.
+    /// Whether the symbol is the signature of one of the file's COMDAT groups.
     #[inline]
     pub fn signs_group(self) -> bool {
         self.0 & Self::SIGNS != 0
@@ -135,7 +139,7 @@ impl RefInfo {
         Self(self.0 & !Self::DISCARDED | if is_discarded { Self::DISCARDED } else { 0 })
     }
 
-    /// What holds for a name if any loaded file mentions it in this role.
+    /// What this `SymbolRef` adds to its symbol's flags.
     #[inline]
     pub fn reference_flags(self) -> ReferenceFlags {
         let visibility = match self.0 >> 4 & 3 {
@@ -159,6 +163,7 @@ impl RefInfo {
     }
 }
 
+/// How the loaded files refer to a global symbol: the union over all its `SymbolRef`s.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct ReferenceFlags(pub u8);
@@ -171,15 +176,17 @@ bitflags! {
         const STRONGLY_REFERENCED = 2;
         const HIDDEN = 4;
         const PROTECTED = 8;
-        /// A shared library defines it or refers to it, and so must see our definition.
+        /// A shared library defines it or refers to it, so a definition in the output must be exported.
         const KNOWN_TO_LIBRARY = 16;
+        /// It is the marker of a link-time list that some file walks.
         const WALKED = 32;
+        /// A library that is only another's dependency defines it.
         const IN_DEPENDENCY = 64;
     }
 }
 
 impl ReferenceFlags {
-    /// The strictest that any mention gives the name.
+    /// The strictest visibility that any object gives the symbol, which ELF makes the symbol's own.
     #[inline]
     pub fn visibility(self) -> u8 {
         match self {
@@ -190,5 +197,5 @@ impl ReferenceFlags {
     }
 }
 
-/// The most files in one link: kept state holds a file and a role in 32 bits.
+/// The most files in one link: the state packs a file's id and a [`RefInfo`] into 32 bits.
 pub const MAX_FILES: usize = 1 << 24;

@@ -1,4 +1,4 @@
-//! The parts of the output that the linker makes itself.
+//! The list of synthetic sections, which the linker makes itself, with their names and attributes.
 
 use super::attributes::SectionAttributes;
 use crate::base::id::{Id, PartId};
@@ -7,14 +7,14 @@ use relink_elf::*;
 
 macro_rules! tables {
     ($encoding:ident, $word:ident; $($(#[$meta:meta])* $table:ident $name:literal, $kind:expr, $flags:expr, $alignment:expr, $entry_size:expr;)*) => {
-        /// Tables that share a section name follow each other in this order.
+        /// Those that share a name are parts of one output section, in this order.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum SyntheticSection { $($(#[$meta])* $table,)* }
 
         impl SyntheticSection {
             pub const ALL: &[Self] = &[$(Self::$table,)*];
 
-            /// The input section that it passes for in a script.
+            /// The name under which a script's input descriptions match it.
             pub fn section_name(self) -> &'static str {
                 match self { $(Self::$table => $name,)* }
             }
@@ -74,7 +74,7 @@ impl SyntheticSection {
         Self::ALL.get(part.index()).copied()
     }
 
-    /// Whether it is about the file rather than the program, and so beyond a script's reach.
+    /// Whether it is `.symtab`, `.strtab` or `.shstrtab`, which scripts can neither place nor discard.
     pub fn is_file_table(self) -> bool {
         self as u16 >= Self::LocalSymbols as u16
     }

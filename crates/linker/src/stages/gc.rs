@@ -1,4 +1,9 @@
-//! Marks the live sections of one object, and gathers what their relocations need.
+//! Marks the live sections of one object (`--gc-sections`), and scans their relocations for what they need:
+//! GOT slots, PLT entries, copies and dynamic relocations.
+//!
+//! Without `--gc-sections` nearly every section is a root, so the same pass does the scanning. Marking stops
+//! at the edge of the object: the driver carries each symbol in [`Liveness::reached`] to the file that won
+//! it.
 
 use super::reloc::plan::{Access, DynamicReloc, RelocError, RelocatedBytes};
 use super::reloc::relr;
@@ -27,30 +32,33 @@ pub struct FailedReloc {
 
 #[derive(Default)]
 pub struct Liveness {
-    /// By section.
     pub live: IdVec<SectionIndex, bool>,
-    /// `--icf`: a section that is no longer live, and the one that stands in for it. Sorted.
+    /// `--icf`: each section that was folded, and so is no longer live, with the identical one that replaces
+    /// it. Sorted.
     pub folded: Vec<(SectionIndex, SectionId)>,
-    /// By mention. Empty for a shared library.
+    /// What this object's live relocations need of each global symbol. Empty for a shared library.
     pub needs: IdVec<SymbolRefIndex, Needs>,
-    /// By mention: the name through which marking had entered this object when it first came to a
-    /// reference to the mention. That name being live proves this one live.
+    /// For each `SymbolRef` in use, why it is: the global symbol through which marking had entered this
+    /// object when it first met a reference to it, or `SymbolId::ROOT`. While that parent stays live, so does
+    /// the reference, which spares an update from marking the whole program again.
     pub gc_parents: IdVec<SymbolRefIndex, SymbolId>,
-    /// Local symbols that need table entries.
+    /// Local symbols that need a GOT slot or a PLT entry.
     local_needs: Vec<(SymbolIndex, Needs)>,
     pub relative_relocations: u32,
     pub symbol_relocations: u32,
     pub relr_words: u32,
-    /// A dynamic relocation in a read-only section, and that section.
+    /// The first relocation that needs a dynamic relocation in a read-only section (`DT_TEXTREL`), with that
+    /// section.
     pub text_relocation: Option<(SectionIndex, Relocation)>,
     pub failures: Vec<FailedReloc>,
-    /// The mentions that have come into use since the driver last emptied this.
+    /// The `SymbolRef`s that have come into use since the driver last emptied this.
     pub reached: Vec<SymbolRefIndex>,
-    /// The sections that are live but not yet scanned, each with the name through which it was reached.
+    /// The sections that are live but not yet scanned, each with the global symbol through which it was
+    /// reached.
     pending: VecDeque<(SectionIndex, SymbolId)>,
 }
 
-/// An object with what marking reads.
+/// What marking reads of one object.
 #[derive(Clone, Copy)]
 pub struct MarkContext<'a> {
     pub config: &'a LinkConfig,
@@ -59,7 +67,7 @@ pub struct MarkContext<'a> {
 }
 
 impl Object {
-    /// A loaded section, as its relocations see it.
+    /// A loaded section with its relocations, ready for planning.
     #[inline]
     pub fn relocated(&self, section: SectionIndex, encoding: Encoding) -> RelocatedBytes {
         let relocations = self.relocations(section);
@@ -69,7 +77,8 @@ impl Object {
         RelocatedBytes { code: self.contents(section), relocations, start: 0, access, is_aligned }
     }
 
-    /// An unwind record. An FDE's first relocation, to its own function, is left out.
+    /// The same for an unwind record. An FDE's first relocation points at its own function, and is left out:
+    /// the function keeps the FDE alive, and not the reverse.
     #[inline]
     pub fn relocated_frame(&self, record: &Record) -> RelocatedBytes {
         let (code, relocations) = self.frame(record);
@@ -83,8 +92,8 @@ impl Object {
         }
     }
 
-    /// Whether a reference to a discarded section is harmless here: compilers leave the tables of
-    /// discarded functions in sections that they share with others.
+    /// Whether a reference from this section to a discarded one is harmless. Compilers put the unwind and
+    /// exception tables of a COMDAT function outside its group, so they remain when the group is discarded.
     pub fn tolerates_discarded(&self, section: SectionIndex) -> bool {
         self.sections[section].kind == SectionKind::EhFrame
             || self.section_name(section) == b".gcc_except_table"
@@ -92,8 +101,8 @@ impl Object {
 }
 
 impl Liveness {
-    /// Marks what is live whatever refers to it. `is_bounded` tells whether anything refers to the
-    /// `__start_` or `__stop_` symbol of a section name.
+    /// Marks from the object's roots, the sections that are live even if nothing refers to them. `is_bounded`
+    /// tells whether anything refers to the `__start_` or `__stop_` symbol of a section name.
     pub fn from_roots(context: MarkContext, is_bounded: impl Fn(&[u8]) -> bool) -> Self {
         let object = context.object;
         let symbol_refs = if object.library.is_some() { 0 } else { object.symbol_refs.len() };
@@ -121,7 +130,8 @@ impl Liveness {
             }
         }
         if context.config.settings.gc_sections {
-            // Nothing could reach a group of debug sections.
+            // A group with no loaded section holds debug info. No live relocation could reach it, so it is a
+            // root.
             for group in &object.groups {
                 if !group.members().any(|member| object.sections[member].kind.is_allocated()) {
                     group.members().for_each(|member| liveness.enqueue(object, member, SymbolId::ROOT));
@@ -144,7 +154,7 @@ impl Liveness {
             || self.folded.binary_search_by_key(&section, |&(folded, _)| folded).is_ok()
     }
 
-    /// Marks from definitions that this object has won, and whose names are live.
+    /// Continues marking from definitions that this object has won, and that have turned out to be live.
     pub fn enter(&mut self, context: MarkContext, symbol_refs: impl Iterator<Item = SymbolRefIndex>) {
         for symbol_ref in symbol_refs.map(|symbol_ref| &context.object.symbol_refs[symbol_ref]) {
             self.enqueue_definition(context, symbol_ref.symbol, symbol_ref.symbol_id);
@@ -173,8 +183,8 @@ impl Liveness {
         }
     }
 
-    /// Marking is all cache misses, each found through the one before. So the queue is a pipeline, in
-    /// which each section passes these stages on its way to the front.
+    /// Marking is a chain of cache misses: a section's header leads to its relocations. So the header is
+    /// prefetched while the section is far back in the queue, and the relocations when it is near the front.
     #[inline]
     fn prefetch_pending(&self, object: &Object, is_first: bool) {
         let stage = |distance: usize| {
@@ -192,9 +202,12 @@ impl Liveness {
         }
     }
 
+    /// Scans the pending sections, and all that they keep alive: what their relocations name, what their FDEs
+    /// name (exception tables and personality routines), the rest of their groups, and their `SHF_LINK_ORDER`
+    /// dependents.
     fn drain(&mut self, context: MarkContext) {
         let object = context.object;
-        // How many sections at the front of the queue have been through the pipeline.
+        // How many sections at the front of the queue have been prefetched.
         let mut ready = 0;
         while !self.pending.is_empty() {
             self.prefetch_pending(object, ready == 0);
@@ -310,8 +323,8 @@ impl Liveness {
         }
     }
 
-    /// Gives each local symbol that needs a GOT or PLT entry a mention and a name of its own, so that
-    /// those tables deal only in names. Call once, when marking is over.
+    /// Gives a `SymbolRef` and a `SymbolId` to each local symbol that needs a GOT or PLT entry, so that those
+    /// tables can treat it as they do a global one. Call once, when marking is over.
     pub fn assign_local_ids(
         &mut self,
         object: &mut Object,
@@ -331,7 +344,7 @@ impl Liveness {
         }
     }
 
-    /// What the object asks of the program, now that its relocations are known.
+    /// The object's properties, with those that follow from its relocations. `None` if it has no sections.
     pub fn properties(&self, config: &LinkConfig, object: &Object) -> Option<ObjectProperties> {
         let static_tls =
             config.mode.is_shared && self.needs.iter().any(|needs| needs.contains(Needs::GOT_TP_OFF));
@@ -344,7 +357,7 @@ impl Liveness {
     }
 }
 
-/// Whether a name is live although nothing in the link refers to it.
+/// Whether a global symbol is live even if nothing in the link refers to it.
 #[inline]
 pub fn is_root(config: &LinkConfig, flags: SymbolFlags) -> bool {
     let is_visible = !flags.intersects(SymbolFlags::LOCAL | SymbolFlags::UNDEFINED | SymbolFlags::IMPORTED);

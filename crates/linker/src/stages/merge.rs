@@ -1,7 +1,12 @@
-//! Merged sections: the output holds each string or constant once.
+//! Deduplicates the strings and constants of `SHF_MERGE` sections.
 //!
-//! The first section to hold a string owns it, and is laid out as just the strings that it owns. So
-//! there is no pool to build, and each object writes its own share.
+//! Such a section, like `.rodata.str1.1` or `.debug_str`, is a series of NUL-terminated strings or of
+//! fixed-size constants, and the output needs only one copy of each. Both are called strings here. The
+//! section does not stay in one piece, so a reference into it is mapped to a string and an offset within
+//! that.
+//!
+//! The first section in link order to hold a string owns it, and is laid out as just the strings that it
+//! owns. So there is no pool to build, and each object writes its own strings.
 
 use crate::base::id::{Id, ObjectIndex, PartId, SectionIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
@@ -17,10 +22,12 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// One distinct string. First the complement of its best claim, and after layout its address.
+/// The shared slot of one distinct string. Until layout it holds the best claim to own the string, and
+/// afterwards the string's address.
 pub type StringCell = AtomicU64;
 
-/// Finds the strings that the output holds already: sets the address of each key, in order.
+/// For an update: looks up strings that the output already holds, and gives each key's address, if any, in
+/// order.
 pub type Finder<'a> = &'a (dyn Fn(&[Key], &mut Vec<Option<u32>>) + Sync);
 
 /// Marks an id as an index into [`Strings::placed`], and not a cell's.
@@ -41,7 +48,7 @@ pub struct Strings {
 pub struct MergedSection {
     pub section: SectionIndex,
     pub kind: StringKind,
-    /// Its strings' indexes in `ids`.
+    /// The range of its strings in [`Strings::ids`].
     strings: Range<u32>,
     first_block: u32,
     length: u32,
@@ -50,7 +57,7 @@ pub struct MergedSection {
     pub size: u64,
 }
 
-/// What is needed to read a merged section's strings, and to tell which others can stand in for them.
+/// How to split a merged section into strings, and which other sections' strings they may be merged with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StringKind {
     pub part: PartId,
@@ -69,7 +76,7 @@ impl StringKind {
         }
     }
 
-    /// Only strings with the same place and alignment can stand in for each other.
+    /// Equal strings are merged only within one part, and at one alignment.
     #[inline]
     pub fn key(self, string: &[u8]) -> Key {
         Key::of(string).within(self.part.0 << 8 | u32::from(self.alignment_log))
@@ -83,7 +90,8 @@ impl StringKind {
     }
 }
 
-/// Where strings start in 64 bytes of input.
+/// A bitmap of where strings start in 64 bytes of an input section. Counting its bits maps an offset to a
+/// string without a search.
 #[derive(Clone, Copy, Default)]
 #[repr(C, packed(4))]
 struct Block {
@@ -100,6 +108,8 @@ struct Owned {
     length: u32,
 }
 
+/// A bid to own a string. It is complemented, so that the earliest in link order is the greatest, and an
+/// empty cell loses to all.
 fn claim(object_index: ObjectIndex, string: u32) -> u64 {
     !(u64::from(object_index.0 + 1) << 32 | u64::from(string))
 }
@@ -148,7 +158,8 @@ impl Strings {
         bytes / 512 + bytes.min(8 << 20) / 48
     }
 
-    /// The first file to hold a string gets it. Threads take the files in order, so few claims are lost.
+    /// Splits every file's merged sections and bids for their strings. Threads take the files in link order,
+    /// so few bids are later beaten.
     pub fn claim_all(
         files: &[LiveObject],
         cells: &Interner<StringCell>,
@@ -163,7 +174,7 @@ impl Strings {
         claims.into_iter().map(|(_, strings)| strings).collect()
     }
 
-    /// Once every file has claimed: keeps the strings whose claims stood, and sizes the sections.
+    /// Once every file has claimed: keeps in each the strings that it won, and sizes its sections.
     pub fn settle_all(all: &mut [Self], files: &[LiveObject], cells: &[StringCell]) {
         all.par_iter_mut().zip(files).enumerate().for_each(|(object_index, (strings, (object, _)))| {
             strings.settle(object, ObjectIndex::new(object_index), cells)
@@ -343,7 +354,8 @@ impl Strings {
         }
     }
 
-    /// Copies out the address of each of the object's strings. In this one loop the cache misses overlap.
+    /// Copies the address of each of the object's strings into `addresses`. In one tight loop the cache
+    /// misses overlap, which they would not if each relocation read its own cell.
     pub fn gather_addresses(&self, cells: &[StringCell], addresses: &mut Vec<u64>) {
         // Relocations will ask for these in no order.
         self.blocks.iter().step_by(64 / size_of::<Block>()).for_each(prefetch);

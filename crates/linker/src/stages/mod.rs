@@ -1,6 +1,6 @@
 //! The rules of linking, which the full link and the update share.
 //!
-//! Each is a function of one file and plain data. None knows which driver calls it, or what an earlier link did.
+//! Most are a function of one file and plain data. None knows which driver calls it.
 
 pub mod emit;
 pub mod gc;

@@ -11,7 +11,7 @@ use std::sync::RwLock;
 pub struct Orphans {
     first_part: usize,
     table: RwLock<Names>,
-    /// Those that have a part, but that no loaded object has a section in any more.
+    /// Orphans that have a part from an earlier link, but of which no loaded object has a section any more.
     pub emptied: Vec<Vec<u8>>,
 }
 

@@ -1,8 +1,10 @@
-//! An object's unwind records, from `.eh_frame`.
+//! Splits an object's `.eh_frame` into its unwind records.
 //!
-//! To throw an exception or print a backtrace, the runtime must undo each function's frame. An FDE says how for one
-//! function, and points to a CIE, which holds what many FDEs have in common. The section is taken apart into these
-//! records, so that an FDE is kept only if its function is.
+//! `.eh_frame` tells an unwinder how to restore the caller's registers, for exceptions and backtraces. It is
+//! a series of records. An FDE (frame description entry) covers one function, and points back to a CIE
+//! (common information entry), which holds what many FDEs share. One section has the records of all the
+//! object's functions, so it cannot be kept or dropped whole: an FDE is copied if its function is live, and a
+//! CIE if such an FDE uses it.
 
 use super::{Object, SymbolSection};
 use crate::base::id::{SectionIndex, SymbolIndex};
@@ -18,7 +20,7 @@ pub struct EhFrame {
     pub records: Vec<Record>,
 }
 
-/// Where an FDE holds the start of its function.
+/// The offset in an FDE of its function's address, after the length and the pointer to the CIE.
 pub const FUNCTION_FIELD: u64 = 8;
 
 pub struct Record {
@@ -26,11 +28,11 @@ pub struct Record {
     pub source: SectionIndex,
     pub bytes: Range<u32>,
     pub relocations: Range<u32>,
-    /// For an FDE, the section that it describes; zero for a CIE.
+    /// For an FDE, the section of its function. `NONE` for a CIE.
     pub function: SectionIndex,
     /// For an FDE, the index of its CIE.
     pub cie: u32,
-    /// One more than the index of the same section's previous FDE, or zero.
+    /// Links the FDEs of one section: one more than the index of the previous, or zero.
     pub previous: u32,
 }
 
@@ -98,6 +100,7 @@ impl Object {
         Ok(())
     }
 
+    /// The section of the function that the FDE at `start` covers. `None` if the FDE is to be dropped.
     fn described_section(
         &self,
         arch: Arch,
@@ -108,7 +111,7 @@ impl Object {
         let first =
             relocations.first().filter(|first| first.r_offset.get(LE) == start as u64 + FUNCTION_FIELD)?;
         let symbol = Some(SymbolIndex::of(first)).filter(|&symbol| self.symbols.has_index(symbol))?;
-        // The record of an empty function would hide that of the next one from a binary search.
+        // An empty function has the same address as the next one, whose FDE a binary search could then miss.
         let width = arch.classify(first.r_type(LE, false)).map_or(4, |expr| expr.field.size());
         bytes
             .get(start + FUNCTION_FIELD as usize + width..)?
@@ -149,7 +152,7 @@ impl Object {
     }
 
     /// Appends the live records to `out`, with each FDE pointing at the copy of its CIE. `visit` gets each
-    /// record, how far that is from the first, and its copy.
+    /// record, the offset of its copy from the first, and the copy's bytes.
     #[inline]
     pub fn copy_frames(
         &self,

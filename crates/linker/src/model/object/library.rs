@@ -1,8 +1,4 @@
-//! Shared libraries: what they define, under which versions, and what they need.
-//!
-//! A library can keep old definitions of a symbol for old programs, each under a version: `f@V1`. One
-//! version, written `f@@V2`, is the default, which a new link's plain `f` binds to. So that symbol can be
-//! found under two names.
+//! Reads a shared library: the symbols that it defines and refers to, their versions, and its dependencies.
 
 use super::{AHEAD, Object, SYMBOL_REFS_PER_TASK, SymbolRef};
 use crate::base::id::{Id, SymbolIndex, SymbolRefIndex};
@@ -85,8 +81,8 @@ impl Library {
         self.version_word(symbol) & elf::VERSYM_HIDDEN == 0
     }
 
-    /// Whether this link must find a definition for a symbol. A reference to a version is bound to
-    /// a library already.
+    /// Whether a symbol is a strong reference that this link must satisfy. One with a version is exempt: it
+    /// was bound to a library when this one was linked.
     pub fn requires(&self, index: SymbolIndex, symbol: &elf::Symbol) -> bool {
         symbol.st_shndx.get(LE) == elf::SHN_UNDEF
             && symbol.st_bind() != elf::STB_WEAK
@@ -158,7 +154,7 @@ impl Object {
         let is_indirect = self.source.input.state.indirect;
         for (index, symbol) in self.global_symbols() {
             let symbol_kind = if symbol.st_shndx.get(LE) == elf::SHN_UNDEF {
-                // As in GNU ld, an indirect library comes too late to load members.
+                // As in GNU ld, a library that is only another's dependency does not load archive members.
                 let is_strong = !is_indirect && library.requires(index, symbol);
                 if is_strong { SymbolKind::UndefinedInLibrary } else { SymbolKind::WeakUndefinedInLibrary }
             } else if library.version_word(index) == elf::VER_NDX_LOCAL || symbol.st_bind() == elf::STB_LOCAL

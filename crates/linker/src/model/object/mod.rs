@@ -35,7 +35,8 @@ pub struct Object {
     pub symbol_names: &'static [u8],
     extended_indexes: &'static [elf::Word],
     pub first_global: SymbolIndex,
-    /// One for each global symbol, in order, and then those that have no symbol of their own.
+    /// One for each global symbol, in order. After those come the extra ones: versioned aliases, walks of
+    /// lists, local group signatures, and local symbols with GOT or PLT entries.
     pub symbol_refs: IdVec<SymbolRefIndex, SymbolRef>,
     /// The references that `--wrap` has redirected, each with its new name. Sorted.
     respelled: Vec<(SymbolRefIndex, &'static [u8])>,
@@ -51,7 +52,7 @@ pub struct Object {
     // Filled in by `read_sections`, once it is known which groups this file keeps.
     pub sections: IdVec<SectionIndex, InputSection>,
     pub decompressed: Vec<(SectionIndex, &'static [u8])>,
-    /// `SHF_LINK_ORDER`: a section, and one that lives and dies with it. Sorted.
+    /// `SHF_LINK_ORDER`: pairs of a section and a dependent, which is live whenever the first is. Sorted.
     pub dependents: Vec<(SectionIndex, SectionIndex)>,
     pub frames: EhFrame,
     pub properties: ObjectProperties,
@@ -66,8 +67,7 @@ pub struct SymbolRef {
     pub ref_info: RefInfo,
 }
 
-/// Sections that are kept or dropped together. Of all COMDAT groups with one signature, a link keeps only one:
-/// that is how an inline function or a template, compiled into many objects, ends up once in the output.
+/// Sections that are kept or dropped together. For COMDAT groups, see `stages/resolve/winner.rs`.
 pub struct Group {
     /// The `SymbolRef` of its signature, if it is a COMDAT group.
     pub signature: Option<SymbolRefIndex>,
@@ -296,7 +296,7 @@ impl Object {
         self.symbol_table().name(symbol.index())
     }
 
-    /// Names are in no particular order in their table, so a loop over symbols asks for each in advance.
+    /// Names are in no particular order in the string table, so a loop over symbols prefetches them.
     #[inline(always)]
     pub fn prefetch_symbol_name(&self, symbol: SymbolIndex) {
         self.symbols.get(symbol).inspect(|symbol| prefetch_name(self.symbol_names, symbol.st_name.get(LE)));

@@ -14,10 +14,10 @@ pub const MAX_ALIGNMENT: u64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SectionKind {
-    /// Not copied: a table that the linker reads, or something stripped.
+    /// Not copied: a section that only the linker reads, or one that is stripped.
     #[default]
     Ignored,
-    /// In a COMDAT group that another file provides, or sent to `/DISCARD/`.
+    /// In a COMDAT group of which another file's copy is kept, or sent to `/DISCARD/`.
     Discarded,
     /// `.eh_frame`, which is copied record by record.
     EhFrame,
@@ -51,7 +51,7 @@ pub enum Retention {
     #[default]
     IfReferenced,
     Always,
-    /// Also if anything refers to its `__start_` or `__stop_` symbol.
+    /// Kept if it is referenced, or if its `__start_` or `__stop_` symbol is.
     IfBounded,
 }
 
@@ -62,7 +62,7 @@ pub struct InputSection {
     /// The flags that its symbols take from it, kept here so that describing them need not read its header.
     pub flags: SymbolFlags,
     pub part: PartId,
-    /// The section that holds its relocations, or zero.
+    /// The section that holds its relocations, or `NONE`.
     pub relocations: SectionIndex,
     /// One more than its group's index, or zero.
     pub group: u32,
@@ -106,7 +106,7 @@ impl Object {
         }
     }
 
-    /// For a loop over sections: asks for what [`Object::prefetch_contents`] will read of a later one.
+    /// Prefetches what [`Object::prefetch_contents`] will read, for a section that a loop is about to reach.
     #[inline(always)]
     pub fn prefetch_header(&self, section: SectionIndex) {
         let Some((input, header)) = self.sections.get(section).zip(self.headers.get(section)) else { return };
@@ -115,7 +115,7 @@ impl Object {
         [0, 63, 127].into_iter().for_each(|distance| prefetch_after(header, distance));
     }
 
-    /// For a loop over sections: asks for the start of a later one's relocations, and perhaps its bytes.
+    /// Prefetches the start of a section's relocations, and optionally of its bytes.
     #[inline(always)]
     pub fn prefetch_contents(&self, section: SectionIndex, with_bytes: bool) {
         let Some(input) = self.sections.get(section).filter(|input| input.kind.is_copied()) else { return };

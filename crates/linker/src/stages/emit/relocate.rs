@@ -17,18 +17,20 @@ use relink_elf::arch::expr::{Base, Field, Origin, RelocExpr};
 use relink_elf::{self as elf, LE, Relocation};
 use relink_sys::processor::prefetch_after;
 
-/// A field whose value depends on a name: enough to write it again without opening its object.
+/// A stored relocation against a global symbol. With it, an update can rewrite the field when the symbol
+/// moves, without opening the object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Fixup {
-    /// The file offset's low bytes, then its highest, and the formula's three.
+    /// The low 32 bits of the field's offset in the output file.
     offset: u32,
+    /// Bits 32 to 39 of that offset, then the three bytes of the [`RelocExpr`].
     packed: [u8; 4],
     addend: i32,
 }
 
 impl Fixup {
-    /// The largest output that sites can describe.
+    /// The largest output that fixups can describe.
     pub const MAX_OFFSET: u64 = 1 << 40;
     const TOO_WIDE: i32 = i32::MIN;
 
@@ -70,7 +72,7 @@ pub struct SectionLocation {
 /// What a debug section holds in place of the address of something that was not linked.
 pub fn tombstone(section: &[u8]) -> u64 {
     match section {
-        // There, a pair of zeros would end the list.
+        // In these, a pair of zeros would end the list.
         b".debug_ranges" | b".debug_loc" => 1,
         b".debug_names" => u32::MAX.into(),
         _ => 0,
@@ -92,9 +94,10 @@ pub struct Relocator<'a> {
     pub file: ObjectView<'a>,
     /// See [`crate::stages::merge::Strings::gather_addresses`].
     pub string_addresses: &'a [u64],
-    /// By symbol. For a merged section's symbol, `size` is the section's index among the merged ones.
+    /// By symbol index. For the section symbol of a merged section (`MERGED`), `size` holds the section's
+    /// index in `Strings::sections`.
     pub resolved_symbols: &'a IdSlice<SymbolIndex, ResolvedSymbol>,
-    /// The file offset of the object's relative relocations.
+    /// Where the object's relative dynamic relocations start in the output file.
     pub relative_offset: u64,
     pub records_fixups: bool,
     pub out: &'a mut Rendering,
@@ -114,6 +117,7 @@ impl Relocator<'_> {
         self.out.failures.push(FailedReloc { section, relocation: *relocation, error });
     }
 
+    /// Stores a fixup, unless the symbol is local or can only move when this object is written again anyway.
     #[inline]
     fn record(&mut self, symbol: SymbolIndex, file_offset: Option<u64>, expr: RelocExpr, addend: i64) {
         let Some(symbol_ref) = self.file.object.symbol_ref_of(symbol) else { return };
@@ -124,7 +128,7 @@ impl Relocator<'_> {
         }
     }
 
-    /// `bytes` is a copy of the subject's code.
+    /// Relocates a loaded section or an unwind record. `bytes` is a copy of `relocated.code`.
     #[inline]
     pub fn relocate(&mut self, relocated: &RelocatedBytes, location: SectionLocation, bytes: &mut [u8]) {
         let encoding = self.mode.arch.encoding();
@@ -132,7 +136,7 @@ impl Relocator<'_> {
         let types = &mode.arch.abi().dynamic;
         let mut relr = Vec::new();
         relocated.for_each_plan(mode, &self.file.object_resolution.symbol_flags, |relocation, plan| {
-            // Marking has reported every refusal that matters.
+            // Scanning has already reported every such error that matters.
             let Ok(plan) = plan else { return };
             let pc = location.offsets.address(plan.offset as u64);
             let offset = pc.wrapping_sub(location.offsets.start()) as usize;
@@ -194,12 +198,13 @@ impl Relocator<'_> {
         }
     }
 
-    /// For a section that is not loaded. There is nothing to plan, and most of a debug link's
-    /// relocations come through here.
+    /// Relocates a section that is not loaded, such as debug info. It can have no dynamic relocations or
+    /// relaxations, so no plan is made. Most of a debug link's relocations come through here.
     pub fn relocate_unloaded(&mut self, location: SectionLocation, bytes: &mut [u8]) {
         let (object, arch, resolved_symbols) = (self.file.object, self.mode.arch, self.resolved_symbols);
         let tombstone = tombstone(object.section_name(location.section));
-        // Most are of one type, against the symbol of `.debug_str`.
+        // Most are 32-bit offsets into `.debug_str`, with one `r_info`. The last such is kept for a fast
+        // path.
         let mut usual: Option<(u64, AddressMap)> = None;
         for relocation in object.relocations(location.section) {
             prefetch_after(relocation, 1024);

@@ -26,9 +26,9 @@ use relink_elf::{self as elf, LE, Relocation};
 #[derive(Default)]
 pub struct Rendering {
     pub fde_entries: Vec<FdeEntry>,
-    /// The names to list among the global symbols, each with its offset in `.strtab`.
+    /// The global symbols that the file lists in `.symtab`, each with the offset of its name in `.strtab`.
     pub globals: Vec<(SymbolId, u32)>,
-    /// Each with its mention. Only for an output that can be updated.
+    /// Empty unless the output has reserves.
     pub fixups: Vec<(SymbolRefIndex, Fixup)>,
     pub failures: Vec<FailedReloc>,
     pub relative: Vec<Relocation>,
@@ -50,7 +50,7 @@ pub struct ObjectWriter<'a> {
 }
 
 impl ObjectWriter<'_> {
-    /// Adds to `out.frame_rows`, and replaces the rest of `out`.
+    /// Writes the file's chunks to `sink`. Appends to `out.fde_entries`, and replaces the rest of `out`.
     pub fn render(
         &self,
         resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
@@ -140,7 +140,7 @@ impl ObjectWriter<'_> {
         (out.resolved_symbols, out.string_addresses) = (resolved_symbols, string_addresses);
     }
 
-    /// The target of each of the object's symbols.
+    /// Fills `resolved_symbols` with what each entry of the object's symbol table has resolved to.
     pub fn gather_symbols(
         &self,
         resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
@@ -266,7 +266,8 @@ impl ObjectWriter<'_> {
         });
     }
 
-    /// Applies the first relocation of the FDE at `address`. Returns its row, if there is an index.
+    /// Applies the first relocation of the FDE at `address`, which points at its function. Returns the FDE's
+    /// entry for `.eh_frame_hdr`, if the output has one at `index_address`.
     #[inline]
     fn point_at_function(
         &self,
@@ -276,7 +277,8 @@ impl ObjectWriter<'_> {
         bytes: &mut [u8],
     ) -> Result<Option<FdeEntry>, RelocError> {
         let (arch, layout) = (self.config.arch, self.layout);
-        // The record describes this object's code, even if its symbol has lost to another's.
+        // An FDE describes this object's copy of the function, even if another file's definition won the
+        // symbol.
         let symbol = SymbolIndex::of(relocation);
         let mut function =
             ResolvedSymbol { info: self.file.object.symbols[symbol].st_info, ..ResolvedSymbol::default() };

@@ -6,26 +6,28 @@ use crate::config::LinkConfig;
 use crate::stages::layout::Layout;
 use relink_elf::arch::Arch;
 
-/// Small enough to stay in the cache between being rendered and being written.
+/// A run is written out at this size, which is small enough to still be in the cache.
 const MAX_RUN_SIZE: u64 = 512 << 10;
 /// For a small output, faulting in large buffers would cost more than the calls that they save.
 const MIN_RUN_SIZE: u64 = 64 << 10;
 /// The widest padding that is written rather than skipped.
 pub const MAX_PADDING: u64 = 4096;
 
-/// Takes a run's file offset and bytes. It may keep the buffer, or leave it to be used again.
+/// Receives a run's file offset and bytes. It may take the buffer, or leave it to be reused.
 pub type Drain<'a> = dyn FnMut(u64, &mut Vec<u8>) + 'a;
 
 pub struct Sink<'a> {
     layout: &'a Layout,
     arch: Arch,
-    /// Whether all chunks of a part come in order, so that what lies between two of them is padding.
+    /// Whether every chunk is being written, in order. Only then is a gap between two chunks known to be
+    /// padding, and not another file's bytes.
     is_complete: bool,
-    /// By part.
+    /// By part: the file offset and the bytes of the run being gathered.
     runs: IdVec<PartId, (u64, Vec<u8>)>,
     run_size: usize,
     open: Vec<PartId>,
-    /// For sections that take no room in the file, whose relocations may still need making.
+    /// A scratch buffer for sections that have no bytes in the file, but whose relocations must still be
+    /// processed.
     nowhere: Vec<u8>,
     drain: &'a mut Drain<'a>,
 }
@@ -75,7 +77,8 @@ impl<'a> Sink<'a> {
         bytes
     }
 
-    /// Fills the rest of the room of the chunk that was just appended, so that no old bytes stay there.
+    /// Pads the chunk of `size` bytes that was just appended to a whole number of granules, so that no bytes
+    /// of an earlier link remain there.
     #[inline]
     pub fn pad(&mut self, part: PartId, size: u64) {
         let Some(section) = self.layout.section_of(part).filter(|section| section.attributes.has_bytes())

@@ -1,4 +1,4 @@
-//! Writes the veneers and thunks that follow a section of code, and leads its branches to them.
+//! Writes the veneers and thunks that follow a section of code, and redirects its branches to them.
 
 use super::render::ObjectWriter;
 use crate::stages::gc::FailedReloc;
@@ -8,8 +8,9 @@ use crate::stages::reloc::plan::RelocError;
 use relink_elf::{self as elf, LE};
 
 impl ObjectWriter<'_> {
-    /// `bytes` ends with the chunk's relocated section, which starts at `start`. `failures` from
-    /// `first_failure` on are that section's, and lose those that a thunk solves.
+    /// `bytes` ends with the chunk's relocated section, which starts at `start`. `failures[first_failure..]`
+    /// are that section's. An out-of-range branch that can reach a thunk is redirected, and removed from
+    /// them.
     pub(super) fn render_stubs(
         &self,
         chunk: &Chunk,
@@ -36,7 +37,7 @@ impl ObjectWriter<'_> {
             (stubs.write_jump)(to.wrapping_sub(from) as u64, bytes.get_mut(from..)?).ok()
         };
         if chunk.size > size {
-            // `.init` runs on from one section into the next.
+            // Jump over the veneers and thunks, since code in `.init` falls through into the next section.
             jump(bytes, veneer - width, chunk.size as usize);
             let end = address.wrapping_add(chunk.size);
             for island in
@@ -47,7 +48,8 @@ impl ObjectWriter<'_> {
             }
         }
         for offset in erratum_sites(self.config, object, section, address) {
-            // An update places sections by themselves, so it finds out here that one has no room.
+            // An update places sections without sizing their veneers, so only here does it find that there is
+            // no room for one.
             let moved = jump(bytes, veneer + width, offset + width).and_then(|()| {
                 bytes.copy_within(offset..offset + width, veneer);
                 jump(bytes, offset, veneer)
@@ -68,7 +70,8 @@ impl ObjectWriter<'_> {
         });
     }
 
-    /// Visits the name, the entry and the section of each symbol that the file lists for islands.
+    /// Calls `visit` with the name, `.symtab` entry and section index of each island symbol that this file
+    /// lists.
     pub fn for_each_island_symbol(&self, mut visit: impl FnMut(&[u8], elf::Symbol, u32)) {
         let Some(stubs) = &self.config.arch.abi().stubs else { return };
         for island in self.layout.islands.values().filter(|island| island.lister == Some(self.file.object.id))
@@ -90,6 +93,7 @@ impl ObjectWriter<'_> {
         self.layout.islands.values().filter(move |island| Some(island.output_section) == output_section)
     }
 
+    /// Redirects an out-of-range branch to a thunk for its destination. `None` if none is within reach.
     fn use_thunk(&self, chunk: &Chunk, failure: &FailedReloc, bytes: &mut [u8]) -> Option<()> {
         let arch = self.config.arch;
         let RelocError::OutOfRange(distance) = failure.error else { return None };

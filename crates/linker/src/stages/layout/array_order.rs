@@ -50,8 +50,8 @@ pub fn sort<T: Send>(items: &mut Vec<T>, description: &Description, sort_keys: i
     items.extend(keyed.into_iter().map(|(_, item)| item));
 }
 
-/// Sorts the items that have a key among the places that they hold, as `SHF_LINK_ORDER` asks. The others stay put.
-/// Returns whether any has moved.
+/// Sorts the items that have a key among their own positions, as `SHF_LINK_ORDER` requires. The others stay
+/// where they are. Returns whether any has moved.
 pub fn sort_some<T: Clone, K: Ord>(items: &mut [T], key: impl Fn(&T) -> Option<K>) -> bool {
     let keyed =
         items.iter().enumerate().filter_map(|(place, item)| Some((place, (key(item)?, item.clone()))));

@@ -26,11 +26,11 @@ use std::sync::atomic::Ordering::Relaxed;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChunkKind {
     Section(SectionIndex),
-    /// The strings that the merged section of this index in [`Strings::sections`] owns.
+    /// The strings that a merged section owns. The number is its index in [`Strings::sections`].
     Strings(u32),
-    /// Zeros for a common symbol, or a copy of a library's variable.
+    /// Zeroed space for a common symbol, or for the variable of a copy relocation.
     CommonOrCopy(SymbolRefIndex),
-    /// The file's share of a table.
+    /// The file's contribution to a synthetic section, such as its unwind records or its dynamic relocations.
     Synthetic,
 }
 
@@ -44,7 +44,7 @@ pub struct Chunk {
     pub alignment_log: u8,
 }
 
-/// A file with all that has been worked out about it before layout.
+/// An object, with all that the stages before layout have worked out about it.
 #[derive(Clone, Copy)]
 pub struct ObjectView<'a> {
     pub object: &'a Object,
@@ -57,13 +57,13 @@ pub struct ObjectView<'a> {
 pub struct FileLayout {
     /// Sorted by part.
     pub chunks: Vec<Chunk>,
-    /// Its FDEs, and its entries among the global symbols.
+    /// How many entries it has in `.eh_frame_hdr`, and in the global part of `.symtab`.
     pub fde_count: u32,
     pub global_count: u32,
 }
 
-/// The mentions of a library whose variables the executable holds copies of, with their aliases:
-/// `environ` and `__environ` have to stay one variable.
+/// The variables of a shared library that get copy relocations, with every other symbol at the same address.
+/// `environ` and `__environ` are one variable, so both must move to the copy.
 pub fn copied_symbols(
     object: &Object,
     object_resolution: &ObjectResolution,
@@ -91,16 +91,17 @@ pub fn copied_symbols(
     if values.is_empty() { Vec::new() } else { imports().filter(is_alias).collect() }
 }
 
-/// What the chunks of the file that has won a symbol depend on, of that symbol.
+/// What the winner's chunks depend on, of a global symbol.
 #[derive(PartialEq)]
 pub struct Dependencies {
     description: ResolvedSymbol,
-    /// An import or a common symbol is listed, or takes room, according to its use. Other definitions always are.
+    /// Whether an import, a common symbol or a script's symbol is listed or takes room depends on how it is
+    /// used. `None` for other definitions.
     usage: Option<(Needs, bool)>,
 }
 
-/// `None` if the winner has nothing for the symbol: no definition, no copy and no entry in `.symtab`. In a library
-/// that `has_copies`, any symbol may be an alias of one: see [`copied_symbols`].
+/// `None` if the winner has nothing for the symbol: no definition, no copy and no entry in `.symtab`. In a
+/// library that `has_copies`, any symbol may be an alias of a copied one: see [`copied_symbols`].
 pub fn dependencies(
     config: &LinkConfig,
     symbol_kind: SymbolKind,
@@ -194,7 +195,8 @@ impl FileLayout {
         self.chunks.push(Chunk { offset: 0, size, part, kind, alignment_log: alignment.ilog2() as u8 });
     }
 
-    /// Makes room for common symbols and copies. Returns the number of copies.
+    /// Adds a chunk for each common symbol that the file has won, and for each of a library's variables that
+    /// is copied. Returns the number of copy relocations.
     fn reserve(
         &mut self,
         config: &LinkConfig,
@@ -230,7 +232,8 @@ impl FileLayout {
         }
         let mut copied = copied_symbols(object, object_resolution, resolved_of);
         let symbol = |symbol_ref| object.elf_symbol(symbol_ref);
-        // The library would go on using its own variable, and not the copy.
+        // A protected symbol is not preemptible, so the library would go on using the original and not the
+        // copy.
         let is_protected =
             |&&symbol_ref: &&SymbolRefIndex| symbol(symbol_ref).st_visibility() == elf::STV_PROTECTED;
         if let Some(&symbol_ref) = copied.iter().find(is_protected) {
@@ -238,6 +241,7 @@ impl FileLayout {
             let error = object.source.error(format!("the protected variable {name} cannot be copied"));
             return Err(error.with_hint("compile the code that uses it with -fPIC"));
         }
+        // One copy for each address, of the size of the largest symbol there.
         copied.sort_by_key(|&symbol_ref| {
             (symbol(symbol_ref).st_value.get(LE), !symbol(symbol_ref).st_size.get(LE))
         });
@@ -246,10 +250,12 @@ impl FileLayout {
             let symbol = symbol(symbol_ref);
             let section = SectionIndex(symbol.st_shndx.get(LE).into());
             let header = object.headers.get(section);
-            // Nothing states the variable's alignment, but it cannot exceed either of these.
+            // ELF does not record a variable's alignment, but it cannot exceed that of its address or of its
+            // section.
             let alignment = 1
                 << (symbol.st_value.get(LE) | header.map_or(8, |header| header.sh_addralign.get(LE).max(1)))
                     .trailing_zeros();
+            // The copy of a constant goes in RELRO: the dynamic linker can write it, and the program cannot.
             let is_constant = header.is_some_and(|header| {
                 header.sh_flags.get(LE) & u64::from(elf::SHF_WRITE) == 0
                     || object.section_name(section) == b".data.rel.ro"
@@ -271,6 +277,7 @@ impl FileLayout {
     }
 }
 
+/// The attributes of a [`ChunkKind::CommonOrCopy`].
 const RESERVED: SectionAttributes = SectionAttributes {
     kind: elf::SHT_NOBITS,
     flags: (elf::SHF_ALLOC | elf::SHF_WRITE) as u64,
@@ -343,12 +350,13 @@ impl Chunk {
     }
 }
 
-/// Where one file's sections and reserved symbols have come to be.
+/// The addresses of one file's sections, common symbols and copied variables.
 #[derive(Default)]
 pub struct SectionAddresses {
     /// By section: its address; or if it is merged, its index in [`Strings::sections`].
     addresses: IdVec<SectionIndex, u64>,
-    /// A common symbol's index or a copied symbol's value, with its address and part. Sorted.
+    /// The commons and copies, each with its address and part. Sorted by the first field: a common symbol's
+    /// index, or a copied variable's address in its library.
     reserved: Vec<(u64, u64, PartId)>,
 }
 
@@ -399,7 +407,8 @@ impl SectionAddresses {
         self.addresses[section] = address;
     }
 
-    /// Sets the address and section of a target that `symbol` of this file defines, if it is placed.
+    /// Sets the address, the output section and `PLACED` in `resolved`, from this file's definition of
+    /// `symbol`.
     #[inline]
     pub fn locate(
         &self,
@@ -428,7 +437,8 @@ impl SectionAddresses {
             SymbolSection::Absolute | SymbolSection::Undefined => Some((value, elf::ABSOLUTE)),
             SymbolSection::Section(index) => {
                 object.sections.get(index).and_then(|section| match (section.kind, self.section(index)) {
-                    // Start files mark where the unwind records begin.
+                    // `crtbegin.o` has a symbol in its `.eh_frame` that stands for the start of all unwind
+                    // records.
                     (SectionKind::EhFrame, _) => Some((
                         layout.table_address(SyntheticSection::EhFrame),
                         header(SyntheticSection::EhFrame.part()),
@@ -447,7 +457,7 @@ impl SectionAddresses {
         (resolved.address, resolved.section) = place.unwrap_or_default();
     }
 
-    /// The same for the mention that has won a name, whoever defines it.
+    /// The same for the winner of a global symbol, whose value may instead come from the linker or a script.
     #[inline]
     pub fn locate_winner(
         &self,

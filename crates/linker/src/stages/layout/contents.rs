@@ -1,4 +1,4 @@
-//! What goes into each part, and in which order.
+//! Gathers the files' chunks by part, and sorts the parts that a script asks to have sorted.
 
 use super::array_order::{self, SortKeys};
 use super::chunks::{ChunkKind, FileLayout, ObjectView};
@@ -32,7 +32,8 @@ impl Run {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct PartContents {
-    /// Bytes of the linker's own, which come before the chunks.
+    /// The size of the bytes that the linker itself writes at the start of the part, before any file's
+    /// chunks.
     pub own_size: u64,
     #[serde(skip)]
     pub runs: Vec<Run>,
@@ -47,8 +48,9 @@ pub struct PartContents {
     /// Whether it is laid out, and gets a reserve, even if it has no size.
     pub is_expected: bool,
     pub reserve: Reserve,
-    /// When scripts are run again: the size of the chunks that stay where they are, and the size with the reserve.
+    /// Only when an update runs the scripts again: the total size of the chunks that stay where they are.
     pub settled: u64,
+    /// Only then too: the size with the reserve, which is fixed.
     pub capacity: Option<u64>,
 }
 
@@ -71,7 +73,8 @@ impl PartContents {
     }
 }
 
-/// By part. `own_sizes` gives the size of each table that the output has, if only in reserve.
+/// `own_sizes` lists the synthetic sections that the output has or keeps a reserve for, each with its
+/// [`PartContents::own_size`].
 pub fn gather(
     config: &LinkConfig,
     orphans: &Orphans,
@@ -93,7 +96,8 @@ pub fn gather(
         {
             let destination =
                 orphans.destination(config, name.as_bytes(), flags.into(), None).map_err(Error::new)?;
-            // A library's thread-locals have no reserve, and extra alignment would cost room as well.
+            // A shared library's TLS block has no reserve, and even extra alignment would cost every thread
+            // memory.
             if config.mode.is_shared && flags & elf::SHF_TLS != 0 {
                 continue;
             }
@@ -189,7 +193,7 @@ fn sort(
 }
 
 impl PartContents {
-    /// Gives a part of the output section `section` its reserve.
+    /// Chooses the reserve of this part, which is in the output section named `section`.
     pub fn make_reserve(&mut self, config: &LinkConfig, part: PartId, section: &[u8], is_from_script: bool) {
         let encoding = config.arch.encoding();
         let reserve = match (SyntheticSection::of(part), self.attributes) {
@@ -209,7 +213,8 @@ impl PartContents {
             (_, None) => return,
         };
         self.reserve = reserve.scaled(self.scale);
-        // A list may be empty at first. Any other empty section is only there for the symbols in it.
+        // A section with `__start_` and `__stop_` symbols may be a list that is empty for now, so it keeps
+        // its reserve. Any other empty section is only there for the symbols in it.
         self.is_expected |= reserve.capacity(0) > 0 && is_c_identifier(section);
         self.reserve = if self.takes_room() || is_from_script { self.reserve } else { Reserve::default() };
     }

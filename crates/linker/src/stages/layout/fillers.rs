@@ -1,4 +1,7 @@
-//! What fills a hole, so that every section stays a series of valid, standard records.
+//! Makes fillers: valid records that mean nothing, for the holes that updates leave.
+//!
+//! Loaders, unwinders and debuggers read many sections as an unbroken series of records, and would stop or
+//! fail at a stretch of zeros.
 
 use super::Layout;
 use super::reserve::UNIT_SECTIONS;
@@ -9,7 +12,7 @@ use gimli::constants::*;
 use relink_elf as elf;
 use std::ops::Range;
 
-/// The abbreviation codes of fillers. A compile unit's is `UNIT` plus those of the next three that apply.
+/// The DWARF abbreviation codes of fillers. A compile unit's code is `UNIT` plus each `WITH_*` that applies.
 const UNIT: u8 = 1;
 const WITH_LOCATION: u8 = 1;
 const WITH_ADDRESSES: u8 = 2;
@@ -17,8 +20,9 @@ const WITH_STRINGS: u8 = 4;
 const TYPE_UNIT: u8 = 9;
 const TYPE: u8 = 10;
 
-/// The start of `.debug_abbrev`. A block in `DW_AT_const_value` takes up a filler's room. dwz rejects a block that
-/// ends its unit, so something always follows it.
+/// The fillers' abbreviations, with which `.debug_abbrev` starts. A filler is stretched to the size of its
+/// hole by a block in `DW_AT_const_value`. dwz rejects a block that ends its unit, so something always
+/// follows it.
 fn abbreviation_table() -> Vec<u8> {
     let padding = [DW_AT_const_value.0 as u8, DW_FORM_block4.0 as u8];
     let language = [DW_AT_language.0 as u8, DW_FORM_data2.0 as u8];
@@ -48,7 +52,7 @@ fn abbreviation_table() -> Vec<u8> {
     table
 }
 
-/// The size of what a section starts with, for the fillers' sake.
+/// How many bytes the fillers need at the start of an output section.
 pub fn own_size(section: &str) -> u64 {
     if section == ".debug_abbrev" { abbreviation_table().len() as u64 } else { 0 }
 }
@@ -64,7 +68,7 @@ pub fn abbreviations(layout: &Layout) -> Option<(u64, Vec<u8>)> {
     Some((layout.sections[section].offset, abbreviation_table()))
 }
 
-/// A record that starts with its length in 32 bits, then has `head`, and then repeats `rest`.
+/// A record of `size` bytes: its length in 32 bits, then `head`, then the byte `rest` repeated.
 fn record(size: u64, head: &[&[u8]], rest: u8) -> Vec<u8> {
     let mut bytes = vec![rest; size as usize];
     let head = [&word(size - 4)[..], &head.concat()].concat();
@@ -76,13 +80,13 @@ fn word(value: u64) -> [u8; 4] {
     (value as u32).to_le_bytes()
 }
 
-/// The filler of a hole that depends on no other.
+/// The filler of a hole in one section. Holes in [`UNIT_SECTIONS`] are filled together, by [`render_unit`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Filler {
     /// The section's padding byte.
     Padding,
-    /// Relative relocations of the GOT's first slot, which nothing reads. `R_*_NONE` would be fatal among the
-    /// relative ones, and tools object to it elsewhere.
+    /// Relative relocations of the GOT's first slot, which nothing reads. `R_*_NONE` will not do: the dynamic
+    /// linker takes the first `DT_RELACOUNT` entries to be relative, and tools object to it elsewhere.
     Relocations,
     /// Nameless `STT_FILE` symbols.
     LocalSymbols,
@@ -120,7 +124,7 @@ impl Filler {
         }
     }
 
-    /// No hole is left that is smaller than this.
+    /// The smallest hole that this filler can fill. No smaller one may be left.
     pub fn min_size(self) -> u64 {
         match self {
             Self::Padding | Self::Relocations | Self::LocalSymbols => 1,
@@ -171,7 +175,7 @@ impl Filler {
     }
 }
 
-/// A unit in assembly language makes no claim about types or functions.
+/// The language of a filler unit: assembly, for which debuggers expect no types or functions.
 const LANGUAGE: [u8; 2] = DW_LANG_Mips_Assembler.0.to_le_bytes();
 
 /// What gcc calls a unit that stands for no source file. abidw fails on a second unit with no name.
@@ -195,10 +199,13 @@ pub fn can_fill_unit(sizes: PerUnitSection) -> bool {
         && fits(names, 48, 1)
 }
 
-/// Fills the gap between two files' debug info with one empty compile unit, which owns the fillers in the other
-/// sections. readelf warns of location lists and addresses that no unit points to, and gdb ignores all of
-/// `.debug_aranges` unless each set there names a unit of its own. readelf also expects all of `.debug_loclists` to
-/// have tables of offsets if its first part has one, and otherwise none: `has_offsets` says which.
+/// Fills a gap between two files' debug info. `.debug_info` gets one empty compile unit, and each of the
+/// other [`UNIT_SECTIONS`] a filler that belongs to it. They need a unit, because readelf warns of location
+/// lists and addresses that no unit points to, and gdb ignores all of `.debug_aranges` unless each set there
+/// names a unit of its own.
+///
+/// `has_offsets` says whether the first contribution to `.debug_loclists` has a table of offsets. readelf
+/// expects all others to do the same.
 pub fn render_unit(
     starts: PerUnitSection,
     sizes: PerUnitSection,
@@ -274,8 +281,8 @@ pub fn render_unit(
     ]
 }
 
-/// Entries of a location list whose expressions do nothing. `head` gives what precedes an expression of a length.
-/// There are as many as keep those lengths within 16 bits.
+/// `size` bytes of location list entries whose expressions are all `DW_OP_nop`. `head` gives the bytes that
+/// precede an expression of a given length. There are enough entries to keep each length within 16 bits.
 fn idle_locations(size: u64, head: impl Fn(u64) -> Vec<u8>) -> Vec<u8> {
     let count = size.div_ceil(u16::MAX.into());
     let mut bytes = Vec::with_capacity(size as usize);

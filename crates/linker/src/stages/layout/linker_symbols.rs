@@ -21,7 +21,8 @@ impl Layout {
         namesakes.max_by_key(|section| section.capacity > 0)
     }
 
-    /// A section that is all reserve has its bounds in the neighbour whose header it goes by.
+    /// Where a section's header says that it starts. One that holds only reserve has no header, and takes the
+    /// start of the neighbour that its symbols are assigned to.
     fn visible_start(&self, section: &OutputSection) -> u64 {
         let is_reserve = section.capacity > 0 && !section.has_header();
         let neighbour =
@@ -37,7 +38,7 @@ impl Layout {
         Some((address, section))
     }
 
-    /// The address of a symbol of class `LINKER`, and the header index of its section.
+    /// The address of a symbol with the flag `LINKER`, and the header index of its section.
     pub fn linker_symbol(&self, config: &LinkConfig, name: &[u8]) -> (u64, u32) {
         if let Some((address, section)) = self.script_symbol(name) {
             return (address, section.map_or(elf::ABSOLUTE, |section| self.sections[section].header));
@@ -64,7 +65,8 @@ impl Layout {
         let found = BuiltinSymbol::named(config, name).and_then(|builtin| match builtin {
             BuiltinSymbol::Start(section) | BuiltinSymbol::ArrayStart(section) => named(section).map(start),
             BuiltinSymbol::Stop(section) | BuiltinSymbol::ArrayEnd(section) => named(section).map(end),
-            // Where there is a `.dynamic`, they are found through that.
+            // The dynamic linker, or a static PIE's start-up code, finds them through `.dynamic`. The range
+            // stays empty, so that they are not applied twice.
             BuiltinSymbol::IrelativeStart | BuiltinSymbol::IrelativeEnd if config.mode.is_dynamic => None,
             BuiltinSymbol::IrelativeStart => in_table(SyntheticSection::RelaPlt, indirect.start),
             BuiltinSymbol::IrelativeEnd => in_table(SyntheticSection::RelaPlt, indirect.end),

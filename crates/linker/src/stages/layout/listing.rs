@@ -12,7 +12,7 @@ use relink_elf as elf;
 #[derive(Clone, Copy)]
 pub enum Entry {
     Local(SymbolIndex),
-    /// A global symbol that has become local.
+    /// A global symbol that is local in the output, by its visibility or a version script.
     Hidden(SymbolRefIndex),
     Global(SymbolRefIndex),
 }
@@ -20,7 +20,7 @@ pub enum Entry {
 const NOT_IN_SECTION: SymbolFlags =
     SymbolFlags::LINKER.union(SymbolFlags::UNDEFINED).union(SymbolFlags::IMPORTED);
 
-/// Whether the winner of a global symbol lists it, provided that its section is live. An update learns of a change
+/// Whether a global symbol gets an entry, provided that its section is live. An update learns of a change
 /// through [`super::chunks::dependencies`].
 #[inline]
 pub fn is_listed(config: &LinkConfig, symbol_kind: SymbolKind, resolved: &ResolvedSymbol) -> bool {
@@ -35,8 +35,8 @@ pub fn is_listed(config: &LinkConfig, symbol_kind: SymbolKind, resolved: &Resolv
     }
 }
 
-/// Whether the options drop a local symbol from `.symtab`. Assemblers keep a `.L` label only where it is in a merged
-/// section, and a final link has no more use for it.
+/// Whether the options drop a local symbol from `.symtab`. Assemblers keep a `.L` label only for the sake of
+/// relocations into a merged section, and after the link those are gone.
 #[inline]
 pub fn is_discarded(discard: Discard, name: &[u8], was_merged: bool) -> bool {
     match discard {
@@ -47,7 +47,8 @@ pub fn is_discarded(discard: Discard, name: &[u8], was_merged: bool) -> bool {
     }
 }
 
-/// A name is listed by the file that won it, even if that only refers to it.
+/// Calls `visit` with each of the file's entries. A global symbol is listed by its winner, which for an
+/// undefined symbol is a file that only refers to it.
 #[inline]
 pub fn for_each_entry(
     config: &LinkConfig,

@@ -1,4 +1,8 @@
-//! Where everything goes. The default layout is a script like any other.
+//! Gives every chunk, output section and segment its address and its offset in the file.
+//!
+//! The steps are: gather the chunks by part ([`contents`]), order the output sections ([`output_order`]), run
+//! the script's statements ([`addresses`]), and group the sections into [`segments`]. The default layout is a
+//! script like any other.
 
 pub mod addresses;
 pub mod array_order;
@@ -40,10 +44,9 @@ use thunks::{Islands, ThunkSizer};
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Layout {
     pub sections: IdVec<OutputSectionIndex, OutputSection>,
-    /// By part.
     pub part_extents: IdVec<PartId, PartExtent>,
     pub segments: Vec<Segment>,
-    /// Each with its address and its section. Sorted.
+    /// The symbols that scripts assign, each with its address and its section. Sorted by name.
     pub script_symbols: Vec<(String, u64, Option<OutputSectionIndex>)>,
     #[serde(skip)]
     pub fills: Vec<FillBytes>,
@@ -54,7 +57,7 @@ pub struct Layout {
     /// The sections' indexes, sorted by name.
     #[serde(skip)]
     by_name: std::sync::OnceLock<Vec<OutputSectionIndex>>,
-    /// For an output with scripts that can be updated.
+    /// What an update needs to run the scripts again. Only for an output that has both scripts and reserves.
     recipe: Option<Recipe>,
     pub bases: BaseAddresses,
     /// The address of the file header.
@@ -65,7 +68,7 @@ pub struct Layout {
 
 /// What layout needs to know of the link besides its chunks.
 pub struct LayoutInputs<'a> {
-    /// The size of each table that the output has, not counting the files' shares of it.
+    /// The size of each synthetic section that the output has, not counting the files' chunks in it.
     pub own_sizes: Vec<(SyntheticSection, u64)>,
     pub orphans: &'a Orphans,
     pub properties: &'a ObjectProperties,
@@ -85,7 +88,7 @@ impl Layout {
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Result<Self> {
         let encoding = config.arch.encoding();
-        /// Right for most programs, which then need no second attempt. Thread-local data takes one more.
+        /// The first guess at the number of segments, which is right for most programs. TLS adds one.
         const USUAL_SEGMENTS: usize = 13;
         let mut contents = contents::gather(config, inputs.orphans, files, file_layouts, &inputs.own_sizes)?;
         let names = &mut contents[SyntheticSection::Shstrtab.part()];
@@ -113,7 +116,10 @@ impl Layout {
             header_size,
             addresses: Addresses::default(),
         };
-        // `objcopy --only-keep-debug` fails on a gap after the headers. To be sure to end, shrink only once.
+        // The addresses depend on the size of the program headers, and the number of segments on the
+        // addresses, so this repeats until they agree. Spare room will not do, since `objcopy
+        // --only-keep-debug` fails on a gap after the headers. The size may shrink only once, so that the
+        // loop ends.
         let mut may_shrink = true;
         let segments = loop {
             assigner.assign()?;
@@ -191,6 +197,8 @@ impl Layout {
         }
     }
 
+    /// Gives each section its header's index. One that has no header takes that of the loaded section before
+    /// it, or of its anchor.
     pub fn number_sections(&mut self) {
         let (mut count, mut neighbour) = (0, 1);
         for section in &mut self.sections {
@@ -205,7 +213,8 @@ impl Layout {
         }
     }
 
-    /// An empty section's symbols go by its neighbour's header, so they must not lie beyond that one's reserve.
+    /// Moves each empty section to the start of the loaded section before it. Its symbols are assigned to
+    /// that section, so their addresses must lie within it, and not beyond its reserve.
     fn anchor_empty_sections(&mut self) {
         let mut neighbour = None;
         for (section, index) in self
@@ -222,7 +231,7 @@ impl Layout {
         }
     }
 
-    /// The table that `_GLOBAL_OFFSET_TABLE_` is the start of.
+    /// The section at whose start `_GLOBAL_OFFSET_TABLE_` is, which the CPU's ABI decides.
     pub fn got_table(&self, config: &LinkConfig) -> SyntheticSection {
         if config.arch.abi().got_symbol_is_in_got_plt && self.has(SyntheticSection::GotPlt) {
             SyntheticSection::GotPlt
@@ -273,7 +282,7 @@ impl Layout {
             .map(|section| section.offset + offset)
     }
 
-    /// Whether the output has room for a table.
+    /// Whether the output has a synthetic section, if only as a reserve.
     pub fn has(&self, table: SyntheticSection) -> bool {
         let extent = self.part_extent(table.part());
         extent.limit > extent.start
@@ -288,7 +297,7 @@ impl Layout {
             .filter(|_| self.has(table))
     }
 
-    /// Without its reserve.
+    /// The size in use, without the reserve.
     pub fn table_size(&self, table: SyntheticSection) -> u64 {
         self.part_extent(table.part()).size()
     }

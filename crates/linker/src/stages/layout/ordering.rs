@@ -77,7 +77,7 @@ impl Orderer<'_> {
 
     fn by_symbols(&self, contents: &mut IdSlice<PartId, PartContents>, ranks: &HashMap<SectionId, usize>) {
         let sections = self.steps.iter().filter_map(Step::section);
-        // These two are each one function, in chunks.
+        // `.init` and `.fini` are each one function, pieced together in link order.
         for section in sections.filter(|section| !matches!(section.name, b".init" | b".fini")) {
             for part in section.parts() {
                 let part = &mut contents[part];
@@ -91,7 +91,7 @@ impl Orderer<'_> {
         }
     }
 
-    /// Puts sections that describe others in the order of those others.
+    /// `SHF_LINK_ORDER`: puts sections in the order of the sections that their `sh_link` names.
     fn by_owners(&self, contents: &mut IdSlice<PartId, PartContents>) {
         let mut ranks: HashMap<SectionId, usize> = HashMap::default();
         let mut dependent_parts = Vec::new();

@@ -1,4 +1,5 @@
-//! The output sections in order, each with its parts: the script's, and the orphans placed among them.
+//! Puts the output sections in order, each with its parts: those of the script, with the orphans placed among
+//! them.
 
 use super::chunks::{FileLayout, ObjectView};
 use super::contents::PartContents;
@@ -18,7 +19,7 @@ use relink_script::{self as script, Content, Statement};
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-/// What a script would say of an orphan.
+/// The script's statement for an orphan's output section: one that sets nothing.
 static PLAIN: LazyLock<script::OutputSection> = LazyLock::new(Default::default);
 
 pub enum Step<'a> {
@@ -33,13 +34,13 @@ pub struct OrderedSection<'a> {
     pub items: Vec<Item<'a>>,
     /// `None` if nothing in it has a size or could get one.
     pub attributes: Option<SectionAttributes>,
-    /// That of its input sections, whatever the script makes of them.
+    /// The combined attributes of its input sections, before the script changes any.
     of_inputs: Option<SectionAttributes>,
     is_orphan: bool,
     /// A user's script lays it out. Its parts have no reserves then, but it may have one after them all.
     pub is_from_script: bool,
     pub reserve: Reserve,
-    /// Its size with that reserve, if an earlier layout has settled that.
+    /// Its size with that reserve, if an earlier link has fixed it.
     pub capacity: Option<u64>,
 }
 
@@ -126,14 +127,15 @@ impl<'a> OrderedSection<'a> {
         })
     }
 
-    /// A section that is not loaded still gets an address where a script places it, as for a heap or a
-    /// stack. Debug info and the like refer to their own contents by offset, and so stay at zero.
+    /// Whether the section gets an address. One that is not loaded still does if a script places it, as for a
+    /// heap or a stack. Debug sections and the like refer to their contents by offset, and so stay at zero.
     pub fn has_address(&self) -> bool {
         self.attributes.is_none_or(|attributes| attributes.has(elf::SHF_ALLOC))
             || !self.is_orphan && !default_layout::describes_the_file(self.name)
     }
 
-    /// Whether `COPY` or `INFO` keeps bytes of the program out of memory. They still take room in a region.
+    /// Whether the script's `(COPY)` or `(INFO)` makes a section with loadable contents non-allocated. It
+    /// still takes room in its memory region.
     pub fn withholds_bytes(&self) -> bool {
         self.script.not_allocated
             && self
@@ -166,7 +168,8 @@ impl<'a> OrderedSection<'a> {
         (self.attributes, self.of_inputs) = (Some(attributes), of_inputs);
     }
 
-    /// Leaves nothing between the section's visible end and what follows it.
+    /// Leaves no hidden reserve after the section: each reserve is either dropped, or counted in the
+    /// section's size.
     fn seal(&mut self, contents: &mut IdSlice<PartId, PartContents>) {
         self.reserve = Reserve::default();
         for part in self.parts() {
@@ -197,7 +200,8 @@ pub fn order_sections<'a>(
 ) -> Vec<Step<'a>> {
     let mut steps = scripted_steps(config, contents);
     let mut placed = Vec::new();
-    // By family. They hold until one of the script's sections changes.
+    // A cache of where each family's orphans go. An orphan that joins one of the script's sections
+    // invalidates it.
     let mut places = [const { None }; Family::Unloaded as usize + 1];
     for &Orphan { part, name, source } in orphans {
         let items = with_tables(&config.parts, part).map(Item::Part);
@@ -215,7 +219,8 @@ pub fn order_sections<'a>(
         let attributes =
             section.attributes.or_else(|| section.parts().find_map(|part| contents[part].attributes));
         let mut family = attributes.map_or(Family::Unloaded, Family::of);
-        // Lists follow `.rodata`, or else `.text`: the last read-only section may be a chip's fuses.
+        // Read-only link-time lists follow `.rodata`, or else `.text`. The usual rule might put them after
+        // the last read-only section, which in firmware may be a chip's fuses.
         let is_list = name.starts_with(b"relink_") && matches!(family, Family::Code | Family::ReadOnly);
         if is_list && !config.parts.is_default {
             family = if namesake(&mut steps, b".rodata").is_some() { Family::ReadOnly } else { Family::Code };
@@ -250,8 +255,9 @@ pub fn order_sections<'a>(
     all
 }
 
-/// A script may take the place between two sections as the end of one or the start of the other, and may treat
-/// several of its own sections as one. No reserve can lie hidden there.
+/// Seals the sections whose ends a script may rely on. A script that reads `.` between two sections may take
+/// it as the end of one or as the start of the other, and it may treat adjacent sections of its own as one
+/// range. A hidden reserve would break either.
 fn seal_observed_ends(steps: &mut [Step], contents: &mut IdSlice<PartId, PartContents>) {
     let (mut is_observed, mut precedes_scripts) = (false, false);
     for step in steps.iter_mut().rev() {
@@ -276,7 +282,7 @@ fn seal_observed_ends(steps: &mut [Step], contents: &mut IdSlice<PartId, PartCon
     }
 }
 
-/// The tables that go in front of a part, and then the part.
+/// The synthetic sections that go just before a part, and then the part itself.
 fn with_tables(parts: &Parts, part: PartId) -> impl Iterator<Item = PartId> {
     let hosted = SyntheticSection::ALL.iter().zip(&parts.hosts).filter(move |&(_, &host)| host == Some(part));
     hosted.map(|(table, _)| table.part()).chain([part])
@@ -313,7 +319,8 @@ fn scripted_steps<'a>(config: &'a LinkConfig, contents: &mut IdSlice<PartId, Par
     steps
 }
 
-/// The orphans in use. Their ids depend on thread timing, so they go by where they first appear.
+/// The orphans in use, in the order of their first appearance in the inputs. Their part ids depend on thread
+/// timing, and must not decide the order.
 pub fn orphans(
     parts: &Parts,
     orphans: &Orphans,
@@ -363,8 +370,9 @@ fn report_orphan(config: &LinkConfig, source: Source, name: &[u8]) -> Option<Dia
     diagnostic.filter(|_| !config.parts.is_default)
 }
 
-/// Debug sections follow all that symbols can be in, so that they can come and go in an update
-/// without renumbering those. The file's own tables are last.
+/// Orders the orphans that go to one place. Debug sections follow every section that a symbol can be in, so
+/// that an update can add or drop one without changing any `st_shndx`. The symbol and string tables come
+/// last.
 fn file_order(section: &OrderedSection) -> u8 {
     match section.parts().next().and_then(SyntheticSection::of) {
         Some(table) if table.is_file_table() => 2,
@@ -395,8 +403,8 @@ fn place_for<'a, 'b>(steps: &'a [Step<'b>], family: Family) -> (usize, Option<&'
     let Some((index, section)) = anchor.or_else(like) else { return (steps.len(), None) };
     let is_fellow = |step: &&Step| step.section().is_some_and(|section| section.script.joins_overlay);
     let end = index + 1 + steps[index + 1..].iter().take_while(is_fellow).count();
-    // Symbols just after a section mark its end. A move of the location counter starts the next one, if
-    // that can be loaded.
+    // The orphan goes after the symbols that follow the section, since they mark its end. It goes before an
+    // assignment to `.`, which starts the next section, unless no loaded section follows.
     let next = steps[end..].iter().find_map(Step::section);
     let is_last =
         next.is_none_or(|next| next.attributes.is_some_and(|attributes| !attributes.has(elf::SHF_ALLOC)));

@@ -1,4 +1,5 @@
-//! A script's `MEMORY`: which region each section runs in and is loaded from, and whether it fits.
+//! Tracks a script's `MEMORY` regions: where each section runs (its VMA), where it is loaded (its LMA), and
+//! whether it fits.
 
 use crate::model::attributes::SectionAttributes;
 use relink_diagnostic::{Diagnostic, Error, Result};
@@ -10,7 +11,7 @@ pub struct Regions {
     regions: Vec<Region>,
     /// Like [`Region::last_load`], for the sections outside any region.
     last_outside: Option<Load>,
-    /// That of the section just before, even an empty one.
+    /// The load address of the previous section, even an empty one.
     previous: Option<Load>,
 }
 
@@ -21,7 +22,7 @@ pub struct Region {
     origin: u64,
     length: u64,
     cursor: u64,
-    /// That of its last section that had no load region.
+    /// The load address of the last section in this region that had no `AT>` region.
     last_load: Option<Load>,
     /// The first section that did not fit.
     overflow: Option<Vec<u8>>,
@@ -36,7 +37,7 @@ pub struct Usage {
     pub used: u64,
 }
 
-/// Where a section starts to run, and how that came about.
+/// A section's run-time address, and how it was chosen.
 #[derive(Clone, Copy)]
 pub struct Start {
     pub region: Option<usize>,
@@ -49,7 +50,7 @@ pub struct Start {
     pub asked_alignment: u64,
 }
 
-/// Where a section is loaded from.
+/// A section's load address, and the region that it is in.
 #[derive(Clone, Copy)]
 pub struct Load {
     pub address: u64,
@@ -113,7 +114,8 @@ impl Regions {
         self.regions[region].cursor
     }
 
-    /// The region that a section runs in. One that has no address and names no region goes by its kind.
+    /// The region that a section runs in. If the script gives it no address and no region, that is its `AT>`
+    /// region, or else the first whose attributes, such as `(rx)`, accept it.
     pub fn choose(
         &self,
         section: &OutputSection,
@@ -132,7 +134,8 @@ impl Regions {
         Ok(self.named(&section.load_region, &section.location)?.or(by_kind))
     }
 
-    /// By GNU ld's rules, which differ from its manual. `given` is the value of `AT()`.
+    /// Chooses a section's load address, by what GNU ld does, which differs from its manual. `given` is the
+    /// value of `AT()`.
     pub fn load(
         &self,
         section: &OutputSection,
@@ -140,7 +143,7 @@ impl Regions {
         start: Start,
         given: Option<u64>,
     ) -> Result<Load> {
-        // Neighbours that name one region are loaded from one region.
+        // A section that runs in the same region as the previous one inherits that one's `AT>` region.
         let inherited = self
             .previous
             .filter(|previous| section.region.is_some() && previous.start.region == start.region)
@@ -152,10 +155,11 @@ impl Regions {
             (Some(address), ..) => address,
             (_, Some(from), _) if section.align_with_input => self.cursor(from).wrapping_add(start.padding),
             (_, Some(from), _) if Some(from) == start.region => align_up(self.cursor(from), start.alignment),
-            // The contents' alignment does not count, so that data can be copied from the symbol that
-            // ends the section before it.
+            // The input sections' alignment is ignored, since start-up code copies `.data` from a symbol at
+            // the end of the previous section.
             (_, Some(from), _) => align_up(self.cursor(from), start.asked_alignment),
-            // It is loaded as far from where it runs as the last one, unless it has gone back before that.
+            // Keep the last section's distance between load and run-time address, unless `.` has moved back
+            // before that section.
             (_, None, Some(last))
                 if attributes.has(elf::SHF_ALLOC) && start.address >= last.start.address =>
             {
@@ -167,7 +171,7 @@ impl Regions {
         Ok(Load { address, region, start })
     }
 
-    /// For a section that takes no room.
+    /// Records a section that takes no room.
     pub fn pass_over(&mut self, load: Load) {
         self.previous = Some(load);
     }

@@ -29,8 +29,9 @@ impl Recipe {
 }
 
 pub struct Replay<'a> {
-    /// The parts to lay out afresh, and their chunks, which are in order and get their offsets.
+    /// The parts to lay out again.
     pub parts: &'a [PartId],
+    /// Their chunks, in order. The replay sets their offsets.
     pub chunks: &'a mut FileLayout,
     pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
     pub asked_for: &'a HashSet<&'a [u8]>,
@@ -79,7 +80,7 @@ impl Layout {
         {
             ordered.capacity = Some(section.capacity);
         }
-        // A part that is not laid out afresh stands for its chunks by its size.
+        // A part that is not laid out again has no chunks here, and only takes up its present size.
         for (contents, extent) in contents.iter_mut().zip(&self.part_extents) {
             (contents.own_size, contents.runs) = (extent.own_size.min(extent.size()), Vec::new());
             contents.settled = extent.size() - contents.own_size;

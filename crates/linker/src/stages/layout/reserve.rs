@@ -1,6 +1,6 @@
-//! The room that an output keeps for updates, and how each part's room may be used.
+//! Decides how much room each part keeps for updates, and how updates may use it.
 //!
-//! A reserve is outside its section: the section's header, the dynamic tags and scripts all see only what is in
+//! A reserve lies outside its section: the section header, the dynamic tags and scripts see only what is in
 //! use, and a section with nothing in use has no header. [`Exposure`] has the two exceptions.
 
 use crate::model::attributes::SectionAttributes;
@@ -9,6 +9,7 @@ use relink_elf as elf;
 use relink_elf::encoding::Encoding;
 use serde::{Deserialize, Serialize};
 
+/// How an update may place chunks in a part.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Policy {
     /// Chunks can be rewritten, but none can come, go, change size or change places.
@@ -16,11 +17,12 @@ pub enum Policy {
     Frozen,
     /// Chunks can be anywhere, with holes between them.
     Heap,
-    /// One of [`UNIT_SECTIONS`], in which a file's chunks move together with its others there.
+    /// One of [`UNIT_SECTIONS`]. A file's chunks in all of those move together, so that they stay in the same
+    /// order in each.
     Units,
     /// Chunks keep their order and leave no gaps, so a change lays all of them out again.
     Array,
-    /// A table that the linker writes from its start.
+    /// A synthetic section that has no chunks: the linker writes it as a whole.
     Whole,
 }
 
@@ -29,29 +31,31 @@ pub enum Policy {
 pub enum Exposure {
     #[default]
     Hidden,
-    /// A script takes the location counter after the section, both as the end of this one and as the start of
-    /// the next. Only with the reserve inside the section is it both. Also see [`crate::config::default_layout::leads_with_dynstr`].
+    /// The reserve is inside the section, so that the section ends where the next begins. A script that reads
+    /// `.` between the two may rely on that. Also see [`crate::config::default_layout::leads_with_dynstr`].
     Shown,
-    /// Offsets from the thread pointer depend on the size of the whole TLS block, which therefore cannot change.
-    /// The block is shown whole as soon as any of it is used.
+    /// Offsets from the thread pointer depend on the size of the whole TLS block, which therefore must not
+    /// change. As soon as any of the block is used, its sections include their reserves.
     ThreadLocal,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reserve {
     pub policy: Policy,
-    /// Offsets and sizes of chunks are multiples of this, so that holes join up.
+    /// Offsets and sizes of chunks are multiples of this, so that no sliver is left between adjacent holes.
     pub granule: u64,
     /// The reserve is an eighth of the part's size, within these bounds.
     pub(super) min: u64,
     pub(super) max: u64,
     pub exposure: Exposure,
-    /// The reserve comes first, and the part grows towards lower addresses. That is how the first of two parts
-    /// in one table grows without leaving a gap: relative relocations, and local symbols.
+    /// The reserve comes first, and the part grows towards lower addresses. Where a section has two parts,
+    /// the first can thus grow with no gap between them: relative relocations in `.rela.dyn`, and local
+    /// symbols in `.symtab`.
     pub grows_down: bool,
 }
 
-/// The debug sections that tools expect to find covered by the units of `.debug_info`, and in their order.
+/// The debug sections that tools expect to be covered, without gaps, by the units of `.debug_info`, in the
+/// same order as those.
 pub const UNIT_SECTIONS: [&[u8]; 8] = [
     b".debug_info",
     b".debug_aranges",
@@ -81,7 +85,7 @@ impl Default for Reserve {
     }
 }
 
-/// What a part's least reserve is in proportion to.
+/// The sizes by which a part's minimum reserve is scaled.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Scale {
     /// The size of all chunks of the output.
@@ -90,7 +94,8 @@ pub struct Scale {
     pub largest_file: u64,
 }
 
-/// Sections that any edit may need, which the first link makes even if it has nothing to put there.
+/// Sections that any edit may need, so the first link reserves room for them even if they are empty. Each has
+/// its name, type, flags and alignment.
 pub const EXPECTED: &[(&str, u32, u32, u64)] = {
     const WRITE: u32 = elf::SHF_ALLOC | elf::SHF_WRITE;
     &[
@@ -107,7 +112,7 @@ pub const EXPECTED: &[(&str, u32, u32, u64)] = {
     ]
 };
 
-/// The same for a static program: the probes that come with libstdc++'s exceptions.
+/// The same for a static program: the SystemTap probes that libstdc++'s exception code brings in.
 pub const EXPECTED_STATIC: &[(&str, u32, u32, u64)] =
     &[(".note.stapsdt", elf::SHT_NOTE, 0, 4), (".stapsdt.base", elf::SHT_PROGBITS, elf::SHF_ALLOC, 1)];
 
@@ -175,8 +180,8 @@ impl Reserve {
             b".data" | b".data.rel.ro" => Self::heap(8, 64 * K),
             b".gcc_except_table" => Self::heap(4, 32 * K),
             b".bss" => Self::heap(8, 4 * K * K),
-            // Every thread pays for this reserve. A library has none: glibc takes each library's thread-locals
-            // out of every stack, or out of a small fixed area if they are loaded later.
+            // Every thread pays for this reserve. A shared library gets none: glibc takes a library's TLS
+            // block out of every thread's stack, or for `dlopen` possibly out of a small fixed area.
             b".tdata" | b".tbss" => {
                 let reserve = Self { max: K, exposure: Exposure::ThreadLocal, ..Self::heap(1, 256) };
                 if is_shared { reserve.without_reserve() } else { reserve }
@@ -191,13 +196,15 @@ impl Reserve {
                 Self::new(if UNIT_SECTIONS.contains(&section) { Policy::Units } else { Policy::Heap }, min)
             }
             _ if attributes.kind == elf::SHT_NOTE && is_loaded && section != LIST_NOTES => Self::default(),
-            // Any other section may be an array, found by its ends, in which a hole would be an entry.
+            // Any other section may be an array that the program walks from end to end, where a hole would be
+            // read as an entry.
             _ if is_plain && !attributes.has(elf::SHF_TLS) => Self::new(Policy::Array, 16 * K),
             _ => Self::default(),
         }
     }
 
-    /// For a part of a section that a user's script lays out. The script may count on what lies beside it.
+    /// For a part of a section that a user's script lays out. The script may rely on what is adjacent to the
+    /// part, so it gets no reserve.
     pub fn for_scripted_part(is_plain: bool) -> Self {
         Self { policy: if is_plain { Policy::Array } else { Policy::Frozen }, ..Self::default() }
     }

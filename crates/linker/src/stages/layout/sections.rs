@@ -1,4 +1,4 @@
-//! An output section, the parts that it is made of, and how much of it shows.
+//! An output section and its parts, and how much of them the section header covers.
 
 use super::reserve::{Exposure, Reserve};
 use crate::base::id::{OutputSectionIndex, PartId};
@@ -18,12 +18,13 @@ pub struct OutputSection {
     pub address: u64,
     pub load_address: u64,
     pub offset: u64,
-    /// The reserve in front of what is in use. The section's header starts after it.
+    /// The size of the reserve before the bytes in use. The header's address and offset skip it.
     pub lead: u64,
     pub size: u64,
     /// The size with the reserves.
     pub capacity: u64,
-    /// Its header's index. An empty section has no header, and its symbols go to a neighbour's.
+    /// Its header's index. An empty section has no header, and this is the index of the neighbour to which
+    /// its symbols are assigned.
     pub header: u32,
     /// For an empty section of an output with reserves: the neighbour at whose start it lies.
     pub anchor: Option<OutputSectionIndex>,
@@ -44,17 +45,18 @@ impl OutputSection {
         self.capacity > 0 && self.attributes.has(elf::SHF_ALLOC)
     }
 
-    /// `.tbss` is loaded, but only as a description of each thread's copy.
+    /// False for `.tbss`, which only describes each thread's copy and has no memory of its own.
     pub fn occupies_memory(&self) -> bool {
         self.is_loaded() && (self.attributes.has_bytes() || !self.attributes.has(elf::SHF_TLS))
     }
 
-    /// A section that is all reserve has none until something is put in it.
+    /// A section that is empty or holds only reserve has no header.
     pub fn has_header(&self) -> bool {
         self.size > 0
     }
 
-    /// Makes the section as large as what its parts show. A script's statements say how large its sections are.
+    /// Sets `lead` and `size` to cover what is visible of the parts. A section from a user's script keeps the
+    /// size that its statements gave it.
     pub fn measure(
         &mut self,
         encoding: Encoding,
@@ -77,8 +79,9 @@ pub struct PartExtent {
     pub start: u64,
     /// The size of the linker's own bytes, which come before the chunks.
     pub own_size: u64,
-    /// `start` plus the size of what is in use, and the end of the reserve.
+    /// `start` plus the size in use. See [`PartExtent::used`] for where those bytes are.
     pub end: u64,
+    /// The end of the part with its reserve.
     pub limit: u64,
     pub reserve: Reserve,
     /// Its chunks are in link order, with nothing but padding between them.
@@ -96,7 +99,7 @@ impl PartExtent {
     }
 }
 
-/// What readers of the output see of a part. It is nothing where a plain link would have nothing.
+/// The range of a part that its section's header covers. `None` where a plain link would have nothing.
 fn shown(encoding: Encoding, extents: &IdSlice<PartId, PartExtent>, part: PartId) -> Option<Range<u64>> {
     let (extent, table) = (extents[part], SyntheticSection::of(part));
     let size = |table: SyntheticSection| extents[table.part()].size();
@@ -107,13 +110,13 @@ fn shown(encoding: Encoding, extents: &IdSlice<PartId, PartExtent>, part: PartId
             let mut block = extents.iter().filter(|extent| extent.reserve.exposure == Exposure::ThreadLocal);
             return block.any(has_chunks).then_some(extent.start..extent.limit);
         }
-        // These always hold a header of their own.
+        // With reserves, these three always hold their fixed headers, so their own sizes do not tell.
         (Some(SyntheticSection::Plt), _) => size(SyntheticSection::RelaPlt) > 0,
         (Some(SyntheticSection::GotPlt), _) => {
             size(SyntheticSection::RelaPlt) + size(SyntheticSection::Dynamic) > 0
         }
         (Some(SyntheticSection::EhFrameHdr), _) => size(SyntheticSection::EhFrame) > 0,
-        // The first slot is only there for the relocations in holes to point at.
+        // The first slot is only there for filler relocations to point at.
         (Some(SyntheticSection::Got), _) => {
             extent.size() > encoding.address_size()
                 || size(SyntheticSection::RelaDynRelative) + size(SyntheticSection::RelaDynSymbol) > 0

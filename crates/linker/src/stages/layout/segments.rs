@@ -26,9 +26,9 @@ pub struct Segment {
     pub kind: u32,
     pub flags: u32,
     pub sections: Vec<OutputSectionIndex>,
-    /// It starts with the file's headers.
+    /// It starts with the ELF header and the program headers.
     pub holds_headers: bool,
-    /// An address that it reaches at least.
+    /// Its memory extends at least to this address, even if its sections end earlier.
     pub min_end: u64,
     pub load_address: Option<u64>,
 }
@@ -66,13 +66,15 @@ pub fn plan(
         true => automatic(config, addresses, properties),
         false => scripted(&given, steps.iter().filter_map(Step::section), addresses)?,
     };
-    // A larger count would have to go in a section header, where no loader looks.
+    // A larger count would have to be stored in section header 0, where no loader looks.
     if segments.len() >= elf::PN_XNUM.into() {
         return Err(Error::new(format!("too many segments: the limit is {}", elf::PN_XNUM - 1)));
     }
     Ok(segments)
 }
 
+/// The segments of a layout with `PHDRS`. A section that names no segment goes in those of the section before
+/// it.
 fn scripted<'a>(
     given: &[&ProgramHeader],
     ordered_sections: impl Iterator<Item = &'a OrderedSection<'a>>,
@@ -112,7 +114,8 @@ fn scripted<'a>(
     Ok(segments.collect())
 }
 
-/// By GNU ld's rules, which scripts are written for.
+/// Whether `next` needs a new `PT_LOAD` after `previous`, whose segment has `flags`. These are GNU ld's
+/// rules, since scripts are written for them.
 fn starts_segment(config: &LinkConfig, previous: &OutputSection, flags: u32, next: &OutputSection) -> bool {
     let page = config.max_page_size();
     let end = previous.address.wrapping_add(if previous.occupies_memory() { previous.capacity } else { 0 });
@@ -159,7 +162,7 @@ fn loaded(
     sections.indexes().filter(|&index| sections[index].is_loaded() && wanted(&sections[index])).collect()
 }
 
-/// In the order of their addresses.
+/// The `PT_LOAD` segments, in the order of their addresses, as ELF requires.
 fn loads(config: &LinkConfig, sections: &IdSlice<OutputSectionIndex, OutputSection>) -> Vec<Segment> {
     let mut loads: Vec<Segment> = Vec::new();
     let mut previous = None;
@@ -209,7 +212,13 @@ fn descriptive(config: &LinkConfig, addresses: &Addresses, properties: &ObjectPr
     all
 }
 
-/// Also extends the load that holds it to the end of the protected pages.
+/// Makes `PT_GNU_RELRO`, and extends the `PT_LOAD` that holds it to the end of the protected pages.
+///
+/// RELRO ("relocation read-only") is data that only relocation writes to: the GOT, `.dynamic`, the
+/// constructor arrays, and constants that hold pointers. Once the dynamic linker has relocated the module, it
+/// makes this range read-only, so that a stray write cannot redirect a call. A module has only one such
+/// range, so the layout keeps those sections together, between `DATA_SEGMENT_ALIGN` and
+/// `DATA_SEGMENT_RELRO_END`.
 fn relro(addresses: &Addresses, loads: &mut [Segment]) -> Option<Segment> {
     let (sections, range) = (&addresses.sections, addresses.relro_start?..addresses.relro_end?);
     let protected = loaded(sections, |section| section.occupies_memory() && range.contains(&section.address));
@@ -218,7 +227,7 @@ fn relro(addresses: &Addresses, loads: &mut [Segment]) -> Option<Segment> {
     Some(Segment { flags: PF_R, min_end: range.end, ..segment(elf::PT_GNU_RELRO, protected, sections) })
 }
 
-/// Whether the first load, whose first section is at `address`, starts with `size` bytes of headers.
+/// Whether the first `PT_LOAD`, whose first section is at `address`, also maps the `size` bytes of headers.
 fn loads_headers(config: &LinkConfig, addresses: &Addresses, address: u64, size: u64) -> bool {
     let is_planned = addresses.reads_header_size && address > header_size(config.arch.encoding(), 0);
     let has_memory = config.commands.iter().any(|command| matches!(command, Command::Memory(_)));
@@ -226,7 +235,8 @@ fn loads_headers(config: &LinkConfig, addresses: &Addresses, address: u64, size:
     is_planned || has_room && !has_memory && config.settings.paging == Paging::Paged
 }
 
-/// A loaded segment's offset and address are equal modulo this.
+/// A `PT_LOAD`'s `p_align`. `mmap` works in pages, so the segment's file offset and address must be equal
+/// modulo this.
 pub fn load_alignment(
     config: &LinkConfig,
     segment: &Segment,
@@ -295,7 +305,7 @@ pub fn warn_of_writable_code(
     Some(Diagnostic::warning(format!("the segment that starts with {name} is writable and executable (RWX)")))
 }
 
-/// Whether two segments share a page, of which the loader maps only the later one's view.
+/// Whether two `PT_LOAD`s share a page of memory, where the later one's mapping replaces the earlier one's.
 pub fn share_a_page(
     config: &LinkConfig,
     segments: &[Segment],
@@ -312,8 +322,8 @@ pub fn share_a_page(
     pages.collect::<Vec<_>>().array_windows().any(|[first, second]| second.start < first.end)
 }
 
-/// Two sections cannot be loaded from the same address. Nor can they run at the same, unless they are
-/// overlays: those start together.
+/// Fails if two sections overlap, at their load addresses or at their run-time addresses. Overlays are exempt
+/// from the second: they start at one run-time address, and are loaded at different ones.
 pub fn check_overlaps(sections: &IdSlice<OutputSectionIndex, OutputSection>) -> Result<()> {
     let all = || sections.iter().filter(|section| section.occupies_memory());
     let mut running: Vec<_> = all().collect();

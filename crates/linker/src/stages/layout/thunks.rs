@@ -1,14 +1,14 @@
-//! Code that the linker adds after an input section, for a branch to lead to.
+//! Makes room for the code that the linker adds after an input section: veneers and thunks.
 //!
-//! A veneer holds one instruction that would set off a processor erratum where it was. A thunk carries
-//! a call further than a branch can reach. Both make the section's chunk longer, so they belong to no
-//! table, and no script has to place them:
+//! A veneer holds one instruction that would set off a processor erratum in its original place. A thunk
+//! carries a call further than a branch can reach. Both make the section's chunk longer, so they are in no
+//! synthetic section, and no script has to place them:
 //!
 //! ```text
 //! the section | a jump over the rest | veneers | thunks
 //! ```
 //!
-//! Most errata never get a veneer: they depend on the address, so the section is moved a little.
+//! Most erratum sites never get a veneer: they depend on the address, so the section is moved a little.
 
 use super::chunks::{Chunk, FileLayout, ObjectView};
 use crate::base::id::{FileId, ObjectIndex, OutputSectionIndex, SectionId, SectionIndex, SymbolIndex};
@@ -26,7 +26,7 @@ use relink_elf::{self as elf, LE};
 #[derive(Clone, Default)]
 pub struct Island {
     pub output_section: OutputSectionIndex,
-    /// The file that lists its symbols among its own, if any does.
+    /// The file among whose local symbols the island's symbols are listed, if any.
     pub lister: Option<FileId>,
     /// The room that it was given, which never shrinks, and where that starts.
     pub capacity: u64,
@@ -34,14 +34,15 @@ pub struct Island {
     pub code: Vec<u8>,
     /// The address of the thunk for each destination.
     pub thunks: HashMap<u64, u64>,
-    /// The same for landing pads.
+    /// The same for landing pads, through which a thunk's indirect branch enters code that does not accept
+    /// one.
     pub landing_pads: HashMap<u64, u64>,
 }
 
 /// By the section that each follows. There is about one for each 64 MiB of code.
 pub type Islands = std::collections::BTreeMap<SectionId, Island>;
 
-/// The section of a chunk of code.
+/// The input section of a chunk, if it is loaded code.
 #[inline]
 pub fn code_section(object: &Object, chunk: &Chunk) -> Option<SectionIndex> {
     let section = chunk.plain_section()?;
@@ -72,7 +73,8 @@ pub fn erratum_sites(
     };
     let mut markers: Vec<_> = object.local_symbols().indexes().skip(1).filter_map(marker).collect();
     markers.sort_by_key(|&(start, _)| start);
-    // Without mapping symbols there is no telling, and data must never be rewritten.
+    // Mapping symbols (`$x`, `$d`) tell code from data. Data must never be rewritten, so a site is left alone
+    // unless one marks it as code.
     offsets.retain(|&offset| {
         let before = &markers[..markers.partition_point(|&(start, _)| start <= offset)];
         before.last().is_some_and(|&(_, is_data)| !is_data)
@@ -98,7 +100,8 @@ pub fn is_safe_at(config: &LinkConfig, code: &[u8], address: u64) -> bool {
     is_safe
 }
 
-/// For an output without thunks, where only veneers make a chunk longer than its section.
+/// Whether any section has a veneer. Only for an output without thunks, where nothing else makes a chunk
+/// longer than its section.
 pub fn has_veneers(
     config: &LinkConfig,
     objects: &[Object],
@@ -171,7 +174,8 @@ impl<'a> ThunkSizer<'a> {
         })
     }
 
-    /// Sets the chunk's size and returns its address. If it may move, then in steps of `granule`.
+    /// Sets the chunk's size and returns its address. With a `granule`, it may move up from `address` in such
+    /// steps to avoid an erratum.
     pub fn fit(&self, file: ObjectIndex, chunk: &mut Chunk, mut address: u64, granule: Option<u64>) -> u64 {
         let Self { config, stubs, .. } = *self;
         let object = self.files[file].object;

@@ -1,4 +1,4 @@
-//! Relocations, in terms that no CPU owns: what each one needs, and what its value is.
+//! Relocations, independently of the CPU: what each one needs, and what its value is.
 
 pub mod plan;
 pub mod relr;

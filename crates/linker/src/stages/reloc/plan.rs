@@ -1,4 +1,15 @@
-//! Decides how one relocation is carried out. Scanning and writing both ask here, so they agree.
+//! Decides how one relocation is carried out: directly, through the GOT or the PLT, with a relaxed
+//! instruction, or by the dynamic linker. Scanning and writing both ask here, so they agree.
+//!
+//! That depends above all on whether the symbol is *preemptible*. The dynamic linker binds a name to the
+//! first definition that it finds, searching the executable and then the libraries. So the address of an
+//! import is unknown until load time, and so is that of a shared library's own export, which an earlier
+//! module may replace. References to such a symbol go through a GOT slot, a PLT entry or a dynamic
+//! relocation. Any other symbol is at a fixed distance from the code, and is reached directly.
+//!
+//! An *ifunc* (`STT_GNU_IFUNC`) is the exception. Its value is a resolver, which runs at load time and
+//! returns the implementation that suits the CPU. Calls to it go through a PLT entry, whose slot receives
+//! that result. If it is not preemptible, the entry also serves as its address.
 
 use super::value::got_need;
 use crate::base::id::SymbolIndex;
@@ -25,7 +36,7 @@ pub struct RelocatedBytes {
 pub enum Access {
     Writable,
     ReadOnly,
-    /// Read-only, and with no place for dynamic relocations.
+    /// Read-only, and not even text relocations are allowed: an unwind record.
     Fixed,
 }
 
@@ -44,7 +55,7 @@ pub enum DynamicReloc {
 pub struct Plan {
     pub symbol: SymbolIndex,
     pub expr: RelocExpr,
-    /// Where the field is in the subject's code.
+    /// Where the field is in [`RelocatedBytes::code`]. A relaxation may have moved it.
     pub offset: usize,
     pub addend: i64,
     pub needs: Needs,
@@ -55,7 +66,7 @@ pub struct Plan {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RelocError {
     UnknownType,
-    /// Its symbol or its offset is not there.
+    /// Its symbol index or its offset is out of bounds.
     Damaged,
     NotPositionIndependent,
     AbsoluteSymbol,
@@ -71,14 +82,15 @@ pub enum RelocError {
     OutOfRange(u64),
 }
 
-/// What a plan depends on, of its symbol. Whether an undefined symbol is an error is judged with the plan, so that is
-/// here too.
+/// The flags of its symbol that a plan depends on. They include `REQUIRED`, because undefined symbols are
+/// checked whenever a file's relocations are planned.
 pub fn dependencies(flags: SymbolFlags) -> SymbolFlags {
     flags - (SymbolFlags::EXPORTED | SymbolFlags::LOCAL | SymbolFlags::MERGED | SymbolFlags::LATE)
 }
 
 impl RelocatedBytes {
-    /// Plans each relocation in turn. `symbol_flags` is indexed by symbol.
+    /// Plans each relocation in turn. A relaxed TLS sequence no longer calls `__tls_get_addr`, so the
+    /// relocation of that call is skipped.
     #[inline(always)]
     pub fn for_each_plan(
         &self,
@@ -119,7 +131,7 @@ impl RelocatedBytes {
             dynamic: DynamicReloc::None,
             rewrite: Rewrite::None,
         };
-        // Most relocations are calls or distances to something in this output.
+        // The fast path: most relocations are PC-relative references to something in this output.
         let is_ordinary = !flags.intersects(
             SymbolFlags::PREEMPTIBLE
                 | SymbolFlags::IFUNC
@@ -149,6 +161,8 @@ impl RelocatedBytes {
             return Err(RelocError::ThreadLocalMismatch);
         }
         let is_preemptible = flags.contains(SymbolFlags::PREEMPTIBLE);
+        // An undefined weak symbol is at address zero, which PC-relative code may be unable to reach. Some
+        // CPUs rewrite the instruction.
         let is_absent = flags.contains(SymbolFlags::UNDEFINED)
             && (base == Base::Symbol && !(is_preemptible && mode.is_shared)
                 || base == Base::Plt && !is_preemptible);
@@ -173,11 +187,14 @@ impl RelocatedBytes {
             }
             Base::TpOff => return Ok(plan),
             Base::DtpOff => {
-                // In an executable, local dynamic code gets the thread pointer in place of the block.
+                // In an executable, a local dynamic sequence yields the thread pointer and not the start of
+                // the TLS block, so the offsets that are added to it must count from there.
                 plan.expr.base = if mode.is_shared { base } else { Base::TpOff };
                 return Ok(plan);
             }
             Base::Got => {
+                // If the symbol is at a fixed distance and within reach, an instruction that loads its
+                // address from the GOT can compute it instead, and needs no slot.
                 let is_near = !flags.intersects(
                     SymbolFlags::PREEMPTIBLE
                         | SymbolFlags::IFUNC
@@ -187,6 +204,12 @@ impl RelocatedBytes {
                 );
                 (is_near && mode.relaxes).then_some(Goal::Direct)
             }
+            // What remains is TLS, whose four models [`Base`] describes. A compiler must choose one that
+            // works wherever its code may end up, and the linker, which knows more, relaxes it to a faster
+            // one. A shared library may be loaded by `dlopen`, so its code stays as it is. An executable's
+            // TLS block, and those of the libraries that it starts with, are at fixed offsets from the thread
+            // pointer. For its own variables the offset is known now: local exec. For a library's, the
+            // dynamic linker puts it in the GOT: initial exec.
             _ if mode.is_shared => None,
             Base::GotTpOff if is_preemptible => None,
             Base::TlsGd | Base::TlsDesc if is_preemptible => Some(Goal::InitialExec),
@@ -204,7 +227,8 @@ impl RelocatedBytes {
                     ..plan
                 };
             }
-            // A descriptor's instructions are relaxed one by one, so it has to be all or none.
+            // Each instruction of a descriptor sequence has its own relocation. If one stayed as it is while
+            // the others were relaxed, the code would be wrong.
             Some(None) if base == Base::TlsDesc => return Err(RelocError::UnknownSequence),
             _ => {}
         }
@@ -213,13 +237,14 @@ impl RelocatedBytes {
             return Err(RelocError::GotAddend);
         }
         plan.needs |= got_need;
+        // The GOT slot of an ifunc holds its canonical PLT entry, so that all pointers to it are equal.
         if flags.contains(SymbolFlags::IFUNC) && !is_preemptible {
             plan.needs |= Needs::PLT | Needs::CANONICAL;
         }
         Ok(plan)
     }
 
-    /// A use of the symbol's own address, with no table in between.
+    /// Plans a relocation that takes the symbol's address directly, and not through the GOT or the PLT.
     #[inline(always)]
     fn plan_address(&self, mode: OutputMode, flags: SymbolFlags, mut plan: Plan) -> Result<Plan, RelocError> {
         let RelocExpr { origin, field, .. } = plan.expr;
@@ -228,6 +253,7 @@ impl RelocatedBytes {
         let moves_with_load = origin == Origin::Zero && mode.is_position_independent;
 
         if flags.contains(SymbolFlags::PREEMPTIBLE) {
+            // The dynamic linker can fill in a whole pointer, but no narrower field and no distance.
             let is_absent = flags.contains(SymbolFlags::UNDEFINED) && !mode.is_shared;
             if is_pointer
                 && (self.access == Access::Writable || mode.is_shared || moves_with_load && !is_absent)
@@ -244,7 +270,13 @@ impl RelocatedBytes {
             if mode.is_shared || moves_with_load {
                 return Err(RelocError::NotPositionIndependent);
             }
-            // The executable gives the symbol an address of its own, which every module then uses.
+            // The executable's code needs the address of an import now, at link time. So the executable gives
+            // the symbol an address of its own and exports it, which preempts the library's, so that all
+            // modules agree.
+            //
+            // For a function, that is its PLT entry, a *canonical PLT entry*: pointers to the function then
+            // compare equal everywhere. For a variable, it is space in the executable, into which a *copy
+            // relocation* makes the dynamic linker copy the library's initial value.
             plan.needs |= match flags.contains(SymbolFlags::FUNCTION) {
                 true => Needs::PLT | Needs::CANONICAL,
                 false if mode.allows_copies => Needs::COPY,
@@ -256,6 +288,8 @@ impl RelocatedBytes {
         if flags.contains(SymbolFlags::IFUNC) {
             plan.needs |= Needs::PLT | Needs::CANONICAL;
         }
+        // These stay put when the output is loaded elsewhere, so they need no dynamic relocation. But the
+        // distance from position-independent code to an absolute symbol is unknown.
         if flags.intersects(SymbolFlags::ABSOLUTE | SymbolFlags::UNDEFINED) {
             let is_distance = !matches!(origin, Origin::Zero | Origin::OwnPage)
                 && mode.is_position_independent

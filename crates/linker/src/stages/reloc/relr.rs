@@ -1,7 +1,11 @@
-//! `.relr.dyn`: an address, then bitmaps for the 63 words after it, and so on.
+//! Encodes `.relr.dyn`, the compact form of relative relocations (`-z pack-relative-relocs`).
 //!
-//! Each input section is encoded by itself. That costs a few words, and makes the table's size
-//! independent of addresses, so layout need not be repeated.
+//! A relative relocation only adds the load address to a word, so RELR stores just where that word is. An
+//! even entry is the address of one. An odd entry is a bitmap, whose upper 63 bits say which of the next 63
+//! words are relocated too.
+//!
+//! Each input section is encoded by itself. That costs a few entries, but makes the table's size independent
+//! of addresses, so layout need not be repeated.
 
 use relink_elf::encoding::Encoding;
 

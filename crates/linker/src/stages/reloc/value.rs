@@ -6,7 +6,7 @@ use relink_elf::arch::expr::{Base, Origin, RelocExpr, page};
 use relink_elf::encoding::Encoding;
 use serde::{Deserialize, Serialize};
 
-/// The GOT entry that a base stands for.
+/// The kind of GOT entry that a base refers to, if any.
 #[inline]
 pub fn got_need(base: Base) -> Needs {
     match base {
@@ -19,15 +19,17 @@ pub fn got_need(base: Base) -> Needs {
     }
 }
 
-/// The addresses that formulas count from.
+/// The addresses in the output that a [`RelocExpr`] may count from.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct BaseAddresses {
     pub encoding: Encoding,
     pub got: u64,
+    /// `_GLOBAL_OFFSET_TABLE_`, which on some CPUs is the start of `.got.plt` and not of `.got`.
     pub got_table: u64,
     pub plt: u64,
     pub plt_style: PltStyle,
     pub tls_start: u64,
+    /// Where the thread pointer would point if the TLS block were at `tls_start`.
     pub thread_pointer: u64,
 }
 
@@ -37,7 +39,8 @@ pub fn dependencies(resolved: &ResolvedSymbol) -> impl PartialEq + use<> {
     (address, size, got, plt, needs - Needs::USED - Needs::DYNAMIC_RELOC, flags & SymbolFlags::PLACED)
 }
 
-/// Whether those can change only when the file that has won the symbol is written again. A use in that file then needs no fixup.
+/// Whether the value can change only when the file that won the symbol is written again. A relocation in that
+/// same file then needs no fixup.
 #[inline]
 pub fn moves_with_winner(expr: RelocExpr, flags: SymbolFlags) -> bool {
     matches!(expr.base, Base::Symbol | Base::DebugAddress)
@@ -60,7 +63,7 @@ impl BaseAddresses {
         self.got + u64::from(index) * self.encoding.address_size()
     }
 
-    /// What the program sees as the symbol's address.
+    /// The symbol's address as the program sees it: its canonical PLT entry, if it has one.
     #[inline]
     pub fn address_of(&self, resolved: &ResolvedSymbol) -> u64 {
         if resolved.needs.contains(Needs::CANONICAL) {

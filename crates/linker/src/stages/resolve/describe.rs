@@ -1,4 +1,4 @@
-//! Works out what a symbol is from the reference that won it.
+//! Works out what a global symbol is from its winner.
 
 use crate::base::id::{FileId, SymbolIndex, SymbolRefIndex};
 use crate::config::LinkConfig;
@@ -13,7 +13,7 @@ use crate::stages::orphans::Orphans;
 use relink_elf::{self as elf, LE};
 
 impl ResolvedSymbol {
-    /// What is known of a name once `symbol_ref` has won it: all but addresses and needs.
+    /// Describes the symbol that `symbol_ref` has won. Its address and needs come later.
     pub fn describe(
         config: &LinkConfig,
         orphans: &Orphans,
@@ -81,7 +81,7 @@ impl ResolvedSymbol {
         }
     }
 
-    /// A name that the output does not define.
+    /// Describes a symbol that the output does not define: an import, or an undefined one.
     fn outside(mut self, config: &LinkConfig, is_in_library: bool, reference_flags: ReferenceFlags) -> Self {
         let is_visible = self.other & 3 == elf::STV_DEFAULT;
         let kind = match self.info & 15 {
@@ -110,7 +110,7 @@ impl ResolvedSymbol {
     }
 }
 
-/// The class of a symbol as its own object defines it, which is all there is to a local one.
+/// The flags that follow from a symbol's definition in its own object. A local symbol has no others.
 #[inline]
 pub fn flags_in_object(object: &Object, symbol: SymbolIndex) -> SymbolFlags {
     let mut flags = match object.symbols[symbol].st_type() {

@@ -1,4 +1,4 @@
-//! The files that Relink loads although nothing refers to them: those with list entries or constructors.
+//! Which files are force-loaded for their list entries or constructors, and how `relink explain` says so.
 
 use crate::config::LinkConfig;
 use crate::input::Source;
@@ -29,7 +29,8 @@ pub fn describe_forced_member(source: Source, naming: &Naming) -> String {
     describe_forced(source, &lists.unwrap_or_default())
 }
 
-/// Whether a lazy file is loaded although nothing asks for it.
+/// Whether an archive member is loaded even if nothing refers to it or walks its lists. A shared library
+/// keeps all list entries, since another module may walk them.
 pub fn is_forced(config: &LinkConfig, source: &Source, holds_list_entries: bool) -> bool {
     holds_list_entries && config.mode.is_shared
         || source.input.state.keep_initializers && has_own_initializers(source.bytes)

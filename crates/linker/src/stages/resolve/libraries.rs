@@ -1,4 +1,4 @@
-//! Which shared libraries the output needs, and whether their own references are met.
+//! Which shared libraries go in `DT_NEEDED`, and whether their own undefined symbols are defined.
 
 use super::object_resolution::ObjectResolution;
 use crate::base::id::{FileId, SymbolId};
@@ -14,23 +14,24 @@ use foldhash::{HashMap, HashSet};
 use relink_diagnostic::{Diagnostic, Report};
 use serde::{Deserialize, Serialize};
 
-/// All that is needed of a shared library, so that an update need not open the others.
+/// All that these rules read of a shared library. The state keeps it, so that an update need not open an
+/// unchanged library.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LibrarySummary {
     pub file: FileId,
     pub path: String,
     pub soname: Vec<u8>,
     dependencies: Vec<Vec<u8>>,
-    /// Named without `--as-needed`, or the source of something that an object needs.
+    /// It was named without `--as-needed`, or it supplies a symbol that an object refers to strongly.
     is_wanted: bool,
     held_lists: Vec<Vec<u8>>,
-    /// The other libraries that define what it needs.
+    /// The other libraries that define its undefined symbols.
     suppliers: Vec<FileId>,
-    /// What it needs and nothing defines where it can see it.
+    /// Its undefined symbols that no library defines and the output does not export.
     unresolved: Vec<Vec<u8>>,
 }
 
-/// A name's winning file, class and facts.
+/// Gives the file that has won a symbol, and the symbol's flags.
 pub type Lookup<'a> = &'a dyn Fn(SymbolId) -> (FileId, SymbolFlags, ReferenceFlags);
 
 /// Whether a symbol that a library has won keeps it under `--as-needed`. Its summary depends on nothing else of that symbol.
@@ -90,13 +91,13 @@ impl LibrarySummary {
         Some(summary)
     }
 
-    /// For a library that is needed: why, if a stock linker would have dropped it.
+    /// For a library in `DT_NEEDED` that a stock linker would have dropped: the lists that keep it.
     pub fn describe_forced(&self) -> Option<String> {
         (!self.is_wanted && !self.held_lists.is_empty())
             .then(|| describe_forced(&self.path, &self.held_lists))
     }
 
-    /// Whether only a list that the program walks keeps it.
+    /// Whether `--as-needed` would drop it, but it holds entries of a list that may be walked.
     fn is_forced(&self, config: &LinkConfig, is_walked: impl Fn(Key) -> bool) -> bool {
         !self.is_wanted
             && self
@@ -115,7 +116,8 @@ pub fn needed<'a>(
     let is_walked = |list| reference_flags_of(list).contains(ReferenceFlags::WALKED);
     let mut is_needed: Vec<bool> =
         libraries.iter().map(|library| library.is_wanted || library.is_forced(config, is_walked)).collect();
-    // As in GNU ld, a library that forgot to name one of its own gets it through us.
+    // As in GNU ld: if a needed library uses another that its own `DT_NEEDED` lacks, the output names that
+    // one.
     let mut pending: Vec<usize> = (0..libraries.len()).filter(|&index| is_needed[index]).collect();
     while let Some(user) = pending.pop() {
         let user = &libraries[user];
@@ -131,7 +133,7 @@ pub fn needed<'a>(
     libraries.iter().zip(is_needed).filter_map(|(library, is_needed)| is_needed.then_some(library)).collect()
 }
 
-/// Some libraries with all that they depend on, and the dependencies that are not in the link.
+/// `roots` with their transitive dependencies, and the names of the dependencies that are not in the link.
 fn with_dependencies<'a>(
     by_name: &HashMap<&[u8], &'a LibrarySummary>,
     roots: &[&'a LibrarySummary],
@@ -151,8 +153,8 @@ fn with_dependencies<'a>(
     (found, absent)
 }
 
-/// Checks every library that the program will load, if all that it depends on is in the link: the
-/// rest may define anything.
+/// Reports the undefined symbols of the libraries that the program will load. A library is skipped if one of
+/// its dependencies is not in the link, since that might define anything.
 pub fn check_references(
     config: &LinkConfig,
     libraries: &[LibrarySummary],

@@ -1,20 +1,21 @@
-//! Which archive members are loaded. The outcome depends on ranks, never on an order of visiting.
+//! Decides which archive members are loaded. The outcome depends on ranks, never on an order of visiting.
 //!
-//! A strong reference loads the lowest-ranked file that defines its name. There is one exception,
-//! which keeps links working that GNU ld and lld accept: a reference *back* to a name that several
-//! files define waits until nothing else is left to load, and loads nothing if by then a loaded object,
-//! or a shared library before the referrer, defines the name. Last come the members that only Relink
-//! would load: list entries and constructors.
+//! A strong reference loads the lowest-ranked file that defines its symbol. One exception keeps links working
+//! that GNU ld and lld accept. If several files define the symbol, and the first of them precedes the
+//! referrer, the reference *waits* until nothing else is left to load. It then loads nothing if a loaded
+//! object, or a shared library before the referrer, defines the symbol. Last come the force-loaded members,
+//! which hold list entries or constructors.
 //!
-//! What a reference loads depends only on the files that define its name. So an update asks again for just the names
-//! whose definitions or references have changed, and runs [`load`] again if any of those references has to wait.
+//! What a reference loads depends only on the files that define its symbol. So an update asks again for just
+//! the symbols whose definitions or references have changed, and runs [`load`] again if any of those
+//! references has to wait.
 
 use crate::base::id::{FileId, Rank, SymbolId};
 use crate::base::id_vec::{IdSlice, IdVec};
 use bytemuck::{Pod, Zeroable};
 use relink_diagnostic::Result;
 
-/// The lowest-ranked file that defines a name.
+/// The lowest-ranked file that defines a symbol.
 #[derive(Clone, Copy)]
 pub struct FirstDefinition {
     pub file: FileId,
@@ -23,7 +24,7 @@ pub struct FirstDefinition {
     pub is_contested: bool,
 }
 
-/// A strong reference, or a walk over a list.
+/// What can load a member: a strong reference, or a walk over a link-time list.
 #[derive(Clone, Copy)]
 pub struct UndefinedRef {
     pub file: FileId,
@@ -36,7 +37,8 @@ pub struct UndefinedRef {
 #[repr(C)]
 pub struct ExtractReason {
     pub stage: LoadStage,
-    /// The file whose demand loaded it, and for which name. The name is `NONE` if there was no demand.
+    /// The file whose reference loaded it, and the symbol referred to. The symbol is `NONE` if no reference
+    /// did.
     pub by: FileId,
     pub symbol_id: SymbolId,
 }
@@ -53,7 +55,7 @@ impl LoadStage {
     pub const DEFERRED: Self = Self(2);
     /// Holds list entries or constructors, and a stock linker would have left it out.
     pub const FORCED: Self = Self(3);
-    /// Needed only by a rescued member.
+    /// Needed only by a force-loaded member.
     pub const FOR_FORCED: Self = Self(4);
 }
 
@@ -64,20 +66,21 @@ impl ExtractReason {
     }
 }
 
-/// The files of a link, as one of the two drivers knows them.
+/// What [`load`] needs to know of a link's files. The full link and the update each implement it.
 pub trait MemberSource {
     fn rank(&self, file: FileId) -> Rank;
     fn first_definition(&self, symbol_id: SymbolId) -> Option<FirstDefinition>;
-    /// Every file that defines the name of a list's marker.
+    /// Every file that defines a list's marker symbol, and so holds entries of that list.
     fn holders(&self, symbol_id: SymbolId) -> Vec<FileId>;
     fn is_defined_by_object(
         &self,
         symbol_id: SymbolId,
         extract_reasons: &IdSlice<FileId, ExtractReason>,
     ) -> bool;
-    /// The lowest rank of a shared library that defines a contested name.
+    /// The lowest rank of a shared library that defines a symbol which several files define.
     fn first_library(&self, symbol_id: SymbolId) -> Option<Rank>;
-    /// The demands of files that have just been loaded. Those already met may be left out.
+    /// The references of files that have just been loaded. Those that a loaded file satisfies may be left
+    /// out.
     fn references(
         &mut self,
         files: &[FileId],
@@ -92,12 +95,14 @@ impl FirstDefinition {
     }
 }
 
-/// Whether a reference that has waited now loads nothing. `first_library` is the rank of the first that defines it.
+/// Whether a reference that has waited is satisfied, and so loads nothing. `first_library` is the rank of the
+/// first shared library that defines its symbol.
 pub fn is_met(is_defined_by_object: bool, first_library: Option<Rank>, referrer_rank: Rank) -> bool {
     is_defined_by_object || first_library.is_some_and(|rank| rank < referrer_rank)
 }
 
-/// `given` are loaded regardless, and `force_loaded` are once everything else is. Ids are below `count`.
+/// Loads the `given` files and all that they need, and then the same for `force_loaded`. File ids are below
+/// `count`.
 pub fn load(
     source: &mut impl MemberSource,
     count: usize,
@@ -154,7 +159,7 @@ pub fn load(
 
 struct Loader {
     extract_reasons: IdVec<FileId, ExtractReason>,
-    /// Loaded, but not yet asked for their demands.
+    /// The files that are loaded, but whose references have not been followed yet.
     wave: Vec<FileId>,
 }
 

@@ -1,4 +1,4 @@
-//! Which files are loaded, and which definition each name means.
+//! Symbol resolution: which files are loaded, and which definition each global symbol has.
 
 pub mod describe;
 pub mod force_load;

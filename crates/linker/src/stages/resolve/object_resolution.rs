@@ -1,4 +1,4 @@
-//! One object's view of the resolution. Later stages work on an object through this alone.
+//! The outcome of resolution for one object, which is all that later stages need to process it.
 
 use super::describe::flags_in_object;
 use crate::base::id::{SectionIndex, SymbolId, SymbolIndex, SymbolRefIndex};
@@ -8,11 +8,11 @@ use crate::model::symbol::SymbolFlags;
 
 #[derive(Default)]
 pub struct ObjectResolution {
-    /// By symbol. Empty for a shared library, which has no relocations to plan.
+    /// Empty for a shared library, which has no relocations to plan.
     pub symbol_flags: IdVec<SymbolIndex, SymbolFlags>,
-    /// By symbol: the section that defines it, if that can be live, or else zero.
+    /// The section that defines each symbol, or `NONE` if it is in no section that can be live.
     pub defining_sections: IdVec<SymbolIndex, SectionIndex>,
-    /// By mention: whether it is the one that won its name.
+    /// Whether each `SymbolRef` is the winner of its symbol.
     pub wins: IdVec<SymbolRefIndex, bool>,
 }
 

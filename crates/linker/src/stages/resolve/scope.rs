@@ -1,4 +1,4 @@
-//! Which definitions other modules can see, and which they can replace.
+//! Decides which definitions are exported, and which of those are preemptible.
 
 use crate::base::id::SymbolRefIndex;
 use crate::config::LinkConfig;
@@ -21,7 +21,7 @@ impl Exports {
         })
     }
 
-    /// `LOCAL`, `EXPORTED` and `PREEMPTIBLE`, for a name that the output defines.
+    /// Which of `LOCAL`, `EXPORTED` and `PREEMPTIBLE` apply to a symbol that the output defines.
     pub fn scope(
         &self,
         config: &LinkConfig,
@@ -33,7 +33,7 @@ impl Exports {
         let settings = config.settings;
         let visibility = resolved.other & 3;
         let name = object.symbol_ref_name(symbol_ref);
-        // A symbol that spells out its version is not subject to the script's patterns.
+        // A version script's `local:` does not apply to a symbol that has its version in its name.
         let is_made_local = || {
             self.versions.lookup(name) == Some(SymbolScope::Local) && Spelling::new(name).version.is_none()
         };
@@ -58,12 +58,15 @@ impl Exports {
                 || !self.further_globs.is_empty() && self.further_globs.first_match(name).is_some()
                 || settings.dynamic_list_data && !is_function
         };
+        // An executable comes first in the dynamic linker's search, so nothing can preempt its definitions.
         if !config.mode.is_shared {
             let is_exported = settings.export_dynamic
                 || reference_flags.contains(ReferenceFlags::KNOWN_TO_LIBRARY)
                 || is_listed();
             return if is_exported { SymbolFlags::EXPORTED } else { SymbolFlags::empty() };
         }
+        // A library's exports are preemptible, unless protected visibility, `-Bsymbolic` or a dynamic list
+        // binds its own references to them.
         let is_weak = resolved.info >> 4 == elf::STB_WEAK;
         let is_symbolic = self.dynamic_list.is_some()
             || settings.dynamic_list_data

@@ -1,4 +1,5 @@
-//! Decides what becomes of each section of an object.
+//! Decides what becomes of each section of an object: whether it is kept, which part it goes to, and whether
+//! it is a root for `--gc-sections`.
 
 use crate::base::id::{SectionIndex, SymbolId};
 use crate::config::LinkConfig;
@@ -18,7 +19,8 @@ use relink_elf::{self as elf, LE, SectionHeader};
 use relink_sys::processor::prefetch_after;
 
 impl Object {
-    /// `owns` tells whether this file is the one that provides the group with a given signature.
+    /// Classifies the sections, and flags the definitions in those that are dropped. `owns` tells whether
+    /// this file's copy of the COMDAT group with a given signature is the one to keep.
     pub fn read_sections(
         &mut self,
         config: &LinkConfig,
@@ -79,6 +81,7 @@ impl Object {
         for index in self.sections.indexes() {
             match self.sections[index].kind {
                 SectionKind::EhFrame => self.read_frames(config.arch, index)?,
+                // Contents that are yet to be relocated cannot be compared, so these are not merged.
                 SectionKind::AllocatedMerged if self.sections[index].has_relocations() => {
                     self.sections[index].kind = SectionKind::Allocated
                 }
@@ -91,8 +94,9 @@ impl Object {
         Ok(())
     }
 
-    /// gcc puts each header's macros in a COMDAT group, but its units import them through local
-    /// symbols. So every file keeps its own copy, and depends on no other's.
+    /// Whether a section is `.debug_macro`, whose groups are never discarded. gcc puts each header's macros
+    /// in a COMDAT group, but its units import them through local symbols, which cannot refer to another
+    /// file's copy.
     #[inline]
     fn holds_macros(&self, section: SectionIndex) -> bool {
         self.headers.has_index(section)
@@ -121,7 +125,7 @@ impl Object {
                     index;
                 return Ok(());
             }
-            // clang describes its call graph profile, which is excluded, with these.
+            // clang uses `SHT_REL` for its call graph profile, a section that is excluded anyway.
             elf::SHT_REL
                 if self.headers.get(SectionIndex(header.sh_info.get(LE))).is_some_and(|destination| {
                     destination.sh_flags.get(LE) & u64::from(elf::SHF_EXCLUDE) != 0
@@ -134,7 +138,7 @@ impl Object {
             }
             _ if has(elf::SHF_EXCLUDE) => {
                 self.has_intermediate_code |= is_intermediate_section(self.section_name(index));
-                // Only the final link excludes it.
+                // `-r` keeps an `SHF_EXCLUDE` section, for the final link to drop.
                 if !config.settings.is_relocatable() || section_type >= elf::SHT_LOOS {
                     return Ok(());
                 }
@@ -177,6 +181,8 @@ impl Object {
             return Ok(());
         }
 
+        // The program may walk such a section from `__start_` to `__stop_`, so equal entries must not be
+        // merged.
         let is_array = is_c_identifier(name);
         let entry_size = header.sh_entsize.get(LE);
         let is_merged = has(elf::SHF_MERGE)
@@ -193,7 +199,8 @@ impl Object {
         }
         let section = &mut self.sections[index];
         section.part = part;
-        // A vector table whose assembly gave it no flags still keeps its handlers.
+        // In firmware, a vector table is often written in assembly without `SHF_ALLOC`. Under `KEEP` it
+        // counts as loaded, so that its relocations keep the handlers alive.
         let is_firmware_table = is_kept && !config.mode.is_dynamic && !config.settings.is_relocatable();
         let is_program = has(elf::SHF_ALLOC) || is_firmware_table && !describes_the_file(name);
         section.kind = match (is_program, is_merged) {
@@ -220,7 +227,8 @@ impl Object {
         Ok(())
     }
 
-    /// Sections that are not loaded, and that the output does without.
+    /// Whether a section that is not loaded is left out of the output: it is stripped, or is only a message
+    /// to the linker. Records what such a message says.
     fn is_for_the_linker(&mut self, config: &LinkConfig, name: &[u8], is_executable: bool) -> bool {
         if name.starts_with(b".debug") || name.starts_with(b".stab") {
             return config.settings.strip != Strip::None;

@@ -1,13 +1,17 @@
-//! Which definition wins a name, and which file's copy of a COMDAT group is kept.
+//! Decides which definition wins a symbol, and which file's copy of a COMDAT group is kept.
 //!
-//! Both are the least of a set of claims, so the order in which files are visited does not matter. Both depend only
-//! on the loaded files' references to that one name, and on those files' ranks.
+//! A compiler emits an inline function or a template instance in every object that uses it, as a COMDAT
+//! group: a set of sections that a signature symbol identifies. The link keeps one group for each signature,
+//! and discards all sections of the others.
+//!
+//! Each choice is the least of a set of claims, so the order in which files are visited does not matter. It
+//! depends only on the loaded files' `SymbolRef`s for that one symbol, and on those files' ranks.
 
 use crate::base::id::{Rank, SymbolRefIndex};
 use crate::model::symbol_ref::{MAX_FILES, RefInfo, SymbolKind};
 
-/// One reference's bid for its name: by kind, then by its file's rank, then by its place in the file. It is one
-/// word, so that threads can take the least with an atomic operation.
+/// One `SymbolRef`'s bid for its symbol, ordered by kind, then by its file's rank, then by its index in the
+/// file. It is one word, so that threads can take the least with an atomic operation.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Claim(pub u64);
 
@@ -35,7 +39,8 @@ impl Claim {
     }
 }
 
-/// A file's bid for the COMDAT group that the name is the signature of. The first file in link order keeps the group.
+/// A file's bid for the COMDAT group whose signature is this symbol, if it has such a group. The first file
+/// in link order wins.
 #[inline]
 pub fn group_claim(ref_info: RefInfo, rank: Rank) -> Option<Rank> {
     ref_info.signs_group().then_some(rank)

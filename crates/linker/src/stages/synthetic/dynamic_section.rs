@@ -1,4 +1,4 @@
-//! `.dynamic`: where the dynamic linker finds everything else.
+//! Writes `.dynamic`, through which the dynamic linker finds everything else.
 
 use super::ProgramInfo;
 use crate::config::LinkConfig;
@@ -7,7 +7,8 @@ use crate::options::{OutputKind, Symbolic};
 use crate::stages::layout::Layout;
 use relink_elf::*;
 
-/// The most entries that [`render`] writes besides those that name strings. The rest are `DT_NULL`.
+/// Room for the entries that [`render`] writes, besides those that name strings. Which are needed is known
+/// only after layout, so the spare ones are `DT_NULL`.
 const MAX_OTHER_ENTRIES: u64 = 40;
 
 pub fn size(config: &LinkConfig, string_tags: usize) -> u64 {

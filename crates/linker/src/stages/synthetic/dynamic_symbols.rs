@@ -1,4 +1,5 @@
-//! `.dynsym`, and the tables that follow from which symbols it holds: strings, hashes and versions.
+//! Builds `.dynsym`, and the sections that follow from its symbols: `.dynstr`, the hash tables and the
+//! versions.
 
 use super::{symbol_hashes, symbol_table, versions};
 use crate::base::id::{FileId, SymbolId, SymbolRefIndex};
@@ -20,7 +21,7 @@ use relink_sys::processor::prefetch;
 use serde::{Deserialize, Serialize};
 use std::os::unix::ffi::OsStrExt;
 
-/// What fixes a symbol's place in the tables. Its value and type are its target's.
+/// What decides a symbol's place in these tables. Its value and type come from its [`ResolvedSymbol`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct DynamicSymbol<'a> {
     pub symbol_id: SymbolId,
@@ -29,19 +30,21 @@ pub struct DynamicSymbol<'a> {
     pub version: Version<'a>,
     /// Its GNU hash, if other modules can look it up.
     pub hash: Option<u32>,
-    /// It has a PLT entry that must not be bound lazily.
+    /// It has a PLT entry that must not be bound lazily, because its calling convention uses registers that
+    /// the dynamic linker's resolver would clobber.
     pub is_variant_call: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Version<'a> {
-    /// The word for `.gnu.version`.
+    /// An entry for `.gnu.version`: no version, or one that the output defines.
     Own(u16),
+    /// A version that this shared library defines. It gets its index when `.gnu.version_r` is built.
     OfLibrary(FileId, &'a [u8]),
 }
 
 impl DynamicSymbol<'static> {
-    /// `symbol_ref` has won the name of `resolved`, which is dynamic.
+    /// `symbol_ref` is the winner of `resolved`, which belongs in `.dynsym`.
     pub fn new(
         config: &LinkConfig,
         object: &Object,
@@ -76,7 +79,8 @@ impl DynamicSymbol<'static> {
             },
             (_, None) => match (!script.is_empty()).then(|| script.lookup(name)) {
                 Some(Some(SymbolScope::Global(index))) if index != elf::VER_NDX_GLOBAL => Version::Own(index),
-                // The default version is the first that is named.
+                // `--default-symver` adds a version named after the output, with the first index after
+                // `VER_NDX_GLOBAL`.
                 _ => Version::Own(elf::VER_NDX_GLOBAL + u16::from(config.settings.default_symver)),
             },
         };
@@ -108,7 +112,7 @@ pub struct DynamicTables<'a> {
     /// In order, from index 1.
     pub symbols: Vec<DynamicSymbol<'a>>,
     name_offsets: Vec<u32>,
-    /// All but `.dynsym`, which needs addresses.
+    /// The bytes of every section but `.dynsym` itself, which needs addresses.
     pub tables: Vec<(SyntheticSection, Vec<u8>)>,
     pub summary: DynamicSummary,
 }
@@ -154,7 +158,7 @@ impl<'a> DynamicTables<'a> {
         }
 
         let add_names = || {
-            // Sorting has scattered the texts.
+            // After sorting by bucket, the names are scattered in memory, so they are prefetched.
             const AHEAD: usize = 16;
             let offsets = symbols.iter().enumerate().map(|(index, symbol)| {
                 let later = symbols.get(index + AHEAD).map(|later| [later.name.first(), later.name.last()]);
@@ -195,7 +199,8 @@ impl<'a> DynamicTables<'a> {
     }
 }
 
-/// A stable sort by counting, with the symbols that have no hash first.
+/// Puts the symbols in the order that `.gnu.hash` requires: those without a hash, then the rest by bucket. It
+/// is a stable counting sort.
 fn by_bucket(symbols: Vec<DynamicSymbol>, buckets: u32) -> Vec<DynamicSymbol> {
     let keys: Vec<u32> =
         symbols.iter().map(|symbol| symbol.hash.map_or(0, |hash| 1 + hash % buckets)).collect();

@@ -1,4 +1,8 @@
-//! `.eh_frame_hdr`: the FDEs sorted by function, for the unwinder's binary search.
+//! Writes `.eh_frame_hdr`, the index of `.eh_frame`.
+//!
+//! For each stack frame, an unwinder needs the FDE that covers the return address. `.eh_frame` is in no
+//! order, so this section lists the FDEs sorted by their functions' addresses, for a binary search. The
+//! unwinder finds it through `PT_GNU_EH_FRAME`.
 
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::Layout;
@@ -7,7 +11,7 @@ use bytemuck::{Pod, Zeroable};
 pub const HEADER_SIZE: u64 = 12;
 pub const ENTRY_SIZE: u64 = size_of::<FdeEntry>() as u64;
 
-/// Both count from the start of the table.
+/// The addresses of a function and of its FDE, both relative to the start of `.eh_frame_hdr`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C)]
 pub struct FdeEntry {
@@ -24,13 +28,16 @@ impl FdeEntry {
     }
 }
 
-/// A table that can be updated repeats one row in this many, so that a new row shifts few others.
+/// With reserves, one entry in this many is written twice. A duplicate does not disturb the search, and an
+/// update can insert an entry by shifting the others only as far as the next duplicate.
 const REPEAT_EVERY: usize = 32;
 
 pub fn size(entries: usize, has_slack: bool) -> u64 {
     HEADER_SIZE + (entries + if has_slack { entries / REPEAT_EVERY } else { 0 }) as u64 * ENTRY_SIZE
 }
 
+/// The version, the encodings of the next two fields and of the entries, the address of `.eh_frame`, and the
+/// number of entries.
 pub fn header(layout: &Layout, entries: usize) -> Vec<u8> {
     use gimli::{DW_EH_PE_datarel, DW_EH_PE_pcrel, DW_EH_PE_sdata4, DW_EH_PE_udata4};
     let frames = layout

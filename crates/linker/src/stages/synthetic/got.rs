@@ -1,4 +1,9 @@
-//! The GOT slots of one name.
+//! Fills in the GOT, and makes its dynamic relocations.
+//!
+//! Code is shared between processes, so the dynamic linker should not patch it. A value that is known only at
+//! load time, such as the address of a preemptible symbol or the place of a thread-local variable, goes in a
+//! slot of the global offset table, from which the code loads it. A symbol's [`Needs`] say which slots it
+//! has.
 
 use crate::config::mode::OutputMode;
 use crate::model::symbol::{Needs, ResolvedSymbol, SymbolFlags};
@@ -6,7 +11,8 @@ use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::reloc::value::BaseAddresses;
 use relink_elf::{self as elf, Relocation};
 
-/// Calls `visit` with each slot's contents, and the relocation that completes it at load time.
+/// Calls `visit` for each of a symbol's slots, with its contents and the dynamic relocation, if any, that
+/// completes it.
 #[inline]
 pub fn for_each_slot(
     mode: OutputMode,
@@ -33,7 +39,8 @@ pub fn for_each_slot(
         );
         slot += 1;
     };
-    // The executable is always module 1, and its offsets from the thread pointer are known.
+    // An executable's own TLS needs no relocations: it is always module 1, and its offsets from the thread
+    // pointer are known.
     let is_left_to_loader = is_preemptible || mode.is_shared;
 
     if resolved.needs.contains(Needs::GOT) {
@@ -60,7 +67,8 @@ pub fn for_each_slot(
         put(0, None);
     }
     if resolved.needs.contains(Needs::TLS_LD) {
-        // An executable's code adds offsets from the thread pointer, so that is what it must be given.
+        // In an executable, local dynamic code that was not relaxed still adds offsets from the thread
+        // pointer (see `reloc::plan`). This offset makes `__tls_get_addr` return the thread pointer.
         put(u64::from(!mode.is_shared), mode.is_shared.then_some((types.module, 0, 0)));
         put(if mode.is_shared { 0 } else { bases.thread_pointer.wrapping_sub(bases.tls_start) }, None);
     }
@@ -75,12 +83,12 @@ pub struct Got {
     pub other: Vec<u8>,
 }
 
-/// In a GOT that can be updated, slot 0 is the harmless target of filler relocations.
+/// With reserves, slot 0 belongs to no symbol: filler relocations write to it.
 pub const SCRATCH_SLOTS: u32 = 1;
 
 impl Got {
-    /// The table that a name's relocations are in, and their size. A name has either one relative relocation, or
-    /// only others.
+    /// Which part of `.rela.dyn` holds the relocations of a symbol's slots, and their size. A symbol has
+    /// either one relative relocation, or only other kinds.
     pub fn relocations_of(mode: OutputMode, resolved: &ResolvedSymbol) -> (SyntheticSection, u64) {
         let encoding = mode.arch.encoding();
         let mut found = (SyntheticSection::RelaDynSymbol, 0);

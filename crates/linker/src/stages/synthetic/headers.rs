@@ -1,4 +1,4 @@
-//! The file header, the program headers, and the section headers with their names.
+//! Writes the ELF header, the program headers, the section headers and `.shstrtab`.
 
 use super::ProgramInfo;
 use crate::config::LinkConfig;
@@ -9,7 +9,7 @@ use crate::stages::layout::{Layout, OutputSection};
 use object::{U16, U32, U64};
 use relink_elf::{self as elf, LE, StringTable};
 
-/// Each with its file offset.
+/// Returns the ELF and program headers, `.shstrtab` and the section headers, each with its file offset.
 pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> [(u64, Vec<u8>); 3] {
     let encoding = config.arch.encoding();
     let mut names = StringTable::default();
@@ -35,7 +35,8 @@ pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> [(
     for segment in layout.segments.iter().filter(|segment| is_shown(layout, segment)) {
         encoding.push(&program_header(config, layout, segment), &mut front);
     }
-    // The others become `PT_NULL`, since `objcopy --only-keep-debug` fails on a gap after the headers.
+    // The segments that were left out become `PT_NULL`, since `objcopy --only-keep-debug` fails on a gap
+    // after the headers.
     front.resize(segments::header_size(encoding, layout.segments.len()) as usize, 0);
     let names_offset =
         layout.table_offset(SyntheticSection::Shstrtab).expect("every output names its sections");
@@ -75,7 +76,8 @@ pub fn file_header(config: &LinkConfig, properties: &ObjectProperties, kind: u16
     }
 }
 
-/// Numbers that are too large for the file header go in the null section's.
+/// Records the section headers in the ELF header. A count or an index that does not fit its 16 bits goes in
+/// section header 0.
 pub fn point_to_sections(
     file: &mut elf::FileHeader,
     sections: &mut [elf::SectionHeader],

@@ -1,4 +1,5 @@
-//! The tables that the linker makes. Each submodule renders one from plain data.
+//! The contents of the synthetic sections, which the linker makes itself. Each submodule renders some from
+//! plain data.
 
 pub mod dynamic_section;
 pub mod dynamic_symbols;
@@ -29,7 +30,7 @@ pub struct ProgramInfo {
 }
 
 impl ProgramInfo {
-    /// `find` gives the target of a name that some file mentions.
+    /// `find` looks up a global symbol by name.
     pub fn new(
         config: &LinkConfig,
         layout: &Layout,

@@ -1,4 +1,5 @@
-//! The small tables whose bytes are known before layout, and the build ID.
+//! Makes the synthetic sections that are known before layout (`.interp`, the notes and `.comment`), and the
+//! build ID.
 
 use crate::base::key::bulk_hash;
 use crate::config::LinkConfig;
@@ -25,6 +26,7 @@ fn note(owner: &[u8; 4], kind: u32, description: &[u8]) -> Vec<u8> {
     bytes
 }
 
+/// The build ID is left as zeros, to be filled in once the output is hashed.
 pub fn fixed_tables(config: &LinkConfig, properties: &ObjectProperties) -> Vec<(SyntheticSection, Vec<u8>)> {
     const NT_FDO_PACKAGING_METADATA: u32 = 0xcafe_1a7e;
     let settings = config.settings;

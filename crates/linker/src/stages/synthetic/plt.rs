@@ -1,4 +1,12 @@
-//! The PLT, with its slots in `.got.plt` and their relocations.
+//! Writes the PLT, with its slots in `.got.plt` and their relocations in `.rela.plt`.
+//!
+//! A call to a preemptible function or an ifunc goes to its entry in the procedure linkage table, which jumps
+//! through a slot. With *lazy binding*, the slot at first leads to the PLT's header, which calls the dynamic
+//! linker through the reserved slots at the start of `.got.plt`. That applies the slot's `JUMP_SLOT`
+//! relocation, so later calls go straight to the function. Under `-z now` all slots are bound at start-up.
+//!
+//! The slot of an ifunc that is not preemptible has an `IRELATIVE` relocation: at start-up, its resolver is
+//! called and the result is stored.
 
 use crate::config::LinkConfig;
 use crate::model::symbol::Needs;
@@ -39,7 +47,8 @@ pub fn render(
     }
     arch.write_plt_header(bases.plt_style, bases.plt, slots_address, &mut code);
 
-    // An ifunc's resolver may call through the PLT, so those are relocated last.
+    // An ifunc's resolver may itself call through the PLT, so `IRELATIVE` relocations come after all
+    // `JUMP_SLOT`s.
     let is_imported = |resolved: &ResolvedSymbol| resolved.flags.contains(SymbolFlags::PREEMPTIBLE);
     let mut next = [resolved_symbols.iter().filter(|resolved| is_imported(resolved)).count(), 0];
     for resolved in resolved_symbols {

@@ -1,4 +1,4 @@
-//! `.gnu.hash` and `.hash`.
+//! Builds `.gnu.hash` and `.hash`, through which the dynamic linker looks up a name in `.dynsym`.
 
 use super::dynamic_symbols::DynamicSymbol;
 use relink_elf as elf;
@@ -12,7 +12,12 @@ fn to_bytes(words: &[u32]) -> Vec<u8> {
     words.iter().map(|word| word.to_le_bytes()).collect::<Vec<_>>().into_flattened()
 }
 
-/// `symbols` has those without a hash first, and the rest by bucket.
+/// Builds `.gnu.hash`. `symbols` has those without a hash first, and the rest sorted by bucket.
+///
+/// The dynamic linker tries each module in turn, so most lookups fail. A Bloom filter with two bits for each
+/// name rejects most of those at once. Otherwise the name's bucket gives the index of the first of its
+/// symbols, which are adjacent in `.dynsym`. A parallel array holds their hashes, so names are compared only
+/// when the hashes match.
 pub fn gnu(encoding: Encoding, symbols: &[DynamicSymbol], bucket_count: u32) -> Vec<u8> {
     const BLOOM_BITS_PER_SYMBOL: usize = 12;
     const BLOOM_SHIFT: u32 = 26;
@@ -38,6 +43,7 @@ pub fn gnu(encoding: Encoding, symbols: &[DynamicSymbol], bucket_count: u32) -> 
     [front, to_bytes(&buckets), to_bytes(&chains)].concat()
 }
 
+/// Builds the older `.hash`, in which each bucket is a linked list of symbol indexes.
 pub fn system_v(symbols: &[DynamicSymbol]) -> Vec<u8> {
     let count = symbols.len() as u32 + 1;
     let mut buckets = vec![0; (count as usize / 2) | 1];

@@ -1,4 +1,12 @@
-//! Symbol versions: those that the output defines, those that it needs, and each symbol's.
+//! Builds the three sections that hold symbol versions.
+//!
+//! Versions let a library change a function and still serve old programs: it keeps one definition for each
+//! version, such as `memcpy@GLIBC_2.2.5` and `memcpy@@GLIBC_2.14`. A link records the version that each
+//! import resolved to, and the dynamic linker binds the import to that version only.
+//!
+//! - `.gnu.version_d` lists the versions that the output defines, from its version script.
+//! - `.gnu.version_r` lists the versions that it needs, by library.
+//! - `.gnu.version` gives each entry of `.dynsym` the index of a version in either list.
 
 use super::dynamic_symbols::{DynamicSummary, DynamicSymbol, Version};
 use crate::base::id::FileId;
@@ -22,7 +30,7 @@ fn link(is_last: bool, distance: usize) -> U32<LE> {
     word(if is_last { 0 } else { distance as u32 })
 }
 
-/// `sonames` gives each needed library's name in `strings`.
+/// `sonames` gives the offset in `strings` of each needed library's name.
 pub fn tables(
     config: &LinkConfig,
     symbols: &[DynamicSymbol],
@@ -33,7 +41,7 @@ pub fn tables(
     let definitions = definitions(config, strings, summary);
     let mut next_index = (summary.version_definitions as u16).max(elf::VER_NDX_GLOBAL) + 1;
     let sonames: HashMap<FileId, u32> = sonames.iter().copied().collect();
-    // A library's name, a version's name, and its index.
+    // For each needed version: the offset of its library's name, its own name, and its index.
     let mut needs: Vec<(u32, &[u8], u16)> = Vec::new();
     let mut indexes: HashMap<(u32, &[u8]), u16> = HashMap::default();
     let mut words = vec![0, 0];
@@ -51,7 +59,8 @@ pub fn tables(
         };
         words.extend(index.to_le_bytes());
     }
-    // glibc refuses packed relocations from a module that does not say that it needs them.
+    // glibc accepts `DT_RELR` only from a module that needs this version. An older glibc lacks the version,
+    // and so refuses the module where it would otherwise ignore the relocations.
     let is_glibc = |&&(soname, version, _): &&(u32, &[u8], u16)| {
         version.starts_with(b"GLIBC_2.") && elf::string_at(&strings.0, soname).starts_with(b"libc.so.")
     };
@@ -92,6 +101,7 @@ pub fn tables(
     ]
 }
 
+/// Builds `.gnu.version_d`. Its first entry is the base version, which names the output itself.
 fn definitions(config: &LinkConfig, strings: &mut StringTable, summary: &mut DynamicSummary) -> Vec<u8> {
     let named: Vec<_> = config
         .exports

@@ -1,4 +1,5 @@
-//! What a script sees of a layout in progress, and where its symbols and bytes go.
+//! Connects the script interpreter to a layout in progress: answers its queries, and takes its symbols and
+//! bytes.
 
 use super::FillBytes;
 use super::{InputSymbol, Pass};
@@ -122,6 +123,8 @@ impl Environment for Pass<'_, '_> {
         self.link.config.commands.contains(&relink_script::Command::SaneExpressions)
     }
 
+    /// `DATA_SEGMENT_ALIGN`: moves on by one page and keeps the offset within the page, so that the data gets
+    /// its own permissions in memory but needs no padding in the file. RELRO starts here.
     fn data_segment_align(&mut self, max_page_size: u64, _common_page_size: u64) -> u64 {
         let address = align_up(self.registers.dot, max_page_size)
             .wrapping_add(self.registers.dot & max_page_size.wrapping_sub(1));
@@ -134,7 +137,8 @@ impl Environment for Pass<'_, '_> {
         if settings.no_relro || settings.paging != Paging::Paged {
             return address;
         }
-        // Whatever the page size at run time, nothing writable shares a page with what is protected.
+        // Protection is by page. Ending on a boundary of the largest page size protects all of RELRO, and
+        // nothing after it, whichever size the kernel uses.
         let end = align_up(address, self.max_page_size());
         self.link.addresses.relro_end = Some(end);
         end

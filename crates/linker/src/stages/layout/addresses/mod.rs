@@ -26,7 +26,7 @@ pub enum InputSymbol {
     Absolute(u64),
     /// An object, one of its chunks, and an offset into that.
     InChunk(ObjectIndex, usize, u64),
-    /// An output section, and an address that an earlier layout has settled.
+    /// An output section, and an address in it that an earlier link has fixed.
     InSection(OutputSectionIndex, u64),
 }
 
@@ -40,7 +40,7 @@ pub struct FillBytes {
 }
 
 impl FillBytes {
-    /// Its bytes in portions, each with its file offset.
+    /// The bytes in blocks of about 1 MiB at most, each with its file offset.
     pub fn render(
         &self,
         sections: &IdSlice<OutputSectionIndex, OutputSection>,
@@ -71,9 +71,11 @@ pub struct Addresses {
     pub moved: Vec<(OutputSectionIndex, u64)>,
     pub relro_start: Option<u64>,
     pub relro_end: Option<u64>,
+    /// A script used `SIZEOF_HEADERS`, so the addresses depend on the number of segments.
     pub reads_header_size: bool,
 }
 
+/// Assigns addresses, by running the statements as many times as forward references require.
 pub struct Assigner<'a> {
     pub config: &'a LinkConfig,
     pub steps: &'a [Step<'a>],
@@ -86,12 +88,16 @@ pub struct Assigner<'a> {
     pub addresses: Addresses,
 }
 
+/// One run of the statements.
 struct Pass<'a, 'b> {
     link: &'b mut Assigner<'a>,
     registers: Registers<'a>,
-    /// Where the sections that only moved the location counter began. The next one may start there.
+    /// Where the location counter stood before the latest stretch of sections that take no memory. The next
+    /// section may start there.
     unused_from: Option<u64>,
     regions: Regions,
+    /// The latest loaded section, or the first if there has been none. A symbol assigned between sections may
+    /// belong to it.
     nearby: Option<SectionStart>,
     reads_header_size: std::cell::Cell<bool>,
 }
@@ -102,7 +108,7 @@ impl Assigner<'_> {
         self.run(true)
     }
 
-    /// Works the addresses out as far as a script needs, without checking them or its assertions.
+    /// Resolves forward references, without checking that sections fit or that assertions hold.
     pub fn draft(&mut self) -> Result<()> {
         let makes_code_writable = self.config.settings.paging == Paging::UnpagedWritable;
         let section = |ordered: &OrderedSection| {
@@ -119,11 +125,11 @@ impl Assigner<'_> {
         };
         self.addresses.sections = self.steps.iter().filter_map(Step::section).map(section).collect();
         self.addresses.part_extents = self.contents.map_to(PartExtent::default());
-        // The default layout refers to nothing ahead.
+        // The default layout has no forward references.
         if self.config.parts.is_scripted { self.settle() } else { Ok(()) }
     }
 
-    /// Runs the statements until what they read ahead is what they yield.
+    /// Runs the statements until the addresses stop changing.
     fn settle(&mut self) -> Result<()> {
         relink_script::settle(|| {
             let before = self.addresses.clone();
@@ -172,7 +178,8 @@ impl<'a> Pass<'a, '_> {
         SectionStart { id: section.0, address: self.link.addresses.sections[section].address }
     }
 
-    /// A region can use those before it, and ask whether a symbol has been assigned by then.
+    /// Evaluates `MEMORY`. A region's expressions may use earlier regions, and `DEFINED` there sees the
+    /// assignments that precede it.
     fn declare_regions(&mut self) -> Result<()> {
         let config = self.link.config;
         self.registers
@@ -203,7 +210,8 @@ impl<'a> Pass<'a, '_> {
         values.collect()
     }
 
-    /// The first thread-local section is aligned for them all.
+    /// A section's alignment. The first TLS section starts the TLS block, so it takes the largest alignment
+    /// of them all.
     fn alignment(
         &mut self,
         index: OutputSectionIndex,
@@ -223,7 +231,7 @@ impl<'a> Pass<'a, '_> {
         Ok(all_attributes.filter(is_thread_local).fold(own, |max, attributes| max.max(attributes.alignment)))
     }
 
-    /// Moves the location counter to where a section starts.
+    /// Chooses a section's address and load address, and moves the location counter there.
     fn begin(&mut self, index: OutputSectionIndex, ordered: &OrderedSection, alignment: u64) -> Result<Load> {
         let script = &*ordered.script;
         let location = &script.location;
@@ -309,12 +317,14 @@ impl<'a> Pass<'a, '_> {
             self.regions.pass_over(load);
             return Ok(());
         }
-        // Start-up code that forgot its sections' flags counts on this.
+        // A section in which the script itself takes room, as for a stack, is allocated even if its inputs
+        // are not. Start-up code whose assembly gives its sections no flags relies on this.
         if script_takes_room && !script.not_allocated {
             section.attributes.flags |= u64::from(elf::SHF_ALLOC);
         }
         let (attributes, is_empty) = (section.attributes, section.capacity == 0);
-        // Each thread has its own zeros, so they take no room here.
+        // `.tbss` exists only in each thread's copy of the TLS block, so the next section may reuse its
+        // addresses.
         if attributes.has(elf::SHF_TLS) && !attributes.has_bytes() {
             let follows = self
                 .link
@@ -370,7 +380,8 @@ impl<'a> Pass<'a, '_> {
             .link
             .thunk_sizer
             .filter(|_| contents.attributes.is_some_and(|attributes| attributes.has(elf::SHF_EXECINSTR)));
-        // Where a script or an option has placed code, something may count on its exact address.
+        // A section may be shifted to avoid an erratum, but not where a script or an option has placed code:
+        // something may rely on its exact address.
         let output = &self.link.addresses.sections[section];
         let may_move = output.name == b".text"
             && !output.is_placed
@@ -384,7 +395,7 @@ impl<'a> Pass<'a, '_> {
             for chunk in &mut self.link.file_layouts[run.file].chunks[run.indexes()] {
                 let mut aligned = match subalign {
                     Some(alignment) if table.is_none() => align_up(dot, alignment),
-                    // An empty chunk of a section that is left out must not move what follows.
+                    // The part is left out of the output, so its empty chunks must not align what follows.
                     _ if !contents.takes_room() => dot,
                     _ => dot.wrapping_add(chunk.alignment() - 1) & !(chunk.alignment() - 1),
                 };
