@@ -16,13 +16,13 @@ use std::path::Path;
 /// An output's state, locked.
 pub struct LockedState {
     pub(super) folder: Folder,
-    /// Taken before any input was looked at.
+    /// The file system's time from before any input was looked at.
     pub(super) clock: i64,
     pub(super) state: Result<State, FullLinkReason>,
 }
 
 impl LockedState {
-    /// Only if an earlier link has kept state.
+    /// `None` unless an earlier link of this output has kept state.
     pub fn lock_existing(options: &Options) -> Option<Self> {
         let output = real_path(options.output_path()).ok()?;
         Location::of(&output).ok().filter(Location::exists)?;
@@ -30,7 +30,8 @@ impl LockedState {
         Some(Self { clock: clock(&output).ok()?, state: State::open(&folder), folder })
     }
 
-    /// For an output that has no state, unless Cargo has renamed it.
+    /// Makes the folder for an output that has no state. If Cargo has renamed the output, it inherits a
+    /// relative's state.
     pub fn lock_new(options: &Options, inputs: &Inputs) -> io::Result<Self> {
         let output = real_path(options.output_path())?;
         let clock = clock(&output)?;

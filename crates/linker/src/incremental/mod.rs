@@ -40,7 +40,7 @@ pub enum Outcome {
     NeedsPlugin(Inputs),
 }
 
-/// `locked` has the output's state, if there is any.
+/// `locked` is the output's existing state, if it has any.
 pub fn link(
     session: &mut Session,
     incremental_mode: IncrementalMode,
@@ -75,7 +75,7 @@ pub fn link(
             let Err(reason) = try_update(session, arch, &inputs, &folder, clock, state)? else {
                 return Ok(Outcome::Published);
             };
-            // Nothing that the state said of the inputs is relied on any further.
+            // The state may be wrong, so find the inputs again without the formats that it supplied.
             inputs = locate(options, &|_| None)?;
             reason
         }
@@ -125,7 +125,7 @@ fn try_update(
     .map(Ok)
 }
 
-/// False if the state is damaged where the update had no need to look.
+/// Runs `--verify-update`. Returns `false` if the state is damaged in a block that the update did not read.
 fn verify_update(
     session: &mut Session,
     config: &LinkConfig,
@@ -136,7 +136,7 @@ fn verify_update(
     session.threads.start_to_link(inputs.size());
     let image = read_forever(path).map_err(|cause| Error::in_file(path, cause))?;
     let verified = guarded(|| {
-        state.catch_up();
+        state.apply_deferred();
         Ok(verify::verify(config, &inputs.files, state, image))
     });
     let outcome = match verified {
@@ -174,7 +174,7 @@ fn start_over(
     }
     let mut diagnostics = session.diagnostics.clone();
     let analysis = full::analyse(&config, resolution, &mut diagnostics)?;
-    // Reserves can run into a fixed address, or break an assertion. Any other error will recur.
+    // Reserves can run into a fixed address, or break an assertion. The plain link reports any other error.
     let Ok(link) = full::lay_out(&config, analysis, &mut diagnostics) else {
         return Ok(Outcome::Plain(FullLinkReason::NoRoomForReserves, inputs));
     };
@@ -186,14 +186,14 @@ fn start_over(
     if !has_room(folder, link.layout.file_size) {
         return cannot_keep_state("the state folder's file system is full", inputs);
     }
-    // The disk may have room for the program without its reserve. Any other error will recur.
+    // The disk may have room for the program without its reserves. The plain link reports any other error.
     let written = PendingOutput::create(path, true)
         .ok()
         .and_then(|output| Some((write::emit(&config, &link, &output.file).ok()?, output)));
     let Some((emitted, output)) = written else {
         return cannot_keep_state("the output could not be written with its reserve", inputs);
     };
-    let (mut root, dynamic_symbols) = build::spellings(&config, &link);
+    let (mut root, dynamic_symbols) = build::initial_root(&config, &link);
     (root.clock, root.has_warnings) = (clock, diagnostics.has_any);
     let hashes = build::urgent_hashes(&link, clock);
     let published = State::invalidate(folder)
@@ -213,7 +213,7 @@ fn start_over(
     let report = Report { advice, ..Report::new(Mode::Full, reason.to_string(), session.elapsed_ms()) };
     finish(session, report, |report| {
         // The image comes first, since the build may be about to change the output.
-        let saved = root.images.catch_up(folder, &published, |_, _| Ok(Vec::new())).and_then(|()| {
+        let saved = root.images.bring_up_to_date(folder, &published, |_, _| Ok(Vec::new())).and_then(|()| {
             let mut state = build::build(&config, &inputs.files, &link, &emitted, hashes, root)?;
             state.root.dynamic_symbols = state.store.put(&dynamic_symbols);
             save(folder, state, report, &published)
@@ -228,7 +228,8 @@ fn start_over(
     Ok(Outcome::Published)
 }
 
-/// Lets the build go on, and then keeps the state. That is a cache: if it cannot be kept, the next link finds none.
+/// Lets the build go on, and then saves the state. Failure to save is ignored: the next link just finds no
+/// state.
 fn finish(
     session: &mut Session,
     report: Report,
@@ -239,7 +240,7 @@ fn finish(
 
 /// Whether the state of an output of `size` bytes fits, if need be in place of the old one and of others.
 fn has_room(folder: &Folder, size: u64) -> bool {
-    // The tables are smaller than the image.
+    // The image takes `size`, and the rest of the state takes less.
     let fits = || folder.has_room_for(2 * size);
     fits() || {
         folder.discard();
@@ -249,7 +250,7 @@ fn has_room(folder: &Folder, size: u64) -> bool {
 }
 
 fn save(folder: &Folder, mut state: State, mut report: Report, published: &Published) -> io::Result<()> {
-    state.catch_up();
+    state.apply_deferred();
     state.save(folder)?;
     let described = guarded(|| Ok(ReserveUse::all(&state.root, &state.store)));
     report.reserves = described.unwrap_or_default();

@@ -24,7 +24,7 @@ pub enum FullLinkReason {
     OptionsChanged,
     OutputChanged,
     MostChanged,
-    /// The link fails with its reserves, but may not without.
+    /// The layout fails with reserves, but may succeed without them.
     NoRoomForReserves,
     /// Each of these four names an output section.
     ReserveUsedUp(String),
@@ -36,10 +36,11 @@ pub enum FullLinkReason {
     PropertiesChanged,
     WideAddend,
     Thunks,
-    /// The code needs them even after a full link, or only where an update could put it.
+    /// The code needs erratum veneers even after a full link.
     Veneers,
+    /// Changed code would need a veneer at any place that an update can give it.
     NoRoomForVeneer,
-    /// The full link will report them.
+    /// The update met a link error, which the full link will report.
     Errors,
     /// A fault in Relink.
     Failed(String),
@@ -100,7 +101,7 @@ impl fmt::Display for FullLinkReason {
 }
 
 impl FullLinkReason {
-    /// What to do if it keeps recurring.
+    /// What the user can do if full links for this reason keep recurring.
     pub fn advice(&self) -> Option<&'static str> {
         Some(match self {
             Self::Thunks => "keep the code within a branch's reach, with --gc-sections or shared libraries",

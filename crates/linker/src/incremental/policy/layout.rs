@@ -1,4 +1,4 @@
-//! What rules updates out, but shows only once the output is laid out.
+//! Finds what rules updates out, but shows only once the output is laid out.
 
 use crate::config::LinkConfig;
 use crate::full::link::Link;
@@ -8,7 +8,7 @@ use crate::stages::emit::relocate::Fixup;
 use crate::stages::layout::segments;
 use crate::stages::layout::thunks::has_veneers;
 
-/// Why a link that was laid out for updates cannot have any after all.
+/// Why a link that was laid out with reserves has to be a plain one after all.
 pub fn unsupported_feature(config: &LinkConfig, link: &Link) -> Option<FullLinkReason> {
     let layout = &link.layout;
     if !layout.islands.is_empty() {

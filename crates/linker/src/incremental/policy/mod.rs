@@ -25,8 +25,9 @@ const MIN_BYTES_TO_GAIN: u64 = 4 << 20;
 pub enum IncrementalMode {
     NotAsked,
     Never,
-    /// `RELINK_INCREMENTAL=debug`, which `relink build` sets: only for debug builds that are large enough to gain.
-    /// What has no debug info, and what rustc has optimized, is what people ship.
+    /// `RELINK_INCREMENTAL=debug`, which `relink build` sets: only for debug builds that are large enough to
+    /// gain. Programs without debug info and optimized Rust builds are what people ship, so they are linked
+    /// plainly.
     WithDebugInfo,
     Always,
 }
@@ -35,7 +36,8 @@ impl IncrementalMode {
     pub fn of(options: &Options) -> Result<Self> {
         let setting = std::env::var_os("RELINK_INCREMENTAL").unwrap_or_default();
         Ok(match (options.incremental, &*setting.to_string_lossy()) {
-            // `0` beats the option, so that a release can be made from a build that is set up for updates.
+            // `0` overrides `--incremental`, so that a release can be made from a build that is set up for
+            // updates.
             (Some(false), _) | (_, "0") => Self::Never,
             (Some(true), _) | (None, "1") => Self::Always,
             (None, "debug") => Self::WithDebugInfo,
@@ -52,7 +54,7 @@ impl IncrementalMode {
         matches!(self, Self::WithDebugInfo | Self::Always)
     }
 
-    /// Why this link is to be a plain one, as far as shows before resolution.
+    /// Why this link has to be a plain one, as far as can be told before resolution.
     pub fn plain_reason(self, options: &Options, inputs: &Inputs) -> Option<FullLinkReason> {
         match self {
             Self::NotAsked => Some(FullLinkReason::NotAsked),
@@ -71,7 +73,8 @@ impl IncrementalMode {
         }
     }
 
-    /// The debug info that `plain_reason` saw may all be in archive members that are not loaded.
+    /// Asks again after resolution, since the debug info that `plain_reason` saw may all be in unloaded
+    /// members.
     pub fn plain_reason_once_resolved(self, resolution: &Resolution) -> Option<FullLinkReason> {
         let counts = |source: Source| is_own(source.input) && source.has_section(DEBUG_INFO);
         (self == Self::WithDebugInfo && !resolution.objects.iter().any(|object| counts(object.source)))
@@ -81,8 +84,8 @@ impl IncrementalMode {
 
 const DEBUG_INFO: &[u8] = b".debug_info";
 
-/// Where there is no state yet, a link that turns out plain must not have made a folder for it. So it is
-/// resolved beforehand, unless a file that is sure to be loaded settles the matter.
+/// A first link that turns out plain must not leave a state folder behind. So before one is made, the link is
+/// resolved to see whether it loads debug info, unless an object that is always loaded has some.
 pub fn plain_reason_for_first_link(
     session: &mut Session,
     incremental_mode: IncrementalMode,
@@ -104,7 +107,7 @@ pub fn plain_reason_for_first_link(
 }
 
 fn has_debug_info(inputs: impl Iterator<Item = &'static InputFile>) -> bool {
-    /// An archive is built one way throughout, but may start with members that hold no code.
+    /// An archive's members are compiled alike, so a few suffice. The first ones may hold no code.
     const MEMBERS_TRIED: usize = 4;
     inputs
         .filter(|input| is_own(input))
@@ -112,7 +115,8 @@ fn has_debug_info(inputs: impl Iterator<Item = &'static InputFile>) -> bool {
         .any(|source| source.has_section(DEBUG_INFO))
 }
 
-/// The system's and the toolchain's files say nothing of a build: they have debug info in all or none.
+/// Whether the build made this input itself. Debug info in system and toolchain files says nothing about the
+/// build.
 fn is_own(input: &InputFile) -> bool {
     const SYSTEM: [&str; 5] = ["/usr/lib", "/usr/lib64", "/usr/bin/../lib", "/lib", "/lib64"];
     let is_installed = SYSTEM.iter().any(|folder| input.path.starts_with(folder)) || is_of_toolchain(input);
@@ -135,7 +139,8 @@ pub fn program_bytes(inputs: &Inputs) -> u64 {
     inputs.files.iter().filter(|input| counts(input)).map(|input| input.stamp.size).sum()
 }
 
-/// rustc gives the linker `-O1` at the levels 2 and 3. At `s` and `z`, only Cargo's folder shows it.
+/// rustc passes `-O1` to the linker at opt-levels 2 and 3. At `s` and `z`, only Cargo's `release` folder
+/// shows it.
 fn is_optimized_rust(options: &Options, inputs: &Inputs) -> bool {
     let folder = options.output_path().parent().unwrap_or(Path::new(""));
     let is_release = ["release/deps", "release/examples"].iter().any(|release| folder.ends_with(release));
@@ -146,7 +151,7 @@ fn is_optimized_rust(options: &Options, inputs: &Inputs) -> bool {
 fn is_trial(output: &Path) -> bool {
     let name = output.file_name().unwrap_or_default().to_string_lossy();
     let is_autoconfs = name.trim_start_matches("lib").starts_with("conftest")
-        // Its first test names no output. The header exists only while `configure` runs.
+        // Autoconf's first test names no output. `confdefs.h` exists only while `configure` runs.
         || name == "a.out" && output.with_file_name("confdefs.h").exists();
     let is_for_trials = |folder: &Path| {
         folder.ends_with("CMakeFiles")

@@ -1,4 +1,5 @@
-//! The sections of a packed part, kept so that an update can lay the part out again without opening every file.
+//! The stored entries of each array, such as `.init_array`. With them an update can sort the array and lay it
+//! out again without opening every file.
 
 use super::store::{Span, Store};
 use crate::base::id::{FileId, PartId, Rank, SectionIndex};
@@ -31,7 +32,7 @@ pub struct EntryRecord {
     pub is_movable: u16,
 }
 
-/// One input section of a packed part.
+/// One input section of an array.
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub record: EntryRecord,

@@ -1,4 +1,4 @@
-//! Makes the state from a full link. For a large program this runs after the build has gone on.
+//! Makes the state from a full link. For a large program this runs after the output is published.
 
 use super::arrays::Entry;
 use super::hashes::{ContentHash, can_wait, content_hash};
@@ -28,13 +28,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// By file: the hashes that cannot wait.
+/// Hashes the files that have to be hashed before the output is published: see [`can_wait`].
 pub fn urgent_hashes(link: &Link, clock: i64) -> IdVec<FileId, Option<ContentHash>> {
     let candidates = link.analysis.resolution.candidates.par_iter();
     candidates.map(|file| (!can_wait(file.source.input, clock)).then(|| content_hash(&file.source))).collect()
 }
 
-/// One file's arrays.
+/// What is stored for one file, besides its [`FileRecord`].
 #[derive(Default)]
 struct Arrays {
     symbol_refs: Vec<SymbolRefRecord>,
@@ -77,7 +77,7 @@ fn arrays(link: &Link, emitted: &Emitted, file: FileId) -> Arrays {
     }
 }
 
-/// `root` has the fields that the link itself does not decide.
+/// `root` comes from [`initial_root`]. `hashes` comes from [`urgent_hashes`].
 pub fn build(
     config: &LinkConfig,
     inputs: &[&'static InputFile],
@@ -139,7 +139,8 @@ impl State {
             for record in &arrays.symbol_refs {
                 users[ends[record.symbol_id.index()]] = SymbolUser::new(file, record.ref_info);
                 ends[record.symbol_id.index()] += 1;
-                // An object may mention a name twice, and reach it again after passing through it.
+                // A symbol cannot be its own parent. That would happen if an object has two `SymbolRef`s for
+                // it, and marking enters by one and comes to the other.
                 let symbol = &mut symbols[record.symbol_id];
                 if symbol.supporter == file
                     && symbol.parent == SymbolId::ROOT
@@ -272,8 +273,9 @@ impl State {
     }
 }
 
-/// What has to be copied out of the inputs before the build is free to change them.
-pub fn spellings(config: &LinkConfig, link: &Link) -> (Root, Vec<u8>) {
+/// Starts the root with all that has to be read from the inputs, such as names, since the build may change
+/// them once the output is published. Also returns the serialised dynamic symbols.
+pub fn initial_root(config: &LinkConfig, link: &Link) -> (Root, Vec<u8>) {
     let (resolution, resolved_symbols) = (&link.analysis.resolution, &link.analysis.resolved_symbols);
     let defined = resolved_symbols
         .par_enumerated()

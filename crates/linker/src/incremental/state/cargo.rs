@@ -19,12 +19,12 @@ const MAX_FORMER_OUTPUTS: usize = 64;
 /// All fields are hashes.
 #[derive(Serialize, Deserialize)]
 pub struct Lineage {
-    /// What relatives have in common.
+    /// The same for all relatives.
     family: u64,
     version: u64,
     /// Of the names of the crates that it links.
     crates: u64,
-    /// The outputs that the state has been taken from, the latest first.
+    /// The outputs that this state belonged to before, the latest first.
     former_outputs: Vec<u64>,
 }
 
@@ -38,14 +38,15 @@ fn without_hashes(path: &str) -> Vec<&str> {
 }
 
 impl Lineage {
-    /// `None` unless Cargo has named the output, which is a real path.
+    /// `output` is a real path. `None` unless Cargo has put a hash in it.
     pub fn of(output: &Path, inputs: &[&InputFile]) -> Option<Self> {
         let package = env::var_os("CARGO_PKG_NAME").filter(|_| is_rustc_link(inputs))?;
         let path = output.to_string_lossy();
         path.split(['/', '-', '.']).find(|word| is_hash(word))?;
         let names = inputs.iter().filter_map(|input| input.path.file_name()?.to_str()?.strip_suffix(".rlib"));
         let crates: BTreeSet<_> = names.map(without_hashes).collect();
-        // A binary, its unit tests, the library's, and an integration test can all have one name.
+        // A binary, its unit tests, the library's unit tests and an integration test can all have the same
+        // name.
         let target = (
             crates.contains(&vec!["libtest"]),
             env::var_os("CARGO_BIN_NAME"),
@@ -67,8 +68,8 @@ impl Lineage {
         folder.write(&folder.location.lineage(), &serde_json::to_vec(self)?)
     }
 
-    /// Moves the closest relative's state to `output`, which has none. If `output` has lost its state to that
-    /// relative before, both are in use: the relative's state stays, and is returned to be copied.
+    /// Moves the closest relative's state to `output`, which has none. But if that relative once took its
+    /// state from `output`, both are in use: then the state stays, and its folder is returned for copying.
     pub fn inherit(&mut self, output: &Path) -> Option<Folder> {
         let name = hash_of(output);
         let relatives = Location::all().ok()?.into_iter().filter_map(|location| {

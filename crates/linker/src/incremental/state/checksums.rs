@@ -15,10 +15,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 pub const BLOCK: usize = 128;
 
-/// What a read unwinds with when a block fails its check, so that reads need not return errors.
+/// The panic payload of a read whose block fails its check. Unwinding spares every read an error to return.
 pub struct Damaged;
 
-/// The file starts with a number that the root holds too, which tells it from an earlier version of itself.
+/// A number that is new at each save. The checksum file starts with it and the root holds it too, so a
+/// checksum file from an earlier save is refused.
 pub type Edition = u64;
 const HEADER: usize = size_of::<Edition>();
 
@@ -26,7 +27,7 @@ const HEADER: usize = size_of::<Edition>();
 pub struct Checksums {
     /// By block of the state file as it was opened.
     stored: &'static [u32],
-    /// A bit for each of those.
+    /// One bit for each block, set once it has passed its check.
     is_checked: Vec<AtomicU64>,
 }
 
@@ -48,7 +49,8 @@ impl Checksums {
         Ok(Self { stored, is_checked: bytemuck::zeroed_vec(blocks.div_ceil(64)) })
     }
 
-    /// The stored checksum of a block that has not been used, and so has not been changed either.
+    /// The stored checksum of a block that has not been checked yet. Such a block has not been changed
+    /// either.
     #[inline]
     fn unchecked(&self, block: usize) -> Option<u32> {
         let stored = self.stored.get(block)?;
@@ -82,7 +84,7 @@ impl Checksums {
         }
     }
 
-    /// Starts to load all that checking the byte at `offset` reads.
+    /// Prefetches the block that holds `offset`, and its checksum.
     #[inline]
     pub fn prefetch(&self, bytes: &[u8], offset: usize) {
         let block = offset / BLOCK;

@@ -1,4 +1,4 @@
-//! Copies and compares large files. Holes stay holes.
+//! Copies and compares large files, keeping sparse files sparse.
 
 use crate::base::output;
 use rayon::prelude::*;
@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use xxhash_rust::xxh3::xxh3_128;
 
-/// The kernel caches an aligned write of this size in one chunk. A program starts faster from such chunks
+/// The page cache keeps an aligned write of this size in one folio. A program starts faster from such folios
 /// than from single pages, and patching larger ones is slower.
 const BLOCK: u64 = 128 << 10;
 
@@ -46,7 +46,7 @@ impl Extents {
         self.size
     }
 
-    /// A hash of these parts of a file that nobody else can change.
+    /// A hash of these extents. The file is mapped, so nobody else may be able to change it.
     pub fn hash(&self, file: &File) -> io::Result<u128> {
         let bytes = View::new(file, self.size as usize)?;
         let hashes: Vec<u128> = self.chunks.par_iter().map(|chunk| xxh3_128(part(&bytes, chunk))).collect();
@@ -108,7 +108,8 @@ impl BackgroundCopy {
     }
 
     pub fn finish(self) -> io::Result<()> {
-        // A third of the writer's time goes to page faults, which this thread can take for it.
+        // A third of the writer's time goes to page faults on the source, so this thread takes them while it
+        // waits.
         if !self.writer.is_finished() {
             self.source.populate();
         }

@@ -30,7 +30,7 @@ const LINEAGE: &str = "lineage.json";
 /// Holds the output's real path.
 const OUTPUT: &str = "output";
 const LOCK: &str = "lock";
-/// All that a link puts in a state. The lock goes last, since the next link waits on it.
+/// Every file of a state, in the order of removal. The lock is last, since the next link waits on it.
 pub(super) const FILE_NAMES: [&str; 9] =
     [ROOT, STATE, CHECKSUMS, IMAGE, SPARE, REPORT, LINEAGE, OUTPUT, LOCK];
 
@@ -53,7 +53,7 @@ pub fn touch(file: &File) -> io::Result<Stamp> {
     Ok(Stamp::new(&file.metadata()?))
 }
 
-/// The one name of an output, however a link spells it. The output itself need not exist.
+/// The canonical path of an output, however a link spells it. The output itself need not exist.
 pub fn real_path(output: &Path) -> io::Result<PathBuf> {
     Ok(fs::canonicalize(folder_of(output))?.join(output.file_name().unwrap_or_default()))
 }
@@ -63,7 +63,7 @@ pub(super) fn is_hash(text: &str) -> bool {
     text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// For writing too: on NFS, an exclusive lock needs that.
+/// Opens for reading and writing: on NFS, an exclusive lock needs write access.
 fn open_or_create(path: &Path) -> io::Result<File> {
     File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
 }
@@ -117,7 +117,8 @@ impl Location {
         self.0.join(LINEAGE)
     }
 
-    /// Waits for any link that is using the state. `NotFound` if there is no state, or none by then.
+    /// Waits for any link that is using the state. `NotFound` if there is no state, or it is removed
+    /// meanwhile.
     pub(super) fn lock(&self) -> io::Result<Folder> {
         self.lock_with(File::lock)
     }
@@ -139,7 +140,7 @@ impl Location {
         }
     }
 
-    /// Reads the report once no link is under way. This works in a cache that cannot be written to.
+    /// Reads the report once no link is under way. This works in a read-only state folder too.
     pub(super) fn read_report(&self) -> io::Result<Vec<u8>> {
         let lock = File::open(self.0.join(LOCK))?;
         lock.lock_shared()?;
@@ -202,8 +203,9 @@ impl Folder {
         overwrite(&self.open(path)?, bytes)
     }
 
-    /// Replaces the large files with empty ones. They are all made before the build goes on, since it may
-    /// then remove the state folder.
+    /// Replaces the large files with empty ones. All files are created before the output is published, since
+    /// the build may then remove the state folder, and a file created during that would make the removal
+    /// fail.
     pub fn empty(&self) -> io::Result<()> {
         output::remove(&self.spare())?;
         for path in [self.state(), self.checksums(), self.image()] {
@@ -221,7 +223,7 @@ impl Folder {
     }
 }
 
-/// Truncating a file first would make ext4 flush it.
+/// Replaces a file's contents without truncating it first, which would make ext4 flush it.
 pub(super) fn overwrite(file: &File, bytes: &[u8]) -> io::Result<()> {
     file.write_all_at(bytes, 0)?;
     file.set_len(bytes.len() as u64)

@@ -18,14 +18,15 @@ pub fn content_hash(source: &Source) -> ContentHash {
     bytemuck::cast(interface.flatten().unwrap_or_else(|| bulk_hash(source.bytes, bulk_seed())))
 }
 
-/// Whether an input's files can be hashed after the build has gone on: it is old enough for any change to
-/// show in its stamp. A library's hash is quick, and is not one of all its bytes.
+/// Whether an input's files can be hashed after the output is published. The input must be old enough for any
+/// later change to show in its stamp. A shared library never waits: only its interface is hashed, which is
+/// quick.
 pub fn can_wait(input: &InputFile, clock: i64) -> bool {
     input.stamp.is_before(clock) && input.format != Format::Shared
 }
 
-/// The hashes of some files of one input. The build may be rewriting it by now, and touching its mapping
-/// could then kill this process.
+/// Hashes some files of one input, or none if it has changed. They are read rather than mapped: the build may
+/// be rewriting the input by now, and a truncated mapping raises SIGBUS.
 fn read_hashes(state: &State, files: &[(FileId, &InputFile)]) -> io::Result<Vec<(FileId, ContentHash)>> {
     const BUFFER_SIZE: u64 = 128 << 10;
     let input = files[0].1;
@@ -45,7 +46,8 @@ fn read_hashes(state: &State, files: &[(FileId, &InputFile)]) -> io::Result<Vec<
 }
 
 impl State {
-    /// `files` are in link order. One whose input has changed by then keeps no hash.
+    /// Hashes `files`, which are in link order, once the output is published. One whose input has changed by
+    /// then gets no hash, so the next link counts it as changed.
     pub fn hash_later(&mut self, files: Vec<(FileId, &'static InputFile)>) {
         self.defer(move |state| {
             let inputs = files.par_chunk_by(|a, b| std::ptr::eq(a.1, b.1));

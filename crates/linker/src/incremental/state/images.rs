@@ -32,7 +32,7 @@ const MIN_COSTLY_COPY: u64 = 8 << 20;
 pub struct Images {
     image: Stamp,
     spare: Option<Stamp>,
-    /// Only if any change to the output is sure to show in it.
+    /// `None` unless any change to the output is sure to show in its stamp.
     output: Option<Stamp>,
 }
 
@@ -41,7 +41,7 @@ pub struct NextOutput {
     pub bytes: &'static [u8],
     image: File,
     new: PendingOutput,
-    /// Fills `new`, if no other file will be at hand.
+    /// A copy of the image to `new`, started early if neither the old output nor a spare can be patched.
     copy: Option<BackgroundCopy>,
 }
 
@@ -49,13 +49,14 @@ pub struct NextOutput {
 pub struct Published {
     path: PathBuf,
     pub stamp: Stamp,
-    /// Whether the clock had passed the stamp before the build went on. Linux 6.13 and later see to that.
+    /// Whether the clock had passed the stamp before the build went on, so that any later write changes the
+    /// stamp. That always holds on Linux 6.13 and later.
     is_settled: bool,
     /// What the image is to be copied from, after a full link.
     original: Option<Original>,
 }
 
-/// An output as it was before anyone else could see it.
+/// A new output, with the extents and hash that it had before anyone else could see it.
 struct Original {
     file: File,
     extents: Extents,
@@ -82,15 +83,16 @@ fn is_settled(stamp: &Stamp) -> bool {
 
 impl Published {
     fn new(pending: PendingOutput, path: &Path) -> io::Result<Self> {
-        let signed = stamp_file(&pending.file)?;
+        let stamped = stamp_file(&pending.file)?;
         pending.publish()?;
-        // Publishing moves the ctime. If more differs, the stamp is to match no file.
-        let stamp = Stamp { changed: stamp_of(path).unwrap_or_default().changed, ..signed };
+        // Publishing changes the ctime, so only that is read again. If anything else differs, someone has
+        // written to the output, and this stamp rightly matches no file.
+        let stamp = Stamp { changed: stamp_of(path).unwrap_or_default().changed, ..stamped };
         Ok(Self { path: path.to_owned(), stamp, is_settled: is_settled(&stamp), original: None })
     }
 
-    /// Publishes what a full link has written. A large program is copied to the image once the build has gone
-    /// on, unless `copies_at_once`: the build may be one that changes its output before the copy is done.
+    /// Publishes what a full link has written. A large program is copied to the image afterwards, unless
+    /// `copies_at_once`, which is for a build that is known to change its output before that copy is done.
     pub fn first(
         folder: &Folder,
         pending: PendingOutput,
@@ -110,9 +112,10 @@ impl Published {
         Ok(published)
     }
 
-    /// Makes an empty spare. It is made in the output's folder, to inherit from that what an output does.
+    /// Makes an empty spare. It is created in the output's folder, to inherit the same group and ACL as an
+    /// output.
     fn start_spare(&self, folder: &Folder) {
-        // Without one, updates take longer.
+        // Failure does no harm: without a spare, updates only take longer.
         if folder.has_room_for(4 * self.stamp.size) {
             _ = PendingOutput::create(&self.path, true).and_then(|new| new.set_aside(&folder.spare()));
         }
@@ -142,7 +145,7 @@ impl Images {
         Ok(Self { image: stamp_file(&folder.open(&folder.image())?)?, ..Self::default() })
     }
 
-    /// False if the build changed the output before [`Self::catch_up`] had copied it.
+    /// False if the build changed the output before [`Self::bring_up_to_date`] had copied it.
     pub fn was_image_made(&self) -> bool {
         self.image != Stamp::default()
     }
@@ -155,7 +158,7 @@ impl Images {
         output::open_if_unseen(path, access, |old| Some(Stamp::new(old)) == self.output)
     }
 
-    /// The first step of an update. Nothing that others can see is changed.
+    /// Maps the image and creates a file for the next output. Nothing that others can see is changed.
     pub fn next_output(&mut self, folder: &Folder, path: &Path) -> io::Result<NextOutput> {
         self.spare.take_if(|spare| stamp_of(&folder.spare()) != Some(*spare));
         let image = File::open(folder.image())?;
@@ -168,13 +171,13 @@ impl Images {
         Ok(NextOutput { bytes: View::sparse(&image, self.image.size as usize)?.leak(), image, new, copy })
     }
 
-    /// Lets `paint` write to a file that holds the program as it stands, and publishes that.
+    /// Chooses a file that holds the program as it stands, lets `patch` write to it, and publishes it.
     pub fn publish(
         &mut self,
         folder: &Folder,
         next_output: NextOutput,
         path: &Path,
-        paint: impl FnOnce(&File) -> io::Result<()>,
+        patch: impl FnOnce(&File) -> io::Result<()>,
     ) -> io::Result<Published> {
         let NextOutput { image, new, copy, .. } = next_output;
         let pending = if let Some(copy) = copy {
@@ -187,7 +190,7 @@ impl Images {
         } else {
             copying::copy(&image, &new.file).map(|()| new)?
         };
-        paint(&pending.file)?;
+        patch(&pending.file)?;
         let published = Published::new(pending, path)?;
         if self.spare.is_none() {
             published.start_spare(folder);
@@ -195,13 +198,13 @@ impl Images {
         Ok(published)
     }
 
-    /// Brings the image and the spare up to date. `paint` does to the image what was done to the output. It is
-    /// given the old bytes, and returns the ranges that it wrote.
-    pub fn catch_up(
+    /// Brings the image and the spare up to date. `patch` does to the image what was done to the output. It
+    /// is given the old bytes, and returns the ranges that it wrote.
+    pub fn bring_up_to_date(
         &mut self,
         folder: &Folder,
         published: &Published,
-        paint: impl FnOnce(&[u8], &File) -> io::Result<Vec<Range<u64>>>,
+        patch: impl FnOnce(&[u8], &File) -> io::Result<Vec<Range<u64>>>,
     ) -> io::Result<()> {
         let open = |path| File::options().read(true).write(true).open(path);
         let image = open(folder.image())?;
@@ -217,7 +220,7 @@ impl Images {
             }
         }
         let bytes = View::new(&image, published.stamp.size as usize)?;
-        let written = paint(&bytes, &image)?;
+        let written = patch(&bytes, &image)?;
         self.image = stamp_file(&image)?;
         let spare = open(folder.spare()).and_then(|spare| {
             let status = spare.metadata()?;

@@ -1,4 +1,5 @@
-//! A hash table in the store, from a name's or a string's key to a small record.
+//! A hash table in the store, from the key of a symbol or merged string to a small record. It probes
+//! linearly.
 
 use super::store::{Span, Store};
 use crate::base::key::Key;
@@ -63,7 +64,7 @@ impl<T: Pod> KeyTable<T> {
         (!slot.key.is_vacant()).then_some(slot.value)
     }
 
-    /// Asks for each slot in advance, so that the cache misses overlap.
+    /// Looks up many keys, prefetching their slots so that the cache misses overlap.
     pub fn find_all<'a>(&'a self, store: &'a Store, keys: &'a [Key]) -> impl Iterator<Item = Option<T>> {
         const AHEAD: usize = 12;
         keys.iter().enumerate().map(move |(index, &key)| {

@@ -1,7 +1,7 @@
 //! What a link keeps for the next one. It is a cache: any doubt about it means a full link.
 //!
-//! The `state` file holds the large arrays, `checksums` guards them, and the small `root` file holds
-//! all else. `root` is spoiled before anything else is changed and written after, so a link that is killed
+//! The `state` file holds the large arrays, `checksums` guards them, and the small `root` file holds all
+//! else. `root` is invalidated before anything else is changed and written after, so a link that is killed
 //! leaves no state rather than a wrong one.
 
 pub mod arrays;
@@ -54,9 +54,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Root {
-    /// What its keys and hashes were made with.
+    /// The secret that the stored keys and hashes were made with.
     pub secret: Secret,
-    /// Of all that decides the output besides the inputs.
+    /// A hash of all that decides the output besides the inputs.
     pub config_hash: u64,
     /// The file system's time just before the last link looked at its inputs.
     pub clock: i64,
@@ -71,25 +71,25 @@ pub struct Root {
     pub inputs: Span<InputRecord>,
     pub files: List<FileRecord>,
     pub symbols: List<SymbolRecord>,
-    /// To names' ids, and to strings' records.
+    /// From a symbol's key to its `SymbolId`, and from a merged string's key to its record.
     pub symbol_keys: KeyTable<u32>,
     pub string_keys: KeyTable<strings::StringRecord>,
 
-    /// The orphan sections in the order of their parts.
+    /// The names of the orphan sections, in the order of their parts.
     pub orphans: Vec<Vec<u8>>,
-    /// The arrays among them that have lost their last entry.
+    /// The names of the arrays that have lost their last entry since the last full link.
     pub emptied: Vec<Vec<u8>>,
     /// The sections that something refers to by `__start_` or `__stop_`.
     pub bounded: Vec<Vec<u8>>,
-    /// The sections that live or die by that, in some object.
+    /// The sections that, in some object, are live only while they are in `bounded`.
     pub kept_by_bounds: BTreeSet<Vec<u8>>,
     pub properties: Vec<ObjectProperties>,
     pub libraries: Vec<LibrarySummary>,
     /// The libraries in `DT_NEEDED`, with their sonames.
     pub needed: Vec<(FileId, Vec<u8>)>,
-    /// The names that the linker or a script defines, with their spellings.
+    /// The symbols that the linker or a script defines, with their names.
     pub linker_symbols: Vec<(SymbolId, Vec<u8>)>,
-    /// What a stock linker would have left out.
+    /// The force-loaded members, each with its line for the report.
     pub force_loaded: Vec<(FileId, String)>,
     /// The files that every link checks again: see [`crate::checks::is_watched`].
     pub watched: BTreeSet<FileId>,
@@ -100,11 +100,12 @@ pub struct Root {
     pub holes: BTreeMap<PartId, Span<[u64; 2]>>,
     pub unit_gaps: Span<units::UnitSlot>,
     pub arrays: BTreeMap<PartId, arrays::StoredArray>,
-    /// The names that version scripts and dynamic lists spell out.
+    /// The symbols that version scripts and dynamic lists name exactly, rather than by a pattern.
     pub listed_names: Span<ListedName>,
     pub plt: Span<SymbolId>,
-    /// The global symbols of `.symtab` in order, and those of `.dynsym`, serialised.
+    /// The global symbols of `.symtab`, in order.
     pub globals: List<SymbolId>,
+    /// The symbols of `.dynsym`, serialised.
     pub dynamic_symbols: Span<u8>,
 }
 
@@ -137,7 +138,8 @@ pub fn bounded_sections(
     bounded.map(<[u8]>::to_vec).collect()
 }
 
-/// Nothing is synced, so state does not outlive a boot; and its format is that of one build of Relink.
+/// Hashes of this build of Relink and of this boot. State is valid only while both match: its format is
+/// private to one build, and it is never synced to disk, so a crash may have torn it.
 fn provenance() -> [u64; 2] {
     let program = fs::metadata("/proc/self/exe").map(|metadata| Stamp::new(&metadata)).unwrap_or_default();
     let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
@@ -145,7 +147,7 @@ fn provenance() -> [u64; 2] {
     [build.as_bytes(), &boot].map(xxh3_64)
 }
 
-/// A checksum of the rest, and the provenance.
+/// The start of the root file: a checksum of all that follows, then the [`provenance`].
 type Header = [u64; 3];
 
 impl State {
@@ -171,17 +173,18 @@ impl State {
         Ok(Self::new(Store::open(folder, &ledger).map_err(|_| FullLinkReason::Damaged)?, root))
     }
 
-    /// From now until [`State::save`], there is no state.
+    /// Zeroes the root's checksum. From now until [`State::save`], the state counts as interrupted.
     pub fn invalidate(folder: &Folder) -> io::Result<()> {
         folder.open(&folder.root())?.write_all_at(&[0; 8], 0)
     }
 
-    /// For a change that only the next link needs: it is made once the build has gone on.
+    /// Queues a change that only the next link needs. [`State::apply_deferred`] makes it once the output is
+    /// published.
     pub fn defer(&mut self, write: impl FnOnce(&mut Self) + Send + Sync + 'static) {
         self.deferred.push(Box::new(write));
     }
 
-    pub fn catch_up(&mut self) {
+    pub fn apply_deferred(&mut self) {
         std::mem::take(&mut self.deferred).into_iter().for_each(|write| write(self));
     }
 
@@ -197,7 +200,7 @@ impl State {
         folder::overwrite(&File::options().write(true).open(folder.root())?, &bytes)
     }
 
-    /// Why the program that the state describes is not at hand, if it is not.
+    /// Checks that the image is still the program that the state describes.
     pub fn check_image(&self, folder: &Folder) -> Result<(), FullLinkReason> {
         match &self.root.images {
             images if !images.was_image_made() => Err(FullLinkReason::OutputChanged),
@@ -244,7 +247,7 @@ impl State {
         self.root.symbol_keys.find(&self.store, key).map(SymbolId)
     }
 
-    /// The members and libraries that a stock linker would have left out.
+    /// The report's lines for the force-loaded members and libraries.
     pub fn force_loaded(&self) -> Vec<String> {
         let is_needed =
             |library: &&LibrarySummary| self.root.needed.iter().any(|&(file, _)| file == library.file);
@@ -271,7 +274,8 @@ impl Root {
         orphans
     }
 
-    /// The value for [`FileRecord::properties`].
+    /// Adds `properties` to the distinct ones if they are new, and returns the value for
+    /// [`FileRecord::properties`].
     pub fn properties_index(&mut self, properties: Option<ObjectProperties>) -> u32 {
         let Some(properties) = properties else { return 0 };
         let known = self.properties.iter().position(|other| *other == properties);

@@ -1,4 +1,4 @@
-//! The records that the state is made of.
+//! The fixed-size records that the state holds for inputs, files, symbols and chunks.
 
 use super::hashes::ContentHash;
 use super::store::Span;
@@ -24,7 +24,7 @@ use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_64_with_seed};
 
-/// The same in every process, for what is looked up before any state is open.
+/// A hash that does not depend on the state's secret, for what is looked up before any state is open.
 pub fn hash_of(value: impl Hash) -> u64 {
     seeded_hash_of(value, 0)
 }
@@ -35,12 +35,13 @@ pub fn seeded_hash_of(value: impl Hash, seed: u64) -> u64 {
     hasher.finish()
 }
 
-/// rustc gives each of its units a new name whenever it runs, and a new hard link if it reuses one.
+/// Whether a file is one of rustc's codegen units. rustc gives each a new name whenever it runs, and reuses
+/// an unchanged one through a new hard link, which changes its ctime.
 pub fn is_rustc_unit(name: &[u8]) -> bool {
     name.ends_with(b".rcgu.o")
 }
 
-/// What stays the same of a file's name from build to build: no folder, and no random part.
+/// A hash of what stays the same in a file's name from build to build: no folder, and no random part.
 pub fn stable_name(name: &[u8]) -> u64 {
     let name = name.rsplit(|&byte| byte == b'/').next().unwrap_or(name);
     match name.strip_suffix(b".rcgu.o").and_then(|stem| stem.split_last_chunk::<8>()) {
@@ -54,7 +55,7 @@ pub fn stable_name(name: &[u8]) -> u64 {
 #[repr(C)]
 pub struct InputRecord {
     pub stamp: Stamp,
-    /// Its stable name, with the options that apply to it.
+    /// A hash of its stable name and of the options that apply to it.
     pub label: u64,
     /// Its members, or itself.
     pub files: Span<FileId>,
@@ -64,16 +65,17 @@ pub struct InputRecord {
 impl InputRecord {
     const FORMATS: [Format; 3] = [Format::Object, Format::Shared, Format::Archive];
 
-    /// `paths_matter` if a script looks at them.
+    /// `paths_matter` if a script matches inputs by their paths.
     pub fn new(input: &InputFile, paths_matter: bool) -> Self {
         let format =
             Self::FORMATS.iter().position(|&format| format == input.format).unwrap_or(Self::FORMATS.len())
                 as u64;
         let archive = input.thin_archive.map(|path| stable_name(path.as_os_str().as_bytes()));
-        // A library with no soname is needed by the path that it was given as.
+        // For a library with no soname, `DT_NEEDED` holds the path that it was given as.
         let path =
             (paths_matter || input.format == Format::Shared).then_some((&input.path, input.thin_archive));
-        // These options are in force for all inputs that follow them, and mean nothing to most.
+        // Options such as `--as-needed` apply to all inputs that follow. Leave out those that cannot affect
+        // this one.
         let as_needed = input.state.as_needed && input.format == Format::Shared;
         let state = InputState { as_needed, static_only: false, lends_dependencies: false, ..input.state };
         let label = (
@@ -101,7 +103,7 @@ pub struct FileFlags(u32);
 bitflags! {
     impl FileFlags: u32 {
         const LAZY = 1;
-        /// Loaded although nothing asks for it.
+        /// Force-loaded: loaded even if nothing refers to it.
         const FORCED = 2;
         const SHARED = 4;
     }
@@ -111,7 +113,7 @@ bitflags! {
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct FileRecord {
-    /// Of its bytes, or a library's interface. All zeros if that is not known.
+    /// A hash of its bytes, or of a library's interface. All zeros if it is not known.
     pub hash: ContentHash,
     pub stable_name: u64,
     /// Where its bytes and its name are in its input.
@@ -121,22 +123,22 @@ pub struct FileRecord {
     pub name_length: u32,
     pub flags: FileFlags,
     pub extract_reason: ExtractReason,
-    /// One more than an index into the program's distinct traits, or zero.
+    /// One more than an index into [`super::Root::properties`], or zero if it has none.
     pub properties: u32,
-    /// Of the set of its live sections.
+    /// A hash of the set of its live sections.
     pub live_hash: u64,
-    /// Sorted by name.
+    /// Sorted by symbol id.
     pub symbol_refs: Span<SymbolRefRecord>,
-    /// In the order of the mentions.
+    /// Grouped by `SymbolRef`, in the order of `symbol_refs`.
     pub fixups: Span<Fixup>,
     pub chunks: Span<ChunkRecord>,
     /// Its encoded [`crate::incremental::state::strings::StringUses`].
     pub string_uses: Span<u8>,
-    /// One, if it has debug info.
+    /// One slot if it has debug info, and otherwise none.
     pub unit_slot: Span<UnitSlot>,
-    /// The names made up for its local symbols that have table entries.
+    /// The ids given to its local symbols that have GOT slots or PLT entries.
     pub local_symbol_ids: Span<SymbolId>,
-    /// For a shared library, the name of each mention, in the library's own order.
+    /// For a shared library, the symbol of each `SymbolRef`, in the library's own order.
     pub library_symbol_ids: Span<SymbolId>,
 }
 
@@ -175,14 +177,14 @@ impl FileRecord {
     }
 }
 
-/// One file's use of a name.
+/// A stored `SymbolRef`: one file's definition of, or reference to, a global symbol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct SymbolRefRecord {
     pub symbol_id: SymbolId,
     /// See [`Liveness::gc_parents`].
     pub gc_parent: SymbolId,
-    /// Where its sites end among the file's. They start where those of the record before end.
+    /// Where its fixups end among the file's. They start where those of the previous record end.
     pub fixups_end: u32,
     pub needs: Needs,
     pub ref_info: RefInfo,
@@ -194,12 +196,12 @@ impl SymbolRefRecord {
         Self { symbol_id, ref_info, ..Self::zeroed() }
     }
 
-    /// What the records are sorted by, and what the name's list knows of it.
+    /// What records are sorted by. It is also all that the symbol's list of users holds of this record.
     pub fn key(&self) -> (SymbolId, RefInfo) {
         (self.symbol_id, self.ref_info.with_discarded(false))
     }
 
-    /// The records of a file that is not loaded, which only offers its definitions.
+    /// The records of an archive member that is not loaded: a lazy one for each symbol that it defines.
     pub fn lazy_symbols(symbol_ids: impl Iterator<Item = SymbolId>) -> Vec<Self> {
         let mut records: Vec<_> =
             symbol_ids.map(|symbol_id| Self::new(symbol_id, RefInfo::of(SymbolKind::Lazy))).collect();
@@ -208,7 +210,7 @@ impl SymbolRefRecord {
     }
 }
 
-/// The indexes of an object's mentions, in the order of its records.
+/// The indexes of an object's global `SymbolRef`s, sorted as its records are.
 pub fn record_order(object: &Object) -> Vec<SymbolRefIndex> {
     let symbol_refs =
         object.symbol_refs.enumerated().filter(|(_, symbol_ref)| !object.is_local_with_id(symbol_ref));
@@ -225,7 +227,7 @@ pub fn record_order(object: &Object) -> Vec<SymbolRefIndex> {
     keys.into_iter().map(|(_, index)| index).collect()
 }
 
-/// The records of a loaded file, with no sites yet.
+/// The records of a loaded file. [`arrange_fixups`] sets their `fixups_end` later.
 pub fn symbol_ref_records(
     object: &Object,
     order: &[SymbolRefIndex],
@@ -245,7 +247,7 @@ pub fn symbol_ref_records(
     order.iter().map(record).collect()
 }
 
-/// Puts a file's sites in the order of its records, and notes in each where its own end.
+/// Sorts a file's fixups into the order of its records, and sets each record's `fixups_end`.
 pub fn arrange_fixups(
     records: &mut [SymbolRefRecord],
     order: &[SymbolRefIndex],
@@ -267,7 +269,7 @@ pub fn arrange_fixups(
     arranged
 }
 
-/// One entry of a name's list: a file that mentions it, and how.
+/// One entry of a symbol's list of users: a file that defines it or refers to it, and how.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct SymbolUser(u32);
@@ -292,28 +294,29 @@ impl SymbolUser {
 #[repr(C)]
 pub struct SymbolRecord {
     pub resolved: ResolvedSymbol,
-    /// Every file that mentions it, loaded or not, in no order.
+    /// Every loaded file that defines it or refers to it, and every unloaded member that defines it. In no
+    /// order.
     pub users: Span<SymbolUser>,
     pub winner: FileId,
     pub group_owner: FileId,
-    /// Under `--gc-sections`, what keeps it live: a section of `supporter` that `parent` keeps live.
-    /// `parent` is `NONE` if it is dead.
+    /// Under `--gc-sections`, why it is live: a section of the file `supporter` refers to it, and the symbol
+    /// `parent` keeps that section live. `parent` is `NONE` if it is dead.
     pub parent: SymbolId,
     pub supporter: FileId,
     /// One more than its index among the global symbols of `.symtab`, or zero.
     pub symbol_slot: u32,
     /// Where the relocations of its GOT slots are in `.rela.dyn`, if it has any.
     pub got_relocations: u32,
-    /// A hash of its [`DynamicSymbol`], or zero.
+    /// [`listing_of`] its [`DynamicSymbol`], or zero if it is not in `.dynsym`.
     pub listing: u32,
     pub reference_flags: ReferenceFlags,
-    /// Only its kind counts.
+    /// Only the `SymbolKind` in it is used.
     pub winner_info: RefInfo,
     padding: [u8; 2],
 }
 
 impl SymbolRecord {
-    /// That of the reference that has won it.
+    /// The kind of the winning `SymbolRef`.
     pub fn kind(&self) -> SymbolKind {
         self.winner_info.kind()
     }
@@ -336,11 +339,13 @@ pub fn listing_of(symbol: &DynamicSymbol) -> u32 {
         | 1
 }
 
-/// A chunk that takes room. Strings have no record: other files share them, so each is freed by itself.
+/// Where a chunk is in its part. Merged strings have no such record: files share them, so each is freed by
+/// itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct ChunkRecord {
-    /// A hash of its name, or in a frozen part of its name and position, by which it is known in the file's next version.
+    /// Pairs it with the same chunk in the file's next version. A hash of its name, and in a frozen part also
+    /// of its position and alignment.
     pub key: u32,
     pub offset: u32,
     pub size: u32,

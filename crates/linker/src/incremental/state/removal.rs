@@ -34,7 +34,8 @@ fn size(state: &Location) -> u64 {
 fn remove(folder: Folder) -> io::Result<u64> {
     let location = folder.location.clone();
     let freed = files(&location).map(|(path, bytes)| fs::remove_file(path).map(|()| bytes)).sum();
-    // On NFS, a file that is open keeps a name.
+    // On NFS, a removed file that is still open lingers as `.nfsXXXX`, and would keep the folder from being
+    // removed.
     drop(folder);
     // This fails if it holds other files, or if a new link has moved in.
     _ = fs::remove_dir(location.0);
@@ -60,8 +61,8 @@ pub fn clean(tree: &Path) -> io::Result<Removed> {
 }
 
 impl Folder {
-    /// Removes the other states that are old, or too large together. An update adds next to nothing, so it
-    /// does that once a day.
+    /// Removes other states that are old, or too large together. Unless this state `has_grown`, as by a full
+    /// link, that is done at most once a day.
     pub fn prune_others(&self, has_grown: bool) -> io::Result<()> {
         let links = cache::state_dir()?.join(LINKS);
         let age = |time: SystemTime| time.elapsed().unwrap_or_default();
@@ -70,12 +71,12 @@ impl Folder {
             return Ok(());
         }
         let states = Location::all()?;
-        // Otherwise a build of many outputs would take quadratic time.
+        // With many states, prune less often. Otherwise a build of many outputs would take quadratic time.
         if since_last.as_secs() < states.len() as u64 / 100 {
             return Ok(());
         }
         touch(&self.open(&links.join(PRUNED_MARK))?)?;
-        // There may be none.
+        // This fails if no tests have been run, which does no harm.
         _ = cache::prune_test_records();
 
         let others = states.into_iter().filter(|state| *state != self.location).filter_map(|state| {

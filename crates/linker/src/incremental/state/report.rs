@@ -25,7 +25,7 @@ pub struct Report {
     pub full_links_in_a_row: u32,
     pub work: Work,
     pub reserves: Vec<ReserveUse>,
-    /// The archive members and libraries that a stock linker would have left out.
+    /// The force-loaded archive members and libraries, which other linkers would have left out.
     pub rescued: Vec<String>,
 }
 
@@ -130,7 +130,7 @@ impl LastLink {
 
     /// Whether something that keeps no state has replaced or changed the output since.
     pub fn is_superseded(&self, output: &Path) -> bool {
-        // A hard link moves the ctime.
+        // The ctime is ignored, since a new hard link changes it.
         fs::metadata(output)
             .is_ok_and(|now| Stamp { changed: self.stamp.changed, ..Stamp::new(&now) } != self.stamp)
     }

@@ -1,8 +1,8 @@
-//! Some build tools link in a new folder each time, and then move the output. Its state must not follow that folder.
+//! Identifies an output that a build tool links in a new temporary folder each time, and then moves.
 
 use std::path::{Path, PathBuf};
 
-/// The name by which the state of an output is known. `output` is absolute.
+/// The path by which the state of an output is known, without the temporary folder. `output` is absolute.
 pub fn lasting_path(output: &Path) -> PathBuf {
     in_bazel(output).or_else(|| in_go(output)).unwrap_or_else(|| output.into())
 }

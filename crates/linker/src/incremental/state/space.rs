@@ -1,13 +1,13 @@
-//! Free space in a stretch of bytes that is used from its start: an output's part, or the state file.
+//! An allocator for a stretch of bytes that is used from its start: a part of the output, or the state file.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 #[derive(Clone, Default)]
 pub struct FreeSpace {
-    /// Start to end. Holes never touch each other, or `end`.
+    /// From each hole's start to its end. Holes never touch each other, or `end`.
     holes: BTreeMap<u64, u64>,
-    /// Size, then start.
+    /// The same holes as size and start, for finding the best fit.
     by_size: BTreeSet<(u64, u64)>,
     /// From here to `limit`, nothing is in use.
     pub end: u64,
@@ -90,9 +90,10 @@ impl FreeSpace {
         fits
     }
 
-    /// Takes the smallest hole that fits, or else room at the end. `origin + start` is aligned.
+    /// Takes the smallest hole that fits, or else room at the end. Returns a `start` such that `origin +
+    /// start` is aligned.
     pub fn take(&mut self, size: u64, alignment: u64, origin: u64) -> Option<u64> {
-        /// Holes that are large enough, but unfit in some other way, are not searched for long.
+        /// How many holes to try that are large enough, but may fail on alignment or leave too small a rest.
         const MAX_TRIES: usize = 8;
         let align = |start: u64| (origin + start).next_multiple_of(alignment) - origin;
         let sure = size + 2 * self.min_hole + alignment;

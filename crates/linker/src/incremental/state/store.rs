@@ -26,7 +26,7 @@ const MIN_HOLE: u64 = 256;
 #[repr(transparent)]
 #[serde(bound = "")]
 pub struct Span<T> {
-    /// Its start in units, and its length.
+    /// Its start in multiples of [`UNIT`], and its number of items.
     raw: [u32; 2],
     item: PhantomData<T>,
 }
@@ -88,7 +88,7 @@ pub struct Store {
 }
 
 impl Store {
-    /// `capacity` is only address space.
+    /// `capacity` only reserves address space, so it can be generous.
     pub fn create(capacity: usize) -> io::Result<Self> {
         let bytes = Overlay::zeroed(capacity.next_multiple_of(PAGE))?;
         Ok(Self::with(bytes, Checksums::default(), &Ledger::default()))
@@ -159,7 +159,7 @@ impl Store {
     fn allocate<T>(&mut self, count: usize) -> Span<T> {
         let size = (count * size_of::<T>()).next_multiple_of(UNIT) as u64;
         let start = if size == 0 { Some(0) } else { self.space.take(size, UNIT as u64, 0) };
-        // So much has been added that starting over is the better choice anyway.
+        // The store is full. So much has been added that a full link is the better choice anyway.
         let (Some(start), Ok(count)) = (start, u32::try_from(count)) else {
             std::panic::resume_unwind(Box::new(Damaged))
         };
@@ -216,7 +216,7 @@ impl Store {
 
     /// Writes what has changed. Returns what [`Store::open`] takes.
     pub fn save(&self, folder: &Folder, edition: Edition) -> io::Result<Ledger> {
-        /// The checksums of this many pages are written again rather than make another call.
+        /// Dirty pages that are this close have their checksums written in one call.
         const MAX_GAP: usize = 64;
         const MAX_PAGES_A_CALL: usize = 256;
         let open = |path| File::options().write(true).open(path);

@@ -1,5 +1,5 @@
 //! Counts the uses of each merged string, so that an update can erase one that has none left. A password that
-//! was deleted from the source must not stay in the program, nor a function's name in its debug info.
+//! was deleted from the source must not stay in the program, nor a deleted function's name in the debug info.
 
 use crate::base::intern::Interned;
 use crate::base::key::Key;
@@ -17,7 +17,7 @@ pub struct StringRecord {
     pub uses: u32,
 }
 
-/// The records of the strings that some files have brought to the output, once every cell holds an address.
+/// The records of the strings that `files` have added to the output. Every cell must hold an address by now.
 pub fn records<'a>(
     files: impl Iterator<Item = &'a Strings>,
     cells: &Interned<StringCell>,

@@ -1,7 +1,8 @@
-//! Where each file's debug units are, and the gaps between them.
+//! Where each file's DWARF units are, and the gaps between them.
 //!
-//! Tools expect [`UNIT_SECTIONS`] to follow the order of the units in `.debug_info`. So a file has one slot that
-//! runs through all of them, the slots are in the same order in each, and a file's chunks there move together.
+//! Tools expect the contents of [`UNIT_SECTIONS`] to follow the order of the units in `.debug_info`. So a
+//! file has one *slot*, which is a range in each of those sections. Slots are in the same order in every
+//! section, and a file's chunks there move together.
 
 use crate::base::id::PartId;
 use crate::stages::layout::Layout;
@@ -24,7 +25,7 @@ impl UnitSlot {
     }
 }
 
-/// The part that each of the sections consists of.
+/// The part that makes up each of [`UNIT_SECTIONS`], if the output has that section.
 pub struct UnitParts(pub [Option<PartId>; UNIT_SECTIONS.len()]);
 
 impl UnitParts {
@@ -60,7 +61,8 @@ pub struct UnitSpace {
     pub gaps: Vec<UnitSlot>,
     /// From the last slot to the end of the reserve.
     pub tail: UnitSlot,
-    /// With `.debug_names`, every unit is expected to have an index there, and so every gap.
+    /// The output has `.debug_names`. Every unit must then have an index there, including the filler in a
+    /// gap.
     needs_names: bool,
 }
 
@@ -87,8 +89,8 @@ impl UnitSpace {
         if slot.end == self.tail.start { self.tail.start = slot.start } else { self.gaps.insert(index, slot) }
     }
 
-    /// Takes room where the file's `old` slot started if it can, since most bytes then stay as they are. Fails with
-    /// the section whose reserve is used up.
+    /// Takes a slot and returns its start. It prefers where the file's `old` slot started, since most bytes
+    /// then stay as they are. The error is the index of the section whose reserve is used up.
     pub fn take(&mut self, sizes: PerUnitSection, old: Option<UnitSlot>) -> Result<PerUnitSection, usize> {
         let rest = |room: &UnitSlot| {
             let start: PerUnitSection = from_fn(|section| room.start[section].saturating_add(sizes[section]));

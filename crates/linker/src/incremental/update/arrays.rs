@@ -1,5 +1,9 @@
-//! Lays out again the packed parts that the rendered files have sections in: arrays that keep link
-//! order and have no gaps.
+//! Lays out again each array, such as `.init_array`, in which a rewritten or dropped file has or had
+//! sections.
+//!
+//! An array keeps its order and has no gaps, so one new entry moves all that follow it. This step joins the
+//! stored entries of the unchanged files with the new ones of the rewritten files, and sorts them by the full
+//! link's rule. It gives the offset of every entry, and the [`Shift`]s that move entries of unchanged files.
 
 use super::database::Database;
 use super::draft::Draft;
@@ -20,13 +24,13 @@ use foldhash::{HashMap, HashSet};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// The offsets of the sections in the parts that were laid out, by file and section.
+/// The new offset of each input section in the arrays that were laid out again.
 pub type ArrayOffsets = HashMap<(FileId, SectionIndex), u64>;
 
 type Arrays = BTreeMap<PartId, Vec<Entry>>;
 
-/// An array with no entries has no `__start_` and `__stop_` symbols. Returns the names of those
-/// symbols for each array that has lost its last entry, or has one again.
+/// A full link defines no `__start_` and `__stop_` symbols for an array with no entries. Returns those
+/// symbols for each array that has lost its last entry, or has one again, so that they are described again.
 pub fn note_emptied(db: &mut Database, open_files: &OpenFiles, worklist: &Worklist) -> Vec<SymbolId> {
     let root = &db.state.root;
     let sections = worklist.rewritten().iter().flat_map(|file| &open_files[file].object.sections);
@@ -53,7 +57,7 @@ pub fn note_emptied(db: &mut Database, open_files: &OpenFiles, worklist: &Workli
     symbol_ids
 }
 
-/// A file whose section moves joins the rendered ones, unless the section can simply be shifted.
+/// If an entry of an unchanged file moves, that file is rewritten too, unless a [`Shift`] can move the entry.
 pub fn run(
     db: &mut Database,
     open_files: &mut OpenFiles,
@@ -134,7 +138,7 @@ fn gather_arrays(
     arrays
 }
 
-/// Returns the offset of each entry of each array.
+/// Returns the offsets of all entries, in the order of `arrays`.
 fn lay_out_arrays(db: &mut Database, draft: &mut Draft, arrays: &Arrays) -> Result<Vec<u64>, FullLinkReason> {
     let (mut scripted_parts, mut scripted) = (Vec::new(), FileLayout::default());
     let mut offsets = Vec::new();
@@ -142,7 +146,7 @@ fn lay_out_arrays(db: &mut Database, draft: &mut Draft, arrays: &Arrays) -> Resu
         let layout = &db.state.root.layout;
         let (start, address) = (layout.part_extent(part).start, layout.address(part, 0));
         let chunks = entries.iter().map(|entry| entry.chunk(part));
-        // With more alignment, the section's start would move.
+        // The output section cannot move, so an entry cannot ask for more alignment than its address has.
         let has_room = layout.section_of(part).is_some_and(|section| section.capacity > 0);
         if has_room && chunks.clone().any(|chunk| !address.is_multiple_of(chunk.alignment())) {
             return Err(FullLinkReason::SectionChanged(db.section_name(part)));
@@ -165,7 +169,7 @@ fn lay_out_arrays(db: &mut Database, draft: &mut Draft, arrays: &Arrays) -> Resu
     Ok(offsets.into_iter().filter_map(|offset| offset.or_else(|| scripted.next())).collect())
 }
 
-/// Clears what lies between and after the entries, where old ones may have been.
+/// Zeroes the bytes between and after the entries, which may still hold old ones.
 fn clear_gaps(
     db: &Database,
     draft: &mut Draft,
@@ -182,7 +186,7 @@ fn clear_gaps(
             .zip(&mut offsets)
             .map(|(entry, &offset)| offset..offset + u64::from(entry.record.size));
         taken
-            .entry(layout.part_extent(part).section.expect("a packed part has a section"))
+            .entry(layout.part_extent(part).section.expect("an array has a section"))
             .or_default()
             .extend(ranges);
     }

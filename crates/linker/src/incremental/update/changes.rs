@@ -1,4 +1,8 @@
 //! Finds which files have changed, come and gone since the last link.
+//!
+//! It takes the link's inputs, pairs them with the stored ones, and gives [`Changes`]. An input whose stamp
+//! is the same, and older than the last link, is not opened. Any other is compared by hash, an archive member
+//! by member. Paired files keep their relative order, so a symbol that no changed file uses keeps its winner.
 
 use crate::base::id::{FileId, Id, Rank};
 use crate::base::id_vec::IdVec;
@@ -19,11 +23,11 @@ use std::os::unix::ffi::OsStrExt;
 
 #[derive(Default)]
 pub struct Changes {
-    /// The files whose bytes differ, and the files that are new.
+    /// The files whose bytes differ.
     pub changed: Vec<(FileId, Source)>,
     pub added: Vec<(FileId, Source)>,
     pub removed: Vec<FileId>,
-    /// The names that a version script or dynamic list has begun or ceased to spell out.
+    /// The symbols that a version script or dynamic list has begun or ceased to name.
     pub relisted: Vec<Key>,
 }
 
@@ -36,10 +40,10 @@ impl Changes {
     }
 }
 
-/// Where each file of the link now stands. By file.
+/// The link order now. A file keeps its id from link to link, while its rank shifts as others come and go.
 pub struct LinkOrder {
     pub ranks: IdVec<FileId, Rank>,
-    /// Its input's index.
+    /// The index of the input that holds each file.
     pub inputs: IdVec<FileId, u32>,
     /// The files in rank order, the internal one first.
     pub order: IdVec<Rank, FileId>,
@@ -63,7 +67,7 @@ impl LinkOrder {
     }
 }
 
-/// Lets the search for inputs skip opening the files that the last link knew.
+/// A lookup from stamp to format, so that the search for inputs need not open those that have not changed.
 pub fn known_formats(state: &State) -> impl Fn(&Stamp) -> Option<Format> + use<> {
     let key = |stamp: &Stamp| (stamp.device, stamp.inode, stamp.size, stamp.modified);
     let inputs = state.store.slice(state.root.inputs).iter();
@@ -72,8 +76,9 @@ pub fn known_formats(state: &State) -> impl Fn(&Stamp) -> Option<Format> + use<>
     move |stamp| formats.get(&key(stamp)).copied()
 }
 
-/// For each new item, the old one that it continues. Items are paired first by their exact keys, then
-/// by their loose ones, and a pair that would cross others is given up: ranks must keep their order.
+/// For each new item, the index of the old one that it continues. An item is an exact key, such as a hash of
+/// its bytes, and a loose one, such as its name. Items are paired first by both keys, then by the loose one
+/// alone. An item that has moved past others is left unpaired, and so counts as removed and added.
 fn pair<Exact: Hash + Eq + Copy>(old: &[(Exact, u64)], new: &[(Exact, u64)]) -> Vec<Option<usize>> {
     fn by_key<K: Hash + Eq>(
         pairs: &mut [Option<usize>],
@@ -100,7 +105,7 @@ fn pair<Exact: Hash + Eq + Copy>(old: &[(Exact, u64)], new: &[(Exact, u64)]) -> 
         return pairs;
     }
 
-    // The longest increasing subsequence.
+    // Keep the longest subsequence of pairs whose old indexes increase.
     let mut tails: Vec<usize> = Vec::new();
     let mut before = vec![None; pairs.len()];
     for index in (0..pairs.len()).filter(|&index| pairs[index].is_some()) {
@@ -121,8 +126,8 @@ fn is_unchanged(old: &Stamp, input: &InputFile, clock: i64) -> bool {
     *old == Stamp { changed, ..input.stamp } && is_settled
 }
 
-/// Also brings the records of the inputs, and of where their files are, up to date. `clock` was taken
-/// before the inputs' stamps.
+/// Also updates the stored records of the inputs, and of where each file lies in its input. `clock` is the
+/// file system's time from before the inputs' stamps were taken.
 pub fn find(
     config: &LinkConfig,
     state: &mut State,
@@ -162,7 +167,8 @@ pub fn find(
     let hashed = in_order(suspects.par_iter().map(|&index| {
         let old_ids = state.store.slice(new[index].files);
         let old_sizes: HashSet<u64> = old_ids.iter().map(|&id| state.file(id).size).collect();
-        // An object of a new size has changed, and only the next link needs its hash.
+        // An object whose size is new has certainly changed, so its hash can wait until the output is
+        // published.
         let can_wait = can_wait(inputs[index], clock);
         let hash = |source: Source| {
             let is_needed = !can_wait || old_sizes.contains(&(source.bytes.len() as u64));
@@ -184,7 +190,7 @@ pub fn find(
     Ok(changes)
 }
 
-/// The value for [`Changes::relisted`].
+/// Stores the symbols that version scripts and dynamic lists now name, and returns [`Changes::relisted`].
 pub fn compare_lists(state: &mut State, config: &LinkConfig) -> Vec<Key> {
     let (old, new) = (state.store.slice(state.root.listed_names), config.exports.listed_names());
     if old == new {
@@ -196,7 +202,8 @@ pub fn compare_lists(state: &mut State, config: &LinkConfig) -> Vec<Key> {
     relisted
 }
 
-/// Returns the ids of an input's files.
+/// Compares the files of one input with the stored ones, and adds the differences to `changes`. Returns their
+/// ids.
 fn compare_files(
     state: &mut State,
     old_ids: &[FileId],

@@ -1,4 +1,11 @@
-//! Runs the checks of a full link over the files that an update has touched, and those that are watched.
+//! Runs the full link's checks over the files whose outcome may have changed.
+//!
+//! Those are the rewritten files, the files with a `Check` task, and the *watched* files (see
+//! [`checks::is_watched`]). Every other file passed in silence last time. Warnings are printed as usual. An
+//! error ends the update, and the full link that follows reports it.
+//!
+//! Library summaries, which the checks read, and the program's GNU properties are brought up to date here
+//! too.
 
 use super::database::Database;
 use super::files::OpenFiles;
@@ -20,7 +27,7 @@ use crate::stages::resolve::libraries::LibrarySummary;
 use crate::stages::resolve::members::ExtractReason;
 use std::collections::BTreeSet;
 
-/// The link as an update knows it.
+/// The link as the checks see it in an update: all symbols, but only some files.
 struct Checked<'a> {
     db: &'a Database<'a>,
     open_files: &'a OpenFiles<'a>,
@@ -119,7 +126,7 @@ pub fn run(
     let candidates = worklist.rewritten().iter().chain(worklist.checked()).chain(&db.state.root.watched);
     let mut files: BTreeSet<FileId> = candidates.copied().filter(|&file| db.is_loaded(file)).collect();
     gc::mark_unchanged(db, open_files, files.clone())?;
-    // A second definition is compared with the one that won.
+    // A losing definition may be compared with the winning one, so the winner's file has to be open too.
     let winners_over = |file: CheckedFile<'_>| {
         let symbol_ids = symbols::losing_definitions(db.config, &file)
             .map(|symbol_ref| file.object.symbol_refs[symbol_ref].symbol_id);

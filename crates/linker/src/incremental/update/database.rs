@@ -1,4 +1,6 @@
 //! The last link's files and symbols, as the state holds them and as this update has changed them so far.
+//!
+//! It remembers the old record of each symbol that changes. Later steps find their work by comparing the two.
 
 use super::changes::LinkOrder;
 use crate::base::id::{FileId, Id, PartId, Rank, SymbolId};
@@ -12,7 +14,7 @@ use crate::stages::orphans::Orphans;
 use crate::stages::reloc::plan;
 use foldhash::HashMap;
 
-/// Below this much to write again, an update is never given up for its size.
+/// An update that rewrites less input than this never gives way to a full link because of its size.
 const MIN_BYTES_TO_GIVE_UP: u64 = 64 << 20;
 
 pub struct Database<'a> {
@@ -55,7 +57,7 @@ impl<'a> Database<'a> {
         }
     }
 
-    /// For the fields that nothing else is derived from.
+    /// Changes a symbol without listing it as changed. Only for changes that no later step has to follow up.
     #[inline]
     pub fn change_symbol_quietly(&mut self, symbol_id: SymbolId, change: impl FnOnce(&mut SymbolRecord)) {
         let mut record = *self.state.symbol(symbol_id);
@@ -63,7 +65,8 @@ impl<'a> Database<'a> {
         self.state.store.set(self.state.root.symbols.span, symbol_id.index(), &record);
     }
 
-    /// Has the symbol's entries in the symbol tables written again, as if its section had changed.
+    /// Forces the symbol's entries in the symbol tables to be written again, by giving its old record a
+    /// section index that matches none.
     pub fn forget_section(&mut self, symbol_id: SymbolId) {
         self.originals.entry(symbol_id).or_insert(*self.state.symbol(symbol_id)).resolved.section = u32::MAX;
     }
@@ -78,7 +81,8 @@ impl<'a> Database<'a> {
         self.originals.get(&symbol_id)
     }
 
-    /// The changed names in the order of their ids, which is that of their records, with their old records.
+    /// The changed symbols with their old records. They are sorted by id, so the stored records are read in
+    /// order.
     pub fn changed_symbols(&self) -> Vec<(SymbolId, SymbolRecord)> {
         let mut changed: Vec<_> = self.originals.iter().map(|(&symbol_id, old)| (symbol_id, old)).collect();
         changed.sort_unstable_by_key(|&(symbol_id, _)| symbol_id);
@@ -89,7 +93,9 @@ impl<'a> Database<'a> {
         SymbolId(self.state.store.push(&mut self.state.root.symbols, &SymbolRecord::unresolved()))
     }
 
-    /// Replaces a target's description, and keeps its address and table entries until they are worked out again.
+    /// Replaces what resolution says of a symbol: its size, type, binding and flags. Its needs and table
+    /// entries stay until later steps revise them, and so does its address if it is still the same kind of
+    /// symbol.
     pub fn redescribe(&mut self, symbol_id: SymbolId, description: ResolvedSymbol) {
         let old = self.state.symbol(symbol_id).resolved;
         if old.flags.contains(SymbolFlags::LINKER) && !description.flags.contains(SymbolFlags::LINKER) {
@@ -137,7 +143,8 @@ impl<'a> Database<'a> {
         self.records.get(&file).map_or_else(|| self.stored_records(file), Vec::as_slice)
     }
 
-    /// A file's records of one name, each with its index. Of stored records, only those on the way are read.
+    /// A file's records of one symbol, each with its index. The binary search reads records one by one, so
+    /// that only the blocks that it touches are checksummed.
     pub fn records_of(
         &self,
         file: FileId,
@@ -166,7 +173,7 @@ impl<'a> Database<'a> {
         &self.records
     }
 
-    /// From here on, [`Database::records`] are the stored ones.
+    /// Hands over the new records, for storing. From here on, [`Database::records`] gives the stored ones.
     pub fn take_changed_records(&mut self) -> FileRecords {
         std::mem::take(&mut self.records)
     }
@@ -191,7 +198,8 @@ impl<'a> Database<'a> {
         placed.or_else(|| self.orphans.name(part)).unwrap_or_default().escape_ascii().to_string()
     }
 
-    /// Past half of a large program, the full link is faster: more of it runs in parallel.
+    /// Gives up if `files` are more than half of a large program. A full link is then faster, since more of
+    /// it runs in parallel.
     pub fn check_size(&self, files: impl Iterator<Item = FileId>) -> Result<(), FullLinkReason> {
         let objects = files.filter(|&file| !self.is_library(file)).map(|file| self.state.file(file));
         let bytes: u64 = objects.map(|file| file.size).sum();
@@ -203,7 +211,7 @@ impl<'a> Database<'a> {
     }
 }
 
-/// Calls `visit` with each item that only one of two sorted lists has, and whether that is the new one.
+/// Calls `visit` with each item that only one of two sorted lists has, and with `true` if that list is `new`.
 pub fn for_each_difference<T, K: Ord>(
     old: &[T],
     new: &[T],

@@ -1,4 +1,4 @@
-//! The bytes that an update is going to change, and the room that it gives out and takes back for them.
+//! The output while an update works on it: the bytes to change, and the free space of each part.
 
 use super::database::Database;
 use super::patch::Patch;
@@ -12,19 +12,21 @@ use crate::stages::layout::{Layout, PartExtent};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// A part whose free space this update has changed.
+/// The free space of one part, as this update has changed it.
 #[derive(Clone)]
 pub struct Heap {
     extent: PartExtent,
     /// It always grows upwards: in a part that grows down, its offsets are mirrored.
     space: FreeSpace,
-    /// The null symbol, which stays in front of the local symbols wherever they start.
+    /// The size of the null symbol if the part holds the local symbols, and otherwise zero. That part grows
+    /// down, and the null symbol has to stay in front of it.
     margin: u64,
     old_holes: Vec<[u64; 2]>,
     freed: Vec<Range<u64>>,
 }
 
-/// Between offsets in the section and offsets in a heap's free space, either way.
+/// Converts offsets in the section to offsets in a heap's [`FreeSpace`], or back. They differ only in a part
+/// that grows down.
 pub fn mirror(extent: &PartExtent, range: Range<u64>) -> Range<u64> {
     let sum = extent.start + extent.limit;
     if extent.reserve.grows_down { sum - range.end..sum - range.start } else { range }
@@ -110,9 +112,11 @@ impl<'a> Draft<'a> {
         offset.ok_or_else(|| FullLinkReason::ReserveUsedUp(db.section_name(part)))
     }
 
-    /// Overwrites what was freed and not used again, so that no old code or record stays.
+    /// Ends the allocation of room. Writes fillers over what was freed and not used again, so that no old
+    /// code or record stays, and stores each part's holes.
     pub fn fill_holes(&mut self, db: &mut Database) -> Result<(), FullLinkReason> {
-        /// Erased strings leave many small holes. Past this many, the smallest are no longer worth their upkeep.
+        /// Erased strings leave many small holes. Past this many holes in a part, the small ones are
+        /// forgotten.
         const MAX_SMALL_HOLES: usize = 1024;
         const SMALL_HOLE: u64 = 24;
         for (part, Heap { extent, space, margin, old_holes, freed }) in std::mem::take(&mut self.heaps) {

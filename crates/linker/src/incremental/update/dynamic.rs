@@ -1,4 +1,9 @@
-//! Updates the tables that the dynamic linker reads. One whose membership changes is made again whole.
+//! Updates the tables that the dynamic linker reads, and the file's headers.
+//!
+//! It takes the changed symbols, and writes to the [`Draft`]. A GOT slot or `.dynsym` entry whose symbol has
+//! only moved is patched in place. If the set of dynamic symbols or of needed libraries changes, the full
+//! link's code builds `.dynsym` and the tables that go with it again, since the hash table dictates the order
+//! of symbols.
 
 use super::database::Database;
 use super::draft::Draft;
@@ -19,6 +24,7 @@ use crate::stages::synthetic::{ProgramInfo, dynamic_section, headers, plt};
 use foldhash::HashMap;
 use relink_elf::{self as elf, LE};
 
+/// Writes the GOT slots, `.dynsym` entries and PLT of the changed symbols. `renewed` is from [`renew_symbols`].
 pub fn write_entries(
     db: &mut Database,
     draft: &mut Draft,
@@ -80,8 +86,8 @@ pub fn write_entries(
     Ok(())
 }
 
-/// Makes the dynamic tables again if their symbols or libraries have changed, which numbers the symbols anew.
-/// Writes all but `.dynsym`, which needs addresses.
+/// Builds the dynamic tables again if their symbols or libraries have changed, which renumbers the symbols.
+/// Writes all but `.dynsym`, which needs addresses: [`write_entries`] writes that from the result.
 pub fn renew_symbols(
     db: &mut Database,
     open_files: &OpenFiles,
@@ -128,7 +134,7 @@ pub fn renew_symbols(
         db.change_symbol(symbol_id, |record| (record.resolved.dynamic, record.listing) = (0, 0))
     });
     for (symbol, index) in tables.symbols.iter().zip(1..) {
-        // The index is in no site, so a change of it alone need not be followed up.
+        // No fixup holds a `.dynsym` index, and the relocations that do are renumbered below.
         db.change_symbol_quietly(symbol.symbol_id, |record| {
             (record.resolved.dynamic, record.listing) = (index, listing_of(symbol))
         });
@@ -148,11 +154,12 @@ pub fn renew_symbols(
     Ok(Some(tables))
 }
 
-/// Those that name a symbol that is gone are overwritten later, with the chunk or slot that they belong to.
+/// Puts the new `.dynsym` indexes in the existing dynamic relocations. A relocation whose symbol is gone is
+/// overwritten later, with the chunk or GOT slot that it belongs to.
 fn renumber_relocations(db: &Database, draft: &mut Draft, old_symbols: &[DynamicSymbol]) {
     let layout = &db.state.root.layout;
     let Some(offset) = layout.table_offset(SyntheticSection::RelaDynSymbol) else { return };
-    // Whatever else is written to the table lies wholly inside this.
+    // The reserve is included, so that every later write to the table lies wholly inside this one.
     let extent = layout.part_extent(SyntheticSection::RelaDynSymbol.part());
     let mut bytes = draft.image[offset as usize..][..(extent.limit - extent.start) as usize].to_vec();
     db.config.arch.encoding().edit(&mut bytes, |relocation: &mut elf::Relocation| {

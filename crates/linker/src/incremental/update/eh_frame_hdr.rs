@@ -1,5 +1,9 @@
-//! Changes rows of `.eh_frame_hdr` without moving the rest: a row that goes leaves a repeat of its
-//! neighbour, and a row that comes shifts others only as far as the next repeat.
+//! Updates the unwinder's search table in `.eh_frame_hdr`, moving as few entries as possible.
+//!
+//! The unwinder finds a function's FDE by a binary search of this table, so it must stay sorted, but a
+//! repeated entry does no harm. A removed entry is therefore overwritten with its neighbour, and a new one
+//! shifts others only as far as the next repeat. If the table outgrows its reserve, it is written again
+//! without repeats.
 
 use super::database::Database;
 use super::draft::Draft;
@@ -8,7 +12,7 @@ use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::synthetic::eh_frame_hdr::{self, ENTRY_SIZE, FdeEntry, HEADER_SIZE};
 use std::ops::Range;
 
-/// `old_code` has the addresses whose rows go.
+/// Removes the entries for addresses in `old_code`, and adds `added`.
 pub fn run(
     db: &mut Database,
     draft: &mut Draft,
@@ -52,12 +56,12 @@ pub fn run(
 }
 
 struct Splice {
-    /// Runs of new rows, each with the index of its first.
+    /// Stretches of the table to overwrite, each with the index of its first entry.
     runs: Vec<(usize, Vec<FdeEntry>)>,
     length: usize,
 }
 
-/// Removes the rows of the functions in `removed`, and adds `added`. Both are sorted.
+/// Removes the entries of the functions in `removed`, and adds `added`. Both are sorted.
 fn splice(old: &[FdeEntry], removed: &[Range<i64>], added: &[FdeEntry]) -> Splice {
     let (mut removed, mut added) =
         (removed.iter().filter(|range| !range.is_empty()).peekable(), added.iter().copied().peekable());

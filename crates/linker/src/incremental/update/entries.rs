@@ -1,4 +1,10 @@
-//! Gives out GOT slots and PLT entries, and decides which variables are copied.
+//! Gives out GOT slots and PLT entries, and decides which variables get copy relocations.
+//!
+//! It takes the symbols whose needs have changed, frees the entries that they no longer need, and allocates
+//! new ones. Other symbols keep theirs, except that the last PLT entry may move. The new indexes go into the
+//! symbols' records, from which later steps write the tables and patch the references.
+//!
+//! This is the last step that can add files to the worklist.
 
 use super::database::Database;
 use super::draft::Draft;
@@ -22,7 +28,7 @@ pub fn run(
     draft: &mut Draft,
 ) -> Result<(), FullLinkReason> {
     let mut named = std::collections::BTreeSet::new();
-    // A PLT entry that moves may belong to a local symbol of some further file.
+    // Moving the PLT entry of a local symbol adds its file to the worklist, so repeat until none is added.
     loop {
         gc::mark_added(db, open_files, worklist)?;
         let files: Vec<FileId> = worklist.rewritten().difference(&named).copied().collect();
@@ -55,7 +61,8 @@ pub fn run(
     assign_got_relocations(db, draft)
 }
 
-/// Gives a file's local symbols with table entries their ids, reusing those that it had.
+/// A local symbol that needs a GOT slot or PLT entry gets a `SymbolId`, as global ones have. This assigns
+/// them for one file, reusing the ids that it had.
 fn assign_local_ids(db: &mut Database, open_files: &mut OpenFiles, worklist: &Worklist, file: FileId) {
     let old = db.state.store.slice(db.state.file(file).local_symbol_ids).to_vec();
     let mut symbol_ids = Vec::new();
@@ -82,7 +89,7 @@ fn assign_local_ids(db: &mut Database, open_files: &mut OpenFiles, worklist: &Wo
     });
 }
 
-/// The PLT has no holes, so its last entry takes the place of one that goes.
+/// The PLT cannot have holes, so when an entry is removed the last one moves into its place.
 fn assign_plt_entries(db: &mut Database, worklist: &mut Worklist) -> Result<(), FullLinkReason> {
     let has_entry = |resolved: &ResolvedSymbol| resolved.needs.contains(Needs::PLT);
     let changed = db.changed_symbols().into_iter().filter(|(symbol_id, old)| {
@@ -101,7 +108,7 @@ fn assign_plt_entries(db: &mut Database, worklist: &mut Worklist) -> Result<(), 
                 db.change_symbol(symbol_id, |record| record.resolved.plt = 0);
                 if let Some(&moved) = entries.get(resolved.plt as usize) {
                     db.change_symbol(moved, |record| record.resolved.plt = resolved.plt);
-                    // References to a local symbol have no sites.
+                    // References to a local symbol have no fixups, so its file has to be rewritten.
                     let record = db.state.symbol(moved);
                     worklist.extend(
                         (record.users.len() == 0 && record.winner != FileId::NONE)

@@ -1,4 +1,5 @@
-//! The few files that an update reads. Each is parsed, resolved and marked at most once, when a step first asks.
+//! The few files that an update reads. A file is parsed, given its resolution and marked only when a step
+//! asks.
 
 use super::database::Database;
 use crate::base::id::{FileId, Rank, SymbolId, SymbolRefIndex};
@@ -23,12 +24,12 @@ use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
 use std::collections::BTreeMap;
 
-/// A file with what has been worked out about it so far.
+/// A parsed file, with what has been worked out about it so far.
 pub struct OpenFile {
     pub object: Object,
-    /// The indexes of its symbol references, in the order of its records.
+    /// The indexes of its `SymbolRef`s, sorted as its stored records are: by symbol id.
     pub order: Vec<SymbolRefIndex>,
-    /// It is an unchanged library with only some of its symbols, and keeps its stored records.
+    /// It is an unchanged shared library, of which only some symbols were read. It keeps its stored records.
     pub is_partial: bool,
     has_sections: bool,
     pub object_resolution: ObjectResolution,
@@ -69,7 +70,8 @@ impl std::ops::Index<&FileId> for OpenFiles<'_> {
     }
 }
 
-/// Whether a file is a library whose names are on record. Those of a changed one are not.
+/// Whether a file is a shared library whose symbol ids are stored, and so can be read in part. The ids of a
+/// changed library have been cleared.
 fn is_partial(state: &State, file: FileId) -> bool {
     state.file(file).library_symbol_ids.len() > 0
 }
@@ -94,7 +96,8 @@ impl<'a> OpenFiles<'a> {
             .map(|(&file, opened)| (file, opened))
     }
 
-    /// One object keeps only one thread busy, so another can fault in the memory that it will need.
+    /// Parsing one object keeps only one thread busy, so this has another fault in the memory that it will
+    /// need.
     pub fn expect_single_object(&self, source: &Source) {
         self.threads.ready_memory(source.bytes.len());
     }
@@ -146,7 +149,7 @@ impl<'a> OpenFiles<'a> {
         Ok(())
     }
 
-    /// Opens loaded files and sorts out their sections. Every group's owner must be known.
+    /// Opens loaded files and reads their sections. The owners of their COMDAT groups must have been chosen.
     pub fn open_sections(&mut self, db: &mut Database, files: &[FileId]) -> Result<()> {
         self.open(db, files.iter().copied())?;
         in_order(self.select(files, |opened| !opened.has_sections).into_par_iter().map(|opened| {
@@ -159,7 +162,8 @@ impl<'a> OpenFiles<'a> {
         Ok(())
     }
 
-    /// Gives files their view of the resolution as it now stands. Once a file is marked, its view stays.
+    /// Gives each file an [`ObjectResolution`] from the symbols as they now are. A marked file keeps the one
+    /// that it has.
     pub fn bind(&mut self, db: &mut Database, files: &[FileId]) -> Result<()> {
         self.open_sections(db, files)?;
         let state = &*db.state;
@@ -198,7 +202,8 @@ impl<'a> OpenFiles<'a> {
         Ok(())
     }
 
-    /// Marks on from live symbols, each listed under the marked file that defines it.
+    /// Continues marking from the definitions of these live symbols, which are listed by the file that
+    /// defines them.
     pub fn mark_from(&mut self, config: &LinkConfig, symbols: BTreeMap<FileId, Vec<SymbolId>>) {
         let mut files: Vec<_> = symbols
             .into_iter()
@@ -214,14 +219,15 @@ impl<'a> OpenFiles<'a> {
                 rest =
                     &rest[rest.partition_point(|&index| object.symbol_refs[index].symbol_id < symbol_id)..];
                 let won = rest.iter().copied().find(|&index| object_resolution.wins[index]);
-                won.expect("the winner mentions its name")
+                won.expect("the winner has a reference to its symbol")
             });
             liveness.enter(MarkContext { config, object, object_resolution }, symbol_refs);
         });
         self.opened.extend(files.into_iter().map(|(opened, _)| (opened.object.id, opened)));
     }
 
-    /// The symbols that marking has come to in a file since this was last called, each with its parent.
+    /// The symbols that a file's live sections have newly referred to since the last call, each with its GC
+    /// parent.
     pub fn take_reached(&mut self, file: FileId) -> Vec<(SymbolId, SymbolId)> {
         let Some(OpenFile { object, liveness: Some(liveness), .. }) = self.opened.get_mut(&file) else {
             return Vec::new();
@@ -245,7 +251,7 @@ impl<'a> OpenFiles<'a> {
         }
     }
 
-    /// Puts what marking has found in the marked files' records.
+    /// Copies the needs and GC parents that marking has found to the marked files' records.
     pub fn record_liveness(&self, db: &mut Database) {
         for (file, opened) in self.marked().filter(|(_, opened)| !opened.is_partial) {
             let mut records = symbol_ref_records(&opened.object, &opened.order, opened.liveness.as_ref());
@@ -259,7 +265,8 @@ impl<'a> OpenFiles<'a> {
     }
 }
 
-/// Symbols that the state does not know yet are left without an id.
+/// Returns the object, and the keys of its symbols. Those that the state does not know yet are left without
+/// an id.
 fn parse(db: &Database, file: FileId) -> Result<(Object, Vec<Key>)> {
     let state = &*db.state;
     let (mut object, keys) = if file == FileId::INTERNAL {
@@ -268,7 +275,8 @@ fn parse(db: &Database, file: FileId) -> Result<(Object, Vec<Key>)> {
         let source = db
             .source(file)
             .ok_or_else(|| Error::in_file(&db.input(file).path, "it changed during the link"))?;
-        // Most of a library's symbols concern no other file, and stay as they are while it does.
+        // Of an unchanged library, read only the symbols that another file uses or that this update has
+        // changed.
         let symbol_ids = IdSlice::new(state.store.slice(state.file(file).library_symbol_ids));
         let is_of_interest = |symbol_ref: SymbolRefIndex, _: &SymbolRef| {
             state.symbol(symbol_ids[symbol_ref]).users.len() > 1

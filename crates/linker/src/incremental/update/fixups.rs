@@ -1,4 +1,8 @@
-//! Patches the references to what has moved, in the files that are not written again. It opens none of them.
+//! Patches the references to symbols that have moved, in the files that are not rewritten.
+//!
+//! It takes the symbols whose address, size or table entries have changed, and computes each of their stored
+//! fixups again. No object is opened: a fixup holds all that the value needs. The instructions around it stay
+//! valid, since a file whose relocations would be planned differently has been rewritten instead.
 
 use super::database::Database;
 use super::draft::Draft;
@@ -9,7 +13,7 @@ use crate::model::symbol::ResolvedSymbol;
 use crate::stages::reloc::value;
 use relink_elf::arch::expr::Origin;
 
-/// Returns how many there were.
+/// Returns how many references were patched.
 pub fn run(db: &Database, worklist: &Worklist, draft: &mut Draft) -> Result<usize, FullLinkReason> {
     let mut moved: Vec<(FileId, SymbolId, ResolvedSymbol)> = Vec::new();
     for (symbol_id, old) in db.changed_symbols().into_iter().filter(|(symbol_id, old)| {

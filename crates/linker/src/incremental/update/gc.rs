@@ -1,10 +1,14 @@
-//! Keeps the live set right under `--gc-sections`, at the cost of what came alive or died.
+//! Marks the live sections of the rewritten files, and follows what comes alive or dies as a result.
 //!
-//! References have cycles, so counting them would not do. Instead the live symbols form a tree. A symbol's *parent*
-//! is the symbol whose definition led marking to it, and its *supporter* is the file that holds that reference.
+//! It takes the worklist, and adds the files whose live sections change. Under `--gc-sections` the result is
+//! that of marking the whole program, but the work is in proportion to what changed.
 //!
-//! A rewritten file is marked afresh, so the symbols that it supported become *suspects*. A suspect stays live if
-//! any file refers to it from code that is still reachable from a root. Otherwise it dies, and the file that
+//! References have cycles, so counting them would not do. Instead each live symbol stores one proof that it
+//! is live. Its *supporter* is a file with a live reference to it, and its *parent* is the symbol that keeps
+//! that reference live. A symbol is *reachable* if its chain of parents leads to a root through no suspect.
+//!
+//! A rewritten file is marked afresh, so the symbols that it supported become *suspects*. A suspect stays
+//! live if any file refers to it from code that is still reachable. Otherwise it dies, and the file that
 //! defines it is marked afresh in turn.
 
 use super::database::Database;
@@ -24,11 +28,11 @@ use std::collections::BTreeMap;
 struct Search {
     /// Once reachable, a symbol stays so.
     reachable: HashSet<SymbolId>,
-    /// Found not to be reachable, since the last time that might have changed.
+    /// A cache of symbols found not to be reachable. It is cleared whenever one may have become so.
     unreachable: HashSet<SymbolId>,
     suspects: HashSet<SymbolId>,
     killed: Vec<SymbolId>,
-    /// Reachable symbols whose definitions are still to be marked from.
+    /// Reachable symbols from whose definitions marking has yet to continue.
     arrived: Vec<SymbolId>,
     /// Live symbols that marked files define, and that are not known to be reachable.
     waiting: Vec<SymbolId>,
@@ -44,7 +48,8 @@ pub fn run(
     mark_rewritten(db, open_files, worklist)?;
     let root = &db.state.root;
     let mut bounded = bounded_sections(db.config, &db.orphans, |key| db.state.reference_flags_of(key));
-    // While an array has no entries, it makes no difference what refers to it.
+    // An empty array keeps its old entry in the list: with no sections, references to its bounds keep nothing
+    // live.
     bounded.retain(|name| !root.emptied.contains(name));
     bounded.extend(root.bounded.iter().filter(|name| root.emptied.contains(name)).cloned());
     let old = std::mem::replace(&mut db.state.root.bounded, bounded.clone());
@@ -94,7 +99,7 @@ fn mark_rewritten(
         .into_iter()
         .for_each(|symbol_id| support(db, &mut search, symbol_id, SymbolId::ROOT, FileId::INTERNAL));
     search.to_mark = files;
-    search_on(db, open_files, &mut search)
+    run_search(db, open_files, &mut search)
 }
 
 /// Marks the files that have joined the rewritten ones since [`run`].
@@ -115,13 +120,13 @@ pub fn mark_unchanged(
 ) -> Result<(), FullLinkReason> {
     let files: Vec<FileId> = files.into_iter().filter(|&file| !open_files.is_marked(file)).collect();
     if db.config.settings.gc_sections {
-        search_on(db, open_files, &mut Search { to_mark: files, ..Search::default() })
+        run_search(db, open_files, &mut Search { to_mark: files, ..Search::default() })
     } else {
         Ok(open_files.mark_roots(db, &files)?)
     }
 }
 
-/// The symbols whose parent is in this file, as it was.
+/// The live symbols that the file supported in the last link.
 fn supported_by(db: &Database, file: FileId) -> impl Iterator<Item = SymbolId> {
     let reached = db
         .stored_records(file)
@@ -133,7 +138,7 @@ fn supported_by(db: &Database, file: FileId) -> impl Iterator<Item = SymbolId> {
     })
 }
 
-fn search_on(
+fn run_search(
     db: &mut Database,
     open_files: &mut OpenFiles,
     search: &mut Search,
@@ -150,7 +155,8 @@ fn search_on(
             continue;
         }
         if suspects.is_empty() {
-            // What kept one of the dead alive may have become reachable since.
+            // A file that refers to a killed symbol may have become reachable since, which revives the
+            // symbol.
             let killed = std::mem::take(&mut search.killed);
             let is_revived = adopt_any(db, open_files, search, &killed);
             search.killed = killed;
@@ -188,7 +194,7 @@ fn begin_files(
     files.retain(|&file| !open_files.is_marked(file));
     open_files.mark_roots(db, &files)?;
     files.retain(|&file| !db.is_library(file));
-    // What an unchanged file supports through a reachable symbol stays as it is.
+    // The symbols that these files support become suspects too, unless they are still reachable.
     search.unreachable.clear();
     for symbol_id in files.iter().flat_map(|&file| supported_by(db, file)) {
         if !is_reachable(db, search, symbol_id) {
@@ -200,7 +206,7 @@ fn begin_files(
         let won =
             opened.object_resolution.won().map(|symbol_ref| opened.object.symbol_refs[symbol_ref].symbol_id);
         search.waiting.extend(won.filter(|&symbol_id| db.state.symbol(symbol_id).parent != SymbolId::NONE));
-        pass_on(db, open_files, search, file);
+        support_reached(db, open_files, search, file);
     }
     Ok(())
 }
@@ -235,11 +241,12 @@ fn enter_arrived(db: &mut Database, open_files: &mut OpenFiles, search: &mut Sea
     }
     let files: Vec<FileId> = entries.keys().copied().collect();
     open_files.mark_from(db.config, entries);
-    files.into_iter().for_each(|file| pass_on(db, open_files, search, file));
+    files.into_iter().for_each(|file| support_reached(db, open_files, search, file));
 }
 
-/// Supports the symbols that a file's marking has just reached.
-fn pass_on(db: &mut Database, open_files: &mut OpenFiles, search: &mut Search, file: FileId) {
+/// Makes `file` the supporter of the symbols that its marking has just come to, unless they are reachable
+/// already.
+fn support_reached(db: &mut Database, open_files: &mut OpenFiles, search: &mut Search, file: FileId) {
     for (symbol_id, parent) in open_files.take_reached(file) {
         if !is_reachable(db, search, symbol_id) {
             support(db, search, symbol_id, parent, file);
@@ -247,7 +254,7 @@ fn pass_on(db: &mut Database, open_files: &mut OpenFiles, search: &mut Search, f
     }
 }
 
-/// `parent` is reachable.
+/// Records why a symbol is live, and queues its definition for marking. `parent` must be reachable.
 fn support(db: &mut Database, search: &mut Search, symbol_id: SymbolId, parent: SymbolId, supporter: FileId) {
     db.change_symbol_quietly(symbol_id, |record| (record.parent, record.supporter) = (parent, supporter));
     search.suspects.remove(&symbol_id);
@@ -276,7 +283,8 @@ fn is_reachable(db: &Database, search: &mut Search, symbol_id: SymbolId) -> bool
     is_reachable
 }
 
-/// Looks for a reachable reference to each symbol, in the files that have not been marked afresh.
+/// Tries to find each symbol a new supporter: a file that has not been marked afresh, with a stored reference
+/// whose parent is reachable. Returns whether any was found.
 fn adopt_any(
     db: &mut Database,
     open_files: &OpenFiles,

@@ -1,8 +1,9 @@
-//! Derives work from the symbols that have changed.
+//! Turns changed symbols into tasks: files to rewrite, and libraries to summarize again.
 //!
-//! Beside each rule of the linker stands a function that gives what the rule depends on. Where that differs between
-//! a symbol's old and new record, whatever the rule made from the symbol is made again. The rules for addresses and
-//! table entries are followed in the same way, by [`super::fixups`] and [`super::dynamic`].
+//! Beside each rule of the linker stands a function that gives what the rule reads of a symbol. Where that
+//! differs between a symbol's old and new record, whatever the rule made from the symbol is made again. Where
+//! it is the same, the rule would give the same result. [`super::fixups`] and [`super::dynamic`] follow the
+//! rules for addresses and table entries in the same way.
 
 use super::database::Database;
 use super::worklist::{Task, Worklist};
@@ -42,7 +43,8 @@ fn follow_winner(db: &Database, worklist: &mut Worklist, old: &SymbolRecord, new
     }
 }
 
-/// A library's only dynamic relocations in the output are copy relocations.
+/// Whether any of a library's variables is copied. A library adds no dynamic relocations but copy
+/// relocations.
 fn has_copies(db: &Database, library: FileId) -> bool {
     db.stored_chunks(library).iter().any(|chunk| chunk.part == SyntheticSection::RelaDynSymbol.part())
 }

@@ -1,7 +1,12 @@
 //! Enters the changed files in their symbols' lists of users, and finds which archive members come and go.
 //!
-//! Each loaded member keeps the reference that loaded it, and most edits are followed from there. If a reference that
-//! has to wait is involved, [`members::load`] runs again over the stored records.
+//! It takes the [`Changes`], and gives the first [`Worklist`]: the files to rewrite or drop, and the symbols
+//! to resolve because their lists changed.
+//!
+//! What a reference loads depends only on the files that define its symbol, and each loaded member stores the
+//! reference that loaded it. So most edits need a look at only the symbols that they touch. If force-loading
+//! or a reference that has to wait (see [`members`]) is involved, [`members::load`] runs again over the
+//! stored records.
 
 use super::changes::Changes;
 use super::database::{Database, for_each_difference};
@@ -25,7 +30,7 @@ use relink_diagnostic::Result;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-/// An entry that joins or leaves a name's list.
+/// A user that joins or leaves a symbol's list.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Edit {
     symbol_id: SymbolId,
@@ -121,7 +126,8 @@ fn set_reason(db: &mut Database, worklist: &mut Worklist, file: FileId, reason: 
     db.state.change_file(file, |record, _| record.extract_reason = reason);
 }
 
-/// Makes a file's records those of its bytes, as loaded or not as it now is.
+/// Renews a file's records: all of its `SymbolRef`s if it is loaded, and otherwise only its definitions, as
+/// lazy ones. Adds the differences to `edits`.
 fn relist(db: &mut Database, open_files: &OpenFiles, file: FileId, edits: &mut Vec<Edit>) {
     let whole = open_files.get(&file).map(|opened| symbol_ref_records(&opened.object, &opened.order, None));
     let mut records = whole.unwrap_or_else(|| db.records(file).to_vec());
@@ -144,7 +150,7 @@ fn replace_records(db: &mut Database, file: FileId, records: Vec<SymbolRefRecord
     db.set_records(file, records);
 }
 
-/// Leaves `edits` sorted by name.
+/// Applies `edits` to the lists of users, and has those symbols resolved. Leaves `edits` sorted by symbol.
 fn apply(db: &mut Database, worklist: &mut Worklist, edits: &mut [Edit]) {
     edits.sort_unstable();
     for edits in edits.chunk_by(|a, b| a.symbol_id == b.symbol_id) {
@@ -197,21 +203,22 @@ fn first_definer(db: &Database, symbol_id: SymbolId) -> Option<FirstDefinition> 
     })
 }
 
-/// Follows the edits as far as references that never wait decide. False if others are involved, or
-/// if members are left that only keep each other loaded.
+/// The fast path: loads and drops members by looking only at the edited symbols. Returns `false` if
+/// [`reload`] has to decide: force-loading or a reference that waits is involved, or some members may only be
+/// keeping each other loaded.
 fn adjust(
     db: &mut Database,
     open_files: &mut OpenFiles,
     worklist: &mut Worklist,
     mut edits: Vec<Edit>,
 ) -> Result<bool, FullLinkReason> {
-    // The members whose causes no longer hold.
+    // The loaded members whose stored `ExtractReason` no longer holds.
     let mut doubtful = BTreeSet::new();
     loop {
         let mut flipped = Vec::new();
         for edits in edits.chunk_by(|a, b| a.symbol_id == b.symbol_id) {
             if !adjust_symbol(db, worklist, edits, &mut doubtful, &mut flipped) {
-                // Their records are still those of members that are not loaded.
+                // Undo this round's loads: the records of those members are still lazy ones.
                 flipped.into_iter().for_each(|file| set_reason(db, worklist, file, ExtractReason::default()));
                 return Ok(false);
             }
@@ -233,7 +240,8 @@ fn adjust(
     }
 }
 
-/// `edits` are those of one name. Adds the member that it loads, if any, to `loaded`.
+/// Follows the `edits` of one symbol. Adds the member that it now loads to `loaded`, and those that it no
+/// longer loads to `doubtful`. Returns `false` if [`reload`] has to decide.
 fn adjust_symbol(
     db: &mut Database,
     worklist: &mut Worklist,
@@ -293,7 +301,7 @@ fn adjust_symbol(
     true
 }
 
-/// The loaded files with a strong reference to a name.
+/// The loaded files with a reference to the symbol that can load a member.
 fn referrers(db: &Database, symbol_id: SymbolId) -> impl Iterator<Item = FileId> {
     db.state
         .users(symbol_id)
@@ -302,7 +310,7 @@ fn referrers(db: &Database, symbol_id: SymbolId) -> impl Iterator<Item = FileId>
         .map(|entry| entry.file())
 }
 
-/// Gives doubtful members other causes, for as long as that makes progress.
+/// Finds doubtful members other reasons to stay loaded. One that is saved may save others, so this repeats.
 fn adopt(db: &mut Database, worklist: &mut Worklist, doubtful: &mut BTreeSet<FileId>) {
     loop {
         let count = doubtful.len();
@@ -318,7 +326,7 @@ fn adopt(db: &mut Database, worklist: &mut Worklist, doubtful: &mut BTreeSet<Fil
     }
 }
 
-/// Whether nothing at all could load a member.
+/// Whether a member is not force-loaded, and no other loaded file has a reference that could load it.
 fn is_unreferenced(db: &Database, member: FileId) -> bool {
     let is_asked_for = |symbol_id| {
         referrers(db, symbol_id).any(|file| file != member)
@@ -331,7 +339,7 @@ fn is_unreferenced(db: &Database, member: FileId) -> bool {
             .any(|record| record.ref_info.kind().defines() && is_asked_for(record.symbol_id))
 }
 
-/// Whether `referrer` has a reference to `name` that loads `member` without waiting.
+/// Whether `referrer` has a reference to the symbol that loads `member` without waiting.
 fn loads_directly(db: &Database, referrer: FileId, symbol_id: SymbolId, member: FileId) -> bool {
     let is_reference = |entry: &SymbolUser| {
         entry.file() == referrer
@@ -344,7 +352,7 @@ fn loads_directly(db: &Database, referrer: FileId, symbol_id: SymbolId, member: 
         })
 }
 
-/// Another reference that loads a member, from a file that does not depend on any in `doubtful`.
+/// Another reference that loads `member`, from a file that was not itself loaded by way of any in `doubtful`.
 fn other_reason(db: &Database, member: FileId, doubtful: &BTreeSet<FileId>) -> Option<ExtractReason> {
     let is_sure = |file: FileId| {
         let mut chain = std::iter::successors(Some(file), |&file| {
@@ -359,6 +367,7 @@ fn other_reason(db: &Database, member: FileId, doubtful: &BTreeSet<FileId>) -> O
     })
 }
 
+/// The slow path: runs the full link's rule over all files, and applies the difference.
 fn reload(
     db: &mut Database,
     open_files: &mut OpenFiles,
@@ -387,7 +396,7 @@ fn reload(
     Ok(())
 }
 
-/// The catalog of an update, which opens only the members that were not loaded before.
+/// Answers [`members::load`] from the stored records. It opens only the members that were not loaded before.
 struct StoredMembers<'a, 'b, 'c> {
     db: &'a mut Database<'b>,
     open_files: &'a mut OpenFiles<'c>,

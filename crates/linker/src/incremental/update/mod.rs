@@ -1,8 +1,9 @@
 //! The update: the stages of a full link, over only the files that an edit reaches.
 //!
-//! It has two halves. The first finds what the edit reaches: its steps change symbols in the [`Database`], and add
-//! to the [`Worklist`]. The second takes the finished worklist, and gathers the bytes to change in a [`Draft`].
-//! Nothing is written until both have succeeded, so any step can give up with a [`FullLinkReason`] for a full link.
+//! It has two halves. [`follow`] finds what the edit reaches: its steps change symbols in the [`Database`],
+//! and add to the [`Worklist`]. [`rewrite`] takes the finished worklist, and gathers the bytes to change in a
+//! [`Draft`]. Nothing is written until both have succeeded, so any step can give up with a
+//! [`FullLinkReason`].
 
 mod arrays;
 pub mod changes;
@@ -64,15 +65,16 @@ pub struct Updated {
 }
 
 impl Updated {
-    /// Does to the state's copies of the program what was done to the output.
+    /// Applies the output's patch to the state's copies of the program too.
     pub fn patch_images(&self, config: &LinkConfig, folder: &Folder, root: &mut Root) -> io::Result<()> {
-        root.images.catch_up(folder, &self.published, |old, file| {
+        root.images.bring_up_to_date(folder, &self.published, |old, file| {
             self.patch.apply(config, &root.layout, &mut root.digest, old, file)
         })
     }
 }
 
-/// Brings the output up to date, and `state` too, apart from [`Updated::patch_images`] and saving it.
+/// Brings the output up to date, and `state` in memory. The caller then runs [`Updated::patch_images`], and
+/// saves the state.
 pub fn update(
     config: &LinkConfig,
     inputs: &[&'static InputFile],
@@ -112,7 +114,7 @@ pub fn update(
     let root = &mut state.root;
     root.has_warnings = diagnostics.has_any;
     let published = root.images.publish(folder, next_output, output, |file| {
-        // The stored digest moves on when the image is patched.
+        // A copy of the digest is used, since `patch_images` has to start from the same value.
         let ranges = draft.patch.apply(config, &root.layout, &mut root.digest.clone(), image, file)?;
         work.bytes_written = ranges.iter().map(|range| range.end - range.start).sum();
         Ok(())
@@ -121,13 +123,14 @@ pub fn update(
     Ok(Updated { work: (!changes.is_empty()).then_some(work), published, patch: draft.patch })
 }
 
-/// All that an edit reaches.
+/// What the first half hands to the second.
 struct Reach {
     worklist: Worklist,
     array_offsets: ArrayOffsets,
     shifts: Vec<Shift>,
 }
 
+/// The first half: finds all that `changes` reach.
 fn follow(
     db: &mut Database,
     open_files: &mut OpenFiles,
@@ -151,7 +154,7 @@ fn follow(
     Ok(Reach { worklist, array_offsets, shifts })
 }
 
-/// Returns the number of references that were patched in other files.
+/// The second half. Returns the number of references that were patched in files that were not rewritten.
 fn rewrite(
     db: &mut Database,
     open_files: &OpenFiles,

@@ -1,4 +1,8 @@
-//! Brings up to date what each symbol needs: the union of what all live relocations ask of it.
+//! Brings up to date what each symbol needs: a GOT slot, a PLT entry or a copy.
+//!
+//! A symbol's needs are the union of what all live relocations ask of it. This step compares the old and new
+//! records of the files that were marked again. A need that one of them has gained is added. One that it has
+//! lost is removed only if no other user of the symbol still has it.
 
 use super::database::{Database, for_each_difference};
 use super::files::OpenFiles;

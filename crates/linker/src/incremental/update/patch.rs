@@ -10,18 +10,20 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-/// Writing this many unchanged bytes again costs less than another call.
+/// Writes that are this close are joined: writing the unchanged bytes between them costs less than another
+/// call.
 const MAX_GAP: u64 = 16 << 10;
 const BUFFER_SIZE: usize = 256 << 10;
 
-/// Writes do not overlap, except that later ones may lie wholly inside one made with `write_beneath` or `clear`.
+/// Writes to the output, by file offset. They must not overlap, except that one may lie wholly inside one
+/// made with `write_beneath` or `clear`, and then goes on top.
 #[derive(Default)]
 pub struct Patch {
     beneath: Vec<(u64, Vec<u8>)>,
     runs: Vec<(u64, Vec<u8>)>,
     /// Zeros between the entries of arrays, which a script may fill.
     gaps: Vec<(u64, Vec<u8>)>,
-    /// Many and small: each one's offset, and its bytes in `field_bytes`.
+    /// The many small writes: each one's file offset, and the range of its bytes in `field_bytes`.
     fields: Vec<(u64, Range<u32>)>,
     field_bytes: Vec<u8>,
 }
@@ -39,7 +41,8 @@ impl Patch {
         self.beneath.push((offset, bytes));
     }
 
-    /// Whether the image is no guide to what lies at an offset, because something is written beneath it.
+    /// Whether a `write_beneath` covers this offset. If so, a write there is needed even if the old image
+    /// already has the same bytes.
     pub fn is_underlaid(&self, offset: u64) -> bool {
         self.beneath.iter().any(|(start, bytes)| offset.wrapping_sub(*start) < bytes.len() as u64)
     }
@@ -51,7 +54,8 @@ impl Patch {
         self.fields.push((offset, start..self.field_bytes.len() as u32));
     }
 
-    /// Also gives the output a new build ID if any byte changes. Returns the ranges that were written.
+    /// Writes the patch to `file`, which holds the bytes `old`, and gives it a new build ID if any byte
+    /// changes. Returns the ranges that were written.
     pub fn apply(
         &self,
         config: &LinkConfig,
@@ -114,7 +118,8 @@ impl Patch {
 
         let is_new = !written.is_empty() || config.settings.build_id == BuildId::Uuid;
         if let Some(note) = layout.table_offset(SyntheticSection::BuildId).filter(|_| is_new) {
-            // The old digest and the changes determine the new bytes, so they can stand in for a hash of those.
+            // The old digest and the changes determine the new file, so hashing them spares hashing the whole
+            // file.
             *digest = notes::digest(0, bytemuck::bytes_of(&[*digest, sum]));
             let (offset, id) =
                 (note + notes::BUILD_ID_OFFSET, notes::build_id(&config.settings.build_id, *digest));

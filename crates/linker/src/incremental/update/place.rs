@@ -1,4 +1,9 @@
-//! Gives the rendered files' chunks their places: the old one if it still fits, or else a free one.
+//! Gives the rewritten files' chunks and symbols their addresses.
+//!
+//! It takes the finished worklist, and gives [`Placed`]. Each new chunk is paired by name with one of the
+//! file's old chunks, and keeps that place if it still fits, so that few symbols move. Otherwise it gets a
+//! hole, or room in the reserve. Room that is left free is overwritten with fillers. No output section moves,
+//! so the other files' addresses stay valid. If a chunk does not fit, the link is a full one.
 
 use super::arrays::ArrayOffsets;
 use super::database::Database;
@@ -25,7 +30,7 @@ use relink_elf::arch::expr::PAGE_SIZE;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-/// A chunk that needs a place, with the one that it had.
+/// A chunk that needs a place.
 struct Request {
     file: FileId,
     chunk: usize,
@@ -43,13 +48,14 @@ pub struct Placed {
     pub files: BTreeMap<FileId, PlacedFile>,
     /// The addresses of the new strings.
     pub cells: Interned<StringCell>,
-    /// Where the replaced files' loaded sections were, and so what they could have unwind records for.
+    /// The address ranges of the replaced files' old chunks. Their entries in `.eh_frame_hdr` have to go.
     pub old_code: Vec<Range<u64>>,
     /// Whether section headers have changed their indexes.
     pub is_renumbered: bool,
 }
 
-/// Pairs two lists of records that are sorted by part and key.
+/// Pairs a file's new chunks with its old ones. Both are sorted by part and key. Returns the old record of
+/// each new chunk, if it has one, and the old records that are left over.
 fn continuations(
     old: &[ChunkRecord],
     new: &[(ChunkRecord, u32)],
@@ -65,7 +71,6 @@ fn continuations(
     (continued, gone.into_iter().chain(old).collect())
 }
 
-/// Also gives the symbols that the rewritten files have won their addresses.
 pub fn run(
     db: &mut Database,
     open_files: &OpenFiles,
@@ -161,7 +166,7 @@ fn old_code(db: &Database, worklist: &Worklist) -> Vec<Range<u64>> {
         .collect()
 }
 
-/// Has the new records replace the stored ones, once the build has gone on.
+/// Stores the new chunk records. Only the next link needs them, so the write is deferred.
 fn store(db: &mut Database, worklist: &Worklist, placed: &Placed, records: Vec<Vec<(ChunkRecord, u32)>>) {
     let with_offsets = placed.files.iter().zip(records).map(|((&file, placed), records)| {
         let offset = |chunk: u32| placed.file_layout.chunks[chunk as usize].offset as u32;
@@ -211,7 +216,7 @@ impl Placer<'_, '_> {
         Ok(())
     }
 
-    /// Whether a chunk can go in its part's output section as that was laid out.
+    /// Checks that a chunk's flags and alignment suit its output section, whose own cannot change.
     fn admit(&self, part: PartId, attributes: SectionAttributes, size: u64) -> Result<(), FullLinkReason> {
         let section = self.db.state.root.layout.section_of(part).filter(|section| section.capacity > 0);
         let Some(section) = section else {
@@ -223,7 +228,8 @@ impl Placer<'_, '_> {
             };
         };
         let significant = u64::from(elf::SHF_ALLOC | elf::SHF_WRITE | elf::SHF_EXECINSTR | elf::SHF_TLS);
-        // A PIE is only loaded at a multiple of its segments' alignment, and each thread's block of that of TLS.
+        // Aligning an address helps only up to the alignment that holds at run time: that of the segments for
+        // a PIE, and that of the TLS block for a thread's variables.
         let max_alignment = section.attributes.alignment.max(if section.attributes.has(elf::SHF_TLS) {
             1
         } else {
@@ -239,7 +245,8 @@ impl Placer<'_, '_> {
         }
     }
 
-    /// Keeps in place the chunks whose room is the same, and frees the room of the others.
+    /// Keeps in place the chunks that take the same room as before. Frees the old room of the others, and
+    /// requests new.
     fn compare_chunks(
         &mut self,
         file: FileId,
@@ -267,7 +274,7 @@ impl Placer<'_, '_> {
                     && self.suits(&opened.object, &chunk, old.offset.into())
             };
             placed.file_layout.chunks[index].offset = match (place.reserve.policy, old.filter(stays)) {
-                // If nothing in a packed part has changed, it has not been laid out again.
+                // An array that was not laid out again is missing from `array_offsets`, and its chunks stay.
                 (Policy::Array, _)
                     if let ChunkKind::Section(section) = chunk.kind
                         && let Some(&offset) = array_offsets.get(&(file, section)) =>
@@ -277,7 +284,8 @@ impl Placer<'_, '_> {
                 (_, Some(old)) => old.offset.into(),
                 (policy, None) => {
                     old.iter().try_for_each(|old| self.release(file, old))?;
-                    // An empty section matters where its order does, if a symbol in it marks its place.
+                    // An empty section needs no room, but in a frozen part a symbol in it may mark a
+                    // position.
                     let is_marker = || {
                         place.reserve.policy == Policy::Frozen
                             && place.section.is_some()
@@ -303,8 +311,9 @@ impl Placer<'_, '_> {
         Ok(())
     }
 
-    /// Each chunk first tries its old place, so that the symbols in it do not move. But when many
-    /// neighbours grow, that can leave holes too small for the rest, and then all are placed afresh.
+    /// Places the requested chunks. Each first tries its old place, so that the symbols in it do not move.
+    /// When many neighbours grow, that can leave holes too small for the rest, and then all are placed
+    /// afresh.
     fn grant(&mut self) -> Result<(), FullLinkReason> {
         let mut requests = std::mem::take(&mut self.requests);
         let heaps = self.draft.heaps.clone();
@@ -330,7 +339,7 @@ impl Placer<'_, '_> {
                 None => unplaced.push((request, chunk, size)),
             }
         }
-        // Large chunks have the least choice.
+        // Large chunks go first, since fewer holes can take them.
         unplaced.sort_by_key(|&(.., size)| std::cmp::Reverse(size.ilog2().max(10)));
         for (request, chunk, size) in unplaced {
             let mut offset = self.draft.allocate(self.db, chunk.part, size, chunk.alignment())?;
@@ -342,7 +351,8 @@ impl Placer<'_, '_> {
         Ok(())
     }
 
-    /// Whether a chunk would be aligned there, and clear of the errata that moving it could avoid.
+    /// Whether a chunk would be aligned at `offset` and, if it is free to move, would trigger no CPU erratum
+    /// there.
     fn suits(&self, object: &Object, chunk: &Chunk, offset: u64) -> bool {
         let layout = &self.db.state.root.layout;
         let address = layout.address(chunk.part, offset);
@@ -356,7 +366,8 @@ impl Placer<'_, '_> {
                     .is_none_or(|section| is_safe_at(self.db.config, object.contents(section), address)))
     }
 
-    /// Exchanges the room that a chunk of code was given for some that suits it, if any does.
+    /// Exchanges the room that a chunk of code was given for room where it triggers no erratum, if there is
+    /// any.
     fn avoid_errata(
         &mut self,
         file: FileId,
@@ -365,7 +376,7 @@ impl Placer<'_, '_> {
     ) -> Result<u64, FullLinkReason> {
         let size = given.end - given.start;
         self.draft.heap(self.db, chunk.part).give_back(given);
-        // A page more holds every address that is worth trying.
+        // The erratum depends on the offset within a page, so one extra page offers every offset.
         let start = self.draft.allocate(self.db, chunk.part, size + PAGE_SIZE, chunk.alignment())?;
         let layout = &self.db.state.root.layout;
         let (address, step) = (

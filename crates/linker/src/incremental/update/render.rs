@@ -1,4 +1,8 @@
-//! Writes the chunks of the rewritten files.
+//! Writes the chunks of the rewritten files to the [`Draft`].
+//!
+//! It takes the placed files, and copies and relocates each with the full link's [`ObjectWriter`], from the
+//! input's own bytes. It gives [`Rendered`]. A relocation that fails ends the update, and the full link
+//! reports it.
 
 use super::database::{Database, FileRecords};
 use super::draft::Draft;
@@ -17,11 +21,11 @@ use crate::stages::synthetic::eh_frame_hdr::FdeEntry;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-/// What the rewritten files add to the tables that all files share, and to the state.
+/// What the rewritten files add to `.eh_frame_hdr`, to `.symtab` and to the state.
 #[derive(Default)]
 pub struct Rendered {
     pub fde_entries: Vec<FdeEntry>,
-    /// Each with the offset of its name in `.strtab`.
+    /// The global symbols for `.symtab`, each with the offset of its name in `.strtab`.
     pub globals: Vec<(SymbolId, u32)>,
     fixups: Vec<(FileId, Vec<Fixup>)>,
     records: FileRecords,
@@ -43,7 +47,7 @@ pub fn run(
     let rendered = files.into_par_iter().with_max_len(1).map(
         |(opened, PlacedFile { strings, file_layout, section_addresses }, records)| {
             let mut runs = Vec::new();
-            // A run that the image already holds is dropped at once, and its buffer serves again.
+            // Bytes that the image already holds need no write, and their buffer can be reused.
             let mut keep = |offset: u64, bytes: &mut Vec<u8>| {
                 if !draft.image[offset as usize..].starts_with(bytes) || draft.patch.is_underlaid(offset) {
                     runs.push((offset, std::mem::take(bytes)));
@@ -81,7 +85,7 @@ pub fn run(
     Ok(all)
 }
 
-/// Has the new records replace the stored ones, once the build has gone on.
+/// Stores the new fixups and `SymbolRef` records. Only the next link needs them, so the write is deferred.
 pub fn store(state: &mut State, worklist: &Worklist, Rendered { mut fixups, records, .. }: Rendered) {
     fixups.extend(worklist.dropped().iter().map(|&file| (file, Vec::new())));
     state.defer(move |state| {

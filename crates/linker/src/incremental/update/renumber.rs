@@ -1,5 +1,7 @@
-//! Numbers the section headers again. A section has a header only while it is in use, and every symbol holds the
-//! index of its section's, so this goes over all symbols when one comes or goes.
+//! Numbers the section headers again, after an output section has become empty or ceased to be.
+//!
+//! An empty section has no header, so the indexes of later ones change. Every symbol holds such an index in
+//! `st_shndx`, so this step then corrects all symbols: in the state, in `.symtab` and in `.dynsym`.
 
 use super::database::Database;
 use super::draft::Draft;
@@ -9,17 +11,17 @@ use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::{Layout, OutputSection};
 use relink_elf::{self as elf, LE};
 
-/// A symbol's section index after the change.
+/// The new section index of a symbol at `address` whose old one is `index`.
 fn renumber(old: &[OutputSection], layout: &Layout, index: u32, address: u64, is_thread_local: bool) -> u32 {
     let candidates =
         || old.iter().zip(&layout.sections).filter(|(old, _)| old.header == index && old.capacity > 0);
     let holds = |section: &OutputSection, size| address.wrapping_sub(section.address) <= size;
     let owner = candidates().find(|(old, _)| old.has_header());
-    // The symbols of a section that had no header went by its neighbour's.
-    let lodger = candidates().rfind(|(old, _)| {
+    // A symbol in a section that had no header carries the index of a neighbouring section.
+    let headerless = candidates().rfind(|(old, _)| {
         old.is_loaded() && old.attributes.has(elf::SHF_TLS) == is_thread_local && holds(old, old.capacity)
     });
-    let section = owner.filter(|(old, _)| holds(old, old.lead + old.size)).or(lodger).or(owner);
+    let section = owner.filter(|(old, _)| holds(old, old.lead + old.size)).or(headerless).or(owner);
     section.map_or(index, |(_, new)| new.header)
 }
 
@@ -29,7 +31,7 @@ pub fn run(db: &mut Database, draft: &mut Draft) -> bool {
     let old = layout.sections.clone();
     layout.measure_sections();
     layout.number_sections();
-    // No symbol is in the tables at the end of the file.
+    // No symbol refers to `.symtab` or to the sections after it, so their indexes may change freely.
     let symbols = layout
         .part_extent(SyntheticSection::LocalSymbols.part())
         .section

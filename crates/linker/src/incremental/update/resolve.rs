@@ -1,4 +1,9 @@
-//! Resolves again the symbols whose references have changed.
+//! Resolves again the symbols whose lists of users have changed.
+//!
+//! It takes the worklist's symbols. For each it chooses the COMDAT owner and the winner from the whole list
+//! of users, by the full link's rules, and then describes the symbol from the winner's file. A file that
+//! gains or loses a COMDAT group is added to the worklist. [`super::invalidate`] derives all other work from
+//! the changed symbols.
 
 use super::arrays;
 use super::database::{Database, for_each_difference};
@@ -97,7 +102,8 @@ fn choose_groups(
     Ok(())
 }
 
-/// A symbol's list of users does not say which definitions are discarded, so that is looked up when it matters.
+/// A user's `RefInfo`, with whether its definition is in a discarded group. Lists of users omit that flag, so
+/// it is read from the file's records.
 fn final_ref_info(db: &Database, symbol_id: SymbolId, user: SymbolUser) -> RefInfo {
     if !user.ref_info().kind().is_own_definition() {
         return user.ref_info();
@@ -117,7 +123,8 @@ fn choose_winner(db: &Database, symbol_id: SymbolId) -> (FileId, RefInfo, Refere
             Claim::new(ref_info, db.rank(user.file()), SymbolRefIndex(0))
                 .filter(|&claim| best.is_none_or(|best| claim < best))
         };
-        // Being discarded can only weaken a claim.
+        // Being discarded only weakens a claim, so that is looked up only for a claim that would otherwise
+        // lead.
         best = leading(user.ref_info()).and_then(|_| leading(final_ref_info(db, symbol_id, user))).or(best);
     }
     match best {
@@ -126,7 +133,8 @@ fn choose_winner(db: &Database, symbol_id: SymbolId) -> (FileId, RefInfo, Refere
     }
 }
 
-/// The files whose definitions are as strong as the winner's, if there are several. The checks decide whether that is an error.
+/// The files whose definitions are as strong as the winner's, if there are several. The checks decide whether
+/// that is a duplicate symbol.
 fn rivals(db: &Database, symbol_id: SymbolId, symbol_kind: SymbolKind) -> Vec<FileId> {
     let definers = db.state.users(symbol_id).iter().filter(|user| user.ref_info().kind() == symbol_kind);
     if !is_exclusive(db.config, symbol_kind) || definers.clone().nth(1).is_none() {

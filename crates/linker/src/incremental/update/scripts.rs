@@ -1,4 +1,8 @@
-//! Runs the scripts again, and moves the symbols that they and the linker define.
+//! Runs the linker scripts again, and moves the symbols that they and the linker define.
+//!
+//! Symbols such as `_end` and `__stop_NAME` depend on the sizes of sections, which an update changes. The
+//! full link's interpreter runs over the stored layout to give their new values. If a script would move a
+//! section, or outgrow its reserve, the link is a full one.
 
 use super::database::Database;
 use super::draft::Draft;
@@ -19,7 +23,8 @@ use crate::stages::synthetic::symbol_table;
 use foldhash::HashMap;
 use relink_elf::{self as elf, LE};
 
-/// Runs the scripts over `layout`, with the symbols of `state`.
+/// Runs the scripts over `layout`, with the symbols of `state`. Returns the bytes that the scripts themselves
+/// write.
 pub fn replay(
     config: &LinkConfig,
     state: &State,
@@ -56,7 +61,8 @@ pub fn replay(
     })
 }
 
-/// Lays out `chunks` afresh in their parts, and writes what the scripts put between chunks.
+/// Runs the scripts, which lay out the given arrays afresh, and writes the data and fill that they put
+/// between chunks.
 pub fn replay_and_write(
     db: &mut Database,
     draft: &mut Draft,
@@ -74,12 +80,13 @@ pub fn replay_and_write(
     Ok(())
 }
 
-/// Once every chunk has its address.
+/// Gives the scripts' symbols their values. Every chunk must have its address.
 pub fn run(db: &mut Database, draft: &mut Draft) -> Result<(), FullLinkReason> {
     replay_and_write(db, draft, (&[], &mut FileLayout::default()), false)
 }
 
-/// Once the last tables have their sizes: checks the scripts' assertions, and that their symbols have stayed.
+/// Runs the scripts once more, when `.symtab` and `.eh_frame_hdr` have their final sizes. Checks their
+/// assertions, and that none of their symbols has moved since references to it were written.
 pub fn confirm(db: &mut Database, draft: &mut Draft) -> Result<(), FullLinkReason> {
     db.state.root.layout.measure_sections();
     let old = db.state.root.layout.script_symbols.clone();
@@ -106,7 +113,8 @@ pub fn locate_linker_symbols(db: &mut Database, worklist: &Worklist, draft: &mut
     }
 }
 
-/// A hidden symbol is listed last among the local symbols of the file that won it.
+/// Patches the `.symtab` entry of a hidden symbol that the linker defines. It is among the last local symbols
+/// of the file that won it.
 fn patch_local_symbol(db: &Database, draft: &mut Draft, symbol_id: SymbolId, name: &[u8]) -> Option<()> {
     let encoding = db.config.arch.encoding();
     let image = draft.image;

@@ -1,5 +1,9 @@
-//! Moves entries of the constructor arrays without rendering their files. Otherwise one new
-//! constructor would have every later file with a constructor written again, debug info and all.
+//! Moves entries of `.init_array` and `.fini_array` without rewriting their files. Otherwise one new
+//! constructor would have every later file with a constructor rewritten, debug info and all.
+//!
+//! It takes the [`Shift`]s from [`super::arrays`], copies their bytes, and moves their dynamic relocations
+//! and fixups with them. That is enough, because such a section holds only absolute pointers and nothing
+//! refers to it.
 
 use super::database::Database;
 use super::draft::Draft;
@@ -10,7 +14,7 @@ use crate::model::synthetic_section::SyntheticSection;
 use relink_elf::{self as elf, LE};
 use std::ops::Range;
 
-/// A section that holds only pointers, and that nothing refers to.
+/// The move of one input section within its part.
 pub struct Shift {
     pub file: FileId,
     pub part: PartId,
@@ -30,7 +34,8 @@ fn shift_file(db: &mut Database, draft: &mut Draft, shifts: &[Shift]) {
     let (layout, store, stored) = (&db.state.root.layout, &db.state.store, db.state.file(shifts[0].file));
     let (mut chunks, mut fixups) = (store.slice(stored.chunks).to_vec(), store.slice(stored.fixups).to_vec());
     let in_file = |part, offset| layout.file_offset(part, offset).expect("arrays and relocations have bytes");
-    // A position after the shifts, given where each part's section starts.
+    // Where a position moves to, if a shift covers it. `origin` gives the start of a part's section, as an
+    // address or as a file offset.
     let shifted = |position: u64, origin: &dyn Fn(PartId) -> u64| {
         let shift =
             shifts.iter().find(|shift| shift.from.contains(&position.wrapping_sub(origin(shift.part))))?;

@@ -1,4 +1,7 @@
 //! Finds the merged strings and constants that are new, and erases those that no file uses any more.
+//!
+//! The state has the address of each string in the output, and a count of its uses. A rewritten file uses the
+//! existing copy where there is one, so strings never move. Its other strings are placed with its chunks.
 
 use super::database::{Database, for_each_difference};
 use super::draft::Draft;
@@ -16,12 +19,12 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 use std::collections::BTreeSet;
 
-/// Claims the files' strings, except those that the output holds.
+/// Chooses an owner for each of the files' strings that the output does not hold yet.
 pub fn claim(
     state: &State,
     files: &[LiveObject],
 ) -> relink_diagnostic::Result<(IdVec<ObjectIndex, Strings>, Interned<StringCell>)> {
-    // Most of an edited object's strings were in its last version too.
+    // Most of an edited object's strings were in its last version too, so few are expected to be new.
     let cells = Interner::new(Strings::expected_count(files) / 32);
     let finder = |keys: &[Key], addresses: &mut Vec<Option<u32>>| {
         let records = state.root.string_keys.find_all(&state.store, keys);
@@ -33,7 +36,7 @@ pub fn claim(
     Ok((strings, cells))
 }
 
-/// Each use of an existing string that a file has gained or lost.
+/// Each use of an existing string that a file has gained or lost: its kind, its address, and 1 or -1.
 fn changed_uses(db: &Database, file: FileId, strings: Option<&Strings>) -> Vec<(StringKind, u32, i32)> {
     let old = StringUses::decode(db.state.store.slice(db.state.file(file).string_uses));
     let new = strings.map(|strings| StringUses::new(strings, None));
@@ -70,7 +73,7 @@ pub fn erase<'a>(
         let offset = u64::from(address) - root.layout.address(part, 0);
         let in_file = root.layout.file_offset(part, offset);
         let in_file = in_file.ok_or_else(|| FullLinkReason::SectionChanged(db.section_name(part)))?;
-        // The table is searched by key, which the string's own bytes give.
+        // Only the address is known here, but the table needs the key, so hash the string in the image.
         let string = kind.first(&draft.image[in_file as usize..]);
         let key = kind.key(string);
         let old = root.string_keys.find(&db.state.store, key).ok_or(FullLinkReason::Damaged)?;

@@ -1,5 +1,9 @@
-//! Updates the global symbols of `.symtab`. No entry can stand in for a missing one, so the last moves
-//! into its place.
+//! Updates the global symbols of `.symtab`. Local symbols are chunks of their files, and are written with
+//! those.
+//!
+//! It takes the globals that the rewritten files list, and the changed symbols. An entry that stays is
+//! patched in place, and a new one takes a vacated slot or is appended. No filler is valid among the globals,
+//! so the last entry moves into any slot that is left vacant.
 
 use super::database::Database;
 use super::draft::Draft;
@@ -12,7 +16,7 @@ use crate::stages::synthetic::symbol_table;
 use foldhash::HashMap;
 use relink_elf as elf;
 
-/// `listed` has the rendered files' global symbols, each with its offset in `.strtab`.
+/// `listed` has the rewritten files' global symbols, each with the offset of its name in `.strtab`.
 pub fn run(
     db: &mut Database,
     open_files: &OpenFiles,
@@ -46,7 +50,7 @@ pub fn run(
     vacated.dedup();
     vacated.iter().for_each(|&(_, symbol_id)| set_slot(db, symbol_id, 0));
 
-    // The entries whose winners were not rendered keep their spellings.
+    // If a symbol's winner was not rewritten, its name is still where the old entry says in `.strtab`.
     let keep_name = |name_offsets: &mut HashMap<SymbolId, u32>, symbol_id, slot| {
         name_offsets
             .entry(symbol_id)

@@ -1,4 +1,8 @@
-//! Moves a file's debug units to a slot that fits them, and fills the gaps between slots.
+//! Moves a file's DWARF units to a slot that fits them, and fills the gaps between slots.
+//!
+//! It takes the files whose chunks in [`UNIT_SECTIONS`] have changed size, and sets those chunks' offsets.
+//! Tools read these sections from end to end, so each gap is filled with a valid, empty unit.
+//! [`crate::incremental::state::units`] explains slots.
 
 use super::database::Database;
 use super::draft::Draft;

@@ -45,7 +45,7 @@ impl Worklist {
         };
     }
 
-    /// The symbols to resolve, in the order of their records.
+    /// The symbols to resolve, sorted by id.
     pub fn symbols(&self) -> Vec<SymbolId> {
         let mut symbols: Vec<_> = self.symbols.iter().copied().collect();
         symbols.sort_unstable();

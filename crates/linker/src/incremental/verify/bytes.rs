@@ -1,4 +1,4 @@
-//! Writes every chunk and table again, and compares the bytes with the output's.
+//! Renders every chunk and table again, and compares the bytes with the output's.
 
 use super::Verifier;
 use crate::base::id::SymbolRefId;
@@ -83,7 +83,7 @@ impl Verifier<'_> {
                         file.strings.address(index, at as u64, cells)? - layout.address(part, 0),
                     )
                 };
-                // A sample, which has the first byte of most strings.
+                // Check a sample: the first byte of each string, and every sixteenth byte.
                 let starts = (0..bytes.len()).filter(|&at| at == 0 || bytes[at - 1] == 0 || at % 16 == 0);
                 starts
                     .into_iter()

@@ -40,7 +40,7 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    /// The file's fresh chunks, at their kept offsets.
+    /// The file's chunks as a fresh link makes them, at their stored offsets.
     pub(super) fn kept_file_layout(&self, file: ObjectView) -> Result<FileLayout> {
         let mut file_layout =
             FileLayout::new(self.config, &self.fresh.resolution.orphans, file, |symbol_id| {
@@ -147,7 +147,7 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    /// The slots and the gaps follow each other through all the unit sections.
+    /// The slots and gaps cover each unit section without overlap, in the same order in all of them.
     pub(super) fn compare_units(&self, files: &[ObjectView], file_layouts: &[FileLayout]) -> Result<()> {
         let (layout, store, parts) = (self.layout, &self.state.store, UnitParts::new(self.layout));
         let mut slots = store.slice(self.state.root.unit_gaps).to_vec();
@@ -182,7 +182,7 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    /// Arrays are in order with no gaps, and the scripts give what they gave.
+    /// Arrays are in order with no gaps, and running the scripts again gives the stored layout.
     pub(super) fn compare_arrays(&self, files: &[ObjectView], file_layouts: &[FileLayout]) -> Result<()> {
         let (config, layout) = (self.config, self.layout);
         let arrays =

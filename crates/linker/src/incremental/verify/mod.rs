@@ -1,5 +1,5 @@
-//! `--verify-update`: works everything out again from nothing, and compares it with the state and
-//! with the output's bytes. Only the kept addresses are taken on trust, once they are seen not to overlap.
+//! `--verify-update`: works the link out afresh, and compares it with the state and with the output's bytes.
+//! Only the stored addresses and table indexes are taken on trust, once they are seen not to overlap.
 
 use crate::base::id::{FileId, ObjectIndex, SymbolId, SymbolRefId};
 use crate::base::id_vec::{IdSlice, IdVec};
@@ -38,10 +38,10 @@ struct Verifier<'a> {
     layout: &'a Layout,
     image: &'a [u8],
     fresh: &'a Analysis,
-    /// The kept ids of the fresh link's files and names.
+    /// From the fresh link's ids of files and symbols to the state's.
     files: IdVec<FileId, FileId>,
     symbol_ids: IdVec<SymbolId, SymbolId>,
-    /// By fresh name: the fresh target, with the kept table entries.
+    /// The fresh link's symbols, with the GOT, PLT and `.dynsym` indexes that the state has for them.
     resolved_symbols: IdVec<SymbolId, ResolvedSymbol>,
 }
 
@@ -157,7 +157,7 @@ impl Verifier<'_> {
         for object in &resolution.objects {
             let kept = state.store.slice(state.file(self.files[object.id]).library_symbol_ids);
             let fresh = library_symbol_ids(object).into_iter().map(|symbol_id| self.symbol_ids[symbol_id]);
-            ensure!(fresh.eq(kept.iter().copied()), "{}: its kept names differ", object.source);
+            ensure!(fresh.eq(kept.iter().copied()), "{}: its kept symbols differ", object.source);
         }
         for (symbol_id, slot) in (0..).map(SymbolId).zip(&resolution.slots.values) {
             let Some((winner, _)) = slot.winner() else { continue };
