@@ -1,4 +1,5 @@
-//! What a file has besides its bytes and times. A file is reused only if these equal a new file's.
+//! A file's mode, owner and other attributes. An old file is reused for an output only if these equal a new
+//! file's.
 
 use rustix::io::Errno;
 use std::collections::BTreeMap;

@@ -40,7 +40,7 @@ macro_rules! ids {
     )*};
 }
 
-// These mean the same in memory and in kept state, and survive updates.
+// These are stored in the state, and keep their values across updates.
 ids! {
     /// An object, an archive member or a shared library.
     FileId;
@@ -78,7 +78,7 @@ impl FileId {
 
 impl SymbolId {
     pub const NONE: Self = Self(0);
-    /// As the reason that something is live: it needs none.
+    /// The GC parent of a symbol that a root refers to directly, or that is a root itself.
     pub const ROOT: Self = Self(1);
 }
 

@@ -1,4 +1,4 @@
-//! Gives each distinct name or string a dense number, from many threads at once.
+//! Gives each distinct [`Key`] a small integer id and a value, from many threads at once.
 
 use super::key::Key;
 use bytemuck::Zeroable;
@@ -42,7 +42,7 @@ impl<T: Zeroable> Interned<T> {
     }
 
     fn grow(&mut self) {
-        // Input that is denser in names than was expected needs the memory of a larger one.
+        // The allocator is tuned by the size of the input. Tell it the size that usually has this many names.
         const USUAL_INPUT_PER_NAME: u64 = 1024;
         relink_sys::allocator::expect_input(self.values.len() as u64 * USUAL_INPUT_PER_NAME);
         let mut old = std::mem::replace(self, Self::with_room(self.values.len() * 3));
@@ -161,7 +161,8 @@ impl<T: Zeroable> Interner<T> {
         self.spare_ids.lock().unwrap().extend([following, free].into_iter().filter(|ids| !ids.is_empty()));
     }
 
-    /// Enough fresh ids for a batch, with room for them in the table.
+    /// Takes enough fresh ids for a batch, and grows the table for them. If they directly follow `free`, that
+    /// is extended and the result is empty.
     fn take_ids(&self, free: &mut Range<u32>) -> Range<u32> {
         let start = self.next_id.fetch_add(BATCH as u32, Relaxed);
         let end = start + BATCH as u32;

@@ -1,4 +1,5 @@
-//! What is in the program: its files, symbols and live sections, before any has an address.
+//! Finds what is in the program before anything has an address: its files, symbols, live sections and
+//! strings.
 
 use super::gc;
 use super::resolve::Resolution;
@@ -32,7 +33,7 @@ pub struct Definition {
     pub value: u64,
 }
 
-/// What is in the program.
+/// A link after resolution and marking.
 pub struct Analysis {
     pub resolution: Resolution,
     pub resolved_symbols: IdVec<SymbolId, ResolvedSymbol>,

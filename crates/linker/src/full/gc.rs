@@ -1,7 +1,8 @@
 //! Marks the live sections of a whole link, by the rules for one object in [`crate::stages::gc`].
 //!
-//! It passes symbols between objects breadth first, so that one thread at a time works on an object, and each symbol
-//! has a short path from a root.
+//! Marking goes in rounds. In each, every object follows its own relocations, and then hands the global
+//! symbols that it has reached to the objects that define them. So only one thread at a time works on an
+//! object, and each symbol has a short path from a root, which makes updates cheaper.
 
 use super::resolve::Resolution;
 use crate::base::id::{FileId, ObjectIndex, SymbolId, SymbolRefId, SymbolRefIndex};
@@ -15,7 +16,6 @@ use rayon::prelude::*;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Returns each object's marks.
 pub fn mark(
     config: &LinkConfig,
     resolution: &Resolution,
@@ -28,7 +28,8 @@ pub fn mark(
         object_resolution: &object_resolutions[object_index],
     };
     let collects = config.settings.gc_sections;
-    // The definitions in other objects that have just come alive, as [`SymbolRefId::to_bits`] gives them.
+    // Returns the definitions in other objects that this one is the first to reach, packed by
+    // `SymbolRefId::to_bits`.
     let pass_on = |object_index: ObjectIndex, liveness: &mut Liveness| {
         let object = &resolution.objects[object_index];
         let reached =
@@ -86,7 +87,8 @@ pub fn mark(
     }
 }
 
-/// Adds up every object's needs in `resolved_symbols`, and names the local symbols that have needs.
+/// Gives each symbol the union of what all objects need of it, and gives ids to the local symbols that need a
+/// GOT slot or PLT entry.
 pub fn gather_needs(
     resolution: &mut Resolution,
     resolved_symbols: &mut IdVec<SymbolId, ResolvedSymbol>,

@@ -1,4 +1,4 @@
-//! A program with all its addresses.
+//! The result of layout, which the writer, the reports and the state all read.
 
 use super::analysis::Analysis;
 use super::tables::Tables;

@@ -113,7 +113,7 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
     drop(files);
     let cells = &string_cells.values;
     let mut islands = Islands::new();
-    // Only a program that needs range thunks goes round again.
+    // Only a program that needs range thunks is laid out more than once.
     let (layout, addresses_by_file, mut reports) = loop {
         let mut reports = Vec::new();
         let files = analysis.views(&strings);

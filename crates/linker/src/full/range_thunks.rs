@@ -1,7 +1,11 @@
 //! Finds the calls that cannot reach their destinations, and gives each a thunk within its reach.
 //!
-//! Thunks move the code after them, which can put more calls out of reach. So each round plans them
-//! all afresh for the current addresses, and layout is repeated until they fit the room that they have.
+//! A direct branch has a limited reach, 128 MiB on AArch64. A call to anything further goes to a *thunk*, a
+//! few instructions that can jump anywhere. Thunks are gathered in *islands*, each after an input section of
+//! code.
+//!
+//! Islands move the code after them, which can put more calls out of reach. So each round plans all thunks
+//! afresh for the current addresses, and layout is repeated until they fit the room that the islands have.
 
 use crate::base::id::{ObjectIndex, OutputSectionIndex, SectionId, SymbolId};
 use crate::base::id_vec::{IdSlice, IdVec};
@@ -15,7 +19,7 @@ use crate::stages::merge::StringCell;
 use rayon::prelude::*;
 use relink_elf::arch::Stubs;
 
-/// A program with a first or a further guess at its addresses.
+/// A program with the addresses of the current round.
 pub struct TrialLayout<'a> {
     pub config: &'a LinkConfig,
     pub layout: &'a Layout,
@@ -23,11 +27,10 @@ pub struct TrialLayout<'a> {
     pub file_layouts: &'a IdSlice<ObjectIndex, FileLayout>,
     pub addresses_by_file: &'a IdSlice<ObjectIndex, SectionAddresses>,
     pub cells: &'a [StringCell],
-    /// By name.
     pub resolved_symbols: &'a IdSlice<SymbolId, ResolvedSymbol>,
 }
 
-/// A placed section of code.
+/// An input section of code, after which an island can go.
 struct Host {
     output_section: OutputSectionIndex,
     start: u64,
@@ -65,7 +68,7 @@ impl TrialLayout<'_> {
         }
         let mut has_grown = false;
         for island in islands.values_mut().filter(|island| island.code.len() as u64 > island.capacity) {
-            // The spare room saves rounds.
+            // Some spare room makes a further round less likely.
             let size = island.code.len() as u64;
             island.capacity =
                 size + (size / 16).next_multiple_of(stubs.instruction_size) * u64::from(size > 256);
@@ -74,7 +77,8 @@ impl TrialLayout<'_> {
         has_grown
     }
 
-    /// Whether two addresses could be this far apart. Most programs are spared the search.
+    /// Whether any two addresses could be `reach` apart. If not, as in most programs, no call needs to be
+    /// looked at.
     fn may_exceed(&self, reach: u64) -> bool {
         let loaded = self.layout.sections.iter().filter(|section| section.occupies_memory());
         let ends =
@@ -135,7 +139,8 @@ impl TrialLayout<'_> {
         calls
     }
 
-    /// A call that is left without one is reported when it is rendered.
+    /// Makes sure that a thunk for `call` is within its reach. If none can be made, the relocation fails
+    /// later with a range error.
     fn add_thunk(&self, stubs: &Stubs, hosts: &[Host], call: &FarCall, islands: &mut Islands) {
         if island_near(stubs, hosts, call.host, call.place, islands).thunks.contains_key(&call.destination) {
             return;
@@ -149,8 +154,9 @@ impl TrialLayout<'_> {
         }
     }
 
-    /// Where a thunk's indirect branch may land. Compilers leave the mark off functions that they only
-    /// call directly, so those get one nearby, with a jump after it.
+    /// Where a thunk should jump to reach `destination`. With branch protection, an indirect branch must land
+    /// on a landing pad instruction, which compilers omit from functions that are only called directly. Such
+    /// a function gets a pad in a nearby island, followed by a direct jump to it.
     fn landing_pad(&self, stubs: &Stubs, hosts: &[Host], destination: u64, islands: &mut Islands) -> u64 {
         if !self.layout.bases.plt_style.has_landing_pads {
             return destination;
@@ -187,8 +193,9 @@ fn new_island(host: &Host, capacity: u64) -> Island {
     Island { output_section: host.output_section, capacity, address, ..Island::default() }
 }
 
-/// An island for an address in `hosts[at]`. It is in the same output section, because firmware may not
-/// have loaded the others yet, and within half of a branch's reach, which leaves it room to grow.
+/// Finds or makes an island for an address in `hosts[at]`. It is in the same output section, because firmware
+/// may not have loaded the others yet. It is within half of a branch's reach, which leaves room for later
+/// growth.
 fn island_near<'a>(
     stubs: &Stubs,
     hosts: &[Host],

@@ -106,7 +106,7 @@ pub fn survey(options: Options) -> Result<Survey> {
             }
         },
     );
-    // The indirect libraries that a link looks at come last, and are only some of those that get loaded.
+    // The link looks at only some of the indirect libraries. Drop those, which come last, and find them all.
     let mut files = files.take_while(|file| !file.state.indirect).collect();
     let missing_libraries = add_dependencies(options, &mut files)?;
     Ok(Survey { files, missing_libraries, analysis })
@@ -184,8 +184,7 @@ fn with_dependencies<'f>(
 }
 
 impl Survey {
-    /// The global names that an object's code and data use, but for what `--gc-sections` removes. `file` is
-    /// an index in `files`.
+    /// The global symbols that an object's live code and data refer to. `file` is an index in `files`.
     pub fn used_names(&self, file: usize) -> Vec<&'static [u8]> {
         let resolution = &self.analysis.resolution;
         let Some(object_index) = resolution.object_indexes[FileId::new(file + 1)] else { return Vec::new() };

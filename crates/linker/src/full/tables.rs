@@ -22,7 +22,7 @@ use relink_diagnostic::Result;
 use relink_elf::arch::PltStyle;
 
 pub struct Tables {
-    /// The names with GOT slots and with PLT entries, in order.
+    /// The symbols with GOT slots and with PLT entries, in the order of those tables.
     pub got: Vec<SymbolId>,
     pub plt: Vec<SymbolId>,
     pub dynamic: DynamicTables<'static>,
@@ -31,7 +31,8 @@ pub struct Tables {
 }
 
 impl Tables {
-    /// Sets the table indexes in `resolved_symbols`. Entries follow link order, by the file that won each name.
+    /// Sets the table indexes in `resolved_symbols`. Entries follow link order, by the file that won each
+    /// symbol.
     pub fn new(
         config: &LinkConfig,
         objects: &[Object],
@@ -105,7 +106,8 @@ impl Tables {
         got
     }
 
-    /// The size of each table that the output has, without the files' shares.
+    /// The synthetic sections that the output has, each with its size apart from the chunks that files add to
+    /// it.
     pub fn own_sizes(
         &self,
         config: &LinkConfig,
@@ -158,7 +160,8 @@ impl Tables {
         own_sizes
     }
 
-    /// The heads that are not all zeros, but for those that are made from the files' chunks.
+    /// The contents of the synthetic sections that the linker writes as a whole. Files write their own
+    /// chunks, and `.eh_frame_hdr` is made last.
     pub fn render(
         &self,
         config: &LinkConfig,

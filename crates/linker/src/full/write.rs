@@ -26,10 +26,11 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// How much output one task renders. It is not tuned to the thread count: the build ID depends on it.
+/// How much output one task renders. The build ID depends on it, so it must not follow the number of threads.
 const BATCH_SIZE: u64 = 2 << 20;
 
-/// What kept state needs of one file's rendering.
+/// What the state keeps from rendering one file: its fixups, and its global symbols with their `.strtab`
+/// offsets.
 #[derive(Default)]
 pub struct Trace {
     pub fixups: Vec<(SymbolRefIndex, Fixup)>,
@@ -37,12 +38,12 @@ pub struct Trace {
 }
 
 pub struct Emitted {
-    /// By object. Empty unless the output can be updated.
+    /// Empty unless the link has reserves.
     pub traces: IdVec<ObjectIndex, Trace>,
     pub digest: u128,
 }
 
-/// What a batch leaves for the end.
+/// What a batch gives besides bytes. These are joined in link order once all batches are done.
 #[derive(Default)]
 struct BatchResult {
     fde_entries: Vec<FdeEntry>,
@@ -120,7 +121,8 @@ pub fn emit(config: &LinkConfig, link: &Link, file: &File) -> Result<Emitted> {
     Ok(Emitted { traces: all.traces.into(), digest })
 }
 
-/// Runs of files, the largest first if one stands out, so that no thread is left with it at the end.
+/// Splits the objects into batches. Unusually large ones come first, so that no thread is left with one at
+/// the end.
 fn batches(link: &Link) -> Vec<Range<usize>> {
     let sizes: Vec<u64> = link
         .file_layouts

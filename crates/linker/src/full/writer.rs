@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::{Mutex, MutexGuard};
 
-/// How much a thread puts aside before it waits.
+/// How many bytes a thread puts aside before it waits for the file.
 const MAX_BACKLOG: usize = 4 << 20;
 
 pub struct Writer<'a> {
@@ -27,7 +27,7 @@ struct Written {
     error: Option<io::Error>,
 }
 
-/// One thread's way to the writer.
+/// One thread's handle to the writer, with the runs that it has put aside.
 pub struct Lane<'a> {
     writer: &'a Writer<'a>,
     digest: u128,
@@ -44,7 +44,8 @@ impl<'a> Writer<'a> {
         Lane { writer: self, digest: 0, backlog: Vec::new(), spare_buffers: Vec::new() }
     }
 
-    /// Returns the digest. Whatever was not written of the first `stale` bytes is cleared.
+    /// Returns the digest. The first `stale` bytes of the file are those of an old output, and whatever of
+    /// them was not overwritten is zeroed.
     pub fn finish(self, stale: u64) -> io::Result<u128> {
         const ZEROS: &[u8] = &[0; 16 << 10];
         let Written { digest, mut ranges, error } = self.turn.into_inner().unwrap();
@@ -82,7 +83,7 @@ impl Lane<'_> {
         match if is_full { writer.turn.lock().ok() } else { writer.turn.try_lock().ok() } {
             Some(mut written) => {
                 writer.put(&mut written, offset, bytes);
-                self.catch_up(written);
+                self.write_backlog(written);
             }
             None => {
                 // Small runs are copied, so that large buffers are not held for them.
@@ -97,7 +98,7 @@ impl Lane<'_> {
         }
     }
 
-    fn catch_up(&mut self, mut written: MutexGuard<Written>) {
+    fn write_backlog(&mut self, mut written: MutexGuard<Written>) {
         written.digest = written.digest.wrapping_add(std::mem::take(&mut self.digest));
         for (offset, mut bytes) in self.backlog.drain(..) {
             self.writer.put(&mut written, offset, &bytes);
@@ -110,7 +111,7 @@ impl Lane<'_> {
 impl Drop for Lane<'_> {
     fn drop(&mut self) {
         if let Ok(written) = self.writer.turn.lock() {
-            self.catch_up(written);
+            self.write_backlog(written);
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Which sections may be folded: code and constants whose addresses mean nothing to the program.
 //!
-//! clang lists the symbols whose addresses matter in an address-significance table. Without one,
-//! every use of a function but a call counts, and so does every use of data.
+//! C and C++ promise that distinct functions and objects have distinct addresses, so folding is safe only if
+//! no address is compared. clang lists the symbols whose addresses matter in `.llvm_addrsig`. In an object
+//! without that table, every use of data counts, and so does every use of a function other than a call.
 
 use crate::base::id::{Id, ObjectIndex, SectionId, SectionIndex, SymbolId, SymbolIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
@@ -22,17 +23,19 @@ use std::sync::atomic::Ordering::Relaxed;
 
 const SHT_LLVM_ADDRSIG: u32 = 0x6fff_4c03;
 
-// Why a name or a section has to keep an address of its own.
-/// Its address may be compared. `--icf=all` disregards that of code.
+// Flags that say why a symbol or a section has to keep an address of its own.
+/// Its address may be compared. `--icf=all` disregards this for code.
 const SIGNIFICANT: u8 = 1;
-/// An object with no table mentions it, which is enough for data.
+/// An object with no `.llvm_addrsig` defines it or refers to it. That keeps data from being folded, but not
+/// code.
 const REFERENCED: u8 = 2;
+/// It is never folded: `--keep-unique` or a script names it, or a loaded `SHF_LINK_ORDER` section depends on it.
 const UNIQUE: u8 = 4;
 
 pub struct Candidates {
     /// In link order.
     pub all: Vec<SectionId>,
-    /// By object, then by section: its index in `all`.
+    /// Each section's index in `all`, if it is a candidate.
     pub indexes: IdVec<ObjectIndex, IdVec<SectionIndex, Option<u32>>>,
 }
 
@@ -61,7 +64,7 @@ impl Candidates {
             files.map(|(object, liveness)| own_reasons(config, object, &liveness.live, add)).collect();
         let choose = |(object_index, reasons): (ObjectIndex, &mut IdVec<SectionIndex, u8>)| {
             let (object, liveness) = (&resolution.objects[object_index], &analysis.liveness[object_index]);
-            // Its dynamic relocations have been counted, folded or not.
+            // Skip an object with text relocations: room for them has been counted already, folded or not.
             if liveness.text_relocation.is_some() || object.sections.is_empty() {
                 return Vec::new();
             }
@@ -126,7 +129,8 @@ fn may_fold(config: &LinkConfig, object: &Object, section: SectionIndex, reasons
     }
 }
 
-/// The reasons that an object gives for its own sections. Those for names go to `add`.
+/// Returns the flags that an object sets on its own sections. Those that it sets on global symbols go to
+/// `add`.
 fn own_reasons(
     config: &LinkConfig,
     object: &Object,
@@ -172,8 +176,8 @@ fn own_reasons(
     reasons
 }
 
-/// `None` if there is no table to trust. Tools that renumber symbols without knowing the table
-/// clear its link.
+/// The symbols in `.llvm_addrsig`, or `None` if there is no such table to trust. Tools that renumber symbols
+/// without knowing the table, such as `objcopy`, clear its `sh_link`.
 fn significant_symbols(object: &Object) -> Option<Vec<SymbolIndex>> {
     let is_table = |header: &elf::SectionHeader| header.sh_type.get(LE) == SHT_LLVM_ADDRSIG;
     let table = object

@@ -1,6 +1,9 @@
-//! Hashes all that has to match for two sections to be the same, but for which candidates they lead to.
+//! Hashes all that has to match for two sections to be identical: their bytes, relocations and unwind
+//! records.
 //!
-//! As with names, a [`Key`] stands for the bytes.
+//! Which candidate a relocation refers to is left out of the hash, since two different ones may yet be
+//! folded. That is kept as an *edge* instead. Equal [`Key`]s are taken for equal bytes, as they are for
+//! symbols' names.
 
 use super::candidates::Candidates;
 use crate::base::id::{ObjectIndex, SectionIndex, SymbolIndex};
@@ -16,23 +19,23 @@ use rayon::prelude::*;
 use relink_elf::arch::expr::Base;
 use relink_elf::{self as elf, LE, Relocation};
 
-/// By candidate.
+/// The hash and the edges of each candidate.
 #[derive(Default)]
 pub struct Fingerprints {
     pub hashes: Vec<[u64; 2]>,
-    /// The candidates that relocations lead to, and where each candidate's share of those ends.
+    /// The candidates that relocations refer to. `ends` has where each candidate's edges end.
     edges: Vec<u32>,
     ends: Vec<usize>,
 }
 
-/// What a symbol stands for.
+/// What a relocation's symbol refers to.
 #[derive(Clone, Copy)]
 enum Referent {
     /// A candidate's index, and an offset into it.
     Candidate(u32, u64),
     /// Anything else: what kind of thing it is, and two words that tell it from others of that kind.
     Other(Identity, [u64; 2]),
-    /// The symbol of one of the object's merged sections, whose addend chooses the string.
+    /// The section symbol of one of the object's merged sections. The relocation's addend chooses the string.
     Strings(SectionIndex),
 }
 
@@ -50,7 +53,7 @@ struct Hasher<'a> {
     analysis: &'a Analysis,
     candidates: &'a Candidates,
     object_index: ObjectIndex,
-    /// By symbol, as they are needed.
+    /// A cache, filled as symbols are met.
     referents: IdVec<SymbolIndex, Option<Referent>>,
     words: Vec<u64>,
     out: Fingerprints,
@@ -93,7 +96,8 @@ impl Hasher<'_> {
         while let Some(record) = object.frames.records.get((frame as usize).wrapping_sub(1)) {
             for record in [record, &object.frames.records[record.cie as usize]] {
                 let (bytes, relocations) = object.frame(record);
-                // An FDE begins with the distance to its CIE, and may end with more or less padding.
+                // Leave out the record's length, its CIE pointer and its padding, which vary between equal
+                // records.
                 let bytes = &bytes[FUNCTION_FIELD as usize..];
                 let end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
                 let own = usize::from(!record.is_cie());
@@ -184,7 +188,8 @@ impl Hasher<'_> {
     }
 }
 
-/// A place in a section that is not folded. A merged string or constant goes by its bytes.
+/// Identifies a place in a section that is not a candidate. A merged string or constant is known by its
+/// bytes.
 fn identify(
     object: &Object,
     object_index: ObjectIndex,

@@ -1,8 +1,8 @@
 //! `--icf`: identical code folding.
 //!
-//! Two sections are the same if their bytes are, and their relocations lead to the same places or to
-//! sections that are the same. Calls form cycles, so all sections that look alike start in one
-//! class, and classes are split until no member's relocations disagree with its fellows'.
+//! Two sections are identical if their bytes are, and their relocations refer to the same places or to
+//! sections that are identical in turn. Calls form cycles, so this is solved by refinement: sections that
+//! look alike start in one class, and a class is split for as long as its members refer to different classes.
 
 pub mod candidates;
 pub mod fingerprint;
@@ -23,7 +23,7 @@ use rayon::prelude::*;
 use relink_diagnostic::Diagnostic;
 use std::fmt::Write as _;
 
-/// Takes the sections that others can stand in for out of the live ones, into [`Liveness::folded`].
+/// Keeps one section of each class. The others cease to be live, and are listed in `Liveness::folded`.
 pub fn fold(config: &LinkConfig, analysis: &mut Analysis) -> Vec<Diagnostic> {
     if config.settings.icf == Icf::None {
         return Vec::new();
@@ -77,13 +77,13 @@ pub fn place(
     }
 }
 
-/// The candidates that have a twin, each after the first member of its class. Sorted.
+/// Returns a sorted pair for each candidate in a class of several: the first member of its class, and itself.
 ///
-/// Hashes hold ids that depend on thread timing, so nothing may follow their order.
+/// The hashes include ids that depend on thread timing, so the result must not follow their order.
 fn partition(fingerprints: &Fingerprints) -> Vec<(u32, u32)> {
     let mut classes = vec![u32::MAX; fingerprints.hashes.len()];
     let mut keyed: Vec<([u64; 2], u32)> = fingerprints.hashes.iter().copied().zip(0..).collect();
-    // Only these can still be split: they have a twin, and lead to other candidates.
+    // Only these can still be split: their class has several members, and they refer to other candidates.
     let mut open = Vec::new();
     loop {
         keyed.par_sort_unstable();

@@ -1,4 +1,4 @@
-//! The inputs of the link that follows compilation.
+//! Makes the list of inputs for the ordinary link that follows compilation.
 
 use super::{Claims, forced, registrations};
 use crate::base::id_vec::IdVec;
@@ -15,13 +15,15 @@ use relink_elf::{self as elf, LE};
 use relink_sys::plugin::Additions;
 use std::collections::BTreeSet;
 
-/// Names whose symbols in the compiled objects must change.
+/// The symbols that have to be changed in the compiled objects, by name.
 #[derive(Default)]
 pub struct Repairs {
-    /// Defined in an archive of `--exclude-libs`.
+    /// Defined in an archive that `--exclude-libs` names. The compiled objects are in no archive, so these
+    /// are made hidden instead.
     pub hidden: HashSet<Vec<u8>>,
-    /// Wrapped, and both defined and called by intermediate code. Only undefined symbols are
-    /// redirected, so each is split into a reference and a definition.
+    /// Named by `--wrap`, and both defined and called by intermediate code. A compiled object may hold both
+    /// the definition and the call, but `--wrap` redirects only undefined symbols. So each is split into two
+    /// symbols.
     pub wrapped: BTreeSet<Vec<u8>>,
 }
 
@@ -112,9 +114,11 @@ pub fn inputs(
             let original = claims.behind(source).map(|claimed| &claimed.source);
             match (reason.is_loaded(), original) {
                 (true, Some(_)) => files.append(&mut objects),
-                // Its constructors must run even if the reference that loaded it is optimized away.
+                // Keep a loaded member loaded: its constructors must run even if the reference to it is
+                // optimized away.
                 (true, None) => files.push(forced(source)),
-                // Compiled code may call more of the run-time library than its intermediate code did.
+                // Keep the unloaded members available: code generation can add calls, to `memcpy` for
+                // example.
                 (false, _) => {
                     let source = original.unwrap_or(source);
                     if !has_intermediate_code(source) || !registrations::is_slim(source.bytes) {
@@ -136,7 +140,7 @@ fn locate_additions(config: &LinkConfig, additions: Additions) -> Result<Vec<&'s
         !config.mode.is_dynamic || config.options.inputs.last().is_some_and(|input| input.state.static_only);
     let state = InputState { static_only: is_static, as_needed: true, ..InputState::default() };
     let files = additions.files.into_iter().map(InputSource::Path);
-    // gcc offers its runtime libraries even to a partial link, which leaves them to the final one.
+    // gcc adds its runtime libraries even under `-r`, where they have to be left to the final link.
     let libraries = additions.libraries.into_iter().filter(|_| !config.settings.is_relocatable());
     let sources = files.chain(libraries.map(InputSource::Library));
     let options = Options {

@@ -1,14 +1,15 @@
 //! Link-time optimization: turns a link with intermediate code into one of ordinary objects.
 //!
-//! gcc names its plugin on every link, so the plugin is loaded only if resolution has met intermediate code. Then
-//! each file that the plugin claims gets a [`symbols_object`], the usual rules resolve the link, the plugin hears the
-//! [`verdicts`] and compiles, and an ordinary link takes its objects.
+//! gcc names its plugin on every link, so the plugin is loaded only if resolution has met intermediate code.
+//! Each file that the plugin claims is then replaced by a *stand-in*, an ELF object with only its symbols
+//! ([`symbols_object`]), and the usual rules resolve the link. The plugin is told the [`resolutions`] and
+//! compiles, and an ordinary link takes its objects.
 
 mod bitcode;
 mod compiled;
 mod registrations;
+mod resolutions;
 mod symbols_object;
-mod verdicts;
 
 use super::analysis::Analysis;
 use super::resolve::Resolution;
@@ -27,8 +28,9 @@ use relink_diagnostic::{Diagnostic, Error, Result};
 use relink_elf::arch::Arch;
 use relink_sys::plugin::{self, Claim, Message, Output, Plugin, Setup};
 
-/// Whether the plugin has work to do: for a loaded file, or for members whose definitions or registrations no archive
-/// index shows. The resolution is then incomplete, and good for nothing else.
+/// Whether the link needs the plugin: a loaded file has intermediate code, or an unloaded one that has some
+/// might define a symbol or be force-loaded without its archive's index showing it. If so, `resolution` is
+/// incomplete and must not be used further.
 pub fn is_needed(config: &LinkConfig, resolution: &Resolution) -> bool {
     if config.options.plugin.is_none() {
         return false;
@@ -96,27 +98,27 @@ fn run_plugin(
     let mut plugin = load(config)?;
     let (files, mut claims) = claim_all(config, &plugin, &inputs.files)?;
     let analysis = registrations::analyse(config, files, &claims)?;
-    // The plugin would drop a second definition without a word.
+    // Check now, since the plugin would silently drop a second definition.
     diagnostics.add(symbols::duplicates(config, &analysis, &analysis.files()))?;
     let loaded = || analysis.resolution.objects.iter().map(|object| &object.source);
     let count = loaded().filter(|source| claims.behind(source).is_some()).count();
 
-    // gcc's plugin compiles all that it has claimed, so it starts again with the files that are loaded.
+    // gcc's plugin compiles every file that it has claimed. If some are not loaded, restart it with the rest.
     if count < claims.0.len() {
         plugin = match plugin.unload() {
             Some(plugin) => plugin,
             None => claim_again(config, &analysis, &mut claims)?,
         };
     }
-    let judge = verdicts::Judge::new(config, &analysis, &claims);
+    let resolutions = resolutions::Resolutions::new(config, &analysis, &claims);
     for object in &analysis.resolution.objects {
         if let Some(claimed) = claims.behind(&object.source) {
-            plugin.include(&claimed.claim, judge.verdicts(object));
+            plugin.include(&claimed.claim, resolutions.of(object));
         }
     }
     let additions = if count == 0 { Ok(Default::default()) } else { plugin.compile() };
     let additions = additions.map_err(|cause| Error::new(format!("link-time optimization: {cause}")))?;
-    let repairs = judge.repairs();
+    let repairs = resolutions.repairs();
     if !plugin.heeds_wrapping() {
         diagnostics.add(repairs.warnings(config))?;
     }
@@ -144,7 +146,7 @@ fn load(config: &LinkConfig) -> Result<Plugin> {
         .map_err(|cause| Error::new(format!("cannot load the plugin {}: {cause}", path.display())))
 }
 
-/// Remarks are printed as they are.
+/// Converts the plugin's warnings and errors, and prints its remarks as they are.
 fn to_diagnostics(messages: Vec<Message>) -> Vec<Diagnostic> {
     let convert = |message| match message {
         Message::Remark(text) => {
@@ -164,7 +166,8 @@ fn offer(plugin: &Plugin, source: &Source) -> Result<Option<Claim>> {
         .map_err(|cause| source.error(cause))
 }
 
-/// The inputs with stand-ins. An archive that has any is taken apart.
+/// Offers the plugin every file with intermediate code. Returns the inputs, with a stand-in for each claimed
+/// file. An archive with a claimed member becomes one input for each member.
 fn claim_all(
     config: &LinkConfig,
     plugin: &Plugin,
@@ -207,7 +210,7 @@ fn claim_again(config: &LinkConfig, analysis: &Analysis, claims: &mut Claims) ->
     Ok(plugin)
 }
 
-/// The same file as an input of its own, loaded whether or not anything needs it.
+/// The same file as an input of its own, which is loaded whether or not anything refers to it.
 fn forced(source: &Source) -> &'static InputFile {
     InputFile::apart(source, InputState { whole_archive: true, ..source.input.state })
 }

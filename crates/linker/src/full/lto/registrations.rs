@@ -1,8 +1,8 @@
-//! Finds the list entries and constructors of intermediate code, whose archive members must be
-//! chosen before anything is compiled.
+//! Finds the list entries and constructors in intermediate code, so that the archive members that hold them
+//! can be force-loaded before anything is compiled.
 //!
-//! A list's marker symbols are written by inline assembly, which a plugin does not read. So this
-//! goes by the names that `list.h` uses beside them.
+//! A list's marker symbols are written by inline assembly, which a plugin does not read. So this goes by the
+//! names of the functions and variables that `list.h` emits beside them.
 
 use super::{Claims, bitcode, forced};
 use crate::config::LinkConfig;
@@ -18,10 +18,10 @@ use relink_elf::initializers::has_own_initializers;
 use relink_elf::inspect::ElfFile;
 use relink_sys::plugin::Kind;
 
-/// A static function of this name and the list's is compiled only where the list has entries.
+/// A file with entries in a list has a static function whose name is this prefix and the list's name.
 const HOLDER: &str = "relink_holds_";
 
-/// The names of a file's functions, among others.
+/// The names of a file's functions, static ones included. Other names may be among them.
 fn function_names(bytes: &[u8]) -> Vec<&[u8]> {
     let Ok(file) = ElfFile::parse(bytes) else { return bitcode::names(bytes).unwrap_or_default() };
     // gcc has a section `.gnu.lto_NAME.NUMBER.HASH` for each.
@@ -40,7 +40,7 @@ pub fn held_lists(bytes: &[u8]) -> Vec<Vec<u8>> {
     function_names(bytes).into_iter().filter(|name| finder.find(name).is_some()).filter_map(list).collect()
 }
 
-/// The list that a file which refers to `symbol` walks.
+/// If `symbol` is the start of a list, the name of that list. A file that refers to it walks the list.
 pub fn walked_list(symbol: &[u8]) -> Option<&[u8]> {
     let by_section = || symbol.strip_prefix(b"__start_relink_")?.strip_suffix(b"_slots");
     symbol.strip_prefix(b"__relink_begin_").or_else(by_section)
@@ -50,7 +50,7 @@ fn may_have_initializers(bytes: &[u8]) -> bool {
     if Format::of(bytes) == Format::Bitcode {
         return bitcode::names(bytes).is_none_or(|names| names.contains(&&b"llvm.global_ctors"[..]));
     }
-    // Only gcc can tell a constructor from any other function of its intermediate code.
+    // Only gcc can tell a constructor in its intermediate code, so assume that a slim object has one.
     is_slim(bytes) || has_own_initializers(bytes)
 }
 

@@ -1,4 +1,5 @@
-//! An ELF object that holds nothing but a claimed file's symbols, so that the usual rules resolve them.
+//! Makes the stand-in for a claimed file: an ELF object with nothing but its symbols, for the usual rules to
+//! resolve.
 
 use super::registrations;
 use crate::model::list_markers;
@@ -6,15 +7,17 @@ use relink_elf::arch::Arch;
 use relink_elf::{self as elf, StringTable};
 use relink_sys::plugin::{Kind, Symbol};
 
-/// Its first mentions are `symbols`, in order. `number` tells it from the link's other stand-ins.
+/// The object's global symbols start with `symbols`, in order. `number` must differ between the stand-ins of
+/// a link.
 pub fn object(arch: Arch, number: usize, symbols: &[Symbol], contents: &[u8]) -> &'static [u8] {
-    // Absolute symbols clash only if their values differ.
+    // Definitions are absolute symbols. Two of those are duplicates only if their values differ, so each file
+    // has its own.
     let value = 1 << 63 | number as u64;
     let mut strings = StringTable::default();
     let mut table = vec![elf::Symbol::default()];
     for symbol in symbols {
         let (binding, section, value) = match symbol.kind {
-            // The copies of a COMDAT group yield to the first, as weak definitions do.
+            // Of the copies of a COMDAT group the first wins, so their symbols behave as weak definitions.
             Kind::Defined if !symbol.is_in_group => (elf::STB_GLOBAL, elf::SHN_ABS, value),
             Kind::Defined | Kind::WeakDefined => (elf::STB_WEAK, elf::SHN_ABS, value),
             Kind::Undefined => (elf::STB_GLOBAL, elf::SHN_UNDEF, 0),

@@ -33,7 +33,7 @@ enum Compressor {
 }
 
 impl Compressor {
-    /// `-O` trades time for size.
+    /// A higher `-O` level compresses harder.
     fn new(settings: &Settings) -> io::Result<Self> {
         let is_thorough = settings.optimization >= 2;
         Ok(if settings.compress_debug_sections == Compression::Zlib {
@@ -51,7 +51,8 @@ impl Compressor {
         match self {
             Self::Zstd(compressor) => Ok((compressor.compress(plain)?, 0)),
             Self::Zlib(compressor) => {
-                // No byte takes more than nine bits, so one call does it all.
+                // Deflate needs at most about nine bits for a byte, so this buffer lets one call compress the
+                // shard.
                 let mut packed = Vec::with_capacity(plain.len() + plain.len() / 4 + 128);
                 compressor.reset();
                 compressor.compress_vec(plain, &mut packed, FlushCompress::Sync)?;
@@ -94,7 +95,7 @@ pub fn compress(settings: &Settings, image: &mut Image) -> io::Result<()> {
     );
     let mut shards = shards.collect::<io::Result<Vec<_>>>()?.into_iter().peekable();
 
-    // Everything from the first debug section on moves up.
+    // Everything from the first debug section on moves towards the start of the file.
     let mut moved = Vec::new();
     for section in sections().filter(|&section| extent(section).0 >= start) {
         let own = std::iter::from_fn(|| shards.next_if(|shard| shard.section == section));
@@ -102,12 +103,12 @@ pub fn compress(settings: &Settings, image: &mut Image) -> io::Result<()> {
         let is_smaller = parts.iter().map(|part| part.len() as u64).sum::<u64>() < extent(section).1;
         moved.push((section, is_smaller && is_debug(&section), parts));
     }
-    moved.par_iter_mut().filter(|(_, is_packed, _)| !is_packed).for_each(|(section, _, parts)| {
+    moved.par_iter_mut().filter(|(_, is_compressed, _)| !is_compressed).for_each(|(section, _, parts)| {
         *parts = vec![image.contents(*section).to_vec()];
     });
     image.end = start;
-    for (section, is_packed, parts) in moved {
-        if is_packed {
+    for (section, is_compressed, parts) in moved {
+        if is_compressed {
             let header = &mut image.headers[section];
             header.sh_flags.set(LE, header.sh_flags.get(LE) | u64::from(elf::SHF_COMPRESSED));
             header.sh_addralign.set(LE, image.encoding.address_size());

@@ -1,4 +1,4 @@
-//! The entries of a DWARF unit that name something outside any function, with their scopes.
+//! Reads the DIEs of a DWARF unit that name something outside any function, with their scopes.
 
 #![allow(non_upper_case_globals, reason = "DWARF's constants are spelled as in its standard")]
 
@@ -10,7 +10,8 @@ use std::num::NonZeroUsize;
 
 pub struct Entry<'a> {
     pub tag: DwTag,
-    /// The string table from its name on. Most names are never used, so their ends are not looked for yet.
+    /// The string section from the start of its name. Most names are never used, so their ends are not looked
+    /// for yet.
     pub name: Option<&'a [u8]>,
     /// The entry whose name qualifies its own.
     pub parent: Option<u32>,
@@ -28,9 +29,9 @@ pub struct DieIndex<'a> {
     pub has_scopes: bool,
 }
 
-/// What the index makes of every entry with one abbreviation.
+/// How the index treats the DIEs that have one abbreviation.
 #[derive(Clone, Copy)]
-struct Role {
+struct DieKind {
     is_unit: bool,
     is_listed: bool,
     /// Its children are read.
@@ -41,7 +42,7 @@ struct Role {
     is_external: bool,
 }
 
-impl Selection for Role {
+impl Selection for DieKind {
     fn of(abbreviation: &Abbreviation) -> Self {
         let (tag, attributes) = (abbreviation.tag(), abbreviation.attributes());
         let has = |names: &[DwAt]| attributes.iter().any(|attribute| names.contains(&attribute.name()));
@@ -89,8 +90,8 @@ impl Selection for Role {
 impl<'a> DieIndex<'a> {
     pub fn read(dwarf: &Dwarf<'a>, unit: &Unit<'a>) -> gimli::Result<Self> {
         let mut index = Self { entries: Vec::new(), offsets: Vec::new(), has_scopes: true };
-        let mut walker = Walker::<Role>::new(unit)?;
-        // For each entry whose children are being read, the scope that they are in.
+        let mut walker = Walker::<DieKind>::new(unit)?;
+        // For each DIE whose children are being read, the entry that qualifies their names.
         let mut scopes: Vec<Option<u32>> = Vec::new();
         loop {
             let (mut name, mut origin) = (None, None);
@@ -103,7 +104,7 @@ impl<'a> DieIndex<'a> {
                 Ok(())
             })?;
             let Some(die) = die else { return Ok(index) };
-            let Role { is_listed, is_scope, qualifies, is_definition, is_external, .. } = die.selection;
+            let DieKind { is_listed, is_scope, qualifies, is_definition, is_external, .. } = die.selection;
             scopes.truncate(die.depth);
             let parent = scopes.last().copied().flatten();
             if !is_scope {

@@ -40,7 +40,7 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
     image.replace(section, &[words.flat_map(u32::to_le_bytes).collect()])
 }
 
-/// The sections of the local symbols that a file lists, and of the global ones.
+/// The section index of each symbol that a file lists in `.symtab`: the local ones, then the global ones.
 fn sections_of(config: &LinkConfig, link: &Link, object_index: ObjectIndex) -> (Vec<u32>, Vec<u32>) {
     let Link { layout, analysis, .. } = link;
     let (file, cells) = (link.view(object_index), &link.string_cells.values);

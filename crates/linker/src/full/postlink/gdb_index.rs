@@ -99,7 +99,7 @@ pub fn append(image: &mut Image, parts: &[Vec<u8>]) -> io::Result<()> {
     image.replace(section, parts)
 }
 
-/// As the index numbers them: type units last.
+/// The units in the order in which the index numbers them: type units last.
 fn unit_headers<'a>(dwarf: &Dwarf<'a>) -> gimli::Result<Vec<UnitHeader<'a>>> {
     let (mut all, mut units, mut type_units) = (Vec::new(), dwarf.units(), dwarf.type_units());
     while let Some(header) = units.next()? {
@@ -134,7 +134,7 @@ fn addresses<'a>(
 struct Pool {
     /// Each name's list of units, and then the names.
     bytes: Vec<u8>,
-    /// A name's hash, and the offsets of its text and its list.
+    /// For each name: its hash, and the offsets of its text and of its list.
     symbols: Vec<[u32; 3]>,
 }
 
@@ -142,7 +142,7 @@ impl Pool {
     fn new(units: &[Names], shard: usize) -> Self {
         /// A name, how many units have it, and the last of those.
         struct Symbol<'a>([&'a [u8]; 2], u32, u32);
-        /// How many names ahead their text is fetched.
+        /// How many names ahead to prefetch.
         const AHEAD: usize = 8;
         let max = units.iter().map(|names| names.shard(shard).len()).sum();
         let mut numbers = HashMap::with_capacity_and_hasher(max / 2, Default::default());
@@ -191,7 +191,8 @@ impl Pool {
     }
 }
 
-/// Each byte's step multiplies by 67. A block takes its steps at once, so that they need not wait for each other.
+/// GDB's hash: `hash = hash * 67 + tolower(byte) - 113`. It is computed a block at a time with powers of 67,
+/// so that the multiplications do not wait for each other.
 fn hash(name: &[u8]) -> u32 {
     const BLOCK: usize = 16;
     const POWERS: [u32; BLOCK + 1] = {

@@ -29,7 +29,7 @@ pub struct Image<'a> {
     names_index: usize,
     /// Where the next section goes.
     pub end: u64,
-    /// Of all that has been written since, if the build ID is a hash.
+    /// The sum of the digests of all that is written through this, if the build ID is a hash.
     digest: Option<Mutex<u128>>,
 }
 
@@ -60,7 +60,7 @@ impl<'a> Image<'a> {
         (1..self.headers.len()).find(|&section| self.name(section) == name)
     }
 
-    /// Of a section that is still where it was.
+    /// The old contents of a section. It must not have been replaced.
     pub fn contents(&self, section: usize) -> &[u8] {
         let file = reader::File { bytes: &self.view, ..reader::File::default() };
         file.try_bytes_of(&self.headers[section]).unwrap_or_default()

@@ -1,7 +1,7 @@
-//! The names that a unit gives `.gdb_index`.
+//! Finds the names that each unit contributes to `.gdb_index`.
 //!
-//! With `-ggnu-pubnames` or `-gsplit-dwarf`, the compiler has listed them. Any other unit has to be
-//! read, because GDB believes an index: what is not in it cannot be found by name.
+//! With `-ggnu-pubnames` or `-gsplit-dwarf`, the compiler has listed them. Any other unit has to be read,
+//! because GDB trusts an index: what is not in it cannot be found by name.
 
 #![allow(non_upper_case_globals, reason = "DWARF's constants are spelled as in its standard")]
 
@@ -27,7 +27,7 @@ use xxhash_rust::xxh3::xxh3_64;
 /// Names are dealt into this many sets by hash, which are then merged in parallel.
 pub const SHARDS: usize = 32;
 
-// The top byte of an entry in a name's list of units.
+// A symbol's kind, which is the top byte of an entry in its list of units.
 const TYPE: u8 = 0x10;
 const VARIABLE: u8 = 0x20;
 const FUNCTION: u8 = 0x30;
@@ -45,13 +45,15 @@ pub struct Name<'a> {
 
 impl<'a> Name<'a> {
     fn new(text: &[u8], kind: u8, scope: u32, own: &'a [u8]) -> Self {
-        // The shards' order shows in the output, so the key, which differs from run to run, must not decide it.
+        // The order of the shards shows in the output, so it must not depend on the key, which differs
+        // between runs.
         let shard = xxh3_64(&text[text.len().saturating_sub(16)..]) % SHARDS as u64;
         Self { key: Key::of(text), kind, shard: shard as u8, scope, own }
     }
 }
 
-/// Most names are in many units, so none is spelled out until it is known to be the first.
+/// One unit's names. Most names recur in many units, so each is kept as a scope and its own part, and only
+/// its first occurrence is joined into a string.
 pub struct Names<'a> {
     /// Sorted by shard.
     names: Vec<Name<'a>>,
@@ -61,7 +63,8 @@ pub struct Names<'a> {
     scope_text: Vec<u8>,
 }
 
-/// The entries of one unit in one table, and the size of the offset that each starts with.
+/// The entries for one unit in `.debug_gnu_pubnames` or `.debug_gnu_pubtypes`, and the size of the offset
+/// that each entry starts with.
 pub type Set = (&'static [u8], usize);
 
 pub fn name_sections(object: &Object) -> impl Iterator<Item = SectionIndex> {
@@ -135,7 +138,7 @@ impl<'a> Names<'a> {
         &self.names[self.shard_starts[shard]..self.shard_starts[shard + 1]]
     }
 
-    /// Its scope, and the rest.
+    /// The name in two pieces: its scope, and its own part.
     pub fn text(&self, name: &Name<'a>) -> [&[u8]; 2] {
         [&self.scope_text[self.scopes[name.scope as usize].clone()], name.own]
     }
@@ -155,7 +158,7 @@ impl<'a> Names<'a> {
     }
 
     pub fn from_entries(dwarf: &Dwarf<'a>, unit: &gimli::Unit<Reader<'a>>) -> gimli::Result<Self> {
-        /// How many entries ahead a name's text is fetched: strings are scattered over their section.
+        /// How many entries ahead to prefetch a name. The strings are scattered over their section.
         const AHEAD: usize = 16;
         let DieIndex { entries, offsets, has_scopes } = DieIndex::read(dwarf, unit)?;
         let name_of = |entry: &Entry<'a>| Some(elf::string_at(entry.name?, 0));
@@ -164,7 +167,7 @@ impl<'a> Names<'a> {
         // By entry, its index in `scopes` once it has one.
         let mut scope_numbers = vec![0; entries.len()];
         let (mut text, mut path) = (Vec::new(), Vec::new());
-        // The entry that declares one, which has the name and is in the right scope.
+        // Follows a definition back to its declaration, which has the name and is in the right scope.
         let declaration = |mut index: usize| {
             for _ in 0..MAX_STEPS {
                 let Some(origin) = entries[index].origin else { break };

@@ -29,9 +29,8 @@ struct Run<'a> {
     file_offset: u64,
 }
 
-/// Where `.symtab` lists things. Zero means that it does not.
+/// Each symbol's index in the output's `.symtab`, or zero if it is not there.
 struct Indexes {
-    /// By object, then by local symbol.
     locals: IdVec<ObjectIndex, IdVec<SymbolIndex, u32>>,
     globals: IdVec<SymbolId, AtomicU32>,
 }
@@ -99,7 +98,7 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
                 .map(|symbol_ref| indexes.globals[symbol_ref.symbol_id].load(Relaxed));
             let listed: IdVec<SymbolIndex, u32> =
                 indexes.locals[object_index].iter().copied().chain(globals).collect();
-            // A symbol that is not listed is named by its distance from its section's.
+            // A symbol that is not in `.symtab` is replaced by its output section's symbol, plus an addend.
             let refer = |symbol: SymbolIndex, addend: u64| {
                 let resolved = resolved_symbols.get(symbol)?;
                 if listed[symbol] != 0 {
@@ -159,7 +158,7 @@ fn for_each_table(file: ObjectView, chunk: &Chunk, mut visit: impl FnMut(&[Reloc
     }
 }
 
-/// Gives each section before `.symtab` a symbol whose index is its own.
+/// Inserts a section symbol for each section before `.symtab`, so that symbol N is that of section N.
 fn add_section_symbols(image: &mut Image, table: usize) -> io::Result<()> {
     let encoding = image.encoding;
     let header = image.headers[table];
@@ -179,7 +178,8 @@ fn add_section_symbols(image: &mut Image, table: usize) -> io::Result<()> {
 }
 
 impl Indexes {
-    /// Counts as the writer of `.symtab` does, after `shift` symbols of sections.
+    /// Numbers the symbols in the order in which `.symtab` was written. `shift` section symbols have been
+    /// inserted.
     fn new(config: &LinkConfig, link: &Link, shift: u32) -> Self {
         let encoding = config.arch.encoding();
         let globals: IdVec<SymbolId, AtomicU32> =

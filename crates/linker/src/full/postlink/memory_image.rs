@@ -1,4 +1,5 @@
-//! `--oformat binary`: the loaded bytes, each as far into the file as its load address is from the lowest.
+//! `--oformat binary`: a memory image, in which each section's offset is its load address less the lowest
+//! one.
 
 use crate::stages::layout::Layout;
 use std::fs::File;

@@ -1,7 +1,8 @@
 //! What is done to an output after it has been written, and before it is published.
 //!
-//! An index and compression need the debug sections with their relocations applied. They touch only
-//! sections that are not loaded, which are at the end of the file, so the layout need not know of them.
+//! `--gdb-index` and compression need the debug sections with their relocations applied. Apart from
+//! `--oformat binary`, these steps touch only sections that are not loaded, which are at the end of the file,
+//! so the layout need not know of them.
 
 pub mod compression;
 pub mod die_index;

@@ -1,7 +1,7 @@
 //! `-r`: joins objects into one that can be linked again.
 //!
-//! Names are resolved and COMDAT groups chosen as in any link. But nothing gets an address, so there
-//! is no layout, no table for the dynamic linker, and relocations are renumbered instead of applied.
+//! Symbols are resolved and COMDAT groups chosen as in any link. But nothing gets an address, so there is no
+//! layout, no table for the dynamic linker, and relocations are renumbered instead of applied.
 
 pub mod relocations;
 pub mod script;
@@ -85,7 +85,7 @@ pub fn check_request(config: &LinkConfig, inputs: &[&'static InputFile]) -> Resu
     }
 }
 
-/// Relocations are read only if there is garbage to collect: the final link judges them.
+/// Relocations are scanned only for `--gc-sections`. Whether they are valid is for the final link to say.
 fn analyse(config: &LinkConfig, resolution: Resolution) -> Analysis {
     let resolved_symbols = resolution.resolved_symbols(config);
     let object_resolutions = resolution.object_resolutions(&resolved_symbols);

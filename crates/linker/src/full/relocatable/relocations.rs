@@ -36,7 +36,8 @@ impl Joined<'_> {
                     {
                         fail(RelocError::DiscardedSymbol)
                     }
-                    // The field already holds zero. Any other value has to be an absolute one.
+                    // The symbol was discarded, so the field gets a tombstone. It already holds zero; any
+                    // other value takes a relocation with no symbol and that addend.
                     Some(None) => {
                         let value = tombstone(object.section_name(section));
                         *relocation = elf::relocation(place, if value == 0 { 0 } else { kind }, 0, value);

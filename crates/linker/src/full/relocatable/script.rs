@@ -188,7 +188,7 @@ impl<'a> Interpreter<'a> for Pass<'a, '_> {
         }
     }
 
-    /// All gaps of a section get its last pattern when it is written.
+    /// Nothing to do: when a section is written, all its gaps get the last fill pattern that it was given.
     fn leave_gap(&mut self, _size: u64) {}
 }
 

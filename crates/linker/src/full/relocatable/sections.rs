@@ -1,7 +1,7 @@
 //! Which output section each input section joins under `-r`, and where in it.
 //!
-//! A group and each of its members stay sections of their own, so that the final link can still
-//! drop them. A script takes what it matches of the rest, and what is left joins its namesakes.
+//! A group and each of its members stay sections of their own, so that the final link can still discard them.
+//! A script takes what it matches of the rest, and what is left is joined by name.
 
 use super::script;
 use crate::base::id::{ObjectIndex, OutputSectionIndex, PartId, SectionIndex, SymbolRefIndex};
@@ -27,23 +27,23 @@ use std::ops::Range;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Source {
     Section(SectionIndex),
-    /// The group whose own section has this index.
+    /// The `SHT_GROUP` section with this index.
     Group(SectionIndex),
     /// The file's live unwind records.
     EhFrame,
-    /// Room for the common symbol of this mention.
+    /// Room for this common symbol.
     Common(SymbolRefIndex),
-    /// These of [`Sections::literals`].
+    /// An index into [`Sections::literals`]: bytes that the linker or a script supplies.
     Literal(u32),
 }
 
-/// A stretch of an output section.
+/// An input section, or other contents, at its place in an output section.
 #[derive(Clone, Copy)]
 pub struct Member {
     pub file: ObjectIndex,
     pub source: Source,
     pub output: OutputSectionIndex,
-    /// The script's description that took it, or [`NO_PART`].
+    /// The script's input description that matched it, or [`NO_PART`].
     pub part: PartId,
     pub attributes: SectionAttributes,
     pub offset: u64,
@@ -60,7 +60,7 @@ pub struct OutputSection<'a> {
     pub relocation_count: u64,
     /// What a script fills its gaps with.
     pub fill: Option<Vec<u8>>,
-    /// A script describes it, but nothing came of that.
+    /// A script describes it, but it has no contents and no symbols, and so is left out.
     pub is_dropped: bool,
     /// The indexes of its header and its symbol. The header of its relocations follows its own.
     pub header: u32,
@@ -69,28 +69,27 @@ pub struct OutputSection<'a> {
 
 /// A place in the output.
 #[derive(Clone, Copy)]
-pub struct Spot {
+pub struct OutputLocation {
     pub output: OutputSectionIndex,
     pub offset: u64,
 }
 
 /// Where one file's sections and common symbols are.
 #[derive(Default)]
-pub struct Spots {
-    pub sections: IdVec<SectionIndex, Option<Spot>>,
-    /// By mention. Sorted.
-    pub commons: Vec<(SymbolRefIndex, Spot)>,
+pub struct FileLocations {
+    pub sections: IdVec<SectionIndex, Option<OutputLocation>>,
+    /// Sorted.
+    pub commons: Vec<(SymbolRefIndex, OutputLocation)>,
 }
 
 #[derive(Default)]
 pub struct Sections<'a> {
-    /// A script's come first.
+    /// Those that a script describes come first.
     pub outputs: IdVec<OutputSectionIndex, OutputSection<'a>>,
     /// In the order of the outputs.
     pub members: Vec<Member>,
     pub literals: Vec<Vec<u8>>,
-    /// By object.
-    pub spots: IdVec<ObjectIndex, Spots>,
+    pub file_locations: IdVec<ObjectIndex, FileLocations>,
     pub script_symbols: HashMap<String, Value>,
     /// The null header included.
     pub header_count: u32,
@@ -98,10 +97,10 @@ pub struct Sections<'a> {
 }
 
 /// A member that has no output section yet.
-struct Applicant {
+struct Unassigned {
     member: Member,
     name: &'static [u8],
-    /// `None` if it stays by itself.
+    /// The key of its name, by which it joins others. `None` if it stays a section of its own.
     key: Option<Key>,
 }
 
@@ -128,7 +127,7 @@ impl Member {
     }
 }
 
-impl Applicant {
+impl Unassigned {
     fn named(name: &'static [u8], member: Member) -> Self {
         Self { member, name, key: Some(Key::of(name)) }
     }
@@ -149,7 +148,7 @@ pub fn group_members<'a>(
     members.filter(|&member| live.get(member) == Some(&true))
 }
 
-fn applicants(config: &LinkConfig, analysis: &Analysis, file: ObjectIndex) -> Vec<Applicant> {
+fn unassigned(config: &LinkConfig, analysis: &Analysis, file: ObjectIndex) -> Vec<Unassigned> {
     let (object, live) = (&analysis.resolution.objects[file], &analysis.liveness[file].live);
 
     let keeps_groups = keeps_groups(config);
@@ -163,7 +162,7 @@ fn applicants(config: &LinkConfig, analysis: &Analysis, file: ObjectIndex) -> Ve
             let size = 4 + 4 * words.sum::<u64>();
             let attributes = SectionAttributes { kind, flags: 0, alignment: 4, entry_size: 4 };
             let member = Member::new(file, Source::Group(index), attributes, size);
-            all.extend((size > 4).then_some(Applicant { member, name: b".group", key: None }));
+            all.extend((size > 4).then_some(Unassigned { member, name: b".group", key: None }));
         } else if live[index] {
             let is_alone = section.group != 0 && keeps_groups;
             let dropped = elf::SHF_COMPRESSED | elf::SHF_INFO_LINK | elf::SHF_GROUP;
@@ -177,12 +176,13 @@ fn applicants(config: &LinkConfig, analysis: &Analysis, file: ObjectIndex) -> Ve
                 ..Member::new(file, Source::Section(index), attributes, size)
             };
             let name = object.section_name(index);
-            all.push(Applicant { member, name, key: (!is_alone).then(|| Key::of(name)) });
+            all.push(Unassigned { member, name, key: (!is_alone).then(|| Key::of(name)) });
         }
     }
-    // The section that another goes with has to be placed first.
+    // An `SHF_LINK_ORDER` section's output depends on that of the section that it links to, so it comes
+    // later.
     if !object.dependents.is_empty() {
-        all.sort_by_key(|applicant| applicant.member.attributes.has(elf::SHF_LINK_ORDER));
+        all.sort_by_key(|unassigned| unassigned.member.attributes.has(elf::SHF_LINK_ORDER));
     }
 
     let part_of = |name: &'static str, attributes: SectionAttributes| {
@@ -196,7 +196,7 @@ fn applicants(config: &LinkConfig, analysis: &Analysis, file: ObjectIndex) -> Ve
     }
     if object.sections.iter().any(|section| section.kind == SectionKind::EhFrame) {
         let part = part_of(".eh_frame", frames.attributes);
-        all.extend(part.map(|part| Applicant::named(b".eh_frame", Member { part, ..frames })));
+        all.extend(part.map(|part| Unassigned::named(b".eh_frame", Member { part, ..frames })));
     }
 
     if object.has_commons
@@ -216,7 +216,7 @@ fn applicants(config: &LinkConfig, analysis: &Analysis, file: ObjectIndex) -> Ve
             let member = Member::new(file, Source::Common(symbol_ref), attributes, resolved.size);
             all.extend(
                 part_of("COMMON", attributes)
-                    .map(|part| Applicant::named(b".bss", Member { part, ..member })),
+                    .map(|part| Unassigned::named(b".bss", Member { part, ..member })),
             );
         }
     }
@@ -228,7 +228,7 @@ impl<'a> Sections<'a> {
         let objects = &analysis.resolution.objects;
         let mut sections = Self::default();
         let mut files: Vec<_> =
-            objects.par_indexes().map(|object_index| applicants(config, analysis, object_index)).collect();
+            objects.par_indexes().map(|object_index| unassigned(config, analysis, object_index)).collect();
         files[0].extend(sections.notes(config, properties));
         sections.choose_outputs(config, objects, files);
         sections.members.par_sort_by_key(|member| (member.output, member.part));
@@ -248,12 +248,12 @@ impl<'a> Sections<'a> {
             .ok_or_else(too_large)?;
         script::run(config, analysis, &mut sections)?;
         sections.number(config);
-        sections.find_spots(objects);
+        sections.find_locations(objects);
         Ok(sections)
     }
 
     /// The sections that the linker makes itself.
-    fn notes(&mut self, config: &LinkConfig, properties: &ObjectProperties) -> Vec<Applicant> {
+    fn notes(&mut self, config: &LinkConfig, properties: &ObjectProperties) -> Vec<Unassigned> {
         let tables = notes::fixed_tables(config, properties).into_iter();
         let tables =
             tables.filter(|(table, _)| table.attributes(config.arch.encoding()).kind == elf::SHT_NOTE);
@@ -274,12 +274,12 @@ impl<'a> Sections<'a> {
                 bytes.len() as u64,
             );
             self.literals.push(bytes);
-            Some(Applicant::named(name.as_bytes(), Member { part, ..member }))
+            Some(Unassigned::named(name.as_bytes(), Member { part, ..member }))
         };
         all.filter_map(apply).collect()
     }
 
-    fn choose_outputs(&mut self, config: &'a LinkConfig, objects: &[Object], files: Vec<Vec<Applicant>>) {
+    fn choose_outputs(&mut self, config: &'a LinkConfig, objects: &[Object], files: Vec<Vec<Unassigned>>) {
         let count = files.iter().map(Vec::len).sum();
         self.members.reserve_exact(count);
         self.outputs.reserve_exact(count);
@@ -294,10 +294,10 @@ impl<'a> Sections<'a> {
             }
         }
         let mut by_section = IdVec::default();
-        for (object, applicants) in objects.iter().zip(files) {
+        for (object, unassigned) in objects.iter().zip(files) {
             by_section.clear();
             by_section.extend(object.sections.iter().map(|_| 0));
-            for Applicant { mut member, name, key } in applicants {
+            for Unassigned { mut member, name, key } in unassigned {
                 let next = self.outputs.next_index();
                 let parent = member.parent(object).and_then(|parent| by_section.get(parent));
                 member.output = match (config.parts.description(member.part), key) {
@@ -345,27 +345,30 @@ impl<'a> Sections<'a> {
         }
     }
 
-    fn find_spots(&mut self, objects: &IdSlice<ObjectIndex, Object>) {
-        let empty = |object: &Object| Spots { sections: object.sections.map_to(None), commons: Vec::new() };
-        self.spots = objects.par_iter().map(empty).collect();
+    fn find_locations(&mut self, objects: &IdSlice<ObjectIndex, Object>) {
+        let empty =
+            |object: &Object| FileLocations { sections: object.sections.map_to(None), commons: Vec::new() };
+        self.file_locations = objects.par_iter().map(empty).collect();
         for member in &self.members {
-            let (object, spots) = (&objects[member.file], &mut self.spots[member.file]);
-            let spot = Spot { output: member.output, offset: member.offset };
+            let (object, file_locations) = (&objects[member.file], &mut self.file_locations[member.file]);
+            let location = OutputLocation { output: member.output, offset: member.offset };
             match member.source {
-                Source::Section(index) | Source::Group(index) => spots.sections[index] = Some(spot),
+                Source::Section(index) | Source::Group(index) => {
+                    file_locations.sections[index] = Some(location)
+                }
                 Source::EhFrame => {
-                    let sections = spots.sections.iter_mut().zip(&object.sections);
+                    let sections = file_locations.sections.iter_mut().zip(&object.sections);
                     sections
                         .filter(|(_, section)| section.kind == SectionKind::EhFrame)
-                        .for_each(|(to, _)| *to = Some(spot));
+                        .for_each(|(to, _)| *to = Some(location));
                 }
-                Source::Common(symbol_ref) => spots.commons.push((symbol_ref, spot)),
+                Source::Common(symbol_ref) => file_locations.commons.push((symbol_ref, location)),
                 Source::Literal(_) => {}
             }
         }
-        self.spots
-            .iter_mut()
-            .for_each(|spots| spots.commons.sort_unstable_by_key(|&(symbol_ref, _)| symbol_ref));
+        self.file_locations.iter_mut().for_each(|file_locations| {
+            file_locations.commons.sort_unstable_by_key(|&(symbol_ref, _)| symbol_ref)
+        });
     }
 }
 
@@ -378,9 +381,9 @@ pub fn too_large() -> Error {
 }
 
 impl Member {
-    /// Puts it after `end`, and returns the new end if that is possible.
+    /// Places it at the first aligned offset from `end`. Returns its end, or `None` if that is too large.
     pub fn place(&mut self, end: u64, alignment: Option<u64>) -> Option<u64> {
-        // Padding between unwind records would read as their end.
+        // Zeros between unwind records would be read as the terminator of `.eh_frame`.
         let own = if self.source == Source::EhFrame { 1 } else { self.attributes.alignment };
         self.offset = end.checked_next_multiple_of(alignment.unwrap_or(own).max(1))?;
         self.offset.checked_add(self.size).filter(|&end| end < MAX_SIZE)

@@ -1,7 +1,7 @@
-//! The symbol table under `-r`: a symbol for each section, each file's locals, then each name once.
+//! The symbol table under `-r`: a symbol for each section, each file's locals, then each global symbol once.
 
 use super::Joined;
-use super::sections::{Sections, Spot, group_members, keeps_groups};
+use super::sections::{OutputLocation, Sections, group_members, keeps_groups};
 use crate::base::id::{
     FileId, ObjectIndex, OutputSectionIndex, SectionIndex, SymbolId, SymbolIndex, SymbolRefIndex,
 };
@@ -18,11 +18,12 @@ use relink_elf::{self as elf, LE, Relocation};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// What an input's symbol has become.
+/// What an input's symbol has become in the output.
 #[derive(Clone, Copy)]
 pub struct Renumbered {
     pub index: u32,
-    /// For a section's symbol: where that section now starts in the larger one.
+    /// For a section symbol: the offset of the input section in its output section, which is added to
+    /// addends.
     pub shift: u64,
 }
 
@@ -39,19 +40,19 @@ pub struct Listing {
 }
 
 pub struct Symbols {
-    /// By object.
     pub listings: IdVec<ObjectIndex, Listing>,
-    /// By object, then by symbol. `None` if it went with its section.
+    /// `None` for a symbol that is not in the output, as when its section is discarded.
     pub renumbered: IdVec<ObjectIndex, IdVec<SymbolIndex, Option<Renumbered>>>,
     pub first_global: u32,
     pub count: u32,
     pub names_size: u64,
 }
 
-/// A symbol, and its section's header index if it is in one: that may not fit its field.
+/// A symbol, and the index of its section if it is in one. That may be too large for `st_shndx`.
 pub type Entry = (elf::Symbol, Option<u32>);
 
-/// By symbol: whether the output's relocations or groups need it. Debug info keeps no global.
+/// Which symbols the output's relocations or groups need. A reference from debug info does not keep a global
+/// one.
 fn referenced(
     config: &LinkConfig,
     object: &Object,
@@ -89,7 +90,7 @@ impl Symbols {
     pub fn new(config: &LinkConfig, analysis: &Analysis, sections: &Sections) -> Result<Self> {
         let (objects, settings) = (&analysis.resolution.objects, config.settings);
         let discard = if settings.strip == Strip::All { Discard::All } else { settings.discard };
-        // By name: first whether anything refers to it, and then its index.
+        // For each global symbol: at first whether anything refers to it, and later its index in the output.
         let indexes: IdVec<SymbolId, AtomicU32> =
             bytemuck::zeroed_vec(analysis.resolved_symbols.len()).into();
         let mut is_referenced = IdVec::default();
@@ -104,8 +105,9 @@ impl Symbols {
         }
 
         let list = |(object_index, object): (ObjectIndex, &Object)| {
-            let is_placed =
-                |section| sections.spots[object_index].sections.get(section).is_some_and(Option::is_some);
+            let is_placed = |section| {
+                sections.file_locations[object_index].sections.get(section).is_some_and(Option::is_some)
+            };
             let mut listing = Listing::default();
             for symbol in object
                 .local_symbols()
@@ -185,9 +187,9 @@ fn renumber(
     all.extend(object.local_symbols().indexes().map(|symbol| match object.symbol_section(symbol) {
         _ if symbol == SymbolIndex::NONE => plain(0),
         SymbolSection::Section(section) if object.symbols[symbol].st_type() == elf::STT_SECTION => {
-            let spot = (*sections.spots[object_index].sections.get(section)?)?;
-            let shift = spot.offset.wrapping_add(object.symbols[symbol].st_value.get(LE));
-            Some(Renumbered { index: sections.outputs[spot.output].symbol, shift })
+            let location = (*sections.file_locations[object_index].sections.get(section)?)?;
+            let shift = location.offset.wrapping_add(object.symbols[symbol].st_value.get(LE));
+            Some(Renumbered { index: sections.outputs[location.output].symbol, shift })
         }
         _ => None,
     }));
@@ -209,24 +211,26 @@ fn renumber(
 }
 
 impl Joined<'_> {
-    fn entry_at(&self, mut symbol: elf::Symbol, spot: Spot) -> Entry {
-        symbol.st_value.set(LE, symbol.st_value.get(LE).wrapping_add(spot.offset));
-        (symbol, Some(self.sections.outputs[spot.output].header))
+    fn entry_at(&self, mut symbol: elf::Symbol, location: OutputLocation) -> Entry {
+        symbol.st_value.set(LE, symbol.st_value.get(LE).wrapping_add(location.offset));
+        (symbol, Some(self.sections.outputs[location.output].header))
     }
 
     pub(super) fn local_entry(&self, object_index: ObjectIndex, index: SymbolIndex) -> Entry {
         let object = &self.analysis.resolution.objects[object_index];
-        let spot = match object.symbol_section(index) {
-            SymbolSection::Section(section) => self.sections.spots[object_index].sections[section],
+        let location = match object.symbol_section(index) {
+            SymbolSection::Section(section) => self.sections.file_locations[object_index].sections[section],
             _ => None,
         };
-        spot.map_or((object.symbols[index], None), |spot| self.entry_at(object.symbols[index], spot))
+        location
+            .map_or((object.symbols[index], None), |location| self.entry_at(object.symbols[index], location))
     }
 
     /// A hidden symbol stays global: only the final link knows who else needs it.
     pub(super) fn global_entry(&self, object_index: ObjectIndex, symbol_ref: SymbolRefIndex) -> Entry {
         let resolution = &self.analysis.resolution;
-        let (object, spots) = (&resolution.objects[object_index], &self.sections.spots[object_index]);
+        let (object, file_locations) =
+            (&resolution.objects[object_index], &self.sections.file_locations[object_index]);
         let (symbol_id, symbol_kind) =
             (object.symbol_refs[symbol_ref].symbol_id, object.symbol_refs[symbol_ref].ref_info.final_kind());
         let reference_flags = resolution.slot(symbol_id).reference_flags();
@@ -248,17 +252,18 @@ impl Joined<'_> {
             );
         }
         match object.symbol_section(object.symbol_of(symbol_ref)) {
-            SymbolSection::Section(section) if let Some(spot) = spots.sections[section] => {
-                self.entry_at(symbol, spot)
+            SymbolSection::Section(section) if let Some(location) = file_locations.sections[section] => {
+                self.entry_at(symbol, location)
             }
             SymbolSection::Common => {
                 let resolved = self.analysis.resolved_symbols[symbol_id];
                 symbol.st_size.set(LE, resolved.size);
-                let found = spots.commons.binary_search_by_key(&symbol_ref, |&(symbol_ref, _)| symbol_ref);
+                let found =
+                    file_locations.commons.binary_search_by_key(&symbol_ref, |&(symbol_ref, _)| symbol_ref);
                 symbol.st_value.set(LE, if found.is_ok() { 0 } else { 1 << resolved.common_alignment_log });
                 let Ok(found) = found else { return (symbol, None) };
                 symbol.st_info = elf::symbol_info(symbol.st_bind(), elf::STT_OBJECT);
-                self.entry_at(symbol, spots.commons[found].1)
+                self.entry_at(symbol, file_locations.commons[found].1)
             }
             SymbolSection::Absolute => (symbol, None),
             SymbolSection::Section(_) | SymbolSection::Undefined => {

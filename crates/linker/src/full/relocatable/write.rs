@@ -1,4 +1,4 @@
-//! Lays out the file that `-r` makes, and writes it in batches, as [`crate::emit`] does.
+//! Lays out the file that `-r` makes, and writes it in batches, as [`crate::full::write`] does.
 
 use super::Joined;
 use super::sections::{MAX_SIZE, Member, OutputSection, Source, group_members, too_large};
@@ -17,13 +17,13 @@ use relink_elf::{self as elf, LE, SectionHeader};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-/// It is not tuned to the thread count: the build ID depends on it.
+/// How much output one task renders. The build ID depends on it, so it must not follow the number of threads.
 const BATCH_SIZE: u64 = 512 << 10;
 const HEADERS_PER_SPAN: usize = 4096;
 const RELOCATION_PREFIX: &[u8] = b".rela";
 const TABLE_NAMES: [&[u8]; 4] = [b".symtab", b".strtab", b".shstrtab", b".symtab_shndx"];
 
-/// Whose entries of the symbol table.
+/// A stretch of the symbol table: the section symbols, or one file's locals or globals.
 #[derive(Clone, Copy)]
 enum Listed {
     Sections,
@@ -31,7 +31,8 @@ enum Listed {
     Globals(ObjectIndex),
 }
 
-/// A stretch of the file that is rendered in one go. Plain numbers are indexes of members or headers.
+/// A stretch of the file that is rendered in one go. A `u32` is the index of a member, or of the first
+/// header.
 #[derive(Clone, Copy)]
 enum Span {
     Contents(u32),
@@ -172,7 +173,7 @@ impl Joined<'_> {
             );
         }
 
-        // A section's name is the tail of its relocations' name.
+        // `.text` shares its string with the end of `.rela.text`.
         let mut names = Vec::with_capacity(plan.headers.len());
         let mut size = 1;
         plan.spans.push((plan.end + size, Span::TableNames));
@@ -225,7 +226,7 @@ impl Joined<'_> {
                 let signature = symbols.renumbered[file][SymbolIndex(object.headers[group].sh_info.get(LE))];
                 return Some((sections.header_count, signature?.index));
             }
-            let parent = (*sections.spots[file].sections.get(member.parent(object)?)?)?;
+            let parent = (*sections.file_locations[file].sections.get(member.parent(object)?)?)?;
             Some((sections.outputs[parent.output].header, 0))
         };
         let members = &sections.members[output.members.clone()];
@@ -274,7 +275,7 @@ impl Joined<'_> {
         Ok(())
     }
 
-    /// With the gap after it.
+    /// Appends a member's bytes, and the fill of the gap after it.
     fn render_member(&self, index: usize, out: &mut Vec<u8>) {
         let sections = &self.sections;
         let member = &sections.members[index];
@@ -287,10 +288,10 @@ impl Joined<'_> {
             Source::Common(_) => {}
             Source::Group(group) => {
                 out.extend_from_slice(&object.contents(group)[..4]);
-                for spot in group_members(object, live, group)
-                    .filter_map(|member| sections.spots[file].sections[member])
+                for location in group_members(object, live, group)
+                    .filter_map(|member| sections.file_locations[file].sections[member])
                 {
-                    let output = &sections.outputs[spot.output];
+                    let output = &sections.outputs[location.output];
                     let last = output.header + u32::from(output.relocation_count > 0);
                     out.extend((output.header..=last).flat_map(u32::to_le_bytes));
                 }
@@ -309,7 +310,7 @@ impl Joined<'_> {
         }
     }
 
-    /// Calls `visit` with each symbol or mention, and its name.
+    /// Calls `visit` with each input symbol in a stretch, and its name.
     fn for_each_name(&self, listed: Listed, mut visit: impl FnMut(listing::Entry, &[u8])) {
         let (Listed::Locals(file) | Listed::Globals(file)) = listed else { return };
         let (object, listing) = (&self.analysis.resolution.objects[file], &self.symbols.listings[file]);

@@ -25,7 +25,7 @@ pub fn write(options: &Options, inputs: &Inputs) -> Result<()> {
     crate::full::reports::write(destination, &text)
 }
 
-/// As make and ninja read a file's name.
+/// Escapes a path for make and ninja.
 fn escape(path: &Path) -> Vec<u8> {
     let mut text = Vec::new();
     for &byte in path.as_os_str().as_bytes() {

@@ -15,7 +15,7 @@ use crate::stages::layout::regions::Usage;
 use rayon::prelude::*;
 use std::fmt::Write as _;
 
-/// Lines of the map, after their output section and their address.
+/// Lines of the map, with the output section and the address by which they are sorted.
 type Row = (OutputSectionIndex, u64, String);
 
 pub fn map(config: &LinkConfig, link: &Link) -> String {
@@ -53,7 +53,7 @@ pub fn map(config: &LinkConfig, link: &Link) -> String {
     text
 }
 
-/// What is too long for its column gets a line of its own.
+/// Pads `text` to `width`. If it is too long, the padding goes on the next line.
 fn column(text: &str, width: usize) -> String {
     if text.len() < width { format!("{text:width$}") } else { format!("{text}\n{:width$}", "") }
 }
@@ -66,7 +66,7 @@ fn symbol_line(address: u64, name: &str) -> String {
     format!("{:16}{address:#018x}{:16}{name}\n", "", "")
 }
 
-/// The scripts' symbols, and the tables that no file has a share of.
+/// The rows of the scripts' symbols, and of the synthetic sections in which no file has a chunk.
 fn linker_rows(link: &Link) -> Vec<Row> {
     let layout = &link.layout;
     let symbols = layout.script_symbols.iter().map(|(name, address, section)| {
@@ -127,7 +127,7 @@ fn file_rows(config: &LinkConfig, link: &Link, object_index: ObjectIndex) -> Vec
     link.file_layouts[object_index].chunks.iter().filter(|chunk| chunk.size > 0).filter_map(row).collect()
 }
 
-/// Each name that an object mentions: the file that defines it, then the others.
+/// `--cref`: for each global symbol of the objects, the file that won it, and then the others that use it.
 pub fn cross_references(config: &LinkConfig, analysis: &Analysis) -> String {
     let resolution = &analysis.resolution;
     let objects = resolution.objects.enumerated();

@@ -1,4 +1,5 @@
-//! What a link prints about itself when asked to, and what it has to say of overrides.
+//! The reports that options ask for, such as `--trace` and `--why-extract`, and the warnings of
+//! `--warn-common` and `--override`.
 
 pub mod dependency_file;
 pub mod map;
@@ -16,7 +17,7 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 use std::path::Path;
 
-/// A closed pipe is the reader's business, and no reason to fail a link.
+/// Prints to standard output. An error there, such as a closed pipe, is no reason to fail a link.
 pub fn print(text: &str) {
     _ = std::io::stdout().write_all(text.as_bytes());
 }
@@ -31,7 +32,7 @@ fn write(path: &Path, text: &[u8]) -> Result<()> {
         .map_err(|reason| Error::new(format!("cannot write {}: {reason}", path.display())))
 }
 
-/// For each loaded archive member: the file that asked for it, its name, and the symbol or the option.
+/// For each loaded archive member: the file that caused it to be loaded, the member, and the symbol.
 fn extractions(config: &LinkConfig, analysis: &Analysis) -> impl Iterator<Item = (String, String, String)> {
     let resolution = &analysis.resolution;
     resolution.objects.iter().filter(|object| object.source.is_lazy()).map(|member| {

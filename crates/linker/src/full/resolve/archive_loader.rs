@@ -1,4 +1,5 @@
-//! The files of a full link while its members are being chosen: reads them, and enters their names.
+//! Reads the files of a full link while its members are being chosen, and enters their symbols in the symbol
+//! table.
 
 use super::{Candidate, DEFINED, SymbolSlot, set_bits};
 use crate::base::id::{FileId, Id, ObjectIndex, Rank, SymbolId, SymbolRefIndex};
@@ -19,7 +20,8 @@ use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The catalog of a full link, which reads each file when it is loaded.
+/// The [`MemberSource`] of a full link. It starts from the archives' indexes, and parses a file when it is
+/// loaded.
 pub struct ArchiveLoader<'a> {
     config: &'a LinkConfig,
     pub candidates: IdVec<FileId, Candidate>,
@@ -27,9 +29,9 @@ pub struct ArchiveLoader<'a> {
     pub has_unindexed_code: bool,
     slots: Interner<SymbolSlot>,
     holders: HashMap<SymbolId, Vec<FileId>>,
-    /// For the names that a member offers before any library does.
+    /// The rank of the first library that defines a symbol, if an unloaded member defines it before that.
     first_libraries: HashMap<SymbolId, Rank>,
-    /// A library with exports that have not been entered comes with its keys.
+    /// The loaded files. A library whose exports have not all been entered keeps its symbols' keys.
     objects: Vec<(Object, Option<Vec<Key>>)>,
 }
 
@@ -117,13 +119,14 @@ impl<'a> ArchiveLoader<'a> {
             Object::parse(source, &self.config.naming)?
         };
         object.id = id;
-        let is_choosy = object.library.is_some() && !self.config.keeps_all_exports;
-        self.enter(&mut object, &keys, is_choosy);
-        Ok((object, is_choosy.then_some(keys)))
+        let only_known = object.library.is_some() && !self.config.keeps_all_exports;
+        self.enter(&mut object, &keys, only_known);
+        Ok((object, only_known.then_some(keys)))
     }
 
-    /// If `is_choosy`, a library's exports are entered only as far as their names are known already.
-    fn enter(&self, object: &mut Object, keys: &[Key], is_choosy: bool) {
+    /// Gives a file's `SymbolRef`s their ids, and adds them to their slots. With `only_known`, a library's
+    /// export is skipped unless some file has entered that symbol already.
+    fn enter(&self, object: &mut Object, keys: &[Key], only_known: bool) {
         let (id, is_lazy) = (object.id, object.source.is_lazy());
         let enter = |symbol_ref: &mut SymbolRef, symbol_id, slot: &SymbolSlot| {
             symbol_ref.symbol_id = SymbolId(symbol_id);
@@ -137,7 +140,8 @@ impl<'a> ArchiveLoader<'a> {
                 if !is_lazy {
                     slot.add_definition(id);
                 }
-                // Only references to contested slots ask, and more offers come only from the first wave.
+                // `DEFINED` is read only for contested symbols. All definitions are known before the first
+                // member is loaded, so a member need not set it in a slot that has no flag yet.
                 if symbol_ref.ref_info.kind() != SymbolKind::Shared
                     && (!is_lazy || slot.loading.load(Relaxed) != 0)
                 {
@@ -150,7 +154,7 @@ impl<'a> ArchiveLoader<'a> {
             .par_chunks_mut(SYMBOL_REFS_PER_TASK)
             .zip(keys.par_chunks(SYMBOL_REFS_PER_TASK));
         tasks.for_each(|(symbol_refs, keys)| {
-            if !is_choosy {
+            if !only_known {
                 return self
                     .slots
                     .intern(keys, |index, symbol_id, slot| enter(&mut symbol_refs[index], symbol_id, slot));
@@ -167,12 +171,14 @@ impl<'a> ArchiveLoader<'a> {
         });
     }
 
-    /// Returns the loaded files in link order. A library loses the exports that no other file mentions,
-    /// which are nearly all: they could change nothing, and every later stage would go over them.
+    /// Returns the candidates, the loaded files in link order, and the symbol table. A library loses the
+    /// exports that no other file uses, which are nearly all: they could change nothing, and every later
+    /// stage would go over them.
     pub fn finish(mut self) -> (IdVec<FileId, Candidate>, IdVec<ObjectIndex, Object>, Interned<SymbolSlot>) {
         let mut objects = std::mem::take(&mut self.objects);
         objects.sort_by_cached_key(|(object, _)| object.id);
-        // A variable's further names become known here, and an earlier library may define those too.
+        // Go backwards: a variable that is kept brings its aliases, and an earlier library may define those
+        // too.
         for (object, keys) in objects.iter_mut().rev() {
             let Some(keys) = keys.take().map(IdVec::<SymbolRefIndex, _>::from) else { continue };
             self.enter(object, &keys, true);
@@ -234,7 +240,7 @@ impl MemberSource for ArchiveLoader<'_> {
             }
             let open_references = |(object, _): &(Object, _)| {
                 let mut last = FileId::NONE;
-                // One demand is enough for each member, unless it may have to wait.
+                // One reference is enough to load a member, unless it may have to wait.
                 let mut is_new = |first_definition: FirstDefinition| {
                     first_definition.is_contested
                         || std::mem::replace(&mut last, first_definition.file) != first_definition.file

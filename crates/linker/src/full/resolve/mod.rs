@@ -24,26 +24,29 @@ use relink_diagnostic::Result;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
-/// What the threads of a full link gather about one name. A least value is kept as its complement,
-/// so that zero means none.
+/// What the threads of a full link gather about one global symbol. A minimum is stored as its complement and
+/// updated with `fetch_max`, so that a slot of all zeros is an empty one.
 #[derive(bytemuck::Zeroable)]
 pub struct SymbolSlot {
     /// The least [`Claim`].
     winner: AtomicU64,
     group_owner: AtomicU32,
     first_definer: AtomicU32,
-    /// One more than the file whose live section reached it first.
+    /// One more than the id of the file whose live section was the first to refer to it. Zero if it is dead.
     pub supporter: AtomicU32,
     pub needs: AtomicU16,
     reference_flags: AtomicU8,
     loading: AtomicU8,
 }
 
+// The flags in `SymbolSlot::loading`, for choosing archive members.
+/// More than one file defines the symbol, loaded or not.
 const CONTESTED: u8 = 1;
+/// A loaded object defines the symbol.
 const DEFINED: u8 = 2;
 
 impl SymbolSlot {
-    /// The cell of a name that was made up for a local symbol.
+    /// The slot of a local symbol that has been given a `SymbolId`.
     pub fn of_local(file: FileId, symbol_ref: SymbolRefIndex) -> Self {
         let winner = !(u64::from(file.0) << 32 | u64::from(symbol_ref.0));
         Self {
@@ -89,7 +92,7 @@ impl SymbolSlot {
     }
 }
 
-/// Most calls change nothing, and then need not take the cache line from other threads.
+/// Reads first: most calls change nothing, and then need not take the cache line from other threads.
 #[inline]
 fn set_bits(slot: &AtomicU8, bits: u8) {
     if slot.load(Relaxed) & bits != bits {
@@ -100,7 +103,7 @@ fn set_bits(slot: &AtomicU8, bits: u8) {
 /// A file that may be loaded. In a full link, its id is its rank.
 pub struct Candidate {
     pub source: Source,
-    /// The slots that it defines, if it is lazy.
+    /// The symbols that it defines, if it is lazy. Only a link with reserves fills this in.
     pub lazy_symbols: Vec<SymbolId>,
     pub is_forced: bool,
 }
@@ -110,7 +113,7 @@ pub struct Resolution {
     pub extract_reasons: IdVec<FileId, ExtractReason>,
     /// The loaded files, in link order.
     pub objects: IdVec<ObjectIndex, Object>,
-    /// By file: where it is in `objects`, if it is loaded.
+    /// Where each file is in `objects`, if it is loaded.
     pub object_indexes: IdVec<FileId, Option<ObjectIndex>>,
     pub slots: Interned<SymbolSlot>,
     pub orphans: Orphans,
@@ -122,7 +125,7 @@ pub fn resolve(config: &LinkConfig, inputs: &[&'static InputFile]) -> Result<Res
     resolve_with(config, inputs, Orphans::new(config))
 }
 
-/// The same, for a link in which some orphan sections have their parts already.
+/// [`resolve`], for a link in which some orphan sections have their parts already.
 pub fn resolve_with(
     config: &LinkConfig,
     inputs: &[&'static InputFile],
@@ -198,7 +201,7 @@ impl Resolution {
         Some(SymbolRefId { object: self.object_indexes[file]?, symbol_ref })
     }
 
-    /// The name as a `SymbolRef`'s file spells it.
+    /// The symbol's name, as this `SymbolRef`'s file spells it.
     pub fn name(&self, id: SymbolRefId) -> &'static [u8] {
         self.objects[id.object].symbol_ref_name(id.symbol_ref)
     }
@@ -209,7 +212,7 @@ impl Resolution {
         })
     }
 
-    /// By name.
+    /// Describes each symbol from its winner.
     pub fn resolved_symbols(&self, config: &LinkConfig) -> IdVec<SymbolId, ResolvedSymbol> {
         let describe = |symbol_id: SymbolId| {
             let SymbolRefId { object, symbol_ref } = self.winner(symbol_id)?;
@@ -221,7 +224,7 @@ impl Resolution {
                 self.slot(symbol_id).reference_flags(),
             ))
         };
-        // Local symbols that turn out to need GOT entries get slots later.
+        // Leave room for the local symbols that turn out to need GOT slots, which are added later.
         let mut resolved_symbols =
             IdVec::with_capacity(self.slots.values.len() + self.slots.values.len() / 16 + 256);
         resolved_symbols.par_extend(
@@ -240,7 +243,6 @@ impl Resolution {
         resolved_symbols
     }
 
-    /// By object.
     pub fn object_resolutions(
         &self,
         resolved_symbols: &IdSlice<SymbolId, ResolvedSymbol>,

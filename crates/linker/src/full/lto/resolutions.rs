@@ -1,4 +1,5 @@
-//! What the plugin is told of each symbol, and so what it may drop, inline or make local.
+//! Tells the plugin how each of its symbols was resolved (`LDPR_*` in the plugin API). From that the compiler
+//! knows what it may drop, inline or make local.
 
 use super::Claims;
 use super::compiled::Repairs;
@@ -16,26 +17,27 @@ use foldhash::HashMap;
 use relink_elf::LE;
 use relink_sys::plugin::{Kind, Verdict};
 
-pub struct Judge<'a> {
+pub struct Resolutions<'a> {
     config: &'a LinkConfig,
     analysis: &'a Analysis,
     claims: &'a Claims,
-    /// By name: whether anything but intermediate code has to do with it.
-    is_seen: IdVec<SymbolId, bool>,
-    /// The size and file of each name's largest common symbol. It must prevail, or its size is lost.
+    /// Whether anything but intermediate code uses the symbol, so that the compiler has to keep it.
+    is_used_outside: IdVec<SymbolId, bool>,
+    /// The size and file of each symbol's largest common definition. That one must prevail, or its size is
+    /// lost.
     commons: HashMap<SymbolId, (u64, FileId)>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> Resolutions<'a> {
     pub fn new(config: &'a LinkConfig, analysis: &'a Analysis, claims: &'a Claims) -> Self {
         let resolution = &analysis.resolution;
-        let mut is_seen =
+        let mut is_used_outside =
             analysis.resolved_symbols.map_to(config.settings.output_kind == OutputKind::Relocatable);
         let mut commons = HashMap::default();
         for object in &resolution.objects {
             let is_native = claims.behind(&object.source).is_none();
             for (index, symbol_ref) in object.symbol_refs.enumerated() {
-                is_seen[symbol_ref.symbol_id] |= is_native;
+                is_used_outside[symbol_ref.symbol_id] |= is_native;
                 if symbol_ref.ref_info.kind() == SymbolKind::Common
                     && resolution.winning_kind(symbol_ref.symbol_id) == Some(SymbolKind::Common)
                 {
@@ -49,12 +51,12 @@ impl<'a> Judge<'a> {
         }
         // The compiler does not know that references will be redirected to these.
         for name in config.settings.wrap.iter().flat_map(|name| [name.clone(), format!("__wrap_{name}")]) {
-            resolution.find(key_of(name.as_bytes())).inspect(|&symbol_id| is_seen[symbol_id] = true);
+            resolution.find(key_of(name.as_bytes())).inspect(|&symbol_id| is_used_outside[symbol_id] = true);
         }
-        Self { config, analysis, claims, is_seen, commons }
+        Self { config, analysis, claims, is_used_outside, commons }
     }
 
-    /// The file whose definition of a name counts.
+    /// The file whose definition of a symbol prevails.
     fn definer(&self, symbol_id: SymbolId) -> Option<&Object> {
         let resolution = &self.analysis.resolution;
         resolution.winning_kind(symbol_id).filter(|symbol_kind| symbol_kind.defines())?;
@@ -70,10 +72,11 @@ impl<'a> Judge<'a> {
         self.claims.behind(&object.source).is_some()
     }
 
-    /// For each of the plugin's symbols in a stand-in.
-    pub fn verdicts(&self, object: &Object) -> Vec<Verdict> {
+    /// The resolution of each symbol that the plugin listed for a claimed file. `object` is the file's
+    /// stand-in.
+    pub fn of(&self, object: &Object) -> Vec<Verdict> {
         let symbols = self.claims.behind(&object.source).map_or(&[][..], |claimed| &claimed.claim.symbols);
-        let verdict =
+        let resolve =
             |(symbol, symbol_ref): (&relink_sys::plugin::Symbol, &crate::model::object::SymbolRef)| {
                 let flags = self.analysis.resolved_symbols[symbol_ref.symbol_id].flags;
                 let Some(definer) = self.definer(symbol_ref.symbol_id) else { return Verdict::Undefined };
@@ -81,24 +84,26 @@ impl<'a> Judge<'a> {
                 match (is_reference, self.is_claimed(definer)) {
                     (true, true) => Verdict::BoundToClaimed,
                     (true, false) if definer.library.is_some() => Verdict::BoundToLibrary,
-                    // The compiler must not take it to be near the code, or to be other than zero.
+                    // An absolute or linker-defined symbol may be zero, or far from the code. Calling it
+                    // undefined keeps the compiler from assuming otherwise.
                     (true, false) if flags.intersects(SymbolFlags::ABSOLUTE | SymbolFlags::LINKER) => {
                         Verdict::Undefined
                     }
                     (true, false) => Verdict::BoundToObject,
                     (false, false) => Verdict::PreemptedByObject,
                     _ if definer.id != object.id => Verdict::PreemptedByClaimed,
-                    _ if self.is_seen[symbol_ref.symbol_id] || symbol.name.contains(&b'@') => {
+                    _ if self.is_used_outside[symbol_ref.symbol_id] || symbol.name.contains(&b'@') => {
                         Verdict::Prevails
                     }
                     _ if is_root(self.config, flags) => Verdict::PrevailsExported,
                     _ => Verdict::PrevailsUnseen,
                 }
             };
-        symbols.iter().zip(&object.symbol_refs).map(verdict).collect()
+        symbols.iter().zip(&object.symbol_refs).map(resolve).collect()
     }
 
-    /// What compiling will lose by merging the claimed files.
+    /// The effects of `--exclude-libs` and `--wrap` that would be lost when the compiler merges the claimed
+    /// files.
     pub fn repairs(&self) -> Repairs {
         let (resolution, settings) = (&self.analysis.resolution, self.config.settings);
         let mut repairs = Repairs::default();
