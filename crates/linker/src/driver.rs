@@ -18,7 +18,8 @@ use relink_elf::arch::Arch;
 use std::ffi::OsString;
 use std::time::Instant;
 
-/// With less input than this, a link has too little to tear down to repay a fork.
+/// The linker forks so that the build need not wait while it unmaps its inputs. With less input than this,
+/// that saves less than the fork costs.
 const MIN_BYTES_TO_FORK: u64 = 16 << 20;
 /// Finding this many files is worth one more thread.
 const INPUTS_PER_THREAD: usize = 200;
@@ -67,7 +68,8 @@ fn fail(error: Error, renderer: Renderer) -> Ending {
     Ending::Failed
 }
 
-/// Returns whether that was all there was to do.
+/// Prints what `--help`, `--version` and the like ask for. Returns `true` if there is nothing to link after
+/// that.
 fn print_information(options: &Options) -> bool {
     let reports = &options.reports;
     if reports.help {

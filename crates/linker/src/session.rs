@@ -24,7 +24,9 @@ impl Session {
         Self { options, diagnostics, threads, started, waiter: None }
     }
 
-    /// Goes on in a child, which can tidy up after the build has stopped waiting.
+    /// Forks, and continues in the child. The parent exits when [`Session::finish`] says so, and the build
+    /// goes on while the child tidies up. Threads do not survive a fork, so this does nothing once any has
+    /// started.
     pub fn detach(&mut self) {
         if !self.options.no_fork && self.waiter.is_none() && !self.threads.are_started() {
             // If there can be no fork, the build waits a little longer.
@@ -44,7 +46,7 @@ impl Session {
         let logged = log::append(&Record { output, mode, reason, ms });
         self.threads.return_tokens();
         if logged.is_ok() {
-            // Failing that, the parent waits for this process to end.
+            // If this fails, the parent just waits for this process to end.
             _ = self.waiter.take().map(Waiter::release);
         }
         afterwards();

@@ -1,4 +1,4 @@
-//! What a linker script says. `INCLUDE` and operators such as `+=` are gone by this point.
+//! The syntax tree of a linker script. The parser has already expanded `INCLUDE`, and operators such as `+=`.
 
 use crate::Glob;
 use relink_diagnostic::Error;
@@ -21,7 +21,7 @@ pub enum Command {
     Startup(PathBuf),
     SearchDir(PathBuf),
     Output(PathBuf),
-    /// The default, or of three names the little-endian one.
+    /// `OUTPUT_FORMAT`: its only name, or of three the little-endian one.
     OutputFormat(String),
     OutputArch(String),
     Entry(String),
@@ -64,7 +64,7 @@ pub struct ScriptInput {
 pub enum Insert {
     After(String),
     Before(String),
-    /// For a script that is given as an input file.
+    /// After the whole default layout. This is for `SECTIONS` in a script that is given as an input file.
     Last,
 }
 
@@ -128,7 +128,8 @@ pub struct OutputSection {
     /// `:PHDR`. If empty, those of the section before.
     pub segments: Vec<String>,
     pub fill: Option<Fill>,
-    /// In an `OVERLAY`, and not the first. The parser has already spelled out its addresses and symbols.
+    /// It is in an `OVERLAY`, and not the first there. The parser has already made its addresses and symbols
+    /// explicit.
     pub joins_overlay: bool,
     pub location: Location,
 }
@@ -257,7 +258,7 @@ impl FilePattern {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct MemoryRegion {
     pub name: String,
-    /// An unplaced section goes here if it has any of these, and none of `rejected`.
+    /// A section that names no region goes here if it has any of these attributes, and none of `rejected`.
     pub accepted: RegionAttributes,
     pub rejected: RegionAttributes,
     pub origin: Expression,

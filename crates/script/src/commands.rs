@@ -13,7 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 const MAX_INCLUDE_DEPTH: usize = 32;
-/// Shallow files that each include the next several times would otherwise never finish.
+/// Depth is not limit enough: files that each include the next several times expand exponentially.
 const MAX_INCLUDES: usize = 10_000;
 const MAX_INCLUDED_BYTES: usize = 64 << 20;
 
@@ -91,7 +91,7 @@ impl Parser<'_, '_> {
         Ok(())
     }
 
-    /// The caller does not yet know of this script's own `SEARCH_DIR` commands.
+    /// Also tries this script's own `SEARCH_DIR` folders, which the `include` callback does not know of yet.
     fn find_included(&mut self, name: &Path) -> Result<(PathBuf, Vec<u8>)> {
         (self.include)(name).or_else(|error| {
             let found = self.commands.iter().find_map(|command| match command {

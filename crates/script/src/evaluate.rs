@@ -60,7 +60,7 @@ impl Value {
         }
     }
 
-    /// Where offsets are counted from.
+    /// The address that its offset is counted from: its section's start, or zero.
     fn origin(self) -> u64 {
         if let Base::Section(section) = self.base { section.address } else { 0 }
     }
@@ -68,7 +68,8 @@ impl Value {
 
 /// What expressions ask of the layout.
 pub trait Environment {
-    /// Until addresses settle, whatever is unknown or fails counts as zero. Then it is an error.
+    /// Whether this is the last pass. In earlier ones, whatever is unknown or fails counts as zero. In the
+    /// last it is an error.
     fn is_final(&self) -> bool;
     /// The output section whose braces the expression is in.
     fn current_section(&self) -> Option<SectionStart>;
@@ -90,12 +91,14 @@ pub trait Environment {
     /// The address that the command line gave a segment, such as `text-segment`.
     fn segment_start(&self, name: &str) -> Option<u64>;
 
-    /// The same offset in the next page, which costs no padding in the file.
+    /// `DATA_SEGMENT_ALIGN`: the same offset in the next page. The data segment gets pages of its own in
+    /// memory, with no padding in the file.
     fn data_segment_align(&mut self, max_page_size: u64, _common_page_size: u64) -> u64 {
         align_up(self.dot(), max_page_size).wrapping_add(self.dot() & max_page_size.wrapping_sub(1))
     }
 
-    /// Moves `address` on so that RELRO, which ends `offset` bytes after it, ends with a page.
+    /// `DATA_SEGMENT_RELRO_END`: raises `address` so that RELRO, which ends `offset` bytes after it, ends on
+    /// a page boundary. The loader can make only whole pages read-only.
     fn data_segment_relro_end(&mut self, offset: u64, address: u64) -> u64 {
         align_up(address.wrapping_add(offset), self.common_page_size()).wrapping_sub(offset)
     }
@@ -222,7 +225,8 @@ impl Evaluator<'_> {
         self.environment.current_section().is_some() || self.environment.has_sane_expressions()
     }
 
-    /// What absolute symbols and differences of addresses count as here.
+    /// An absolute symbol's value, or a difference of addresses. GNU ld treats it as a number inside an
+    /// output section or under `SANE_EXPR`, and otherwise as an absolute address.
     fn scalar(&self, address: u64) -> Value {
         if self.has_plain_numbers() { Value::number(address) } else { Value::absolute(address) }
     }

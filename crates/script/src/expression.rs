@@ -9,7 +9,7 @@ use relink_diagnostic::Result;
 const MAX_DEPTH: usize = 100;
 const MAX_OPERANDS: usize = 500;
 
-/// With C's precedence. An operator comes before any that it starts with.
+/// Each with its precedence, which is C's. `<<` has to come before `<`, since the first match is taken.
 const OPERATORS: &[(&str, BinaryOperator, u8)] = &[
     ("||", LogicalOr, 1),
     ("&&", LogicalAnd, 2),

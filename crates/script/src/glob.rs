@@ -131,7 +131,7 @@ fn parse_set(pattern: &[u8]) -> Option<(Token, &[u8])> {
     Some((Token::Set(Box::new(if negated { bits.map(|word| !word) } else { bits })), &pattern[end + 1..]))
 }
 
-/// Only the latest star ever needs to take more, so there is no exponential backtracking.
+/// On a mismatch only the latest star is extended, which is enough, so matching is never exponential.
 fn match_tokens(tokens: &[Token], text: &[u8]) -> bool {
     let (mut token, mut position) = (0, 0);
     let mut retry = None;

@@ -25,7 +25,8 @@ impl GlobSet {
         }
         let (mut prefixes, mut infixes) = (Trie::default(), Trie::default());
         for (index, glob) in globs.iter().enumerate() {
-            // The rarest run, so that patterns in one namespace are not all tried on all its names.
+            // File it under its rarest run, so that the patterns for one C++ namespace are not all tried on
+            // all its names.
             let cost =
                 |run: &(bool, Vec<u8>)| (run.1.is_empty(), uses[run], !run.0, usize::MAX - run.1.len());
             if let Some((is_prefix, run)) = runs(glob).into_iter().min_by_key(cost) {

@@ -21,7 +21,7 @@ pub struct Registers<'a> {
     pub assigned: HashSet<&'a str>,
 }
 
-/// What the link wants of a symbol that a script offers with `PROVIDE`.
+/// Whether the link needs a symbol that a script defines with `PROVIDE`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Provision {
     Needed,
@@ -117,8 +117,8 @@ fn assign<'a, Pass: Interpreter<'a>>(pass: &mut Pass, assignment: &'a Assignment
     Ok(())
 }
 
-/// An expression may read what a later statement decides, and then gets the value from the pass before. So this
-/// repeats `pass`, which says whether it has changed anything, until it has not.
+/// Repeats `pass` until it returns `false`, for no change. Several passes are needed because an expression
+/// may read what a later statement decides, and then gets the value from the pass before.
 pub fn settle(mut pass: impl FnMut() -> Result<bool>) -> Result<()> {
     const MAX_PASSES: usize = 17;
     for _ in 0..MAX_PASSES {

@@ -39,7 +39,7 @@ impl Parser<'_, '_> {
         attributes_after(scanner, section)
     }
 
-    /// Spells an overlay out as sections that share an address and are loaded one after another.
+    /// Expands an `OVERLAY` into sections that share an address and are loaded one after another.
     fn overlay(&mut self, scanner: &mut Scanner, statements: &mut Vec<Statement>) -> Result<()> {
         let mut whole = section_start(scanner)?;
         address_and_type(scanner, &mut whole)?;

@@ -1,4 +1,4 @@
-//! Which version a symbol gets, or whether it is hidden.
+//! Matches symbols against version scripts, to find which version each gets or whether it is made local.
 
 use crate::{GlobSet, SymbolPattern, VersionNode};
 use foldhash::{HashMap, HashSet};

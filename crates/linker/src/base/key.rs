@@ -1,10 +1,10 @@
-//! Keys: 96-bit hashes that stand for names and strings.
+//! Keys: 96-bit hashes that stand for symbols' names and merged strings.
 //!
-//! Never comparing the bytes themselves saves two cache misses a lookup, and keeps them out of the state. That
-//! is only right if no input can make two keys equal. Fast general-purpose hashes have collisions that hold
-//! under many or all seeds, so this is NH, the hash inside UMAC: a sum of products, in which each word of input
-//! has a secret word added first. Whatever two inputs are chosen, they get the same key under about one
-//! secret in 2^64. Each process draws its own secret, so no output may follow the order of keys.
+//! The linker compares keys, never the bytes themselves. That saves two cache misses a lookup, and keeps the
+//! bytes out of the state. It is only right if no input can make two keys equal, and fast general-purpose
+//! hashes have collisions that hold under many or all seeds. So this is NH, the hash inside UMAC: a sum of
+//! products, in which each word of input has a secret word added first. Any two inputs get the same key under
+//! about one secret in 2^64. The secret is random, so no output may follow the order of keys.
 
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Longer inputs use the secret again, with the sum scrambled in between.
+/// How many 16-byte blocks the secret covers. Longer inputs use it again, with the sum scrambled in between.
 const BLOCKS_PER_ROUND: usize = 12;
 /// The secret is pairs of words: one for each block of a round, and then these.
 const LAST_BLOCK: usize = BLOCKS_PER_ROUND;
@@ -27,7 +27,7 @@ static SECRET: LazyLock<[[AtomicU64; 2]; PAIRS]> = LazyLock::new(|| {
     std::array::from_fn(|pair| [0, 1].map(|half| random.hash_one((pair, half)).into()))
 });
 
-/// What keys are made with. Kept state holds the one that its keys were made with.
+/// The random words that keys are made with. The state stores its secret, so that its keys stay valid.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Secret([[u64; 2]; PAIRS]);
 
@@ -39,7 +39,7 @@ impl Default for Secret {
 }
 
 impl Secret {
-    /// Puts it in use. No key that was made before means anything afterwards.
+    /// Makes this the process's secret. Keys that were made before are invalid afterwards.
     pub fn adopt(self) {
         let words = SECRET.as_flattened().iter().zip(self.0.as_flattened());
         words.for_each(|(word, &value)| word.store(value, Relaxed));
@@ -67,7 +67,7 @@ fn product([first, second]: [u64; 2], secret: &[AtomicU64; 2]) -> u128 {
     u128::from(first.wrapping_add(secret[0])) * u128::from(second.wrapping_add(secret[1]))
 }
 
-/// Different sums stay different, and every bit comes to affect the highest ones.
+/// Mixes every bit into the highest ones. It is a bijection, so different sums stay different.
 #[inline(always)]
 fn scramble(sum: u128, secret: &[AtomicU64; 2]) -> u128 {
     (sum ^ sum >> 64).wrapping_mul(bytemuck::cast::<_, u128>(load(secret)) | 1)
@@ -138,8 +138,8 @@ impl Key {
         self.high == 0
     }
 
-    /// Where the search for this key starts in a table of any size. It keeps the keys' order, so
-    /// copying one table into another writes in sequence.
+    /// The slot at which the search for this key starts, in a table of `slots`. Larger keys get later slots
+    /// at any size, so copying one table into another writes in sequence.
     #[inline]
     pub fn home(self, slots: usize) -> usize {
         (((self.high >> 32) * slots as u64) >> 32) as usize

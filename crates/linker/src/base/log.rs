@@ -5,11 +5,12 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-/// Names the log that the user asked for.
+/// The environment variable that names the user's log.
 pub const USER_VARIABLE: &str = "RELINK_LOG";
-/// Names the log from which `relink build` makes its closing line.
+/// The environment variable that names the log from which `relink build` makes its summary.
 pub const BUILD_VARIABLE: &str = "RELINK_BUILD_LOG";
-/// The line that each link adds to that log as it starts. One that fails or is killed adds no other.
+/// The line that each link adds to the build's log as it starts, so that links that fail or are killed are
+/// counted.
 pub const START_MARK: &str = "started";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

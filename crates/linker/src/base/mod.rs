@@ -1,4 +1,4 @@
-//! What every layer uses, and what knows nothing of linking.
+//! Plumbing that every layer uses, and that has no rules of linking.
 
 pub mod file_attributes;
 pub mod id;

@@ -1,8 +1,8 @@
-//! Puts a finished file under the output's name. No file that anyone can see is written to, and a
-//! link that is killed leaves the old file, the new one or nothing.
+//! Creates the output file out of sight, and publishes it under its name once it is complete.
 //!
-//! A file that exists already may be written to in place of a new one, but only if nobody else can see it
-//! and it has all the attributes of a new one.
+//! No file that anyone else can see is written to, so a link that is killed leaves the old file, the new one
+//! or nothing. An existing file may be reused in place of a new one, but only if nobody else has it open and
+//! it has all the attributes that a new one would.
 
 use super::file_attributes::Attributes;
 use relink_diagnostic::Error;
@@ -23,9 +23,9 @@ pub struct PendingOutput {
 }
 
 enum Way {
-    /// It has no name yet.
+    /// Opened with `O_TMPFILE`, so it has no name yet.
     Unnamed,
-    /// It is being reused, or the file system cannot make files without names.
+    /// It has a temporary name: it is being reused, or the file system lacks `O_TMPFILE`.
     Named(PathBuf),
     /// The output is a device or a pipe, which gets a copy.
     Streamed,
@@ -52,7 +52,7 @@ pub fn allocate(file: &File, offset: u64, size: u64) -> io::Result<()> {
     }
 }
 
-/// A smaller program that can be updated is mostly reserve, which is better left as holes.
+/// Smaller outputs are left sparse. With reserves, they are mostly unused room.
 pub const MIN_ALLOCATED: u64 = 16 << 20;
 
 pub fn set_size(file: &File, size: u64) -> io::Result<()> {
@@ -62,8 +62,8 @@ pub fn set_size(file: &File, size: u64) -> io::Result<()> {
     file.set_len(size)
 }
 
-/// Removes the old output, which renaming over would make ext4 flush the new one. Freeing its pages
-/// takes long, so the file is held until the process ends.
+/// Removes a file if it exists. Renaming over it instead would make ext4 flush the new one. Freeing its pages
+/// is slow, so a descriptor keeps it alive until the process ends.
 pub fn remove(path: &Path) -> io::Result<()> {
     std::mem::forget(rustix::fs::open(
         path,
@@ -93,8 +93,8 @@ fn is_unseen(file: &File) -> bool {
         && is_sole_opener(file)
 }
 
-/// Whether the kernel can tell who else uses a file. On overlayfs it misses mappings, and on NFS it misses
-/// other machines.
+/// Whether a lease (`F_SETLEASE`) reliably shows who else uses this file. On overlayfs it misses mappings,
+/// and on NFS it misses other machines.
 pub fn has_exact_leases(file: &File) -> bool {
     /// ext4, XFS, tmpfs, Btrfs and F2FS, from `<linux/magic.h>`.
     const FILE_SYSTEMS: [u32; 5] = [0xef53, 0x5846_5342, 0x0102_1994, BTRFS, 0xf2f5_2010];
@@ -161,8 +161,8 @@ impl PendingOutput {
         Ok(pending(file, Way::Named(temporary)))
     }
 
-    /// The same, but it may be the old output, with its stale bytes. Writing over pages that are already in
-    /// the cache takes half the time of having new ones made.
+    /// Like [`Self::create`], but it may reuse the old output, whose stale bytes the caller must overwrite.
+    /// Writing over pages that are already in the cache takes half the time of allocating new ones.
     pub fn create_or_recycle(path: &Path) -> io::Result<Self> {
         const MIN_SIZE: u64 = 4 << 20;
         let is_cached = |old: &File| {
@@ -182,7 +182,8 @@ impl PendingOutput {
         Ok(old.and_then(|old| new.reuse_old(old)).unwrap_or(new))
     }
 
-    /// Takes the old output, from [`open_if_unseen`], out of sight, to be written in place of this new file.
+    /// Renames the old output, from [`open_if_unseen`], to a hidden name, to be written in place of this new
+    /// file.
     pub fn reuse_old(&self, old: File) -> Option<Self> {
         let attributes = Attributes::of(&self.file).ok().filter(|new| new.are_those_of(&old))?;
         let (partial, before) = (partial_name(&self.path)?, old.metadata().ok()?);
@@ -216,7 +217,8 @@ impl PendingOutput {
         attributes.are_those_of(&pending.file).then_some(pending)
     }
 
-    /// Closes the file too: a program cannot be run while it is open for writing.
+    /// Puts the file under the output's name, and closes it: a program cannot be run while it is open for
+    /// writing.
     pub fn publish(mut self) -> io::Result<()> {
         let outcome = match &self.way {
             Way::Unnamed => {
@@ -227,7 +229,7 @@ impl PendingOutput {
                 io::copy(&mut self.file, &mut File::options().write(true).open(&self.path)?).map(drop)
             }
         };
-        // By now, a temporary name may be another link's.
+        // Keep `drop` from removing the temporary name, which another link may be using by now.
         outcome.map(|()| self.way = Way::Unnamed)
     }
 }

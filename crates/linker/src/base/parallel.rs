@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use relink_diagnostic::Result;
 
-/// The first error in the order of `results`, whichever thread met one first.
+/// Collects the results, or returns the first error in their order, whichever thread met one first.
 pub fn in_order<T: Send>(results: impl IndexedParallelIterator<Item = Result<T>>) -> Result<Vec<T>> {
     results.collect::<Vec<_>>().into_iter().collect()
 }

@@ -18,8 +18,8 @@ pub struct Threads {
 const BYTES_PER_THREAD: u64 = 1 << 20;
 
 impl Threads {
-    /// Makes this thread the first of a pool. Call before opening any file, which could take the number of
-    /// a jobserver's closed descriptor.
+    /// Makes this thread the first of a pool. Call it before opening any file: if make has closed the
+    /// jobserver's descriptors, a file could take one's number and be mistaken for it.
     pub fn new(given_count: Option<NonZeroUsize>) -> Self {
         let jobserver = given_count.is_none().then(Jobserver::inherited).flatten();
         let count = given_count.map_or_else(relink_sys::cores::count, usize::from);
@@ -31,7 +31,7 @@ impl Threads {
                 Ok(())
             })
             .build();
-        // The only error is that this thread is in a pool already, which then serves.
+        // Building fails only if this thread is in a pool already, and then that one is used.
         std::mem::forget(pool);
         Self {
             is_count_given: given_count.is_some(),
@@ -51,7 +51,8 @@ impl Threads {
     pub fn start(&mut self, count: u64) {
         let unstarted = self.unstarted.get_mut().unwrap();
         while self.started < count && !unstarted.is_empty() {
-            // Reading a container's quota takes longer than starting a thread, so it is not done for the first.
+            // Reading a container's CPU quota takes longer than starting a thread, so it is put off until the
+            // second.
             if self.started == 1 && !self.is_count_given {
                 let quota = std::thread::available_parallelism().map_or(1, usize::from);
                 unstarted.truncate(quota.saturating_sub(2));
@@ -68,13 +69,14 @@ impl Threads {
         }
     }
 
-    /// For a full link, which passes over much of its input, such as most members of archives.
+    /// Starts threads for a full link. It skips much of its input, such as most archive members, so only a
+    /// quarter counts.
     pub fn start_to_link(&mut self, bytes: u64) {
         allocator::expect_input(bytes);
         self.start_for(bytes / 4);
     }
 
-    /// For work that keeps only this thread busy: has another fault in the memory that it will need.
+    /// While this thread works alone, has another fault in the memory that it will need for `bytes` of input.
     pub fn ready_memory(&self, bytes: usize) {
         if self.are_started() {
             rayon::spawn(allocator::readier(bytes));

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 /// The steps so far, each with the wall and processor time at its end. Empty unless asked for.
 static STEPS: Mutex<Vec<(&str, Instant, Duration)>> = Mutex::new(Vec::new());
 
-/// A child's processor time starts at zero.
+/// The processor time used before the fork, since a child's starts at zero.
 static BEFORE_FORK: OnceLock<Duration> = OnceLock::new();
 
 fn processor_time() -> Duration {

@@ -1,4 +1,4 @@
-//! The form of the option table, and finding a name in it.
+//! The types of the option table, and the lookup of an option by name.
 
 use super::parser::{Parser, Value};
 use super::table::GROUPS;
@@ -24,7 +24,8 @@ impl Entry {
     }
 }
 
-/// Rows of `NAMES [= VALUE], HELP => ACTION;`. Actions see the parser and the value by the two names given first.
+/// Makes a [`Group`] from rows of `NAMES [= VALUE], HELP => ACTION;`. The `|parser, value|` in front names
+/// the two variables that actions can use.
 macro_rules! group {
     ($title:literal, |$parser:ident, $given:ident| $($($name:literal)+ $(= $value:literal)?, $help:literal => $action:expr;)*) => {
         $crate::options::entry::Group {
@@ -59,7 +60,7 @@ pub fn find(name: &[u8]) -> Option<&'static Entry> {
 
 const SLOTS: usize = 1024;
 
-/// A hash table of (group, entry), built by the compiler so that starting costs nothing.
+/// A hash table of (group, entry) indexes, built at compile time so that it costs nothing at start-up.
 static INDEX: [Option<[u8; 2]>; SLOTS] = {
     let mut index = [None; SLOTS];
     let (mut group, mut entry, mut name) = (0, 0, 0);

@@ -3,9 +3,9 @@
 use super::entry::Entry;
 use super::table::GROUPS;
 
-/// What `-v` prints. CMake, Kbuild and configure scripts know a linker by this form, and choose features by
-/// the number, which is the least at which CMake uses `--dependency-file`. Meson takes the first number that it
-/// finds, so Relink's own is not in the line.
+/// What `-v` prints. CMake, Kbuild and configure scripts recognise a linker by this form, and choose features
+/// by the number. 2.41 is the lowest at which CMake uses `--dependency-file`. Meson takes the first number
+/// that it finds, so Relink's own version is not in the line.
 pub const VERSION_LINE: &str = "GNU ld (Relink) 2.41";
 /// The second line of `--version`, and the mark in an output's `.comment`.
 pub const VERSION: &str = concat!("Relink v", env!("CARGO_PKG_VERSION"), " (compatible with GNU linkers)");

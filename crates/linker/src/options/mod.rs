@@ -134,7 +134,7 @@ impl Options {
         self.output.as_deref().unwrap_or(Path::new("a.out"))
     }
 
-    /// The name of the output's base version.
+    /// The soname, or else the output's file name. It names the output's base version.
     pub fn own_name(&self) -> &OsStr {
         self.settings.soname.as_deref().or(self.output_path().file_name()).unwrap_or_default()
     }
@@ -158,8 +158,8 @@ impl Options {
         Some(OsString::from_vec([before, output.as_os_str().as_bytes(), after].concat()).into())
     }
 
-    /// These options with what `OUTPUT` and `OUTPUT_FORMAT(binary)` say, if that changes them. The
-    /// command line wins.
+    /// These options as a script's `OUTPUT` or `OUTPUT_FORMAT(binary)` changes them, or `None` if none does.
+    /// The command line wins over both.
     pub fn amended_by(&self, commands: &[Command]) -> Option<Self> {
         let named = commands.iter().find_map(|command| match command {
             Command::Output(path) if self.output.is_none() => Some(path.clone()),

@@ -11,11 +11,12 @@ use std::path::{Path, PathBuf};
 /// `arguments` leaves out the program's own name.
 pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Options> {
     let (parser, mistake) = walk(arguments)?;
-    // Build systems add `-Wl,--version` to a whole command line, to learn which linker it runs.
+    // Build systems add `-Wl,--version` to a whole command line to learn which linker it runs, so check no
+    // further.
     if parser.is_only_asked() {
         return mistake.map_or(Ok(parser.options), Err);
     }
-    // Another CPU has options of its own. What matters then is that the link is not for Relink.
+    // A link for an unsupported CPU may have options of its own. Report the CPU later, rather than those now.
     let emulation = parser.options.settings.emulation.as_deref();
     let is_foreign = emulation.is_some_and(|emulation| Arch::from_emulation(emulation).is_none());
     mistake.filter(|_| !is_foreign).map_or_else(|| parser.finish(), Err)

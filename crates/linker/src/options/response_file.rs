@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 const MAX_DEPTH: usize = 64;
-/// Shallow files that each name the next several times would otherwise never finish.
+/// Depth is not limit enough: files that each name the next several times expand exponentially.
 const MAX_FILES: usize = 10_000;
 const MAX_BYTES: usize = 64 << 20;
 

@@ -5,8 +5,8 @@ use relink_elf::arch::settings::CpuSettings;
 use relink_script::{Assignment, Glob};
 use std::ffi::OsString;
 
-/// An update needs these to equal the last link's, so they hold no path of a file that is read:
-/// rustc puts those in a new folder each time. The defaults are GNU ld's on Debian.
+/// An update needs these to equal the last link's, so they hold no path of a file that is read: rustc puts
+/// those in a new folder each time. The defaults are GNU ld's on Debian.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Settings {
     pub output_kind: OutputKind,
@@ -87,7 +87,7 @@ pub struct Settings {
     /// `-z [no]dynamic-undefined-weak`.
     pub dynamic_undefined_weak: Option<bool>,
     pub pack_relative_relocs: bool,
-    /// Also store each dynamic relocation's addend at its site.
+    /// Also store each dynamic relocation's addend in the field that it relocates.
     pub apply_dynamic_relocs: bool,
     /// Spare `DT_NULL` entries, if asked for.
     pub spare_dynamic_tags: u32,
@@ -191,7 +191,8 @@ choices! {
     /// Whether an executable is static depends on its inputs. A static PIE is `Pie` with
     /// [`DynamicLinker::None`].
     OutputKind { Executable, Pie, Shared, Relocatable }
-    /// Which definitions a shared library binds to itself.
+    /// `-Bsymbolic` and its variants: which of its own definitions a shared library uses without
+    /// interposition.
     Symbolic { None, All, NonWeak, Functions, NonWeakFunctions }
     HashStyle { Both, Gnu, Sysv }
     Icf { None, Safe, All }

@@ -143,7 +143,7 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
     )
 }
 
-/// Calls `visit` with some relocations, and what turns their offsets into
+/// Calls `visit` with each run of relocations in a chunk, and what to add to their offsets to make them
 /// offsets in the chunk.
 fn for_each_table(file: ObjectView, chunk: &Chunk, mut visit: impl FnMut(&[Relocation], u64)) {
     let object = file.object;
