@@ -1,4 +1,4 @@
-//! The members of archives.
+//! Lists the members of archives.
 
 use super::{Format, InputFile, Source};
 use object::read::archive::ArchiveFile;
@@ -22,7 +22,7 @@ pub fn sources(input: &'static InputFile) -> Result<Vec<Source>> {
     }
     let bytes = input.bytes()?;
     let archive = parse(input)?;
-    // One that is cut short within its index would pass for empty.
+    // Read the index too: an archive that is truncated there would otherwise pass for an empty one.
     archive.symbols().map_err(|cause| damaged(input, cause))?;
     let members = archive.members().map(|member| {
         let member = member?;

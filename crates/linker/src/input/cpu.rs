@@ -7,7 +7,7 @@ use relink_diagnostic::{Error, Result};
 use relink_elf::arch::Arch;
 use relink_script::Command;
 
-/// The link's CPU, or why Relink does not link it.
+/// The link's CPU. The inner error says why Relink does not support it, in which case another linker may.
 pub fn choose_arch(settings: &Settings, inputs: &Inputs) -> Result<Result<Arch, String>> {
     let named = match named_arches(settings, &inputs.commands) {
         Ok(named) => named,

@@ -1,7 +1,8 @@
-//! Finds the libraries that the link's shared libraries need, which may call back into the program.
+//! Finds the libraries that the link's shared libraries need. Those may refer to the program's symbols, which
+//! then have to be exported.
 //!
-//! What the system's own libraries need is not looked for: their packagers have linked them whole,
-//! and one toolkit may bring in fifty more. So most links open nothing here.
+//! The dependencies of system libraries are not looked for: their packagers have checked them, and one
+//! toolkit may bring in fifty more. So most links open nothing here.
 
 use super::InputFile;
 use crate::options::{Options, OutputKind};
@@ -57,7 +58,7 @@ pub fn folders(
     folders.into_iter().chain(std::iter::once_with(configured).flatten())
 }
 
-/// The folders of a run-time search path that belongs to `owner`.
+/// Splits a run-time search path into folders. `$ORIGIN` is the folder of `owner`.
 fn split(options: &Options, list: &[u8], owner: &Path) -> Vec<PathBuf> {
     let folder = |text: &[u8]| {
         let path = Path::new(OsStr::from_bytes(text));

@@ -4,7 +4,7 @@ use super::{Format, Source};
 use relink_elf::reader::File;
 use relink_elf::{self as elf, LE};
 
-/// The common symbol of an object in which gcc has put intermediate code and no machine code.
+/// The common symbol that gcc puts in an object with intermediate code and no machine code.
 pub const SLIM_MARKER: &[u8] = b"__gnu_lto_slim";
 
 /// Whether a section holds gcc's or LLVM's intermediate code.
@@ -28,8 +28,9 @@ pub fn has_intermediate_code(source: &Source) -> bool {
     }
 }
 
-/// Whether an archive's index may have got a member's symbols from a plugin. Ordinary links ask this
-/// of members that they would not read, so it looks only at the first section names, where gcc's are.
+/// Whether a member has intermediate code, so that its archive's index lists only what a plugin told `ar`.
+/// Ordinary links ask this of members that they would not otherwise read, so it looks only at the first few
+/// section names, which is where gcc puts its own.
 pub fn is_indexed_by_plugin(bytes: &[u8]) -> bool {
     let starts_as_gcc = |file: File| {
         let mut first = file.section_names.split(|&byte| byte == 0).take(12);

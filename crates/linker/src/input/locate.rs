@@ -24,9 +24,10 @@ const MAX_NESTING: usize = 32;
 const MAX_EXPANSIONS: usize = 100_000;
 
 pub struct Inputs {
-    /// Objects, archives and shared libraries in link order. An archive or library is there once.
+    /// Objects, archives and shared libraries in link order. An archive or library that is named twice is
+    /// listed once.
     pub files: Vec<&'static InputFile>,
-    /// The commands of all scripts, but for those that name inputs.
+    /// The commands of all scripts, except those that name inputs or search folders.
     pub commands: Vec<Command>,
     /// The scripts and thin archives that were read.
     pub followed: Vec<PathBuf>,
@@ -71,7 +72,7 @@ impl Inputs {
     }
 }
 
-/// The formats of files that have been seen before, so that they need not be opened.
+/// Gives the format of a file that an earlier link has seen, so that it need not be opened.
 pub type KnownFormats<'a> = &'a (dyn Fn(&Stamp) -> Option<Format> + Sync);
 
 pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
@@ -105,7 +106,8 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
         locator.open.clear();
     }
     if !problems.is_empty() {
-        // Libraries and scripts for another CPU are not Relink's to find or judge.
+        // If the link is for an unsupported CPU, these errors mean nothing. The caller reports the CPU
+        // instead.
         let inputs = locator.finish();
         let is_foreign =
             !inputs.files.is_empty() && matches!(choose_arch(&options.settings, &inputs), Ok(Err(_)));
@@ -223,7 +225,7 @@ impl Locator<'_> {
         let found = self.folders().find_map(|folder| {
             file_names.iter().find_map(|file_name| self.probe(folder.join(file_name), state, true).ok())
         });
-        // Not final, since another linker may have more folders built in.
+        // The error is not final: the link may go to another linker, which may have more folders built in.
         let missing = || {
             Error::new(format!("unable to find library -l{}", name.display()))
                 .with_hint("install the library, or name its folder with -L")
@@ -238,7 +240,7 @@ impl Locator<'_> {
         self.search_paths.iter().cloned().chain(system.map(|folder| self.options.in_sysroot(&folder)))
     }
 
-    /// Adds, last of all, what the chosen shared libraries need and the command line does not name.
+    /// Appends the libraries that the chosen shared libraries need, and that the command line does not name.
     fn add_dependencies(&mut self, state: InputState, is_chosen: impl Fn(&InputFile) -> bool) {
         let options = self.options;
         let is_followed = |file: &InputFile| file.format == Format::Shared && is_chosen(file);
@@ -338,7 +340,8 @@ impl Locator<'_> {
         Ok(())
     }
 
-    /// A file that a script or `-T` names: beside the script, here, or in a library folder.
+    /// Finds a file that a script or `-T` names: beside the script, in the working folder, or in a library
+    /// folder.
     fn find_named(&self, name: &Path, script: Option<&Path>) -> PathBuf {
         if let Some(path) = under_sysroot(name, self.options.sysroot.as_deref()) {
             return path;
@@ -408,8 +411,8 @@ impl Locator<'_> {
     }
 }
 
-/// Makes a `--keep-initializers` that governs none of the user's archives govern them all. Cargo, and
-/// many a makefile, can put an option only after the libraries.
+/// If `--keep-initializers` applies to none of the user's archives, applies it to all. Cargo and many
+/// makefiles can put an option only after the libraries.
 pub(crate) fn widen_if_trailing(files: &mut [InputFile]) {
     let is_archived =
         |file: &InputFile| file.format == Format::Archive || file.thin_archive.is_some() || file.state.lazy;

@@ -1,4 +1,4 @@
-//! Finds the input files and reads them. Nothing here looks at more than one file.
+//! Finds the input files and reads them, and tells their formats. Nothing here resolves a symbol.
 
 pub mod archive;
 pub mod cpu;
@@ -44,7 +44,8 @@ impl Stamp {
         }
     }
 
-    /// Whether any change since `clock` would have shown in its times.
+    /// Whether the file was last changed before `clock`, so that any change since then gives it another
+    /// stamp.
     pub fn is_before(&self, clock: i64) -> bool {
         const SECOND: i64 = 1_000_000_000;
         // Some file systems count in whole seconds, or in twos.
@@ -116,7 +117,7 @@ pub struct InputFile {
     pub state: InputState,
     pub stamp: Stamp,
     pub format: Format,
-    /// Found by `-l`.
+    /// Found by a search of library folders, as for `-l`.
     pub was_searched: bool,
     bytes: OnceLock<&'static [u8]>,
 }
@@ -138,7 +139,7 @@ impl InputFile {
         }))
     }
 
-    /// One object as an input of its own, under the name that it had.
+    /// Makes an input of one object, such as an archive member. It keeps its name in messages.
     pub fn apart(source: &Source, state: InputState) -> &'static Self {
         let Source { input, member, bytes } = *source;
         Box::leak(Box::new(Self {
@@ -161,7 +162,8 @@ impl InputFile {
     }
 }
 
-/// A link is one short process, so its inputs are never unmapped, and nothing carries a lifetime.
+/// Reads or maps a file for the rest of the process. A link is one short process, so inputs are never
+/// unmapped, and their bytes need no lifetime but `'static`.
 pub fn read_forever(path: &Path) -> std::io::Result<&'static [u8]> {
     /// Below this size, a copy costs less than a mapping and its faults.
     const MIN_MAPPED: u64 = 16 << 10;
@@ -175,7 +177,8 @@ pub fn read_forever(path: &Path) -> std::io::Result<&'static [u8]> {
     Ok(bytes.leak())
 }
 
-/// A script or a list of symbols. It may be a pipe, or a device that never ends.
+/// Reads a script or a list of symbols. The size is limited, since it may be a pipe or a device that never
+/// ends.
 pub fn read_text(path: &Path) -> Result<Vec<u8>> {
     const MAX_MEBIBYTES: u64 = 256;
     let mut text = Vec::new();
@@ -216,7 +219,7 @@ impl Source {
         file.headers.iter().any(|header| file.name_of(header) == name)
     }
 
-    /// Whether it is loaded only if something needs it.
+    /// Whether it is loaded only on demand, as an archive member usually is.
     pub fn is_lazy(&self) -> bool {
         let state = &self.input.state;
         let is_member = self.archive().is_some() || state.lazy && self.input.format != Format::Shared;

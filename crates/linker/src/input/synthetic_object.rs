@@ -61,7 +61,8 @@ pub fn of_symbols(arch: Arch, input: &InputFile) -> Result<&'static [u8]> {
     read().map_err(|cause: reader::Error| Error::in_file(&input.path, cause))
 }
 
-/// All of `symbols` but the first, which is null, are global.
+/// Makes a relocatable object with these symbols, and with a `.data` section if there is `data`. The first
+/// symbol must be the null one, and all others global.
 pub fn object(
     arch: Arch,
     symbols: &[elf::Symbol],
