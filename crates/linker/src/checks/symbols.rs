@@ -35,7 +35,7 @@ pub fn undefined_refs<'a>(
     } else {
         object_resolution.symbol_flags.starting_at(object.first_global)
     };
-    let is_dynamic = config.mode.is_shared;
+    let is_shared = config.mode.is_shared;
     object
         .symbol_refs
         .indexes()
@@ -47,7 +47,7 @@ pub fn undefined_refs<'a>(
                 && !liveness.needs[symbol_ref].is_empty();
             // Even in a shared library, the dynamic linker cannot supply a hidden symbol, nor a
             // `NAME@VERSION` whose version no library in the link defines.
-            let is_beyond_loader = is_dynamic
+            let is_beyond_loader = is_shared
                 && (!flags.contains(SymbolFlags::PREEMPTIBLE)
                     || object.symbol_ref_name(symbol_ref).contains(&b'@'));
             let report = if is_beyond_loader { Report::Error } else { policy };

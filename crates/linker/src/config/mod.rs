@@ -122,7 +122,7 @@ impl LinkConfig {
         });
         let is_final = !settings.is_relocatable();
         let entry = (is_final && !self.mode.is_shared || self.given_entry().is_some()).then(|| self.entry());
-        let needed = settings
+        let strong = settings
             .undefined
             .iter()
             .chain(&settings.require_defined)
@@ -130,10 +130,10 @@ impl LinkConfig {
             .chain(external)
             .map(String::as_str)
             .chain(entry);
-        let needed = needed.map(|name| (name, RefInfo::of(SymbolKind::Undefined)));
-        let wanted = self.init_and_fini().into_iter().filter(|_| is_final);
-        let wanted = wanted.map(|name| (name, RefInfo::of(SymbolKind::WeakUndefined)));
-        internal_file(needed.chain(wanted).chain(self.script_symbols.symbol_refs()))
+        let strong = strong.map(|name| (name, RefInfo::of(SymbolKind::Undefined)));
+        let weak = self.init_and_fini().into_iter().filter(|_| is_final);
+        let weak = weak.map(|name| (name, RefInfo::of(SymbolKind::WeakUndefined)));
+        internal_file(strong.chain(weak).chain(self.script_symbols.symbol_refs()))
     }
 
     /// The definition that a script or the linker has for a name, if any. `has_section` tells whether an

@@ -20,7 +20,7 @@ use std::os::unix::ffi::OsStrExt;
 /// A part's id has 24 bits in the key of a merged string.
 pub const MAX_PARTS: usize = 16_000_000;
 
-/// In place of the part of an orphan, which [`crate::stages::orphans::Orphans`] gives out.
+/// In place of the part of an orphan, which `stages/orphans.rs` gives out.
 pub const NO_PART: PartId = PartId(u32::MAX);
 
 pub struct Parts {

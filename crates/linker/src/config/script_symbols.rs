@@ -71,14 +71,15 @@ impl ScriptSymbols {
             );
         }
         for (assignment, _) in assignments {
-            let is_binding = !assignment.is_fallback();
+            let is_unconditional = !assignment.is_fallback();
             if !assignment.is_dot() && !assignment.provide {
-                let symbol_kind = if is_binding { SymbolKind::Assigned } else { SymbolKind::WeakUndefined };
+                let symbol_kind =
+                    if is_unconditional { SymbolKind::Assigned } else { SymbolKind::WeakUndefined };
                 symbols.symbol_refs.push((assignment.symbol.clone(), RefInfo::of(symbol_kind)));
             }
             symbols.read(
                 &assignment.value,
-                if is_binding { SymbolKind::Undefined } else { SymbolKind::WeakUndefined },
+                if is_unconditional { SymbolKind::Undefined } else { SymbolKind::WeakUndefined },
             );
         }
         read.into_iter().for_each(|expression| symbols.read(expression, SymbolKind::Undefined));

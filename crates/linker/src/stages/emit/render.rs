@@ -245,7 +245,7 @@ impl ObjectWriter<'_> {
 
     fn render_frames(&self, chunk: &Chunk, relocator: &mut Relocator, sink: &mut Sink) {
         let (object, layout) = (self.file.object, self.layout);
-        let index_address = layout
+        let eh_frame_hdr = layout
             .has(SyntheticSection::EhFrameHdr)
             .then(|| layout.table_address(SyntheticSection::EhFrameHdr));
         let out = sink.at(chunk.part, chunk.offset);
@@ -258,7 +258,7 @@ impl ObjectWriter<'_> {
                 relocator.relocate(&object.relocated_frame(record), location, bytes);
             }
             if !record.is_cie() {
-                match self.point_at_function(&relocations[0], address, index_address, bytes) {
+                match self.point_at_function(&relocations[0], address, eh_frame_hdr, bytes) {
                     Ok(fde_entry) => relocator.out.fde_entries.extend(fde_entry),
                     Err(error) => relocator.fail(section, &relocations[0], error),
                 }
@@ -267,13 +267,13 @@ impl ObjectWriter<'_> {
     }
 
     /// Applies the first relocation of the FDE at `address`, which points at its function. Returns the FDE's
-    /// entry for `.eh_frame_hdr`, if the output has one at `index_address`.
+    /// entry for `.eh_frame_hdr`, if the output has one.
     #[inline]
     fn point_at_function(
         &self,
         relocation: &Relocation,
         address: u64,
-        index_address: Option<u64>,
+        eh_frame_hdr: Option<u64>,
         bytes: &mut [u8],
     ) -> Result<Option<FdeEntry>, RelocError> {
         let (arch, layout) = (self.config.arch, self.layout);
@@ -289,7 +289,7 @@ impl ObjectWriter<'_> {
         let field = &mut bytes[FUNCTION_FIELD as usize..];
         expr.field.store(arch, value, field).map_err(|_| RelocError::OutOfRange(value))?;
         let function = function.address.wrapping_add_signed(addend);
-        index_address
+        eh_frame_hdr
             .map(|table| FdeEntry::new(table, function, address).ok_or(RelocError::OutOfRange(function)))
             .transpose()
     }

@@ -145,7 +145,8 @@ impl FileLayout {
                 (merged.size, object.extent(section).1),
             );
         }
-        let copies = file_layout.reserve(config, orphans, object, object_resolution, &resolved_of)?;
+        let copies =
+            file_layout.add_commons_and_copies(config, orphans, object, object_resolution, &resolved_of)?;
 
         let mut frame_bytes = 0;
         for (_, record) in object.live_frames(&liveness.live) {
@@ -197,7 +198,7 @@ impl FileLayout {
 
     /// Adds a chunk for each common symbol that the file has won, and for each of a library's variables that
     /// is copied. Returns the number of copy relocations.
-    fn reserve(
+    fn add_commons_and_copies(
         &mut self,
         config: &LinkConfig,
         orphans: &Orphans,
@@ -207,7 +208,7 @@ impl FileLayout {
     ) -> Result<u64> {
         let mut add = |symbol_ref: SymbolRefIndex, name: &'static str, extent: (u64, u64)| {
             let destination =
-                orphans.destination(config, name.as_bytes(), RESERVED.flags, Some(&object.source));
+                orphans.destination(config, name.as_bytes(), COMMON_OR_COPY.flags, Some(&object.source));
             let destination =
                 destination.ok().flatten().filter(|_| extent.0 < 1 << 46 && extent.1 <= 1 << 30);
             let symbol = || config.show(object.symbol_ref_name(symbol_ref));
@@ -278,7 +279,7 @@ impl FileLayout {
 }
 
 /// The attributes of a [`ChunkKind::CommonOrCopy`].
-const RESERVED: SectionAttributes = SectionAttributes {
+const COMMON_OR_COPY: SectionAttributes = SectionAttributes {
     kind: elf::SHT_NOBITS,
     flags: (elf::SHF_ALLOC | elf::SHF_WRITE) as u64,
     alignment: 1,
@@ -328,7 +329,7 @@ impl Chunk {
     pub fn attributes(&self, file: ObjectView, encoding: Encoding) -> SectionAttributes {
         let Some(section) = self.section(file.strings) else {
             return SyntheticSection::of(self.part)
-                .map_or(SectionAttributes { alignment: self.alignment(), ..RESERVED }, |table| {
+                .map_or(SectionAttributes { alignment: self.alignment(), ..COMMON_OR_COPY }, |table| {
                     table.attributes(encoding)
                 });
         };
@@ -357,12 +358,12 @@ pub struct SectionAddresses {
     addresses: IdVec<SectionIndex, u64>,
     /// The commons and copies, each with its address and part. Sorted by the first field: a common symbol's
     /// index, or a copied variable's address in its library.
-    reserved: Vec<(u64, u64, PartId)>,
+    commons_and_copies: Vec<(u64, u64, PartId)>,
 }
 
 const UNPLACED: u64 = u64::MAX;
 
-fn reservation_key(object: &Object, symbol: SymbolIndex) -> u64 {
+fn common_or_copy_key(object: &Object, symbol: SymbolIndex) -> u64 {
     if object.library.is_some() { object.symbols[symbol].st_value.get(LE) } else { symbol.0.into() }
 }
 
@@ -371,7 +372,7 @@ impl SectionAddresses {
     pub fn new(layout: &Layout, file: ObjectView, file_layout: &FileLayout, cells: &[StringCell]) -> Self {
         let object = file.object;
         let mut section_addresses =
-            Self { addresses: object.sections.map_to(UNPLACED), reserved: Vec::new() };
+            Self { addresses: object.sections.map_to(UNPLACED), commons_and_copies: Vec::new() };
         for chunk in &file_layout.chunks {
             let address = layout.address(chunk.part, chunk.offset);
             match chunk.kind {
@@ -384,8 +385,8 @@ impl SectionAddresses {
                         .for_each(|(cell, offset, _)| cells[cell].store(address + offset, Relaxed));
                 }
                 ChunkKind::CommonOrCopy(symbol_ref) => {
-                    section_addresses.reserved.push((
-                        reservation_key(object, object.symbol_refs[symbol_ref].symbol),
+                    section_addresses.commons_and_copies.push((
+                        common_or_copy_key(object, object.symbol_refs[symbol_ref].symbol),
                         address,
                         chunk.part,
                     ));
@@ -393,7 +394,7 @@ impl SectionAddresses {
                 ChunkKind::Synthetic => {}
             }
         }
-        section_addresses.reserved.sort_unstable();
+        section_addresses.commons_and_copies.sort_unstable();
         section_addresses
     }
 
@@ -421,18 +422,18 @@ impl SectionAddresses {
         let object = file.object;
         let value = object.symbols[symbol].st_value.get(LE);
         let header = |part| layout.section_of(part).map_or(elf::ABSOLUTE, |section| section.header);
-        let reserved = || {
+        let commons_and_copies = || {
             let found = self
-                .reserved
-                .binary_search_by_key(&reservation_key(object, symbol), |&(key, ..)| key)
+                .commons_and_copies
+                .binary_search_by_key(&common_or_copy_key(object, symbol), |&(key, ..)| key)
                 .ok()?;
-            Some((self.reserved[found].1, header(self.reserved[found].2)))
+            Some((self.commons_and_copies[found].1, header(self.commons_and_copies[found].2)))
         };
         let place = match object.symbol_section(symbol) {
             _ if object.library.is_some() => {
-                reserved().filter(|_| resolved.flags.contains(SymbolFlags::COPIED))
+                commons_and_copies().filter(|_| resolved.flags.contains(SymbolFlags::COPIED))
             }
-            SymbolSection::Common => reserved(),
+            SymbolSection::Common => commons_and_copies(),
             SymbolSection::Undefined if symbol != SymbolIndex::NONE => None,
             SymbolSection::Absolute | SymbolSection::Undefined => Some((value, elf::ABSOLUTE)),
             SymbolSection::Section(index) => {

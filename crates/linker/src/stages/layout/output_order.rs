@@ -204,7 +204,7 @@ pub fn order_sections<'a>(
     // invalidates it.
     let mut places = [const { None }; Family::Unloaded as usize + 1];
     for &Orphan { part, name, source } in orphans {
-        let items = with_tables(&config.parts, part).map(Item::Part);
+        let items = with_synthetic_sections(&config.parts, part).map(Item::Part);
         if let Some(section) = namesake(&mut steps, name) {
             section.items.extend(items);
             section.settle_attributes(config, contents);
@@ -283,7 +283,7 @@ fn seal_observed_ends(steps: &mut [Step], contents: &mut IdSlice<PartId, PartCon
 }
 
 /// The synthetic sections that go just before a part, and then the part itself.
-fn with_tables(parts: &Parts, part: PartId) -> impl Iterator<Item = PartId> {
+fn with_synthetic_sections(parts: &Parts, part: PartId) -> impl Iterator<Item = PartId> {
     let hosted = SyntheticSection::ALL.iter().zip(&parts.hosts).filter(move |&(_, &host)| host == Some(part));
     hosted.map(|(table, _)| table.part()).chain([part])
 }
@@ -302,7 +302,7 @@ fn scripted_steps<'a>(config: &'a LinkConfig, contents: &mut IdSlice<PartId, Par
             match content {
                 Content::Input(_) => {
                     let part = descriptions.next().expect("each input description has a part");
-                    items.extend(with_tables(parts, part).map(Item::Part));
+                    items.extend(with_synthetic_sections(parts, part).map(Item::Part));
                 }
                 _ => items.push(Item::Content(content)),
             }
@@ -329,7 +329,7 @@ pub fn orphans(
     contents: &IdSlice<PartId, PartContents>,
 ) -> Vec<Orphan<'static>> {
     let first_use = |part: PartId| {
-        let used = with_tables(parts, part).find(|&part| contents[part].attributes.is_some())?;
+        let used = with_synthetic_sections(parts, part).find(|&part| contents[part].attributes.is_some())?;
         let first = contents[used].runs.first().map_or((usize::MAX, None), |run| {
             let chunk = &file_layouts[run.file].chunks[run.chunks.start as usize];
             (run.file.index() + 1, chunk.section(files[run.file].strings).map(SectionIndex::index))
@@ -408,7 +408,7 @@ fn place_for<'a, 'b>(steps: &'a [Step<'b>], family: Family) -> (usize, Option<&'
     let next = steps[end..].iter().find_map(Step::section);
     let is_last =
         next.is_none_or(|next| next.attributes.is_some_and(|attributes| !attributes.has(elf::SHF_ALLOC)));
-    let marks =
+    let end_symbols =
         steps[end..].iter().take_while(|step| step.defines_symbol() || is_last && step.section().is_none());
-    (end + marks.count(), Some(section))
+    (end + end_symbols.count(), Some(section))
 }

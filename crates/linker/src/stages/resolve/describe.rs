@@ -57,11 +57,11 @@ impl ResolvedSymbol {
             }
         } else {
             resolved = resolved.outside(config, symbol_kind == SymbolKind::Shared, reference_flags);
-            let is_needed = reference_flags.contains(ReferenceFlags::STRONGLY_REFERENCED)
+            let is_strong = reference_flags.contains(ReferenceFlags::STRONGLY_REFERENCED)
                 && object.id != FileId::INTERNAL;
             resolved
                 .flags
-                .set(SymbolFlags::REQUIRED, is_needed && resolved.flags.contains(SymbolFlags::UNDEFINED));
+                .set(SymbolFlags::REQUIRED, is_strong && resolved.flags.contains(SymbolFlags::UNDEFINED));
             return resolved;
         }
         resolved.flags |= config.exports.scope(config, object, symbol_ref, &resolved, reference_flags);
@@ -88,8 +88,8 @@ impl ResolvedSymbol {
             elf::STT_GNU_IFUNC => elf::STT_FUNC,
             kind => kind,
         };
-        let is_needed = reference_flags.contains(ReferenceFlags::STRONGLY_REFERENCED);
-        self.info = elf::symbol_info(if is_needed { elf::STB_GLOBAL } else { elf::STB_WEAK }, kind);
+        let is_strong = reference_flags.contains(ReferenceFlags::STRONGLY_REFERENCED);
+        self.info = elf::symbol_info(if is_strong { elf::STB_GLOBAL } else { elf::STB_WEAK }, kind);
         self.flags.set(SymbolFlags::THREAD_LOCAL, kind == elf::STT_TLS);
         if is_in_library && is_visible {
             self.flags |= SymbolFlags::IMPORTED | SymbolFlags::PREEMPTIBLE;
@@ -102,7 +102,7 @@ impl ResolvedSymbol {
         self.flags |= SymbolFlags::UNDEFINED;
         self.flags.set(
             SymbolFlags::PREEMPTIBLE,
-            is_visible && has_loader && (is_needed || settings.dynamic_undefined_weak != Some(false)),
+            is_visible && has_loader && (is_strong || settings.dynamic_undefined_weak != Some(false)),
         );
         self.flags.set(SymbolFlags::LOCAL, !is_visible);
         self.size = 0;

@@ -31,7 +31,7 @@ impl Object {
             return Ok(());
         }
         self.sections = self.headers.map_to(InputSection::default());
-        self.sort_out(config, orphans, owns).map_err(|cause| self.source.error(cause))?;
+        self.classify_sections(config, orphans, owns).map_err(|cause| self.source.error(cause))?;
         for index in self.symbol_refs.indexes() {
             let symbol_ref = self.symbol_refs[index];
             if symbol_ref.ref_info.kind().defines()
@@ -45,7 +45,7 @@ impl Object {
         Ok(())
     }
 
-    fn sort_out(
+    fn classify_sections(
         &mut self,
         config: &LinkConfig,
         orphans: &Orphans,
@@ -212,7 +212,7 @@ impl Object {
         let is_root = match section_type {
             elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY => true,
             elf::SHT_NOTE => section.group == 0,
-            _ => !has(elf::SHF_ALLOC) && section.group == 0 || runs_unreferenced(name),
+            _ => !has(elf::SHF_ALLOC) && section.group == 0 || is_found_by_name(name),
         };
         section.retention = if is_kept
             || has(elf::SHF_GNU_RETAIN)
@@ -242,7 +242,7 @@ impl Object {
 
 /// Sections that start-up code or a debugger finds without any reference.
 #[inline]
-fn runs_unreferenced(name: &[u8]) -> bool {
+fn is_found_by_name(name: &[u8]) -> bool {
     matches!(name, b".init" | b".fini" | b".jcr" | b".debug_gdb_scripts")
         || [&b".ctors"[..], b".dtors", b".init_array", b".fini_array"]
             .iter()

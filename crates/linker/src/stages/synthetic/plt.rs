@@ -49,10 +49,10 @@ pub fn render(
 
     // An ifunc's resolver may itself call through the PLT, so `IRELATIVE` relocations come after all
     // `JUMP_SLOT`s.
-    let is_imported = |resolved: &ResolvedSymbol| resolved.flags.contains(SymbolFlags::PREEMPTIBLE);
-    let mut next = [resolved_symbols.iter().filter(|resolved| is_imported(resolved)).count(), 0];
+    let is_preemptible = |resolved: &ResolvedSymbol| resolved.flags.contains(SymbolFlags::PREEMPTIBLE);
+    let mut next = [resolved_symbols.iter().filter(|resolved| is_preemptible(resolved)).count(), 0];
     for resolved in resolved_symbols {
-        let counter = &mut next[usize::from(is_imported(resolved))];
+        let counter = &mut next[usize::from(is_preemptible(resolved))];
         let index = std::mem::replace(counter, *counter + 1);
         let slot = slots_address + (reserved + index) as u64 * encoding.address_size();
         let entry = PltEntry {
@@ -62,7 +62,7 @@ pub fn render(
             relocation_index: index as u32,
         };
         slots[reserved + index] = arch.write_plt_entry(bases.plt_style, &entry, &mut code);
-        relocations[index] = match is_imported(resolved) {
+        relocations[index] = match is_preemptible(resolved) {
             true => elf::relocation(slot, arch.abi().dynamic.jump_slot, resolved.dynamic, 0),
             false => elf::relocation(slot, arch.abi().dynamic.indirect, 0, resolved.address),
         };

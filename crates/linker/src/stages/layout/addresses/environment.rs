@@ -12,7 +12,7 @@ impl Pass<'_, '_> {
     fn fill_with(&mut self, pattern: Vec<u8>, size: u64) {
         if let Some(section) = self.registers.current {
             let offset = self.registers.dot.wrapping_sub(section.address);
-            self.link.addresses.fills.push(FillBytes {
+            self.assigner.addresses.fills.push(FillBytes {
                 section: OutputSectionIndex(section.id),
                 offset,
                 size,
@@ -28,13 +28,17 @@ impl<'a> Interpreter<'a> for Pass<'a, '_> {
     }
 
     fn provision(&self, name: &str) -> Provision {
-        if self.link.asked_for.contains(name.as_bytes()) { Provision::Needed } else { Provision::Optional }
+        if self.assigner.asked_for.contains(name.as_bytes()) {
+            Provision::Needed
+        } else {
+            Provision::Optional
+        }
     }
 
     fn set_symbol(&mut self, name: &str, value: Option<Value>) {
         match value {
-            Some(value) => self.link.addresses.symbols.insert(name.to_owned(), value),
-            None => self.link.addresses.symbols.remove(name),
+            Some(value) => self.assigner.addresses.symbols.insert(name.to_owned(), value),
+            None => self.assigner.addresses.symbols.remove(name),
         };
     }
 
@@ -68,27 +72,31 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn symbol(&self, name: &str) -> Option<Value> {
-        let of_input = || match (self.link.input_symbol)(name)? {
+        let of_input = || match (self.assigner.input_symbol)(name)? {
             InputSymbol::Absolute(value) => Some(Value::absolute(value)),
             InputSymbol::InSection(section, address) => {
                 Some(Value::in_section(self.start_of(section), address))
             }
             InputSymbol::InChunk(file, chunk, offset) => {
-                let chunk = self.link.file_layouts[file].chunks[chunk];
-                let start = self.start_of(self.link.addresses.part_extents[chunk.part].section?);
+                let chunk = self.assigner.file_layouts[file].chunks[chunk];
+                let start = self.start_of(self.assigner.addresses.part_extents[chunk.part].section?);
                 Some(Value::in_section(start, start.address.wrapping_add(chunk.offset).wrapping_add(offset)))
             }
         };
-        self.link.addresses.symbols.get(name).copied().or_else(of_input)
+        self.assigner.addresses.symbols.get(name).copied().or_else(of_input)
     }
 
     fn is_defined(&self, name: &str) -> bool {
-        self.registers.assigned.contains(name) || (self.link.input_symbol)(name).is_some()
+        self.registers.assigned.contains(name) || (self.assigner.input_symbol)(name).is_some()
     }
 
     fn section(&self, name: &str) -> Option<SectionFacts> {
-        let namesakes =
-            self.link.addresses.sections.enumerated().filter(|(_, section)| section.name == name.as_bytes());
+        let namesakes = self
+            .assigner
+            .addresses
+            .sections
+            .enumerated()
+            .filter(|(_, section)| section.name == name.as_bytes());
         let (index, section) = namesakes.min_by_key(|(_, section)| section.capacity == 0)?;
         Some(SectionFacts {
             start: self.start_of(index),
@@ -104,23 +112,23 @@ impl Environment for Pass<'_, '_> {
 
     fn size_of_headers(&self) -> u64 {
         self.reads_header_size.set(true);
-        self.link.header_size
+        self.assigner.header_size
     }
 
     fn max_page_size(&self) -> u64 {
-        self.link.config.max_page_size()
+        self.assigner.config.max_page_size()
     }
 
     fn common_page_size(&self) -> u64 {
-        self.link.config.common_page_size()
+        self.assigner.config.common_page_size()
     }
 
     fn segment_start(&self, name: &str) -> Option<u64> {
-        self.link.config.settings.image_base.filter(|_| name == "text-segment")
+        self.assigner.config.settings.image_base.filter(|_| name == "text-segment")
     }
 
     fn has_sane_expressions(&self) -> bool {
-        self.link.config.commands.contains(&relink_script::Command::SaneExpressions)
+        self.assigner.config.commands.contains(&relink_script::Command::SaneExpressions)
     }
 
     /// `DATA_SEGMENT_ALIGN`: moves on by one page and keeps the offset within the page, so that the data gets
@@ -128,19 +136,19 @@ impl Environment for Pass<'_, '_> {
     fn data_segment_align(&mut self, max_page_size: u64, _common_page_size: u64) -> u64 {
         let address = align_up(self.registers.dot, max_page_size)
             .wrapping_add(self.registers.dot & max_page_size.wrapping_sub(1));
-        self.link.addresses.relro_start = Some(address);
+        self.assigner.addresses.relro_start = Some(address);
         address
     }
 
     fn data_segment_relro_end(&mut self, _offset: u64, address: u64) -> u64 {
-        let settings = self.link.config.settings;
+        let settings = self.assigner.config.settings;
         if settings.no_relro || settings.paging != Paging::Paged {
             return address;
         }
         // Protection is by page. Ending on a boundary of the largest page size protects all of RELRO, and
         // nothing after it, whichever size the kernel uses.
         let end = align_up(address, self.max_page_size());
-        self.link.addresses.relro_end = Some(end);
+        self.assigner.addresses.relro_end = Some(end);
         end
     }
 }

@@ -90,7 +90,7 @@ pub struct Assigner<'a> {
 
 /// One run of the statements.
 struct Pass<'a, 'b> {
-    link: &'b mut Assigner<'a>,
+    assigner: &'b mut Assigner<'a>,
     registers: Registers<'a>,
     /// Where the location counter stood before the latest stretch of sections that take no memory. The next
     /// section may start there.
@@ -143,7 +143,7 @@ impl Assigner<'_> {
         self.addresses.moved.clear();
         let steps = self.steps;
         let mut pass = Pass {
-            link: self,
+            assigner: self,
             registers: Registers { is_final, ..Registers::default() },
             unused_from: None,
             regions: Regions::default(),
@@ -151,7 +151,8 @@ impl Assigner<'_> {
             reads_header_size: false.into(),
         };
         pass.declare_regions()?;
-        let first = pass.link.addresses.sections.find_index(|section| section.attributes.has(elf::SHF_ALLOC));
+        let first =
+            pass.assigner.addresses.sections.find_index(|section| section.attributes.has(elf::SHF_ALLOC));
         pass.nearby = first.map(|first| pass.start_of(first));
         let mut index = OutputSectionIndex(0);
         for step in steps {
@@ -166,22 +167,22 @@ impl Assigner<'_> {
                 }
             }
         }
-        pass.link.addresses.segment_values = pass.segment_values()?;
-        pass.link.addresses.reads_header_size = pass.reads_header_size.get();
-        pass.link.addresses.regions = pass.regions.usage();
+        pass.assigner.addresses.segment_values = pass.segment_values()?;
+        pass.assigner.addresses.reads_header_size = pass.reads_header_size.get();
+        pass.assigner.addresses.regions = pass.regions.usage();
         if is_final { pass.regions.check() } else { Ok(()) }
     }
 }
 
 impl<'a> Pass<'a, '_> {
     fn start_of(&self, section: OutputSectionIndex) -> SectionStart {
-        SectionStart { id: section.0, address: self.link.addresses.sections[section].address }
+        SectionStart { id: section.0, address: self.assigner.addresses.sections[section].address }
     }
 
     /// Evaluates `MEMORY`. A region's expressions may use earlier regions, and `DEFINED` there sees the
     /// assignments that precede it.
     fn declare_regions(&mut self) -> Result<()> {
-        let config = self.link.config;
+        let config = self.assigner.config;
         self.registers
             .assigned
             .extend(config.settings.defsyms.iter().map(|assignment| assignment.symbol.as_str()));
@@ -203,7 +204,7 @@ impl<'a> Pass<'a, '_> {
     }
 
     fn segment_values(&mut self) -> Result<Vec<(Option<u64>, Option<u64>)>> {
-        let values = crate::stages::layout::segments::given(self.link.config).map(|header| {
+        let values = crate::stages::layout::segments::given(self.assigner.config).map(|header| {
             let flags = self.evaluate(&header.flags, &header.location)?;
             Ok((flags, self.evaluate(&header.load_address, &header.location)?))
         });
@@ -221,7 +222,7 @@ impl<'a> Pass<'a, '_> {
         let attributes = ordered.attributes.unwrap_or_default();
         let asked = self.evaluate(&ordered.script.align, &ordered.script.location)?;
         let own = subalign.unwrap_or(attributes.alignment).max(asked.unwrap_or(1));
-        let all_attributes = self.link.addresses.sections.iter().map(|section| section.attributes);
+        let all_attributes = self.assigner.addresses.sections.iter().map(|section| section.attributes);
         let is_thread_local = |attributes: &SectionAttributes| attributes.has(elf::SHF_TLS);
         if !is_thread_local(&attributes)
             || all_attributes.clone().take(index.index()).any(|attributes| is_thread_local(&attributes))
@@ -235,8 +236,8 @@ impl<'a> Pass<'a, '_> {
     fn begin(&mut self, index: OutputSectionIndex, ordered: &OrderedSection, alignment: u64) -> Result<Load> {
         let script = &*ordered.script;
         let location = &script.location;
-        let attributes = self.link.addresses.sections[index].attributes;
-        let by_option = self.link.config.settings.section_start(ordered.name);
+        let attributes = self.assigner.addresses.sections[index].attributes;
+        let by_option = self.assigner.config.settings.section_start(ordered.name);
         let asked = self.evaluate(&script.align, location)?.unwrap_or(1);
         let written = self.evaluate(&script.address, location)?;
         let given = by_option.or(written.map(|address| align_up(address, asked)));
@@ -254,15 +255,16 @@ impl<'a> Pass<'a, '_> {
             asked_alignment: asked,
         };
         let moved = address.wrapping_sub(by_option.or(written).unwrap_or(next_free));
-        let warns = self.link.config.settings.warn_section_align && !self.link.config.parts.is_default;
+        let warns =
+            self.assigner.config.settings.warn_section_align && !self.assigner.config.parts.is_default;
         if warns && moved > 0 && attributes.has(elf::SHF_ALLOC) {
-            self.link.addresses.moved.push((index, moved));
+            self.assigner.addresses.moved.push((index, moved));
         }
         self.registers.dot = address;
         let given_load_address = self.evaluate(&script.load_address, location)?;
         let load = self.regions.load(script, attributes, start, given_load_address)?;
 
-        let section = &mut self.link.addresses.sections[index];
+        let section = &mut self.assigner.addresses.sections[index];
         (section.address, section.load_address, section.is_placed) =
             (address, load.address, by_option.is_some());
         section.attributes.alignment = if alignment.is_power_of_two() {
@@ -300,11 +302,11 @@ impl<'a> Pass<'a, '_> {
         let with_reserve = if size == 0 { 0 } else { ordered.reserve.capacity(size) };
         let capacity = ordered.capacity.map_or(with_reserve, |settled| settled.max(size));
         self.registers.dot = address.wrapping_add(capacity);
-        let Addresses { sections, part_extents, .. } = &mut self.link.addresses;
+        let Addresses { sections, part_extents, .. } = &mut self.assigner.addresses;
         let section = &mut sections[index];
         (section.size, section.capacity) = (size, capacity);
-        if self.link.config.has_reserves {
-            section.measure(self.link.config.arch.encoding(), part_extents, ordered.parts());
+        if self.assigner.config.has_reserves {
+            section.measure(self.assigner.config.arch.encoding(), part_extents, ordered.parts());
         }
         if self.registers.is_final && (self.registers.dot < address || section.capacity >> 47 != 0) {
             return Err(Error::new(format!(
@@ -327,7 +329,7 @@ impl<'a> Pass<'a, '_> {
         // addresses.
         if attributes.has(elf::SHF_TLS) && !attributes.has_bytes() {
             let follows = self
-                .link
+                .assigner
                 .addresses
                 .sections
                 .get(index + 1)
@@ -363,13 +365,13 @@ impl<'a> Pass<'a, '_> {
         section_address: u64,
         subalign: Option<u64>,
     ) {
-        let contents = &self.link.contents[part];
+        let contents = &self.assigner.contents[part];
         let (reserve, own_size) = (contents.reserve, contents.own_size);
         let table = SyntheticSection::of(part).filter(|_| contents.takes_room());
         if let Some(table) = table {
             self.skip_to(align_up(
                 self.registers.dot,
-                table.attributes(self.link.config.arch.encoding()).alignment,
+                table.attributes(self.assigner.config.arch.encoding()).alignment,
             ));
         }
         let start = self.registers.dot;
@@ -377,22 +379,22 @@ impl<'a> Pass<'a, '_> {
         let has_fill = self.registers.fill.is_some();
         let mut gaps = Vec::new();
         let thunk_sizer = self
-            .link
+            .assigner
             .thunk_sizer
             .filter(|_| contents.attributes.is_some_and(|attributes| attributes.has(elf::SHF_EXECINSTR)));
         // A section may be shifted to avoid an erratum, but not where a script or an option has placed code:
         // something may rely on its exact address.
-        let output = &self.link.addresses.sections[section];
+        let output = &self.assigner.addresses.sections[section];
         let may_move = output.name == b".text"
             && !output.is_placed
             && self
-                .link
+                .assigner
                 .config
                 .parts
                 .description(part)
                 .is_some_and(|description| !description.is_from_script);
         for run in &contents.runs {
-            for chunk in &mut self.link.file_layouts[run.file].chunks[run.indexes()] {
+            for chunk in &mut self.assigner.file_layouts[run.file].chunks[run.indexes()] {
                 let mut aligned = match subalign {
                     Some(alignment) if table.is_none() => align_up(dot, alignment),
                     // The part is left out of the output, so its empty chunks must not align what follows.
@@ -417,12 +419,12 @@ impl<'a> Pass<'a, '_> {
         let with_reserve = if contents.takes_room() { reserve.capacity(used) } else { used };
         let capacity = contents.capacity.unwrap_or(with_reserve);
         for run in contents.runs.iter().filter(|_| reserve.grows_down) {
-            let chunks = &mut self.link.file_layouts[run.file].chunks;
+            let chunks = &mut self.assigner.file_layouts[run.file].chunks;
             chunks[run.indexes()].iter_mut().for_each(|chunk| chunk.offset += capacity - used);
         }
         let offset = start.wrapping_sub(section_address);
         let is_sequential = !contents.is_sorted && !has_fill;
-        self.link.addresses.part_extents[part] = PartExtent {
+        self.assigner.addresses.part_extents[part] = PartExtent {
             section: Some(section),
             start: offset,
             own_size,
