@@ -56,6 +56,13 @@ impl<'a> Linked<'a> {
         Self { file, places, dynamic_relocations }
     }
 
+    /// Whether a section of this name holds a generated symbol.
+    pub fn has_symbol_in(&self, section: &str) -> bool {
+        let index = self.file.section_by_name(section).map(|section| section.index());
+        index.is_some()
+            && self.file.symbols().any(|symbol| is_generated(&symbol) && symbol.section_index() == index)
+    }
+
     /// The generated symbols that the file defines, and those that it exports.
     pub fn symbols(&self) -> Vec<String> {
         let describe = |table, symbol: Symbol| {

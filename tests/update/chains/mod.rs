@@ -137,7 +137,7 @@ impl Chain<'_> {
         let (updated, fresh) = (Linked::new(&bytes[0]), Linked::new(&bytes[1]));
         agree(&format!("symbols of {output}"), &updated.symbols(), &fresh.symbols());
         if output == APP && is_relink() && self.case.last_link().0 == "full" {
-            self.had_steps = updated.symbols().iter().any(|symbol| symbol.contains("zz_Step"));
+            self.had_steps = updated.has_symbol_in(".steps");
         }
         let sites = fresh.sites();
         agree(&format!("references of {output}"), &updated.references(&sites), &fresh.references(&sites));
@@ -149,10 +149,14 @@ impl Chain<'_> {
         let Some(linked_script) = &self.linked_script else { return reason == "first link" };
         let names = |words: &[&str]| words.iter().any(|word| reason.contains(word));
         let is_library = output == LIBRARY || self.workshop.recipe.kind == OutputKind::Shared;
-        // An array's first entry ever adds a section to the layout.
-        names(&["the section entries is new"])
-// Until then, a script's array has no reserve, and leaves none to the section before it.
-|| output == APP && linked_script.is_some() && !self.had_steps && names(&[".steps", "is used up"])
+        // An array's first entry ever adds a section to the layout. Until then, a script's array has no reserve, and
+        // leaves none to the section before it.
+        let is_first_entry = names(&["the section entries is new"])
+            || output == APP && linked_script.is_some() && !self.had_steps && names(&[".steps", "is used up"]);
+        // clang gives a unit with nothing in it no debug info.
+        let is_first_debug_info = output == LIBRARY && names(&["the section .debug_abbrev is new"]);
+        is_first_entry
+            || is_first_debug_info
             || is_library && names(&[".tdata", ".tbss"])
             || output == APP && *linked_script != program.script && names(&["the options or scripts changed"])
     }
