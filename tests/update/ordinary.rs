@@ -32,6 +32,13 @@ pub fn add(cases: &mut Cases) {
         build.version(3).updates("3");
         has_plain_headers(&mut build);
     });
+    cases.native().needs("gdb").add("gdb_loads_a_library_with_no_code", |case| {
+        case.write("data.c", "__thread int local = 1; const int constant = 2;");
+        case.write("main.c", "extern const int constant; int main(void) { return constant - 2; }");
+        case.run("cc -g -shared -fPIC -nostdlib -Wl,--incremental data.c -o data.so; cc -g main.c ./data.so");
+        let session = case.run("gdb -nx -batch -ex 'break main' -ex run -ex 'print constant' a.out 2>&1");
+        check(&session, &["$1 = 2"]);
+    });
     cases.each("a_program_gets_its_first_thread_local", &[GCC, GCC_FIXED], |case| {
         let mut build = Build::started(case);
         build.write("a.c", "__thread int zero; int value(void) { return ++zero + 1; }").updates("2");

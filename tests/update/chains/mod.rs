@@ -152,7 +152,10 @@ impl Chain<'_> {
         // An array's first entry ever adds a section to the layout. Until then, a script's array has no reserve, and
         // leaves none to the section before it.
         let is_first_entry = names(&["the section entries is new"])
-            || output == APP && linked_script.is_some() && !self.had_steps && names(&[".steps", "is used up"]);
+            || output == APP
+                && linked_script.is_some()
+                && !self.had_steps
+                && names(&[".steps", "is used up"]);
         // clang gives a unit with nothing in it no debug info.
         let is_first_debug_info = output == LIBRARY && names(&["the section .debug_abbrev is new"]);
         is_first_entry

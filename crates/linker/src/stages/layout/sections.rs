@@ -67,6 +67,10 @@ impl OutputSection {
             let shown = parts.filter_map(|part| shown(encoding, extents, part));
             let hull = shown.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
             (self.lead, self.size) = (hull.start, hull.end.wrapping_sub(hull.start));
+            // gdb aborts on a file with no `.text` and over two segments, and the reserve for code splits a segment.
+            if self.name == b".text" && self.capacity > 0 {
+                self.size = self.size.max(1);
+            }
         }
     }
 }
