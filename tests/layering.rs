@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 const LAYERS: [(&str, &str); 3] = [
     ("", "base options input model config stages checks full session incremental driver"),
     ("stages", "orphans reloc resolve gc merge layout synthetic emit"),
-    ("incremental", "reason state guard policy update verify locked_state"),
+    ("incremental", "reason fillers state guard policy update verify locked_state"),
 ];
 
 /// For each submodule, the other submodules that it names.

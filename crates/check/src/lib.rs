@@ -1,6 +1,6 @@
 //! Finds the clashing definitions and lost registrations that linkers pass in silence.
 //!
-//! The linker resolves the inputs (`survey`), each file's debug info is read once (`debug`), and
+//! The linker resolves the inputs (`resolution`), each file's debug info is read once (`debug`), and
 //! each check in `analysis` turns that into findings. A check reports only what it can show: where
 //! sound code could look the same, it says nothing.
 
@@ -13,8 +13,8 @@ mod link;
 mod names;
 mod output;
 mod place;
+mod resolution;
 mod source_text;
-mod survey;
 
 pub use finding::{Finding, Kind, Report, Site};
 pub use output::{Suppressions, counted, write_sarif, write_text};
@@ -28,7 +28,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 /// Checks the link that `options` describes, and writes nothing. `progress` is called, from any
 /// thread, with how many bytes have been read and how many there are.
 pub fn check(options: &Options, progress: &(dyn Fn(u64, u64) + Sync)) -> Result<Report> {
-    survey::with_link(options, |link, mut gaps| {
+    resolution::with_link(options, |link, mut gaps| {
         let files: Vec<_> = link.checked_files().map(|(_, file)| file).collect();
         ensure!(
             files.iter().any(|file| !gaps::is_intermediate_code(file)),

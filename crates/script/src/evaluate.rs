@@ -31,8 +31,9 @@ pub struct SectionStart {
     pub address: u64,
 }
 
+/// What `ADDR`, `LOADADDR`, `SIZEOF` and `ALIGNOF` read of an output section.
 #[derive(Clone, Copy, Debug)]
-pub struct SectionFacts {
+pub struct SectionPlacement {
     pub start: SectionStart,
     pub load_address: u64,
     pub size: u64,
@@ -82,7 +83,7 @@ pub trait Environment {
     /// Whether an input, or an assignment before this point, defines it.
     fn is_defined(&self, name: &str) -> bool;
     /// Also answers for a section that the script describes, but that was left out for being empty.
-    fn section(&self, name: &str) -> Option<SectionFacts>;
+    fn section(&self, name: &str) -> Option<SectionPlacement>;
     /// A memory region's origin and length.
     fn region(&self, name: &str) -> Option<(u64, u64)>;
     fn size_of_headers(&self) -> u64;
@@ -240,14 +241,14 @@ impl Evaluator<'_> {
     }
 
     fn section(&self, property: SectionProperty, name: &str) -> Result<Value> {
-        let Some(facts) = self.environment.section(name) else {
+        let Some(placement) = self.environment.section(name) else {
             return self.fail("undefined section in expression: ", name);
         };
         Ok(match property {
-            SectionProperty::Address => Value::in_section(facts.start, facts.start.address),
-            SectionProperty::LoadAddress => Value::absolute(facts.load_address),
-            SectionProperty::Size => Value::number(facts.size),
-            SectionProperty::Alignment => Value::number(facts.alignment),
+            SectionProperty::Address => Value::in_section(placement.start, placement.start.address),
+            SectionProperty::LoadAddress => Value::absolute(placement.load_address),
+            SectionProperty::Size => Value::number(placement.size),
+            SectionProperty::Alignment => Value::number(placement.alignment),
         })
     }
 

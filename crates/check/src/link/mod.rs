@@ -14,7 +14,7 @@ use relink_elf::inspect::{ElfFile, Symbol};
 use relink_elf::runtime::is_runtime_library;
 use relink_elf::source_line::{SourceLine, SourceLines};
 use relink_linker::options::{InputState, Options};
-use relink_linker::resolve_only::{FileKind, SurveyedFile};
+use relink_linker::resolve_only::{FileKind, ResolvedFile};
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -76,25 +76,25 @@ pub struct Entity<'l> {
 }
 
 impl<'a> File<'a> {
-    pub fn new(surveyed: &SurveyedFile, elf: ElfFile<'a>, context: &'a DebugContext) -> Self {
-        let (bytes, lines) = (surveyed.bytes, OnceLock::new());
+    pub fn new(resolved: &ResolvedFile, elf: ElfFile<'a>, context: &'a DebugContext) -> Self {
+        let (bytes, lines) = (resolved.bytes, OnceLock::new());
         Self {
-            name: surveyed.name.clone(),
+            name: resolved.name.clone(),
             bytes,
-            kind: surveyed.kind,
-            presence: match (surveyed.is_loaded, surveyed.is_rescued) {
-                (false, _) if surveyed.needed_by.is_some() => Presence::Dependency,
+            kind: resolved.kind,
+            presence: match (resolved.is_loaded, resolved.is_rescued) {
+                (false, _) if resolved.needed_by.is_some() => Presence::Dependency,
                 (false, _) => Presence::Dropped,
-                _ if surveyed.needed_by.is_some() => Presence::Linked,
-                (true, true) if !surveyed.state.keep_initializers => Presence::KeptForList,
+                _ if resolved.needed_by.is_some() => Presence::Linked,
+                (true, true) if !resolved.state.keep_initializers => Presence::KeptForList,
                 (true, _) => Presence::Linked,
             },
-            library: surveyed.input,
-            state: surveyed.state,
+            library: resolved.input,
+            state: resolved.state,
             elf,
-            is_runtime: is_runtime_library(surveyed.input),
-            is_system: surveyed.is_system,
-            needed_by: surveyed.needed_by.clone(),
+            is_runtime: is_runtime_library(resolved.input),
+            is_system: resolved.is_system,
+            needed_by: resolved.needed_by.clone(),
             context,
             library_index: OnceLock::new(),
             debug: OnceLock::new(),

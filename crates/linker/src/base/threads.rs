@@ -76,7 +76,8 @@ impl Threads {
         self.start_for(bytes / 4);
     }
 
-    /// While this thread works alone, has another fault in the memory that it will need for `bytes` of input.
+    /// While this thread works alone, a second one takes the page faults for the memory that `bytes` of input
+    /// will need.
     pub fn ready_memory(&self, bytes: usize) {
         if self.are_started() {
             rayon::spawn(allocator::readier(bytes));

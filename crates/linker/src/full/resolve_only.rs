@@ -22,15 +22,17 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-pub struct Survey {
+/// Which files a link loads, and whose definitions win.
+pub struct ResolvedLink {
     /// In rank order. Last come the libraries that only other libraries name, whose state is `indirect`.
-    pub files: Vec<SurveyedFile>,
+    pub files: Vec<ResolvedFile>,
     /// The libraries that were not found, each with the name of one that needs it.
     pub missing_libraries: Vec<(String, String)>,
     analysis: Analysis,
 }
 
-pub struct SurveyedFile {
+/// An object, an archive member or a shared library, loaded or not.
+pub struct ResolvedFile {
     /// Such as `libx.a(y.o)`.
     pub name: String,
     pub bytes: &'static [u8],
@@ -56,7 +58,7 @@ pub enum FileKind {
 }
 
 /// Undefined and duplicate symbols are no errors here. The inputs stay mapped until the process ends.
-pub fn survey(options: Options) -> Result<Survey> {
+pub fn resolve_link(options: Options) -> Result<ResolvedLink> {
     let options: &'static Options = Box::leak(Box::new(Options { plugin: None, ..options }));
     let inputs = locate(options, &|_| None)?;
     let arch = choose_arch(&options.settings, &inputs)?.map_err(Error::new)?;
@@ -93,7 +95,7 @@ pub fn survey(options: Options) -> Result<Survey> {
                 }
             };
             let input = source.archive().unwrap_or(&source.input.path);
-            SurveyedFile {
+            ResolvedFile {
                 name: source.to_string(),
                 bytes: source.bytes,
                 kind,
@@ -109,14 +111,14 @@ pub fn survey(options: Options) -> Result<Survey> {
     // The link looks at only some of the indirect libraries. Drop those, which come last, and find them all.
     let mut files = files.take_while(|file| !file.state.indirect).collect();
     let missing_libraries = add_dependencies(options, &mut files)?;
-    Ok(Survey { files, missing_libraries, analysis })
+    Ok(ResolvedLink { files, missing_libraries, analysis })
 }
 
 /// Follows `DT_NEEDED` from the libraries that the output needs, as the dynamic loader will. Returns
 /// the libraries that were not found.
-fn add_dependencies(options: &Options, files: &mut Vec<SurveyedFile>) -> Result<Vec<(String, String)>> {
+fn add_dependencies(options: &Options, files: &mut Vec<ResolvedFile>) -> Result<Vec<(String, String)>> {
     let is_library =
-        |file: &SurveyedFile| file.kind == FileKind::SharedLibrary && !is_runtime_library(file.input);
+        |file: &ResolvedFile| file.kind == FileKind::SharedLibrary && !is_runtime_library(file.input);
     let mut positions: HashMap<&Path, usize> = files
         .iter()
         .zip(0..)
@@ -151,7 +153,7 @@ fn add_dependencies(options: &Options, files: &mut Vec<SurveyedFile>) -> Result<
             };
             let (file, bytes) = (library.0, library.0.bytes()?);
             let position = *positions.entry(&file.path).or_insert_with(|| {
-                files.push(SurveyedFile {
+                files.push(ResolvedFile {
                     name: file.path.display().to_string(),
                     bytes,
                     kind: FileKind::SharedLibrary,
@@ -174,7 +176,7 @@ fn add_dependencies(options: &Options, files: &mut Vec<SurveyedFile>) -> Result<
 /// These libraries and all that they need, found as `--copy-dt-needed-entries` finds them.
 fn with_dependencies<'f>(
     options: &Options,
-    libraries: impl Iterator<Item = &'f SurveyedFile>,
+    libraries: impl Iterator<Item = &'f ResolvedFile>,
 ) -> Result<Vec<(&'static InputFile, DynamicInfo<'static>)>> {
     let state = InputState { lends_dependencies: true, ..InputState::default() };
     let inputs =
@@ -183,7 +185,7 @@ fn with_dependencies<'f>(
     Ok(found.files.into_iter().filter_map(|file| Some((file, dynamic_info(file)?))).collect())
 }
 
-impl Survey {
+impl ResolvedLink {
     /// The global symbols that an object's live code and data refer to. `file` is an index in `files`.
     pub fn used_names(&self, file: usize) -> Vec<&'static [u8]> {
         let resolution = &self.analysis.resolution;

@@ -15,7 +15,7 @@ use crate::options::BuildId;
 use crate::stages::emit::relocate::Fixup;
 use crate::stages::emit::render::{ObjectWriter, Rendering};
 use crate::stages::emit::sink::Sink;
-use crate::stages::layout::fillers;
+use crate::stages::layout::filler_abbreviations;
 use crate::stages::synthetic::eh_frame_hdr::{self, FdeEntry};
 use crate::stages::synthetic::symbol_table;
 use crate::stages::synthetic::{headers, notes};
@@ -181,9 +181,9 @@ fn write_tables(config: &LinkConfig, link: &Link, lane: &mut Lane) {
     let tables =
         link.tables.render(config, layout, &link.analysis.resolved_symbols, &link.program).into_iter();
     let tables = tables.filter_map(|(table, bytes)| Some((layout.table_offset(table)?, bytes)));
-    let fillers = fillers::abbreviations(layout);
+    let abbreviations = filler_abbreviations::render(layout);
     for (offset, mut bytes) in
-        headers::render(config, layout, &link.program).into_iter().chain(tables).chain(fillers)
+        headers::render(config, layout, &link.program).into_iter().chain(tables).chain(abbreviations)
     {
         lane.write(offset, &mut bytes);
     }

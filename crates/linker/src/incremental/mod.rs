@@ -1,5 +1,6 @@
 //! A link that keeps state: an update if it can be, and otherwise a full link that makes new state.
 
+mod fillers;
 mod guard;
 pub mod locked_state;
 pub mod policy;

@@ -48,6 +48,7 @@ bitflags! {
         const DISCARDED = 1 << 8;
         /// Its value comes from the layout or a script.
         const LINKER = 1 << 9;
+        /// The output defines it, and lists it in `.dynsym`. See `stages/resolve/scope.rs`.
         const EXPORTED = 1 << 10;
         /// It is a local symbol in the output.
         const LOCAL = 1 << 11;

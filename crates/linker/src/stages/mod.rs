@@ -1,6 +1,7 @@
 //! The rules of linking, which the full link and the update share.
 //!
-//! Most are a function of one file and plain data. None knows which driver calls it.
+//! Most take one file or one symbol. Member loading, needed libraries, layout and the synthetic tables see the
+//! whole link. None imports a driver.
 
 pub mod emit;
 pub mod gc;

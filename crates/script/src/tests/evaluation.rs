@@ -32,8 +32,8 @@ impl Environment for Layout {
     fn is_defined(&self, name: &str) -> bool {
         self.symbol(name).is_some()
     }
-    fn section(&self, name: &str) -> Option<SectionFacts> {
-        (name == ".text").then_some(SectionFacts {
+    fn section(&self, name: &str) -> Option<SectionPlacement> {
+        (name == ".text").then_some(SectionPlacement {
             start: TEXT,
             load_address: 0x9000,
             size: 0x24,

@@ -16,7 +16,7 @@ use relink_elf::{self as elf, LE};
 use std::io;
 
 pub fn are_needed(layout: &Layout) -> bool {
-    layout.sections.iter().any(|section| elf::short_index(section.header) == elf::SHN_XINDEX)
+    layout.sections.iter().any(|section| elf::short_index(section.header_index) == elf::SHN_XINDEX)
 }
 
 pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result<()> {
@@ -30,13 +30,13 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
     let (locals, globals): (Vec<_>, Vec<_>) =
         link.file_layouts.par_indexes().map(|object_index| sections_of(config, link, object_index)).unzip();
     // `--emit-relocs` has put a symbol for each section after the null one.
-    let added =
-        (image.headers[table.header as usize].sh_size.get(LE) - table.size) / image.encoding.symbol_size();
+    let added = (image.headers[table.header_index as usize].sh_size.get(LE) - table.size)
+        / image.encoding.symbol_size();
     let sections = (0..=added as u32).chain(locals.into_iter().chain(globals).flatten());
     let words =
         sections.map(|section| if elf::short_index(section) == elf::SHN_XINDEX { section } else { 0 });
     let attributes = SectionAttributes { kind: elf::SHT_SYMTAB_SHNDX, flags: 0, alignment: 4, entry_size: 4 };
-    let section = image.add(b".symtab_shndx", attributes, table.header, 0);
+    let section = image.add(b".symtab_shndx", attributes, table.header_index, 0);
     image.replace(section, &[words.flat_map(u32::to_le_bytes).collect()])
 }
 

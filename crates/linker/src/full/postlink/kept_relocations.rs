@@ -24,7 +24,7 @@ use std::sync::atomic::Ordering::Relaxed;
 struct Run<'a> {
     object_index: ObjectIndex,
     chunks: &'a [Chunk],
-    header: u32,
+    header_index: u32,
     size: u64,
     file_offset: u64,
 }
@@ -38,7 +38,8 @@ struct Indexes {
 pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result<()> {
     let encoding = image.encoding;
     let layout = &link.layout;
-    let Some(table) = layout.section_of(SyntheticSection::LocalSymbols.part()).map(|section| section.header)
+    let Some(table) =
+        layout.section_of(SyntheticSection::LocalSymbols.part()).map(|section| section.header_index)
     else {
         return Ok(());
     };
@@ -52,14 +53,14 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
                 chunks.iter().for_each(|chunk| {
                     for_each_table(link.view(object_index), chunk, |table, _| count += table.len())
                 });
-                let header = layout
+                let header_index = layout
                     .section_of(chunks[0].part)
                     .filter(|section| count > 0 && section.has_header())?
-                    .header;
+                    .header_index;
                 Some(Run {
                     object_index,
                     chunks,
-                    header,
+                    header_index,
                     size: count as u64 * encoding.relocation_size(),
                     file_offset: 0,
                 })
@@ -68,14 +69,14 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
         runs.collect::<Vec<_>>()
     };
     let mut runs: Vec<Run> = link.file_layouts.par_indexes().flat_map_iter(runs_of).collect();
-    runs.sort_by_key(|run| (run.header, run.chunks[0].offset));
-    for runs in runs.chunk_by_mut(|a, b| a.header == b.header) {
-        let name = [b".rela", image.name(runs[0].header as usize)].concat();
+    runs.sort_by_key(|run| (run.header_index, run.chunks[0].offset));
+    for runs in runs.chunk_by_mut(|a, b| a.header_index == b.header_index) {
+        let name = [b".rela", image.name(runs[0].header_index as usize)].concat();
         let attributes = SectionAttributes {
             flags: elf::SHF_INFO_LINK.into(),
             ..SyntheticSection::RelaDynSymbol.attributes(encoding)
         };
-        let section = image.add(&name, attributes, table, runs[0].header);
+        let section = image.add(&name, attributes, table, runs[0].header_index);
         let mut end = image.reserve(section, runs.iter().map(|run| run.size).sum())?;
         runs.iter_mut().for_each(|run| run.file_offset = (end, end += run.size).0);
     }
@@ -114,7 +115,7 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
                     address = file.strings.address(merged, address, cells)?;
                     section = layout
                         .section_of(file.object.sections[file.strings.sections[merged].section].part)?
-                        .header;
+                        .header_index;
                 }
                 Some(match image.headers[..table as usize].get(section as usize) {
                     Some(header) => (section, address.wrapping_sub(header.sh_addr.get(LE))),

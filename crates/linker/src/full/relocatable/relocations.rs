@@ -1,7 +1,7 @@
 //! Relocations under `-r`: the same ones, with new offsets and symbols.
 
 use super::Joined;
-use super::sections::{Member, Source};
+use super::sections::{Chunk, ChunkKind};
 use crate::base::id::{SectionIndex, SymbolIndex};
 use crate::checks::relocations;
 use crate::stages::emit::relocate::tombstone;
@@ -11,9 +11,9 @@ use relink_diagnostic::Result;
 use relink_elf::{self as elf, LE, Relocation};
 
 impl Joined<'_> {
-    pub(super) fn render_relocations(&self, member: &Member, out: &mut Vec<u8>) -> Result<()> {
+    pub(super) fn render_relocations(&self, chunk: &Chunk, out: &mut Vec<u8>) -> Result<()> {
         let encoding = self.config.arch.encoding();
-        let object_index = member.file;
+        let object_index = chunk.file;
         let object = &self.analysis.resolution.objects[object_index];
         let renumbered = &self.symbols.renumbered[object_index];
         let mut failures = Vec::new();
@@ -46,10 +46,10 @@ impl Joined<'_> {
                 }
             });
         };
-        if let Source::Section(section) = member.source {
-            copy(section, object.relocations(section), member.offset);
+        if let ChunkKind::Section(section) = chunk.kind {
+            copy(section, object.relocations(section), chunk.offset);
         } else {
-            let mut offset = member.offset;
+            let mut offset = chunk.offset;
             for (_, record) in object.live_frames(&self.analysis.liveness[object_index].live) {
                 copy(record.source, object.frame(record).1, offset.wrapping_sub(record.bytes.start.into()));
                 offset += record.bytes.len() as u64;

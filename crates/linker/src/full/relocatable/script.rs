@@ -1,6 +1,6 @@
 //! Runs a script under `-r`, where every section starts at zero and the location counter is an offset.
 
-use super::sections::{MAX_SIZE, Member, Sections, Source, too_large};
+use super::sections::{Chunk, ChunkKind, MAX_SIZE, Sections, too_large};
 use crate::base::id::{ObjectIndex, OutputSectionIndex, PartId};
 use crate::config::LinkConfig;
 use crate::config::parts::NO_PART;
@@ -11,7 +11,7 @@ use crate::stages::layout::array_order::SortKeys;
 use relink_diagnostic::{Error, Result};
 use relink_elf as elf;
 use relink_script::{
-    self as script, Command, Content, Environment, SectionFacts, SectionStart, Statement, Value,
+    self as script, Command, Content, Environment, SectionPlacement, SectionStart, Statement, Value,
 };
 use relink_script::{Interpreter, Provision, Registers};
 
@@ -21,7 +21,7 @@ struct Pass<'a, 'b> {
     sections: &'b mut Sections<'a>,
     registers: Registers<'a>,
     /// What data commands have added.
-    data: Vec<Member>,
+    data: Vec<Chunk>,
 }
 
 /// Sizes the script's sections, and gives its symbols their values.
@@ -29,7 +29,7 @@ pub fn run<'a>(config: &'a LinkConfig, analysis: &Analysis, sections: &mut Secti
     if config.parts.statements.is_empty() {
         return Ok(());
     }
-    sort(config, analysis, &mut sections.members);
+    sort(config, analysis, &mut sections.chunks);
     let mut pass = Pass { config, analysis, sections, registers: Registers::default(), data: Vec::new() };
     let state = |sections: &Sections| {
         (
@@ -46,28 +46,28 @@ pub fn run<'a>(config: &'a LinkConfig, analysis: &Analysis, sections: &mut Secti
     pass.run()?;
     if !pass.data.is_empty() {
         let data = pass.data;
-        sections.members.extend(data);
-        sections.members.sort_by_key(|member| (member.output, member.offset, member.size));
-        sections.find_members();
+        sections.chunks.extend(data);
+        sections.chunks.sort_by_key(|chunk| (chunk.output, chunk.offset, chunk.size));
+        sections.find_chunks();
     }
     Ok(())
 }
 
-fn sort(config: &LinkConfig, analysis: &Analysis, members: &mut [Member]) {
-    for members in members.chunk_by_mut(|a, b| a.part == b.part) {
-        let description = config.parts.description(members[0].part);
+fn sort(config: &LinkConfig, analysis: &Analysis, chunks: &mut [Chunk]) {
+    for chunks in chunks.chunk_by_mut(|a, b| a.part == b.part) {
+        let description = config.parts.description(chunks[0].part);
         let Some(description) = description.filter(|description| description.is_sorted()) else { continue };
-        let sort_keys = |member: &Member| {
-            let object = &analysis.resolution.objects[member.file];
-            let name = match member.source {
-                Source::Section(section) => object.section_name(section),
+        let sort_keys = |chunk: &Chunk| {
+            let object = &analysis.resolution.objects[chunk.file];
+            let name = match chunk.kind {
+                ChunkKind::Section(section) => object.section_name(section),
                 _ => &[],
             };
-            (SortKeys::new(description, || Some(object.source), name, member.attributes.alignment), *member)
+            (SortKeys::new(description, || Some(object.source), name, chunk.attributes.alignment), *chunk)
         };
-        let mut keyed: Vec<_> = members.iter().map(sort_keys).collect();
+        let mut keyed: Vec<_> = chunks.iter().map(sort_keys).collect();
         keyed.sort_by(|a, b| a.0.compare(&b.0, description));
-        members.iter_mut().zip(keyed).for_each(|(member, (_, sorted))| *member = sorted);
+        chunks.iter_mut().zip(keyed).for_each(|(chunk, (_, sorted))| *chunk = sorted);
     }
 }
 
@@ -100,13 +100,13 @@ impl<'a> Pass<'a, '_> {
         self.registers.fill = script.fill.as_ref().map(|fill| fill.pattern(self, location)).transpose()?;
         let dot_before = std::mem::take(&mut self.registers.dot);
         self.registers.current = Some(SectionStart { id: index.0, address: 0 });
-        let members = self.sections.outputs[index].members.clone();
-        let (mut next, mut has_symbols) = (members.start, false);
+        let chunks = self.sections.outputs[index].chunks.clone();
+        let (mut next, mut has_symbols) = (chunks.start, false);
         let mut place = |pass: &mut Self, part: PartId| {
-            while let Some(member) =
-                pass.sections.members[..members.end].get_mut(next).filter(|next| next.part == part)
+            while let Some(chunk) =
+                pass.sections.chunks[..chunks.end].get_mut(next).filter(|next| next.part == part)
             {
-                pass.registers.dot = member.place(pass.registers.dot, subalign).ok_or_else(too_large)?;
+                pass.registers.dot = chunk.place(pass.registers.dot, subalign).ok_or_else(too_large)?;
                 next += 1;
             }
             Ok::<_, Error>(())
@@ -129,10 +129,10 @@ impl<'a> Pass<'a, '_> {
             .filter(|&size| size < MAX_SIZE)
             .ok_or_else(too_large)?;
         output.fill = self.registers.fill.take();
-        output.is_dropped = members.is_empty() && output.size == 0 && !has_symbols;
-        output.settle_attributes(&self.sections.members[members.clone()]);
+        output.is_dropped = chunks.is_empty() && output.size == 0 && !has_symbols;
+        output.settle_attributes(&self.sections.chunks[chunks.clone()]);
         output.attributes =
-            SectionAttributes::scripted(script, (!members.is_empty()).then_some(output.attributes));
+            SectionAttributes::scripted(script, (!chunks.is_empty()).then_some(output.attributes));
         output.attributes.alignment = output.attributes.alignment.max(alignment.unwrap_or(1));
         Ok(())
     }
@@ -140,16 +140,16 @@ impl<'a> Pass<'a, '_> {
     fn input_symbol(&self, name: &str) -> Option<Value> {
         let Definition { object_index, symbol_ref, symbol_section, value } =
             self.analysis.definition(name)?;
-        let (source, offset) = match symbol_section {
-            SymbolSection::Section(section) => (Source::Section(section), value),
-            SymbolSection::Common => (Source::Common(symbol_ref), 0),
+        let (kind, offset) = match symbol_section {
+            SymbolSection::Section(section) => (ChunkKind::Section(section), value),
+            SymbolSection::Common => (ChunkKind::Common(symbol_ref), 0),
             SymbolSection::Absolute | SymbolSection::Undefined => return Some(Value::absolute(value)),
         };
-        let mut members = self.sections.members.iter();
-        let member = members.find(|member| member.file == object_index && member.source == source)?;
+        let mut chunks = self.sections.chunks.iter();
+        let chunk = chunks.find(|chunk| chunk.file == object_index && chunk.kind == kind)?;
         Some(Value::in_section(
-            SectionStart { id: member.output.0, address: 0 },
-            member.offset.wrapping_add(offset),
+            SectionStart { id: chunk.output.0, address: 0 },
+            chunk.offset.wrapping_add(offset),
         ))
     }
 }
@@ -176,13 +176,12 @@ impl<'a> Interpreter<'a> for Pass<'a, '_> {
 
     fn put(&mut self, bytes: Vec<u8>) {
         if let Some(section) = self.registers.current.filter(|_| self.registers.is_final) {
-            let source = Source::Literal(self.sections.literals.len() as u32);
-            let member =
-                Member::new(ObjectIndex::INTERNAL, source, SectionAttributes::DATA, bytes.len() as u64);
-            self.data.push(Member {
+            let kind = ChunkKind::Literal(self.sections.literals.len() as u32);
+            let chunk = Chunk::new(ObjectIndex::INTERNAL, kind, SectionAttributes::DATA, bytes.len() as u64);
+            self.data.push(Chunk {
                 output: OutputSectionIndex(section.id),
                 offset: self.registers.dot,
-                ..member
+                ..chunk
             });
             self.sections.literals.push(bytes);
         }
@@ -217,11 +216,11 @@ impl Environment for Pass<'_, '_> {
         self.registers.assigned.contains(name) || self.input_symbol(name).is_some()
     }
 
-    fn section(&self, name: &str) -> Option<SectionFacts> {
+    fn section(&self, name: &str) -> Option<SectionPlacement> {
         let (index, output) =
             self.sections.outputs.enumerated().find(|(_, output)| output.name == name.as_bytes())?;
         let start = SectionStart { id: index.0, address: 0 };
-        Some(SectionFacts {
+        Some(SectionPlacement {
             start,
             load_address: 0,
             size: output.size,

@@ -25,7 +25,7 @@ use relink_script::{Command, Statement, Value};
 use std::ops::Range;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Source {
+pub enum ChunkKind {
     Section(SectionIndex),
     /// The `SHT_GROUP` section with this index.
     Group(SectionIndex),
@@ -37,11 +37,12 @@ pub enum Source {
     Literal(u32),
 }
 
-/// An input section, or other contents, at its place in an output section.
+/// An input section, or other contents, at its place in an output section. It is to `-r` what
+/// [`crate::stages::layout::chunks::Chunk`] is to a final link.
 #[derive(Clone, Copy)]
-pub struct Member {
+pub struct Chunk {
     pub file: ObjectIndex,
-    pub source: Source,
+    pub kind: ChunkKind,
     pub output: OutputSectionIndex,
     /// The script's input description that matched it, or [`NO_PART`].
     pub part: PartId,
@@ -56,14 +57,14 @@ pub struct OutputSection<'a> {
     pub name: &'a [u8],
     pub attributes: SectionAttributes,
     pub size: u64,
-    pub members: Range<usize>,
+    pub chunks: Range<usize>,
     pub relocation_count: u64,
     /// What a script fills its gaps with.
     pub fill: Option<Vec<u8>>,
     /// A script describes it, but it has no contents and no symbols, and so is left out.
     pub is_dropped: bool,
     /// The indexes of its header and its symbol. The header of its relocations follows its own.
-    pub header: u32,
+    pub header_index: u32,
     pub symbol: u32,
 }
 
@@ -87,7 +88,7 @@ pub struct Sections<'a> {
     /// Those that a script describes come first.
     pub outputs: IdVec<OutputSectionIndex, OutputSection<'a>>,
     /// In the order of the outputs.
-    pub members: Vec<Member>,
+    pub chunks: Vec<Chunk>,
     pub literals: Vec<Vec<u8>>,
     pub file_locations: IdVec<ObjectIndex, FileLocations>,
     pub script_symbols: HashMap<String, Value>,
@@ -96,19 +97,19 @@ pub struct Sections<'a> {
     pub symbol_count: u32,
 }
 
-/// A member that has no output section yet.
+/// A chunk that has no output section yet.
 struct Unassigned {
-    member: Member,
+    chunk: Chunk,
     name: &'static [u8],
     /// The key of its name, by which it joins others. `None` if it stays a section of its own.
     key: Option<Key>,
 }
 
-impl Member {
-    pub fn new(file: ObjectIndex, source: Source, attributes: SectionAttributes, size: u64) -> Self {
+impl Chunk {
+    pub fn new(file: ObjectIndex, kind: ChunkKind, attributes: SectionAttributes, size: u64) -> Self {
         Self {
             file,
-            source,
+            kind,
             output: OutputSectionIndex(0),
             part: NO_PART,
             attributes,
@@ -120,7 +121,7 @@ impl Member {
 
     /// For `SHF_LINK_ORDER`, the section of the same file that it goes with.
     pub fn parent(&self, object: &Object) -> Option<SectionIndex> {
-        let Source::Section(section) = self.source else { return None };
+        let ChunkKind::Section(section) = self.kind else { return None };
         self.attributes
             .has(elf::SHF_LINK_ORDER)
             .then(|| SectionIndex(object.headers[section].sh_link.get(LE)))
@@ -128,8 +129,8 @@ impl Member {
 }
 
 impl Unassigned {
-    fn named(name: &'static [u8], member: Member) -> Self {
-        Self { member, name, key: Some(Key::of(name)) }
+    fn named(name: &'static [u8], chunk: Chunk) -> Self {
+        Self { chunk, name, key: Some(Key::of(name)) }
     }
 }
 
@@ -161,8 +162,8 @@ fn unassigned(config: &LinkConfig, analysis: &Analysis, file: ObjectIndex) -> Ve
                 .map(|member| 1 + u64::from(!object.relocations(member).is_empty()));
             let size = 4 + 4 * words.sum::<u64>();
             let attributes = SectionAttributes { kind, flags: 0, alignment: 4, entry_size: 4 };
-            let member = Member::new(file, Source::Group(index), attributes, size);
-            all.extend((size > 4).then_some(Unassigned { member, name: b".group", key: None }));
+            let chunk = Chunk::new(file, ChunkKind::Group(index), attributes, size);
+            all.extend((size > 4).then_some(Unassigned { chunk, name: b".group", key: None }));
         } else if live[index] {
             let is_alone = section.group != 0 && keeps_groups;
             let dropped = elf::SHF_COMPRESSED | elf::SHF_INFO_LINK | elf::SHF_GROUP;
@@ -170,33 +171,33 @@ fn unassigned(config: &LinkConfig, analysis: &Analysis, file: ObjectIndex) -> Ve
             let flags = flags | u64::from(if is_alone { elf::SHF_GROUP } else { 0 });
             let (size, alignment) = object.extent(index);
             let attributes = SectionAttributes { kind, flags, alignment, entry_size };
-            let member = Member {
+            let chunk = Chunk {
                 part: if is_alone { NO_PART } else { section.part },
                 relocation_count: object.relocations(index).len() as u32,
-                ..Member::new(file, Source::Section(index), attributes, size)
+                ..Chunk::new(file, ChunkKind::Section(index), attributes, size)
             };
             let name = object.section_name(index);
-            all.push(Unassigned { member, name, key: (!is_alone).then(|| Key::of(name)) });
+            all.push(Unassigned { chunk, name, key: (!is_alone).then(|| Key::of(name)) });
         }
     }
     // An `SHF_LINK_ORDER` section's output depends on that of the section that it links to, so it comes
     // later.
     if !object.dependents.is_empty() {
-        all.sort_by_key(|unassigned| unassigned.member.attributes.has(elf::SHF_LINK_ORDER));
+        all.sort_by_key(|unassigned| unassigned.chunk.attributes.has(elf::SHF_LINK_ORDER));
     }
 
     let part_of = |name: &'static str, attributes: SectionAttributes| {
         Some(config.parts.destination(name.as_bytes(), attributes.flags, Some(&object.source))?.part)
     };
     let mut frames =
-        Member::new(file, Source::EhFrame, SyntheticSection::EhFrame.attributes(config.arch.encoding()), 0);
+        Chunk::new(file, ChunkKind::EhFrame, SyntheticSection::EhFrame.attributes(config.arch.encoding()), 0);
     for (_, record) in object.live_frames(live) {
         frames.size += record.bytes.len() as u64;
         frames.relocation_count += record.relocations.len() as u32;
     }
     if object.sections.iter().any(|section| section.kind == SectionKind::EhFrame) {
         let part = part_of(".eh_frame", frames.attributes);
-        all.extend(part.map(|part| Unassigned::named(b".eh_frame", Member { part, ..frames })));
+        all.extend(part.map(|part| Unassigned::named(b".eh_frame", Chunk { part, ..frames })));
     }
 
     if object.has_commons
@@ -213,10 +214,9 @@ fn unassigned(config: &LinkConfig, analysis: &Analysis, file: ObjectIndex) -> Ve
                 alignment: 1 << resolved.common_alignment_log,
                 entry_size: 0,
             };
-            let member = Member::new(file, Source::Common(symbol_ref), attributes, resolved.size);
+            let chunk = Chunk::new(file, ChunkKind::Common(symbol_ref), attributes, resolved.size);
             all.extend(
-                part_of("COMMON", attributes)
-                    .map(|part| Unassigned::named(b".bss", Member { part, ..member })),
+                part_of("COMMON", attributes).map(|part| Unassigned::named(b".bss", Chunk { part, ..chunk })),
             );
         }
     }
@@ -231,8 +231,8 @@ impl<'a> Sections<'a> {
             objects.par_indexes().map(|object_index| unassigned(config, analysis, object_index)).collect();
         files[0].extend(sections.notes(config, properties));
         sections.choose_outputs(config, objects, files);
-        sections.members.par_sort_by_key(|member| (member.output, member.part));
-        sections.find_members();
+        sections.chunks.par_sort_by_key(|chunk| (chunk.output, chunk.part));
+        sections.find_chunks();
 
         let scripted = config.parts.output_sections().count();
         sections
@@ -240,9 +240,9 @@ impl<'a> Sections<'a> {
             .iter_mut()
             .skip(scripted)
             .try_for_each(|output| {
-                let members = &mut sections.members[output.members.clone()];
-                output.size = members.iter_mut().try_fold(0, |end, member| member.place(end, None))?;
-                output.settle_attributes(members);
+                let chunks = &mut sections.chunks[output.chunks.clone()];
+                output.size = chunks.iter_mut().try_fold(0, |end, chunk| chunk.place(end, None))?;
+                output.settle_attributes(chunks);
                 Some(())
             })
             .ok_or_else(too_large)?;
@@ -267,21 +267,21 @@ impl<'a> Sections<'a> {
             .chain(stack);
         let apply = |(name, attributes, bytes): (&'static str, SectionAttributes, Vec<u8>)| {
             let part = config.parts.destination(name.as_bytes(), attributes.flags, None)?.part;
-            let member = Member::new(
+            let chunk = Chunk::new(
                 ObjectIndex::INTERNAL,
-                Source::Literal(self.literals.len() as u32),
+                ChunkKind::Literal(self.literals.len() as u32),
                 attributes,
                 bytes.len() as u64,
             );
             self.literals.push(bytes);
-            Some(Unassigned::named(name.as_bytes(), Member { part, ..member }))
+            Some(Unassigned::named(name.as_bytes(), Chunk { part, ..chunk }))
         };
         all.filter_map(apply).collect()
     }
 
     fn choose_outputs(&mut self, config: &'a LinkConfig, objects: &[Object], files: Vec<Vec<Unassigned>>) {
         let count = files.iter().map(Vec::len).sum();
-        self.members.reserve_exact(count);
+        self.chunks.reserve_exact(count);
         self.outputs.reserve_exact(count);
         let mut by_name = HashMap::default();
         let mut by_statement = Vec::new();
@@ -297,32 +297,32 @@ impl<'a> Sections<'a> {
         for (object, unassigned) in objects.iter().zip(files) {
             by_section.clear();
             by_section.extend(object.sections.iter().map(|_| 0));
-            for Unassigned { mut member, name, key } in unassigned {
+            for Unassigned { mut chunk, name, key } in unassigned {
                 let next = self.outputs.next_index();
-                let parent = member.parent(object).and_then(|parent| by_section.get(parent));
-                member.output = match (config.parts.description(member.part), key) {
+                let parent = chunk.parent(object).and_then(|parent| by_section.get(parent));
+                chunk.output = match (config.parts.description(chunk.part), key) {
                     (Some(description), _) => by_statement[description.statement],
                     (None, Some(key)) => {
                         *by_name.entry(key.within(parent.copied().unwrap_or(0))).or_insert(next)
                     }
                     (None, None) => next,
                 };
-                if member.output == next {
+                if chunk.output == next {
                     self.outputs.push(OutputSection { name, ..OutputSection::default() });
                 }
-                if let Source::Section(section) = member.source {
-                    by_section[section] = member.output.0 + 1;
+                if let ChunkKind::Section(section) = chunk.kind {
+                    by_section[section] = chunk.output.0 + 1;
                 }
-                self.members.push(member);
+                self.chunks.push(chunk);
             }
         }
     }
 
-    pub fn find_members(&mut self) {
+    pub fn find_chunks(&mut self) {
         let mut start = 0;
-        for members in self.members.chunk_by(|a, b| a.output == b.output) {
-            self.outputs[members[0].output].members = start..start + members.len();
-            start += members.len();
+        for chunks in self.chunks.chunk_by(|a, b| a.output == b.output) {
+            self.outputs[chunks[0].output].chunks = start..start + chunks.len();
+            start += chunks.len();
         }
     }
 
@@ -330,11 +330,12 @@ impl<'a> Sections<'a> {
     fn number(&mut self, config: &LinkConfig) {
         (self.header_count, self.symbol_count) = (1, 1);
         for output in self.outputs.iter_mut().filter(|output| output.attributes.kind == elf::SHT_GROUP) {
-            output.header = self.header_count;
+            output.header_index = self.header_count;
             self.header_count += 1;
         }
-        for output in self.outputs.iter_mut().filter(|output| output.header == 0 && !output.is_dropped) {
-            (output.header, output.symbol) = (self.header_count, self.symbol_count);
+        for output in self.outputs.iter_mut().filter(|output| output.header_index == 0 && !output.is_dropped)
+        {
+            (output.header_index, output.symbol) = (self.header_count, self.symbol_count);
             self.header_count += 1 + u32::from(output.relocation_count > 0);
             self.symbol_count += 1;
             if let Some(is_executable) = config.settings.executable_stack
@@ -349,21 +350,21 @@ impl<'a> Sections<'a> {
         let empty =
             |object: &Object| FileLocations { sections: object.sections.map_to(None), commons: Vec::new() };
         self.file_locations = objects.par_iter().map(empty).collect();
-        for member in &self.members {
-            let (object, file_locations) = (&objects[member.file], &mut self.file_locations[member.file]);
-            let location = OutputLocation { output: member.output, offset: member.offset };
-            match member.source {
-                Source::Section(index) | Source::Group(index) => {
+        for chunk in &self.chunks {
+            let (object, file_locations) = (&objects[chunk.file], &mut self.file_locations[chunk.file]);
+            let location = OutputLocation { output: chunk.output, offset: chunk.offset };
+            match chunk.kind {
+                ChunkKind::Section(index) | ChunkKind::Group(index) => {
                     file_locations.sections[index] = Some(location)
                 }
-                Source::EhFrame => {
+                ChunkKind::EhFrame => {
                     let sections = file_locations.sections.iter_mut().zip(&object.sections);
                     sections
                         .filter(|(_, section)| section.kind == SectionKind::EhFrame)
                         .for_each(|(to, _)| *to = Some(location));
                 }
-                Source::Common(symbol_ref) => file_locations.commons.push((symbol_ref, location)),
-                Source::Literal(_) => {}
+                ChunkKind::Common(symbol_ref) => file_locations.commons.push((symbol_ref, location)),
+                ChunkKind::Literal(_) => {}
             }
         }
         self.file_locations.iter_mut().for_each(|file_locations| {
@@ -380,29 +381,29 @@ pub fn too_large() -> Error {
     Error::new("a section does not fit in the address space")
 }
 
-impl Member {
+impl Chunk {
     /// Places it at the first aligned offset from `end`. Returns its end, or `None` if that is too large.
     pub fn place(&mut self, end: u64, alignment: Option<u64>) -> Option<u64> {
         // Zeros between unwind records would be read as the terminator of `.eh_frame`.
-        let own = if self.source == Source::EhFrame { 1 } else { self.attributes.alignment };
+        let own = if self.kind == ChunkKind::EhFrame { 1 } else { self.attributes.alignment };
         self.offset = end.checked_next_multiple_of(alignment.unwrap_or(own).max(1))?;
         self.offset.checked_add(self.size).filter(|&end| end < MAX_SIZE)
     }
 }
 
 impl OutputSection<'_> {
-    pub fn settle_attributes(&mut self, members: &[Member]) {
-        self.attributes = members
+    pub fn settle_attributes(&mut self, chunks: &[Chunk]) {
+        self.attributes = chunks
             .iter()
-            .map(|member| member.attributes)
+            .map(|chunk| chunk.attributes)
             .reduce(SectionAttributes::combine)
             .unwrap_or_default();
-        self.relocation_count = members.iter().map(|member| u64::from(member.relocation_count)).sum();
-        let is_in_step = |member: &Member| member.offset.is_multiple_of(self.attributes.entry_size);
-        if self.attributes.has(elf::SHF_MERGE) && !members.iter().all(is_in_step) {
+        self.relocation_count = chunks.iter().map(|chunk| u64::from(chunk.relocation_count)).sum();
+        let is_in_step = |chunk: &Chunk| chunk.offset.is_multiple_of(self.attributes.entry_size);
+        if self.attributes.has(elf::SHF_MERGE) && !chunks.iter().all(is_in_step) {
             self.attributes.flags &= !u64::from(elf::SHF_MERGE | elf::SHF_STRINGS);
         }
-        if !members.iter().all(|member| member.attributes.has(elf::SHF_EXCLUDE)) {
+        if !chunks.iter().all(|chunk| chunk.attributes.has(elf::SHF_EXCLUDE)) {
             self.attributes.flags &= !u64::from(elf::SHF_EXCLUDE);
         }
     }

@@ -213,7 +213,7 @@ fn renumber(
 impl Joined<'_> {
     fn entry_at(&self, mut symbol: elf::Symbol, location: OutputLocation) -> Entry {
         symbol.st_value.set(LE, symbol.st_value.get(LE).wrapping_add(location.offset));
-        (symbol, Some(self.sections.outputs[location.output].header))
+        (symbol, Some(self.sections.outputs[location.output].header_index))
     }
 
     pub(super) fn local_entry(&self, object_index: ObjectIndex, index: SymbolIndex) -> Entry {
@@ -244,8 +244,9 @@ impl Joined<'_> {
         if let Some((visibility, value)) = assigned {
             let other = if visibility == elf::STV_DEFAULT { symbol.st_other } else { visibility };
             let info = elf::symbol_info(elf::STB_GLOBAL, elf::STT_NOTYPE);
-            let section =
-                value.section().map(|section| self.sections.outputs[OutputSectionIndex(section.id)].header);
+            let section = value
+                .section()
+                .map(|section| self.sections.outputs[OutputSectionIndex(section.id)].header_index);
             return (
                 elf::symbol(0, info, other, elf::SHN_ABS, value.address, 0),
                 section.filter(|&header| header != 0),

@@ -1,7 +1,7 @@
 //! Lays out the file that `-r` makes, and writes it in batches, as [`crate::full::write`] does.
 
 use super::Joined;
-use super::sections::{MAX_SIZE, Member, OutputSection, Source, group_members, too_large};
+use super::sections::{Chunk, ChunkKind, MAX_SIZE, OutputSection, group_members, too_large};
 use super::symbols::Entry;
 use crate::base::id::{ObjectIndex, OutputSectionIndex, SymbolIndex};
 use crate::base::output;
@@ -31,7 +31,7 @@ enum Listed {
     Globals(ObjectIndex),
 }
 
-/// A stretch of the file that is rendered in one go. A `u32` is the index of a member, or of the first
+/// A stretch of the file that is rendered in one go. A `u32` is the index of a chunk, or of the first
 /// header.
 #[derive(Clone, Copy)]
 enum Span {
@@ -90,19 +90,19 @@ impl Joined<'_> {
         }))?;
 
         // The only note of the linker's own that has this type is the build ID.
-        let is_build_id = |member: &&Member| match member.source {
-            Source::Literal(index) if member.attributes.kind == elf::SHT_NOTE => {
+        let is_build_id = |chunk: &&Chunk| match chunk.kind {
+            ChunkKind::Literal(index) if chunk.attributes.kind == elf::SHT_NOTE => {
                 elf::read_word(&self.sections.literals[index as usize], 8) == Some(elf::NT_GNU_BUILD_ID)
             }
             _ => false,
         };
-        if let Some(member) = self.sections.members.iter().find(is_build_id) {
-            let header = &plan.headers[self.sections.outputs[member.output].header as usize];
+        if let Some(chunk) = self.sections.chunks.iter().find(is_build_id) {
+            let header = &plan.headers[self.sections.outputs[chunk.output].header_index as usize];
             let id = notes::build_id(
                 &self.config.settings.build_id,
                 digests.into_iter().fold(0, u128::wrapping_add),
             );
-            file.write_all_at(&id, header.sh_offset.get(LE) + member.offset + notes::BUILD_ID_OFFSET)
+            file.write_all_at(&id, header.sh_offset.get(LE) + chunk.offset + notes::BUILD_ID_OFFSET)
                 .map_err(cannot_write)?;
         }
         Ok(())
@@ -114,7 +114,7 @@ impl Joined<'_> {
         let table = sections.header_count;
         let table_count = 3 + usize::from(table > elf::SHN_LORESERVE.into());
         let mut plan = Plan {
-            spans: Vec::with_capacity(2 * sections.members.len() + sections.outputs.len()),
+            spans: Vec::with_capacity(2 * sections.chunks.len() + sections.outputs.len()),
             headers: vec![elf::null_section_header(); table as usize + table_count],
             end: encoding.size_of::<elf::FileHeader>(),
         };
@@ -129,11 +129,11 @@ impl Joined<'_> {
             let attributes =
                 SectionAttributes { flags, ..SyntheticSection::RelaDynSymbol.attributes(encoding) };
             let size = output.relocation_count * encoding.relocation_size();
-            let mut offset = plan.add_section(output.header + 1, attributes, size, (table, output.header));
-            for index in output.members.clone().filter(|&index| sections.members[index].relocation_count > 0)
-            {
+            let mut offset =
+                plan.add_section(output.header_index + 1, attributes, size, (table, output.header_index));
+            for index in output.chunks.clone().filter(|&index| sections.chunks[index].relocation_count > 0) {
                 plan.spans.push((offset, Span::Relocations(index as u32)));
-                offset += u64::from(sections.members[index].relocation_count) * encoding.relocation_size();
+                offset += u64::from(sections.chunks[index].relocation_count) * encoding.relocation_size();
             }
         }
 
@@ -184,10 +184,10 @@ impl Joined<'_> {
         for (index, output) in outputs() {
             plan.spans.push((plan.end + size, Span::SectionName(index)));
             if output.relocation_count > 0 {
-                names.push((output.header + 1, size));
+                names.push((output.header_index + 1, size));
                 size += RELOCATION_PREFIX.len() as u64;
             }
-            names.push((output.header, size));
+            names.push((output.header_index, size));
             size += output.name.len() as u64 + 1;
         }
         plan.add_section(table + 2, SyntheticSection::Shstrtab.attributes(encoding), size, (0, 0));
@@ -219,22 +219,22 @@ impl Joined<'_> {
 
     fn plan_contents(&self, output: &OutputSection, plan: &mut Plan) {
         let Self { sections, symbols, .. } = self;
-        let links = |member: &Member| {
-            let file = member.file;
+        let links = |chunk: &Chunk| {
+            let file = chunk.file;
             let object = &self.analysis.resolution.objects[file];
-            if let Source::Group(group) = member.source {
+            if let ChunkKind::Group(group) = chunk.kind {
                 let signature = symbols.renumbered[file][SymbolIndex(object.headers[group].sh_info.get(LE))];
                 return Some((sections.header_count, signature?.index));
             }
-            let parent = (*sections.file_locations[file].sections.get(member.parent(object)?)?)?;
-            Some((sections.outputs[parent.output].header, 0))
+            let parent = (*sections.file_locations[file].sections.get(chunk.parent(object)?)?)?;
+            Some((sections.outputs[parent.output].header_index, 0))
         };
-        let members = &sections.members[output.members.clone()];
-        let links = members.iter().find_map(links).unwrap_or_default();
-        let start = plan.add_section(output.header, output.attributes, output.size, links);
+        let chunks = &sections.chunks[output.chunks.clone()];
+        let links = chunks.iter().find_map(links).unwrap_or_default();
+        let start = plan.add_section(output.header_index, output.attributes, output.size, links);
         if output.attributes.has_bytes() {
-            let spans = (output.members.start as u32..).zip(members);
-            plan.spans.extend(spans.map(|(index, member)| (start + member.offset, Span::Contents(index))));
+            let spans = (output.chunks.start as u32..).zip(chunks);
+            plan.spans.extend(spans.map(|(index, chunk)| (start + chunk.offset, Span::Contents(index))));
         }
     }
 
@@ -245,9 +245,9 @@ impl Joined<'_> {
             out.push(0);
         };
         match span {
-            Span::Contents(index) => self.render_member(index as usize, out),
+            Span::Contents(index) => self.render_chunk(index as usize, out),
             Span::Relocations(index) => {
-                self.render_relocations(&self.sections.members[index as usize], out)?
+                self.render_relocations(&self.sections.chunks[index as usize], out)?
             }
             Span::Symbols(listed) => self.for_each_entry(listed, |(mut symbol, section)| {
                 if let Some(section) = section {
@@ -275,38 +275,38 @@ impl Joined<'_> {
         Ok(())
     }
 
-    /// Appends a member's bytes, and the fill of the gap after it.
-    fn render_member(&self, index: usize, out: &mut Vec<u8>) {
+    /// Appends a chunk's bytes, and the fill of the gap after it.
+    fn render_chunk(&self, index: usize, out: &mut Vec<u8>) {
         let sections = &self.sections;
-        let member = &sections.members[index];
-        let file = member.file;
+        let chunk = &sections.chunks[index];
+        let file = chunk.file;
         let (object, live) = (&self.analysis.resolution.objects[file], &self.analysis.liveness[file].live);
         let start = out.len();
-        match member.source {
-            Source::Section(section) => out.extend_from_slice(object.contents(section)),
-            Source::Literal(literal) => out.extend_from_slice(&sections.literals[literal as usize]),
-            Source::Common(_) => {}
-            Source::Group(group) => {
+        match chunk.kind {
+            ChunkKind::Section(section) => out.extend_from_slice(object.contents(section)),
+            ChunkKind::Literal(literal) => out.extend_from_slice(&sections.literals[literal as usize]),
+            ChunkKind::Common(_) => {}
+            ChunkKind::Group(group) => {
                 out.extend_from_slice(&object.contents(group)[..4]);
                 for location in group_members(object, live, group)
                     .filter_map(|member| sections.file_locations[file].sections[member])
                 {
                     let output = &sections.outputs[location.output];
-                    let last = output.header + u32::from(output.relocation_count > 0);
-                    out.extend((output.header..=last).flat_map(u32::to_le_bytes));
+                    let last = output.header_index + u32::from(output.relocation_count > 0);
+                    out.extend((output.header_index..=last).flat_map(u32::to_le_bytes));
                 }
             }
-            Source::EhFrame => object.copy_frames(live, out, |_, _, _| {}),
+            ChunkKind::EhFrame => object.copy_frames(live, out, |_, _, _| {}),
         }
-        let output = &sections.outputs[member.output];
+        let output = &sections.outputs[chunk.output];
         let no_operation =
             output.attributes.has(elf::SHF_EXECINSTR).then_some(self.config.arch.abi().no_operation);
         if let Some(pattern) =
-            output.fill.as_deref().or(no_operation).filter(|_| (out.len() - start) as u64 == member.size)
+            output.fill.as_deref().or(no_operation).filter(|_| (out.len() - start) as u64 == chunk.size)
         {
             let end =
-                sections.members[..output.members.end].get(index + 1).map_or(output.size, |next| next.offset);
-            out.extend(pattern.iter().cycle().take((end - member.offset - member.size) as usize));
+                sections.chunks[..output.chunks.end].get(index + 1).map_or(output.size, |next| next.offset);
+            out.extend(pattern.iter().cycle().take((end - chunk.offset - chunk.size) as usize));
         }
     }
 
@@ -331,7 +331,7 @@ impl Joined<'_> {
             visit((elf::Symbol::default(), None));
             let symbol = elf::symbol(0, elf::symbol_info(elf::STB_LOCAL, elf::STT_SECTION), 0, 0, 0, 0);
             let named = self.sections.outputs.iter().filter(|output| output.symbol != 0);
-            return named.for_each(|output| visit((symbol, Some(output.header))));
+            return named.for_each(|output| visit((symbol, Some(output.header_index))));
         };
         let is_local = matches!(listed, Listed::Locals(_));
         let listing = &self.symbols.listings[file];

@@ -21,7 +21,7 @@ use relink_diagnostic::{Error, Result};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The [`MemberSource`] of a full link. It starts from the archives' indexes, and parses a file when it is
-/// loaded.
+/// loaded. Plain objects and shared libraries come through here too.
 pub struct ArchiveLoader<'a> {
     config: &'a LinkConfig,
     pub candidates: IdVec<FileId, Candidate>,

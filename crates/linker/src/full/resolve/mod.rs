@@ -247,13 +247,13 @@ impl Resolution {
         &self,
         resolved_symbols: &IdSlice<SymbolId, ResolvedSymbol>,
     ) -> IdVec<ObjectIndex, ObjectResolution> {
-        let bind = |object: &Object| {
+        let of_object = |object: &Object| {
             let symbol_refs = object.symbol_refs.enumerated();
             let wins = symbol_refs.map(|(index, symbol_ref)| {
                 self.slot(symbol_ref.symbol_id).winner() == Some((object.id, index))
             });
             ObjectResolution::new(object, wins.collect(), |symbol_id| resolved_symbols[symbol_id].flags)
         };
-        self.objects.par_iter().map(bind).collect()
+        self.objects.par_iter().map(of_object).collect()
     }
 }

@@ -158,12 +158,15 @@ impl State {
 
         let globals: Vec<SymbolId> =
             emitted.traces.iter().flat_map(|trace| &trace.globals).map(|&(symbol_id, _)| symbol_id).collect();
-        globals.iter().zip(1..).for_each(|(&symbol_id, slot)| symbols[symbol_id].symbol_slot = slot);
+        globals
+            .iter()
+            .zip(1..)
+            .for_each(|(&symbol_id, position)| symbols[symbol_id].symtab_position = position);
         link.tables
             .dynamic
             .symbols
             .iter()
-            .for_each(|symbol| symbols[symbol.symbol_id].listing = listing_of(symbol));
+            .for_each(|symbol| symbols[symbol.symbol_id].dynsym_fingerprint = dynsym_fingerprint(symbol));
         let mut next = [SyntheticSection::RelaDynRelative, SyntheticSection::RelaDynSymbol]
             .map(|table| link.layout.part_extent(table.part()).used().start);
         for &symbol_id in &link.tables.got {

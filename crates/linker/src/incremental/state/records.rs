@@ -303,12 +303,12 @@ pub struct SymbolRecord {
     /// `parent` keeps that section live. `parent` is `NONE` if it is dead.
     pub parent: SymbolId,
     pub supporter: FileId,
-    /// One more than its index among the global symbols of `.symtab`, or zero.
-    pub symbol_slot: u32,
+    /// Its place among the global symbols of `.symtab`, counted from 1. Zero if it is not among them.
+    pub symtab_position: u32,
     /// Where the relocations of its GOT slots are in `.rela.dyn`, if it has any.
     pub got_relocations: u32,
-    /// [`listing_of`] its [`DynamicSymbol`], or zero if it is not in `.dynsym`.
-    pub listing: u32,
+    /// The [`dynsym_fingerprint`] of its [`DynamicSymbol`], or zero if it is not in `.dynsym`.
+    pub dynsym_fingerprint: u32,
     pub reference_flags: ReferenceFlags,
     /// Only the `SymbolKind` in it is used.
     pub winner_info: RefInfo,
@@ -331,7 +331,9 @@ impl SymbolRecord {
     }
 }
 
-pub fn listing_of(symbol: &DynamicSymbol) -> u32 {
+/// A hash of what the version, hash and dynamic tables take from a symbol besides its name. If it changes, they
+/// are built again. It is never zero.
+pub fn dynsym_fingerprint(symbol: &DynamicSymbol) -> u32 {
     std::hash::BuildHasher::hash_one(
         &foldhash::quality::FixedState::with_seed(bulk_seed()),
         (symbol.version, symbol.hash.is_some(), symbol.is_variant_call),

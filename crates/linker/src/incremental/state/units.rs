@@ -5,9 +5,9 @@
 //! section, and a file's chunks there move together.
 
 use crate::base::id::PartId;
+use crate::incremental::fillers::{PerUnitSection, can_fill_unit};
 use crate::stages::layout::Layout;
 use crate::stages::layout::chunks::Chunk;
-use crate::stages::layout::fillers::{PerUnitSection, can_fill_unit};
 use crate::stages::layout::reserve::{Policy, UNIT_SECTIONS};
 use bytemuck::{Pod, Zeroable};
 use std::array::from_fn;

@@ -119,6 +119,8 @@ fn pair<Exact: Hash + Eq + Copy>(old: &[(Exact, u64)], new: &[(Exact, u64)]) -> 
     kept
 }
 
+/// Whether an input's stamp proves that its bytes are the same. A codegen unit's ctime is ignored: see
+/// [`is_rustc_unit`].
 fn is_unchanged(old: &Stamp, input: &InputFile, clock: i64) -> bool {
     let changed =
         if is_rustc_unit(input.path.as_os_str().as_bytes()) { old.changed } else { input.stamp.changed };

@@ -154,7 +154,7 @@ fn summarize_libraries(
     let is_library = |&file: &FileId| db.is_library(file) && db.is_loaded(file);
     let stale: Vec<FileId> =
         worklist.summarized().union(worklist.rewritten()).copied().filter(is_library).collect();
-    open_files.bind(db, &stale)?;
+    open_files.refresh_resolutions(db, &stale)?;
     let lookup = |symbol_id| {
         let record = db.state.symbol(symbol_id);
         (record.winner, record.resolved.flags, record.reference_flags)

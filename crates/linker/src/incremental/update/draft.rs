@@ -3,11 +3,11 @@
 use super::database::Database;
 use super::patch::Patch;
 use crate::base::id::PartId;
+use crate::incremental::fillers::Filler;
 use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::State;
 use crate::incremental::state::space::FreeSpace;
 use crate::model::synthetic_section::SyntheticSection;
-use crate::stages::layout::fillers::Filler;
 use crate::stages::layout::{Layout, PartExtent};
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -11,7 +11,7 @@ use super::files::OpenFiles;
 use super::worklist::Worklist;
 use crate::base::id::SymbolId;
 use crate::incremental::reason::FullLinkReason;
-use crate::incremental::state::records::listing_of;
+use crate::incremental::state::records::dynsym_fingerprint;
 use crate::model::naming::key_of;
 use crate::model::symbol::ResolvedSymbol;
 use crate::model::synthetic_section::SyntheticSection;
@@ -105,13 +105,15 @@ pub fn renew_symbols(
             if record.resolved.is_dynamic() {
                 let symbol = DynamicSymbol::new(config, &opened.object, symbol_ref, &record.resolved)?;
                 changed.extend(
-                    (listing_of(&symbol) != record.listing).then_some((symbol.symbol_id, Some(symbol))),
+                    (dynsym_fingerprint(&symbol) != record.dynsym_fingerprint)
+                        .then_some((symbol.symbol_id, Some(symbol))),
                 );
             }
         }
     }
     let has_left = |symbol_id: SymbolId| {
-        db.state.symbol(symbol_id).listing != 0 && !db.state.symbol(symbol_id).resolved.is_dynamic()
+        db.state.symbol(symbol_id).dynsym_fingerprint != 0
+            && !db.state.symbol(symbol_id).resolved.is_dynamic()
     };
     changed
         .extend(db.changed_ids().filter(|&symbol_id| has_left(symbol_id)).map(|symbol_id| (symbol_id, None)));
@@ -131,12 +133,12 @@ pub fn renew_symbols(
         old.iter().copied().filter(|symbol| !changed.contains_key(&symbol.symbol_id)).chain(added).collect();
     let mut tables = DynamicTables::new(config, symbols, &needed);
     changed.keys().for_each(|&symbol_id| {
-        db.change_symbol(symbol_id, |record| (record.resolved.dynamic, record.listing) = (0, 0))
+        db.change_symbol(symbol_id, |record| (record.resolved.dynamic, record.dynsym_fingerprint) = (0, 0))
     });
     for (symbol, index) in tables.symbols.iter().zip(1..) {
         // No fixup holds a `.dynsym` index, and the relocations that do are renumbered below.
         db.change_symbol_quietly(symbol.symbol_id, |record| {
-            (record.resolved.dynamic, record.listing) = (index, listing_of(symbol))
+            (record.resolved.dynamic, record.dynsym_fingerprint) = (index, dynsym_fingerprint(symbol))
         });
     }
     renumber_relocations(db, draft, &old);

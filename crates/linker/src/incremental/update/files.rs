@@ -96,8 +96,8 @@ impl<'a> OpenFiles<'a> {
             .map(|(&file, opened)| (file, opened))
     }
 
-    /// Parsing one object keeps only one thread busy, so this has another fault in the memory that it will
-    /// need.
+    /// Parsing one object keeps only one thread busy, so a second thread takes the page faults for the memory
+    /// that the first will need.
     pub fn expect_single_object(&self, source: &Source) {
         self.threads.ready_memory(source.bytes.len());
     }
@@ -164,7 +164,7 @@ impl<'a> OpenFiles<'a> {
 
     /// Gives each file an [`ObjectResolution`] from the symbols as they now are. A marked file keeps the one
     /// that it has.
-    pub fn bind(&mut self, db: &mut Database, files: &[FileId]) -> Result<()> {
+    pub fn refresh_resolutions(&mut self, db: &mut Database, files: &[FileId]) -> Result<()> {
         self.open_sections(db, files)?;
         let state = &*db.state;
         self.select(files, |opened| opened.liveness.is_none()).into_par_iter().for_each(
@@ -188,7 +188,7 @@ impl<'a> OpenFiles<'a> {
 
     /// Marks the sections that are live whatever refers to them. Without `--gc-sections`, that is all of them.
     pub fn mark_roots(&mut self, db: &mut Database, files: &[FileId]) -> Result<()> {
-        self.bind(db, files)?;
+        self.refresh_resolutions(db, files)?;
         self.select(files, |_| true).into_par_iter().for_each(|opened| {
             let context = MarkContext {
                 config: db.config,

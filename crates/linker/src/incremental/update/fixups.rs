@@ -31,12 +31,12 @@ pub fn run(db: &Database, worklist: &Worklist, draft: &mut Draft) -> Result<usiz
     moved.dedup_by_key(|&mut (file, symbol_id, _)| (file, symbol_id));
 
     let (arch, layout) = (db.config.arch, &db.state.root.layout);
-    let loaded: Vec<_> = layout
+    let in_file: Vec<_> = layout
         .sections
         .iter()
         .filter(|section| section.capacity > 0 && section.attributes.has_bytes())
         .collect();
-    let mut section = loaded[0];
+    let mut section = in_file[0];
     let mut fields = Vec::new();
     for (file, symbol_id, old) in moved {
         let (stored, new) = (db.state.file(file), &db.state.symbol(symbol_id).resolved);
@@ -50,7 +50,7 @@ pub fn run(db: &Database, worklist: &Worklist, draft: &mut Draft) -> Result<usiz
                     offset.wrapping_sub(section.offset) < section.capacity
                 };
                 if expr.origin != Origin::Zero && !holds(&section) {
-                    section = loaded.iter().copied().find(holds).expect("a fixup is in a section");
+                    section = in_file.iter().copied().find(holds).expect("a fixup is in a section");
                 }
                 let pc = section.address.wrapping_add(offset).wrapping_sub(section.offset);
                 let addend = fixup.addend().ok_or(FullLinkReason::WideAddend)?;

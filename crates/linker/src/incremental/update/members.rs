@@ -92,7 +92,7 @@ pub fn run(
         if db.is_loaded(file) {
             worklist.add(Task::Rewrite(file));
         }
-        relist(db, open_files, file, &mut edits);
+        renew_records(db, open_files, file, &mut edits);
         set_library_symbol_ids(db, file, &library_symbol_ids(&open_files[&file].object));
     }
     apply(db, worklist, &mut edits);
@@ -128,7 +128,7 @@ fn set_reason(db: &mut Database, worklist: &mut Worklist, file: FileId, reason: 
 
 /// Renews a file's records: all of its `SymbolRef`s if it is loaded, and otherwise only its definitions, as
 /// lazy ones. Adds the differences to `edits`.
-fn relist(db: &mut Database, open_files: &OpenFiles, file: FileId, edits: &mut Vec<Edit>) {
+fn renew_records(db: &mut Database, open_files: &OpenFiles, file: FileId, edits: &mut Vec<Edit>) {
     let whole = open_files.get(&file).map(|opened| symbol_ref_records(&opened.object, &opened.order, None));
     let mut records = whole.unwrap_or_else(|| db.records(file).to_vec());
     if !db.is_loaded(file) {
@@ -206,6 +206,8 @@ fn first_definer(db: &Database, symbol_id: SymbolId) -> Option<FirstDefinition> 
 /// The fast path: loads and drops members by looking only at the edited symbols. Returns `false` if
 /// [`reload`] has to decide: force-loading or a reference that waits is involved, or some members may only be
 /// keeping each other loaded.
+///
+/// This has to reach the same result as [`members::load`], so a change to that rule belongs here too.
 fn adjust(
     db: &mut Database,
     open_files: &mut OpenFiles,
@@ -235,7 +237,7 @@ fn adjust(
         open_files
             .open(db, flipped.iter().copied().filter(|&file| db.is_loaded(file)).collect::<Vec<_>>())?;
         edits.clear();
-        flipped.into_iter().for_each(|file| relist(db, open_files, file, &mut edits));
+        flipped.into_iter().for_each(|file| renew_records(db, open_files, file, &mut edits));
         apply(db, worklist, &mut edits);
     }
 }
@@ -310,7 +312,8 @@ fn referrers(db: &Database, symbol_id: SymbolId) -> impl Iterator<Item = FileId>
         .map(|entry| entry.file())
 }
 
-/// Finds doubtful members other reasons to stay loaded. One that is saved may save others, so this repeats.
+/// Looks for another reference that keeps each doubtful member loaded. A member that stays may keep others, so
+/// this repeats.
 fn adopt(db: &mut Database, worklist: &mut Worklist, doubtful: &mut BTreeSet<FileId>) {
     loop {
         let count = doubtful.len();
@@ -379,7 +382,7 @@ fn reload(
         order.iter().copied().filter(|&file| db.state.file(file).flags.contains(FileFlags::FORCED)).collect();
     let count = db.link_order.ranks.len();
     let extract_reasons = members::load(
-        &mut StoredMembers { db, open_files, lazy_symbols: RefCell::default() },
+        &mut StoredMembers { db, open_files, first_definitions: RefCell::default() },
         count,
         &given,
         force_loaded,
@@ -389,7 +392,7 @@ fn reload(
         let was_loaded = db.is_loaded(file);
         set_reason(db, worklist, file, extract_reasons[file]);
         if was_loaded != db.is_loaded(file) {
-            relist(db, open_files, file, &mut edits);
+            renew_records(db, open_files, file, &mut edits);
         }
     }
     apply(db, worklist, &mut edits);
@@ -400,7 +403,8 @@ fn reload(
 struct StoredMembers<'a, 'b, 'c> {
     db: &'a mut Database<'b>,
     open_files: &'a mut OpenFiles<'c>,
-    lazy_symbols: RefCell<HashMap<SymbolId, Option<FirstDefinition>>>,
+    /// A cache.
+    first_definitions: RefCell<HashMap<SymbolId, Option<FirstDefinition>>>,
 }
 
 impl MemberSource for StoredMembers<'_, '_, '_> {
@@ -409,7 +413,11 @@ impl MemberSource for StoredMembers<'_, '_, '_> {
     }
 
     fn first_definition(&self, symbol_id: SymbolId) -> Option<FirstDefinition> {
-        *self.lazy_symbols.borrow_mut().entry(symbol_id).or_insert_with(|| first_definer(self.db, symbol_id))
+        *self
+            .first_definitions
+            .borrow_mut()
+            .entry(symbol_id)
+            .or_insert_with(|| first_definer(self.db, symbol_id))
     }
 
     fn holders(&self, symbol_id: SymbolId) -> Vec<FileId> {

@@ -1,9 +1,9 @@
 //! The update: the stages of a full link, over only the files that an edit reaches.
 //!
 //! It has two halves. [`follow`] finds what the edit reaches: its steps change symbols in the [`Database`],
-//! and add to the [`Worklist`]. [`rewrite`] takes the finished worklist, and gathers the bytes to change in a
-//! [`Draft`]. Nothing is written until both have succeeded, so any step can give up with a
-//! [`FullLinkReason`].
+//! and add to the [`Worklist`]. [`rewrite`] takes the finished worklist, gives the rewritten files' symbols
+//! their addresses, and gathers the bytes to change in a [`Draft`]. Neither the output nor the state on disk
+//! changes until both have succeeded, so any step can give up with a [`FullLinkReason`].
 
 mod arrays;
 pub mod changes;
@@ -23,6 +23,7 @@ mod patch;
 mod place;
 mod render;
 mod renumber;
+mod replay;
 mod resolve;
 pub mod scripts;
 mod shifts;

@@ -14,7 +14,7 @@ use relink_elf::{self as elf, LE};
 /// The new section index of a symbol at `address` whose old one is `index`.
 fn renumber(old: &[OutputSection], layout: &Layout, index: u32, address: u64, is_thread_local: bool) -> u32 {
     let candidates =
-        || old.iter().zip(&layout.sections).filter(|(old, _)| old.header == index && old.capacity > 0);
+        || old.iter().zip(&layout.sections).filter(|(old, _)| old.header_index == index && old.capacity > 0);
     let holds = |section: &OutputSection, size| address.wrapping_sub(section.address) <= size;
     let owner = candidates().find(|(old, _)| old.has_header());
     // A symbol in a section that had no header carries the index of a neighbouring section.
@@ -22,7 +22,7 @@ fn renumber(old: &[OutputSection], layout: &Layout, index: u32, address: u64, is
         old.is_loaded() && old.attributes.has(elf::SHF_TLS) == is_thread_local && holds(old, old.capacity)
     });
     let section = owner.filter(|(old, _)| holds(old, old.lead + old.size)).or(headerless).or(owner);
-    section.map_or(index, |(_, new)| new.header)
+    section.map_or(index, |(_, new)| new.header_index)
 }
 
 /// Returns whether any header has a new index.
@@ -37,7 +37,7 @@ pub fn run(db: &mut Database, draft: &mut Draft) -> bool {
         .section
         .map_or(old.len(), |section| section.index());
     let is_moved = |(old, new): (&OutputSection, &OutputSection)| {
-        old.header != new.header && (old.has_header() || old.is_loaded())
+        old.header_index != new.header_index && (old.has_header() || old.is_loaded())
     };
     if !old.iter().take(symbols).zip(&layout.sections).any(is_moved) {
         return false;

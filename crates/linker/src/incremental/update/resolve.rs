@@ -149,7 +149,7 @@ fn rivals(db: &Database, symbol_id: SymbolId, symbol_kind: SymbolKind) -> Vec<Fi
 
 /// Describes every symbol that these files have won.
 fn describe(db: &mut Database, open_files: &mut OpenFiles, files: &[FileId]) -> Result<(), FullLinkReason> {
-    open_files.bind(db, files)?;
+    open_files.refresh_resolutions(db, files)?;
     let describe = |OpenFile { object, object_resolution, .. }: &OpenFile| {
         let described = object_resolution.won().map(|symbol_ref| {
             let symbol_id = object.symbol_refs[symbol_ref].symbol_id;

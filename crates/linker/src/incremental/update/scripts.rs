@@ -6,6 +6,7 @@
 
 use super::database::Database;
 use super::draft::Draft;
+use super::replay::{self, Replay, ReplayError};
 use super::worklist::Worklist;
 use crate::base::id::{OutputSectionIndex, PartId, SymbolId};
 use crate::config::LinkConfig;
@@ -18,7 +19,6 @@ use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::Layout;
 use crate::stages::layout::addresses::{FillBytes, InputSymbol};
 use crate::stages::layout::chunks::FileLayout;
-use crate::stages::layout::replay::{Replay, ReplayError};
 use crate::stages::synthetic::symbol_table;
 use foldhash::HashMap;
 use relink_elf::{self as elf, LE};
@@ -36,7 +36,7 @@ pub fn replay(
         let record = state.symbol(state.find(key_of(name.as_bytes()))?);
         let (symbol_kind, resolved) = (record.kind(), record.resolved);
         let is_its_section =
-            |section: &crate::stages::layout::OutputSection| section.header == resolved.section;
+            |section: &crate::stages::layout::OutputSection| section.header_index == resolved.section;
         let section = layout.sections.find_index(|section| section.has_header() && is_its_section(section));
         (symbol_kind.is_own_definition() && symbol_kind != SymbolKind::Assigned).then(|| {
             section.map_or(InputSymbol::Absolute(resolved.address), |section| {
@@ -48,17 +48,19 @@ pub fn replay(
         config.script_symbols.names().filter_map(|name| Some((name, locate(name)?))).collect();
     let input_symbol = &|name: &str| known.get(name).copied();
     let asked_for = &config.script_symbols.asked_for(|key| state.reference_flags_of(key));
-    layout.replay(config, Replay { parts, chunks, input_symbol, asked_for, is_final }).map_err(|error| {
-        let name = |section: OutputSectionIndex| layout.sections[section].name.escape_ascii().to_string();
-        match error {
-            ReplayError::Script(error) => error.into(),
-            ReplayError::Outgrown(section) if layout.sections[section].capacity == 0 => {
-                FullLinkReason::NewSection(name(section))
+    replay::run(layout, config, Replay { parts, chunks, input_symbol, asked_for, is_final }).map_err(
+        |error| {
+            let name = |section: OutputSectionIndex| layout.sections[section].name.escape_ascii().to_string();
+            match error {
+                ReplayError::Script(error) => error.into(),
+                ReplayError::Outgrown(section) if layout.sections[section].capacity == 0 => {
+                    FullLinkReason::NewSection(name(section))
+                }
+                ReplayError::Outgrown(section) => FullLinkReason::ReserveUsedUp(name(section)),
+                ReplayError::Moved(section) => FullLinkReason::SectionChanged(name(section)),
             }
-            ReplayError::Outgrown(section) => FullLinkReason::ReserveUsedUp(name(section)),
-            ReplayError::Moved(section) => FullLinkReason::SectionChanged(name(section)),
-        }
-    })
+        },
+    )
 }
 
 /// Runs the scripts, which lay out the given arrays afresh, and writes the data and fill that they put

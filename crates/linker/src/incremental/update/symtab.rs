@@ -2,8 +2,8 @@
 //! those.
 //!
 //! It takes the globals that the rewritten files list, and the changed symbols. An entry that stays is
-//! patched in place, and a new one takes a vacated slot or is appended. No filler is valid among the globals,
-//! so the last entry moves into any slot that is left vacant.
+//! patched in place, and a new one takes a vacated position or is appended. No filler is valid among the globals,
+//! so the last entry moves into any position that is left vacant.
 
 use super::database::Database;
 use super::draft::Draft;
@@ -28,7 +28,7 @@ pub fn run(
     let Some(table) = db.state.root.layout.table_offset(SyntheticSection::GlobalSymbols) else {
         return Ok(());
     };
-    let offset_of = |slot: u32| table + u64::from(slot - 1) * encoding.symbol_size();
+    let offset_of = |position: u32| table + u64::from(position - 1) * encoding.symbol_size();
     let mut name_offsets: HashMap<SymbolId, u32> = listed.iter().copied().collect();
     let mut vacated = Vec::new();
     for file in worklist.replaced() {
@@ -38,46 +38,46 @@ pub fn run(
         };
         for symbol_id in symbol_ids {
             let record = db.state.symbol(symbol_id);
-            if record.symbol_slot != 0
+            if record.symtab_position != 0
                 && db.original(symbol_id).unwrap_or(record).winner == file
                 && !name_offsets.contains_key(&symbol_id)
             {
-                vacated.push((record.symbol_slot, symbol_id));
+                vacated.push((record.symtab_position, symbol_id));
             }
         }
     }
     vacated.sort_unstable_by(|a, b| b.cmp(a));
     vacated.dedup();
-    vacated.iter().for_each(|&(_, symbol_id)| set_slot(db, symbol_id, 0));
+    vacated.iter().for_each(|&(_, symbol_id)| set_position(db, symbol_id, 0));
 
     // If a symbol's winner was not rewritten, its name is still where the old entry says in `.strtab`.
-    let keep_name = |name_offsets: &mut HashMap<SymbolId, u32>, symbol_id, slot| {
+    let keep_name = |name_offsets: &mut HashMap<SymbolId, u32>, symbol_id, position| {
         name_offsets
             .entry(symbol_id)
-            .or_insert_with(|| elf::read_word(draft.image, offset_of(slot) as usize).unwrap_or(0));
+            .or_insert_with(|| elf::read_word(draft.image, offset_of(position) as usize).unwrap_or(0));
     };
     for (symbol_id, old) in db.changed_symbols() {
         let new = db.state.symbol(symbol_id);
-        if new.symbol_slot != 0 && new.resolved != old.resolved {
-            keep_name(&mut name_offsets, symbol_id, new.symbol_slot);
+        if new.symtab_position != 0 && new.resolved != old.resolved {
+            keep_name(&mut name_offsets, symbol_id, new.symtab_position);
         }
     }
     let old_count = db.state.root.globals.length;
     for &(symbol_id, _) in listed {
-        if db.state.symbol(symbol_id).symbol_slot == 0 {
-            let slot = vacated.pop().map_or_else(
+        if db.state.symbol(symbol_id).symtab_position == 0 {
+            let position = vacated.pop().map_or_else(
                 || 1 + db.state.store.push(&mut db.state.root.globals, &symbol_id),
-                |(slot, _)| slot,
+                |(position, _)| position,
             );
-            set_slot(db, symbol_id, slot);
+            set_position(db, symbol_id, position);
         }
     }
-    for (slot, _) in vacated {
+    for (position, _) in vacated {
         let last = db.state.root.globals.length;
-        if slot != last {
+        if position != last {
             let moved = *db.state.store.get(db.state.root.globals.span, last as usize - 1);
             keep_name(&mut name_offsets, moved, last);
-            set_slot(db, moved, slot);
+            set_position(db, moved, position);
         }
         db.state.root.globals.length -= 1;
     }
@@ -93,7 +93,7 @@ pub fn run(
     for (symbol_id, name_offset) in name_offsets {
         let record = db.state.symbol(symbol_id);
         draft.patch.write_field(
-            offset_of(record.symbol_slot),
+            offset_of(record.symtab_position),
             &encoding.encode_one(&symbol_table::entry(
                 &record.resolved,
                 name_offset,
@@ -104,9 +104,9 @@ pub fn run(
     Ok(())
 }
 
-fn set_slot(db: &mut Database, symbol_id: SymbolId, slot: u32) {
-    db.change_symbol(symbol_id, |record| record.symbol_slot = slot);
-    if slot != 0 {
-        db.state.store.set(db.state.root.globals.span, slot as usize - 1, &symbol_id);
+fn set_position(db: &mut Database, symbol_id: SymbolId, position: u32) {
+    db.change_symbol(symbol_id, |record| record.symtab_position = position);
+    if position != 0 {
+        db.state.store.set(db.state.root.globals.span, position as usize - 1, &symbol_id);
     }
 }

@@ -7,10 +7,11 @@
 use super::database::Database;
 use super::draft::Draft;
 use crate::base::id::FileId;
+use crate::incremental::fillers::{self, PerUnitSection};
 use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::units::{UnitParts, UnitSlot, UnitSpace};
 use crate::stages::layout::chunks::Chunk;
-use crate::stages::layout::fillers::{self, PerUnitSection};
+use crate::stages::layout::filler_abbreviations;
 use crate::stages::layout::reserve::UNIT_SECTIONS;
 use relink_elf as elf;
 use std::collections::BTreeMap;
@@ -49,7 +50,7 @@ pub fn place(
         in_file.filter(|_| !bytes.is_empty()).inspect(|&offset| draft.patch.write(offset, bytes));
     };
     for gap in space.gaps.iter().filter(|gap| old_gaps.binary_search(gap).is_err()) {
-        if !fillers::can_fill_unit(gap.sizes()) || fillers::abbreviations(&root.layout).is_none() {
+        if !fillers::can_fill_unit(gap.sizes()) || filler_abbreviations::render(&root.layout).is_none() {
             return Err(FullLinkReason::SectionChanged(name(0)));
         }
         for (section, bytes) in

@@ -54,15 +54,15 @@ impl Verifier<'_> {
                 .for_each(|fixups| fixups.sort_unstable_by_key(|fixup| (fixup.offset(), fixup.addend())));
             ensure!(fresh_fixups == kept_fixups, "{source}: its kept references differ");
             for &(symbol_id, name_offset) in &rendering.globals {
-                let slot = state.symbol(self.symbol_ids[symbol_id]).symbol_slot;
+                let position = state.symbol(self.symbol_ids[symbol_id]).symtab_position;
                 ensure!(
-                    (1..=state.root.globals.length).contains(&slot),
+                    (1..=state.root.globals.length).contains(&position),
                     "{} is missing from .symtab",
                     self.show(symbol_id)
                 );
                 let offset = layout
                     .table_offset(SyntheticSection::GlobalSymbols)
-                    .map(|table| table + u64::from(slot - 1) * encoding.symbol_size());
+                    .map(|table| table + u64::from(position - 1) * encoding.symbol_size());
                 self.expect(
                     "a global symbol",
                     offset,

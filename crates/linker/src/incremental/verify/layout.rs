@@ -3,6 +3,7 @@
 use super::Verifier;
 use crate::base::id::{PartId, Rank};
 use crate::checks::CheckedLink;
+use crate::incremental::fillers::{self, Filler};
 use crate::incremental::state::arrays::{self, Entry};
 use crate::incremental::state::records::chunk_records;
 use crate::incremental::state::strings::StringUses;
@@ -11,7 +12,6 @@ use crate::incremental::update::draft::mirror;
 use crate::incremental::update::scripts;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::chunks::{FileLayout, ObjectView};
-use crate::stages::layout::fillers::{self, Filler};
 use crate::stages::layout::reserve::Policy;
 use crate::stages::synthetic::got::{Got, SCRATCH_SLOTS};
 use relink_diagnostic::{Error, Result};

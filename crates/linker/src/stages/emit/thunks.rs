@@ -76,7 +76,7 @@ impl ObjectWriter<'_> {
         let Some(stubs) = &self.config.arch.abi().stubs else { return };
         for island in self.layout.islands.values().filter(|island| island.lister == Some(self.file.object.id))
         {
-            let section = self.layout.sections[island.output_section].header;
+            let section = self.layout.sections[island.output_section].header_index;
             for (name, kind, size) in island.symbols(stubs) {
                 let info = elf::symbol_info(elf::STB_LOCAL, kind);
                 visit(

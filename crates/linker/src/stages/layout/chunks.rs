@@ -91,7 +91,7 @@ pub fn copied_symbols(
     if values.is_empty() { Vec::new() } else { imports().filter(is_alias).collect() }
 }
 
-/// What the winner's chunks depend on, of a global symbol.
+/// What a file's chunks read of a global symbol that the file has won.
 #[derive(PartialEq)]
 pub struct Dependencies {
     description: ResolvedSymbol,
@@ -421,7 +421,7 @@ impl SectionAddresses {
     ) {
         let object = file.object;
         let value = object.symbols[symbol].st_value.get(LE);
-        let header = |part| layout.section_of(part).map_or(elf::ABSOLUTE, |section| section.header);
+        let header = |part| layout.section_of(part).map_or(elf::ABSOLUTE, |section| section.header_index);
         let commons_and_copies = || {
             let found = self
                 .commons_and_copies

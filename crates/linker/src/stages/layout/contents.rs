@@ -2,6 +2,7 @@
 
 use super::array_order::{self, SortKeys};
 use super::chunks::{ChunkKind, FileLayout, ObjectView};
+use super::filler_abbreviations;
 use super::reserve::{self, Exposure, Reserve, Scale};
 use crate::base::id::{Id, ObjectIndex, PartId};
 use crate::base::id_vec::{IdSlice, IdVec};
@@ -156,7 +157,7 @@ pub fn gather(
             Some(found) if !found.has(elf::SHF_ALLOC) => found,
             found => found.map_or(attributes, |found| found.combine(attributes)),
         });
-        part.own_size = crate::stages::layout::fillers::own_size(name);
+        part.own_size = filler_abbreviations::own_size(name);
     }
 
     for (part, description) in config.parts.descriptions() {

@@ -25,8 +25,11 @@ impl Layout {
     /// start of the neighbour that its symbols are assigned to.
     fn visible_start(&self, section: &OutputSection) -> u64 {
         let is_reserve = section.capacity > 0 && !section.has_header();
-        let neighbour =
-            || self.sections.iter().find(|other| other.has_header() && other.header == section.header);
+        let neighbour = || {
+            self.sections
+                .iter()
+                .find(|other| other.has_header() && other.header_index == section.header_index)
+        };
         let shown = is_reserve.then(neighbour).flatten().unwrap_or(section);
         shown.address + shown.lead
     }
@@ -41,12 +44,12 @@ impl Layout {
     /// The address of a symbol with the flag `LINKER`, and the header index of its section.
     pub fn linker_symbol(&self, config: &LinkConfig, name: &[u8]) -> (u64, u32) {
         if let Some((address, section)) = self.script_symbol(name) {
-            return (address, section.map_or(elf::ABSOLUTE, |section| self.sections[section].header));
+            return (address, section.map_or(elf::ABSOLUTE, |section| self.sections[section].header_index));
         }
         let named = |name: &[u8]| self.section_named(name);
-        let start = |section: &OutputSection| (self.visible_start(section), section.header);
+        let start = |section: &OutputSection| (self.visible_start(section), section.header_index);
         let end = |section: &OutputSection| {
-            (self.visible_start(section).wrapping_add(section.size), section.header)
+            (self.visible_start(section).wrapping_add(section.size), section.header_index)
         };
         let last = |wanted: fn(&OutputSection) -> bool| {
             let shown =
@@ -56,9 +59,9 @@ impl Layout {
         // A section that is all reserve may lie beyond what is mapped.
         let bss = named(b".bss").filter(|section| section.has_header() || section.capacity == 0);
         let header =
-            |table: SyntheticSection| self.section_of(table.part()).map_or(1, |section| section.header);
+            |table: SyntheticSection| self.section_of(table.part()).map_or(1, |section| section.header_index);
         let in_table = |table: SyntheticSection, offset: u64| match self.section_of(table.part()) {
-            Some(section) => Some((self.visible_start(section).wrapping_add(offset), section.header)),
+            Some(section) => Some((self.visible_start(section).wrapping_add(offset), section.header_index)),
             None => Some((self.base.wrapping_add(offset), 1)),
         };
         let indirect = self.part_extent(SyntheticSection::RelaPlt.part());
@@ -79,7 +82,7 @@ impl Layout {
                 self.sections
                     .iter()
                     .find(|section| section.attributes.has(elf::SHF_TLS))
-                    .map(|section| (address, section.header))
+                    .map(|section| (address, section.header_index))
             }
             BuiltinSymbol::TextEnd => last(|section| section.attributes.has(elf::SHF_EXECINSTR)),
             BuiltinSymbol::BssStart if bss.is_some() => bss.map(start),

@@ -8,14 +8,14 @@ pub mod addresses;
 pub mod array_order;
 pub mod chunks;
 pub mod contents;
-pub mod fillers;
+pub mod filler_abbreviations;
 pub mod linker_symbols;
 pub mod listing;
 pub mod offset_map;
 pub mod ordering;
 pub mod output_order;
+pub mod recipe;
 pub mod regions;
-pub mod replay;
 pub mod reserve;
 pub mod sections;
 pub mod segments;
@@ -33,10 +33,11 @@ use crate::stages::orphans::Orphans;
 use addresses::{Addresses, Assigner, FillBytes, InputSymbol};
 use chunks::{FileLayout, ObjectView};
 use output_order::Step;
+use recipe::Recipe;
 use relink_diagnostic::{Diagnostic, Error, Result};
 use relink_elf as elf;
 use relink_elf::arch::PltStyle;
-use replay::Recipe;
+use relink_script::Value;
 use segments::Segment;
 use serde::{Deserialize, Serialize};
 use thunks::{Islands, ThunkSizer};
@@ -58,7 +59,7 @@ pub struct Layout {
     #[serde(skip)]
     by_name: std::sync::OnceLock<Vec<OutputSectionIndex>>,
     /// What an update needs to run the scripts again. Only for an output that has both scripts and reserves.
-    recipe: Option<Recipe>,
+    pub recipe: Option<Recipe>,
     pub bases: BaseAddresses,
     /// The address of the file header.
     pub base: u64,
@@ -151,7 +152,7 @@ impl Layout {
             sections,
             part_extents,
             segments,
-            script_symbols: replay::sorted_symbols(symbols),
+            script_symbols: sorted_symbols(symbols),
             recipe,
             fills,
             regions,
@@ -170,6 +171,10 @@ impl Layout {
         layout.bases = layout.find_bases(config, inputs.plt_style);
         layout.check_plt_reach(config)?;
         Ok(layout)
+    }
+
+    pub fn has_scripts(&self) -> bool {
+        self.recipe.is_some()
     }
 
     fn check_plt_reach(&self, config: &LinkConfig) -> Result<()> {
@@ -204,11 +209,11 @@ impl Layout {
         for section in &mut self.sections {
             count += u32::from(section.has_header());
             neighbour = if section.is_loaded() && section.has_header() { count } else { neighbour };
-            section.header = if section.has_header() { count } else { neighbour };
+            section.header_index = if section.has_header() { count } else { neighbour };
         }
         for index in self.sections.indexes() {
             if let Some(anchor) = self.sections[index].anchor {
-                self.sections[index].header = self.sections[anchor].header;
+                self.sections[index].header_index = self.sections[anchor].header_index;
             }
         }
     }
@@ -301,4 +306,16 @@ impl Layout {
     pub fn table_size(&self, table: SyntheticSection) -> u64 {
         self.part_extent(table.part()).size()
     }
+}
+
+/// Each symbol with its address and section, sorted by name.
+pub fn sorted_symbols(
+    symbols: foldhash::HashMap<String, Value>,
+) -> Vec<(String, u64, Option<OutputSectionIndex>)> {
+    let with_section = |(name, value): (String, Value)| {
+        (name, value.address, value.section().map(|section| OutputSectionIndex(section.id)))
+    };
+    let mut symbols: Vec<_> = symbols.into_iter().map(with_section).collect();
+    symbols.sort_unstable();
+    symbols
 }

@@ -23,9 +23,9 @@ pub struct OutputSection {
     pub size: u64,
     /// The size with the reserves.
     pub capacity: u64,
-    /// Its header's index. An empty section has no header, and this is the index of the neighbour to which
-    /// its symbols are assigned.
-    pub header: u32,
+    /// An empty section has no header, and this is then the index of the neighbour to which its symbols are
+    /// assigned.
+    pub header_index: u32,
     /// For an empty section of an output with reserves: the neighbour at whose start it lies.
     pub anchor: Option<OutputSectionIndex>,
     /// The command line gave its address.

@@ -82,7 +82,7 @@ pub enum RelocError {
     OutOfRange(u64),
 }
 
-/// The flags of its symbol that a plan depends on. They include `REQUIRED`, because undefined symbols are
+/// The flags of a relocation's symbol that its plan depends on. They include `REQUIRED`, because undefined symbols are
 /// checked whenever a file's relocations are planned.
 pub fn dependencies(flags: SymbolFlags) -> SymbolFlags {
     flags - (SymbolFlags::EXPORTED | SymbolFlags::LOCAL | SymbolFlags::MERGED | SymbolFlags::LATE)

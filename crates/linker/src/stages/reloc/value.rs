@@ -33,7 +33,7 @@ pub struct BaseAddresses {
     pub thread_pointer: u64,
 }
 
-/// What [`BaseAddresses::value`] depends on, of its symbol.
+/// What [`BaseAddresses::value`] reads of a symbol.
 pub fn dependencies(resolved: &ResolvedSymbol) -> impl PartialEq + use<> {
     let ResolvedSymbol { address, size, got, plt, needs, flags, .. } = *resolved;
     (address, size, got, plt, needs - Needs::USED - Needs::DYNAMIC_RELOC, flags & SymbolFlags::PLACED)

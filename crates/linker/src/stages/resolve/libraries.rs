@@ -39,7 +39,7 @@ pub fn makes_needed(flags: SymbolFlags, reference_flags: ReferenceFlags) -> bool
     flags.contains(SymbolFlags::IMPORTED) && reference_flags.contains(ReferenceFlags::STRONGLY_REFERENCED)
 }
 
-/// What a library's summary depends on, of a symbol that it refers to.
+/// What a library's summary reads of a symbol that the library refers to.
 pub fn dependencies(winner: FileId, flags: SymbolFlags, reference_flags: ReferenceFlags) -> impl PartialEq {
     (
         winner,

@@ -8,7 +8,8 @@
 //!
 //! What a reference loads depends only on the files that define its symbol. So an update asks again for just
 //! the symbols whose definitions or references have changed, and runs [`load`] again if any of those
-//! references has to wait.
+//! references has to wait. That shortcut is `adjust` in `incremental/update/members.rs`, which must agree with
+//! this rule.
 
 use crate::base::id::{FileId, Rank, SymbolId};
 use crate::base::id_vec::{IdSlice, IdVec};

@@ -216,6 +216,7 @@ fn by_bucket(symbols: Vec<DynamicSymbol>, buckets: u32) -> Vec<DynamicSymbol> {
 }
 
 pub fn entry(layout: &Layout, resolved: &ResolvedSymbol, name: u32) -> elf::Symbol {
-    let plt_section = layout.section_of(SyntheticSection::Plt.part()).map_or(0, |section| section.header);
+    let plt_section =
+        layout.section_of(SyntheticSection::Plt.part()).map_or(0, |section| section.header_index);
     symbol_table::dynamic_entry(resolved, name, &layout.bases, plt_section)
 }

@@ -97,7 +97,7 @@ fn index_of(layout: &Layout, table: SyntheticSection) -> u32 {
     layout
         .section_of(table.part())
         .filter(|section| layout.has(table) && section.has_header())
-        .map_or(0, |section| section.header)
+        .map_or(0, |section| section.header_index)
 }
 
 fn section_header(
@@ -121,7 +121,7 @@ fn section_header(
         elf::SHT_DYNAMIC => (index(SyntheticSection::Dynstr), 0),
         elf::SHT_GNU_VERDEF => (index(SyntheticSection::Dynstr), program.dynamic.version_definitions),
         elf::SHT_GNU_VERNEED => (index(SyntheticSection::Dynstr), program.dynamic.version_needs),
-        elf::SHT_RELA if section.header == index(SyntheticSection::RelaPlt) => {
+        elf::SHT_RELA if section.header_index == index(SyntheticSection::RelaPlt) => {
             (symbols, index(SyntheticSection::GotPlt))
         }
         elf::SHT_RELA | elf::SHT_HASH | elf::SHT_GNU_HASH | elf::SHT_GNU_VERSYM => (symbols, 0),

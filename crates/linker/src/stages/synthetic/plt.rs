@@ -76,7 +76,7 @@ pub fn render(
     ]
 }
 
-/// What [`render`] depends on, of a symbol, besides its index in `.dynsym`.
+/// What [`render`] reads of a symbol, besides its index in `.dynsym`.
 pub fn dependencies(resolved: &ResolvedSymbol) -> Option<(u32, Option<u64>)> {
     let resolver = (!resolved.flags.contains(SymbolFlags::PREEMPTIBLE)).then_some(resolved.address);
     resolved.needs.contains(Needs::PLT).then_some((resolved.plt, resolver))

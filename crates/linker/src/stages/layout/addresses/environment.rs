@@ -5,7 +5,7 @@ use super::FillBytes;
 use super::{InputSymbol, Pass};
 use crate::base::id::OutputSectionIndex;
 use crate::options::Paging;
-use relink_script::{Environment, SectionFacts, SectionStart, Value, align_up};
+use relink_script::{Environment, SectionPlacement, SectionStart, Value, align_up};
 use relink_script::{Interpreter, Provision, Registers};
 
 impl Pass<'_, '_> {
@@ -90,7 +90,7 @@ impl Environment for Pass<'_, '_> {
         self.registers.assigned.contains(name) || (self.assigner.input_symbol)(name).is_some()
     }
 
-    fn section(&self, name: &str) -> Option<SectionFacts> {
+    fn section(&self, name: &str) -> Option<SectionPlacement> {
         let namesakes = self
             .assigner
             .addresses
@@ -98,7 +98,7 @@ impl Environment for Pass<'_, '_> {
             .enumerated()
             .filter(|(_, section)| section.name == name.as_bytes());
         let (index, section) = namesakes.min_by_key(|(_, section)| section.capacity == 0)?;
-        Some(SectionFacts {
+        Some(SectionPlacement {
             start: self.start_of(index),
             load_address: section.load_address,
             size: section.size,
