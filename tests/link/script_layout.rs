@@ -55,6 +55,40 @@ pub fn add(cases: &mut Cases) {
             [0x20004, 113, 2048, 0x1f000, 36, 0x18, 0x20004]
         );
     });
+    cases.add("symbols_between_sections_add_up_as_addresses", |case| {
+        let output = link(
+            case,
+            "SECTIONS { . = 0x4000; .text : { *(.text) } .bss 0x9000 : { *(.bss) }
+            low = .; . += 0x60; high = .; middle = (low + high) >> 1; .data : { *(.data) } }",
+        );
+        assert_eq!(symbols(&output, ["low", "middle", "high"]), [0x9010, 0x9040, 0x9070]);
+    });
+    cases.unlike(&["lld"]).add("a_script_needs_no_entry_symbol", |case| {
+        case.write("a.s", "reset: .long 1").write("s.ld", "SECTIONS { .text 0x4000 : { *(.text) } }");
+        case.run("cc -c a.s; ld --fatal-warnings -T s.ld a.o");
+        assert_eq!(case.elf("a.out").entry(), 0x4000);
+    });
+    cases.add("data_after_an_empty_section_keeps_its_load_offset", |case| {
+        case.write("a.s", ".globl _start\n_start: .long 1\n.data\n.section .table,\"aw\"\n.long 2").write(
+            "s.ld",
+            "SECTIONS { .text 0x4000 : { *(.text) } .data 0x90000 : AT(0x4100) { *(.data) }
+            .table : { *(.table) } loaded_at = LOADADDR(.table); }",
+        );
+        case.run("cc -c a.s; ld -T s.ld a.o");
+        assert_eq!(case.elf("a.out").symbol("loaded_at"), 0x4100);
+    });
+    cases.unlike(&["lld"]).add("data_commands_can_make_a_note", |case| {
+        let note =
+            "SECTIONS { .note.origin (READONLY) : ALIGN(4) { LONG(4) LONG(0) LONG(9) LONG(0x6d6361) } }
+            INSERT AFTER .note.gnu.build-id;";
+        case.write("a.s", PARTS).write("s.ld", note).run("cc -c a.s; ld --build-id -T s.ld a.o");
+        let output = case.elf("a.out");
+        assert_eq!(output.section(".note.origin").kind, elf::SHT_NOTE);
+    });
+    cases.unlike(&["lld"]).add("code_may_start_too_low_for_the_headers", |case| {
+        case.write("a.s", ".globl _start\n_start: .long 1").run("cc -c a.s; ld -Ttext=0x80 a.o");
+        assert_eq!(case.elf("a.out").entry(), 0x80);
+    });
     cases.add("a_number_outside_a_section_is_an_address", |case| {
         let output = link(
             case,

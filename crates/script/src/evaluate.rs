@@ -19,8 +19,8 @@ pub enum Base {
     Absolute,
     /// Arithmetic with a number works on the offset from this section.
     Section(SectionStart),
-    /// The location counter between sections. Arithmetic works on the address, but a symbol that
-    /// takes the value belongs to this section, and so moves with a PIE.
+    /// The location counter between sections, or a symbol that took its value. Arithmetic works on the
+    /// address, but the symbol belongs to this section, and so moves with a PIE.
     Near(SectionStart),
 }
 
@@ -78,7 +78,7 @@ pub trait Environment {
     fn nearby_section(&self) -> Option<SectionStart>;
     /// The location counter, as an address.
     fn dot(&self) -> u64;
-    /// [`Value::absolute`] or [`Value::in_section`]; `None` if it is undefined.
+    /// Never a [`Base::Number`]. `None` if it is undefined.
     fn symbol(&self, name: &str) -> Option<Value>;
     /// Whether an input, or an assignment before this point, defines it.
     fn is_defined(&self, name: &str) -> bool;
@@ -118,21 +118,22 @@ pub fn align_up(address: u64, alignment: u64) -> u64 {
 impl Expression {
     /// `location` is that of the statement, for errors.
     pub fn evaluate(&self, environment: &mut dyn Environment, location: &Location) -> Result<Value> {
-        Evaluator { environment, location }.value(self)
+        Evaluator { environment, location, target: None }.value(self)
     }
 }
 
 impl Assignment {
-    /// What the symbol or the location counter becomes: absolute, or in a section. Inside an output
+    /// What the symbol or the location counter becomes: anything but a number. Inside an output
     /// section, a plain number is an offset from its start.
     pub fn evaluate(&self, environment: &mut dyn Environment) -> Result<Value> {
-        let value = self.value.evaluate(environment, &self.location)?;
+        let target = Some(self.symbol.as_str());
+        let value = Evaluator { environment, location: &self.location, target }.value(&self.value)?;
         Ok(match (value.base, environment.current_section()) {
             (Base::Number, Some(section)) => {
                 Value::in_section(section, section.address.wrapping_add(value.address))
             }
             (Base::Number | Base::Absolute, _) => Value::absolute(value.address),
-            (Base::Section(section) | Base::Near(section), _) => Value::in_section(section, value.address),
+            (Base::Section(_) | Base::Near(_), _) => value,
         })
     }
 }
@@ -162,6 +163,8 @@ impl Fill {
 struct Evaluator<'a> {
     environment: &'a mut dyn Environment,
     location: &'a Location,
+    /// The symbol that is being assigned.
+    target: Option<&'a str>,
 }
 
 impl Evaluator<'_> {
@@ -233,7 +236,16 @@ impl Evaluator<'_> {
     }
 
     fn symbol(&self, name: &str) -> Result<Value> {
+        // The value that it would get is the one from the pass before, which started as zero.
+        if self.target == Some(name) && !self.environment.is_defined(name) {
+            return self.fail("a symbol's first assignment cannot read its value: ", name);
+        }
         match self.environment.symbol(name) {
+            Some(Value { address, base: Base::Near(section) })
+                if self.environment.current_section().is_some() =>
+            {
+                Ok(Value::in_section(section, address))
+            }
             Some(value) if value.section().is_some() => Ok(value),
             Some(value) => Ok(self.scalar(value.address)),
             None => self.fail("undefined symbol in expression: ", name),

@@ -34,6 +34,10 @@ impl SectionAttributes {
         let mut attributes = match (of_inputs, script.contents.iter().any(script::Content::is_data)) {
             (Some(attributes), true) => attributes.combine(Self::DATA),
             (Some(attributes), false) => attributes,
+            // This is how distributions add a note that names the package.
+            (None, true) if script.name.starts_with(".note") => {
+                Self { kind: elf::SHT_NOTE, flags: elf::SHF_ALLOC.into(), ..Self::DATA }
+            }
             (None, true) => Self { flags: elf::SHF_ALLOC.into(), ..Self::DATA },
             (None, false) => {
                 Self { kind: elf::SHT_NOBITS, flags: (elf::SHF_ALLOC | elf::SHF_WRITE).into(), ..Self::DATA }

@@ -82,18 +82,19 @@ fn arithmetic() {
 #[test]
 fn what_values_are_relative_to() {
     let (absolute, relative) = (Value::absolute, |address| Value::in_section(TEXT, address));
+    let near = |address| Value { address, base: crate::Base::Near(TEXT) };
     for (text, outside, inside) in [
         ("4", absolute(4), relative(0x1014)),
         ("eight", absolute(8), relative(0x1018)),
         ("start + 4", relative(0x1018), relative(0x1018)),
-        (". + eight", relative(0x103c), relative(0x103c)),
+        (". + eight", near(0x103c), relative(0x103c)),
         (". - start", absolute(0x20), relative(0x1030)),
         ("ABSOLUTE(. - start)", absolute(0x20), absolute(0x20)),
-        ("ALIGN(0x100)", relative(0x1100), relative(0x1100)),
-        ("(. + 0xff) & ~0xff", relative(0x1100), relative(0x1110)),
+        ("ALIGN(0x100)", near(0x1100), relative(0x1100)),
+        ("(. + 0xff) & ~0xff", near(0x1100), relative(0x1110)),
         ("ADDR(.text) + SIZEOF(.text)", relative(0x1034), relative(0x1034)),
-        ("DATA_SEGMENT_ALIGN(CONSTANT(MAXPAGESIZE), 0x1000)", relative(0x11034), relative(0x11034)),
-        ("DATA_SEGMENT_RELRO_END(24, .)", relative(0x1fe8), relative(0x1fe8)),
+        ("DATA_SEGMENT_ALIGN(CONSTANT(MAXPAGESIZE), 0x1000)", near(0x11034), relative(0x11034)),
+        ("DATA_SEGMENT_RELRO_END(24, .)", near(0x1fe8), relative(0x1fe8)),
     ] {
         assert_eq!(
             [false, true].map(|is_inside| assign(text, is_inside).unwrap()),
@@ -109,6 +110,7 @@ fn failures_wait_for_the_last_pass() {
         ("later", "undefined symbol in expression: later"),
         ("ADDR(.none)", "undefined section in expression: .none"),
         ("ORIGIN(ROM)", "undefined memory region: ROM"),
+        ("x * 2", "a symbol's first assignment cannot read its value: x"),
         ("1 % 0", "division by zero"),
         ("ASSERT(0, \"too big\")", "too big"),
     ] {

@@ -176,6 +176,15 @@ impl Regions {
         self.previous = Some(load);
     }
 
+    /// Makes later sections keep this one's distance between load and run-time address.
+    pub fn keep_load_offset(&mut self, load: Load) {
+        if load.region.is_none() {
+            let running = load.start.region;
+            *running.map_or(&mut self.last_outside, |region| &mut self.regions[region].last_load) =
+                Some(load);
+        }
+    }
+
     /// Records that a section takes `size` bytes.
     pub fn fill(
         &mut self,
@@ -187,9 +196,8 @@ impl Regions {
     ) {
         self.previous = Some(load);
         let running = load.start.region;
-        if load.region.is_none() && attributes.has(elf::SHF_ALLOC) {
-            *running.map_or(&mut self.last_outside, |region| &mut self.regions[region].last_load) =
-                Some(load);
+        if attributes.has(elf::SHF_ALLOC) {
+            self.keep_load_offset(load);
         }
         let loaded = load.region.filter(|&region| attributes.has_bytes() && Some(region) != running);
         for (region, start) in [(running, load.start.address), (loaded, load.address)] {

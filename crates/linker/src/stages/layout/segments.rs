@@ -148,7 +148,7 @@ fn automatic(config: &LinkConfig, addresses: &Addresses, properties: &ObjectProp
     let size = header_size(config.arch.encoding(), loads.len() + others.len() + 2);
     let mut headers = None;
     if let Some(first) = loads.first_mut() {
-        first.holds_headers = loads_headers(config, addresses, sections[first.sections[0]].address, size);
+        first.holds_headers = loads_headers(config, addresses, &sections[first.sections[0]], size);
         let own = Segment { kind: elf::PT_PHDR, flags: PF_R, holds_headers: true, ..Segment::default() };
         headers = (first.holds_headers && config.mode.is_dynamic).then_some(own);
     }
@@ -227,8 +227,12 @@ fn relro(addresses: &Addresses, loads: &mut [Segment]) -> Option<Segment> {
     Some(Segment { flags: PF_R, min_end: range.end, ..segment(elf::PT_GNU_RELRO, protected, sections) })
 }
 
-/// Whether the first `PT_LOAD`, whose first section is at `address`, also maps the `size` bytes of headers.
-fn loads_headers(config: &LinkConfig, addresses: &Addresses, address: u64, size: u64) -> bool {
+/// Whether the first `PT_LOAD`, which starts with `first`, also maps the `size` bytes of headers.
+fn loads_headers(config: &LinkConfig, addresses: &Addresses, first: &OutputSection, size: u64) -> bool {
+    let address = first.address;
+    if first.is_placed && address < size {
+        return false;
+    }
     let is_planned = addresses.reads_header_size && address > header_size(config.arch.encoding(), 0);
     let has_memory = config.commands.iter().any(|command| matches!(command, Command::Memory(_)));
     let has_room = address % config.max_page_size() >= size || config.mode.is_dynamic && address >= size;

@@ -57,9 +57,12 @@ impl ProgramInfo {
                     .iter()
                     .find(|section| section.name == b".text")
                     .map_or(0, |section| section.address);
-                diagnostics.push(Diagnostic::warning(format!(
-                    "cannot find entry symbol {name}; defaulting to {text:#x}"
-                )));
+                // Only the default layout asks for `_start`. Firmware is often entered through a table.
+                if config.parts.is_default || config.given_entry().is_some() {
+                    diagnostics.push(Diagnostic::warning(format!(
+                        "cannot find entry symbol {name}; defaulting to {text:#x}"
+                    )));
+                }
                 text
             }),
         };
