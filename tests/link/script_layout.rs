@@ -55,7 +55,15 @@ pub fn add(cases: &mut Cases) {
             [0x20004, 113, 2048, 0x1f000, 36, 0x18, 0x20004]
         );
     });
-    cases.add("symbols_between_sections_add_up_as_addresses", |case| {
+    cases.add("a_hidden_symbol_stays_hidden_for_a_protected_reference", |case| {
+        case.write("a.s", ".protected secret, shown\n.data\n.quad secret, shown").write(
+            "s.ld",
+            "SECTIONS { .data : { HIDDEN(secret = .); shown = .; *(.data) } } INSERT BEFORE .bss;",
+        );
+        let exported = case.run("cc -c a.s; ld -shared -T s.ld a.o -o a.so; nm -D a.so");
+        assert!(exported.contains("shown") && !exported.contains("secret"), "{exported}");
+    });
+    cases.unlike(&["lld"]).add("symbols_between_sections_add_up_as_addresses", |case| {
         let output = link(
             case,
             "SECTIONS { . = 0x4000; .text : { *(.text) } .bss 0x9000 : { *(.bss) }
@@ -71,8 +79,9 @@ pub fn add(cases: &mut Cases) {
     cases.add("data_after_an_empty_section_keeps_its_load_offset", |case| {
         case.write("a.s", ".globl _start\n_start: .long 1\n.data\n.section .table,\"aw\"\n.long 2").write(
             "s.ld",
-            "SECTIONS { .text 0x4000 : { *(.text) } .data 0x90000 : AT(0x4100) { *(.data) }
-            .table : { *(.table) } loaded_at = LOADADDR(.table); }",
+            "MEMORY { rom : o = 0x4000, l = 4K  ram : o = 0x90000, l = 4K }
+            SECTIONS { .text : { *(.text) } >rom .data : AT(0x4100) { *(.data) } >ram
+            .table : { *(.table) } >ram loaded_at = LOADADDR(.table); }",
         );
         case.run("cc -c a.s; ld -T s.ld a.o");
         assert_eq!(case.elf("a.out").symbol("loaded_at"), 0x4100);

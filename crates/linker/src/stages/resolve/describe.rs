@@ -44,8 +44,8 @@ impl ResolvedSymbol {
                 elf::STB_GLOBAL,
                 if definition.is_thread_local { elf::STT_TLS } else { elf::STT_NOTYPE },
             );
-            resolved.other = if visibility == elf::STV_HIDDEN {
-                visibility
+            resolved.other = if [visibility, definition.visibility].contains(&elf::STV_HIDDEN) {
+                elf::STV_HIDDEN
             } else {
                 definition.visibility.max(visibility)
             };

@@ -314,6 +314,10 @@ impl<'a> Pass<'a, '_> {
                 ordered.name.escape_ascii()
             )));
         }
+        // Data that follows an empty `.data` must still be loaded from flash.
+        if capacity == 0 && script.load_address.is_some() {
+            self.regions.keep_load_offset(load);
+        }
         if ordered.attributes.is_none() || !ordered.has_address() {
             self.registers.dot = dot_before;
             self.regions.pass_over(load);
@@ -347,10 +351,6 @@ impl<'a> Pass<'a, '_> {
             self.unused_from = None;
         } else {
             self.regions.pass_over(load);
-            // Data that follows an empty `.data` must still be loaded from flash.
-            if script.load_address.is_some() && attributes.has(elf::SHF_ALLOC) {
-                self.regions.keep_load_offset(load);
-            }
             self.unused_from.get_or_insert(dot_before);
         }
         if script.joins_overlay {
