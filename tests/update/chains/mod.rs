@@ -155,7 +155,7 @@ impl Chain<'_> {
             || output == APP
                 && linked_script.is_some()
                 && !self.had_steps
-                && names(&[".steps", "is used up"]);
+                && names(&[".steps", "is used up", "changed in size"]);
         // clang gives a unit with nothing in it no debug info.
         let is_first_debug_info = output == LIBRARY && names(&["the section .debug_abbrev is new"]);
         is_first_entry
