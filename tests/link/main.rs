@@ -10,6 +10,7 @@ mod finishing;
 mod folding;
 pub mod harness;
 mod lto;
+mod options;
 mod outputs;
 mod relocatable;
 mod relocations;
@@ -37,6 +38,7 @@ fn main() -> std::process::ExitCode {
         ("finishing", finishing::add),
         ("folding", folding::add),
         ("lto", lto::add),
+        ("options", options::add),
         ("outputs", outputs::add),
         ("relocatable", relocatable::add),
         ("relocations", relocations::add),

@@ -1,5 +1,6 @@
 //! GNU ld's command line, as plain data.
 
+mod abbreviations;
 mod entry;
 mod help;
 mod parser;

@@ -1,5 +1,6 @@
 //! Walks the command line, and hands each option to its row of the table.
 
+use super::abbreviations::expansions;
 use super::entry::{Entry, find};
 use super::{BuildId, Input, InputSource, InputState, Options, OutputKind, response_file};
 use relink_diagnostic::{Error, Result};
@@ -38,9 +39,12 @@ fn walk(arguments: impl IntoIterator<Item = OsString>) -> Result<(Parser, Option
             parser.add_input(InputSource::Path(argument.into()));
             continue;
         }
-        let Some((entry, spelling, joined)) = recognize(argument.as_bytes()) else {
-            mistake.get_or_insert_with(|| unknown(&argument));
-            continue;
+        let (entry, spelling, joined) = match recognize(argument.as_bytes()) {
+            Ok(recognized) => recognized,
+            Err(error) => {
+                mistake.get_or_insert(error);
+                continue;
+            }
         };
         let separate = if joined.is_none() && entry.needs_value() { arguments.next() } else { None };
         let value = joined.or(separate.as_ref().map(|value| value.as_bytes()));
@@ -55,18 +59,30 @@ fn walk(arguments: impl IntoIterator<Item = OsString>) -> Result<(Parser, Option
 /// An option, its spelling, and any value that is joined to it.
 type Recognized<'a> = (&'static Entry, &'a [u8], Option<&'a [u8]>);
 
-fn recognize(argument: &[u8]) -> Option<Recognized<'_>> {
+fn recognize(argument: &[u8]) -> Result<Recognized<'_>> {
+    let unrecognized = || unknown(OsStr::from_bytes(argument));
     let (spelling, value) = split_at_equals(argument);
-    if let Some(name) = spelling.strip_prefix(b"--") {
-        return find(name).filter(|_| name.len() > 1).map(|entry| (entry, spelling, value));
+    let has_two_dashes = spelling.starts_with(b"--");
+    let name = &spelling[1 + usize::from(has_two_dashes)..];
+    // Long names may have one dash too, but `-omagic` names an output and `-library` a library. Nor does
+    // `-L` start any, and a link may have thousands of those.
+    if name.len() > 1 && !matches!(argument[1], b'o' | b'l' | b'L') {
+        if let Some(entry) = find(name) {
+            return Ok((entry, spelling, value));
+        }
+        match &expansions(name)[..] {
+            [] => {}
+            [whole] => return Ok((find(whole.as_bytes()).ok_or_else(unrecognized)?, spelling, value)),
+            several => {
+                let error = Error::new(format!("ambiguous option: {}", spelling.escape_ascii()));
+                return Err(error.with_hint(format!("it may be --{}", several.join(" or --"))));
+            }
+        }
     }
-    // Long names may have one dash too, but `-omagic` names an output and `-library` a library.
-    if spelling.len() > 2
-        && !matches!(argument[1], b'o' | b'l')
-        && let Some(entry) = find(&spelling[1..])
-    {
-        return Some((entry, spelling, value));
-    }
+    recognize_letter(argument).ok_or_else(unrecognized)
+}
+
+fn recognize_letter(argument: &[u8]) -> Option<Recognized<'_>> {
     let (spelling, value) = argument.split_at(2);
     let entry = find(&spelling[1..])?;
     // Otherwise a misspelt `-export-dynamik` would quietly name an entry point.

@@ -51,6 +51,9 @@ fn spellings_agree() {
         &["-Ttext=1000", "-Ttext 0x1000", "--section-start=.text=0x1000", "-Ttext=5 -Ttext=1000"],
         &["-z max-page-size=4096", "-zmax-page-size=0x1000"],
         &["-rpath /none", "-R /none", "-rpath=/none -rpath /none"],
+        &["--gc-sections", "--gc-section", "-gc-s", "--start --end --gc-sections"],
+        &["-E", "--export-dyn", "-exp"],
+        &["-u sort", "-usort", "--undef=sort", "-undefine sort"],
         &["-ustart", "--undefined=start"],
         &["--defsym=a=b+1", "--defsym a=(b)+0x1"],
     ] {
@@ -94,6 +97,12 @@ fn errors_name_the_option() {
     for (line, expected) in [
         ("--frobnicate=1", "unknown option: --frobnicate=1"),
         ("-export-dynamik", "unknown option: -export-dynamik"),
+        ("-unique", "unknown option: -unique"),
+        ("-uniq=.text", "unknown option: -uniq=.text"),
+        ("-force-exe-suffix", "unknown option: -force-exe-suffix"),
+        ("--incr", "unknown option: --incr"),
+        ("--", "unknown option: --"),
+        ("-hash=gnu", "ambiguous option: -hash"),
         ("-sx", "unknown option: -sx"),
         ("-z frobnicate", "unknown option: -z frobnicate"),
         ("-o", "-o needs a value: FILE"),
