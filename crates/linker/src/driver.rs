@@ -36,7 +36,7 @@ pub enum Ending {
 pub fn run(arguments: Vec<OsString>) -> Ending {
     let started = Instant::now();
     relink_sys::allocator::keep_freed_memory();
-    let options = options::parse(arguments);
+    let options = options::parse(arguments).map(Options::with_inherited_run_path);
     if options.as_ref().is_ok_and(print_information) {
         return Ending::Linked;
     }

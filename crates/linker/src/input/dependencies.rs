@@ -43,9 +43,9 @@ pub fn folders(
     library: &Path,
     run_path: &[u8],
 ) -> impl Iterator<Item = PathBuf> {
-    let rpaths = &options.settings.rpaths;
+    let rpaths = options.settings.rpaths.iter().filter(|_| !options.inherits_run_path);
     let mut folders = options.rpath_links.clone();
-    folders.extend(rpaths.iter().flat_map(|list| split(options, list.as_bytes(), options.output_path())));
+    folders.extend(rpaths.flat_map(|list| split(options, list.as_bytes(), options.output_path())));
     // The environment's folders hold the host's libraries, which are of no use to a cross link.
     if options.sysroot.is_none() && arch.is_none_or(|arch| Some(arch) == Arch::host()) {
         let variables = folders.is_empty().then_some("LD_RUN_PATH").into_iter().chain(["LD_LIBRARY_PATH"]);

@@ -38,6 +38,8 @@ pub struct Options {
     pub only_given_search_paths: bool,
     /// `-rpath-link`, split at colons.
     pub rpath_links: Vec<PathBuf>,
+    /// Whether `settings.rpaths` comes from `LD_RUN_PATH`.
+    pub inherits_run_path: bool,
     pub sysroot: Option<PathBuf>,
     /// `-o`. See [`Options::output_path`].
     pub output: Option<PathBuf>,
@@ -138,6 +140,19 @@ impl Options {
     /// The soname, or else the output's file name. It names the output's base version.
     pub fn own_name(&self) -> &OsStr {
         self.settings.soname.as_deref().or(self.output_path().file_name()).unwrap_or_default()
+    }
+
+    /// Without `-rpath`, `LD_RUN_PATH` is the output's run path.
+    #[must_use]
+    pub fn with_inherited_run_path(mut self) -> Self {
+        let settings = &mut self.settings;
+        // glibc's start-up code aborts in a static PIE that has a run path.
+        let has_loader = settings.is_shared() || settings.dynamic_linker != DynamicLinker::None;
+        if has_loader && settings.rpaths.is_empty() {
+            settings.rpaths.extend(std::env::var_os("LD_RUN_PATH").filter(|path| !path.is_empty()));
+            self.inherits_run_path = !settings.rpaths.is_empty();
+        }
+        self
     }
 
     pub fn in_sysroot(&self, path: &Path) -> PathBuf {

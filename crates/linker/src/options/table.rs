@@ -212,7 +212,7 @@ const DYNAMIC: Group = group! { "Dynamic linking", |parser, value|
         => parser.options.settings.dynamic_linker = DynamicLinker::None;
     "-h" "-soname" = "NAME", "Set the name that programs will load this library by"
         => parser.options.settings.soname = Some(value.word());
-    "-rpath" = "DIR", "Search DIR for libraries at run time" => parser.add_rpath(value.word());
+    "-rpath" = "DIR", "Search DIR for libraries at run time (default: $LD_RUN_PATH)" => parser.add_rpath(value.word());
     "-rpath-link" = "DIRS", "Search DIRS for the libraries that shared libraries need"
         => parser.options.rpath_links.extend(value.split(b":").map(|part| part.path()));
     "--enable-new-dtags", "Record -rpath as DT_RUNPATH (default)"
