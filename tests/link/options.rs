@@ -21,4 +21,29 @@ pub fn add(cases: &mut Cases) {
             case.shows(&format!("LD_RUN_PATH={path} ld f.o {options}; readelf -d a.out"), &[expected]);
         }
     });
+    cases.unlike(&["lld", "bfd"]).add("package_metadata_is_percent_decoded", |case| {
+        case.write("f.c", F).run("cc -c -fPIC f.c");
+        case.shows(
+            "ld -shared f.o '--package-metadata=%7b%22a%[quot]:%221%%[comma]%2541%+1%22%7D'; readelf -n a.out",
+            &[r#"{"a":"1%,%41%+1"}"#],
+        );
+        case.fails("ld -shared f.o --package-metadata=%00", &["without NUL"]);
+    });
+    cases.unlike(&["lld"]).add("an_excluded_archive_needs_no_ending", |case| {
+        case.write("f.c", F).run("cc -c -fPIC f.c; ar rc libpart.a f.o");
+        for (name, count) in [("libpart", 0), ("libpar", 1)] {
+            case.run(&format!("ld -shared -u f libpart.a --exclude-libs {name}"));
+            assert_eq!(case.exports("a.out").len(), count, "{name}");
+        }
+    });
+    cases.unlike(&["lld"]).add("lists_of_exports_are_found_in_library_folders", |case| {
+        case.write("f.c", "int f = 1, g = 2;").write("far/exports", "{ global: f; local: *; };");
+        let link = "ld -shared f.o -Lnone -Lfar --version-script exports";
+        case.run(&format!("cc -c -fPIC f.c; {link}"));
+        assert_eq!(case.exports("a.out"), ["f"]);
+        case.write("exports", "{ global: g; local: *; };").run(link);
+        assert_eq!(case.exports("a.out"), ["g"]);
+        case.write("far/list", "{ g; };").run("ld -pie -e 0 f.o -Lfar --dynamic-list list");
+        assert_eq!(case.exports("a.out"), ["g"]);
+    });
 }

@@ -229,6 +229,14 @@ impl Parser {
                 *path = inside;
             }
         }
+        let lists =
+            [&mut options.version_scripts, &mut options.dynamic_lists, &mut options.export_dynamic_symbol_lists];
+        for path in lists.into_iter().flatten().filter(|path| !path.exists()) {
+            let found = options.search_paths.iter().map(|folder| folder.join(&*path)).find(|path| path.is_file());
+            if let Some(found) = found {
+                *path = found;
+            }
+        }
         Ok(options)
     }
 }
@@ -264,6 +272,33 @@ impl<'a> Value<'a> {
 
     pub fn text(self) -> Result<String> {
         String::from_utf8(self.bytes.to_vec()).map_err(|_| self.invalid("UTF-8 text"))
+    }
+
+    /// Text in which `%2C` or `%[comma]` stands for a character that `-Wl,` or a shell would take for its
+    /// own. Any other `%` stands for itself.
+    pub fn percent_decoded(self) -> Result<String> {
+        const NAMED: [(&str, u8); 5] = [
+            ("[comma]", b','),
+            ("[lbrace]", b'{'),
+            ("[quot]", b'"'),
+            ("[rbrace]", b'}'),
+            ("[space]", b' '),
+        ];
+        let escape = |text: &[u8]| {
+            let digits = text.get(..2).filter(|digits| digits.iter().all(u8::is_ascii_hexdigit));
+            let numbered = digits.and_then(|digits| from_digits(digits, 16)).map(|byte| (byte as u8, 2));
+            let named = NAMED.iter().find(|(name, _)| text.starts_with(name.as_bytes()));
+            numbered.or(named.map(|(name, byte)| (*byte, name.len())))
+        };
+        let mut pieces = self.bytes.split(|&byte| byte == b'%');
+        let mut decoded = pieces.next().unwrap_or_default().to_vec();
+        for piece in pieces {
+            let (byte, length) = escape(piece).unwrap_or((b'%', 0));
+            decoded.push(byte);
+            decoded.extend_from_slice(&piece[length..]);
+        }
+        let text = String::from_utf8(decoded).ok().filter(|text| !text.contains('\0'));
+        text.ok_or_else(|| self.invalid("UTF-8 text without NUL"))
     }
 
     pub fn split(self, separators: &'a [u8]) -> impl Iterator<Item = Self> {

@@ -16,7 +16,7 @@ const REPORT_LEVELS: &[(&str, Report)] =
 const INPUTS: Group = group! { "Inputs", |parser, value|
     "-l" "--library" = "NAME", "Link libNAME.so or libNAME.a; -l:FILE searches for FILE itself"
         => parser.add_input(InputSource::Library(value.word()));
-    "-L" "--library-path" = "DIR", "Search DIR for libraries and scripts"
+    "-L" "--library-path" = "DIR", "Search DIR for libraries, scripts, version scripts and dynamic lists"
         => parser.options.search_paths.push(value.path());
     "-nostdlib", "Search only the folders given with -L" => parser.options.only_given_search_paths = true;
     "--sysroot" = "DIR", "The root for paths that start with = or $SYSROOT, and for scripts under DIR"
@@ -87,8 +87,8 @@ const OUTPUT: Group = group! { "Output", |parser, value|
     "--build-id" = "[STYLE]", "Add a build ID: uuid, 0xHEX, none, or a hash the size of fast, md5, sha1 (default) or sha256"
         => parser.options.settings.build_id = value.build_id()?;
     "--no-build-id", "Add no build ID (default)" => parser.options.settings.build_id = BuildId::None;
-    "--package-metadata" = "JSON", "Add a .note.package section"
-        => parser.options.settings.package_metadata = Some(value.text()?).filter(|text| !text.is_empty());
+    "--package-metadata" = "JSON", "Add a .note.package section. Escapes such as %2C and %[comma] are decoded"
+        => parser.options.settings.package_metadata = Some(value.percent_decoded()?).filter(|text| !text.is_empty());
     "-z" = "KEYWORD", "Any of the keywords on this page" => parser.apply_keyword(value)?;
 };
 
@@ -243,7 +243,7 @@ const DYNAMIC: Group = group! { "Dynamic linking", |parser, value|
         => parser.options.version_scripts.push(value.path());
     "--default-symver", "Give unversioned exports the soname as their version"
         => parser.options.settings.default_symver = true;
-    "--exclude-libs" = "ARCHIVES", "Export nothing from these archives, or from ALL"
+    "--exclude-libs" = "ARCHIVES", "Export nothing from these archives, whose .a may be left out, or from ALL"
         => parser.options.settings.exclude_libs.extend(value.split(b",:").map(|part| part.word()));
     "-Bsymbolic", "Bind a shared library's references to its own definitions"
         => parser.options.settings.symbolic = Symbolic::All;

@@ -17,7 +17,10 @@ impl Exports {
     pub fn excludes(&self, config: &LinkConfig, object: &Object) -> bool {
         let archive = object.source.archive().and_then(Path::file_name);
         archive.is_some_and(|archive| {
-            config.settings.exclude_libs.iter().any(|excluded| excluded == "ALL" || excluded == archive)
+            let short = archive.as_encoded_bytes().strip_suffix(b".a");
+            config.settings.exclude_libs.iter().any(|excluded| {
+                excluded == "ALL" || excluded == archive || Some(excluded.as_encoded_bytes()) == short
+            })
         })
     }
 
