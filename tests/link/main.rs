@@ -19,6 +19,7 @@ mod requests;
 mod script_firmware;
 mod script_layout;
 mod script_patterns;
+mod search;
 mod sections;
 mod symbols;
 mod tls;
@@ -47,6 +48,7 @@ fn main() -> std::process::ExitCode {
         ("script_firmware", script_firmware::add),
         ("script_layout", script_layout::add),
         ("script_patterns", script_patterns::add),
+        ("search", search::add),
         ("sections", sections::add),
         ("symbols", symbols::add),
         ("tls", tls::add),

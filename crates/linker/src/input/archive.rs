@@ -1,6 +1,6 @@
 //! Lists the members of archives.
 
-use super::{Format, InputFile, Source};
+use super::{Format, InputFile, Source, read_forever};
 use object::read::archive::ArchiveFile;
 use relink_diagnostic::{Error, Result};
 use std::ffi::OsStr;
@@ -29,6 +29,14 @@ pub fn sources(input: &'static InputFile) -> Result<Vec<Source>> {
         Ok(Source { input, member: Some(member.name()), bytes: member.data(bytes)? })
     });
     members.collect::<object::Result<_>>().map_err(|cause| damaged(input, cause))
+}
+
+/// The bytes of the first member of an archive, thin or not.
+pub fn first_member(input: &InputFile) -> Option<&'static [u8]> {
+    if input.format == Format::ThinArchive {
+        return read_forever(thin_members(input).ok()?.first()?).ok();
+    }
+    parse(input).ok()?.members().next()?.ok()?.data(input.bytes().ok()?).ok()
 }
 
 /// The files that a thin archive names. They are relative to the archive.

@@ -1,7 +1,7 @@
 //! Decides which CPU a link is for.
 
 use super::locate::Inputs;
-use super::{Format, archive, machine_of};
+use super::{Format, InputFile, archive, machine_of};
 use crate::options::Settings;
 use relink_diagnostic::{Error, Result};
 use relink_elf::arch::Arch;
@@ -39,17 +39,25 @@ fn named_arches<'a>(settings: &'a Settings, commands: &'a [Command]) -> Result<V
         _ => None,
     });
     let find = |(what, name): (&str, &'a String)| {
-        let is_named = |arch: &Arch| {
-            let abi = arch.abi();
-            [abi.output_format, abi.output_arch, abi.triple_name]
-                .iter()
-                .any(|own| own.eq_ignore_ascii_case(name))
-        };
-        let arch = Arch::ALL.into_iter().find(is_named);
+        let arch = Arch::ALL.into_iter().find(|&arch| is_named(arch, name));
         arch.map(|arch| (name.as_str(), arch))
             .ok_or_else(|| format!("the output {what} {name} is not supported"))
     };
     settings.output_format.iter().map(|name| ("format", name)).chain(in_scripts).map(find).collect()
+}
+
+fn is_named(arch: Arch, name: &str) -> bool {
+    let abi = arch.abi();
+    [abi.output_format, abi.output_arch, abi.triple_name].iter().any(|own| own.eq_ignore_ascii_case(name))
+}
+
+/// Whether a script that stands for a library, as glibc's `libc.so` does, is meant for another CPU.
+pub fn names_another_format(script: &InputFile, arch: Arch) -> bool {
+    let is_other = |command: &Command| matches!(command, Command::OutputFormat(name) if name != "binary" && !is_named(arch, name));
+    let parsed = script.bytes().and_then(|text| {
+        relink_script::parse(&script.path, text, &mut |included| Ok((included.to_owned(), Vec::new())))
+    });
+    parsed.is_ok_and(|parsed| parsed.commands.iter().any(is_other))
 }
 
 /// The CPU of the first input that has one.

@@ -1,7 +1,7 @@
 //! Turns the command line into a list of files: searches for libraries, and follows the scripts
 //! and thin archives that name further files.
 
-use super::cpu::choose_arch;
+use super::cpu::{choose_arch, names_another_format};
 use super::dependencies::{self, dynamic_info};
 use super::{Format, InputFile, Stamp, archive, machine_of, read_text, synthetic_object};
 use crate::options::{InputSource, InputState, Options, under_sysroot};
@@ -135,7 +135,7 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
 struct Locator<'a> {
     options: &'a Options,
     known: KnownFormats<'a>,
-    /// Known if `-m` was given. A search passes over libraries for other CPUs.
+    /// From `-m`, or else from the files so far. A search passes over libraries for other CPUs.
     arch: Option<Arch>,
     search_paths: Vec<PathBuf>,
     files: Vec<InputFile>,
@@ -181,13 +181,26 @@ impl Locator<'_> {
 
     fn suits_cpu(&self, file: &InputFile, head: &[u8]) -> bool {
         let Some(arch) = self.arch else { return true };
-        let first_member = || {
-            let bytes = file.bytes().ok()?;
-            object::read::archive::ArchiveFile::parse(bytes).ok()?.members().next()?.ok()?.data(bytes).ok()
+        let head = match file.format {
+            // A pipe has no size, and can be read only once.
+            Format::Script if file.stamp.size > 0 => return !names_another_format(file, arch),
+            Format::Archive | Format::ThinArchive => archive::first_member(file).unwrap_or_default(),
+            _ => head,
         };
-        let head = if file.format == Format::Archive { first_member().unwrap_or_default() } else { head };
         Format::of(head) != Format::Foreign
             && machine_of(head).is_none_or(|machine| machine == arch.machine())
+    }
+
+    /// Without `-m`, the first input that has a CPU decides.
+    fn learn_arch(&mut self) {
+        if self.arch.is_none() {
+            let machine = |file: &InputFile| match file.format {
+                Format::Archive => machine_of(archive::first_member(file)?),
+                _ => machine_of(file.bytes().ok()?),
+            };
+            let mut files = self.files.iter().filter(|file| !file.state.binary);
+            self.arch = files.find_map(machine).and_then(Arch::from_machine);
+        }
     }
 
     fn add_path(
@@ -216,6 +229,7 @@ impl Locator<'_> {
     }
 
     fn add_library(&mut self, name: &OsStr, state: InputState) -> Result<()> {
+        self.learn_arch();
         let spell = |ending: &str| OsString::from_iter([OsStr::new("lib"), name, OsStr::new(ending)]);
         let file_names = match name.as_bytes().strip_prefix(b":") {
             Some(whole) => vec![OsStr::from_bytes(whole).to_owned()],
@@ -250,6 +264,7 @@ impl Locator<'_> {
         if pending.is_empty() {
             return;
         }
+        self.learn_arch();
         let shared = self.files.iter().filter(|file| file.format == Format::Shared);
         let mut known: HashSet<Vec<u8>> =
             shared.filter_map(|file| Some(file.path.file_name()?.as_bytes().to_vec())).collect();
@@ -343,6 +358,10 @@ impl Locator<'_> {
     /// Finds a file that a script or `-T` names: beside the script, in the working folder, or in a library
     /// folder.
     fn find_named(&self, name: &Path, script: Option<&Path>) -> PathBuf {
+        self.find_suitable(name, script, |path| path.is_file())
+    }
+
+    fn find_suitable(&self, name: &Path, script: Option<&Path>, suits: impl Fn(&Path) -> bool) -> PathBuf {
         if let Some(path) = under_sysroot(name, self.options.sysroot.as_deref()) {
             return path;
         }
@@ -355,7 +374,7 @@ impl Locator<'_> {
         }
         let nearby = script.and_then(Path::parent).into_iter().chain([Path::new("")]).map(Path::to_owned);
         let mut candidates = nearby.chain(self.folders()).map(|folder| folder.join(name));
-        candidates.find(|path| path.is_file()).unwrap_or_else(|| name.to_owned())
+        candidates.find(|path| suits(path)).unwrap_or_else(|| name.to_owned())
     }
 
     fn add_layout(&mut self, name: &Path, state: InputState) -> Result<()> {
@@ -405,7 +424,10 @@ impl Locator<'_> {
         let outcome = if input.is_library {
             self.add_library(&input.name, state)
         } else {
-            self.add_path(&self.find_named(Path::new(&input.name), Some(script)), state, None)
+            self.learn_arch();
+            let suits = |path: &Path| self.probe(path.to_owned(), state, true).is_ok();
+            let path = self.find_suitable(Path::new(&input.name), Some(script), suits);
+            self.add_path(&path, state, None)
         };
         outcome.map_err(|error| error.with_note(format!("named by {}", script.display())))
     }
