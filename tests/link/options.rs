@@ -46,4 +46,10 @@ pub fn add(cases: &mut Cases) {
         case.write("far/list", "{ g; };").run("ld -pie -e 0 f.o -Lfar --dynamic-list list");
         assert_eq!(case.exports("a.out"), ["g"]);
     });
+    cases.native().needs("make").unlike(&["lld"]).add("a_failed_plugin_costs_make_no_tokens", |case| {
+        // Enough inputs for a second thread, which takes a token.
+        case.write("a.c", r#"int main(void) { __asm__("not an instruction"); }"#).write("empty.s", "");
+        case.write("Makefile", "all:\n\t+gcc -B$$RELINK_LD -flto a.o $$(yes empty.o | head -200)\n");
+        case.shows("cc -c -flto a.c empty.s; ! make -j2", &["relink: error", "!jobserver tokens"]);
+    });
 }

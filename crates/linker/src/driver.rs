@@ -145,9 +145,12 @@ fn link_plainly(session: &mut Session, arch: Arch, inputs: &Inputs, reason: &Ful
 }
 
 fn compile_and_link(session: &mut Session, arch: Arch, inputs: &Inputs) -> Result<()> {
+    // The compiler's jobs need the tokens, and a plugin that gives up ends the process without returning them.
+    session.threads.return_tokens();
     let compiled;
     (session.options, compiled) = lto::compile(session.options, arch, inputs, &mut session.diagnostics)?;
     timing::mark("optimize and compile");
+    session.threads.retake_tokens();
     link_plainly(
         session,
         arch,

@@ -91,4 +91,12 @@ impl Threads {
     pub fn return_tokens(&mut self) {
         self.tokens.clear();
     }
+
+    /// Takes a token again for each thread that has started, as far as the jobserver has any.
+    pub fn retake_tokens(&mut self) {
+        if let Some(jobserver) = &self.jobserver {
+            let missing = self.started as usize - self.tokens.len();
+            self.tokens.extend(std::iter::from_fn(|| jobserver.try_acquire()).take(missing));
+        }
+    }
 }
