@@ -4,9 +4,10 @@ use crate::harness::*;
 
 pub fn add(cases: &mut Cases) {
     cases.add("unknown_option", |case| drop(case.fails("ld --frobnicate", &["--frobnicate"])));
-    cases
-        .unlike(&["bfd", "lld"])
-        .add("unknown_keyword", |case| drop(case.fails("ld -z frobnicate", &["-z frobnicate"])));
+    cases.unlike(&["lld"]).add("unknown_keyword", |case| {
+        case.write("f.c", F).shows("cc -c f.c; ld -e f f.o -z frobnicate", &["warning", "-z frobnicate"]);
+        case.fails("ld -e f f.o --fatal-warnings -z frobnicate", &["-z frobnicate"]);
+    });
     cases.add("no_inputs", |case| drop(case.fails("ld", &["no input files"])));
     cases.add("missing_files", |case| {
         case.write("f.c", F).run("cc -c f.c");

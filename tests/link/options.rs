@@ -52,4 +52,27 @@ pub fn add(cases: &mut Cases) {
         case.write("Makefile", "all:\n\t+gcc -B$$RELINK_LD -flto a.o $$(yes empty.o | head -200)\n");
         case.shows("cc -c -flto a.c empty.s; ! make -j2", &["relink: error", "!jobserver tokens"]);
     });
+    cases.unlike(&["bfd"]).add("segments_that_share_no_page", |case| {
+        case.write("a.c", "int value = 42; int main(void) { return value != 42; }");
+        case.works("a.c -Wl,-z,separate-loadable-segments");
+        let loads = case.run("readelf -lW a.out | awk '$1 == \"LOAD\" { print $2, $5, $NF }'");
+        let mut end = 0;
+        for load in loads.lines() {
+            let fields = Vec::from_iter(load.split(' ').map(|field| u64::from_str_radix(&field[2..], 16).unwrap()));
+            let [offset, size, page] = fields[..] else { panic!("{loads}") };
+            assert!(offset / page * page >= end, "{loads}");
+            end = offset + size;
+        }
+        assert!(end > 0);
+    });
+    cases.unlike(&["bfd", "lld"]).add("no_section_headers", |case| {
+        case.write("a.c", "int value = 42; int main(void) { return value != 42; }");
+        case.works("-g a.c -Wl,-z,nosectionheader");
+        case.shows("readelf -S a.out; strings a.out", &["no sections", "!.debug_info", "!value"]);
+    });
+    cases.only_on("x86_64").unlike(&["bfd", "lld"]).add("keywords_that_add_properties", |case| {
+        case.write("a.c", MAIN).works("a.c -Wl,-z,lam-u48,-z,indirect-extern-access,-z,memory-seal");
+        case.shows("readelf -n a.out", &["LAM_U48, LAM_U57", "indirect external access"]);
+        case.run("readelf -n a.out | grep -E 'type 0x3 |memory seal'");
+    });
 }

@@ -11,6 +11,10 @@ pub struct CpuSettings {
     pub cet_report: Report,
     /// `-z x86-64-baseline` is 1, and `-z x86-64-v4` is 4.
     pub isa_level: Option<u8>,
+    /// Linear address masking.
+    pub lam_u48: bool,
+    pub lam_u57: bool,
+    pub indirect_extern_access: bool,
     pub force_bti: bool,
     pub bti_report: Report,
     pub pac_plt: bool,

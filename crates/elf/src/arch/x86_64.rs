@@ -237,6 +237,15 @@ pub fn force_properties(settings: &CpuSettings, properties: &mut GnuProperties) 
     if settings.force_shadow_stack {
         properties.add(GNU_PROPERTY_X86_FEATURE_1_AND, GNU_PROPERTY_X86_FEATURE_1_SHSTK);
     }
+    const LAM_U48: u32 = 1 << 2;
+    const LAM_U57: u32 = 1 << 3;
+    // Code that copes with the wider tags copes with the narrower ones too.
+    if settings.lam_u48 || settings.lam_u57 {
+        properties.add(GNU_PROPERTY_X86_FEATURE_1_AND, LAM_U57 | if settings.lam_u48 { LAM_U48 } else { 0 });
+    }
+    if settings.indirect_extern_access {
+        properties.add(GNU_PROPERTY_1_NEEDED, GNU_PROPERTY_1_NEEDED_INDIRECT_EXTERN_ACCESS);
+    }
     if let Some(level) = settings.isa_level {
         properties.add(GNU_PROPERTY_X86_ISA_1_NEEDED, 1 << (level - 1));
     }

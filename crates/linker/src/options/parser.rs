@@ -3,7 +3,8 @@
 use super::abbreviations::expansions;
 use super::entry::{Entry, find};
 use super::{BuildId, Input, InputSource, InputState, Options, OutputKind, response_file};
-use relink_diagnostic::{Error, Result};
+use super::table::REFUSED_KEYWORDS;
+use relink_diagnostic::{Diagnostic, Error, Result};
 use relink_elf::arch::Arch;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -129,8 +130,15 @@ impl Parser {
     pub fn apply_keyword(&mut self, keyword: Value) -> Result<()> {
         let option = [b"-z ", keyword.bytes].concat();
         let (spelling, value) = split_at_equals(&option);
-        let entry = find(&spelling[1..]).ok_or_else(|| unknown(OsStr::from_bytes(&option)))?;
-        self.apply(entry, spelling, value)
+        if let Some(entry) = find(&spelling[1..]) {
+            return self.apply(entry, spelling, value);
+        }
+        if REFUSED_KEYWORDS.iter().any(|refused| refused.as_bytes() == &spelling[b"-z ".len()..]) {
+            return Err(unknown(OsStr::from_bytes(&option)));
+        }
+        let ignored = format!("unknown keyword ignored: {}", OsStr::from_bytes(&option).display());
+        self.options.warnings.push(Diagnostic::warning(ignored));
+        Ok(())
     }
 
     pub fn add_input(&mut self, source: InputSource) {
@@ -196,6 +204,12 @@ impl Parser {
         for (word, bits) in [(&mut settings.dynamic_flags, flags), (&mut settings.dynamic_flags_1, flags_1)] {
             *word = if on { *word | bits } else { *word & !bits };
         }
+    }
+
+    /// Whether code has pages of its own, and whether every segment has.
+    pub fn separate(&mut self, code: bool, segments: bool) {
+        self.options.settings.no_separate_code = !code;
+        self.options.settings.separate_segments = segments;
     }
 
     pub fn set_bind_now(&mut self, on: bool) {

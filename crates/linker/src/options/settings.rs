@@ -114,6 +114,10 @@ pub struct Settings {
     // Segments.
     pub no_relro: bool,
     pub no_separate_code: bool,
+    /// `-z separate-loadable-segments`.
+    pub separate_segments: bool,
+    pub memory_seal: bool,
+    pub no_section_headers: bool,
     /// `--no-rosegment`: read-only data shares the code's segment.
     pub no_rosegment: bool,
     /// `-z [no]execstack`. Objects' `.note.GNU-stack` sections decide if not given.

@@ -10,6 +10,13 @@ use relink_script::{Glob, parse_defsym};
 pub const GROUPS: &[Group] =
     &[INPUTS, OUTPUT, UPDATES, SYMBOLS, CHECKS, DYNAMIC, SECTIONS, SEGMENTS, PROCESSORS, REPORTS, NO_EFFECT];
 
+/// The `-z` keywords of GNU ld and lld that Relink lacks, and that a program may depend on. Any other
+/// unknown one is only a warning.
+pub const REFUSED_KEYWORDS: &[&str] = &[
+    "common", "dead-reloc-in-nonalloc", "force-ibt", "hazardplt", "ifunc-noplt", "lrodata-after-bss", "nobtcfi",
+    "nognustack", "rel", "retpolineplt", "rodynamic", "unique", "wxneeded",
+];
+
 const REPORT_LEVELS: &[(&str, Report)] =
     &[("none", Report::Ignore), ("warning", Report::Warning), ("error", Report::Error)];
 
@@ -338,9 +345,15 @@ const SEGMENTS: Group = group! { "Segments and addresses", |parser, value|
         => parser.options.settings.no_relro = false;
     "-z norelro", "Leave them writable" => parser.options.settings.no_relro = true;
     "-z separate-code", "Give code pages of its own (default)"
-        => parser.options.settings.no_separate_code = false;
+        => parser.separate(true, false);
     "-z noseparate-code", "Let code share pages with read-only data"
-        => parser.options.settings.no_separate_code = true;
+        => parser.separate(false, false);
+    "-z separate-loadable-segments", "Let no two segments share a page of the file" => parser.separate(true, true);
+    "-z memory-seal", "Ask the loader to seal the output's mappings" => parser.options.settings.memory_seal = true;
+    "-z nomemory-seal", "Do not (default)" => parser.options.settings.memory_seal = false;
+    "-z nosectionheader", "Write only what is loaded, with no section headers"
+        => parser.options.settings.no_section_headers = true;
+    "-z sectionheader", "Write them (default)" => parser.options.settings.no_section_headers = false;
     "--rosegment", "Give read-only data a segment of its own (default)"
         => parser.options.settings.no_rosegment = false;
     "--no-rosegment", "Put it in the code's segment" => parser.options.settings.no_rosegment = true;
@@ -383,6 +396,14 @@ const PROCESSORS: Group = group! { "Processor features", |parser, value|
     "-z x86-64-v2", "Mark the output as needing level 2" => parser.options.settings.cpu.isa_level = Some(2);
     "-z x86-64-v3", "Mark the output as needing level 3" => parser.options.settings.cpu.isa_level = Some(3);
     "-z x86-64-v4", "Mark the output as needing level 4" => parser.options.settings.cpu.isa_level = Some(4);
+    "-z lam-u48", "Mark the output as fit for pointers with tags above bit 47"
+        => parser.options.settings.cpu.lam_u48 = true;
+    "-z lam-u57", "Mark the output as fit for pointers with tags above bit 56"
+        => parser.options.settings.cpu.lam_u57 = true;
+    "-z indirect-extern-access", "Make no copy relocations, and mark the output as reaching other modules through the GOT"
+        => (parser.options.settings.cpu.indirect_extern_access, parser.options.settings.no_copy_relocations) = (true, true);
+    "-z noindirect-extern-access", "Do not (default)"
+        => if std::mem::take(&mut parser.options.settings.cpu.indirect_extern_access) { parser.options.settings.no_copy_relocations = false };
     "-z force-bti", "Mark the output as fit for branch target identification"
         => parser.options.settings.cpu.force_bti = true;
     "-z bti-report" = "LEVEL", "For objects without that mark: none (default), warning or error"
@@ -451,7 +472,7 @@ const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
     "-z combreloc" "-z nocombreloc", "Dynamic relocations are always in one section" => ();
     "-z nocommon" "-z nounique" "-z nounique-symbol" "-z nokeep-text-section-prefix" "-z nomark-plt", "This is always so"
         => ();
-    "-z noindirect-extern-access" "-z noextern-protected-data" "-z rela" "--strip-discarded", "This is always so"
+    "-z noextern-protected-data" "-z rela" "--strip-discarded", "This is always so"
         => ();
     "--gnu-unique" "--no-execute-only" "--no-debug-names" "--no-accept-unknown-input-arch", "This is always so"
         => ();
@@ -459,6 +480,8 @@ const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
     "--traditional-format" "--warn-constructors" "--warn-multiple-gp", "This concerns other formats and processors"
         => ();
     "--ld-generated-unwind-info" "--no-ld-generated-unwind-info", "The PLT gets no unwind records" => ();
+    "-z gcs" = "MODE", "implicit: the output is fit for a guarded control stack if all objects are"
+        => value.choice(&[("implicit", ())])?;
     "--warn-once", "Each undefined symbol is always reported once" => ();
     "--no-warn-search-mismatch" "--no-warn-backrefs" "--no-warn-ifunc-textrel", "This warning is never given"
         => ();

@@ -12,6 +12,7 @@ pub mod image;
 pub mod indexed_names;
 pub mod kept_relocations;
 pub mod memory_image;
+pub mod segments_only;
 
 use super::analysis::Analysis;
 use super::link::Link;
@@ -44,6 +45,9 @@ pub fn finish(config: &LinkConfig, link: Option<&Link>, file: &File) -> Result<(
     let failed = |cause| cannot_write(config.options.output_path(), cause);
     if let Some(link) = link.filter(|_| settings.binary_output) {
         return memory_image::replace(&link.layout, file).map_err(failed);
+    }
+    if let Some(link) = link.filter(|_| settings.no_section_headers) {
+        return segments_only::cut(config, &link.layout, file).map_err(failed);
     }
     let is_compressed = settings.compress_debug_sections != Compression::None;
     let extended = link.filter(|link| extended_indexes::are_needed(&link.layout));

@@ -64,6 +64,7 @@ pub fn check_request(config: &LinkConfig, inputs: &[&'static InputFile]) -> Resu
         ("--icf", settings.icf != Icf::None),
         ("--gdb-index", settings.gdb_index),
         ("--oformat binary", settings.binary_output),
+        ("-z nosectionheader", settings.no_section_headers),
         ("-Map", reports.map.is_some()),
         ("--print-memory-usage", reports.memory_usage),
         ("--symbol-ordering-file", config.symbol_order.is_some()),

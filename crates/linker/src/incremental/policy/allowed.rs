@@ -41,7 +41,7 @@ fn first_used<const COUNT: usize>(features: [(&'static str, bool); COUNT]) -> Op
 fn in_settings(settings: &Settings) -> Option<&'static str> {
     let Settings {
         output_kind, icf, emit_relocs, gdb_index, compress_debug_sections, binary_output, paging,
-        sort_section, sort_common, undefined_globs, warn_common, no_check_sections, cpu,
+        sort_section, sort_common, undefined_globs, warn_common, no_check_sections, no_section_headers, cpu,
         emulation: _, output_format: _, optimization: _, entry: _, init: _, fini: _, undefined: _,
         require_defined: _, wrap: _, defsyms: _, allow_multiple_definition: _, define_common: _,
         force_group_allocation: _, start_stop_visibility: _, no_undefined: _, no_shlib_undefined: _,
@@ -55,11 +55,12 @@ fn in_settings(settings: &Settings) -> Option<&'static str> {
         gc_sections: _, gc_keep_exported: _, start_stop_gc: _, keep_unique: _, strip: _, discard: _,
         no_relax: _, eh_frame_hdr: _, build_id: _, package_metadata: _, orphan_handling: _, no_relro: _,
         no_separate_code: _, no_rosegment: _, executable_stack: _, stack_size: _, max_page_size: _,
-        common_page_size: _, image_base: _, section_starts: _,
+        common_page_size: _, image_base: _, section_starts: _, separate_segments: _, memory_seal: _,
     } = settings;
     let CpuSettings {
         force_ibt: _, force_shadow_stack: _, ibt_plt: _, cet_report: _, isa_level: _, force_bti: _,
         bti_report: _, pac_plt: _, relative_thunks: _, fix_erratum_843419: _, fix_erratum_835769: _,
+        lam_u48: _, lam_u57: _, indirect_extern_access: _,
     } = cpu;
     first_used([
         ("-r", *output_kind == OutputKind::Relocatable),
@@ -68,6 +69,7 @@ fn in_settings(settings: &Settings) -> Option<&'static str> {
         ("--gdb-index", *gdb_index),
         ("--compress-debug-sections", *compress_debug_sections != Compression::None),
         ("--oformat binary", *binary_output),
+        ("-z nosectionheader", *no_section_headers),
         ("-n or -N", *paging != Paging::Paged),
         ("a sorted layout", sort_section.is_some() || sort_common.is_some()),
         ("--undefined-glob", !undefined_globs.is_empty()),

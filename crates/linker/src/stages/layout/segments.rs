@@ -265,6 +265,9 @@ pub fn assign_offsets(
         let Some(&first) = segment.sections.first() else { continue };
         let start = sections[first].address;
         let alignment = load_alignment(config, segment, sections);
+        if config.settings.separate_segments && !segment.holds_headers {
+            end = end.next_multiple_of(config.max_page_size());
+        }
         let offset = end + (start.wrapping_sub(end) & (alignment - 1));
         if segment.holds_headers {
             base = Some(start.checked_sub(offset).ok_or_else(|| {

@@ -29,6 +29,7 @@ fn note(owner: &[u8; 4], kind: u32, description: &[u8]) -> Vec<u8> {
 /// The build ID is left as zeros, to be filled in once the output is hashed.
 pub fn fixed_tables(config: &LinkConfig, properties: &ObjectProperties) -> Vec<(SyntheticSection, Vec<u8>)> {
     const NT_FDO_PACKAGING_METADATA: u32 = 0xcafe_1a7e;
+    const GNU_PROPERTY_MEMORY_SEAL: u32 = 3;
     let settings = config.settings;
     let terminated = |text: &[u8]| [text, b"\0"].concat();
     let interpreter = match &settings.dynamic_linker {
@@ -36,11 +37,12 @@ pub fn fixed_tables(config: &LinkConfig, properties: &ObjectProperties) -> Vec<(
         DynamicLinker::Path(path) if !config.mode.is_shared => Some(path.as_bytes()),
         _ => None,
     };
-    let properties: Vec<u8> = properties
-        .gnu
-        .0
-        .iter()
-        .flat_map(|&(kind, value)| [kind, 4, value, 0])
+    // This property has no value, and its type sorts before all others.
+    let seal = settings.memory_seal.then_some([GNU_PROPERTY_MEMORY_SEAL, 0]);
+    let properties: Vec<u8> = seal
+        .into_iter()
+        .flatten()
+        .chain(properties.gnu.0.iter().flat_map(|&(kind, value)| [kind, 4, value, 0]))
         .flat_map(u32::to_le_bytes)
         .collect();
     let build_id = build_id(&settings.build_id, 0);
