@@ -75,4 +75,24 @@ pub fn add(cases: &mut Cases) {
         case.shows("readelf -n a.out", &["LAM_U48, LAM_U57", "indirect external access"]);
         case.run("readelf -n a.out | grep -E 'type 0x3 |memory seal'");
     });
+    cases.unlike(&["bfd", "lld"]).add("an_executable_stack_as_an_error", |case| {
+        let object = |flags| format!(".globl _start\n_start: nop\n.section .note.GNU-stack,\"{flags}\",@progbits\n");
+        // With updates on, the second link starts from the first.
+        case.write("a.s", object("")).run("cc -c a.s; ld --error-execstack a.o");
+        case.write("a.s", object("x")).fails("cc -c a.s; ld --error-execstack a.o", &["a.o", "executable stack"]);
+        case.fails("ld --error-execstack --warn-execstack -z execstack a.o", &["-z execstack"]);
+        for excuse in ["-z noexecstack", "--warn-execstack-objects -z execstack", "--no-warn-execstack"] {
+            case.shows(&format!("ld --error-execstack {excuse} a.o"), &["!stack"]);
+        }
+    });
+    cases.unlike(&["bfd", "lld"]).add("writable_code_as_an_error", |case| {
+        case.write("a.c", "int value = 1; int _start(void) { return value; }");
+        case.run("cc -c a.c; ld --error-rwx-segments a.o; ld -N --error-rwx-segments --no-warn-rwx-segments a.o");
+        case.fails("ld -N --error-rwx-segments a.o", &["RWX"]);
+    });
+    cases.unlike(&["bfd", "lld"]).add("stack_trace_tables_are_discarded", |case| {
+        case.write("a.c", MAIN).works("-Wa,--gsframe a.c -c -o a.o; cc a.o -Wl,--discard-sframe");
+        case.shows("readelf -S a.o", &[".sframe"]);
+        case.shows("readelf -S a.out", &["!.sframe"]);
+    });
 }

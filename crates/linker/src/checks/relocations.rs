@@ -106,8 +106,9 @@ pub fn of_object(config: &LinkConfig, object: &Object, liveness: &Liveness) -> V
             ..report
         }),
     );
-    if config.settings.warn_execstack && object.properties.executable_stack {
-        diagnostics.push(Diagnostic::warning(format!("{}: it requires an executable stack", object.source)));
+    if object.properties.executable_stack && config.settings.executable_stack.is_none() {
+        let report = config.settings.executable_stack_report();
+        diagnostics.extend(report.diagnostic(|| format!("{}: it requires an executable stack", object.source)));
     }
     diagnostics
 }

@@ -105,6 +105,8 @@ pub struct Parser {
     pub options: Options,
     pub state: InputState,
     pub saved_states: Vec<InputState>,
+    /// Whether `-z execstack` is reported, as an object that asks for such a stack is.
+    pub warns_of_z_execstack: bool,
     /// For each open group, the index of its first input.
     open_groups: Vec<usize>,
 }
@@ -229,6 +231,10 @@ impl Parser {
         let settings = &options.settings;
         if !settings.is_shared() && (!settings.auxiliary.is_empty() || !settings.filters.is_empty()) {
             return Err(Error::new("-f and -F cannot be used without -shared"));
+        }
+        if self.warns_of_z_execstack && settings.executable_stack == Some(true) {
+            let report = settings.executable_stack_report();
+            options.warnings.extend(report.diagnostic(|| "-z execstack makes the stack executable".into()));
         }
         if options.retain_symbols_file.is_some() {
             if settings.is_relocatable() || settings.emit_relocs {

@@ -47,8 +47,10 @@ pub struct Settings {
     /// A version script's exact global name must be defined.
     pub no_undefined_version: bool,
     pub warn_common: bool,
-    pub warn_execstack: bool,
-    pub warn_rwx_segments: bool,
+    pub warn_execstack: Option<bool>,
+    pub error_execstack: bool,
+    pub warn_rwx_segments: Option<bool>,
+    pub error_rwx_segments: bool,
     pub warn_section_align: bool,
     pub ignored_unresolved: Vec<String>,
     pub no_warn_symbol_ordering: bool,
@@ -104,6 +106,7 @@ pub struct Settings {
     pub emit_relocs: bool,
     pub no_relax: bool,
     pub eh_frame_hdr: bool,
+    pub discard_sframe: bool,
     pub build_id: BuildId,
     pub package_metadata: Option<String>,
     pub gdb_index: bool,
@@ -157,6 +160,16 @@ impl Settings {
         !self.no_separate_code && !self.no_rosegment && self.paging == Paging::Paged
     }
 
+    /// What to do about a stack that ends up executable.
+    pub fn executable_stack_report(&self) -> Report {
+        escalated(self.warn_execstack, self.error_execstack)
+    }
+
+    /// What to do about a segment that is both writable and executable.
+    pub fn writable_code_report(&self) -> Report {
+        escalated(self.warn_rwx_segments, self.error_rwx_segments)
+    }
+
     pub fn may_be_undefined(&self, symbol: &[u8]) -> bool {
         self.ignored_unresolved.iter().any(|name| name.as_bytes() == symbol)
     }
@@ -179,6 +192,15 @@ impl Settings {
         } else {
             Report::Error
         }
+    }
+}
+
+/// An `--error-` option turns its warning on, since GNU ld has that on by default.
+fn escalated(warns: Option<bool>, is_error: bool) -> Report {
+    match (warns, is_error) {
+        (Some(false), _) | (None, false) => Report::Ignore,
+        (_, true) => Report::Error,
+        (Some(true), false) => Report::Warning,
     }
 }
 

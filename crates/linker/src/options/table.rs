@@ -190,11 +190,21 @@ const CHECKS: Group = group! { "Checks", |parser, value|
     "--warn-common", "Warn when a common symbol meets another definition"
         => parser.options.settings.warn_common = true;
     "--no-warn-common", "Do not (default)" => parser.options.settings.warn_common = false;
-    "--warn-execstack", "Warn of an executable stack" => parser.options.settings.warn_execstack = true;
-    "--no-warn-execstack", "Do not (default)" => parser.options.settings.warn_execstack = false;
+    "--warn-execstack", "Warn of an executable stack"
+        => (parser.options.settings.warn_execstack, parser.warns_of_z_execstack) = (Some(true), true);
+    "--warn-execstack-objects", "Warn only if an object is the cause"
+        => (parser.options.settings.warn_execstack, parser.warns_of_z_execstack) = (Some(true), false);
+    "--no-warn-execstack", "Do not (default)"
+        => (parser.options.settings.warn_execstack, parser.warns_of_z_execstack) = (Some(false), false);
+    "--error-execstack", "Make that warning an error, and check objects unless told not to warn"
+        => parser.options.settings.error_execstack = true;
+    "--no-error-execstack", "Do not (default)" => parser.options.settings.error_execstack = false;
     "--warn-rwx-segments", "Warn of a segment that is both writable and executable"
-        => parser.options.settings.warn_rwx_segments = true;
-    "--no-warn-rwx-segments", "Do not (default)" => parser.options.settings.warn_rwx_segments = false;
+        => parser.options.settings.warn_rwx_segments = Some(true);
+    "--no-warn-rwx-segments", "Do not (default)" => parser.options.settings.warn_rwx_segments = Some(false);
+    "--error-rwx-segments", "Fail on such a segment, unless told not to warn"
+        => parser.options.settings.error_rwx_segments = true;
+    "--no-error-rwx-segments", "Do not (default)" => parser.options.settings.error_rwx_segments = false;
     "--warn-section-align", "Warn where alignment moves the start of a section that a script lays out"
         => parser.options.settings.warn_section_align = true;
     "-z text", "Fail on dynamic relocations in read-only sections"
@@ -319,6 +329,7 @@ const SECTIONS: Group = group! { "Sections", |parser, value|
     "--no-relax", "Rewrite only those that must be" => parser.options.settings.no_relax = true;
     "--eh-frame-hdr", "Add the table that unwinders search" => parser.options.settings.eh_frame_hdr = true;
     "--no-eh-frame-hdr", "Do not (default)" => parser.options.settings.eh_frame_hdr = false;
+    "--discard-sframe", "Leave out .sframe sections" => parser.options.settings.discard_sframe = true;
     "--gdb-index", "Add a .gdb_index section" => parser.options.settings.gdb_index = true;
     "--no-gdb-index", "Do not (default)" => parser.options.settings.gdb_index = false;
     "--compress-debug-sections" = "FORMAT", "none (default), zlib or zstd; zlib-gabi and zlib-gnu both mean zlib"
@@ -477,7 +488,9 @@ const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
     "--gnu-unique" "--no-execute-only" "--no-debug-names" "--no-accept-unknown-input-arch", "This is always so"
         => ();
     "--no-dependent-libraries" "--no-fortran-common" "--no-print-map-discarded", "This is always so" => ();
-    "--traditional-format" "--warn-constructors" "--warn-multiple-gp", "This concerns other formats and processors"
+    "--disable-linker-version" "--no-gnu2-tls-tag" "--no-gnu-tls-tag" "--no-print-map-locals", "This is always so" => ();
+    "--map-whole-files" "--no-map-whole-files", "These tune how other linkers read" => ();
+    "--warn-alternate-em" "--traditional-format" "--warn-constructors" "--warn-multiple-gp", "This concerns other formats and processors"
         => ();
     "--ld-generated-unwind-info" "--no-ld-generated-unwind-info", "The PLT gets no unwind records" => ();
     "-z gcs" = "MODE", "implicit: the output is fit for a guarded control stack if all objects are"

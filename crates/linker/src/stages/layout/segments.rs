@@ -306,10 +306,11 @@ pub fn warn_of_writable_code(
 ) -> Option<Diagnostic> {
     let is_both =
         |segment: &&Segment| segment.kind == PT_LOAD && segment.flags & (PF_W | PF_X) == PF_W | PF_X;
-    let first = segments.iter().find(is_both).filter(|_| config.settings.warn_rwx_segments)?;
+    let first = segments.iter().find(is_both)?;
     let first = first.sections.iter().find(|&&section| sections[section].has_header())?;
     let name = sections[*first].name.escape_ascii();
-    Some(Diagnostic::warning(format!("the segment that starts with {name} is writable and executable (RWX)")))
+    let report = config.settings.writable_code_report();
+    report.diagnostic(|| format!("the segment that starts with {name} is writable and executable (RWX)"))
 }
 
 /// Whether two `PT_LOAD`s share a page of memory, where the later one's mapping replaces the earlier one's.

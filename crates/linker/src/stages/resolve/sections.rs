@@ -164,6 +164,9 @@ impl Object {
         if section_type == elf::SHT_NOTE && name == b".note.gnu.build-id" {
             return Ok(());
         }
+        if config.settings.discard_sframe && name == b".sframe" {
+            return Ok(());
+        }
         let Some(Destination { part, is_kept }) =
             orphans.destination(config, name, flags, Some(&self.source))?
         else {
