@@ -95,4 +95,12 @@ pub fn add(cases: &mut Cases) {
         case.shows("readelf -S a.o", &[".sframe"]);
         case.shows("readelf -S a.out", &["!.sframe"]);
     });
+    cases.native().needs("clang-22").unlike(&["bfd"]).add("llds_options_reach_only_llvms_plugin", |case| {
+        let options = "-Wl,--thinlto-cache-dir=kept,--thinlto-jobs=1,--thinlto-cache-policy=cache_size=50%,--lto-O3";
+        case.write("a.c", MAIN).shows(
+            &format!("clang -O1 -flto=thin a.c {options} -Wl,-mllvm,-print-after=instcombine; run ./a.out; ls kept"),
+            &["IR Dump After", "llvmcache-"],
+        );
+        case.works(&format!("-flto a.c {options}"));
+    });
 }

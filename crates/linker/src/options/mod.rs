@@ -55,6 +55,8 @@ pub struct Options {
     pub default_script: Option<PathBuf>,
     pub plugin: Option<PathBuf>,
     pub plugin_options: Vec<OsString>,
+    /// Further options for the plugin, if it is LLVM's.
+    pub llvm_options: Vec<OsString>,
 
     /// `None` leaves it to `RELINK_INCREMENTAL`.
     pub incremental: Option<bool>,

@@ -163,6 +163,11 @@ impl Parser {
         }
     }
 
+    /// Passes on one of lld's options, which LLVM's plugin spells as `prefix` and then the value.
+    pub fn tell_llvm(&mut self, prefix: &str, value: Value) {
+        self.options.llvm_options.push(OsString::from_vec([prefix.as_bytes(), value.bytes].concat()));
+    }
+
     pub fn start_group(&mut self) {
         self.open_groups.push(self.options.inputs.len());
     }

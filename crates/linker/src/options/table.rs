@@ -71,6 +71,15 @@ const INPUTS: Group = group! { "Inputs", |parser, value|
         => parser.options.plugin = Some(value.path());
     "-plugin-opt" = "OPTION", "Pass an option to the plugin"
         => parser.options.plugin_options.push(value.word());
+    "-mllvm" = "OPTION", "Pass an option to LLVM, if the plugin is LLVM's" => parser.tell_llvm("", value);
+    "--lto-O0", "LLVM's plugin does not optimize" => parser.tell_llvm("O0", value);
+    "--lto-O1", "It optimizes at level 1" => parser.tell_llvm("O1", value);
+    "--lto-O2", "It optimizes at level 2" => parser.tell_llvm("O2", value);
+    "--lto-O3", "It optimizes at level 3" => parser.tell_llvm("O3", value);
+    "--lto-partitions" = "N", "It generates the code of full LTO in N parts" => parser.tell_llvm("lto-partitions=", value);
+    "--thinlto-jobs" = "N", "It runs N ThinLTO jobs at once, or all" => parser.tell_llvm("jobs=", value);
+    "--thinlto-cache-dir" = "DIR", "It keeps ThinLTO's objects in DIR" => parser.tell_llvm("cache-dir=", value);
+    "--thinlto-cache-policy" = "POLICY", "It prunes that folder by POLICY" => parser.tell_llvm("cache-policy=", value);
 };
 
 const OUTPUT: Group = group! { "Output", |parser, value|
@@ -487,7 +496,7 @@ const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
         => ();
     "--gnu-unique" "--no-execute-only" "--no-debug-names" "--no-accept-unknown-input-arch", "This is always so"
         => ();
-    "--no-dependent-libraries" "--no-fortran-common" "--no-print-map-discarded", "This is always so" => ();
+    "--no-dependent-libraries" "--no-fortran-common" "--no-print-map-discarded" "--no-call-graph-profile-sort", "This is always so" => ();
     "--disable-linker-version" "--no-gnu2-tls-tag" "--no-gnu-tls-tag" "--no-print-map-locals", "This is always so" => ();
     "--map-whole-files" "--no-map-whole-files", "These tune how other linkers read" => ();
     "--warn-alternate-em" "--traditional-format" "--warn-constructors" "--warn-multiple-gp", "This concerns other formats and processors"

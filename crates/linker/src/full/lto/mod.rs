@@ -134,9 +134,14 @@ fn load(config: &LinkConfig) -> Result<Plugin> {
         () if settings.is_position_independent() => Output::PositionIndependent,
         () => Output::Executable,
     };
+    let mut plugin_options = options.plugin_options.clone();
+    // gcc's plugin would hand them to the compiler, which refuses them.
+    if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"LLVMgold")) {
+        plugin_options.extend_from_slice(&options.llvm_options);
+    }
     let setup = Setup {
         path,
-        options: &options.plugin_options,
+        options: &plugin_options,
         output,
         output_path: options.output_path(),
         wrapped: &settings.wrap,

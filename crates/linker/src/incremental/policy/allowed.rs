@@ -18,7 +18,7 @@ pub fn unsupported_feature(options: &Options, commands: &[Command]) -> Option<Fu
         rpath_links: _, sysroot: _, output: _, version_scripts: _, dynamic_lists: _,
         export_dynamic_symbol_lists: _, default_script: _, plugin: _, plugin_options: _, incremental: _,
         verify_update: _, threads: _, no_fork: _, renderer: _, no_demangle: _, no_warnings: _, warnings: _,
-        inherits_run_path: _,
+        inherits_run_path: _, llvm_options: _,
     } = options;
     let in_options = first_used([
         ("--symbol-ordering-file", symbol_ordering_file.is_some()),
