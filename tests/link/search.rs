@@ -27,4 +27,17 @@ pub fn add(cases: &mut Cases) {
         ));
         assert_eq!(case.exports("a.out"), ["main"]);
     });
+    cases.unlike(&["lld", "bfd"]).add("a_thin_archive_holds_an_ordinary_one", |case| {
+        case.write("a.c", CALLS_F).write("f.c", "int g(void); int f(void) { return g(); }");
+        case.write("unused.c", "int missing(void); int unused(void) { return missing(); }");
+        case.run("cc -c a.c f.c unused.c; mkdir sub");
+        // With updates on, the second link follows a change to the inner archive.
+        for (value, status) in [(42, "0"), (7, "1")] {
+            case.write("g.c", format!("int g(void) {{ return {value}; }}"));
+            let script = "cc -c g.c; rm -f thin.a; ar rc sub/inner.a unused.o g.o; ar rcT thin.a sub/inner.a f.o
+                cc a.o thin.a; run ./a.out && printf 0 || printf $?";
+            assert_eq!(case.run(script), status);
+        }
+        case.fails("ar r sub/inner.a a.o; cc a.o thin.a", &["thin.a", "all the members of sub/inner.a"]);
+    });
 }

@@ -32,6 +32,12 @@ pub fn add(cases: &mut Cases) {
         build.write("a.c", USES_F).write("f.c", F).then("ar rcT libparts.a f.o").links_first("42");
         build.write("f.c", "int f(void) { return 43; }").updates("43");
     });
+    cases.with("a_thin_archive_stays_as_an_archive_in_it_changes", &[GCC], |case| {
+        let mut build = Build::new(case, "a.o -lparts");
+        build.write("a.c", USES_F).write("f.c", F).archive("inner", "f.o");
+        build.then("ar rcT libparts.a libinner.a").links_first("42");
+        build.write("f.c", "int f(void) { return 43; }").archive("inner", "f.o").updates("43");
+    });
     // The two members need each other, and only one weak reference can see them.
     cases.sampled("a_member_brings_all_that_follows", &[], |case| {
         let user = |call| format!("int probe(void), f(void); int value(void) {{ return {call} + probe(); }}");
