@@ -58,7 +58,8 @@ pub fn add(cases: &mut Cases) {
         let loads = case.run("readelf -lW a.out | awk '$1 == \"LOAD\" { print $2, $5, $NF }'");
         let mut end = 0;
         for load in loads.lines() {
-            let fields = Vec::from_iter(load.split(' ').map(|field| u64::from_str_radix(&field[2..], 16).unwrap()));
+            let fields =
+                Vec::from_iter(load.split(' ').map(|field| u64::from_str_radix(&field[2..], 16).unwrap()));
             let [offset, size, page] = fields[..] else { panic!("{loads}") };
             assert!(offset / page * page >= end, "{loads}");
             end = offset + size;
@@ -76,10 +77,12 @@ pub fn add(cases: &mut Cases) {
         case.run("readelf -n a.out | grep -E 'type 0x3 |memory seal'");
     });
     cases.unlike(&["bfd", "lld"]).add("an_executable_stack_as_an_error", |case| {
-        let object = |flags| format!(".globl _start\n_start: nop\n.section .note.GNU-stack,\"{flags}\",@progbits\n");
+        let object =
+            |flags| format!(".globl _start\n_start: nop\n.section .note.GNU-stack,\"{flags}\",@progbits\n");
         // With updates on, the second link starts from the first.
         case.write("a.s", object("")).run("cc -c a.s; ld --error-execstack a.o");
-        case.write("a.s", object("x")).fails("cc -c a.s; ld --error-execstack a.o", &["a.o", "executable stack"]);
+        case.write("a.s", object("x"))
+            .fails("cc -c a.s; ld --error-execstack a.o", &["a.o", "executable stack"]);
         case.fails("ld --error-execstack --warn-execstack -z execstack a.o", &["-z execstack"]);
         for excuse in ["-z noexecstack", "--warn-execstack-objects -z execstack", "--no-warn-execstack"] {
             case.shows(&format!("ld --error-execstack {excuse} a.o"), &["!stack"]);
@@ -87,7 +90,9 @@ pub fn add(cases: &mut Cases) {
     });
     cases.unlike(&["bfd", "lld"]).add("writable_code_as_an_error", |case| {
         case.write("a.c", "int value = 1; int _start(void) { return value; }");
-        case.run("cc -c a.c; ld --error-rwx-segments a.o; ld -N --error-rwx-segments --no-warn-rwx-segments a.o");
+        case.run(
+            "cc -c a.c; ld --error-rwx-segments a.o; ld -N --error-rwx-segments --no-warn-rwx-segments a.o",
+        );
         case.fails("ld -N --error-rwx-segments a.o", &["RWX"]);
     });
     cases.unlike(&["bfd", "lld"]).add("stack_trace_tables_are_discarded", |case| {
@@ -96,9 +101,12 @@ pub fn add(cases: &mut Cases) {
         case.shows("readelf -S a.out", &["!.sframe"]);
     });
     cases.native().needs("clang-22").unlike(&["bfd"]).add("llds_options_reach_only_llvms_plugin", |case| {
-        let options = "-Wl,--thinlto-cache-dir=kept,--thinlto-jobs=1,--thinlto-cache-policy=cache_size=50%,--lto-O3";
+        let options =
+            "-Wl,--thinlto-cache-dir=kept,--thinlto-jobs=1,--thinlto-cache-policy=cache_size=50%,--lto-O3";
         case.write("a.c", MAIN).shows(
-            &format!("clang -O1 -flto=thin a.c {options} -Wl,-mllvm,-print-after=instcombine; run ./a.out; ls kept"),
+            &format!(
+                "clang -O1 -flto=thin a.c {options} -Wl,-mllvm,-print-after=instcombine; run ./a.out; ls kept"
+            ),
             &["IR Dump After", "llvmcache-"],
         );
         case.works(&format!("-flto a.c {options}"));

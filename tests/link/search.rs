@@ -3,7 +3,8 @@
 use crate::harness::*;
 
 /// Makes `near/` like `far/`, but for a CPU that does not exist: byte 18 of an ELF file starts `e_machine`.
-const SPOIL: &str = "spoil() { cp far/$1 near; printf '\\167' | dd of=near/$1 bs=1 seek=18 conv=notrunc status=none; }";
+const SPOIL: &str =
+    "spoil() { cp far/$1 near; printf '\\167' | dd of=near/$1 bs=1 seek=18 conv=notrunc status=none; }";
 
 pub fn add(cases: &mut Cases) {
     cases.unlike(&["lld"]).add("libraries_for_other_cpus_are_passed_over", |case| {
@@ -34,7 +35,8 @@ pub fn add(cases: &mut Cases) {
         // With updates on, the second link follows a change to the inner archive.
         for (value, status) in [(42, "0"), (7, "1")] {
             case.write("g.c", format!("int g(void) {{ return {value}; }}"));
-            let script = "cc -c g.c; rm -f thin.a; ar rc sub/inner.a unused.o g.o; ar rcT thin.a sub/inner.a f.o
+            let script =
+                "cc -c g.c; rm -f thin.a; ar rc sub/inner.a unused.o g.o; ar rcT thin.a sub/inner.a f.o
                 cc a.o thin.a; run ./a.out && printf 0 || printf $?";
             assert_eq!(case.run(script), status);
         }

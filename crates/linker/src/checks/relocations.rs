@@ -108,7 +108,8 @@ pub fn of_object(config: &LinkConfig, object: &Object, liveness: &Liveness) -> V
     );
     if object.properties.executable_stack && config.settings.executable_stack.is_none() {
         let report = config.settings.executable_stack_report();
-        diagnostics.extend(report.diagnostic(|| format!("{}: it requires an executable stack", object.source)));
+        diagnostics
+            .extend(report.diagnostic(|| format!("{}: it requires an executable stack", object.source)));
     }
     diagnostics
 }

@@ -46,7 +46,8 @@ pub fn first_member(input: &InputFile) -> Option<&'static [u8]> {
 /// offset in it. Such a run of members comes back as the archive itself.
 pub fn thin_members(input: &InputFile) -> Result<Vec<PathBuf>> {
     let folder = input.path.parent().unwrap_or(Path::new(""));
-    let entries = thin_entries(input.bytes()?).ok_or_else(|| damaged(input, "a member's header is invalid"))?;
+    let entries =
+        thin_entries(input.bytes()?).ok_or_else(|| damaged(input, "a member's header is invalid"))?;
     let mut paths = Vec::new();
     for run in entries.chunk_by(|one, next| one.is_nested && one == next) {
         let path = folder.join(OsStr::from_bytes(run[0].name));
@@ -94,7 +95,8 @@ fn thin_entries(bytes: &'static [u8]) -> Option<Vec<ThinEntry>> {
             [b'/', reference @ ..] => {
                 let offset = number(reference.split(|byte| b":/".contains(byte)).next()?)?;
                 let line = long_names.get(offset..)?.split(|&byte| byte == b'\n').next()?;
-                entries.push(ThinEntry { name: line.strip_suffix(b"/")?, is_nested: reference.contains(&b':') });
+                entries
+                    .push(ThinEntry { name: line.strip_suffix(b"/")?, is_nested: reference.contains(&b':') });
             }
             _ => {
                 let name = header.name.split(|&byte| byte == b'/').next()?.trim_ascii_end();

@@ -2,8 +2,8 @@
 
 use super::abbreviations::expansions;
 use super::entry::{Entry, find};
-use super::{BuildId, Input, InputSource, InputState, Options, OutputKind, response_file};
 use super::table::REFUSED_KEYWORDS;
+use super::{BuildId, Input, InputSource, InputState, Options, OutputKind, response_file};
 use relink_diagnostic::{Diagnostic, Error, Result};
 use relink_elf::arch::Arch;
 use std::ffi::{OsStr, OsString};
@@ -254,10 +254,14 @@ impl Parser {
                 *path = inside;
             }
         }
-        let lists =
-            [&mut options.version_scripts, &mut options.dynamic_lists, &mut options.export_dynamic_symbol_lists];
+        let lists = [
+            &mut options.version_scripts,
+            &mut options.dynamic_lists,
+            &mut options.export_dynamic_symbol_lists,
+        ];
         for path in lists.into_iter().flatten().filter(|path| !path.exists()) {
-            let found = options.search_paths.iter().map(|folder| folder.join(&*path)).find(|path| path.is_file());
+            let found =
+                options.search_paths.iter().map(|folder| folder.join(&*path)).find(|path| path.is_file());
             if let Some(found) = found {
                 *path = found;
             }
@@ -302,13 +306,8 @@ impl<'a> Value<'a> {
     /// Text in which `%2C` or `%[comma]` stands for a character that `-Wl,` or a shell would take for its
     /// own. Any other `%` stands for itself.
     pub fn percent_decoded(self) -> Result<String> {
-        const NAMED: [(&str, u8); 5] = [
-            ("[comma]", b','),
-            ("[lbrace]", b'{'),
-            ("[quot]", b'"'),
-            ("[rbrace]", b'}'),
-            ("[space]", b' '),
-        ];
+        const NAMED: [(&str, u8); 5] =
+            [("[comma]", b','), ("[lbrace]", b'{'), ("[quot]", b'"'), ("[rbrace]", b'}'), ("[space]", b' ')];
         let escape = |text: &[u8]| {
             let digits = text.get(..2).filter(|digits| digits.iter().all(u8::is_ascii_hexdigit));
             let numbered = digits.and_then(|digits| from_digits(digits, 16)).map(|byte| (byte as u8, 2));

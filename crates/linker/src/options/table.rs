@@ -13,8 +13,19 @@ pub const GROUPS: &[Group] =
 /// The `-z` keywords of GNU ld and lld that Relink lacks, and that a program may depend on. Any other
 /// unknown one is only a warning.
 pub const REFUSED_KEYWORDS: &[&str] = &[
-    "common", "dead-reloc-in-nonalloc", "force-ibt", "hazardplt", "ifunc-noplt", "lrodata-after-bss", "nobtcfi",
-    "nognustack", "rel", "retpolineplt", "rodynamic", "unique", "wxneeded",
+    "common",
+    "dead-reloc-in-nonalloc",
+    "force-ibt",
+    "hazardplt",
+    "ifunc-noplt",
+    "lrodata-after-bss",
+    "nobtcfi",
+    "nognustack",
+    "rel",
+    "retpolineplt",
+    "rodynamic",
+    "unique",
+    "wxneeded",
 ];
 
 const REPORT_LEVELS: &[(&str, Report)] =
