@@ -77,6 +77,19 @@ pub fn add(cases: &mut Cases) {
             }
         });
     }
+    cases.needs("llvm-dwarfdump-22").each("a_tiny_location_list_can_go", &[CLANG_O2], |case| {
+        let mut build = Build::new(case, "tiny.o a.o");
+        build.write("a.c", "int seed(void) { return 6; } int value(void) { return seed(); }");
+        build.write("tiny.c", "int seed(void); int next(void) { int x = seed(); return x + 1; }");
+        build.links_first("6");
+        let size = build.run("size -A tiny.o | awk '/debug_loclists/ { print $2 }'");
+        assert!(size.trim().parse::<u32>().unwrap() < 31, "{size}");
+        build.inputs("a.o").updates("6");
+        let fresh = build.plain_link();
+        build.run(&format!("{fresh} -o fresh"));
+        same(&mut build, "readelf -W --debug-dump $1 2>&1 >/dev/null | sort -u");
+        same(&mut build, "timeout 20 llvm-dwarfdump-22 --verify $1 | grep -v '^Verifying unit'");
+    });
     cases.needs("eu-elflint").each("elflint", &[GCC, GCC_FIXED], |case| {
         same(&mut worn(case), "eu-elflint --gnu-ld $1");
     });

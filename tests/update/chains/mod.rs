@@ -185,10 +185,11 @@ fn printed(workshop: &mut Workshop, folder: &str, program: &Program) -> Vec<Stri
     [ordered, unordered].concat()
 }
 
+/// lld alone keeps some of clang's `.L` labels, and gdb shows them beside addresses.
 fn debug(case: &Case, program: &str) -> Vec<String> {
     let shown = case.write("session", GDB_SESSION).run(&format!(
         r"gdb -nx -batch -iex 'set debug-file-directory' -x session {program} 2>&1 |
-        sed -E 's/0x[0-9a-f]+/ADDRESS/g; s/process [0-9]+//'"
+        sed -E 's/0x[0-9a-f]+/ADDRESS/g; s/process [0-9]+//; s/ <\.L[^>]*>//g'"
     ));
     shown.lines().map(str::to_owned).collect()
 }

@@ -131,8 +131,8 @@ const UNIT_NAME: &[u8] = b"<artificial>\0";
 /// A number for each of [`UNIT_SECTIONS`].
 pub type PerUnitSection = [u32; UNIT_SECTIONS.len()];
 
-/// Whether [`render_unit`] can fill a gap of these sizes.
-pub fn can_fill_unit(sizes: PerUnitSection) -> bool {
+/// Whether [`render_unit`] can fill a gap of these sizes. It can fill the least that a compiler writes.
+pub fn can_fill_unit(sizes: PerUnitSection, has_offsets: bool) -> bool {
     let [info, ranges, lines, strings, addresses, locations, location_lists, names] = sizes;
     let fits = |size: u32, min: u32, step: u32| size == 0 || size >= min && size.is_multiple_of(step);
     let attributes = 12 * (locations + location_lists).min(1) + 4 * addresses.min(1) + 4 * strings.min(1);
@@ -142,7 +142,7 @@ pub fn can_fill_unit(sizes: PerUnitSection) -> bool {
         && fits(strings, 8, 4)
         && fits(addresses, 8, 8)
         && fits(locations, 35, 1)
-        && fits(location_lists, 31, 1)
+        && fits(location_lists, if has_offsets { 22 } else { 18 }, 1)
         && fits(names, 48, 1)
 }
 
@@ -212,8 +212,11 @@ pub fn render_unit(
             [idle_locations(locations - 16, head), vec![0; 16]].concat()
         }),
         unless_empty(lists, &|| {
-            // The length is a LEB128 number, padded to three bytes.
+            // The length is a LEB128 number. A small gap has room only for the shortest kind of entry.
             let head = |length: u64| {
+                if lists < 32 {
+                    return vec![DW_LLE_offset_pair.0, 0, 1, length as u8];
+                }
                 let length = [length as u8 | 0x80, (length >> 7) as u8 | 0x80, (length >> 14) as u8];
                 [&[DW_LLE_start_length.0][..], &0u64.to_le_bytes(), &[1], &length].concat()
             };

@@ -100,7 +100,7 @@ impl UnitSpace {
         let fits = |gap: &UnitSlot| {
             rest(gap).is_ok_and(|rest| {
                 let left @ [.., names] = rest.sizes();
-                rest.start == rest.end || can_fill_unit(left) && (names > 0 || !self.needs_names)
+                rest.start == rest.end || can_fill_unit(left, true) && (names > 0 || !self.needs_names)
             })
         };
         let is_old = |room: &UnitSlot| old.is_some_and(|old| old.start == room.start);

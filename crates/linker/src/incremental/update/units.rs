@@ -50,7 +50,9 @@ pub fn place(
         in_file.filter(|_| !bytes.is_empty()).inspect(|&offset| draft.patch.write(offset, bytes));
     };
     for gap in space.gaps.iter().filter(|gap| old_gaps.binary_search(gap).is_err()) {
-        if !fillers::can_fill_unit(gap.sizes()) || filler_abbreviations::render(&root.layout).is_none() {
+        if !fillers::can_fill_unit(gap.sizes(), has_offsets)
+            || filler_abbreviations::render(&root.layout).is_none()
+        {
             return Err(FullLinkReason::SectionChanged(name(0)));
         }
         for (section, bytes) in
