@@ -112,4 +112,22 @@ pub fn add(cases: &mut Cases) {
             .run("library v v.c v.ld");
         assert_eq!(case.exports("libv.so"), ["a@@V1"]);
     });
+    // lld does not hide the base version, so the loader gives it to new programs too.
+    cases.unlike(&["lld"]).add("the_base_version_serves_only_old_programs", |case| {
+        case.write("a.c", "#include <stdio.h>\nint f(void); int main(void) { printf(\"%d \", f()); }");
+        case.write("old.c", "int f(void) { return 0; }")
+            .write("new.c", TWO_VERSIONS.replace("f@V1", "f@"))
+            .write("new.map", "V2 { global: f; local: *; };");
+        let printed = case.run(
+            "cc -c a.c; library f old.c; cc a.o -L. -lf -o old
+            library f new.c -Wl,--version-script=new.map; cc a.o -L. -lf -o new; run ./old; run ./new",
+        );
+        assert_eq!(printed, "1 42 ");
+    });
+    cases.unlike(&["lld"]).add("the_base_version_as_the_default", |case| {
+        case.write("f.c", r#"int g(void) { return 42; } __asm__(".symver g, f@@");"#)
+            .write("f.map", "V1 { local: *; };")
+            .run("library f f.c -Wl,--version-script=f.map");
+        assert_eq!(case.exports("libf.so"), ["f"]);
+    });
 }

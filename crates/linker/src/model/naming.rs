@@ -3,7 +3,8 @@
 //!
 //! The assembler's `.symver` puts a version in a symbol's name. `NAME@@VERSION` defines the default version,
 //! which satisfies references to both `NAME` and `NAME@VERSION`. `NAME@VERSION` is a separate symbol, which
-//! only a reference to that version reaches. `stages/synthetic/versions.rs` says what versions are for.
+//! only a reference to that version reaches. An empty `VERSION` is the base version, which programs that were
+//! linked before the library had versions get. `stages/synthetic/versions.rs` says what versions are for.
 
 use crate::base::key::Key;
 use foldhash::HashMap;
@@ -62,11 +63,7 @@ impl<'a> Spelling<'a> {
         };
         let (name, rest) = (&spelling[..at], &spelling[at + 1..]);
         let version = rest.strip_prefix(b"@").unwrap_or(rest);
-        Self {
-            name,
-            version: Some(version).filter(|version| !version.is_empty()),
-            is_default: version.len() < rest.len() || version.is_empty(),
-        }
+        Self { name, version: Some(version), is_default: version.len() < rest.len() }
     }
 
     /// The symbol's key. For `NAME@@VERSION` that is the key of `NAME`, and the second is that of its alias

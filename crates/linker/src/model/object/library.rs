@@ -229,7 +229,8 @@ impl Object {
                 let (symbol, is_usable) =
                     (symbol_ref.symbol, symbol_ref.ref_info.kind() == SymbolKind::Shared);
                 let name = self.symbol_name(symbol);
-                let version = library.version(symbol).filter(|_| is_usable && !library.is_default(symbol));
+                let version = (is_usable && !library.is_default(symbol))
+                    .then(|| library.version(symbol).unwrap_or_default());
                 symbol_ref.name_length = name.len() as u32;
                 keys[index] = version.into_iter().fold(Key::of(name), Key::versioned);
             }

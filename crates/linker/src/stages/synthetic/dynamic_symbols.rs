@@ -54,6 +54,7 @@ impl DynamicSymbol<'static> {
         let name = bare_name(object, symbol_ref);
         let script = &config.exports.versions;
         let spelling = Spelling::new(object.symbol_ref_name(symbol_ref));
+        let hidden = if spelling.is_default { 0 } else { elf::VERSYM_HIDDEN };
         let version = match (&object.library, spelling.version) {
             (Some(library), _) if resolved.flags.contains(SymbolFlags::IMPORTED) => {
                 let version = library.version(object.symbol_refs[symbol_ref].symbol);
@@ -62,8 +63,9 @@ impl DynamicSymbol<'static> {
                 })
             }
             _ if !resolved.flags.contains(SymbolFlags::EXPORTED) => Version::Own(elf::VER_NDX_GLOBAL),
+            (_, Some([])) => Version::Own(elf::VER_NDX_GLOBAL | hidden),
             (_, Some(version)) => match script.version_index(version) {
-                Some(index) => Version::Own(index | if spelling.is_default { 0 } else { elf::VERSYM_HIDDEN }),
+                Some(index) => Version::Own(index | hidden),
                 None if !config.mode.is_shared => Version::Own(elf::VER_NDX_GLOBAL),
                 None => {
                     let cause = format!(
