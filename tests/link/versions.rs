@@ -130,4 +130,37 @@ pub fn add(cases: &mut Cases) {
             .run("library f f.c -Wl,--version-script=f.map");
         assert_eq!(case.exports("libf.so"), ["f"]);
     });
+    cases.add("a_function_takes_the_default_version_of_its_own_name", |case| {
+        case.write("f.c", format!(r#"{F} __asm__(".symver f, f@@V2");"#))
+            .write("f.map", "V1 { local: *; }; V2 {} V1;");
+        case.run(
+            "cc -fPIC -c f.c; ld -r f.o -o joined.o
+            ld -shared --version-script=f.map f.o -o one.so; ld -shared --version-script=f.map joined.o -o two.so",
+        );
+        assert_eq!([case.exports("one.so"), case.exports("two.so")], [["f@@V2"]; 2]);
+    });
+    cases.add("a_retired_function_serves_only_its_own_library", |case| {
+        case.write("f.c", format!(r#"{F} __asm__(".symver f, f@V1");"#))
+            .write("g.c", "int f(void); int g(void) { return f(); }")
+            .write("f.map", "V1 { global: f; g; local: *; };")
+            .write("a.c", "int g(void); int main(void) { return g() != 42; }");
+        case.run(
+            "cc -fPIC -c f.c g.c; ld -r f.o -o joined.o
+            ld -shared --version-script=f.map -z defs g.o joined.o -o libf.so",
+        );
+        let mut exports = case.exports("libf.so");
+        exports.sort();
+        assert_eq!(exports, ["f@V1", "g@@V1"]);
+        case.works("a.c -L. -lf");
+    });
+    cases.unlike(&["lld"]).add("a_retired_function_yields_its_name", |case| {
+        case.write("f.c", TWO_VERSIONS.replace("old", "f")).write("f.map", NODES).write("a.c", CALLS_F);
+        case.run("library f f.c -Wl,--version-script=f.map");
+        case.works("a.c -L. -lf");
+    });
+    cases.add("only_its_own_node_hides_an_old_version", |case| {
+        case.write("f.c", TWO_VERSIONS).write("f.map", "V1 { local: *; }; V2 { f; } V1;");
+        case.run("library f f.c -Wl,--version-script=f.map");
+        assert_eq!(case.exports("libf.so"), ["f@@V2"]);
+    });
 }

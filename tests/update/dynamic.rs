@@ -132,6 +132,16 @@ pub fn add(cases: &mut Cases) {
         // A pattern has gone, which is more than a change of plain names.
         build.starts_over("the options or scripts changed", "1").shows("nm -D out/app", &[" version@@APP"]);
     });
+    cases.with("a_function_is_retired", &[GCC_SHARED], |case| {
+        let source = |symver: &str| format!(r#"{F} int value(void) {{ return f(); }} __asm__("{symver}");"#);
+        let script = |names: &str| format!("APP {{ global: main; {names} local: *; }};");
+        let mut build = Build::new(case, "a.o -Wl,--version-script=exports.map");
+        build.write("exports.map", script("f; old;")).write("a.c", source("")).links_first("42");
+        build.write("a.c", source(".symver f, f@APP; .symver value, old@APP")).updates("42");
+        build.shows("nm -D out/app", &[" f@APP", "! f@@APP", " old@APP"]);
+        build.write("exports.map", script("f;")).updates("42").shows("nm -D out/app", &["! old@APP"]);
+        build.write("a.c", source("")).updates("42").shows("nm -D out/app", &[" f@@APP", "! f@APP"]);
+    });
     cases.sampled("indirect_functions", &["-fsanitize", "--coverage"], |case| {
         let mut build = Build::started(case);
         build.write(

@@ -4,6 +4,7 @@ use crate::{GlobSet, SymbolPattern, VersionNode};
 use foldhash::{HashMap, HashSet};
 use object::elf;
 use relink_diagnostic::{Result, demangle_cxx};
+use std::cell::LazyCell;
 use std::hash::{Hash, Hasher};
 use std::sync::OnceLock;
 
@@ -69,6 +70,21 @@ impl VersionScript {
             languages.iter().filter_map(|(rules, name)| Some(&rules.wild[rules.globs.first_match(name)?]));
         let rule = exact.min_by_key(|rule| rule.rank).or_else(|| wild.min_by_key(|rule| rule.rank));
         rule.map(|rule| rule.scope)
+    }
+
+    /// Whether a symbol with a version in its name is made local, which only that version's node can do. As in
+    /// lld, a wildcard does not hide a default version.
+    pub fn hides(&self, name: &[u8], version: &[u8], is_default: bool) -> bool {
+        let Some((_, node)) = self.versions().find(|(_, node)| node.name.as_bytes() == version) else {
+            return false;
+        };
+        let demangled = LazyCell::new(|| demangle_cxx(name));
+        let matches = |pattern: &SymbolPattern| {
+            let demangled = if pattern.is_cxx { demangled.as_deref() } else { None };
+            pattern.glob.matches(demangled.map_or(name, str::as_bytes))
+        };
+        node.locals.iter().filter(|pattern| !is_default || pattern.glob.exact().is_some()).any(matches)
+            && !node.globals.iter().any(matches)
     }
 
     fn numbered(&self) -> impl Iterator<Item = (u16, &VersionNode)> {

@@ -94,8 +94,13 @@ impl Exports {
     pub fn listed_names(&self) -> Vec<ListedName> {
         let lists = self.pattern_lists().zip(0..);
         lists
-            .flat_map(|((_, patterns), list)| {
-                patterns.iter().filter_map(plain_name).map(move |name| ListedName { key: key_of(name), list })
+            .flat_map(|((node, patterns), list)| {
+                // A node that has a `local:` list also decides on `NAME@VERSION`.
+                let version = Some(node.name.as_bytes()).filter(|name| !name.is_empty() && !node.locals.is_empty());
+                let keys = patterns.iter().filter_map(plain_name).map(key_of);
+                keys.flat_map(move |key| [Some(key), version.map(|version| key.versioned(version))])
+                    .flatten()
+                    .map(move |key| ListedName { key, list })
             })
             .collect()
     }

@@ -74,7 +74,7 @@ impl LinkConfig {
             None if settings.is_relocatable() => IntermediateCode::Copied,
             None => IntermediateCode::Refused,
         };
-        let naming = Naming::new(arch, &settings.wrap, intermediate_code);
+        let naming = Naming::new(arch, &settings.wrap, intermediate_code, settings.is_relocatable());
         Ok(Self {
             symbol_order: options.symbol_ordering_file.as_deref().map(symbol_lists::read).transpose()?,
             retained_symbols: options.retain_symbols_file.as_deref().map(symbol_lists::read).transpose()?,

@@ -24,12 +24,13 @@ pub enum IntermediateCode {
 pub struct Naming {
     pub arch: Arch,
     pub intermediate_code: IntermediateCode,
+    pub is_relocatable: bool,
     /// `--wrap`: a reference to `NAME` means `__wrap_NAME`, and one to `__real_NAME` means `NAME`.
     wrapped: HashMap<Key, &'static [u8]>,
 }
 
 impl Naming {
-    pub fn new(arch: Arch, wrapped: &[String], intermediate_code: IntermediateCode) -> Self {
+    pub fn new(arch: Arch, wrapped: &[String], intermediate_code: IntermediateCode, is_relocatable: bool) -> Self {
         let keep = |name: String| -> &'static [u8] { name.into_bytes().leak() };
         let pairs = wrapped.iter().flat_map(|name| {
             [
@@ -37,7 +38,7 @@ impl Naming {
                 (Key::of(format!("__real_{name}").as_bytes()), keep(name.clone())),
             ]
         });
-        Self { arch, intermediate_code, wrapped: pairs.collect() }
+        Self { arch, intermediate_code, is_relocatable, wrapped: pairs.collect() }
     }
 
     /// The name that `--wrap` sends a reference to, if any. As in GNU ld, only undefined symbols are wrapped.

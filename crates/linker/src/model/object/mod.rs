@@ -4,6 +4,7 @@ pub mod eh_frame;
 pub mod internal;
 pub mod library;
 pub mod sections;
+mod symver;
 
 use super::list_markers;
 use super::naming::IntermediateCode;
@@ -38,7 +39,8 @@ pub struct Object {
     /// One for each global symbol, in order. After those come the extra ones: versioned aliases, walks of
     /// lists, local group signatures, and local symbols with GOT or PLT entries.
     pub symbol_refs: IdVec<SymbolRefIndex, SymbolRef>,
-    /// The references that `--wrap` has redirected, each with its new name. Sorted.
+    /// The references that `--wrap` has redirected and the definitions that `.symver` has renamed, each
+    /// with its new name. Sorted.
     respelled: Vec<(SymbolRefIndex, &'static [u8])>,
     pub groups: Vec<Group>,
     pub library: Option<Box<Library>>,
@@ -181,13 +183,14 @@ impl Object {
         self.symbol_refs.reserve_exact(count);
         keys.reserve_exact(count);
         let overrides = self.source.input.state.overrides;
-        let mut further = Vec::new();
+        let (mut further, mut versioned) = (Vec::new(), Vec::new());
         for (index, symbol) in self.global_symbols() {
             self.prefetch_symbol_name(index + AHEAD);
             let rest = self.symbol_names.get(symbol.st_name.get(LE) as usize..);
             let rest = rest.ok_or_else(|| damaged("a symbol's name is outside the string table"))?;
             let end = memchr::memchr2(0, b'@', rest).unwrap_or(rest.len());
-            let (mut name, (mut key, alias)) = if rest.get(end) == Some(&b'@') {
+            let has_version = rest.get(end) == Some(&b'@');
+            let (mut name, (mut key, alias)) = if has_version {
                 let name = elf::string_at(rest, 0);
                 (name, Spelling::new(name).keys())
             } else {
@@ -221,6 +224,7 @@ impl Object {
             if symbol_kind.defines() {
                 further
                     .extend(alias.map(|key| (index, key, RefInfo::new(SymbolKind::Alias, elf::STV_HIDDEN))));
+                versioned.extend(has_version.then(|| self.symbol_refs.next_index()));
                 self.has_commons |= symbol_kind == SymbolKind::Common;
                 self.holds_list_entries |= list_markers::held_list(name).is_some();
                 further.extend(list_markers::walked_list(name).map(|list| {
@@ -232,6 +236,9 @@ impl Object {
             }
             keys.push(key);
             self.add_symbol_ref(index, name.len(), RefInfo::new(symbol_kind, symbol.st_visibility()));
+        }
+        if !versioned.is_empty() {
+            self.join_versions(naming, &versioned, keys);
         }
         for (symbol, key, ref_info) in further {
             keys.push(key);

@@ -36,9 +36,11 @@ impl Exports {
         let settings = config.settings;
         let visibility = resolved.other & 3;
         let name = object.symbol_ref_name(symbol_ref);
-        // A version script's `local:` does not apply to a symbol that has its version in its name.
-        let is_made_local = || {
-            self.versions.lookup(name) == Some(SymbolScope::Local) && Spelling::new(name).version.is_none()
+        let is_made_local = || match Spelling::new(name) {
+            Spelling { version: None, .. } => self.versions.lookup(name) == Some(SymbolScope::Local),
+            Spelling { name, version: Some(version), is_default } => {
+                self.versions.hides(name, version, is_default)
+            }
         };
         if visibility == elf::STV_HIDDEN
             || object.symbol_refs[symbol_ref].ref_info.kind() == SymbolKind::Alias
@@ -52,13 +54,19 @@ impl Exports {
         }
 
         let is_function = matches!(resolved.info & 15, elf::STT_FUNC | elf::STT_GNU_IFUNC);
+        // A list names a symbol without its version. One that the object calls only `NAME@VERSION` is on none.
+        let listed_name = || {
+            let own = || Spelling::new(object.symbol_name(object.symbol_refs[symbol_ref].symbol));
+            let spelling = Spelling::new(name);
+            if spelling.is_default || own().is_default { spelling.name } else { name }
+        };
         let is_in = |list: &VersionScript| {
-            !list.is_empty() && matches!(list.lookup(name), Some(SymbolScope::Global(_)))
+            !list.is_empty() && matches!(list.lookup(listed_name()), Some(SymbolScope::Global(_)))
         };
         let is_listed = || {
             self.dynamic_list.as_ref().is_some_and(is_in)
                 || is_in(&self.further_list)
-                || !self.further_globs.is_empty() && self.further_globs.first_match(name).is_some()
+                || !self.further_globs.is_empty() && self.further_globs.first_match(listed_name()).is_some()
                 || settings.dynamic_list_data && !is_function
         };
         // An executable comes first in the dynamic linker's search, so nothing can preempt its definitions.
