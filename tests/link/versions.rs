@@ -163,4 +163,8 @@ pub fn add(cases: &mut Cases) {
         case.run("library f f.c -Wl,--version-script=f.map");
         assert_eq!(case.exports("libf.so"), ["f@@V2"]);
     });
+    cases.add("a_version_has_one_definition", |case| {
+        case.write("f.c", TWO_VERSIONS.replace("V2", "V1")).write("f.map", NODES);
+        case.fails("library f f.c -Wl,--version-script=f.map", &["f@"]);
+    });
 }

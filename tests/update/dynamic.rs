@@ -142,6 +142,12 @@ pub fn add(cases: &mut Cases) {
         build.write("exports.map", script("f;")).updates("42").shows("nm -D out/app", &["! old@APP"]);
         build.write("a.c", source("")).updates("42").shows("nm -D out/app", &[" f@@APP", "! f@APP"]);
     });
+    cases.with("a_version_gains_a_second_definition", &[GCC_SHARED], |case| {
+        let mut build = Build::new(case, "a.o f.o -Wl,--version-script=exports.map");
+        build.write("f.c", format!(r#"{F} __asm__(".symver f, exported@@APP");"#)).version(1).links_first("1");
+        build.write("a.c", r#"int value(void) { return 2; } __asm__(".symver value, exported@APP");"#);
+        build.fails(&["exported@"]);
+    });
     cases.sampled("indirect_functions", &["-fsanitize", "--coverage"], |case| {
         let mut build = Build::started(case);
         build.write(

@@ -63,14 +63,25 @@ pub fn is_exclusive(config: &LinkConfig, symbol_kind: SymbolKind) -> bool {
         && !config.settings.allow_multiple_definition
 }
 
+/// The kind of winner that a definition can be a duplicate of. A second name, `NAME@VERSION`, is as strong
+/// as the first.
+#[inline]
+fn rival_kind(object: &Object, index: SymbolRefIndex) -> SymbolKind {
+    match object.symbol_refs[index].ref_info.final_kind() {
+        SymbolKind::Alias if object.elf_symbol(index).st_bind() == elf::STB_GLOBAL => SymbolKind::Strong,
+        symbol_kind => symbol_kind,
+    }
+}
+
 /// The file's strong definitions that did not win, and so may be duplicates.
 pub fn losing_definitions<'a>(
     config: &'a LinkConfig,
     file: &CheckedFile<'a>,
 ) -> impl Iterator<Item = SymbolRefIndex> + use<'a> {
-    let symbol_refs = file.object.symbol_refs.enumerated().zip(&file.object_resolution.wins);
-    symbol_refs.filter_map(|((index, symbol_ref), wins)| {
-        (!wins && is_exclusive(config, symbol_ref.ref_info.final_kind())).then_some(index)
+    let symbol_refs = file.object.symbol_refs.indexes().zip(&file.object_resolution.wins);
+    let object = file.object;
+    symbol_refs.filter_map(move |(index, wins)| {
+        (!wins && is_exclusive(config, rival_kind(object, index))).then_some(index)
     })
 }
 
@@ -180,7 +191,7 @@ pub fn duplicates(
             let (ours, theirs) = (object.elf_symbol(index), winner.elf_symbol(won));
             let is_same = (ours.st_shndx, ours.st_value) == (theirs.st_shndx, theirs.st_value)
                 && (winner.id == object.id || ours.st_shndx.get(LE) == elf::SHN_ABS);
-            !is_same && symbol_ref.ref_info.final_kind() == winner.symbol_refs[won].ref_info.final_kind()
+            !is_same && rival_kind(object, index) == winner.symbol_refs[won].ref_info.final_kind()
         });
         clashes.collect()
     };

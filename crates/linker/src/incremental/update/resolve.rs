@@ -136,7 +136,8 @@ fn choose_winner(db: &Database, symbol_id: SymbolId) -> (FileId, RefInfo, Refere
 /// The files whose definitions are as strong as the winner's, if there are several. The checks decide whether
 /// that is a duplicate symbol.
 fn rivals(db: &Database, symbol_id: SymbolId, symbol_kind: SymbolKind) -> Vec<FileId> {
-    let definers = db.state.users(symbol_id).iter().filter(|user| user.ref_info().kind() == symbol_kind);
+    let is_rival = |other| other == symbol_kind || other == SymbolKind::Alias;
+    let definers = db.state.users(symbol_id).iter().filter(|user| is_rival(user.ref_info().kind()));
     if !is_exclusive(db.config, symbol_kind) || definers.clone().nth(1).is_none() {
         return Vec::new();
     }
