@@ -167,4 +167,16 @@ pub fn add(cases: &mut Cases) {
         case.write("f.c", TWO_VERSIONS.replace("V2", "V1")).write("f.map", NODES);
         case.fails("library f f.c -Wl,--version-script=f.map", &["f@"]);
     });
+    cases.add("a_library_needs_a_version_that_is_gone", |case| {
+        case.write("f.c", F)
+            .write("g.c", "int f(void); int g(void) { return f(); }")
+            .write("a.c", "int g(void); int main(void) { return g() != 42; }")
+            .write("old.map", "V1 { f; };")
+            .write("new.map", "V2 { f; };");
+        case.run(
+            "cc -fPIC -c a.c f.c g.c; library f f.o -Wl,--version-script=new.map; library g g.o -L. -lf
+            cc a.o -L. -lg -Wl,-rpath-link,.; library f f.o -Wl,--version-script=old.map",
+        );
+        case.fails("cc a.o -L. -lg -Wl,--no-as-needed -lf", &["undefined", "f@V2"]);
+    });
 }

@@ -148,6 +148,13 @@ pub fn add(cases: &mut Cases) {
         build.write("a.c", r#"int value(void) { return 2; } __asm__(".symver value, exported@APP");"#);
         build.fails(&["exported@"]);
     });
+    cases.with("a_library_loses_a_version_that_another_needs", &[GCC], |case| {
+        let mut build = Build::new(case, "a.o -Wl,--no-as-needed -lg -lf");
+        build.write("old.map", "V1 { f; };").write("new.map", "V2 { f; };");
+        build.library("f", F, "-Wl,--version-script=new.map");
+        build.library("g", "int f(void); int g(void) { return f(); }", "-L. -lf").version(1).links_first("1");
+        build.library("f", F, "-Wl,--version-script=old.map").fails(&["f@V2"]);
+    });
     cases.sampled("indirect_functions", &["-fsanitize", "--coverage"], |case| {
         let mut build = Build::started(case);
         build.write(

@@ -206,6 +206,22 @@ impl<'a> File<'a> {
         }
         Ok(names)
     }
+
+    /// The index and name of each version in a `SHT_GNU_VERNEED` section.
+    pub fn needed_versions(&self, header: &SectionHeader) -> Result<Vec<(u16, &'a [u8])>> {
+        let strings = self.string_table(header.sh_link.get(LE))?;
+        let mut needed = Vec::new();
+        let Some((mut libraries, _)) = header.gnu_verneed(LE, self.bytes).map_err(Error::damaged)? else {
+            return Ok(needed);
+        };
+        while let Some((_, mut versions)) = libraries.next().map_err(Error::damaged)? {
+            while let Some(version) = versions.next().map_err(Error::damaged)? {
+                let index = version.vna_other.get(LE) & VERSYM_VERSION;
+                needed.push((index, string_at(strings, version.vna_name.get(LE))));
+            }
+        }
+        Ok(needed)
+    }
 }
 
 /// What a shared library's `.dynamic` says of its place among others.

@@ -24,9 +24,11 @@ pub struct Library {
     pub dependencies: Vec<&'static [u8]>,
     /// The link-time lists that it has entries of.
     pub held_lists: Vec<Vec<u8>>,
-    /// The `SymbolRef`s from this one on are the second names, `NAME@VERSION`, of symbols with a default version.
+    /// The `SymbolRef`s from this one on are second names, `NAME@VERSION`: of definitions that the plain name
+    /// reaches too, and of strong references to a version.
     pub first_alias: SymbolRefIndex,
     versions: &'static IdSlice<SymbolIndex, elf::Versym<LE>>,
+    /// By index: the versions that it defines, and those that it needs.
     version_names: Vec<&'static [u8]>,
 }
 
@@ -60,7 +62,7 @@ pub fn interface_hash(bytes: &[u8]) -> Option<u128> {
     for header in file.headers {
         let (kind, link) = (header.sh_type(LE), header.sh_link(LE));
         (header.sh_name(LE), kind, header.sh_flags(LE), header.sh_addralign(LE), link).hash(&mut hasher);
-        if matches!(kind, elf::SHT_DYNSYM | elf::SHT_GNU_VERSYM | elf::SHT_GNU_VERDEF | elf::SHT_DYNAMIC) {
+        if matches!(kind, elf::SHT_DYNSYM | elf::SHT_GNU_VERSYM | elf::SHT_GNU_VERDEF | elf::SHT_GNU_VERNEED | elf::SHT_DYNAMIC) {
             (contents(header)?, header.sh_info(LE)).hash(&mut hasher);
             string_tables.extend((kind != elf::SHT_GNU_VERSYM).then_some(link));
         }
@@ -81,15 +83,15 @@ impl Library {
         self.version_word(symbol) & elf::VERSYM_HIDDEN == 0
     }
 
-    /// Whether a symbol is a strong reference that this link must satisfy. One with a version is exempt: it
-    /// was bound to a library when this one was linked.
+    /// Whether a symbol is a strong reference to a plain name. One with a version is checked under its second
+    /// name, and loads no member: it was bound to a library when this one was linked.
     pub fn requires(&self, index: SymbolIndex, symbol: &elf::Symbol) -> bool {
         symbol.st_shndx.get(LE) == elf::SHN_UNDEF
             && symbol.st_bind() != elf::STB_WEAK
             && self.version_word(index) <= elf::VER_NDX_GLOBAL
     }
 
-    /// The version that a defined symbol has.
+    /// The version that a symbol has, or that a reference asks for.
     pub fn version(&self, symbol: SymbolIndex) -> Option<&'static [u8]> {
         let index = self.version_word(symbol) & elf::VERSYM_VERSION;
         self.version_names.get(usize::from(index)).copied().filter(|_| index > elf::VER_NDX_GLOBAL)
@@ -113,11 +115,13 @@ impl Object {
             return Err("a shared library without section headers cannot be linked against".into());
         }
         let file = self.file();
+        let mut needed_versions = Vec::new();
         for header in file.headers {
             match header.sh_type.get(LE) {
                 elf::SHT_DYNSYM => self.read_symbol_table(header)?,
                 elf::SHT_GNU_VERSYM => library.versions = IdSlice::new(file.records_of(header)?),
                 elf::SHT_GNU_VERDEF => library.version_names = file.version_names(header)?,
+                elf::SHT_GNU_VERNEED => needed_versions = file.needed_versions(header)?,
                 elf::SHT_DYNAMIC => {
                     let dynamic = file.dynamic_info(header)?;
                     if dynamic.is_program {
@@ -128,6 +132,11 @@ impl Object {
                 }
                 _ => {}
             }
+        }
+        for (index, name) in needed_versions {
+            let names = &mut library.version_names;
+            names.resize(names.len().max(usize::from(index) + 1), &[]);
+            names[usize::from(index)] = name;
         }
         self.list_exports(&mut library);
         if let Some(choice) = choice {
@@ -171,10 +180,13 @@ impl Object {
         for index in self.symbol_refs.indexes() {
             let symbol_ref = self.symbol_refs[index];
             let symbol = symbol_ref.symbol;
-            let has_alias = library.is_default(symbol) && library.version(symbol).is_some();
-            self.symbol_refs.extend(
-                (has_alias && symbol_ref.ref_info.kind() == SymbolKind::Shared).then_some(symbol_ref),
-            );
+            let has_alias = match symbol_ref.ref_info.kind() {
+                SymbolKind::Shared => library.is_default(symbol),
+                SymbolKind::InDependency => true,
+                SymbolKind::WeakUndefinedInLibrary => self.symbols[symbol].st_bind() != elf::STB_WEAK,
+                _ => false,
+            };
+            self.symbol_refs.extend((has_alias && library.version(symbol).is_some()).then_some(symbol_ref));
         }
     }
 

@@ -6,6 +6,7 @@ use crate::base::key::Key;
 use crate::config::LinkConfig;
 use crate::input::dependencies::is_system_library;
 use crate::model::list_markers;
+use crate::model::naming::Spelling;
 use crate::model::object::Object;
 use crate::model::symbol::SymbolFlags;
 use crate::model::symbol_ref::{ReferenceFlags, SymbolKind};
@@ -66,6 +67,22 @@ impl LibrarySummary {
                 SymbolKind::Shared if object_resolution.wins[index] && !summary.is_wanted => {
                     let (_, flags, reference_flags) = lookup(symbol_ref.symbol_id);
                     summary.is_wanted = makes_needed(flags, reference_flags);
+                }
+                // A reference to a version. The loader also accepts the output's own export of the plain name.
+                SymbolKind::WeakUndefinedInLibrary if index >= library.first_alias => {
+                    let (_, flags, reference_flags) = lookup(symbol_ref.symbol_id);
+                    let is_exported = || {
+                        let own = object.symbol_refs.before(library.first_alias);
+                        let plain = own.iter().nth(own.partition_point(|other| other.symbol < symbol_ref.symbol));
+                        plain.is_some_and(|plain| lookup(plain.symbol_id).1.contains(SymbolFlags::EXPORTED))
+                    };
+                    if !flags.intersects(SymbolFlags::IMPORTED | SymbolFlags::EXPORTED)
+                        && !reference_flags.contains(ReferenceFlags::IN_DEPENDENCY)
+                        && !is_exported()
+                    {
+                        let version = library.version(symbol_ref.symbol).unwrap_or_default();
+                        summary.unresolved.push([object.symbol_ref_name(index), b"@", version].concat());
+                    }
                 }
                 SymbolKind::UndefinedInLibrary | SymbolKind::WeakUndefinedInLibrary
                     if library.requires(symbol_ref.symbol, object.elf_symbol(index)) =>
@@ -185,7 +202,7 @@ pub fn check_references(
     let checked = checked.into_iter().filter(|library| with_dependencies(&by_name, &[library]).1.is_empty());
     let unresolved = checked.flat_map(|library| library.unresolved.iter().map(move |name| (library, name)));
     unresolved
-        .filter(|(_, name)| !config.settings.may_be_undefined(name))
+        .filter(|(_, name)| !config.settings.may_be_undefined(Spelling::new(name).name))
         .filter_map(|(library, name)| {
             let report = config
                 .settings
