@@ -179,4 +179,11 @@ pub fn add(cases: &mut Cases) {
         );
         case.fails("cc a.o -L. -lg -Wl,--no-as-needed -lf", &["undefined", "f@V2"]);
     });
+    cases.unlike(&["lld"]).add("only_a_symbol_of_the_same_type_interposes_a_version", |case| {
+        case.write("f.c", "int v = 2, w; int f(void) { return 40; } int g(void) { return f() + v + w; }")
+            .write("f.map", "V1 { *; };")
+            .write("a.c", "int f, w = 1, g(void); int v(void) { return 0; } int main(void) { return g() != 43; }");
+        case.run("library f f.c -Wl,--version-script=f.map");
+        case.works("a.c -L. -lf");
+    });
 }

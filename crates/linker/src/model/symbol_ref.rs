@@ -89,12 +89,15 @@ impl SymbolKind {
     }
 }
 
-/// A [`SymbolKind`] (bits 0 to 3), a visibility (bits 4 and 5), and two flags for COMDAT groups.
+/// A [`SymbolKind`] (bits 0 to 3), a visibility (bits 4 and 5), and two flags for COMDAT groups. A shared
+/// library's symbol has no visibility, and uses those bits for [`RefInfo::versioned`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct RefInfo(pub u8);
 
 impl RefInfo {
+    const ONLY_FUNCTION: u8 = 0x10;
+    const ONLY_VARIABLE: u8 = 0x20;
     const SIGNS: u8 = 0x40;
     const DISCARDED: u8 = 0x80;
 
@@ -106,6 +109,18 @@ impl RefInfo {
     #[inline]
     pub fn of(symbol_kind: SymbolKind) -> Self {
         Self(symbol_kind as u8)
+    }
+
+    /// For a shared library's symbol that has a version. As in GNU ld, a program's variable does not interpose
+    /// such a function, nor a function such a variable: they only happen to share a name.
+    #[inline]
+    pub fn versioned(symbol_kind: SymbolKind, symbol_type: u8) -> Self {
+        let only = match symbol_type {
+            elf::STT_FUNC | elf::STT_GNU_IFUNC => Self::ONLY_FUNCTION,
+            elf::STT_OBJECT | elf::STT_TLS => Self::ONLY_VARIABLE,
+            _ => 0,
+        };
+        Self(symbol_kind as u8 | only)
     }
 
     /// The kind as the file states it, even if its section was discarded.
@@ -147,16 +162,21 @@ impl RefInfo {
             elf::STV_PROTECTED => ReferenceFlags::PROTECTED,
             _ => ReferenceFlags::HIDDEN,
         };
+        let known = || match self.0 & (Self::ONLY_FUNCTION | Self::ONLY_VARIABLE) {
+            Self::ONLY_FUNCTION => ReferenceFlags::KNOWN_AS_FUNCTION,
+            Self::ONLY_VARIABLE => ReferenceFlags::KNOWN_AS_VARIABLE,
+            _ => ReferenceFlags::KNOWN_TO_LIBRARY,
+        };
         match self.kind() {
             SymbolKind::Undefined => {
                 ReferenceFlags::STRONGLY_REFERENCED | ReferenceFlags::REFERENCED | visibility
             }
             SymbolKind::WeakUndefined => ReferenceFlags::REFERENCED | visibility,
             SymbolKind::Shared | SymbolKind::UndefinedInLibrary | SymbolKind::WeakUndefinedInLibrary => {
-                ReferenceFlags::KNOWN_TO_LIBRARY
+                known()
             }
             SymbolKind::ListWalk => ReferenceFlags::WALKED,
-            SymbolKind::InDependency => ReferenceFlags::KNOWN_TO_LIBRARY | ReferenceFlags::IN_DEPENDENCY,
+            SymbolKind::InDependency => known() | ReferenceFlags::IN_DEPENDENCY,
             SymbolKind::Lazy | SymbolKind::Signature => ReferenceFlags::empty(),
             _ => visibility,
         }
@@ -176,8 +196,11 @@ bitflags! {
         const STRONGLY_REFERENCED = 2;
         const HIDDEN = 4;
         const PROTECTED = 8;
-        /// A shared library defines it or refers to it, so a definition in the output must be exported.
-        const KNOWN_TO_LIBRARY = 16;
+        /// A shared library defines it or refers to it, so a function of that name in the output must be exported.
+        const KNOWN_AS_FUNCTION = 16;
+        /// The same for a variable.
+        const KNOWN_AS_VARIABLE = 128;
+        const KNOWN_TO_LIBRARY = Self::KNOWN_AS_FUNCTION.bits() | Self::KNOWN_AS_VARIABLE.bits();
         /// It is the marker of a link-time list that some file walks.
         const WALKED = 32;
         /// A library that is only another's dependency defines it.

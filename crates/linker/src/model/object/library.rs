@@ -174,7 +174,11 @@ impl Object {
             } else {
                 SymbolKind::Shared
             };
-            self.add_symbol_ref(index, 0, RefInfo::of(symbol_kind));
+            let ref_info = match library.version(index) {
+                Some(_) => RefInfo::versioned(symbol_kind, symbol.st_type()),
+                None => RefInfo::of(symbol_kind),
+            };
+            self.add_symbol_ref(index, 0, ref_info);
         }
         library.first_alias = self.symbol_refs.next_index();
         for index in self.symbol_refs.indexes() {

@@ -71,8 +71,13 @@ impl Exports {
         };
         // An executable comes first in the dynamic linker's search, so nothing can preempt its definitions.
         if !config.mode.is_shared {
+            let known = match resolved.info & 15 {
+                elf::STT_NOTYPE => ReferenceFlags::KNOWN_TO_LIBRARY,
+                _ if is_function => ReferenceFlags::KNOWN_AS_FUNCTION,
+                _ => ReferenceFlags::KNOWN_AS_VARIABLE,
+            };
             let is_exported = settings.export_dynamic
-                || reference_flags.contains(ReferenceFlags::KNOWN_TO_LIBRARY)
+                || reference_flags.intersects(known)
                 || is_listed();
             return if is_exported { SymbolFlags::EXPORTED } else { SymbolFlags::empty() };
         }
