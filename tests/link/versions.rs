@@ -186,4 +186,10 @@ pub fn add(cases: &mut Cases) {
         case.run("library f f.c -Wl,--version-script=f.map");
         case.works("a.c -L. -lf");
     });
+    cases.unlike(&["lld"]).add("a_listed_symbol_is_interposed_in_spite_of_symbolic", |case| {
+        case.write("f.c", "int a(void) { return 0; } int b(void) { return 2; } int f(void) { return a() + b(); }")
+            .write("a.c", format!("int a(void) {{ return 40; }} int b(void) {{ return 0; }} {CALLS_F}"));
+        case.run("library f f.c -Wl,-Bsymbolic,--export-dynamic-symbol=a");
+        case.works("a.c -L. -lf");
+    });
 }

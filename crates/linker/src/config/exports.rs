@@ -63,6 +63,11 @@ impl Exports {
         })
     }
 
+    /// Whether a dynamic list or `--export-dynamic-symbol` is given.
+    pub fn has_lists(&self) -> bool {
+        self.dynamic_list.is_some() || !self.further_list.is_empty() || !self.further_globs.is_empty()
+    }
+
     /// The `global:` and `local:` lists of every node, each with its node.
     fn pattern_lists(&self) -> impl Iterator<Item = (&VersionNode, &[SymbolPattern])> {
         let scripts = [Some(&self.versions), self.dynamic_list.as_ref(), Some(&self.further_list)]

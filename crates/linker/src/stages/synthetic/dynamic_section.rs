@@ -85,7 +85,9 @@ pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> Ve
     add(needs > 0, &[(DT_VERNEED, at(SyntheticSection::Verneed)), (DT_VERNEEDNUM, needs)]);
 
     let bit = |is_set: bool, bit: u32| if is_set { bit } else { 0 };
-    let is_symbolic = config.mode.is_shared && settings.symbolic == Symbolic::All;
+    // The flag makes the loader bind every reference to the library itself, even those that a list leaves open.
+    let is_symbolic =
+        config.mode.is_shared && settings.symbolic == Symbolic::All && !settings.dynamic_list_data && !config.exports.has_lists();
     let flags = settings.dynamic_flags
         | bit(properties.text_relocations, DF_TEXTREL)
         | bit(properties.static_tls, DF_STATIC_TLS)
