@@ -192,4 +192,10 @@ pub fn add(cases: &mut Cases) {
         case.run("library f f.c -Wl,-Bsymbolic,--export-dynamic-symbol=a");
         case.works("a.c -L. -lf");
     });
+    cases.add("an_alias_has_the_type_of_its_target", |case| {
+        case.write("g.c", "int g(void) { return 42; }").write("g.ld", "h = g; f = h;");
+        case.write("a.c", "int f(void); int main(void) { int (*volatile p)(void) = f; return p() != 42; }");
+        case.run("library f g.c g.ld");
+        case.works("-fno-pie -no-pie a.c -L. -lf");
+    });
 }

@@ -155,6 +155,12 @@ pub fn add(cases: &mut Cases) {
         build.library("g", "int f(void); int g(void) { return f(); }", "-L. -lf").version(1).links_first("1");
         build.library("f", F, "-Wl,--version-script=old.map").fails(&["f@V2"]);
     });
+    cases.with("an_alias_follows_the_type_of_its_target", &[GCC_SHARED], |case| {
+        let types = "readelf -sW out/app | awk '$8 == \"alias\" { print $4 }'";
+        let mut build = Build::new(case, "a.o f.o -Wl,--defsym=alias=f");
+        build.write("f.c", F).version(1).links_first("1").shows(types, &["FUNC", "!NOTYPE"]);
+        build.write("f.c", "int f = 1;").updates("1").shows(types, &["OBJECT", "!FUNC"]);
+    });
     cases.sampled("indirect_functions", &["-fsanitize", "--coverage"], |case| {
         let mut build = Build::started(case);
         build.write(

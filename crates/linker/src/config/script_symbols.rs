@@ -4,6 +4,7 @@
 use super::linker_symbols::LinkerSymbol;
 use crate::base::key::Key;
 use crate::model::naming::key_of;
+use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::model::symbol_ref::{RefInfo, ReferenceFlags, SymbolKind};
 use foldhash::{HashMap, HashSet};
 use relink_elf as elf;
@@ -14,6 +15,8 @@ use relink_script::{
 #[derive(Default)]
 pub struct ScriptSymbols {
     definitions: HashMap<Vec<u8>, LinkerSymbol>,
+    /// The symbols whose last assignment is just another symbol, and that symbol.
+    aliases: HashMap<Key, Key>,
     /// In script order.
     symbol_refs: Vec<(String, RefInfo)>,
     /// The symbols that `DEFINED` tests. Such a test loads no member and keeps no section alive.
@@ -71,6 +74,13 @@ impl ScriptSymbols {
             );
         }
         for (assignment, _) in assignments {
+            let key = key_of(assignment.symbol.as_bytes());
+            match &assignment.value {
+                Expression::Symbol(target) if !assignment.is_dot() => {
+                    symbols.aliases.insert(key, key_of(target.as_bytes()))
+                }
+                _ => symbols.aliases.remove(&key),
+            };
             let is_unconditional = !assignment.is_fallback();
             if !assignment.is_dot() && !assignment.provide {
                 let symbol_kind =
@@ -131,6 +141,22 @@ impl ScriptSymbols {
             })
         };
         self.definitions.keys().map(Vec::as_slice).filter(is_asked_for).collect()
+    }
+
+    /// The `st_info` of each alias that a script defines: it is a function or a variable if its target is.
+    pub fn alias_infos(&self, resolved_of: impl Fn(Key) -> Option<ResolvedSymbol>) -> Vec<(Key, u8)> {
+        let is_assigned = |key| resolved_of(key).is_some_and(|symbol| symbol.flags.contains(SymbolFlags::LINKER));
+        let target_of = |&key: &Key| self.aliases.get(&key).copied().filter(|_| is_assigned(key));
+        let info = |&alias: &Key| {
+            // The limit ends a cycle.
+            let target = std::iter::successors(target_of(&alias), target_of).take(self.aliases.len()).last()?;
+            let symbol_type = match resolved_of(target).filter(|_| !is_assigned(target)).map(|symbol| symbol.info & 15) {
+                Some(symbol_type @ (elf::STT_FUNC | elf::STT_OBJECT)) => symbol_type,
+                _ => elf::STT_NOTYPE,
+            };
+            Some((alias, elf::symbol_info(elf::STB_GLOBAL, symbol_type)))
+        };
+        self.aliases.keys().filter_map(info).collect()
     }
 
     /// Every symbol that a script assigns or reads.

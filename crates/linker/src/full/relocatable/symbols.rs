@@ -243,7 +243,7 @@ impl Joined<'_> {
         });
         if let Some((visibility, value)) = assigned {
             let other = if visibility == elf::STV_DEFAULT { symbol.st_other } else { visibility };
-            let info = elf::symbol_info(elf::STB_GLOBAL, elf::STT_NOTYPE);
+            let info = elf::symbol_info(elf::STB_GLOBAL, self.analysis.resolved_symbols[symbol_id].info & 15);
             let section = value
                 .section()
                 .map(|section| self.sections.outputs[OutputSectionIndex(section.id)].header_index);

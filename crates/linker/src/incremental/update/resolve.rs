@@ -66,7 +66,14 @@ pub fn run(
                 .map(|symbol_ref| db.state.symbol(object.symbol_refs[symbol_ref].symbol_id).winner),
         );
     }
-    describe(db, open_files, &Vec::from_iter(winners))
+    describe(db, open_files, &Vec::from_iter(winners))?;
+    for (alias, info) in db.config.script_symbols.alias_infos(|key| db.state.resolved_of(key)) {
+        let symbol_id = db.state.find(alias).expect("it is resolved");
+        if db.state.symbol(symbol_id).resolved.info != info {
+            db.change_symbol(symbol_id, |record| record.resolved.info = info);
+        }
+    }
+    Ok(())
 }
 
 /// Decides who owns each COMDAT group, and so which definitions are discarded.
