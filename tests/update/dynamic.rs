@@ -144,7 +144,10 @@ pub fn add(cases: &mut Cases) {
     });
     cases.with("a_version_gains_a_second_definition", &[GCC_SHARED], |case| {
         let mut build = Build::new(case, "a.o f.o -Wl,--version-script=exports.map");
-        build.write("f.c", format!(r#"{F} __asm__(".symver f, exported@@APP");"#)).version(1).links_first("1");
+        build
+            .write("f.c", format!(r#"{F} __asm__(".symver f, exported@@APP");"#))
+            .version(1)
+            .links_first("1");
         build.write("a.c", r#"int value(void) { return 2; } __asm__(".symver value, exported@APP");"#);
         build.fails(&["exported@"]);
     });

@@ -101,7 +101,8 @@ impl Exports {
         lists
             .flat_map(|((node, patterns), list)| {
                 // A node that has a `local:` list also decides on `NAME@VERSION`.
-                let version = Some(node.name.as_bytes()).filter(|name| !name.is_empty() && !node.locals.is_empty());
+                let version =
+                    Some(node.name.as_bytes()).filter(|name| !name.is_empty() && !node.locals.is_empty());
                 let keys = patterns.iter().filter_map(plain_name).map(key_of);
                 keys.flat_map(move |key| [Some(key), version.map(|version| key.versioned(version))])
                     .flatten()

@@ -145,15 +145,18 @@ impl ScriptSymbols {
 
     /// The `st_info` of each alias that a script defines: it is a function or a variable if its target is.
     pub fn alias_infos(&self, resolved_of: impl Fn(Key) -> Option<ResolvedSymbol>) -> Vec<(Key, u8)> {
-        let is_assigned = |key| resolved_of(key).is_some_and(|symbol| symbol.flags.contains(SymbolFlags::LINKER));
+        let is_assigned =
+            |key| resolved_of(key).is_some_and(|symbol| symbol.flags.contains(SymbolFlags::LINKER));
         let target_of = |&key: &Key| self.aliases.get(&key).copied().filter(|_| is_assigned(key));
         let info = |&alias: &Key| {
             // The limit ends a cycle.
-            let target = std::iter::successors(target_of(&alias), target_of).take(self.aliases.len()).last()?;
-            let symbol_type = match resolved_of(target).filter(|_| !is_assigned(target)).map(|symbol| symbol.info & 15) {
-                Some(symbol_type @ (elf::STT_FUNC | elf::STT_OBJECT)) => symbol_type,
-                _ => elf::STT_NOTYPE,
-            };
+            let target =
+                std::iter::successors(target_of(&alias), target_of).take(self.aliases.len()).last()?;
+            let symbol_type =
+                match resolved_of(target).filter(|_| !is_assigned(target)).map(|symbol| symbol.info & 15) {
+                    Some(symbol_type @ (elf::STT_FUNC | elf::STT_OBJECT)) => symbol_type,
+                    _ => elf::STT_NOTYPE,
+                };
             Some((alias, elf::symbol_info(elf::STB_GLOBAL, symbol_type)))
         };
         self.aliases.keys().filter_map(info).collect()

@@ -30,7 +30,12 @@ pub struct Naming {
 }
 
 impl Naming {
-    pub fn new(arch: Arch, wrapped: &[String], intermediate_code: IntermediateCode, is_relocatable: bool) -> Self {
+    pub fn new(
+        arch: Arch,
+        wrapped: &[String],
+        intermediate_code: IntermediateCode,
+        is_relocatable: bool,
+    ) -> Self {
         let keep = |name: String| -> &'static [u8] { name.into_bytes().leak() };
         let pairs = wrapped.iter().flat_map(|name| {
             [

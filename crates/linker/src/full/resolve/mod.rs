@@ -240,7 +240,8 @@ impl Resolution {
                 }
             }
         }
-        for (alias, info) in config.script_symbols.alias_infos(|key| Some(resolved_symbols[self.find(key)?])) {
+        for (alias, info) in config.script_symbols.alias_infos(|key| Some(resolved_symbols[self.find(key)?]))
+        {
             resolved_symbols[self.find(alias).expect("it is resolved")].info = info;
         }
         resolved_symbols

@@ -62,7 +62,14 @@ pub fn interface_hash(bytes: &[u8]) -> Option<u128> {
     for header in file.headers {
         let (kind, link) = (header.sh_type(LE), header.sh_link(LE));
         (header.sh_name(LE), kind, header.sh_flags(LE), header.sh_addralign(LE), link).hash(&mut hasher);
-        if matches!(kind, elf::SHT_DYNSYM | elf::SHT_GNU_VERSYM | elf::SHT_GNU_VERDEF | elf::SHT_GNU_VERNEED | elf::SHT_DYNAMIC) {
+        if matches!(
+            kind,
+            elf::SHT_DYNSYM
+                | elf::SHT_GNU_VERSYM
+                | elf::SHT_GNU_VERDEF
+                | elf::SHT_GNU_VERNEED
+                | elf::SHT_DYNAMIC
+        ) {
             (contents(header)?, header.sh_info(LE)).hash(&mut hasher);
             string_tables.extend((kind != elf::SHT_GNU_VERSYM).then_some(link));
         }

@@ -1,7 +1,7 @@
 //! Which shared libraries go in `DT_NEEDED`, and whether their own undefined symbols are defined.
 
 use super::object_resolution::ObjectResolution;
-use crate::base::id::{FileId, SymbolId};
+use crate::base::id::{FileId, Id, SymbolId, SymbolRefIndex};
 use crate::base::key::Key;
 use crate::config::LinkConfig;
 use crate::input::dependencies::is_system_library;
@@ -73,7 +73,9 @@ impl LibrarySummary {
                     let (_, flags, reference_flags) = lookup(symbol_ref.symbol_id);
                     let is_exported = || {
                         let own = object.symbol_refs.before(library.first_alias);
-                        let plain = own.iter().nth(own.partition_point(|other| other.symbol < symbol_ref.symbol));
+                        let plain = own.get(SymbolRefIndex::new(
+                            own.partition_point(|other| other.symbol < symbol_ref.symbol),
+                        ));
                         plain.is_some_and(|plain| lookup(plain.symbol_id).1.contains(SymbolFlags::EXPORTED))
                     };
                     if !flags.intersects(SymbolFlags::IMPORTED | SymbolFlags::EXPORTED)

@@ -76,9 +76,7 @@ impl Exports {
                 _ if is_function => ReferenceFlags::KNOWN_AS_FUNCTION,
                 _ => ReferenceFlags::KNOWN_AS_VARIABLE,
             };
-            let is_exported = settings.export_dynamic
-                || reference_flags.intersects(known)
-                || is_listed();
+            let is_exported = settings.export_dynamic || reference_flags.intersects(known) || is_listed();
             return if is_exported { SymbolFlags::EXPORTED } else { SymbolFlags::empty() };
         }
         // A library's exports are preemptible, unless protected visibility, `-Bsymbolic` or a dynamic list

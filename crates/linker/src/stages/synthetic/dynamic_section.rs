@@ -86,8 +86,10 @@ pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> Ve
 
     let bit = |is_set: bool, bit: u32| if is_set { bit } else { 0 };
     // The flag makes the loader bind every reference to the library itself, even those that a list leaves open.
-    let is_symbolic =
-        config.mode.is_shared && settings.symbolic == Symbolic::All && !settings.dynamic_list_data && !config.exports.has_lists();
+    let is_symbolic = config.mode.is_shared
+        && settings.symbolic == Symbolic::All
+        && !settings.dynamic_list_data
+        && !config.exports.has_lists();
     let flags = settings.dynamic_flags
         | bit(properties.text_relocations, DF_TEXTREL)
         | bit(properties.static_tls, DF_STATIC_TLS)
