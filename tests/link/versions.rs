@@ -182,13 +182,19 @@ pub fn add(cases: &mut Cases) {
     cases.unlike(&["lld"]).add("only_a_symbol_of_the_same_type_interposes_a_version", |case| {
         case.write("f.c", "int v = 2, w; int f(void) { return 40; } int g(void) { return f() + v + w; }")
             .write("f.map", "V1 { *; };")
-            .write("a.c", "int f, w = 1, g(void); int v(void) { return 0; } int main(void) { return g() != 43; }");
+            .write(
+                "a.c",
+                "int f, w = 1, g(void); int v(void) { return 0; } int main(void) { return g() != 43; }",
+            );
         case.run("library f f.c -Wl,--version-script=f.map");
         case.works("a.c -L. -lf");
     });
     cases.unlike(&["lld"]).add("a_listed_symbol_is_interposed_in_spite_of_symbolic", |case| {
-        case.write("f.c", "int a(void) { return 0; } int b(void) { return 2; } int f(void) { return a() + b(); }")
-            .write("a.c", format!("int a(void) {{ return 40; }} int b(void) {{ return 0; }} {CALLS_F}"));
+        case.write(
+            "f.c",
+            "int a(void) { return 0; } int b(void) { return 2; } int f(void) { return a() + b(); }",
+        )
+        .write("a.c", format!("int a(void) {{ return 40; }} int b(void) {{ return 0; }} {CALLS_F}"));
         case.run("library f f.c -Wl,-Bsymbolic,--export-dynamic-symbol=a");
         case.works("a.c -L. -lf");
     });
@@ -197,5 +203,16 @@ pub fn add(cases: &mut Cases) {
         case.write("a.c", "int f(void); int main(void) { int (*volatile p)(void) = f; return p() != 42; }");
         case.run("library f g.c g.ld");
         case.works("-fno-pie -no-pie a.c -L. -lf");
+    });
+    // lld has a demangler of its own.
+    cases.unlike(&["lld"]).add("cxx_names_are_spelled_as_binutils_does", |case| {
+        let script = r#"LC_ALL=C nm -Dj --defined-only "$("$triple-g++" -print-file-name=libstdc++.so)" |
+                sed -n 's/@.*//; /^_Z/p' | sort -u >names
+            sed 's/.*/.globl &; &: .byte 0/' names >v.s
+            { echo '{ global: extern "C++" {'; c++filt -i <names | sort -u | sed 's/.*/"&";/'; echo '}; local: *; };'; } >v.map
+            cc -c v.s; ld -shared --version-script=v.map v.o -o libv.so; wc -l <names"#;
+        let count: usize = case.run(script).trim().parse().unwrap();
+        assert!(count > 5000);
+        assert_eq!(case.exports("libv.so").len(), count);
     });
 }

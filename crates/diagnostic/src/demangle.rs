@@ -10,56 +10,7 @@ pub fn demangle(name: &[u8]) -> String {
 
 /// `None` unless `name` is mangled by the Itanium C++ ABI.
 pub fn demangle_cxx(name: &[u8]) -> Option<String> {
-    // Without the prefix, the C function `f` would parse as the type `float`.
-    if !name.starts_with(b"_Z") {
-        return None;
-    }
-    let text = with_literal_suffixes(cpp_demangle::Symbol::new(name).ok()?.demangle().ok()?);
-    // Version scripts spell these as binutils does: `vtable for T`, where the library has `{vtable(T)}`.
-    for (library, binutils) in [("{vtable(", "vtable for "), ("{vtt(", "VTT for ")] {
-        if let Some(class) = text.strip_prefix(library).and_then(|rest| rest.strip_suffix(")}")) {
-            return Some(format!("{binutils}{class}"));
-        }
-    }
-    for (library, binutils) in
-        [("offset(", "non-virtual thunk to "), ("virtual offset(", "virtual thunk to ")]
-    {
-        let thunk =
-            text.strip_prefix("{virtual override thunk({").and_then(|rest| rest.strip_prefix(library));
-        if let Some((_, function)) = thunk.and_then(|rest| rest.strip_suffix(")}")?.split_once("}, ")) {
-            return Some(format!("{binutils}{function}"));
-        }
-    }
-    Some(text)
-}
-
-/// `array<int, (unsigned long)4>` becomes `array<int, 4ul>`.
-fn with_literal_suffixes(mut text: String) -> String {
-    let casts = [
-        ("(long)", "l"),
-        ("(unsigned long)", "ul"),
-        ("(unsigned int)", "u"),
-        ("(long long)", "ll"),
-        ("(unsigned long long)", "ull"),
-    ];
-    if !text.contains('<') {
-        return text;
-    }
-    for (cast, suffix) in casts {
-        let mut start = 0;
-        while let Some(found) = text[start..].find(cast) {
-            start += found;
-            let after = start + cast.len();
-            match text[after..].bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b'-').count() {
-                0 => start = after,
-                digits => {
-                    text.insert_str(after + digits, suffix);
-                    text.replace_range(start..after, "");
-                }
-            }
-        }
-    }
-    text
+    crate::itanium::demangle(str::from_utf8(name).ok()?)
 }
 
 fn demangle_rust(name: &[u8]) -> Option<String> {
@@ -83,6 +34,14 @@ mod tests {
             ("_ZN2ns5countE", "ns::count"),
             ("_Z1fv@@V1", "f()@@V1"),
             ("_ZN1AILm4EE1fEl", "A<4ul>::f(long)"),
+            ("_ZNH1A1fERS_", "A::f(this A&)"),
+            ("_Z1fIJiRcEEvDpOT_", "void f<int, char&>(int&&, char&)"),
+            ("_Z1fRA2_KcM1AKFPFviEcE", "f(char const (&) [2], void (* (A::*)(char) const)(int))"),
+            ("_Z1fIiEDTplfp_Li1EET_", "decltype ({parm#1}+(1)) f<int>(int)"),
+            (
+                "_ZZ1fvENKUlTyT_T0_E_clIicEEDaS_S0_",
+                "auto f()::{lambda<typename $T0>($T0, auto:2)#1}::operator()<int, char>(int, char) const",
+            ),
             ("_ZTV5Shape", "vtable for Shape"),
             ("_ZTT5Shape", "VTT for Shape"),
             ("_ZTI5Shape", "typeinfo for Shape"),
@@ -92,6 +51,20 @@ mod tests {
             ("_RNvCs1234_5hello4main", "hello::main"),
         ] {
             assert_eq!(demangle(mangled.as_bytes()), expected);
+        }
+    }
+
+    #[test]
+    fn endless_names_stay_mangled() {
+        let doubling: String =
+            "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ".chars().map(|id| format!("S_IS{id}_S{id}_E")).collect();
+        for name in [
+            format!("_Z1f{}i", "P".repeat(10_000)),
+            format!("_ZN{}E", "1a".repeat(10_000)),
+            format!("_Z1f1AIiE{doubling}"),
+            "_Z1fIT_EvT_".into(),
+        ] {
+            assert_eq!(demangle(name.as_bytes()), name);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Errors and warnings, as data.
 
 pub mod demangle;
+mod itanium;
 pub mod render;
 
 pub use demangle::{demangle, demangle_cxx};
