@@ -3,6 +3,7 @@
 mod aarch64_detours;
 mod aarch64_relocations;
 mod archives;
+mod commons;
 mod debug_info;
 mod dependencies;
 mod dynamic;
@@ -33,6 +34,7 @@ fn main() -> std::process::ExitCode {
         ("aarch64_detours", aarch64_detours::add),
         ("aarch64_relocations", aarch64_relocations::add),
         ("archives", archives::add),
+        ("commons", commons::add),
         ("debug_info", debug_info::add),
         ("dependencies", dependencies::add),
         ("dynamic", dynamic::add),

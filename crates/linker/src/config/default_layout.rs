@@ -75,7 +75,7 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
         .gcc_except_table : {{ *(.gcc_except_table .gcc_except_table.*) }}
         {data_start}
         .tdata : {{ *(.tdata .tdata.*) }}
-        .tbss : {{ *(.tbss .tbss.*) }}
+        .tbss : {{ *(.tbss .tbss.* .tcommon) }}
         .preinit_array : {{ *(.preinit_array) }}
         .init_array : {{ *(SORT_BY_INIT_PRIORITY(.init_array*) SORT_BY_INIT_PRIORITY({ends} .ctors*)) }}
         .fini_array : {{ *(SORT_BY_INIT_PRIORITY(.fini_array*) SORT_BY_INIT_PRIORITY({ends} .dtors*)) }}

@@ -16,6 +16,7 @@ use crate::model::object::sections::SectionKind;
 use crate::model::properties::ObjectProperties;
 use crate::model::symbol_ref::SymbolKind;
 use crate::model::synthetic_section::SyntheticSection;
+use crate::stages::layout::chunks::zeros_for;
 use crate::stages::synthetic::notes;
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -209,14 +210,15 @@ fn unassigned(config: &LinkConfig, analysis: &Analysis, file: ObjectIndex) -> Ve
         {
             let resolved = analysis.resolved_symbols[object.symbol_refs[symbol_ref].symbol_id];
             let attributes = SectionAttributes {
-                kind: elf::SHT_NOBITS,
-                flags: (elf::SHF_ALLOC | elf::SHF_WRITE).into(),
                 alignment: 1 << resolved.common_alignment_log,
-                entry_size: 0,
+                ..zeros_for(object.elf_symbol(symbol_ref))
             };
+            let (input, output) =
+                if attributes.has(elf::SHF_TLS) { (".tcommon", ".tbss") } else { ("COMMON", ".bss") };
             let chunk = Chunk::new(file, ChunkKind::Common(symbol_ref), attributes, resolved.size);
             all.extend(
-                part_of("COMMON", attributes).map(|part| Unassigned::named(b".bss", Chunk { part, ..chunk })),
+                part_of(input, attributes)
+                    .map(|part| Unassigned::named(output.as_bytes(), Chunk { part, ..chunk })),
             );
         }
     }

@@ -207,8 +207,8 @@ impl FileLayout {
         resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
     ) -> Result<u64> {
         let mut add = |symbol_ref: SymbolRefIndex, name: &'static str, extent: (u64, u64)| {
-            let destination =
-                orphans.destination(config, name.as_bytes(), COMMON_OR_COPY.flags, Some(&object.source));
+            let flags = zeros_for(object.elf_symbol(symbol_ref)).flags;
+            let destination = orphans.destination(config, name.as_bytes(), flags, Some(&object.source));
             let destination =
                 destination.ok().flatten().filter(|_| extent.0 < 1 << 46 && extent.1 <= 1 << 30);
             let symbol = || config.show(object.symbol_ref_name(symbol_ref));
@@ -221,8 +221,7 @@ impl FileLayout {
         if object.has_commons {
             for symbol_ref in object.commons().filter(|&symbol_ref| object_resolution.wins[symbol_ref]) {
                 let resolved = resolved_of(object.symbol_refs[symbol_ref].symbol_id);
-                let name =
-                    if resolved.flags.contains(SymbolFlags::LARGE) { "LARGE_COMMON" } else { "COMMON" };
+                let name = common_section_name(resolved.flags);
                 if !config.settings.gc_sections
                     || !resolved.needs.is_empty()
                     || crate::stages::gc::is_root(config, resolved.flags)
@@ -278,13 +277,21 @@ impl FileLayout {
     }
 }
 
-/// The attributes of a [`ChunkKind::CommonOrCopy`].
-const COMMON_OR_COPY: SectionAttributes = SectionAttributes {
-    kind: elf::SHT_NOBITS,
-    flags: (elf::SHF_ALLOC | elf::SHF_WRITE) as u64,
-    alignment: 1,
-    entry_size: 0,
-};
+/// The name under which a script's input descriptions match a common symbol.
+fn common_section_name(flags: SymbolFlags) -> &'static str {
+    match flags {
+        _ if flags.contains(SymbolFlags::THREAD_LOCAL) => ".tcommon",
+        _ if flags.contains(SymbolFlags::LARGE) => "LARGE_COMMON",
+        _ => "COMMON",
+    }
+}
+
+/// The attributes of the space for a common symbol or a copy, apart from its alignment.
+pub fn zeros_for(symbol: &elf::Symbol) -> SectionAttributes {
+    let thread_local = if symbol.st_type() == elf::STT_TLS { elf::SHF_TLS } else { 0 };
+    let flags = (elf::SHF_ALLOC | elf::SHF_WRITE | thread_local).into();
+    SectionAttributes { kind: elf::SHT_NOBITS, flags, alignment: 1, entry_size: 0 }
+}
 
 impl Chunk {
     #[inline]
@@ -328,10 +335,12 @@ impl Chunk {
     #[inline]
     pub fn attributes(&self, file: ObjectView, encoding: Encoding) -> SectionAttributes {
         let Some(section) = self.section(file.strings) else {
-            return SyntheticSection::of(self.part)
-                .map_or(SectionAttributes { alignment: self.alignment(), ..COMMON_OR_COPY }, |table| {
-                    table.attributes(encoding)
-                });
+            if let ChunkKind::CommonOrCopy(symbol_ref) = self.kind {
+                let zeros = zeros_for(file.object.elf_symbol(symbol_ref));
+                return SectionAttributes { alignment: self.alignment(), ..zeros };
+            }
+            let table = SyntheticSection::of(self.part).expect("any other chunk is in a synthetic section");
+            return table.attributes(encoding);
         };
         let header = &file.object.headers[section];
         let dropped = elf::SHF_GROUP

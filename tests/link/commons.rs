@@ -1,0 +1,27 @@
+//! Common symbols that are thread-local, or that a library or an archive member defines too.
+
+use crate::harness::*;
+
+pub fn add(cases: &mut Cases) {
+    cases.only_on("x86_64").add("each_thread_has_its_own_thread_local_common", |case| {
+        case.write(
+            "a.c",
+            r#"#include <pthread.h>
+            __asm__(".tls_common counts, 32, 16");
+            extern __thread int counts[8];
+            __thread int neighbour = 3;
+            static void *work(void *unused) { counts[7] += 10; return (void *)(long)counts[7]; }
+            int main(void) {
+                pthread_t thread;
+                void *result;
+                counts[7] = 1;
+                pthread_create(&thread, 0, work, 0);
+                pthread_join(thread, &result);
+                return (long)result != 10 || counts[7] != 1 || neighbour != 3 || (long)counts % 16;
+            }"#,
+        );
+        case.run("cc -c a.c; ld -r -d a.o -o placed.o");
+        case.works("a.o");
+        case.works("placed.o");
+    });
+}
