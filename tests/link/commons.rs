@@ -24,4 +24,12 @@ pub fn add(cases: &mut Cases) {
         case.works("a.o");
         case.works("placed.o");
     });
+    cases.add("a_common_has_room_for_a_librarys_variable", |case| {
+        case.write("x.c", "_Alignas(64) long table[32];");
+        case.write("a.c", "char before, table[1]; int main(void) { return table[0]; }");
+        case.run("library x x.c");
+        case.works("-fcommon a.c -Wl,--no-as-needed libx.so");
+        case.shows("nm -S a.out", &["0000000000000100 B table"]);
+        assert_eq!(case.elf("a.out").symbol("table") % 64, 0);
+    });
 }

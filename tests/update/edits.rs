@@ -114,6 +114,15 @@ pub fn add(cases: &mut Cases) {
         build.write("b.c", "int pool[2] = {5};").updates("5");
         build.write("b.c", "").updates("0");
     });
+    cases.with("a_common_symbol_follows_a_librarys_size", &[GCC], |case| {
+        let mut build = Build::new(case, "a.o -Wl,--no-as-needed -lpool");
+        build.write("a.c", "char pool[16]; int value(void) { return pool[0]; }");
+        build.library("pool", "char pool[0x300];", "").links_first("0");
+        for (length, size) in [("0x500", "0500 B pool"), ("1", "0010 B pool")] {
+            build.library("pool", &format!("char pool[{length}];"), "").updates("0");
+            build.shows("nm -S out/app", &[size]);
+        }
+    });
     // The cycle would keep itself alive if references were counted.
     cases.with("dead_code_comes_back", &[GCC, CLANG, GCC_FIXED], |case| {
         let mut build = Build::new(case, "a.o ping.o pong.o");

@@ -2,7 +2,6 @@
 
 use bitflags::bitflags;
 use bytemuck::{Pod, Zeroable};
-use relink_elf::{self as elf, LE};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
@@ -121,15 +120,6 @@ impl Needs {
 }
 
 impl ResolvedSymbol {
-    /// Takes in one file's common symbol of this name. A common symbol, such as C's `int x;` under
-    /// `-fcommon`, has no section: it only asks for zeroed space, with its alignment in `st_value`. All of
-    /// one name become one variable, of the largest size and alignment.
-    pub fn absorb_common(&mut self, symbol: &elf::Symbol) {
-        self.size = self.size.max(symbol.st_size.get(LE));
-        self.common_alignment_log =
-            self.common_alignment_log.max(symbol.st_value.get(LE).max(1).ilog2() as u16);
-    }
-
     /// What resolution has decided of it, without the addresses, needs and table entries that come later.
     pub fn description(&self) -> Self {
         let Self { size, flags, info, other, common_alignment_log, .. } = *self;

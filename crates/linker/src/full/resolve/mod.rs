@@ -232,11 +232,12 @@ impl Resolution {
                 .into_par_iter()
                 .map(|index| describe(SymbolId::new(index)).unwrap_or_default()),
         );
-        for object in &self.objects {
-            for symbol_ref in object.commons() {
+        let has_commons = self.objects.iter().any(|object| object.has_commons);
+        for object in self.objects.iter().filter(|_| has_commons) {
+            for symbol_ref in object.common_extents() {
                 let symbol_id = object.symbol_refs[symbol_ref].symbol_id;
                 if self.winning_kind(symbol_id) == Some(SymbolKind::Common) {
-                    resolved_symbols[symbol_id].absorb_common(object.elf_symbol(symbol_ref));
+                    resolved_symbols[symbol_id].absorb_common(object, symbol_ref);
                 }
             }
         }

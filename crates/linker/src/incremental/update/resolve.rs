@@ -60,11 +60,11 @@ pub fn run(
     );
     // A rewritten file may have changed the size of a common symbol that another has won.
     for OpenFile { object, .. } in worklist.rewritten().iter().map(|file| &open_files[file]) {
-        winners.extend(
-            object
-                .commons()
-                .map(|symbol_ref| db.state.symbol(object.symbol_refs[symbol_ref].symbol_id).winner),
-        );
+        let records = object
+            .common_extents()
+            .map(|symbol_ref| db.state.symbol(object.symbol_refs[symbol_ref].symbol_id));
+        winners
+            .extend(records.filter(|record| record.kind() == SymbolKind::Common).map(|record| record.winner));
     }
     describe(db, open_files, &Vec::from_iter(winners))?;
     for (alias, info) in db.config.script_symbols.alias_infos(|key| db.state.resolved_of(key)) {
@@ -195,15 +195,14 @@ fn absorb_commons(
     symbol_id: SymbolId,
     resolved: &mut ResolvedSymbol,
 ) -> Result<(), FullLinkReason> {
-    let is_common = |ref_info: RefInfo| ref_info.kind() == SymbolKind::Common;
-    let users = db.state.users(symbol_id).iter().filter(|user| is_common(user.ref_info()));
+    let users = db.state.users(symbol_id).iter().filter(|user| {
+        matches!(user.ref_info().kind(), SymbolKind::Common | SymbolKind::Shared | SymbolKind::InDependency)
+    });
     let files: Vec<FileId> = users.map(|user| user.file()).collect();
     open_files.open(db, files.iter().copied())?;
     for opened in files.iter().map(|file| &open_files[file]) {
-        let commons = opened
-            .symbol_refs_of(symbol_id)
-            .filter(|&index| is_common(opened.object.symbol_refs[index].ref_info));
-        commons.for_each(|index| resolved.absorb_common(opened.object.elf_symbol(index)));
+        let extents = opened.symbol_refs_of(symbol_id).filter(|&index| opened.object.is_common_extent(index));
+        extents.for_each(|index| resolved.absorb_common(&opened.object, index));
     }
     Ok(())
 }

@@ -361,6 +361,32 @@ impl Object {
             .filter(|&symbol_ref| self.symbol_refs[symbol_ref].ref_info.kind() == SymbolKind::Common)
     }
 
+    /// The `SymbolRef`s that a common symbol of their name must have room for: an object's common symbols, or
+    /// a shared library's variables. The library will use the common symbol in place of its own.
+    pub fn common_extents(&self) -> impl Iterator<Item = SymbolRefIndex> {
+        let count = if self.has_commons || self.library.is_some() { self.symbol_refs.len() } else { 0 };
+        self.symbol_refs.indexes().take(count).filter(|&symbol_ref| self.is_common_extent(symbol_ref))
+    }
+
+    pub fn is_common_extent(&self, symbol_ref: SymbolRefIndex) -> bool {
+        match self.symbol_refs[symbol_ref].ref_info.kind() {
+            SymbolKind::Shared | SymbolKind::InDependency => !self.is_function(symbol_ref),
+            symbol_kind => symbol_kind == SymbolKind::Common,
+        }
+    }
+
+    pub fn is_function(&self, symbol_ref: SymbolRefIndex) -> bool {
+        matches!(self.elf_symbol(symbol_ref).st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC)
+    }
+
+    /// ELF does not record the alignment of a library's variable, but it cannot exceed that of its address or
+    /// of its section.
+    pub fn variable_alignment(&self, symbol: &Symbol) -> u64 {
+        let header = self.headers.get(SectionIndex(symbol.st_shndx.get(LE).into()));
+        let of_section = header.map_or(8, |header| header.sh_addralign.get(LE).max(1));
+        1 << (symbol.st_value.get(LE) | of_section).trailing_zeros()
+    }
+
     /// The local symbols, from the null one on.
     #[inline]
     pub fn local_symbols(&self) -> &'static IdSlice<SymbolIndex, Symbol> {

@@ -250,11 +250,6 @@ impl FileLayout {
             let symbol = symbol(symbol_ref);
             let section = SectionIndex(symbol.st_shndx.get(LE).into());
             let header = object.headers.get(section);
-            // ELF does not record a variable's alignment, but it cannot exceed that of its address or of its
-            // section.
-            let alignment = 1
-                << (symbol.st_value.get(LE) | header.map_or(8, |header| header.sh_addralign.get(LE).max(1)))
-                    .trailing_zeros();
             // The copy of a constant goes in RELRO: the dynamic linker can write it, and the program cannot.
             let is_constant = header.is_some_and(|header| {
                 header.sh_flags.get(LE) & u64::from(elf::SHF_WRITE) == 0
@@ -263,7 +258,7 @@ impl FileLayout {
             add(
                 symbol_ref,
                 if is_constant { ".data.rel.ro" } else { ".bss" },
-                (symbol.st_size.get(LE), alignment),
+                (symbol.st_size.get(LE), object.variable_alignment(symbol)),
             )?;
         }
         Ok(copied.len() as u64)

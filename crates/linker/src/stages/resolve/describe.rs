@@ -81,6 +81,19 @@ impl ResolvedSymbol {
         }
     }
 
+    /// Takes in one of [`Object::common_extents`] of this name. A common symbol, such as C's `int x;` under
+    /// `-fcommon`, has no section: it only asks for zeroed space, with its alignment in `st_value`. All of
+    /// one name become one variable, of the largest size and alignment.
+    pub fn absorb_common(&mut self, object: &Object, symbol_ref: SymbolRefIndex) {
+        let symbol = object.elf_symbol(symbol_ref);
+        let alignment = match object.library {
+            Some(_) => object.variable_alignment(symbol),
+            None => symbol.st_value.get(LE).max(1),
+        };
+        self.size = self.size.max(symbol.st_size.get(LE));
+        self.common_alignment_log = self.common_alignment_log.max(alignment.ilog2() as u16);
+    }
+
     /// Describes a symbol that the output does not define: an import, or an undefined one.
     fn outside(mut self, config: &LinkConfig, is_in_library: bool, reference_flags: ReferenceFlags) -> Self {
         let is_visible = self.other & 3 == elf::STV_DEFAULT;
