@@ -24,6 +24,12 @@ pub fn add(cases: &mut Cases) {
             run ./a.out",
         );
     });
+    cases.unlike(&["lld"]).add("a_hidden_reference_passes_over_a_shared_library", |case| {
+        case.write("a.c", format!("__attribute__((visibility(\"hidden\"))) {CALLS_F}"));
+        case.write("f.c", F).write("other.c", "int f(void) { return 1; }");
+        case.run("cc -c f.c; ar rc libf.a f.o; library other other.c");
+        case.works("a.c libother.so libf.a");
+    });
     cases.add("members_that_share_a_name", |case| {
         case.write("a.c", CALLS_F)
             .write("x/m.c", "int g(void); int f(void) { return g(); }")

@@ -32,4 +32,19 @@ pub fn add(cases: &mut Cases) {
         case.shows("nm -S a.out", &["0000000000000100 B table"]);
         assert_eq!(case.elf("a.out").symbol("table") % 64, 0);
     });
+    cases.unlike(&["lld"]).add("a_common_loads_the_member_that_gives_it_a_value", |case| {
+        case.write("a.c", "int level; int main(void) { return level; }");
+        case.write("tentative.c", "int level, from_tentative;").write("function.c", "void level(void) {}");
+        case.write("weak.c", "__attribute__((weak)) int level = 1;");
+        case.write("first.c", "int level = 2;").write("second.c", "int level = 3;");
+        case.run("cc -fcommon -c *.c; ar rc x.a tentative.o function.o weak.o first.o second.o");
+        let level = |inputs: &str| case.run(&format!("cc {inputs}; run ./a.out || echo -n $?"));
+        assert_eq!(level("a.o x.a"), "2");
+        assert!(!case.elf("a.out").defines("from_tentative"));
+        assert_eq!(level("a.o second.o x.a"), "3");
+        assert_eq!(level("x.a a.o"), "");
+        if is_relink() {
+            assert_eq!(level("a.o x.a -Wl,--no-fortran-common"), "");
+        }
+    });
 }

@@ -101,4 +101,19 @@ pub fn add(cases: &mut Cases) {
         );
         build.updates("33").version(2).updates("2").defines(&["! a64l"]);
     });
+    cases.with("a_common_symbol_gains_and_loses_its_value", &[GCC], |case| {
+        let mut build = Build::new(case, "a.o b.o -lparts");
+        build.write("a.c", "int level; int value(void) { return level; }").write("b.c", "");
+        build.write("data.c", "int level;").archive("parts", "data.o").links_first("0");
+        build.write("data.c", "int level = 4;").archive("parts", "data.o").updates("4");
+        build.write("b.c", "int level = 5;").updates("5").write("b.c", "").updates("4");
+        build.write("data.c", "void level(void) {}").archive("parts", "data.o").updates("0");
+    });
+    cases.with("a_reference_becomes_hidden", &[GCC], |case| {
+        let mut build = Build::new(case, "a.o -lother -lparts");
+        build.library("other", "int f(void) { return 1; }", "").write("f.c", F).archive("parts", "f.o");
+        build.write("a.c", USES_F).links_first("1");
+        build.write("a.c", format!("__attribute__((visibility(\"hidden\"))) {USES_F}")).updates("42");
+        build.write("a.c", USES_F).updates("1");
+    });
 }

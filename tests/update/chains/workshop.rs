@@ -238,9 +238,11 @@ impl<'a> Workshop<'a> {
         self.link(&[&["../ld/ld"], update_options()].concat(), "updated", output, umask)
     }
 
-    /// Relink keeps a section array that only `__start_` names, as GNU ld does.
+    /// As GNU ld does, Relink keeps a section array that only `__start_` names, and loads members for common
+    /// symbols.
     pub fn link_fresh(&self, output: &str) -> Output {
-        self.link(&["ld.lld-22", "--threads=1", "--emit-relocs", "-znostart-stop-gc"], "fresh", output, 0o022)
+        let linker = ["ld.lld-22", "--threads=1", "--emit-relocs", "-znostart-stop-gc", "--fortran-common"];
+        self.link(&linker, "fresh", output, 0o022)
     }
 
     /// The program that runs `FOLDER/app`.

@@ -77,6 +77,11 @@ impl SymbolKind {
         self < Self::Shared
     }
 
+    #[inline]
+    pub fn beats_common(self) -> bool {
+        self < Self::Common
+    }
+
     /// Whether the file is an object, whose relocations may name the symbol.
     #[inline]
     pub fn is_in_object(self) -> bool {

@@ -32,6 +32,8 @@ pub struct Settings {
     pub allow_multiple_definition: bool,
     /// `-d`: give common symbols space even under `-r`.
     pub define_common: bool,
+    /// A common symbol loads no archive member.
+    pub no_fortran_common: bool,
     /// Dissolve section groups even under `-r`.
     pub force_group_allocation: bool,
     pub sort_common: Option<SortCommon>,

@@ -162,6 +162,9 @@ const SYMBOLS: Group = group! { "Symbols", |parser, value|
         => parser.options.settings.allow_multiple_definition = false;
     "-d" "-dc" "-dp", "Give common symbols space even under -r"
         => parser.options.settings.define_common = true;
+    "--fortran-common", "A common symbol loads the archive member that gives it a value (default)"
+        => parser.options.settings.no_fortran_common = false;
+    "--no-fortran-common", "It does not" => parser.options.settings.no_fortran_common = true;
     "--force-group-allocation", "Dissolve section groups even under -r"
         => parser.options.settings.force_group_allocation = true;
     "--sort-common" = "[ORDER]", "Sort common symbols by alignment: descending (default) or ascending"
@@ -507,7 +510,7 @@ const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
         => ();
     "--gnu-unique" "--no-execute-only" "--no-debug-names" "--no-accept-unknown-input-arch", "This is always so"
         => ();
-    "--no-dependent-libraries" "--no-fortran-common" "--no-print-map-discarded" "--no-call-graph-profile-sort", "This is always so" => ();
+    "--no-dependent-libraries" "--no-print-map-discarded" "--no-call-graph-profile-sort", "This is always so" => ();
     "--disable-linker-version" "--no-gnu2-tls-tag" "--no-gnu-tls-tag" "--no-print-map-locals", "This is always so" => ();
     "--map-whole-files" "--no-map-whole-files", "These tune how other linkers read" => ();
     "--warn-alternate-em" "--traditional-format" "--warn-constructors" "--warn-multiple-gp", "This concerns other formats and processors"

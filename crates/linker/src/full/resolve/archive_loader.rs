@@ -1,7 +1,7 @@
 //! Reads the files of a full link while its members are being chosen, and enters their symbols in the symbol
 //! table.
 
-use super::{Candidate, DEFINED, SymbolSlot, set_bits};
+use super::{BEATS_COMMON, Candidate, DEFINED, SymbolSlot, set_bits};
 use crate::base::id::{FileId, Id, ObjectIndex, Rank, SymbolId, SymbolRefIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
 use crate::base::intern::{Interned, Interner};
@@ -10,12 +10,15 @@ use crate::base::parallel::in_order;
 use crate::config::LinkConfig;
 use crate::input::{Format, InputFile, Source, archive};
 use crate::model::lazy::LazySymbols;
+use crate::model::naming::IntermediateCode;
 use crate::model::object::{Object, SYMBOL_REFS_PER_TASK, SymbolRef, library};
 use crate::model::symbol_ref::{MAX_FILES, SymbolKind};
 use crate::stages::resolve::force_load::is_forced;
-use crate::stages::resolve::members::{ExtractReason, FirstDefinition, MemberSource, UndefinedRef};
+use crate::stages::resolve::members::{
+    self, Demand, ExtractReason, FirstDefinition, MemberSource, UndefinedRef,
+};
 use crate::stages::resolve::winner::group_claim;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
 use std::sync::atomic::Ordering::Relaxed;
@@ -29,10 +32,22 @@ pub struct ArchiveLoader<'a> {
     pub has_unindexed_code: bool,
     slots: Interner<SymbolSlot>,
     holders: HashMap<SymbolId, Vec<FileId>>,
+    indexes: Vec<ArchiveIndex>,
+    /// For each member that a common symbol has looked into, the symbols that it gives a value. `None` if
+    /// only the LTO plugin can tell.
+    initial_values: HashMap<FileId, Option<HashSet<SymbolId>>>,
     /// The rank of the first library that defines a symbol, if an unloaded member defines it before that.
     first_libraries: HashMap<SymbolId, Rank>,
     /// The loaded files. A library whose exports have not all been entered keeps its symbols' keys.
     objects: Vec<(Object, Option<Vec<Key>>)>,
+}
+
+/// The definitions in one archive.
+struct ArchiveIndex {
+    first_member: u32,
+    symbol_ids: Vec<SymbolId>,
+    /// For each symbol, the member that defines it, counted from the first.
+    members: Vec<u32>,
 }
 
 impl<'a> ArchiveLoader<'a> {
@@ -87,7 +102,9 @@ impl<'a> ArchiveLoader<'a> {
                         candidates[file as usize].lazy_symbols.push(symbol_id)
                     });
                 }
-                (candidates, markers)
+                let index =
+                    ArchiveIndex { first_member: first, symbol_ids: ids, members: lazy_symbols.files };
+                (candidates, markers, index)
             });
         let entered: Vec<_> = entered.collect();
 
@@ -99,10 +116,13 @@ impl<'a> ArchiveLoader<'a> {
             has_unindexed_code,
             slots,
             holders: HashMap::default(),
+            indexes: Vec::new(),
+            initial_values: HashMap::default(),
             first_libraries: HashMap::default(),
             objects: Vec::new(),
         };
-        for (candidates, markers) in entered {
+        for (candidates, markers, index) in entered {
+            loader.indexes.push(index);
             loader.candidates.extend(candidates);
             markers
                 .into_iter()
@@ -145,7 +165,8 @@ impl<'a> ArchiveLoader<'a> {
                 if symbol_ref.ref_info.kind() != SymbolKind::Shared
                     && (!is_lazy || slot.loading.load(Relaxed) != 0)
                 {
-                    set_bits(&slot.loading, DEFINED);
+                    let strength = if symbol_ref.ref_info.kind().beats_common() { BEATS_COMMON } else { 0 };
+                    set_bits(&slot.loading, DEFINED | strength);
                 }
             }
         };
@@ -206,16 +227,36 @@ impl MemberSource for ArchiveLoader<'_> {
         self.first_libraries.get(&symbol_id).copied()
     }
 
-    fn is_defined_by_object(
-        &self,
-        symbol_id: SymbolId,
-        extract_reasons: &IdSlice<FileId, ExtractReason>,
-    ) -> bool {
-        let is_first_loaded = self
-            .first_definition(symbol_id)
-            .is_some_and(|first_definition| extract_reasons[first_definition.file].is_loaded());
-        is_first_loaded
-            || self.slots.read(|slots| slots.values[symbol_id.index()].loading.load(Relaxed) & DEFINED != 0)
+    fn defining_members(&self, symbol_ids: &HashSet<SymbolId>) -> Vec<(SymbolId, FileId)> {
+        let search = |index: &ArchiveIndex| {
+            let definitions = index.symbol_ids.iter().zip(&index.members);
+            let found = definitions.filter(|(symbol_id, _)| symbol_ids.contains(*symbol_id));
+            found
+                .map(|(&symbol_id, &member)| (symbol_id, FileId(index.first_member + member)))
+                .collect::<Vec<_>>()
+        };
+        self.indexes.par_iter().flat_map_iter(search).collect()
+    }
+
+    fn gives_initial_value(&mut self, member: FileId, symbol_id: SymbolId) -> Result<bool> {
+        if !self.initial_values.contains_key(&member) {
+            let naming = &self.config.naming;
+            let (object, keys) = Object::parse(self.candidates[member].source, naming)?;
+            let given = object.symbol_refs.indexes().zip(keys);
+            let given = given.filter(|&(symbol_ref, _)| members::gives_initial_value(&object, symbol_ref));
+            let symbol_ids =
+                self.slots.read(|slots| given.filter_map(|(_, key)| slots.find(key)).map(SymbolId).collect());
+            // Loading such a member hands the link to the plugin, and it is then resolved again.
+            let needs_plugin =
+                object.has_intermediate_code && naming.intermediate_code == IntermediateCode::ForPlugin;
+            self.initial_values.insert(member, (!needs_plugin).then_some(symbol_ids));
+        }
+        Ok(self.initial_values[&member].as_ref().is_none_or(|symbol_ids| symbol_ids.contains(&symbol_id)))
+    }
+
+    fn is_defined_by_object(&self, reference: UndefinedRef, _: &IdSlice<FileId, ExtractReason>) -> bool {
+        let flag = if reference.demand == Demand::InitialValue { BEATS_COMMON } else { DEFINED };
+        self.slots.read(|slots| slots.values[reference.symbol_id.index()].loading.load(Relaxed) & flag != 0)
     }
 
     fn references(
@@ -245,16 +286,24 @@ impl MemberSource for ArchiveLoader<'_> {
                     first_definition.is_contested
                         || std::mem::replace(&mut last, first_definition.file) != first_definition.file
                 };
-                let references = object
-                    .symbol_refs
-                    .iter()
-                    .filter(|symbol_ref| symbol_ref.ref_info.kind().loads_members())
-                    .filter_map(|symbol_ref| {
-                        let is_walk = symbol_ref.ref_info.kind() == SymbolKind::ListWalk;
-                        (is_walk || unloaded_definition(symbol_ref).is_some_and(&mut is_new)).then_some(
-                            UndefinedRef { file: object.id, symbol_id: symbol_ref.symbol_id, is_walk },
-                        )
-                    });
+                let references = object.symbol_refs.iter().filter_map(|symbol_ref| {
+                    let demand = Demand::of(self.config.settings, symbol_ref.ref_info)?;
+                    let is_contested = || {
+                        let first_definition = slots.values[symbol_ref.symbol_id.index()].first_definition();
+                        first_definition.is_some_and(|first_definition| first_definition.is_contested)
+                    };
+                    let is_open = match demand {
+                        Demand::ListEntries => true,
+                        Demand::InitialValue => is_contested(),
+                        Demand::OwnDefinition if is_contested() => true,
+                        _ => unloaded_definition(symbol_ref).is_some_and(&mut is_new),
+                    };
+                    is_open.then_some(UndefinedRef {
+                        file: object.id,
+                        symbol_id: symbol_ref.symbol_id,
+                        demand,
+                    })
+                });
                 references.collect::<Vec<_>>()
             };
             objects.par_iter().map(open_references).collect::<Vec<_>>().concat()

@@ -44,6 +44,8 @@ pub struct SymbolSlot {
 const CONTESTED: u8 = 1;
 /// A loaded object defines the symbol.
 const DEFINED: u8 = 2;
+/// One of those definitions beats a common symbol.
+const BEATS_COMMON: u8 = 4;
 
 impl SymbolSlot {
     /// The slot of a local symbol that has been given a `SymbolId`.

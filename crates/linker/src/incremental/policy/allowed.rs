@@ -44,6 +44,7 @@ fn in_settings(settings: &Settings) -> Option<&'static str> {
         sort_section, sort_common, undefined_globs, warn_common, no_check_sections, no_section_headers, cpu,
         emulation: _, output_format: _, optimization: _, entry: _, init: _, fini: _, undefined: _,
         require_defined: _, wrap: _, defsyms: _, allow_multiple_definition: _, define_common: _,
+        no_fortran_common: _,
         force_group_allocation: _, start_stop_visibility: _, no_undefined: _, no_shlib_undefined: _,
         warn_unresolved_symbols: _, no_undefined_version: _, warn_execstack: _, warn_rwx_segments: _,
         warn_section_align: _, ignored_unresolved: _, no_warn_symbol_ordering: _, fatal_warnings: _,

@@ -5,8 +5,8 @@
 //!
 //! What a reference loads depends only on the files that define its symbol, and each loaded member stores the
 //! reference that loaded it. So most edits need a look at only the symbols that they touch. If force-loading
-//! or a reference that has to wait (see [`members`]) is involved, [`members::load`] runs again over the
-//! stored records.
+//! or a reference that has to wait (see [`members`]) is involved, or a common symbol or hidden reference may
+//! load a member, [`members::load`] runs again over the stored records.
 
 use super::changes::Changes;
 use super::database::{Database, for_each_difference};
@@ -20,12 +20,12 @@ use crate::incremental::state::records::{
 };
 use crate::input::intermediate_code::has_intermediate_code;
 use crate::input::{Format, Source};
-use crate::model::symbol_ref::SymbolKind;
+use crate::model::symbol_ref::{RefInfo, SymbolKind};
 use crate::stages::resolve::force_load::describe_forced_member;
 use crate::stages::resolve::members::{
-    self, ExtractReason, FirstDefinition, LoadStage, MemberSource, UndefinedRef,
+    self, Demand, ExtractReason, FirstDefinition, LoadStage, MemberSource, UndefinedRef,
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use relink_diagnostic::Result;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -96,6 +96,13 @@ pub fn run(
         set_library_symbol_ids(db, file, &library_symbol_ids(&open_files[&file].object));
     }
     apply(db, worklist, &mut edits);
+    // A member can begin or cease to give a common symbol its value with no change to its records.
+    must_reload |= readable.iter().any(|&(file, _)| {
+        stage(db, file) != LoadStage::DIRECT
+            && db.records(file).iter().any(|record| {
+                record.ref_info.kind().defines() && has_demand(db, record.symbol_id, Demand::InitialValue)
+            })
+    });
 
     if must_reload || !adjust(db, open_files, worklist, edits)? {
         reload(db, open_files, worklist)?;
@@ -190,6 +197,13 @@ fn definers(db: &Database, symbol_id: SymbolId) -> impl Iterator<Item = FileId> 
         .map(|entry| entry.file())
 }
 
+fn has_demand(db: &Database, symbol_id: SymbolId, demand: Demand) -> bool {
+    db.state
+        .users(symbol_id)
+        .iter()
+        .any(|user| Demand::of(db.config.settings, user.ref_info()) == Some(demand))
+}
+
 fn first_library(db: &Database, symbol_id: SymbolId) -> Option<Rank> {
     definers(db, symbol_id).filter(|&file| db.is_library(file)).map(|file| db.rank(file)).min()
 }
@@ -265,8 +279,14 @@ fn adjust_symbol(
             || db.state.users(symbol_id).iter().any(|entry| is_walk(entry.ref_info().kind()))
     };
     let is_direct = |file: &FileId| stage(db, *file) == LoadStage::DIRECT;
+    let is_selective = || {
+        has_demand(db, symbol_id, Demand::InitialValue)
+            || has_demand(db, symbol_id, Demand::OwnDefinition) && first_library(db, symbol_id).is_some()
+    };
     if !members.iter().all(is_direct)
-        && (is_walked() || members.iter().any(|member| !is_direct(member) && db.is_loaded(*member)))
+        && (is_walked()
+            || is_selective()
+            || members.iter().any(|member| !is_direct(member) && db.is_loaded(*member)))
     {
         return false;
     }
@@ -424,13 +444,43 @@ impl MemberSource for StoredMembers<'_, '_, '_> {
         definers(self.db, symbol_id).collect()
     }
 
+    fn defining_members(&self, symbol_ids: &HashSet<SymbolId>) -> Vec<(SymbolId, FileId)> {
+        let db = &*self.db;
+        let all = symbol_ids
+            .iter()
+            .flat_map(|&symbol_id| definers(db, symbol_id).map(move |file| (symbol_id, file)));
+        all.filter(|&(_, file)| is_lazy(db, file)).collect()
+    }
+
+    fn gives_initial_value(&mut self, member: FileId, symbol_id: SymbolId) -> Result<bool> {
+        self.open_files.open(self.db, [member])?;
+        let opened = &self.open_files[&member];
+        if opened.object.has_intermediate_code {
+            return Err(opened.object.source.error("only a full link can look into intermediate code"));
+        }
+        Ok(opened
+            .symbol_refs_of(symbol_id)
+            .any(|symbol_ref| members::gives_initial_value(&opened.object, symbol_ref)))
+    }
+
     fn is_defined_by_object(
         &self,
-        symbol_id: SymbolId,
+        UndefinedRef { symbol_id, demand, .. }: UndefinedRef,
         extract_reasons: &IdSlice<FileId, ExtractReason>,
     ) -> bool {
-        definers(self.db, symbol_id)
-            .any(|file| extract_reasons[file].is_loaded() && !self.db.is_library(file))
+        // A member that has only now been loaded still has lazy records, but is open.
+        let beats_common = |user: &SymbolUser| match self.open_files.get(&user.file()) {
+            Some(opened) => opened
+                .symbol_refs_of(symbol_id)
+                .any(|symbol_ref| opened.object.symbol_refs[symbol_ref].ref_info.kind().beats_common()),
+            None => user.ref_info().kind().beats_common(),
+        };
+        self.db.state.users(symbol_id).iter().any(|user| {
+            user.ref_info().kind().defines()
+                && extract_reasons[user.file()].is_loaded()
+                && !self.db.is_library(user.file())
+                && (demand != Demand::InitialValue || beats_common(user))
+        })
     }
 
     fn first_library(&self, symbol_id: SymbolId) -> Option<Rank> {
@@ -447,22 +497,17 @@ impl MemberSource for StoredMembers<'_, '_, '_> {
         open_files.open(db, unloaded)?;
         let mut references = Vec::new();
         for &file in files {
-            let mut add = |symbol_id, symbol_kind: SymbolKind| {
-                references.extend(symbol_kind.loads_members().then_some(UndefinedRef {
-                    file,
-                    symbol_id,
-                    is_walk: symbol_kind == SymbolKind::ListWalk,
-                }))
+            let mut add = |symbol_id, ref_info: RefInfo| {
+                let demand = Demand::of(db.config.settings, ref_info);
+                references.extend(demand.map(|demand| UndefinedRef { file, symbol_id, demand }))
             };
             match open_files.get(&file) {
                 Some(opened) => opened
                     .object
                     .symbol_refs
                     .iter()
-                    .for_each(|symbol_ref| add(symbol_ref.symbol_id, symbol_ref.ref_info.kind())),
-                None => {
-                    db.records(file).iter().for_each(|record| add(record.symbol_id, record.ref_info.kind()))
-                }
+                    .for_each(|symbol_ref| add(symbol_ref.symbol_id, symbol_ref.ref_info)),
+                None => db.records(file).iter().for_each(|record| add(record.symbol_id, record.ref_info)),
             }
         }
         Ok(references)
