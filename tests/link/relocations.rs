@@ -68,6 +68,18 @@ pub fn add(cases: &mut Cases) {
         case.write("a.c", COMPARES_ADDRESSES).write("f.c", IFUNC).run("library f f.c");
         case.works("a.c -L. -lf");
     });
+    cases.unlike(&["lld"]).add("a_resolver_runs_after_other_relocations", |case| {
+        case.write(
+            "g.c",
+            r#"extern int (*choice)(void);
+            static void *choose(void) { return choice; }
+            int g(void) __attribute__((ifunc("choose"))), (*pointer)(void) = g;
+            int f(void) { int (*volatile loaded)(void) = g; return loaded() + pointer(); }"#,
+        );
+        case.write("choice.c", "int half(void) { return 21; } int (*choice)(void) = half;");
+        case.write("a.c", CALLS_F).run("library g g.c choice.c");
+        case.works("a.c libg.so");
+    });
     cases.add("local_ifunc_in_a_library", |case| {
         case.write("a.c", CALLS_F).write(
             "f.c",

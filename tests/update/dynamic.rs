@@ -173,4 +173,18 @@ pub fn add(cases: &mut Cases) {
         );
         build.updates("5").version(2).updates("2");
     });
+    cases.with("a_library_takes_the_address_of_its_ifunc", &[GCC_SHARED], |case| {
+        let mut build = Build::started(case);
+        build.write(
+            "a.c",
+            r#"static int two(void) { return 2; } int (*choice)(void) = two;
+            static void *choose(void) { return choice; }
+            int f(void) __attribute__((ifunc("choose")));
+            int value(void) { int (*volatile loaded)(void) = f; return loaded(); }"#,
+        );
+        build.starts_over(
+            "a library that takes the address of an ifunc that it exports cannot be updated",
+            "2",
+        );
+    });
 }

@@ -35,6 +35,8 @@ pub enum FullLinkReason {
     ScriptSymbolChanged(String),
     PropertiesChanged,
     WideAddend,
+    /// See [`crate::model::symbol::ResolvedSymbol::is_ifunc_in_rela_dyn`].
+    IfuncAddress,
     Thunks,
     /// The code needs erratum veneers even after a full link.
     Veneers,
@@ -90,6 +92,12 @@ impl fmt::Display for FullLinkReason {
             Self::PropertiesChanged => write!(formatter, "the program's CPU or stack requirements changed"),
             Self::WideAddend => {
                 write!(formatter, "a symbol moved that is used with an addend of over 32 bits")
+            }
+            Self::IfuncAddress => {
+                write!(
+                    formatter,
+                    "a library that takes the address of an ifunc that it exports cannot be updated"
+                )
             }
             Self::Thunks => write!(formatter, "an output that needs range thunks cannot be updated"),
             Self::Veneers => write!(formatter, "an output that needs erratum veneers cannot be updated"),

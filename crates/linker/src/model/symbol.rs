@@ -126,6 +126,14 @@ impl ResolvedSymbol {
         Self { size, flags: flags - SymbolFlags::LATE, info, other, common_alignment_log, ..Self::default() }
     }
 
+    /// Whether it is an ifunc of the output that a relocation in `.rela.dyn` names. Such relocations must
+    /// come last, which only a plain link can arrange.
+    #[inline]
+    pub fn is_ifunc_in_rela_dyn(&self) -> bool {
+        self.flags.contains(SymbolFlags::IFUNC | SymbolFlags::PREEMPTIBLE)
+            && self.needs.intersects(Needs::GOT | Needs::DYNAMIC_RELOC)
+    }
+
     /// Whether it belongs in `.dynsym`.
     #[inline]
     pub fn is_dynamic(&self) -> bool {

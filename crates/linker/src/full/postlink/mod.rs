@@ -8,6 +8,7 @@ pub mod compression;
 pub mod die_index;
 pub mod extended_indexes;
 pub mod gdb_index;
+pub mod ifunc_order;
 pub mod image;
 pub mod indexed_names;
 pub mod kept_relocations;
@@ -43,6 +44,9 @@ pub fn prepare(config: &LinkConfig, analysis: &mut Analysis) -> Result<()> {
 pub fn finish(config: &LinkConfig, link: Option<&Link>, file: &File) -> Result<()> {
     let settings = config.settings;
     let failed = |cause| cannot_write(config.options.output_path(), cause);
+    if let Some(link) = link {
+        ifunc_order::sort(config, link, file).map_err(failed)?;
+    }
     if let Some(link) = link.filter(|_| settings.binary_output) {
         return memory_image::replace(&link.layout, file).map_err(failed);
     }

@@ -20,6 +20,9 @@ pub fn unsupported_feature(config: &LinkConfig, link: &Link) -> Option<FullLinkR
     if crate::full::postlink::extended_indexes::are_needed(layout) {
         return Some(FullLinkReason::Unsupported("an output with over 65,279 sections".into()));
     }
+    if !crate::full::postlink::ifunc_order::named_ifuncs(config, link).is_empty() {
+        return Some(FullLinkReason::IfuncAddress);
+    }
     let hosts =
         SyntheticSection::ALL.iter().zip(&config.parts.hosts).filter(|&(&table, _)| layout.has(table));
     if hosts.filter_map(|(_, &host)| layout.section_of(host?)).any(|section| section.is_from_script) {

@@ -43,6 +43,9 @@ pub fn run(
         }
     }
     open_files.record_liveness(db);
+    if db.changed_ids().any(|symbol_id| db.state.symbol(symbol_id).resolved.is_ifunc_in_rela_dyn()) {
+        return Err(FullLinkReason::IfuncAddress);
+    }
 
     for file in worklist.rewritten().iter().copied().filter(|file| open_files[file].object.library.is_some())
     {
