@@ -22,6 +22,7 @@ mod script_layout;
 mod script_patterns;
 mod search;
 mod sections;
+mod special_sections;
 mod symbols;
 mod tls;
 mod toolchains;
@@ -52,6 +53,7 @@ fn main() -> std::process::ExitCode {
         ("script_patterns", script_patterns::add),
         ("search", search::add),
         ("sections", sections::add),
+        ("special_sections", special_sections::add),
         ("symbols", symbols::add),
         ("tls", tls::add),
         ("toolchains", toolchains::add),

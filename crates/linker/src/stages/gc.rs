@@ -217,6 +217,9 @@ impl Liveness {
             if section.kind == SectionKind::Allocated && section.has_relocations() {
                 self.scan(context, index, &object.relocated(index, context.config.arch.encoding()), parent);
             }
+            if section.kind == SectionKind::Unallocated && object.section_name(index) == b".note.stapsdt" {
+                self.keep_probed(context, index, parent);
+            }
             let mut frame = section.last_frame;
             while let Some(record) = object.frames.records.get((frame as usize).wrapping_sub(1)) {
                 for record in [record, &object.frames.records[record.cie as usize]] {
@@ -235,6 +238,19 @@ impl Liveness {
                 object.dependents[first..].iter().take_while(|&&(parent, _)| parent == index)
             {
                 self.enqueue(object, dependent, parent);
+            }
+        }
+    }
+
+    /// Keeps what the notes of SystemTap probes name: each probe's code and semaphore, and `.stapsdt.base`,
+    /// without which tools find no probe. No other unloaded section keeps anything alive.
+    fn keep_probed(&mut self, context: MarkContext, notes: SectionIndex, parent: SymbolId) {
+        let object = context.object;
+        let symbols = object.relocations(notes).iter().map(SymbolIndex::of);
+        for symbol in symbols.filter(|&symbol| object.symbols.has_index(symbol)) {
+            match object.symbol_ref_of(symbol) {
+                Some(symbol_ref) => self.use_symbol_ref(context, symbol_ref, Needs::USED, parent),
+                None => self.enqueue_definition(context, symbol, parent),
             }
         }
     }

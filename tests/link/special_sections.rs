@@ -1,0 +1,22 @@
+//! Input sections that have rules of their own.
+
+use crate::harness::*;
+
+pub fn add(cases: &mut Cases) {
+    cases.unlike(&["lld"]).add("a_probe_survives_collection", |case| {
+        case.write("a.c", MAIN).write(
+            "probe.s",
+            r#".section .text.probed, "ax"; site: nop
+            .section .probes, "aw"; semaphore: .short 0
+            .section .stapsdt.base, "aG", @progbits, .stapsdt.base, comdat
+            .weak _.stapsdt.base; .hidden _.stapsdt.base; _.stapsdt.base: .byte 0
+            .section .note.stapsdt, "", @note; .balign 4; .long 8, 32, 3; .string "stapsdt"
+            .quad site, _.stapsdt.base, semaphore; .string "app", "go", "" "#,
+        );
+        case.works("a.c probe.s -Wl,--gc-sections");
+        let output = case.elf("a.out");
+        let addresses =
+            [output.symbol("site"), output.section(".stapsdt.base").address, output.symbol("semaphore")];
+        assert_eq!(output.section(".note.stapsdt").data[20..44], addresses.map(u64::to_le_bytes).concat());
+    });
+}
