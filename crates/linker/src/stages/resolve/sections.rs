@@ -164,7 +164,8 @@ impl Object {
         if section_type == elf::SHT_NOTE && name == b".note.gnu.build-id" {
             return Ok(());
         }
-        if config.settings.discard_sframe && name == b".sframe" {
+        // SFrame tables cannot be joined end to end. Without one, unwinders use `.eh_frame`.
+        if section_type == elf::SHT_GNU_SFRAME || name == b".sframe" {
             return Ok(());
         }
         let Some(Destination { part, is_kept }) =
