@@ -28,4 +28,21 @@ pub fn add(cases: &mut Cases) {
         case.works("a.o f.o");
         assert!(!case.elf("a.out").has_section(".sframe"));
     });
+    cases.on("aarch64").needs("clang-22").unlike(&["bfd"]).add(
+        "build_attributes_become_properties",
+        |case| {
+            let marked = |pac: u8| {
+                format!(
+                    ".aeabi_subsection aeabi_feature_and_bits, optional, uleb128
+                .aeabi_attribute Tag_Feature_BTI, 1
+                .aeabi_attribute Tag_Feature_PAC, {pac}
+                .aeabi_attribute Tag_Feature_GCS, 1\n"
+                )
+            };
+            case.write("a.s", marked(1)).write("b.s", marked(0));
+            case.run("clang -c a.s b.s; ld -shared a.o -o a.so; ld -shared a.o b.o -o both.so");
+            let bits = |file| case.elf(file).section(".note.gnu.property").data[24];
+            assert_eq!((bits("a.so"), bits("both.so")), (0b111, 0b101));
+        },
+    );
 }

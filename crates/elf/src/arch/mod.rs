@@ -404,6 +404,17 @@ impl Arch {
         Combination::generic(property).or_else(|| dispatch!(self, property_combination(property)))
     }
 
+    /// Adds the GNU properties that a section stands for, if it holds the CPU's build attributes. `None` if
+    /// those are damaged.
+    pub fn read_attributes(
+        self,
+        section_type: u32,
+        section: &[u8],
+        properties: &mut GnuProperties,
+    ) -> Option<()> {
+        dispatch_or!(self, Some(()), read_attributes(section_type, section, properties))
+    }
+
     /// Adds the GNU properties that options demand, whatever the objects have.
     pub fn force_properties(self, settings: &CpuSettings, properties: &mut GnuProperties) {
         dispatch!(self, force_properties(settings, properties));

@@ -1,10 +1,12 @@
 //! AArch64, by Arm's ELF and System V ABIs for it.
 
+mod attributes;
 pub mod errata;
 pub mod fields;
 pub mod relocations;
 pub mod stubs;
 
+pub use attributes::read_attributes;
 pub use errata::{data_marker, find_erratum_sites, has_errata, without_fixed_errata};
 pub use fields::{branch_reach, encode, field_alignment};
 pub use relocations::{classify, range_hint, relax, relocation_name};

@@ -143,6 +143,12 @@ impl Object {
                     return Ok(());
                 }
             }
+            // A CPU's attributes cannot be joined end to end. The output has them as GNU properties.
+            elf::SHT_LOPROC..=elf::SHT_HIPROC if !has(elf::SHF_ALLOC) => {
+                let bytes = self.file().bytes_of(header)?;
+                let outcome = config.arch.read_attributes(section_type, bytes, &mut self.properties.gnu);
+                return outcome.ok_or_else(|| damaged("its attributes are cut short"));
+            }
             // Attributes and the like, which only the tool that wrote them could combine.
             elf::SHT_LOOS.. if !has(elf::SHF_ALLOC) => return Ok(()),
             _ => {}
