@@ -45,4 +45,18 @@ pub fn add(cases: &mut Cases) {
             assert_eq!((bits("a.so"), bits("both.so")), (0b111, 0b101));
         },
     );
+    cases.each("a_copy_leaves_its_sections_start_behind", &[FIXED], |case| {
+        case.write(
+            "x.c",
+            r#"__attribute__((section("dials"))) long volume = 11;
+            extern long __start_dials[], __stop_dials[];
+            long count(void) { return __stop_dials - __start_dials; }"#,
+        );
+        case.write(
+            "a.c",
+            "extern long volume; long count(void); int main(void) { return volume + count() != 12; }",
+        );
+        case.run("library x x.c");
+        case.works("a.c libx.so");
+    });
 }

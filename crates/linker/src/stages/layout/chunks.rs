@@ -82,10 +82,12 @@ pub fn copied_symbols(
     values.sort_unstable();
     let is_alias = |&symbol_ref: &SymbolRefIndex| {
         values.binary_search(&value(symbol_ref)).is_ok() && {
-            let ResolvedSymbol { flags, needs, .. } = resolved(symbol_ref);
+            let ResolvedSymbol { flags, needs, size, .. } = resolved(symbol_ref);
             let is_variable = flags.contains(SymbolFlags::IMPORTED)
                 && !flags.intersects(SymbolFlags::FUNCTION | SymbolFlags::THREAD_LOCAL);
-            is_variable && (symbol_ref < library.first_alias || !needs.is_empty())
+            // A symbol with no size, such as `__start_NAME`, marks a place in the library and stays there.
+            let is_marker = size == 0 && !needs.contains(Needs::COPY);
+            is_variable && !is_marker && (symbol_ref < library.first_alias || !needs.is_empty())
         }
     };
     if values.is_empty() { Vec::new() } else { imports().filter(is_alias).collect() }
