@@ -59,4 +59,12 @@ pub fn add(cases: &mut Cases) {
         case.run("library x x.c");
         case.works("a.c libx.so");
     });
+    cases.add("zdebug_sections_are_decompressed", |case| {
+        let fields: String = (0..50).map(|number| format!("long repeated_field_{number};")).collect();
+        case.write("a.c", format!("struct wide {{ {fields} }} wide; {MAIN}"));
+        case.run("cc -g -c a.c; objcopy --compress-debug-sections=zlib-gnu a.o old.o");
+        assert!(case.elf("old.o").occurrences(".zdebug_info") > 0);
+        case.works("old.o");
+        case.shows("readelf -SW --debug-dump=info a.out", &["repeated_field_49", "!zdebug", "!Warning"]);
+    });
 }

@@ -170,6 +170,16 @@ impl<'a> File<'a> {
         decompress(compression, stream).map(Cow::from)
     }
 
+    /// The same for a `.zdebug_` section, the older form: `ZLIB`, a big-endian size, and the stream.
+    pub fn uncompressed_zdebug(&self, header: &SectionHeader) -> Result<Vec<u8>> {
+        let parts = self.bytes_of(header)?.strip_prefix(b"ZLIB").and_then(<[u8]>::split_first_chunk);
+        let (size, stream) = parts.ok_or_else(|| Error::damaged("it has no compression header"))?;
+        let mut compression: CompressionHeader = records(&[0; size_of::<CompressionHeader>()])[0];
+        compression.ch_type.set(LE, ELFCOMPRESS_ZLIB);
+        compression.ch_size.set(LE, u64::from_be_bytes(*size));
+        decompress(&compression, stream)
+    }
+
     /// Reads a section of type `SHT_DYNAMIC`.
     pub fn dynamic_info(&self, header: &SectionHeader) -> Result<DynamicInfo<'a>> {
         let strings = self.string_table(header.sh_link.get(LE))?;

@@ -54,6 +54,8 @@ pub struct Object {
     // Filled in by `read_sections`, once it is known which groups this file keeps.
     pub sections: IdVec<SectionIndex, InputSection>,
     pub decompressed: Vec<(SectionIndex, &'static [u8])>,
+    /// The `.zdebug_` sections, each with its `.debug_` name. Sorted.
+    renamed: Vec<(SectionIndex, &'static [u8])>,
     /// `SHF_LINK_ORDER`: pairs of a section and a dependent, which is live whenever the first is. Sorted.
     pub dependents: Vec<(SectionIndex, SectionIndex)>,
     pub frames: EhFrame,
@@ -119,6 +121,7 @@ impl Object {
             has_gnu_warnings: false,
             sections: IdVec::default(),
             decompressed: Vec::new(),
+            renamed: Vec::new(),
             dependents: Vec::new(),
             frames: EhFrame::default(),
             properties: ObjectProperties::default(),
@@ -426,7 +429,10 @@ impl Object {
 
     #[inline]
     pub fn section_name(&self, section: SectionIndex) -> &'static [u8] {
-        self.file().name_of(&self.headers[section])
+        match self.renamed.binary_search_by_key(&section, |&(index, _)| index) {
+            Ok(found) => self.renamed[found].1,
+            Err(_) => self.file().name_of(&self.headers[section]),
+        }
     }
 }
 

@@ -84,6 +84,17 @@ impl Object {
         Ok(())
     }
 
+    /// Turns a `.zdebug_` section into the `.debug_` section that it stands for, and returns that name. Call
+    /// it for sections in their order.
+    #[cold]
+    pub fn decompress_zdebug(&mut self, section: SectionIndex) -> Result<&'static [u8], String> {
+        let plain = self.file().uncompressed_zdebug(&self.headers[section])?;
+        self.replace_contents(section, plain);
+        let name: &[u8] = [b".", &self.section_name(section)[b".z".len()..]].concat().leak();
+        self.renamed.push((section, name));
+        Ok(name)
+    }
+
     pub fn replace_contents(&mut self, section: SectionIndex, bytes: Vec<u8>) {
         let place = self.decompressed.partition_point(|&(other, _)| other < section);
         self.decompressed.insert(place, (section, bytes.leak()));
@@ -139,7 +150,9 @@ impl Object {
     pub fn extent(&self, section: SectionIndex) -> (u64, u64) {
         let header = &self.headers[section];
         if header.sh_flags.get(LE) & u64::from(elf::SHF_COMPRESSED) == 0 {
-            return (header.sh_size.get(LE), header.sh_addralign.get(LE).max(1));
+            let is_zdebug = self.renamed.binary_search_by_key(&section, |&(index, _)| index).is_ok();
+            let size = if is_zdebug { self.contents(section).len() as u64 } else { header.sh_size.get(LE) };
+            return (size, header.sh_addralign.get(LE).max(1));
         }
         let alignment = self.file().compressed(header).map_or(1, |(header, _)| header.ch_addralign.get(LE));
         (self.contents(section).len() as u64, alignment.clamp(1, MAX_ALIGNMENT).next_power_of_two())

@@ -101,7 +101,7 @@ impl Object {
     fn holds_macros(&self, section: SectionIndex) -> bool {
         self.headers.has_index(section)
             && !self.has_flag(section, elf::SHF_ALLOC)
-            && self.section_name(section) == b".debug_macro"
+            && matches!(self.section_name(section), b".debug_macro" | b".zdebug_macro")
     }
 
     #[inline]
@@ -159,7 +159,10 @@ impl Object {
             return Err(damaged("its size or alignment is impossible"));
         }
 
-        let name = self.section_name(index);
+        let mut name = self.section_name(index);
+        if !has(elf::SHF_ALLOC | elf::SHF_COMPRESSED) && name.starts_with(b".zdebug_") {
+            name = self.decompress_zdebug(index)?;
+        }
         if !has(elf::SHF_ALLOC) && self.is_for_the_linker(config, name, has(elf::SHF_EXECINSTR)) {
             return Ok(());
         }
