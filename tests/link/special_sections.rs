@@ -67,4 +67,13 @@ pub fn add(cases: &mut Cases) {
         case.works("old.o");
         case.shows("readelf -SW --debug-dump=info a.out", &["repeated_field_49", "!zdebug", "!Warning"]);
     });
+    cases.only_on("x86_64").add("no_unwind_records_still_have_an_end", |case| {
+        case.write(
+            "a.s",
+            r#".globl _start; _start: mov records(%rip), %edi; mov $60, %eax; syscall
+            .section .eh_frame, "a", @progbits; records: .long 0
+            .section .gcc_except_table, "a"; .long -1, -1, -1, -1"#,
+        );
+        case.run("cc -c a.s; ld a.o; run ./a.out");
+    });
 }

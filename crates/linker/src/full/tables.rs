@@ -28,6 +28,8 @@ pub struct Tables {
     pub dynamic: DynamicTables<'static>,
     pub plt_style: PltStyle,
     fixed: Vec<(SyntheticSection, Vec<u8>)>,
+    /// Some object ends the unwind records, so start-up code may walk them even if there are none.
+    needs_frame_terminator: bool,
 }
 
 impl Tables {
@@ -86,7 +88,9 @@ impl Tables {
             .zip(1..)
             .for_each(|(symbol, index)| resolved_symbols[symbol.symbol_id].dynamic = index);
         let plt_style = config.arch.plt_style(&config.settings.cpu, &properties.gnu);
-        Ok(Self { got, plt, dynamic, plt_style, fixed: notes::fixed_tables(config, properties) })
+        let needs_frame_terminator = objects.iter().rev().any(Object::ends_frames);
+        let fixed = notes::fixed_tables(config, properties);
+        Ok(Self { got, plt, dynamic, plt_style, fixed, needs_frame_terminator })
     }
 
     fn render_got(
@@ -123,7 +127,12 @@ impl Tables {
             .chain(&self.dynamic.tables)
             .map(|(table, bytes)| (*table, size(bytes)))
             .collect();
-        own_sizes.extend([(SyntheticSection::Got, size(&got.slots)), (SyntheticSection::EhFrame, 0)]);
+        let frames: usize = file_layouts.iter().map(|file_layout| file_layout.fde_count as usize).sum();
+        // An empty section is left out together with its trailer, unless it has a reserve, which is zeros.
+        let is_only_terminator = frames == 0 && self.needs_frame_terminator && !config.has_reserves;
+        let terminator = if is_only_terminator { SyntheticSection::EhFrame.trailer() } else { 0 };
+        own_sizes
+            .extend([(SyntheticSection::Got, size(&got.slots)), (SyntheticSection::EhFrame, terminator)]);
         own_sizes.extend(plt::sizes(config, self.plt_style, self.plt.len()));
         if config.mode.is_dynamic {
             own_sizes.extend([
@@ -141,7 +150,6 @@ impl Tables {
                 (SyntheticSection::Relr, size(&got.relr)),
             ]);
         }
-        let frames: usize = file_layouts.iter().map(|file_layout| file_layout.fde_count as usize).sum();
         if config.settings.eh_frame_hdr
             && config.parts.hosts[SyntheticSection::EhFrame as usize].is_some()
             && (frames > 0 || config.has_reserves)

@@ -6,6 +6,7 @@
 //! object's functions, so it cannot be kept or dropped whole: an FDE is copied if its function is live, and a
 //! CIE if such an FDE uses it.
 
+use super::sections::SectionKind;
 use super::{Object, SymbolSection};
 use crate::base::id::{SectionIndex, SymbolIndex};
 use crate::base::id_vec::IdSlice;
@@ -123,6 +124,14 @@ impl Object {
             }
             _ => None,
         }
+    }
+
+    /// Whether it has an `.eh_frame` of just the zero word that ends all records, as `crtend.o` does.
+    pub fn ends_frames(&self) -> bool {
+        self.frames.records.is_empty()
+            && self.sections.enumerated().any(|(index, section)| {
+                section.kind == SectionKind::EhFrame && self.contents(index) == [0; 4]
+            })
     }
 
     /// A record's bytes and relocations. The relocations' offsets count from the section's start.
