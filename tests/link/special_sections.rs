@@ -76,4 +76,12 @@ pub fn add(cases: &mut Cases) {
         );
         case.run("cc -c a.s; ld a.o; run ./a.out");
     });
+    cases.unlike(&["lld"]).add("a_partial_link_keeps_excluded_sections_apart", |case| {
+        case.write("a.c", MAIN).write("kept.s", r#".section .words, "a"; .ascii "for the program""#);
+        case.write("excluded.s", r#".section .words, "ae"; .ascii "for the tools""#);
+        case.run("cc -c kept.s excluded.s; ld -r excluded.o kept.o -o both.o");
+        assert_eq!(case.elf("both.o").occurrences("for the tools"), 1);
+        case.works("a.c both.o");
+        assert_eq!(case.elf("a.out").section(".words").data, b"for the program");
+    });
 }

@@ -172,13 +172,16 @@ fn unassigned(config: &LinkConfig, analysis: &Analysis, file: ObjectIndex) -> Ve
             let flags = flags | u64::from(if is_alone { elf::SHF_GROUP } else { 0 });
             let (size, alignment) = object.extent(index);
             let attributes = SectionAttributes { kind, flags, alignment, entry_size };
+            // The final link drops a section whole, so those for it to drop join only each other.
+            let is_excluded = attributes.has(elf::SHF_EXCLUDE);
             let chunk = Chunk {
-                part: if is_alone { NO_PART } else { section.part },
+                part: if is_alone || is_excluded { NO_PART } else { section.part },
                 relocation_count: object.relocations(index).len() as u32,
                 ..Chunk::new(file, ChunkKind::Section(index), attributes, size)
             };
             let name = object.section_name(index);
-            all.push(Unassigned { chunk, name, key: (!is_alone).then(|| Key::of(name)) });
+            let key = || if is_excluded { Key::of(&[name, b"\0excluded"].concat()) } else { Key::of(name) };
+            all.push(Unassigned { chunk, name, key: (!is_alone).then(key) });
         }
     }
     // An `SHF_LINK_ORDER` section's output depends on that of the section that it links to, so it comes
@@ -404,9 +407,6 @@ impl OutputSection<'_> {
         let is_in_step = |chunk: &Chunk| chunk.offset.is_multiple_of(self.attributes.entry_size);
         if self.attributes.has(elf::SHF_MERGE) && !chunks.iter().all(is_in_step) {
             self.attributes.flags &= !u64::from(elf::SHF_MERGE | elf::SHF_STRINGS);
-        }
-        if !chunks.iter().all(|chunk| chunk.attributes.has(elf::SHF_EXCLUDE)) {
-            self.attributes.flags &= !u64::from(elf::SHF_EXCLUDE);
         }
     }
 }
