@@ -84,4 +84,10 @@ pub fn add(cases: &mut Cases) {
         case.works("a.c both.o");
         assert_eq!(case.elf("a.out").section(".words").data, b"for the program");
     });
+    cases.add("a_section_without_flags_keeps_its_labels", |case| {
+        case.write("a.s", ".globl _start; _start: nop; .section .header; .long 0; magic: .long 7\n");
+        case.write("s.ld", "SECTIONS { .text 0x8000 : { *(.header) *(.text) } }");
+        case.run("cc -c a.s; ld -T s.ld a.o");
+        assert_eq!(case.elf("a.out").symbol("magic"), 0x8004);
+    });
 }

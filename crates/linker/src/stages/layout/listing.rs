@@ -3,6 +3,8 @@
 use super::chunks::ObjectView;
 use crate::base::id::{SymbolIndex, SymbolRefIndex};
 use crate::config::LinkConfig;
+use crate::config::default_layout::describes_the_file;
+use crate::model::object::sections::InputSection;
 use crate::model::object::{AHEAD, SymbolSection};
 use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::model::symbol_ref::SymbolKind;
@@ -76,14 +78,22 @@ pub fn for_each_entry(
             object.prefetch_symbol_name(index + AHEAD);
             let kind = match object.symbol_section(index) {
                 SymbolSection::Section(section) if liveness.has_address(section) => {
-                    Some(object.sections[section].kind)
+                    // A script can make a section part of the program although it lacks `SHF_ALLOC`.
+                    let InputSection { kind, part, .. } = object.sections[section];
+                    let is_placed = || {
+                        config.parts.is_from_script(part) && !describes_the_file(object.section_name(section))
+                    };
+                    if !kind.is_allocated() && !is_placed() {
+                        continue;
+                    }
+                    Some(kind)
                 }
                 SymbolSection::Absolute => None,
                 _ => continue,
             };
             let name = object.symbol_name(index);
             let is_dropped = is_discarded(settings.discard, name, kind.is_some_and(|kind| kind.is_merged()));
-            if !name.is_empty() && !is_dropped && kind.is_none_or(|kind| kind.is_allocated()) {
+            if !name.is_empty() && !is_dropped {
                 visit(name, Entry::Local(index));
             }
         }
