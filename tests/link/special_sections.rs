@@ -90,4 +90,13 @@ pub fn add(cases: &mut Cases) {
         case.run("cc -c a.s; ld -T s.ld a.o");
         assert_eq!(case.elf("a.out").symbol("magic"), 0x8004);
     });
+    cases.unlike(&["lld"]).add("link_once_sections_are_kept_once", |case| {
+        let copy =
+            |value| format!(r#"__attribute__((section(".gnu.linkonce.d.answer"))) int answer = {value};"#);
+        case.write("a.c", "extern int answer; int main(void) { return answer != 42; }");
+        case.write("first.c", copy(42)).write("second.c", copy(1));
+        case.run("cc -c a.c first.c second.c; ld -r first.o second.o -o both.o");
+        case.works("a.o first.o second.o");
+        case.works("a.o both.o second.o");
+    });
 }

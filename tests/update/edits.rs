@@ -123,6 +123,13 @@ pub fn add(cases: &mut Cases) {
             build.shows("nm -S out/app", &[size]);
         }
     });
+    cases.with("a_link_once_section_changes_hands", &[GCC], |case| {
+        let copy = |value| format!(r#"__attribute__((section(".gnu.linkonce.d.n"))) int n = {value};"#);
+        let mut build = Build::new(case, "a.o b.o c.o");
+        build.write("a.c", "extern int n; int value(void) { return n; }");
+        build.write("b.c", "").write("c.c", copy(2)).links_first("2");
+        build.write("b.c", copy(1)).updates("1").write("b.c", "").updates("2");
+    });
     // The cycle would keep itself alive if references were counted.
     cases.with("dead_code_comes_back", &[GCC, CLANG, GCC_FIXED], |case| {
         let mut build = Build::new(case, "a.o ping.o pong.o");

@@ -74,8 +74,8 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
         .eh_frame : {{ *(.eh_frame) }}
         .gcc_except_table : {{ *(.gcc_except_table .gcc_except_table.*) }}
         {data_start}
-        .tdata : {{ *(.tdata .tdata.*) }}
-        .tbss : {{ *(.tbss .tbss.* .tcommon) }}
+        .tdata : {{ *(.tdata .tdata.* .gnu.linkonce.td.*) }}
+        .tbss : {{ *(.tbss .tbss.* .gnu.linkonce.tb.* .tcommon) }}
         .preinit_array : {{ *(.preinit_array) }}
         .init_array : {{ *(SORT_BY_INIT_PRIORITY(.init_array*) SORT_BY_INIT_PRIORITY({ends} .ctors*)) }}
         .fini_array : {{ *(SORT_BY_INIT_PRIORITY(.fini_array*) SORT_BY_INIT_PRIORITY({ends} .dtors*)) }}

@@ -43,6 +43,9 @@ pub struct Object {
     /// with its new name. Sorted.
     respelled: Vec<(SymbolRefIndex, &'static [u8])>,
     pub groups: Vec<Group>,
+    /// The `.gnu.linkonce.` sections, which came before COMDAT groups. Each is kept as if it were a group with
+    /// the section's name for its signature, which is the `SymbolRef` here.
+    pub link_once: Vec<(SectionIndex, SymbolRefIndex)>,
     pub library: Option<Box<Library>>,
     pub holds_list_entries: bool,
     pub has_commons: bool,
@@ -114,6 +117,7 @@ impl Object {
             symbol_refs: IdVec::default(),
             respelled: Vec::new(),
             groups: Vec::new(),
+            link_once: Vec::new(),
             library: None,
             holds_list_entries: false,
             has_commons: false,
@@ -168,9 +172,21 @@ impl Object {
             if header.sh_type.get(LE) == elf::SHT_GROUP {
                 self.read_group(header, keys)
                     .map_err(|cause| format!("group section {}: {cause}", index.0))?;
+            } else if self.is_link_once(header) {
+                self.link_once.push((index, self.symbol_refs.next_index()));
+                keys.push(Key::of(self.section_name(index)));
+                self.add_symbol_ref(SymbolIndex::NONE, 0, RefInfo::of(SymbolKind::Signature).signing());
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    fn is_link_once(&self, header: &SectionHeader) -> bool {
+        let name = self.section_names.get(header.sh_name.get(LE) as usize..).unwrap_or_default();
+        header.sh_flags.get(LE) & u64::from(elf::SHF_GROUP) == 0
+            && header.sh_type.get(LE) != elf::SHT_RELA
+            && name.starts_with(b".gnu.linkonce.")
     }
 
     pub fn read_symbol_table(&mut self, header: &SectionHeader) -> Result<(), String> {

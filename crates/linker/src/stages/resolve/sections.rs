@@ -62,6 +62,11 @@ impl Object {
                 section.kind = if is_kept { SectionKind::Ignored } else { SectionKind::Discarded };
             }
         }
+        for &(section, signature) in &self.link_once {
+            if !owns(self.symbol_refs[signature].symbol_id) {
+                self.sections[section].kind = SectionKind::Discarded;
+            }
+        }
         for (index, header) in self.headers.enumerated().skip(1) {
             prefetch_after(header, 2048);
             self.prefetch_section_name(index + AHEAD);
