@@ -99,4 +99,19 @@ pub fn add(cases: &mut Cases) {
         case.works("a.o first.o second.o");
         case.works("a.o both.o second.o");
     });
+    cases.add("unloaded_sections_of_an_unknown_type_are_joined", |case| {
+        let section = |text| format!(".section .profile, \"\", @0x6fff1234; .ascii \"{text}\"\n");
+        case.write("a.c", MAIN).write("one.s", section("one")).write("two.s", section("two"));
+        case.works("a.c one.s two.s");
+        let profile = case.elf("a.out").section(".profile");
+        assert_eq!((profile.kind, &profile.data[..]), (0x6fff_1234, &b"onetwo"[..]));
+    });
+    cases.unlike(&["lld"]).add("annobin_notes_share_one_section", |case| {
+        let note = |name| {
+            format!(".section .gnu.build.attributes.{name}, \"\", @note; .balign 4; .long 0, 0, 256\n")
+        };
+        case.write("a.c", MAIN).write("notes.s", note("hot") + &note("cold"));
+        case.works("a.c notes.s");
+        assert_eq!(case.elf("a.out").section(".gnu.build.attributes").size, 24);
+    });
 }

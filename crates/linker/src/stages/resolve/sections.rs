@@ -154,8 +154,12 @@ impl Object {
                 let outcome = config.arch.read_attributes(section_type, bytes, &mut self.properties.gnu);
                 return outcome.ok_or_else(|| damaged("its attributes are cut short"));
             }
-            // Attributes and the like, which only the tool that wrote them could combine.
-            elf::SHT_LOOS.. if !has(elf::SHF_ALLOC) => return Ok(()),
+            elf::SHT_GNU_ATTRIBUTES | elf::SHT_LLVM_DEPENDENT_LIBRARIES => return Ok(()),
+            // A section of an unknown type is joined to its namesakes, as the gABI says. But one that links to
+            // a table holds indexes into it, which would be wrong in the output.
+            elf::SHT_LOOS.. if !has(elf::SHF_ALLOC | elf::SHF_LINK_ORDER) && header.sh_link.get(LE) != 0 => {
+                return Ok(());
+            }
             _ => {}
         }
         let bytes = self.file().bytes_of(header)?;
@@ -181,6 +185,13 @@ impl Object {
         // SFrame tables cannot be joined end to end. Without one, unwinders use `.eh_frame`.
         if section_type == elf::SHT_GNU_SFRAME || name == b".sframe" {
             return Ok(());
+        }
+        // annobin writes a section of notes for each section of code.
+        if name.starts_with(b".gnu.build.attributes.")
+            && config.parts.is_default
+            && !config.settings.is_relocatable()
+        {
+            name = b".gnu.build.attributes";
         }
         let Some(Destination { part, is_kept }) =
             orphans.destination(config, name, flags, Some(&self.source))?
