@@ -47,4 +47,9 @@ pub fn add(cases: &mut Cases) {
             assert_eq!(level("a.o x.a -Wl,--no-fortran-common"), "");
         }
     });
+    cases.unlike(&["lld"]).each("a_common_takes_a_librarys_value", DYNAMIC_PROGRAMS, |case| {
+        case.write("x.c", "int level = 7;").run("library x x.c");
+        case.write("a.c", "int level; int main(void) { return level != 7; }");
+        case.works("-fcommon a.c -Wl,--as-needed libx.so");
+    });
 }

@@ -123,6 +123,14 @@ pub fn add(cases: &mut Cases) {
             build.shows("nm -S out/app", &[size]);
         }
     });
+    cases.with("a_common_symbol_yields_to_a_librarys_value", &[GCC], |case| {
+        let user = |length| format!("int pool[{length}]; int value(void) {{ return pool[0]; }}");
+        let mut build = Build::new(case, "a.o -Wl,--as-needed -lpool");
+        build.write("a.c", user(2)).library("pool", "int pool[2];", "").links_first("0");
+        build.library("pool", "int pool[2] = {6};", "").updates("6");
+        build.write("a.c", user(3)).updates("0").write("a.c", user(1)).updates("6");
+        build.library("pool", "int pool[2];", "").updates("0");
+    });
     cases.with("a_link_once_section_changes_hands", &[GCC], |case| {
         let copy = |value| format!(r#"__attribute__((section(".gnu.linkonce.d.n"))) int n = {value};"#);
         let mut build = Build::new(case, "a.o b.o c.o");

@@ -17,10 +17,12 @@ use crate::model::symbol_ref::{ReferenceFlags, SymbolKind};
 use crate::stages::orphans::Orphans;
 use crate::stages::resolve::members::{self, ExtractReason, FirstDefinition};
 use crate::stages::resolve::object_resolution::ObjectResolution;
-use crate::stages::resolve::winner::Claim;
+use crate::stages::resolve::winner::{BEATEN_COMMON, Claim, library_beats_common};
 use archive_loader::ArchiveLoader;
+use foldhash::HashMap;
 use rayon::prelude::*;
 use relink_diagnostic::Result;
+use relink_elf::LE;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
@@ -166,6 +168,7 @@ pub fn resolve_with(
         }
         Ok(())
     }))?;
+    yield_commons_to_libraries(&objects, &slots.values);
     timing::mark("read sections");
     Ok(Resolution {
         candidates,
@@ -176,6 +179,36 @@ pub fn resolve_with(
         orphans,
         has_unindexed_code,
     })
+}
+
+/// Applies [`library_beats_common`] to the symbols that common symbols have won.
+fn yield_commons_to_libraries(objects: &[Object], slots: &[SymbolSlot]) {
+    let mut sizes: HashMap<SymbolId, u64> = HashMap::default();
+    for object in objects {
+        for symbol_ref in object.commons() {
+            let symbol_id = object.symbol_refs[symbol_ref].symbol_id;
+            if Claim(!slots[symbol_id.index()].winner.load(Relaxed)).kind() == SymbolKind::Common {
+                let size = sizes.entry(symbol_id).or_default();
+                *size = object.elf_symbol(symbol_ref).st_size.get(LE).max(*size);
+            }
+        }
+    }
+    if sizes.is_empty() {
+        return;
+    }
+    for library in objects.iter().filter(|object| object.library.is_some()) {
+        for (index, symbol_ref) in library.symbol_refs.enumerated() {
+            if symbol_ref.ref_info.kind() == SymbolKind::Shared
+                && let Some(size) = sizes.remove(&symbol_ref.symbol_id)
+                && let slot = &slots[symbol_ref.symbol_id.index()]
+                && library_beats_common(library, index, size, slot.reference_flags())
+                && let Some(claim) = Claim::new(symbol_ref.ref_info, Rank(library.id.0), index)
+            {
+                slot.winner.store(!claim.0, Relaxed);
+                set_bits(&slot.reference_flags, BEATEN_COMMON.0);
+            }
+        }
+    }
 }
 
 impl Resolution {

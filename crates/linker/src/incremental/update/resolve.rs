@@ -16,8 +16,9 @@ use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::records::{SymbolRefRecord, SymbolUser, symbol_ref_records};
 use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::model::symbol_ref::{RefInfo, ReferenceFlags, SymbolKind};
-use crate::stages::resolve::winner::{Claim, group_claim};
+use crate::stages::resolve::winner::{BEATEN_COMMON, Claim, group_claim, library_beats_common};
 use rayon::prelude::*;
+use relink_elf::LE;
 use std::collections::BTreeSet;
 
 /// `relisted` are the symbols that a version script or dynamic list has begun or ceased to name.
@@ -35,11 +36,26 @@ pub fn run(
     choose_groups(db, open_files, worklist)?;
     let bounds = arrays::note_emptied(db, open_files, worklist);
 
+    // A rewritten file may have changed a variable's size or value, on which a common symbol depends.
+    for file in worklist.rewritten().clone() {
+        let object = &open_files[&file].object;
+        let symbol_ids = object.common_extents().map(|symbol_ref| object.symbol_refs[symbol_ref].symbol_id);
+        let has_common =
+            |&symbol_id: &SymbolId| users_of_kind(db, symbol_id, SymbolKind::Common).next().is_some();
+        worklist.extend(symbol_ids.filter(has_common).map(Task::Resolve));
+    }
+
     // The files whose won symbols have to be described again.
     let mut winners: BTreeSet<FileId> = worklist.rewritten().clone();
     for symbol_id in worklist.symbols() {
         let old = *db.state.symbol(symbol_id);
-        let (winner, info, reference_flags) = choose_winner(db, symbol_id);
+        let (mut winner, mut info, mut reference_flags) = choose_winner(db, symbol_id);
+        if info.kind() == SymbolKind::Common
+            && let Some(library) = library_over_common(db, open_files, symbol_id, reference_flags)?
+        {
+            (winner, info) = (library, RefInfo::of(SymbolKind::Shared));
+            reference_flags |= BEATEN_COMMON;
+        }
         worklist.extend(rivals(db, symbol_id, info.kind()).into_iter().map(Task::Check));
         db.change_symbol(symbol_id, |record| {
             (record.winner, record.winner_info, record.reference_flags) = (winner, info, reference_flags)
@@ -58,14 +74,6 @@ pub fn run(
             .map(|symbol_id| db.state.symbol(symbol_id).winner)
             .filter(|&file| file != FileId::NONE),
     );
-    // A rewritten file may have changed the size of a common symbol that another has won.
-    for OpenFile { object, .. } in worklist.rewritten().iter().map(|file| &open_files[file]) {
-        let records = object
-            .common_extents()
-            .map(|symbol_ref| db.state.symbol(object.symbol_refs[symbol_ref].symbol_id));
-        winners
-            .extend(records.filter(|record| record.kind() == SymbolKind::Common).map(|record| record.winner));
-    }
     describe(db, open_files, &Vec::from_iter(winners))?;
     for (alias, info) in db.config.script_symbols.alias_infos(|key| db.state.resolved_of(key)) {
         let symbol_id = db.state.find(alias).expect("it is resolved");
@@ -138,6 +146,41 @@ fn choose_winner(db: &Database, symbol_id: SymbolId) -> (FileId, RefInfo, Refere
         Some(claim) => (db.link_order.order[claim.rank()], RefInfo::of(claim.kind()), reference_flags),
         None => (FileId::NONE, RefInfo::of(SymbolKind::Lazy), reference_flags),
     }
+}
+
+fn users_of_kind(
+    db: &Database,
+    symbol_id: SymbolId,
+    symbol_kind: SymbolKind,
+) -> impl Iterator<Item = FileId> {
+    let users = db.state.users(symbol_id).iter();
+    users.filter(move |user| user.ref_info().kind() == symbol_kind).map(|user| user.file())
+}
+
+/// The shared library, if any, that takes a symbol from its common symbols.
+fn library_over_common(
+    db: &mut Database,
+    open_files: &mut OpenFiles,
+    symbol_id: SymbolId,
+    reference_flags: ReferenceFlags,
+) -> Result<Option<FileId>, FullLinkReason> {
+    let Some(library) = users_of_kind(db, symbol_id, SymbolKind::Shared).min_by_key(|&file| db.rank(file))
+    else {
+        return Ok(None);
+    };
+    let files: Vec<FileId> = users_of_kind(db, symbol_id, SymbolKind::Common).collect();
+    open_files.open(db, files.iter().copied().chain([library]))?;
+    let sizes = files.iter().map(|file| &open_files[file]).flat_map(|opened| {
+        let commons = opened.symbol_refs_of(symbol_id).filter(|&index| opened.object.is_common_extent(index));
+        commons.map(|index| opened.object.elf_symbol(index).st_size.get(LE))
+    });
+    let (size, opened) = (sizes.max().unwrap_or(0), &open_files[&library]);
+    let definition = opened
+        .symbol_refs_of(symbol_id)
+        .find(|&index| opened.object.symbol_refs[index].ref_info.kind() == SymbolKind::Shared);
+    Ok(definition
+        .filter(|&index| library_beats_common(&opened.object, index, size, reference_flags))
+        .map(|_| library))
 }
 
 /// The files whose definitions are as strong as the winner's, if there are several. The checks decide whether

@@ -5,10 +5,13 @@
 //! and discards all sections of the others.
 //!
 //! Each choice is the least of a set of claims, so the order in which files are visited does not matter. It
-//! depends only on the loaded files' `SymbolRef`s for that one symbol, and on those files' ranks.
+//! depends only on the loaded files' `SymbolRef`s for that one symbol, and on those files' ranks. The one
+//! exception is [`library_beats_common`].
 
-use crate::base::id::{Rank, SymbolRefIndex};
-use crate::model::symbol_ref::{MAX_FILES, RefInfo, SymbolKind};
+use crate::base::id::{Rank, SectionIndex, SymbolRefIndex};
+use crate::model::object::Object;
+use crate::model::symbol_ref::{MAX_FILES, RefInfo, ReferenceFlags, SymbolKind};
+use relink_elf::{self as elf, LE};
 
 /// One `SymbolRef`'s bid for its symbol, ordered by kind, then by its file's rank, then by its index in the
 /// file. It is one word, so that threads can take the least with an atomic operation.
@@ -37,6 +40,27 @@ impl Claim {
     pub fn symbol_ref(self) -> SymbolRefIndex {
         SymbolRefIndex(self.0 as u32)
     }
+}
+
+/// What common symbols add to their symbol's flags when they lose to a library, and so only refer to it.
+pub const BEATEN_COMMON: ReferenceFlags =
+    ReferenceFlags::REFERENCED.union(ReferenceFlags::STRONGLY_REFERENCED);
+
+/// Whether the first shared library that defines a symbol takes it from the common symbols that would win it,
+/// the largest of which has `common_size`. It does if its variable has an initial value and is large enough.
+pub fn library_beats_common(
+    library: &Object,
+    symbol_ref: SymbolRefIndex,
+    common_size: u64,
+    reference_flags: ReferenceFlags,
+) -> bool {
+    let symbol = library.elf_symbol(symbol_ref);
+    let section = library.headers.get(SectionIndex(symbol.st_shndx.get(LE).into()));
+    section.is_some_and(|section| section.sh_type.get(LE) != elf::SHT_NOBITS)
+        && symbol.st_bind() == elf::STB_GLOBAL
+        && !library.is_function(symbol_ref)
+        && symbol.st_size.get(LE) >= common_size
+        && reference_flags.visibility() == elf::STV_DEFAULT
 }
 
 /// A file's bid for the COMDAT group whose signature is this symbol, if it has such a group. The first file
