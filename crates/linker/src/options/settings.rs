@@ -108,7 +108,6 @@ pub struct Settings {
     pub emit_relocs: bool,
     pub no_relax: bool,
     pub eh_frame_hdr: bool,
-    pub discard_sframe: bool,
     pub build_id: BuildId,
     pub package_metadata: Option<String>,
     pub gdb_index: bool,

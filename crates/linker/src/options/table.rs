@@ -352,7 +352,7 @@ const SECTIONS: Group = group! { "Sections", |parser, value|
     "--no-relax", "Rewrite only those that must be" => parser.options.settings.no_relax = true;
     "--eh-frame-hdr", "Add the table that unwinders search" => parser.options.settings.eh_frame_hdr = true;
     "--no-eh-frame-hdr", "Do not (default)" => parser.options.settings.eh_frame_hdr = false;
-    "--discard-sframe", "Leave out .sframe sections" => parser.options.settings.discard_sframe = true;
+    "--discard-sframe", "Leave out .sframe sections, as is always done" => ();
     "--gdb-index", "Add a .gdb_index section" => parser.options.settings.gdb_index = true;
     "--no-gdb-index", "Do not (default)" => parser.options.settings.gdb_index = false;
     "--compress-debug-sections" = "FORMAT", "none (default), zlib or zstd; zlib-gabi and zlib-gnu both mean zlib"
