@@ -164,8 +164,9 @@ dwarfdump_verify() {
 }
 
 gdb_session() {
+    # gdb pads its table of probes to the length of the program's path.
     limited gdb -nx -batch -iex 'set debug-file-directory' -iex 'set auto-load off' \
-        -x "$RELINK_SOURCE/tests/judge/session.gdb" "$(program)" | without_addresses
+        -x "$RELINK_SOURCE/tests/judge/session.gdb" "$(program)" | without_addresses | sed 's/ *$//'
 }
 
 lldb_session() {
