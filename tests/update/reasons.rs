@@ -18,6 +18,7 @@ const UNSUPPORTED: &[(&str, &[&str])] = &[
     ("--gdb-index cannot be updated", &["--gdb-index"]),
     ("--compress-debug-sections cannot be updated", &["--compress-debug-sections=zlib"]),
     ("--oformat binary cannot be updated", &["--oformat binary"]),
+    ("-z nosectionheader cannot be updated", &["-z nosectionheader"]),
     ("-n or -N cannot be updated", &["-n", "-N"]),
     ("a sorted layout cannot be updated", &["--sort-section=name", "--sort-common"]),
     ("--undefined-glob cannot be updated", &["--undefined-glob='f*'"]),
