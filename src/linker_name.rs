@@ -23,6 +23,7 @@ pub fn default_emulation(linker: &Path) -> Option<String> {
         _ if is_elf && cpu == ARCH => None,
         "x86_64" if is_elf => Some("elf_x86_64".into()),
         "aarch64" if is_elf => Some("aarch64linux".into()),
+        "arm" if target.ends_with("-eabi") => Some("armelf".into()),
         _ => Some(target),
     }
 }
@@ -57,7 +58,10 @@ mod tests {
     fn a_target_in_the_name_is_the_default() {
         let of = |name: &str| default_emulation(name.as_ref());
         assert_eq!((of("real-ld"), of(&format!("{ARCH}-linux-gnu-ld.bfd"))), (None, None));
-        for target in ["arm-none-eabi", "x86_64-w64-mingw32", "x86_64-linux-gnux32", "aarch64_be-none-elf"] {
+        assert_eq!(of("arm-none-eabi-ld").as_deref(), Some("armelf"));
+        for target in
+            ["arm-linux-gnueabi", "x86_64-w64-mingw32", "x86_64-linux-gnux32", "aarch64_be-none-elf"]
+        {
             assert_eq!(of(&format!("{target}-ld")).as_deref(), Some(target));
         }
     }

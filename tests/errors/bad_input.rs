@@ -72,7 +72,7 @@ pub fn add(cases: &mut Cases) {
                 let script = format!("clang-22 --target={target} -c f.c; ld f.o -labsent");
                 case.fails(&script, &["f.o", "supported", "!absent"]);
             }
-            case.fails("ld --target2=rel -m armelf f.o", &["armelf is not supported"]);
+            case.fails("ld --secure-plt -m elf32ppc f.o", &["elf32ppc is not supported"]);
         },
     );
     cases.unlike(&["bfd", "lld"]).add("zeros_take_no_memory", |case| {

@@ -64,6 +64,14 @@ impl Encoding {
         self.size_of::<Relocation>()
     }
 
+    /// The type of a section of relocations, and what its name has before that of the relocated section.
+    pub const fn relocation_section(self) -> (u32, &'static [u8]) {
+        match self.relocations {
+            RelocationFormat::Rel => (SHT_REL, b".rel"),
+            RelocationFormat::Rela => (SHT_RELA, b".rela"),
+        }
+    }
+
     /// How many bytes a record takes in a file.
     #[inline]
     pub const fn size_of<T: Record>(self) -> u64 {
@@ -112,6 +120,9 @@ impl Encoding {
     pub fn decode<T: Record>(self, bytes: &[u8]) -> Cow<'_, [T]> {
         if self == Self::WIDE {
             return records(bytes).into();
+        }
+        if self.class == Class::Elf32 && self.size_of::<T>() == size_of::<T::Narrow>() as u64 {
+            return records(bytes).iter().map(T::widen).collect();
         }
         let decode = |stored: &[u8]| {
             let mut padded = [0; size_of::<FileHeader>()];

@@ -8,6 +8,7 @@ use crate::arch::Arch;
 use crate::arch::expr::{Base, Origin, RelocExpr};
 use crate::reader::{Error, File, Result, SymbolSection, checked_name, file_header};
 use crate::records::{self as elf, LE};
+use crate::widen::{arch_of, widen_forever};
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
@@ -31,6 +32,8 @@ pub struct Section<'a> {
     pub kind: u32,
     pub flags: u64,
     pub address: u64,
+    /// Where an object's loaded section would be if all were laid end to end. See [`crate::dwarf::address`].
+    pub(crate) trial_address: u64,
     pub size: u64,
     pub alignment: u64,
     /// Empty if the section takes no room in the file.
@@ -122,13 +125,22 @@ impl Symbol<'_> {
 }
 
 impl<'a> ElfFile<'a> {
-    /// Reads a 64-bit little-endian object, program or shared library.
+    /// Reads a little-endian object, program or shared library. The wide copy of a 32-bit one is never freed.
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        /// Between sections, so that the end of one is not the start of the next.
+        const GAP: u64 = 16;
+        let bytes = widen_forever(bytes)?;
         let (header, file) = (file_header(bytes)?, File::parse(bytes)?);
         let (machine, is_relocatable) = (header.e_machine.get(LE), header.e_type.get(LE) == elf::ET_REL);
         let mut sections = Vec::with_capacity(file.headers.len());
+        let mut next = GAP;
         for section in file.headers {
+            let mut trial_address = 0;
+            if section.sh_flags.get(LE) & u64::from(elf::SHF_ALLOC) != 0 {
+                (trial_address, next) = (next, next.wrapping_add(section.sh_size.get(LE)).wrapping_add(GAP));
+            }
             sections.push(Section {
+                trial_address,
                 name: checked_name(file.section_names, section.sh_name)?,
                 kind: section.sh_type.get(LE),
                 flags: section.sh_flags.get(LE),
@@ -151,7 +163,7 @@ impl<'a> ElfFile<'a> {
         Ok(Self {
             file,
             machine,
-            arch: Arch::from_machine(machine),
+            arch: arch_of(header),
             is_relocatable,
             sections,
             symbols: symbols_of_type(&file, elf::SHT_SYMTAB)?,

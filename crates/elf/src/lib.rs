@@ -4,6 +4,7 @@
 //! 64-bit form in memory, whatever [`encoding`] a file has.
 
 pub mod arch;
+pub mod attributes;
 pub mod dwarf;
 pub mod encoding;
 pub mod initializers;

@@ -3,8 +3,9 @@
 //! The linker combines them into one note for the program. The loader then turns on a protection only if all of
 //! the code supports it, and refuses a program that needs instructions which the CPU lacks.
 
+use crate::encoding::Class;
 use crate::records::{self as elf, LE};
-use object::read::elf::NoteIterator;
+use object::read::elf::{FileHeader, NoteIterator};
 use serde::{Deserialize, Serialize};
 
 /// Each property's type and bits, sorted by type.
@@ -35,8 +36,26 @@ impl Combination {
 
 impl GnuProperties {
     /// Adds the properties in a section, apart from those whose types are not known.
-    pub fn read(&mut self, section: &[u8], is_known: impl Fn(u32) -> bool) -> object::Result<()> {
-        let mut notes = NoteIterator::<elf::FileHeader>::new(LE, 8, section)?;
+    pub fn read(
+        &mut self,
+        class: Class,
+        section: &[u8],
+        is_known: impl Fn(u32) -> bool,
+    ) -> object::Result<()> {
+        // Each property is padded to the size of an address.
+        match class {
+            Class::Elf32 => {
+                self.read_notes(NoteIterator::<elf::FileHeader32<LE>>::new(LE, 4, section)?, is_known)
+            }
+            Class::Elf64 => self.read_notes(NoteIterator::<elf::FileHeader>::new(LE, 8, section)?, is_known),
+        }
+    }
+
+    fn read_notes(
+        &mut self,
+        mut notes: NoteIterator<impl FileHeader<Endian = LE>>,
+        is_known: impl Fn(u32) -> bool,
+    ) -> object::Result<()> {
         while let Some(note) = notes.next()? {
             for property in note.gnu_properties(LE).into_iter().flatten() {
                 let property = property?;

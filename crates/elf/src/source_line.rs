@@ -68,7 +68,7 @@ impl<'data> SourceLines<'data> {
             let add = |unit: UnitRef, spans: &mut _| add_variables(object, unit, spans);
             self.variables.get_or_init(|| widen_to_symbols(object, collect(object, add)))
         };
-        let address = address(section, offset);
+        let address = address(object, section, offset);
         let span = spans[..spans.partition_point(|span| span.addresses.start <= address)].last()?;
         span.addresses.contains(&address).then(|| span.source.clone())
     }
@@ -172,7 +172,7 @@ fn add_variables(object: &ElfFile, unit: UnitRef, spans: &mut Vec<Span>) -> Opti
 fn widen_to_symbols(object: &ElfFile, mut spans: Vec<Span>) -> Vec<Span> {
     for symbol in &object.symbols {
         let Some(section) = symbol.section else { continue };
-        let start = address(section as usize, symbol.value);
+        let start = address(object, section as usize, symbol.value);
         let after = spans.partition_point(|span| span.addresses.start <= start);
         if let Some(span) = spans[..after].last_mut().filter(|span| span.addresses.start == start) {
             span.addresses.end = span.addresses.end.max(start.saturating_add(symbol.size));

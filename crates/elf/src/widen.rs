@@ -3,10 +3,11 @@
 //! Sections, symbols and relocations keep their indexes. The tables are rewritten with wide records, and an
 //! object's `SHT_REL` sections become `SHT_RELA`, with the addends that its code and data hold. Those may be
 //! inside a compressed section, so all are decompressed. Program headers are left out: no reader needs them.
+//! `e_ehsize` stays as it was, and so tells the class that the file had.
 
-use crate::arch::implicit_addend;
+use crate::arch::{Arch, implicit_addend};
 use crate::encoding::{Class, Encoding, Record, RelocationFormat};
-use crate::reader::{Error, File, Result, decompress};
+use crate::reader::{Error, File, Result, decompress, file_header};
 use crate::records::*;
 use object::read::elf::FileHeader as _;
 use std::borrow::Cow;
@@ -14,21 +15,71 @@ use std::borrow::Cow;
 const REL32: Encoding = Encoding { class: Class::Elf32, relocations: RelocationFormat::Rel };
 const RELA32: Encoding = Encoding { class: Class::Elf32, relocations: RelocationFormat::Rela };
 
+/// A file's headers, at the offsets where the file has them.
+pub struct Headers<'a> {
+    pub file: FileHeader,
+    pub sections: Cow<'a, [SectionHeader]>,
+    /// The index of the section of names, and its bytes.
+    pub names_index: u32,
+    pub names: &'a [u8],
+}
+
+impl<'a> Headers<'a> {
+    /// Reads a file of either class. This costs much less than [`widen`].
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let (file, sections, names_index) = if is_narrow(bytes) {
+            let narrow = FileHeader32::<LE>::parse(bytes).map_err(Error::damaged)?;
+            narrow.endian().map_err(Error::damaged)?;
+            let sections = narrow.section_headers(LE, bytes).map_err(Error::damaged)?;
+            let sections: Cow<[_]> = sections.iter().map(SectionHeader::widen).collect();
+            (FileHeader::widen(narrow), sections, narrow.shstrndx(LE, bytes))
+        } else {
+            let file = file_header(bytes)?;
+            (*file, File::parse(bytes)?.headers.into(), file.shstrndx(LE, bytes))
+        };
+        let names_index = names_index.unwrap_or(0);
+        let names =
+            sections.get(names_index as usize).map(|names| File { bytes, ..File::default() }.bytes_of(names));
+        Ok(Self { file, sections, names_index, names: names.transpose()?.unwrap_or_default() })
+    }
+}
+
+fn is_narrow(bytes: &[u8]) -> bool {
+    matches!(bytes, [0x7f, b'E', b'L', b'F', ELFCLASS32, ..])
+}
+
+/// The class that a file has, or had before it was widened.
+pub fn original_class(header: &FileHeader) -> Class {
+    let is_narrow = u64::from(header.e_ehsize.get(LE)) == REL32.size_of::<FileHeader>();
+    if is_narrow || header.e_ident.class == ELFCLASS32 { Class::Elf32 } else { Class::Elf64 }
+}
+
+/// The CPU of a file, widened or not. `None` if Relink does not link for it.
+pub fn arch_of(header: &FileHeader) -> Option<Arch> {
+    Arch::from_machine(header.e_machine.get(LE), original_class(header))
+}
+
+/// [`widen`], for bytes that are kept until the process ends, as a link's inputs are.
+pub fn widen_forever(bytes: &[u8]) -> Result<&[u8]> {
+    Ok(match widen(bytes)? {
+        Cow::Borrowed(bytes) => bytes,
+        Cow::Owned(bytes) => bytes.leak(),
+    })
+}
+
 /// The bytes for [`File::parse`]. Anything but 32-bit ELF is returned as it is.
 pub fn widen(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
-    if !matches!(bytes, [0x7f, b'E', b'L', b'F', ELFCLASS32, ..]) {
+    if !is_narrow(bytes) {
         return Ok(bytes.into());
     }
-    let narrow = FileHeader32::<LE>::parse(bytes).map_err(Error::damaged)?;
-    narrow.endian().map_err(Error::damaged)?;
-    let mut header = FileHeader::widen(narrow);
-    let headers = narrow.section_headers(LE, bytes).map_err(Error::damaged)?;
-    let mut headers: Vec<_> = headers.iter().map(SectionHeader::widen).collect();
+    let Headers { file: mut header, sections, .. } = Headers::parse(bytes)?;
+    let mut headers = sections.into_owned();
     let file = File { bytes, ..File::default() };
     let contents = headers.iter_mut().map(|section| uncompressed(&file, section));
     let contents = contents.collect::<Result<Vec<_>>>()?;
 
-    let mut out = vec![0; size_of::<FileHeader>()];
+    let mut out = Vec::with_capacity(2 * bytes.len());
+    out.resize(size_of::<FileHeader>(), 0);
     for (section, stored) in headers.iter_mut().zip(&contents) {
         let start = out.len();
         match section.sh_type.get(LE) {
@@ -56,7 +107,7 @@ pub fn widen(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
     }
 
     header.e_ident.class = ELFCLASS64;
-    header.e_ehsize.set(LE, size_of::<FileHeader>() as u16);
+    header.e_ehsize.set(LE, REL32.size_of::<FileHeader>() as u16);
     header.e_phoff.set(LE, 0);
     header.e_phnum.set(LE, 0);
     header.e_shoff.set(LE, if headers.is_empty() { 0 } else { out.len() as u64 });

@@ -53,7 +53,7 @@ fn hex(text: &str) -> u64 {
 
 fn agrees_with_readelf(project: &Project, name: &str) {
     let narrow = std::fs::read(project.path(name)).unwrap();
-    assert!(ElfFile::parse(&narrow).is_err());
+    assert!(elf::reader::File::parse(&narrow).is_err());
     let wide = widen(&narrow).unwrap();
     let file = ElfFile::parse(&wide).unwrap();
 
@@ -134,8 +134,8 @@ fn addends_are_read_from_the_code(project: &Project) {
     let relocations = file.section_named(".text").unwrap().relocations_in(0, u64::MAX);
     assert_eq!(Vec::from_iter(relocations.iter().map(|found| found.addend)), cases.map(|(_, addend)| addend));
 
-    let error = assemble("nop; .reloc ., R_ARM_SBREL32, x; .word 0").unwrap_err();
-    assert_eq!(error.to_string(), "cannot read the addend of relocation type 9 (ELF machine 40) at 0x2");
+    let error = assemble("nop; .reloc ., R_ARM_ABS32, x; .short 0").unwrap_err();
+    assert_eq!(error.to_string(), "cannot read the addend of relocation type 2 (ELF machine 40) at 0x2");
 }
 
 fn compressed_sections_have_their_addends(project: &Project) {

@@ -52,6 +52,8 @@ pub enum Origin {
     Zero,
     /// The address of the relocated field.
     Pc,
+    /// That address, rounded down to a multiple of four.
+    PcWord,
     /// The page of the relocated field. The value is then the distance between two pages, as `adrp` takes it.
     Page,
     /// The page of `base + addend` itself. The value is then the offset in that page, which the instruction
@@ -60,6 +62,8 @@ pub enum Origin {
     GotTable,
     /// The page of `_GLOBAL_OFFSET_TABLE_`.
     GotPage,
+    /// The start of the program's variables, which some firmware keeps in a register.
+    StaticBase,
 }
 
 /// The size of a page in relocations, whatever size the kernel uses.
@@ -90,6 +94,8 @@ impl Field {
     pub const EITHER8: Self = Self(6);
     pub const EITHER32: Self = Self(7);
     pub const INSTRUCTION: u8 = 16;
+    /// From here on, the instruction has only two bytes.
+    pub const SHORT_INSTRUCTION: u8 = 128;
 
     #[inline]
     pub fn is_instruction(self) -> bool {
@@ -100,7 +106,7 @@ impl Field {
         match self {
             Self::NONE => 0,
             Self::WORD64 => 8,
-            Self::EITHER16 => 2,
+            Self::EITHER16 | Self(Self::SHORT_INSTRUCTION..) => 2,
             Self::SIGNED8 | Self::EITHER8 => 1,
             _ => 4,
         }
@@ -109,6 +115,20 @@ impl Field {
     /// Stores `value` at the start of `bytes`.
     #[inline(always)]
     pub fn store(self, arch: Arch, value: u64, bytes: &mut [u8]) -> Result<(), Overflow> {
+        match self.store_exactly(arch, value, bytes) {
+            Ok(()) => Ok(()),
+            Err(Overflow) => self.store_wrapped(arch, value, bytes),
+        }
+    }
+
+    /// On a 32-bit CPU, a value that does not fit may do so once it has lost its high bits.
+    #[cold]
+    fn store_wrapped(self, arch: Arch, value: u64, bytes: &mut [u8]) -> Result<(), Overflow> {
+        self.store_exactly(arch, arch.wrap(value), bytes)
+    }
+
+    #[inline(always)]
+    fn store_exactly(self, arch: Arch, value: u64, bytes: &mut [u8]) -> Result<(), Overflow> {
         #[inline(always)]
         fn put<const SIZE: usize>(bytes: &mut [u8], value: u64, min: i64, max: i64) -> Result<(), Overflow> {
             let field = bytes.first_chunk_mut::<SIZE>().filter(|_| (min..=max).contains(&(value as i64)));
@@ -145,16 +165,20 @@ impl RelocExpr {
     }
 }
 
-/// Defines a CPU module's `classify` and `relocation_name` from one table. Type 0 does nothing.
+/// Defines a CPU module's `classify` and `relocation_name` from one table. Type 0 does nothing. The fields are
+/// constants of [`Field`], unless the table starts with the name of a module that has them.
 macro_rules! relocation_table {
     ($($name:ident => $base:ident, $origin:ident, $field:ident;)*) => {
+        $crate::arch::expr::relocation_table! { Field: $($name => $base, $origin, $field;)* }
+    };
+    ($fields:ident: $($name:ident => $base:ident, $origin:ident, $field:ident;)*) => {
         #[inline]
         pub fn classify(relocation_type: u32) -> Option<RelocExpr> {
             const COUNT: usize = { let mut max = 0; $(if $name > max { max = $name; })* max as usize + 1 };
             static TABLE: [Option<RelocExpr>; COUNT] = {
                 let mut table = [None; COUNT];
                 table[0] = Some(RelocExpr::NOTHING);
-                $(table[$name as usize] = Some(RelocExpr::new(Base::$base, Origin::$origin, Field::$field));)*
+                $(table[$name as usize] = Some(RelocExpr::new(Base::$base, Origin::$origin, $fields::$field));)*
                 table
             };
             *TABLE.get(relocation_type as usize)?

@@ -10,6 +10,7 @@ pub mod expr;
 pub mod settings;
 pub mod x86_64;
 
+use crate::attributes::AttributeRules;
 use crate::encoding::{Class, Encoding};
 use crate::properties::{Combination, GnuProperties};
 use expr::{Field, Overflow, RelocExpr};
@@ -21,6 +22,7 @@ use std::path::PathBuf;
 pub enum Arch {
     X86_64,
     AArch64,
+    Arm,
 }
 
 /// Calls the function of the same name in the CPU's module.
@@ -29,18 +31,23 @@ macro_rules! dispatch {
         match $arch {
             Arch::X86_64 => x86_64::$($item)*,
             Arch::AArch64 => aarch64::$($item)*,
+            Arch::Arm => arm::$($item)*,
         }
     };
 }
 
-/// Like `dispatch!`, for a function that only some CPUs have. For the others the result is `$otherwise`.
+/// Like `dispatch!`, for a function that only the listed CPUs have. For the others the result is `$otherwise`.
 macro_rules! dispatch_or {
-    ($arch:expr, $otherwise:expr, $($item:tt)*) => {
+    ($arch:expr, $otherwise:expr, [$($cpu:ident),*], $function:ident $arguments:tt) => {
         match $arch {
-            Arch::X86_64 => $otherwise,
-            Arch::AArch64 => aarch64::$($item)*,
+            $(Arch::$cpu => module_of::$cpu::$function $arguments,)*
+            _ => $otherwise,
         }
     };
+}
+
+mod module_of {
+    pub(super) use super::{aarch64 as AArch64, arm as Arm, x86_64 as X86_64};
 }
 
 /// The constants of a processor ABI.
@@ -50,6 +57,11 @@ pub struct Abi {
     pub triple_name: &'static str,
     pub machine: u16,
     pub encoding: Encoding,
+    /// Relink links only firmware for it: static programs, which are never updated. So it needs no PLT and no
+    /// dynamic relocations.
+    pub is_firmware: bool,
+    /// `None` if the output has neither build attributes nor `e_flags`.
+    pub attributes: Option<AttributeRules>,
     /// What `-m` calls the CPU.
     pub emulations: &'static [&'static str],
     pub output_format: &'static str,
@@ -146,6 +158,22 @@ pub struct DynamicRelocations {
     pub descriptor: u32,
 }
 
+impl DynamicRelocations {
+    /// For firmware.
+    const NONE: Self = Self {
+        absolute: 0,
+        relative: 0,
+        global_data: 0,
+        jump_slot: 0,
+        copy: 0,
+        indirect: 0,
+        module: 0,
+        module_offset: 0,
+        thread_offset: 0,
+        descriptor: 0,
+    };
+}
+
 /// A cheaper way to reach a symbol than the one that was compiled. A compiler must allow for a symbol being in
 /// any module. The linker knows where it is, and may rewrite the instructions: that is *relaxation*.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -227,8 +255,8 @@ pub struct PltEntry {
     pub relocation_index: u32,
 }
 
-/// The addend of a `REL` relocation, which the bytes at the start of `field` hold. `None` if the CPU or the type is
-/// not known, or the field is cut short. It takes an ELF machine, since a CPU can be read without being linked.
+/// The addend of a `REL` relocation, which the bytes at the start of `field` hold. `None` if the CPU is not
+/// known, or the field is cut short. It takes an ELF machine, since a CPU can be read without being linked.
 pub fn implicit_addend(machine: u16, relocation_type: u32, field: &[u8]) -> Option<i64> {
     match machine {
         crate::records::EM_ARM => arm::implicit_addend(relocation_type, field),
@@ -237,14 +265,13 @@ pub fn implicit_addend(machine: u16, relocation_type: u32, field: &[u8]) -> Opti
 }
 
 impl Arch {
-    pub const ALL: [Self; 2] = [Self::X86_64, Self::AArch64];
+    pub const ALL: [Self; 3] = [Self::X86_64, Self::AArch64, Self::Arm];
 
     #[inline]
     pub fn abi(self) -> &'static Abi {
         dispatch!(self, ABI)
     }
 
-    /// This reads the ABI's constant itself, so that it costs nothing while all CPUs have the same.
     #[inline(always)]
     pub fn encoding(self) -> Encoding {
         dispatch!(self, ABI.encoding)
@@ -267,8 +294,23 @@ impl Arch {
         self.abi().machine
     }
 
-    pub fn from_machine(machine: u16) -> Option<Self> {
-        Self::ALL.into_iter().find(|arch| arch.machine() == machine)
+    pub fn is_firmware(self) -> bool {
+        self.abi().is_firmware
+    }
+
+    /// Addresses and distances are counted modulo the size of the address space. This gives the equal value that
+    /// is nearest to zero.
+    #[inline]
+    pub fn wrap(self, value: u64) -> u64 {
+        match self.encoding().class {
+            Class::Elf32 => i64::from(value as i32).cast_unsigned(),
+            Class::Elf64 => value,
+        }
+    }
+
+    /// The CPU of a file with this `e_machine` and class.
+    pub fn from_machine(machine: u16, class: Class) -> Option<Self> {
+        Self::ALL.into_iter().find(|arch| (arch.machine(), arch.encoding().class) == (machine, class))
     }
 
     pub fn from_emulation(emulation: &str) -> Option<Self> {
@@ -285,6 +327,7 @@ impl Arch {
         let roots = ["/usr/local", "/", "/usr"].map(PathBuf::from);
         [own, "lib64".into(), "lib".into()]
             .into_iter()
+            .filter(move |_| !self.is_firmware())
             .flat_map(move |folder| roots.clone().map(|root| root.join(&folder)))
     }
 
@@ -319,10 +362,15 @@ impl Arch {
         dispatch!(self, encode(field, value, bytes))
     }
 
+    /// Stores the addend of a `REL` relocation in its field, for a later link to read.
+    pub fn store_addend(self, field: Field, addend: i64, bytes: &mut [u8]) -> Result<(), Overflow> {
+        dispatch_or!(self, Err(Overflow), [Arm], store_addend(field, addend, bytes))
+    }
+
     /// What a field's values have to be a multiple of.
     pub fn field_alignment(self, field: Field) -> u64 {
         let index = field.0.checked_sub(Field::INSTRUCTION);
-        index.map_or(1, |index| dispatch_or!(self, 1, field_alignment(index)))
+        index.map_or(1, |index| dispatch_or!(self, 1, [AArch64, Arm], field_alignment(index)))
     }
 
     /// Advice for the user whose relocation is out of range.
@@ -333,18 +381,18 @@ impl Arch {
     /// How far a branch reaches, if it is one that may go through a thunk.
     #[inline]
     pub fn branch_reach(self, field: Field) -> Option<u64> {
-        dispatch_or!(self, None, branch_reach(field))
+        dispatch_or!(self, None, [AArch64], branch_reach(field))
     }
 
     /// Whether the options ask for any erratum to be worked around.
     pub fn has_errata(self, settings: &CpuSettings) -> bool {
-        dispatch_or!(self, false, has_errata(settings))
+        dispatch_or!(self, false, [AArch64], has_errata(settings))
     }
 
     /// The settings with only those errata that depend on the code's address.
     #[inline]
     pub fn without_fixed_errata(self, settings: &CpuSettings) -> CpuSettings {
-        dispatch_or!(self, settings.clone(), without_fixed_errata(settings))
+        dispatch_or!(self, settings.clone(), [AArch64], without_fixed_errata(settings))
     }
 
     /// Visits the offset of each instruction that would set off an erratum if `code` were at `address`.
@@ -357,13 +405,13 @@ impl Arch {
         address: u64,
         visit: impl FnMut(usize),
     ) {
-        dispatch_or!(self, (), find_erratum_sites(settings, code, address, visit));
+        dispatch_or!(self, (), [AArch64], find_erratum_sites(settings, code, address, visit));
     }
 
     /// Mapping symbols mark where data starts among code, and where code resumes. This is true for the former,
     /// false for the latter, and `None` for any other symbol.
     pub fn data_marker(self, name: &[u8]) -> Option<bool> {
-        dispatch_or!(self, None, data_marker(name))
+        dispatch_or!(self, None, [AArch64], data_marker(name))
     }
 
     /// Whether the CPU counts this relocation's distance from the end of the instruction. ELF counts from the
@@ -375,7 +423,7 @@ impl Arch {
     /// Whether the instruction whose field is at `offset` stores a constant. The constant follows the field, and
     /// makes that difference larger.
     pub fn stores_constant(self, code: &[u8], offset: usize) -> bool {
-        dispatch!(self, stores_constant(code, offset))
+        dispatch_or!(self, false, [X86_64, AArch64], stores_constant(code, offset))
     }
 
     /// Whether a relocation that follows these bytes of code is that of a call or a jump.
@@ -386,12 +434,12 @@ impl Arch {
     /// What the bytes at `offset` refer to, if they look like an instruction with a distance already filled in.
     #[inline]
     pub fn reference_at(self, code: &[u8], offset: usize) -> Option<Reference> {
-        dispatch!(self, reference_at(code, offset))
+        dispatch_or!(self, None, [X86_64, AArch64], reference_at(code, offset))
     }
 
     /// The offsets of the operands in `code` that lead to `destination`, which counts from the start of `code`.
     pub fn operands_naming(self, code: &[u8], destination: u64) -> Vec<usize> {
-        dispatch!(self, operands_naming(code, destination))
+        dispatch_or!(self, Vec::new(), [X86_64, AArch64], operands_naming(code, destination))
     }
 
     /// Each thread has a copy of the executable's TLS block, at a distance from its thread pointer that the ABI
@@ -401,7 +449,8 @@ impl Arch {
     }
 
     pub fn property_combination(self, property: u32) -> Option<Combination> {
-        Combination::generic(property).or_else(|| dispatch!(self, property_combination(property)))
+        Combination::generic(property)
+            .or_else(|| dispatch_or!(self, None, [X86_64, AArch64], property_combination(property)))
     }
 
     /// Adds the GNU properties that a section stands for, if it holds the CPU's build attributes. `None` if
@@ -412,34 +461,34 @@ impl Arch {
         section: &[u8],
         properties: &mut GnuProperties,
     ) -> Option<()> {
-        dispatch_or!(self, Some(()), read_attributes(section_type, section, properties))
+        dispatch_or!(self, Some(()), [AArch64], read_attributes(section_type, section, properties))
     }
 
     /// Adds the GNU properties that options demand, whatever the objects have.
     pub fn force_properties(self, settings: &CpuSettings, properties: &mut GnuProperties) {
-        dispatch!(self, force_properties(settings, properties));
+        dispatch_or!(self, (), [X86_64, AArch64], force_properties(settings, properties));
     }
 
     /// The report that an option asks for, if an object was compiled without branch protection.
     pub fn report_properties(self, settings: &CpuSettings, properties: &GnuProperties) -> Option<Diagnostic> {
-        dispatch!(self, report_properties(settings, properties))
+        dispatch_or!(self, None, [X86_64, AArch64], report_properties(settings, properties))
     }
 
     pub fn plt_style(self, settings: &CpuSettings, properties: &GnuProperties) -> PltStyle {
-        dispatch!(self, plt_style(settings, properties))
+        dispatch_or!(self, PltStyle::default(), [X86_64, AArch64], plt_style(settings, properties))
     }
 
     /// The entries of `.dynamic` that tell the dynamic linker how to treat the PLT. They have no values.
     pub fn dynamic_tags(self, style: PltStyle, has_variant_calls: bool) -> Vec<u32> {
-        dispatch_or!(self, Vec::new(), dynamic_tags(style, has_variant_calls))
+        dispatch_or!(self, Vec::new(), [AArch64], dynamic_tags(style, has_variant_calls))
     }
 
     pub fn write_plt_header(self, style: PltStyle, address: u64, slots: u64, out: &mut Vec<u8>) {
-        dispatch!(self, write_plt_header(style, address, slots, out));
+        dispatch_or!(self, (), [X86_64, AArch64], write_plt_header(style, address, slots, out));
     }
 
     /// `out` holds the PLT so far. Returns what the entry's slot holds until it is bound.
     pub fn write_plt_entry(self, style: PltStyle, entry: &PltEntry, out: &mut Vec<u8>) -> u64 {
-        dispatch!(self, write_plt_entry(style, entry, out))
+        dispatch_or!(self, 0, [X86_64, AArch64], write_plt_entry(style, entry, out))
     }
 }

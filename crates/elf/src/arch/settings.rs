@@ -21,4 +21,6 @@ pub struct CpuSettings {
     pub relative_thunks: bool,
     pub fix_erratum_843419: bool,
     pub fix_erratum_835769: bool,
+    /// Objects whose build attributes disagree are linked all the same.
+    pub allows_mismatch: bool,
 }

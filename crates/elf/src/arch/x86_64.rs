@@ -13,6 +13,8 @@ pub const ABI: &Abi = &Abi {
     triple_name: "x86_64",
     machine: EM_X86_64,
     encoding: Encoding::WIDE,
+    is_firmware: false,
+    attributes: None,
     emulations: &["elf_x86_64"],
     output_format: "elf64-x86-64",
     output_arch: "i386:x86-64",

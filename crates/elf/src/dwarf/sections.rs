@@ -1,7 +1,7 @@
 //! An input's debug sections, decompressed and relocated.
 //!
 //! Every section of an object starts at address zero. To tell them apart, relocations are applied as
-//! if section N were at `N << 40`.
+//! if the loaded ones were laid end to end.
 
 use super::{Dwarf, Reader, UnitHeader};
 use crate::inspect::{ElfFile, Relocation};
@@ -90,13 +90,12 @@ impl<'a> DebugSections<'a> {
 }
 
 /// The address that a byte of an object has in its relocated debug info.
-pub fn address(section: usize, offset: u64) -> u64 {
-    ((section as u64) << 40).wrapping_add(offset)
+pub fn address(file: &ElfFile, section: usize, offset: u64) -> u64 {
+    file.sections.get(section).map_or(0, |section| section.trial_address).wrapping_add(offset)
 }
 
 /// What a relocation in debug info stores: an [`address`], or an offset in another debug section.
 pub fn relocated_value(file: &ElfFile, relocation: &Relocation) -> u64 {
     let Some(symbol) = file.symbols.get(relocation.symbol as usize) else { return 0 };
-    let section = symbol.section.filter(|&section| file.sections[section as usize].has(elf::SHF_ALLOC));
-    address(section.unwrap_or(0) as usize, symbol.value.wrapping_add_signed(relocation.addend))
+    address(file, symbol.section.unwrap_or(0) as usize, symbol.value.wrapping_add_signed(relocation.addend))
 }

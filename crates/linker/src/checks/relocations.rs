@@ -65,7 +65,7 @@ pub fn failures(config: &LinkConfig, object: &Object, failures: &[FailedReloc]) 
                 Some("align the symbol's definition as its declaration says".to_owned()),
             ),
             RelocError::OutOfRange(value) => (
-                format!("is out of range: {} does not fit", value as i64),
+                format!("is out of range: {} does not fit", config.arch.wrap(value) as i64),
                 Some(config.arch.range_hint(relocation_type).to_owned()),
             ),
         };

@@ -31,6 +31,7 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
     let abi = arch.abi();
     let base =
         settings.image_base.unwrap_or(if settings.is_position_independent() { 0 } else { abi.image_base });
+    let headers = if abi.is_firmware { "" } else { " + SIZEOF_HEADERS" };
     // Code gets pages of its own, so that no data is mapped executable.
     let new_page = if settings.separates_code() { ". = ALIGN(CONSTANT(MAXPAGESIZE));" } else { "" };
     let data_start = match settings.paging {
@@ -50,7 +51,7 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
     let ends = "EXCLUDE_FILE(*crtbegin.o *crtbegin?.o *crtend.o *crtend?.o)";
     format!(
         "SECTIONS {{
-        . = {base} + SIZEOF_HEADERS;
+        . = {base}{headers};
         .interp : {{ *(.interp) }}
         {early_dynstr}
         .hash : {{ *(.hash) }}
@@ -109,7 +110,8 @@ pub fn predecessor(name: &str) -> Option<&'static str> {
 
 /// Whether a section of this name is for tools, and never part of the running program.
 pub fn describes_the_file(name: &[u8]) -> bool {
-    matches!(name, b".comment" | b".line" | b".gnu.attributes" | b".gnu.build.attributes")
+    matches!(name, b".comment" | b".line")
+        || name.ends_with(b".attributes")
         || name.starts_with(b".debug")
         || name.starts_with(b".stab")
 }

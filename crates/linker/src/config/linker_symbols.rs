@@ -32,6 +32,7 @@ pub enum BuiltinSymbol<'a> {
     TextEnd,
     DataEnd,
     BssStart,
+    BssEnd,
     End,
 }
 
@@ -68,6 +69,10 @@ impl<'a> BuiltinSymbol<'a> {
             b"edata" | b"_edata" => Self::DataEnd,
             b"__bss_start" => Self::BssStart,
             b"end" | b"_end" => Self::End,
+            // newlib's start-up code and heap use these.
+            b"__bss_start__" if config.arch.is_firmware() => Self::BssStart,
+            b"__bss_end__" | b"_bss_end__" if config.arch.is_firmware() => Self::BssEnd,
+            b"__end__" if config.arch.is_firmware() => Self::End,
             _ => {
                 return section(b"__start_").map(Self::Start).or_else(|| section(b"__stop_").map(Self::Stop));
             }

@@ -22,7 +22,7 @@ use foldhash::HashSet;
 use linker_symbols::{BuiltinSymbol, LinkerSymbol};
 use mode::OutputMode;
 use parts::Parts;
-use relink_diagnostic::{Result, demangle};
+use relink_diagnostic::{Error, Result, demangle};
 use relink_elf as elf;
 use relink_elf::arch::Arch;
 use relink_script::Command;
@@ -68,6 +68,10 @@ impl LinkConfig {
             // RELR only saves space, and an update could not patch its entries one by one.
             packs_relative: settings.pack_relative_relocs && is_position_independent && !has_reserves,
         };
+        if arch.is_firmware() && mode.is_dynamic {
+            return Err(Error::new(format!("dynamic linking is not supported for {}", arch.name()))
+                .with_hint("link without -shared, -pie and shared libraries"));
+        }
         let parts = Parts::new(settings, mode, &inputs.commands, has_reserves)?;
         let intermediate_code = match options.plugin {
             Some(_) => IntermediateCode::ForPlugin,
@@ -151,6 +155,7 @@ impl LinkConfig {
                 BuiltinSymbol::TextEnd
                 | BuiltinSymbol::DataEnd
                 | BuiltinSymbol::BssStart
+                | BuiltinSymbol::BssEnd
                 | BuiltinSymbol::End => elf::STV_DEFAULT,
                 _ => elf::STV_HIDDEN,
             };

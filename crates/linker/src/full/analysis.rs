@@ -98,7 +98,8 @@ impl Analysis {
             .zip(&self.liveness)
             .filter_map(|(object, liveness)| liveness.properties(config, object))
             .collect();
-        ObjectProperties::combine(config.arch, &config.settings.cpu, each.iter())
+        let combined = ObjectProperties::combine(config.arch, &config.settings.cpu, each.iter());
+        ObjectProperties { header_flags: self.resolution.attributes.flags, ..combined }
     }
 
     /// Where an object defines a symbol, as a script sees it.

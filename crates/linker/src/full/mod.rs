@@ -1,6 +1,7 @@
 //! The full link: every stage, over every file, in parallel.
 
 pub mod analysis;
+pub mod build_attributes;
 pub mod cross_references;
 pub mod gc;
 pub mod icf;
@@ -55,10 +56,12 @@ pub fn link(
     if config.settings.is_relocatable() {
         relocatable::check_request(config, inputs)?;
     }
-    let resolution = resolve::resolve(config, inputs)?;
+    let mut resolution = resolve::resolve(config, inputs)?;
+    let mismatches = build_attributes::merge(config, &mut resolution)?;
     if lto::is_needed(config, &resolution) {
         return Ok(Outcome::NeedsPlugin);
     }
+    diagnostics.add(mismatches)?;
     if config.settings.is_relocatable() {
         return relocatable::link(config, resolution, diagnostics).map(|()| Outcome::Published);
     }

@@ -50,7 +50,7 @@ pub fn link(
     mut inputs: Inputs,
 ) -> Result<Outcome> {
     let options = session.options;
-    if let Some(reason) = incremental_mode.plain_reason(options, &inputs) {
+    if let Some(reason) = incremental_mode.plain_reason(options, arch, &inputs) {
         return Ok(Outcome::Plain(reason, inputs));
     }
     if policy::program_bytes(&inputs) >= MIN_BYTES_TO_FORK {

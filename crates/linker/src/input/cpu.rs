@@ -1,7 +1,7 @@
 //! Decides which CPU a link is for.
 
 use super::locate::Inputs;
-use super::{Format, InputFile, archive, machine_of};
+use super::{Format, InputFile, archive, cpu_of};
 use crate::options::Settings;
 use relink_diagnostic::{Error, Result};
 use relink_elf::arch::Arch;
@@ -24,7 +24,7 @@ pub fn choose_arch(settings: &Settings, inputs: &Inputs) -> Result<Result<Arch, 
         arch.ok_or_else(|| "no input names a CPU: pass -m".to_owned())
     });
     if let Ok(arch) = chosen
-        && let Some((name, _)) = named.iter().find(|&&(_, other)| other != arch)
+        && let Some((name, _)) = named.iter().find(|&&(name, _)| !is_named(arch, name))
     {
         return Err(Error::new(format!("the output is to be {name}, but the link is for {}", arch.name())));
     }
@@ -48,7 +48,11 @@ fn named_arches<'a>(settings: &'a Settings, commands: &'a [Command]) -> Result<V
 
 fn is_named(arch: Arch, name: &str) -> bool {
     let abi = arch.abi();
-    [abi.output_format, abi.output_arch, abi.triple_name].iter().any(|own| own.eq_ignore_ascii_case(name))
+    // Firmware's scripts may name a variant of the CPU, by adding to its name.
+    abi.is_firmware && name.starts_with(abi.output_arch)
+        || [abi.output_format, abi.output_arch, abi.triple_name]
+            .iter()
+            .any(|own| own.eq_ignore_ascii_case(name))
 }
 
 /// Whether a script that stands for a library, as glibc's `libc.so` does, is meant for another CPU.
@@ -65,11 +69,12 @@ fn arch_of_inputs(inputs: &Inputs) -> Result<Option<Result<Arch, String>>> {
     for input in inputs.files.iter().filter(|input| !input.state.binary) {
         for source in archive::sources(input)? {
             if Format::of(source.bytes) == Format::Foreign {
-                return Ok(Some(Err(format!("{source}: only 64-bit little-endian ELF is supported"))));
+                return Ok(Some(Err(format!("{source}: its CPU or its object format is not supported"))));
             }
-            if let Some(machine) = machine_of(source.bytes) {
-                let unsupported = || format!("{source}: its CPU (ELF machine {machine}) is not supported");
-                return Ok(Some(Arch::from_machine(machine).ok_or_else(unsupported)));
+            if let Some(cpu) = cpu_of(source.bytes) {
+                let unsupported =
+                    |machine| format!("{source}: its CPU (ELF machine {machine}) is not supported");
+                return Ok(Some(cpu.map_err(unsupported)));
             }
         }
     }

@@ -3,7 +3,7 @@
 
 use super::cpu::{choose_arch, names_another_format};
 use super::dependencies::{self, dynamic_info};
-use super::{Format, InputFile, Stamp, archive, machine_of, read_text, synthetic_object};
+use super::{Format, InputFile, Stamp, archive, cpu_of, read_text, synthetic_object};
 use crate::options::{InputSource, InputState, Options, under_sysroot};
 use foldhash::{HashMap, HashMapExt, HashSet};
 use rayon::prelude::*;
@@ -187,19 +187,18 @@ impl Locator<'_> {
             Format::Archive | Format::ThinArchive => archive::first_member(file).unwrap_or_default(),
             _ => head,
         };
-        Format::of(head) != Format::Foreign
-            && machine_of(head).is_none_or(|machine| machine == arch.machine())
+        Format::of(head) != Format::Foreign && cpu_of(head).is_none_or(|cpu| cpu == Ok(arch))
     }
 
     /// Without `-m`, the first input that has a CPU decides.
     fn learn_arch(&mut self) {
         if self.arch.is_none() {
-            let machine = |file: &InputFile| match file.format {
-                Format::Archive => machine_of(archive::first_member(file)?),
-                _ => machine_of(file.bytes().ok()?),
+            let cpu = |file: &InputFile| match file.format {
+                Format::Archive => cpu_of(archive::first_member(file)?),
+                _ => cpu_of(file.bytes().ok()?),
             };
             let mut files = self.files.iter().filter(|file| !file.state.binary);
-            self.arch = files.find_map(machine).and_then(Arch::from_machine);
+            self.arch = files.find_map(cpu).and_then(Result::ok);
         }
     }
 

@@ -10,6 +10,8 @@ pub mod synthetic_object;
 use crate::options::InputState;
 use bytemuck::{Pod, Zeroable};
 use relink_diagnostic::{Error, Result};
+use relink_elf::arch::Arch;
+use relink_elf::widen::arch_of;
 use relink_elf::{self as elf, LE, reader};
 use relink_sys::mapping::View;
 use serde::{Deserialize, Serialize};
@@ -66,21 +68,26 @@ pub enum Format {
     ThinArchive,
     /// LLVM's intermediate code.
     Bitcode,
-    /// An object format other than 64-bit little-endian ELF.
+    /// An object that is not little-endian ELF, or that is for a 32-bit CPU which Relink lacks.
     Foreign,
     Script,
 }
 
 impl Format {
-    /// How many bytes [`Format::of`] and [`machine_of`] look at.
+    /// How many bytes [`Format::of`] and [`cpu_of`] look at.
     pub const HEAD: usize = size_of::<elf::FileHeader>();
 
     pub fn of(head: &[u8]) -> Self {
         match head {
-            [0x7f, b'E', b'L', b'F', elf::ELFCLASS64, elf::ELFDATA2LSB, ..] => match header_of(head) {
-                Some(header) if header.e_type.get(LE) == elf::ET_DYN => Self::Shared,
-                _ => Self::Object,
-            },
+            [0x7f, b'E', b'L', b'F', elf::ELFCLASS32 | elf::ELFCLASS64, elf::ELFDATA2LSB, ..] => {
+                match header_of(head) {
+                    Some(header) if header.e_ident.class == elf::ELFCLASS32 && arch_of(header).is_none() => {
+                        Self::Foreign
+                    }
+                    Some(header) if header.e_type.get(LE) == elf::ET_DYN => Self::Shared,
+                    _ => Self::Object,
+                }
+            }
             [b'B', b'C', 0xc0, 0xde, ..] | [0xde, 0xc0, 0x17, 0x0b, ..] => Self::Bitcode,
             // Other ELF classes, Mach-O, WebAssembly, and COFF for x86, x86-64 and AArch64.
             [0x7f, b'E', b'L', b'F', _, _, ..]
@@ -96,14 +103,15 @@ impl Format {
     }
 }
 
+/// Of a 32-bit file, only the fields before `e_entry` are right.
 fn header_of(bytes: &[u8]) -> Option<&elf::FileHeader> {
     elf::records(bytes).first()
 }
 
-/// The `EM_` value of an object or shared library.
-pub fn machine_of(head: &[u8]) -> Option<u16> {
+/// The CPU of an object or shared library. The error is the `EM_` value of one that Relink lacks.
+pub fn cpu_of(head: &[u8]) -> Option<Result<Arch, u16>> {
     let header = header_of(head).filter(|_| matches!(Format::of(head), Format::Object | Format::Shared));
-    header.map(|header| header.e_machine.get(LE))
+    header.map(|header| arch_of(header).ok_or(header.e_machine.get(LE)))
 }
 
 /// A file on disk that takes part in the link. It is read only when its bytes are first asked for.

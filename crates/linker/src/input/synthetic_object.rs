@@ -5,6 +5,7 @@ use object::read::elf::Sym as _;
 use relink_diagnostic::{Error, Result};
 use relink_elf::arch::Arch;
 use relink_elf::reader::{self, File, checked_name};
+use relink_elf::widen::widen_forever;
 use relink_elf::{self as elf, LE, StringTable};
 use std::os::unix::ffi::OsStrExt;
 
@@ -36,11 +37,11 @@ pub fn of_raw(arch: Arch, input: &InputFile) -> Result<&'static [u8]> {
 /// `--just-symbols`: the file's global definitions, as absolute symbols.
 pub fn of_symbols(arch: Arch, input: &InputFile) -> Result<&'static [u8]> {
     let bytes = input.bytes()?;
-    if crate::input::machine_of(bytes) != Some(arch.machine()) {
+    if crate::input::cpu_of(bytes) != Some(Ok(arch)) {
         return Err(Error::in_file(&input.path, format!("not an ELF file for {}", arch.name())));
     }
     let read = || {
-        let file = File::parse(bytes)?;
+        let file = File::parse(widen_forever(bytes)?)?;
         let mut table = file.symbols_of_type(elf::SHT_SYMTAB)?;
         if table.symbols.is_empty() {
             table = file.symbols_of_type(elf::SHT_DYNSYM)?;
@@ -94,6 +95,7 @@ pub fn object(
     header.e_ident.version = elf::EV_CURRENT;
     header.e_type.set(LE, elf::ET_REL);
     header.e_machine.set(LE, arch.machine());
+    header.e_ehsize.set(LE, arch.encoding().size_of::<elf::FileHeader>() as u16);
     header.e_shoff.set(LE, size_of::<elf::FileHeader>() as u64);
     header.e_shentsize.set(LE, size_of::<elf::SectionHeader>() as u16);
     header.e_shnum.set(LE, sections.len() as u16);

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ObjectProperties {
     pub gnu: GnuProperties,
+    /// The output's `e_flags`.
+    pub header_flags: u32,
     pub executable_stack: bool,
     /// It is marked `ELFOSABI_GNU`, as an object with ifuncs or unique symbols is. The output is then too.
     pub uses_gnu_extensions: bool,

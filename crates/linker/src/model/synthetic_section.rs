@@ -46,9 +46,9 @@ tables! {
     Verdef ".gnu.version_d", SHT_GNU_VERDEF, READ, word, 0;
     Verneed ".gnu.version_r", SHT_GNU_VERNEED, READ, word, 0;
     /// Relative relocations come first, where the dynamic linker has a fast loop for them.
-    RelaDynRelative ".rela.dyn", SHT_RELA, READ, word, encoding.relocation_size();
-    RelaDynSymbol ".rela.dyn", SHT_RELA, READ, word, encoding.relocation_size();
-    RelaPlt ".rela.plt", SHT_RELA, READ, word, encoding.relocation_size();
+    RelaDynRelative ".rela.dyn", encoding.relocation_section().0, READ, word, encoding.relocation_size();
+    RelaDynSymbol ".rela.dyn", encoding.relocation_section().0, READ, word, encoding.relocation_size();
+    RelaPlt ".rela.plt", encoding.relocation_section().0, READ, word, encoding.relocation_size();
     Relr ".relr.dyn", SHT_RELR, READ, word, word;
     Plt ".plt", SHT_PROGBITS, READ | SHF_EXECINSTR, 16, 0;
     EhFrameHdr ".eh_frame_hdr", SHT_PROGBITS, READ, 4, 0;

@@ -176,9 +176,9 @@ impl Options {
         Some(OsString::from_vec([before, output.as_os_str().as_bytes(), after].concat()).into())
     }
 
-    /// These options as a script's `OUTPUT` or `OUTPUT_FORMAT(binary)` changes them, or `None` if none does.
-    /// The command line wins over both.
-    pub fn amended_by(&self, commands: &[Command]) -> Option<Self> {
+    /// These options as a script's `OUTPUT` or `OUTPUT_FORMAT(binary)` changes them, or `None` if nothing does.
+    /// The command line wins over both. Firmware has no pages to protect, so none are set aside for that.
+    pub fn amended_by(&self, is_firmware: bool, commands: &[Command]) -> Option<Self> {
         let named = commands.iter().find_map(|command| match command {
             Command::Output(path) if self.output.is_none() => Some(path.clone()),
             _ => None,
@@ -188,10 +188,13 @@ impl Options {
             && commands
                 .iter()
                 .any(|command| matches!(command, Command::OutputFormat(name) if name == "binary"));
-        (named.is_some() || becomes_binary).then(|| {
+        let drops_protection = is_firmware && !(self.settings.no_relro && self.settings.no_separate_code);
+        (named.is_some() || becomes_binary || drops_protection).then(|| {
             let mut options = self.clone();
             options.output = named.or(options.output);
             options.settings.binary_output |= becomes_binary;
+            options.settings.no_relro |= is_firmware;
+            options.settings.no_separate_code |= is_firmware;
             options
         })
     }

@@ -443,6 +443,8 @@ const PROCESSORS: Group = group! { "Processor features", |parser, value|
     "-z bti-report" = "LEVEL", "For objects without that mark: none (default), warning or error"
         => parser.options.settings.cpu.bti_report = value.choice(REPORT_LEVELS)?;
     "-z pac-plt", "Authenticate pointers in the PLT" => parser.options.settings.cpu.pac_plt = true;
+    "--no-warn-mismatch", "Link objects whose build attributes disagree, as on the float ABI"
+        => parser.options.settings.cpu.allows_mismatch = true;
     "--pic-veneer", "Keep absolute addresses out of range thunks, even in a fixed executable"
         => parser.options.settings.cpu.relative_thunks = true;
     "--no-pic-veneer", "Allow them beyond 4 GiB (default)" => parser.options.settings.cpu.relative_thunks = false;
@@ -521,7 +523,7 @@ const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
     "--warn-once", "Each undefined symbol is always reported once" => ();
     "--no-warn-search-mismatch" "--no-warn-backrefs" "--no-warn-ifunc-textrel", "This warning is never given"
         => ();
-    "--no-warn-mismatch" "--no-enum-size-warning" "--no-wchar-size-warning", "This warning is never given" => ();
+    "--no-enum-size-warning" "--no-wchar-size-warning", "This warning is never given" => ();
     "--keep-memory" "--no-keep-memory" "--reduce-memory-overheads", "These tune other linkers' use of memory"
         => ();
     "--hash-size" "--max-cache-size" = "N", "These size other linkers' tables" => ();

@@ -26,6 +26,8 @@ pub const ABI: &Abi = &Abi {
     triple_name: "aarch64",
     machine: EM_AARCH64,
     encoding: Encoding::WIDE,
+    is_firmware: false,
+    attributes: None,
     emulations: &["aarch64linux", "aarch64elf"],
     output_format: "elf64-littleaarch64",
     output_arch: "aarch64",

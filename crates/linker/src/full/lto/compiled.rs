@@ -45,6 +45,7 @@ impl Repairs {
             return Ok(source.bytes);
         }
         let (object, _) = Object::parse(source, &config.naming)?;
+        let source = object.source;
         let Some(table) = object.headers.iter().find(|header| header.sh_type.get(LE) == elf::SHT_SYMTAB)
         else {
             return Ok(source.bytes);

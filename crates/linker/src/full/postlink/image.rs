@@ -6,10 +6,10 @@ use crate::model::attributes::SectionAttributes;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::options::BuildId;
 use crate::stages::synthetic::{headers, notes};
-use object::read::elf::FileHeader as _;
 use rayon::prelude::*;
 use relink_elf::encoding::Encoding;
 use relink_elf::reader;
+use relink_elf::widen::Headers;
 use relink_elf::{self as elf, LE, SectionHeader, StringTable};
 use relink_sys::mapping::View;
 use std::fs::File;
@@ -36,14 +36,15 @@ pub struct Image<'a> {
 impl<'a> Image<'a> {
     pub fn read(config: &LinkConfig, file: &'a File) -> io::Result<Self> {
         let view = View::new(file, file.metadata()?.len() as usize)?;
-        let front = *reader::file_header(&view).map_err(io::Error::other)?;
+        let Headers { file: front, sections, names_index, .. } =
+            Headers::parse(&view).map_err(io::Error::other)?;
         let mut image = Self {
             file,
             encoding: config.arch.encoding(),
             front,
-            headers: reader::File::parse(&view).map_err(io::Error::other)?.headers.to_vec(),
+            headers: sections.into_owned(),
             names: StringTable::default(),
-            names_index: front.shstrndx(LE, &*view).map_err(io::Error::other)? as usize,
+            names_index: names_index as usize,
             end: front.e_shoff.get(LE),
             digest: matches!(config.settings.build_id, BuildId::Hash(_)).then(Mutex::default),
             view,

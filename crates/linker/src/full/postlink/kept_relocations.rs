@@ -71,7 +71,7 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
     let mut runs: Vec<Run> = link.file_layouts.par_indexes().flat_map_iter(runs_of).collect();
     runs.sort_by_key(|run| (run.header_index, run.chunks[0].offset));
     for runs in runs.chunk_by_mut(|a, b| a.header_index == b.header_index) {
-        let name = [b".rela", image.name(runs[0].header_index as usize)].concat();
+        let name = [encoding.relocation_section().1, image.name(runs[0].header_index as usize)].concat();
         let attributes = SectionAttributes {
             flags: elf::SHF_INFO_LINK.into(),
             ..SyntheticSection::RelaDynSymbol.attributes(encoding)

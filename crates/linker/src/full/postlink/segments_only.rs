@@ -2,10 +2,9 @@
 
 use crate::config::LinkConfig;
 use crate::stages::layout::{Layout, segments};
-use relink_elf::FileHeader;
+use relink_elf::{FileHeader, LE};
 use std::fs::File;
 use std::io;
-use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
 
 /// Cuts the file after its last loaded section, and takes the section headers out of its header.
@@ -14,7 +13,14 @@ pub fn cut(config: &LinkConfig, layout: &Layout, file: &File) -> io::Result<()> 
     let loaded =
         layout.sections.iter().filter(|section| section.is_loaded() && section.attributes.has_bytes());
     file.set_len(loaded.map(|section| section.offset + section.size).fold(headers, u64::max))?;
-    file.write_all_at(&[0; 8], offset_of!(FileHeader, e_shoff) as u64)?;
-    // `e_shnum` and `e_shstrndx` follow it.
-    file.write_all_at(&[0; 6], offset_of!(FileHeader, e_shentsize) as u64)
+    let encoding = config.arch.encoding();
+    let mut front = vec![0; encoding.size_of::<FileHeader>() as usize];
+    file.read_exact_at(&mut front, 0)?;
+    encoding.edit(&mut front, |header: &mut FileHeader| {
+        header.e_shoff.set(LE, 0);
+        for field in [&mut header.e_shentsize, &mut header.e_shnum, &mut header.e_shstrndx] {
+            field.set(LE, 0);
+        }
+    });
+    file.write_all_at(&front, 0)
 }

@@ -8,43 +8,71 @@ use crate::stages::emit::relocate::tombstone;
 use crate::stages::gc::FailedReloc;
 use crate::stages::reloc::plan::RelocError;
 use relink_diagnostic::Result;
+use relink_elf::encoding::RelocationFormat;
 use relink_elf::{self as elf, LE, Relocation};
 
 impl Joined<'_> {
     pub(super) fn render_relocations(&self, chunk: &Chunk, out: &mut Vec<u8>) -> Result<()> {
-        let encoding = self.config.arch.encoding();
+        self.renumber(chunk, |_, relocation| {
+            self.config.arch.encoding().push(relocation, out);
+            Ok(())
+        })
+    }
+
+    /// `REL` relocations have no addends of their own, so this puts the new ones in the chunk's `bytes`.
+    pub(super) fn store_addends(&self, chunk: &Chunk, bytes: &mut [u8]) -> Result<()> {
+        let arch = self.config.arch;
+        if arch.encoding().relocations == RelocationFormat::Rela || chunk.relocation_count == 0 {
+            return Ok(());
+        }
+        self.renumber(chunk, |old_type, relocation| {
+            let field = arch.classify(old_type).ok_or(RelocError::UnknownType)?.field;
+            let offset = relocation.r_offset.get(LE).wrapping_sub(chunk.offset);
+            let bytes = bytes.get_mut(offset as usize..).ok_or(RelocError::Damaged)?;
+            let addend = relocation.r_addend.get(LE);
+            arch.store_addend(field, addend, bytes).map_err(|_| RelocError::OutOfRange(addend as u64))
+        })
+    }
+
+    /// Calls `visit` with each relocation's type in the input, and its form in the output.
+    fn renumber(
+        &self,
+        chunk: &Chunk,
+        mut visit: impl FnMut(u32, &Relocation) -> Result<(), RelocError>,
+    ) -> Result<()> {
         let object_index = chunk.file;
         let object = &self.analysis.resolution.objects[object_index];
         let renumbered = &self.symbols.renumbered[object_index];
         let mut failures = Vec::new();
         let mut copy = |section: SectionIndex, relocations: &[Relocation], shift: u64| {
             let size = object.extent(section).0;
-            let start = out.len();
-            out.extend_from_slice(&encoding.encode(relocations));
-            encoding.edit(&mut out[start..], |relocation: &mut Relocation| {
-                let mut fail = |error| failures.push(FailedReloc { section, relocation: *relocation, error });
+            for relocation in relocations {
                 let (offset, kind) = (relocation.r_offset.get(LE), relocation.r_type(LE, false));
                 let place = offset.wrapping_add(shift);
-                match renumbered.get(SymbolIndex::of(relocation)).filter(|_| offset <= size) {
+                let renumbered = match renumbered.get(SymbolIndex::of(relocation)).filter(|_| offset <= size)
+                {
                     Some(Some(symbol)) => {
                         let addend = symbol.shift.wrapping_add_signed(relocation.r_addend.get(LE));
-                        *relocation = elf::relocation(place, kind, symbol.index, addend);
+                        Ok(elf::relocation(place, kind, symbol.index, addend))
                     }
                     Some(None)
                         if object.sections[section].kind.is_allocated()
                             && !object.tolerates_discarded(section) =>
                     {
-                        fail(RelocError::DiscardedSymbol)
+                        Err(RelocError::DiscardedSymbol)
                     }
                     // The symbol was discarded, so the field gets a tombstone. It already holds zero; any
                     // other value takes a relocation with no symbol and that addend.
                     Some(None) => {
                         let value = tombstone(object.section_name(section));
-                        *relocation = elf::relocation(place, if value == 0 { 0 } else { kind }, 0, value);
+                        Ok(elf::relocation(place, if value == 0 { 0 } else { kind }, 0, value))
                     }
-                    None => fail(RelocError::Damaged),
+                    None => Err(RelocError::Damaged),
+                };
+                if let Err(error) = renumbered.and_then(|renumbered| visit(kind, &renumbered)) {
+                    failures.push(FailedReloc { section, relocation: *relocation, error });
                 }
-            });
+            }
         };
         if let ChunkKind::Section(section) = chunk.kind {
             copy(section, object.relocations(section), chunk.offset);

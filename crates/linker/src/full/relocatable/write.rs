@@ -9,7 +9,7 @@ use crate::base::parallel::in_order;
 use crate::model::attributes::SectionAttributes;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::options::BuildId;
-use crate::stages::layout::listing;
+use crate::stages::layout::{check_file_size, listing};
 use crate::stages::synthetic::{headers, notes};
 use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
@@ -20,7 +20,6 @@ use std::os::unix::fs::FileExt;
 /// How much output one task renders. The build ID depends on it, so it must not follow the number of threads.
 const BATCH_SIZE: u64 = 512 << 10;
 const HEADERS_PER_SPAN: usize = 4096;
-const RELOCATION_PREFIX: &[u8] = b".rela";
 const TABLE_NAMES: [&[u8]; 4] = [b".symtab", b".strtab", b".shstrtab", b".symtab_shndx"];
 
 /// A stretch of the symbol table: the section symbols, or one file's locals or globals.
@@ -185,7 +184,7 @@ impl Joined<'_> {
             plan.spans.push((plan.end + size, Span::SectionName(index)));
             if output.relocation_count > 0 {
                 names.push((output.header_index + 1, size));
-                size += RELOCATION_PREFIX.len() as u64;
+                size += encoding.relocation_section().1.len() as u64;
             }
             names.push((output.header_index, size));
             size += output.name.len() as u64 + 1;
@@ -212,6 +211,7 @@ impl Joined<'_> {
         let firsts = (0..plan.headers.len()).step_by(HEADERS_PER_SPAN);
         plan.spans.extend(firsts.map(|first| (offset_of(first), Span::Headers(first as u32))));
         plan.end = offset_of(plan.headers.len());
+        check_file_size(self.config, plan.end)?;
         let mut front = headers::file_header(self.config, &self.properties, elf::ET_REL);
         headers::point_to_sections(&mut front, &mut plan.headers, start, table + 2);
         Ok((plan, front))
@@ -245,7 +245,11 @@ impl Joined<'_> {
             out.push(0);
         };
         match span {
-            Span::Contents(index) => self.render_chunk(index as usize, out),
+            Span::Contents(index) => {
+                let start = out.len();
+                self.render_chunk(index as usize, out);
+                self.store_addends(&self.sections.chunks[index as usize], &mut out[start..])?
+            }
             Span::Relocations(index) => {
                 self.render_relocations(&self.sections.chunks[index as usize], out)?
             }
@@ -262,7 +266,11 @@ impl Joined<'_> {
             Span::Strtab(listed) => self.for_each_name(listed, |_, name| add_name(name)),
             Span::SectionName(index) => {
                 let output = &self.sections.outputs[index];
-                out.extend_from_slice(if output.relocation_count > 0 { RELOCATION_PREFIX } else { &[] });
+                out.extend_from_slice(if output.relocation_count > 0 {
+                    encoding.relocation_section().1
+                } else {
+                    &[]
+                });
                 out.extend_from_slice(output.name);
                 out.push(0);
             }

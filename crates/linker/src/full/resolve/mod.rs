@@ -23,6 +23,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 use relink_diagnostic::Result;
 use relink_elf::LE;
+use relink_elf::attributes::BuildAttributes;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
@@ -123,6 +124,8 @@ pub struct Resolution {
     pub orphans: Orphans,
     /// Some files that are not loaded hold intermediate code, and their definitions are not known.
     pub has_unindexed_code: bool,
+    /// The output's, once [`super::build_attributes::merge`] has run.
+    pub attributes: BuildAttributes,
 }
 
 pub fn resolve(config: &LinkConfig, inputs: &[&'static InputFile]) -> Result<Resolution> {
@@ -178,6 +181,7 @@ pub fn resolve_with(
         slots,
         orphans,
         has_unindexed_code,
+        attributes: BuildAttributes::default(),
     })
 }
 

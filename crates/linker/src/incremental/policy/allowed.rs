@@ -62,7 +62,7 @@ fn in_settings(settings: &Settings) -> Option<&'static str> {
     let CpuSettings {
         force_ibt: _, force_shadow_stack: _, ibt_plt: _, cet_report: _, isa_level: _, force_bti: _,
         bti_report: _, pac_plt: _, relative_thunks: _, fix_erratum_843419: _, fix_erratum_835769: _,
-        lam_u48: _, lam_u57: _, indirect_extern_access: _,
+        lam_u48: _, lam_u57: _, indirect_extern_access: _, allows_mismatch: _,
     } = cpu;
     first_used([
         ("-r", *output_kind == OutputKind::Relocatable),

@@ -55,10 +55,13 @@ impl IncrementalMode {
     }
 
     /// Why this link has to be a plain one, as far as can be told before resolution.
-    pub fn plain_reason(self, options: &Options, inputs: &Inputs) -> Option<FullLinkReason> {
+    pub fn plain_reason(self, options: &Options, arch: Arch, inputs: &Inputs) -> Option<FullLinkReason> {
         match self {
             Self::NotAsked => Some(FullLinkReason::NotAsked),
             Self::Never => Some(FullLinkReason::TurnedOff),
+            _ if arch.is_firmware() => {
+                Some(FullLinkReason::Unsupported("a link for a microcontroller".into()))
+            }
             Self::WithDebugInfo if is_trial(options.output_path()) => Some(FullLinkReason::Trial),
             Self::WithDebugInfo
                 if options.settings.strip != Strip::None || !has_debug_info(inputs.files.iter().copied()) =>

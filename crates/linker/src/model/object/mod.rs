@@ -19,7 +19,9 @@ use crate::input::{Format, Source, damaged};
 use eh_frame::EhFrame;
 use library::{Choice, Library};
 use relink_diagnostic::Result;
+use relink_elf::encoding::Class;
 use relink_elf::reader::{self, File, SymbolTable};
+use relink_elf::widen::{arch_of, original_class, widen_forever};
 use relink_elf::{self as elf, LE, SectionHeader, Symbol};
 use relink_sys::processor::prefetch_after;
 use sections::InputSection;
@@ -29,6 +31,7 @@ use sections::InputSection;
 /// It holds the tables of the reader's [`File`] and [`SymbolTable`] under typed indexes.
 pub struct Object {
     pub id: FileId,
+    /// Its bytes are those of a 64-bit file: a 32-bit one has been widened.
     pub source: Source,
     pub headers: &'static IdSlice<SectionIndex, SectionHeader>,
     pub section_names: &'static [u8],
@@ -133,8 +136,7 @@ impl Object {
     }
 
     fn read(&mut self, naming: &Naming, keys: &mut Vec<Key>, choice: Option<Choice>) -> Result<(), String> {
-        let bytes = self.source.bytes;
-        match Format::of(bytes) {
+        match Format::of(self.source.bytes) {
             Format::Object | Format::Shared => {}
             Format::Bitcode if naming.intermediate_code == IntermediateCode::ForPlugin => {
                 self.has_intermediate_code = true;
@@ -145,11 +147,14 @@ impl Object {
             }
             _ => return Err(format!("not an ELF object for {}", naming.arch.name())),
         }
+        self.source.bytes = widen_forever(self.source.bytes)?;
+        let bytes = self.source.bytes;
         let header = reader::file_header(bytes)?;
         let machine = header.e_machine.get(LE);
-        if machine != naming.arch.machine() {
+        if arch_of(header) != Some(naming.arch) {
+            let bits = if original_class(header) == Class::Elf32 { 32 } else { 64 };
             return Err(format!(
-                "it is for another CPU (ELF machine {machine}), not for {}",
+                "it is for another CPU (ELF machine {machine}, {bits}-bit), not for {}",
                 naming.arch.name()
             ));
         }

@@ -96,8 +96,10 @@ impl Object {
     }
 
     pub fn replace_contents(&mut self, section: SectionIndex, bytes: Vec<u8>) {
-        let place = self.decompressed.partition_point(|&(other, _)| other < section);
-        self.decompressed.insert(place, (section, bytes.leak()));
+        match self.decompressed.binary_search_by_key(&section, |&(index, _)| index) {
+            Ok(found) => self.decompressed[found].1 = bytes.leak(),
+            Err(place) => self.decompressed.insert(place, (section, bytes.leak())),
+        }
     }
 
     /// A section's bytes, decompressed. Empty for one that takes no room in the file.
@@ -150,8 +152,8 @@ impl Object {
     pub fn extent(&self, section: SectionIndex) -> (u64, u64) {
         let header = &self.headers[section];
         if header.sh_flags.get(LE) & u64::from(elf::SHF_COMPRESSED) == 0 {
-            let is_zdebug = self.renamed.binary_search_by_key(&section, |&(index, _)| index).is_ok();
-            let size = if is_zdebug { self.contents(section).len() as u64 } else { header.sh_size.get(LE) };
+            let is_replaced = self.decompressed.binary_search_by_key(&section, |&(index, _)| index).is_ok();
+            let size = if is_replaced { self.contents(section).len() as u64 } else { header.sh_size.get(LE) };
             return (size, header.sh_addralign.get(LE).max(1));
         }
         let alignment = self.file().compressed(header).map_or(1, |(header, _)| header.ch_addralign.get(LE));

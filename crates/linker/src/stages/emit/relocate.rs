@@ -230,7 +230,7 @@ impl Relocator<'_> {
             };
             let is_address = expr.base == Base::Symbol && expr.origin == Origin::Zero;
             let value = if is_address && resolved.flags.contains(SymbolFlags::MERGED) {
-                if expr.field == Field::UNSIGNED32 && resolved.address == 0 {
+                if matches!(expr.field, Field::UNSIGNED32 | Field::EITHER32) && resolved.address == 0 {
                     usual = Some((
                         relocation.r_info.get(LE),
                         self.file.strings.map(resolved.size as usize, self.string_addresses),

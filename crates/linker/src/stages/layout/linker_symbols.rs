@@ -86,7 +86,8 @@ impl Layout {
             }
             BuiltinSymbol::TextEnd => last(|section| section.attributes.has(elf::SHF_EXECINSTR)),
             BuiltinSymbol::BssStart if bss.is_some() => bss.map(start),
-            BuiltinSymbol::DataEnd | BuiltinSymbol::BssStart => {
+            BuiltinSymbol::BssEnd if bss.is_some() => bss.map(end),
+            BuiltinSymbol::DataEnd | BuiltinSymbol::BssStart | BuiltinSymbol::BssEnd => {
                 last(|section| section.attributes.has_bytes())
             }
             BuiltinSymbol::End => last(|_| true),

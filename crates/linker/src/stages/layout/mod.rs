@@ -37,6 +37,7 @@ use recipe::Recipe;
 use relink_diagnostic::{Diagnostic, Error, Result};
 use relink_elf as elf;
 use relink_elf::arch::PltStyle;
+use relink_elf::encoding::Class;
 use relink_script::Value;
 use segments::Segment;
 use serde::{Deserialize, Serialize};
@@ -170,11 +171,29 @@ impl Layout {
         layout.number_sections();
         layout.bases = layout.find_bases(config, inputs.plt_style);
         layout.check_plt_reach(config)?;
+        layout.check_address_space(config)?;
         Ok(layout)
     }
 
     pub fn has_scripts(&self) -> bool {
         self.recipe.is_some()
+    }
+
+    /// A 32-bit file has no room for the high bits of an address or an offset.
+    fn check_address_space(&self, config: &LinkConfig) -> Result<()> {
+        if config.arch.encoding().class == Class::Elf64 {
+            return Ok(());
+        }
+        for section in self.sections.iter().filter(|section| section.capacity > 0) {
+            let load_address = if section.attributes.has_bytes() { section.load_address } else { 0 };
+            let start = section.address.max(load_address);
+            if start.saturating_add(section.capacity) > 1 << 32 {
+                let (name, size) = (section.name.escape_ascii(), section.capacity);
+                let error = Error::new(format!("section {name} does not fit in the 4 GiB address space"));
+                return Err(error.with_note(format!("it starts at {start:#x}, and has {size} bytes")));
+            }
+        }
+        check_file_size(config, self.file_size)
     }
 
     fn check_plt_reach(&self, config: &LinkConfig) -> Result<()> {
@@ -252,7 +271,10 @@ impl Layout {
         let tls_start = thread_local().map(|section| section.address).min().unwrap_or(0);
         let tls_end = thread_local().map(|section| section.address + section.capacity).max().unwrap_or(0);
         let alignment = thread_local().fold(1, |max, section| section.attributes.alignment.max(max));
+        let is_data =
+            |section: &&OutputSection| section.is_loaded() && matches!(&*section.name, b".data" | b".bss");
         BaseAddresses {
+            static_base: self.sections.iter().find(is_data).map_or(0, |section| section.address),
             encoding: config.arch.encoding(),
             got: self.table_address(SyntheticSection::Got),
             got_table: self.table_address(self.got_table(config)),
@@ -306,6 +328,13 @@ impl Layout {
     pub fn table_size(&self, table: SyntheticSection) -> u64 {
         self.part_extent(table.part()).size()
     }
+}
+
+pub fn check_file_size(config: &LinkConfig, size: u64) -> Result<()> {
+    if config.arch.encoding().class == Class::Elf32 && size > u32::MAX.into() {
+        return Err(Error::new("the output is larger than the 4 GiB that a 32-bit ELF file can have"));
+    }
+    Ok(())
 }
 
 /// Each symbol with its address and section, sorted by name.

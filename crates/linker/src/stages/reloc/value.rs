@@ -31,6 +31,8 @@ pub struct BaseAddresses {
     pub tls_start: u64,
     /// Where the thread pointer would point if the TLS block were at `tls_start`.
     pub thread_pointer: u64,
+    /// See [`Origin::StaticBase`].
+    pub static_base: u64,
 }
 
 /// What [`BaseAddresses::value`] reads of a symbol.
@@ -91,6 +93,8 @@ impl BaseAddresses {
         match expr.origin {
             Origin::Zero => value,
             Origin::Pc => value.wrapping_sub(pc),
+            Origin::PcWord => value.wrapping_sub(pc & !3),
+            Origin::StaticBase => value.wrapping_sub(self.static_base),
             Origin::Page => page(value).wrapping_sub(page(pc)),
             Origin::OwnPage => value - page(value),
             Origin::GotTable => value.wrapping_sub(self.got_table),

@@ -148,7 +148,14 @@ impl Object {
                     return Ok(());
                 }
             }
-            // A CPU's attributes cannot be joined end to end. The output has them as GNU properties.
+            // `full/build_attributes.rs` merges these.
+            _ if config
+                .arch
+                .abi()
+                .attributes
+                .as_ref()
+                .is_some_and(|rules| rules.section_type == section_type) => {}
+            // Other CPUs' attributes cannot be joined end to end either. The output has them as GNU properties.
             elf::SHT_LOPROC..=elf::SHT_HIPROC if !has(elf::SHF_ALLOC) => {
                 let bytes = self.file().bytes_of(header)?;
                 let outcome = config.arch.read_attributes(section_type, bytes, &mut self.properties.gnu);
@@ -177,7 +184,7 @@ impl Object {
         }
         if section_type == elf::SHT_NOTE && name == b".note.gnu.property" {
             let is_known = |kind| config.arch.property_combination(kind).is_some();
-            return self.properties.gnu.read(bytes, is_known).map_err(damaged);
+            return self.properties.gnu.read(config.arch.encoding().class, bytes, is_known).map_err(damaged);
         }
         if section_type == elf::SHT_NOTE && name == b".note.gnu.build-id" {
             return Ok(());

@@ -70,6 +70,7 @@ pub fn file_header(config: &LinkConfig, properties: &ObjectProperties, kind: u16
         e_type: U16::new(LE, kind),
         e_machine: U16::new(LE, config.arch.machine()),
         e_version: U32::new(LE, elf::EV_CURRENT.into()),
+        e_flags: U32::new(LE, properties.header_flags),
         e_ehsize: half(encoding.size_of::<elf::FileHeader>()),
         e_shentsize: half(encoding.size_of::<elf::SectionHeader>()),
         ..elf::records(&[0; size_of::<elf::FileHeader>()])[0]

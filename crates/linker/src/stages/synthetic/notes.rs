@@ -39,10 +39,12 @@ pub fn fixed_tables(config: &LinkConfig, properties: &ObjectProperties) -> Vec<(
     };
     // This property has no value, and its type sorts before all others.
     let seal = settings.memory_seal.then_some([GNU_PROPERTY_MEMORY_SEAL, 0]);
+    // Each property is padded to the size of an address.
+    let words = 2 + config.arch.encoding().address_size() as usize / 4;
     let properties: Vec<u8> = seal
         .into_iter()
         .flatten()
-        .chain(properties.gnu.0.iter().flat_map(|&(kind, value)| [kind, 4, value, 0]))
+        .chain(properties.gnu.0.iter().flat_map(|&(kind, value)| [kind, 4, value, 0].into_iter().take(words)))
         .flat_map(u32::to_le_bytes)
         .collect();
     let build_id = build_id(&settings.build_id, 0);

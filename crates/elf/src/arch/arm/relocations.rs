@@ -1,0 +1,121 @@
+//! The relocations of Thumb code and of data. Those of the Arm instruction set, which Cortex-M lacks, are unknown.
+
+use super::NOP;
+use super::fields::{field, read_addend, write_addend};
+use crate::arch::expr::{Base, Field, Origin, Overflow, RelocExpr, relocation_table};
+use crate::arch::{Goal, Relaxation, Rewrite};
+use crate::records::*;
+
+// `object` has these under their former names, or not at all.
+const R_ARM_THM_CALL: u32 = R_ARM_THM_PC22;
+const R_ARM_GOTOFF32: u32 = R_ARM_GOTOFF;
+const R_ARM_BASE_PREL: u32 = R_ARM_GOTPC;
+const R_ARM_GOT_BREL: u32 = R_ARM_GOT32;
+const R_ARM_THM_JUMP11: u32 = R_ARM_THM_PC11;
+const R_ARM_THM_JUMP8: u32 = R_ARM_THM_PC9;
+const R_ARM_THM_ALU_ABS_G0_NC: u32 = 132;
+const R_ARM_THM_ALU_ABS_G1_NC: u32 = 133;
+const R_ARM_THM_ALU_ABS_G2_NC: u32 = 134;
+const R_ARM_THM_ALU_ABS_G3: u32 = 135;
+const R_ARM_THM_BF16: u32 = 136;
+const R_ARM_THM_BF12: u32 = 137;
+const R_ARM_THM_BF18: u32 = 138;
+
+relocation_table! {
+    field:
+    R_ARM_ABS32 => Symbol, Zero, WORD;
+    R_ARM_ABS32_NOI => Symbol, Zero, WORD;
+    R_ARM_ABS16 => Symbol, Zero, HALF;
+    R_ARM_ABS8 => Symbol, Zero, BYTE;
+    R_ARM_REL32 => Symbol, Pc, WORD;
+    R_ARM_REL32_NOI => Symbol, Pc, WORD;
+    R_ARM_PREL31 => Symbol, Pc, WORD31;
+    R_ARM_TARGET1 => Symbol, Zero, WORD;
+    R_ARM_TARGET2 => Symbol, Pc, WORD;
+    R_ARM_PLT32_ABS => Plt, Zero, WORD;
+
+    R_ARM_THM_CALL => Plt, Pc, BRANCH24;
+    R_ARM_THM_JUMP24 => Plt, Pc, BRANCH24;
+    R_ARM_THM_JUMP19 => Plt, Pc, BRANCH19;
+    R_ARM_THM_JUMP11 => Plt, Pc, BRANCH11;
+    R_ARM_THM_JUMP8 => Plt, Pc, BRANCH8;
+    R_ARM_THM_JUMP6 => Plt, Pc, BRANCH6;
+    R_ARM_THM_BF16 => Symbol, Pc, FUTURE16;
+    R_ARM_THM_BF12 => Symbol, Pc, FUTURE12;
+    R_ARM_THM_BF18 => Symbol, Pc, FUTURE18;
+
+    R_ARM_THM_MOVW_ABS_NC => Symbol, Zero, MOVW;
+    R_ARM_THM_MOVT_ABS => Symbol, Zero, MOVT;
+    R_ARM_THM_MOVW_PREL_NC => Symbol, Pc, MOVW;
+    R_ARM_THM_MOVT_PREL => Symbol, Pc, MOVT;
+    R_ARM_THM_ALU_ABS_G0_NC => Symbol, Zero, BYTE0;
+    R_ARM_THM_ALU_ABS_G1_NC => Symbol, Zero, BYTE1;
+    R_ARM_THM_ALU_ABS_G2_NC => Symbol, Zero, BYTE2;
+    R_ARM_THM_ALU_ABS_G3 => Symbol, Zero, BYTE3;
+    R_ARM_THM_ABS5 => Symbol, Zero, OFFSET5;
+    R_ARM_THM_PC8 => Symbol, PcWord, LITERAL8;
+    R_ARM_THM_PC12 => Symbol, PcWord, LITERAL12;
+    R_ARM_THM_ALU_PREL_11_0 => Symbol, PcWord, ADR12;
+
+    R_ARM_SBREL32 => Symbol, StaticBase, WORD;
+    R_ARM_THM_MOVW_BREL_NC => Symbol, StaticBase, MOVW;
+    R_ARM_THM_MOVT_BREL => Symbol, StaticBase, MOVT;
+    R_ARM_THM_MOVW_BREL => Symbol, StaticBase, MOVW_ALONE;
+
+    R_ARM_GOTOFF32 => Symbol, GotTable, WORD;
+    R_ARM_BASE_PREL => GotTable, Pc, WORD;
+    R_ARM_BASE_ABS => GotTable, Zero, WORD;
+    R_ARM_GOT_BREL => Got, GotTable, WORD;
+    R_ARM_GOT_ABS => Got, Zero, WORD;
+    R_ARM_GOT_PREL => Got, Pc, WORD;
+    R_ARM_THM_GOT_BREL12 => Got, GotTable, OFFSET12;
+
+    R_ARM_TLS_GD32 => TlsGd, Pc, WORD;
+    R_ARM_TLS_LDM32 => TlsLd, Pc, WORD;
+    R_ARM_TLS_LDO32 => DtpOff, Zero, WORD;
+    R_ARM_TLS_IE32 => GotTpOff, Pc, WORD;
+    R_ARM_TLS_LE32 => TpOff, Zero, WORD;
+
+    // Hints, which a linker may ignore.
+    R_ARM_V4BX => Nothing, Zero, NONE;
+    R_ARM_GNU_VTENTRY => Nothing, Zero, NONE;
+    R_ARM_GNU_VTINHERIT => Nothing, Zero, NONE;
+}
+
+/// A type that is not known gets zero, and is refused only if the link needs it.
+pub fn implicit_addend(relocation_type: u32, bytes: &[u8]) -> Option<i64> {
+    read_addend(classify(relocation_type).map_or(Field::NONE, |expr| expr.field), bytes).map(i64::from)
+}
+
+pub fn store_addend(field: Field, addend: i64, bytes: &mut [u8]) -> Result<(), Overflow> {
+    write_addend(field, addend as i32, bytes)
+}
+
+/// A call of a weak function that nothing defines does nothing, as the ABI asks. So does a jump to it.
+pub fn relax(
+    goal: Goal,
+    relocation_type: u32,
+    code: &[u8],
+    offset: usize,
+    addend: i64,
+) -> Option<Relaxation> {
+    const NOPS: &[u8] = [NOP.to_le_bytes(); 2].as_flattened();
+    let size = classify(relocation_type)?.field.size();
+    (goal == Goal::Absent && super::is_call(relocation_type, &[]) && offset + size <= code.len()).then(|| {
+        let rewrite = Rewrite::Sequence(0, &NOPS[..size]);
+        Relaxation { expr: RelocExpr::NOTHING, shift: 0, addend, rewrite, skips_next: false }
+    })
+}
+
+pub fn range_hint(relocation_type: u32) -> &'static str {
+    match relocation_type {
+        R_ARM_THM_CALL | R_ARM_THM_JUMP24 | R_ARM_THM_JUMP19 => {
+            "no thunk is within reach: split the section, as -ffunction-sections does"
+        }
+        R_ARM_THM_JUMP11 | R_ARM_THM_JUMP8 | R_ARM_THM_JUMP6 => {
+            "a 16-bit branch cannot go through a thunk: use b.w or bl"
+        }
+        R_ARM_PREL31 => "unwind tables must be within 1 GiB of their code",
+        _ => "place the two closer together, or load the whole address, as with ldr r0, =symbol",
+    }
+}

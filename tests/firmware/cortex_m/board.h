@@ -1,0 +1,5 @@
+/* Prints through semihosting. */
+#ifdef __cplusplus
+extern "C"
+#endif
+void say(const char *text);

@@ -1,0 +1,14 @@
+//! Firmware, linked by Relink and by GNU ld, and booted under QEMU.
+
+mod board;
+mod cortex_m;
+mod elf32;
+
+use relink_testbed::Suite;
+
+fn main() -> std::process::ExitCode {
+    let mut suite = Suite::new(env!("CARGO_BIN_EXE_relink"));
+    cortex_m::add(&mut suite);
+    elf32::add(&mut suite);
+    suite.run()
+}
