@@ -9,10 +9,13 @@ mod dependencies;
 mod dynamic;
 mod finishing;
 mod folding;
+mod glibc_features;
 pub mod harness;
 mod lto;
+mod newer_relocations;
 mod options;
 mod outputs;
+mod plt;
 mod relocatable;
 mod relocations;
 mod reports;
@@ -22,6 +25,7 @@ mod script_layout;
 mod script_patterns;
 mod search;
 mod sections;
+mod sframe;
 mod special_sections;
 mod symbols;
 mod tls;
@@ -41,9 +45,12 @@ fn main() -> std::process::ExitCode {
         ("dynamic", dynamic::add),
         ("finishing", finishing::add),
         ("folding", folding::add),
+        ("glibc_features", glibc_features::add),
         ("lto", lto::add),
+        ("newer_relocations", newer_relocations::add),
         ("options", options::add),
         ("outputs", outputs::add),
+        ("plt", plt::add),
         ("relocatable", relocatable::add),
         ("relocations", relocations::add),
         ("reports", reports::add),
@@ -53,6 +60,7 @@ fn main() -> std::process::ExitCode {
         ("script_patterns", script_patterns::add),
         ("search", search::add),
         ("sections", sections::add),
+        ("sframe", sframe::add),
         ("special_sections", special_sections::add),
         ("symbols", symbols::add),
         ("tls", tls::add),

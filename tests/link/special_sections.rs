@@ -19,15 +19,6 @@ pub fn add(cases: &mut Cases) {
             [output.symbol("site"), output.section(".stapsdt.base").address, output.symbol("semaphore")];
         assert_eq!(output.section(".note.stapsdt").data[20..44], addresses.map(u64::to_le_bytes).concat());
     });
-    cases.unlike(&["bfd", "lld"]).add("sframe_is_left_out", |case| {
-        let inline = "inline int half() { return 21; }";
-        case.write("a.cc", format!("{inline} int f(); int main() {{ return f() + half() != 42; }}"));
-        case.write("f.cc", format!("{inline} int f() {{ return half(); }}"));
-        case.run("cxx -Wa,--gsframe -c a.cc f.cc");
-        assert!(case.elf("f.o").has_section(".sframe"));
-        case.works("a.o f.o");
-        assert!(!case.elf("a.out").has_section(".sframe"));
-    });
     cases.on("aarch64").needs("clang-22").unlike(&["bfd"]).add(
         "build_attributes_become_properties",
         |case| {

@@ -19,6 +19,7 @@ mod faults;
 #[path = "../link/harness/mod.rs"]
 pub mod harness;
 mod interplay;
+mod newer_toolchains;
 mod ordinary;
 mod reasons;
 mod rust;
@@ -26,6 +27,7 @@ mod scale;
 mod scripts;
 mod tampering;
 mod toolchains;
+mod unwinding;
 mod viewers;
 mod warnings;
 
@@ -42,6 +44,7 @@ fn main() -> std::process::ExitCode {
         ("edits", edits::add),
         ("faults", faults::add),
         ("interplay", interplay::add),
+        ("newer_toolchains", newer_toolchains::add),
         ("ordinary", ordinary::add),
         ("reasons", reasons::add),
         ("rust", rust::add),
@@ -49,6 +52,7 @@ fn main() -> std::process::ExitCode {
         ("warnings", warnings::add),
         ("scale", scale::add),
         ("tampering", tampering::add),
+        ("unwinding", unwinding::add),
         ("viewers", viewers::add),
     ])
 }

@@ -39,7 +39,7 @@ pub struct Section<'a> {
     /// Empty if the section takes no room in the file.
     pub data: &'a [u8],
     /// In an object, the relocations that apply to this section. In a linked file, those that it contains.
-    raw_relocations: &'a [elf::Relocation],
+    raw_relocations: Cow<'a, [elf::Relocation]>,
     sorted_relocations: OnceLock<Vec<Relocation>>,
 }
 
@@ -148,16 +148,18 @@ impl<'a> ElfFile<'a> {
                 size: section.sh_size.get(LE),
                 alignment: section.sh_addralign.get(LE).max(1),
                 data: file.bytes_of(section)?,
-                raw_relocations: &[],
+                raw_relocations: Cow::Borrowed(&[]),
                 sorted_relocations: OnceLock::new(),
             });
         }
         for (index, section) in file.headers.iter().enumerate() {
             let owner = if is_relocatable { section.sh_info.get(LE) as usize } else { index };
-            if section.sh_type.get(LE) == elf::SHT_RELA
+            // clang's call graph profile, which is excluded from links, has relocations without addends.
+            if matches!(section.sh_type.get(LE), elf::SHT_RELA | elf::SHT_CREL)
                 && let Some(owner) = sections.get_mut(owner)
+                && owner.name != b".llvm.call-graph-profile"
             {
-                owner.raw_relocations = file.records_of(section)?;
+                owner.raw_relocations = file.relocations_in(section)?;
             }
         }
         Ok(Self {

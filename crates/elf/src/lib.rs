@@ -13,6 +13,7 @@ pub mod properties;
 pub mod reader;
 mod records;
 pub mod runtime;
+pub mod sframe;
 pub mod source_line;
 pub mod widen;
 

@@ -4,7 +4,7 @@
 //! a file costs the same however large it is. A 32-bit file goes through [`crate::widen`] first.
 
 use crate::records::*;
-use object::read::elf::{Dyn as _, FileHeader as _, SectionHeader as _};
+use object::read::elf::{Crel, CrelIterator, Dyn as _, FileHeader as _, SectionHeader as _};
 use std::borrow::Cow;
 use std::fmt;
 use std::io::Read;
@@ -126,6 +126,25 @@ impl<'a> File<'a> {
     #[inline]
     pub fn records_of<T: object::Pod>(&self, header: &SectionHeader) -> Result<&'a [T]> {
         self.bytes_of(header).map(records)
+    }
+
+    /// The relocations in a section of type `SHT_RELA`, or of type `SHT_CREL`, which stores each as its differences
+    /// from the one before.
+    pub fn relocations_in(&self, header: &SectionHeader) -> Result<Cow<'a, [Relocation]>> {
+        if header.sh_type.get(LE) != SHT_CREL {
+            return self.records_of(header).map(Cow::Borrowed);
+        }
+        let compact = CrelIterator::new(self.bytes_of(header)?).map_err(Error::damaged)?;
+        if !compact.is_rela() {
+            return Err(Error("CREL relocations without addends are not supported".into()));
+        }
+        // The count is not trusted with an allocation: each relocation takes at least a byte.
+        let mut all = Vec::with_capacity(compact.len().min(header.sh_size.get(LE) as usize));
+        for next in compact {
+            let Crel { r_offset, r_type, r_sym, r_addend } = next.map_err(Error::damaged)?;
+            all.push(relocation(r_offset, r_type, r_sym, r_addend as u64));
+        }
+        Ok(all.into())
     }
 
     pub fn string_table(&self, section: u32) -> Result<&'a [u8]> {

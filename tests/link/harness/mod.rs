@@ -10,6 +10,7 @@
 mod elf;
 mod mode;
 mod seeds;
+pub mod stack_traces;
 
 pub use elf::Elf;
 pub use mode::Mode::{Full, Unchanged, Update};

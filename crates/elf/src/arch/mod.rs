@@ -7,6 +7,7 @@
 pub mod aarch64;
 mod arm;
 pub mod expr;
+pub mod plt;
 pub mod settings;
 pub mod x86_64;
 
@@ -206,6 +207,8 @@ pub enum Rewrite {
     Sequence(u8, &'static [u8]),
     /// The same for bytes that depend on the old ones. The last number says how many of the four are used.
     Computed(u8, [u8; 4], u8),
+    /// The same for up to six bytes.
+    Long(u8, [u8; 6], u8),
 }
 
 impl Rewrite {
@@ -215,6 +218,7 @@ impl Rewrite {
         match self {
             Self::None => self,
             Self::Sequence(before, bytes) => Self::Sequence(before.wrapping_add_signed(shift), bytes),
+            Self::Long(before, bytes, length) => Self::Long(before.wrapping_add_signed(shift), bytes, length),
             Self::Computed(before, bytes, length) => {
                 Self::Computed(before.wrapping_add_signed(shift), bytes, length)
             }
@@ -228,6 +232,7 @@ impl Rewrite {
             Self::None => return,
             Self::Sequence(before, bytes) => (before, *bytes),
             Self::Computed(before, bytes, length) => (before, &bytes[..usize::from(*length)]),
+            Self::Long(before, bytes, length) => (before, &bytes[..usize::from(*length)]),
         };
         code[offset - usize::from(*before)..][..bytes.len()].copy_from_slice(bytes);
     }
@@ -446,6 +451,23 @@ impl Arch {
     /// fixes. This is the thread pointer for a block at `start`.
     pub fn thread_pointer(self, start: u64, size: u64, alignment: u64) -> u64 {
         dispatch!(self, thread_pointer(start, size, alignment))
+    }
+
+    /// The version of glibc that a module with TLS descriptors should need. Before it, the functions behind
+    /// them could overwrite vector registers.
+    pub fn tls_descriptor_version(self) -> Option<&'static [u8]> {
+        (self == Self::X86_64).then_some(b"GLIBC_ABI_GNU2_TLS")
+    }
+
+    /// `None` if SFrame is not defined for the CPU.
+    pub fn sframe_abi(self) -> Option<crate::sframe::Abi> {
+        use crate::records::*;
+        let (identity, relocations) = match self.machine() {
+            EM_X86_64 => ([3, 0, -8i8 as u8], [R_X86_64_PC32, R_X86_64_PC64]),
+            EM_AARCH64 => ([2, 0, 0], [R_AARCH64_PREL32, R_AARCH64_PREL64]),
+            _ => return None,
+        };
+        Some(crate::sframe::Abi { identity, relocations })
     }
 
     pub fn property_combination(self, property: u32) -> Option<Combination> {

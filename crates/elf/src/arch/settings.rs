@@ -8,6 +8,9 @@ pub struct CpuSettings {
     pub force_ibt: bool,
     pub force_shadow_stack: bool,
     pub ibt_plt: bool,
+    pub mark_plt: bool,
+    /// `None` leaves it to whether the C library has the version.
+    pub gnu2_tls_tag: Option<bool>,
     pub cet_report: Report,
     /// `-z x86-64-baseline` is 1, and `-z x86-64-v4` is 4.
     pub isa_level: Option<u8>,

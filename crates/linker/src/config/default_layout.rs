@@ -67,12 +67,14 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
         {new_page}
         .init : {{ *(SORT_NONE(.init)) }} =0x{nop}
         .plt : {{ *(.plt) }}
+        .plt.sec : {{ *(.plt.sec) }}
         .text : {{ *(.text.* .text .gnu.linkonce.t.*) }}
         .fini : {{ *(SORT_NONE(.fini)) }} =0x{nop}
         {new_page}
         .rodata : {{ *(.rodata.* .rodata .gnu.linkonce.r.*) }}
         .eh_frame_hdr : {{ *(.eh_frame_hdr) }}
         .eh_frame : {{ *(.eh_frame) }}
+        .sframe : {{ *(.sframe) }}
         .gcc_except_table : {{ *(.gcc_except_table .gcc_except_table.*) }}
         {data_start}
         .tdata : {{ *(.tdata .tdata.* .gnu.linkonce.td.*) }}
@@ -99,11 +101,10 @@ pub fn predecessor(name: &str) -> Option<&'static str> {
     match name {
         _ if name.starts_with(".note.") => Some(".interp"),
         ".rodata1" => Some(".rodata"),
-        ".sframe" => Some(".eh_frame"),
         ".gnu_extab" | ".exception_ranges" => Some(".gcc_except_table"),
         ".ctors" | ".dtors" | ".jcr" => Some(".fini_array"),
         ".data1" => Some(".data"),
-        ".plt.got" | ".plt.sec" => Some(".plt"),
+        ".plt.got" => Some(".plt"),
         _ => describes_the_file(name.as_bytes()).then_some(""),
     }
 }

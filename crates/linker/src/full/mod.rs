@@ -26,12 +26,13 @@ use crate::checks::{self, CheckedLink};
 use crate::config::LinkConfig;
 use crate::input::InputFile;
 use crate::model::naming::key_of;
+use crate::model::synthetic_section::SyntheticSection;
 use crate::options::warnings::Warnings;
 use crate::stages::layout::chunks::{FileLayout, ObjectView, SectionAddresses};
 use crate::stages::layout::thunks::{Islands, list_islands};
 use crate::stages::layout::{Layout, LayoutInputs};
 use crate::stages::resolve::libraries::LibrarySummary;
-use crate::stages::synthetic::ProgramInfo;
+use crate::stages::synthetic::{ProgramInfo, sframe};
 use analysis::{Analysis, merge_strings};
 use link::Link;
 use range_thunks::TrialLayout;
@@ -112,7 +113,10 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
     let known_symbols = analysis.script_inputs(config, &files, &file_layouts, &string_cells.values);
     let input_symbol = |name: &str| known_symbols.get(name).copied();
     let asked_for = config.script_symbols.asked_for(|key| analysis.resolution.reference_flags_of(key));
-    let own_sizes = tables.own_sizes(config, &analysis.resolved_symbols, &file_layouts);
+    let mut own_sizes = tables.own_sizes(config, &analysis.resolved_symbols, &file_layouts);
+    own_sizes.extend(properties.sframe.map(|format| {
+        (SyntheticSection::SFrame, sframe::size(config, format, &files, tables.plt_style, tables.plt.len()))
+    }));
     drop(files);
     let cells = &string_cells.values;
     let mut islands = Islands::new();

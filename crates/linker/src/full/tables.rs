@@ -16,7 +16,7 @@ use crate::stages::resolve::libraries::LibrarySummary;
 use crate::stages::resolve::object_resolution::ObjectResolution;
 use crate::stages::synthetic::dynamic_symbols::{DynamicSymbol, DynamicTables};
 use crate::stages::synthetic::got::{self, Got};
-use crate::stages::synthetic::{ProgramInfo, dynamic_section, eh_frame_hdr, notes, plt};
+use crate::stages::synthetic::{ProgramInfo, dynamic_section, eh_frame_hdr, notes, plt, plt_frames};
 use rayon::prelude::*;
 use relink_diagnostic::Result;
 use relink_elf::arch::PltStyle;
@@ -79,13 +79,14 @@ impl Tables {
                     got.push(symbol_id);
                 }
                 if resolved.needs.contains(Needs::PLT) {
-                    resolved.plt = plt.len() as u32;
                     plt.push(symbol_id);
                 }
             }
         }
+        plt.sort_by_key(|&symbol_id| plt::comes_last(&resolved_symbols[symbol_id]));
+        plt.iter().zip(0..).for_each(|(&symbol_id, index)| resolved_symbols[symbol_id].plt = index);
         let dynamic = if config.mode.is_dynamic {
-            DynamicTables::new(config, symbols, needed)
+            DynamicTables::new(config, symbols, needed, properties)
         } else {
             DynamicTables::default()
         };
@@ -134,12 +135,16 @@ impl Tables {
             .chain(&self.dynamic.tables)
             .map(|(table, bytes)| (*table, size(bytes)))
             .collect();
-        let frames: usize = file_layouts.iter().map(|file_layout| file_layout.fde_count as usize).sum();
+        let mut frames: usize = file_layouts.iter().map(|file_layout| file_layout.fde_count as usize).sum();
         // An empty section is left out together with its trailer, unless it has a reserve, which is zeros.
         let is_only_terminator = frames == 0 && self.needs_frame_terminator && !config.has_reserves;
         let terminator = if is_only_terminator { SyntheticSection::EhFrame.trailer() } else { 0 };
+        let (plt_bytes, plt_fdes) = plt_frames::size(config, self.plt_style);
+        let describes_plt = frames > 0 && !self.plt.is_empty();
+        frames += if describes_plt { plt_fdes } else { 0 };
+        let own_frames = if describes_plt || config.has_reserves { plt_bytes } else { terminator };
         own_sizes
-            .extend([(SyntheticSection::Got, size(&got.slots)), (SyntheticSection::EhFrame, terminator)]);
+            .extend([(SyntheticSection::Got, size(&got.slots)), (SyntheticSection::EhFrame, own_frames)]);
         own_sizes.extend(plt::sizes(config, self.plt_style, self.plt.len()));
         if config.mode.is_dynamic {
             own_sizes.extend([

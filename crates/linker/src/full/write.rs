@@ -18,7 +18,7 @@ use crate::stages::emit::sink::Sink;
 use crate::stages::layout::filler_abbreviations;
 use crate::stages::synthetic::eh_frame_hdr::{self, FdeEntry};
 use crate::stages::synthetic::symbol_table;
-use crate::stages::synthetic::{headers, notes};
+use crate::stages::synthetic::{headers, notes, plt_frames, sframe};
 use rayon::prelude::*;
 use relink_diagnostic::{Diagnostic, Result};
 use std::fs::File;
@@ -105,6 +105,19 @@ pub fn emit(config: &LinkConfig, link: &Link, file: &File) -> Result<Emitted> {
     }
     if !all.diagnostics.is_empty() {
         return Err(all.diagnostics.into());
+    }
+    if let Some((offset, mut frames)) =
+        layout.table_offset(SyntheticSection::EhFrame).zip(plt_frames::render(config, layout))
+    {
+        writer.lane().write(offset, &mut frames.bytes);
+        all.fde_entries.splice(..0, frames.fde_entries);
+    }
+    if let Some((offset, format)) =
+        layout.table_offset(SyntheticSection::SFrame).zip(link.program.properties.sframe)
+    {
+        let files = link.addresses_by_file.enumerated();
+        let functions = files.flat_map(|(index, addresses)| sframe::functions(link.view(index), addresses));
+        writer.lane().write(offset, &mut sframe::render(config, layout, format, functions)?);
     }
     if let Some(offset) = layout.table_offset(SyntheticSection::EhFrameHdr) {
         writer.lane().write(offset, &mut eh_frame_hdr::render(layout, all.fde_entries, config.has_reserves));

@@ -16,6 +16,10 @@ pub struct ObjectProperties {
     pub text_relocations: bool,
     /// In a shared library: it uses initial exec TLS, so the output is marked `DF_STATIC_TLS`.
     pub static_tls: bool,
+    /// In a shared library: it reaches thread-locals through descriptors.
+    pub tls_descriptors: bool,
+    /// The format of its SFrame table, if it has one. The output's is the latest of them.
+    pub sframe: Option<relink_elf::sframe::Format>,
 }
 
 impl ObjectProperties {
@@ -27,6 +31,8 @@ impl ObjectProperties {
             all.uses_gnu_extensions |= object.uses_gnu_extensions;
             all.text_relocations |= object.text_relocations;
             all.static_tls |= object.static_tls;
+            all.tls_descriptors |= object.tls_descriptors;
+            all.sframe = all.sframe.max(object.sframe);
             all.gnu.combine(&object.gnu, |kind| arch.property_combination(kind));
         }
         arch.force_properties(cpu, &mut all.gnu);

@@ -51,8 +51,10 @@ tables! {
     RelaPlt ".rela.plt", encoding.relocation_section().0, READ, word, encoding.relocation_size();
     Relr ".relr.dyn", SHT_RELR, READ, word, word;
     Plt ".plt", SHT_PROGBITS, READ | SHF_EXECINSTR, 16, 0;
+    PltSec ".plt.sec", SHT_PROGBITS, READ | SHF_EXECINSTR, 16, 0;
     EhFrameHdr ".eh_frame_hdr", SHT_PROGBITS, READ, 4, 0;
     EhFrame ".eh_frame", SHT_PROGBITS, READ, word, 0;
+    SFrame ".sframe", SHT_GNU_SFRAME, READ, word, 0;
     Dynamic ".dynamic", SHT_DYNAMIC, WRITE, word, encoding.size_of::<DynamicEntry>();
     Got ".got", SHT_PROGBITS, WRITE, word, word;
     GotPlt ".got.plt", SHT_PROGBITS, WRITE, word, word;
@@ -85,6 +87,7 @@ impl SyntheticSection {
         use SyntheticSection::*;
         match self {
             Interp | Properties | BuildId | Package | Hash | GnuHash | EhFrameHdr | EhFrame | Comment => true,
+            SFrame => true,
             Dynamic | Dynsym | Dynstr | Versym | Verdef | Verneed => !keeps_dynamic,
             _ => false,
         }

@@ -108,6 +108,8 @@ pub struct Settings {
     pub emit_relocs: bool,
     pub no_relax: bool,
     pub eh_frame_hdr: bool,
+    pub discard_sframe: bool,
+    pub no_generated_unwind_info: bool,
     pub build_id: BuildId,
     pub package_metadata: Option<String>,
     pub gdb_index: bool,

@@ -352,7 +352,10 @@ const SECTIONS: Group = group! { "Sections", |parser, value|
     "--no-relax", "Rewrite only those that must be" => parser.options.settings.no_relax = true;
     "--eh-frame-hdr", "Add the table that unwinders search" => parser.options.settings.eh_frame_hdr = true;
     "--no-eh-frame-hdr", "Do not (default)" => parser.options.settings.eh_frame_hdr = false;
-    "--discard-sframe", "Leave out .sframe sections, as is always done" => ();
+    "--discard-sframe", "Leave out the SFrame table of stack frames" => parser.options.settings.discard_sframe = true;
+    "--ld-generated-unwind-info", "Describe the x86-64 PLT in .eh_frame and .sframe (default)"
+        => parser.options.settings.no_generated_unwind_info = false;
+    "--no-ld-generated-unwind-info", "Do not" => parser.options.settings.no_generated_unwind_info = true;
     "--gdb-index", "Add a .gdb_index section" => parser.options.settings.gdb_index = true;
     "--no-gdb-index", "Do not (default)" => parser.options.settings.gdb_index = false;
     "--compress-debug-sections" = "FORMAT", "none (default), zlib or zstd; zlib-gabi and zlib-gnu both mean zlib"
@@ -421,6 +424,12 @@ const PROCESSORS: Group = group! { "Processor features", |parser, value|
     "-z ibt", "Mark the output as fit for indirect branch tracking"
         => parser.options.settings.cpu.force_ibt = true;
     "-z ibtplt", "Make a PLT that is fit for it" => parser.options.settings.cpu.ibt_plt = true;
+    "-z mark-plt", "Tell the dynamic linker where the PLT's jumps are, so that it can make them direct"
+        => parser.options.settings.cpu.mark_plt = true;
+    "-z nomark-plt", "Do not (default)" => parser.options.settings.cpu.mark_plt = false;
+    "--gnu2-tls-tag", "Make a library with TLS descriptors need GLIBC_ABI_GNU2_TLS, even if the C library lacks it"
+        => parser.options.settings.cpu.gnu2_tls_tag = Some(true);
+    "--no-gnu2-tls-tag", "Do not, even if it has it" => parser.options.settings.cpu.gnu2_tls_tag = Some(false);
     "-z shstk", "Mark the output as fit for shadow stacks"
         => parser.options.settings.cpu.force_shadow_stack = true;
     "-z cet-report" = "LEVEL", "For objects without those marks: none (default), warning or error"
@@ -506,18 +515,18 @@ const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
     "-G" "--gpsize" = "BYTES", "No supported processor has a small-data area" => ();
     "-flto" "-flto-partition" "-fuse-ld" = "[VALUE]", "These are meant for the compiler driver" => ();
     "-z combreloc" "-z nocombreloc", "Dynamic relocations are always in one section" => ();
-    "-z nocommon" "-z nounique" "-z nounique-symbol" "-z nokeep-text-section-prefix" "-z nomark-plt", "This is always so"
+    "-z nocommon" "-z nounique" "-z nounique-symbol" "-z nokeep-text-section-prefix", "This is always so"
         => ();
     "-z noextern-protected-data" "-z rela" "--strip-discarded", "This is always so"
         => ();
     "--gnu-unique" "--no-execute-only" "--no-debug-names" "--no-accept-unknown-input-arch", "This is always so"
         => ();
     "--no-dependent-libraries" "--no-print-map-discarded" "--no-call-graph-profile-sort", "This is always so" => ();
-    "--disable-linker-version" "--no-gnu2-tls-tag" "--no-gnu-tls-tag" "--no-print-map-locals", "This is always so" => ();
+    "--disable-linker-version" "--no-print-map-locals", "This is always so" => ();
     "--map-whole-files" "--no-map-whole-files", "These tune how other linkers read" => ();
     "--warn-alternate-em" "--traditional-format" "--warn-constructors" "--warn-multiple-gp", "This concerns other formats and processors"
         => ();
-    "--ld-generated-unwind-info" "--no-ld-generated-unwind-info", "The PLT gets no unwind records" => ();
+    "--gnu-tls-tag" "--no-gnu-tls-tag", "These concern a function that only 32-bit x86 has" => ();
     "-z gcs" = "MODE", "implicit: the output is fit for a guarded control stack if all objects are"
         => value.choice(&[("implicit", ())])?;
     "--warn-once", "Each undefined symbol is always reported once" => ();

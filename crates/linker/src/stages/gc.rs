@@ -362,11 +362,12 @@ impl Liveness {
 
     /// The object's properties, with those that follow from its relocations. `None` if it has no sections.
     pub fn properties(&self, config: &LinkConfig, object: &Object) -> Option<ObjectProperties> {
-        let static_tls =
-            config.mode.is_shared && self.needs.iter().any(|needs| needs.contains(Needs::GOT_TP_OFF));
+        let of_library = self.needs.iter().take_while(|_| config.mode.is_shared);
+        let needs = of_library.fold(Needs::empty(), |all, &needs| all | needs);
         let properties = || ObjectProperties {
             text_relocations: self.text_relocation.is_some(),
-            static_tls,
+            static_tls: needs.contains(Needs::GOT_TP_OFF),
+            tls_descriptors: needs.contains(Needs::TLS_DESC),
             ..object.properties.clone()
         };
         (!object.sections.is_empty()).then(properties)

@@ -6,6 +6,7 @@
 pub mod relocations;
 pub mod script;
 pub mod sections;
+mod sframe;
 pub mod symbols;
 pub mod write;
 

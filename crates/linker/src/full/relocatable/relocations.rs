@@ -13,6 +13,10 @@ use relink_elf::{self as elf, LE, Relocation};
 
 impl Joined<'_> {
     pub(super) fn render_relocations(&self, chunk: &Chunk, out: &mut Vec<u8>) -> Result<()> {
+        if let ChunkKind::SFrame(_) = chunk.kind {
+            self.render_sframe_relocations(chunk, out);
+            return Ok(());
+        }
         self.renumber(chunk, |_, relocation| {
             self.config.arch.encoding().push(relocation, out);
             Ok(())

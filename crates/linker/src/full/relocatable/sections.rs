@@ -36,6 +36,8 @@ pub enum ChunkKind {
     Common(SymbolRefIndex),
     /// An index into [`Sections::literals`]: bytes that the linker or a script supplies.
     Literal(u32),
+    /// The same for the SFrame table, which has relocations.
+    SFrame(u32),
 }
 
 /// An input section, or other contents, at its place in an output section. It is to `-r` what
@@ -235,6 +237,9 @@ impl<'a> Sections<'a> {
         let mut files: Vec<_> =
             objects.par_indexes().map(|object_index| unassigned(config, analysis, object_index)).collect();
         files[0].extend(sections.notes(config, properties));
+        files[0].extend(
+            sections.sframe(config, analysis, properties)?.map(|chunk| Unassigned::named(b".sframe", chunk)),
+        );
         sections.choose_outputs(config, objects, files);
         sections.chunks.par_sort_by_key(|chunk| (chunk.output, chunk.part));
         sections.find_chunks();
@@ -369,7 +374,7 @@ impl<'a> Sections<'a> {
                         .for_each(|(to, _)| *to = Some(location));
                 }
                 ChunkKind::Common(symbol_ref) => file_locations.commons.push((symbol_ref, location)),
-                ChunkKind::Literal(_) => {}
+                ChunkKind::Literal(_) | ChunkKind::SFrame(_) => {}
             }
         }
         self.file_locations.iter_mut().for_each(|file_locations| {

@@ -292,7 +292,9 @@ impl Joined<'_> {
         let start = out.len();
         match chunk.kind {
             ChunkKind::Section(section) => out.extend_from_slice(object.contents(section)),
-            ChunkKind::Literal(literal) => out.extend_from_slice(&sections.literals[literal as usize]),
+            ChunkKind::Literal(literal) | ChunkKind::SFrame(literal) => {
+                out.extend_from_slice(&sections.literals[literal as usize])
+            }
             ChunkKind::Common(_) => {}
             ChunkKind::Group(group) => {
                 out.extend_from_slice(&object.contents(group)[..4]);

@@ -57,11 +57,13 @@ fn in_settings(settings: &Settings) -> Option<&'static str> {
         no_relax: _, eh_frame_hdr: _, build_id: _, package_metadata: _, orphan_handling: _, no_relro: _,
         no_separate_code: _, no_rosegment: _, executable_stack: _, stack_size: _, max_page_size: _,
         common_page_size: _, image_base: _, section_starts: _, separate_segments: _, memory_seal: _,
+        discard_sframe: _, no_generated_unwind_info: _,
         error_execstack: _, error_rwx_segments: _,
     } = settings;
     let CpuSettings {
         force_ibt: _, force_shadow_stack: _, ibt_plt: _, cet_report: _, isa_level: _, force_bti: _,
         bti_report: _, pac_plt: _, relative_thunks: _, fix_erratum_843419: _, fix_erratum_835769: _,
+        mark_plt: _, gnu2_tls_tag: _,
         lam_u48: _, lam_u57: _, indirect_extern_access: _, allows_mismatch: _,
     } = cpu;
     first_used([

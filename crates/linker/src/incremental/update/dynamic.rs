@@ -20,7 +20,7 @@ use crate::stages::layout::segments;
 use crate::stages::resolve::libraries;
 use crate::stages::synthetic::dynamic_symbols::{self, DynamicSymbol, DynamicTables};
 use crate::stages::synthetic::got::Got;
-use crate::stages::synthetic::{ProgramInfo, dynamic_section, headers, plt};
+use crate::stages::synthetic::{ProgramInfo, dynamic_section, glibc_versions, headers, plt};
 use foldhash::HashMap;
 use relink_elf::{self as elf, LE};
 
@@ -121,7 +121,10 @@ pub fn renew_symbols(
     let needed: Vec<_> = needed.into_iter().cloned().collect();
     let needed: Vec<_> = needed.iter().collect();
     let needed_now: Vec<_> = needed.iter().map(|library| (library.file, library.soname.clone())).collect();
-    if changed.is_empty() && needed_now == db.state.root.needed {
+    let program = &db.state.root.program;
+    let has_same_features =
+        glibc_versions::relied_on(config, &program.properties, &needed) == program.dynamic.glibc_features;
+    if changed.is_empty() && needed_now == db.state.root.needed && has_same_features {
         return Ok(None);
     }
 
@@ -131,7 +134,7 @@ pub fn renew_symbols(
     added.sort_unstable_by_key(|symbol| symbol.name);
     let symbols =
         old.iter().copied().filter(|symbol| !changed.contains_key(&symbol.symbol_id)).chain(added).collect();
-    let mut tables = DynamicTables::new(config, symbols, &needed);
+    let mut tables = DynamicTables::new(config, symbols, &needed, &program.properties);
     changed.keys().for_each(|&symbol_id| {
         db.change_symbol(symbol_id, |record| (record.resolved.dynamic, record.dynsym_fingerprint) = (0, 0))
     });

@@ -1,7 +1,7 @@
 //! Gives out GOT slots and PLT entries, and decides which variables get copy relocations.
 //!
 //! It takes the symbols whose needs have changed, frees the entries that they no longer need, and allocates
-//! new ones. Other symbols keep theirs, except that the last PLT entry may move. The new indexes go into the
+//! new ones. Other symbols keep theirs, except that a few PLT entries may move. The new indexes go into the
 //! symbols' records, from which later steps write the tables and patch the references.
 //!
 //! This is the last step that can add files to the worklist.
@@ -109,15 +109,9 @@ fn assign_plt_entries(db: &mut Database, worklist: &mut Worklist) -> Result<(), 
             (true, false) => {
                 entries.swap_remove(resolved.plt as usize);
                 db.change_symbol(symbol_id, |record| record.resolved.plt = 0);
-                if let Some(&moved) = entries.get(resolved.plt as usize) {
-                    db.change_symbol(moved, |record| record.resolved.plt = resolved.plt);
-                    // References to a local symbol have no fixups, so its file has to be rewritten.
-                    let record = db.state.symbol(moved);
-                    worklist.extend(
-                        (record.users.len() == 0 && record.winner != FileId::NONE)
-                            .then_some(Task::Rewrite(record.winner)),
-                    );
-                }
+                entries
+                    .get(resolved.plt as usize)
+                    .inspect(|&&moved| move_plt_entry(db, worklist, moved, resolved.plt));
             }
             (false, true) => {
                 db.change_symbol(symbol_id, |record| record.resolved.plt = entries.len() as u32);
@@ -126,9 +120,29 @@ fn assign_plt_entries(db: &mut Database, worklist: &mut Worklist) -> Result<(), 
             _ => {}
         }
     }
+    let comes_last =
+        |db: &Database, symbol_id: SymbolId| plt::comes_last(&db.state.symbol(symbol_id).resolved);
+    let boundary = entries.iter().filter(|&&symbol_id| !comes_last(db, symbol_id)).count();
+    let misplaced = (0..entries.len()).filter(|&index| comes_last(db, entries[index]) == (index < boundary));
+    let misplaced: Vec<usize> = misplaced.collect();
+    for (&early, &late) in misplaced.iter().zip(&misplaced[misplaced.len() / 2..]) {
+        entries.swap(early, late);
+        [early, late]
+            .into_iter()
+            .for_each(|index| move_plt_entry(db, worklist, entries[index], index as u32));
+    }
     db.state.root.plt = db.state.store.replace(db.state.root.plt, &entries);
     let sizes = plt::sizes(db.config, db.state.root.layout.bases.plt_style, entries.len());
     sizes.into_iter().try_for_each(|(table, size)| db.resize(table.part(), size))
+}
+
+fn move_plt_entry(db: &mut Database, worklist: &mut Worklist, symbol_id: SymbolId, index: u32) {
+    db.change_symbol(symbol_id, |record| record.resolved.plt = index);
+    // References to a local symbol have no fixups, so its file has to be rewritten.
+    let record = db.state.symbol(symbol_id);
+    worklist.extend(
+        (record.users.len() == 0 && record.winner != FileId::NONE).then_some(Task::Rewrite(record.winner)),
+    );
 }
 
 fn assign_got_slots(db: &mut Database, draft: &mut Draft) -> Result<(), FullLinkReason> {

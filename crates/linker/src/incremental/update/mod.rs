@@ -30,6 +30,7 @@ mod shifts;
 pub mod strings;
 mod symtab;
 mod units;
+mod unwinding;
 mod worklist;
 
 use super::reason::FullLinkReason;
@@ -172,7 +173,7 @@ fn rewrite(
     dynamic::write_entries(db, draft, dynamic_tables)?;
     let mut rendered = render::run(db, open_files, draft, &placed)?;
     symtab::run(db, open_files, worklist, draft, &rendered.globals)?;
-    eh_frame_hdr::run(db, draft, &placed.old_code, &mut rendered.fde_entries)?;
+    unwinding::run(db, open_files, draft, &placed, &mut rendered.fde_entries)?;
     timing::mark("render");
     shifts::run(db, worklist, draft, reach.shifts);
     let patched = fixups::run(db, worklist, draft)?;

@@ -14,7 +14,7 @@ use crate::stages::synthetic::dynamic_symbols::{DynamicSymbol, DynamicTables};
 use crate::stages::synthetic::eh_frame_hdr::{self, FdeEntry, HEADER_SIZE};
 use crate::stages::synthetic::got::Got;
 use crate::stages::synthetic::symbol_table;
-use crate::stages::synthetic::{ProgramInfo, dynamic_section, headers, plt};
+use crate::stages::synthetic::{ProgramInfo, dynamic_section, headers, plt, plt_frames, sframe};
 use relink_diagnostic::{Error, Result};
 
 impl Verifier<'_> {
@@ -95,6 +95,21 @@ impl Verifier<'_> {
             ".symtab has stale global symbols"
         );
 
+        if let Some(frames) = plt_frames::render(config, layout) {
+            self.expect(
+                "the PLT's unwind records",
+                layout.table_offset(SyntheticSection::EhFrame),
+                &frames.bytes,
+            )?;
+            rendering.fde_entries.extend(frames.fde_entries);
+        }
+        if let Some(format) =
+            self.fresh.properties(config).sframe.filter(|_| layout.has(SyntheticSection::SFrame))
+        {
+            let functions =
+                files.iter().zip(addresses_by_file).flat_map(|(&file, own)| sframe::functions(file, own));
+            self.expect_table(SyntheticSection::SFrame, &sframe::render(config, layout, format, functions)?)?;
+        }
         let Some(offset) = layout.table_offset(SyntheticSection::EhFrameHdr) else { return Ok(()) };
         let bytes = &self.image[offset as usize..]
             [HEADER_SIZE as usize..layout.table_size(SyntheticSection::EhFrameHdr) as usize];
@@ -154,7 +169,7 @@ impl Verifier<'_> {
         symbols.sort_by_key(|symbol| self.resolved_symbols[symbol.symbol_id].dynamic);
         let needed = fresh.needed_libraries(config);
         let tables = if config.mode.is_dynamic {
-            DynamicTables::new(config, symbols, &needed)
+            DynamicTables::new(config, symbols, &needed, &fresh.properties(config))
         } else {
             DynamicTables::default()
         };

@@ -46,17 +46,7 @@ impl Record {
 impl Object {
     pub fn read_frames(&mut self, arch: Arch, source: SectionIndex) -> Result<(), String> {
         let bytes = self.contents(source);
-        let relocations = self.relocations(source);
-        if !relocations.is_sorted_by_key(|relocation| relocation.r_offset.get(LE)) {
-            // `ld -r` can leave them out of order.
-            let mut sorted = relocations.to_vec();
-            sorted.sort_by_key(|relocation| relocation.r_offset.get(LE));
-            self.replace_contents(
-                self.sections[source].relocations,
-                object::bytes_of_slice(&sorted).to_vec(),
-            );
-            return self.read_frames(arch, source);
-        }
+        let relocations = self.sort_relocations(source);
         self.frames.records.reserve(relocations.len() / 2);
         let mut cies: Vec<(usize, u32)> = Vec::new();
         let (mut start, mut next_relocation) = (0, 0);

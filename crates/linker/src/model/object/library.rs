@@ -98,6 +98,12 @@ impl Library {
             && self.version_word(index) <= elf::VER_NDX_GLOBAL
     }
 
+    /// If it is the C library, its versions that stand for features.
+    pub fn feature_versions(&self) -> impl Iterator<Item = &'static [u8]> {
+        let names = self.version_names.iter().copied().filter(|name| name.starts_with(b"GLIBC_ABI_"));
+        names.filter(|_| self.soname.starts_with(b"libc.so."))
+    }
+
     /// The version that a symbol has, or that a reference asks for.
     pub fn version(&self, symbol: SymbolIndex) -> Option<&'static [u8]> {
         let index = self.version_word(symbol) & elf::VERSYM_VERSION;

@@ -4,6 +4,7 @@ pub mod eh_frame;
 pub mod internal;
 pub mod library;
 pub mod sections;
+pub mod sframe;
 mod symver;
 
 use super::list_markers;
@@ -65,6 +66,7 @@ pub struct Object {
     /// `SHF_LINK_ORDER`: pairs of a section and a dependent, which is live whenever the first is. Sorted.
     pub dependents: Vec<(SectionIndex, SectionIndex)>,
     pub frames: EhFrame,
+    pub sframe: sframe::SFrame,
     pub properties: ObjectProperties,
 }
 
@@ -131,6 +133,7 @@ impl Object {
             renamed: Vec::new(),
             dependents: Vec::new(),
             frames: EhFrame::default(),
+            sframe: Default::default(),
             properties: ObjectProperties::default(),
         }
     }

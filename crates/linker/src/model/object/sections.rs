@@ -96,10 +96,30 @@ impl Object {
     }
 
     pub fn replace_contents(&mut self, section: SectionIndex, bytes: Vec<u8>) {
+        self.set_contents(section, bytes.leak());
+    }
+
+    /// `table` is the section that holds the relocations.
+    pub fn replace_relocations(&mut self, table: SectionIndex, relocations: Vec<Relocation>) {
+        self.set_contents(table, object::bytes_of_slice(relocations.leak()));
+    }
+
+    fn set_contents(&mut self, section: SectionIndex, bytes: &'static [u8]) {
         match self.decompressed.binary_search_by_key(&section, |&(index, _)| index) {
-            Ok(found) => self.decompressed[found].1 = bytes.leak(),
-            Err(place) => self.decompressed.insert(place, (section, bytes.leak())),
+            Ok(found) => self.decompressed[found].1 = bytes,
+            Err(place) => self.decompressed.insert(place, (section, bytes)),
         }
+    }
+
+    /// A section's relocations, in the order of their offsets. `ld -r` can leave them in another.
+    pub fn sort_relocations(&mut self, section: SectionIndex) -> &'static [Relocation] {
+        let offset = |relocation: &Relocation| relocation.r_offset.get(LE);
+        if !self.relocations(section).is_sorted_by_key(offset) {
+            let mut sorted = self.relocations(section).to_vec();
+            sorted.sort_by_key(offset);
+            self.replace_relocations(self.sections[section].relocations, sorted);
+        }
+        self.relocations(section)
     }
 
     /// A section's bytes, decompressed. Empty for one that takes no room in the file.

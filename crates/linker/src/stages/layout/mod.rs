@@ -197,15 +197,15 @@ impl Layout {
     }
 
     fn check_plt_reach(&self, config: &LinkConfig) -> Result<()> {
-        let [code, slots] =
-            [SyntheticSection::Plt, SyntheticSection::GotPlt].map(|table| self.table_address(table));
-        let span = code.abs_diff(slots).saturating_add(self.table_size(if code < slots {
-            SyntheticSection::GotPlt
-        } else {
-            SyntheticSection::Plt
-        }));
-        if self.has(SyntheticSection::Plt) && span >= config.arch.abi().plt_reach {
-            return Err(Error::new(format!(".plt at {code:#x} cannot reach .got.plt at {slots:#x}")));
+        for table in
+            [SyntheticSection::Plt, SyntheticSection::PltSec].into_iter().filter(|&table| self.has(table))
+        {
+            let [code, slots] = [table, SyntheticSection::GotPlt].map(|table| self.table_address(table));
+            let later = if code < slots { SyntheticSection::GotPlt } else { table };
+            if code.abs_diff(slots).saturating_add(self.table_size(later)) >= config.arch.abi().plt_reach {
+                let name = table.section_name();
+                return Err(Error::new(format!("{name} at {code:#x} cannot reach .got.plt at {slots:#x}")));
+            }
         }
         Ok(())
     }
@@ -264,6 +264,11 @@ impl Layout {
         }
     }
 
+    /// The section of the PLT entries that calls go to.
+    pub fn plt_entries(&self) -> SyntheticSection {
+        if self.has(SyntheticSection::PltSec) { SyntheticSection::PltSec } else { SyntheticSection::Plt }
+    }
+
     fn find_bases(&self, config: &LinkConfig, plt_style: PltStyle) -> BaseAddresses {
         let thread_local = || {
             self.sections.iter().filter(|section| section.is_loaded() && section.attributes.has(elf::SHF_TLS))
@@ -279,6 +284,10 @@ impl Layout {
             got: self.table_address(SyntheticSection::Got),
             got_table: self.table_address(self.got_table(config)),
             plt: self.table_address(SyntheticSection::Plt),
+            first_plt_entry: match config.arch.splits_plt(plt_style) {
+                true => self.table_address(SyntheticSection::PltSec),
+                false => self.table_address(SyntheticSection::Plt).wrapping_add(plt_style.header_size),
+            },
             plt_style,
             tls_start,
             thread_pointer: config.arch.thread_pointer(tls_start, tls_end - tls_start, alignment),

@@ -158,7 +158,8 @@ impl Reserve {
             GlobalSymbols => Self::new(Policy::Whole, 4 * K * symbol),
             Dynstr => Self::new(Policy::Whole, 64 * K),
             Dynsym | RelaPlt | EhFrameHdr => Self::new(Policy::Whole, 24 * K),
-            Plt | Hash | GnuHash => Self::new(Policy::Whole, 16 * K),
+            SFrame => Self::new(Policy::Whole, 128 * K),
+            Plt | PltSec | Hash | GnuHash => Self::new(Policy::Whole, 16 * K),
             GotPlt => Self::new(Policy::Whole, 8 * K),
             Versym | Verneed | Dynamic => Self::new(Policy::Whole, 2 * K),
         }

@@ -119,9 +119,9 @@ fn shown(encoding: Encoding, extents: &IdSlice<PartId, PartExtent>, part: PartId
         (Some(SyntheticSection::GotPlt), _) => {
             size(SyntheticSection::RelaPlt) + size(SyntheticSection::Dynamic) > 0
         }
-        (Some(SyntheticSection::EhFrameHdr), _) => size(SyntheticSection::EhFrame) > 0,
+        (Some(SyntheticSection::EhFrameHdr), _) => has_chunks(&extents[SyntheticSection::EhFrame.part()]),
         // Start-up code may walk the records even if there are none, so the terminator has to be mapped.
-        (Some(SyntheticSection::EhFrame), _) if extent.size() == 0 && extent.limit > extent.start => {
+        (Some(SyntheticSection::EhFrame), _) if !has_chunks(&extent) && extent.limit > extent.start => {
             return Some(extent.start..extent.start + SyntheticSection::EhFrame.trailer());
         }
         // The first slot is only there for filler relocations to point at.

@@ -206,6 +206,9 @@ fn descriptive(config: &LinkConfig, addresses: &Addresses, properties: &ObjectPr
     }
     all.extend(of_table(SyntheticSection::Properties, elf::PT_GNU_PROPERTY));
     all.extend(of_table(SyntheticSection::EhFrameHdr, elf::PT_GNU_EH_FRAME));
+    // Readers take the start of the segment for that of the table.
+    let is_first = addresses.part_extents[SyntheticSection::SFrame.part()].start == 0;
+    all.extend(of_table(SyntheticSection::SFrame, elf::PT_GNU_SFRAME).filter(|_| is_first));
     let is_executable = config.settings.executable_stack.unwrap_or(properties.executable_stack);
     let flags = PF_R | PF_W | if is_executable { PF_X } else { 0 };
     all.push(Segment { kind: elf::PT_GNU_STACK, flags, ..Segment::default() });

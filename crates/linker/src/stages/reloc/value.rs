@@ -27,6 +27,7 @@ pub struct BaseAddresses {
     /// `_GLOBAL_OFFSET_TABLE_`, which on some CPUs is the start of `.got.plt` and not of `.got`.
     pub got_table: u64,
     pub plt: u64,
+    pub first_plt_entry: u64,
     pub plt_style: PltStyle,
     pub tls_start: u64,
     /// Where the thread pointer would point if the TLS block were at `tls_start`.
@@ -57,7 +58,7 @@ impl BaseAddresses {
 
     #[inline]
     pub fn plt_entry(&self, index: u32) -> u64 {
-        self.plt + self.plt_style.header_size + u64::from(index) * self.plt_style.entry_size
+        self.first_plt_entry + u64::from(index) * self.plt_style.entry_size
     }
 
     #[inline]

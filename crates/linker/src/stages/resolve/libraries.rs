@@ -23,6 +23,8 @@ pub struct LibrarySummary {
     pub path: String,
     pub soname: Vec<u8>,
     dependencies: Vec<Vec<u8>>,
+    /// Its versions that stand for features of glibc.
+    pub feature_versions: Vec<Vec<u8>>,
     /// It was named without `--as-needed`, or it supplies a symbol that an object refers to strongly.
     is_wanted: bool,
     held_lists: Vec<Vec<u8>>,
@@ -57,6 +59,7 @@ impl LibrarySummary {
             path: object.source.to_string(),
             soname: library.soname.to_vec(),
             dependencies: library.dependencies.iter().map(|name| name.to_vec()).collect(),
+            feature_versions: library.feature_versions().map(<[u8]>::to_vec).collect(),
             is_wanted: !object.source.input.state.as_needed,
             held_lists: library.held_lists.clone(),
             suppliers: Vec::new(),

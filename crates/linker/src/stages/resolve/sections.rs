@@ -17,6 +17,7 @@ use crate::stages::orphans::Orphans;
 use relink_diagnostic::Result;
 use relink_elf::{self as elf, LE, SectionHeader};
 use relink_sys::processor::prefetch_after;
+use std::borrow::Cow;
 
 impl Object {
     /// Classifies the sections, and flags the definitions in those that are dropped. `owns` tells whether
@@ -96,7 +97,7 @@ impl Object {
                 _ => {}
             }
         }
-        Ok(())
+        self.read_sframe(config.arch)
     }
 
     /// Whether a section is `.debug_macro`, whose groups are never discarded. gcc puts each header's macros
@@ -123,24 +124,25 @@ impl Object {
             elf::SHT_NULL | elf::SHT_SYMTAB | elf::SHT_SYMTAB_SHNDX | elf::SHT_STRTAB | elf::SHT_GROUP => {
                 return Ok(());
             }
-            elf::SHT_RELA => {
-                self.file().bytes_of(header)?;
+            // clang uses relocations without addends for its call graph profile, a section that is excluded anyway.
+            elf::SHT_REL | elf::SHT_CREL
+                if self.headers.get(SectionIndex(header.sh_info.get(LE))).is_some_and(|destination| {
+                    destination.sh_flags.get(LE) & u64::from(elf::SHF_EXCLUDE) != 0
+                        && (section_type == elf::SHT_REL || destination.sh_type.get(LE) >= elf::SHT_LOOS)
+                }) =>
+            {
+                return Ok(());
+            }
+            elf::SHT_RELA | elf::SHT_CREL => {
+                if let Cow::Owned(relocations) = self.file().relocations_in(header)? {
+                    self.replace_relocations(index, relocations);
+                }
                 let destination = self.sections.get_mut(SectionIndex(header.sh_info.get(LE)));
                 destination.ok_or_else(|| damaged("it relocates a section that is not there"))?.relocations =
                     index;
                 return Ok(());
             }
-            // clang uses `SHT_REL` for its call graph profile, a section that is excluded anyway.
-            elf::SHT_REL
-                if self.headers.get(SectionIndex(header.sh_info.get(LE))).is_some_and(|destination| {
-                    destination.sh_flags.get(LE) & u64::from(elf::SHF_EXCLUDE) != 0
-                }) =>
-            {
-                return Ok(());
-            }
-            elf::SHT_REL | elf::SHT_CREL => {
-                return Err("only relocations of type SHT_RELA are supported".into());
-            }
+            elf::SHT_REL => return Err("relocations of type SHT_REL are not supported".into()),
             _ if has(elf::SHF_EXCLUDE) => {
                 self.has_intermediate_code |= is_intermediate_section(self.section_name(index));
                 // `-r` keeps an `SHF_EXCLUDE` section, for the final link to drop.
@@ -189,8 +191,10 @@ impl Object {
         if section_type == elf::SHT_NOTE && name == b".note.gnu.build-id" {
             return Ok(());
         }
-        // SFrame tables cannot be joined end to end. Without one, unwinders use `.eh_frame`.
         if section_type == elf::SHT_GNU_SFRAME || name == b".sframe" {
+            let is_wanted = !config.settings.discard_sframe
+                && config.parts.destination(b".sframe", flags, Some(&self.source)).is_some();
+            self.sframe.sources.extend(is_wanted.then_some(index));
             return Ok(());
         }
         // annobin writes a section of notes for each section of code.

@@ -61,6 +61,7 @@ pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> Ve
         size > 0,
         &[(DT_JMPREL, at(SyntheticSection::RelaPlt)), (DT_PLTRELSZ, size), (DT_PLTREL, DT_RELA.into())],
     );
+    add(true, &super::plt::marks(config, layout));
     for tag in config.arch.dynamic_tags(layout.bases.plt_style, dynamic.has_variant_calls) {
         add(true, &[(tag, 0)]);
     }

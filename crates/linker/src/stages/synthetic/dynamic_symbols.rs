@@ -1,11 +1,12 @@
 //! Builds `.dynsym`, and the sections that follow from its symbols: `.dynstr`, the hash tables and the
 //! versions.
 
-use super::{symbol_hashes, symbol_table, versions};
+use super::{glibc_versions, symbol_hashes, symbol_table, versions};
 use crate::base::id::{FileId, SymbolId, SymbolRefIndex};
 use crate::config::LinkConfig;
 use crate::model::naming::Spelling;
 use crate::model::object::Object;
+use crate::model::properties::ObjectProperties;
 use crate::model::symbol::{Needs, ResolvedSymbol, SymbolFlags};
 use crate::model::synthetic_section::SyntheticSection;
 use crate::options::HashStyle;
@@ -107,6 +108,8 @@ pub struct DynamicSummary {
     pub version_definitions: u32,
     pub version_needs: u32,
     pub has_variant_calls: bool,
+    /// See [`glibc_versions`].
+    pub glibc_features: Vec<Vec<u8>>,
 }
 
 #[derive(Default)]
@@ -120,7 +123,12 @@ pub struct DynamicTables<'a> {
 }
 
 impl<'a> DynamicTables<'a> {
-    pub fn new(config: &LinkConfig, symbols: Vec<DynamicSymbol<'a>>, needed: &[&LibrarySummary]) -> Self {
+    pub fn new(
+        config: &LinkConfig,
+        symbols: Vec<DynamicSymbol<'a>>,
+        needed: &[&LibrarySummary],
+        properties: &ObjectProperties,
+    ) -> Self {
         let settings = config.settings;
         let buckets =
             symbol_hashes::gnu_bucket_count(symbols.iter().filter(|symbol| symbol.hash.is_some()).count());
@@ -129,7 +137,8 @@ impl<'a> DynamicTables<'a> {
         let mut strings = StringTable::default();
         strings.0.reserve(symbols.iter().map(|symbol| symbol.name.len() + 1).sum::<usize>() + 1024);
         let has_variant_calls = symbols.iter().any(|symbol| symbol.is_variant_call);
-        let mut summary = DynamicSummary { has_variant_calls, ..DynamicSummary::default() };
+        let glibc_features = glibc_versions::relied_on(config, properties, needed);
+        let mut summary = DynamicSummary { has_variant_calls, glibc_features, ..DynamicSummary::default() };
         let mut sonames: Vec<(&[u8], u32)> = Vec::new();
         let mut soname_offsets = Vec::new();
         for library in needed {
@@ -219,6 +228,6 @@ fn by_bucket(symbols: Vec<DynamicSymbol>, buckets: u32) -> Vec<DynamicSymbol> {
 
 pub fn entry(layout: &Layout, resolved: &ResolvedSymbol, name: u32) -> elf::Symbol {
     let plt_section =
-        layout.section_of(SyntheticSection::Plt.part()).map_or(0, |section| section.header_index);
+        layout.section_of(layout.plt_entries().part()).map_or(0, |section| section.header_index);
     symbol_table::dynamic_entry(resolved, name, &layout.bases, plt_section)
 }

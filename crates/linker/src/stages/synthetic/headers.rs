@@ -7,6 +7,7 @@ use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::segments::{self, Segment};
 use crate::stages::layout::{Layout, OutputSection};
 use object::{U16, U32, U64};
+use relink_elf::arch::PltStyle;
 use relink_elf::{self as elf, LE, StringTable};
 
 /// Returns the ELF and program headers, `.shstrtab` and the section headers, each with its file offset.
@@ -130,9 +131,20 @@ fn section_header(
     };
     let info_link =
         if section.attributes.kind == elf::SHT_RELA && info != 0 { elf::SHF_INFO_LINK } else { 0 };
+    let kind = match program.properties.sframe {
+        Some(format) if section.attributes.kind == elf::SHT_GNU_SFRAME => format.section_type(),
+        _ => section.attributes.kind,
+    };
+    // perf finds the PLT's entries by this size.
+    let PltStyle { header_size, entry_size, .. } = layout.bases.plt_style;
+    let is_plt = [SyntheticSection::Plt, SyntheticSection::PltSec]
+        .into_iter()
+        .any(|table| section.header_index == index(table) && section.size == layout.table_size(table));
+    let entry_size =
+        if is_plt && header_size == entry_size { entry_size } else { section.attributes.entry_size };
     elf::SectionHeader {
         sh_name: U32::new(LE, name),
-        sh_type: U32::new(LE, section.attributes.kind),
+        sh_type: U32::new(LE, kind),
         sh_flags: U64::new(LE, section.attributes.flags | u64::from(info_link)),
         sh_addr: U64::new(LE, section.address + section.lead),
         sh_offset: U64::new(LE, section.offset + section.lead),
@@ -140,7 +152,7 @@ fn section_header(
         sh_link: U32::new(LE, link),
         sh_info: U32::new(LE, info),
         sh_addralign: U64::new(LE, section.attributes.alignment.max(1)),
-        sh_entsize: U64::new(LE, section.attributes.entry_size),
+        sh_entsize: U64::new(LE, entry_size),
     }
 }
 

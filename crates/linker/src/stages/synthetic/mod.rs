@@ -4,10 +4,13 @@
 pub mod dynamic_section;
 pub mod dynamic_symbols;
 pub mod eh_frame_hdr;
+pub mod glibc_versions;
 pub mod got;
 pub mod headers;
 pub mod notes;
 pub mod plt;
+pub mod plt_frames;
+pub mod sframe;
 pub mod symbol_hashes;
 pub mod symbol_table;
 pub mod versions;

@@ -16,17 +16,21 @@ use crate::stages::layout::Layout;
 use relink_elf as elf;
 use relink_elf::arch::{PltEntry, PltStyle};
 
-pub fn sizes(config: &LinkConfig, style: PltStyle, entries: usize) -> [(SyntheticSection, u64); 3] {
+pub fn sizes(config: &LinkConfig, style: PltStyle, entries: usize) -> Vec<(SyntheticSection, u64)> {
     let encoding = config.arch.encoding();
     let entries = entries as u64;
     let is_present = entries > 0 || config.has_reserves;
     let slots =
         if is_present || config.mode.is_dynamic { config.arch.abi().reserved_plt_slots + entries } else { 0 };
-    [
+    let mut sizes = vec![
         (SyntheticSection::Plt, if is_present { style.header_size + entries * style.entry_size } else { 0 }),
         (SyntheticSection::GotPlt, slots * encoding.address_size()),
         (SyntheticSection::RelaPlt, entries * encoding.relocation_size()),
-    ]
+    ];
+    sizes.extend(
+        config.arch.splits_plt(style).then_some((SyntheticSection::PltSec, entries * style.entry_size)),
+    );
+    sizes
 }
 
 /// `resolved_symbols` are in the order of their entries.
@@ -34,12 +38,13 @@ pub fn render(
     config: &LinkConfig,
     layout: &Layout,
     resolved_symbols: &[ResolvedSymbol],
-) -> [(SyntheticSection, Vec<u8>); 3] {
+) -> Vec<(SyntheticSection, Vec<u8>)> {
     let encoding = config.arch.encoding();
     let (arch, bases) = (config.arch, &layout.bases);
     let reserved = arch.abi().reserved_plt_slots as usize;
     let slots_address = layout.table_address(SyntheticSection::GotPlt);
-    let mut code = Vec::new();
+    let marks = arch.plt_marks(&config.settings.cpu, bases.plt_style);
+    let (mut code, mut second) = (Vec::new(), Vec::new());
     let mut slots = vec![0; reserved + resolved_symbols.len()];
     let mut relocations = vec![elf::relocation(0, 0, 0, 0); resolved_symbols.len()];
     if config.mode.is_dynamic {
@@ -62,18 +67,37 @@ pub fn render(
             relocation_index: index as u32,
         };
         slots[reserved + index] = arch.write_plt_entry(bases.plt_style, &entry, &mut code);
+        arch.write_second_plt_entry(bases.plt_style, &entry, &mut second);
+        let jump = marks.as_ref().map_or(0, |marks| entry.address + marks.jump_offset);
         relocations[index] = match is_preemptible(resolved) {
-            true => elf::relocation(slot, arch.abi().dynamic.jump_slot, resolved.dynamic, 0),
+            true => elf::relocation(slot, arch.abi().dynamic.jump_slot, resolved.dynamic, jump),
             false => elf::relocation(slot, arch.abi().dynamic.indirect, 0, resolved.address),
         };
     }
     let mut got_plt = Vec::new();
     slots.into_iter().for_each(|slot| encoding.push_address(slot, &mut got_plt));
-    [
+    let mut tables = vec![
         (SyntheticSection::Plt, code),
         (SyntheticSection::GotPlt, got_plt),
         (SyntheticSection::RelaPlt, encoding.encode(&relocations).into_owned()),
-    ]
+    ];
+    tables.extend(arch.splits_plt(bases.plt_style).then_some((SyntheticSection::PltSec, second)));
+    tables
+}
+
+/// The entries of `.dynamic` for `-z mark-plt`.
+pub fn marks(config: &LinkConfig, layout: &Layout) -> Vec<(u32, u64)> {
+    let (style, table) = (layout.bases.plt_style, layout.plt_entries());
+    let marks = config.arch.plt_marks(&config.settings.cpu, style);
+    let marks = marks.filter(|_| layout.table_size(SyntheticSection::RelaPlt) > 0);
+    let values = [layout.table_address(table), layout.table_size(table), style.entry_size];
+    marks.into_iter().flat_map(|marks| marks.tags).zip(values).collect()
+}
+
+/// Whether a symbol's entry belongs after all those that are bound by name. Its relocation does, and perf names
+/// the entries by the order of the relocations.
+pub fn comes_last(resolved: &ResolvedSymbol) -> bool {
+    !resolved.flags.contains(SymbolFlags::PREEMPTIBLE)
 }
 
 /// What [`render`] reads of a symbol, besides its index in `.dynsym`.

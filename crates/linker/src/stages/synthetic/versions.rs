@@ -9,6 +9,7 @@
 //! - `.gnu.version` gives each entry of `.dynsym` the index of a version in either list.
 
 use super::dynamic_symbols::{DynamicSummary, DynamicSymbol, Version};
+use super::glibc_versions::is_c_library;
 use crate::base::id::FileId;
 use crate::config::LinkConfig;
 use crate::model::synthetic_section::SyntheticSection;
@@ -59,13 +60,13 @@ pub fn tables(
         };
         words.extend(index.to_le_bytes());
     }
-    // glibc accepts `DT_RELR` only from a module that needs this version. An older glibc lacks the version,
-    // and so refuses the module where it would otherwise ignore the relocations.
     let is_glibc = |&&(soname, version, _): &&(u32, &[u8], u16)| {
-        version.starts_with(b"GLIBC_2.") && elf::string_at(&strings.0, soname).starts_with(b"libc.so.")
+        version.starts_with(b"GLIBC_2.") && is_c_library(elf::string_at(&strings.0, soname))
     };
-    if let Some(&(soname, ..)) = needs.iter().find(is_glibc).filter(|_| config.mode.packs_relative) {
-        needs.push((soname, b"GLIBC_ABI_DT_RELR", next_index));
+    let features = summary.glibc_features.clone();
+    if let Some(&(soname, ..)) = needs.iter().find(is_glibc) {
+        let further = features.iter().filter(|version| !indexes.contains_key(&(soname, &version[..])));
+        needs.extend(further.zip(next_index..).map(|(version, index)| (soname, &version[..], index)));
     }
 
     needs.sort_by_key(|&(soname, ..)| soname);

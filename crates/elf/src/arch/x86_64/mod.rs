@@ -1,8 +1,13 @@
 //! x86-64, by the System V psABI.
 
+mod apx;
+pub mod plt;
+
+pub use plt::{plt_style, write_plt_entry, write_plt_header};
+
 use super::expr::{Base, Field, Origin, Overflow, RelocExpr};
 use super::settings::CpuSettings;
-use super::{Abi, DynamicRelocations, Goal, PltEntry, PltStyle, Reference, Relaxation, Rewrite};
+use super::{Abi, DynamicRelocations, Goal, Reference, Relaxation, Rewrite};
 use crate::encoding::Encoding;
 use crate::properties::{Combination, GnuProperties};
 use crate::records::*;
@@ -49,11 +54,17 @@ pub const ABI: &Abi = &Abi {
     },
 };
 
-// These mean what the types without `CODE_4` or `CODE_6` do, for instructions with a REX2 or EVEX prefix.
+// These mean what the types without `CODE_N` do, for an instruction that starts N bytes before its field: one
+// with a REX2 prefix (4), a three-byte opcode (5), or an EVEX prefix (6).
 const R_X86_64_CODE_4_GOTPCRELX: u32 = 43;
 const R_X86_64_CODE_4_GOTTPOFF: u32 = 44;
 const R_X86_64_CODE_4_GOTPC32_TLSDESC: u32 = 45;
+const R_X86_64_CODE_5_GOTPCRELX: u32 = 46;
+const R_X86_64_CODE_5_GOTTPOFF: u32 = 47;
+const R_X86_64_CODE_5_GOTPC32_TLSDESC: u32 = 48;
+const R_X86_64_CODE_6_GOTPCRELX: u32 = 49;
 const R_X86_64_CODE_6_GOTTPOFF: u32 = 50;
+const R_X86_64_CODE_6_GOTPC32_TLSDESC: u32 = 51;
 
 crate::arch::expr::relocation_table! {
     R_X86_64_64 => Symbol, Zero, WORD64;
@@ -70,10 +81,13 @@ crate::arch::expr::relocation_table! {
     R_X86_64_PLTOFF64 => Plt, GotTable, WORD64;
     R_X86_64_GOT32 => Got, GotTable, SIGNED32;
     R_X86_64_GOT64 => Got, GotTable, WORD64;
+    R_X86_64_GOTPLT64 => Got, GotTable, WORD64;
     R_X86_64_GOTPCREL => Got, Pc, SIGNED32;
     R_X86_64_GOTPCRELX => Got, Pc, SIGNED32;
     R_X86_64_REX_GOTPCRELX => Got, Pc, SIGNED32;
     R_X86_64_CODE_4_GOTPCRELX => Got, Pc, SIGNED32;
+    R_X86_64_CODE_5_GOTPCRELX => Got, Pc, SIGNED32;
+    R_X86_64_CODE_6_GOTPCRELX => Got, Pc, SIGNED32;
     R_X86_64_GOTPCREL64 => Got, Pc, WORD64;
     R_X86_64_GOTPC32 => GotTable, Pc, SIGNED32;
     R_X86_64_GOTPC64 => GotTable, Pc, WORD64;
@@ -85,11 +99,14 @@ crate::arch::expr::relocation_table! {
     R_X86_64_DTPOFF64 => DtpOff, Zero, WORD64;
     R_X86_64_GOTTPOFF => GotTpOff, Pc, SIGNED32;
     R_X86_64_CODE_4_GOTTPOFF => GotTpOff, Pc, SIGNED32;
+    R_X86_64_CODE_5_GOTTPOFF => GotTpOff, Pc, SIGNED32;
     R_X86_64_CODE_6_GOTTPOFF => GotTpOff, Pc, SIGNED32;
     R_X86_64_TPOFF32 => TpOff, Zero, SIGNED32;
     R_X86_64_TPOFF64 => TpOff, Zero, WORD64;
     R_X86_64_GOTPC32_TLSDESC => TlsDesc, Pc, SIGNED32;
     R_X86_64_CODE_4_GOTPC32_TLSDESC => TlsDesc, Pc, SIGNED32;
+    R_X86_64_CODE_5_GOTPC32_TLSDESC => TlsDesc, Pc, SIGNED32;
+    R_X86_64_CODE_6_GOTPC32_TLSDESC => TlsDesc, Pc, SIGNED32;
     R_X86_64_TLSDESC_CALL => TlsDesc, Zero, NONE;
 }
 
@@ -131,9 +148,7 @@ pub fn relax(
     };
     let register = |modrm: u8| 0xc0 | modrm >> 3 & 7;
     match (relocation_type, goal) {
-        (R_X86_64_GOTPCRELX | R_X86_64_REX_GOTPCRELX | R_X86_64_CODE_4_GOTPCRELX, Goal::Direct)
-            if addend == -4 =>
-        {
+        (R_X86_64_GOTPCRELX | R_X86_64_REX_GOTPCRELX, Goal::Direct) if addend == -4 => {
             match *before.last_chunk()? {
                 // mov x@GOTPCREL(%rip), %reg  =>  lea x(%rip), %reg
                 [0x8b, modrm] => replacing(&[0x8d, modrm]),
@@ -157,19 +172,14 @@ pub fn relax(
             [rex @ (0x48 | 0x4c), 0x03, modrm] => replacing(&[0x48 | rex >> 2 & 1, 0x81, register(modrm)]),
             _ => None,
         },
-        (R_X86_64_CODE_4_GOTPC32_TLSDESC, Goal::LocalExec) => match *before.last_chunk()? {
-            [0xd5, rex2, 0x8d, modrm] => {
-                replacing(&[rex2 & !0x44 | (rex2 & 0x44) >> 2, 0xc7, register(modrm)])
-            }
+        (R_X86_64_CODE_4_GOTPCRELX..=R_X86_64_CODE_6_GOTPC32_TLSDESC, _) if addend == -4 => {
+            apx::relax(goal, relocation_type, before).map(relaxation)
+        }
+        // lea x@tlsdesc(%rip), %reg  =>  mov x@gottpoff(%rip), %reg
+        (R_X86_64_GOTPC32_TLSDESC, Goal::InitialExec) => match *before.last_chunk()? {
+            [0x8d, modrm] => replacing(&[0x8b, modrm]),
             _ => None,
         },
-        // lea x@tlsdesc(%rip), %reg  =>  mov x@gottpoff(%rip), %reg
-        (R_X86_64_GOTPC32_TLSDESC | R_X86_64_CODE_4_GOTPC32_TLSDESC, Goal::InitialExec) => {
-            match *before.last_chunk()? {
-                [0x8d, modrm] => replacing(&[0x8b, modrm]),
-                _ => None,
-            }
-        }
         // call *x@tlscall(%rax)  =>  nop
         (R_X86_64_TLSDESC_CALL, _) if after.starts_with(&[0xff, 0x10]) => {
             Some(Relaxation { expr: RelocExpr::NOTHING, ..relaxation(Rewrite::Sequence(0, &[0x66, 0x90])) })
@@ -265,48 +275,6 @@ pub fn report_properties(settings: &CpuSettings, properties: &GnuProperties) -> 
         .filter(|_| lacks)
 }
 
-pub fn plt_style(settings: &CpuSettings, properties: &GnuProperties) -> PltStyle {
-    let has_landing_pads = settings.ibt_plt || has_feature(properties, GNU_PROPERTY_X86_FEATURE_1_IBT);
-    let header_size = if has_landing_pads { 32 } else { 16 };
-    PltStyle { header_size, entry_size: 16, has_landing_pads, authenticates: false }
-}
-
-const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
-
-/// Appends an instruction that ends in a displacement to `destination`. `out[0]` is at `origin`.
-fn push_relative(out: &mut Vec<u8>, origin: u64, opcode: &[u8], destination: u64) {
-    out.extend_from_slice(opcode);
-    let end = origin.wrapping_add(out.len() as u64 + 4);
-    out.extend((destination.wrapping_sub(end) as u32).to_le_bytes());
-}
-
-pub fn write_plt_header(style: PltStyle, address: u64, slots: u64, out: &mut Vec<u8>) {
-    if style.has_landing_pads {
-        out.extend(ENDBR64);
-        out.extend([0x41, 0x53]); // push %r11
-    }
-    push_relative(out, address, &[0xff, 0x35], slots + 8); // push link_map(%rip)
-    push_relative(out, address, &[0xff, 0x25], slots + 16); // jmp *resolver(%rip)
-    out.resize(style.header_size as usize, ABI.no_operation[0]);
-}
-
-pub fn write_plt_entry(style: PltStyle, entry: &PltEntry, out: &mut Vec<u8>) -> u64 {
-    if style.has_landing_pads {
-        // The jump through the slot has to land on an endbr64 too. So an unbound slot leads to the header's, and
-        // the entry passes its index in a register.
-        out.extend(ENDBR64);
-        out.extend([0x41, 0xbb]); // mov $index, %r11d
-        out.extend(entry.relocation_index.to_le_bytes());
-        push_relative(out, entry.header, &[0xff, 0x25], entry.slot); // jmp *slot(%rip)
-        return entry.header;
-    }
-    push_relative(out, entry.header, &[0xff, 0x25], entry.slot); // jmp *slot(%rip)
-    out.push(0x68); // push $index
-    out.extend(entry.relocation_index.to_le_bytes());
-    push_relative(out, entry.header, &[0xe9], entry.header); // jmp header
-    entry.address + 6
-}
-
 pub fn counts_from_next_instruction(relocation_type: u32) -> bool {
     matches!(
         relocation_type,
@@ -319,6 +287,7 @@ pub fn counts_from_next_instruction(relocation_type: u32) -> bool {
             | R_X86_64_TLSGD
             | R_X86_64_TLSLD
             | R_X86_64_GOTPC32_TLSDESC
+            | R_X86_64_CODE_4_GOTPCRELX..=R_X86_64_CODE_6_GOTPC32_TLSDESC
     )
 }
 
