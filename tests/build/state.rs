@@ -65,6 +65,12 @@ pub fn add(suite: &mut Suite) {
         }
     });
 
+    suite.test("state::zdebug_sections_are_debug_info", &["cc"], |project| {
+        write_c_program(project);
+        project.run("cc -g -gz=zlib-gnu -c *.c; readelf -SW main.o | grep zdebug_info");
+        assert_plain(project, "relink build -- cc main.o answer.o", "too small to gain from updates");
+    });
+
     suite.test("state::only_a_loaded_members_debug_info_counts", &["cc", "ar"], |project| {
         write_c_program(project);
         project.run("cc -c *.c; cc -g -c answer.c -o debug.o; ar rc libdebug.a debug.o");

@@ -12,6 +12,8 @@ mod folding;
 mod glibc_features;
 pub mod harness;
 mod lto;
+mod macros;
+mod named_libraries;
 mod newer_relocations;
 mod options;
 mod outputs;
@@ -47,6 +49,8 @@ fn main() -> std::process::ExitCode {
         ("folding", folding::add),
         ("glibc_features", glibc_features::add),
         ("lto", lto::add),
+        ("macros", macros::add),
+        ("named_libraries", named_libraries::add),
         ("newer_relocations", newer_relocations::add),
         ("options", options::add),
         ("outputs", outputs::add),

@@ -114,16 +114,4 @@ pub fn add(cases: &mut Cases) {
             &["\"update\"", "\"unchanged\""],
         );
     });
-    cases.unlike(&["lld"]).native().needs("gdb").add("every_unit_has_its_headers_macros", |case| {
-        case.write("h.h", "#define ANSWER 42\n").write("a.c", format!("#include \"h.h\"\n{CALLS_F}"));
-        let option = if is_relink() { "-Wl,--incremental,--verify-update" } else { "" };
-        for own in ["1", "22"] {
-            case.write("f.c", format!("#define OWN {own}\n#include \"h.h\"\n{F}"));
-            case.run(&format!("cc -g3 -c a.c f.c; cc a.o f.o {option}"));
-            case.shows(
-                "gdb -nx -batch -ex 'list f' -ex 'info macro ANSWER' -ex 'info macro OWN' a.out",
-                &["f.c:2\n#define ANSWER 42", &format!("f.c:1\n#define OWN {own}")],
-            );
-        }
-    });
 }

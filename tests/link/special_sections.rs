@@ -19,6 +19,27 @@ pub fn add(cases: &mut Cases) {
             [output.symbol("site"), output.section(".stapsdt.base").address, output.symbol("semaphore")];
         assert_eq!(output.section(".note.stapsdt").data[20..44], addresses.map(u64::to_le_bytes).concat());
     });
+    cases.add("a_dependent_section_names_its_owner", |case| {
+        let source =
+            ".section .first, \"ax\"; .globl _start; _start: nop; .section .second, \"ax\"; later: nop
+            .section table, \"ao\", @progbits, later; .byte 1\n";
+        case.write("a.s", source).run("cc -c a.s; ld a.o");
+        let headers = case.run("readelf -SW a.out | tr -d '[]' | tr -s ' '");
+        let row = |name: &str| {
+            headers.lines().find(|row| row.contains(name)).unwrap().split(' ').collect::<Vec<_>>()
+        };
+        assert_eq!(row(" table ")[8..10], ["AL", row(" .second ")[1]]);
+    });
+    cases.add("a_script_names_dynamic_relocations_by_their_targets", |case| {
+        case.write("a.s", ".data; pointer: .quad pointer\n").write(
+            "s.ld",
+            "SECTIONS { .data : { *(.data) } .rela : { *(.rela.data*) *(.rela.got) } .dynamic : { *(.dynamic) } }",
+        );
+        case.run("cc -c a.s; ld -shared a.o -T s.ld");
+        let section = case.elf("a.out").section(".rela");
+        assert_eq!(section.size, 24);
+        case.shows("readelf -d a.out | tr -s ' '", &[&format!("(RELA) {:#x}\n", section.address)]);
+    });
     cases.on("aarch64").needs("clang-22").unlike(&["bfd"]).add(
         "build_attributes_become_properties",
         |case| {

@@ -141,6 +141,11 @@ fn link_plainly(session: &mut Session, arch: Arch, inputs: &Inputs, reason: &Ful
     match full::link(&config, &inputs.files, &mut session.diagnostics)? {
         full::Outcome::Published => session.finish(Mode::Full, reason.to_string(), || {}),
         full::Outcome::NeedsPlugin => compile_and_link(session, arch, inputs),
+        full::Outcome::NeedsLibraries(libraries) => {
+            let inputs = inputs.with_libraries(libraries);
+            reports::dependency_file::write(session.options, &inputs)?;
+            link_plainly(session, arch, &inputs, reason)
+        }
     }
 }
 

@@ -10,7 +10,9 @@ pub mod symbol_lists;
 
 use crate::base::key::Key;
 use crate::input::Format;
+use crate::input::InputFile;
 use crate::input::locate::Inputs;
+use crate::model::named_libraries::Search;
 use crate::model::naming::IntermediateCode;
 use crate::model::naming::Naming;
 use crate::model::object::Object;
@@ -53,6 +55,11 @@ pub struct LinkConfig {
 }
 
 impl LinkConfig {
+    pub fn library_search<'a>(&'a self, inputs: &'a [&'static InputFile]) -> Search<'a> {
+        let (options, naming, is_dynamic) = (self.options, &self.naming, self.mode.is_dynamic);
+        Search { options, naming, is_dynamic, inputs }
+    }
+
     pub fn new(options: &'static Options, arch: Arch, inputs: &Inputs, has_reserves: bool) -> Result<Self> {
         let settings = &options.settings;
         let is_position_independent = settings.is_position_independent();

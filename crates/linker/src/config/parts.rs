@@ -229,8 +229,18 @@ impl Parts {
         for &table in SyntheticSection::ALL {
             let is_iplt = table == SyntheticSection::RelaPlt && !mode.is_dynamic;
             let name = if is_iplt { ".rela.iplt" } else { table.section_name() }.as_bytes();
+            let flags = table.attributes(mode.arch.encoding()).flags;
+            // GNU ld names dynamic relocations after the sections that they apply to, and so do scripts for it.
+            let by_target = || {
+                let prefix = name.strip_suffix(b".dyn").filter(|_| table != SyntheticSection::Relr)?;
+                let names = [".data.rel.ro", ".data.rel", ".data", ".got"]
+                    .map(|target| [prefix, target.as_bytes()].concat());
+                let mut found = names.iter().filter_map(|name| parts.described(name, flags, None));
+                found.find(|&description| parts.destination_of(description).is_some())
+            };
             let host = match parts
-                .described(name, table.attributes(mode.arch.encoding()).flags, None)
+                .described(name, flags, None)
+                .or_else(by_target)
                 .filter(|_| !table.is_file_table())
             {
                 Some(description) => parts.destination_of(description).map(|destination| destination.part),

@@ -46,6 +46,8 @@ pub enum Outcome {
     Published,
     /// Nothing has been written: [`lto::compile`] has to come first.
     NeedsPlugin,
+    /// Nothing has been written: these libraries, which objects name, have to join the inputs.
+    NeedsLibraries(Vec<&'static InputFile>),
 }
 
 /// A plain link, from the located inputs to the published output.
@@ -63,6 +65,10 @@ pub fn link(
         return Ok(Outcome::NeedsPlugin);
     }
     diagnostics.add(mismatches)?;
+    let libraries = resolution.named_libraries(config, inputs)?;
+    if !libraries.is_empty() {
+        return Ok(Outcome::NeedsLibraries(libraries));
+    }
     if config.settings.is_relocatable() {
         return relocatable::link(config, resolution, diagnostics).map(|()| Outcome::Published);
     }

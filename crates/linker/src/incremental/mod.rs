@@ -173,6 +173,9 @@ fn start_over(
     if let Some(reason) = incremental_mode.plain_reason_once_resolved(&resolution) {
         return Ok(Outcome::Plain(reason, inputs));
     }
+    if !resolution.named_libraries(&config, &inputs.files)?.is_empty() {
+        return Ok(Outcome::Plain(FullLinkReason::named_library(), inputs));
+    }
     let mut diagnostics = session.diagnostics.clone();
     let analysis = full::analyse(&config, resolution, &mut diagnostics)?;
     // Reserves can run into a fixed address, or break an assertion. The plain link reports any other error.

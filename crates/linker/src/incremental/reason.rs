@@ -109,6 +109,10 @@ impl fmt::Display for FullLinkReason {
 }
 
 impl FullLinkReason {
+    pub fn named_library() -> Self {
+        Self::Unsupported("a link that needs a library which only an object names".into())
+    }
+
     /// What the user can do if full links for this reason keep recurring.
     pub fn advice(&self) -> Option<&'static str> {
         Some(match self {

@@ -42,6 +42,18 @@ impl Inputs {
             .sum()
     }
 
+    /// The same with further libraries, which come after all that the command line names.
+    pub fn with_libraries(&self, libraries: Vec<&'static InputFile>) -> Self {
+        let is_replaced = |file: &InputFile| {
+            libraries.iter().any(|library| library.stamp.identity() == file.stamp.identity())
+        };
+        let (indirect, given): (Vec<&'static InputFile>, Vec<_>) =
+            self.files.iter().partition(|file| file.state.indirect);
+        let indirect: Vec<_> = indirect.into_iter().filter(|file| !is_replaced(file)).collect();
+        let files = [given, libraries, indirect].concat();
+        Self { files, commands: self.commands.clone(), followed: self.followed.clone() }
+    }
+
     /// Refuses an output that would replace a file which the command line names as an input.
     pub fn check_against(&self, output: &Path) -> Result<()> {
         let Ok(metadata) = std::fs::symlink_metadata(output) else { return Ok(()) };

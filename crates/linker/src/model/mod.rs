@@ -3,6 +3,7 @@
 pub mod attributes;
 pub mod lazy;
 pub mod list_markers;
+pub mod named_libraries;
 pub mod naming;
 pub mod object;
 pub mod properties;

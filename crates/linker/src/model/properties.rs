@@ -18,11 +18,21 @@ pub struct ObjectProperties {
     pub static_tls: bool,
     /// In a shared library: it reaches thread-locals through descriptors.
     pub tls_descriptors: bool,
+    /// The libraries that it asks for, as by `#pragma comment(lib)`. See `model/named_libraries.rs`.
+    pub libraries: Vec<Vec<u8>>,
     /// The format of its SFrame table, if it has one. The output's is the latest of them.
     pub sframe: Option<relink_elf::sframe::Format>,
 }
 
 impl ObjectProperties {
+    pub fn add_libraries<'a>(&mut self, names: impl Iterator<Item = &'a [u8]>) {
+        for name in names {
+            if !self.libraries.iter().any(|known| known == name) {
+                self.libraries.push(name.to_vec());
+            }
+        }
+    }
+
     /// The properties of an output made of these objects.
     pub fn combine<'a>(arch: Arch, cpu: &CpuSettings, mut objects: impl Iterator<Item = &'a Self>) -> Self {
         let mut all = objects.next().cloned().unwrap_or_default();
@@ -33,6 +43,7 @@ impl ObjectProperties {
             all.static_tls |= object.static_tls;
             all.tls_descriptors |= object.tls_descriptors;
             all.sframe = all.sframe.max(object.sframe);
+            all.add_libraries(object.libraries.iter().map(Vec::as_slice));
             all.gnu.combine(&object.gnu, |kind| arch.property_combination(kind));
         }
         arch.force_properties(cpu, &mut all.gnu);

@@ -34,6 +34,7 @@ pub struct Settings {
     pub define_common: bool,
     /// A common symbol loads no archive member.
     pub no_fortran_common: bool,
+    pub no_dependent_libraries: bool,
     /// Dissolve section groups even under `-r`.
     pub force_group_allocation: bool,
     pub sort_common: Option<SortCommon>,

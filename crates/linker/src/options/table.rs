@@ -165,6 +165,9 @@ const SYMBOLS: Group = group! { "Symbols", |parser, value|
     "--fortran-common", "A common symbol loads the archive member that gives it a value (default)"
         => parser.options.settings.no_fortran_common = false;
     "--no-fortran-common", "It does not" => parser.options.settings.no_fortran_common = true;
+    "--dependent-libraries", "Link the libraries that objects name, if they define a symbol that is missing (default)"
+        => parser.options.settings.no_dependent_libraries = false;
+    "--no-dependent-libraries", "Do not" => parser.options.settings.no_dependent_libraries = true;
     "--force-group-allocation", "Dissolve section groups even under -r"
         => parser.options.settings.force_group_allocation = true;
     "--sort-common" = "[ORDER]", "Sort common symbols by alignment: descending (default) or ascending"
@@ -521,7 +524,7 @@ const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
         => ();
     "--gnu-unique" "--no-execute-only" "--no-debug-names" "--no-accept-unknown-input-arch", "This is always so"
         => ();
-    "--no-dependent-libraries" "--no-print-map-discarded" "--no-call-graph-profile-sort", "This is always so" => ();
+    "--no-print-map-discarded" "--no-call-graph-profile-sort", "This is always so" => ();
     "--disable-linker-version" "--no-print-map-locals", "This is always so" => ();
     "--map-whole-files" "--no-map-whole-files", "These tune how other linkers read" => ();
     "--warn-alternate-em" "--traditional-format" "--warn-constructors" "--warn-multiple-gp", "This concerns other formats and processors"

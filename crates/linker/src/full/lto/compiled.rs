@@ -50,8 +50,13 @@ impl Repairs {
         else {
             return Ok(source.bytes);
         };
-        let mut symbols = IdVec::from(object.symbols.to_vec());
-        for (index, _) in object.global_symbols() {
+        let mut symbols = object
+            .symbols
+            .iter()
+            .copied()
+            .take(object.own_symbol_count())
+            .collect::<IdVec<crate::base::id::SymbolIndex, _>>();
+        for (index, _) in object.global_symbols().filter(|&(index, _)| !object.is_macro_symbol(index)) {
             let (name, section) = (object.symbol_name(index), symbols[index].st_shndx.get(LE));
             if self.hidden.contains(name) {
                 symbols[index].st_other = symbols[index].st_other & !3 | elf::STV_HIDDEN;

@@ -91,6 +91,7 @@ fn file_rows(config: &LinkConfig, link: &Link, object_index: ObjectIndex) -> Vec
     let placed = file.object_resolution.won().filter_map(|symbol_ref| {
         let resolved = link.analysis.resolved_symbols[object.symbol_refs[symbol_ref].symbol_id];
         let is_own = object.symbol_refs[symbol_ref].ref_info.kind() != SymbolKind::Alias
+            && !object.is_macro_symbol(object.symbol_refs[symbol_ref].symbol)
             && resolved.flags & (SymbolFlags::PLACED | SymbolFlags::LINKER) == SymbolFlags::PLACED;
         let SymbolSection::Section(section) = object.symbol_section(object.symbol_refs[symbol_ref].symbol)
         else {
@@ -135,7 +136,8 @@ pub fn cross_references(config: &LinkConfig, analysis: &Analysis) -> String {
     for (object_index, object) in
         objects.filter(|(_, file)| file.id != FileId::INTERNAL && file.library.is_none())
     {
-        uses.extend(object.global_refs().iter().map(|symbol_ref| (symbol_ref.symbol_id, object_index)));
+        let own = object.global_refs().iter().filter(|symbol_ref| !object.is_macro_symbol(symbol_ref.symbol));
+        uses.extend(own.map(|symbol_ref| (symbol_ref.symbol_id, object_index)));
     }
     uses.par_sort_unstable();
     let files: IdVec<ObjectIndex, String> =

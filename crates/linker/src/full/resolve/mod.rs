@@ -12,6 +12,7 @@ use crate::config::LinkConfig;
 use crate::input::{InputFile, Source};
 use crate::model::naming;
 use crate::model::object::Object;
+use crate::model::properties::ObjectProperties;
 use crate::model::symbol::ResolvedSymbol;
 use crate::model::symbol_ref::{ReferenceFlags, SymbolKind};
 use crate::stages::orphans::Orphans;
@@ -219,6 +220,21 @@ impl Resolution {
     #[inline]
     pub fn slot(&self, symbol_id: SymbolId) -> &SymbolSlot {
         &self.slots.values[symbol_id.index()]
+    }
+
+    /// The libraries that the loaded objects name, if the link needs them and lacks them.
+    pub fn named_libraries(
+        &self,
+        config: &LinkConfig,
+        inputs: &[&'static InputFile],
+    ) -> Result<Vec<&'static InputFile>> {
+        let mut all = ObjectProperties::default();
+        all.add_libraries(
+            self.objects.iter().flat_map(|object| &object.properties.libraries).map(Vec::as_slice),
+        );
+        config.library_search(inputs).needed(&all.libraries, |key| {
+            self.find(key).and_then(|symbol_id| self.winning_kind(symbol_id)) == Some(SymbolKind::Undefined)
+        })
     }
 
     pub fn find(&self, key: Key) -> Option<SymbolId> {

@@ -57,7 +57,7 @@ fn in_settings(settings: &Settings) -> Option<&'static str> {
         no_relax: _, eh_frame_hdr: _, build_id: _, package_metadata: _, orphan_handling: _, no_relro: _,
         no_separate_code: _, no_rosegment: _, executable_stack: _, stack_size: _, max_page_size: _,
         common_page_size: _, image_base: _, section_starts: _, separate_segments: _, memory_seal: _,
-        discard_sframe: _, no_generated_unwind_info: _,
+        no_dependent_libraries: _, discard_sframe: _, no_generated_unwind_info: _,
         error_execstack: _, error_rwx_segments: _,
     } = settings;
     let CpuSettings {

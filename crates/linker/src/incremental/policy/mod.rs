@@ -79,13 +79,19 @@ impl IncrementalMode {
     /// Asks again after resolution, since the debug info that `plain_reason` saw may all be in unloaded
     /// members.
     pub fn plain_reason_once_resolved(self, resolution: &Resolution) -> Option<FullLinkReason> {
-        let counts = |source: Source| is_own(source.input) && source.has_section(DEBUG_INFO);
+        if resolution.objects.iter().any(|object| object.library.is_some() && object.source.member.is_some())
+        {
+            return Some(FullLinkReason::Unsupported("a shared library in an archive".into()));
+        }
+        let counts = |source: Source| is_own(source.input) && holds_debug_info(source);
         (self == Self::WithDebugInfo && !resolution.objects.iter().any(|object| counts(object.source)))
             .then_some(FullLinkReason::NoDebugInfo)
     }
 }
 
-const DEBUG_INFO: &[u8] = b".debug_info";
+fn holds_debug_info(source: Source) -> bool {
+    source.has_section(b".debug_info") || source.has_section(b".zdebug_info")
+}
 
 /// A first link that turns out plain must not leave a state folder behind. So before one is made, the link is
 /// resolved to see whether it loads debug info, unless an object that is always loaded has some.
@@ -115,7 +121,7 @@ fn has_debug_info(inputs: impl Iterator<Item = &'static InputFile>) -> bool {
     inputs
         .filter(|input| is_own(input))
         .flat_map(|input| archive::sources(input).unwrap_or_default().into_iter().take(MEMBERS_TRIED))
-        .any(|source| source.has_section(DEBUG_INFO))
+        .any(holds_debug_info)
 }
 
 /// Whether the build made this input itself. Debug info in system and toolchain files says nothing about the

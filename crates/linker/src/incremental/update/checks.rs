@@ -143,7 +143,8 @@ pub fn run(
     checks::run(db.config, &Checked { db, open_files, files: &in_order }, diagnostics)?;
     files.retain(|&file| checks::is_watched(db.config, &checked_file(open_files, file)));
     db.state.root.watched = files;
-    combine_properties(db, open_files, worklist)
+    combine_properties(db, open_files, worklist)?;
+    db.check_named_libraries()
 }
 
 fn summarize_libraries(

@@ -10,6 +10,7 @@ use crate::incremental::state::State;
 use crate::incremental::state::records::{ChunkRecord, FileFlags, SymbolRecord, SymbolRefRecord};
 use crate::input::{InputFile, Source};
 use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
+use crate::model::symbol_ref::SymbolKind;
 use crate::stages::orphans::Orphans;
 use crate::stages::reloc::plan;
 use foldhash::HashMap;
@@ -120,6 +121,18 @@ impl<'a> Database<'a> {
 
     pub fn input(&self, file: FileId) -> &'static InputFile {
         self.inputs[self.link_order.inputs[file] as usize]
+    }
+
+    /// Gives up if the link now needs a library that an object names.
+    pub fn check_named_libraries(&self) -> Result<(), FullLinkReason> {
+        let is_lacking = |key| {
+            self.state
+                .find(key)
+                .is_some_and(|symbol_id| self.state.symbol(symbol_id).kind() == SymbolKind::Undefined)
+        };
+        let names = &self.state.root.program.properties.libraries;
+        let needed = self.config.library_search(self.inputs).needed(names, is_lacking)?;
+        if needed.is_empty() { Ok(()) } else { Err(FullLinkReason::named_library()) }
     }
 
     pub fn is_loaded(&self, file: FileId) -> bool {

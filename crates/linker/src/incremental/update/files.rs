@@ -284,6 +284,9 @@ fn parse(db: &Database, file: FileId) -> Result<(Object, Vec<Key>)> {
         };
         Object::parse_chosen(source, &db.config.naming, is_partial(state, file).then_some(&is_of_interest))?
     };
+    if object.library.is_some() && object.source.member.is_some() {
+        return Err(object.source.error("only a full link can read a shared library in an archive"));
+    }
     object.id = file;
     for (symbol_ref, symbol_id) in
         object.symbol_refs.iter_mut().zip(state.root.symbol_keys.find_all(&state.store, &keys))

@@ -117,7 +117,7 @@ impl Object {
         let fallback =
             input.path.file_name().filter(|_| input.was_searched).unwrap_or(input.path.as_os_str());
         let mut library = Library {
-            soname: fallback.as_bytes(),
+            soname: self.source.member.unwrap_or(fallback.as_bytes()),
             dependencies: Vec::new(),
             held_lists: Vec::new(),
             first_alias: SymbolRefIndex(0),

@@ -3,6 +3,7 @@
 pub mod eh_frame;
 pub mod internal;
 pub mod library;
+mod macros;
 pub mod sections;
 pub mod sframe;
 mod symver;
@@ -50,6 +51,8 @@ pub struct Object {
     /// The `.gnu.linkonce.` sections, which came before COMDAT groups. Each is kept as if it were a group with
     /// the section's name for its signature, which is the `SymbolRef` here.
     pub link_once: Vec<(SectionIndex, SymbolRefIndex)>,
+    /// The shared tables of macros, whose symbols end `symbols`. Sorted. See `macros.rs`.
+    macro_tables: Vec<SectionIndex>,
     pub library: Option<Box<Library>>,
     pub holds_list_entries: bool,
     pub has_commons: bool,
@@ -123,6 +126,7 @@ impl Object {
             respelled: Vec::new(),
             groups: Vec::new(),
             link_once: Vec::new(),
+            macro_tables: Vec::new(),
             library: None,
             holds_list_entries: false,
             has_commons: false,
@@ -166,7 +170,7 @@ impl Object {
         (self.headers, self.section_names) = (IdSlice::new(file.headers), file.section_names);
         match header.e_type.get(LE) {
             elf::ET_REL => self.read_relocatable(naming, keys),
-            elf::ET_DYN if self.source.member.is_none() => self.read_library(keys, choice),
+            elf::ET_DYN => self.read_library(keys, choice),
             _ => Err("not a relocatable object or a shared library".into()),
         }
     }
@@ -174,11 +178,28 @@ impl Object {
     fn read_relocatable(&mut self, naming: &Naming, keys: &mut Vec<Key>) -> Result<(), String> {
         let Some(table) = self.file().section_of_type(elf::SHT_SYMTAB) else { return Ok(()) };
         self.read_symbol_table(table)?;
+        let macro_tables = self.read_symbol_refs(naming, keys)?;
+        if !macro_tables.is_empty() && !naming.is_relocatable {
+            // The `SymbolRef`s of global symbols have to come first, so all are made again.
+            self.add_macro_symbols(macro_tables);
+            (self.symbol_refs, self.respelled, self.groups, self.link_once, *keys) = Default::default();
+            self.read_symbol_refs(naming, keys)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the tables of macros that could be shared and are not yet, each with its group's signature.
+    fn read_symbol_refs(
+        &mut self,
+        naming: &Naming,
+        keys: &mut Vec<Key>,
+    ) -> Result<Vec<(SectionIndex, SymbolIndex)>, String> {
         self.read_globals(naming, keys)?;
+        let mut macro_tables = Vec::new();
         for (index, header) in self.headers.enumerated() {
             prefetch_after(header, 1024);
             if header.sh_type.get(LE) == elf::SHT_GROUP {
-                self.read_group(header, keys)
+                self.read_group(header, keys, &mut macro_tables)
                     .map_err(|cause| format!("group section {}: {cause}", index.0))?;
             } else if self.is_link_once(header) {
                 self.link_once.push((index, self.symbol_refs.next_index()));
@@ -186,7 +207,7 @@ impl Object {
                 self.add_symbol_ref(SymbolIndex::NONE, 0, RefInfo::of(SymbolKind::Signature).signing());
             }
         }
-        Ok(())
+        Ok(macro_tables)
     }
 
     #[inline]
@@ -284,14 +305,34 @@ impl Object {
         });
     }
 
-    fn read_group(&mut self, header: &SectionHeader, keys: &mut Vec<Key>) -> Result<(), String> {
+    fn read_group(
+        &mut self,
+        header: &SectionHeader,
+        keys: &mut Vec<Key>,
+        macro_tables: &mut Vec<(SectionIndex, SymbolIndex)>,
+    ) -> Result<(), String> {
         let words: &[elf::Word] = self.file().records_of(header)?;
         let (flags, members) = words.split_first().ok_or_else(|| damaged("it is empty"))?;
-        let symbol = SymbolIndex(header.sh_info.get(LE));
+        let mut symbol = SymbolIndex(header.sh_info.get(LE));
         if !self.symbols.has_index(symbol) {
             return Err(damaged("its signature is not in the symbol table"));
         }
-        let signature = (flags.get(LE) & elf::GRP_COMDAT != 0).then(|| {
+        let mut is_comdat = flags.get(LE) & elf::GRP_COMDAT != 0;
+        // A group of macros has a local signature. Without a symbol to import it by, each file keeps its own.
+        if is_comdat
+            && symbol < self.first_global
+            && let Some(table) = members.first().map(|first| SectionIndex(first.get(LE)))
+            && self.holds_macros(table)
+        {
+            let is_shareable = matches!(self.section_name(table), b".debug_macro" | b".zdebug_macro")
+                && !self.symbol_name(symbol).is_empty();
+            macro_tables.extend(is_shareable.then_some((table, symbol)));
+            match self.macro_symbol(table) {
+                Some(added) => symbol = added,
+                None => is_comdat = false,
+            }
+        }
+        let signature = is_comdat.then(|| {
             let symbol_ref = self.symbol_ref_of(symbol).unwrap_or_else(|| {
                 let added = self.symbol_refs.next_index();
                 keys.push(Key::of(self.symbol_or_section_name(symbol)));

@@ -103,6 +103,9 @@ pub fn for_each_entry(
         .filter(|&symbol_ref| object.symbol_refs[symbol_ref].ref_info.kind() != SymbolKind::Alias)
     {
         object.prefetch_symbol_name(object.symbol_of(symbol_ref) + AHEAD);
+        if object.is_macro_symbol(object.symbol_refs[symbol_ref].symbol) {
+            continue;
+        }
         let resolved = resolved_of(symbol_ref);
         let has_section = match object.symbol_section(object.symbol_refs[symbol_ref].symbol) {
             SymbolSection::Section(section) if !resolved.flags.intersects(NOT_IN_SECTION) => {

@@ -61,6 +61,8 @@ pub struct Layout {
     by_name: std::sync::OnceLock<Vec<OutputSectionIndex>>,
     /// What an update needs to run the scripts again. Only for an output that has both scripts and reserves.
     pub recipe: Option<Recipe>,
+    /// The output sections that start with an `SHF_LINK_ORDER` section, each with the part of the one that it describes.
+    pub link_order: Vec<(OutputSectionIndex, PartId)>,
     pub bases: BaseAddresses,
     /// The address of the file header.
     pub base: u64,
@@ -98,6 +100,7 @@ impl Layout {
         let orphans = output_order::orphans(&config.parts, inputs.orphans, files, file_layouts, &contents);
         let steps = output_order::order_sections(config, &orphans, &mut contents, diagnostics);
         ordering::Orderer { config, files, file_layouts, steps: &steps }.apply(&mut contents, diagnostics);
+        let link_order = ordering::linked_parts(&steps, &contents, files, file_layouts);
         let named = steps.iter().filter_map(Step::section).filter(|section| section.attributes.is_some());
         contents[SyntheticSection::Shstrtab.part()].own_size =
             1 + named.map(|section| section.name.len() as u64 + 1).sum::<u64>();
@@ -155,6 +158,7 @@ impl Layout {
             segments,
             script_symbols: sorted_symbols(symbols),
             recipe,
+            link_order,
             fills,
             regions,
             islands: Islands::new(),

@@ -5,7 +5,7 @@ use super::array_order::sort_some;
 use super::chunks::{Chunk, ChunkKind, FileLayout, ObjectView};
 use super::contents::{PartContents, Run};
 use super::output_order::Step;
-use crate::base::id::{ObjectIndex, PartId, SectionId};
+use crate::base::id::{ObjectIndex, OutputSectionIndex, PartId, SectionId};
 use crate::base::id_vec::IdSlice;
 use crate::config::LinkConfig;
 use crate::model::object::SymbolSection;
@@ -126,4 +126,21 @@ impl Orderer<'_> {
             (part.runs, part.is_sorted) = (singles, true);
         }
     }
+}
+
+/// See [`super::Layout::link_order`].
+pub fn linked_parts(
+    steps: &[Step],
+    contents: &IdSlice<PartId, PartContents>,
+    files: &IdSlice<ObjectIndex, ObjectView>,
+    file_layouts: &IdSlice<ObjectIndex, FileLayout>,
+) -> Vec<(OutputSectionIndex, PartId)> {
+    let linked = steps.iter().filter_map(Step::section).zip(0..).filter_map(|(section, index)| {
+        let first = section.parts().find_map(|part| contents[part].runs.first())?;
+        let ObjectView { object, strings, .. } = files[first.file];
+        let owner =
+            object.owner_of(file_layouts[first.file].chunks[first.indexes().start].section(strings)?)?;
+        Some((OutputSectionIndex(index), object.sections.get(owner)?.part))
+    });
+    linked.collect()
 }

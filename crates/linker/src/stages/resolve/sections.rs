@@ -29,6 +29,10 @@ impl Object {
         owns: impl Fn(SymbolId) -> bool,
     ) -> Result<()> {
         if self.library.is_some() {
+            let is_static = !config.mode.is_dynamic || self.source.input.state.static_only;
+            if self.source.member.is_some() && is_static {
+                return Err(self.source.error("attempted static link of a shared library"));
+            }
             return Ok(());
         }
         self.sections = self.headers.map_to(InputSection::default());
@@ -54,8 +58,7 @@ impl Object {
     ) -> Result<(), String> {
         for (index, group) in self.groups.iter().enumerate() {
             let is_kept =
-                group.signature.is_none_or(|symbol_ref| owns(self.symbol_refs[symbol_ref].symbol_id))
-                    || group.members().next().is_some_and(|first| self.holds_macros(first));
+                group.signature.is_none_or(|symbol_ref| owns(self.symbol_refs[symbol_ref].symbol_id));
             for member in group.members() {
                 let section = self.sections.get_mut(member);
                 let section = section.ok_or_else(|| damaged("a group names a section that is not there"))?;
@@ -97,17 +100,8 @@ impl Object {
                 _ => {}
             }
         }
+        self.redirect_macro_imports();
         self.read_sframe(config.arch)
-    }
-
-    /// Whether a section is `.debug_macro`, whose groups are never discarded. gcc puts each header's macros
-    /// in a COMDAT group, but its units import them through local symbols, which cannot refer to another
-    /// file's copy.
-    #[inline]
-    fn holds_macros(&self, section: SectionIndex) -> bool {
-        self.headers.has_index(section)
-            && !self.has_flag(section, elf::SHF_ALLOC)
-            && matches!(self.section_name(section), b".debug_macro" | b".zdebug_macro")
     }
 
     #[inline]
@@ -163,7 +157,13 @@ impl Object {
                 let outcome = config.arch.read_attributes(section_type, bytes, &mut self.properties.gnu);
                 return outcome.ok_or_else(|| damaged("its attributes are cut short"));
             }
-            elf::SHT_GNU_ATTRIBUTES | elf::SHT_LLVM_DEPENDENT_LIBRARIES => return Ok(()),
+            elf::SHT_GNU_ATTRIBUTES => return Ok(()),
+            elf::SHT_LLVM_DEPENDENT_LIBRARIES if !config.settings.is_relocatable() => {
+                let names = self.file().bytes_of(header)?.split(|&byte| byte == 0);
+                let names = names.filter(|name| !name.is_empty() && !config.settings.no_dependent_libraries);
+                self.properties.add_libraries(names);
+                return Ok(());
+            }
             // A section of an unknown type is joined to its namesakes, as the gABI says. But one that links to
             // a table holds indexes into it, which would be wrong in the output.
             elf::SHT_LOOS.. if !has(elf::SHF_ALLOC | elf::SHF_LINK_ORDER) && header.sh_link.get(LE) != 0 => {

@@ -18,6 +18,16 @@ pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> [(
     for section in layout.sections.iter().filter(|section| section.has_header()) {
         sections.push(section_header(layout, program, section, names.add(&section.name)));
     }
+    for &(index, part) in &layout.link_order {
+        let section = &layout.sections[index];
+        if let Some(owner) =
+            layout.section_of(part).filter(|owner| owner.has_header() && section.has_header())
+        {
+            let header = &mut sections[section.header_index as usize];
+            header.sh_link.set(LE, owner.header_index);
+            header.sh_flags.set(LE, section.attributes.flags | u64::from(elf::SHF_LINK_ORDER));
+        }
+    }
     names.0.resize(layout.table_size(SyntheticSection::Shstrtab) as usize, 0);
 
     let kind = if config.mode.is_position_independent { elf::ET_DYN } else { elf::ET_EXEC };
