@@ -82,9 +82,19 @@ impl Firmware<'_> {
     }
 
     pub fn footprint(&self, image: &str) -> Footprint {
-        let sizes = self.run(&format!("gnu size {image} | tail -1"));
-        let sizes: Vec<u64> = sizes.split_whitespace().take(3).map(|size| size.parse().unwrap()).collect();
-        Footprint { flash: sizes[0] + sizes[1], ram: sizes[1] + sizes[2] }
+        // `size` would count a `.data` that has code in it as flash alone.
+        let table = self.run(&format!("gnu objdump -hw {image}"));
+        let total = |is_counted: fn(&str) -> bool| {
+            let sections = table.lines().filter(|line| line.contains(" ALLOC") && is_counted(line));
+            sections
+                .map(|line| u64::from_str_radix(line.split_whitespace().nth(2).unwrap(), 16).unwrap())
+                .sum()
+        };
+        let is_in_ram = |line: &str| {
+            let (address, load_address) = (line.split_whitespace().nth(3), line.split_whitespace().nth(4));
+            !line.contains(" READONLY") || address != load_address
+        };
+        Footprint { flash: total(|line| line.contains(" LOAD")), ram: total(is_in_ram) }
     }
 
     /// Runs `link`, a `cc` or `cxx` command, to make `relink.elf` with Relink and `gnu.elf` with GNU ld. Both must
@@ -96,7 +106,13 @@ impl Firmware<'_> {
         ));
         assert_eq!(self.run("boot gnu.elf"), expected, "linked by GNU ld");
         assert_eq!(self.run("boot relink.elf"), expected);
-        let (own, gnu) = (self.footprint("relink.elf"), self.footprint("gnu.elf"));
+        self.assert_no_larger("relink.elf", "gnu.elf");
+    }
+
+    /// Compares an image that Relink linked with one that GNU ld did.
+    #[track_caller]
+    pub fn assert_no_larger(&self, own: &str, gnu: &str) {
+        let (own, gnu) = (self.footprint(own), self.footprint(gnu));
         assert!(own.flash <= gnu.flash && own.ram <= gnu.ram, "{own:?}, but GNU ld's has {gnu:?}");
     }
 }

@@ -46,6 +46,7 @@ pub struct Section<'a> {
 #[derive(Clone, Copy)]
 pub struct Symbol<'a> {
     pub name: &'a [u8],
+    /// A function's is where its code starts, without any [`Arch::mode_bit`].
     pub value: u64,
     pub size: u64,
     /// `None` for undefined, absolute and common symbols.
@@ -162,14 +163,15 @@ impl<'a> ElfFile<'a> {
                 owner.raw_relocations = file.relocations_in(section)?;
             }
         }
+        let mode_bit = arch_of(header).map_or(0, Arch::mode_bit);
         Ok(Self {
             file,
             machine,
             arch: arch_of(header),
             is_relocatable,
             sections,
-            symbols: symbols_of_type(&file, elf::SHT_SYMTAB)?,
-            dynamic_symbols: symbols_of_type(&file, elf::SHT_DYNSYM)?,
+            symbols: symbols_of_type(&file, elf::SHT_SYMTAB, mode_bit)?,
+            dynamic_symbols: symbols_of_type(&file, elf::SHT_DYNSYM, mode_bit)?,
             by_place: OnceLock::new(),
         })
     }
@@ -282,7 +284,7 @@ impl<'a> ElfFile<'a> {
     }
 }
 
-fn symbols_of_type<'a>(file: &File<'a>, kind: u32) -> Result<Vec<Symbol<'a>>> {
+fn symbols_of_type<'a>(file: &File<'a>, kind: u32, mode_bit: u64) -> Result<Vec<Symbol<'a>>> {
     let table = file.symbols_of_type(kind)?;
     let mut symbols = Vec::with_capacity(table.symbols.len());
     for (index, symbol) in table.symbols.iter().enumerate() {
@@ -297,7 +299,7 @@ fn symbols_of_type<'a>(file: &File<'a>, kind: u32) -> Result<Vec<Symbol<'a>>> {
         };
         symbols.push(Symbol {
             name: checked_name(table.names, symbol.st_name)?,
-            value: symbol.st_value.get(LE),
+            value: symbol.st_value.get(LE) & if symbol.st_type() == elf::STT_FUNC { !mode_bit } else { !0 },
             size: symbol.st_size.get(LE),
             section,
             is_defined,

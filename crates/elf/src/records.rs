@@ -14,6 +14,9 @@ pub type Symbol = Sym64<LE>;
 pub type Relocation = Rela64<LE>;
 pub type Word = U32<LE>;
 
+/// Code that can be run but not read. Both of Arm's ABIs give it this number, and no other CPU uses that.
+pub const SHF_PURE_CODE: u32 = 0x2000_0000;
+
 pub const DT_RELRSZ: u32 = 35;
 pub const DT_RELR: u32 = 36;
 pub const DT_RELRENT: u32 = 37;

@@ -104,6 +104,11 @@ pub trait Environment {
         align_up(address.wrapping_add(offset), self.common_page_size()).wrapping_sub(offset)
     }
 
+    /// Whether a symbol is a function whose address is odd only to tell its instruction set, as on Cortex-M.
+    fn has_mode_bit(&self, _name: &str) -> bool {
+        false
+    }
+
     /// Whether the script has `LD_FEATURE("SANE_EXPR")`.
     fn has_sane_expressions(&self) -> bool {
         false
@@ -175,7 +180,13 @@ impl Evaluator<'_> {
             Expression::Symbol(name) => self.symbol(name),
             Expression::Unary(operator, operand) => Ok(unary(*operator, self.value(operand)?)),
             Expression::Binary(operator, left, right) => {
-                let (left, right) = (self.value(left)?, self.value(right)?);
+                let is_function =
+                    matches!(&**left, Expression::Symbol(name) if self.environment.has_mode_bit(name));
+                let (left, mut right) = (self.value(left)?, self.value(right)?);
+                // GNU ld leaves that bit out, so scripts add it themselves, as in `LONG(reset + 1)`.
+                if is_function && *operator == BinaryOperator::Add && right.base == Base::Number {
+                    right.address &= !1;
+                }
                 self.binary(*operator, left, right)
             }
             Expression::Conditional(condition, then, otherwise) => {

@@ -1,5 +1,12 @@
 //! Cortex-M.
 
+mod attributes;
+mod relocations;
+mod thunks;
+mod toolchains;
+mod trust_zone;
+mod unwinding;
+
 use crate::board::{Board, Firmware};
 use relink_testbed::Suite;
 
@@ -10,6 +17,8 @@ const fn board(flags: &'static str, qemu: &'static str) -> Board {
 /// An STM32F405, whose flash is too far from its RAM for a branch.
 pub const M4: Board = board("-mcpu=cortex-m4", "qemu-system-arm -M netduinoplus2");
 const M0: Board = board("-mcpu=cortex-m0", "qemu-system-arm -M microbit");
+/// Its flash is at zero, and it has RAM wherever the default layout needs some.
+const M3: Board = board("-mcpu=cortex-m3", "qemu-system-arm -M mps2-an385");
 
 /// Writes `board.ld`, `start.c` and `board.h`.
 pub fn write_support(firmware: &Firmware) {
@@ -18,7 +27,18 @@ pub fn write_support(firmware: &Firmware) {
     firmware.write("start.c", include_str!("start.c")).write("board.h", include_str!("board.h"));
 }
 
+/// What every assembly file starts with. `function NAME` starts a global Thumb function.
+const THUMB: &str = r".syntax unified; .thumb
+    .macro function name; .globl \name; .type \name, %function; \name:; .endm
+";
+
 pub fn add(suite: &mut Suite) {
+    attributes::add(suite);
+    relocations::add(suite);
+    thunks::add(suite);
+    toolchains::add(suite);
+    trust_zone::add(suite);
+    unwinding::add(suite);
     for (name, board) in [("v6_m", M0), ("v7_m", M4)] {
         board.test(suite, &format!("cortex_m::boots::{name}"), &[], |firmware| {
             write_support(firmware);

@@ -7,11 +7,14 @@
 pub mod aarch64;
 mod arm;
 pub mod expr;
+mod firmware;
 pub mod plt;
 pub mod settings;
 pub mod x86_64;
 
-use crate::attributes::AttributeRules;
+pub use firmware::{SecureGateways, UnwindIndex};
+
+use crate::attributes::{AttributeRules, BuildAttributes};
 use crate::encoding::{Class, Encoding};
 use crate::properties::{Combination, GnuProperties};
 use expr::{Field, Overflow, RelocExpr};
@@ -101,8 +104,11 @@ pub struct Abi {
 /// A *thunk* is placed within reach of a branch whose destination is too far away, and jumps on from there. A
 /// *veneer* holds an instruction that was moved out of a sequence which the CPU gets wrong, and jumps back.
 pub struct Stubs {
-    /// How far a jump or a call can go, either way.
+    /// How far the shortest branch that may go through a thunk reaches, either way.
     pub reach: u64,
+    /// How far past its own start a branch counts from. Its addend makes up for that.
+    pub pc_bias: u64,
+    /// The size of a jump, and the alignment of thunks.
     pub instruction_size: u64,
     /// The mapping symbol that tells a disassembler that code follows.
     pub code_marker: &'static [u8],
@@ -111,8 +117,18 @@ pub struct Stubs {
     /// Whether code starts with a landing pad.
     pub has_landing_pad: fn(&[u8]) -> bool,
     pub write_jump: fn(distance: u64, &mut [u8]) -> Result<(), Overflow>,
-    /// Appends a thunk. `is_fixed` says that the program is never moved, so an absolute address may be used.
-    pub write_thunk: fn(address: u64, destination: u64, is_fixed: bool, &mut Vec<u8>) -> Result<(), Overflow>,
+    /// Appends a thunk, and returns the size of its code. Any bytes after that are data.
+    pub write_thunk: fn(address: u64, destination: u64, ThunkStyle, &mut Vec<u8>) -> Result<u64, Overflow>,
+}
+
+/// What a thunk may rely on.
+#[derive(Clone, Copy)]
+pub struct ThunkStyle<'a> {
+    /// The program is never moved, so an absolute address may be used.
+    pub is_fixed: bool,
+    /// The code's memory cannot be read, so the thunk may hold no data.
+    pub is_execute_only: bool,
+    pub attributes: &'a BuildAttributes,
 }
 
 impl Stubs {
@@ -386,7 +402,39 @@ impl Arch {
     /// How far a branch reaches, if it is one that may go through a thunk.
     #[inline]
     pub fn branch_reach(self, field: Field) -> Option<u64> {
-        dispatch_or!(self, None, [AArch64], branch_reach(field))
+        dispatch_or!(self, None, [AArch64, Arm], branch_reach(field))
+    }
+
+    /// The bit of a function's address that tells its instruction set, and is no part of its place. Zero if the
+    /// CPU has none.
+    #[inline]
+    pub fn mode_bit(self) -> u64 {
+        u64::from(self == Self::Arm)
+    }
+
+    /// The type and addend that do what a relocation means, given the options and whether its symbol has the
+    /// [`Arch::mode_bit`]. The symbol's address is taken to include that bit.
+    pub fn settle_relocation(
+        self,
+        settings: &CpuSettings,
+        given: (u32, i64),
+        has_mode_bit: &dyn Fn() -> bool,
+    ) -> (u32, i64) {
+        dispatch_or!(self, given, [Arm], settle_relocation(settings, given, has_mode_bit))
+    }
+
+    /// Whether a mapping symbol starts code in an instruction set that the CPU lacks.
+    pub fn marks_unusable_code(self, name: &[u8]) -> bool {
+        dispatch_or!(self, false, [Arm], marks_unusable_code(name))
+    }
+
+    #[inline]
+    pub fn unwind_index(self) -> Option<&'static UnwindIndex> {
+        (self == Self::Arm).then_some(&arm::UNWIND_INDEX)
+    }
+
+    pub fn secure_gateways(self) -> Option<&'static SecureGateways> {
+        (self == Self::Arm).then_some(&arm::SECURE_GATEWAYS)
     }
 
     /// Whether the options ask for any erratum to be worked around.

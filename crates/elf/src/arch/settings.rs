@@ -26,4 +26,20 @@ pub struct CpuSettings {
     pub fix_erratum_835769: bool,
     /// Objects whose build attributes disagree are linked all the same.
     pub allows_mismatch: bool,
+    /// `--target1-rel`: the tables of constructors hold distances, and not addresses.
+    pub relative_constructors: bool,
+    /// `--target2`: how exception tables refer to the types that they catch.
+    pub type_references: TypeReferences,
+    /// `--no-merge-exidx-entries`.
+    pub keeps_unwind_entries: bool,
+    /// `--cmse-implib`: the import library lists only secure gateways.
+    pub lists_only_gateways: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum TypeReferences {
+    Absolute,
+    #[default]
+    Relative,
+    ThroughGot,
 }

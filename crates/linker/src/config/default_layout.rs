@@ -45,6 +45,7 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
     let dynstr = ".dynstr : { *(.dynstr) }";
     let (early_dynstr, dynstr) =
         if has_reserves && leads_with_dynstr(settings) { (dynstr, "") } else { ("", dynstr) };
+    let unwind_index = arch.unwind_index().map_or("", |index| index.statements);
     let far = abi.large_sections;
     // In old start files, `.ctors` and `.dtors` hold the sentinels at the ends of the lists. Only other
     // files' entries join `.init_array` and `.fini_array`.
@@ -72,6 +73,7 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
         .fini : {{ *(SORT_NONE(.fini)) }} =0x{nop}
         {new_page}
         .rodata : {{ *(.rodata.* .rodata .gnu.linkonce.r.*) }}
+        {unwind_index}
         .eh_frame_hdr : {{ *(.eh_frame_hdr) }}
         .eh_frame : {{ *(.eh_frame) }}
         .sframe : {{ *(.sframe) }}

@@ -24,6 +24,8 @@ pub enum BuiltinSymbol<'a> {
     /// code applies them.
     IrelativeStart,
     IrelativeEnd,
+    UnwindIndexStart,
+    UnwindIndexEnd,
     FileHeader,
     GotTable,
     Synthetic(SyntheticSection),
@@ -49,7 +51,10 @@ pub fn is_bounded(section: &[u8], reference_flags_of: impl Fn(Key) -> ReferenceF
 impl<'a> BuiltinSymbol<'a> {
     pub fn named(config: &LinkConfig, name: &'a [u8]) -> Option<Self> {
         let section = |prefix: &[u8]| name.strip_prefix(prefix).filter(|section| is_c_identifier(section));
+        let unwind_bounds = config.arch.unwind_index().map(|index| index.bounds);
         Some(match name {
+            _ if unwind_bounds.is_some_and(|[start, _]| name == start) => Self::UnwindIndexStart,
+            _ if unwind_bounds.is_some_and(|[_, end]| name == end) => Self::UnwindIndexEnd,
             b"__preinit_array_start" => Self::ArrayStart(b".preinit_array"),
             b"__preinit_array_end" => Self::ArrayEnd(b".preinit_array"),
             b"__init_array_start" => Self::ArrayStart(b".init_array"),

@@ -79,6 +79,11 @@ impl LinkConfig {
             return Err(Error::new(format!("dynamic linking is not supported for {}", arch.name()))
                 .with_hint("link without -shared, -pie and shared libraries"));
         }
+        if (options.out_implib.is_some() || options.in_implib.is_some())
+            && (arch.secure_gateways().is_none() || settings.is_relocatable())
+        {
+            return Err(Error::new("an import library is supported only in a final link for Cortex-M"));
+        }
         let parts = Parts::new(settings, mode, &inputs.commands, has_reserves)?;
         let intermediate_code = match options.plugin {
             Some(_) => IntermediateCode::ForPlugin,

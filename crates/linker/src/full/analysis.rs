@@ -131,9 +131,10 @@ impl Analysis {
         let in_string = |object_index: ObjectIndex, section, offset| {
             let (owner, cell, inside) = files[object_index].strings.claimant(section, offset, cells)?;
             let ObjectView { object, strings, .. } = files[owner];
+            let (cell, in_host) = strings.host_of(cell);
             (0..strings.sections.len()).find_map(|merged| {
                 let (_, start, _) = strings.owned(object, merged).find(|&(other, ..)| other == cell)?;
-                in_chunk(owner, ChunkKind::Strings(merged as u32), start + inside)
+                in_chunk(owner, ChunkKind::Strings(merged as u32), start + in_host + inside)
             })
         };
         let locate = |name: &str| {
@@ -218,13 +219,19 @@ impl CheckedLink for Analysis {
 }
 
 /// Decides which file owns each string of the merged sections.
-pub fn merge_strings(analysis: &Analysis) -> Result<(IdVec<ObjectIndex, Strings>, Interned<StringCell>)> {
+pub fn merge_strings(
+    config: &LinkConfig,
+    analysis: &Analysis,
+) -> Result<(IdVec<ObjectIndex, Strings>, Interned<StringCell>)> {
     let objects = &analysis.resolution.objects;
     let files: Vec<_> =
         objects.iter().zip(&analysis.liveness).map(|(object, liveness)| (object, &*liveness.live)).collect();
     let cells = Interner::new(Strings::expected_count(&files));
     let mut strings = Strings::claim_all(&files, &cells, None)?;
     let cells = cells.finish();
+    if config.arch.is_firmware() {
+        Strings::share_tails(&mut strings, &files, &cells.values);
+    }
     Strings::settle_all(&mut strings, &files, &cells.values);
     Ok((strings, cells))
 }

@@ -7,13 +7,16 @@ pub mod gc;
 pub mod icf;
 pub mod link;
 pub mod lto;
+pub mod mode_bit;
 pub mod postlink;
 pub mod range_thunks;
 pub mod relocatable;
 pub mod reports;
 pub mod resolve;
 pub mod resolve_only;
+pub mod secure_gateways;
 pub mod tables;
+pub mod unwind_index;
 pub mod write;
 pub mod writer;
 
@@ -39,7 +42,9 @@ use range_thunks::TrialLayout;
 use rayon::prelude::*;
 use relink_diagnostic::Result;
 use resolve::Resolution;
+use secure_gateways::Gateways;
 use tables::Tables;
+use unwind_index::UnwindTables;
 
 #[must_use]
 pub enum Outcome {
@@ -69,16 +74,24 @@ pub fn link(
     if !libraries.is_empty() {
         return Ok(Outcome::NeedsLibraries(libraries));
     }
+    let gateways = Gateways::find(config, &resolution)?;
+    if let Some(object) = gateways.object(config)? {
+        resolution = resolve::resolve(config, &[inputs, &[object]].concat())?;
+        build_attributes::merge(config, &mut resolution)?;
+    }
     if config.settings.is_relocatable() {
         return relocatable::link(config, resolution, diagnostics).map(|()| Outcome::Published);
     }
+    mode_bit::settle_relocations(config, &mut resolution);
     let analysis = analyse(config, resolution, diagnostics)?;
     let link = lay_out(config, analysis, diagnostics)?;
+    diagnostics.add(gateways.check(config, &link))?;
 
     let path = config.options.output_path();
     let output = PendingOutput::create_or_recycle(path).map_err(|cause| cannot_write(path, cause))?;
     write::emit(config, &link, &output.file)?;
     postlink::finish(config, Some(&link), &output.file)?;
+    gateways.write_import_library(config, &link)?;
     output.publish().map_err(|cause| cannot_write(path, cause))?;
     timing::mark("write");
     // The process is about to end, which frees it all at once.
@@ -90,6 +103,7 @@ pub fn link(
 pub fn analyse(config: &LinkConfig, resolution: Resolution, diagnostics: &mut Warnings) -> Result<Analysis> {
     let mut analysis = Analysis::new(config, resolution);
     checks::run(config, &analysis, diagnostics)?;
+    diagnostics.add(mode_bit::check_functions(config, &analysis))?;
     diagnostics.add(reports::on_analysis(config, &analysis)?)?;
 
     timing::mark("check symbols");
@@ -99,7 +113,8 @@ pub fn analyse(config: &LinkConfig, resolution: Resolution, diagnostics: &mut Wa
 }
 
 pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Warnings) -> Result<Link> {
-    let (strings, string_cells) = merge_strings(&analysis)?;
+    let mut unwind_tables = UnwindTables::take(config, &mut analysis)?;
+    let (strings, string_cells) = merge_strings(config, &analysis)?;
     timing::mark("merge strings");
 
     let properties = analysis.properties(config);
@@ -123,10 +138,11 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
     own_sizes.extend(properties.sframe.map(|format| {
         (SyntheticSection::SFrame, sframe::size(config, format, &files, tables.plt_style, tables.plt.len()))
     }));
+    let functions = mode_bit::functions_in_scripts(config, &analysis);
     drop(files);
     let cells = &string_cells.values;
     let mut islands = Islands::new();
-    // Only a program that needs range thunks is laid out more than once.
+    // Only a program that needs range thunks or an unwind index is laid out more than once.
     let (layout, addresses_by_file, mut reports) = loop {
         let mut reports = Vec::new();
         let files = analysis.views(&strings);
@@ -137,6 +153,7 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
             plt_style: tables.plt_style,
             input_symbol: &input_symbol,
             asked_for: &asked_for,
+            functions: &functions,
             islands: &islands,
         };
         let mut layout = Layout::new(config, &files, &mut file_layouts, inputs, &mut reports)?;
@@ -165,18 +182,22 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
         let trial = TrialLayout {
             config,
             layout: &layout,
+            resolution: &analysis.resolution,
             files,
             file_layouts: &file_layouts,
             addresses_by_file: &addresses_by_file,
             cells,
             resolved_symbols: &analysis.resolved_symbols,
         };
-        if !trial.plan_thunks(&mut islands) {
+        let has_grown = unwind_tables.plan(&trial)?;
+        if !trial.plan_thunks(&mut islands) && !has_grown {
             layout.islands = islands;
             break (layout, addresses_by_file, reports);
         }
         list_islands(config, files, &mut file_layouts, &mut islands);
+        unwind_tables.resize(&mut file_layouts);
     };
+    unwind_tables.store(&mut analysis);
     let find = |name: &str| analysis.resolved_of(key_of(name.as_bytes()));
     let program =
         ProgramInfo::new(config, &layout, properties, tables.dynamic.summary.clone(), find, &mut reports);

@@ -1,13 +1,14 @@
 //! Finds the calls that cannot reach their destinations, and gives each a thunk within its reach.
 //!
-//! A direct branch has a limited reach, 128 MiB on AArch64. A call to anything further goes to a *thunk*, a
+//! A direct branch has a limited reach, 128 MiB on AArch64 and 16 MiB on Cortex-M. A call to anything further goes to a *thunk*, a
 //! few instructions that can jump anywhere. Thunks are gathered in *islands*, each after an input section of
 //! code.
 //!
 //! Islands move the code after them, which can put more calls out of reach. So each round plans all thunks
 //! afresh for the current addresses, and layout is repeated until they fit the room that the islands have.
 
-use crate::base::id::{ObjectIndex, OutputSectionIndex, SectionId, SymbolId};
+use super::resolve::Resolution;
+use crate::base::id::{ObjectIndex, OutputSectionIndex, SectionId, SymbolId, SymbolIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
 use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
@@ -16,13 +17,16 @@ use crate::stages::layout::Layout;
 use crate::stages::layout::chunks::{FileLayout, ObjectView, SectionAddresses};
 use crate::stages::layout::thunks::{Island, Islands, code_section};
 use crate::stages::merge::StringCell;
+use foldhash::HashSet;
 use rayon::prelude::*;
-use relink_elf::arch::Stubs;
+use relink_elf as elf;
+use relink_elf::arch::{Stubs, ThunkStyle};
 
 /// A program with the addresses of the current round.
 pub struct TrialLayout<'a> {
     pub config: &'a LinkConfig,
     pub layout: &'a Layout,
+    pub resolution: &'a Resolution,
     pub files: &'a IdSlice<ObjectIndex, ObjectView<'a>>,
     pub file_layouts: &'a IdSlice<ObjectIndex, FileLayout>,
     pub addresses_by_file: &'a IdSlice<ObjectIndex, SectionAddresses>,
@@ -31,11 +35,11 @@ pub struct TrialLayout<'a> {
 }
 
 /// An input section of code, after which an island can go.
-struct Host {
+pub struct Host {
     output_section: OutputSectionIndex,
-    start: u64,
+    pub start: u64,
     /// The end of its chunk, and so of its island.
-    end: u64,
+    pub end: u64,
     id: SectionId,
 }
 
@@ -43,6 +47,9 @@ struct FarCall {
     host: usize,
     place: u64,
     destination: u64,
+    reach: u64,
+    /// The symbol that it names.
+    name: &'static [u8],
 }
 
 impl TrialLayout<'_> {
@@ -55,23 +62,44 @@ impl TrialLayout<'_> {
         let mut hosts: Vec<_> = self.files.par_indexes().flat_map_iter(|file| self.hosts(file)).collect();
         hosts.par_sort_unstable_by_key(|host| (host.output_section, host.start));
         let mut calls: Vec<_> =
-            self.files.par_indexes().flat_map_iter(|file| self.far_calls(file, &hosts)).collect();
+            self.files.par_indexes().flat_map_iter(|file| self.far_calls(stubs, file, &hosts)).collect();
         calls.par_sort_by_key(|call| (call.host, call.place));
 
         for host in &hosts {
             if let Some(island) = islands.get_mut(&host.id) {
-                *island = Island { lister: island.lister, ..new_island(host, island.capacity) };
+                *island = Island {
+                    lister: island.lister,
+                    listed: island.listed,
+                    is_last: island.is_last,
+                    ..new_island(host, island.capacity)
+                };
             }
         }
+        let is_pure =
+            |host: &&Host| self.files[host.id.object].object.has_flag(host.id.section, elf::SHF_PURE_CODE);
+        let callers = calls.iter().map(|call| &hosts[call.host]);
+        let execute_only: HashSet<_> = callers.filter(is_pure).map(|host| host.output_section).collect();
         for call in calls {
-            self.add_thunk(stubs, &hosts, &call, islands);
+            let style = ThunkStyle {
+                is_fixed: !self.config.mode.is_position_independent
+                    && !self.config.settings.cpu.relative_thunks,
+                is_execute_only: execute_only.contains(&hosts[call.host].output_section),
+                attributes: &self.resolution.attributes,
+            };
+            self.add_thunk(stubs, &hosts, &call, style, islands);
         }
-        let mut has_grown = false;
+        let is_firmware = self.config.arch.is_firmware();
+        for island in islands.values_mut().filter(|_| !is_firmware) {
+            island.add_symbol(stubs.code_marker, elf::STT_NOTYPE, 0, 0);
+            island.add_symbol(b"__range_thunks", elf::STT_FUNC, 0, island.code.len() as u64);
+        }
+        let mut has_grown = islands.values().any(|island| island.symbol_room() != island.listed);
         for island in islands.values_mut().filter(|island| island.code.len() as u64 > island.capacity) {
             // Some spare room makes a further round less likely.
             let size = island.code.len() as u64;
-            island.capacity =
-                size + (size / 16).next_multiple_of(stubs.instruction_size) * u64::from(size > 256);
+            island.capacity = size
+                + (size / 16).next_multiple_of(stubs.instruction_size)
+                    * u64::from(size > 256 && !is_firmware);
             has_grown = true;
         }
         has_grown
@@ -93,7 +121,7 @@ impl TrialLayout<'_> {
         !self.config.parts.is_default || max.saturating_sub(min) >= reach
     }
 
-    fn hosts(&self, file: ObjectIndex) -> impl Iterator<Item = Host> {
+    pub fn hosts(&self, file: ObjectIndex) -> impl Iterator<Item = Host> {
         self.file_layouts[file].chunks.iter().filter_map(move |chunk| {
             let section = code_section(self.files[file].object, chunk)?;
             self.layout.file_offset(chunk.part, chunk.offset)?;
@@ -108,16 +136,22 @@ impl TrialLayout<'_> {
         })
     }
 
-    fn far_calls(&self, object_index: ObjectIndex, hosts: &[Host]) -> Vec<FarCall> {
+    /// Fills `resolved_symbols` with what each of a file's symbols is in this layout.
+    pub fn gather_symbols(
+        &self,
+        file: ObjectIndex,
+        resolved_symbols: &mut IdVec<SymbolIndex, ResolvedSymbol>,
+    ) {
         let Self { config, layout, cells, .. } = *self;
-        let (file, file_layout, section_addresses) = (
-            self.files[object_index],
-            &self.file_layouts[object_index],
-            &self.addresses_by_file[object_index],
-        );
+        let (file_layout, section_addresses) = (&self.file_layouts[file], &self.addresses_by_file[file]);
+        ObjectWriter { config, layout, cells, file: self.files[file], file_layout, section_addresses }
+            .gather_symbols(|symbol_id| self.resolved_symbols[symbol_id], resolved_symbols);
+    }
+
+    fn far_calls(&self, stubs: &Stubs, object_index: ObjectIndex, hosts: &[Host]) -> Vec<FarCall> {
+        let (config, layout, file) = (self.config, self.layout, self.files[object_index]);
         let (mut resolved_symbols, mut calls) = (IdVec::default(), Vec::new());
-        ObjectWriter { config, layout, cells, file, file_layout, section_addresses }
-            .gather_symbols(|symbol_id| self.resolved_symbols[symbol_id], &mut resolved_symbols);
+        self.gather_symbols(object_index, &mut resolved_symbols);
         for own in self.hosts(object_index) {
             let host = hosts
                 .partition_point(|host| (host.output_section, host.start) < (own.output_section, own.start));
@@ -130,8 +164,11 @@ impl TrialLayout<'_> {
                     let place = own.start.wrapping_add(plan.offset as u64);
                     let distance =
                         layout.bases.value(plan.expr, &resolved_symbols[plan.symbol], plan.addend, place);
-                    if distance.wrapping_add(reach) >= 2 * reach {
-                        calls.push(FarCall { host, place, destination: place.wrapping_add(distance) });
+                    if config.arch.wrap(distance).wrapping_add(reach) >= 2 * reach {
+                        let destination =
+                            config.arch.wrap(place.wrapping_add(distance).wrapping_add(stubs.pc_bias));
+                        let name = file.object.symbol_or_section_name(plan.symbol);
+                        calls.push(FarCall { host, place, destination, reach, name });
                     }
                 },
             );
@@ -141,17 +178,70 @@ impl TrialLayout<'_> {
 
     /// Makes sure that a thunk for `call` is within its reach. If none can be made, the relocation fails
     /// later with a range error.
-    fn add_thunk(&self, stubs: &Stubs, hosts: &[Host], call: &FarCall, islands: &mut Islands) {
-        if island_near(stubs, hosts, call.host, call.place, islands).thunks.contains_key(&call.destination) {
+    fn add_thunk(
+        &self,
+        stubs: &Stubs,
+        hosts: &[Host],
+        call: &FarCall,
+        style: ThunkStyle,
+        islands: &mut Islands,
+    ) {
+        let id = self.island_near(stubs, hosts, call.host, (call.place, call.reach), islands);
+        if islands[&id].thunks.contains_key(&call.destination) {
             return;
         }
         let destination = self.landing_pad(stubs, hosts, call.destination, islands);
-        let island = island_near(stubs, hosts, call.host, call.place, islands);
-        let address = island.address.wrapping_add(island.code.len() as u64);
-        let is_fixed = !self.config.mode.is_position_independent && !self.config.settings.cpu.relative_thunks;
-        if (stubs.write_thunk)(address, destination, is_fixed, &mut island.code).is_ok() {
-            island.thunks.insert(call.destination, address);
+        let island = islands.entry(id).or_default();
+        let offset = island.code.len() as u64;
+        let address = island.address.wrapping_add(offset);
+        let Ok(code_size) = (stubs.write_thunk)(address, destination, style, &mut island.code) else {
+            return;
+        };
+        island.thunks.insert(call.destination, address);
+        // Firmware has few thunks, so each gets a name, which is the one that GNU ld gives.
+        if self.config.arch.is_firmware() {
+            let (name, size) = ([b"__", call.name, b"_veneer"].concat(), island.code.len() as u64 - offset);
+            island.add_symbol(&name, elf::STT_FUNC, offset | self.config.arch.mode_bit(), size);
+            island.add_symbol(stubs.code_marker, elf::STT_NOTYPE, offset, 0);
+            if code_size < size {
+                island.add_symbol(b"$d", elf::STT_NOTYPE, offset + code_size, 0);
+            }
         }
+    }
+
+    /// Finds or makes an island for a branch in `hosts[at]`. It is in the same output section, because firmware
+    /// may not have loaded the others yet. It is within half of the branch's reach, which leaves room for later
+    /// growth.
+    fn island_near(
+        &self,
+        stubs: &Stubs,
+        hosts: &[Host],
+        at: usize,
+        (address, reach): (u64, u64),
+        islands: &mut Islands,
+    ) -> SectionId {
+        let own = &hosts[at];
+        let is_near = |other: u64| other.abs_diff(address) < reach / 2;
+        let known = islands
+            .iter()
+            .find(|(_, island)| island.output_section == own.output_section && is_near(island.address));
+        if let Some((&id, _)) = known {
+            return id;
+        }
+        let previous = hosts[..at].last().filter(|previous| {
+            previous.output_section == own.output_section
+                && !is_near(own.end)
+                && previous.end.abs_diff(address) < own.end.abs_diff(address)
+        });
+        let fellows = &hosts[at..hosts.partition_point(|host| host.output_section <= own.output_section)];
+        let last = fellows.last().filter(|last| self.config.arch.is_firmware() && is_near(last.end));
+        let host = last.or(previous).unwrap_or(own);
+        islands.entry(host.id).or_insert_with(|| Island {
+            address: host.end.next_multiple_of(stubs.instruction_size),
+            is_last: last.is_some(),
+            ..new_island(host, 0)
+        });
+        host.id
     }
 
     /// Where a thunk should jump to reach `destination`. With branch protection, an indirect branch must land
@@ -173,8 +263,8 @@ impl TrialLayout<'_> {
             (!(stubs.has_landing_pad)(code)).then_some(after - 1)
         });
         let Some(host) = unmarked else { return destination };
-        let Island { address, code, landing_pads, .. } =
-            island_near(stubs, hosts, host, destination, islands);
+        let id = self.island_near(stubs, hosts, host, (destination, stubs.reach), islands);
+        let Island { address, code, landing_pads, .. } = islands.entry(id).or_default();
         *landing_pads.entry(destination).or_insert_with(|| {
             let pad = address.wrapping_add(code.len() as u64);
             let mut jump = vec![0; stubs.instruction_size as usize];
@@ -191,34 +281,4 @@ impl TrialLayout<'_> {
 fn new_island(host: &Host, capacity: u64) -> Island {
     let address = host.end.wrapping_sub(capacity);
     Island { output_section: host.output_section, capacity, address, ..Island::default() }
-}
-
-/// Finds or makes an island for an address in `hosts[at]`. It is in the same output section, because firmware
-/// may not have loaded the others yet. It is within half of a branch's reach, which leaves room for later
-/// growth.
-fn island_near<'a>(
-    stubs: &Stubs,
-    hosts: &[Host],
-    at: usize,
-    address: u64,
-    islands: &'a mut Islands,
-) -> &'a mut Island {
-    let own = &hosts[at];
-    let is_near = |other: u64| other.abs_diff(address) < stubs.reach / 2;
-    let known = islands
-        .iter()
-        .find(|(_, island)| island.output_section == own.output_section && is_near(island.address));
-    if let Some((&key, _)) = known {
-        return islands.get_mut(&key).expect("it was just found");
-    }
-    let previous = hosts[..at].last().filter(|previous| {
-        previous.output_section == own.output_section
-            && !is_near(own.end)
-            && previous.end.abs_diff(address) < own.end.abs_diff(address)
-    });
-    let host = previous.unwrap_or(own);
-    islands.entry(host.id).or_insert_with(|| Island {
-        address: host.end.next_multiple_of(stubs.instruction_size),
-        ..new_island(host, 0)
-    })
 }

@@ -69,9 +69,10 @@ impl SectionAttributes {
     pub fn combine(self, other: Self) -> Self {
         let merging = u64::from(elf::SHF_MERGE | elf::SHF_STRINGS);
         let is_uniform = self.entry_size == other.entry_size && self.flags & merging == other.flags & merging;
+        let impure = (self.flags ^ other.flags) & u64::from(elf::SHF_PURE_CODE);
         Self {
             kind: if self.kind == other.kind { self.kind } else { elf::SHT_PROGBITS },
-            flags: (self.flags | other.flags) & if is_uniform { !0 } else { !merging },
+            flags: (self.flags | other.flags) & !impure & if is_uniform { !0 } else { !merging },
             alignment: self.alignment.max(other.alignment),
             entry_size: if is_uniform { self.entry_size } else { 0 },
         }

@@ -43,6 +43,8 @@ pub struct Options {
     pub sysroot: Option<PathBuf>,
     /// `-o`. See [`Options::output_path`].
     pub output: Option<PathBuf>,
+    /// The import library to write.
+    pub out_implib: Option<PathBuf>,
     pub settings: Settings,
 
     // Files that are read. Their contents shape the output; their paths do not.
@@ -53,6 +55,8 @@ pub struct Options {
     pub symbol_ordering_file: Option<PathBuf>,
     /// `-dT`: the layout, unless a `-T` script gives one.
     pub default_script: Option<PathBuf>,
+    /// The import library of the last release, whose secure gateways keep their addresses.
+    pub in_implib: Option<PathBuf>,
     pub plugin: Option<PathBuf>,
     pub plugin_options: Vec<OsString>,
     /// Further options for the plugin, if it is LLVM's.

@@ -5,6 +5,7 @@ use super::*;
 use object::elf;
 use relink_diagnostic::ColorChoice;
 use relink_diagnostic::Report;
+use relink_elf::arch::settings::TypeReferences;
 use relink_script::{Glob, parse_defsym};
 
 pub const GROUPS: &[Group] =
@@ -457,6 +458,22 @@ const PROCESSORS: Group = group! { "Processor features", |parser, value|
     "-z pac-plt", "Authenticate pointers in the PLT" => parser.options.settings.cpu.pac_plt = true;
     "--no-warn-mismatch", "Link objects whose build attributes disagree, as on the float ABI"
         => parser.options.settings.cpu.allows_mismatch = true;
+    "--target1-abs", "Cortex-M: tables of constructors hold addresses (default)"
+        => parser.options.settings.cpu.relative_constructors = false;
+    "--target1-rel", "They hold distances" => parser.options.settings.cpu.relative_constructors = true;
+    "--target2" = "KIND", "Cortex-M: exception tables refer to types by rel (default), abs or got-rel"
+        => parser.options.settings.cpu.type_references = value.choice(&[
+            ("rel", TypeReferences::Relative), ("abs", TypeReferences::Absolute), ("got-rel", TypeReferences::ThroughGot),
+        ])?;
+    "--merge-exidx-entries", "Cortex-M: drop each unwind entry that repeats the one before (default)"
+        => parser.options.settings.cpu.keeps_unwind_entries = false;
+    "--no-merge-exidx-entries", "Keep them" => parser.options.settings.cpu.keeps_unwind_entries = true;
+    "--out-implib" = "FILE", "Cortex-M: write an import library, an object with the output's global symbols"
+        => parser.options.out_implib = Some(value.path());
+    "--cmse-implib", "List only TrustZone's secure gateways in it"
+        => parser.options.settings.cpu.lists_only_gateways = true;
+    "--in-implib" = "FILE", "Keep the secure gateways at the addresses that this import library gives"
+        => parser.options.in_implib = Some(value.path());
     "--pic-veneer", "Keep absolute addresses out of range thunks, even in a fixed executable"
         => parser.options.settings.cpu.relative_thunks = true;
     "--no-pic-veneer", "Allow them beyond 4 GiB (default)" => parser.options.settings.cpu.relative_thunks = false;
@@ -532,6 +549,7 @@ const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
     "--gnu-tls-tag" "--no-gnu-tls-tag", "These concern a function that only 32-bit x86 has" => ();
     "-z gcs" = "MODE", "implicit: the output is fit for a guarded control stack if all objects are"
         => value.choice(&[("implicit", ())])?;
+    "--use-blx" "--long-plt" "--no-fix-cortex-a8" "--no-fix-arm1176", "This concerns Arm CPUs other than Cortex-M" => ();
     "--warn-once", "Each undefined symbol is always reported once" => ();
     "--no-warn-search-mismatch" "--no-warn-backrefs" "--no-warn-ifunc-textrel", "This warning is never given"
         => ();

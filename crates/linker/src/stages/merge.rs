@@ -8,6 +8,8 @@
 //! The first section in link order to hold a string owns it, and is laid out as just the strings that it
 //! owns. So there is no pool to build, and each object writes its own strings.
 
+mod tails;
+
 use crate::base::id::{Id, ObjectIndex, PartId, SectionIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
 use crate::base::intern::Interner;
@@ -43,6 +45,8 @@ pub struct Strings {
     placed: Vec<u32>,
     blocks: Vec<Block>,
     owned: Vec<Owned>,
+    /// The strings that lie inside those that it owns.
+    tails: Vec<tails::Tail>,
 }
 
 pub struct MergedSection {

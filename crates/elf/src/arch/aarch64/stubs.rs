@@ -4,7 +4,7 @@ use super::fields::fill;
 use super::{ABI, NOP, has_landing_pads};
 use crate::arch::expr::{Field, Overflow, page};
 use crate::arch::settings::CpuSettings;
-use crate::arch::{PltEntry, PltStyle, Stubs};
+use crate::arch::{PltEntry, PltStyle, Stubs, ThunkStyle};
 use crate::properties::GnuProperties;
 use crate::records::read_word;
 
@@ -20,6 +20,7 @@ const BR_X17: u32 = 0xd61f_0220;
 
 pub const STUBS: Stubs = Stubs {
     reach: 1 << 27,
+    pc_bias: 0,
     instruction_size: 4,
     code_marker: b"$x",
     landing_pad: &BTI_C.to_le_bytes(),
@@ -42,11 +43,17 @@ fn write_jump(distance: u64, bytes: &mut [u8]) -> Result<(), Overflow> {
     Ok(())
 }
 
-fn write_thunk(address: u64, destination: u64, is_fixed: bool, out: &mut Vec<u8>) -> Result<(), Overflow> {
+fn write_thunk(
+    address: u64,
+    destination: u64,
+    style: ThunkStyle,
+    out: &mut Vec<u8>,
+) -> Result<u64, Overflow> {
+    let start = out.len();
     match fill(Field::ADRP, ADRP_X16, page(destination).wrapping_sub(page(address))) {
         Ok(adrp) => push(out, &[adrp, fill(Field::LOW1, ADD_X16, destination)?, BR_X16]),
         // Beyond 4 GiB: movz x16, and three times movk x16.
-        Err(_) if is_fixed => push(
+        Err(_) if style.is_fixed => push(
             out,
             &[
                 fill(Field::MOVK0, 0xd280_0010, destination)?,
@@ -58,7 +65,7 @@ fn write_thunk(address: u64, destination: u64, is_fixed: bool, out: &mut Vec<u8>
         ),
         Err(overflow) => return Err(overflow),
     }
-    Ok(())
+    Ok((out.len() - start) as u64)
 }
 
 pub fn plt_style(settings: &CpuSettings, properties: &GnuProperties) -> PltStyle {

@@ -72,6 +72,21 @@ fn form(tag: u64) -> Form {
     }
 }
 
+/// Whether the CPU has `movw` and `movt`.
+pub fn has_wide_moves(attributes: &BuildAttributes) -> bool {
+    has_wide_loads(attributes) || attributes.number(CPU_ARCH) == V8_M_BASELINE
+}
+
+/// Whether the CPU has `ldr.w`, and the rest of Thumb-2.
+pub fn has_wide_loads(attributes: &BuildAttributes) -> bool {
+    matches!(attributes.number(CPU_ARCH), V7 | V7E_M | V8_M_MAINLINE | V8_1_M)
+}
+
+/// Whether an indirect jump may have to land on a `bti`.
+pub fn enforces_branch_targets(attributes: &BuildAttributes) -> bool {
+    attributes.number(BTI_EXTENSION) != 0
+}
+
 /// Whether a file is for Cortex-M. `None` if it names no profile, as code for any Thumb CPU does.
 fn is_for_cortex_m(file: &AttributedFile) -> Option<bool> {
     match (file.attributes.number(CPU_ARCH), file.attributes.number(CPU_ARCH_PROFILE)) {

@@ -6,11 +6,15 @@
 mod attributes;
 mod fields;
 mod relocations;
+mod stubs;
 
 pub use fields::{encode, field_alignment};
-pub use relocations::{classify, implicit_addend, range_hint, relax, relocation_name, store_addend};
+pub use relocations::{
+    classify, implicit_addend, range_hint, relax, relocation_name, settle_relocation, store_addend,
+};
+pub use stubs::{SECURE_GATEWAYS, branch_reach};
 
-use super::{Abi, DynamicRelocations};
+use super::{Abi, DynamicRelocations, UnwindIndex};
 use crate::encoding::{Class, Encoding, RelocationFormat};
 use crate::records::*;
 
@@ -40,9 +44,24 @@ pub const ABI: &Abi = &Abi {
     got_symbol_is_in_got_plt: false,
     plt_reach: 0,
     variant_call_flag: 0,
-    stubs: None,
+    stubs: Some(stubs::STUBS),
     dynamic: DynamicRelocations::NONE,
 };
+
+/// By the "Exception Handling ABI for the Arm Architecture".
+pub const UNWIND_INDEX: UnwindIndex = UnwindIndex {
+    section_type: SHT_ARM_EXIDX,
+    section_name: b".ARM.exidx",
+    segment_type: PT_ARM_EXIDX,
+    bounds: [b"__exidx_start", b"__exidx_end"],
+    statements: ".ARM.extab : { *(.ARM.extab*) } .ARM.exidx : { *(.ARM.exidx*) }",
+    distance: fields::field::WORD31,
+    cannot_unwind: 1,
+};
+
+pub fn marks_unusable_code(name: &[u8]) -> bool {
+    matches!(name, b"$a" | [b'$', b'a', b'.', ..])
+}
 
 /// The thread pointer is at a control block of two words, which the thread-locals follow.
 pub fn thread_pointer(start: u64, _size: u64, alignment: u64) -> u64 {

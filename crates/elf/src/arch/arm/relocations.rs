@@ -3,6 +3,7 @@
 use super::NOP;
 use super::fields::{field, read_addend, write_addend};
 use crate::arch::expr::{Base, Field, Origin, Overflow, RelocExpr, relocation_table};
+use crate::arch::settings::{CpuSettings, TypeReferences};
 use crate::arch::{Goal, Relaxation, Rewrite};
 use crate::records::*;
 
@@ -20,6 +21,8 @@ const R_ARM_THM_ALU_ABS_G3: u32 = 135;
 const R_ARM_THM_BF16: u32 = 136;
 const R_ARM_THM_BF12: u32 = 137;
 const R_ARM_THM_BF18: u32 = 138;
+
+pub const JUMP: u32 = R_ARM_THM_JUMP24;
 
 relocation_table! {
     field:
@@ -91,6 +94,35 @@ pub fn store_addend(field: Field, addend: i64, bytes: &mut [u8]) -> Result<(), O
     write_addend(field, addend as i32, bytes)
 }
 
+/// The ABI's value for a function is `(S + A) | 1` or `S + A`, where `S` lacks the Thumb bit. With the bit in `S`,
+/// the first needs one taken from an odd addend, and the second from any.
+pub fn settle_relocation(
+    settings: &CpuSettings,
+    (given, addend): (u32, i64),
+    is_thumb: &dyn Fn() -> bool,
+) -> (u32, i64) {
+    let relocation_type = match (given, settings.type_references) {
+        (R_ARM_TARGET1, _) if settings.relative_constructors => R_ARM_REL32,
+        (R_ARM_TARGET2, TypeReferences::Absolute) => R_ARM_ABS32,
+        (R_ARM_TARGET2, TypeReferences::ThroughGot) => R_ARM_GOT_PREL,
+        _ => given,
+    };
+    let drops_bit = matches!(
+        relocation_type,
+        R_ARM_ABS32_NOI
+            | R_ARM_REL32_NOI
+            | R_ARM_ABS16
+            | R_ARM_ABS8
+            | R_ARM_THM_ABS5
+            | R_ARM_THM_PC8
+            | R_ARM_THM_PC12
+    );
+    let is_adjusted = (drops_bit || addend & 1 != 0)
+        && classify(relocation_type).is_some_and(|expr| matches!(expr.base, Base::Symbol | Base::Plt))
+        && is_thumb();
+    (relocation_type, addend.wrapping_sub(is_adjusted.into()))
+}
+
 /// A call of a weak function that nothing defines does nothing, as the ABI asks. So does a jump to it.
 pub fn relax(
     goal: Goal,
@@ -115,7 +147,7 @@ pub fn range_hint(relocation_type: u32) -> &'static str {
         R_ARM_THM_JUMP11 | R_ARM_THM_JUMP8 | R_ARM_THM_JUMP6 => {
             "a 16-bit branch cannot go through a thunk: use b.w or bl"
         }
-        R_ARM_PREL31 => "unwind tables must be within 1 GiB of their code",
+        R_ARM_PREL31 => "unwind records must be within 1 GiB of what they refer to",
         _ => "place the two closer together, or load the whole address, as with ldr r0, =symbol",
     }
 }

@@ -9,6 +9,7 @@ use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
 use crate::config::parts::is_c_identifier;
 use crate::full::analysis::Analysis;
+use crate::full::unwind_index::only_stops_unwinding;
 use crate::model::naming::key_of;
 use crate::model::object::sections::SectionKind;
 use crate::model::object::{Object, SymbolSection};
@@ -82,7 +83,9 @@ impl Candidates {
                 }
             }
             for &(parent, dependent) in &object.dependents {
-                if object.sections[dependent].kind.is_allocated() {
+                if object.sections[dependent].kind.is_allocated()
+                    && !only_stops_unwinding(config, object, dependent)
+                {
                     reasons[parent] |= UNIQUE;
                 }
             }

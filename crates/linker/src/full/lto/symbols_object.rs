@@ -2,9 +2,11 @@
 //! resolve.
 
 use super::registrations;
+use crate::input::synthetic_object::SyntheticObject;
 use crate::model::list_markers;
+use relink_elf as elf;
 use relink_elf::arch::Arch;
-use relink_elf::{self as elf, StringTable};
+use relink_elf::encoding::Encoding;
 use relink_sys::plugin::{Kind, Symbol};
 
 /// The object's global symbols start with `symbols`, in order. `number` must differ between the stand-ins of
@@ -13,8 +15,8 @@ pub fn object(arch: Arch, number: usize, symbols: &[Symbol], contents: &[u8]) ->
     // Definitions are absolute symbols. Two of those are duplicates only if their values differ, so each file
     // has its own.
     let value = 1 << 63 | number as u64;
-    let mut strings = StringTable::default();
-    let mut table = vec![elf::Symbol::default()];
+    let mut object = SyntheticObject::new(arch);
+    let SyntheticObject { symbols: table, strings, .. } = &mut object;
     for symbol in symbols {
         let (binding, section, value) = match symbol.kind {
             // Of the copies of a COMDAT group the first wins, so their symbols behave as weak definitions.
@@ -34,5 +36,5 @@ pub fn object(arch: Arch, number: usize, symbols: &[Symbol], contents: &[u8]) ->
         let info = elf::symbol_info(elf::STB_WEAK, elf::STT_NOTYPE);
         table.push(elf::symbol(strings.add(&marker), info, elf::STV_HIDDEN, elf::SHN_ABS, value, 0));
     }
-    crate::input::synthetic_object::object(arch, &table, strings, None)
+    object.encode(Encoding::WIDE).leak()
 }

@@ -11,7 +11,7 @@ pub fn write(options: &Options, inputs: &Inputs) -> Result<()> {
     let Some(destination) = &options.reports.dependency_file else { return Ok(()) };
     let files = inputs.files.iter().map(|file| &file.path).chain(&inputs.followed);
     let lists = [&options.version_scripts, &options.dynamic_lists, &options.export_dynamic_symbol_lists];
-    let orders = [&options.retain_symbols_file, &options.symbol_ordering_file];
+    let orders = [&options.retain_symbols_file, &options.symbol_ordering_file, &options.in_implib];
     let all = files.chain(lists.into_iter().flatten()).chain(orders.into_iter().flatten());
     let mut seen = HashSet::default();
     let names: Vec<_> = all.filter(|&path| seen.insert(path)).map(|path| escape(path)).collect();

@@ -124,7 +124,7 @@ pub fn on_analysis(config: &LinkConfig, analysis: &Analysis) -> Result<Vec<Diagn
             }
         }
     }
-    if objects().any(|object| object.source.input.state.overrides) {
+    if config.options.inputs.iter().any(|input| input.state.overrides) {
         diagnostics.extend(check_overrides(config, objects())?);
     }
     Ok(diagnostics)

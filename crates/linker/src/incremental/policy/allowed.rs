@@ -18,7 +18,7 @@ pub fn unsupported_feature(options: &Options, commands: &[Command]) -> Option<Fu
         rpath_links: _, sysroot: _, output: _, version_scripts: _, dynamic_lists: _,
         export_dynamic_symbol_lists: _, default_script: _, plugin: _, plugin_options: _, incremental: _,
         verify_update: _, threads: _, no_fork: _, renderer: _, no_demangle: _, no_warnings: _, warnings: _,
-        inherits_run_path: _, llvm_options: _,
+        inherits_run_path: _, llvm_options: _, in_implib: _, out_implib: _,
     } = options;
     let in_options = first_used([
         ("--symbol-ordering-file", symbol_ordering_file.is_some()),
@@ -65,6 +65,7 @@ fn in_settings(settings: &Settings) -> Option<&'static str> {
         bti_report: _, pac_plt: _, relative_thunks: _, fix_erratum_843419: _, fix_erratum_835769: _,
         mark_plt: _, gnu2_tls_tag: _,
         lam_u48: _, lam_u57: _, indirect_extern_access: _, allows_mismatch: _,
+        relative_constructors: _, type_references: _, keeps_unwind_entries: _, lists_only_gateways: _,
     } = cpu;
     first_used([
         ("-r", *output_kind == OutputKind::Relocatable),

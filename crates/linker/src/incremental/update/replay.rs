@@ -70,6 +70,7 @@ pub fn run(layout: &mut Layout, config: &LinkConfig, replay: Replay) -> Result<V
         file_layouts: IdSlice::new_mut(std::slice::from_mut(replay.chunks)),
         input_symbol: replay.input_symbol,
         asked_for: replay.asked_for,
+        functions: &Default::default(),
         thunk_sizer: None,
         header_size: recipe.header_size,
         addresses: Addresses::default(),

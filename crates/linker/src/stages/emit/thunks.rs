@@ -3,7 +3,7 @@
 use super::render::ObjectWriter;
 use crate::stages::gc::FailedReloc;
 use crate::stages::layout::chunks::Chunk;
-use crate::stages::layout::thunks::{Island, code_section, erratum_sites};
+use crate::stages::layout::thunks::{Island, IslandSymbol, code_section, erratum_sites};
 use crate::stages::reloc::plan::RelocError;
 use relink_elf::{self as elf, LE};
 
@@ -37,14 +37,16 @@ impl ObjectWriter<'_> {
             (stubs.write_jump)(to.wrapping_sub(from) as u64, bytes.get_mut(from..)?).ok()
         };
         if chunk.size > size {
-            // Jump over the veneers and thunks, since code in `.init` falls through into the next section.
-            jump(bytes, veneer - width, chunk.size as usize);
             let end = address.wrapping_add(chunk.size);
-            for island in
-                self.islands_of(chunk).filter(|island| island.address.wrapping_add(island.capacity) == end)
-            {
-                bytes[(chunk.size - island.capacity) as usize..][..island.code.len()]
-                    .copy_from_slice(&island.code);
+            let island =
+                self.islands_of(chunk).find(|island| island.address.wrapping_add(island.capacity) == end);
+            if let Some(Island { capacity, code, .. }) = island {
+                bytes[(chunk.size - capacity) as usize..][..code.len()].copy_from_slice(code);
+            }
+            // Jump over the veneers and thunks, since code in `.init` falls through into the next section.
+            if island.is_none_or(|island| !island.is_last) {
+                let after_code = size.next_multiple_of(arch.abi().no_operation.len() as u64);
+                jump(bytes, after_code as usize, chunk.size as usize);
             }
         }
         for offset in erratum_sites(self.config, object, section, address) {
@@ -73,15 +75,21 @@ impl ObjectWriter<'_> {
     /// Calls `visit` with the name, `.symtab` entry and section index of each island symbol that this file
     /// lists.
     pub fn for_each_island_symbol(&self, mut visit: impl FnMut(&[u8], elf::Symbol, u32)) {
-        let Some(stubs) = &self.config.arch.abi().stubs else { return };
         for island in self.layout.islands.values().filter(|island| island.lister == Some(self.file.object.id))
         {
             let section = self.layout.sections[island.output_section].header_index;
-            for (name, kind, size) in island.symbols(stubs) {
-                let info = elf::symbol_info(elf::STB_LOCAL, kind);
+            for IslandSymbol { name, kind, offset, size } in &island.symbols {
+                let info = elf::symbol_info(elf::STB_LOCAL, *kind);
                 visit(
                     name,
-                    elf::symbol(0, info, 0, elf::short_index(section), island.address, size),
+                    elf::symbol(
+                        0,
+                        info,
+                        0,
+                        elf::short_index(section),
+                        island.address.wrapping_add(*offset),
+                        *size,
+                    ),
                     section,
                 );
             }
@@ -101,10 +109,13 @@ impl ObjectWriter<'_> {
         arch.branch_reach(field).filter(|_| distance.is_multiple_of(arch.field_alignment(field)))?;
         let offset = failure.relocation.r_offset.get(LE);
         let place = chunk.offset_map(self.layout, self.file.object).address(offset);
-        let mut thunks =
-            self.islands_of(chunk).filter_map(|island| island.thunks.get(&place.wrapping_add(distance)));
+        let bias = arch.abi().stubs.as_ref()?.pc_bias;
+        let destination = arch.wrap(place.wrapping_add(distance).wrapping_add(bias));
+        let mut thunks = self.islands_of(chunk).filter_map(|island| island.thunks.get(&destination));
         thunks.find_map(|thunk| {
-            field.store(arch, thunk.wrapping_sub(place), &mut bytes[offset as usize..]).ok()
+            field
+                .store(arch, thunk.wrapping_sub(place).wrapping_sub(bias), &mut bytes[offset as usize..])
+                .ok()
         })
     }
 }

@@ -400,6 +400,7 @@ impl SectionAddresses {
                 ChunkKind::Synthetic => {}
             }
         }
+        file.strings.place_tails(cells);
         section_addresses.commons_and_copies.sort_unstable();
         section_addresses
     }

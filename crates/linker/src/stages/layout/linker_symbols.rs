@@ -64,6 +64,7 @@ impl Layout {
             Some(section) => Some((self.visible_start(section).wrapping_add(offset), section.header_index)),
             None => Some((self.base.wrapping_add(offset), 1)),
         };
+        let unwind_index = || self.sections.iter().find(|section| section.is_unwind_index(config.arch));
         let indirect = self.part_extent(SyntheticSection::RelaPlt.part());
         let found = BuiltinSymbol::named(config, name).and_then(|builtin| match builtin {
             BuiltinSymbol::Start(section) | BuiltinSymbol::ArrayStart(section) => named(section).map(start),
@@ -73,6 +74,8 @@ impl Layout {
             BuiltinSymbol::IrelativeStart | BuiltinSymbol::IrelativeEnd if config.mode.is_dynamic => None,
             BuiltinSymbol::IrelativeStart => in_table(SyntheticSection::RelaPlt, indirect.start),
             BuiltinSymbol::IrelativeEnd => in_table(SyntheticSection::RelaPlt, indirect.end),
+            BuiltinSymbol::UnwindIndexStart => unwind_index().map(start),
+            BuiltinSymbol::UnwindIndexEnd => unwind_index().map(end),
             BuiltinSymbol::FileHeader => None,
             BuiltinSymbol::GotTable => Some((self.bases.got_table, header(self.got_table(config)))),
             BuiltinSymbol::Synthetic(table) => in_table(table, self.part_extent(table.part()).start),
@@ -89,6 +92,10 @@ impl Layout {
             BuiltinSymbol::BssEnd if bss.is_some() => bss.map(end),
             BuiltinSymbol::DataEnd | BuiltinSymbol::BssStart | BuiltinSymbol::BssEnd => {
                 last(|section| section.attributes.has_bytes())
+            }
+            // Firmware's heap starts here, and must not follow a section that an option has put elsewhere.
+            BuiltinSymbol::End if config.arch.is_firmware() => {
+                last(|section| !section.is_placed || matches!(&*section.name, b".text" | b".data" | b".bss"))
             }
             BuiltinSymbol::End => last(|_| true),
         });

@@ -80,6 +80,8 @@ pub struct LayoutInputs<'a> {
     pub islands: &'a Islands,
     pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
     pub asked_for: &'a foldhash::HashSet<&'a [u8]>,
+    /// See [`Assigner::functions`].
+    pub functions: &'a foldhash::HashSet<&'a str>,
 }
 
 impl Layout {
@@ -117,6 +119,7 @@ impl Layout {
             file_layouts,
             input_symbol: inputs.input_symbol,
             asked_for: inputs.asked_for,
+            functions: inputs.functions,
             thunk_sizer: ThunkSizer::new(config, files, inputs.islands),
             header_size,
             addresses: Addresses::default(),

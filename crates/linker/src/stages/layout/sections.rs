@@ -45,6 +45,16 @@ impl OutputSection {
         self.capacity > 0 && self.attributes.has(elf::SHF_ALLOC)
     }
 
+    /// How far its load address is from its address.
+    pub fn shift(&self) -> u64 {
+        self.load_address.wrapping_sub(self.address)
+    }
+
+    pub fn is_unwind_index(&self, arch: Arch) -> bool {
+        self.is_loaded()
+            && arch.unwind_index().is_some_and(|index| index.section_type == self.attributes.kind)
+    }
+
     /// False for `.tbss`, which only describes each thread's copy and has no memory of its own.
     pub fn occupies_memory(&self) -> bool {
         self.is_loaded() && (self.attributes.has_bytes() || !self.attributes.has(elf::SHF_TLS))

@@ -119,10 +119,9 @@ fn scripted<'a>(
 fn starts_segment(config: &LinkConfig, previous: &OutputSection, flags: u32, next: &OutputSection) -> bool {
     let page = config.max_page_size();
     let end = previous.address.wrapping_add(if previous.occupies_memory() { previous.capacity } else { 0 });
-    let shift = |section: &OutputSection| section.load_address.wrapping_sub(section.address);
-    let may_be_far = !config.parts.is_default || next.is_placed;
+    let may_be_far = !config.parts.is_default || next.is_placed || config.arch.is_firmware();
     let is_far = may_be_far && end.div_ceil(page) < next.address.div_ceil(page);
-    if shift(next) != shift(previous) || next.address < end || is_far {
+    if next.shift() != previous.shift() || next.address < end || is_far {
         return true;
     }
     let shares_page = end.wrapping_sub(1) / page == next.address / page;
@@ -166,7 +165,20 @@ fn loaded(
 fn loads(config: &LinkConfig, sections: &IdSlice<OutputSectionIndex, OutputSection>) -> Vec<Segment> {
     let mut loads: Vec<Segment> = Vec::new();
     let mut previous = None;
-    for index in loaded(sections, |_| true) {
+    let mut order = loaded(sections, |_| true);
+    // Programming tools write a segment's gaps too, so no other section's image may lie in one. A section of zeros
+    // has no image, and stays behind the section that it follows.
+    if config.arch.is_firmware() {
+        let follows = |&a: &OutputSectionIndex, &b: &OutputSectionIndex| {
+            !sections[b].attributes.has_bytes()
+                && sections[a].shift() == sections[b].shift()
+                && sections[a].address <= sections[b].address
+        };
+        let mut runs: Vec<_> = order.chunk_by(follows).collect();
+        runs.sort_by_key(|run| sections[run[0]].load_address);
+        order = runs.concat();
+    }
+    for index in order {
         let section = &sections[index];
         match (loads.last_mut(), previous) {
             (Some(load), Some(last)) if !starts_segment(config, last, load.flags, section) => {
@@ -209,6 +221,10 @@ fn descriptive(config: &LinkConfig, addresses: &Addresses, properties: &ObjectPr
     // Readers take the start of the segment for that of the table.
     let is_first = addresses.part_extents[SyntheticSection::SFrame.part()].start == 0;
     all.extend(of_table(SyntheticSection::SFrame, elf::PT_GNU_SFRAME).filter(|_| is_first));
+    let unwind_index = loaded(sections, |section| section.is_unwind_index(config.arch));
+    if let Some((index, &first)) = config.arch.unwind_index().zip(unwind_index.first()) {
+        all.push(segment(index.segment_type, vec![first], sections));
+    }
     let is_executable = config.settings.executable_stack.unwrap_or(properties.executable_stack);
     let flags = PF_R | PF_W | if is_executable { PF_X } else { 0 };
     all.push(Segment { kind: elf::PT_GNU_STACK, flags, ..Segment::default() });

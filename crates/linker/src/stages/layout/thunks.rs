@@ -8,6 +8,7 @@
 //! the section | a jump over the rest | veneers | thunks
 //! ```
 //!
+//! In firmware the thunks follow an output section's last code if that is within reach, and then need no jump.
 //! Most erratum sites never get a veneer: they depend on the address, so the section is moved a little.
 
 use super::chunks::{Chunk, FileLayout, ObjectView};
@@ -28,6 +29,11 @@ pub struct Island {
     pub output_section: OutputSectionIndex,
     /// The file among whose local symbols the island's symbols are listed, if any.
     pub lister: Option<FileId>,
+    /// How many symbols, and bytes of their names, layout has allowed for.
+    pub listed: (u64, u64),
+    pub symbols: Vec<IslandSymbol>,
+    /// No code follows it in its output section, so there is no jump over it.
+    pub is_last: bool,
     /// The room that it was given, which never shrinks, and where that starts.
     pub capacity: u64,
     pub address: u64,
@@ -37,6 +43,16 @@ pub struct Island {
     /// The same for landing pads, through which a thunk's indirect branch enters code that does not accept
     /// one.
     pub landing_pads: HashMap<u64, u64>,
+}
+
+/// A local symbol for disassemblers and profilers.
+#[derive(Clone)]
+pub struct IslandSymbol {
+    pub name: Vec<u8>,
+    pub kind: u8,
+    /// From the start of the island.
+    pub offset: u64,
+    pub size: u64,
 }
 
 /// By the section that each follows. There is about one for each 64 MiB of code.
@@ -117,35 +133,41 @@ pub fn has_veneers(
             .any(|(object, file_layout)| file_layout.chunks.iter().any(|chunk| is_longer(object, chunk)))
 }
 
-/// Makes room for the symbols of new islands, with the local symbols of the files that they follow.
+/// Makes room for the islands' symbols, with the local symbols of the files that they follow.
 pub fn list_islands(
     config: &LinkConfig,
     files: &IdSlice<ObjectIndex, ObjectView>,
     file_layouts: &mut IdSlice<ObjectIndex, FileLayout>,
     islands: &mut Islands,
 ) {
-    let Some(stubs) = &config.arch.abi().stubs else { return };
     for (&SectionId { object: file, .. }, island) in islands {
-        if island.lister.is_some() || file_layouts[file].table(SyntheticSection::LocalSymbols).is_none() {
+        let (new, old) = (island.symbol_room(), island.listed);
+        island.listed = new;
+        if file_layouts[file].table(SyntheticSection::LocalSymbols).is_none() {
             continue;
         }
         island.lister = Some(files[file].object.id);
+        let symbol_size = config.arch.encoding().symbol_size();
         for chunk in &mut file_layouts[file].chunks {
-            for (name, ..) in island.symbols(stubs) {
-                chunk.size += match SyntheticSection::of(chunk.part) {
-                    Some(SyntheticSection::LocalSymbols) => config.arch.encoding().symbol_size(),
-                    Some(SyntheticSection::Strtab) => name.len() as u64 + 1,
-                    _ => 0,
-                };
-            }
+            chunk.size = match SyntheticSection::of(chunk.part) {
+                Some(SyntheticSection::LocalSymbols) => {
+                    chunk.size + new.0 * symbol_size - old.0 * symbol_size
+                }
+                Some(SyntheticSection::Strtab) => chunk.size + new.1 - old.1,
+                _ => chunk.size,
+            };
         }
     }
 }
 
 impl Island {
-    /// The name, type and size of each symbol at the start of an island, for disassemblers and profilers.
-    pub fn symbols(&self, stubs: &Stubs) -> [(&'static [u8], u8, u64); 2] {
-        [(stubs.code_marker, elf::STT_NOTYPE, 0), (b"__range_thunks", elf::STT_FUNC, self.code.len() as u64)]
+    pub fn add_symbol(&mut self, name: &[u8], kind: u8, offset: u64, size: u64) {
+        self.symbols.push(IslandSymbol { name: name.to_vec(), kind, offset, size });
+    }
+
+    /// What [`Island::listed`] has to be.
+    pub fn symbol_room(&self) -> (u64, u64) {
+        (self.symbols.len() as u64, self.symbols.iter().map(|symbol| symbol.name.len() as u64 + 1).sum())
     }
 }
 
@@ -187,11 +209,17 @@ impl<'a> ThunkSizer<'a> {
             address = safe_address(config, code, address, step).unwrap_or(address);
             veneers = erratum_sites(config, object, section, address).len();
         }
-        let thunks =
-            self.islands.get(&SectionId { object: file, section }).map_or(0, |island| island.capacity);
-        chunk.size = match veneers as u64 * stubs.veneer_size() + thunks {
-            0 => code.len() as u64,
-            extra => stubs.first_veneer(code.len() as u64) + extra,
+        let island = self.islands.get(&SectionId { object: file, section });
+        let size = code.len() as u64;
+        // Thumb code need not start at a multiple of the thunks' alignment.
+        let misalignment = if veneers == 0 { address % stubs.instruction_size } else { 0 };
+        chunk.size = match veneers as u64 * stubs.veneer_size() + island.map_or(0, |island| island.capacity) {
+            0 => size,
+            extra => {
+                let spared =
+                    if island.is_some_and(|island| island.is_last) { stubs.instruction_size } else { 0 };
+                stubs.first_veneer(misalignment + size) - misalignment - spared + extra
+            }
         };
         address
     }

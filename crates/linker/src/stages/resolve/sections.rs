@@ -4,7 +4,7 @@
 use crate::base::id::{SectionIndex, SymbolId};
 use crate::config::LinkConfig;
 use crate::config::default_layout::describes_the_file;
-use crate::config::parts::{Destination, is_c_identifier};
+use crate::config::parts::{Destination, NO_PART, is_c_identifier};
 use crate::input::damaged;
 use crate::input::intermediate_code::is_intermediate_section;
 use crate::model::object::sections::{
@@ -203,6 +203,13 @@ impl Object {
             && !config.settings.is_relocatable()
         {
             name = b".gnu.build.attributes";
+        }
+        // The sections of an unwind index make one table, even if a script does not gather them.
+        if let Some(index) = config.arch.unwind_index().filter(|index| index.section_type == section_type)
+            && config.parts.destination(name, flags, Some(&self.source)).is_some_and(|to| to.part == NO_PART)
+            && !config.settings.is_relocatable()
+        {
+            name = index.section_name;
         }
         let Some(Destination { part, is_kept }) =
             orphans.destination(config, name, flags, Some(&self.source))?

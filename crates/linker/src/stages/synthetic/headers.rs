@@ -16,7 +16,7 @@ pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> [(
     let mut names = StringTable::default();
     let mut sections = vec![elf::null_section_header()];
     for section in layout.sections.iter().filter(|section| section.has_header()) {
-        sections.push(section_header(layout, program, section, names.add(&section.name)));
+        sections.push(section_header(config, layout, program, section, names.add(&section.name)));
     }
     for &(index, part) in &layout.link_order {
         let section = &layout.sections[index];
@@ -113,6 +113,7 @@ fn index_of(layout: &Layout, table: SyntheticSection) -> u32 {
 }
 
 fn section_header(
+    config: &LinkConfig,
     layout: &Layout,
     program: &ProgramInfo,
     section: &OutputSection,
@@ -137,8 +138,14 @@ fn section_header(
             (symbols, index(SyntheticSection::GotPlt))
         }
         elf::SHT_RELA | elf::SHT_HASH | elf::SHT_GNU_HASH | elf::SHT_GNU_VERSYM => (symbols, 0),
+        // Tools expect it to name the code that it describes.
+        _ if section.is_unwind_index(config.arch) => {
+            let code = layout.sections.iter().filter(|code| code.attributes.has(elf::SHF_EXECINSTR));
+            (code.max_by_key(|code| code.size).map_or(0, |code| code.header_index), 0)
+        }
         _ => (0, 0),
     };
+    let link_order = if section.is_unwind_index(config.arch) && link != 0 { elf::SHF_LINK_ORDER } else { 0 };
     let info_link =
         if section.attributes.kind == elf::SHT_RELA && info != 0 { elf::SHF_INFO_LINK } else { 0 };
     let kind = match program.properties.sframe {
@@ -155,7 +162,7 @@ fn section_header(
     elf::SectionHeader {
         sh_name: U32::new(LE, name),
         sh_type: U32::new(LE, kind),
-        sh_flags: U64::new(LE, section.attributes.flags | u64::from(info_link)),
+        sh_flags: U64::new(LE, section.attributes.flags | u64::from(info_link | link_order)),
         sh_addr: U64::new(LE, section.address + section.lead),
         sh_offset: U64::new(LE, section.offset + section.lead),
         sh_size: U64::new(LE, section.size),
@@ -188,7 +195,7 @@ fn program_header(config: &LinkConfig, layout: &Layout, segment: &Segment) -> el
         sections().filter(|section| section.attributes.has_bytes()).map(end_of).fold(min_end, u64::max);
     let in_memory = sections().filter(|section| section.occupies_memory() || segment.kind == elf::PT_TLS);
     let memory_end = in_memory.map(end_of).fold(min_end.max(segment.min_end), u64::max);
-    let shift = sections().next().map_or(0, |first| first.load_address.wrapping_sub(first.address));
+    let shift = sections().next().map_or(0, OutputSection::shift);
     let (memory_size, alignment) = match segment.kind {
         elf::PT_LOAD => (memory_end - address, segments::load_alignment(config, segment, &layout.sections)),
         elf::PT_GNU_STACK => (config.settings.stack_size.unwrap_or(0), 16),

@@ -86,6 +86,11 @@ impl Environment for Pass<'_, '_> {
         self.assigner.addresses.symbols.get(name).copied().or_else(of_input)
     }
 
+    fn has_mode_bit(&self, name: &str) -> bool {
+        self.assigner.functions.contains(name)
+            && self.symbol(name).is_some_and(|value| value.address & 1 != 0)
+    }
+
     fn is_defined(&self, name: &str) -> bool {
         self.registers.assigned.contains(name) || (self.assigner.input_symbol)(name).is_some()
     }

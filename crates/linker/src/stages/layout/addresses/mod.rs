@@ -83,6 +83,8 @@ pub struct Assigner<'a> {
     pub file_layouts: &'a mut IdSlice<ObjectIndex, FileLayout>,
     pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
     pub asked_for: &'a HashSet<&'a [u8]>,
+    /// The functions that scripts name, on a CPU whose functions' addresses have a mode bit.
+    pub functions: &'a HashSet<&'a str>,
     pub thunk_sizer: Option<ThunkSizer<'a>>,
     pub header_size: u64,
     pub addresses: Addresses,
@@ -353,6 +355,13 @@ impl<'a> Pass<'a, '_> {
             self.regions.pass_over(load);
             self.unused_from.get_or_insert(dot_before);
         }
+        // A vector table that only an option places must not draw the rest of the firmware after it.
+        if self.assigner.config.arch.is_firmware()
+            && self.assigner.addresses.sections[index].is_placed
+            && !self.assigner.config.parts.has_section(ordered.name)
+        {
+            self.registers.dot = dot_before;
+        }
         if script.joins_overlay {
             self.registers.dot = self.registers.dot.max(dot_before);
         }
@@ -437,7 +446,8 @@ impl<'a> Pass<'a, '_> {
             reserve,
             is_sequential,
         };
-        self.registers.dot =
-            start.wrapping_add(capacity).wrapping_add(table.map_or(0, SyntheticSection::trailer));
+        // The linker's own bytes of `.eh_frame` are only ever that trailer.
+        let trailer = table.map_or(0, SyntheticSection::trailer).saturating_sub(own_size);
+        self.registers.dot = start.wrapping_add(capacity).wrapping_add(trailer);
     }
 }
