@@ -15,6 +15,7 @@ mod print;
 mod report;
 mod run;
 mod setup;
+mod size;
 mod table;
 mod test;
 
@@ -64,6 +65,8 @@ enum Command {
     Clean(clean::Arguments),
     /// Find the clashing definitions and lost registrations that linkers pass in silence
     Check(check::Arguments),
+    /// Show where a program's bytes went, why a symbol is there, and what grew
+    Size(size::Arguments),
     /// Show a file's link-time lists, and where each entry came from
     Lists(lists::Arguments),
     /// Generate a C file that names every list entry in objects and archives
@@ -89,6 +92,7 @@ impl Command {
             Self::Print(arguments) => print::run(arguments),
             Self::Lists(arguments) => lists::run(arguments),
             Self::Setup(arguments) => setup::run(arguments),
+            Self::Size(arguments) => size::run(arguments),
             Self::Table(arguments) => table::run(arguments),
             Self::Run(arguments) => run::run(arguments),
             Self::Test(arguments) => test::run(&arguments),

@@ -3,7 +3,7 @@
 use relink_testbed::Suite;
 
 /// Each subcommand that takes a file, and its exit code if there is no such file.
-const SUBCOMMANDS: [(&str, i32); 9] = [
+const SUBCOMMANDS: [(&str, i32); 10] = [
     ("build", 127),
     ("check", 2),
     ("clean", 1),
@@ -11,6 +11,7 @@ const SUBCOMMANDS: [(&str, i32); 9] = [
     ("ld", 1),
     ("lists", 1),
     ("run", 1),
+    ("size", 2),
     ("table", 1),
     ("test", 2),
 ];

@@ -67,20 +67,26 @@ impl Renderer {
     }
 }
 
+/// Text with its control characters escaped. Names come from input files, and must not drive the terminal.
+pub fn printable(words: &str) -> String {
+    let mut text = String::with_capacity(words.len());
+    for character in words.chars() {
+        if character.is_control() && character != '\t' {
+            text.extend(character.escape_default());
+        } else {
+            text.push(character);
+        }
+    }
+    text
+}
+
 fn append(text: &mut String, diagnostic: &Diagnostic, colored: bool) {
     let label = |word: &str, style: Style| {
         if colored { format!("{style}{word}:{style:#} ") } else { format!("{word}: ") }
     };
     let mut line = |prefix: &str, words: &str| {
         text.push_str(prefix);
-        // Names come from input files, and must not drive the terminal.
-        for character in words.chars() {
-            if character.is_control() && character != '\t' {
-                text.extend(character.escape_default());
-            } else {
-                text.push(character);
-            }
-        }
+        text.push_str(&printable(words));
         text.push('\n');
     };
     let severity = match diagnostic.severity {

@@ -294,7 +294,8 @@ pub fn checked_name(table: &[u8], offset: Word) -> Result<&[u8]> {
     Ok(string_at(table, offset.get(LE)))
 }
 
-pub(crate) fn decompress(header: &CompressionHeader, stream: &[u8]) -> Result<Vec<u8>> {
+/// The bytes that a compressed section's stream stands for.
+pub fn decompress(header: &CompressionHeader, stream: &[u8]) -> Result<Vec<u8>> {
     let reader: Box<dyn Read> = match header.ch_type.get(LE) {
         ELFCOMPRESS_ZLIB => Box::new(flate2::bufread::ZlibDecoder::new(stream)),
         ELFCOMPRESS_ZSTD => Box::new(zstd::Decoder::with_buffer(stream).map_err(Error::damaged)?),

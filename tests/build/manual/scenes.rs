@@ -34,6 +34,10 @@ impl Scene {
                   test "$(modes)" = full; relink clean plain | grep '0 outputs'"#,
         ..Self::EMPTY
     };
+
+    /// Two builds of a Cortex-M image. It is in assembly, so that no compiler changes its figures.
+    const IMAGE: Self =
+        Self { needs: &["arm-none-eabi-as"], before: include_str!("image.sh"), ..Self::EMPTY };
 }
 
 pub const SCENES: &[Scene] = &[
@@ -194,6 +198,10 @@ pub const SCENES: &[Scene] = &[
                   test "$(build/calculator '2 * (3 + 4)')" = 14"#,
         ..Scene::EMPTY
     },
+    Scene { section: "size::A first look", ..Scene::IMAGE },
+    Scene { section: "size::What grew", ..Scene::IMAGE },
+    Scene { section: "size::Why a symbol is there", ..Scene::IMAGE },
+    Scene { section: "size::When a region overflows", ..Scene::IMAGE },
     Scene { section: "testing::Firmware", needs: &["arm-none-eabi-gcc", "qemu-system-arm"], ..Scene::EMPTY },
     Scene {
         section: "testing::Test libraries",
