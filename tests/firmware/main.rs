@@ -3,6 +3,7 @@
 mod board;
 mod cortex_m;
 mod elf32;
+mod reports;
 
 use relink_testbed::Suite;
 
@@ -10,5 +11,6 @@ fn main() -> std::process::ExitCode {
     let mut suite = Suite::new(env!("CARGO_BIN_EXE_relink"));
     cortex_m::add(&mut suite);
     elf32::add(&mut suite);
+    reports::add(&mut suite);
     suite.run()
 }

@@ -17,7 +17,7 @@ const UNSUPPORTED: &[(&str, &[&str])] = &[
     ("--emit-relocs cannot be updated", &["--emit-relocs"]),
     ("--gdb-index cannot be updated", &["--gdb-index"]),
     ("--compress-debug-sections cannot be updated", &["--compress-debug-sections=zlib"]),
-    ("--oformat binary cannot be updated", &["--oformat binary"]),
+    ("a memory image (--oformat) cannot be updated", &["--oformat binary", "--oformat ihex"]),
     ("-z nosectionheader cannot be updated", &["-z nosectionheader"]),
     ("-n or -N cannot be updated", &["-n", "-N"]),
     ("a sorted layout cannot be updated", &["--sort-section=name", "--sort-common"]),

@@ -50,7 +50,7 @@ pub fn add(cases: &mut Cases) {
         build.write("raw.ld", "OUTPUT_FORMAT(binary)");
         let link = "RELINK_LOG=log timeout 60 $RELINK_LD/ld --incremental unit*.o raw.ld -e0 -o out/app";
         build.settle().then(link).shows("stat -c %s out/app", &["1600800"]);
-        case.assert_linked(&[Full("--oformat binary cannot be updated")]);
+        case.assert_linked(&[Full("a memory image (--oformat) cannot be updated")]);
     });
     cases.with("chores_are_done_after_the_link", &[GCC], |case| {
         let mut build = started(case);

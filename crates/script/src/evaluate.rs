@@ -147,7 +147,9 @@ impl Assertion {
     pub fn check(&self, environment: &mut dyn Environment) -> Result<Value> {
         let value = self.condition.evaluate(environment, &self.location)?;
         if value.address == 0 && environment.is_final() {
-            return Err(self.location.error(&self.message));
+            let mut lines = self.message.trim().lines();
+            let error = self.location.error(lines.next().unwrap_or("an assertion failed"));
+            return Err(lines.fold(error, |error, line| error.with_note(line)));
         }
         Ok(value)
     }

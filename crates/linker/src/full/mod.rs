@@ -201,11 +201,13 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
     let find = |name: &str| analysis.resolved_of(key_of(name.as_bytes()));
     let program =
         ProgramInfo::new(config, &layout, properties, tables.dynamic.summary.clone(), find, &mut reports);
-    diagnostics.add(reports)?;
+    // What is wrong besides may only follow from a layout that does not fit.
+    diagnostics.add(if layout.failure.is_some() { Vec::new() } else { reports })?;
     timing::mark("place symbols");
     let link =
         Link { analysis, strings, string_cells, file_layouts, tables, layout, addresses_by_file, program };
-    diagnostics.add(cross_references::check(config, &link))?;
     reports::on_layout(config, &link)?;
+    diagnostics.add(cross_references::check(config, &link))?;
+    diagnostics.advise(reports::uncopied::check(&link.layout));
     Ok(link)
 }

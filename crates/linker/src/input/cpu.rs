@@ -2,7 +2,7 @@
 
 use super::locate::Inputs;
 use super::{Format, InputFile, archive, cpu_of};
-use crate::options::Settings;
+use crate::options::{ImageFormat, Settings};
 use relink_diagnostic::{Error, Result};
 use relink_elf::arch::Arch;
 use relink_script::Command;
@@ -34,7 +34,7 @@ pub fn choose_arch(settings: &Settings, inputs: &Inputs) -> Result<Result<Arch, 
 /// What `--oformat`, `OUTPUT_FORMAT` and `OUTPUT_ARCH` name.
 fn named_arches<'a>(settings: &'a Settings, commands: &'a [Command]) -> Result<Vec<(&'a str, Arch)>, String> {
     let in_scripts = commands.iter().filter_map(|command| match command {
-        Command::OutputFormat(name) if name != "binary" => Some(("format", name)),
+        Command::OutputFormat(name) if ImageFormat::named(name).is_none() => Some(("format", name)),
         Command::OutputArch(name) => Some(("architecture", name)),
         _ => None,
     });
@@ -57,7 +57,7 @@ fn is_named(arch: Arch, name: &str) -> bool {
 
 /// Whether a script that stands for a library, as glibc's `libc.so` does, is meant for another CPU.
 pub fn names_another_format(script: &InputFile, arch: Arch) -> bool {
-    let is_other = |command: &Command| matches!(command, Command::OutputFormat(name) if name != "binary" && !is_named(arch, name));
+    let is_other = |command: &Command| matches!(command, Command::OutputFormat(name) if ImageFormat::named(name).is_none() && !is_named(arch, name));
     let parsed = script.bytes().and_then(|text| {
         relink_script::parse(&script.path, text, &mut |included| Ok((included.to_owned(), Vec::new())))
     });

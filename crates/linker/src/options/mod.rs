@@ -134,6 +134,7 @@ pub struct Reports {
     pub memory_usage: bool,
     pub cross_references: bool,
     pub map: Option<PathBuf>,
+    pub map_discarded: bool,
     pub why_extract: Option<PathBuf>,
     pub dependency_file: Option<PathBuf>,
 }
@@ -187,16 +188,16 @@ impl Options {
             Command::Output(path) if self.output.is_none() => Some(path.clone()),
             _ => None,
         });
-        let becomes_binary = !self.settings.binary_output
-            && self.settings.output_format.is_none()
-            && commands
-                .iter()
-                .any(|command| matches!(command, Command::OutputFormat(name) if name == "binary"));
+        let has_format = self.settings.image_format.is_some() || self.settings.output_format.is_some();
+        let image_format = commands.iter().find_map(|command| match command {
+            Command::OutputFormat(name) if !has_format => ImageFormat::named(name),
+            _ => None,
+        });
         let drops_protection = is_firmware && !(self.settings.no_relro && self.settings.no_separate_code);
-        (named.is_some() || becomes_binary || drops_protection).then(|| {
+        (named.is_some() || image_format.is_some() || drops_protection).then(|| {
             let mut options = self.clone();
             options.output = named.or(options.output);
-            options.settings.binary_output |= becomes_binary;
+            options.settings.image_format = image_format.or(options.settings.image_format);
             options.settings.no_relro |= is_firmware;
             options.settings.no_separate_code |= is_firmware;
             options

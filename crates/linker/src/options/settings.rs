@@ -12,8 +12,8 @@ pub struct Settings {
     pub output_kind: OutputKind,
     /// `-m`, such as `elf_x86_64`.
     pub emulation: Option<String>,
-    /// `--oformat binary`.
-    pub binary_output: bool,
+    /// `--oformat binary`, `ihex` or `srec`.
+    pub image_format: Option<ImageFormat>,
     /// Any other `--oformat`, such as `elf64-x86-64`.
     pub output_format: Option<String>,
     /// `-O`.
@@ -235,6 +235,18 @@ choices! {
     OrphanHandling { Place, Warn, Error, Discard }
     /// `Unpaged` is `-n`, and `UnpagedWritable` is `-N`.
     Paging { Paged, Unpaged, UnpagedWritable }
+    /// The forms of an output that holds only what is loaded.
+    ImageFormat { Binary, IntelHex, SRecords }
+}
+
+impl ImageFormat {
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Binary, Self::IntelHex, Self::SRecords].into_iter().find(|format| format.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        ["binary", "ihex", "srec"][self as usize]
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -105,10 +105,11 @@ const OUTPUT: Group = group! { "Output", |parser, value|
         => parser.set_output_kind(OutputKind::Relocatable)?;
     "-m" = "EMULATION", "Link for this processor (default: that of the first input)"
         => parser.options.settings.emulation = Some(value.text()?);
-    "--oformat" = "FORMAT", "Write binary (a memory image), or an ELF format"
+    "--oformat" = "FORMAT", "Write a memory image as binary, ihex or srec, or name an ELF format"
         => {
-            parser.options.settings.binary_output = value.bytes == b"binary";
-            parser.options.settings.output_format = Some(value.text()?).filter(|name| name != "binary");
+            let image_format = super::ImageFormat::named(&value.text()?);
+            parser.options.settings.image_format = image_format;
+            parser.options.settings.output_format = Some(value.text()?).filter(|_| image_format.is_none());
         };
     "-O" = "LEVEL", "How hard to work for a smaller output"
         => parser.options.settings.optimization = value.number()?;
@@ -500,6 +501,9 @@ const REPORTS: Group = group! { "Reports", |parser, value|
         => parser.options.reports.trace_symbols.push(value.text()?);
     "-Map" = "FILE", "Write a link map" => parser.options.reports.map = Some(value.path());
     "-M" "--print-map", "Print a link map" => parser.options.reports.map = Some("-".into());
+    "--print-map-discarded", "List in the map the input sections that were left out"
+        => parser.options.reports.map_discarded = true;
+    "--no-print-map-discarded", "Do not (default)" => parser.options.reports.map_discarded = false;
     "--cref", "Add a cross-reference table to the map, or print one"
         => parser.options.reports.cross_references = true;
     "--why-extract" = "FILE", "Write why each archive member was loaded"
@@ -541,7 +545,7 @@ const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
         => ();
     "--gnu-unique" "--no-execute-only" "--no-debug-names" "--no-accept-unknown-input-arch", "This is always so"
         => ();
-    "--no-print-map-discarded" "--no-call-graph-profile-sort", "This is always so" => ();
+    "--no-call-graph-profile-sort", "This is always so" => ();
     "--disable-linker-version" "--no-print-map-locals", "This is always so" => ();
     "--map-whole-files" "--no-map-whole-files", "These tune how other linkers read" => ();
     "--warn-alternate-em" "--traditional-format" "--warn-constructors" "--warn-multiple-gp", "This concerns other formats and processors"

@@ -47,8 +47,8 @@ pub fn finish(config: &LinkConfig, link: Option<&Link>, file: &File) -> Result<(
     if let Some(link) = link {
         ifunc_order::sort(config, link, file).map_err(failed)?;
     }
-    if let Some(link) = link.filter(|_| settings.binary_output) {
-        return memory_image::replace(&link.layout, file).map_err(failed);
+    if let Some((link, format)) = link.zip(settings.image_format) {
+        return memory_image::replace(format, &link.layout, link.program.entry, file).map_err(failed);
     }
     if let Some(link) = link.filter(|_| settings.no_section_headers) {
         return segments_only::cut(config, &link.layout, file).map_err(failed);

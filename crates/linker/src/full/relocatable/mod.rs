@@ -64,7 +64,7 @@ pub fn check_request(config: &LinkConfig, inputs: &[&'static InputFile]) -> Resu
     let needing_addresses = [
         ("--icf", settings.icf != Icf::None),
         ("--gdb-index", settings.gdb_index),
-        ("--oformat binary", settings.binary_output),
+        ("--oformat binary, ihex or srec", settings.image_format.is_some()),
         ("-z nosectionheader", settings.no_section_headers),
         ("-Map", reports.map.is_some()),
         ("--print-memory-usage", reports.memory_usage),

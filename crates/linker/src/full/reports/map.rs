@@ -7,12 +7,14 @@ use crate::config::LinkConfig;
 use crate::full::analysis::Analysis;
 use crate::full::link::Link;
 use crate::model::object::SymbolSection;
+use crate::model::object::sections::SectionKind;
 use crate::model::symbol::SymbolFlags;
 use crate::model::symbol_ref::SymbolKind;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::chunks::{Chunk, ChunkKind};
 use crate::stages::layout::regions::Usage;
 use rayon::prelude::*;
+use relink_elf::LE;
 use std::fmt::Write as _;
 
 /// Lines of the map, with the output section and the address by which they are sorted.
@@ -23,6 +25,10 @@ pub fn map(config: &LinkConfig, link: &Link) -> String {
     let mut text = String::from("Archive member included to satisfy reference by file (symbol)\n\n");
     for (referrer, member, symbol) in extractions(config, &link.analysis) {
         _ = writeln!(text, "{}{referrer} ({symbol})", column(&member, 30));
+    }
+    if config.options.reports.map_discarded {
+        text += "\nDiscarded input sections\n\n";
+        text += &discarded_sections(&link.analysis);
     }
     text += "\nMemory Configuration\n\nName             Origin             Length             Attributes\n";
     for Usage { name, origin, length, .. } in &layout.regions {
@@ -50,6 +56,21 @@ pub fn map(config: &LinkConfig, link: &Link) -> String {
         }
     }
     text.extend(rows.map(|(.., lines)| lines));
+    text
+}
+
+/// The input sections that `--gc-sections`, `/DISCARD/`, folding or another file's COMDAT group has removed.
+fn discarded_sections(analysis: &Analysis) -> String {
+    let mut text = String::new();
+    for (object, liveness) in analysis.resolution.objects.iter().zip(&analysis.liveness) {
+        let source = object.source.to_string();
+        for (index, section) in object.sections.enumerated() {
+            if section.kind == SectionKind::Discarded || section.kind.is_copied() && !liveness.live[index] {
+                let name = String::from_utf8_lossy(object.section_name(index));
+                text += &chunk_line(&name, 0, object.headers[index].sh_size.get(LE), &source);
+            }
+        }
+    }
     text
 }
 

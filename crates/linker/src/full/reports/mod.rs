@@ -3,6 +3,8 @@
 
 pub mod dependency_file;
 pub mod map;
+mod overflow;
+pub mod uncopied;
 
 use super::analysis::Analysis;
 use super::link::Link;
@@ -47,8 +49,13 @@ fn extractions(config: &LinkConfig, analysis: &Analysis) -> impl Iterator<Item =
     })
 }
 
-/// The reports that need addresses.
+/// The reports that need addresses. A layout that has failed gets them too, and then its error.
 pub fn on_layout(config: &LinkConfig, link: &Link) -> Result<()> {
+    let written = write_map_and_usage(config, link);
+    link.layout.failure.as_ref().map_or(written, |failure| Err(overflow::explain(config, link, failure)))
+}
+
+fn write_map_and_usage(config: &LinkConfig, link: &Link) -> Result<()> {
     let reports = &config.options.reports;
     if reports.memory_usage {
         print(&map::memory_usage(&link.layout.regions));

@@ -40,7 +40,7 @@ fn first_used<const COUNT: usize>(features: [(&'static str, bool); COUNT]) -> Op
 #[rustfmt::skip]
 fn in_settings(settings: &Settings) -> Option<&'static str> {
     let Settings {
-        output_kind, icf, emit_relocs, gdb_index, compress_debug_sections, binary_output, paging,
+        output_kind, icf, emit_relocs, gdb_index, compress_debug_sections, image_format, paging,
         sort_section, sort_common, undefined_globs, warn_common, no_check_sections, no_section_headers, cpu,
         emulation: _, output_format: _, optimization: _, entry: _, init: _, fini: _, undefined: _,
         require_defined: _, wrap: _, defsyms: _, allow_multiple_definition: _, define_common: _,
@@ -73,7 +73,7 @@ fn in_settings(settings: &Settings) -> Option<&'static str> {
         ("--emit-relocs", *emit_relocs),
         ("--gdb-index", *gdb_index),
         ("--compress-debug-sections", *compress_debug_sections != Compression::None),
-        ("--oformat binary", *binary_output),
+        ("a memory image (--oformat)", image_format.is_some()),
         ("-z nosectionheader", *no_section_headers),
         ("-n or -N", *paging != Paging::Paged),
         ("a sorted layout", sort_section.is_some() || sort_common.is_some()),
@@ -89,7 +89,7 @@ fn in_reports(reports: &Reports) -> Option<&'static str> {
     let Reports {
         trace_files, verbose, trace_symbols, gc_sections, map, cross_references, why_extract, memory_usage,
         help: _, output_format: _, version_only: _, version: _, time: _, icf_sections: _,
-        dependency_file: _,
+        dependency_file: _, map_discarded: _,
     } = reports;
     let is_traced = *trace_files || *verbose || !trace_symbols.is_empty() || *gc_sections;
     let is_mapped = map.is_some() || *cross_references || why_extract.is_some() || *memory_usage;

@@ -56,6 +56,9 @@ pub struct Layout {
     pub islands: Islands,
     #[serde(skip)]
     pub regions: Vec<regions::Usage>,
+    /// Why the link must fail, once its reports are written: a region overflowed, or an assertion does not hold.
+    #[serde(skip)]
+    pub failure: Option<Error>,
     /// The sections' indexes, sorted by name.
     #[serde(skip)]
     by_name: std::sync::OnceLock<Vec<OutputSectionIndex>>,
@@ -129,8 +132,9 @@ impl Layout {
         // --only-keep-debug` fails on a gap after the headers. The size may shrink only once, so that the
         // loop ends.
         let mut may_shrink = true;
+        let mut failure;
         let segments = loop {
-            assigner.assign()?;
+            failure = assigner.assign().err().map(|error| assigner.despite(error)).transpose()?;
             let segments = segments::plan(config, &steps, &assigner.addresses, inputs.properties)?;
             let needed = segments::header_size(encoding, segments.len());
             let shrinks = needed < assigner.header_size && std::mem::take(&mut may_shrink);
@@ -146,11 +150,12 @@ impl Layout {
             let name = sections[section].name.escape_ascii();
             Diagnostic::warning(format!("alignment moves the start of section {name} by {distance}"))
         }));
-        if !config.settings.no_check_sections {
+        if !config.settings.no_check_sections && failure.is_none() {
             segments::check_overlaps(&sections)?;
         }
         diagnostics.extend(segments::warn_of_writable_code(config, &segments, &sections));
-        let (base, end) = segments::assign_offsets(config, &segments, &mut sections)?;
+        let (base, end) = segments::assign_offsets(config, &segments, &mut sections)
+            .map_err(|error| failure.clone().unwrap_or(error))?;
         let section_headers_offset = end.next_multiple_of(encoding.address_size());
         let max_headers = 1 + sections.iter().filter(|section| section.capacity > 0).count();
         let file_size =
@@ -164,6 +169,7 @@ impl Layout {
             link_order,
             fills,
             regions,
+            failure,
             islands: Islands::new(),
             by_name: Default::default(),
             bases: BaseAddresses::before_layout(encoding),

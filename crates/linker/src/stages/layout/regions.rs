@@ -1,6 +1,7 @@
 //! Tracks a script's `MEMORY` regions: where each section runs (its VMA), where it is loaded (its LMA), and
 //! whether it fits.
 
+use crate::base::id::OutputSectionIndex;
 use crate::model::attributes::SectionAttributes;
 use relink_diagnostic::{Diagnostic, Error, Result};
 use relink_elf as elf;
@@ -26,6 +27,7 @@ pub struct Region {
     last_load: Option<Load>,
     /// The first section that did not fit.
     overflow: Option<Vec<u8>>,
+    members: Vec<Member>,
 }
 
 /// How full a region is.
@@ -35,6 +37,21 @@ pub struct Usage {
     pub origin: u64,
     pub length: u64,
     pub used: u64,
+    /// Whether it has attributes, and `w` is not among them.
+    pub is_read_only: bool,
+    pub members: Vec<Member>,
+    /// The first section that did not fit.
+    overflow: Option<Vec<u8>>,
+}
+
+/// A section that takes room in a region.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Member {
+    pub section: OutputSectionIndex,
+    /// False if the region only holds the bytes that are copied to where it runs.
+    pub runs_here: bool,
+    /// Whether the script gives it an `AT`.
+    pub has_given_load: bool,
 }
 
 /// A section's run-time address, and how it was chosen.
@@ -78,6 +95,7 @@ impl Region {
             cursor: origin,
             last_load: None,
             overflow: None,
+            members: Vec::new(),
         })
     }
 }
@@ -190,7 +208,7 @@ impl Regions {
         &mut self,
         load: Load,
         section: &OutputSection,
-        name: &[u8],
+        (index, name): (OutputSectionIndex, &[u8]),
         size: u64,
         attributes: SectionAttributes,
     ) {
@@ -200,8 +218,11 @@ impl Regions {
             self.keep_load_offset(load);
         }
         let loaded = load.region.filter(|&region| attributes.has_bytes() && Some(region) != running);
-        for (region, start) in [(running, load.start.address), (loaded, load.address)] {
+        let has_given_load = section.load_region.is_some() || section.load_address.is_some();
+        for (region, start, runs_here) in [(running, load.start.address, true), (loaded, load.address, false)]
+        {
             let Some(region) = region.map(|region| &mut self.regions[region]) else { continue };
+            region.members.extend((size > 0).then_some(Member { section: index, runs_here, has_given_load }));
             let end = start.wrapping_add(size);
             // An overlay ends with its largest member.
             region.cursor = if section.joins_overlay { region.cursor.max(end) } else { end };
@@ -211,28 +232,28 @@ impl Regions {
         }
     }
 
-    pub fn usage(&self) -> Vec<Usage> {
-        let usage = |&Region { ref names, origin, length, cursor, .. }| Usage {
-            name: names[0].clone(),
+    pub fn usage(self) -> Vec<Usage> {
+        let usage = |Region { mut names, accepted, origin, length, cursor, members, overflow, .. }| Usage {
+            name: names.swap_remove(0),
             origin,
             length,
             used: cursor.saturating_sub(origin),
+            is_read_only: (accepted.read_only || accepted.executable) && !accepted.writable,
+            members,
+            overflow,
         };
-        self.regions.iter().map(usage).collect()
+        self.regions.into_iter().map(usage).collect()
     }
+}
 
-    pub fn check(&self) -> Result<()> {
-        let overflows = self.regions.iter().filter_map(|region| {
-            let (section, name) = (region.overflow.as_ref()?.escape_ascii(), &region.names[0]);
-            let excess = region.cursor.saturating_sub(region.origin).saturating_sub(region.length);
-            let detail = if excess > 0 {
-                format!("it overflowed by {excess} bytes")
-            } else {
-                "it lies outside".to_owned()
-            };
-            Some(Diagnostic::error(format!("section {section} will not fit in region {name}: {detail}")))
-        });
-        let overflows: Vec<_> = overflows.collect();
-        if overflows.is_empty() { Ok(()) } else { Err(overflows.into()) }
+impl Usage {
+    /// `None` if all its sections fit.
+    pub fn error(&self) -> Option<Diagnostic> {
+        let (section, name) = (self.overflow.as_ref()?.escape_ascii(), &self.name);
+        let detail = match self.used.saturating_sub(self.length) {
+            0 => "it lies outside".to_owned(),
+            excess => format!("it overflowed by {excess} bytes"),
+        };
+        Some(Diagnostic::error(format!("section {section} will not fit in region {name}: {detail}")))
     }
 }

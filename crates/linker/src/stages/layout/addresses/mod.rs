@@ -110,6 +110,15 @@ impl Assigner<'_> {
         self.run(true)
     }
 
+    /// After [`Assigner::assign`] has failed: lays firmware out anyway, so that reports can show what did not fit.
+    /// Returns the error that is then still to be raised.
+    pub fn despite(&mut self, error: Error) -> Result<Error> {
+        let is_usable = !self.addresses.regions.is_empty()
+            && self.draft().is_ok()
+            && self.addresses.sections.iter().all(|section| section.capacity >> 47 == 0);
+        if is_usable { Ok(error) } else { Err(error) }
+    }
+
     /// Resolves forward references, without checking that sections fit or that assertions hold.
     pub fn draft(&mut self) -> Result<()> {
         let makes_code_writable = self.config.settings.paging == Paging::UnpagedWritable;
@@ -172,7 +181,9 @@ impl Assigner<'_> {
         pass.assigner.addresses.segment_values = pass.segment_values()?;
         pass.assigner.addresses.reads_header_size = pass.reads_header_size.get();
         pass.assigner.addresses.regions = pass.regions.usage();
-        if is_final { pass.regions.check() } else { Ok(()) }
+        let overflows: Vec<_> =
+            self.addresses.regions.iter().filter(|_| is_final).filter_map(Usage::error).collect();
+        if overflows.is_empty() { Ok(()) } else { Err(overflows.into()) }
     }
 }
 
@@ -346,7 +357,7 @@ impl<'a> Pass<'a, '_> {
             self.regions.fill(
                 load,
                 script,
-                ordered.name,
+                (index, ordered.name),
                 self.registers.dot.wrapping_sub(address),
                 attributes,
             );
