@@ -46,6 +46,9 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
     let (early_dynstr, dynstr) =
         if has_reserves && leads_with_dynstr(settings) { (dynstr, "") } else { ("", dynstr) };
     let unwind_index = arch.unwind_index().map_or("", |index| index.statements);
+    // A library that can also be run brings its own `.interp`, aligned as C arrays are. If padding and then that
+    // section start the file, `objcopy --only-keep-debug` misplaces the notes.
+    let build_id = if settings.is_shared() { ".note.gnu.build-id : { *(.note.gnu.build-id) }" } else { "" };
     let far = abi.large_sections;
     // In old start files, `.ctors` and `.dtors` hold the sentinels at the ends of the lists. Only other
     // files' entries join `.init_array` and `.fini_array`.
@@ -53,6 +56,7 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
     format!(
         "SECTIONS {{
         . = {base}{headers};
+        {build_id}
         .interp : {{ *(.interp) }}
         {early_dynstr}
         .hash : {{ *(.hash) }}
