@@ -131,6 +131,28 @@ pub fn add(cases: &mut Cases) {
         )
         .works("a.c");
     });
+    cases.unlike(&["lld"]).add("a_library_sees_the_bounds_of_the_programs_data", |case| {
+        case.write(
+            "p.c",
+            "extern char __bss_start[], _edata[], _end[];
+            int holds(char *zero) { return _edata <= zero && __bss_start <= zero && zero < _end; }",
+        );
+        case.write(
+            "a.c",
+            r#"#include <dlfcn.h>
+            char zero;
+            int main(void) { return !((int (*)(char *))dlsym(dlopen("libp.so", RTLD_NOW), "holds"))(&zero); }"#,
+        );
+        case.run("library p p.c");
+        case.works("-rdynamic a.c");
+        case.works("a.c -L. -Wl,--no-as-needed -lp");
+        case.shows("cc a.c; nm -D a.out", &["! _end"]);
+    });
+    cases.add("a_librarys_assigned_symbol_can_be_preempted", |case| {
+        case.write("f.c", "int one = 1; extern int alias; int f(void) { return alias; }");
+        case.run("library f f.c -Wl,--defsym=alias=one");
+        case.write("a.c", "int alias = 42, f(void); int main(void) { return f() != 42; }").works("a.c -L. -lf");
+    });
     cases.add("a_program_may_define_those_names", |case| {
         case.write("a.c", "int end = 40, etext = 2; int main(void) { return end + etext != 42; }")
             .works("a.c");

@@ -6,6 +6,10 @@ use crate::base::key::Key;
 use crate::model::symbol_ref::ReferenceFlags;
 use crate::model::synthetic_section::SyntheticSection;
 
+/// A dynamic program has these even if no object refers to them. A library finds the program's variables by
+/// them, as a garbage collector does: its own symbols of these names are preempted if the program exports them.
+pub const DATA_BOUNDS: [&str; 3] = ["__bss_start", "_edata", "_end"];
+
 /// A symbol that the linker or a script defines, before layout gives it a value.
 #[derive(Clone, Copy)]
 pub struct LinkerSymbol {

@@ -21,7 +21,7 @@ use crate::model::symbol_ref::{RefInfo, SymbolKind};
 use crate::options::{Options, Settings};
 use exports::Exports;
 use foldhash::HashSet;
-use linker_symbols::{BuiltinSymbol, LinkerSymbol};
+use linker_symbols::{BuiltinSymbol, DATA_BOUNDS, LinkerSymbol};
 use mode::OutputMode;
 use parts::Parts;
 use relink_diagnostic::{Error, Result, demangle};
@@ -148,7 +148,9 @@ impl LinkConfig {
             .chain(entry);
         let strong = strong.map(|name| (name, RefInfo::of(SymbolKind::Undefined)));
         let weak = self.init_and_fini().into_iter().filter(|_| is_final);
-        let weak = weak.map(|name| (name, RefInfo::of(SymbolKind::WeakUndefined)));
+        let is_dynamic_program = is_final && self.mode.is_dynamic && !self.mode.is_shared;
+        let bounds = DATA_BOUNDS.into_iter().filter(|_| is_dynamic_program && self.parts.is_default);
+        let weak = weak.chain(bounds).map(|name| (name, RefInfo::of(SymbolKind::WeakUndefined)));
         internal_file(strong.chain(weak).chain(self.script_symbols.symbol_refs()))
     }
 

@@ -92,8 +92,7 @@ impl Exports {
                 Symbolic::NonWeakFunctions => is_function && !is_weak,
             };
         let is_preemptible = visibility == elf::STV_DEFAULT
-            && (!is_symbolic || is_listed())
-            && !resolved.flags.contains(SymbolFlags::LINKER);
+            && (!is_symbolic || is_listed());
         if is_preemptible { SymbolFlags::EXPORTED | SymbolFlags::PREEMPTIBLE } else { SymbolFlags::EXPORTED }
     }
 }
