@@ -26,6 +26,18 @@ pub fn add(cases: &mut Cases) {
             ["a1", "b", "c"]
         );
     });
+    cases.unlike(&["lld"]).add("each_version_has_a_symbol_and_an_empty_one_is_weak", |case| {
+        case.write("f.c", TWO_VERSIONS).write("v.map", "V0 { local: old; new; }; V1 {}; V2 {} V1; V3 {} V2;");
+        case.run("library f f.c -Wl,--version-script=v.map");
+        let absolute = "objdump -T libf.so | awk '/ g +DO \\*ABS/ { print $(NF - 1), $NF }' | sort | xargs";
+        assert_eq!(case.run(absolute).trim(), "V0 V0 V1 V1 V2 V2 V3 V3");
+        assert_eq!(case.run("readelf -V libf.so | awk '/Rev.*WEAK/ { print $NF }'").trim(), "V3");
+        case.write("a.c", "int f(void); int main(void) { return f() != 42; }").works("a.c -L. -lf");
+    });
+    cases.unlike(&["bfd"]).add("a_symbol_may_have_the_name_of_its_version", |case| {
+        exports(case, "V1", "V1 { V1; };");
+        case.shows("nm -D libv.so", &[" B V1", "! A "]);
+    });
     cases.add("unmatched_symbols_stay_global", |case| {
         assert_eq!(exports(case, "a, b, c", "V1 { global: a; local: b; };"), ["a@@V1", "c"]);
     });

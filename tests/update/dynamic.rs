@@ -138,7 +138,7 @@ pub fn add(cases: &mut Cases) {
         let mut build = Build::new(case, "a.o -Wl,--version-script=exports.map");
         build.write("exports.map", script("f; old;")).write("a.c", source("")).links_first("42");
         build.write("a.c", source(".symver f, f@APP; .symver value, old@APP")).updates("42");
-        build.shows("nm -D out/app", &[" f@APP", "! f@@APP", " old@APP"]);
+        build.shows("nm -D out/app", &[" f@APP", "! f@@APP", " old@APP", " A APP"]);
         build.write("exports.map", script("f;")).updates("42").shows("nm -D out/app", &["! old@APP"]);
         build.write("a.c", source("")).updates("42").shows("nm -D out/app", &[" f@@APP", "! f@APP"]);
     });

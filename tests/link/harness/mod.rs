@@ -245,7 +245,7 @@ impl Case<'_> {
     /// The names that a file's `.dynsym` defines, sorted, with their versions.
     #[track_caller]
     pub fn exports(&self, file: &str) -> Vec<String> {
-        // GNU ld adds an absolute symbol for each version.
+        // Each version has an absolute symbol, which lld leaves out.
         let script = format!("LC_ALL=C nm -D --defined-only {file} | awk '$2 != \"A\" {{ print $3 }}'");
         self.run(&script).lines().map(str::to_owned).collect()
     }

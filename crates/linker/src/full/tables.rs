@@ -90,11 +90,7 @@ impl Tables {
         } else {
             DynamicTables::default()
         };
-        dynamic
-            .symbols
-            .iter()
-            .zip(1..)
-            .for_each(|(symbol, index)| resolved_symbols[symbol.symbol_id].dynamic = index);
+        dynamic.numbered().for_each(|(symbol_id, _, index)| resolved_symbols[symbol_id].dynamic = index);
         let plt_style = config.arch.plt_style(&config.settings.cpu, &properties.gnu);
         let needs_frame_terminator = objects.iter().rev().any(Object::ends_frames);
         let fixed = notes::fixed_tables(config, properties);

@@ -164,9 +164,7 @@ impl State {
             .for_each(|(&symbol_id, position)| symbols[symbol_id].symtab_position = position);
         link.tables
             .dynamic
-            .symbols
-            .iter()
-            .for_each(|symbol| symbols[symbol.symbol_id].dynsym_fingerprint = dynsym_fingerprint(symbol));
+            .numbered().for_each(|(symbol_id, symbol, _)| symbols[symbol_id].dynsym_fingerprint = dynsym_fingerprint(symbol));
         let mut next = [SyntheticSection::RelaDynRelative, SyntheticSection::RelaDynSymbol]
             .map(|table| link.layout.part_extent(table.part()).used().start);
         for &symbol_id in &link.tables.got {

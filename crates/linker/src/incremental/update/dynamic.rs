@@ -101,12 +101,13 @@ pub fn renew_symbols(
     let mut changed: HashMap<SymbolId, Option<DynamicSymbol>> = HashMap::default();
     for opened in worklist.rewritten().iter().map(|file| &open_files[file]) {
         for symbol_ref in opened.object_resolution.won() {
-            let record = db.state.symbol(opened.object.symbol_refs[symbol_ref].symbol_id);
+            let symbol_id = opened.object.symbol_refs[symbol_ref].symbol_id;
+            let record = db.state.symbol(symbol_id);
             if record.resolved.is_dynamic() {
                 let symbol = DynamicSymbol::new(config, &opened.object, symbol_ref, &record.resolved)?;
                 changed.extend(
                     (dynsym_fingerprint(&symbol) != record.dynsym_fingerprint)
-                        .then_some((symbol.symbol_id, Some(symbol))),
+                        .then_some((symbol_id, Some(symbol))),
                 );
             }
         }
@@ -132,15 +133,15 @@ pub fn renew_symbols(
     let old: Vec<DynamicSymbol> = postcard::from_bytes(stored).map_err(|_| FullLinkReason::Damaged)?;
     let mut added: Vec<DynamicSymbol> = changed.values().flatten().copied().collect();
     added.sort_unstable_by_key(|symbol| symbol.name);
-    let symbols =
-        old.iter().copied().filter(|symbol| !changed.contains_key(&symbol.symbol_id)).chain(added).collect();
+    let stays = |symbol: &DynamicSymbol| symbol.symbol_id.is_some_and(|symbol_id| !changed.contains_key(&symbol_id));
+    let symbols = old.iter().copied().filter(stays).chain(added).collect();
     let mut tables = DynamicTables::new(config, symbols, &needed, &program.properties);
     changed.keys().for_each(|&symbol_id| {
         db.change_symbol(symbol_id, |record| (record.resolved.dynamic, record.dynsym_fingerprint) = (0, 0))
     });
-    for (symbol, index) in tables.symbols.iter().zip(1..) {
+    for (symbol_id, symbol, index) in tables.numbered() {
         // No fixup holds a `.dynsym` index, and the relocations that do are renumbered below.
-        db.change_symbol_quietly(symbol.symbol_id, |record| {
+        db.change_symbol_quietly(symbol_id, |record| {
             (record.resolved.dynamic, record.dynsym_fingerprint) = (index, dynsym_fingerprint(symbol))
         });
     }
@@ -168,8 +169,8 @@ fn renumber_relocations(db: &Database, draft: &mut Draft, old_symbols: &[Dynamic
     let extent = layout.part_extent(SyntheticSection::RelaDynSymbol.part());
     let mut bytes = draft.image[offset as usize..][..(extent.limit - extent.start) as usize].to_vec();
     db.config.arch.encoding().edit(&mut bytes, |relocation: &mut elf::Relocation| {
-        if let Some(symbol) = old_symbols.get((relocation.r_sym(LE, false) as usize).wrapping_sub(1)) {
-            let index = db.state.symbol(symbol.symbol_id).resolved.dynamic;
+        if let Some(&DynamicSymbol { symbol_id: Some(symbol_id), .. }) = old_symbols.get((relocation.r_sym(LE, false) as usize).wrapping_sub(1)) {
+            let index = db.state.symbol(symbol_id).resolved.dynamic;
             relocation.set_r_info(LE, false, index, relocation.r_type(LE, false));
         }
     });

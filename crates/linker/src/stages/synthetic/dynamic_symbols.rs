@@ -25,7 +25,8 @@ use std::os::unix::ffi::OsStrExt;
 /// What decides a symbol's place in these tables. Its value and type come from its [`ResolvedSymbol`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct DynamicSymbol<'a> {
-    pub symbol_id: SymbolId,
+    /// None for one of [`versions::name_symbols`].
+    pub symbol_id: Option<SymbolId>,
     pub name: &'a [u8],
     #[serde(borrow)]
     pub version: Version<'a>,
@@ -90,7 +91,7 @@ impl DynamicSymbol<'static> {
         let is_found = resolved.flags.intersects(SymbolFlags::EXPORTED | SymbolFlags::COPIED)
             || resolved.needs.contains(Needs::CANONICAL);
         Ok(Self {
-            symbol_id: object.symbol_refs[symbol_ref].symbol_id,
+            symbol_id: Some(object.symbol_refs[symbol_ref].symbol_id),
             name,
             version,
             hash: is_found.then(|| elf::gnu_hash(name)),
@@ -125,11 +126,12 @@ pub struct DynamicTables<'a> {
 impl<'a> DynamicTables<'a> {
     pub fn new(
         config: &LinkConfig,
-        symbols: Vec<DynamicSymbol<'a>>,
+        mut symbols: Vec<DynamicSymbol<'a>>,
         needed: &[&LibrarySummary],
         properties: &ObjectProperties,
     ) -> Self {
         let settings = config.settings;
+        symbols.extend(versions::name_symbols(config, &symbols));
         let buckets =
             symbol_hashes::gnu_bucket_count(symbols.iter().filter(|symbol| symbol.hash.is_some()).count());
         let symbols = by_bucket(symbols, buckets);
@@ -191,6 +193,11 @@ impl<'a> DynamicTables<'a> {
         Self { symbols, name_offsets, tables, summary }
     }
 
+    /// The link's own symbols, each with its index.
+    pub fn numbered(&self) -> impl Iterator<Item = (SymbolId, &DynamicSymbol<'a>, u32)> {
+        self.symbols.iter().zip(1..).filter_map(|(symbol, index)| Some((symbol.symbol_id?, symbol, index)))
+    }
+
     pub fn symbols_size(&self, encoding: Encoding) -> u64 {
         (self.symbols.len() as u64 + 1) * encoding.symbol_size()
     }
@@ -204,7 +211,11 @@ impl<'a> DynamicTables<'a> {
         let mut bytes = Vec::with_capacity(self.symbols_size(encoding) as usize);
         encoding.push(&elf::Symbol::default(), &mut bytes);
         for (symbol, &name) in self.symbols.iter().zip(&self.name_offsets) {
-            encoding.push(&entry(layout, &resolved_of(symbol.symbol_id), name), &mut bytes);
+            let entry = match symbol.symbol_id {
+                Some(symbol_id) => entry(layout, &resolved_of(symbol_id), name),
+                None => versions::name_entry(name),
+            };
+            encoding.push(&entry, &mut bytes);
         }
         bytes
     }

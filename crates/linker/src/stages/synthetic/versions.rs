@@ -13,7 +13,7 @@ use super::glibc_versions::is_c_library;
 use crate::base::id::FileId;
 use crate::config::LinkConfig;
 use crate::model::synthetic_section::SyntheticSection;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use object::{U16, U32};
 use relink_elf::{self as elf, LE, StringTable};
 use std::os::unix::ffi::OsStrExt;
@@ -31,6 +31,46 @@ fn link(is_last: bool, distance: usize) -> U32<LE> {
     word(if is_last { 0 } else { distance as u32 })
 }
 
+/// An absolute symbol for each version that the output defines, such as `LIBX_1@@LIBX_1`, unless one of
+/// `symbols` is called that. No program uses them, but Debian's lists of a library's symbols include them, and
+/// a package fails to build if one is missing.
+pub fn name_symbols(config: &LinkConfig, symbols: &[DynamicSymbol]) -> Vec<DynamicSymbol<'static>> {
+    let mut names: Vec<_> = (config.exports.versions.versions())
+        .map(|(index, node)| (index, Some(node.name.as_bytes())))
+        .collect();
+    for symbol in symbols {
+        if let Some(index) = symbol.own_version()
+            && let Ok(position) = names.binary_search_by_key(&index, |&(index, _)| index)
+        {
+            names[position].1.take_if(|name| *name == symbol.name);
+        }
+    }
+    let symbol = |index, name: &[u8]| DynamicSymbol {
+        symbol_id: None,
+        name: name.to_vec().leak(),
+        version: Version::Own(index),
+        hash: Some(elf::gnu_hash(name)),
+        is_variant_call: false,
+    };
+    names.into_iter().filter_map(|(index, name)| Some(symbol(index, name?))).collect()
+}
+
+pub fn name_entry(name: u32) -> elf::Symbol {
+    elf::symbol(name, elf::symbol_info(elf::STB_GLOBAL, elf::STT_OBJECT), 0, elf::SHN_ABS, 0, 0)
+}
+
+impl DynamicSymbol<'_> {
+    /// The index of the output's version that one of the link's symbols is in.
+    fn own_version(&self) -> Option<u16> {
+        match self.version {
+            Version::Own(index) if self.symbol_id.is_some() && index > elf::VER_NDX_GLOBAL => {
+                Some(index & !elf::VERSYM_HIDDEN)
+            }
+            _ => None,
+        }
+    }
+}
+
 /// `sonames` gives the offset in `strings` of each needed library's name.
 pub fn tables(
     config: &LinkConfig,
@@ -39,7 +79,7 @@ pub fn tables(
     strings: &mut StringTable,
     summary: &mut DynamicSummary,
 ) -> Vec<(SyntheticSection, Vec<u8>)> {
-    let definitions = definitions(config, strings, summary);
+    let definitions = definitions(config, symbols, strings, summary);
     let mut next_index = (summary.version_definitions as u16).max(elf::VER_NDX_GLOBAL) + 1;
     let sonames: HashMap<FileId, u32> = sonames.iter().copied().collect();
     // For each needed version: the offset of its library's name, its own name, and its index.
@@ -103,7 +143,7 @@ pub fn tables(
 }
 
 /// Builds `.gnu.version_d`. Its first entry is the base version, which names the output itself.
-fn definitions(config: &LinkConfig, strings: &mut StringTable, summary: &mut DynamicSummary) -> Vec<u8> {
+fn definitions(config: &LinkConfig, symbols: &[DynamicSymbol], strings: &mut StringTable, summary: &mut DynamicSummary) -> Vec<u8> {
     let named: Vec<_> = config
         .exports
         .versions
@@ -112,6 +152,12 @@ fn definitions(config: &LinkConfig, strings: &mut StringTable, summary: &mut Dyn
         .collect();
     if named.is_empty() {
         return Vec::new();
+    }
+    // A version with nothing in it is weak: it marks a release that added no symbol.
+    let empty = config.exports.versions.versions().filter(|(_, node)| node.globals.is_empty() && node.locals.is_empty());
+    let mut weak: HashSet<u16> = empty.map(|(index, _)| index).collect();
+    if !weak.is_empty() {
+        symbols.iter().filter_map(DynamicSymbol::own_version).for_each(|index| _ = weak.remove(&index));
     }
     let own_name = config.options.own_name();
     let all = [&[(elf::VER_NDX_GLOBAL, own_name.as_bytes(), &[][..])], &named[..]].concat();
@@ -123,7 +169,7 @@ fn definitions(config: &LinkConfig, strings: &mut StringTable, summary: &mut Dyn
         let names: Vec<&[u8]> = [name].into_iter().chain(parents.iter().map(String::as_bytes)).collect();
         bytes.extend_from_slice(elf::bytes_of(&elf::Verdef {
             vd_version: half(elf::VER_DEF_CURRENT),
-            vd_flags: half(if position == 0 { elf::VER_FLG_BASE } else { 0 }),
+            vd_flags: half(if position == 0 { elf::VER_FLG_BASE } else if weak.contains(&index) { elf::VER_FLG_WEAK } else { 0 }),
             vd_ndx: half(index),
             vd_cnt: half(names.len() as u16),
             vd_hash: word(elf::hash(name)),
