@@ -192,11 +192,17 @@ pub fn add(cases: &mut Cases) {
         case.write("a.c", MAIN)
             .shows("cc a.c -Wl,-dynamic-linker,/my/loader; readelf -l a.out", &["interpreter: /my/loader]"]);
     });
-    cases.native().unlike(&["lld"]).add("a_library_with_an_interpreter_keeps_its_notes_in_a_debug_file", |case| {
-        case.write("f.c", r#"const char path[] __attribute__((section(".interp"), aligned(1024))) = "/loader";"#);
-        case.shows("library f f.c -Wl,--build-id; readelf -l libf.so", &["interpreter: /loader]"]);
-        assert_eq!(case.run("objcopy --only-keep-debug libf.so f.debug 2>&1"), "");
-    });
+    cases.native().unlike(&["lld"]).add(
+        "a_library_with_an_interpreter_keeps_its_notes_in_a_debug_file",
+        |case| {
+            case.write(
+                "f.c",
+                r#"const char path[] __attribute__((section(".interp"), aligned(1024))) = "/loader";"#,
+            );
+            case.shows("library f f.c -Wl,--build-id; readelf -l libf.so", &["interpreter: /loader]"]);
+            assert_eq!(case.run("objcopy --only-keep-debug libf.so f.debug 2>&1"), "");
+        },
+    );
     cases.add("undefined_symbols_when_allowed", |case| {
         case.write("a.c", "int g(void); int main(int count, char **unused) { return count > 1 ? g() : 0; }");
         case.shows("library a a.c; nm -D liba.so", &["U g"]);

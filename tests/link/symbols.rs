@@ -151,7 +151,8 @@ pub fn add(cases: &mut Cases) {
     cases.add("a_librarys_assigned_symbol_can_be_preempted", |case| {
         case.write("f.c", "int one = 1; extern int alias; int f(void) { return alias; }");
         case.run("library f f.c -Wl,--defsym=alias=one");
-        case.write("a.c", "int alias = 42, f(void); int main(void) { return f() != 42; }").works("a.c -L. -lf");
+        case.write("a.c", "int alias = 42, f(void); int main(void) { return f() != 42; }")
+            .works("a.c -L. -lf");
     });
     cases.add("a_program_may_define_those_names", |case| {
         case.write("a.c", "int end = 40, etext = 2; int main(void) { return end + etext != 42; }")

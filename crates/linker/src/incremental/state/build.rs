@@ -162,9 +162,9 @@ impl State {
             .iter()
             .zip(1..)
             .for_each(|(&symbol_id, position)| symbols[symbol_id].symtab_position = position);
-        link.tables
-            .dynamic
-            .numbered().for_each(|(symbol_id, symbol, _)| symbols[symbol_id].dynsym_fingerprint = dynsym_fingerprint(symbol));
+        link.tables.dynamic.numbered().for_each(|(symbol_id, symbol, _)| {
+            symbols[symbol_id].dynsym_fingerprint = dynsym_fingerprint(symbol)
+        });
         let mut next = [SyntheticSection::RelaDynRelative, SyntheticSection::RelaDynSymbol]
             .map(|table| link.layout.part_extent(table.part()).used().start);
         for &symbol_id in &link.tables.got {

@@ -133,7 +133,8 @@ pub fn renew_symbols(
     let old: Vec<DynamicSymbol> = postcard::from_bytes(stored).map_err(|_| FullLinkReason::Damaged)?;
     let mut added: Vec<DynamicSymbol> = changed.values().flatten().copied().collect();
     added.sort_unstable_by_key(|symbol| symbol.name);
-    let stays = |symbol: &DynamicSymbol| symbol.symbol_id.is_some_and(|symbol_id| !changed.contains_key(&symbol_id));
+    let stays =
+        |symbol: &DynamicSymbol| symbol.symbol_id.is_some_and(|symbol_id| !changed.contains_key(&symbol_id));
     let symbols = old.iter().copied().filter(stays).chain(added).collect();
     let mut tables = DynamicTables::new(config, symbols, &needed, &program.properties);
     changed.keys().for_each(|&symbol_id| {
@@ -169,7 +170,9 @@ fn renumber_relocations(db: &Database, draft: &mut Draft, old_symbols: &[Dynamic
     let extent = layout.part_extent(SyntheticSection::RelaDynSymbol.part());
     let mut bytes = draft.image[offset as usize..][..(extent.limit - extent.start) as usize].to_vec();
     db.config.arch.encoding().edit(&mut bytes, |relocation: &mut elf::Relocation| {
-        if let Some(&DynamicSymbol { symbol_id: Some(symbol_id), .. }) = old_symbols.get((relocation.r_sym(LE, false) as usize).wrapping_sub(1)) {
+        if let Some(&DynamicSymbol { symbol_id: Some(symbol_id), .. }) =
+            old_symbols.get((relocation.r_sym(LE, false) as usize).wrapping_sub(1))
+        {
             let index = db.state.symbol(symbol_id).resolved.dynamic;
             relocation.set_r_info(LE, false, index, relocation.r_type(LE, false));
         }

@@ -166,7 +166,8 @@ impl Verifier<'_> {
                 resolved,
             )?);
         }
-        symbols.sort_by_key(|symbol| symbol.symbol_id.map(|symbol_id| self.resolved_symbols[symbol_id].dynamic));
+        symbols
+            .sort_by_key(|symbol| symbol.symbol_id.map(|symbol_id| self.resolved_symbols[symbol_id].dynamic));
         let needed = fresh.needed_libraries(config);
         let tables = if config.mode.is_dynamic {
             DynamicTables::new(config, symbols, &needed, &fresh.properties(config))

@@ -91,8 +91,7 @@ impl Exports {
                 Symbolic::Functions => is_function,
                 Symbolic::NonWeakFunctions => is_function && !is_weak,
             };
-        let is_preemptible = visibility == elf::STV_DEFAULT
-            && (!is_symbolic || is_listed());
+        let is_preemptible = visibility == elf::STV_DEFAULT && (!is_symbolic || is_listed());
         if is_preemptible { SymbolFlags::EXPORTED | SymbolFlags::PREEMPTIBLE } else { SymbolFlags::EXPORTED }
     }
 }

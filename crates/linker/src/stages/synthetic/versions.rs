@@ -143,7 +143,12 @@ pub fn tables(
 }
 
 /// Builds `.gnu.version_d`. Its first entry is the base version, which names the output itself.
-fn definitions(config: &LinkConfig, symbols: &[DynamicSymbol], strings: &mut StringTable, summary: &mut DynamicSummary) -> Vec<u8> {
+fn definitions(
+    config: &LinkConfig,
+    symbols: &[DynamicSymbol],
+    strings: &mut StringTable,
+    summary: &mut DynamicSummary,
+) -> Vec<u8> {
     let named: Vec<_> = config
         .exports
         .versions
@@ -154,7 +159,11 @@ fn definitions(config: &LinkConfig, symbols: &[DynamicSymbol], strings: &mut Str
         return Vec::new();
     }
     // A version with nothing in it is weak: it marks a release that added no symbol.
-    let empty = config.exports.versions.versions().filter(|(_, node)| node.globals.is_empty() && node.locals.is_empty());
+    let empty = config
+        .exports
+        .versions
+        .versions()
+        .filter(|(_, node)| node.globals.is_empty() && node.locals.is_empty());
     let mut weak: HashSet<u16> = empty.map(|(index, _)| index).collect();
     if !weak.is_empty() {
         symbols.iter().filter_map(DynamicSymbol::own_version).for_each(|index| _ = weak.remove(&index));
@@ -169,7 +178,13 @@ fn definitions(config: &LinkConfig, symbols: &[DynamicSymbol], strings: &mut Str
         let names: Vec<&[u8]> = [name].into_iter().chain(parents.iter().map(String::as_bytes)).collect();
         bytes.extend_from_slice(elf::bytes_of(&elf::Verdef {
             vd_version: half(elf::VER_DEF_CURRENT),
-            vd_flags: half(if position == 0 { elf::VER_FLG_BASE } else if weak.contains(&index) { elf::VER_FLG_WEAK } else { 0 }),
+            vd_flags: half(if position == 0 {
+                elf::VER_FLG_BASE
+            } else if weak.contains(&index) {
+                elf::VER_FLG_WEAK
+            } else {
+                0
+            }),
             vd_ndx: half(index),
             vd_cnt: half(names.len() as u16),
             vd_hash: word(elf::hash(name)),
