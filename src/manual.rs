@@ -33,12 +33,16 @@ const FILES: [(&str, &str); 3] = [
     ),
 ];
 
-const ENVIRONMENT: [(&str, &str); 5] = [
+const ENVIRONMENT: [(&str, &str); 6] = [
     ("RELINK_STATE_DIR", "Where state is kept, in place of $XDG_CACHE_HOME/relink or ~/.cache/relink."),
     (
         "RELINK_INCREMENTAL",
         "1 keeps state for every link, and updates from it; debug does so only for large links that keep debug info. \
          0 makes every link plain, even one with --incremental.",
+    ),
+    (
+        "RELINK_GDB_INDEX",
+        "1 gives every output that keeps state a .gdb_index, unless its link has --no-gdb-index.",
     ),
     (
         "RELINK_LOG",

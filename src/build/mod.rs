@@ -37,6 +37,9 @@ pub struct Arguments {
     /// Link everything plainly, even with debug info or -Wl,--incremental: for builds that you ship
     #[arg(long, conflicts_with = "incremental")]
     no_incremental: bool,
+    /// Give every updatable output a .gdb_index, with which gdb starts sooner
+    #[arg(long, conflicts_with = "no_incremental")]
+    gdb_index: bool,
     /// Print only warnings, and no closing line: for a command that is one step of a build
     #[arg(long, short, conflicts_with = "check")]
     quiet: bool,
@@ -117,6 +120,9 @@ fn pass_on_settings(build: &mut Command, arguments: &Arguments) -> Result<()> {
         build.env("RELINK_INCREMENTAL", "1");
     } else if env::var_os("RELINK_INCREMENTAL").is_none_or(|setting| setting.is_empty()) {
         build.env("RELINK_INCREMENTAL", "debug");
+    }
+    if arguments.gdb_index {
+        build.env("RELINK_GDB_INDEX", "1");
     }
     // Links run in many folders, and the user means the one that the build starts in.
     if let Some(path) = env::var_os(log::USER_VARIABLE).filter(|path| !path.is_empty()) {

@@ -53,6 +53,7 @@ impl Recipe {
         if matches!(kind, Pie | Fixed) && random.u8(..3) == 0 {
             options.push("--export-dynamic");
         }
+        options.extend((turn % 5 % 2 == 1).then_some("--gdb-index"));
         Self {
             kind,
             has_versions: matches!(turn % 8, 2 | 7),

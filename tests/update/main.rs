@@ -16,6 +16,7 @@ mod debugging;
 mod dynamic;
 mod edits;
 mod faults;
+mod gdb_index;
 #[path = "../link/harness/mod.rs"]
 pub mod harness;
 mod interplay;
@@ -43,6 +44,7 @@ fn main() -> std::process::ExitCode {
         ("dynamic", dynamic::add),
         ("edits", edits::add),
         ("faults", faults::add),
+        ("gdb_index", gdb_index::add),
         ("interplay", interplay::add),
         ("newer_toolchains", newer_toolchains::add),
         ("ordinary", ordinary::add),

@@ -15,7 +15,6 @@ const UNSUPPORTED: &[(&str, &[&str])] = &[
     ("-r cannot be updated", &["-r"]),
     ("--icf cannot be updated", &["--icf=all", "--icf=safe"]),
     ("--emit-relocs cannot be updated", &["--emit-relocs"]),
-    ("--gdb-index cannot be updated", &["--gdb-index"]),
     ("--compress-debug-sections cannot be updated", &["--compress-debug-sections=zlib"]),
     ("a memory image (--oformat) cannot be updated", &["--oformat binary", "--oformat ihex"]),
     ("-z nosectionheader cannot be updated", &["-z nosectionheader"]),

@@ -65,6 +65,7 @@ impl Project {
             .env("RELINK_SOURCE", Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap())
             .env("RELINK_STATE_DIR", self.state_dir())
             .env("XDG_DATA_HOME", root.join("data"))
+            .env_remove("RELINK_GDB_INDEX")
             .env_remove("RELINK_INCREMENTAL")
             .env_remove("RELINK_LOG")
             .env_remove("RELINK_BUILD_LOG")

@@ -28,6 +28,8 @@ pub struct Recipe {
     pub has_cplusplus: bool,
     pub has_script: bool,
     uses_clang: bool,
+    /// The runtime is two units in one object, so `.gdb_index` has to keep all units in order.
+    joins_units: bool,
     compiler_options: String,
     linker_options: String,
 }
@@ -54,12 +56,14 @@ impl Recipe {
             _ => &["", "", "", "-rdynamic"],
         };
         let collection = ["", "-Wl,--gc-sections", "-Wl,--gc-sections", "-Wl,--gc-sections"];
-        let linker_options = pick(&[&[output], &collection, exports, &["", "-Wl,-z,now"]]);
+        let mut linker_options = pick(&[&[output], &collection, exports, &["", "-Wl,-z,now"]]);
+        linker_options += if seed % 7 < 5 { " -Wl,--gdb-index" } else { "" };
         Self {
             kind,
             has_cplusplus: random.u8(..4) != 0,
             has_script: matches!(seed % 5, 1 | 2 | 4),
             uses_clang: seed % 8 == 5,
+            joins_units: seed % 7 % 2 == 1,
             compiler_options,
             linker_options,
         }
@@ -97,6 +101,11 @@ impl<'a> Workshop<'a> {
             "mkdir updated fresh {folders}; cc {compiler_options} {macros} -c runtime.c; echo $triple
             cc -### -fno-use-linker-plugin -fexceptions {linker_options} -Wl,INPUTS {libraries} 2>&1 | grep '^ .*collect2'"
         ));
+        if recipe.joins_units {
+            case.write("second.c", "__attribute__((used)) static int second;").run(&format!(
+                "cc {compiler_options} -c second.c; ld.lld-22 -r runtime.o second.o -o joined.o; mv joined.o runtime.o"
+            ));
+        }
         let (triple, command) = answer.split_once('\n').unwrap();
         let arguments = shlex::split(command).unwrap().split_off(1);
         let (made_from, objects, folders, inputs, library_inputs) = Default::default();
@@ -221,6 +230,8 @@ impl<'a> Workshop<'a> {
             words.extend(["--push-state".into(), "--no-as-needed".into()]);
             words.extend(self.inputs.iter().cloned().chain(library).chain(["--pop-state".into()]));
             words.extend_from_slice(&after[1..]);
+            // gdb is to judge the index by a program that has none.
+            words.extend((folder == "fresh").then(|| "--no-gdb-index".into()));
         }
         // As a file, the command is also there for whoever looks into a failure.
         let script = format!("{folder}/link-{output}");

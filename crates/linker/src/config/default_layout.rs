@@ -117,7 +117,7 @@ pub fn predecessor(name: &str) -> Option<&'static str> {
 
 /// Whether a section of this name is for tools, and never part of the running program.
 pub fn describes_the_file(name: &[u8]) -> bool {
-    matches!(name, b".comment" | b".line")
+    matches!(name, b".comment" | b".gdb_index" | b".line")
         || name.ends_with(b".attributes")
         || name.starts_with(b".debug")
         || name.starts_with(b".stab")

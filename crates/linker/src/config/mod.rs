@@ -49,6 +49,8 @@ pub struct LinkConfig {
     pub globbed_symbols: Vec<String>,
     /// Whether the output is laid out with room to be updated.
     pub has_reserves: bool,
+    /// `--gdb-index`, or for an output with reserves `RELINK_GDB_INDEX=1`.
+    pub has_gdb_index: bool,
     /// Whether to keep a shared library's exports that no other file names. A plain link drops them early,
     /// unless an option may ask about one.
     pub keeps_all_exports: bool,
@@ -105,6 +107,9 @@ impl LinkConfig {
             script_symbols: ScriptSymbols::new(&parts.statements, &inputs.commands),
             parts,
             has_reserves,
+            has_gdb_index: settings.gdb_index.unwrap_or_else(|| {
+                has_reserves && std::env::var_os("RELINK_GDB_INDEX").is_some_and(|setting| setting == "1")
+            }),
             keeps_all_exports: has_reserves
                 || !options.reports.trace_symbols.is_empty()
                 || !settings.keep_unique.is_empty(),

@@ -20,6 +20,7 @@ pub struct Link {
     pub layout: Layout,
     pub addresses_by_file: IdVec<ObjectIndex, SectionAddresses>,
     pub program: ProgramInfo,
+    pub gdb_index: Option<super::gdb_index::Index>,
 }
 
 impl Link {

@@ -4,6 +4,7 @@ pub mod analysis;
 pub mod build_attributes;
 pub mod cross_references;
 pub mod gc;
+pub mod gdb_index;
 pub mod icf;
 pub mod link;
 pub mod lto;
@@ -108,7 +109,7 @@ pub fn analyse(config: &LinkConfig, resolution: Resolution, diagnostics: &mut Wa
 
     timing::mark("check symbols");
     diagnostics.add(icf::fold(config, &mut analysis))?;
-    postlink::prepare(config, &mut analysis)?;
+    postlink::check_request(config)?;
     Ok(analysis)
 }
 
@@ -116,6 +117,7 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
     let mut unwind_tables = UnwindTables::take(config, &mut analysis)?;
     let (strings, string_cells) = merge_strings(config, &analysis)?;
     timing::mark("merge strings");
+    let gdb_index = gdb_index::Index::new(config, &analysis)?;
 
     let properties = analysis.properties(config);
     let needed: Vec<LibrarySummary> = analysis.needed_libraries(config).into_iter().cloned().collect();
@@ -139,6 +141,7 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
         (SyntheticSection::SFrame, sframe::size(config, format, &files, tables.plt_style, tables.plt.len()))
     }));
     let functions = mode_bit::functions_in_scripts(config, &analysis);
+    own_sizes.extend(gdb_index.iter().flat_map(gdb_index::Index::sizes));
     drop(files);
     let cells = &string_cells.values;
     let mut islands = Islands::new();
@@ -204,8 +207,17 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
     // What is wrong besides may only follow from a layout that does not fit.
     diagnostics.add(if layout.failure.is_some() { Vec::new() } else { reports })?;
     timing::mark("place symbols");
-    let link =
-        Link { analysis, strings, string_cells, file_layouts, tables, layout, addresses_by_file, program };
+    let link = Link {
+        analysis,
+        strings,
+        string_cells,
+        file_layouts,
+        tables,
+        layout,
+        addresses_by_file,
+        program,
+        gdb_index,
+    };
     reports::on_layout(config, &link)?;
     diagnostics.add(cross_references::check(config, &link))?;
     diagnostics.advise(reports::uncopied::check(&link.layout));

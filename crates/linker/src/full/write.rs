@@ -200,6 +200,9 @@ fn write_tables(config: &LinkConfig, link: &Link, lane: &mut Lane) {
     {
         lane.write(offset, &mut bytes);
     }
+    if let Some(index) = &link.gdb_index {
+        index.write(layout, &link.addresses_by_file, |offset, bytes| lane.write(offset, bytes));
+    }
     for fill_bytes in
         layout.fills.iter().filter(|fill_bytes| fill_bytes.pattern.iter().any(|&byte| byte != 0))
     {

@@ -59,6 +59,9 @@ tables! {
     Got ".got", SHT_PROGBITS, WRITE, word, word;
     GotPlt ".got.plt", SHT_PROGBITS, WRITE, word, word;
     Comment ".comment", SHT_PROGBITS, SHF_MERGE | SHF_STRINGS, 1, 1;
+    /// See `stages/gdb_index/format.rs` for the two parts.
+    GdbUnits ".gdb_index", SHT_PROGBITS, 0u32, 4, 0;
+    GdbNames ".gdb_index", SHT_PROGBITS, 0u32, 4, 0;
     LocalSymbols ".symtab", SHT_SYMTAB, 0u32, word, encoding.symbol_size();
     GlobalSymbols ".symtab", SHT_SYMTAB, 0u32, word, encoding.symbol_size();
     Strtab ".strtab", SHT_STRTAB, 0u32, 1, 0;
@@ -88,6 +91,7 @@ impl SyntheticSection {
         match self {
             Interp | Properties | BuildId | Package | Hash | GnuHash | EhFrameHdr | EhFrame | Comment => true,
             SFrame => true,
+            GdbUnits | GdbNames => true,
             Dynamic | Dynsym | Dynstr | Versym | Verdef | Verneed => !keeps_dynamic,
             _ => false,
         }

@@ -113,7 +113,7 @@ pub struct Settings {
     pub no_generated_unwind_info: bool,
     pub build_id: BuildId,
     pub package_metadata: Option<String>,
-    pub gdb_index: bool,
+    pub gdb_index: Option<bool>,
     pub compress_debug_sections: Compression,
     pub sort_section: Option<SortSection>,
     pub orphan_handling: OrphanHandling,

@@ -361,8 +361,8 @@ const SECTIONS: Group = group! { "Sections", |parser, value|
     "--ld-generated-unwind-info", "Describe the x86-64 PLT in .eh_frame and .sframe (default)"
         => parser.options.settings.no_generated_unwind_info = false;
     "--no-ld-generated-unwind-info", "Do not" => parser.options.settings.no_generated_unwind_info = true;
-    "--gdb-index", "Add a .gdb_index section" => parser.options.settings.gdb_index = true;
-    "--no-gdb-index", "Do not (default)" => parser.options.settings.gdb_index = false;
+    "--gdb-index", "Add a .gdb_index section" => parser.options.settings.gdb_index = Some(true);
+    "--no-gdb-index", "Do not (default)" => parser.options.settings.gdb_index = Some(false);
     "--compress-debug-sections" = "FORMAT", "none (default), zlib or zstd; zlib-gabi and zlib-gnu both mean zlib"
         => parser.options.settings.compress_debug_sections = value.choice(&[
             ("none", Compression::None), ("zlib", Compression::Zlib),

@@ -5,6 +5,7 @@
 
 pub mod emit;
 pub mod gc;
+pub mod gdb_index;
 pub mod layout;
 pub mod merge;
 pub mod orphans;

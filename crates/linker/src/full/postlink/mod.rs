@@ -1,41 +1,30 @@
 //! What is done to an output after it has been written, and before it is published.
 //!
-//! `--gdb-index` and compression need the debug sections with their relocations applied. Apart from
-//! `--oformat binary`, these steps touch only sections that are not loaded, which are at the end of the file,
-//! so the layout need not know of them.
+//! Compression needs the debug sections with their relocations applied. Apart from `--oformat binary`, these
+//! steps touch only sections that are not loaded, which are at the end of the file, so the layout need not know
+//! of them.
 
 pub mod compression;
-pub mod die_index;
 pub mod extended_indexes;
-pub mod gdb_index;
 pub mod ifunc_order;
 pub mod image;
-pub mod indexed_names;
 pub mod kept_relocations;
 pub mod memory_image;
 pub mod segments_only;
 
-use super::analysis::Analysis;
 use super::link::Link;
 use crate::base::output::cannot_write;
 use crate::base::timing;
 use crate::config::LinkConfig;
 use crate::options::{Compression, Strip};
 use image::Image;
-use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
 use std::fs::File;
 
-/// Before layout: leaves out the sections that `.gdb_index` takes the place of.
-pub fn prepare(config: &LinkConfig, analysis: &mut Analysis) -> Result<()> {
+pub fn check_request(config: &LinkConfig) -> Result<()> {
     let settings = config.settings;
     if settings.emit_relocs && settings.strip == Strip::All {
         return Err(Error::new("--emit-relocs and --strip-all cannot be used together"));
-    }
-    if settings.gdb_index {
-        analysis.resolution.objects.par_iter().zip(&mut analysis.liveness).for_each(|(object, liveness)| {
-            indexed_names::name_sections(object).for_each(|section| liveness.live[section] = false);
-        });
     }
     Ok(())
 }
@@ -55,20 +44,14 @@ pub fn finish(config: &LinkConfig, link: Option<&Link>, file: &File) -> Result<(
     }
     let is_compressed = settings.compress_debug_sections != Compression::None;
     let extended = link.filter(|link| extended_indexes::are_needed(&link.layout));
-    if !settings.gdb_index && !settings.emit_relocs && !is_compressed && extended.is_none() {
+    if !settings.emit_relocs && !is_compressed && extended.is_none() {
         return Ok(());
     }
     timing::mark("write");
     let mut image = Image::read(config, file).map_err(failed)?;
-    let index =
-        link.filter(|_| settings.gdb_index).map(|link| gdb_index::build(config, link, &image)).transpose()?;
-    timing::mark("index debug info");
     if is_compressed {
         compression::compress(settings, &mut image).map_err(failed)?;
         timing::mark("compress");
-    }
-    if let Some(parts) = index.flatten() {
-        gdb_index::append(&mut image, &parts).map_err(failed)?;
     }
     if let Some(link) = link.filter(|_| settings.emit_relocs) {
         kept_relocations::append(config, link, &mut image).map_err(failed)?;

@@ -63,7 +63,7 @@ pub fn check_request(config: &LinkConfig, inputs: &[&'static InputFile]) -> Resu
     let reports = &config.options.reports;
     let needing_addresses = [
         ("--icf", settings.icf != Icf::None),
-        ("--gdb-index", settings.gdb_index),
+        ("--gdb-index", config.has_gdb_index),
         ("--oformat binary, ihex or srec", settings.image_format.is_some()),
         ("-z nosectionheader", settings.no_section_headers),
         ("-Map", reports.map.is_some()),

@@ -40,7 +40,7 @@ fn first_used<const COUNT: usize>(features: [(&'static str, bool); COUNT]) -> Op
 #[rustfmt::skip]
 fn in_settings(settings: &Settings) -> Option<&'static str> {
     let Settings {
-        output_kind, icf, emit_relocs, gdb_index, compress_debug_sections, image_format, paging,
+        output_kind, icf, emit_relocs, gdb_index: _, compress_debug_sections, image_format, paging,
         sort_section, sort_common, undefined_globs, warn_common, no_check_sections, no_section_headers, cpu,
         emulation: _, output_format: _, optimization: _, entry: _, init: _, fini: _, undefined: _,
         require_defined: _, wrap: _, defsyms: _, allow_multiple_definition: _, define_common: _,
@@ -71,7 +71,6 @@ fn in_settings(settings: &Settings) -> Option<&'static str> {
         ("-r", *output_kind == OutputKind::Relocatable),
         ("--icf", *icf != Icf::None),
         ("--emit-relocs", *emit_relocs),
-        ("--gdb-index", *gdb_index),
         ("--compress-debug-sections", *compress_debug_sections != Compression::None),
         ("a memory image (--oformat)", image_format.is_some()),
         ("-z nosectionheader", *no_section_headers),

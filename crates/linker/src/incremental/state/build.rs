@@ -1,6 +1,7 @@
 //! Makes the state from a full link. For a large program this runs after the output is published.
 
 use super::arrays::Entry;
+use super::gdb_index::StoredIndex;
 use super::hashes::{ContentHash, can_wait, content_hash};
 use super::keys::KeyTable;
 use super::records::*;
@@ -248,6 +249,9 @@ impl State {
         let resolution = &link.analysis.resolution;
         root.string_keys = KeyTable::new(store, &strings::records(link.strings.iter(), &link.string_cells));
         root.listed_names = store.put(&config.exports.listed_names());
+        root.gdb_index = StoredIndex::new(store, link);
+        root.had_units =
+            link.layout.sections.iter().any(|section| section.name == b".debug_info" && section.has_header());
         root.plt = store.put(&link.tables.plt);
 
         let mut arrays: BTreeMap<PartId, Vec<Entry>> = BTreeMap::new();

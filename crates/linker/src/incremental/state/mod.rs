@@ -10,6 +10,7 @@ pub mod cargo;
 pub mod checksums;
 pub mod copying;
 pub mod folder;
+pub mod gdb_index;
 pub mod hashes;
 pub mod images;
 pub mod keys;
@@ -107,6 +108,9 @@ pub struct Root {
     pub globals: List<SymbolId>,
     /// The symbols of `.dynsym`, serialised.
     pub dynamic_symbols: Span<u8>,
+    pub gdb_index: Option<gdb_index::StoredIndex>,
+    /// Whether the last full link had any `.debug_info`.
+    pub had_units: bool,
 }
 
 type DeferredWrite = Box<dyn FnOnce(&mut State) + Send + Sync>;
@@ -122,7 +126,14 @@ pub fn config_hash(config: &LinkConfig) -> u64 {
     let commands: Vec<_> =
         config.commands.iter().filter(|command| !matches!(command, Command::OutputFormat(_))).collect();
     seeded_hash_of(
-        (config.arch, config.settings, config.mode.is_dynamic, commands, config.exports.structure()),
+        (
+            config.arch,
+            config.settings,
+            config.has_gdb_index,
+            config.mode.is_dynamic,
+            commands,
+            config.exports.structure(),
+        ),
         bulk_seed(),
     )
 }

@@ -89,9 +89,15 @@ impl UnitSpace {
         if slot.end == self.tail.start { self.tail.start = slot.start } else { self.gaps.insert(index, slot) }
     }
 
-    /// Takes a slot and returns its start. It prefers where the file's `old` slot started, since most bytes
-    /// then stay as they are. The error is the index of the section whose reserve is used up.
-    pub fn take(&mut self, sizes: PerUnitSection, old: Option<UnitSlot>) -> Result<PerUnitSection, usize> {
+    /// Takes a slot from the start of the tail or of a gap that `admits` it, and returns that room as it was. It
+    /// prefers where the file's `old` slot started, since most bytes then stay as they are. The error is the index
+    /// of the section whose reserve is used up.
+    pub fn take(
+        &mut self,
+        sizes: PerUnitSection,
+        old: Option<UnitSlot>,
+        admits: impl Fn(&UnitSlot) -> bool,
+    ) -> Result<UnitSlot, usize> {
         let rest = |room: &UnitSlot| {
             let start: PerUnitSection = from_fn(|section| room.start[section].saturating_add(sizes[section]));
             let short = (0..sizes.len()).find(|&section| start[section] > room.end[section]);
@@ -101,15 +107,15 @@ impl UnitSpace {
             rest(gap).is_ok_and(|rest| {
                 let left @ [.., names] = rest.sizes();
                 rest.start == rest.end || can_fill_unit(left, true) && (names > 0 || !self.needs_names)
-            })
+            }) && admits(gap)
         };
         let is_old = |room: &UnitSlot| old.is_some_and(|old| old.start == room.start);
         let at_old_place = self.gaps.iter().position(|gap| is_old(gap) && fits(gap));
         let stays_last = is_old(&self.tail) && rest(&self.tail).is_ok();
         let index = at_old_place.or_else(|| self.gaps.iter().position(fits).filter(|_| !stays_last));
         let room = index.map_or(&mut self.tail, |index| &mut self.gaps[index]);
-        let start = std::mem::replace(room, rest(room)?).start;
+        let whole = std::mem::replace(room, rest(room)?);
         self.gaps.retain(|gap| gap.start != gap.end);
-        Ok(start)
+        Ok(whole)
     }
 }

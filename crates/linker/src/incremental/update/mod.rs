@@ -16,6 +16,7 @@ mod entries;
 mod files;
 mod fixups;
 mod gc;
+pub mod gdb_index;
 mod invalidate;
 mod members;
 mod needs;
@@ -171,10 +172,16 @@ fn rewrite(
     scripts::locate_linker_symbols(db, worklist, draft, placed.is_renumbered);
     timing::mark("place");
     dynamic::write_entries(db, draft, dynamic_tables)?;
-    let mut rendered = render::run(db, open_files, draft, &placed)?;
+    let config = db.config;
+    let (rendered, indexed) = rayon::join(
+        || render::run(db, open_files, draft, &placed),
+        || gdb_index::read(config, open_files, worklist),
+    );
+    let mut rendered = rendered?;
     symtab::run(db, open_files, worklist, draft, &rendered.globals)?;
     unwinding::run(db, open_files, draft, &placed, &mut rendered.fde_entries)?;
     timing::mark("render");
+    gdb_index::run(db, worklist, draft, &placed, indexed?)?;
     shifts::run(db, worklist, draft, reach.shifts);
     let patched = fixups::run(db, worklist, draft)?;
     scripts::confirm(db, draft)?;

@@ -112,7 +112,7 @@ pub fn run(
     for (&file, placed) in files.iter_mut().filter(|(file, _)| moved_units.contains(file)) {
         units.insert(file, &mut placed.file_layout.chunks);
     }
-    units::place(db, draft, units)?;
+    units::place(db, open_files, draft, units)?;
     draft.fill_holes(db)?;
     let is_renumbered = renumber::run(db, draft);
     locate_symbols(db, open_files, &mut files, &cells.values);

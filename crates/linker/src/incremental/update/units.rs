@@ -6,10 +6,13 @@
 
 use super::database::Database;
 use super::draft::Draft;
+use super::files::OpenFiles;
+use super::gdb_index::numbers::Spares;
 use crate::base::id::FileId;
 use crate::incremental::fillers::{self, PerUnitSection};
 use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::units::{UnitParts, UnitSlot, UnitSpace};
+use crate::stages::gdb_index::compile_unit_count;
 use crate::stages::layout::chunks::Chunk;
 use crate::stages::layout::filler_abbreviations;
 use crate::stages::layout::reserve::UNIT_SECTIONS;
@@ -23,6 +26,7 @@ fn name(section: usize) -> String {
 /// `files` have gained, lost or resized a chunk in one of the unit sections. A dropped file has no chunks.
 pub fn place(
     db: &mut Database,
+    open_files: &OpenFiles,
     draft: &mut Draft,
     files: BTreeMap<FileId, &mut [Chunk]>,
 ) -> Result<(), FullLinkReason> {
@@ -36,8 +40,13 @@ pub fn place(
     let old_slot = |&file: &FileId| store.slice(db.state.file(file).unit_slot).first().copied();
     let old_slots: Vec<_> = files.keys().map(old_slot).collect();
     old_slots.iter().flatten().for_each(|&slot| space.free(slot));
+    let mut spares = Spares::new(db.state, draft.image, &space.gaps);
     for ((file, chunks), old) in files.into_iter().zip(old_slots) {
-        let slot = take_slot(chunks, old, &parts, &mut space)?;
+        let numbers = spares.as_mut().filter(|_| !chunks.is_empty()).map(|spares| {
+            let opened = &open_files[&file];
+            (spares, compile_unit_count(&opened.object, &opened.liveness().live))
+        });
+        let slot = take_slot(chunks, old, &parts, &mut space, numbers)?;
         db.state
             .change_file(file, |file, store| file.unit_slot = store.replace(file.unit_slot, slot.as_slice()));
     }
@@ -71,11 +80,13 @@ pub fn place(
     Ok(())
 }
 
+/// `numbers` is set if `.gdb_index` limits where units may go. It has the count of the file's compile units.
 fn take_slot(
     chunks: &mut [Chunk],
     old: Option<UnitSlot>,
     parts: &UnitParts,
     space: &mut UnitSpace,
+    numbers: Option<(&mut Spares, usize)>,
 ) -> Result<Option<UnitSlot>, FullLinkReason> {
     let mut sizes = PerUnitSection::default();
     for chunk in chunks.iter() {
@@ -86,8 +97,13 @@ fn take_slot(
     if sizes == PerUnitSection::default() {
         return Ok(None);
     }
-    let start = space.take(sizes, old).map_err(|section| FullLinkReason::ReserveUsedUp(name(section)))?;
-    let mut end = start;
+    let admits = |gap: &UnitSlot| {
+        numbers.as_ref().is_none_or(|(spares, count)| spares.admit(gap, *count, gap.sizes() == sizes))
+    };
+    let room =
+        space.take(sizes, old, admits).map_err(|section| FullLinkReason::ReserveUsedUp(name(section)))?;
+    numbers.into_iter().for_each(|(spares, count)| spares.take(&room, count));
+    let (start, mut end) = (room.start, room.start);
     for chunk in chunks {
         let Some(section) = parts.position(chunk.part) else { continue };
         chunk.offset = end[section].into();

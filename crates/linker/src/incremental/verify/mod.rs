@@ -30,6 +30,7 @@ macro_rules! ensure {
 }
 
 mod bytes;
+mod gdb_index;
 mod layout;
 
 struct Verifier<'a> {
@@ -90,6 +91,7 @@ pub fn verify(config: &LinkConfig, inputs: &[&'static InputFile], state: &State,
         .collect();
     verifier.compare_symbols(&views, &addresses_by_file, &cells.values)?;
     verifier.compare_files(&views, &file_layouts, &addresses_by_file, &cells.values)?;
+    verifier.compare_gdb_index(&views, &addresses_by_file)?;
     verifier.compare_tables()
 }
 

@@ -350,6 +350,11 @@ impl Layout {
     pub fn table_size(&self, table: SyntheticSection) -> u64 {
         self.part_extent(table.part()).size()
     }
+
+    /// The bytes in use, in a file that has this layout.
+    pub fn table_bytes<'a>(&self, table: SyntheticSection, file: &'a [u8]) -> &'a [u8] {
+        &file[self.table_offset(table).unwrap_or_default() as usize..][..self.table_size(table) as usize]
+    }
 }
 
 pub fn check_file_size(config: &LinkConfig, size: u64) -> Result<()> {

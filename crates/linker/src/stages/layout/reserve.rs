@@ -160,6 +160,8 @@ impl Reserve {
             Dynsym | RelaPlt | EhFrameHdr => Self::new(Policy::Whole, 24 * K),
             SFrame => Self::new(Policy::Whole, 128 * K),
             Plt | PltSec | Hash | GnuHash => Self::new(Policy::Whole, 16 * K),
+            GdbUnits => downward(Self { granule: 4, ..Self::new(Policy::Whole, 256 * K) }),
+            GdbNames => Self::heap(4, 2 * K * K),
             GotPlt => Self::new(Policy::Whole, 8 * K),
             Versym | Verneed | Dynamic => Self::new(Policy::Whole, 2 * K),
         }

@@ -13,6 +13,7 @@ use crate::model::object::sections::{
 use crate::model::object::{AHEAD, Object, SymbolSection};
 use crate::model::symbol::SymbolFlags;
 use crate::options::Strip;
+use crate::stages::gdb_index::is_name_list;
 use crate::stages::orphans::Orphans;
 use relink_diagnostic::Result;
 use relink_elf::{self as elf, LE, SectionHeader};
@@ -183,6 +184,9 @@ impl Object {
         }
         if !has(elf::SHF_ALLOC) && self.is_for_the_linker(config, name, has(elf::SHF_EXECINSTR)) {
             return Ok(());
+        }
+        if config.has_gdb_index && is_name_list(name) {
+            return if has(elf::SHF_COMPRESSED) { self.decompress(index) } else { Ok(()) };
         }
         if section_type == elf::SHT_NOTE && name == b".note.gnu.property" {
             let is_known = |kind| config.arch.property_combination(kind).is_some();

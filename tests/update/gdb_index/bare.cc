@@ -1,0 +1,2 @@
+#include "shared.h"
+int space::Opaque::key() { return 0; }
