@@ -17,7 +17,7 @@ import tables
 from cargo_programs import Ripgrep, RipgrepWorkspace, RustAnalyzer
 from edits import Edit, Sources
 from generated_programs import BigArchive, Generated, Hello, ManyChanged
-from make_programs import Cc1, Gdb
+from make_programs import Cc1, Gdb, GdbWithPubnames
 from race import (
     FIRST,
     PLAIN,
@@ -44,6 +44,7 @@ WORKLOADS: dict[str, Callable[[str, Path], Workload]] = {
     "large": partial(Generated, units=400),
     "many-changed": partial(ManyChanged, units=400),
     "archive": partial(BigArchive, units=200),
+    "gdb-pubnames": GdbWithPubnames,
     "ripgrep-workspace": RipgrepWorkspace,
 }
 

@@ -12,6 +12,7 @@ class Gdb(Workload):
     arguments = ("-nx", "-batch", "-ex", "print 6 * 7", "-ex", "print nothing", "-ex", "print $1 + 1")
     # The last command runs only if the exception thrown by the one before it was caught.
     answer = "$2 = 43"
+    flags = "-g -O0"
 
     @property
     def sources(self) -> Path:
@@ -28,9 +29,8 @@ class Gdb(Workload):
         capture("tar", "xf", archive, folder=self.folder)
         off = ["nls", "sim", "gdbserver", "source-highlight", "werror"]
         options = [f"--disable-{name}" for name in off] + ["--without-python", "--without-guile"]
-        capture(
-            "../gdb/configure", *options, "CFLAGS=-g -O0", "CXXFLAGS=-g -O0", "MAKEINFO=true", folder=build
-        )
+        flags = [f"{name}={self.flags}" for name in ("CFLAGS", "CXXFLAGS")]
+        capture("../gdb/configure", *options, *flags, "MAKEINFO=true", folder=build)
 
     def build_command(self) -> list[str]:
         if (self.folder / "build/gdb/gdb.o").exists():
@@ -75,6 +75,12 @@ class Gdb(Workload):
         ]
         changes = header + insert(self.initializer("macrocmd.c"), "", call)
         return Edit("a struct field in a header", changes, [mark(number)])
+
+
+class GdbWithPubnames(Gdb):
+    """With the lists of names from which other linkers make `.gdb_index`."""
+
+    flags = f"{Gdb.flags} -ggnu-pubnames"
 
 
 class Cc1(Workload):
