@@ -43,6 +43,18 @@ pub fn add(suite: &mut Suite) {
         firmware.fails("gcc -c main.c -o host.o; ld start.o host.o", &["host.o: it is for another CPU"]);
         firmware.fails("head -c 300 main.o > cut.o; ld cut.o", &["cut.o: damaged ELF file"]);
     });
+    M4.test(suite, "elf32::members_are_in_gnu_lds_order", &[], |firmware| {
+        // Each word is a file's name, and then what it refers to.
+        let script = r#"for file in main:c,y a:z b:w c:a,e d: e: w: x:d y:b z:x last:; do
+                echo ".data; .globl ${file%:*}; ${file%:*}: .word 0; .word ${file#*:}" | cc -c -x assembler - -o ${file%:*}.o
+            done
+            gnu ar rc libfirst.a a.o b.o c.o d.o e.o; gnu ar rc libsecond.a w.o x.o y.o z.o"#;
+        firmware.run(script);
+        for libraries in ["-'(' -lfirst -lsecond -')'", "-lsecond -lfirst -lsecond -lfirst -lsecond"] {
+            let order = |linker| firmware.run(&format!("{linker} -e 0 main.o -L. {libraries} last.o; gnu nm -nj a.out | grep -v _"));
+            assert_eq!(order("ld"), order("gnu ld"));
+        }
+    });
     M4.test(suite, "elf32::values_wrap", &[], |firmware| {
         firmware.write("a.s", ".data\n.word high + 32, low - ., high - .\n.byte high, 0, 0, 0\n");
         let link = "ld -e 0 a.o --defsym high=0xfffffff0 --defsym low=16 -Tdata=0xf0000000 --oformat binary";

@@ -49,6 +49,12 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
     // A library that can also be run brings its own `.interp`, aligned as C arrays are. If padding and then that
     // section start the file, `objcopy --only-keep-debug` misplaces the notes.
     let build_id = if settings.is_shared() { ".note.gnu.build-id : { *(.note.gnu.build-id) }" } else { "" };
+    // In this order, as in GNU ld's, firmware has the same gaps for alignment.
+    let grouped_code: String = ["unlikely", "exit", "startup", "hot"]
+        .iter()
+        .filter(|_| abi.is_firmware)
+        .map(|group| format!("*(.text.{group} .text.{group}.*) "))
+        .collect();
     let far = abi.large_sections;
     // In old start files, `.ctors` and `.dtors` hold the sentinels at the ends of the lists. Only other
     // files' entries join `.init_array` and `.fini_array`.
@@ -73,7 +79,7 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
         .init : {{ *(SORT_NONE(.init)) }} =0x{nop}
         .plt : {{ *(.plt) }}
         .plt.sec : {{ *(.plt.sec) }}
-        .text : {{ *(.text.* .text .gnu.linkonce.t.*) }}
+        .text : {{ {grouped_code}*(.text.* .text .gnu.linkonce.t.*) }}
         .fini : {{ *(SORT_NONE(.fini)) }} =0x{nop}
         {new_page}
         .rodata : {{ *(.rodata.* .rodata .gnu.linkonce.r.*) }}

@@ -11,7 +11,7 @@ pub mod symbol_lists;
 use crate::base::key::Key;
 use crate::input::Format;
 use crate::input::InputFile;
-use crate::input::locate::Inputs;
+use crate::input::locate::{ArchiveSearch, Inputs};
 use crate::model::named_libraries::Search;
 use crate::model::naming::IntermediateCode;
 use crate::model::naming::Naming;
@@ -39,6 +39,8 @@ pub struct LinkConfig {
     pub exports: Exports,
     /// The commands of all scripts.
     pub commands: Vec<Command>,
+    /// Only for firmware, whose members are laid out in GNU ld's order.
+    pub searches: Vec<ArchiveSearch>,
     pub parts: Parts,
     pub script_symbols: ScriptSymbols,
     /// `--symbol-ordering-file`.
@@ -104,6 +106,7 @@ impl LinkConfig {
             naming,
             exports: Exports::new(options, &inputs.commands)?,
             commands: inputs.commands.clone(),
+            searches: if arch.is_firmware() { inputs.searches.clone() } else { Vec::new() },
             script_symbols: ScriptSymbols::new(&parts.statements, &inputs.commands),
             parts,
             has_reserves,

@@ -31,6 +31,19 @@ pub struct Inputs {
     pub commands: Vec<Command>,
     /// The scripts and thin archives that were read.
     pub followed: Vec<PathBuf>,
+    /// In the order of the command line.
+    pub searches: Vec<ArchiveSearch>,
+}
+
+/// A file's device and inode.
+pub type Identity = (u64, u64);
+
+/// A place at which GNU ld would search archives: where one is named, or where a group ends.
+#[derive(Clone)]
+pub struct ArchiveSearch {
+    /// The last file before that place.
+    pub after: Identity,
+    pub archives: Vec<Identity>,
 }
 
 impl Inputs {
@@ -51,7 +64,12 @@ impl Inputs {
             self.files.iter().partition(|file| file.state.indirect);
         let indirect: Vec<_> = indirect.into_iter().filter(|file| !is_replaced(file)).collect();
         let files = [given, libraries, indirect].concat();
-        Self { files, commands: self.commands.clone(), followed: self.followed.clone() }
+        Self {
+            files,
+            commands: self.commands.clone(),
+            followed: self.followed.clone(),
+            searches: self.searches.clone(),
+        }
     }
 
     /// Refuses an output that would replace a file which the command line names as an input.
@@ -98,6 +116,8 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
         commands: Vec::new(),
         followed: Vec::new(),
         open: Vec::new(),
+        named_archives: Vec::new(),
+        searches: Vec::new(),
     };
     let mut problems = Vec::new();
     // Overrides come first, so that no archive member is loaded for what they define.
@@ -108,7 +128,10 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
         InputSource::Path(path) => locator.probe_named(path, input.state, None).map(Some),
         _ => Ok(None),
     });
+    let (mut firsts, mut groups) = (Vec::with_capacity(inputs.len()), options.groups.iter().peekable());
     for (input, probed) in inputs.iter().zip(probed.collect::<Vec<_>>()) {
+        let first = locator.named_archives.len();
+        firsts.push(first);
         let outcome = match &input.source {
             InputSource::Path(_) => probed.and_then(|file| file.map_or(Ok(()), |file| locator.add(file))),
             InputSource::Library(name) => locator.add_library(name, input.state),
@@ -116,6 +139,10 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
         };
         problems.extend(outcome.err().into_iter().flat_map(Error::into_diagnostics));
         locator.open.clear();
+        locator.add_search(first);
+        while let Some(group) = groups.next_if(|group| group.end <= firsts.len()) {
+            firsts.get(group.start).inspect(|&&first| locator.add_search(first));
+        }
     }
     if !problems.is_empty() {
         // If the link is for an unsupported CPU, these errors mean nothing. The caller reports the CPU
@@ -157,11 +184,26 @@ struct Locator<'a> {
     followed: Vec<PathBuf>,
     /// The scripts and thin archives that are being read.
     open: Vec<(u64, u64)>,
+    /// Each archive, as often as it has been named.
+    named_archives: Vec<Identity>,
+    searches: Vec<ArchiveSearch>,
 }
 
 impl Locator<'_> {
     fn finish(self) -> Inputs {
-        Inputs { files: self.files.leak().iter().collect(), commands: self.commands, followed: self.followed }
+        Inputs {
+            files: self.files.leak().iter().collect(),
+            commands: self.commands,
+            followed: self.followed,
+            searches: self.searches,
+        }
+    }
+
+    /// Records a search of the archives that were named from the `first` on.
+    fn add_search(&mut self, first: usize) {
+        if let (Some(last), archives @ [_, ..]) = (self.files.last(), &self.named_archives[first..]) {
+            self.searches.push(ArchiveSearch { after: last.stamp.identity(), archives: archives.to_vec() });
+        }
     }
 
     fn probe(&self, path: PathBuf, state: InputState, was_searched: bool) -> io::Result<InputFile> {
@@ -320,6 +362,7 @@ impl Locator<'_> {
                 }
                 return Ok(());
             }
+            Format::Archive => self.named_archives.push(file.stamp.identity()),
             Format::ThinArchive => return self.follow_thin_archive(file),
             Format::Shared if file.state.static_only => {
                 return Err(Error::in_file(&file.path, "attempted static link of a shared library"));

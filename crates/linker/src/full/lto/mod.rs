@@ -87,7 +87,10 @@ pub fn compile(
     // The output depends on the claimed files, although the link will not see them again.
     followed.extend(inputs.files.iter().map(|file| file.path.clone()));
     let options = Options { plugin: None, incremental: Some(false), ..options.clone() };
-    Ok((Box::leak(Box::new(options)), Inputs { files: files?, commands, followed }))
+    Ok((
+        Box::leak(Box::new(options)),
+        Inputs { files: files?, commands, followed, searches: inputs.searches.clone() },
+    ))
 }
 
 fn run_plugin(

@@ -1,6 +1,7 @@
 //! Resolves all symbols of a link at once, in parallel, by the rules in [`crate::stages::resolve`].
 
 pub mod archive_loader;
+mod member_order;
 
 use crate::base::id::{FileId, Id, ObjectIndex, Rank, SymbolId, SymbolRefId, SymbolRefIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
@@ -174,7 +175,7 @@ pub fn resolve_with(
     }))?;
     yield_commons_to_libraries(&objects, &slots.values);
     timing::mark("read sections");
-    Ok(Resolution {
+    let mut resolution = Resolution {
         candidates,
         extract_reasons,
         objects,
@@ -183,7 +184,11 @@ pub fn resolve_with(
         orphans,
         has_unindexed_code,
         attributes: BuildAttributes::default(),
-    })
+    };
+    if !config.searches.is_empty() {
+        member_order::apply(&mut resolution, &config.searches);
+    }
+    Ok(resolution)
 }
 
 /// Applies [`library_beats_common`] to the symbols that common symbols have won.

@@ -14,6 +14,7 @@ use crate::options::SortCommon;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use relink_diagnostic::Diagnostic;
+use std::collections::BTreeMap;
 
 pub struct Orderer<'a> {
     pub config: &'a LinkConfig,
@@ -36,8 +37,34 @@ impl Orderer<'_> {
         if let Some(symbols) = &self.config.symbol_order {
             self.by_symbols(contents, &self.section_ranks(symbols, diagnostics));
         }
+        if self.config.arch.is_firmware() {
+            contents.iter_mut().filter(|part| !part.is_sorted).for_each(|part| self.gather_strings(part));
+        }
         if self.files.iter().any(|file| !file.object.dependents.is_empty()) {
             self.by_owners(contents);
+        }
+    }
+
+    /// Moves merged strings up to the first of their kind. Among aligned constants, each file's would leave a gap.
+    fn gather_strings(&self, part: &mut PartContents) {
+        if !part.attributes.is_some_and(|attributes| attributes.has(relink_elf::SHF_ALLOC)) {
+            return;
+        }
+        let (mut firsts, mut places) = (BTreeMap::new(), Vec::new());
+        for (place, run) in part.singles().enumerate() {
+            places.push(match self.chunks(&run)[0].kind {
+                ChunkKind::Strings(merged) => (
+                    *firsts
+                        .entry(self.files[run.file].strings.sections[merged as usize].kind)
+                        .or_insert(place),
+                    run,
+                ),
+                _ => (place, run),
+            });
+        }
+        if !places.is_sorted_by_key(|&(place, _)| place) {
+            places.sort_by_key(|&(place, _)| place);
+            (part.runs, part.is_sorted) = (places.into_iter().map(|(_, run)| run).collect(), true);
         }
     }
 
