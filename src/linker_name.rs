@@ -23,6 +23,8 @@ pub fn default_emulation(linker: &Path) -> Option<String> {
         _ if is_elf && cpu == ARCH => None,
         "x86_64" if is_elf => Some("elf_x86_64".into()),
         "aarch64" if is_elf => Some("aarch64linux".into()),
+        "riscv64" if is_elf => Some("elf64lriscv".into()),
+        "riscv32" | "riscv" if is_elf => Some("elf32lriscv".into()),
         "arm" if target.ends_with("-eabi") => Some("armelf".into()),
         _ => Some(target),
     }

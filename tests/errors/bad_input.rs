@@ -68,7 +68,7 @@ pub fn add(cases: &mut Cases) {
         "a_foreign_link_is_unsupported_before_all_else",
         |case| {
             case.write("f.c", F);
-            for target in ["i386-linux-gnu", "riscv64-linux-gnu"] {
+            for target in ["i386-linux-gnu", "powerpc64le-linux-gnu"] {
                 let script = format!("clang-22 --target={target} -c f.c; ld f.o -labsent");
                 case.fails(&script, &["f.o", "supported", "!absent"]);
             }

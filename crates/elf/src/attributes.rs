@@ -57,6 +57,8 @@ pub struct Merged {
 /// What a CPU's ABI says of its attributes.
 pub struct AttributeRules {
     pub section_type: u32,
+    /// The type of the program header that points at the section, if there is one.
+    pub segment_type: Option<u32>,
     pub vendor: &'static [u8],
     pub form: fn(tag: u64) -> Form,
     /// Gets the objects in link order. The error says why Relink cannot link them.

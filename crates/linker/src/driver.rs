@@ -115,7 +115,7 @@ fn link(session: &mut Session, incremental_mode: IncrementalMode) -> Result<()> 
     let inputs =
         locked.as_ref().map_or_else(|| locate(options, &|_| None), |locked| locked.locate(options))?;
     let arch = choose_arch(&options.settings, &inputs)?.map_err(Error::new)?;
-    if let Some(amended) = options.amended_by(arch.is_firmware(), &inputs.commands) {
+    if let Some(amended) = options.amended_by(arch, &inputs.commands) {
         drop(locked);
         session.options = Box::leak(Box::new(amended));
         return link(session, incremental_mode);

@@ -93,6 +93,10 @@ impl Field {
     pub const SIGNED8: Self = Self(5);
     pub const EITHER8: Self = Self(6);
     pub const EITHER32: Self = Self(7);
+    /// These two come as a pair, and store the difference of their values as an unsigned LEB128 number. Neither can be
+    /// stored alone.
+    pub const MINUEND: Self = Self(14);
+    pub const LEB128_DIFFERENCE: Self = Self(15);
     pub const INSTRUCTION: u8 = 16;
     /// From here on, the instruction has only two bytes.
     pub const SHORT_INSTRUCTION: u8 = 128;
@@ -107,7 +111,7 @@ impl Field {
             Self::NONE => 0,
             Self::WORD64 => 8,
             Self::EITHER16 | Self(Self::SHORT_INSTRUCTION..) => 2,
-            Self::SIGNED8 | Self::EITHER8 => 1,
+            Self::SIGNED8 | Self::EITHER8 | Self::MINUEND | Self::LEB128_DIFFERENCE => 1,
             _ => 4,
         }
     }
@@ -144,9 +148,22 @@ impl Field {
             Self::SIGNED8 => put::<1>(bytes, value, i8::MIN.into(), i8::MAX.into()),
             Self::EITHER8 => put::<1>(bytes, value, i8::MIN.into(), u8::MAX.into()),
             Self::NONE => Ok(()),
+            Self::MINUEND | Self::LEB128_DIFFERENCE => Err(Overflow),
             Self(field) => arch.encode(field - Self::INSTRUCTION, value, bytes),
         }
     }
+}
+
+/// Replaces the unsigned LEB128 number at the start of `bytes`, and keeps its length.
+pub fn store_leb128(mut value: u64, bytes: &mut [u8]) -> Result<(), Overflow> {
+    for byte in bytes {
+        *byte = *byte & 0x80 | value as u8 & 0x7f;
+        value >>= 7;
+        if *byte < 0x80 {
+            return if value == 0 { Ok(()) } else { Err(Overflow) };
+        }
+    }
+    Err(Overflow)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::NoUninit, bytemuck::CheckedBitPattern)]

@@ -9,7 +9,9 @@ mod arm;
 pub mod expr;
 mod firmware;
 pub mod plt;
+pub mod riscv;
 pub mod settings;
+pub mod shrinking;
 pub mod x86_64;
 
 pub use firmware::{SecureGateways, UnwindIndex};
@@ -20,6 +22,7 @@ use crate::properties::{Combination, GnuProperties};
 use expr::{Field, Overflow, RelocExpr};
 use relink_diagnostic::Diagnostic;
 use settings::CpuSettings;
+use shrinking::Shrinking;
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -27,6 +30,8 @@ pub enum Arch {
     X86_64,
     AArch64,
     Arm,
+    RiscV32,
+    RiscV64,
 }
 
 /// Calls the function of the same name in the CPU's module.
@@ -36,6 +41,8 @@ macro_rules! dispatch {
             Arch::X86_64 => x86_64::$($item)*,
             Arch::AArch64 => aarch64::$($item)*,
             Arch::Arm => arm::$($item)*,
+            Arch::RiscV32 => riscv::rv32::$($item)*,
+            Arch::RiscV64 => riscv::$($item)*,
         }
     };
 }
@@ -51,7 +58,9 @@ macro_rules! dispatch_or {
 }
 
 mod module_of {
-    pub(super) use super::{aarch64 as AArch64, arm as Arm, x86_64 as X86_64};
+    pub(super) use super::{
+        aarch64 as AArch64, arm as Arm, riscv as RiscV64, riscv::rv32 as RiscV32, x86_64 as X86_64,
+    };
 }
 
 /// The constants of a processor ABI.
@@ -61,8 +70,7 @@ pub struct Abi {
     pub triple_name: &'static str,
     pub machine: u16,
     pub encoding: Encoding,
-    /// Relink links only firmware for it: static programs, which are never updated. So it needs no PLT and no
-    /// dynamic relocations.
+    /// Relink links it for the sake of firmware, and makes only static programs, which are never updated.
     pub is_firmware: bool,
     /// `None` if the output has neither build attributes nor `e_flags`.
     pub attributes: Option<AttributeRules>,
@@ -94,6 +102,10 @@ pub struct Abi {
     /// The bit of `st_other` that marks a function with arguments in unusual registers. Lazy binding would
     /// overwrite those, so the dynamic linker has to bind it at start-up.
     pub variant_call_flag: u8,
+    /// How far into a module's TLS block the offsets that `__tls_get_addr` takes count from.
+    pub module_offset_bias: u64,
+    /// `None` unless the linker shortens the CPU's code.
+    pub shrinking: Option<Shrinking>,
     /// `None` if the CPU needs neither thunks nor veneers.
     pub stubs: Option<Stubs>,
     pub dynamic: DynamicRelocations,
@@ -285,8 +297,21 @@ pub fn implicit_addend(machine: u16, relocation_type: u32, field: &[u8]) -> Opti
     }
 }
 
+/// The offsets in `code` at which `reference_at` finds an instruction that leads to `destination`.
+fn references_to(
+    code: &[u8],
+    destination: u64,
+    reference_at: fn(&[u8], usize) -> Option<Reference>,
+) -> Vec<usize> {
+    let leads_there = |&offset: &usize| {
+        reference_at(code, offset)
+            .is_some_and(|to| (offset as u64).wrapping_add_signed(to.distance) == destination)
+    };
+    (0..code.len()).step_by(2).filter(leads_there).collect()
+}
+
 impl Arch {
-    pub const ALL: [Self; 3] = [Self::X86_64, Self::AArch64, Self::Arm];
+    pub const ALL: [Self; 5] = [Self::X86_64, Self::AArch64, Self::Arm, Self::RiscV32, Self::RiscV64];
 
     #[inline]
     pub fn abi(self) -> &'static Abi {
@@ -317,6 +342,12 @@ impl Arch {
 
     pub fn is_firmware(self) -> bool {
         self.abi().is_firmware
+    }
+
+    /// Whether no system loads its programs. RISC-V's may be for Linux, and then need their headers in memory,
+    /// RELRO and ifuncs.
+    pub fn is_only_firmware(self) -> bool {
+        self == Self::Arm
     }
 
     /// Addresses and distances are counted modulo the size of the address space. This gives the equal value that
@@ -391,7 +422,9 @@ impl Arch {
     /// What a field's values have to be a multiple of.
     pub fn field_alignment(self, field: Field) -> u64 {
         let index = field.0.checked_sub(Field::INSTRUCTION);
-        index.map_or(1, |index| dispatch_or!(self, 1, [AArch64, Arm], field_alignment(index)))
+        index.map_or(1, |index| {
+            dispatch_or!(self, 1, [AArch64, Arm, RiscV32, RiscV64], field_alignment(index))
+        })
     }
 
     /// Advice for the user whose relocation is out of range.
@@ -487,12 +520,17 @@ impl Arch {
     /// What the bytes at `offset` refer to, if they look like an instruction with a distance already filled in.
     #[inline]
     pub fn reference_at(self, code: &[u8], offset: usize) -> Option<Reference> {
-        dispatch_or!(self, None, [X86_64, AArch64], reference_at(code, offset))
+        dispatch_or!(self, None, [X86_64, AArch64, RiscV32, RiscV64], reference_at(code, offset))
     }
 
     /// The offsets of the operands in `code` that lead to `destination`, which counts from the start of `code`.
     pub fn operands_naming(self, code: &[u8], destination: u64) -> Vec<usize> {
-        dispatch_or!(self, Vec::new(), [X86_64, AArch64], operands_naming(code, destination))
+        dispatch_or!(
+            self,
+            Vec::new(),
+            [X86_64, AArch64, RiscV32, RiscV64],
+            operands_naming(code, destination)
+        )
     }
 
     /// Each thread has a copy of the executable's TLS block, at a distance from its thread pointer that the ABI
@@ -519,8 +557,9 @@ impl Arch {
     }
 
     pub fn property_combination(self, property: u32) -> Option<Combination> {
-        Combination::generic(property)
-            .or_else(|| dispatch_or!(self, None, [X86_64, AArch64], property_combination(property)))
+        Combination::generic(property).or_else(|| {
+            dispatch_or!(self, None, [X86_64, AArch64, RiscV32, RiscV64], property_combination(property))
+        })
     }
 
     /// Adds the GNU properties that a section stands for, if it holds the CPU's build attributes. `None` if
@@ -545,7 +584,12 @@ impl Arch {
     }
 
     pub fn plt_style(self, settings: &CpuSettings, properties: &GnuProperties) -> PltStyle {
-        dispatch_or!(self, PltStyle::default(), [X86_64, AArch64], plt_style(settings, properties))
+        dispatch_or!(
+            self,
+            PltStyle::default(),
+            [X86_64, AArch64, RiscV32, RiscV64],
+            plt_style(settings, properties)
+        )
     }
 
     /// The entries of `.dynamic` that tell the dynamic linker how to treat the PLT. They have no values.
@@ -559,6 +603,6 @@ impl Arch {
 
     /// `out` holds the PLT so far. Returns what the entry's slot holds until it is bound.
     pub fn write_plt_entry(self, style: PltStyle, entry: &PltEntry, out: &mut Vec<u8>) -> u64 {
-        dispatch_or!(self, 0, [X86_64, AArch64], write_plt_entry(style, entry, out))
+        dispatch_or!(self, 0, [X86_64, AArch64, RiscV32, RiscV64], write_plt_entry(style, entry, out))
     }
 }

@@ -34,6 +34,8 @@ pub struct CpuSettings {
     pub keeps_unwind_entries: bool,
     /// `--cmse-implib`: the import library lists only secure gateways.
     pub lists_only_gateways: bool,
+    /// `--relax-gp` or `--no-relax-gp`.
+    pub relax_global_pointer: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -45,10 +45,13 @@ impl<'a> DebugSections<'a> {
             let Some(id) = WANTED.into_iter().find(is_section) else { continue };
             let mut data = file.uncompressed(index)?;
             for relocation in section.relocations() {
-                let Some(width) = file.address_size(&relocation) else { continue };
-                let site = data.to_mut().get_mut(relocation.offset as usize..);
-                if let Some(site) = site.and_then(|site| site.get_mut(..width)) {
-                    site.copy_from_slice(&relocated_value(file, &relocation).to_le_bytes()[..width]);
+                let Some(site) = data.to_mut().get_mut(relocation.offset as usize..) else { continue };
+                let value = relocated_value(file, &relocation);
+                if let Some(site) = file.address_size(&relocation).and_then(|width| site.get_mut(..width)) {
+                    site.copy_from_slice(&value.to_le_bytes()[..site.len()]);
+                } else if let Some(arch) = file.arch.filter(|arch| arch.abi().shrinking.is_some()) {
+                    // Where code may shrink, each distance in it is added up by relocations.
+                    _ = arch.classify(relocation.kind).map(|expr| expr.field.store(arch, value, site));
                 }
             }
             // Other sections refer to the `.debug_info` that is in no group, so it goes before the type units.

@@ -55,6 +55,10 @@ pub fn failures(config: &LinkConfig, object: &Object, failures: &[FailedReloc]) 
                 ("is not in the instruction that the ABI requires".to_owned(), None)
             }
             RelocError::DiscardedSymbol => ("refers to a discarded section".to_owned(), None),
+            RelocError::NoHighPart => (
+                "names no instruction with the high part of its value".to_owned(),
+                Some("it needs the label of that instruction, in the same section".to_owned()),
+            ),
             RelocError::GotAddend => ("has an addend, which a GOT entry cannot hold".to_owned(), None),
             RelocError::NoVeneer => (
                 "needs a veneer against a processor erratum, and none is within reach".to_owned(),

@@ -31,7 +31,7 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
     let abi = arch.abi();
     let base =
         settings.image_base.unwrap_or(if settings.is_position_independent() { 0 } else { abi.image_base });
-    let headers = if abi.is_firmware { "" } else { " + SIZEOF_HEADERS" };
+    let headers = if arch.is_only_firmware() { "" } else { " + SIZEOF_HEADERS" };
     // Code gets pages of its own, so that no data is mapped executable.
     let new_page = if settings.separates_code() { ". = ALIGN(CONSTANT(MAXPAGESIZE));" } else { "" };
     let data_start = match settings.paging {
@@ -56,6 +56,8 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
         .map(|group| format!("*(.text.{group} .text.{group}.*) "))
         .collect();
     let far = abi.large_sections;
+    let (small_data, after_data) =
+        abi.shrinking.as_ref().map_or(("", ""), |cpu| (cpu.small_data, cpu.after_data));
     // In old start files, `.ctors` and `.dtors` hold the sentinels at the ends of the lists. Only other
     // files' entries join `.init_array` and `.fini_array`.
     let ends = "EXCLUDE_FILE(*crtbegin.o *crtbegin?.o *crtend.o *crtend?.o)";
@@ -101,7 +103,9 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
         . = DATA_SEGMENT_RELRO_END(0, .);
         {lazy_slots}
         .data : {{ *(.data .data.* .gnu.linkonce.d.*) }}
+        {small_data}
         .bss : {{ *(.bss .bss.* .gnu.linkonce.b.* COMMON) }}
+        {after_data}
         {far}
         }}"
     )

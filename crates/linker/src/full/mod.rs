@@ -16,6 +16,7 @@ pub mod reports;
 pub mod resolve;
 pub mod resolve_only;
 pub mod secure_gateways;
+pub mod shrink;
 pub mod tables;
 pub mod unwind_index;
 pub mod write;
@@ -44,6 +45,7 @@ use rayon::prelude::*;
 use relink_diagnostic::Result;
 use resolve::Resolution;
 use secure_gateways::Gateways;
+use shrink::Shrinker;
 use tables::Tables;
 use unwind_index::UnwindTables;
 
@@ -134,7 +136,6 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
     timing::mark("size chunks and tables");
 
     let known_symbols = analysis.script_inputs(config, &files, &file_layouts, &string_cells.values);
-    let input_symbol = |name: &str| known_symbols.get(name).copied();
     let asked_for = config.script_symbols.asked_for(|key| analysis.resolution.reference_flags_of(key));
     let mut own_sizes = tables.own_sizes(config, &analysis.resolved_symbols, &file_layouts);
     own_sizes.extend(properties.sframe.map(|format| {
@@ -145,10 +146,13 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
     drop(files);
     let cells = &string_cells.values;
     let mut islands = Islands::new();
-    // Only a program that needs range thunks or an unwind index is laid out more than once.
+    let mut shrinker = Shrinker::new(config, &mut analysis, &mut file_layouts)?;
+    // Only a program that shrinks, or needs range thunks or an unwind index, is laid out more than once.
     let (layout, addresses_by_file, mut reports) = loop {
         let mut reports = Vec::new();
         let files = analysis.views(&strings);
+        let known_symbols = shrink::moved_symbols(&known_symbols, &files, &file_layouts);
+        let input_symbol = |name: &str| known_symbols.get(name).copied();
         let inputs = LayoutInputs {
             own_sizes: own_sizes.clone(),
             orphans: &analysis.resolution.orphans,
@@ -158,6 +162,7 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
             asked_for: &asked_for,
             functions: &functions,
             islands: &islands,
+            is_trial: !shrinker.is_settled,
         };
         let mut layout = Layout::new(config, &files, &mut file_layouts, inputs, &mut reports)?;
         timing::mark("lay out");
@@ -181,6 +186,7 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
                 addresses_by_file[object].locate_winner(config, &layout, file, cells, symbol_ref, resolved);
             }
         });
+        layout.bases.global_pointer = shrinker.global_pointer(resolved_symbols).unwrap_or(0);
         let files = &analysis.views(&strings);
         let trial = TrialLayout {
             config,
@@ -192,6 +198,12 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
             cells,
             resolved_symbols: &analysis.resolved_symbols,
         };
+        if !shrinker.is_settled {
+            shrinker.choose(&trial);
+            shrinker.apply(&mut analysis, &mut file_layouts);
+            timing::mark("shrink code");
+            continue;
+        }
         let has_grown = unwind_tables.plan(&trial)?;
         if !trial.plan_thunks(&mut islands) && !has_grown {
             layout.islands = islands;

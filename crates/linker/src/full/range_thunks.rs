@@ -53,6 +53,17 @@ struct FarCall {
 }
 
 impl TrialLayout<'_> {
+    pub fn writer(&self, object_index: ObjectIndex) -> ObjectWriter<'_> {
+        ObjectWriter {
+            config: self.config,
+            layout: self.layout,
+            cells: self.cells,
+            file: self.files[object_index],
+            file_layout: &self.file_layouts[object_index],
+            section_addresses: &self.addresses_by_file[object_index],
+        }
+    }
+
     /// Fills the islands. Returns whether they have grown, so that layout has to be repeated.
     pub fn plan_thunks(&self, islands: &mut Islands) -> bool {
         let Some(stubs) = self.config.arch.abi().stubs.as_ref().filter(|stubs| self.may_exceed(stubs.reach))
@@ -142,10 +153,7 @@ impl TrialLayout<'_> {
         file: ObjectIndex,
         resolved_symbols: &mut IdVec<SymbolIndex, ResolvedSymbol>,
     ) {
-        let Self { config, layout, cells, .. } = *self;
-        let (file_layout, section_addresses) = (&self.file_layouts[file], &self.addresses_by_file[file]);
-        ObjectWriter { config, layout, cells, file: self.files[file], file_layout, section_addresses }
-            .gather_symbols(|symbol_id| self.resolved_symbols[symbol_id], resolved_symbols);
+        self.writer(file).gather_symbols(|symbol_id| self.resolved_symbols[symbol_id], resolved_symbols);
     }
 
     fn far_calls(&self, stubs: &Stubs, object_index: ObjectIndex, hosts: &[Host]) -> Vec<FarCall> {

@@ -49,7 +49,7 @@ impl Tables {
                 for symbol_ref in object_resolution.won() {
                     let symbol_id = object.symbol_refs[symbol_ref].symbol_id;
                     let resolved = &resolved_symbols[symbol_id];
-                    if config.arch.is_firmware() && resolved.needs.contains(Needs::PLT) {
+                    if config.arch.is_only_firmware() && resolved.needs.contains(Needs::PLT) {
                         let (name, cpu) =
                             (config.show(object.symbol_ref_name(symbol_ref)), config.arch.name());
                         return Err(object

@@ -32,6 +32,12 @@ pub fn sources(input: &'static InputFile) -> Result<Vec<Source>> {
     members.collect::<object::Result<_>>().map_err(|cause| damaged(input, cause))
 }
 
+/// Whether its index says that no member defines anything.
+pub fn has_empty_index(input: &InputFile) -> bool {
+    let symbols = parse(input).ok().and_then(|archive| archive.symbols().ok()?);
+    symbols.is_some_and(|mut symbols| symbols.next().is_none())
+}
+
 /// The bytes of the first member of an archive, thin or not.
 pub fn first_member(input: &InputFile) -> Option<&'static [u8]> {
     if input.format == Format::ThinArchive {

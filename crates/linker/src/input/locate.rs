@@ -238,6 +238,8 @@ impl Locator<'_> {
         let head = match file.format {
             // A pipe has no size, and can be read only once.
             Format::Script if file.stamp.size > 0 => return !names_another_format(file, arch),
+            // Debian's picolibc has a 64-bit placeholder in each 32-bit `libm.a`.
+            Format::Archive if archive::has_empty_index(file) => return true,
             Format::Archive | Format::ThinArchive => archive::first_member(file).unwrap_or_default(),
             _ => head,
         };

@@ -17,6 +17,7 @@ pub use response_file::expand as expand_response_files;
 pub use settings::*;
 
 use relink_diagnostic::{Diagnostic, Renderer};
+use relink_elf::arch::Arch;
 use relink_script::Command;
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
@@ -183,7 +184,8 @@ impl Options {
 
     /// These options as a script's `OUTPUT` or `OUTPUT_FORMAT(binary)` changes them, or `None` if nothing does.
     /// The command line wins over both. Firmware has no pages to protect, so none are set aside for that.
-    pub fn amended_by(&self, is_firmware: bool, commands: &[Command]) -> Option<Self> {
+    pub fn amended_by(&self, arch: Arch, commands: &[Command]) -> Option<Self> {
+        let (is_firmware, drops_relro) = (arch.is_firmware(), arch.is_only_firmware());
         let named = commands.iter().find_map(|command| match command {
             Command::Output(path) if self.output.is_none() => Some(path.clone()),
             _ => None,
@@ -193,12 +195,13 @@ impl Options {
             Command::OutputFormat(name) if !has_format => ImageFormat::named(name),
             _ => None,
         });
-        let drops_protection = is_firmware && !(self.settings.no_relro && self.settings.no_separate_code);
+        let drops_protection =
+            is_firmware && !self.settings.no_separate_code || drops_relro && !self.settings.no_relro;
         (named.is_some() || image_format.is_some() || drops_protection).then(|| {
             let mut options = self.clone();
             options.output = named.or(options.output);
             options.settings.image_format = image_format.or(options.settings.image_format);
-            options.settings.no_relro |= is_firmware;
+            options.settings.no_relro |= drops_relro;
             options.settings.no_separate_code |= is_firmware;
             options
         })

@@ -355,6 +355,9 @@ const SECTIONS: Group = group! { "Sections", |parser, value|
     "-q" "--emit-relocs", "Keep relocations in the output" => parser.options.settings.emit_relocs = true;
     "--relax", "Rewrite instructions to cheaper forms (default)" => parser.options.settings.no_relax = false;
     "--no-relax", "Rewrite only those that must be" => parser.options.settings.no_relax = true;
+    "--relax-gp", "RISC-V: reach data through gp (default if code names __global_pointer$)"
+        => parser.options.settings.cpu.relax_global_pointer = Some(true);
+    "--no-relax-gp", "RISC-V: leave gp alone" => parser.options.settings.cpu.relax_global_pointer = Some(false);
     "--eh-frame-hdr", "Add the table that unwinders search" => parser.options.settings.eh_frame_hdr = true;
     "--no-eh-frame-hdr", "Do not (default)" => parser.options.settings.eh_frame_hdr = false;
     "--discard-sframe", "Leave out the SFrame table of stack frames" => parser.options.settings.discard_sframe = true;

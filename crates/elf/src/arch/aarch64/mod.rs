@@ -44,6 +44,8 @@ pub const ABI: &Abi = &Abi {
     plt_reach: (1 << 32) - 0x1000,
     // STO_AARCH64_VARIANT_PCS: the function takes arguments in vector or other unusual registers.
     variant_call_flag: 0x80,
+    module_offset_bias: 0,
+    shrinking: None,
     stubs: Some(STUBS),
     dynamic: DynamicRelocations {
         absolute: R_AARCH64_ABS64,
@@ -111,11 +113,7 @@ pub fn reference_at(code: &[u8], offset: usize) -> Option<Reference> {
 }
 
 pub fn operands_naming(code: &[u8], destination: u64) -> Vec<usize> {
-    let leads_there = |&offset: &usize| {
-        reference_at(code, offset)
-            .is_some_and(|to| (offset as u64).wrapping_add_signed(to.distance) == destination)
-    };
-    (0..code.len()).step_by(4).filter(leads_there).collect()
+    super::references_to(code, destination, reference_at)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use relink_diagnostic::Diagnostic;
 use std::collections::BTreeSet;
 
 pub const RULES: AttributeRules =
-    AttributeRules { section_type: SHT_ARM_ATTRIBUTES, vendor: b"aeabi", form, merge };
+    AttributeRules { section_type: SHT_ARM_ATTRIBUTES, segment_type: None, vendor: b"aeabi", form, merge };
 
 /// The tags, without their prefix `Tag_`.
 mod tag {

@@ -44,6 +44,8 @@ pub const ABI: &Abi = &Abi {
     got_symbol_is_in_got_plt: false,
     plt_reach: 0,
     variant_call_flag: 0,
+    module_offset_bias: 0,
+    shrinking: None,
     stubs: Some(stubs::STUBS),
     dynamic: DynamicRelocations::NONE,
 };

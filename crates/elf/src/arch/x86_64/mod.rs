@@ -39,6 +39,8 @@ pub const ABI: &Abi = &Abi {
     got_symbol_is_in_got_plt: true,
     plt_reach: 1 << 31,
     variant_call_flag: 0,
+    module_offset_bias: 0,
+    shrinking: None,
     stubs: None,
     dynamic: DynamicRelocations {
         absolute: R_X86_64_64,

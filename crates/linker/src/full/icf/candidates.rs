@@ -17,7 +17,7 @@ use crate::model::symbol::SymbolFlags;
 use crate::options::Icf;
 use rayon::prelude::*;
 use relink_diagnostic::Diagnostic;
-use relink_elf::arch::expr::Base;
+use relink_elf::arch::expr::{Base, RelocExpr};
 use relink_elf::{self as elf, LE};
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
@@ -170,7 +170,11 @@ fn own_reasons(
             let is_code = object.has_flag(section, elf::SHF_EXECINSTR);
             for relocation in object.relocations(section) {
                 let expr = config.arch.classify(relocation.r_type(LE, false));
-                if !is_code || expr.is_none_or(|expr| expr.base != Base::Plt) {
+                // One with no base that is in an instruction only names another instruction.
+                let is_harmless = |expr: RelocExpr| {
+                    expr.base == Base::Plt || expr.base == Base::Nothing && expr.field.is_instruction()
+                };
+                if !is_code || !expr.is_some_and(is_harmless) {
                     mark(SymbolIndex::of(relocation));
                 }
             }

@@ -1,5 +1,6 @@
 //! `--emit-relocs`: the inputs' relocations, with the output's addresses and symbols, for tools that
-//! move code after the link. They keep their types, even where the instruction was relaxed.
+//! move code after the link. They keep their types, even where the instruction was relaxed,
+//! except in code that has shrunk.
 
 use super::image::Image;
 use crate::base::id::{ObjectIndex, SymbolId, SymbolIndex, SymbolRefIndex};
@@ -102,6 +103,7 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
             // A symbol that is not in `.symtab` is replaced by its output section's symbol, plus an addend.
             let refer = |symbol: SymbolIndex, addend: u64| {
                 let resolved = resolved_symbols.get(symbol)?;
+                let addend = file.object.output_addend(symbol, addend as i64) as u64;
                 if listed[symbol] != 0 {
                     return Some((listed[symbol], addend));
                 }
@@ -149,7 +151,12 @@ pub fn append(config: &LinkConfig, link: &Link, image: &mut Image) -> io::Result
 fn for_each_table(file: ObjectView, chunk: &Chunk, mut visit: impl FnMut(&[Relocation], u64)) {
     let object = file.object;
     if let Some(section) = chunk.plain_section() {
-        visit(object.relocations(section), 0);
+        let Some(code) = object.shrunk.code(section) else { return visit(object.relocations(section), 0) };
+        let mut relocations = code.final_relocations();
+        for Relocation { r_offset, .. } in &mut relocations {
+            r_offset.set(LE, object.shrunk.offset(section, r_offset.get(LE)));
+        }
+        visit(&relocations, 0);
     } else if chunk.part == SyntheticSection::EhFrame.part() {
         let mut offset: u64 = 0;
         for (_, record) in object.live_frames(&file.liveness.live) {

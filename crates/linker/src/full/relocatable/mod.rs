@@ -3,7 +3,8 @@
 //! Symbols are resolved and COMDAT groups chosen as in any link. But nothing gets an address, so there is no
 //! layout, no table for the dynamic linker, and relocations are renumbered instead of applied.
 
-pub mod relocations;
+pub mod alignment;
+mod relocations;
 pub mod script;
 pub mod sections;
 mod sframe;
@@ -45,6 +46,7 @@ pub fn link(config: &LinkConfig, resolution: Resolution, diagnostics: &mut Warni
 
     let properties = analysis.properties(config);
     let sections = Sections::new(config, analysis, &properties)?;
+    alignment::check(config, analysis, &sections)?;
     timing::mark("join sections");
     let symbols = Symbols::new(config, analysis, &sections)?;
     timing::mark("number symbols");

@@ -152,7 +152,12 @@ pub fn group_members<'a>(
     members.filter(|&member| live.get(member) == Some(&true))
 }
 
-fn unassigned(config: &LinkConfig, analysis: &Analysis, file: ObjectIndex) -> Vec<Unassigned> {
+fn unassigned(
+    config: &LinkConfig,
+    analysis: &Analysis,
+    file: ObjectIndex,
+    keeps_code_apart: bool,
+) -> Vec<Unassigned> {
     let (object, live) = (&analysis.resolution.objects[file], &analysis.liveness[file].live);
 
     let keeps_groups = keeps_groups(config);
@@ -183,7 +188,8 @@ fn unassigned(config: &LinkConfig, analysis: &Analysis, file: ObjectIndex) -> Ve
             };
             let name = object.section_name(index);
             let key = || if is_excluded { Key::of(&[name, b"\0excluded"].concat()) } else { Key::of(name) };
-            all.push(Unassigned { chunk, name, key: (!is_alone).then(key) });
+            let joins = !(is_alone || keeps_code_apart && attributes.has(elf::SHF_EXECINSTR));
+            all.push(Unassigned { chunk, name, key: joins.then(key) });
         }
     }
     // An `SHF_LINK_ORDER` section's output depends on that of the section that it links to, so it comes
@@ -234,8 +240,11 @@ impl<'a> Sections<'a> {
     pub fn new(config: &'a LinkConfig, analysis: &Analysis, properties: &ObjectProperties) -> Result<Self> {
         let objects = &analysis.resolution.objects;
         let mut sections = Self::default();
-        let mut files: Vec<_> =
-            objects.par_indexes().map(|object_index| unassigned(config, analysis, object_index)).collect();
+        let keeps_code_apart = super::alignment::keeps_code_apart(config, analysis);
+        let mut files: Vec<_> = objects
+            .par_indexes()
+            .map(|object_index| unassigned(config, analysis, object_index, keeps_code_apart))
+            .collect();
         files[0].extend(sections.notes(config, properties));
         files[0].extend(
             sections.sframe(config, analysis, properties)?.map(|chunk| Unassigned::named(b".sframe", chunk)),

@@ -64,7 +64,7 @@ fn in_settings(settings: &Settings) -> Option<&'static str> {
         force_ibt: _, force_shadow_stack: _, ibt_plt: _, cet_report: _, isa_level: _, force_bti: _,
         bti_report: _, pac_plt: _, relative_thunks: _, fix_erratum_843419: _, fix_erratum_835769: _,
         mark_plt: _, gnu2_tls_tag: _,
-        lam_u48: _, lam_u57: _, indirect_extern_access: _, allows_mismatch: _,
+        lam_u48: _, lam_u57: _, indirect_extern_access: _, allows_mismatch: _, relax_global_pointer: _,
         relative_constructors: _, type_references: _, keeps_unwind_entries: _, lists_only_gateways: _,
     } = cpu;
     first_used([

@@ -69,7 +69,7 @@ impl Entry {
     pub fn chunk(&self, part: PartId) -> Chunk {
         let EntryRecord { section, offset, size, alignment_log, .. } = self.record;
         let (offset, size, alignment_log) = (offset.into(), size.into(), alignment_log as u8);
-        Chunk { offset, size, part, kind: ChunkKind::Section(section), alignment_log }
+        Chunk { offset, size, part, kind: ChunkKind::Section(section), alignment_log, needs_alignment: false }
     }
 }
 

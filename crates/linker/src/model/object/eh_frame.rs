@@ -104,16 +104,28 @@ impl Object {
         let symbol = Some(SymbolIndex::of(first)).filter(|&symbol| self.symbols.has_index(symbol))?;
         // An empty function has the same address as the next one, whose FDE a binary search could then miss.
         let width = arch.classify(first.r_type(LE, false)).map_or(4, |expr| expr.field.size());
-        bytes
-            .get(start + FUNCTION_FIELD as usize + width..)?
-            .get(..width)
-            .filter(|size| size.iter().any(|&byte| byte != 0))?;
+        let size_field = start + FUNCTION_FIELD as usize + width;
+        let has_size = bytes.get(size_field..)?.get(..width)?.iter().any(|&byte| byte != 0);
+        if !has_size && !self.relocates_to_size(size_field, &relocations[1..]) {
+            return None;
+        }
         match self.symbol_section(symbol) {
             SymbolSection::Section(section) if self.sections.get(section)?.kind.is_allocated() => {
                 Some(section)
             }
             _ => None,
         }
+    }
+
+    /// Where code can shrink, a function's size is left to two relocations, for its end and its start. Whether the
+    /// field has those, and they differ.
+    fn relocates_to_size(&self, field: usize, relocations: &[Relocation]) -> bool {
+        let place = |relocation: &Relocation| {
+            let symbol = self.symbols.get(SymbolIndex::of(relocation))?;
+            let place = symbol.st_value.get(LE).wrapping_add_signed(relocation.r_addend.get(LE));
+            (relocation.r_offset.get(LE) == field as u64).then_some(place)
+        };
+        matches!(relocations, [end, start, ..] if place(end).zip(place(start)).is_some_and(|(end, start)| end != start))
     }
 
     /// Whether it has an `.eh_frame` of just the zero word that ends all records, as `crtend.o` does.

@@ -6,6 +6,7 @@ pub mod library;
 mod macros;
 pub mod sections;
 pub mod sframe;
+pub mod shrunk;
 mod symver;
 
 use super::list_markers;
@@ -27,6 +28,7 @@ use relink_elf::widen::{arch_of, original_class, widen_forever};
 use relink_elf::{self as elf, LE, SectionHeader, Symbol};
 use relink_sys::processor::prefetch_after;
 use sections::InputSection;
+use shrunk::ShrunkSections;
 
 /// An object or a shared library, which is read as an object with no sections.
 ///
@@ -71,6 +73,7 @@ pub struct Object {
     pub frames: EhFrame,
     pub sframe: sframe::SFrame,
     pub properties: ObjectProperties,
+    pub shrunk: ShrunkSections,
 }
 
 /// One file's definition of, or reference to, a global symbol.
@@ -139,6 +142,7 @@ impl Object {
             frames: EhFrame::default(),
             sframe: Default::default(),
             properties: ObjectProperties::default(),
+            shrunk: ShrunkSections::default(),
         }
     }
 

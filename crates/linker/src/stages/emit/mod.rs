@@ -2,5 +2,6 @@
 
 pub mod relocate;
 pub mod render;
+mod shrunk;
 pub mod sink;
 pub mod thunks;

@@ -13,7 +13,7 @@ use crate::stages::reloc::plan::{DynamicReloc, RelocError, RelocatedBytes};
 use crate::stages::reloc::value::BaseAddresses;
 use crate::stages::reloc::value::moves_with_winner;
 use bytemuck::{Pod, Zeroable};
-use relink_elf::arch::expr::{Base, Field, Origin, RelocExpr};
+use relink_elf::arch::expr::{Base, Field, Origin, RelocExpr, store_leb128};
 use relink_elf::{self as elf, LE, Relocation};
 use relink_sys::processor::prefetch_after;
 
@@ -79,15 +79,6 @@ pub fn tombstone(section: &[u8]) -> u64 {
     }
 }
 
-/// The addend of a section symbol is an offset in the input section, so it is mapped like any other.
-#[inline(always)]
-pub(super) fn output_addend(resolved: &ResolvedSymbol, addend: i64) -> i64 {
-    if resolved.info & 15 != elf::STT_SECTION {
-        return addend;
-    }
-    OffsetMap::whole(resolved.address).address(addend as u64).wrapping_sub(resolved.address) as i64
-}
-
 pub struct Relocator<'a> {
     pub mode: OutputMode,
     pub bases: &'a BaseAddresses,
@@ -115,6 +106,48 @@ impl Relocator<'_> {
     #[cold]
     pub fn fail(&mut self, section: SectionIndex, relocation: &Relocation, error: RelocError) {
         self.out.failures.push(FailedReloc { section, relocation: *relocation, error });
+    }
+
+    /// Stores a relocation's value at the start of `bytes`.
+    #[inline(always)]
+    pub fn store(
+        &mut self,
+        section: SectionIndex,
+        relocation: &Relocation,
+        field: Field,
+        value: u64,
+        bytes: &mut [u8],
+    ) {
+        if field.store(self.mode.arch, value, bytes).is_err()
+            && let Err(error) = self.store_pair(relocation, field, value, bytes)
+        {
+            self.fail(section, relocation, error);
+        }
+    }
+
+    /// For a value that could not be stored alone. Unless it is half of a difference, that is an error.
+    #[cold]
+    fn store_pair(
+        &mut self,
+        relocation: &Relocation,
+        field: Field,
+        value: u64,
+        bytes: &mut [u8],
+    ) -> Result<(), RelocError> {
+        let offset = relocation.r_offset.get(LE);
+        match field {
+            _ if field.size() > bytes.len() => Err(RelocError::Damaged),
+            Field::MINUEND => {
+                self.out.minuend = Some((offset, value));
+                Ok(())
+            }
+            Field::LEB128_DIFFERENCE => {
+                let minuend = self.out.minuend.take().filter(|&(place, _)| place == offset);
+                let difference = minuend.ok_or(RelocError::UnknownType)?.1.wrapping_sub(value);
+                store_leb128(difference, bytes).map_err(|_| RelocError::OutOfRange(difference))
+            }
+            _ => Err(RelocError::OutOfRange(value)),
+        }
     }
 
     /// Stores a fixup, unless the symbol is local or can only move when this object is written again anyway.
@@ -147,7 +180,12 @@ impl Relocator<'_> {
                 };
                 self.bases.value(plan.expr, &ResolvedSymbol { address, ..*resolved }, 0, pc)
             } else {
-                self.bases.value(plan.expr, resolved, output_addend(resolved, plan.addend), pc)
+                self.bases.value(
+                    plan.expr,
+                    resolved,
+                    self.file.object.output_addend(plan.symbol, plan.addend),
+                    pc,
+                )
             };
             plan.rewrite.apply(bytes, offset);
             match plan.dynamic {
@@ -174,14 +212,7 @@ impl Relocator<'_> {
                     ));
                 }
             }
-            if plan.expr.field.store(mode.arch, value, &mut bytes[offset..]).is_err() {
-                let is_inside = offset + plan.expr.field.size() <= bytes.len();
-                self.fail(
-                    location.section,
-                    relocation,
-                    if is_inside { RelocError::OutOfRange(value) } else { RelocError::Damaged },
-                );
-            }
+            self.store(location.section, relocation, plan.expr.field, value, &mut bytes[offset..]);
             if self.records_fixups {
                 self.record(
                     plan.symbol,
@@ -239,7 +270,7 @@ impl Relocator<'_> {
                 self.string_address(resolved, addend).unwrap_or(tombstone)
             } else if is_address && symbol < object.first_global {
                 if resolved.flags.contains(SymbolFlags::PLACED) {
-                    resolved.address.wrapping_add_signed(output_addend(resolved, addend))
+                    resolved.address.wrapping_add_signed(object.output_addend(symbol, addend))
                 } else {
                     tombstone
                 }
@@ -258,18 +289,11 @@ impl Relocator<'_> {
                 self.bases.value(
                     expr,
                     resolved,
-                    output_addend(resolved, addend),
+                    object.output_addend(symbol, addend),
                     location.offsets.address(offset),
                 )
             };
-            if expr.field.store(arch, value, field).is_err() {
-                let error = if expr.field.size() <= field.len() {
-                    RelocError::OutOfRange(value)
-                } else {
-                    RelocError::Damaged
-                };
-                self.fail(location.section, relocation, error);
-            }
+            self.store(location.section, relocation, expr.field, value, field);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Renders every chunk of one file. Full links, updates and verification all write through here.
 
-use super::relocate::{Fixup, Relocator, SectionLocation, output_addend};
+use super::relocate::{Fixup, Relocator, SectionLocation};
 use super::sink::{self, Sink};
 use crate::base::id::{SectionIndex, SymbolId, SymbolIndex, SymbolRefIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
@@ -34,6 +34,8 @@ pub struct Rendering {
     pub relative: Vec<Relocation>,
     pub symbolic: Vec<Relocation>,
     pub relr: Vec<u8>,
+    /// The offset and the value of a relocation from which the next one will subtract.
+    pub minuend: Option<(u64, u64)>,
     resolved_symbols: IdVec<SymbolIndex, ResolvedSymbol>,
     string_addresses: Vec<u64>,
     locals: Vec<u8>,
@@ -146,42 +148,46 @@ impl ObjectWriter<'_> {
         resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
         resolved_symbols: &mut IdVec<SymbolIndex, ResolvedSymbol>,
     ) {
-        let ObjectView { object, object_resolution, .. } = self.file;
+        let object = self.file.object;
         resolved_symbols.clear();
         if object.library.is_some() {
             return;
         }
-        resolved_symbols.extend(object.local_symbols().enumerated().map(|(index, symbol)| {
-            let flags = object_resolution.symbol_flags[index] | SymbolFlags::LOCAL;
-            let mut resolved = ResolvedSymbol {
-                flags,
-                size: symbol.st_size.get(LE),
-                info: symbol.st_info,
-                other: symbol.st_other,
-                ..ResolvedSymbol::default()
-            };
-            if symbol.st_type() == elf::STT_SECTION
-                && let SymbolSection::Section(section) = object.symbol_section(index)
-                && let Some(merged) = self
-                    .section_addresses
-                    .section(section)
-                    .filter(|_| object.sections[section].kind.is_merged())
-            {
-                return ResolvedSymbol {
-                    flags: flags | SymbolFlags::MERGED | SymbolFlags::PLACED,
-                    address: symbol.st_value.get(LE),
-                    size: merged,
-                    ..resolved
-                };
-            }
-            self.section_addresses.locate(self.layout, self.file, self.cells, index, &mut resolved);
-            resolved
-        }));
+        resolved_symbols.extend(object.local_symbols().indexes().map(|index| self.local_symbol(index)));
         let (globals, further) = object.symbol_refs.split_at(object.global_count());
         resolved_symbols.extend(globals.iter().map(|symbol_ref| resolved_of(symbol_ref.symbol_id)));
         for symbol_ref in further.iter().filter(|symbol_ref| object.is_local_with_id(symbol_ref)) {
             resolved_symbols[symbol_ref.symbol] = resolved_of(symbol_ref.symbol_id);
         }
+    }
+
+    /// What a local symbol has resolved to, apart from any GOT slot or PLT entry.
+    #[inline(always)]
+    pub fn local_symbol(&self, index: SymbolIndex) -> ResolvedSymbol {
+        let ObjectView { object, object_resolution, .. } = self.file;
+        let symbol = &object.symbols[index];
+        let flags = object_resolution.symbol_flags[index] | SymbolFlags::LOCAL;
+        let mut resolved = ResolvedSymbol {
+            flags,
+            size: symbol.st_size.get(LE),
+            info: symbol.st_info,
+            other: symbol.st_other,
+            ..ResolvedSymbol::default()
+        };
+        if symbol.st_type() == elf::STT_SECTION
+            && let SymbolSection::Section(section) = object.symbol_section(index)
+            && let Some(merged) =
+                self.section_addresses.section(section).filter(|_| object.sections[section].kind.is_merged())
+        {
+            return ResolvedSymbol {
+                flags: flags | SymbolFlags::MERGED | SymbolFlags::PLACED,
+                address: symbol.st_value.get(LE),
+                size: merged,
+                ..resolved
+            };
+        }
+        self.section_addresses.locate(self.layout, self.file, self.cells, index, &mut resolved);
+        resolved
     }
 
     fn render_zeros(&self, chunk: &Chunk, sink: &mut Sink) {
@@ -210,6 +216,9 @@ impl ObjectWriter<'_> {
             }
         }
         let bytes = sink.at(chunk.part, chunk.offset);
+        if let Some(code) = object.shrunk.code(section) {
+            return self.render_shrunk(chunk, section, code, relocator, bytes);
+        }
         let start = bytes.len();
         bytes.extend_from_slice(contents);
         let first_failure = relocator.out.failures.len();
@@ -283,7 +292,7 @@ impl ObjectWriter<'_> {
         let mut function =
             ResolvedSymbol { info: self.file.object.symbols[symbol].st_info, ..ResolvedSymbol::default() };
         self.section_addresses.locate(layout, self.file, self.cells, symbol, &mut function);
-        let addend = output_addend(&function, relocation.r_addend.get(LE));
+        let addend = self.file.object.output_addend(symbol, relocation.r_addend.get(LE));
         let expr = arch.classify(relocation.r_type(LE, false)).ok_or(RelocError::UnknownType)?;
         let value = layout.bases.value(expr, &function, addend, address.wrapping_add(FUNCTION_FIELD));
         let field = &mut bytes[FUNCTION_FIELD as usize..];

@@ -42,6 +42,8 @@ pub struct Chunk {
     pub part: PartId,
     pub kind: ChunkKind,
     pub alignment_log: u8,
+    /// Its padding was trimmed for that alignment, so `SUBALIGN` may not lower it.
+    pub needs_alignment: bool,
 }
 
 /// An object, with all that the stages before layout have worked out about it.
@@ -195,7 +197,14 @@ impl FileLayout {
 
     #[inline]
     fn add(&mut self, kind: ChunkKind, part: PartId, (size, alignment): (u64, u64)) {
-        self.chunks.push(Chunk { offset: 0, size, part, kind, alignment_log: alignment.ilog2() as u8 });
+        self.chunks.push(Chunk {
+            offset: 0,
+            size,
+            part,
+            kind,
+            alignment_log: alignment.ilog2() as u8,
+            needs_alignment: false,
+        });
     }
 
     /// Adds a chunk for each common symbol that the file has won, and for each of a library's variables that
@@ -454,6 +463,11 @@ impl SectionAddresses {
                     (_, None) => None,
                     (kind, Some(merged)) if kind.is_merged() => {
                         Some((file.strings.address(merged as usize, value, cells)?, header(section.part)))
+                    }
+                    (_, Some(address)) if !object.shrunk.is_empty() => {
+                        resolved.size =
+                            object.shrunk.size(index, value, object.symbols[symbol].st_size.get(LE));
+                        Some((address.wrapping_add(object.shrunk.offset(index, value)), header(section.part)))
                     }
                     (_, Some(address)) => {
                         Some((OffsetMap::whole(address).address(value), header(section.part)))

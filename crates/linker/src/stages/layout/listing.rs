@@ -38,12 +38,12 @@ pub fn is_listed(config: &LinkConfig, symbol_kind: SymbolKind, resolved: &Resolv
 }
 
 /// Whether the options drop a local symbol from `.symtab`. Assemblers keep a `.L` label only for the sake of
-/// relocations into a merged section, and after the link those are gone.
+/// relocations into a merged section or into code that may shrink, and after the link those are gone.
 #[inline]
-pub fn is_discarded(discard: Discard, name: &[u8], was_merged: bool) -> bool {
+pub fn is_discarded(discard: Discard, name: &[u8], is_for_relocations: bool) -> bool {
     match discard {
         Discard::None => false,
-        Discard::Default => was_merged && name.starts_with(b".L"),
+        Discard::Default => is_for_relocations && name.starts_with(b".L"),
         Discard::Temporary => name.starts_with(b".L"),
         Discard::All => true,
     }
@@ -68,6 +68,7 @@ pub fn for_each_entry(
             visit(name, entry);
         }
     };
+    let has_labels_everywhere = config.arch.abi().shrinking.is_some() && !settings.emit_relocs;
     if settings.discard != Discard::All && object.library.is_none() {
         for index in object
             .local_symbols()
@@ -92,7 +93,8 @@ pub fn for_each_entry(
                 _ => continue,
             };
             let name = object.symbol_name(index);
-            let is_dropped = is_discarded(settings.discard, name, kind.is_some_and(|kind| kind.is_merged()));
+            let is_for_relocations = has_labels_everywhere || kind.is_some_and(|kind| kind.is_merged());
+            let is_dropped = is_discarded(settings.discard, name, is_for_relocations);
             if !name.is_empty() && !is_dropped {
                 visit(name, Entry::Local(index));
             }

@@ -85,6 +85,8 @@ pub struct LayoutInputs<'a> {
     pub asked_for: &'a foldhash::HashSet<&'a [u8]>,
     /// See [`Assigner::functions`].
     pub functions: &'a foldhash::HashSet<&'a str>,
+    /// Code is still shrinking, so it need not fit yet, and only the addresses are wanted.
+    pub is_trial: bool,
 }
 
 impl Layout {
@@ -134,7 +136,8 @@ impl Layout {
         let mut may_shrink = true;
         let mut failure;
         let segments = loop {
-            failure = assigner.assign().err().map(|error| assigner.despite(error)).transpose()?;
+            let outcome = if inputs.is_trial { assigner.try_out() } else { assigner.assign() };
+            failure = outcome.err().map(|error| assigner.despite(error)).transpose()?;
             let segments = segments::plan(config, &steps, &assigner.addresses, inputs.properties)?;
             let needed = segments::header_size(encoding, segments.len());
             let shrinks = needed < assigner.header_size && std::mem::take(&mut may_shrink);
@@ -150,11 +153,12 @@ impl Layout {
             let name = sections[section].name.escape_ascii();
             Diagnostic::warning(format!("alignment moves the start of section {name} by {distance}"))
         }));
-        if !config.settings.no_check_sections && failure.is_none() {
+        if !config.settings.no_check_sections && failure.is_none() && !inputs.is_trial {
             segments::check_overlaps(&sections)?;
         }
         diagnostics.extend(segments::warn_of_writable_code(config, &segments, &sections));
         let (base, end) = segments::assign_offsets(config, &segments, &mut sections)
+            .or_else(|error| if inputs.is_trial { Ok((0, 0)) } else { Err(error) })
             .map_err(|error| failure.clone().unwrap_or(error))?;
         let section_headers_offset = end.next_multiple_of(encoding.address_size());
         let max_headers = 1 + sections.iter().filter(|section| section.capacity > 0).count();
@@ -303,6 +307,8 @@ impl Layout {
             },
             plt_style,
             tls_start,
+            module_origin: tls_start.wrapping_add(config.arch.abi().module_offset_bias),
+            global_pointer: 0,
             thread_pointer: config.arch.thread_pointer(tls_start, tls_end - tls_start, alignment),
         }
     }

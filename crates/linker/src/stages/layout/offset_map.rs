@@ -26,12 +26,8 @@ impl OffsetMap {
         self.start
     }
 
-    /// The address of what was at `offset`. Symbols' values, relocations' places and the addends of section symbols
-    /// all go through here.
-    ///
-    /// So this is where to handle a section that shrinks, as RISC-V's do when calls are relaxed: the map would hold
-    /// the deleted ranges and subtract those before `offset`, and [`OffsetMap::rearrange`] would remove their bytes.
-    /// The callers of [`OffsetMap::whole`] would then have to ask for their section's map.
+    /// The address of what was at `offset`. In code that has shrunk, the offset must first go through
+    /// [`crate::model::object::shrunk::ShrunkSections::offset`].
     #[inline(always)]
     pub fn address(self, offset: u64) -> u64 {
         self.start.wrapping_add(match self.reversed {

@@ -225,6 +225,11 @@ fn descriptive(config: &LinkConfig, addresses: &Addresses, properties: &ObjectPr
     if let Some((index, &first)) = config.arch.unwind_index().zip(unwind_index.first()) {
         all.push(segment(index.segment_type, vec![first], sections));
     }
+    all.extend(config.arch.abi().attributes.as_ref().and_then(|rules| {
+        let index =
+            sections.find_index(|section| section.attributes.kind == rules.section_type && section.size > 0);
+        Some(segment(rules.segment_type?, vec![index?], sections))
+    }));
     let is_executable = config.settings.executable_stack.unwrap_or(properties.executable_stack);
     let flags = PF_R | PF_W | if is_executable { PF_X } else { 0 };
     all.push(Segment { kind: elf::PT_GNU_STACK, flags, ..Segment::default() });

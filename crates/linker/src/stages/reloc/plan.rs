@@ -77,6 +77,8 @@ pub enum RelocError {
     /// The addend would have to be part of the GOT entry.
     GotAddend,
     DiscardedSymbol,
+    /// It is for the low part of a value, and the instruction that it names has no high part.
+    NoHighPart,
     /// Not a relocation: the instruction at its offset needs a veneer, and none is within reach.
     NoVeneer,
     OutOfRange(u64),
@@ -107,6 +109,17 @@ impl RelocatedBytes {
                 relocations.next();
             }
         }
+    }
+
+    /// Plans one relocation, on a CPU where none is skipped.
+    #[inline]
+    pub fn plan_one(
+        &self,
+        mode: OutputMode,
+        symbol_flags: &IdSlice<SymbolIndex, SymbolFlags>,
+        relocation: &Relocation,
+    ) -> Result<Plan, RelocError> {
+        self.plan(mode, symbol_flags, relocation, &mut false)
     }
 
     #[inline(always)]
@@ -189,7 +202,8 @@ impl RelocatedBytes {
             Base::DtpOff => {
                 // In an executable, a local dynamic sequence yields the thread pointer and not the start of
                 // the TLS block, so the offsets that are added to it must count from there.
-                plan.expr.base = if mode.is_shared { base } else { Base::TpOff };
+                let has_local_dynamic = mode.arch.abi().module_offset_bias == 0;
+                plan.expr.base = if mode.is_shared || !has_local_dynamic { base } else { Base::TpOff };
                 return Ok(plan);
             }
             Base::Got => {

@@ -30,6 +30,10 @@ pub struct BaseAddresses {
     pub first_plt_entry: u64,
     pub plt_style: PltStyle,
     pub tls_start: u64,
+    /// What the offsets that `__tls_get_addr` takes count from. On most CPUs that is `tls_start`.
+    pub module_origin: u64,
+    /// What the global pointer holds, on a CPU that has one.
+    pub global_pointer: u64,
     /// Where the thread pointer would point if the TLS block were at `tls_start`.
     pub thread_pointer: u64,
     /// See [`Origin::StaticBase`].
@@ -83,7 +87,7 @@ impl BaseAddresses {
             Base::Symbol => self.address_of(resolved),
             Base::Plt => self.plt_entry(resolved.plt),
             Base::DebugAddress if is_placed => resolved.address,
-            Base::DtpOff if is_placed => resolved.address.wrapping_sub(self.tls_start),
+            Base::DtpOff if is_placed => resolved.address.wrapping_sub(self.module_origin),
             Base::TpOff if is_placed => resolved.address.wrapping_sub(self.thread_pointer),
             Base::Nothing | Base::DebugAddress | Base::DtpOff | Base::TpOff => return 0,
             Base::GotTable => self.got_table,

@@ -60,7 +60,7 @@ pub fn for_each_slot(
     }
     if resolved.needs.contains(Needs::TLS_GD) {
         put(u64::from(!is_left_to_loader), is_left_to_loader.then_some((types.module, symbol, 0)));
-        put(from(bases.tls_start), is_preemptible.then_some((types.module_offset, symbol, 0)));
+        put(from(bases.module_origin), is_preemptible.then_some((types.module_offset, symbol, 0)));
     }
     if resolved.needs.contains(Needs::TLS_DESC) {
         put(0, Some((types.descriptor, symbol, from(bases.tls_start))));

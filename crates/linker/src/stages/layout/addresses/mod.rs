@@ -119,6 +119,12 @@ impl Assigner<'_> {
         if is_usable { Ok(error) } else { Err(error) }
     }
 
+    /// The same with no checks, for sizes that are not final yet.
+    pub fn try_out(&mut self) -> Result<()> {
+        self.draft()?;
+        if self.config.parts.is_scripted { Ok(()) } else { self.run(false) }
+    }
+
     /// Resolves forward references, without checking that sections fit or that assertions hold.
     pub fn draft(&mut self) -> Result<()> {
         let makes_code_writable = self.config.settings.paging == Paging::UnpagedWritable;
@@ -420,6 +426,9 @@ impl<'a> Pass<'a, '_> {
         for run in &contents.runs {
             for chunk in &mut self.assigner.file_layouts[run.file].chunks[run.indexes()] {
                 let mut aligned = match subalign {
+                    Some(alignment) if chunk.needs_alignment => {
+                        align_up(dot, alignment.max(chunk.alignment()))
+                    }
                     Some(alignment) if table.is_none() => align_up(dot, alignment),
                     // The part is left out of the output, so its empty chunks must not align what follows.
                     _ if !contents.takes_room() => dot,
