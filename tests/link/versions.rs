@@ -32,6 +32,7 @@ pub fn add(cases: &mut Cases) {
         let absolute = "objdump -T libf.so | awk '/ g +DO \\*ABS/ { print $(NF - 1), $NF }' | sort | xargs";
         assert_eq!(case.run(absolute).trim(), "V0 V0 V1 V1 V2 V2 V3 V3");
         assert_eq!(case.run("readelf -V libf.so | awk '/Rev.*WEAK/ { print $NF }'").trim(), "V3");
+        case.shows("readelf --dyn-syms -W libf.so", &["ABS V1\n"]);
         case.write("a.c", "int f(void); int main(void) { return f() != 42; }").works("a.c -L. -lf");
     });
     cases.unlike(&["bfd"]).add("a_symbol_may_have_the_name_of_its_version", |case| {

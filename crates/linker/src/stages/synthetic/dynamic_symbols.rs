@@ -178,13 +178,13 @@ impl<'a> DynamicTables<'a> {
                 later.into_iter().flatten().flatten().for_each(prefetch);
                 strings.add(symbol.name)
             });
-            offsets.collect()
+            offsets.collect::<Vec<_>>()
         };
         let (name_offsets, gnu_hash) = rayon::join(add_names, || {
             (settings.hash_style != HashStyle::Sysv)
                 .then(|| symbol_hashes::gnu(config.arch.encoding(), &symbols, buckets))
         });
-        let mut tables = versions::tables(config, &symbols, &soname_offsets, &mut strings, &mut summary);
+        let mut tables = versions::tables(config, &symbols, &name_offsets, &soname_offsets, &mut strings, &mut summary);
         tables.extend(gnu_hash.map(|bytes| (SyntheticSection::GnuHash, bytes)));
         if settings.hash_style != HashStyle::Gnu {
             tables.push((SyntheticSection::Hash, symbol_hashes::system_v(&symbols)));

@@ -71,15 +71,16 @@ impl DynamicSymbol<'_> {
     }
 }
 
-/// `sonames` gives the offset in `strings` of each needed library's name.
+/// `name_offsets` and `sonames` give the offset in `strings` of each symbol's and each needed library's name.
 pub fn tables(
     config: &LinkConfig,
     symbols: &[DynamicSymbol],
+    name_offsets: &[u32],
     sonames: &[(FileId, u32)],
     strings: &mut StringTable,
     summary: &mut DynamicSummary,
 ) -> Vec<(SyntheticSection, Vec<u8>)> {
-    let definitions = definitions(config, symbols, strings, summary);
+    let definitions = definitions(config, symbols, name_offsets, strings, summary);
     let mut next_index = (summary.version_definitions as u16).max(elf::VER_NDX_GLOBAL) + 1;
     let sonames: HashMap<FileId, u32> = sonames.iter().copied().collect();
     // For each needed version: the offset of its library's name, its own name, and its index.
@@ -146,6 +147,7 @@ pub fn tables(
 fn definitions(
     config: &LinkConfig,
     symbols: &[DynamicSymbol],
+    name_offsets: &[u32],
     strings: &mut StringTable,
     summary: &mut DynamicSummary,
 ) -> Vec<u8> {
@@ -168,6 +170,9 @@ fn definitions(
     if !weak.is_empty() {
         symbols.iter().filter_map(DynamicSymbol::own_version).for_each(|index| _ = weak.remove(&index));
     }
+    // readelf knows a version's own symbol by their sharing one string.
+    let with_offsets = symbols.iter().zip(name_offsets).filter(|(symbol, _)| symbol.symbol_id.is_none());
+    let offsets: HashMap<&[u8], u32> = with_offsets.map(|(symbol, &offset)| (symbol.name, offset)).collect();
     let own_name = config.options.own_name();
     let all = [&[(elf::VER_NDX_GLOBAL, own_name.as_bytes(), &[][..])], &named[..]].concat();
     summary.version_definitions = all.len() as u32;
@@ -194,7 +199,7 @@ fn definitions(
         for (position, name) in names.iter().enumerate() {
             let next = link(position + 1 == names.len(), NAME_SIZE);
             bytes.extend_from_slice(elf::bytes_of(&elf::Verdaux {
-                vda_name: word(strings.add(name)),
+                vda_name: word(offsets.get(name).copied().unwrap_or_else(|| strings.add(name))),
                 vda_next: next,
             }));
         }
