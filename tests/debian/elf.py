@@ -5,7 +5,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-SYMBOL = re.compile(r"^ *\d+: [0-9a-f]+ +(\w+) (\w+) +(\w+) +(\w+) +(\w+) (\S+)", re.MULTILINE)
+COPY = re.compile(r"^(\w+) +\w+ R_\w+_COPY ", re.MULTILINE)
+SYMBOL = re.compile(r"^ *\d+: ([0-9a-f]+) +(\w+) (\w+) +(\w+) +(\w+) +(\w+) (\S+)", re.MULTILINE)
 SEGMENT = re.compile(r"^  (\w+) +(?:0x\w+ ){4}(0x\w+) (.{3}) (\w+)$", re.MULTILINE)
 TAG = re.compile(r"^ 0x\w+ \((\w+)\) +(.*)$", re.MULTILINE)
 TAGS_WITH_VALUES = {"SONAME", "RPATH", "RUNPATH", "FLAGS", "FLAGS_1", "FILTER", "AUXILIARY", "AUDIT", "DEPAUDIT"}
@@ -32,11 +33,15 @@ def is_linked(path: Path) -> bool:
 
 def symbol_facts(text: str) -> set[str]:
     facts = set()
-    for size, kind, binding, visibility, section, name in SYMBOL.findall(text):
+    copies = set(COPY.findall(text))
+    for address, size, kind, binding, visibility, section, name in SYMBOL.findall(text):
         if binding == "LOCAL":
             continue
         if section == "UND":
             facts.add(f"imports {name} {binding}")
+        elif address in copies and kind == "OBJECT":
+            # A copy's binding means nothing: the loader looks in the program first, and takes weak symbols too.
+            facts.add(f"copies {name} {size}")
         else:
             facts.add(f"exports {name} {kind} {binding} {visibility} {size}{' ABS' * (section == 'ABS')}")
     return facts
@@ -79,7 +84,7 @@ def loader_facts(text: str) -> set[str]:
 
 
 def read(path: Path) -> LinkedFile:
-    options = ["--wide", "--file-header", "--segments", "--dynamic", "--dyn-syms", "--version-info", "--notes"]
+    options = "--wide --file-header --segments --dynamic --dyn-syms --relocs --version-info --notes".split()
     ran = subprocess.run(["readelf", *options, path], capture_output=True, text=True, errors="replace")
     facts = symbol_facts(ran.stdout) | version_facts(ran.stdout) | loader_facts(ran.stdout)
     facts |= {f"readelf says {line.replace(str(path), '')}" for line in ran.stderr.splitlines()}

@@ -58,8 +58,8 @@ def doubts(ours: Outcome, links: list[Link], run: Run) -> Iterator[str]:
     yield from ours.lines("faults")
     yield from (f"{link.output}: delegated" for link in links if link.mode == "delegated")
     by_id = {link.build_id: link for link in links}
-    if not ours.linked:
-        yield "nothing was linked"
+    if not any(link.mode == ("update" if run.has_updates else "full") for link in links):
+        yield "nothing was updated" if run.has_updates else "nothing was linked"
     for name, file in ours.linked.items():
         # Stripping keeps the build ID, and removes the linker's name.
         link = by_id.get(file.build_id or "")

@@ -28,6 +28,8 @@ PROBE_FOLDERS = {"CMakeFiles", "meson-private"}
 COMPLAINT = re.compile(
     r"(?:dpkg-gensymbols|dpkg-shlibdeps|dwz|dh_dwz|dh_strip|dh_makeshlibs|(?:\S+-)?(?:strip|objcopy|objdump)): .*"
 )
+# Build IDs, and which few of a plug-in's undefined symbols dpkg-shlibdeps names before it counts the rest.
+BY_CHANCE = re.compile(r"\w\w/[0-9a-f]{38}|(?<=symbol )\S+(?= used by)")
 # dpkg-gensymbols writes `symbols`, and dpkg-shlibdeps the dependencies in `control`.
 CONTROL_FILES = ["symbols", "shlibs", "control"]
 UNEQUAL_FIELDS = ("Installed-Size:", "Build-Ids:")
@@ -58,7 +60,7 @@ class Outcome:
         yield from (f"test: {line}" for line in self.tests)
         for line in self.log:
             if found := PROBE.match(line) or COMPLAINT.match(line):
-                yield f"log: {re.sub(r'[0-9a-f]{38,}', 'ID', found[0])}"
+                yield f"log: {BY_CHANCE.sub('…', found[0])}"
         for path in self.files:
             name = path.relative_to(self.folder)
             yield f"{name}: " + (f"points to {path.readlink()}" if path.is_symlink() else f"mode {path.stat().st_mode:o}")

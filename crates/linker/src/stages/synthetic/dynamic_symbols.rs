@@ -184,7 +184,8 @@ impl<'a> DynamicTables<'a> {
             (settings.hash_style != HashStyle::Sysv)
                 .then(|| symbol_hashes::gnu(config.arch.encoding(), &symbols, buckets))
         });
-        let mut tables = versions::tables(config, &symbols, &name_offsets, &soname_offsets, &mut strings, &mut summary);
+        let mut tables =
+            versions::tables(config, &symbols, &name_offsets, &soname_offsets, &mut strings, &mut summary);
         tables.extend(gnu_hash.map(|bytes| (SyntheticSection::GnuHash, bytes)));
         if settings.hash_style != HashStyle::Gnu {
             tables.push((SyntheticSection::Hash, symbol_hashes::system_v(&symbols)));
