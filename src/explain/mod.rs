@@ -4,13 +4,14 @@ mod search;
 
 use anyhow::Result;
 use indicatif::HumanBytes;
+use relink_diagnostic::demangle;
 use relink_linker::log::Mode;
-use relink_linker::{Report, ReserveUse};
+use relink_linker::{Edited, Report, ReserveUse};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// How many files, and how many reserves, are named.
+/// How many files or symbols, and how many reserves, are named.
 const MOST_NAMED: usize = 10;
 const MOST_RESERVES: usize = 5;
 
@@ -27,7 +28,12 @@ pub fn run(Arguments { output, json }: Arguments) -> Result<ExitCode> {
     let name = output.display();
     let (output, last_link) = search::last_link(&output)?;
     let is_superseded = last_link.is_superseded(&output);
-    let report = last_link.report;
+    let mut report = last_link.report;
+    if let Some(Edited { functions, variables, added, removed }) = &mut report.work.edited {
+        for names in [functions, variables, added, removed] {
+            *names = names.iter().map(|name| demangle(name.as_bytes())).collect();
+        }
+    }
     let out = &mut io::stdout().lock();
     if json {
         writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?;
@@ -51,6 +57,15 @@ pub fn run(Arguments { output, json }: Arguments) -> Result<ExitCode> {
                 writeln!(out, "Removed: {} of its files", work.removed)?;
             }
             list(out, "Unchanged, but rewritten because the edit reaches them", &work.affected)?;
+            if let Some(Edited { functions, variables, added, removed }) = &work.edited {
+                list(out, "Functions that changed", functions)?;
+                list(out, "Variables that changed", variables)?;
+                list(out, "New functions and variables", added)?;
+                list(out, "Functions and variables that are gone", removed)?;
+                if [functions, variables, added, removed].iter().all(|names| names.is_empty()) {
+                    writeln!(out, "No function or variable changed.")?;
+                }
+            }
             writeln!(
                 out,
                 "It patched {} references in other files, and wrote {}.",
@@ -91,13 +106,18 @@ pub fn run(Arguments { output, json }: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn list(out: &mut impl Write, title: &str, files: &[String]) -> io::Result<()> {
-    if !files.is_empty() {
+fn list<'a>(
+    out: &mut impl Write,
+    title: &str,
+    names: impl IntoIterator<Item = &'a String>,
+) -> io::Result<()> {
+    let names = Vec::from_iter(names);
+    if !names.is_empty() {
         writeln!(out, "{title}:")?;
     }
-    files.iter().take(MOST_NAMED).try_for_each(|file| writeln!(out, "  {file}"))?;
-    if files.len() > MOST_NAMED {
-        writeln!(out, "  and {} more; --json names them all", files.len() - MOST_NAMED)?;
+    names.iter().take(MOST_NAMED).try_for_each(|name| writeln!(out, "  {name}"))?;
+    if names.len() > MOST_NAMED {
+        writeln!(out, "  and {} more; --json names them all", names.len() - MOST_NAMED)?;
     }
     Ok(())
 }

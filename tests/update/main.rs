@@ -13,6 +13,7 @@ mod chains;
 mod commands;
 mod cplusplus;
 mod debugging;
+mod definitions;
 mod dynamic;
 mod edits;
 mod faults;
@@ -20,6 +21,7 @@ mod gdb_index;
 #[path = "../link/harness/mod.rs"]
 pub mod harness;
 mod interplay;
+mod marking;
 mod newer_toolchains;
 mod ordinary;
 mod reasons;
@@ -41,11 +43,13 @@ fn main() -> std::process::ExitCode {
         ("commands", commands::add),
         ("cplusplus", cplusplus::add),
         ("debugging", debugging::add),
+        ("definitions", definitions::add),
         ("dynamic", dynamic::add),
         ("edits", edits::add),
         ("faults", faults::add),
         ("gdb_index", gdb_index::add),
         ("interplay", interplay::add),
+        ("marking", marking::add),
         ("newer_toolchains", newer_toolchains::add),
         ("ordinary", ordinary::add),
         ("reasons", reasons::add),

@@ -16,4 +16,4 @@ pub use base::log;
 pub use driver::{Ending, run};
 pub use full::resolve_only;
 pub use incremental::state::removal::clean as clean_state;
-pub use incremental::state::report::{LastLink, Report, ReserveUse, Work};
+pub use incremental::state::report::{Edited, LastLink, Report, ReserveUse, Work};

@@ -118,7 +118,8 @@ fn try_update(
         ..Report::new(mode, reason, session.elapsed_ms())
     };
     state.root.clock = clock;
-    finish(session, report, |report| {
+    finish(session, report, |mut report| {
+        updated.conclude(&mut state, &mut report.work);
         updated.patch_images(&config, folder, &mut state.root)?;
         save(folder, state, report, &updated.published)?;
         folder.prune_others(false)

@@ -191,14 +191,15 @@ impl Strings {
         cells: &Interner<StringCell>,
         finder: Option<Finder>,
     ) -> Result<Self> {
-        const BATCH: usize = 1024;
+        // A finder shares each batch among threads.
+        let batch = if finder.is_some() { 4096 } else { 1024 };
         let merged = || merged_sections((object, live));
         let mut strings = Self::default();
         let total: usize = merged().map(|index| object.contents(index).len() + 64).sum();
         strings.blocks.reserve_exact(total / 64);
         strings.ids.reserve(total / 32);
-        let mut keys = Vec::with_capacity(BATCH.min(total));
-        let mut extents: Vec<Owned> = Vec::with_capacity(BATCH.min(total));
+        let mut keys = Vec::with_capacity(batch.min(total));
+        let mut extents: Vec<Owned> = Vec::with_capacity(batch.min(total));
         let mut addresses = Vec::new();
 
         for index in merged() {
@@ -245,7 +246,7 @@ impl Strings {
                 keys.push(kind.key(&bytes[start..end]));
                 extents.push(Owned { string, start: start as u32, length: (end - start) as u32 });
                 (string, start) = (string + 1, end);
-                if keys.len() == BATCH {
+                if keys.len() == batch {
                     flush(&mut keys, &mut extents);
                 }
             });

@@ -126,7 +126,7 @@ fn has_debug_info(inputs: impl Iterator<Item = &'static InputFile>) -> bool {
 
 /// Whether the build made this input itself. Debug info in system and toolchain files says nothing about the
 /// build.
-fn is_own(input: &InputFile) -> bool {
+pub fn is_own(input: &InputFile) -> bool {
     const SYSTEM: [&str; 5] = ["/usr/lib", "/usr/lib64", "/usr/bin/../lib", "/lib", "/lib64"];
     let is_installed = SYSTEM.iter().any(|folder| input.path.starts_with(folder)) || is_of_toolchain(input);
     input.format != Format::Shared && !is_installed

@@ -2,7 +2,8 @@
 //! out again without opening every file.
 
 use super::store::{Span, Store};
-use crate::base::id::{FileId, PartId, Rank, SectionIndex};
+use crate::base::id::{FileId, PartId, Rank, SectionIndex, SymbolIndex};
+use crate::base::id_vec::IdVec;
 use crate::config::LinkConfig;
 use crate::input::Source;
 use crate::model::object::Object;
@@ -10,9 +11,13 @@ use crate::stages::layout::Layout;
 use crate::stages::layout::array_order;
 use crate::stages::layout::array_order::SortKeys;
 use crate::stages::layout::chunks::{Chunk, ChunkKind};
+use bitflags::bitflags;
 use bytemuck::{Pod, Zeroable};
+use relink_elf::arch::Arch;
+use relink_elf::arch::expr::{Field, Origin, RelocExpr};
 use relink_elf::{self as elf, LE};
 use serde::{Deserialize, Serialize};
+use std::cell::OnceCell;
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -27,9 +32,26 @@ pub struct EntryRecord {
     /// Under `SHF_LINK_ORDER`: the section that it describes, and that one's part. Otherwise zero.
     owner: SectionIndex,
     owner_part: PartId,
+    /// Where its [`Entry::relative_words`] are in [`StoredArray::relative_words`].
+    relative_words: [u32; 2],
+    /// How many addresses it holds, each of which may have a dynamic relocation.
+    pub pointers: u32,
     pub alignment_log: u16,
-    /// Not zero if it holds only pointers, and has no symbol by which anything could refer to it.
-    pub is_movable: u16,
+    pub flags: EntryFlags,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct EntryFlags(u16);
+
+bitflags! {
+    impl EntryFlags: u16 {
+        /// It is data with no symbol by which anything could refer to it, and only its `relative_words` depend
+        /// on where it is.
+        const MOVABLE = 1;
+        /// It refers to global symbols, and so may have fixups.
+        const NAMES_GLOBALS = 2;
+    }
 }
 
 /// One input section of an array.
@@ -37,13 +59,47 @@ pub struct EntryRecord {
 pub struct Entry {
     pub record: EntryRecord,
     name: &'static [u8],
+    /// A bit for each 32-bit word, set if the word is a distance from its own address.
+    relative_words: &'static [u8],
 }
 
-impl Entry {
-    pub fn new(object: &Object, section: SectionIndex, offset: u64) -> Self {
+/// Makes the entries of one object.
+pub struct EntryReader<'a> {
+    arch: Arch,
+    object: &'a Object,
+    has_symbols: OnceCell<IdVec<SectionIndex, bool>>,
+}
+
+impl<'a> EntryReader<'a> {
+    pub fn new(arch: Arch, object: &'a Object) -> Self {
+        Self { arch, object, has_symbols: OnceCell::new() }
+    }
+
+    pub fn entry(&self, section: SectionIndex, offset: u64) -> Entry {
+        let object = self.object;
         let (size, alignment) = object.extent(section);
-        let is_array =
-            matches!(object.headers[section].sh_type.get(LE), elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY);
+        let has_symbols = self.has_symbols.get_or_init(|| object.sections_with_symbols())[section];
+        let mut is_movable = size > 0 && !has_symbols && !object.has_flag(section, elf::SHF_EXECINSTR);
+        let (mut flags, mut pointers, mut relative_words) = (EntryFlags::empty(), 0, Vec::new());
+        for relocation in object.relocations(section) {
+            let offset = relocation.r_offset.get(LE);
+            match self.arch.classify(relocation.r_type(LE, false)) {
+                _ if !is_movable => break,
+                Some(RelocExpr { origin: Origin::Zero, .. }) => pointers += 1,
+                Some(RelocExpr { origin: Origin::Pc, field: Field::SIGNED32 | Field::EITHER32, .. })
+                    if offset.is_multiple_of(4) && offset < size =>
+                {
+                    let word = offset as usize / 4;
+                    relative_words.resize(relative_words.len().max(word / 8 + 1), 0);
+                    relative_words[word / 8] |= 1 << (word % 8);
+                }
+                _ => is_movable = false,
+            }
+            if object.symbol_ref_of(SymbolIndex::of(relocation)).is_some() {
+                flags |= EntryFlags::NAMES_GLOBALS;
+            }
+        }
+        flags.set(EntryFlags::MOVABLE, is_movable);
 
         let owner = object.owner_of(section);
         let record = EntryRecord {
@@ -57,9 +113,18 @@ impl Entry {
                 .and_then(|owner| object.sections.get(owner))
                 .map_or(PartId(0), |owner| owner.part),
             alignment_log: alignment.ilog2() as u16,
-            is_movable: (is_array && size > 0 && !object.has_symbols_in(section)).into(),
+            relative_words: [0; 2],
+            pointers,
+            flags,
         };
-        Self { record, name: object.section_name(section) }
+        Entry { record, name: object.section_name(section), relative_words: relative_words.leak() }
+    }
+}
+
+impl Entry {
+    /// The indexes of the words that count from their own address.
+    pub fn relative_words(&self) -> impl Iterator<Item = usize> {
+        (0..8 * self.relative_words.len()).filter(|word| self.relative_words[word / 8] >> (word % 8) & 1 != 0)
     }
 
     pub fn range(&self) -> Range<u64> {
@@ -85,7 +150,7 @@ pub fn sort(
 ) {
     entries.sort_by_key(|entry| (rank(entry.record.file), entry.record.section));
     if let Some(description) = config.parts.description(part).filter(|description| description.is_sorted()) {
-        let sort_keys = |Entry { record, name }: &Entry| {
+        let sort_keys = |Entry { record, name, .. }: &Entry| {
             SortKeys::new(description, || source(record.file), name, 1 << record.alignment_log)
         };
         array_order::sort(entries, description, sort_keys);
@@ -105,23 +170,35 @@ pub fn sort(
 pub struct StoredArray {
     pub records: Span<EntryRecord>,
     names: Span<u8>,
+    relative_words: Span<u8>,
 }
 
 impl StoredArray {
     pub fn entries(self, store: &Store) -> impl Iterator<Item = Entry> {
-        let names: &'static [u8] = store.slice(self.names).to_vec().leak();
-        store
-            .slice(self.records)
-            .iter()
-            .map(|&record| Entry { record, name: elf::string_at(names, record.name) })
+        let [names, words] =
+            [self.names, self.relative_words].map(|span| &*store.slice(span).to_vec().leak());
+        store.slice(self.records).iter().map(move |&record| {
+            let [start, end] = record.relative_words.map(|index| index as usize);
+            Entry { record, name: elf::string_at(names, record.name), relative_words: &words[start..end] }
+        })
     }
 
     pub fn replace(&mut self, store: &mut Store, entries: &[Entry]) {
         let (mut names, mut records) = (elf::StringTable::default(), Vec::with_capacity(entries.len()));
+        let mut words = Vec::new();
         for namesakes in entries.chunk_by(|a, b| a.name == b.name) {
             let name = names.add(namesakes[0].name);
-            records.extend(namesakes.iter().map(|entry| EntryRecord { name, ..entry.record }));
+            for entry in namesakes {
+                let start = words.len() as u32;
+                words.extend_from_slice(entry.relative_words);
+                records.push(EntryRecord {
+                    name,
+                    relative_words: [start, words.len() as u32],
+                    ..entry.record
+                });
+            }
         }
+        self.relative_words = store.replace(self.relative_words, &words);
         (self.records, self.names) =
             (store.replace(self.records, &records), store.replace(self.names, &names.0));
     }

@@ -1,6 +1,7 @@
 //! Makes the state from a full link. For a large program this runs after the output is published.
 
-use super::arrays::Entry;
+use super::arrays::{Entry, EntryReader};
+use super::definitions::LinkedObject;
 use super::gdb_index::StoredIndex;
 use super::hashes::{ContentHash, can_wait, content_hash};
 use super::keys::KeyTable;
@@ -14,6 +15,7 @@ use crate::base::id_vec::IdVec;
 use crate::checks::{self, CheckedLink};
 use crate::config::LinkConfig;
 use crate::full::link::Link;
+use crate::full::resolve::Resolution;
 use crate::full::write::Emitted;
 use crate::input::InputFile;
 use crate::model::symbol::SymbolFlags;
@@ -31,8 +33,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// Hashes the files that have to be hashed before the output is published: see [`can_wait`].
 pub fn urgent_hashes(link: &Link, clock: i64) -> IdVec<FileId, Option<ContentHash>> {
-    let candidates = link.analysis.resolution.candidates.par_iter();
-    candidates.map(|file| (!can_wait(file.source.input, clock)).then(|| content_hash(&file.source))).collect()
+    let Resolution { candidates, extract_reasons, .. } = &link.analysis.resolution;
+    let hash = |file: FileId| content_hash(&candidates[file].source, extract_reasons[file].is_loaded());
+    let is_urgent = |file: FileId| !can_wait(candidates[file].source.input, clock);
+    candidates.par_indexes().map(|file| is_urgent(file).then(|| hash(file))).collect()
 }
 
 /// What is stored for one file, besides its [`FileRecord`].
@@ -78,6 +82,24 @@ fn arrays(link: &Link, emitted: &Emitted, file: FileId) -> Arrays {
     }
 }
 
+fn set_depths(symbols: &mut IdVec<SymbolId, SymbolRecord>) {
+    let mut path = Vec::new();
+    for mut current in symbols.indexes() {
+        while current != SymbolId::ROOT
+            && symbols[current].parent != SymbolId::NONE
+            && symbols[current].depth == 0
+        {
+            path.push(current);
+            current = symbols[current].parent;
+        }
+        let mut depth = symbols[current].depth;
+        for symbol_id in path.drain(..).rev() {
+            depth = depth.saturating_add(1);
+            symbols[symbol_id].depth = depth;
+        }
+    }
+}
+
 /// `root` comes from [`initial_root`]. `hashes` comes from [`urgent_hashes`].
 pub fn build(
     config: &LinkConfig,
@@ -104,6 +126,9 @@ pub fn build(
     state.keep_symbols(config, link, emitted, &arrays);
     state.keep_files(config, inputs, link, &arrays, hashes);
     state.keep_tables(config, link);
+    let objects = resolution.objects.iter().zip(&link.analysis.liveness);
+    let objects = objects.filter_map(|(object, liveness)| LinkedObject::new(object, &liveness.live));
+    state.summarize(&Vec::from_iter(objects));
     state.root.digest = emitted.digest;
     Ok(state)
 }
@@ -152,6 +177,7 @@ impl State {
                 }
             }
         }
+        set_depths(&mut symbols);
         let mut start = 0;
         for (symbol, end) in symbols.iter_mut().zip(ends) {
             symbol.users = self.store.put(&users[std::mem::replace(&mut start, end)..end]);
@@ -193,7 +219,6 @@ impl State {
         for ((id, candidate), arrays) in resolution.candidates.enumerated().zip(arrays) {
             let store = &mut self.store;
             let mut record = FileRecord {
-                hash: hashes[id].unwrap_or_default(),
                 extract_reason: resolution.extract_reasons[id],
                 symbol_refs: store.put(&arrays.symbol_refs),
                 fixups: store.put(&arrays.fixups),
@@ -204,6 +229,7 @@ impl State {
                 ..FileRecord::default()
             };
             record.locate(&candidate.source);
+            record.set_hash(hashes[id], record.extract_reason.is_loaded());
             record.flags.set(FileFlags::FORCED, candidate.is_forced);
             if let Some(object_index) = resolution.object_indexes[id] {
                 let file = link.view(object_index);
@@ -256,12 +282,12 @@ impl State {
 
         let mut arrays: BTreeMap<PartId, Vec<Entry>> = BTreeMap::new();
         for (object, file_layout) in resolution.objects.iter().zip(&link.file_layouts) {
-            let chunks = file_layout.chunks.iter();
+            let (reader, chunks) = (EntryReader::new(config.arch, object), file_layout.chunks.iter());
             for chunk in
                 chunks.filter(|chunk| link.layout.part_extent(chunk.part).reserve.policy == Policy::Array)
             {
                 if let Some(section) = chunk.plain_section() {
-                    arrays.entry(chunk.part).or_default().push(Entry::new(object, section, chunk.offset));
+                    arrays.entry(chunk.part).or_default().push(reader.entry(section, chunk.offset));
                 }
             }
         }

@@ -9,12 +9,14 @@ pub mod build;
 pub mod cargo;
 pub mod checksums;
 pub mod copying;
+pub mod definitions;
 pub mod folder;
 pub mod gdb_index;
 pub mod hashes;
 pub mod images;
 pub mod keys;
 pub mod records;
+mod recycling;
 pub mod removal;
 pub mod report;
 mod sandbox;
@@ -40,6 +42,7 @@ use crate::stages::orphans::Orphans;
 use crate::stages::resolve::libraries::LibrarySummary;
 use crate::stages::synthetic::ProgramInfo;
 use folder::Folder;
+use foldhash::HashMap;
 use images::Images;
 use keys::KeyTable;
 use records::{FileRecord, InputRecord, SymbolRecord, SymbolUser, hash_of, seeded_hash_of};
@@ -72,6 +75,7 @@ pub struct Root {
     pub inputs: Span<InputRecord>,
     pub files: List<FileRecord>,
     pub symbols: List<SymbolRecord>,
+    pub free_ids: recycling::FreeIds,
     /// From a symbol's key to its `SymbolId`, and from a merged string's key to its record.
     pub symbol_keys: KeyTable<u32>,
     pub string_keys: KeyTable<strings::StringRecord>,
@@ -119,6 +123,8 @@ pub struct State {
     pub store: Store,
     pub root: Root,
     deferred: Vec<DeferredWrite>,
+    /// The symbols that [`Root::symbol_keys`] lacks so far. Each insertion there would copy a page.
+    new_keys: HashMap<Key, SymbolId>,
 }
 
 pub fn config_hash(config: &LinkConfig) -> u64 {
@@ -163,7 +169,7 @@ type Header = [u64; 3];
 
 impl State {
     fn new(store: Store, root: Root) -> Self {
-        Self { store, root, deferred: Vec::new() }
+        Self { store, root, deferred: Vec::new(), new_keys: HashMap::default() }
     }
 
     pub fn open(folder: &Folder) -> Result<Self, FullLinkReason> {
@@ -196,6 +202,9 @@ impl State {
     }
 
     pub fn apply_deferred(&mut self) {
+        for (key, symbol_id) in self.new_keys.drain() {
+            self.root.symbol_keys.insert(&mut self.store, key, symbol_id.0);
+        }
         std::mem::take(&mut self.deferred).into_iter().for_each(|write| write(self));
     }
 
@@ -255,7 +264,18 @@ impl State {
 
     #[inline]
     pub fn find(&self, key: Key) -> Option<SymbolId> {
-        self.root.symbol_keys.find(&self.store, key).map(SymbolId)
+        self.root
+            .symbol_keys
+            .find(&self.store, key)
+            .map(SymbolId)
+            .or_else(|| self.new_keys.get(&key).copied())
+    }
+
+    /// For a key that [`Root::symbol_keys`] does not have.
+    pub fn find_or_add(&mut self, key: Key) -> SymbolId {
+        let symbol_id = self.new_keys.get(&key).copied().unwrap_or_else(|| self.new_symbol());
+        self.new_keys.insert(key, symbol_id);
+        symbol_id
     }
 
     /// The report's lines for the force-loaded members and libraries.

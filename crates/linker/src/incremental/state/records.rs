@@ -1,7 +1,7 @@
 //! The fixed-size records that the state holds for inputs, files, symbols and chunks.
 
 use super::hashes::ContentHash;
-use super::store::Span;
+use super::store::{Span, Store};
 use super::units::UnitSlot;
 use crate::base::id::{FileId, Id, PartId, SymbolId, SymbolRefIndex};
 use crate::base::id_vec::IdVec;
@@ -106,6 +106,10 @@ bitflags! {
         /// Force-loaded: loaded even if nothing refers to it.
         const FORCED = 2;
         const SHARED = 4;
+        /// It has definitions that [`FileRecord::summaries`] lacks.
+        const UNSUMMARIZED = 8;
+        /// Its hash is that of a member that is not loaded.
+        const PARTLY_HASHED = 16;
     }
 }
 
@@ -113,7 +117,7 @@ bitflags! {
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct FileRecord {
-    /// A hash of its bytes, or of a library's interface. All zeros if it is not known.
+    /// See [`super::hashes`]. All zeros if it is not known.
     pub hash: ContentHash,
     pub stable_name: u64,
     /// Where its bytes and its name are in its input.
@@ -140,6 +144,8 @@ pub struct FileRecord {
     pub local_symbol_ids: Span<SymbolId>,
     /// For a shared library, the symbol of each `SymbolRef`, in the library's own order.
     pub library_symbol_ids: Span<SymbolId>,
+    /// Its functions and variables: see [`super::definitions`].
+    pub summaries: Span<relink_compare::Summary>,
 }
 
 pub fn library_symbol_ids(object: &Object) -> Vec<SymbolId> {
@@ -151,6 +157,17 @@ pub fn live_hash(liveness: &Liveness) -> u64 {
 }
 
 impl FileRecord {
+    pub fn free_arrays(self, store: &mut Store) {
+        store.free(self.symbol_refs);
+        store.free(self.fixups);
+        store.free(self.chunks);
+        store.free(self.string_uses);
+        store.free(self.unit_slot);
+        store.free(self.local_symbol_ids);
+        store.free(self.library_symbol_ids);
+        store.free(self.summaries);
+    }
+
     /// Notes where the file now is.
     pub fn locate(&mut self, source: &Source) {
         let origin = source.input.bytes().map_or(0, |bytes| bytes.as_ptr().addr());
@@ -294,8 +311,7 @@ impl SymbolUser {
 #[repr(C)]
 pub struct SymbolRecord {
     pub resolved: ResolvedSymbol,
-    /// Every loaded file that defines it or refers to it, and every unloaded member that defines it. In no
-    /// order.
+    /// Every loaded file that defines it or refers to it, and every unloaded member that defines it. Sorted.
     pub users: Span<SymbolUser>,
     pub winner: FileId,
     pub group_owner: FileId,
@@ -312,7 +328,8 @@ pub struct SymbolRecord {
     pub reference_flags: ReferenceFlags,
     /// Only the `SymbolKind` in it is used.
     pub winner_info: RefInfo,
-    padding: [u8; 2],
+    /// Roughly how many parents lie between a live symbol and a root. It is never less than its parent's.
+    pub depth: u16,
 }
 
 impl SymbolRecord {

@@ -10,6 +10,7 @@ use crate::base::log::Mode;
 use crate::input::Stamp;
 use crate::stages::layout::reserve::Policy;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -37,8 +38,20 @@ pub struct Work {
     pub removed: usize,
     /// The files that had not changed, but had to be written again.
     pub affected: Vec<String>,
+    /// `None` if it is not known.
+    pub edited: Option<Edited>,
     pub patched_references: usize,
     pub bytes_written: u64,
+}
+
+/// The functions and variables that an update has changed, by their symbols.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Edited {
+    pub functions: BTreeSet<String>,
+    /// Those whose size or initial value is new.
+    pub variables: BTreeSet<String>,
+    pub added: BTreeSet<String>,
+    pub removed: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

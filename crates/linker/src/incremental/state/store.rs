@@ -18,8 +18,9 @@ use std::os::unix::fs::FileExt;
 const PAGE: usize = 4096;
 /// Arrays start at multiples of this.
 const UNIT: usize = 8;
-/// Smaller holes are not worth listing.
-const MIN_HOLE: u64 = 256;
+/// A large array takes a multiple of this, so that it leaves no slivers as it grows and shrinks. Smaller ones
+/// have a list of free places for each size.
+const GRANULE: usize = 256;
 
 /// An array in the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable, Serialize, Deserialize)]
@@ -50,11 +51,19 @@ impl<T> Span<T> {
         start + items.start * size_of::<T>()..start + items.end * size_of::<T>()
     }
 
-    fn span(&self) -> Range<u64> {
+    fn room(&self) -> Range<u64> {
         let bytes = self.bytes(0..self.len());
-        bytes.start as u64..bytes.end.next_multiple_of(UNIT) as u64
+        bytes.start as u64..(bytes.start + room_for(bytes.len())) as u64
     }
 }
+
+fn room_for(size: usize) -> usize {
+    size.next_multiple_of(if size < GRANULE { UNIT } else { GRANULE })
+}
+
+/// For each small size, in multiples of [`UNIT`]: one more than the start of a free place, or zero. Each such
+/// place holds the next in the same way.
+type SmallHoles = [u32; GRANULE / UNIT];
 
 /// An array with room to grow.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -77,6 +86,7 @@ pub struct Ledger {
     pages: usize,
     end: u64,
     holes: Vec<[u64; 2]>,
+    small_holes: SmallHoles,
 }
 
 pub struct Store {
@@ -85,6 +95,7 @@ pub struct Store {
     /// By page of the file as it was opened.
     is_dirty: Vec<bool>,
     space: FreeSpace,
+    small_holes: SmallHoles,
 }
 
 impl Store {
@@ -105,8 +116,8 @@ impl Store {
 
     fn with(bytes: Overlay, checksums: Checksums, ledger: &Ledger) -> Self {
         let limit = bytes.len().min(u32::MAX as usize * UNIT) as u64;
-        let space = FreeSpace::new(&ledger.holes, ledger.end, limit, MIN_HOLE);
-        Self { is_dirty: vec![false; ledger.pages], bytes, checksums, space }
+        let space = FreeSpace::new(&ledger.holes, ledger.end, limit, GRANULE as u64);
+        Self { is_dirty: vec![false; ledger.pages], bytes, checksums, space, small_holes: ledger.small_holes }
     }
 
     #[inline]
@@ -151,14 +162,35 @@ impl Store {
         &self.range(span, index..index + 1)[0]
     }
 
+    /// A binary search that reads items one by one, so that only the blocks that it touches are checked.
+    pub fn partition_point<T: Pod>(&self, span: Span<T>, is_before: impl Fn(&T) -> bool) -> usize {
+        let (mut low, mut high) = (0, span.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            if is_before(self.get(span, middle)) { low = middle + 1 } else { high = middle }
+        }
+        low
+    }
+
     #[inline]
     pub fn set<T: Pod>(&mut self, span: Span<T>, index: usize, item: &T) {
         self.write(span.bytes(index..index + 1).start, bytemuck::bytes_of(item));
     }
 
     fn allocate<T>(&mut self, count: usize) -> Span<T> {
-        let size = (count * size_of::<T>()).next_multiple_of(UNIT) as u64;
-        let start = if size == 0 { Some(0) } else { self.space.take(size, UNIT as u64, 0) };
+        let size = room_for(count * size_of::<T>());
+        let start = match self.small_holes.get(size / UNIT) {
+            _ if size == 0 => Some(0),
+            Some(&first @ 1..) => {
+                let start = (first - 1) as usize * UNIT;
+                self.small_holes[size / UNIT] =
+                    *bytemuck::from_bytes(self.read(start..start + size_of::<u32>()));
+                Some(start as u64)
+            }
+            // Cutting up a large hole would lose it for good.
+            Some(_) => Some(self.space.end).filter(|&end| self.space.take_at(end, size as u64)),
+            None => self.space.take(size as u64, UNIT as u64, 0),
+        };
         // The store is full. So much has been added that a full link is the better choice anyway.
         let (Some(start), Ok(count)) = (start, u32::try_from(count)) else {
             std::panic::resume_unwind(Box::new(Damaged))
@@ -174,21 +206,28 @@ impl Store {
 
     pub fn replace<T: Pod>(&mut self, old: Span<T>, items: &[T]) -> Span<T> {
         let same_place = Span { raw: [old.raw[0], items.len() as u32], ..old };
-        let (before, after) = (old.span(), same_place.span());
-        if after.end <= before.end
-            || !before.is_empty() && self.space.take_at(before.end, after.end - before.end)
-        {
-            self.free(after.end.min(before.end)..before.end);
-            self.write(after.start as usize, bytemuck::cast_slice(items));
-            return same_place;
+        let (before, after) = (old.room(), same_place.room());
+        let is_large = before.end.min(after.end) - before.start >= GRANULE as u64;
+        let stays = after == before
+            || is_large && (after.end < before.end || self.space.take_at(before.end, after.end - before.end));
+        if !stays {
+            self.free(old);
+            return self.put(items);
         }
-        self.free(before);
-        self.put(items)
+        self.space.free(after.end.min(before.end)..before.end);
+        self.write(after.start as usize, bytemuck::cast_slice(items));
+        same_place
     }
 
-    fn free(&mut self, span: Range<u64>) {
-        if span.end - span.start >= MIN_HOLE {
-            self.space.free(span);
+    pub fn free<T>(&mut self, span: Span<T>) {
+        let room = span.room();
+        match self.small_holes.get_mut((room.end - room.start) as usize / UNIT) {
+            _ if room.is_empty() => {}
+            Some(first) => {
+                let next = std::mem::replace(first, span.raw[0] + 1);
+                self.write(room.start as usize, bytemuck::bytes_of(&next));
+            }
+            None => self.space.free(room),
         }
     }
 
@@ -214,6 +253,11 @@ impl Store {
         list.length - 1
     }
 
+    pub fn pop<T: Pod>(&self, list: &mut List<T>) -> Option<T> {
+        list.length = list.length.checked_sub(1)?;
+        Some(*self.get(list.span, list.length as usize))
+    }
+
     /// Writes what has changed. Returns what [`Store::open`] takes.
     pub fn save(&self, folder: &Folder, edition: Edition) -> io::Result<Ledger> {
         /// Dirty pages that are this close have their checksums written in one call.
@@ -231,6 +275,12 @@ impl Store {
             }
         }
         Checksums::write_edition(&checksums, edition)?;
-        Ok(Ledger { edition, pages, end: self.space.end, holes: self.space.holes() })
+        Ok(Ledger {
+            edition,
+            pages,
+            end: self.space.end,
+            holes: self.space.holes(),
+            small_holes: self.small_holes,
+        })
     }
 }

@@ -16,7 +16,7 @@ use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::linker_symbols::bound_keys;
 use crate::config::parts::is_c_identifier;
 use crate::incremental::reason::FullLinkReason;
-use crate::incremental::state::arrays::{self as stored_arrays, Entry, EntryRecord};
+use crate::incremental::state::arrays::{self as stored_arrays, Entry, EntryFlags, EntryReader, EntryRecord};
 use crate::model::object::sections::SectionKind;
 use crate::stages::layout::chunks::FileLayout;
 use crate::stages::layout::reserve::Policy;
@@ -76,11 +76,11 @@ pub fn run(
         (ArrayOffsets::default(), Vec::new(), offsets.into_iter());
     for (part, mut entries) in arrays {
         for (entry, offset) in entries.iter_mut().zip(&mut offsets) {
-            let (from, EntryRecord { file, section, is_movable, .. }) = (entry.range(), entry.record);
-            match is_movable {
-                _ if from.start == offset || replaced.contains(&file) => {}
-                0 => worklist.add(Task::Rewrite(file)),
-                _ => shifts.push(Shift { file, part, from, to: offset }),
+            let EntryRecord { file, section, flags, .. } = entry.record;
+            match flags.contains(EntryFlags::MOVABLE) {
+                _ if entry.range().start == offset || replaced.contains(&file) => {}
+                false => worklist.add(Task::Rewrite(file)),
+                true => shifts.push(Shift { part, entry: *entry, to: offset }),
             }
             entry.record.offset = offset as u32;
             array_offsets.insert((file, section), offset);
@@ -107,10 +107,11 @@ fn gather_arrays(
     let mut arrays: Arrays =
         old_chunks.map(|chunk| chunk.part).filter(is_array).map(|part| (part, Vec::new())).collect();
     for file in worklist.rewritten().iter().map(|file| &open_files[file]) {
+        let reader = EntryReader::new(db.config.arch, &file.object);
         for (index, section) in file.object.sections.enumerated() {
             let is_plain = matches!(section.kind, SectionKind::Allocated | SectionKind::Unallocated);
             if file.liveness().live[index] && is_plain && is_array(&section.part) {
-                arrays.entry(section.part).or_default().push(Entry::new(&file.object, index, 0));
+                arrays.entry(section.part).or_default().push(reader.entry(index, 0));
             }
         }
     }

@@ -4,6 +4,8 @@
 //! is the same, and older than the last link, is not opened. Any other is compared by hash, an archive member
 //! by member. Paired files keep their relative order, so a symbol that no changed file uses keeps its winner.
 
+use super::database::Database;
+use super::worklist::Worklist;
 use crate::base::id::{FileId, Id, Rank};
 use crate::base::id_vec::IdVec;
 use crate::base::key::Key;
@@ -13,7 +15,7 @@ use crate::config::LinkConfig;
 use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::State;
 use crate::incremental::state::hashes::{ContentHash, can_wait, content_hash};
-use crate::incremental::state::records::{FileRecord, InputRecord, is_rustc_unit, stable_name};
+use crate::incremental::state::records::{FileFlags, InputRecord, is_rustc_unit, stable_name};
 use crate::input::{Format, InputFile, Source, Stamp, archive};
 use crate::model::symbol_ref::MAX_FILES;
 use foldhash::{HashMap, HashMapExt, HashSet};
@@ -163,18 +165,24 @@ pub fn find(
     let mut changes = Changes::default();
     for (input, _) in old.iter().zip(is_continued).filter(|(_, is_continued)| !is_continued) {
         changes.removed.extend_from_slice(state.store.slice(input.files));
+        state.store.free(input.files);
     }
 
     threads.start_for(suspects.iter().map(|&index| inputs[index].stamp.size).sum());
     let hashed = in_order(suspects.par_iter().map(|&index| {
         let old_ids = state.store.slice(new[index].files);
+        let old_files = old_ids.iter().map(|&id| state.file(id));
+        let loaded: HashSet<u64> =
+            old_files.filter(|file| file.extract_reason.is_loaded()).map(|file| file.stable_name).collect();
         let old_sizes: HashSet<u64> = old_ids.iter().map(|&id| state.file(id).size).collect();
+        let is_unloaded = |source: &Source| source.is_lazy() && !loaded.contains(&stable_name(source.name()));
         // An object whose size is new has certainly changed, so its hash can wait until the output is
         // published.
         let can_wait = can_wait(inputs[index], clock);
         let hash = |source: Source| {
             let is_needed = !can_wait || old_sizes.contains(&(source.bytes.len() as u64));
-            (source, is_needed.then(|| content_hash(&source)))
+            let is_loaded = !is_unloaded(&source);
+            HashedFile { source, hash: is_needed.then(|| content_hash(&source, is_loaded)), is_loaded }
         };
         Ok(archive::sources(inputs[index])?.into_par_iter().map(hash).collect::<Vec<_>>())
     }))?;
@@ -185,11 +193,23 @@ pub fn find(
         new[index].files = state.store.replace(new[index].files, &ids);
         let files = ids.into_iter().zip(files);
         unhashed
-            .extend(files.filter_map(|(id, (source, hash))| hash.is_none().then_some((id, source.input))));
+            .extend(files.filter_map(|(id, file)| file.hash.is_none().then_some((id, file.source.input))));
     }
     state.hash_later(unhashed);
     state.root.inputs = state.store.replace(state.root.inputs, &new);
     Ok(changes)
+}
+
+/// Brings the hashes of the members that have been loaded or dropped into line with that.
+pub fn rehash_members(db: &mut Database, worklist: &Worklist, removed: &[FileId], clock: i64) {
+    let removed: HashSet<_> = removed.iter().collect();
+    let is_stale = |file: &FileId| {
+        db.state.file(*file).flags.contains(FileFlags::PARTLY_HASHED) == db.is_loaded(*file)
+            && !removed.contains(file)
+    };
+    let stale: Vec<_> =
+        worklist.replaced().filter(is_stale).filter_map(|file| Some((file, db.source(file)?))).collect();
+    db.state.rehash(stale.into_iter(), clock);
 }
 
 /// Stores the symbols that version scripts and dynamic lists now name, and returns [`Changes::relisted`].
@@ -204,17 +224,24 @@ pub fn compare_lists(state: &mut State, config: &LinkConfig) -> Vec<Key> {
     relisted
 }
 
+struct HashedFile {
+    source: Source,
+    hash: Option<ContentHash>,
+    /// Whether it was hashed as one that is loaded.
+    is_loaded: bool,
+}
+
 /// Compares the files of one input with the stored ones, and adds the differences to `changes`. Returns their
 /// ids.
 fn compare_files(
     state: &mut State,
     old_ids: &[FileId],
-    files: &[(Source, Option<ContentHash>)],
+    files: &[HashedFile],
     changes: &mut Changes,
 ) -> Result<Vec<FileId>, FullLinkReason> {
     let old: Vec<_> =
         old_ids.iter().map(|&id| (Some(state.file(id).hash), state.file(id).stable_name)).collect();
-    let new: Vec<_> = files.iter().map(|(source, hash)| (*hash, stable_name(source.name()))).collect();
+    let new: Vec<_> = files.iter().map(|file| (file.hash, stable_name(file.source.name()))).collect();
     let pairs = pair(&old, &new);
     let mut is_continued = vec![false; old.len()];
     pairs.iter().flatten().for_each(|&pair| is_continued[pair] = true);
@@ -223,11 +250,8 @@ fn compare_files(
     );
 
     let mut ids = Vec::new();
-    for (&(source, hash), pair) in files.iter().zip(pairs) {
-        let id = pair.map_or_else(
-            || FileId(state.store.push(&mut state.root.files, &FileRecord::default())),
-            |pair| old_ids[pair],
-        );
+    for (&HashedFile { source, hash, is_loaded }, pair) in files.iter().zip(pairs) {
+        let id = pair.map_or_else(|| state.new_file(), |pair| old_ids[pair]);
         match pair {
             None if id.index() >= MAX_FILES => return Err(FullLinkReason::MostChanged),
             None => changes.added.push((id, source)),
@@ -235,7 +259,7 @@ fn compare_files(
             Some(_) => {}
         }
         state.change_file(id, |record, _| {
-            record.hash = hash.unwrap_or_default();
+            record.set_hash(hash, is_loaded);
             record.locate(&source);
         });
         ids.push(id);

@@ -90,10 +90,6 @@ impl<'a> Database<'a> {
         changed.into_iter().map(|(symbol_id, &old)| (symbol_id, old)).collect()
     }
 
-    pub fn new_symbol(&mut self) -> SymbolId {
-        SymbolId(self.state.store.push(&mut self.state.root.symbols, &SymbolRecord::unresolved()))
-    }
-
     /// Replaces what resolution says of a symbol: its size, type, binding and flags. Its needs and table
     /// entries stay until later steps revise them, and so does its address if it is still the same kind of
     /// symbol.
@@ -156,8 +152,7 @@ impl<'a> Database<'a> {
         self.records.get(&file).map_or_else(|| self.stored_records(file), Vec::as_slice)
     }
 
-    /// A file's records of one symbol, each with its index. The binary search reads records one by one, so
-    /// that only the blocks that it touches are checksummed.
+    /// A file's records of one symbol, each with its index.
     pub fn records_of(
         &self,
         file: FileId,
@@ -168,11 +163,11 @@ impl<'a> Database<'a> {
             current.map_or_else(|| *self.state.store.get(stored, index), |records| records[index])
         };
         let count = current.map_or(stored.len(), Vec::len);
-        let (mut low, mut high) = (0, count);
-        while low < high {
-            let middle = low.midpoint(high);
-            if get(middle).symbol_id < symbol_id { low = middle + 1 } else { high = middle }
-        }
+        let is_before = |record: &SymbolRefRecord| record.symbol_id < symbol_id;
+        let low = current.map_or_else(
+            || self.state.store.partition_point(stored, is_before),
+            |records| records.partition_point(is_before),
+        );
         (low..count)
             .map(move |index| (index, get(index)))
             .take_while(move |(_, record)| record.symbol_id == symbol_id)

@@ -71,7 +71,7 @@ fn assign_local_ids(db: &mut Database, open_files: &mut OpenFiles, worklist: &Wo
     let mut symbol_ids = Vec::new();
     if worklist.rewritten().contains(&file) {
         open_files.assign_local_ids(file, |object, symbol_ref, needs| {
-            let symbol_id = old.get(symbol_ids.len()).copied().unwrap_or_else(|| db.new_symbol());
+            let symbol_id = old.get(symbol_ids.len()).copied().unwrap_or_else(|| db.state.new_symbol());
             db.redescribe(symbol_id, ResolvedSymbol::describe_local(object, symbol_ref, needs));
             db.change_symbol(symbol_id, |record| {
                 (record.winner, record.winner_info, record.reference_flags, record.resolved.needs) =

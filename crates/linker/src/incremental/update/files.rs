@@ -19,7 +19,6 @@ use crate::stages::layout::chunks::ObjectView;
 use crate::stages::merge::Strings;
 use crate::stages::resolve::object_resolution::ObjectResolution;
 use crate::stages::resolve::winner::Claim;
-use foldhash::HashSet;
 use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
 use std::collections::BTreeMap;
@@ -59,7 +58,8 @@ impl OpenFile {
 
 pub struct OpenFiles<'a> {
     threads: &'a mut Threads,
-    opened: BTreeMap<FileId, OpenFile>,
+    /// Boxed, since parallel work takes files out and puts them back.
+    opened: BTreeMap<FileId, Box<OpenFile>>,
 }
 
 impl std::ops::Index<&FileId> for OpenFiles<'_> {
@@ -82,7 +82,11 @@ impl<'a> OpenFiles<'a> {
     }
 
     pub fn get(&self, file: &FileId) -> Option<&OpenFile> {
-        self.opened.get(file)
+        self.opened.get(file).map(|opened| &**opened)
+    }
+
+    fn get_mut(&mut self, file: FileId) -> Option<&mut OpenFile> {
+        self.opened.get_mut(&file).map(|opened| &mut **opened)
     }
 
     pub fn is_marked(&self, file: FileId) -> bool {
@@ -93,7 +97,7 @@ impl<'a> OpenFiles<'a> {
         self.opened
             .iter()
             .filter(|(_, opened)| opened.liveness.is_some())
-            .map(|(&file, opened)| (file, opened))
+            .map(|(&file, opened)| (file, &**opened))
     }
 
     /// Parsing one object keeps only one thread busy, so a second thread takes the page faults for the memory
@@ -102,12 +106,21 @@ impl<'a> OpenFiles<'a> {
         self.threads.ready_memory(source.bytes.len());
     }
 
-    fn select(&mut self, files: &[FileId], is_pending: impl Fn(&OpenFile) -> bool) -> Vec<&mut OpenFile> {
-        let wanted: HashSet<FileId> = files.iter().copied().collect();
-        self.opened
-            .values_mut()
-            .filter(|opened| is_pending(opened) && wanted.contains(&opened.object.id))
-            .collect()
+    /// Works on each of these open files, in parallel. Its cost owes nothing to how many others are open.
+    fn map_each<Item: Send, Output: Send>(
+        &mut self,
+        items: impl IntoIterator<Item = (FileId, Item)>,
+        work: impl Fn(&mut OpenFile, Item) -> Output + Sync,
+    ) -> Vec<Output> {
+        let (mut taken, items): (Vec<_>, Vec<_>) =
+            items.into_iter().filter_map(|(file, item)| Some((self.opened.remove(&file)?, item))).unzip();
+        let outputs = taken.par_iter_mut().zip(items).map(|(opened, item)| work(opened, item)).collect();
+        self.opened.extend(taken.into_iter().map(|opened| (opened.object.id, opened)));
+        outputs
+    }
+
+    fn pending(&self, files: &[FileId], is_pending: impl Fn(&OpenFile) -> bool) -> Vec<(FileId, ())> {
+        files.iter().filter(|file| is_pending(&self[file])).map(|&file| (file, ())).collect()
     }
 
     /// Parses those of the files that are not open yet, and gives each symbol its id.
@@ -127,11 +140,7 @@ impl<'a> OpenFiles<'a> {
                 .zip(keys)
                 .filter(|(symbol_ref, _)| symbol_ref.symbol_id == SymbolId::NONE)
             {
-                symbol_ref.symbol_id = db.state.find(key).unwrap_or_else(|| {
-                    let symbol_id = db.new_symbol();
-                    db.state.root.symbol_keys.insert(&mut db.state.store, key, symbol_id.0);
-                    symbol_id
-                });
+                symbol_ref.symbol_id = db.state.find_or_add(key);
             }
         }
         let opened = parsed.into_par_iter().map(|(object, _)| {
@@ -143,7 +152,7 @@ impl<'a> OpenFiles<'a> {
                 liveness: None,
                 object,
             };
-            (opened.object.id, opened)
+            (opened.object.id, Box::new(opened))
         });
         self.opened.extend(opened.collect::<Vec<_>>());
         Ok(())
@@ -152,14 +161,14 @@ impl<'a> OpenFiles<'a> {
     /// Opens loaded files and reads their sections. The owners of their COMDAT groups must have been chosen.
     pub fn open_sections(&mut self, db: &mut Database, files: &[FileId]) -> Result<()> {
         self.open(db, files.iter().copied())?;
-        in_order(self.select(files, |opened| !opened.has_sections).into_par_iter().map(|opened| {
+        let outcomes = self.map_each(self.pending(files, |opened| !opened.has_sections), |opened, ()| {
             opened.has_sections = true;
             let file = opened.object.id;
             opened.object.read_sections(db.config, &db.orphans, |signature| {
                 db.state.symbol(signature).group_owner == file
             })
-        }))?;
-        Ok(())
+        });
+        outcomes.into_iter().collect()
     }
 
     /// Gives each file an [`ObjectResolution`] from the symbols as they now are. A marked file keeps the one
@@ -167,8 +176,9 @@ impl<'a> OpenFiles<'a> {
     pub fn refresh_resolutions(&mut self, db: &mut Database, files: &[FileId]) -> Result<()> {
         self.open_sections(db, files)?;
         let state = &*db.state;
-        self.select(files, |opened| opened.liveness.is_none()).into_par_iter().for_each(
-            |OpenFile { object, order, object_resolution, .. }| {
+        self.map_each(
+            self.pending(files, |opened| opened.liveness.is_none()),
+            |OpenFile { object, order, object_resolution, .. }, ()| {
                 let mut wins = object.symbol_refs.map_to(false);
                 let id_of = |index: SymbolRefIndex| object.symbol_refs[index].symbol_id;
                 for namesakes in order.chunk_by(|&a, &b| id_of(a) == id_of(b)) {
@@ -189,7 +199,7 @@ impl<'a> OpenFiles<'a> {
     /// Marks the sections that are live whatever refers to them. Without `--gc-sections`, that is all of them.
     pub fn mark_roots(&mut self, db: &mut Database, files: &[FileId]) -> Result<()> {
         self.refresh_resolutions(db, files)?;
-        self.select(files, |_| true).into_par_iter().for_each(|opened| {
+        self.map_each(self.pending(files, |_| true), |opened, ()| {
             let context = MarkContext {
                 config: db.config,
                 object: &opened.object,
@@ -205,11 +215,7 @@ impl<'a> OpenFiles<'a> {
     /// Continues marking from the definitions of these live symbols, which are listed by the file that
     /// defines them.
     pub fn mark_from(&mut self, config: &LinkConfig, symbols: BTreeMap<FileId, Vec<SymbolId>>) {
-        let mut files: Vec<_> = symbols
-            .into_iter()
-            .filter_map(|(file, symbol_ids)| Some((self.opened.remove(&file)?, symbol_ids)))
-            .collect();
-        files.par_iter_mut().for_each(|(opened, symbol_ids)| {
+        self.map_each(symbols, |opened, mut symbol_ids| {
             let OpenFile { object, order, object_resolution, liveness: Some(liveness), .. } = opened else {
                 return;
             };
@@ -223,13 +229,12 @@ impl<'a> OpenFiles<'a> {
             });
             liveness.enter(MarkContext { config, object, object_resolution }, symbol_refs);
         });
-        self.opened.extend(files.into_iter().map(|(opened, _)| (opened.object.id, opened)));
     }
 
     /// The symbols that a file's live sections have newly referred to since the last call, each with its GC
     /// parent.
     pub fn take_reached(&mut self, file: FileId) -> Vec<(SymbolId, SymbolId)> {
-        let Some(OpenFile { object, liveness: Some(liveness), .. }) = self.opened.get_mut(&file) else {
+        let Some(OpenFile { object, liveness: Some(liveness), .. }) = self.get_mut(file) else {
             return Vec::new();
         };
         let with_parent = |symbol_ref: SymbolRefIndex| {
@@ -244,8 +249,7 @@ impl<'a> OpenFiles<'a> {
         file: FileId,
         new_symbol: impl FnMut(&Object, SymbolRefIndex, Needs) -> SymbolId,
     ) {
-        if let Some(OpenFile { object, object_resolution, liveness: Some(liveness), .. }) =
-            self.opened.get_mut(&file)
+        if let Some(OpenFile { object, object_resolution, liveness: Some(liveness), .. }) = self.get_mut(file)
         {
             liveness.assign_local_ids(object, object_resolution, new_symbol);
         }

@@ -3,16 +3,13 @@
 //! It takes the worklist, and adds the files whose live sections change. Under `--gc-sections` the result is
 //! that of marking the whole program, but the work is in proportion to what changed.
 //!
-//! References have cycles, so counting them would not do. Instead each live symbol stores one proof that it
-//! is live. Its *supporter* is a file with a live reference to it, and its *parent* is the symbol that keeps
-//! that reference live. A symbol is *reachable* if its chain of parents leads to a root through no suspect.
-//!
-//! A rewritten file is marked afresh, so the symbols that it supported become *suspects*. A suspect stays
-//! live if any file refers to it from code that is still reachable. Otherwise it dies, and the file that
-//! defines it is marked afresh in turn.
+//! A rewritten file is marked afresh, so the symbols that it supported become suspects: see
+//! [`super::reachability`]. A suspect stays live if any file refers to it from code that is still reachable.
+//! Otherwise it dies, and the file that defines it is marked afresh in turn.
 
 use super::database::Database;
 use super::files::OpenFiles;
+use super::reachability::{Proof, Reachability, depth};
 use super::worklist::{Task, Worklist};
 use crate::base::id::{FileId, SymbolId};
 use crate::incremental::reason::FullLinkReason;
@@ -21,23 +18,8 @@ use crate::incremental::state::records::live_hash;
 use crate::model::symbol::SymbolFlags;
 use crate::model::symbol_ref::SymbolKind;
 use crate::stages::gc::is_root;
-use foldhash::HashSet;
+use foldhash::HashMap;
 use std::collections::BTreeMap;
-
-#[derive(Default)]
-struct Search {
-    /// Once reachable, a symbol stays so.
-    reachable: HashSet<SymbolId>,
-    /// A cache of symbols found not to be reachable. It is cleared whenever one may have become so.
-    unreachable: HashSet<SymbolId>,
-    suspects: HashSet<SymbolId>,
-    killed: Vec<SymbolId>,
-    /// Reachable symbols from whose definitions marking has yet to continue.
-    arrived: Vec<SymbolId>,
-    /// Live symbols that marked files define, and that are not known to be reachable.
-    waiting: Vec<SymbolId>,
-    to_mark: Vec<FileId>,
-}
 
 /// Marks every file that is to be rewritten, and adds to those the files whose live sections change.
 pub fn run(
@@ -82,7 +64,7 @@ fn mark_rewritten(
     }
     let mut search = Search::default();
     for &file in files.iter().chain(worklist.dropped()).filter(|&&file| !db.is_library(file)) {
-        search.suspects.extend(supported_by(db, file));
+        supported_by(db, file).for_each(|symbol_id| search.suspect(db, symbol_id));
     }
     let mut new_roots = Vec::new();
     for (symbol_id, old) in db.changed_symbols() {
@@ -90,16 +72,14 @@ fn mark_rewritten(
         match (is_root(db.config, old.resolved.flags), is_root(db.config, new.resolved.flags)) {
             (false, true) => new_roots.push(symbol_id),
             (true, false) if new.supporter == FileId::INTERNAL && new.parent != SymbolId::NONE => {
-                _ = search.suspects.insert(symbol_id)
+                search.suspect(db, symbol_id)
             }
             _ => {}
         }
     }
-    new_roots
-        .into_iter()
-        .for_each(|symbol_id| support(db, &mut search, symbol_id, SymbolId::ROOT, FileId::INTERNAL));
+    new_roots.into_iter().for_each(|symbol_id| search.support(db, symbol_id, Proof::ROOT));
     search.to_mark = files;
-    run_search(db, open_files, &mut search)
+    search.run(db, open_files)
 }
 
 /// Marks the files that have joined the rewritten ones since [`run`].
@@ -120,7 +100,7 @@ pub fn mark_unchanged(
 ) -> Result<(), FullLinkReason> {
     let files: Vec<FileId> = files.into_iter().filter(|&file| !open_files.is_marked(file)).collect();
     if db.config.settings.gc_sections {
-        run_search(db, open_files, &mut Search { to_mark: files, ..Search::default() })
+        Search { to_mark: files, ..Search::default() }.run(db, open_files)
     } else {
         Ok(open_files.mark_roots(db, &files)?)
     }
@@ -138,43 +118,6 @@ fn supported_by(db: &Database, file: FileId) -> impl Iterator<Item = SymbolId> {
     })
 }
 
-fn run_search(
-    db: &mut Database,
-    open_files: &mut OpenFiles,
-    search: &mut Search,
-) -> Result<(), FullLinkReason> {
-    loop {
-        begin_files(db, open_files, search)?;
-        advance(db, open_files, search);
-        if !search.to_mark.is_empty() {
-            continue;
-        }
-        let mut suspects: Vec<SymbolId> = search.suspects.iter().copied().collect();
-        suspects.sort_unstable();
-        if adopt_any(db, open_files, search, &suspects) {
-            continue;
-        }
-        if suspects.is_empty() {
-            // A file that refers to a killed symbol may have become reachable since, which revives the
-            // symbol.
-            let killed = std::mem::take(&mut search.killed);
-            let is_revived = adopt_any(db, open_files, search, &killed);
-            search.killed = killed;
-            if !is_revived {
-                return Ok(());
-            }
-        }
-        for symbol_id in suspects {
-            search.suspects.remove(&symbol_id);
-            search.killed.push(symbol_id);
-            db.change_symbol(symbol_id, |record| {
-                (record.parent, record.supporter) = (SymbolId::NONE, FileId::INTERNAL)
-            });
-            search.to_mark.extend(defining_file(db, symbol_id));
-        }
-    }
-}
-
 /// The file whose sections a symbol keeps live.
 fn defining_file(db: &Database, symbol_id: SymbolId) -> Option<FileId> {
     let record = db.state.symbol(symbol_id);
@@ -183,135 +126,149 @@ fn defining_file(db: &Database, symbol_id: SymbolId) -> Option<FileId> {
     (record.kind().is_own_definition() && is_in_section).then_some(record.winner)
 }
 
-fn begin_files(
-    db: &mut Database,
-    open_files: &mut OpenFiles,
-    search: &mut Search,
-) -> Result<(), FullLinkReason> {
-    let mut files = std::mem::take(&mut search.to_mark);
-    files.sort_unstable();
-    files.dedup();
-    files.retain(|&file| !open_files.is_marked(file));
-    open_files.mark_roots(db, &files)?;
-    files.retain(|&file| !db.is_library(file));
-    // The symbols that these files support become suspects too, unless they are still reachable.
-    search.unreachable.clear();
-    for symbol_id in files.iter().flat_map(|&file| supported_by(db, file)) {
-        if !is_reachable(db, search, symbol_id) {
-            search.suspects.insert(symbol_id);
-        }
-    }
-    for file in files {
-        let opened = &open_files[&file];
-        let won =
-            opened.object_resolution.won().map(|symbol_ref| opened.object.symbol_refs[symbol_ref].symbol_id);
-        search.waiting.extend(won.filter(|&symbol_id| db.state.symbol(symbol_id).parent != SymbolId::NONE));
-        support_reached(db, open_files, search, file);
-    }
-    Ok(())
+#[derive(Default)]
+struct Search {
+    reachability: Reachability,
+    /// The suspects for which no other supporter has been looked for yet.
+    untried: Vec<SymbolId>,
+    /// By a symbol that is not reachable: the symbols that it would keep live, each with the file that refers
+    /// to it.
+    hopes: HashMap<SymbolId, Vec<(SymbolId, FileId)>>,
+    /// Symbols that have just become reachable.
+    arrived: Vec<SymbolId>,
+    /// By depth, the symbols from whose definitions marking continues if they are reachable. The shallow ones
+    /// go first, so most suspects have their new proofs before anything below them is asked about.
+    entries: BTreeMap<u16, Vec<SymbolId>>,
+    to_mark: Vec<FileId>,
 }
 
-/// Marks from reachable symbols until there are no more.
-fn advance(db: &mut Database, open_files: &mut OpenFiles, search: &mut Search) {
-    loop {
-        // Breadth first, which keeps the chains of parents short.
-        while !search.arrived.is_empty() {
-            enter_arrived(db, open_files, search);
+impl Search {
+    fn run(&mut self, db: &mut Database, open_files: &mut OpenFiles) -> Result<(), FullLinkReason> {
+        loop {
+            if !self.to_mark.is_empty() {
+                self.begin_files(db, open_files)?;
+            }
+            self.advance(db, open_files);
+            if !self.to_mark.is_empty() {
+                continue;
+            }
+            if !self.untried.is_empty() {
+                std::mem::take(&mut self.untried)
+                    .into_iter()
+                    .for_each(|each| self.adopt(db, open_files, each));
+                continue;
+            }
+            let suspects = self.reachability.suspects();
+            if suspects.is_empty() {
+                return Ok(());
+            }
+            // One of its `hopes` may yet revive a symbol that dies here.
+            for &symbol_id in &suspects {
+                db.change_symbol(symbol_id, |record| {
+                    (record.parent, record.supporter) = (SymbolId::NONE, FileId::INTERNAL)
+                });
+                self.to_mark.extend(defining_file(db, symbol_id));
+            }
+            self.begin_files(db, open_files)?;
+            suspects.into_iter().for_each(|symbol_id| self.reachability.clear_suspect(symbol_id));
         }
-        search.unreachable.clear();
-        let waiting = std::mem::take(&mut search.waiting);
-        (search.arrived, search.waiting) =
-            waiting.into_iter().partition(|&symbol_id| is_reachable(db, search, symbol_id));
-        if search.arrived.is_empty() {
+    }
+
+    fn suspect(&mut self, db: &Database, symbol_id: SymbolId) {
+        self.untried.extend(self.reachability.suspect(db, symbol_id).then_some(symbol_id));
+    }
+
+    fn support(&mut self, db: &mut Database, symbol_id: SymbolId, proof: Proof) {
+        let is_leaf = defining_file(db, symbol_id).is_none();
+        self.reachability.support(db, symbol_id, proof, is_leaf, &mut self.arrived);
+    }
+
+    fn begin_files(&mut self, db: &mut Database, open_files: &mut OpenFiles) -> Result<(), FullLinkReason> {
+        let mut files = std::mem::take(&mut self.to_mark);
+        files.sort_unstable();
+        files.dedup();
+        files.retain(|&file| !open_files.is_marked(file));
+        open_files.mark_roots(db, &files)?;
+        files.retain(|&file| !db.is_library(file));
+        // The symbols that these files support become suspects too, unless they are still reachable.
+        for symbol_id in files.iter().flat_map(|&file| supported_by(db, file)) {
+            if !self.reachability.is_reachable(db, symbol_id) {
+                self.suspect(db, symbol_id);
+            }
+        }
+        for file in files {
+            let opened = &open_files[&file];
+            for symbol_ref in opened.object_resolution.won() {
+                let symbol_id = opened.object.symbol_refs[symbol_ref].symbol_id;
+                let record = db.state.symbol(symbol_id);
+                if record.parent != SymbolId::NONE && !self.reachability.is_suspect(symbol_id) {
+                    self.entries.entry(record.depth).or_default().push(symbol_id);
+                }
+            }
+            self.support_reached(db, open_files, file);
+        }
+        Ok(())
+    }
+
+    /// Marks from reachable symbols until there are no more.
+    fn advance(&mut self, db: &mut Database, open_files: &mut OpenFiles) {
+        loop {
+            while let Some(parent) = self.arrived.pop() {
+                self.entries.entry(depth(db, parent)).or_default().push(parent);
+                for (symbol_id, file) in self.hopes.remove(&parent).into_iter().flatten() {
+                    // A file that has been marked afresh since speaks for itself.
+                    if !open_files.is_marked(file) && !self.reachability.is_known(symbol_id) {
+                        self.support(db, symbol_id, Proof { parent, file });
+                    }
+                }
+            }
+            let Some((_, symbol_ids)) = self.entries.pop_first() else { return };
+            let mut by_file: BTreeMap<FileId, Vec<SymbolId>> = BTreeMap::new();
+            for symbol_id in symbol_ids {
+                let Some(file) = defining_file(db, symbol_id) else { continue };
+                let is_placed = db.state.symbol(symbol_id).resolved.flags.contains(SymbolFlags::PLACED);
+                if !open_files.is_marked(file) {
+                    self.to_mark.extend((!is_placed).then_some(file));
+                } else if self.reachability.is_reachable(db, symbol_id) {
+                    by_file.entry(file).or_default().push(symbol_id);
+                }
+            }
+            let files: Vec<FileId> = by_file.keys().copied().collect();
+            open_files.mark_from(db.config, by_file);
+            files.into_iter().for_each(|file| self.support_reached(db, open_files, file));
+        }
+    }
+
+    /// Offers `file` as the supporter of the symbols that its marking has just come to.
+    fn support_reached(&mut self, db: &mut Database, open_files: &mut OpenFiles, file: FileId) {
+        for (symbol_id, parent) in open_files.take_reached(file) {
+            if self.reachability.is_improved_by(db, symbol_id, parent) {
+                self.support(db, symbol_id, Proof { parent, file });
+            }
+        }
+    }
+
+    /// Looks for a suspect's new supporter: a file that has not been marked afresh, with a stored reference
+    /// whose parent is reachable.
+    fn adopt(&mut self, db: &mut Database, open_files: &OpenFiles, symbol_id: SymbolId) {
+        if !self.reachability.is_suspect(symbol_id) {
             return;
         }
-    }
-}
-
-fn enter_arrived(db: &mut Database, open_files: &mut OpenFiles, search: &mut Search) {
-    let mut entries: BTreeMap<FileId, Vec<SymbolId>> = BTreeMap::new();
-    for symbol_id in std::mem::take(&mut search.arrived) {
-        match defining_file(db, symbol_id) {
-            Some(file) if open_files.is_marked(file) => entries.entry(file).or_default().push(symbol_id),
-            file if !db.state.symbol(symbol_id).resolved.flags.contains(SymbolFlags::PLACED) => {
-                search.to_mark.extend(file)
-            }
-            _ => {}
+        if is_root(db.config, db.state.symbol(symbol_id).resolved.flags) {
+            return self.support(db, symbol_id, Proof::ROOT);
         }
-    }
-    let files: Vec<FileId> = entries.keys().copied().collect();
-    open_files.mark_from(db.config, entries);
-    files.into_iter().for_each(|file| support_reached(db, open_files, search, file));
-}
-
-/// Makes `file` the supporter of the symbols that its marking has just come to, unless they are reachable
-/// already.
-fn support_reached(db: &mut Database, open_files: &mut OpenFiles, search: &mut Search, file: FileId) {
-    for (symbol_id, parent) in open_files.take_reached(file) {
-        if !is_reachable(db, search, symbol_id) {
-            support(db, search, symbol_id, parent, file);
-        }
-    }
-}
-
-/// Records why a symbol is live, and queues its definition for marking. `parent` must be reachable.
-fn support(db: &mut Database, search: &mut Search, symbol_id: SymbolId, parent: SymbolId, supporter: FileId) {
-    db.change_symbol_quietly(symbol_id, |record| (record.parent, record.supporter) = (parent, supporter));
-    search.suspects.remove(&symbol_id);
-    search.reachable.insert(symbol_id);
-    search.arrived.push(symbol_id);
-}
-
-fn is_reachable(db: &Database, search: &mut Search, symbol_id: SymbolId) -> bool {
-    let mut path = Vec::new();
-    let mut current = symbol_id;
-    let is_reachable = loop {
-        if current == SymbolId::ROOT || search.reachable.contains(&current) {
-            break true;
-        }
-        if current == SymbolId::NONE
-            || search.suspects.contains(&current)
-            || search.unreachable.contains(&current)
-        {
-            break false;
-        }
-        path.push(current);
-        assert!(path.len() <= db.state.root.symbols.length as usize, "parents form no cycle");
-        current = db.state.symbol(current).parent;
-    };
-    if is_reachable { &mut search.reachable } else { &mut search.unreachable }.extend(path);
-    is_reachable
-}
-
-/// Tries to find each symbol a new supporter: a file that has not been marked afresh, with a stored reference
-/// whose parent is reachable. Returns whether any was found.
-fn adopt_any(
-    db: &mut Database,
-    open_files: &OpenFiles,
-    search: &mut Search,
-    symbol_ids: &[SymbolId],
-) -> bool {
-    search.unreachable.clear();
-    let mut is_any_adopted = false;
-    for &symbol_id in symbol_ids {
-        if search.reachable.contains(&symbol_id) {
-            continue;
-        }
-        let as_root = is_root(db.config, db.state.symbol(symbol_id).resolved.flags)
-            .then_some((SymbolId::ROOT, FileId::INTERNAL));
-        let adopter = as_root.or_else(|| {
-            let referrers = db.state.users(symbol_id).iter().filter(|entry| {
-                entry.ref_info().kind().is_in_object() && !open_files.is_marked(entry.file())
-            });
-            let mut entries = referrers.flat_map(|entry| {
-                db.records_of(entry.file(), symbol_id).map(|(_, record)| (record.gc_parent, entry.file()))
-            });
-            entries.find(|&(entry, _)| is_reachable(db, search, entry))
+        let users = db.state.users(symbol_id).iter();
+        let files = users.filter(|user| user.ref_info().kind().is_in_object()).map(|user| user.file());
+        let proofs = files.filter(|&file| !open_files.is_marked(file)).flat_map(|file| {
+            db.records_of(file, symbol_id).map(move |(_, record)| Proof { parent: record.gc_parent, file })
         });
-        if let Some((parent, file)) = adopter {
-            support(db, search, symbol_id, parent, file);
-            is_any_adopted = true;
-        }
+        let found = proofs.filter(|proof| proof.parent != SymbolId::NONE).find(|proof| {
+            let holds = self.reachability.is_reachable(db, proof.parent);
+            if !holds {
+                self.hopes.entry(proof.parent).or_default().push((symbol_id, proof.file));
+            }
+            holds
+        });
+        found.into_iter().for_each(|proof| self.support(db, symbol_id, proof));
     }
-    is_any_adopted
 }

@@ -162,19 +162,13 @@ fn apply(db: &mut Database, worklist: &mut Worklist, edits: &mut [Edit]) {
     edits.sort_unstable();
     for edits in edits.chunk_by(|a, b| a.symbol_id == b.symbol_id) {
         let symbol_id = edits[0].symbol_id;
-        let mut list = db.state.users(symbol_id).to_vec();
-        for edit in edits {
-            match edit.is_added {
-                true => list.push(edit.user),
-                false => {
-                    _ = list.remove(
-                        list.iter()
-                            .position(|&other| other == edit.user)
-                            .expect("a file's records match the lists"),
-                    )
-                }
-            }
-        }
+        let users =
+            |is_added| edits.iter().filter(move |edit| edit.is_added == is_added).map(|edit| edit.user);
+        let mut list: Vec<_> = db.state.users(symbol_id).iter().copied().chain(users(true)).collect();
+        list.sort();
+        let mut leaving = users(false).peekable();
+        list.retain(|user| leaving.next_if_eq(user).is_none());
+        assert!(leaving.next().is_none(), "a file's records match the lists");
         let users = db.state.store.replace(db.state.symbol(symbol_id).users, &list);
         db.change_symbol(symbol_id, |record| record.users = users);
         worklist.add(Task::Resolve(symbol_id));
@@ -230,7 +224,17 @@ fn adjust(
 ) -> Result<bool, FullLinkReason> {
     // The loaded members whose stored `ExtractReason` no longer holds.
     let mut doubtful = BTreeSet::new();
-    loop {
+    // Each round may go over the same lists again, so a long chain of members is left to `reload`.
+    let (mut steps, max_steps) = (0, 4 * db.state.root.symbols.length as usize);
+    for round in 0.. {
+        if round > 0 {
+            let lists = edits.chunk_by(|a, b| a.symbol_id == b.symbol_id);
+            steps += doubtful.len()
+                + lists.map(|edits| db.state.symbol(edits[0].symbol_id).users.len()).sum::<usize>();
+        }
+        if steps > max_steps {
+            break;
+        }
         let mut flipped = Vec::new();
         for edits in edits.chunk_by(|a, b| a.symbol_id == b.symbol_id) {
             if !adjust_symbol(db, worklist, edits, &mut doubtful, &mut flipped) {
@@ -240,13 +244,11 @@ fn adjust(
             }
         }
         if flipped.is_empty() {
-            adopt(db, worklist, &mut doubtful);
-            let Some(&member) = doubtful.iter().find(|&&member| is_unreferenced(db, member)) else {
-                return Ok(doubtful.is_empty());
-            };
-            doubtful.remove(&member);
-            set_reason(db, worklist, member, ExtractReason::default());
-            flipped.push(member);
+            flipped.extend(doubtful.extract_if(.., |&member| is_unreferenced(db, member)));
+            flipped.iter().for_each(|&member| set_reason(db, worklist, member, ExtractReason::default()));
+        }
+        if flipped.is_empty() && !adopt(db, worklist, &mut doubtful) {
+            return Ok(doubtful.is_empty());
         }
         open_files
             .open(db, flipped.iter().copied().filter(|&file| db.is_loaded(file)).collect::<Vec<_>>())?;
@@ -254,6 +256,7 @@ fn adjust(
         flipped.into_iter().for_each(|file| renew_records(db, open_files, file, &mut edits));
         apply(db, worklist, &mut edits);
     }
+    Ok(false)
 }
 
 /// Follows the `edits` of one symbol. Adds the member that it now loads to `loaded`, and those that it no
@@ -332,21 +335,17 @@ fn referrers(db: &Database, symbol_id: SymbolId) -> impl Iterator<Item = FileId>
         .map(|entry| entry.file())
 }
 
-/// Looks for another reference that keeps each doubtful member loaded. A member that stays may keep others, so
-/// this repeats.
-fn adopt(db: &mut Database, worklist: &mut Worklist, doubtful: &mut BTreeSet<FileId>) {
-    loop {
-        let count = doubtful.len();
-        for member in doubtful.clone() {
-            if let Some(reason) = other_reason(db, member, doubtful) {
-                set_reason(db, worklist, member, reason);
-                doubtful.remove(&member);
-            }
-        }
-        if doubtful.len() == count {
-            return;
+/// Looks for another reference that keeps each doubtful member loaded. Returns whether it found any.
+fn adopt(db: &mut Database, worklist: &mut Worklist, doubtful: &mut BTreeSet<FileId>) -> bool {
+    let count = doubtful.len();
+    let mut sure = HashSet::default();
+    for member in doubtful.clone() {
+        if let Some(reason) = other_reason(db, member, doubtful, &mut sure) {
+            set_reason(db, worklist, member, reason);
+            doubtful.remove(&member);
         }
     }
+    doubtful.len() < count
 }
 
 /// Whether a member is not force-loaded, and no other loaded file has a reference that could load it.
@@ -376,12 +375,22 @@ fn loads_directly(db: &Database, referrer: FileId, symbol_id: SymbolId, member: 
 }
 
 /// Another reference that loads `member`, from a file that was not itself loaded by way of any in `doubtful`.
-fn other_reason(db: &Database, member: FileId, doubtful: &BTreeSet<FileId>) -> Option<ExtractReason> {
-    let is_sure = |file: FileId| {
-        let mut chain = std::iter::successors(Some(file), |&file| {
+/// `sure` remembers such files.
+fn other_reason(
+    db: &Database,
+    member: FileId,
+    doubtful: &BTreeSet<FileId>,
+    sure: &mut HashSet<FileId>,
+) -> Option<ExtractReason> {
+    let mut is_sure = |file: FileId| {
+        let chain = std::iter::successors(Some(file), |&file| {
             Some(db.state.file(file).extract_reason.by).filter(|&by| by != file)
         });
-        chain.all(|file| stage(db, file) == LoadStage::DIRECT && !doubtful.contains(&file))
+        let mut unknown = Vec::new();
+        let holds = (chain.take_while(|file| !sure.contains(file)).inspect(|&file| unknown.push(file)))
+            .all(|file| stage(db, file) == LoadStage::DIRECT && !doubtful.contains(&file));
+        sure.extend(unknown.into_iter().filter(|_| holds));
+        holds
     };
     db.records(member).iter().filter(|record| record.ref_info.kind().defines()).find_map(|record| {
         let by = referrers(db, record.symbol_id)

@@ -9,6 +9,7 @@ mod arrays;
 pub mod changes;
 mod checks;
 mod database;
+mod definitions;
 pub mod draft;
 mod dynamic;
 mod eh_frame_hdr;
@@ -22,6 +23,7 @@ mod members;
 mod needs;
 mod patch;
 mod place;
+mod reachability;
 mod render;
 mod renumber;
 mod replay;
@@ -51,6 +53,7 @@ use crate::stages::synthetic::notes;
 use arrays::ArrayOffsets;
 use changes::Changes;
 use database::Database;
+use definitions::Comparison;
 use draft::Draft;
 use files::OpenFiles;
 use foldhash::HashSet;
@@ -65,9 +68,18 @@ pub struct Updated {
     pub work: Option<Work>,
     pub published: Published,
     patch: Patch,
+    comparison: Comparison,
+    removed: Vec<FileId>,
 }
 
 impl Updated {
+    /// Does what only later links and `relink explain` need of the state, and completes `work`.
+    pub fn conclude(&self, state: &mut State, work: &mut Work) {
+        work.edited = self.comparison.run(state);
+        state.apply_deferred();
+        state.recycle(&self.removed);
+    }
+
     /// Applies the output's patch to the state's copies of the program too.
     pub fn patch_images(&self, config: &LinkConfig, folder: &Folder, root: &mut Root) -> io::Result<()> {
         root.images.bring_up_to_date(folder, &self.published, |old, file| {
@@ -76,8 +88,8 @@ impl Updated {
     }
 }
 
-/// Brings the output up to date, and `state` in memory. The caller then runs [`Updated::patch_images`], and
-/// saves the state.
+/// Brings the output up to date, and `state` in memory. The caller then runs [`Updated::conclude`] and
+/// [`Updated::patch_images`], and saves the state.
 pub fn update(
     config: &LinkConfig,
     inputs: &[&'static InputFile],
@@ -101,7 +113,8 @@ pub fn update(
     if changes.is_empty() && !state.root.has_warnings && salt == 0 {
         State::invalidate(folder)?;
         let published = state.root.images.publish(folder, next_output, output, |_| Ok(()))?;
-        return Ok(Updated { work: None, published, patch: Patch::default() });
+        let (patch, comparison, removed) = Default::default();
+        return Ok(Updated { work: None, published, patch, comparison, removed });
     }
 
     let (image, mut open_files) = (next_output.bytes, OpenFiles::new(threads));
@@ -109,6 +122,8 @@ pub fn update(
     let mut db = Database::new(config, inputs, state);
     let reach = follow(&mut db, &mut open_files, &mut draft, &changes, diagnostics)?;
     let mut work = describe_work(&changes, &open_files, &reach.worklist);
+    changes::rehash_members(&mut db, &reach.worklist, &changes.removed, clock);
+    let comparison = Comparison::new(&db, &open_files, &reach.worklist, image);
     work.patched_references = rewrite(&mut db, &open_files, &mut draft, reach, diagnostics)?;
     // The process is about to end, which frees it all at once.
     std::mem::forget((db, open_files));
@@ -123,7 +138,8 @@ pub fn update(
         Ok(())
     })?;
     timing::mark("write");
-    Ok(Updated { work: (!changes.is_empty()).then_some(work), published, patch: draft.patch })
+    let work = (!changes.is_empty()).then_some(work);
+    Ok(Updated { work, published, patch: draft.patch, comparison, removed: changes.removed })
 }
 
 /// What the first half hands to the second.
@@ -182,7 +198,7 @@ fn rewrite(
     unwinding::run(db, open_files, draft, &placed, &mut rendered.fde_entries)?;
     timing::mark("render");
     gdb_index::run(db, worklist, draft, &placed, indexed?)?;
-    shifts::run(db, worklist, draft, reach.shifts);
+    shifts::run(db, worklist, draft, reach.shifts)?;
     let patched = fixups::run(db, worklist, draft)?;
     scripts::confirm(db, draft)?;
     dynamic::write_headers(db, draft, diagnostics)?;

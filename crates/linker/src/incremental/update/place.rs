@@ -27,6 +27,7 @@ use crate::stages::merge::{LiveObject, StringCell, Strings};
 use rayon::prelude::*;
 use relink_elf as elf;
 use relink_elf::arch::expr::PAGE_SIZE;
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -257,6 +258,7 @@ impl Placer<'_, '_> {
         gone.iter().try_for_each(|chunk| self.release(file, chunk))?;
         let (opened, mut placed) =
             (&self.open_files[&file], self.files.remove(&file).expect("a rewritten file has chunks"));
+        let has_symbols = LazyCell::new(|| opened.object.sections_with_symbols());
         let mut olds = vec![None; placed.file_layout.chunks.len()];
         records.iter().zip(continued).for_each(|(&(_, chunk), old)| olds[chunk as usize] = old);
 
@@ -289,9 +291,7 @@ impl Placer<'_, '_> {
                     let is_marker = || {
                         place.reserve.policy == Policy::Frozen
                             && place.section.is_some()
-                            && chunk
-                                .plain_section()
-                                .is_some_and(|section| opened.object.has_symbols_in(section))
+                            && chunk.plain_section().is_some_and(|section| has_symbols[section])
                     };
                     match policy {
                         _ if chunk.size == 0 && !is_marker() => {}

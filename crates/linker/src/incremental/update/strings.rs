@@ -27,8 +27,18 @@ pub fn claim(
     // Most of an edited object's strings were in its last version too, so few are expected to be new.
     let cells = Interner::new(Strings::expected_count(files) / 32);
     let finder = |keys: &[Key], addresses: &mut Vec<Option<u32>>| {
-        let records = state.root.string_keys.find_all(&state.store, keys);
-        addresses.extend(records.map(|record| record.map(|record| record.address)));
+        // Each lookup misses the cache, and they are most of the work, so threads share those of one object.
+        const KEYS_PER_TASK: usize = 256;
+        addresses.resize(keys.len(), None);
+        addresses.par_chunks_mut(KEYS_PER_TASK).zip(keys.par_chunks(KEYS_PER_TASK)).for_each(
+            |(found, keys)| {
+                let records = state.root.string_keys.find_all(&state.store, keys);
+                found
+                    .iter_mut()
+                    .zip(records)
+                    .for_each(|(slot, record)| *slot = record.map(|record| record.address));
+            },
+        );
     };
     let mut strings = Strings::claim_all(files, &cells, Some(&finder))?;
     let cells = cells.finish();

@@ -4,7 +4,7 @@ use super::Verifier;
 use crate::base::id::{PartId, Rank};
 use crate::checks::CheckedLink;
 use crate::incremental::fillers::{self, Filler};
-use crate::incremental::state::arrays::{self, Entry};
+use crate::incremental::state::arrays::{self, Entry, EntryReader};
 use crate::incremental::state::records::chunk_records;
 use crate::incremental::state::strings::StringUses;
 use crate::incremental::state::units::UnitParts;
@@ -189,9 +189,10 @@ impl Verifier<'_> {
             layout.part_extents.enumerated().filter(|(_, extent)| extent.reserve.policy == Policy::Array);
         let mut all: BTreeMap<PartId, Vec<Entry>> = arrays.map(|(part, _)| (part, Vec::new())).collect();
         for (file, file_layout) in files.iter().zip(file_layouts) {
+            let reader = EntryReader::new(config.arch, file.object);
             for chunk in &file_layout.chunks {
                 let Some(section) = chunk.plain_section() else { continue };
-                let entry = || Entry::new(file.object, section, chunk.offset);
+                let entry = || reader.entry(section, chunk.offset);
                 all.get_mut(&chunk.part).into_iter().for_each(|entries| entries.push(entry()));
             }
         }

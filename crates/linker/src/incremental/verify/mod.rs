@@ -179,6 +179,11 @@ impl Verifier<'_> {
                 "the liveness of {} differs",
                 self.show(symbol_id)
             );
+            ensure!(
+                kept.parent == SymbolId::NONE || state.symbol(kept.parent).depth <= kept.depth,
+                "{} is above its parent",
+                self.show(symbol_id)
+            );
             let resolved = &mut self.resolved_symbols[symbol_id];
             (resolved.got, resolved.plt, resolved.dynamic) =
                 (kept.resolved.got, kept.resolved.plt, kept.resolved.dynamic);

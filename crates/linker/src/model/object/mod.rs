@@ -420,8 +420,16 @@ impl Object {
         symbol_ref.ref_info.kind() == SymbolKind::Alias && symbol_ref.symbol < self.first_global
     }
 
-    pub fn has_symbols_in(&self, section: SectionIndex) -> bool {
-        self.symbols.indexes().any(|symbol| self.symbol_section(symbol) == SymbolSection::Section(section))
+    pub fn sections_with_symbols(&self) -> IdVec<SectionIndex, bool> {
+        let mut has_symbols = self.headers.map_to(false);
+        for symbol in self.symbols.indexes() {
+            if let SymbolSection::Section(section) = self.symbol_section(symbol)
+                && self.headers.has_index(section)
+            {
+                has_symbols[section] = true;
+            }
+        }
+        has_symbols
     }
 
     /// The `SymbolRef`s of its common symbols.
