@@ -23,8 +23,10 @@ mod relocations;
 mod reports;
 mod requests;
 mod script_firmware;
+mod script_generator;
 mod script_layout;
 mod script_patterns;
+mod script_symbols;
 mod search;
 mod sections;
 mod sframe;
@@ -60,8 +62,10 @@ fn main() -> std::process::ExitCode {
         ("reports", reports::add),
         ("requests", requests::add),
         ("script_firmware", script_firmware::add),
+        ("script_generator", script_generator::add),
         ("script_layout", script_layout::add),
         ("script_patterns", script_patterns::add),
+        ("script_symbols", script_symbols::add),
         ("search", search::add),
         ("sections", sections::add),
         ("sframe", sframe::add),

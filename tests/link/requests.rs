@@ -45,14 +45,13 @@ pub fn add(cases: &mut Cases) {
         assert_eq!(data[..8], 5u64.to_le_bytes());
         case.if_plain("the section's size counts its reserve", || assert_eq!(data.len(), 8));
     });
-    // GNU ld puts code and data in one segment.
-    cases.unlike(&["bfd"]).add("nmagic", |case| {
+    // lld makes two segments, and GNU ld leaves a page between code and data.
+    cases.unlike(&["bfd", "lld"]).add("nmagic", |case| {
         case.write("a.c", "int data = 1; void _start(void) {}").run("cc -c a.c; ld -n a.o");
         let output = case.elf("a.out");
-        assert_eq!(output.segment_at(output.entry()).flags, elf::PF_R | elf::PF_X);
-        assert!(
-            output.segment_at(output.symbol("data")).alignment < 4096 && case.bytes("a.out").len() < 4096
-        );
+        assert!(output.segment_at(output.entry()).holds(output.symbol("data")));
+        assert_eq!(output.section(".text").flags & elf::SHF_WRITE, 0);
+        assert!(case.bytes("a.out").len() < 4096);
     });
     cases.add("no_cross_references", |case| {
         case.write("a.s", ".text\n.quad datum\n.data\ndatum: .byte 1\n").run("cc -c a.s");

@@ -1,10 +1,9 @@
 //! Linker scripts as firmware has them: regions, load addresses, overlays, heaps and stacks.
 
 use crate::harness::*;
-use fastrand::Rng;
-use std::fmt::Write;
+use object::elf;
 
-const MEMORY: &str = "MEMORY { ROM (rx) : ORIGIN = 0x10000, LENGTH = 64K
+pub const MEMORY: &str = "MEMORY { ROM (rx) : ORIGIN = 0x10000, LENGTH = 64K
     RAM (rw) : ORIGIN = 0x80000, LENGTH = 64K  FAST : ORIGIN = 0x40000, LENGTH = 64K }";
 
 /// Four bytes of code, eight of constants, four of data and 16 of zeroes.
@@ -21,63 +20,32 @@ fn addresses<const N: usize>(case: &Case, arguments: &str, sections: [&str; N]) 
     sections.map(|name| case.elf("a.out").section(name).address)
 }
 
-/// One of the choices, or more often nothing.
-fn sometimes<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
-    if random.u8(..4) == 0 { random.choice(choices).unwrap() } else { "" }
-}
-
-/// Assembly, and the sections of a script that leaves some of it to be orphans.
-fn generate(random: &mut Rng) -> (String, String) {
-    const KINDS: [(&str, &str); 4] =
-        [(".text", "\"ax\""), (".rodata", "\"a\""), (".data", "\"aw\""), (".bss", "\"aw\",@nobits")];
-    let (mut source, mut sections, mut number) = (String::new(), String::new(), 0);
-    for (usual_name, flags) in KINDS {
-        for position in 0..random.usize(1..4) {
-            number += 1;
-            let name = if position == 0 { usual_name.to_owned() } else { format!(".more{number}") };
-            let is_empty = position > 0 && random.u8(..4) == 0;
-            if !is_empty {
-                let (alignment, size) = (1 << random.u8(..5), random.u8(1..));
-                writeln!(source, ".section {name},{flags}\n.balign {alignment}\n.globl in{number}").unwrap();
-                writeln!(source, "in{number}: .zero {size}").unwrap();
-            }
-            if position > 0 && random.u8(..4) == 0 {
-                continue;
-            }
-            let regions = match usual_name {
-                ".data" => random.choice([">RAM AT>ROM", ">RAM AT>ROM", ">FAST AT>ROM", ">RAM"]).unwrap(),
-                ".bss" => random.choice([">RAM", ">RAM", ">FAST"]).unwrap(),
-                _ => ">ROM",
-            };
-            let kind = sometimes(random, if position > 0 { &["(NOLOAD)", "(COPY)"] } else { &[""] });
-            let align = sometimes(random, &["ALIGN(4)", "ALIGN(64)"]);
-            let before = sometimes(random, &[". = ALIGN(8);", ". = ALIGN(128);"]);
-            let after = sometimes(random, &[". += 0x30;", ". = ALIGN(16);"]);
-            let between = sometimes(random, &[". = ALIGN(0x40);"]);
-            writeln!(
-                sections,
-                "{name} {kind} : {align} {{ {before} *({name}) {after} }} {regions} end{number} = .; {between}
-                start{number} = ABSOLUTE(ADDR({name}));"
-            )
-            .unwrap();
-            if kind.is_empty() && usual_name != ".bss" {
-                writeln!(sections, "load{number} = LOADADDR({name});").unwrap();
-            }
-        }
-    }
-    (source, sections)
-}
-
 pub fn add(cases: &mut Cases) {
-    cases.unlike(&["lld"]).add("generated_scripts_give_gnu_lds_addresses", |case| {
-        for seed in 0..60 {
-            let (source, sections) = generate(&mut Rng::with_seed(seed));
-            write(case, &source, &sections);
-            let [ours, theirs] = ["ld", "$triple-ld.bfd"].map(|linker| {
-                case.run(&format!("{linker} -e 0 -T s.ld a.o; nm -gP a.out | cut -d' ' -f1,3"))
-            });
-            assert_eq!(ours, theirs, "seed {seed}:\n{sections}\n{source}");
-        }
+    cases.unlike(&["lld"]).add("text_stays_read_only", |case| {
+        let source = format!("{PARTS}.section .init_array,\"aw\"\n.quad _start\n");
+        write(case, &source, ".text : { *(.text .rodata .init_array) } >ROM  .data : { *(.data .bss) } >RAM");
+        let [text] = addresses(case, "", [".text"]);
+        let output = case.elf("a.out");
+        assert_eq!(output.section(".text").flags, elf::SHF_ALLOC | elf::SHF_EXECINSTR);
+        assert_eq!(output.segment_at(text).flags, elf::PF_R | elf::PF_X);
+    });
+    cases.unlike(&["lld"]).add("the_heap_starts_after_the_orphans", |case| {
+        let sections = ".text : { *(.text .rodata) } >ROM  .data : { *(.data) } >RAM  .bss : { *(.bss) } >RAM
+            . = ALIGN(8); heap = .; /DISCARD/ : { *(.comment) }";
+        write(case, &format!("{PARTS}.section .pool,\"aw\",@nobits\n.zero 0x20\n"), sections);
+        assert_eq!(addresses(case, "", [".pool"]), [0x80014]);
+        assert_eq!(case.elf("a.out").symbol("heap"), 0x80038);
+    });
+    cases.unlike(&["bfd", "lld"]).add("no_orphan_displaces_the_vectors", |case| {
+        write(case, PARTS, ".vectors : { KEEP(*(.rodata)) } >ROM  .data : { *(.data .bss) } >RAM");
+        assert_eq!(addresses(case, "--build-id", [".vectors"]), [0x10000]);
+    });
+    cases.unlike(&["bfd", "lld"]).add("an_overlay_is_loaded_whole_from_an_inherited_region", |case| {
+        let sections =
+            ".first : { LONG(1) } >RAM AT>ROM  OVERLAY : { .big { *(.rodata) } .small { *(.data) } } >RAM
+            .text : { *(.text .bss) } >ROM";
+        write(case, PARTS, sections);
+        assert_eq!(addresses(case, "", [".text"]), [0x10010]);
     });
     cases.unlike(&["lld"]).add("an_overlay_takes_the_room_of_its_largest_member", |case| {
         let sections = ".text : { *(.text) } >ROM

@@ -77,6 +77,38 @@ pub fn add(cases: &mut Cases) {
             .run("cc -c a.s; ld -e 0 -T s.ld a.o");
         assert_eq!([".ro", ".rw"].map(|name| case.elf("a.out").has_section(name)), [false, true]);
     });
+    cases.add("a_constraint_judges_the_whole_output_section", |case| {
+        object(case, "a", ".x=1");
+        case.write("b.s", ".section .x,\"aw\"\n.byte 2\n").write(
+            "s.ld",
+            "SECTIONS { . = 0x1000; .ro : ONLY_IF_RO { which = ABSOLUTE(1); *(.x) }
+            .rw : ONLY_IF_RW { which = ABSOLUTE(2); *(.x) } }",
+        );
+        case.run("cc -c b.s; ar rc b.a b.o");
+        for (inputs, section, bytes) in [("a.o b.a", ".ro", &[1][..]), ("a.o b.o", ".rw", &[1, 2])] {
+            case.run(&format!("ld -e 0 -T s.ld {inputs}"));
+            let output = case.elf("a.out");
+            assert_eq!(
+                (&output.section(section).data[..], output.symbol("which")),
+                (bytes, bytes.len() as u64)
+            );
+        }
+    });
+    cases.unlike(&["bfd", "lld"]).add("an_archive_without_a_colon", |case| {
+        (1..=2).for_each(|n| object(case, &format!("m{n}"), &format!(".x={n}")));
+        case.run("ar rc lib.a m2.o");
+        let inputs = "--whole-archive lib.a m1.o";
+        assert_eq!(gather(case, "*lib.a(.x) m1.o(.x)", inputs), [1]);
+        assert_eq!(gather(case, "lib.a(.x)", inputs), [2]);
+        assert_eq!(gather(case, "EXCLUDE_FILE(*lib.a) *(.x)", inputs), [1]);
+    });
+    cases.unlike(&["lld"]).add("a_file_that_only_a_pattern_names", |case| {
+        object(case, "a", ".x1=1 .x2=2");
+        object(case, "b", ".x1=3 .x2=4");
+        object(case, "c", ".x1=5");
+        case.run("mkdir far; mv c.o far");
+        assert_eq!(gather(case, "b.o(.x1) c.o(.x1) *(.x2)", "-Lfar a.o"), [3, 5, 4, 2]);
+    });
     cases.add("common_symbols", |case| {
         case.write("a.s", ".comm block, 32, 8\n")
             .write("s.ld", "SECTIONS { .pool 0x5000 : { *(COMMON) } }")

@@ -28,6 +28,12 @@ const UNSUPPORTED: &[(&str, &[&str])] = &[
     ("--override cannot be updated", &["--override=f.o"]),
     ("a raw or symbols-only input cannot be updated", &["-b binary names", "--just-symbols=far"]),
     ("a script that replaces the layout cannot be updated", &["-T layout.ld"]),
+    ("ONLY_IF_RO or ONLY_IF_RW cannot be updated", &["-T constraint.ld"]),
+    ("a symbol whose first assignment reads it cannot be updated", &["--defsym=f=f+1"]),
+    (
+        "a PROVIDE that reads an input's symbol under --gc-sections cannot be updated",
+        &["--gc-sections provide.ld"],
+    ),
     ("NOCROSSREFS cannot be updated", &["references.ld"]),
     ("a script that places one of the linker's tables cannot be updated", &["-pie -T table.ld"]),
     ("a section or an address past 4 GiB cannot be updated", &["-Ttext-segment=0x100000000"]),
@@ -94,6 +100,8 @@ fn is_plain(case: &Case) {
     case.write("a.s", ".globl _start, f; .text; _start: nop; f: nop; .data; .byte 1").write("names", "f\n");
     case.write("f.s", ".globl f; f: nop").write("far.s", ".globl far; far: nop");
     case.write("layout.ld", "SECTIONS { .text : { *(.text) } }");
+    case.write("constraint.ld", "SECTIONS { .mine : ONLY_IF_RW { *(.data) } } INSERT AFTER .data;");
+    case.write("provide.ld", "PROVIDE(g = f);");
     case.write("references.ld", "NOCROSSREFS(.text .data)");
     case.write("table.ld", "SECTIONS { .mine : { *(.dynamic) } } INSERT AFTER .data;");
     case.run("cc -g -c a.s f.s far.s; ld far.o -e far -o far");

@@ -153,6 +153,32 @@ impl OutputSection {
     pub fn is_discard(&self) -> bool {
         self.name == "/DISCARD/"
     }
+
+    pub fn inputs(&self) -> impl Iterator<Item = &InputSections> {
+        self.contents.iter().filter_map(|content| match content {
+            Content::Input(input) => Some(input),
+            _ => None,
+        })
+    }
+}
+
+impl Command {
+    pub fn output_sections(&self) -> impl Iterator<Item = &OutputSection> {
+        let statements = if let Self::Sections { statements, .. } = self { &statements[..] } else { &[] };
+        statements.iter().filter_map(|statement| match statement {
+            Statement::Section(section) => Some(&**section),
+            _ => None,
+        })
+    }
+
+    pub fn output_sections_mut(&mut self) -> impl Iterator<Item = &mut OutputSection> {
+        let statements =
+            if let Self::Sections { statements, .. } = self { &mut statements[..] } else { &mut [] };
+        statements.iter_mut().filter_map(|statement| match statement {
+            Statement::Section(section) => Some(&mut **section),
+            _ => None,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -198,6 +224,16 @@ pub struct InputSections {
     pub without_flags: u64,
 }
 
+impl InputSections {
+    /// Whether one of its patterns takes a section whose name matches: its file and its flags decide.
+    pub fn admits(&self, pattern: &SectionPattern, flags: u64, file: &[u8], archive: Option<&[u8]>) -> bool {
+        self.file.matches(file, archive)
+            && !pattern.excluded_files.iter().any(|excluded| excluded.excludes(file, archive))
+            && flags & self.with_flags == self.with_flags
+            && flags & self.without_flags == 0
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SectionPattern {
     /// Common symbols are in a section named `COMMON`.
@@ -239,15 +275,22 @@ impl Default for FilePattern {
 }
 
 impl FilePattern {
-    /// `file` is an object's path, or the name of a member of `archive`.
+    /// `file` is an object's path, or the name of a member of `archive`. Without a colon, only an archive's
+    /// exact path stands for its members.
     pub fn matches(&self, file: &[u8], archive: Option<&[u8]>) -> bool {
         match self {
-            Self::Name(name) => name.matches(file) || archive.is_some_and(|path| name.matches(path)),
+            Self::Name(name) => name.matches(file) || archive.is_some() && name.exact() == archive,
             Self::Member { archive: name, member } => {
                 archive.is_some_and(|path| name.matches(path)) && member.matches(file)
             }
             Self::NotInArchive(name) => archive.is_none() && name.matches(file),
         }
+    }
+
+    /// The same in `EXCLUDE_FILE`, where a wildcard may stand for an archive too.
+    fn excludes(&self, file: &[u8], archive: Option<&[u8]>) -> bool {
+        self.matches(file, archive)
+            || matches!((self, archive), (Self::Name(name), Some(path)) if name.matches(path))
     }
 
     pub fn matches_everything(&self) -> bool {

@@ -2,7 +2,8 @@
 //! an Expression" in GNU ld's manual.
 
 use crate::{
-    Assertion, Assignment, BinaryOperator, Expression, Fill, Location, SectionProperty, UnaryOperator,
+    Assertion, Assignment, BinaryOperator, Expression, Fill, Location, Registers, SectionProperty,
+    UnaryOperator,
 };
 use relink_diagnostic::Result;
 
@@ -67,30 +68,48 @@ impl Value {
     }
 }
 
+/// What `SIZEOF` and `ALIGNOF` call the next loaded section. Both are zero if there is none.
+pub const NEXT_SECTION: &str = "NEXT_SECTION";
+
 /// What expressions ask of the layout.
 pub trait Environment {
-    /// Whether this is the last pass. In earlier ones, whatever is unknown or fails counts as zero. In the
-    /// last it is an error.
-    fn is_final(&self) -> bool;
-    /// The output section whose braces the expression is in.
-    fn current_section(&self) -> Option<SectionStart>;
-    /// Outside any braces: the section that a symbol at the location counter should belong to.
-    fn nearby_section(&self) -> Option<SectionStart>;
-    /// The location counter, as an address.
-    fn dot(&self) -> u64;
-    /// Never a [`Base::Number`]. `None` if it is undefined.
-    fn symbol(&self, name: &str) -> Option<Value>;
-    /// Whether an input, or an assignment before this point, defines it.
-    fn is_defined(&self, name: &str) -> bool;
+    fn registers(&self) -> &Registers<'_>;
+    /// The value that the script gave a symbol last, in this pass or an earlier one. Never a [`Base::Number`].
+    fn script_symbol(&self, name: &str) -> Option<Value>;
+    /// The value that an input gives it, even if the script assigns it too.
+    fn input_symbol(&self, name: &str) -> Option<Value>;
     /// Also answers for a section that the script describes, but that was left out for being empty.
     fn section(&self, name: &str) -> Option<SectionPlacement>;
     /// A memory region's origin and length.
     fn region(&self, name: &str) -> Option<(u64, u64)>;
     fn size_of_headers(&self) -> u64;
-    fn max_page_size(&self) -> u64;
-    fn common_page_size(&self) -> u64;
+
     /// The address that the command line gave a segment, such as `text-segment`.
-    fn segment_start(&self, name: &str) -> Option<u64>;
+    fn segment_start(&self, _name: &str) -> Option<u64> {
+        None
+    }
+
+    /// The value of a symbol that the linker supplies if nothing else does, such as `_end`.
+    fn linker_symbol(&self, _name: &str) -> Option<Value> {
+        None
+    }
+
+    fn is_final(&self) -> bool {
+        self.registers().is_final
+    }
+
+    fn current_section(&self) -> Option<SectionStart> {
+        self.registers().current
+    }
+
+    fn dot(&self) -> u64 {
+        self.registers().dot
+    }
+
+    /// Whether an input, or an assignment before this point, defines it.
+    fn is_defined(&self, name: &str) -> bool {
+        self.registers().assigned.contains(name) || self.input_symbol(name).is_some()
+    }
 
     /// `DATA_SEGMENT_ALIGN`: the same offset in the next page. The data segment gets pages of its own in
     /// memory, with no padding in the file.
@@ -101,16 +120,11 @@ pub trait Environment {
     /// `DATA_SEGMENT_RELRO_END`: raises `address` so that RELRO, which ends `offset` bytes after it, ends on
     /// a page boundary. The loader can make only whole pages read-only.
     fn data_segment_relro_end(&mut self, offset: u64, address: u64) -> u64 {
-        align_up(address.wrapping_add(offset), self.common_page_size()).wrapping_sub(offset)
+        align_up(address.wrapping_add(offset), self.registers().common_page_size).wrapping_sub(offset)
     }
 
     /// Whether a symbol is a function whose address is odd only to tell its instruction set, as on Cortex-M.
     fn has_mode_bit(&self, _name: &str) -> bool {
-        false
-    }
-
-    /// Whether the script has `LD_FEATURE("SANE_EXPR")`.
-    fn has_sane_expressions(&self) -> bool {
         false
     }
 }
@@ -205,8 +219,8 @@ impl Evaluator<'_> {
                 None => self.fail("undefined memory region: ", name),
             },
             Expression::SizeOfHeaders => Ok(Value::number(self.environment.size_of_headers())),
-            Expression::MaxPageSize => Ok(Value::number(self.environment.max_page_size())),
-            Expression::CommonPageSize => Ok(Value::number(self.environment.common_page_size())),
+            Expression::MaxPageSize => Ok(Value::number(self.environment.registers().max_page_size)),
+            Expression::CommonPageSize => Ok(Value::number(self.environment.registers().common_page_size)),
             Expression::SegmentStart(name, default) => {
                 let given = self.environment.segment_start(name);
                 given.map_or_else(|| self.value(default), |address| Ok(Value::absolute(address)))
@@ -234,12 +248,12 @@ impl Evaluator<'_> {
 
     fn like_dot(&self, address: u64) -> Value {
         let inside = self.environment.current_section().map(Base::Section);
-        let base = inside.or_else(|| self.environment.nearby_section().map(Base::Near));
+        let base = inside.or_else(|| self.environment.registers().nearby.map(Base::Near));
         Value { address, base: base.unwrap_or(Base::Absolute) }
     }
 
     fn has_plain_numbers(&self) -> bool {
-        self.environment.current_section().is_some() || self.environment.has_sane_expressions()
+        self.environment.current_section().is_some() || self.environment.registers().has_sane_expressions
     }
 
     /// An absolute symbol's value, or a difference of addresses. GNU ld treats it as a number inside an
@@ -249,11 +263,12 @@ impl Evaluator<'_> {
     }
 
     fn symbol(&self, name: &str) -> Result<Value> {
-        // The value that it would get is the one from the pass before, which started as zero.
-        if self.target == Some(name) && !self.environment.is_defined(name) {
-            return self.fail("a symbol's first assignment cannot read its value: ", name);
-        }
-        match self.environment.symbol(name) {
+        let environment = &*self.environment;
+        // A first assignment that read its own result from the pass before would never settle.
+        let is_own = self.target == Some(name) && !environment.registers().assigned.contains(name);
+        let assigned = environment.script_symbol(name).filter(|_| !is_own);
+        match assigned.or_else(|| environment.input_symbol(name)).or_else(|| environment.linker_symbol(name))
+        {
             Some(Value { address, base: Base::Near(section) })
                 if self.environment.current_section().is_some() =>
             {
@@ -266,7 +281,15 @@ impl Evaluator<'_> {
     }
 
     fn section(&self, property: SectionProperty, name: &str) -> Result<Value> {
-        let Some(placement) = self.environment.section(name) else {
+        let placement = match self.environment.section(name) {
+            None if name == NEXT_SECTION
+                && matches!(property, SectionProperty::Size | SectionProperty::Alignment) =>
+            {
+                return Ok(Value::number(0));
+            }
+            placement => placement,
+        };
+        let Some(placement) = placement else {
             return self.fail("undefined section in expression: ", name);
         };
         Ok(match property {

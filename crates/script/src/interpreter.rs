@@ -2,7 +2,8 @@
 //! they put sections, which they supply through [`Interpreter`].
 
 use crate::{
-    Assignment, Content, Environment, Expression, Location, SectionStart, Statement, UnaryOperator, Value,
+    Assignment, BinaryOperator, Content, Environment, Expression, Location, SectionStart, Statement,
+    UnaryOperator, Value,
 };
 use foldhash::HashSet;
 use relink_diagnostic::{Error, Result};
@@ -10,7 +11,8 @@ use relink_diagnostic::{Error, Result};
 /// The state of one pass over a script.
 #[derive(Default)]
 pub struct Registers<'a> {
-    /// See [`Environment::is_final`].
+    /// Whether this is the last pass. In earlier ones, whatever is unknown or fails counts as zero. In the
+    /// last it is an error.
     pub is_final: bool,
     /// The location counter.
     pub dot: u64,
@@ -19,6 +21,12 @@ pub struct Registers<'a> {
     pub fill: Option<Vec<u8>>,
     /// The symbols that this pass has assigned so far.
     pub assigned: HashSet<&'a str>,
+    /// Outside any braces: the section that a symbol at the location counter should belong to.
+    pub nearby: Option<SectionStart>,
+    pub max_page_size: u64,
+    pub common_page_size: u64,
+    /// Whether the script has `LD_FEATURE("SANE_EXPR")`.
+    pub has_sane_expressions: bool,
 }
 
 /// Whether the link needs a symbol that a script defines with `PROVIDE`.
@@ -34,7 +42,7 @@ pub trait Interpreter<'a>: Environment + Sized {
     /// How far one assignment may move the location counter inside a section.
     const MAX_GAP: u64 = u64::MAX;
 
-    fn registers(&mut self) -> &mut Registers<'a>;
+    fn registers_mut(&mut self) -> &mut Registers<'a>;
     fn provision(&self, name: &str) -> Provision;
     fn set_symbol(&mut self, name: &str, value: Option<Value>);
     /// Notes the bytes of a data command, at the location counter.
@@ -61,7 +69,9 @@ pub trait Interpreter<'a>: Environment + Sized {
                 append(self, value.to_le_bytes()[..usize::from(*size)].to_vec());
             }
             Content::Bytes(bytes) => append(self, bytes.clone()),
-            Content::Fill(fill) => self.registers().fill = Some(fill.pattern(self, &Location::default())?),
+            Content::Fill(fill) => {
+                self.registers_mut().fill = Some(fill.pattern(self, &Location::default())?)
+            }
             Content::Input(_) => {}
         }
         Ok(())
@@ -72,7 +82,7 @@ pub trait Interpreter<'a>: Environment + Sized {
         if address > self.dot() {
             self.leave_gap(address - self.dot());
         }
-        self.registers().dot = address;
+        self.registers_mut().dot = address;
     }
 
     /// For the optional parts of a section's description, such as its address.
@@ -84,7 +94,7 @@ pub trait Interpreter<'a>: Environment + Sized {
 fn append<'a>(pass: &mut impl Interpreter<'a>, bytes: Vec<u8>) {
     let end = pass.dot().wrapping_add(bytes.len() as u64);
     pass.put(bytes);
-    pass.registers().dot = end;
+    pass.registers_mut().dot = end;
 }
 
 fn assign<'a, Pass: Interpreter<'a>>(pass: &mut Pass, assignment: &'a Assignment) -> Result<()> {
@@ -102,10 +112,10 @@ fn assign<'a, Pass: Interpreter<'a>>(pass: &mut Pass, assignment: &'a Assignment
     };
     let (from, to) = (pass.dot(), value.address);
     if !assignment.is_dot() {
-        pass.registers().assigned.insert(name);
+        pass.registers_mut().assigned.insert(name);
         pass.set_symbol(name, Some(value));
     } else if pass.current_section().is_none() {
-        pass.registers().dot = to;
+        pass.registers_mut().dot = to;
     } else if to >= from && to - from <= Pass::MAX_GAP {
         pass.skip_to(to);
     } else if pass.is_final() {
@@ -130,6 +140,20 @@ pub fn settle(mut pass: impl FnMut() -> Result<bool>) -> Result<()> {
 }
 
 impl Assignment {
+    /// Whether it moves the location counter in a way that gives its output section an address, even if that
+    /// is empty. GNU ld exempts `. = 0`, `. += SYMBOL`, `. = ALIGN(. != 0 ? 8 : 1)` and their like.
+    pub fn keeps_empty_section(&self) -> bool {
+        use Expression::{Binary, Conditional, Dot, Number, Symbol};
+        let may_be_zero = |value: &Expression| matches!(value, Number(0) | Symbol(_));
+        let is_exempt = match &self.value {
+            Binary(BinaryOperator::Add, left, right) => **left == Dot && may_be_zero(right),
+            Binary(BinaryOperator::Align, _, by) => matches!(&**by, Conditional(test, _, otherwise)
+                if **test == Expression::binary(BinaryOperator::NotEqual, Dot, Number(0)) && **otherwise == Number(1)),
+            value => may_be_zero(value),
+        };
+        self.is_dot() && !is_exempt
+    }
+
     /// Whether it yields to an input's definition: `PROVIDE`, or its older spellings
     /// `x = DEFINED(x) ? x : …` and `x = !DEFINED(x) ? … : x`.
     pub fn is_fallback(&self) -> bool {

@@ -16,7 +16,7 @@ mod version_syntax;
 
 pub use ast::*;
 pub use commands::{Include, parse, parse_defsym};
-pub use evaluate::{Base, Environment, SectionPlacement, SectionStart, Value, align_up};
+pub use evaluate::{Base, Environment, NEXT_SECTION, SectionPlacement, SectionStart, Value, align_up};
 pub use glob::Glob;
 pub use glob_set::GlobSet;
 pub use interpreter::{Interpreter, Provision, Registers, settle};

@@ -4,12 +4,13 @@ use crate::columns::Region;
 use crate::image::Image;
 use foldhash::HashMap;
 use relink_diagnostic::{Error, Result};
-use relink_script::{Command, Environment, SectionPlacement, SectionStart, Value};
+use relink_script::{Command, Environment, Registers, SectionPlacement, Value};
 use std::path::Path;
 
 /// What `MEMORY` can read: earlier regions, the script's constants, and the linked file's symbols. Those include
 /// what `--defsym` gave.
 struct Constants<'a> {
+    registers: Registers<'a>,
     image: &'a Image<'a>,
     assigned: HashMap<&'a str, Value>,
     regions: Vec<Region>,
@@ -22,7 +23,17 @@ pub fn regions(path: &Path, text: &[u8], image: &Image) -> Result<Vec<Region>> {
         let text = std::fs::read(&found).map_err(|cause| Error::in_file(included, cause))?;
         Ok((found, text))
     })?;
-    let mut constants = Constants { image, assigned: HashMap::default(), regions: Vec::new() };
+    let mut constants = Constants {
+        registers: Registers {
+            is_final: true,
+            max_page_size: 0x1000,
+            common_page_size: 0x1000,
+            ..Registers::default()
+        },
+        image,
+        assigned: HashMap::default(),
+        regions: Vec::new(),
+    };
     for command in &script.commands {
         match command {
             // An assignment that needs the layout fails here. It cannot be one that `MEMORY` reads.
@@ -47,34 +58,22 @@ pub fn regions(path: &Path, text: &[u8], image: &Image) -> Result<Vec<Region>> {
 }
 
 impl Environment for Constants<'_> {
-    fn symbol(&self, name: &str) -> Option<Value> {
+    fn registers(&self) -> &Registers<'_> {
+        &self.registers
+    }
+
+    fn script_symbol(&self, _: &str) -> Option<Value> {
+        None
+    }
+
+    fn input_symbol(&self, name: &str) -> Option<Value> {
         let linked =
             self.image.symbols.iter().rfind(|symbol| symbol.is_defined && symbol.name == name.as_bytes());
         linked.map(|symbol| Value::absolute(symbol.address)).or(self.assigned.get(name).copied())
     }
 
-    fn is_defined(&self, name: &str) -> bool {
-        self.symbol(name).is_some()
-    }
-
     fn region(&self, name: &str) -> Option<(u64, u64)> {
         self.regions.iter().find(|region| region.name == name).map(|region| (region.origin, region.length))
-    }
-
-    fn is_final(&self) -> bool {
-        true
-    }
-
-    fn current_section(&self) -> Option<SectionStart> {
-        None
-    }
-
-    fn nearby_section(&self) -> Option<SectionStart> {
-        None
-    }
-
-    fn dot(&self) -> u64 {
-        0
     }
 
     fn section(&self, _: &str) -> Option<SectionPlacement> {
@@ -83,17 +82,5 @@ impl Environment for Constants<'_> {
 
     fn size_of_headers(&self) -> u64 {
         self.image.headers[1].end
-    }
-
-    fn max_page_size(&self) -> u64 {
-        self.common_page_size()
-    }
-
-    fn common_page_size(&self) -> u64 {
-        0x1000
-    }
-
-    fn segment_start(&self, _: &str) -> Option<u64> {
-        None
     }
 }

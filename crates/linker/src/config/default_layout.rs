@@ -35,7 +35,7 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
     // Code gets pages of its own, so that no data is mapped executable.
     let new_page = if settings.separates_code() { ". = ALIGN(CONSTANT(MAXPAGESIZE));" } else { "" };
     let data_start = match settings.paging {
-        Paging::UnpagedWritable => "",
+        Paging::Unpaged | Paging::UnpagedWritable => "",
         _ => ". = DATA_SEGMENT_ALIGN(CONSTANT(MAXPAGESIZE), CONSTANT(COMMONPAGESIZE));",
     };
     let nop: String = abi.no_operation.iter().map(|byte| format!("{byte:02x}")).collect();

@@ -53,6 +53,14 @@ pub fn is_bounded(section: &[u8], reference_flags_of: impl Fn(Key) -> ReferenceF
 }
 
 impl<'a> BuiltinSymbol<'a> {
+    /// The names of those that scripts mention, and do not replace with values of their own.
+    pub fn read_by_scripts(config: &LinkConfig) -> impl Iterator<Item = &str> {
+        let symbols = &config.script_symbols;
+        let unassigned = symbols.names().filter(|name| symbols.definition(name.as_bytes()).is_none());
+        let names = unassigned.chain(symbols.amended.iter().map(String::as_str));
+        names.filter(|name| BuiltinSymbol::named(config, name.as_bytes()).is_some())
+    }
+
     pub fn named(config: &LinkConfig, name: &'a [u8]) -> Option<Self> {
         let section = |prefix: &[u8]| name.strip_prefix(prefix).filter(|section| is_c_identifier(section));
         let unwind_bounds = config.arch.unwind_index().map(|index| index.bounds);

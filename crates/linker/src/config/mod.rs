@@ -1,5 +1,6 @@
 //! Everything that is settled before the first object is read.
 
+pub mod constraints;
 pub mod default_layout;
 pub mod exports;
 pub mod linker_symbols;
@@ -27,7 +28,7 @@ use parts::Parts;
 use relink_diagnostic::{Error, Result, demangle};
 use relink_elf as elf;
 use relink_elf::arch::Arch;
-use relink_script::Command;
+use relink_script::{Command, Registers};
 use script_symbols::ScriptSymbols;
 
 pub struct LinkConfig {
@@ -192,6 +193,17 @@ impl LinkConfig {
     /// A symbol's name as diagnostics print it.
     pub fn show(&self, name: &[u8]) -> String {
         if self.options.no_demangle { String::from_utf8_lossy(name).into_owned() } else { demangle(name) }
+    }
+
+    /// The state in which a pass over the scripts starts.
+    pub fn registers<'a>(&self, is_final: bool) -> Registers<'a> {
+        Registers {
+            is_final,
+            max_page_size: self.max_page_size(),
+            common_page_size: self.common_page_size(),
+            has_sane_expressions: self.commands.contains(&Command::SaneExpressions),
+            ..Registers::default()
+        }
     }
 
     pub fn max_page_size(&self) -> u64 {

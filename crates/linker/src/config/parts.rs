@@ -11,9 +11,9 @@ use crate::input::Source;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::options::{OrphanHandling, Settings, SortSection};
 use relink_diagnostic::{Error, Result};
-use relink_elf as elf;
 use relink_script::{
-    Command, Constraint, Content, Glob, InputSections, Insert, OutputSection, SortKey, Statement,
+    Command, Constraint, Content, Glob, InputSections, Insert, OutputSection, SectionPattern, SortKey,
+    Statement,
 };
 use std::os::unix::ffi::OsStrExt;
 
@@ -52,7 +52,6 @@ pub struct Description {
     pub sort: Vec<SortKey>,
     pub is_from_script: bool,
     is_discard: bool,
-    constraint: Option<Constraint>,
 }
 
 impl Description {
@@ -82,6 +81,12 @@ pub struct Destination {
 pub fn is_c_identifier(name: &[u8]) -> bool {
     name.first().is_some_and(|first| !first.is_ascii_digit())
         && name.iter().all(|&byte| byte == b'_' || byte.is_ascii_alphanumeric())
+}
+
+/// [`InputSections::admits`]. `source` is `None` for a section that the linker makes.
+pub fn admits(input: &InputSections, pattern: &SectionPattern, flags: u64, source: Option<&Source>) -> bool {
+    let archive = source.and_then(Source::archive).map(|path| path.as_os_str().as_bytes());
+    input.admits(pattern, flags, source.map_or(&[][..], Source::name), archive)
 }
 
 /// The statements, and for each whether a user's script holds it.
@@ -137,6 +142,10 @@ fn gather(
         let place = place + usize::from(matches!(insert, Insert::After(_)));
         all.splice(place..place, statements.iter().cloned().map(given));
     }
+    // Until `constraints.rs` says otherwise, the sections that a constraint tests are taken to be read-only.
+    all.retain(|(statement, _)| {
+        !matches!(statement, Statement::Section(section) if section.constraint == Some(Constraint::OnlyIfWritable))
+    });
     Ok(all)
 }
 
@@ -184,7 +193,6 @@ impl Parts {
                     sort: sort_keys(input, settings.sort_section),
                     is_from_script: from_script[statement],
                     is_discard: section.is_discard(),
-                    constraint: section.constraint,
                 });
             }
         }
@@ -200,11 +208,10 @@ impl Parts {
         order.sort_by_key(|&index| !descriptions[index].is_from_script);
         let mut patterns = vec![Vec::new(); 256];
         for description in order {
-            let Description { input, constraint, .. } = &descriptions[description];
+            let Description { input, .. } = &descriptions[description];
             for (index, pattern) in input.patterns.iter().enumerate() {
                 let is_plain = input.file.matches_everything()
                     && pattern.excluded_files.is_empty()
-                    && constraint.is_none()
                     && input.with_flags | input.without_flags == 0;
                 let entry = Pattern { name: pattern.name.clone(), description, index, is_plain };
                 match pattern.name.prefix().get(1) {
@@ -284,20 +291,10 @@ impl Parts {
         found.map(|pattern| pattern.description)
     }
 
-    /// Checks all of a pattern but the section's name: its file, flags and `ONLY_IF_RO` or `ONLY_IF_RW`.
+    /// Checks all of a pattern but the section's name: its file and its flags.
     fn admits(&self, pattern: &Pattern, flags: u64, source: Option<&Source>) -> bool {
-        let Description { input, constraint, .. } = &self.descriptions[pattern.description];
-        let file = source.map_or(&[][..], Source::name);
-        let archive = source.and_then(Source::archive).map(|path| path.as_os_str().as_bytes());
-        let is_writable = flags & u64::from(elf::SHF_WRITE) != 0;
-        input.file.matches(file, archive)
-            && !input.patterns[pattern.index]
-                .excluded_files
-                .iter()
-                .any(|excluded| excluded.matches(file, archive))
-            && flags & input.with_flags == input.with_flags
-            && flags & input.without_flags == 0
-            && constraint.is_none_or(|constraint| (constraint == Constraint::OnlyIfWritable) == is_writable)
+        let input = &self.descriptions[pattern.description].input;
+        admits(input, &input.patterns[pattern.index], flags, source)
     }
 
     pub fn first_orphan(&self) -> usize {

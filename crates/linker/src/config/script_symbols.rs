@@ -2,6 +2,7 @@
 //! values.
 
 use super::linker_symbols::LinkerSymbol;
+use crate::base::id::{Id, SymbolRefIndex};
 use crate::base::key::Key;
 use crate::model::naming::key_of;
 use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
@@ -9,16 +10,26 @@ use crate::model::symbol_ref::{RefInfo, ReferenceFlags, SymbolKind};
 use foldhash::{HashMap, HashSet};
 use relink_elf as elf;
 use relink_script::{
-    BinaryOperator, Command, Content, Expression, SectionProperty, Statement, UnaryOperator,
+    Assignment, BinaryOperator, Command, Content, Expression, Provision, SectionProperty, Statement,
+    UnaryOperator,
 };
+
+/// For each symbol that a script assigns, whether a `PROVIDE` of it takes effect.
+pub type Provisions<'a> = HashMap<&'a [u8], Provision>;
 
 #[derive(Default)]
 pub struct ScriptSymbols {
     definitions: HashMap<Vec<u8>, LinkerSymbol>,
     /// The symbols whose last assignment is just another symbol, and that symbol.
     aliases: HashMap<Key, Key>,
+    /// The assignments to symbols, each with whether it is inside an output section.
+    assignments: Vec<(Assignment, bool)>,
     /// In script order.
     symbol_refs: Vec<(String, RefInfo)>,
+    /// The indexes of those that a `PROVIDE` reads, each with the symbol that is provided.
+    provided_reads: Vec<(usize, Key)>,
+    /// The symbols whose first assignment reads them, as `x = x + 1` does. It gets an object's value.
+    pub amended: Vec<String>,
     /// The symbols that `DEFINED` tests. Such a test loads no member and keeps no section alive.
     tested: Vec<String>,
 }
@@ -61,17 +72,21 @@ impl ScriptSymbols {
         }
 
         let mut symbols = Self::default();
-        // Twice, for the symbols that are read before they are assigned.
-        for (assignment, is_inside) in
-            assignments.iter().chain(&assignments).filter(|(assignment, _)| !assignment.is_dot())
-        {
-            let is_forced = matches!(assignment.value, Expression::Unary(UnaryOperator::Absolute, _));
-            let is_absolute = !symbols.is_address(&assignment.value) && (is_forced || !is_inside);
+        let of_symbols = assignments.iter().filter(|(assignment, _)| !assignment.is_dot());
+        symbols.assignments =
+            of_symbols.map(|&(assignment, is_inside)| (assignment.clone(), is_inside)).collect();
+        let absolute = absolute_symbols(&symbols.assignments, &|_| None);
+        for (assignment, _) in &symbols.assignments {
+            let name = &assignment.symbol;
             let visibility = if assignment.hidden { elf::STV_HIDDEN } else { elf::STV_DEFAULT };
-            symbols.definitions.insert(
-                assignment.symbol.clone().into(),
-                LinkerSymbol { visibility, is_absolute, is_thread_local: false },
-            );
+            let definition =
+                LinkerSymbol { visibility, is_absolute: absolute[&**name], is_thread_local: false };
+            let is_first = symbols.definitions.insert(name.clone().into(), definition).is_none();
+            let mut reads_itself = false;
+            assignment.value.for_each_symbol(&mut |read, _| reads_itself |= read == name);
+            if is_first && reads_itself && !assignment.is_fallback() {
+                symbols.amended.push(name.clone());
+            }
         }
         for (assignment, _) in assignments {
             let key = key_of(assignment.symbol.as_bytes());
@@ -87,41 +102,32 @@ impl ScriptSymbols {
                     if is_unconditional { SymbolKind::Assigned } else { SymbolKind::WeakUndefined };
                 symbols.symbol_refs.push((assignment.symbol.clone(), RefInfo::of(symbol_kind)));
             }
+            let first_read = symbols.symbol_refs.len();
             symbols.read(
                 &assignment.value,
                 if is_unconditional { SymbolKind::Undefined } else { SymbolKind::WeakUndefined },
             );
+            if assignment.provide {
+                symbols
+                    .provided_reads
+                    .extend((first_read..symbols.symbol_refs.len()).map(|index| (index, key)));
+            }
         }
         read.into_iter().for_each(|expression| symbols.read(expression, SymbolKind::Undefined));
         symbols
     }
 
     fn read(&mut self, expression: &Expression, symbol_kind: SymbolKind) {
-        expression.for_each_symbol(&mut |name, needs_value| match needs_value {
-            true => self.symbol_refs.push((name.to_owned(), RefInfo::of(symbol_kind))),
-            false => self.tested.push(name.to_owned()),
-        });
-    }
-
-    /// Whether the value is an address, which moves with a PIE's load address, and not an absolute number.
-    fn is_address(&self, expression: &Expression) -> bool {
-        use BinaryOperator::*;
-        match expression {
-            Expression::Dot
-            | Expression::DataSegmentAlign(..)
-            | Expression::DataSegmentRelroEnd(..)
-            | Expression::DataSegmentEnd(_) => true,
-            Expression::SegmentStart(..)
-            | Expression::Section(SectionProperty::Address | SectionProperty::LoadAddress, _) => true,
-            Expression::Symbol(name) => {
-                self.definition(name.as_bytes()).is_none_or(|symbol| !symbol.is_absolute)
+        let first_test = self.tested.len();
+        expression.for_each_symbol(&mut |name, needs_value| {
+            if !needs_value {
+                return self.tested.push(name.to_owned());
             }
-            Expression::Binary(Subtract, left, right) => self.is_address(left) && !self.is_address(right),
-            Expression::Binary(Align, left, _) => self.is_address(left),
-            Expression::Binary(Add | And | Or | Min | Max, left, right)
-            | Expression::Conditional(_, left, right) => self.is_address(left) || self.is_address(right),
-            _ => false,
-        }
+            // `DEFINED(x) ? x : 0` must not load a member to define `x`.
+            let is_guarded = self.tested[first_test..].iter().any(|tested| tested == name);
+            let symbol_kind = if is_guarded { SymbolKind::WeakUndefined } else { symbol_kind };
+            self.symbol_refs.push((name.to_owned(), RefInfo::of(symbol_kind)));
+        });
     }
 
     #[inline]
@@ -129,18 +135,49 @@ impl ScriptSymbols {
         if self.definitions.is_empty() { None } else { self.definitions.get(name).copied() }
     }
 
-    /// The script-defined symbols that must get a value, because something refers to them. A reference from
-    /// within a `PROVIDE` does not count, since that may itself be unused.
-    pub fn asked_for(&self, reference_flags_of: impl Fn(Key) -> ReferenceFlags) -> HashSet<&[u8]> {
+    /// Whether each symbol that is referred to must get a value. A reference from within a `PROVIDE` does not
+    /// make it so, since that may itself be unused.
+    pub fn provisions(&self, reference_flags_of: impl Fn(Key) -> ReferenceFlags) -> Provisions<'_> {
         let read: HashSet<&[u8]> = self.symbol_refs().map(|(name, _)| name.as_bytes()).collect();
-        let is_asked_for = |name: &&[u8]| {
-            reference_flags_of(key_of(name)).contains(if read.contains(name) {
+        let provision = |name: &[u8]| {
+            let flags = reference_flags_of(key_of(name));
+            let needed = if read.contains(name) {
                 ReferenceFlags::STRONGLY_REFERENCED
             } else {
                 ReferenceFlags::REFERENCED
-            })
+            };
+            match flags {
+                _ if flags.contains(needed) => Provision::Needed,
+                _ if flags.intersects(ReferenceFlags::REFERENCED | ReferenceFlags::KNOWN_TO_LIBRARY) => {
+                    Provision::Optional
+                }
+                _ => Provision::Unwanted,
+            }
         };
-        self.definitions.keys().map(Vec::as_slice).filter(is_asked_for).collect()
+        self.definitions.keys().map(|name| (&name[..], provision(name))).collect()
+    }
+
+    /// The internal file's references that come from a `PROVIDE`, each with the symbol that is provided. That file
+    /// has `count` of them in all, and the scripts' come last.
+    pub fn provided_reads(&self, count: usize) -> impl Iterator<Item = (SymbolRefIndex, Key)> {
+        let first = count - self.symbol_refs.len();
+        self.provided_reads.iter().map(move |&(index, key)| (SymbolRefIndex::new(first + index), key))
+    }
+
+    /// Whether a `PROVIDE` reads a symbol that no script defines.
+    pub fn provides_from_inputs(&self) -> bool {
+        self.provided_reads
+            .iter()
+            .any(|&(index, _)| self.definition(self.symbol_refs[index].0.as_bytes()).is_none())
+    }
+
+    /// Whether each assigned symbol is absolute, now that the same is known of the symbols that inputs define.
+    pub fn absolute_flags(
+        &self,
+        is_absolute_in_input: &dyn Fn(Key) -> Option<bool>,
+    ) -> impl Iterator<Item = (Key, bool)> + use<'_> {
+        let absolute = absolute_symbols(&self.assignments, is_absolute_in_input);
+        absolute.into_iter().map(|(name, is_absolute)| (key_of(name.as_bytes()), is_absolute))
     }
 
     /// The `st_info` of each alias that a script defines: it is a function or a variable if its target is.
@@ -173,5 +210,42 @@ impl ScriptSymbols {
 
     pub fn symbol_refs(&self) -> impl Iterator<Item = (&str, RefInfo)> {
         self.symbol_refs.iter().map(|(name, ref_info)| (name.as_str(), *ref_info))
+    }
+}
+
+/// Whether each assigned symbol is an absolute number, and not an address that moves with a PIE.
+fn absolute_symbols<'a>(
+    assignments: &'a [(Assignment, bool)],
+    is_absolute_in_input: &dyn Fn(Key) -> Option<bool>,
+) -> HashMap<&'a str, bool> {
+    let mut absolute = HashMap::default();
+    // Twice, for the symbols that are read before they are assigned.
+    for (assignment, is_inside) in assignments.iter().chain(assignments) {
+        let in_input = |name: &str| is_absolute_in_input(key_of(name.as_bytes()));
+        let is_absolute = |name: &str| absolute.get(name).copied().or_else(|| in_input(name)) == Some(true);
+        let is_forced = matches!(assignment.value, Expression::Unary(UnaryOperator::Absolute, _));
+        let own = !is_address(&assignment.value, &is_absolute) && (is_forced || !is_inside);
+        let overriding = assignment.is_fallback().then(|| in_input(&assignment.symbol)).flatten();
+        absolute.insert(&*assignment.symbol, overriding.unwrap_or(own));
+    }
+    absolute
+}
+
+fn is_address(expression: &Expression, is_absolute: &dyn Fn(&str) -> bool) -> bool {
+    use BinaryOperator::*;
+    let is_address = |part| is_address(part, is_absolute);
+    match expression {
+        Expression::Dot
+        | Expression::DataSegmentAlign(..)
+        | Expression::DataSegmentRelroEnd(..)
+        | Expression::DataSegmentEnd(_) => true,
+        Expression::SegmentStart(..)
+        | Expression::Section(SectionProperty::Address | SectionProperty::LoadAddress, _) => true,
+        Expression::Symbol(name) => !is_absolute(name),
+        Expression::Binary(Subtract, left, right) => is_address(left) && !is_address(right),
+        Expression::Binary(Align, left, _) => is_address(left),
+        Expression::Binary(Add | And | Or | Min | Max, left, right)
+        | Expression::Conditional(_, left, right) => is_address(left) || is_address(right),
+        _ => false,
     }
 }

@@ -11,10 +11,11 @@ use crate::base::timing;
 use crate::checks::{CheckedFile, CheckedLink, gnu_warnings};
 use crate::config::LinkConfig;
 use crate::input::Source;
+use crate::model::naming::key_of;
 use crate::model::object::SymbolSection;
 use crate::model::properties::ObjectProperties;
 use crate::model::symbol::{Needs, ResolvedSymbol, SymbolFlags};
-use crate::model::symbol_ref::{RefInfo, ReferenceFlags, SymbolKind};
+use crate::model::symbol_ref::{RefInfo, ReferenceFlags};
 use crate::stages::gc::Liveness;
 use crate::stages::layout::addresses::InputSymbol;
 use crate::stages::layout::chunks::{self, ChunkKind, FileLayout, ObjectView};
@@ -104,10 +105,10 @@ impl Analysis {
 
     /// Where an object defines a symbol, as a script sees it.
     pub fn definition(&self, name: &str) -> Option<Definition> {
-        let SymbolRefId { object: object_index, symbol_ref } = self.resolution.winner_of(name)?;
+        let SymbolRefId { object: object_index, symbol_ref } =
+            self.resolution.definition_of(key_of(name.as_bytes()))?;
         let object = &self.resolution.objects[object_index];
-        let symbol_kind = object.symbol_refs[symbol_ref].ref_info.final_kind();
-        (symbol_kind.is_own_definition() && symbol_kind != SymbolKind::Assigned).then(|| Definition {
+        Some(Definition {
             object_index,
             symbol_ref,
             symbol_section: object.symbol_section(object.symbol_refs[symbol_ref].symbol),

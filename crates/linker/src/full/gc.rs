@@ -9,8 +9,8 @@ use crate::base::id::{FileId, ObjectIndex, SymbolId, SymbolRefId, SymbolRefIndex
 use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
 use crate::config::linker_symbols::is_bounded;
-use crate::model::symbol::{Needs, ResolvedSymbol};
-use crate::stages::gc::{Liveness, MarkContext, is_root};
+use crate::model::symbol::{Needs, ResolvedSymbol, SymbolFlags};
+use crate::stages::gc::{Liveness, MarkContext, is_root, waiting_reads};
 use crate::stages::resolve::object_resolution::ObjectResolution;
 use rayon::prelude::*;
 use std::sync::Mutex;
@@ -68,8 +68,24 @@ pub fn mark(
     let (liveness, mut reached): (IdVec<ObjectIndex, _>, Vec<_>) =
         resolution.objects.par_indexes().map(start).unzip();
 
+    reached.push(resolution.amended.values().map(|definition| definition.to_bits()).collect());
+    let internal = ObjectIndex::INTERNAL;
+    let mut waiting: Vec<_> = waiting_reads(config, &resolution.objects[internal]).collect();
+    let is_provided_and_live = |key| {
+        resolution.find(key).is_some_and(|symbol_id| {
+            resolved_symbols[symbol_id].flags.contains(SymbolFlags::LINKER)
+                && resolution.slot(symbol_id).supporter.load(Relaxed) != 0
+        })
+    };
     loop {
         let mut inbox = reached.concat();
+        while inbox.is_empty() && waiting.iter().any(|&(_, provided)| is_provided_and_live(provided)) {
+            let mut liveness = liveness[internal].lock().unwrap();
+            for (read, _) in waiting.extract_if(.., |(_, provided)| is_provided_and_live(*provided)) {
+                liveness.use_from_script(context(internal), read);
+            }
+            inbox = pass_on(internal, &mut liveness);
+        }
         if inbox.is_empty() {
             return liveness.into_iter().map(|liveness| liveness.into_inner().unwrap()).collect();
         }

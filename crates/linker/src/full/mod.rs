@@ -28,8 +28,9 @@ use crate::base::output::{PendingOutput, cannot_write};
 use crate::base::parallel::in_order;
 use crate::base::timing;
 use crate::checks::{self, CheckedLink};
-use crate::config::LinkConfig;
+use crate::config::{LinkConfig, constraints};
 use crate::input::InputFile;
+use crate::input::locate::Inputs;
 use crate::model::naming::key_of;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::options::warnings::Warnings;
@@ -68,6 +69,17 @@ pub fn link(
         relocatable::check_request(config, inputs)?;
     }
     let mut resolution = resolve::resolve(config, inputs)?;
+    if constraints::are_used(&config.commands)
+        && let Some(commands) = constraints::settle(&config.commands, resolution.writable_sections(config))
+    {
+        let settled = Inputs {
+            files: inputs.to_vec(),
+            commands,
+            followed: Vec::new(),
+            searches: config.searches.clone(),
+        };
+        return link(&LinkConfig::new(config.options, config.arch, &settled, false)?, inputs, diagnostics);
+    }
     let mismatches = build_attributes::merge(config, &mut resolution)?;
     if lto::is_needed(config, &resolution) {
         return Ok(Outcome::NeedsPlugin);
@@ -136,7 +148,7 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
     timing::mark("size chunks and tables");
 
     let known_symbols = analysis.script_inputs(config, &files, &file_layouts, &string_cells.values);
-    let asked_for = config.script_symbols.asked_for(|key| analysis.resolution.reference_flags_of(key));
+    let provisions = config.script_symbols.provisions(|key| analysis.resolution.reference_flags_of(key));
     let mut own_sizes = tables.own_sizes(config, &analysis.resolved_symbols, &file_layouts);
     own_sizes.extend(properties.sframe.map(|format| {
         (SyntheticSection::SFrame, sframe::size(config, format, &files, tables.plt_style, tables.plt.len()))
@@ -159,8 +171,8 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
             properties: &properties,
             plt_style: tables.plt_style,
             input_symbol: &input_symbol,
-            asked_for: &asked_for,
             functions: &functions,
+            provisions: &provisions,
             islands: &islands,
             is_trial: !shrinker.is_settled,
         };

@@ -10,7 +10,9 @@ use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
 use relink_elf::arch::Arch;
 use relink_elf::runtime::is_runtime_library;
-use relink_script::{self as script, Command, Insert, ScriptInput};
+use relink_script::{
+    self as script, Command, Content, FilePattern, Glob, InputSections, Insert, ScriptInput,
+};
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -118,6 +120,7 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
         open: Vec::new(),
         named_archives: Vec::new(),
         searches: Vec::new(),
+        pattern_files: Vec::new(),
     };
     let mut problems = Vec::new();
     // Overrides come first, so that no archive member is loaded for what they define.
@@ -157,6 +160,7 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
     if let Some(path) = options.default_script.as_ref().filter(|_| !has_layout) {
         locator.add_layout(path, InputState::default())?;
     }
+    locator.add_files_of_patterns()?;
     if options.ends_keeping_initializers {
         crate::input::locate::widen_if_trailing(&mut locator.files);
     }
@@ -187,6 +191,8 @@ struct Locator<'a> {
     /// Each archive, as often as it has been named.
     named_archives: Vec<Identity>,
     searches: Vec<ArchiveSearch>,
+    /// The files that section patterns name without wildcards, each with the place of its script in `files`.
+    pattern_files: Vec<(PathBuf, usize)>,
 }
 
 impl Locator<'_> {
@@ -458,20 +464,66 @@ impl Locator<'_> {
                     inputs.iter().try_for_each(|input| self.add_script_input(input, path, state))?;
                 }
                 Command::Startup(name) => {
-                    let count = self.files.len();
-                    self.add_path(&self.find_named(&name, Some(path)), state, None)?;
-                    let added = self.files.len() - count;
-                    self.files.rotate_right(added);
-                    self.positions
-                        .values_mut()
-                        .for_each(|position| *position = (*position + added) % self.files.len());
+                    self.insert_path(&self.find_named(&name, Some(path)), state, 0)?;
                 }
                 Command::SearchDir(_) if self.options.only_given_search_paths => {}
                 Command::SearchDir(folder) => self.search_paths.push(self.find_named(&folder, None)),
-                other => self.commands.push(other),
+                other => {
+                    let placing = other.output_sections().filter(|section| !section.is_discard());
+                    let names = placing.flat_map(|section| section.inputs()).filter_map(exact_file);
+                    self.pattern_files.extend(names.map(|name| (name.to_owned(), self.files.len())));
+                    self.commands.push(other);
+                }
             }
         }
         self.open.pop();
+        Ok(())
+    }
+
+    /// Adds a file before those from `place` on.
+    fn insert_path(&mut self, path: &Path, state: InputState, place: usize) -> Result<()> {
+        let count = self.files.len();
+        self.add_path(path, state, None)?;
+        let added = self.files.len() - count;
+        self.files[place..].rotate_right(added);
+        for position in self.positions.values_mut().filter(|position| **position >= place) {
+            *position = if *position < count { *position + added } else { *position - count + place };
+        }
+        Ok(())
+    }
+
+    /// Loads the files that only a section pattern names, as in `startup.o(.text)`. A name that is no file may still
+    /// match an archive member.
+    fn add_files_of_patterns(&mut self) -> Result<()> {
+        let mut seen = HashSet::default();
+        let mut named = std::mem::take(&mut self.pattern_files);
+        named.retain(|(name, _)| seen.insert(name.clone()));
+        for (name, place) in named.into_iter().rev() {
+            if self.files.iter().any(|file| file.path.as_os_str() == name.as_os_str()) {
+                continue;
+            }
+            let Ok(found) = self.probe(self.find_named(&name, None), InputState::default(), true) else {
+                continue;
+            };
+            let known = self.files.iter().find(|file| file.stamp.identity() == found.stamp.identity());
+            let path = known.map_or(&found.path, |known| &known.path).clone();
+            match found.format {
+                _ if known.is_some() => {}
+                Format::Object | Format::Bitcode => self.insert_path(&path, found.state, place)?,
+                // Only what no other input defines is to come from it.
+                Format::Archive | Format::ThinArchive => self.add(found)?,
+                _ => continue,
+            }
+            for section in self.commands.iter_mut().flat_map(Command::output_sections_mut) {
+                for content in &mut section.contents {
+                    if let Content::Input(input) = content
+                        && exact_file(input) == Some(&name)
+                    {
+                        input.file = FilePattern::Name(Glob::literal(path.as_os_str().as_bytes()));
+                    }
+                }
+            }
+        }
         Ok(())
     }
 
@@ -487,6 +539,11 @@ impl Locator<'_> {
         };
         outcome.map_err(|error| error.with_note(format!("named by {}", script.display())))
     }
+}
+
+fn exact_file(input: &InputSections) -> Option<&Path> {
+    let FilePattern::Name(name) = &input.file else { return None };
+    Some(Path::new(OsStr::from_bytes(name.exact()?)))
 }
 
 /// If `--keep-initializers` applies to none of the user's archives, applies it to all. Cargo and many

@@ -10,6 +10,7 @@ use super::reloc::relr;
 use super::resolve::object_resolution::ObjectResolution;
 use crate::base::id::{FileId, SectionId, SectionIndex, SymbolId, SymbolIndex, SymbolRefIndex};
 use crate::base::id_vec::IdVec;
+use crate::base::key::Key;
 use crate::config::LinkConfig;
 use crate::model::object::eh_frame::Record;
 use crate::model::object::sections::{Retention, SectionKind};
@@ -17,6 +18,7 @@ use crate::model::object::{AHEAD, Object};
 use crate::model::properties::ObjectProperties;
 use crate::model::symbol::{Needs, SymbolFlags};
 use crate::model::symbol_ref::{RefInfo, SymbolKind};
+use foldhash::HashSet;
 use relink_elf::encoding::Encoding;
 use relink_elf::{self as elf, Relocation};
 use relink_sys::processor::prefetch;
@@ -139,12 +141,18 @@ impl Liveness {
             }
         }
         if object.id == FileId::INTERNAL {
-            object.symbol_refs.indexes().for_each(|symbol_ref| {
-                liveness.use_symbol_ref(context, symbol_ref, Needs::USED, SymbolId::ROOT)
-            });
+            let waiting: HashSet<_> = waiting_reads(context.config, object).map(|(read, _)| read).collect();
+            for symbol_ref in object.symbol_refs.indexes().filter(|read| !waiting.contains(read)) {
+                liveness.use_from_script(context, symbol_ref);
+            }
         }
         liveness.drain(context);
         liveness
+    }
+
+    /// Makes one of the internal file's references live.
+    pub fn use_from_script(&mut self, context: MarkContext, symbol_ref: SymbolRefIndex) {
+        self.use_symbol_ref(context, symbol_ref, Needs::USED, SymbolId::ROOT);
     }
 
     /// Whether the section is live, or was until it was folded.
@@ -372,6 +380,13 @@ impl Liveness {
         };
         (!object.sections.is_empty()).then(properties)
     }
+}
+
+/// The internal file's references that are no roots: `PROVIDE(a = b)` keeps `b` only if `a` is live. Each comes with
+/// the provided symbol. Updates do not follow these, and are ruled out where it matters.
+pub fn waiting_reads(config: &LinkConfig, internal: &Object) -> impl Iterator<Item = (SymbolRefIndex, Key)> {
+    let reads = config.script_symbols.provided_reads(internal.global_refs().len());
+    reads.filter(|_| config.settings.gc_sections && !config.has_reserves)
 }
 
 /// Whether a global symbol is live even if nothing in the link refers to it.

@@ -4,33 +4,33 @@ use super::*;
 
 const TEXT: SectionStart = SectionStart { id: 7, address: 0x1010 };
 
-struct Layout {
-    is_inside: bool,
-    is_final: bool,
+struct Layout(Registers<'static>);
+
+fn layout(is_inside: bool, is_final: bool) -> Layout {
+    Layout(Registers {
+        is_final,
+        dot: 0x1034,
+        current: is_inside.then_some(TEXT),
+        nearby: Some(TEXT),
+        max_page_size: 0x10000,
+        common_page_size: 0x1000,
+        ..Registers::default()
+    })
 }
 
 impl Environment for Layout {
-    fn is_final(&self) -> bool {
-        self.is_final
+    fn registers(&self) -> &Registers<'_> {
+        &self.0
     }
-    fn current_section(&self) -> Option<SectionStart> {
-        self.is_inside.then_some(TEXT)
+    fn script_symbol(&self, _: &str) -> Option<Value> {
+        None
     }
-    fn nearby_section(&self) -> Option<SectionStart> {
-        Some(TEXT)
-    }
-    fn dot(&self) -> u64 {
-        0x1034
-    }
-    fn symbol(&self, name: &str) -> Option<Value> {
+    fn input_symbol(&self, name: &str) -> Option<Value> {
         match name {
             "start" => Some(Value::in_section(TEXT, 0x1014)),
             "eight" => Some(Value::absolute(8)),
             _ => None,
         }
-    }
-    fn is_defined(&self, name: &str) -> bool {
-        self.symbol(name).is_some()
     }
     fn section(&self, name: &str) -> Option<SectionPlacement> {
         (name == ".text").then_some(SectionPlacement {
@@ -46,19 +46,10 @@ impl Environment for Layout {
     fn size_of_headers(&self) -> u64 {
         64
     }
-    fn max_page_size(&self) -> u64 {
-        0x10000
-    }
-    fn common_page_size(&self) -> u64 {
-        0x1000
-    }
-    fn segment_start(&self, _: &str) -> Option<u64> {
-        None
-    }
 }
 
 fn assign(text: &str, is_inside: bool) -> Result<Value> {
-    parse_defsym(format!("x={text}").as_bytes())?.evaluate(&mut Layout { is_inside, is_final: true })
+    parse_defsym(format!("x={text}").as_bytes())?.evaluate(&mut layout(is_inside, true))
 }
 
 #[test]
@@ -110,14 +101,12 @@ fn failures_wait_for_the_last_pass() {
         ("later", "undefined symbol in expression: later"),
         ("ADDR(.none)", "undefined section in expression: .none"),
         ("ORIGIN(ROM)", "undefined memory region: ROM"),
-        ("x * 2", "a symbol's first assignment cannot read its value: x"),
+        ("x * 2", "undefined symbol in expression: x"),
         ("1 % 0", "division by zero"),
         ("ASSERT(0, \"too big\")", "too big"),
     ] {
         assert!(headline(assign(text, false)).ends_with(expected), "{text}");
-        let early = parse_defsym(format!("x={text}").as_bytes())
-            .unwrap()
-            .evaluate(&mut Layout { is_inside: false, is_final: false });
+        let early = parse_defsym(format!("x={text}").as_bytes()).unwrap().evaluate(&mut layout(false, false));
         assert_eq!(early, Ok(Value::absolute(0)));
     }
 }

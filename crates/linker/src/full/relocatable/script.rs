@@ -10,9 +10,7 @@ use crate::model::object::SymbolSection;
 use crate::stages::layout::array_order::SortKeys;
 use relink_diagnostic::{Error, Result};
 use relink_elf as elf;
-use relink_script::{
-    self as script, Command, Content, Environment, SectionPlacement, SectionStart, Statement, Value,
-};
+use relink_script::{self as script, Content, Environment, SectionPlacement, SectionStart, Statement, Value};
 use relink_script::{Interpreter, Provision, Registers};
 
 struct Pass<'a, 'b> {
@@ -30,7 +28,7 @@ pub fn run<'a>(config: &'a LinkConfig, analysis: &Analysis, sections: &mut Secti
         return Ok(());
     }
     sort(config, analysis, &mut sections.chunks);
-    let mut pass = Pass { config, analysis, sections, registers: Registers::default(), data: Vec::new() };
+    let mut pass = Pass { config, analysis, sections, registers: config.registers(false), data: Vec::new() };
     let state = |sections: &Sections| {
         (
             sections.script_symbols.clone(),
@@ -136,29 +134,13 @@ impl<'a> Pass<'a, '_> {
         output.attributes.alignment = output.attributes.alignment.max(alignment.unwrap_or(1));
         Ok(())
     }
-
-    fn input_symbol(&self, name: &str) -> Option<Value> {
-        let Definition { object_index, symbol_ref, symbol_section, value } =
-            self.analysis.definition(name)?;
-        let (kind, offset) = match symbol_section {
-            SymbolSection::Section(section) => (ChunkKind::Section(section), value),
-            SymbolSection::Common => (ChunkKind::Common(symbol_ref), 0),
-            SymbolSection::Absolute | SymbolSection::Undefined => return Some(Value::absolute(value)),
-        };
-        let mut chunks = self.sections.chunks.iter();
-        let chunk = chunks.find(|chunk| chunk.file == object_index && chunk.kind == kind)?;
-        Some(Value::in_section(
-            SectionStart { id: chunk.output.0, address: 0 },
-            chunk.offset.wrapping_add(offset),
-        ))
-    }
 }
 
 impl<'a> Interpreter<'a> for Pass<'a, '_> {
     /// A gap takes room in the file.
     const MAX_GAP: u64 = 1 << 30;
 
-    fn registers(&mut self) -> &mut Registers<'a> {
+    fn registers_mut(&mut self) -> &mut Registers<'a> {
         &mut self.registers
     }
 
@@ -192,28 +174,28 @@ impl<'a> Interpreter<'a> for Pass<'a, '_> {
 }
 
 impl Environment for Pass<'_, '_> {
-    fn is_final(&self) -> bool {
-        self.registers.is_final
+    fn registers(&self) -> &Registers<'_> {
+        &self.registers
     }
 
-    fn current_section(&self) -> Option<SectionStart> {
-        self.registers.current
+    fn script_symbol(&self, name: &str) -> Option<Value> {
+        self.sections.script_symbols.get(name).copied()
     }
 
-    fn nearby_section(&self) -> Option<SectionStart> {
-        None
-    }
-
-    fn dot(&self) -> u64 {
-        self.registers.dot
-    }
-
-    fn symbol(&self, name: &str) -> Option<Value> {
-        self.sections.script_symbols.get(name).copied().or_else(|| self.input_symbol(name))
-    }
-
-    fn is_defined(&self, name: &str) -> bool {
-        self.registers.assigned.contains(name) || self.input_symbol(name).is_some()
+    fn input_symbol(&self, name: &str) -> Option<Value> {
+        let Definition { object_index, symbol_ref, symbol_section, value } =
+            self.analysis.definition(name)?;
+        let (kind, offset) = match symbol_section {
+            SymbolSection::Section(section) => (ChunkKind::Section(section), value),
+            SymbolSection::Common => (ChunkKind::Common(symbol_ref), 0),
+            SymbolSection::Absolute | SymbolSection::Undefined => return Some(Value::absolute(value)),
+        };
+        let mut chunks = self.sections.chunks.iter();
+        let chunk = chunks.find(|chunk| chunk.file == object_index && chunk.kind == kind)?;
+        Some(Value::in_section(
+            SectionStart { id: chunk.output.0, address: 0 },
+            chunk.offset.wrapping_add(offset),
+        ))
     }
 
     fn section(&self, name: &str) -> Option<SectionPlacement> {
@@ -234,21 +216,5 @@ impl Environment for Pass<'_, '_> {
 
     fn size_of_headers(&self) -> u64 {
         self.config.arch.encoding().size_of::<elf::FileHeader>()
-    }
-
-    fn max_page_size(&self) -> u64 {
-        self.config.max_page_size()
-    }
-
-    fn common_page_size(&self) -> u64 {
-        self.config.common_page_size()
-    }
-
-    fn segment_start(&self, _name: &str) -> Option<u64> {
-        None
-    }
-
-    fn has_sane_expressions(&self) -> bool {
-        self.config.commands.contains(&Command::SaneExpressions)
     }
 }

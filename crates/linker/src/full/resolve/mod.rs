@@ -10,22 +10,24 @@ use crate::base::key::Key;
 use crate::base::parallel::in_order;
 use crate::base::timing;
 use crate::config::LinkConfig;
+use crate::config::constraints::WritableSection;
 use crate::input::{InputFile, Source};
 use crate::model::naming;
-use crate::model::object::Object;
+use crate::model::object::{Object, SymbolSection};
 use crate::model::properties::ObjectProperties;
-use crate::model::symbol::ResolvedSymbol;
+use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::model::symbol_ref::{ReferenceFlags, SymbolKind};
+use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::orphans::Orphans;
 use crate::stages::resolve::members::{self, ExtractReason, FirstDefinition};
 use crate::stages::resolve::object_resolution::ObjectResolution;
 use crate::stages::resolve::winner::{BEATEN_COMMON, Claim, library_beats_common};
 use archive_loader::ArchiveLoader;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use relink_diagnostic::Result;
-use relink_elf::LE;
 use relink_elf::attributes::BuildAttributes;
+use relink_elf::{self as elf, LE};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
@@ -124,6 +126,8 @@ pub struct Resolution {
     pub object_indexes: IdVec<FileId, Option<ObjectIndex>>,
     pub slots: Interned<SymbolSlot>,
     pub orphans: Orphans,
+    /// The definitions that lose to a script's assignment which reads them, as `x = x + 1` does.
+    pub amended: HashMap<SymbolId, SymbolRefId>,
     /// Some files that are not loaded hold intermediate code, and their definitions are not known.
     pub has_unindexed_code: bool,
     /// The output's, once [`super::build_attributes::merge`] has run.
@@ -174,8 +178,10 @@ pub fn resolve_with(
         Ok(())
     }))?;
     yield_commons_to_libraries(&objects, &slots.values);
+    let amended = amended_definitions(config, &objects, &slots);
     timing::mark("read sections");
     let mut resolution = Resolution {
+        amended,
         candidates,
         extract_reasons,
         objects,
@@ -189,6 +195,32 @@ pub fn resolve_with(
         member_order::apply(&mut resolution, &config.searches);
     }
     Ok(resolution)
+}
+
+/// See [`Resolution::amended`].
+fn amended_definitions(
+    config: &LinkConfig,
+    objects: &IdSlice<ObjectIndex, Object>,
+    slots: &Interned<SymbolSlot>,
+) -> HashMap<SymbolId, SymbolRefId> {
+    let names = config.script_symbols.amended.iter();
+    let wanted: HashSet<_> = names.filter_map(|name| slots.find(naming::key_of(name.as_bytes()))).collect();
+    let mut definitions = Vec::new();
+    for (object_index, object) in objects.enumerated().skip(1).filter(|_| !wanted.is_empty()) {
+        for (index, symbol_ref) in object.symbol_refs.enumerated() {
+            let symbol_kind = symbol_ref.ref_info.final_kind();
+            // A common symbol that has lost takes no room, and so has no address.
+            if wanted.contains(&symbol_ref.symbol_id.0)
+                && symbol_kind.is_own_definition()
+                && symbol_kind != SymbolKind::Common
+            {
+                let id = SymbolRefId { object: object_index, symbol_ref: index };
+                definitions.push((symbol_kind, symbol_ref.symbol_id, id));
+            }
+        }
+    }
+    definitions.sort_by_key(|&(symbol_kind, ..)| symbol_kind);
+    definitions.into_iter().rev().map(|(_, symbol_id, id)| (symbol_id, id)).collect()
 }
 
 /// Applies [`library_beats_common`] to the symbols that common symbols have won.
@@ -261,6 +293,37 @@ impl Resolution {
         Some(SymbolRefId { object: self.object_indexes[file]?, symbol_ref })
     }
 
+    /// The object's definition that a script sees under this name.
+    pub fn definition_of(&self, key: Key) -> Option<SymbolRefId> {
+        let symbol_id = self.find(key)?;
+        match self.winning_kind(symbol_id)? {
+            SymbolKind::Assigned => self.amended.get(&symbol_id).copied(),
+            symbol_kind => self.winner(symbol_id).filter(|_| symbol_kind.is_own_definition()),
+        }
+    }
+
+    /// The sections that make an `ONLY_IF_RO` fail.
+    pub fn writable_sections<'a>(
+        &'a self,
+        config: &'a LinkConfig,
+    ) -> impl Iterator<Item = WritableSection<'a>> {
+        let of_objects = self.objects.iter().filter(|object| object.library.is_none()).flat_map(|object| {
+            let source = Some(&object.source);
+            let sections = object
+                .headers
+                .enumerated()
+                .map(|(index, header)| (object.section_name(index), header.sh_flags.get(LE)));
+            let commons =
+                object.has_commons.then_some((&b"COMMON"[..], (elf::SHF_ALLOC | elf::SHF_WRITE).into()));
+            sections.chain(commons).map(move |(name, flags)| WritableSection { name, flags, source })
+        });
+        let tables = SyntheticSection::ALL.iter().filter(|_| config.mode.is_dynamic).map(|table| {
+            let flags = table.attributes(config.arch.encoding()).flags;
+            WritableSection { name: table.section_name().as_bytes(), flags, source: None }
+        });
+        of_objects.chain(tables).filter(|section| section.flags & u64::from(elf::SHF_WRITE) != 0)
+    }
+
     /// The symbol's name, as this `SymbolRef`'s file spells it.
     pub fn name(&self, id: SymbolRefId) -> &'static [u8] {
         self.objects[id.object].symbol_ref_name(id.symbol_ref)
@@ -304,6 +367,17 @@ impl Resolution {
         for (alias, info) in config.script_symbols.alias_infos(|key| Some(resolved_symbols[self.find(key)?]))
         {
             resolved_symbols[self.find(alias).expect("it is resolved")].info = info;
+        }
+        let is_absolute_in_input = |key| {
+            let SymbolRefId { object, symbol_ref } = self.definition_of(key)?;
+            let object = &self.objects[object];
+            Some(object.symbol_section(object.symbol_refs[symbol_ref].symbol) == SymbolSection::Absolute)
+        };
+        for (key, is_absolute) in config.script_symbols.absolute_flags(&is_absolute_in_input) {
+            let flags = self.find(key).map(|symbol_id| &mut resolved_symbols[symbol_id].flags);
+            if let Some(flags) = flags.filter(|flags| flags.contains(SymbolFlags::LINKER)) {
+                flags.set(SymbolFlags::ABSOLUTE, is_absolute);
+            }
         }
         resolved_symbols
     }

@@ -4,10 +4,12 @@
 //! allowed, with `_`, or tested for.
 
 use crate::base::output::is_special;
+use crate::config::constraints;
+use crate::config::script_symbols::ScriptSymbols;
 use crate::incremental::reason::FullLinkReason;
 use crate::options::{Compression, Icf, InputState, Options, OutputKind, Paging, Reports, Settings};
 use relink_elf::arch::settings::CpuSettings;
-use relink_script::Command;
+use relink_script::{Command, Statement};
 
 /// The feature that rules updates out, if the link uses one.
 #[rustfmt::skip]
@@ -27,6 +29,7 @@ pub fn unsupported_feature(options: &Options, commands: &[Command]) -> Option<Fu
     ]);
     let feature = in_settings(settings)
         .or_else(|| commands.iter().find_map(in_command))
+        .or_else(|| in_statements(settings, commands))
         .or_else(|| in_reports(reports))
         .or_else(|| inputs.iter().find_map(|input| in_input(input.state)))
         .or(in_options);
@@ -103,6 +106,27 @@ fn in_input(state: InputState) -> Option<&'static str> {
         lends_dependencies: _,
     } = state;
     first_used([("--override", overrides), ("a raw or symbols-only input", binary || just_symbols)])
+}
+
+/// What scripts decide from all the objects at once.
+fn in_statements(settings: &Settings, commands: &[Command]) -> Option<&'static str> {
+    let mut statements: Vec<_> = settings.defsyms.iter().cloned().map(Statement::Assignment).collect();
+    for command in commands {
+        match command {
+            Command::Assignment(assignment) => statements.push(Statement::Assignment(assignment.clone())),
+            Command::Sections { statements: more, .. } => statements.extend_from_slice(more),
+            _ => {}
+        }
+    }
+    let symbols = ScriptSymbols::new(&statements, &[]);
+    first_used([
+        ("ONLY_IF_RO or ONLY_IF_RW", constraints::are_used(commands)),
+        ("a symbol whose first assignment reads it", !symbols.amended.is_empty()),
+        (
+            "a PROVIDE that reads an input's symbol under --gc-sections",
+            settings.gc_sections && symbols.provides_from_inputs(),
+        ),
+    ])
 }
 
 fn in_command(command: &Command) -> Option<&'static str> {

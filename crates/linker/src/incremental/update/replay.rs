@@ -3,12 +3,12 @@
 use crate::base::id::{ObjectIndex, OutputSectionIndex, PartId};
 use crate::base::id_vec::IdSlice;
 use crate::config::LinkConfig;
+use crate::config::script_symbols::Provisions;
 use crate::stages::layout::addresses::{Addresses, Assigner, FillBytes, InputSymbol};
 use crate::stages::layout::chunks::FileLayout;
 use crate::stages::layout::contents::Run;
 use crate::stages::layout::output_order::{self, Orphan, Step};
 use crate::stages::layout::{Layout, sorted_symbols};
-use foldhash::HashSet;
 use relink_diagnostic::Error;
 
 pub struct Replay<'a> {
@@ -17,7 +17,7 @@ pub struct Replay<'a> {
     /// Their chunks, in order. The replay sets their offsets.
     pub chunks: &'a mut FileLayout,
     pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
-    pub asked_for: &'a HashSet<&'a [u8]>,
+    pub provisions: &'a Provisions<'a>,
     /// Whether all addresses are known by now, so that assertions must hold.
     pub is_final: bool,
 }
@@ -69,8 +69,9 @@ pub fn run(layout: &mut Layout, config: &LinkConfig, replay: Replay) -> Result<V
         contents: &contents,
         file_layouts: IdSlice::new_mut(std::slice::from_mut(replay.chunks)),
         input_symbol: replay.input_symbol,
-        asked_for: replay.asked_for,
         functions: &Default::default(),
+        provisions: replay.provisions,
+        linker_symbols: layout.values_for_scripts(config),
         thunk_sizer: None,
         header_size: recipe.header_size,
         addresses: Addresses::default(),

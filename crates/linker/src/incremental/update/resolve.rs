@@ -81,6 +81,21 @@ pub fn run(
             db.change_symbol(symbol_id, |record| record.resolved.info = info);
         }
     }
+    let is_absolute_in_input = |key| {
+        let record = db.state.symbol(db.state.find(key)?);
+        let is_in_object = record.kind().is_own_definition() && record.kind() != SymbolKind::Assigned;
+        is_in_object.then(|| record.resolved.flags.contains(SymbolFlags::ABSOLUTE))
+    };
+    for (key, is_absolute) in db.config.script_symbols.absolute_flags(&is_absolute_in_input) {
+        let Some(symbol_id) = db.state.find(key) else { continue };
+        let mut resolved = db.state.symbol(symbol_id).resolved;
+        if resolved.flags.contains(SymbolFlags::LINKER)
+            && resolved.flags.contains(SymbolFlags::ABSOLUTE) != is_absolute
+        {
+            resolved.flags.toggle(SymbolFlags::ABSOLUTE);
+            db.redescribe(symbol_id, resolved);
+        }
+    }
     Ok(())
 }
 

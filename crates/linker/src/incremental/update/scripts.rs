@@ -47,8 +47,8 @@ pub fn replay(
     let known: HashMap<_, _> =
         config.script_symbols.names().filter_map(|name| Some((name, locate(name)?))).collect();
     let input_symbol = &|name: &str| known.get(name).copied();
-    let asked_for = &config.script_symbols.asked_for(|key| state.reference_flags_of(key));
-    replay::run(layout, config, Replay { parts, chunks, input_symbol, asked_for, is_final }).map_err(
+    let provisions = &config.script_symbols.provisions(|key| state.reference_flags_of(key));
+    replay::run(layout, config, Replay { parts, chunks, input_symbol, provisions, is_final }).map_err(
         |error| {
             let name = |section: OutputSectionIndex| layout.sections[section].name.escape_ascii().to_string();
             match error {

@@ -5,7 +5,9 @@ use crate::base::id::OutputSectionIndex;
 use crate::config::LinkConfig;
 use crate::config::linker_symbols::BuiltinSymbol;
 use crate::model::synthetic_section::SyntheticSection;
+use foldhash::HashMap;
 use relink_elf as elf;
+use relink_script::{SectionStart, Value};
 
 impl Layout {
     /// The last section of that name, preferring those that have any size.
@@ -46,6 +48,28 @@ impl Layout {
         if let Some((address, section)) = self.script_symbol(name) {
             return (address, section.map_or(elf::ABSOLUTE, |section| self.sections[section].header_index));
         }
+        self.builtin_symbol(config, name)
+    }
+
+    /// The values of the linker's own symbols that scripts read.
+    pub fn values_for_scripts<'a>(&self, config: &'a LinkConfig) -> HashMap<&'a str, Value> {
+        let value = |name: &'a str| {
+            if let Some(BuiltinSymbol::Start(section) | BuiltinSymbol::Stop(section)) =
+                BuiltinSymbol::named(config, name.as_bytes())
+            {
+                self.section_named(section)?;
+            }
+            let (address, header) = self.builtin_symbol(config, name.as_bytes());
+            let section =
+                self.sections.find_index(|section| section.has_header() && section.header_index == header);
+            let start =
+                section.map(|index| SectionStart { id: index.0, address: self.sections[index].address });
+            Some((name, start.map_or(Value::absolute(address), |start| Value::in_section(start, address))))
+        };
+        BuiltinSymbol::read_by_scripts(config).filter_map(value).collect()
+    }
+
+    fn builtin_symbol(&self, config: &LinkConfig, name: &[u8]) -> (u64, u32) {
         let named = |name: &[u8]| self.section_named(name);
         let start = |section: &OutputSection| (self.visible_start(section), section.header_index);
         let end = |section: &OutputSection| {

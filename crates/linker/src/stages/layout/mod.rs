@@ -13,6 +13,7 @@ pub mod linker_symbols;
 pub mod listing;
 pub mod offset_map;
 pub mod ordering;
+pub mod orphan_placement;
 pub mod output_order;
 pub mod recipe;
 pub mod regions;
@@ -27,6 +28,8 @@ use super::reloc::value::BaseAddresses;
 use crate::base::id::{ObjectIndex, OutputSectionIndex, PartId};
 use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
+use crate::config::linker_symbols::BuiltinSymbol;
+use crate::config::script_symbols::Provisions;
 use crate::model::properties::ObjectProperties;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::orphans::Orphans;
@@ -82,11 +85,11 @@ pub struct LayoutInputs<'a> {
     pub plt_style: PltStyle,
     pub islands: &'a Islands,
     pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
-    pub asked_for: &'a foldhash::HashSet<&'a [u8]>,
     /// See [`Assigner::functions`].
     pub functions: &'a foldhash::HashSet<&'a str>,
     /// Code is still shrinking, so it need not fit yet, and only the addresses are wanted.
     pub is_trial: bool,
+    pub provisions: &'a Provisions<'a>,
 }
 
 impl Layout {
@@ -123,8 +126,9 @@ impl Layout {
             contents: &contents,
             file_layouts,
             input_symbol: inputs.input_symbol,
-            asked_for: inputs.asked_for,
             functions: inputs.functions,
+            provisions: inputs.provisions,
+            linker_symbols: Default::default(),
             thunk_sizer: ThunkSizer::new(config, files, inputs.islands),
             header_size,
             addresses: Addresses::default(),
@@ -136,6 +140,7 @@ impl Layout {
         let mut may_shrink = true;
         let mut failure;
         let segments = loop {
+            Self::settle_linker_symbols(&mut assigner, &inputs)?;
             let outcome = if inputs.is_trial { assigner.try_out() } else { assigner.assign() };
             failure = outcome.err().map(|error| assigner.despite(error)).transpose()?;
             let segments = segments::plan(config, &steps, &assigner.addresses, inputs.properties)?;
@@ -181,15 +186,40 @@ impl Layout {
             section_headers_offset,
             file_size,
         };
-        if config.has_reserves {
-            layout.measure_sections();
-            layout.anchor_empty_sections();
-        }
-        layout.number_sections();
-        layout.bases = layout.find_bases(config, inputs.plt_style);
+        layout.complete(config, inputs.plt_style);
         layout.check_plt_reach(config)?;
         layout.check_address_space(config)?;
         Ok(layout)
+    }
+
+    /// Works out what follows from the addresses of the sections and parts.
+    fn complete(&mut self, config: &LinkConfig, plt_style: PltStyle) {
+        if config.has_reserves {
+            self.measure_sections();
+            self.anchor_empty_sections();
+        }
+        self.number_sections();
+        self.bases = self.find_bases(config, plt_style);
+    }
+
+    /// Symbols such as `_end` follow from a whole layout. So if a script reads one, drafts are made until its value
+    /// stops changing.
+    fn settle_linker_symbols(assigner: &mut Assigner, inputs: &LayoutInputs) -> Result<()> {
+        let config = assigner.config;
+        if BuiltinSymbol::read_by_scripts(config).next().is_none() {
+            return Ok(());
+        }
+        relink_script::settle(|| {
+            assigner.draft()?;
+            let segments = segments::plan(config, assigner.steps, &assigner.addresses, inputs.properties)?;
+            let Addresses { mut sections, part_extents, .. } = assigner.addresses.clone();
+            let base = segments::assign_offsets(config, &segments, &mut sections).map_or(0, |(base, _)| base);
+            let bases = BaseAddresses::before_layout(config.arch.encoding());
+            let mut draft = Self { sections, part_extents, base, bases, ..Self::default() };
+            draft.complete(config, inputs.plt_style);
+            let before = std::mem::replace(&mut assigner.linker_symbols, draft.values_for_scripts(config));
+            Ok(assigner.linker_symbols != before)
+        })
     }
 
     pub fn has_scripts(&self) -> bool {

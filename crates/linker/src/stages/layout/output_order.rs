@@ -3,6 +3,7 @@
 
 use super::chunks::{FileLayout, ObjectView};
 use super::contents::PartContents;
+use super::orphan_placement;
 use super::reserve::{Exposure, Policy, Reserve};
 use crate::base::id::{Id, ObjectIndex, PartId, SectionIndex};
 use crate::base::id_vec::IdSlice;
@@ -23,7 +24,7 @@ use std::sync::LazyLock;
 static PLAIN: LazyLock<script::OutputSection> = LazyLock::new(Default::default);
 
 pub enum Step<'a> {
-    /// An assignment or an assertion.
+    /// An assignment, an assertion or `/DISCARD/`.
     Statement(&'a Statement),
     Section(Box<OrderedSection<'a>>),
 }
@@ -35,8 +36,8 @@ pub struct OrderedSection<'a> {
     /// `None` if nothing in it has a size or could get one.
     pub attributes: Option<SectionAttributes>,
     /// The combined attributes of its input sections, before the script changes any.
-    of_inputs: Option<SectionAttributes>,
-    is_orphan: bool,
+    pub of_inputs: Option<SectionAttributes>,
+    pub is_orphan: bool,
     /// A user's script lays it out. Its parts have no reserves then, but it may have one after them all.
     pub is_from_script: bool,
     pub reserve: Reserve,
@@ -50,53 +51,7 @@ pub enum Item<'a> {
     Content(&'a Content),
 }
 
-/// The kinds of section, in the order of the default layout.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Family {
-    Note,
-    Code,
-    ReadOnly,
-    ThreadData,
-    ThreadZeros,
-    Data,
-    Zeros,
-    Unloaded,
-}
-
-impl Family {
-    fn of(attributes: SectionAttributes) -> Self {
-        match (attributes.has(elf::SHF_TLS), attributes.has_bytes()) {
-            _ if !attributes.has(elf::SHF_ALLOC) => Self::Unloaded,
-            _ if attributes.kind == elf::SHT_NOTE => Self::Note,
-            (true, true) => Self::ThreadData,
-            (true, false) => Self::ThreadZeros,
-            (false, false) => Self::Zeros,
-            _ if attributes.has(elf::SHF_WRITE) => Self::Data,
-            _ if attributes.has(elf::SHF_EXECINSTR) => Self::Code,
-            _ => Self::ReadOnly,
-        }
-    }
-
-    /// The section that GNU ld puts orphans of this kind after.
-    fn anchor(self) -> &'static [u8] {
-        match self {
-            Self::Note => b".interp",
-            Self::Code => b".text",
-            Self::ReadOnly => b".rodata",
-            Self::ThreadData => b".tdata",
-            Self::ThreadZeros => b".tbss",
-            Self::Data => b".data",
-            Self::Zeros => b".bss",
-            Self::Unloaded => b"",
-        }
-    }
-}
-
 impl Step<'_> {
-    fn defines_symbol(&self) -> bool {
-        matches!(self, Step::Statement(Statement::Assignment(assignment)) if !assignment.is_dot())
-    }
-
     pub fn section(&self) -> Option<&OrderedSection<'_>> {
         match self {
             Step::Section(section) => Some(section),
@@ -136,11 +91,21 @@ impl<'a> OrderedSection<'a> {
 
     /// Whether the script's `(COPY)` or `(INFO)` makes a section with loadable contents non-allocated. It
     /// still takes room in its memory region.
-    pub fn withholds_bytes(&self) -> bool {
+    fn withholds_bytes(&self) -> bool {
         self.script.not_allocated
             && self
                 .of_inputs
                 .is_some_and(|attributes| attributes.has(elf::SHF_ALLOC) && attributes.has_bytes())
+    }
+
+    /// The attributes by which it takes memory, if it does. `attributes` are its latest ones, and
+    /// `is_padded` says whether the script has moved the location counter in it.
+    pub fn in_memory(&self, attributes: SectionAttributes, is_padded: bool) -> Option<SectionAttributes> {
+        let of_empty = self.of_inputs.map(|inputs| SectionAttributes::scripted(&self.script, Some(inputs)));
+        let attributes = if self.attributes.is_some() { attributes } else { of_empty? };
+        let is_only_marker =
+            self.of_inputs.is_none() && !is_padded && !self.script.contents.iter().any(Content::is_data);
+        (attributes.has(elf::SHF_ALLOC) && !is_only_marker || self.withholds_bytes()).then_some(attributes)
     }
 
     fn settle_attributes(&mut self, config: &LinkConfig, contents: &mut IdSlice<PartId, PartContents>) {
@@ -149,10 +114,11 @@ impl<'a> OrderedSection<'a> {
         }
         let parts = || self.parts().map(|part| &contents[part]);
         let has_effect = |content: &Content| content.is_data() || matches!(content, Content::Assignment(_));
+        let of_inputs = parts().filter_map(|part| part.attributes).reduce(SectionAttributes::combine);
         if !parts().any(PartContents::takes_room) && !self.script.contents.iter().any(has_effect) {
+            self.of_inputs = of_inputs.filter(|_| self.is_from_script || !config.parts.is_default);
             return;
         }
-        let of_inputs = parts().filter_map(|part| part.attributes).reduce(SectionAttributes::combine);
         let mut attributes = SectionAttributes::scripted(&self.script, of_inputs);
         attributes.kind = match (self.name, attributes.kind) {
             (b".init_array", elf::SHT_PROGBITS) => elf::SHT_INIT_ARRAY,
@@ -161,6 +127,10 @@ impl<'a> OrderedSection<'a> {
         };
         if matches!(attributes.kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY) {
             attributes.entry_size = config.arch.encoding().address_size();
+        }
+        // Firmware's scripts put the GOT and the constructors in `.text`, where nothing will write to them.
+        if self.name == b".text" && !config.parts.is_default && !config.mode.is_dynamic {
+            attributes.flags &= !u64::from(elf::SHF_WRITE);
         }
         if config.has_reserves && self.is_from_script && of_inputs.is_some() {
             self.reserve = Reserve::for_scripted_section(attributes).scaled(contents[PartId(0)].scale);
@@ -199,56 +169,27 @@ pub fn order_sections<'a>(
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Vec<Step<'a>> {
     let mut steps = scripted_steps(config, contents);
-    let mut placed = Vec::new();
-    // A cache of where each family's orphans go. An orphan that joins one of the script's sections
-    // invalidates it.
-    let mut places = [const { None }; Family::Unloaded as usize + 1];
+    let mut new_sections = Vec::new();
     for &Orphan { part, name, source } in orphans {
-        let items = with_synthetic_sections(&config.parts, part).map(Item::Part);
-        if let Some(section) = namesake(&mut steps, name) {
-            section.items.extend(items);
+        let items = || with_synthetic_sections(&config.parts, part).map(Item::Part);
+        let of_inputs =
+            with_synthetic_sections(&config.parts, part).find_map(|part| contents[part].attributes);
+        if let Some(section) = namesake(&mut steps, name, of_inputs) {
+            section.items.extend(items());
             section.settle_attributes(config, contents);
-            places.fill(None);
             continue;
         }
         let mut section = Box::new(OrderedSection {
             is_orphan: true,
-            ..OrderedSection::new(name, &PLAIN, items.collect())
+            ..OrderedSection::new(name, &PLAIN, items().collect())
         });
         section.settle_attributes(config, contents);
-        let attributes =
-            section.attributes.or_else(|| section.parts().find_map(|part| contents[part].attributes));
-        let mut family = attributes.map_or(Family::Unloaded, Family::of);
-        // Read-only link-time lists follow `.rodata`, or else `.text`. The usual rule might put them after
-        // the last read-only section, which in firmware may be a chip's fuses.
-        let is_list = name.starts_with(b"relink_") && matches!(family, Family::Code | Family::ReadOnly);
-        if is_list && !config.parts.is_default {
-            family = if namesake(&mut steps, b".rodata").is_some() { Family::ReadOnly } else { Family::Code };
-        }
-        let (place, regions) = places[family as usize].get_or_insert_with(|| {
-            let (place, model) = place_for(&steps, family);
-            (place, model.map(|model| (model.script.region.clone(), model.script.load_region.clone())))
-        });
-        let is_placed = config.settings.section_start(name).is_some();
-        if let Some(regions) = regions.clone().filter(|regions| *regions != (None, None) && !is_placed) {
-            let script = section.script.to_mut();
-            (script.region, script.load_region) = regions;
-        }
         if let Some(source) = source.filter(|_| section.attributes.is_some()) {
             diagnostics.extend(report_orphan(config, source, name));
         }
-        placed.push((*place, family, file_order(&section), section));
+        new_sections.push((section.attributes.or(of_inputs).unwrap_or_default(), section));
     }
-
-    placed.sort_by_key(|&(place, family, order, _)| (place, family, order));
-    let mut placed = placed.into_iter().peekable();
-    let mut all = Vec::new();
-    for (index, step) in steps.into_iter().map(Some).chain([None]).enumerate() {
-        while let Some((.., section)) = placed.next_if(|(place, ..)| *place == index) {
-            all.push(Step::Section(section));
-        }
-        all.extend(step);
-    }
+    let mut all = orphan_placement::place(config, steps, new_sections);
     if config.has_reserves && config.parts.is_scripted {
         seal_observed_ends(&mut all, contents);
     }
@@ -307,7 +248,9 @@ fn scripted_steps<'a>(config: &'a LinkConfig, contents: &mut IdSlice<PartId, Par
                 _ => items.push(Item::Content(content)),
             }
         }
-        if !script.is_discard() {
+        if script.is_discard() {
+            steps.push(Step::Statement(statement));
+        } else {
             let mut section = OrderedSection {
                 is_from_script,
                 ..OrderedSection::new(script.name.as_bytes(), script, items)
@@ -343,16 +286,24 @@ pub fn orphans(
     used.into_iter().map(|(_, name, part)| Orphan { part, name, source: source(part) }).collect()
 }
 
-/// The script's section that an orphan of the same name joins.
-fn namesake<'a, 'b>(steps: &'a mut [Step<'b>], name: &[u8]) -> Option<&'a mut OrderedSection<'b>> {
+/// The script's section that an orphan of the same name joins. An orphan whose bytes would be lost there does not.
+fn namesake<'a, 'b>(
+    steps: &'a mut [Step<'b>],
+    name: &[u8],
+    orphan: Option<SectionAttributes>,
+) -> Option<&'a mut OrderedSection<'b>> {
     if SyntheticSection::ALL
         .iter()
         .any(|table| table.is_file_table() && table.section_name().as_bytes() == name)
     {
         return None;
     }
+    let is_loaded = orphan.is_some_and(|orphan| orphan.has(elf::SHF_ALLOC) && orphan.has_bytes());
+    let suits = |section: &OrderedSection| {
+        !is_loaded || section.of_inputs.is_none() || !section.script.no_load && !section.script.not_allocated
+    };
     let namesakes = steps.iter_mut().filter_map(|step| match step {
-        Step::Section(section) if section.name == name => Some(&mut **section),
+        Step::Section(section) if section.name == name && suits(section) => Some(&mut **section),
         _ => None,
     });
     namesakes.max_by_key(|section| section.attributes.is_some())
@@ -368,47 +319,4 @@ fn report_orphan(config: &LinkConfig, source: Source, name: &[u8]) -> Option<Dia
     let diagnostic =
         report.diagnostic(|| format!("{source}: orphan section {name}: the script does not place it"));
     diagnostic.filter(|_| !config.parts.is_default)
-}
-
-/// Orders the orphans that go to one place. Debug sections follow every section that a symbol can be in, so
-/// that an update can add or drop one without changing any `st_shndx`. The symbol and string tables come
-/// last.
-fn file_order(section: &OrderedSection) -> u8 {
-    match section.parts().next().and_then(SyntheticSection::of) {
-        Some(table) if table.is_file_table() => 2,
-        _ => u8::from(
-            section.is_orphan
-                && section.name.starts_with(b".debug_")
-                && section.attributes.is_none_or(|attributes| !attributes.has(elf::SHF_ALLOC)),
-        ),
-    }
-}
-
-/// The index of the step that an orphan goes before, and the section whose memory region it shares.
-fn place_for<'a, 'b>(steps: &'a [Step<'b>], family: Family) -> (usize, Option<&'a OrderedSection<'a>>) {
-    if family == Family::Unloaded {
-        return (steps.len(), None);
-    }
-    let sections = || steps.iter().enumerate().filter_map(|(index, step)| Some((index, step.section()?)));
-    let families = || {
-        let with_inputs = sections().filter(|(_, section)| section.of_inputs.is_some());
-        with_inputs.filter_map(|(index, section)| Some((Family::of(section.attributes?), index, section)))
-    };
-    let anchor = sections().rfind(|(_, section)| section.name == family.anchor());
-    let earlier =
-        || families().filter(|&(other, ..)| other <= family).max_by_key(|&(other, index, _)| (other, index));
-    // Firmware begins with what its script puts first, so that is never displaced.
-    let first = || families().find(|&(other, ..)| other != Family::Unloaded);
-    let like = || earlier().or_else(first).map(|(_, index, section)| (index, section));
-    let Some((index, section)) = anchor.or_else(like) else { return (steps.len(), None) };
-    let is_fellow = |step: &&Step| step.section().is_some_and(|section| section.script.joins_overlay);
-    let end = index + 1 + steps[index + 1..].iter().take_while(is_fellow).count();
-    // The orphan goes after the symbols that follow the section, since they mark its end. It goes before an
-    // assignment to `.`, which starts the next section, unless no loaded section follows.
-    let next = steps[end..].iter().find_map(Step::section);
-    let is_last =
-        next.is_none_or(|next| next.attributes.is_some_and(|attributes| !attributes.has(elf::SHF_ALLOC)));
-    let end_symbols =
-        steps[end..].iter().take_while(|step| step.defines_symbol() || is_last && step.section().is_none());
-    (end + end_symbols.count(), Some(section))
 }

@@ -60,6 +60,8 @@ pub struct Start {
     pub region: Option<usize>,
     pub address: u64,
     pub is_given: bool,
+    /// Its size in the pass before.
+    pub size: u64,
     /// How far the address was moved to meet `alignment`.
     pub padding: u64,
     pub alignment: u64,
@@ -72,7 +74,7 @@ pub struct Start {
 pub struct Load {
     pub address: u64,
     region: Option<usize>,
-    start: Start,
+    pub start: Start,
 }
 
 fn has_any(region: RegionAttributes, attributes: SectionAttributes) -> bool {
@@ -157,7 +159,7 @@ impl Regions {
     pub fn load(
         &self,
         section: &OutputSection,
-        attributes: SectionAttributes,
+        is_allocated: bool,
         start: Start,
         given: Option<u64>,
     ) -> Result<Load> {
@@ -166,7 +168,7 @@ impl Regions {
             .previous
             .filter(|previous| section.region.is_some() && previous.start.region == start.region)
             .and_then(|previous| previous.region)
-            .filter(|_| !start.is_given && given.is_none());
+            .filter(|_| section.joins_overlay || !start.is_given && given.is_none());
         let region = self.named(&section.load_region, &section.location)?.or(inherited);
         let last = start.region.map_or(self.last_outside, |region| self.regions[region].last_load);
         let address = match (given, region, last) {
@@ -179,7 +181,8 @@ impl Regions {
             // Keep the last section's distance between load and run-time address, unless `.` has moved back
             // before that section.
             (_, None, Some(last))
-                if attributes.has(elf::SHF_ALLOC) && start.address >= last.start.address =>
+                if is_allocated
+                    && (start.size == 0 || start.address.saturating_add(start.size) > last.start.address) =>
             {
                 let shift = last.address.wrapping_sub(last.start.address);
                 align_up(start.address.wrapping_add(shift), start.alignment)
@@ -194,12 +197,14 @@ impl Regions {
         self.previous = Some(load);
     }
 
-    /// Makes later sections keep this one's distance between load and run-time address.
-    pub fn keep_load_offset(&mut self, load: Load) {
-        if load.region.is_none() {
-            let running = load.start.region;
-            *running.map_or(&mut self.last_outside, |region| &mut self.regions[region].last_load) =
-                Some(load);
+    /// Makes later sections keep the distance between the load and run-time addresses of this one, of `size` bytes.
+    pub fn keep_load_offset(&mut self, load: Load, size: u64) {
+        let last =
+            load.start.region.map_or(&mut self.last_outside, |region| &mut self.regions[region].last_load);
+        let is_onward =
+            last.map_or(load.address != load.start.address, |last| load.start.address >= last.start.address);
+        if load.region.is_none() && (size > 0 || is_onward) {
+            *last = Some(load);
         }
     }
 
@@ -214,10 +219,9 @@ impl Regions {
     ) {
         self.previous = Some(load);
         let running = load.start.region;
-        if attributes.has(elf::SHF_ALLOC) {
-            self.keep_load_offset(load);
-        }
-        let loaded = load.region.filter(|&region| attributes.has_bytes() && Some(region) != running);
+        // `ALIGN_WITH_INPUT` keeps the two regions in step, so that one copy can fill several sections.
+        let is_stored = attributes.has_bytes() || section.align_with_input;
+        let loaded = load.region.filter(|&region| is_stored && Some(region) != running);
         let has_given_load = section.load_region.is_some() || section.load_address.is_some();
         for (region, start, runs_here) in [(running, load.start.address, true), (loaded, load.address, false)]
         {

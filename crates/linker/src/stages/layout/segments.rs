@@ -126,7 +126,8 @@ fn starts_segment(config: &LinkConfig, previous: &OutputSection, flags: u32, nex
     }
     let shares_page = end.wrapping_sub(1) / page == next.address / page;
     let compared = match config.settings.paging {
-        Paging::UnpagedWritable => 0,
+        // With no pages to protect, a second segment would gain nothing.
+        Paging::Unpaged | Paging::UnpagedWritable => 0,
         _ if config.settings.separates_code() => PF_W | PF_X,
         _ => PF_W,
     };

@@ -5,7 +5,7 @@ use super::FillBytes;
 use super::{InputSymbol, Pass};
 use crate::base::id::OutputSectionIndex;
 use crate::options::Paging;
-use relink_script::{Environment, SectionPlacement, SectionStart, Value, align_up};
+use relink_script::{Environment, NEXT_SECTION, SectionPlacement, Value, align_up};
 use relink_script::{Interpreter, Provision, Registers};
 
 impl Pass<'_, '_> {
@@ -23,16 +23,12 @@ impl Pass<'_, '_> {
 }
 
 impl<'a> Interpreter<'a> for Pass<'a, '_> {
-    fn registers(&mut self) -> &mut Registers<'a> {
+    fn registers_mut(&mut self) -> &mut Registers<'a> {
         &mut self.registers
     }
 
     fn provision(&self, name: &str) -> Provision {
-        if self.assigner.asked_for.contains(name.as_bytes()) {
-            Provision::Needed
-        } else {
-            Provision::Optional
-        }
+        self.assigner.provisions.get(name.as_bytes()).copied().unwrap_or(Provision::Unwanted)
     }
 
     fn set_symbol(&mut self, name: &str, value: Option<Value>) {
@@ -55,54 +51,49 @@ impl<'a> Interpreter<'a> for Pass<'a, '_> {
 }
 
 impl Environment for Pass<'_, '_> {
-    fn is_final(&self) -> bool {
-        self.registers.is_final
+    fn registers(&self) -> &Registers<'_> {
+        &self.registers
     }
 
-    fn current_section(&self) -> Option<SectionStart> {
-        self.registers.current
+    fn script_symbol(&self, name: &str) -> Option<Value> {
+        self.assigner.addresses.symbols.get(name).copied()
     }
 
-    fn nearby_section(&self) -> Option<SectionStart> {
-        self.nearby
-    }
-
-    fn dot(&self) -> u64 {
-        self.registers.dot
-    }
-
-    fn symbol(&self, name: &str) -> Option<Value> {
-        let of_input = || match (self.assigner.input_symbol)(name)? {
-            InputSymbol::Absolute(value) => Some(Value::absolute(value)),
-            InputSymbol::InSection(section, address) => {
-                Some(Value::in_section(self.start_of(section), address))
-            }
+    fn input_symbol(&self, name: &str) -> Option<Value> {
+        Some(match (self.assigner.input_symbol)(name)? {
+            InputSymbol::Absolute(value) => Value::absolute(value),
+            InputSymbol::InSection(section, address) => Value::in_section(self.start_of(section), address),
             InputSymbol::InChunk(file, chunk, offset) => {
                 let chunk = self.assigner.file_layouts[file].chunks[chunk];
-                let start = self.start_of(self.assigner.addresses.part_extents[chunk.part].section?);
-                Some(Value::in_section(start, start.address.wrapping_add(chunk.offset).wrapping_add(offset)))
+                // The first pass may not have come to its section yet.
+                let section = self.assigner.addresses.part_extents[chunk.part].section;
+                section.map(|section| self.start_of(section)).map_or(Value::absolute(0), |start| {
+                    Value::in_section(start, start.address.wrapping_add(chunk.offset).wrapping_add(offset))
+                })
             }
-        };
-        self.assigner.addresses.symbols.get(name).copied().or_else(of_input)
+        })
     }
 
     fn has_mode_bit(&self, name: &str) -> bool {
         self.assigner.functions.contains(name)
-            && self.symbol(name).is_some_and(|value| value.address & 1 != 0)
+            && self
+                .script_symbol(name)
+                .or_else(|| self.input_symbol(name))
+                .is_some_and(|value| value.address & 1 != 0)
     }
 
-    fn is_defined(&self, name: &str) -> bool {
-        self.registers.assigned.contains(name) || (self.assigner.input_symbol)(name).is_some()
+    fn linker_symbol(&self, name: &str) -> Option<Value> {
+        self.assigner.linker_symbols.get(name).copied()
     }
 
     fn section(&self, name: &str) -> Option<SectionPlacement> {
-        let namesakes = self
-            .assigner
-            .addresses
-            .sections
-            .enumerated()
-            .filter(|(_, section)| section.name == name.as_bytes());
-        let (index, section) = namesakes.min_by_key(|(_, section)| section.capacity == 0)?;
+        let sections = self.assigner.addresses.sections.enumerated();
+        let (index, section) = if name == NEXT_SECTION {
+            sections.skip(self.begun).find(|(_, section)| section.is_loaded())?
+        } else {
+            let namesakes = sections.filter(|(_, section)| section.name == name.as_bytes());
+            namesakes.min_by_key(|(_, section)| section.capacity == 0)?
+        };
         Some(SectionPlacement {
             start: self.start_of(index),
             load_address: section.load_address,
@@ -120,20 +111,8 @@ impl Environment for Pass<'_, '_> {
         self.assigner.header_size
     }
 
-    fn max_page_size(&self) -> u64 {
-        self.assigner.config.max_page_size()
-    }
-
-    fn common_page_size(&self) -> u64 {
-        self.assigner.config.common_page_size()
-    }
-
     fn segment_start(&self, name: &str) -> Option<u64> {
         self.assigner.config.settings.image_base.filter(|_| name == "text-segment")
-    }
-
-    fn has_sane_expressions(&self) -> bool {
-        self.assigner.config.commands.contains(&relink_script::Command::SaneExpressions)
     }
 
     /// `DATA_SEGMENT_ALIGN`: moves on by one page and keeps the offset within the page, so that the data gets
@@ -152,7 +131,7 @@ impl Environment for Pass<'_, '_> {
         }
         // Protection is by page. Ending on a boundary of the largest page size protects all of RELRO, and
         // nothing after it, whichever size the kernel uses.
-        let end = align_up(address, self.max_page_size());
+        let end = align_up(address, self.registers.max_page_size);
         self.assigner.addresses.relro_end = Some(end);
         end
     }

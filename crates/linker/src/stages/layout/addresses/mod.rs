@@ -11,14 +11,15 @@ use super::{OutputSection, PartExtent};
 use crate::base::id::{Id, ObjectIndex, OutputSectionIndex, PartId};
 use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
+use crate::config::script_symbols::Provisions;
 use crate::model::attributes::SectionAttributes;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::options::Paging;
 use foldhash::{HashMap, HashSet};
 use relink_diagnostic::{Error, Result};
 use relink_elf as elf;
-use relink_script::{Command, SectionStart, Statement, Value, align_up};
-use relink_script::{Interpreter, Registers};
+use relink_script::{Command, Content, SectionStart, Statement, Value, align_up};
+use relink_script::{Environment, Interpreter, Provision, Registers};
 
 /// Where an input defines a symbol that a script reads.
 #[derive(Clone, Copy)]
@@ -69,6 +70,8 @@ pub struct Addresses {
     pub segment_values: Vec<(Option<u64>, Option<u64>)>,
     /// For `--warn-section-align`: sections, each with how far alignment moved it.
     pub moved: Vec<(OutputSectionIndex, u64)>,
+    /// The sections in which the script itself has taken room, in this run or an earlier one.
+    padded: HashSet<OutputSectionIndex>,
     pub relro_start: Option<u64>,
     pub relro_end: Option<u64>,
     /// A script used `SIZEOF_HEADERS`, so the addresses depend on the number of segments.
@@ -82,9 +85,11 @@ pub struct Assigner<'a> {
     pub contents: &'a IdSlice<PartId, PartContents>,
     pub file_layouts: &'a mut IdSlice<ObjectIndex, FileLayout>,
     pub input_symbol: &'a dyn Fn(&str) -> Option<InputSymbol>,
-    pub asked_for: &'a HashSet<&'a [u8]>,
     /// The functions that scripts name, on a CPU whose functions' addresses have a mode bit.
     pub functions: &'a HashSet<&'a str>,
+    pub provisions: &'a Provisions<'a>,
+    /// The values of those of the linker's own symbols that scripts read.
+    pub linker_symbols: HashMap<&'a str, Value>,
     pub thunk_sizer: Option<ThunkSizer<'a>>,
     pub header_size: u64,
     pub addresses: Addresses,
@@ -98,9 +103,11 @@ struct Pass<'a, 'b> {
     /// section may start there.
     unused_from: Option<u64>,
     regions: Regions,
-    /// The latest loaded section, or the first if there has been none. A symbol assigned between sections may
-    /// belong to it.
-    nearby: Option<SectionStart>,
+    /// Where a section goes that takes no memory and is in no region: the location counter at the latest
+    /// assignment between sections, or the end of the latest loaded section in no region.
+    outside_regions: u64,
+    /// How many sections the pass has come to.
+    begun: usize,
     reads_header_size: std::cell::Cell<bool>,
 }
 
@@ -141,6 +148,7 @@ impl Assigner<'_> {
             }
         };
         self.addresses.sections = self.steps.iter().filter_map(Step::section).map(section).collect();
+        self.addresses.padded.clear();
         self.addresses.part_extents = self.contents.map_to(PartExtent::default());
         // The default layout has no forward references.
         if self.config.parts.is_scripted { self.settle() } else { Ok(()) }
@@ -160,25 +168,28 @@ impl Assigner<'_> {
         self.addresses.moved.clear();
         let steps = self.steps;
         let mut pass = Pass {
+            registers: self.config.registers(is_final),
             assigner: self,
-            registers: Registers { is_final, ..Registers::default() },
             unused_from: None,
             regions: Regions::default(),
-            nearby: None,
+            outside_regions: 0,
+            begun: 0,
             reads_header_size: false.into(),
         };
         pass.declare_regions()?;
         let first =
             pass.assigner.addresses.sections.find_index(|section| section.attributes.has(elf::SHF_ALLOC));
-        pass.nearby = first.map(|first| pass.start_of(first));
+        pass.registers.nearby = first.map(|first| pass.start_of(first));
         let mut index = OutputSectionIndex(0);
         for step in steps {
             match step {
+                Step::Statement(Statement::Section(_)) => {}
                 Step::Statement(statement) => {
                     pass.run_statement(statement)?;
-                    pass.unused_from.take_if(|_| matches!(statement, Statement::Assignment(_)));
+                    (pass.unused_from, pass.outside_regions) = (None, pass.registers.dot);
                 }
                 Step::Section(ordered) => {
+                    pass.begun += 1;
                     pass.lay_out(index, ordered)?;
                     index.0 += 1;
                 }
@@ -238,9 +249,12 @@ impl<'a> Pass<'a, '_> {
         ordered: &OrderedSection,
         subalign: Option<u64>,
     ) -> Result<u64> {
-        let attributes = ordered.attributes.unwrap_or_default();
+        let attributes = ordered.attributes.or(ordered.of_inputs).unwrap_or_default();
         let asked = self.evaluate(&ordered.script.align, &ordered.script.location)?;
-        let own = subalign.unwrap_or(attributes.alignment).max(asked.unwrap_or(1));
+        let own = subalign
+            .filter(|_| ordered.of_inputs.is_some())
+            .unwrap_or(attributes.alignment)
+            .max(asked.unwrap_or(1));
         let all_attributes = self.assigner.addresses.sections.iter().map(|section| section.attributes);
         let is_thread_local = |attributes: &SectionAttributes| attributes.has(elf::SHF_TLS);
         if !is_thread_local(&attributes)
@@ -255,20 +269,24 @@ impl<'a> Pass<'a, '_> {
     fn begin(&mut self, index: OutputSectionIndex, ordered: &OrderedSection, alignment: u64) -> Result<Load> {
         let script = &*ordered.script;
         let location = &script.location;
-        let attributes = self.assigner.addresses.sections[index].attributes;
+        let &OutputSection { attributes, capacity, .. } = &self.assigner.addresses.sections[index];
+        let kind = ordered.in_memory(attributes, self.assigner.addresses.padded.contains(&index));
         let by_option = self.assigner.config.settings.section_start(ordered.name);
         let asked = self.evaluate(&script.align, location)?.unwrap_or(1);
         let written = self.evaluate(&script.address, location)?;
         let given = by_option.or(written.map(|address| align_up(address, asked)));
-        let kind = (attributes.has(elf::SHF_ALLOC) || ordered.withholds_bytes()).then_some(attributes);
         let region = self.regions.choose(script, kind, given.is_some())?;
-        let next_free = region
-            .map_or(self.unused_from.unwrap_or(self.registers.dot), |region| self.regions.cursor(region));
+        let next_free = match region {
+            Some(region) => self.regions.cursor(region),
+            None if kind.is_none() => self.outside_regions,
+            None => self.unused_from.unwrap_or(self.registers.dot),
+        };
         let address = given.unwrap_or(if ordered.has_address() { align_up(next_free, alignment) } else { 0 });
         let start = Start {
             region,
             address,
             is_given: given.is_some(),
+            size: capacity,
             padding: given.map_or(address.wrapping_sub(next_free), |_| 0),
             alignment: if given.is_some() { asked } else { alignment },
             asked_alignment: asked,
@@ -281,7 +299,12 @@ impl<'a> Pass<'a, '_> {
         }
         self.registers.dot = address;
         let given_load_address = self.evaluate(&script.load_address, location)?;
-        let load = self.regions.load(script, attributes, start, given_load_address)?;
+        let load = self.regions.load(
+            script,
+            kind.is_some_and(|kind| kind.has(elf::SHF_ALLOC)),
+            start,
+            given_load_address,
+        )?;
 
         let section = &mut self.assigner.addresses.sections[index];
         (section.address, section.load_address, section.is_placed) =
@@ -304,12 +327,13 @@ impl<'a> Pass<'a, '_> {
         let address = self.registers.dot;
         self.registers.current = Some(self.start_of(index));
         self.registers.fill = script.fill.as_ref().map(|fill| fill.pattern(self, location)).transpose()?;
-        let mut script_takes_room = false;
+        let (mut script_takes_room, mut is_wanted) = (false, false);
         for item in &ordered.items {
             let before = self.registers.dot;
             match item {
                 Item::Part(part) => self.place_part(*part, index, address, subalign),
                 Item::Content(content) => {
+                    is_wanted |= self.needs_address(content);
                     self.run_content(content)?;
                     script_takes_room |= self.registers.dot != before;
                 }
@@ -321,7 +345,7 @@ impl<'a> Pass<'a, '_> {
         let with_reserve = if size == 0 { 0 } else { ordered.reserve.capacity(size) };
         let capacity = ordered.capacity.map_or(with_reserve, |settled| settled.max(size));
         self.registers.dot = address.wrapping_add(capacity);
-        let Addresses { sections, part_extents, .. } = &mut self.assigner.addresses;
+        let Addresses { sections, part_extents, padded, .. } = &mut self.assigner.addresses;
         let section = &mut sections[index];
         (section.size, section.capacity) = (size, capacity);
         if self.assigner.config.has_reserves {
@@ -333,21 +357,29 @@ impl<'a> Pass<'a, '_> {
                 ordered.name.escape_ascii()
             )));
         }
-        // Data that follows an empty `.data` must still be loaded from flash.
-        if capacity == 0 && script.load_address.is_some() {
-            self.regions.keep_load_offset(load);
+        // A section in which the script itself takes room, as for a stack, is allocated even if its inputs
+        // are not. Start-up code whose assembly gives its sections no flags relies on this.
+        if script_takes_room && !script.not_allocated && ordered.has_address() {
+            section.attributes.flags |= u64::from(elf::SHF_ALLOC);
+            padded.insert(index);
         }
-        if ordered.attributes.is_none() || !ordered.has_address() {
+        let attributes = section.attributes;
+        let in_memory = ordered.in_memory(attributes, padded.contains(&index));
+        // Data that follows an empty `.data` must still be loaded from flash.
+        let is_loaded = in_memory.is_some_and(|kind| kind.has(elf::SHF_ALLOC));
+        if is_loaded
+            || capacity == 0
+                && script.load_address.is_some()
+                && !script.joins_overlay
+                && !script.not_allocated
+        {
+            self.regions.keep_load_offset(load, capacity);
+        }
+        if ordered.attributes.is_none() || !ordered.has_address() || capacity == 0 && !is_wanted {
             self.registers.dot = dot_before;
             self.regions.pass_over(load);
             return Ok(());
         }
-        // A section in which the script itself takes room, as for a stack, is allocated even if its inputs
-        // are not. Start-up code whose assembly gives its sections no flags relies on this.
-        if script_takes_room && !script.not_allocated {
-            section.attributes.flags |= u64::from(elf::SHF_ALLOC);
-        }
-        let (attributes, is_empty) = (section.attributes, section.capacity == 0);
         // `.tbss` exists only in each thread's copy of the TLS block, so the next section may reuse its
         // addresses.
         if attributes.has(elf::SHF_TLS) && !attributes.has_bytes() {
@@ -359,7 +391,7 @@ impl<'a> Pass<'a, '_> {
                 .is_some_and(|next| next.attributes.has(elf::SHF_TLS));
             self.registers.dot = if follows { self.registers.dot } else { address };
         }
-        if !is_empty && (attributes.has(elf::SHF_ALLOC) || ordered.withholds_bytes()) {
+        if in_memory.is_some() {
             self.regions.fill(
                 load,
                 script,
@@ -368,6 +400,9 @@ impl<'a> Pass<'a, '_> {
                 attributes,
             );
             self.unused_from = None;
+            if load.start.region.is_none() {
+                self.outside_regions = self.registers.dot;
+            }
         } else {
             self.regions.pass_over(load);
             self.unused_from.get_or_insert(dot_before);
@@ -383,9 +418,18 @@ impl<'a> Pass<'a, '_> {
             self.registers.dot = self.registers.dot.max(dot_before);
         }
         if attributes.has(elf::SHF_ALLOC) {
-            self.nearby = Some(self.start_of(index));
+            self.registers.nearby = Some(self.start_of(index));
         }
         Ok(())
+    }
+
+    /// Whether this gives its output section an address, even if that is empty.
+    fn needs_address(&self, content: &Content) -> bool {
+        let Content::Assignment(assignment) = content else { return false };
+        let name = &assignment.symbol;
+        let is_idle =
+            assignment.provide && (self.provision(name) == Provision::Unwanted || self.is_defined(name));
+        if assignment.is_dot() { assignment.keeps_empty_section() } else { !is_idle }
     }
 
     fn place_part(
@@ -423,6 +467,7 @@ impl<'a> Pass<'a, '_> {
                 .parts
                 .description(part)
                 .is_some_and(|description| !description.is_from_script);
+        let is_from_script = output.is_from_script;
         for run in &contents.runs {
             for chunk in &mut self.assigner.file_layouts[run.file].chunks[run.indexes()] {
                 let mut aligned = match subalign {
@@ -431,7 +476,7 @@ impl<'a> Pass<'a, '_> {
                     }
                     Some(alignment) if table.is_none() => align_up(dot, alignment),
                     // The part is left out of the output, so its empty chunks must not align what follows.
-                    _ if !contents.takes_room() => dot,
+                    _ if !contents.takes_room() && !is_from_script => dot,
                     _ => dot.wrapping_add(chunk.alignment() - 1) & !(chunk.alignment() - 1),
                 };
                 if let Some(thunk_sizer) = &thunk_sizer {
@@ -466,8 +511,9 @@ impl<'a> Pass<'a, '_> {
             reserve,
             is_sequential,
         };
-        // The linker's own bytes of `.eh_frame` are only ever that trailer.
-        let trailer = table.map_or(0, SyntheticSection::trailer).saturating_sub(own_size);
+        // An `.eh_frame` with no records has its trailer as the linker's own bytes.
+        let trailer =
+            table.map(SyntheticSection::trailer).filter(|&trailer| trailer != own_size).unwrap_or(0);
         self.registers.dot = start.wrapping_add(capacity).wrapping_add(trailer);
     }
 }
