@@ -39,6 +39,11 @@ fn bodies(cases: &mut Cases) {
         differs_by_macro(case, "-g", "inline int limit() { return N * 100; }", "limit()", &phrases);
         case.finds("other.o a.o", "inline-clash", &["other.o wins"]);
     });
+    cases.test("inline::compact_relocations_and_macros", |case| {
+        let flags = if case.is_clang() { "-g -Wa,--crel,--allow-experimental-crel" } else { "-g3" };
+        let header = "int slow(), fast(); inline int limit() { return N == 1 ? slow() : fast(); }";
+        differs_by_macro(case, flags, header, "limit()", &["shared.h:1 in a.o", "`slow()`"]);
+    });
     cases.test("inline::without_debug_info", |case| {
         differs_by_macro(
             case,

@@ -1,4 +1,4 @@
-//! The forms of the x86-64 PLT, as disassemblers, profilers and unwinders see them.
+//! The forms of the PLT, as disassemblers, profilers and unwinders see them.
 
 use crate::harness::stack_traces::STEPS_THROUGH_PLT;
 use crate::harness::*;
@@ -35,6 +35,33 @@ pub fn add(cases: &mut Cases) {
         // Two instructions of the header, and those of the entry and its stub.
         assert_eq!(case.works("a.o"), if case.flags.contains("ibtplt") { "7" } else { "5" });
         assert_eq!(case.works("a.o -Wl,--no-ld-generated-unwind-info"), "-1");
+    });
+    cases.on("aarch64").unlike(&["bfd", "lld"]).add("under_bti", |case| {
+        // QEMU enforces BTI, so a call through a pointer needs an entry with a landing pad.
+        case.write("f.c", format!("{F} int g(void) {{ return 1; }}")).run("library f f.c");
+        let link = |callee: &str| {
+            let source = format!(
+                r#"int f(void), g(void);
+                static int one(void) {{ return 1; }}
+                static void *choose(void) {{ return one; }}
+                __attribute__((ifunc("choose"))) static int chosen(void);
+                void _start(void) {{
+                    int (*volatile call)(void) = {callee};
+                    int sum = f() + g() + call();
+                    register long code __asm__("x0") = sum != 44;
+                    __asm__ volatile("mov x8, 93; svc 0" :: "r"(code));
+                }}"#
+            );
+            case.write("a.c", source).run(
+                "cc -fPIE -mbranch-protection=standard -c a.c; RELINK_LOG=log cc -pie -nostdlib a.o libf.so
+                run ./a.out; readelf -n a.out; $triple-objdump -d --disassemble=_start a.out",
+            )
+        };
+        check(&link("one"), &["feature: BTI", "<f@plt>", "<g@plt>"]);
+        check(&link("chosen"), &["feature: BTI"]);
+        if case.has_updates {
+            case.assert_linked(&[Full("the section .plt changed in size or kind")]);
+        }
     });
     cases.only_on("x86_64").needs("readelf-2.46.1").unlike(&["bfd", "lld"]).each("marks", FORMS, |case| {
         case.write("a.c", "int getpid(void); int main(void) { return !getpid(); }")

@@ -19,6 +19,11 @@ pub fn add(cases: &mut Cases) {
             [output.symbol("site"), output.section(".stapsdt.base").address, output.symbol("semaphore")];
         assert_eq!(output.section(".note.stapsdt").data[20..44], addresses.map(u64::to_le_bytes).concat());
     });
+    cases.needs("clang-22").add("embedded_bitcode_is_kept", |case| {
+        case.write("a.c", MAIN).run("clang -fembed-bitcode=all -c a.c");
+        case.works("a.o");
+        assert_eq!(case.elf("a.out").section(".llvmbc").data, case.elf("a.o").section(".llvmbc").data);
+    });
     cases.add("a_dependent_section_names_its_owner", |case| {
         let source =
             ".section .first, \"ax\"; .globl _start; _start: nop; .section .second, \"ax\"; later: nop

@@ -58,6 +58,12 @@ pub fn add(suite: &mut Suite) {
         assert!(build.fail("relink table --list wrods thin/lib.a").contains("a list named `wrods`"));
     });
     test("table_refuses_what_it_would_get_wrong", refusals);
+    suite.test("commands::lists_reads_compact_relocations", &["clang-22"], |project| {
+        let build = Build::new(project, true);
+        build.source("a.c", "RELINK_ENTRY(words, \"a\");\nRELINK_ENTRY_AT(words, -5, \"b\");");
+        let script = "$CC -Wa,--crel,--allow-experimental-crel -c a.c; relink lists a.o | awk 'NR > 1 { print $2, $3 }'";
+        build.expect(script, "-5 a.c:3\n0 a.c:2");
+    });
 }
 
 fn shown(build: &Build) {

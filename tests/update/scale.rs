@@ -40,7 +40,7 @@ pub fn add(cases: &mut Cases) {
     cases.with("an_input_is_emptied_while_the_chores_are_done", &[GCC], |case| {
         let mut build = started(case);
         // A large section that is left out of the link, and that takes a while to hash.
-        let pad = "truncate -s 32M zeros; $triple-objcopy --add-section .llvmbc=zeros unit1.o; sleep 0.02";
+        let pad = "truncate -s 32M zeros; $triple-objcopy --add-section .note.GNU-padding=zeros unit1.o; sleep 0.02";
         let link = unverified_link(&build);
         build.then(UNITS).then("units 9000 2 1 1").then(pad).then(&link).then(": > unit1.o").prints("3");
         build.then(UNITS).then("units 9000 3 1 1").updates("4");

@@ -49,7 +49,12 @@ impl Recipe {
             Static => (&["-fno-PIE", "-fPIC"][..], "-static -no-pie"),
         };
         let sections = ["", "-ffunction-sections", "-ffunction-sections -fdata-sections"];
-        let compiler_options = pick(&[code, &["-O0", "-O2"], &["-gdwarf-4", "-gdwarf-5"], &sections]);
+        let mut compiler_options = pick(&[code, &["-O0", "-O2"], &["-gdwarf-4", "-gdwarf-5"], &sections]);
+        let uses_clang = seed % 8 == 5;
+        if seed.is_multiple_of(3) {
+            compiler_options +=
+                if uses_clang { " -Wa,--crel,--allow-experimental-crel" } else { " -g3 -Wa,--gsframe" };
+        }
         let exports: &[&str] = match kind {
             Shared => &["", "-Wl,--version-script=exports.map"],
             Static => &[""],
@@ -62,7 +67,7 @@ impl Recipe {
             kind,
             has_cplusplus: random.u8(..4) != 0,
             has_script: matches!(seed % 5, 1 | 2 | 4),
-            uses_clang: seed % 8 == 5,
+            uses_clang,
             joins_units: seed % 7 % 2 == 1,
             compiler_options,
             linker_options,

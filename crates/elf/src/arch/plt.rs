@@ -40,6 +40,21 @@ impl Arch {
         }
     }
 
+    /// The style for a position-independent output in which only direct branches lead to the PLT's entries. Under
+    /// BTI they then need no landing pads. objdump and gdb assume that, and would otherwise misname the entries.
+    pub fn plt_style_for_direct_branches(self, style: PltStyle) -> PltStyle {
+        if self == Self::AArch64 && !style.authenticates {
+            PltStyle { entry_size: 16, ..style }
+        } else {
+            style
+        }
+    }
+
+    /// Whether an indirect branch to an entry would fault.
+    pub fn plt_lacks_landing_pads(self, style: PltStyle) -> bool {
+        self == Self::AArch64 && style.has_landing_pads && style.entry_size == 16
+    }
+
     pub fn plt_marks(self, settings: &CpuSettings, style: PltStyle) -> Option<PltMarks> {
         (self == Self::X86_64 && settings.mark_plt).then(|| x86_64::plt::marks(style))
     }

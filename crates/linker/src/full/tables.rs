@@ -91,7 +91,12 @@ impl Tables {
             DynamicTables::default()
         };
         dynamic.numbered().for_each(|(symbol_id, _, index)| resolved_symbols[symbol_id].dynamic = index);
-        let plt_style = config.arch.plt_style(&config.settings.cpu, &properties.gnu);
+        let plt_style = plt::style(
+            config,
+            properties,
+            objects,
+            plt.iter().map(|&symbol_id| &resolved_symbols[symbol_id]),
+        );
         let needs_frame_terminator = objects.iter().rev().any(Object::ends_frames);
         let fixed = notes::fixed_tables(config, properties);
         Ok(Self { got, plt, dynamic, plt_style, fixed, needs_frame_terminator })

@@ -4,7 +4,7 @@ use super::fields::fill;
 use super::{ABI, NOP, has_landing_pads};
 use crate::arch::expr::{Field, Overflow, page};
 use crate::arch::settings::CpuSettings;
-use crate::arch::{PltEntry, PltStyle, Stubs, ThunkStyle};
+use crate::arch::{Arch, PltEntry, PltStyle, Stubs, ThunkStyle};
 use crate::properties::GnuProperties;
 use crate::records::read_word;
 
@@ -111,7 +111,7 @@ pub fn write_plt_header(style: PltStyle, address: u64, slots: u64, out: &mut Vec
 /// The resolver tells from x16 which slot to bind, so all unbound slots lead to the header.
 pub fn write_plt_entry(style: PltStyle, entry: &PltEntry, out: &mut Vec<u8>) -> u64 {
     let end = out.len() as u64 + style.entry_size;
-    if style.has_landing_pads {
+    if style.has_landing_pads && !Arch::AArch64.plt_lacks_landing_pads(style) {
         push(out, &[BTI_C]);
     }
     push_load(out, entry.header, entry.slot);

@@ -46,6 +46,13 @@ pub fn run(
     if db.changed_ids().any(|symbol_id| db.state.symbol(symbol_id).resolved.is_ifunc_in_rela_dyn()) {
         return Err(FullLinkReason::IfuncAddress);
     }
+    if db.config.arch.plt_lacks_landing_pads(db.state.root.layout.bases.plt_style)
+        && db
+            .changed_ids()
+            .any(|symbol_id| db.state.symbol(symbol_id).resolved.needs.contains(Needs::CANONICAL))
+    {
+        return Err(FullLinkReason::SectionChanged(db.section_name(SyntheticSection::Plt.part())));
+    }
 
     for file in worklist.rewritten().iter().copied().filter(|file| open_files[file].object.library.is_some())
     {

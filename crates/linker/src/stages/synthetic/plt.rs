@@ -8,13 +8,47 @@
 //! The slot of an ifunc that is not preemptible has an `IRELATIVE` relocation: at start-up, its resolver is
 //! called and the result is stored.
 
+use crate::base::id::SectionIndex;
 use crate::config::LinkConfig;
+use crate::model::object::Object;
+use crate::model::properties::ObjectProperties;
 use crate::model::symbol::Needs;
 use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::Layout;
 use relink_elf as elf;
 use relink_elf::arch::{PltEntry, PltStyle};
+
+/// `entries` are the symbols that have one.
+pub fn style<'a>(
+    config: &LinkConfig,
+    properties: &ObjectProperties,
+    objects: &[Object],
+    mut entries: impl Iterator<Item = &'a ResolvedSymbol>,
+) -> PltStyle {
+    let general = config.arch.plt_style(&config.settings.cpu, &properties.gnu);
+    let direct = config.arch.plt_style_for_direct_branches(general);
+    // An indirect branch reaches an entry through a pointer to it, or through a thunk.
+    let is_direct = direct != general
+        && config.mode.is_position_independent
+        && !entries.any(|resolved| resolved.needs.contains(Needs::CANONICAL))
+        && !may_need_thunks(config, objects);
+    if is_direct { direct } else { general }
+}
+
+/// Whether code could end up out of a branch's reach, as far as can be told before layout.
+fn may_need_thunks(config: &LinkConfig, objects: &[Object]) -> bool {
+    let code = objects.iter().flat_map(|object| {
+        let is_code = |&section: &SectionIndex| {
+            object.sections[section].kind.is_allocated() && object.has_flag(section, elf::SHF_EXECINSTR)
+        };
+        object.sections.indexes().filter(is_code).map(|section| object.extent(section))
+    });
+    let size = code.fold(0, |sum: u64, (size, alignment)| sum.saturating_add(size + alignment));
+    let is_spread = config.parts.is_scripted || !config.settings.section_starts.is_empty();
+    // The other half is for the PLT itself, veneers and reserves.
+    is_spread || config.arch.abi().stubs.as_ref().is_some_and(|stubs| size > stubs.reach / 2)
+}
 
 pub fn sizes(config: &LinkConfig, style: PltStyle, entries: usize) -> Vec<(SyntheticSection, u64)> {
     let encoding = config.arch.encoding();
