@@ -3,6 +3,7 @@
 mod aarch64_detours;
 mod aarch64_relocations;
 mod archives;
+mod code_models;
 mod commons;
 mod debug_info;
 mod dependencies;
@@ -43,6 +44,7 @@ fn main() -> std::process::ExitCode {
         ("aarch64_detours", aarch64_detours::add),
         ("aarch64_relocations", aarch64_relocations::add),
         ("archives", archives::add),
+        ("code_models", code_models::add),
         ("commons", commons::add),
         ("debug_info", debug_info::add),
         ("dependencies", dependencies::add),

@@ -48,6 +48,11 @@ pub fn add(cases: &mut Cases) {
             );
         },
     );
+    const LARGE: Variant = ("", "clang -g -mcmodel=large -ffunction-sections -fdata-sections");
+    cases.only_on("x86_64").needs("clang-22").each("large_code_model", &[LARGE], |case| {
+        Build::started(case).version(2).updates("2");
+        assert!(case.elf("out/app").has_section(".ltext"));
+    });
     cases.only_on("x86_64").unlike(&["bfd", "lld"]).add("tls_descriptors_come_and_go", |case| {
         let link = |model: &str| {
             let code = format!("call puts@PLT; {model}; .section .tbss, \"awT\"; t: .zero 4");

@@ -91,7 +91,7 @@ pub struct Abi {
     pub no_operation: &'static [u8],
     /// The flag of sections that code reaches by 64-bit addresses, so that they can be more than 2 GiB away.
     pub large_flag: u64,
-    /// The default script's statements for those sections. They come last, to keep the others close together.
+    /// The default script's statements for such data. They come last, to keep the others close together.
     pub large_sections: &'static str,
     /// How many words at the start of `.got.plt` are the dynamic linker's, for lazy binding.
     pub reserved_plt_slots: u64,
@@ -543,6 +543,12 @@ impl Arch {
     /// them could overwrite vector registers.
     pub fn tls_descriptor_version(self) -> Option<&'static [u8]> {
         (self == Self::X86_64).then_some(b"GLIBC_ABI_GNU2_TLS")
+    }
+
+    /// `-fsplit-stack`: makes the check at the start of a function ask for room for callees that have no such
+    /// check. Returns `false`, and changes nothing, if `code` does not start with one.
+    pub fn widen_stack_check(self, code: &mut [u8]) -> bool {
+        self == Self::X86_64 && x86_64::split_stack::widen_check(code)
     }
 
     /// `None` if SFrame is not defined for the CPU.

@@ -58,6 +58,8 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
     let far = abi.large_sections;
     let (small_data, after_data) =
         abi.shrinking.as_ref().map_or(("", ""), |cpu| (cpu.small_data, cpu.after_data));
+    // Large code comes before all other code, and not after large data: `.eh_frame_hdr` has to reach it.
+    let far_code = if abi.large_flag == 0 { "" } else { ".ltext : { *(.ltext .ltext.*) }" };
     // In old start files, `.ctors` and `.dtors` hold the sentinels at the ends of the lists. Only other
     // files' entries join `.init_array` and `.fini_array`.
     let ends = "EXCLUDE_FILE(*crtbegin.o *crtbegin?.o *crtend.o *crtend?.o)";
@@ -78,6 +80,7 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
         .rela.plt : {{ *(.rela.plt .rela.iplt) }}
         .relr.dyn : {{ *(.relr.dyn) }}
         {new_page}
+        {far_code}
         .init : {{ *(SORT_NONE(.init)) }} =0x{nop}
         .plt : {{ *(.plt) }}
         .plt.sec : {{ *(.plt.sec) }}

@@ -17,6 +17,7 @@ pub mod resolve;
 pub mod resolve_only;
 pub mod secure_gateways;
 pub mod shrink;
+mod split_stack;
 pub mod tables;
 pub mod unwind_index;
 pub mod write;
@@ -84,11 +85,11 @@ pub fn link(
     if lto::is_needed(config, &resolution) {
         return Ok(Outcome::NeedsPlugin);
     }
-    diagnostics.add(mismatches)?;
     let libraries = resolution.named_libraries(config, inputs)?;
     if !libraries.is_empty() {
         return Ok(Outcome::NeedsLibraries(libraries));
     }
+    diagnostics.add(mismatches)?;
     let gateways = Gateways::find(config, &resolution)?;
     if let Some(object) = gateways.object(config)? {
         resolution = resolve::resolve(config, &[inputs, &[object]].concat())?;
@@ -98,6 +99,7 @@ pub fn link(
         return relocatable::link(config, resolution, diagnostics).map(|()| Outcome::Published);
     }
     mode_bit::settle_relocations(config, &mut resolution);
+    split_stack::widen_checks(config, &mut resolution);
     let analysis = analyse(config, resolution, diagnostics)?;
     let link = lay_out(config, analysis, diagnostics)?;
     diagnostics.add(gateways.check(config, &link))?;

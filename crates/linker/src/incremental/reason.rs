@@ -109,6 +109,10 @@ impl fmt::Display for FullLinkReason {
 }
 
 impl FullLinkReason {
+    pub fn split_stack() -> Self {
+        Self::Unsupported("code compiled with -fsplit-stack".into())
+    }
+
     pub fn named_library() -> Self {
         Self::Unsupported("a link that needs a library which only an object names".into())
     }

@@ -18,6 +18,8 @@ pub struct ObjectProperties {
     pub static_tls: bool,
     /// In a shared library: it reaches thread-locals through descriptors.
     pub tls_descriptors: bool,
+    /// It was compiled with `-fsplit-stack`.
+    pub splits_stack: bool,
     /// The libraries that it asks for, as by `#pragma comment(lib)`. See `model/named_libraries.rs`.
     pub libraries: Vec<Vec<u8>>,
     /// The format of its SFrame table, if it has one. The output's is the latest of them.
@@ -42,6 +44,7 @@ impl ObjectProperties {
             all.text_relocations |= object.text_relocations;
             all.static_tls |= object.static_tls;
             all.tls_descriptors |= object.tls_descriptors;
+            all.splits_stack |= object.splits_stack;
             all.sframe = all.sframe.max(object.sframe);
             all.add_libraries(object.libraries.iter().map(Vec::as_slice));
             all.gnu.combine(&object.gnu, |kind| arch.property_combination(kind));

@@ -2,6 +2,7 @@
 
 mod apx;
 pub mod plt;
+pub mod split_stack;
 
 pub use plt::{plt_style, write_plt_entry, write_plt_header};
 
@@ -33,8 +34,7 @@ pub const ABI: &Abi = &Abi {
     large_sections: "
         .lbss : { *(.lbss .lbss.* LARGE_COMMON) }
         .lrodata ALIGN(CONSTANT(MAXPAGESIZE)) : { *(.lrodata .lrodata.*) }
-        .ldata ALIGN(CONSTANT(MAXPAGESIZE)) : { *(.ldata .ldata.*) }
-        .ltext ALIGN(CONSTANT(MAXPAGESIZE)) : { *(.ltext .ltext.*) }",
+        .ldata ALIGN(CONSTANT(MAXPAGESIZE)) : { *(.ldata .ldata.*) }",
     reserved_plt_slots: 3,
     got_symbol_is_in_got_plt: true,
     plt_reach: 1 << 31,

@@ -83,6 +83,9 @@ impl IncrementalMode {
         {
             return Some(FullLinkReason::Unsupported("a shared library in an archive".into()));
         }
+        if resolution.objects.iter().any(|object| object.properties.splits_stack) {
+            return Some(FullLinkReason::split_stack());
+        }
         let counts = |source: Source| is_own(source.input) && holds_debug_info(source);
         (self == Self::WithDebugInfo && !resolution.objects.iter().any(|object| counts(object.source)))
             .then_some(FullLinkReason::NoDebugInfo)

@@ -203,6 +203,9 @@ fn combine_properties(
         &db.config.settings.cpu,
         loaded.filter_map(|file| db.state.root.properties.get((file.properties as usize).wrapping_sub(1))),
     );
+    if properties.splits_stack {
+        return Err(FullLinkReason::split_stack());
+    }
     let old = &mut db.state.root.program.properties;
     if (&properties.gnu, properties.executable_stack) != (&old.gnu, old.executable_stack) {
         return Err(FullLinkReason::PropertiesChanged);

@@ -178,11 +178,11 @@ impl Reserve {
         let is_loaded = attributes.has(elf::SHF_ALLOC);
         match section {
             b".init" | b".fini" => Self::default(),
-            b".text" => Self::heap(16, 512 * K),
+            b".text" | b".ltext" => Self::heap(16, 512 * K),
             b".rodata" | b".lrodata" => Self::heap(8, 256 * K),
-            b".data" | b".data.rel.ro" => Self::heap(8, 64 * K),
+            b".data" | b".data.rel.ro" | b".ldata" => Self::heap(8, 64 * K),
             b".gcc_except_table" => Self::heap(4, 32 * K),
-            b".bss" => Self::heap(8, 4 * K * K),
+            b".bss" | b".lbss" => Self::heap(8, 4 * K * K),
             // Every thread pays for this reserve. A shared library gets none: glibc takes a library's TLS
             // block out of every thread's stack, or for `dlopen` possibly out of a small fixed area.
             b".tdata" | b".tbss" => {

@@ -285,6 +285,7 @@ impl Object {
             return config.settings.strip != Strip::None;
         }
         self.properties.executable_stack |= is_executable && name == b".note.GNU-stack";
+        self.properties.splits_stack |= name == b".note.GNU-split-stack";
         self.has_gnu_warnings |= name.starts_with(GNU_WARNING_PREFIX);
         let prefixes: [&[u8]; 3] = [b".note.GNU-", b".gnu.warning", b".gnu.lto_"];
         !config.settings.is_relocatable() && prefixes.iter().any(|prefix| name.starts_with(prefix))
