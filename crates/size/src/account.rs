@@ -1,6 +1,6 @@
 //! Runs the steps that account for a file's bytes.
 
-use crate::claims::Claims;
+use crate::symbols::Claims;
 use crate::columns::{Column, columns};
 use crate::dwarf;
 use crate::graph::Graph;

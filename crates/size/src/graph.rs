@@ -1,6 +1,6 @@
 //! The references between pieces, as a list of targets for each piece.
 
-use crate::claims::Kind;
+use crate::claim::Kind;
 use crate::image::Image;
 use crate::pieces::Pieces;
 use crate::references::Reference;

@@ -6,7 +6,7 @@
 
 mod account;
 mod budget;
-mod claims;
+mod claim;
 mod columns;
 mod dwarf;
 mod graph;
@@ -20,6 +20,7 @@ mod pieces;
 mod references;
 mod report;
 mod script;
+mod symbols;
 mod unwind;
 mod why;
 

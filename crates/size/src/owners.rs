@@ -1,7 +1,7 @@
 //! Gives each piece its library and object. The clues are tried from the surest to the weakest, and the first
 //! that fits decides.
 
-use crate::claims::Kind;
+use crate::claim::Kind;
 use crate::dwarf::CompilationUnit;
 use crate::graph::Graph;
 use crate::image::Image;

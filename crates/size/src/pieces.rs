@@ -1,6 +1,6 @@
 //! Cuts the sections into pieces that leave no gap, and works out what the unclaimed ones are.
 
-use crate::claims::{Claim, Kind, settle};
+use crate::claim::{Claim, Kind, settle};
 use crate::image::{Image, Section};
 use crate::map::Map;
 use crate::references::{References, filler_bytes};

@@ -1,7 +1,7 @@
 //! Sums a file's pieces by section, library, object or symbol, and compares two such sums.
 
 use crate::account::Account;
-use crate::claims::Kind;
+use crate::claim::Kind;
 use crate::names::{LINKER, Owner, PADDING};
 use foldhash::HashMap;
 use rayon::prelude::*;

@@ -1,6 +1,6 @@
 //! Reads the unwind tables: which function each record is for, and what the record keeps in the program.
 
-use crate::claims::{Claim, Kind};
+use crate::claim::{Claim, Kind};
 use crate::image::{Image, Section};
 use gimli::{BaseAddresses, CieOrFde, EhFrame, Pointer, RunTimeEndian, UnwindSection as _};
 use object::{Endian as _, elf};

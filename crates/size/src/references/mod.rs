@@ -7,7 +7,7 @@ mod code;
 mod riscv;
 mod x86;
 
-use crate::claims::{Claim, Kind};
+use crate::claim::{Claim, Kind};
 use crate::image::{Image, Section};
 use crate::unwind::Unwinding;
 use code::{Code, Evidence};

@@ -3,7 +3,7 @@
 mod search;
 
 use crate::account::Account;
-use crate::claims::Kind;
+use crate::claim::Kind;
 use crate::report::Row;
 use foldhash::{HashMap, HashSet};
 use object::elf;

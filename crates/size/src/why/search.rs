@@ -1,7 +1,7 @@
 //! Marks a linked program again, as `--gc-sections` did: from its roots, along references, by whole input sections.
 
 use crate::account::Account;
-use crate::claims::Kind;
+use crate::claim::Kind;
 use crate::columns::is_firmware;
 use crate::names::UNKNOWN;
 use foldhash::HashMap;
