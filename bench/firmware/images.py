@@ -30,7 +30,7 @@ class Board:
 def picolibc(flash: int, ram: int) -> str:
     places = {"flash": flash, "flash_size": 0x200000, "ram": ram, "ram_size": 0x200000}
     symbols = " ".join(f"-Wl,--defsym=__{name}={value:#x}" for name, value in places.items())
-    return f"--specs=picolibc.specs --oslib=semihost --crt0=hosted {symbols}"
+    return f"--specs=picolibc.specs --oslib=semihost --crt0=hosted -Tboard.ld {symbols}"
 
 
 M4_NEWLIB = Board(
@@ -98,8 +98,15 @@ def cplusplus(board: Board, folder: Path) -> list[str]:
     return ["start.o", "main.o"]
 
 
+def write_picolibc_script(board: Board, folder: Path) -> None:
+    """picolibc's own script, without the one keyword that lld lacks."""
+    script = Path("/usr/lib/picolibc", board.triple, "lib/picolibc.ld").read_text()
+    (folder / "board.ld").write_text(script.replace("ALIGN_WITH_INPUT", ""))
+
+
 def c_library(board: Board, folder: Path) -> list[str]:
     """A small program, most of which is the C library."""
+    write_picolibc_script(board, folder)
     (folder / "main.c").write_text("""
         #include <math.h>
         #include <stdio.h>
@@ -114,7 +121,7 @@ def c_library(board: Board, folder: Path) -> list[str]:
             return 0;
         }""")
     capture(*board.driver(), *OPTIONS, "-c", "main.c", folder=folder)
-    return ["main.o", "-lm"]
+    return ["main.o"]
 
 
 def unit_source() -> str:
@@ -143,6 +150,7 @@ def unit_source() -> str:
 
 def large(board: Board, folder: Path) -> list[str]:
     """Hundreds of objects in a dozen archives. To save time, the units are one unit's assembly under other names."""
+    write_picolibc_script(board, folder)
     (folder / "unit.c").write_text(unit_source())
     assembly = capture(*board.driver(), *OPTIONS, "-S", "unit.c", "-o-", folder=folder)
 
@@ -163,7 +171,7 @@ def large(board: Board, folder: Path) -> list[str]:
         f'#include <stdio.h>\nint main(void) {{ unsigned x = 1;\n{calls}printf("%u\\n", x); return 0; }}\n'
     )
     capture(*board.driver(), *OPTIONS, "-c", "main.c", folder=folder)
-    return ["main.o", "-Wl,--start-group", *libraries, "-Wl,--end-group"]
+    return ["main.o", *libraries]
 
 
 IMAGES = [

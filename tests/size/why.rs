@@ -110,7 +110,7 @@ pub fn add(suite: &mut Suite) {
             int stowaway(void) { return 1; }
             int main(int count, char **) { return shapes::area(count); }"#,
         );
-        project.run("cc -O1 a.cc -o app -Wl,--gc-sections,-Map=app.map; strip app -o stripped");
+        project.run("cc -O1 a.cc -o app -Wl,--gc-sections,-Map=app.map; strip app -o stripped; cc -g -rdynamic a.cc -o exporting");
         for name in ["shapes::area", "'shapes::area(int)'", "_ZN6shapes4areaEi"] {
             assert_eq!(
                 names(&why(project, &format!("{name} app")), "chain"),
@@ -122,6 +122,7 @@ pub fn add(suite: &mut Suite) {
             ("kept app", "nothing is seen to refer to it"),
             ("stowaway app", ": in the same input section"),
             ("stowaway app", "stowaway itself would stay"),
+            ("main exporting", "main  (a.cc): exported"),
             ("puts app", "the slot for puts"),
             ("main stripped --map app.map", "-> main"),
         ] {

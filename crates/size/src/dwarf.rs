@@ -87,8 +87,7 @@ fn read_unit<'a>(
             found.ranges.push(section.span(position - section.start, range.end.saturating_sub(range.begin)));
         }
     }
-    // Rust's names say more than its units do.
-    if reads_entries && !found.source.contains("/@/") {
+    if reads_entries {
         _ = read_definitions(image, dwarf, &unit, &mut found);
     }
     Some(found)

@@ -139,11 +139,7 @@ pub struct Name<'a> {
 }
 
 impl<'a> Name<'a> {
-    pub fn plain(text: impl Into<Cow<'a, str>>) -> Self {
-        Self { text: text.into(), is_rust: false }
-    }
-
-    /// A Rust name loses its hash, so that it can be compared between builds.
+    /// A name loses the hash that Rust or ThinLTO gave it, so that it can be compared between builds.
     pub fn of_symbol(name: &'a [u8]) -> Self {
         let has_hash =
             || name.windows(20).rev().take(32).any(|end| end.starts_with(b"17h") && end[19] == b'E');
@@ -151,7 +147,8 @@ impl<'a> Name<'a> {
             let text = demangle(name);
             return Self { is_rust: text.as_bytes() != name, text: text.into() };
         }
-        Self::plain(String::from_utf8_lossy(name))
+        let suffix = memchr::memchr_iter(b'.', name).find(|&dot| name[dot..].starts_with(b".llvm."));
+        Self { text: String::from_utf8_lossy(&name[..suffix.unwrap_or(name.len())]), is_rust: false }
     }
 
     /// The crate of a Rust item, and its outermost module, such as `core` and `core::fmt`. A method belongs with

@@ -162,7 +162,9 @@ impl<'a> Claims<'a> {
 /// Whether a symbol is the name of the bytes at its address.
 fn takes_bytes(image: &Image, symbol: &Symbol) -> bool {
     let Some(position) = symbol.position else { return false };
-    if symbol.name.is_empty() || symbol.name.starts_with(b".L") || symbol.mapping_letter().is_some() {
+    // Compilers make these names up for literals, and they differ from build to build.
+    let is_literal = [&b".L"[..], b"anon.", b".str"].iter().any(|prefix| symbol.name.starts_with(prefix));
+    if symbol.name.is_empty() || is_literal || symbol.mapping_letter().is_some() {
         return false;
     }
     if symbol.size > 0 {

@@ -20,15 +20,6 @@ pub enum Step {
     SharesSectionWith(u32),
 }
 
-impl Step {
-    pub fn parent(self) -> Option<usize> {
-        match self {
-            Self::ReferredToBy(piece) | Self::SharesSectionWith(piece) => Some(piece as usize),
-            Self::Unreached | Self::Root => None,
-        }
-    }
-}
-
 pub struct Search<'a> {
     account: &'a Account<'a>,
     /// For each piece, the first piece of its input section.
@@ -163,14 +154,24 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// The link before a piece in its chain. A root needs none, even if the search came to it by a reference.
+    pub fn parent(&self, piece: usize, step: Step) -> Option<usize> {
+        match step {
+            _ if self.reasons.contains_key(&piece) => None,
+            Step::ReferredToBy(parent) | Step::SharesSectionWith(parent) => Some(parent as usize),
+            Step::Unreached | Step::Root => None,
+        }
+    }
+
     pub fn reason(&self, piece: usize, step: Step) -> Option<&'static str> {
         match step {
+            _ if self.reasons.contains_key(&piece) => self.reasons.get(&piece).copied(),
             Step::ReferredToBy(_) => None,
             Step::SharesSectionWith(_) if self.account.input.map.is_some() => {
                 Some("in the same input section")
             }
             Step::SharesSectionWith(_) => Some("probably in the same input section"),
-            Step::Root | Step::Unreached => Some(self.reasons.get(&piece).unwrap_or(&UNREFERENCED)),
+            Step::Root | Step::Unreached => Some(UNREFERENCED),
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::full::link::Link;
 use crate::model::object::SymbolSection;
 use crate::stages::layout::chunks::ChunkKind;
 use crate::stages::layout::regions::Usage;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use relink_diagnostic::{Diagnostic, Error};
 use relink_elf::{self as elf, LE};
 use std::cmp::Reverse;
@@ -50,7 +50,7 @@ fn contributors(config: &LinkConfig, link: &Link, region: &Usage) -> Vec<String>
     for (index, file_layout) in link.file_layouts.enumerated() {
         let file = link.view(index);
         let (object, source) = (file.object, file.object.source);
-        let (mut total, mut held, mut named) = (0, HashMap::default(), Vec::new());
+        let (mut total, mut held, mut named) = (0, HashSet::default(), Vec::new());
         for chunk in &file_layout.chunks {
             let Some(rest) =
                 layout.part_extent(chunk.part).section.and_then(|section| rest.get_mut(&section))
@@ -60,7 +60,7 @@ fn contributors(config: &LinkConfig, link: &Link, region: &Usage) -> Vec<String>
             *rest = rest.saturating_sub(chunk.size);
             total += chunk.size;
             match chunk.kind {
-                ChunkKind::Section(section) => _ = held.insert(section, chunk.size),
+                ChunkKind::Section(section) => _ = held.insert(section),
                 ChunkKind::CommonOrCopy(symbol_ref) => {
                     named.push((chunk.size, object.symbol_ref_name(symbol_ref)))
                 }
@@ -71,15 +71,16 @@ fn contributors(config: &LinkConfig, link: &Link, region: &Usage) -> Vec<String>
             continue;
         }
         // Several names for the same bytes count once.
-        let mut places = foldhash::HashSet::default();
+        let mut places = HashSet::default();
         for (index, symbol) in
             object.symbols.enumerated().filter(|(_, symbol)| symbol.st_type() != elf::STT_SECTION)
         {
             if let SymbolSection::Section(section) = object.symbol_section(index)
-                && let Some(size @ 1..) = held.get(&section).map(|&size| symbol.st_size.get(LE).min(size))
-                && places.insert((section, symbol.st_value.get(LE)))
+                && let (value, size @ 1..) = (symbol.st_value.get(LE), symbol.st_size.get(LE))
+                && held.contains(&section)
+                && places.insert((section, value))
             {
-                named.push((size, object.symbol_name(index)));
+                named.push((object.shrunk.size(section, value, size), object.symbol_name(index)));
             }
         }
         let library = source.archive().map(file_name);
