@@ -13,7 +13,6 @@ use object::read::elf::FileHeader as _;
 use std::borrow::Cow;
 
 const REL32: Encoding = Encoding { class: Class::Elf32, relocations: RelocationFormat::Rel };
-const RELA32: Encoding = Encoding { class: Class::Elf32, relocations: RelocationFormat::Rela };
 
 /// A file's headers, at the offsets where the file has them.
 pub struct Headers<'a> {
@@ -78,21 +77,31 @@ pub fn widen(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
     let contents = headers.iter_mut().map(|section| uncompressed(&file, section));
     let contents = contents.collect::<Result<Vec<_>>>()?;
 
-    let mut out = Vec::with_capacity(2 * bytes.len());
+    // Growing would copy it all again. Relocations without addends grow the most, to three times their size.
+    let most = |(section, stored): (&SectionHeader, &Cow<[u8]>)| match section.sh_type.get(LE) {
+        SHT_REL => 3 * stored.len(),
+        SHT_RELA | SHT_SYMTAB | SHT_DYNSYM | SHT_DYNAMIC => 2 * stored.len(),
+        _ => stored.len(),
+    };
+    let size = size_of::<FileHeader>()
+        + size_of_val(&*headers)
+        + headers.iter().zip(&contents).map(most).sum::<usize>();
+    let mut out = Vec::with_capacity(size);
     out.resize(size_of::<FileHeader>(), 0);
     for (section, stored) in headers.iter_mut().zip(&contents) {
         let start = out.len();
         match section.sh_type.get(LE) {
             SHT_NULL | SHT_NOBITS => continue,
-            SHT_SYMTAB | SHT_DYNSYM => push_table(section, &RELA32.decode::<Symbol>(stored), &mut out),
-            SHT_DYNAMIC => push_table(section, &RELA32.decode::<DynamicEntry>(stored), &mut out),
-            SHT_RELA => push_table(section, &RELA32.decode::<Relocation>(stored), &mut out),
+            SHT_SYMTAB | SHT_DYNSYM => push_table(section, widened::<Symbol>(stored), &mut out),
+            SHT_DYNAMIC => push_table(section, widened::<DynamicEntry>(stored), &mut out),
+            SHT_RELA => push_table(section, widened::<Relocation>(stored), &mut out),
             SHT_REL if header.e_type.get(LE) == ET_REL => {
                 let relocated = contents.get(section.sh_info.get(LE) as usize);
                 let relocated =
                     relocated.ok_or_else(|| Error::damaged("a relocated section is not there"))?;
                 section.sh_type.set(LE, SHT_RELA);
-                push_table(section, &with_addends(header.e_machine.get(LE), stored, relocated)?, &mut out);
+                section.sh_entsize.set(LE, size_of::<Relocation>() as u64);
+                push_with_addends(header.e_machine.get(LE), stored, relocated, &mut out)?;
             }
             // A link overwrites addends with results, so a linked file's relocations stay without them.
             SHT_REL => {
@@ -130,15 +139,19 @@ fn uncompressed<'a>(file: &File<'a>, section: &mut SectionHeader) -> Result<Cow<
     decompress(&compression, stream).map(Cow::from)
 }
 
-fn push_table<T: Record>(section: &mut SectionHeader, table: &[T], out: &mut Vec<u8>) {
-    section.sh_entsize.set(LE, size_of::<T>() as u64);
-    out.extend_from_slice(object::bytes_of_slice(table));
+fn widened<T: Record>(table: &[u8]) -> impl Iterator<Item = T> {
+    records::<T::Narrow>(table).iter().map(T::widen)
 }
 
-/// The relocations of a `SHT_REL` table, each with the addend that it finds in the `relocated` section.
-fn with_addends(machine: u16, table: &[u8], relocated: &[u8]) -> Result<Vec<Relocation>> {
-    let mut relocations = REL32.decode::<Relocation>(table).into_owned();
-    for relocation in &mut relocations {
+fn push_table<T: Record>(section: &mut SectionHeader, table: impl Iterator<Item = T>, out: &mut Vec<u8>) {
+    section.sh_entsize.set(LE, size_of::<T>() as u64);
+    table.for_each(|record| out.extend_from_slice(bytes_of(&record)));
+}
+
+/// Appends the relocations of a `SHT_REL` table, each with the addend that it finds in the `relocated` section.
+fn push_with_addends(machine: u16, table: &[u8], relocated: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    for narrow in records::<Rel32<LE>>(table) {
+        let mut relocation = Relocation::widen(&Rela32::from(*narrow));
         let (kind, offset) = (relocation.r_type(LE, false), relocation.r_offset.get(LE));
         let addend = relocated.get(offset as usize..).and_then(|field| implicit_addend(machine, kind, field));
         let unknown = || {
@@ -147,6 +160,7 @@ fn with_addends(machine: u16, table: &[u8], relocated: &[u8]) -> Result<Vec<Relo
             ))
         };
         relocation.r_addend.set(LE, addend.ok_or_else(unknown)?);
+        out.extend_from_slice(bytes_of(&relocation));
     }
-    Ok(relocations)
+    Ok(())
 }

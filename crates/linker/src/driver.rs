@@ -116,10 +116,14 @@ fn link(session: &mut Session, incremental_mode: IncrementalMode) -> Result<()> 
         locked.as_ref().map_or_else(|| locate(options, &|_| None), |locked| locked.locate(options))?;
     let arch = choose_arch(&options.settings, &inputs)?.map_err(Error::new)?;
     if let Some(amended) = options.amended_by(arch, &inputs.commands) {
-        drop(locked);
         session.options = Box::leak(Box::new(amended));
-        return link(session, incremental_mode);
+        // The inputs are the same, but another output has another state.
+        if locked.is_some() || session.options.output != options.output {
+            drop(locked);
+            return link(session, incremental_mode);
+        }
     }
+    let options = session.options;
     inputs.check_against(options.output_path())?;
     reports::dependency_file::write(options, &inputs)?;
     session.diagnostics.add(options.warnings.clone())?;

@@ -1,6 +1,5 @@
 //! Runs the steps that account for a file's bytes.
 
-use crate::symbols::Claims;
 use crate::columns::{Column, columns};
 use crate::dwarf;
 use crate::graph::Graph;
@@ -9,6 +8,7 @@ use crate::names::{Name, Owner, Owners};
 use crate::owners::Ownership;
 use crate::pieces::Pieces;
 use crate::references::References;
+use crate::symbols::Claims;
 use crate::unwind::Unwinding;
 use std::ops::Range;
 

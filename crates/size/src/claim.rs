@@ -110,4 +110,3 @@ pub fn settle(claims: &mut Vec<Claim>) {
         !claim.positions.is_empty()
     });
 }
-

@@ -218,7 +218,9 @@ impl Locator<'_> {
             return Err(io::ErrorKind::IsADirectory.into());
         }
         let stamp = Stamp::new(&metadata);
-        let known = (self.known)(&stamp);
+        // Compilers' drivers name their libraries several times.
+        let listed = self.positions.get(&stamp.identity()).and_then(|&position| self.files.get(position));
+        let known = listed.map(|file| file.format).or_else(|| (self.known)(&stamp));
         let mut head = Vec::with_capacity(Format::HEAD);
         if known.is_none() && stamp.size > 0 {
             File::open(&path)?.take(Format::HEAD as u64).read_to_end(&mut head)?;

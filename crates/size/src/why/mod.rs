@@ -71,7 +71,8 @@ impl<'a> Why<'a> {
         };
 
         let (freed, after) = freed_by(&wanted);
-        let path: Vec<_> = std::iter::successors(Some(wanted[0]), |&piece| search.parent(piece, steps[piece])).collect();
+        let path: Vec<_> =
+            std::iter::successors(Some(wanted[0]), |&piece| search.parent(piece, steps[piece])).collect();
         let link = |(distance, &piece): (usize, &usize)| Link {
             place: place(account, piece),
             reason: search.reason(piece, steps[piece]),

@@ -24,7 +24,8 @@ pub fn map(config: &LinkConfig, link: &Link) -> String {
     let layout = &link.layout;
     let mut text = String::from("Archive member included to satisfy reference by file (symbol)\n\n");
     for (referrer, member, symbol) in extractions(config, &link.analysis) {
-        _ = writeln!(text, "{}{referrer} ({symbol})", column(&member, 30));
+        push_column(&mut text, 0, &member, 30);
+        _ = writeln!(text, "{referrer} ({symbol})");
     }
     if config.options.reports.map_discarded {
         text += "\nDiscarded input sections\n\n";
@@ -41,11 +42,13 @@ pub fn map(config: &LinkConfig, link: &Link) -> String {
         link.file_layouts.par_indexes().flat_map_iter(|object_index| file_rows(config, link, object_index)),
     );
     rows.par_sort_by_key(|&(section, address, _)| (section, address));
+    text.reserve(rows.iter().map(|(.., lines)| lines.len()).sum::<usize>() + 100 * layout.sections.len());
     let mut rows = rows.into_iter().peekable();
     for (index, section) in layout.sections.enumerated() {
         if section.has_header() {
-            let name = column(&String::from_utf8_lossy(&section.name), 16);
-            _ = write!(text, "\n{name}{:#018x} {:#10x}", section.address, section.size);
+            text.push('\n');
+            push_column(&mut text, 0, &String::from_utf8_lossy(&section.name), 16);
+            _ = write!(text, "{:#018x} {:#10x}", section.address, section.size);
             if section.load_address != section.address {
                 _ = write!(text, " load address {:#018x}", section.load_address);
             }
@@ -74,24 +77,53 @@ fn discarded_sections(analysis: &Analysis) -> String {
     text
 }
 
-/// Pads `text` to `width`. If it is too long, the padding goes on the next line.
-fn column(text: &str, width: usize) -> String {
-    if text.len() < width { format!("{text:width$}") } else { format!("{text}\n{:width$}", "") }
+/// Appends `text`, padded to `width`. If it is too long, the padding goes on the next line.
+fn push_column(out: &mut String, indent: usize, text: &str, width: usize) {
+    const SPACES: &str = "                                ";
+    out.push_str(&SPACES[..indent]);
+    out.push_str(text);
+    if indent + text.len() < width {
+        out.push_str(&SPACES[..width - indent - text.len()]);
+    } else {
+        out.push('\n');
+        out.push_str(&SPACES[..width]);
+    }
+}
+
+/// Appends `0x` and so many digits. A map has millions, and padding through `format!` is several times slower.
+fn push_hex(out: &mut String, value: u64, digits: u32) {
+    out.push_str("0x");
+    out.extend(
+        (0..digits).rev().map(|place| char::from(b"0123456789abcdef"[(value >> (4 * place) & 15) as usize])),
+    );
 }
 
 fn chunk_line(name: &str, address: u64, size: u64, file: &str) -> String {
-    format!(" {}{address:#018x} {size:#10x} {file}\n", column(name, 15).replace('\n', "\n "))
+    // There is room for one symbol's line too.
+    let mut line = String::with_capacity(2 * name.len() + file.len() + 100);
+    push_column(&mut line, 1, name, 16);
+    push_hex(&mut line, address, 16);
+    let digits = size.max(1).ilog2() / 4 + 1;
+    line.push_str(&"        "[..9usize.saturating_sub(digits as usize).max(1)]);
+    push_hex(&mut line, size, digits);
+    line.extend([" ", file, "\n"]);
+    line
 }
 
-fn symbol_line(address: u64, name: &str) -> String {
-    format!("{:16}{address:#018x}{:16}{name}\n", "", "")
+fn push_symbol_line(out: &mut String, address: u64, name: &str) {
+    push_column(out, 0, "", 16);
+    push_hex(out, address, 16);
+    push_column(out, 0, "", 16);
+    out.extend([name, "\n"]);
 }
 
 /// The rows of the scripts' symbols, and of the synthetic sections in which no file has a chunk.
 fn linker_rows(link: &Link) -> Vec<Row> {
     let layout = &link.layout;
     let symbols = layout.script_symbols.iter().map(|(name, address, section)| {
-        (section.unwrap_or(OutputSectionIndex(u32::MAX)), *address, symbol_line(*address, name))
+        let mut line = String::new();
+        push_symbol_line(&mut line, *address, name);
+        (section.unwrap_or(OutputSectionIndex(u32::MAX)), *address, line)
     });
     let has_chunks = |table: SyntheticSection| {
         link.file_layouts.iter().any(|file_layout| file_layout.table(table).is_some())
@@ -133,7 +165,7 @@ fn file_rows(config: &LinkConfig, link: &Link, object_index: ObjectIndex) -> Vec
         };
         let mut lines = chunk_line(&name, address, chunk.size, &source);
         let mut add = |address, symbol_ref| {
-            lines += &symbol_line(address, &config.show(object.symbol_ref_name(symbol_ref)))
+            push_symbol_line(&mut lines, address, &config.show(object.symbol_ref_name(symbol_ref)))
         };
         if let ChunkKind::CommonOrCopy(symbol_ref) = chunk.kind {
             add(address, symbol_ref);
