@@ -3,7 +3,9 @@
 mod board;
 mod cortex_m;
 mod elf32;
+mod programs;
 mod reports;
+mod riscv;
 
 use relink_testbed::Suite;
 
@@ -12,5 +14,6 @@ fn main() -> std::process::ExitCode {
     cortex_m::add(&mut suite);
     elf32::add(&mut suite);
     reports::add(&mut suite);
+    riscv::add(&mut suite);
     suite.run()
 }

@@ -95,9 +95,7 @@ pub fn add(suite: &mut Suite) {
         for file in ["empty", "libparts.a", "board.ld"] {
             assert!(project.fail(&format!("relink size {file}")).contains(&format!("{file}: not an ELF file")));
         }
-        let seeds = std::env::var("RELINK_TEST_SEEDS").unwrap_or("0..40".into());
-        let (first, end) = seeds.split_once("..").unwrap();
-        for seed in first.parse().unwrap()..end.parse().unwrap() {
+        for seed in relink_testbed::seed_range(0..40) {
             let mut random = Rng::with_seed(seed);
             for (good, bad) in [("good", "bad"), ("good.map", "bad.map")] {
                 let mut bytes = std::fs::read(project.path(good)).unwrap();

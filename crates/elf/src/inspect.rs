@@ -271,7 +271,9 @@ impl<'a> ElfFile<'a> {
     /// symbol into its section plus an offset, so this looks for the symbol again.
     pub fn pointee_with_bias(&self, relocation: &Relocation, bias: i64) -> Option<Pointee> {
         let index = relocation.symbol as usize;
-        let symbol = self.symbols.get(index)?;
+        // One that only marks an instruction, or names another, refers to nothing.
+        let expr = self.arch.and_then(|arch| arch.classify(relocation.kind));
+        let symbol = self.symbols.get(index).filter(|_| expr.is_none_or(|expr| expr.base != Base::Nothing))?;
         let offset = relocation.addend.wrapping_add(bias);
         let Some(section) = symbol.section.filter(|_| symbol.is_local() && !symbol.is_entity()) else {
             return Some(Pointee::Symbol { index, offset });

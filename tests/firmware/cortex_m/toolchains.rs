@@ -2,41 +2,13 @@
 
 use super::{M0, M3, M4, write_support};
 use crate::board::Firmware;
+use crate::programs::{INCLUDE, PRINTS, RUST, write_list_program};
 use relink_testbed::Suite;
 
-const PRINTS: &str = r#"#include <errno.h>
-    #include <stdio.h>
-    #include <stdlib.h>
-    int main(void) {
-        strtol("99999999999", 0, 10);
-        char *text = malloc(16);
-        snprintf(text, 16, "%d", errno == ERANGE);
-        printf("errno is %s\n", text);
-        exit(0);
-    }"#;
-
-/// A program that walks a list, and a library whose only member adds an entry to it.
 fn write_commands(firmware: &Firmware) {
     write_support(firmware);
-    firmware.write("names.h", "#include <relink/list.h>\nRELINK_LIST(names, const char *);\n");
-    firmware.write("blink.c", "#include \"names.h\"\nRELINK_ENTRY(names, \"blink\\n\");\n");
-    let walk = "int main(void) { RELINK_FOR_EACH(names, name) say(*name); return 0; }";
-    firmware.write("main.c", format!("#include \"board.h\"\n#include \"names.h\"\n{walk}\n"));
+    write_list_program(firmware);
 }
-
-const INCLUDE: &str = "-I$RELINK_SOURCE/include";
-
-/// Rust's own library for this CPU is seldom installed, so this does without.
-const RUST: &str = r#"#![feature(no_core, lang_items)]
-    #![no_core]
-    #![no_main]
-    #![allow(internal_features)]
-    #[lang = "pointee_sized"] trait PointeeSized {}
-    #[lang = "meta_sized"] trait MetaSized: PointeeSized {}
-    #[lang = "sized"] trait Sized: MetaSized {}
-    #[lang = "copy"] trait Copy {}
-    unsafe extern "C" { safe fn say(text: &[u8; 6]); }
-    #[unsafe(no_mangle)] extern "C" fn main() -> i32 { say(b"Rust\n\0"); 0 }"#;
 
 pub fn add(suite: &mut Suite) {
     M3.test(suite, "cortex_m::toolchains::newlib_nano_and_the_default_layout", &[], |firmware| {

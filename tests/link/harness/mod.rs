@@ -3,7 +3,8 @@
 //! Scripts get these commands, for the processor under test: `cc`, `cxx`, `clang`, `clangxx`, `rustc`
 //! and `ld`, which all link with Relink; `run PROGRAM`; and `ar`, `nm` and `objcopy`.
 //!
-//! - `RELINK_TEST_CPU=aarch64` cross-compiles, and runs programs under QEMU.
+//! - `RELINK_TEST_CPU=aarch64` cross-compiles, and runs programs under QEMU. So does `riscv64`, where the tests that
+//!   need dynamic linking fail and say so.
 //! - `RELINK_TEST_LINKER=ld.bfd` or `ld.lld-22` puts a peer in Relink's place, to test the tests.
 //! - `RELINK_TEST_BINARY=PATH` tests an optimized build of Relink.
 

@@ -1,24 +1,13 @@
 //! What generated tests share: their seeds, and the evidence of a failure.
 
 use super::{Case, Variant};
+pub use relink_testbed::are_seeds_chosen;
+use relink_testbed::seed_range;
 use std::ops::Range;
-
-const VARIABLE: &str = "RELINK_TEST_SEEDS";
-
-/// Whether someone asked for a range of seeds, and so is prepared to wait for a thorough run.
-pub fn are_seeds_chosen() -> bool {
-    std::env::var_os(VARIABLE).is_some()
-}
 
 /// One variant for each seed in `RELINK_TEST_SEEDS`, or else in `usual`.
 pub fn seeds(usual: Range<u64>) -> Vec<Variant> {
-    let parse = |range: String| {
-        let bounds =
-            range.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
-        bounds.expect("RELINK_TEST_SEEDS is a range, such as 0..200")
-    };
-    let seeds = std::env::var(VARIABLE).map_or(usual, parse);
-    seeds.map(|seed| &*seed.to_string().leak()).map(|seed| (seed, seed)).collect()
+    seed_range(usual).map(|seed| &*seed.to_string().leak()).map(|seed| (seed, seed)).collect()
 }
 
 /// Keeps the folder of a seed that fails.

@@ -2,10 +2,13 @@
 # The commands of a test's script, for the processor $CPU.
 
 triple=$CPU-linux-gnu
+# Relink links only static programs for RISC-V.
+static=()
+[[ $CPU != riscv64 ]] || static=(-static -fno-PIE)
 
-cc() { "$triple-gcc" -B"$RELINK_LD" "$@"; }
-cxx() { "$triple-g++" -B"$RELINK_LD" "$@"; }
-clang() { clang-22 --target="$triple" --ld-path="$RELINK_LD/ld" -Qunused-arguments "$@"; }
+cc() { "$triple-gcc" -B"$RELINK_LD" "${static[@]}" "$@"; }
+cxx() { "$triple-g++" -B"$RELINK_LD" "${static[@]}" "$@"; }
+clang() { clang-22 --target="$triple" --ld-path="$RELINK_LD/ld" -Qunused-arguments "${static[@]}" "$@"; }
 clangxx() { clang --driver-mode=g++ "$@"; }
 rustc() { command rustc --edition=2021 -Clinker-features=-lld -Clink-arg=-B"$RELINK_LD" "$@"; }
 ld() { timeout 60 "$RELINK_LD/ld" "$@"; }

@@ -16,6 +16,7 @@ pub mod reports;
 pub mod resolve;
 pub mod resolve_only;
 pub mod secure_gateways;
+pub mod shared_cies;
 pub mod shrink;
 mod split_stack;
 pub mod tables;
@@ -131,6 +132,7 @@ pub fn analyse(config: &LinkConfig, resolution: Resolution, diagnostics: &mut Wa
 
 pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Warnings) -> Result<Link> {
     let mut unwind_tables = UnwindTables::take(config, &mut analysis)?;
+    shared_cies::share(config, &mut analysis);
     let (strings, string_cells) = merge_strings(config, &analysis)?;
     timing::mark("merge strings");
     let gdb_index = gdb_index::Index::new(config, &analysis)?;

@@ -19,6 +19,8 @@ use std::ops::Range;
 pub struct EhFrame {
     /// The CIEs, and the FDEs of sections that are not discarded, in input order.
     pub records: Vec<Record>,
+    /// The CIEs that an earlier object has too, each with how far that copy is before this object's records. Sorted.
+    pub borrowed_cies: Vec<(u32, u32)>,
 }
 
 /// The offset in an FDE of its function's address, after the length and the pointer to the CIE.
@@ -155,11 +157,18 @@ impl Object {
             records.iter().filter(|record| is_live(record)).map(|record| record.cie).collect();
         used.dedup();
         used.sort_unstable();
+        used.retain(|&cie| self.borrowed_cie(cie).is_none());
         let is_used = move |index: usize| used.binary_search(&(index as u32)).is_ok();
         records
             .iter()
             .enumerate()
             .filter(move |&(index, record)| if record.is_cie() { is_used(index) } else { is_live(record) })
+    }
+
+    #[inline]
+    fn borrowed_cie(&self, cie: u32) -> Option<u32> {
+        let borrowed = &self.frames.borrowed_cies;
+        borrowed.binary_search_by_key(&cie, |&(index, _)| index).ok().map(|found| borrowed[found].1)
     }
 
     /// Appends the live records to `out`, with each FDE pointing at the copy of its CIE. `visit` gets each
@@ -180,8 +189,12 @@ impl Object {
             if record.is_cie() {
                 cies.push((index as u32, start));
             } else {
-                let cie = cies[cies.partition_point(|&(cie, _)| cie < record.cie)].1;
-                out[start + 4..start + 8].copy_from_slice(&((start + 4 - cie) as u32).to_le_bytes());
+                let cie = match self.borrowed_cie(record.cie) {
+                    Some(distance) => first.wrapping_sub(distance as usize),
+                    None => cies[cies.partition_point(|&(cie, _)| cie < record.cie)].1,
+                };
+                out[start + 4..start + 8]
+                    .copy_from_slice(&((start + 4).wrapping_sub(cie) as u32).to_le_bytes());
             }
             visit(record, (start - first) as u64, &mut out[start..]);
         }
