@@ -273,7 +273,8 @@ impl<'a> ElfFile<'a> {
         let index = relocation.symbol as usize;
         // One that only marks an instruction, or names another, refers to nothing.
         let expr = self.arch.and_then(|arch| arch.classify(relocation.kind));
-        let symbol = self.symbols.get(index).filter(|_| expr.is_none_or(|expr| expr.base != Base::Nothing))?;
+        let symbol =
+            self.symbols.get(index).filter(|_| expr.is_none_or(|expr| expr.base != Base::Nothing))?;
         let offset = relocation.addend.wrapping_add(bias);
         let Some(section) = symbol.section.filter(|_| symbol.is_local() && !symbol.is_entity()) else {
             return Some(Pointee::Symbol { index, offset });

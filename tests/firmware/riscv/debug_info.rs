@@ -6,7 +6,7 @@ use relink_testbed::Suite;
 
 /// Each `mark` puts a label on an instruction of its own line.
 const PROGRAM: &str = r#"#define mark(name) __asm__ volatile(".globl " #name "\n" #name ": nop" ::: "memory")
-    int total;
+    int total; __attribute__((retain)) __thread int first_local = 1, second_local = 2;
     __attribute__((noinline)) int add(int value) { total += value; return total; }
     int unused(void) { return add(1) + add(2); }
     static inline __attribute__((always_inline)) void step(int amount) {
@@ -62,7 +62,11 @@ pub fn add(suite: &mut Suite) {
     let needs = ["gdb-multiarch", "llvm-addr2line-22", "llvm-dwarfdump-22", "clang-22"];
     on_both(suite, "debug_info", &needs, |firmware| {
         // gcc leaves pairs of ADD and SUB. clang also leaves LEB128 numbers.
-        is_right(firmware, &if firmware.bits() == 32 { "cc".into() } else { firmware.clang() });
+        if firmware.bits() == 32 {
+            return is_right(firmware, "cc -w");
+        }
+        is_right(firmware, &firmware.clang());
+        firmware.shows("llvm-dwarfdump-22 --name=second_local a.out", &["DW_OP_const8u 0x4,"]);
         firmware.shows("cc $RELINK -nostdlib a.o; llvm-dwarfdump-22 --verify a.out", &["No errors"]);
     });
 }

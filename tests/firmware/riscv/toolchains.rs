@@ -66,9 +66,12 @@ pub fn add(suite: &mut Suite) {
                 .section .init_array, \"aw\"; POINTER _GLOBAL__sub_I_x"
             )
         };
-        firmware.write_checks("idle.S", &constructor("idle", "atexit")).write_checks("busy.S", &constructor("busy", "work"));
+        firmware
+            .write_checks("idle.S", &constructor("idle", "atexit"))
+            .write_checks("busy.S", &constructor("busy", "work"));
         firmware.write_checks("a.S", "function _start; function atexit; function work; ret");
-        let symbols = firmware.run("cc -c *.S; gnu ar rc lib.a idle.o busy.o; ld --keep-initializers a.o lib.a; gnu nm a.out");
+        let symbols = firmware
+            .run("cc -c *.S; gnu ar rc lib.a idle.o busy.o; ld --keep-initializers a.o lib.a; gnu nm a.out");
         assert!(symbols.contains("busy") && !symbols.contains("idle"), "{symbols}");
     });
     on_both(suite, "toolchains::check_reads_debug_info", &[], |firmware| {

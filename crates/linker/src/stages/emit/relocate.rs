@@ -259,6 +259,13 @@ impl Relocator<'_> {
                 self.fail(location.section, relocation, RelocError::UnknownType);
                 continue;
             };
+            // For RISC-V, clang gives a thread-local's offset the type of an address.
+            if resolved.flags.contains(SymbolFlags::THREAD_LOCAL)
+                && expr.base == Base::Symbol
+                && arch.abi().module_offset_bias != 0
+            {
+                expr.base = Base::TpOff;
+            }
             let is_address = expr.base == Base::Symbol && expr.origin == Origin::Zero;
             let value = if is_address && resolved.flags.contains(SymbolFlags::MERGED) {
                 if matches!(expr.field, Field::UNSIGNED32 | Field::EITHER32) && resolved.address == 0 {
