@@ -22,6 +22,8 @@ pub fn add(suite: &mut Suite) {
             assert_eq!(firmware.run(&format!("{script}; boot a.out; {finds_main}")), "linked\nmain.c:3\n");
         }
         firmware.shows("ld -T board.ld start.o main.o -z nosectionheader; boot a.out", &["linked"]);
+        let old_style = "cc -O1 -g -Wa,--compress-debug-sections=zlib-gnu -c main.c -o old.o; ld -T board.ld start.o old.o";
+        assert_eq!(firmware.run(&format!("{old_style}; {finds_main}")), "main.c:3\n");
         // GNU ld has to find the new addends in the joined sections.
         let joined = "ld -r start.o main.o -o joined.o; gnu ld -T board.ld joined.o; boot a.out";
         assert_eq!(firmware.run(&format!("{joined}; {finds_main}")), "linked\nmain.c:3\n");

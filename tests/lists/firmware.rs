@@ -16,7 +16,7 @@ pub const CORTEX_M: [Target; 2] = [
     target("cortex_m_gcc", "arm-none-eabi-gcc -mcpu=cortex-m3 -mthumb", "", "qemu-arm"),
     target("cortex_m_clang", "clang-22 --target=thumbv7m-none-eabi", LLD, "qemu-arm"),
 ];
-const OTHERS: [Target; 8] = [
+const OTHERS: [Target; 9] = [
     target("cortex_m0_gcc", "arm-none-eabi-gcc -mcpu=cortex-m0plus -mthumb", "", "qemu-arm"),
     target("rv32_gcc", "riscv64-unknown-elf-gcc -march=rv32imac -mabi=ilp32", "", "qemu-riscv32"),
     target("rv64_gcc", "riscv64-unknown-elf-gcc -mcmodel=medany", "", "qemu-riscv64"),
@@ -25,6 +25,7 @@ const OTHERS: [Target; 8] = [
     target("aarch64_clang", AARCH64_CLANG, LLD, "qemu-aarch64"),
     target("aarch64_gcc_relink", AARCH64_GCC, "-static -Wl,--build-id=none -B$RELINK_LD", "qemu-aarch64"),
     target("aarch64_clang_relink", AARCH64_CLANG, "--ld-path=$RELINK_LD/ld", "qemu-aarch64"),
+    target("cortex_m_gcc_relink", CORTEX_M[0].compiler, "-B$RELINK_LD", "qemu-arm"),
 ];
 const AARCH64_GCC: &str = "aarch64-linux-gnu-gcc -fno-pie -DRELINK_LIST_USE_BARE_METAL";
 const AARCH64_CLANG: &str = "clang-22 --target=aarch64-none-elf";

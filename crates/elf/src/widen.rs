@@ -71,11 +71,15 @@ pub fn widen(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
     if !is_narrow(bytes) {
         return Ok(bytes.into());
     }
-    let Headers { file: mut header, sections, .. } = Headers::parse(bytes)?;
+    let Headers { file: mut header, sections, names, .. } = Headers::parse(bytes)?;
     let mut headers = sections.into_owned();
     let file = File { bytes, ..File::default() };
     let contents = headers.iter_mut().map(|section| uncompressed(&file, section));
     let contents = contents.collect::<Result<Vec<_>>>()?;
+    // The older form of compression goes by the name, which stays. So only the addends are read from this.
+    let is_zdebug = |section: &&SectionHeader| string_at(names, section.sh_name.get(LE)).starts_with(b".zdebug_");
+    let plain = headers.iter().map(|section| Some(section).filter(is_zdebug).map(|section| file.uncompressed_zdebug(section)).transpose());
+    let plain = plain.collect::<Result<Vec<_>>>()?;
 
     // Growing would copy it all again. Relocations without addends grow the most, to three times their size.
     let most = |(section, stored): (&SectionHeader, &Cow<[u8]>)| match section.sh_type.get(LE) {
@@ -96,7 +100,8 @@ pub fn widen(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
             SHT_DYNAMIC => push_table(section, widened::<DynamicEntry>(stored), &mut out),
             SHT_RELA => push_table(section, widened::<Relocation>(stored), &mut out),
             SHT_REL if header.e_type.get(LE) == ET_REL => {
-                let relocated = contents.get(section.sh_info.get(LE) as usize);
+                let index = section.sh_info.get(LE) as usize;
+                let relocated = plain.get(index).map(|plain| plain.as_deref().unwrap_or(&contents[index]));
                 let relocated =
                     relocated.ok_or_else(|| Error::damaged("a relocated section is not there"))?;
                 section.sh_type.set(LE, SHT_RELA);

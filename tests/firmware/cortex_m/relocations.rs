@@ -34,7 +34,8 @@ const SHARED_WITH_GNU_LD: &str = "
     .short small + 0x1000; .byte small, small - 60
     .reloc ., R_ARM_THM_JUMP11, back; b.n .
     .reloc ., R_ARM_THM_JUMP8, f; beq.n .
-    .reloc ., R_ARM_NONE, f; .word 5";
+    .reloc ., R_ARM_NONE, f; .word 5
+    .weak absent; .word absent, absent - .; movw r0, #:lower16:absent";
 
 /// GNU ld has no `R_ARM_SBREL32`, and differs from the ABI on some of these.
 const SHARED_WITH_LLD: &str = "

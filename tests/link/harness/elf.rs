@@ -1,7 +1,8 @@
 //! Facts about a linked file.
 
-use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader};
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
+use object::Endianness::Little;
+use object::read::elf::{ElfFile, FileHeader, ProgramHeader, SectionHeader};
+use object::{Endianness, File, Object, ObjectSection, ObjectSymbol};
 
 pub struct Elf {
     bytes: Vec<u8>,
@@ -37,8 +38,8 @@ impl Elf {
         Self { bytes }
     }
 
-    fn file(&self) -> ElfFile64<'_, LittleEndian> {
-        ElfFile64::parse(&self.bytes[..]).unwrap()
+    fn file(&self) -> File<'_> {
+        File::parse(&self.bytes[..]).unwrap()
     }
 
     pub fn entry(&self) -> u64 {
@@ -74,31 +75,43 @@ impl Elf {
 
     #[track_caller]
     pub fn section(&self, name: &str) -> Section {
-        let file = self.file();
-        let Some(section) = file.section_by_name(name) else { panic!("no section {name}") };
-        let header = section.elf_section_header();
-        Section {
-            address: section.address(),
-            size: section.size(),
-            kind: header.sh_type(LittleEndian),
-            flags: header.sh_flags(LittleEndian) as u32,
-            data: section.data().unwrap().to_vec(),
+        fn read(file: ElfFile<impl FileHeader<Endian = Endianness>>, name: &str) -> Section {
+            let Some(section) = file.section_by_name(name) else { panic!("no section {name}") };
+            let header = section.elf_section_header();
+            Section {
+                address: section.address(),
+                size: section.size(),
+                kind: header.sh_type(Little),
+                flags: header.sh_flags(Little).into() as u32,
+                data: section.data().unwrap().to_vec(),
+            }
+        }
+        match self.file() {
+            File::Elf32(file) => read(file, name),
+            File::Elf64(file) => read(file, name),
+            _ => panic!("not ELF"),
         }
     }
 
     pub fn segments(&self, kind: u32) -> Vec<Segment> {
-        let headers =
-            self.file().elf_program_headers().iter().filter(|header| header.p_type(LittleEndian) == kind);
-        headers
-            .map(|header| Segment {
-                flags: header.p_flags(LittleEndian),
-                address: header.p_vaddr(LittleEndian),
-                load_address: header.p_paddr(LittleEndian),
-                file_size: header.p_filesz(LittleEndian),
-                memory_size: header.p_memsz(LittleEndian),
-                alignment: header.p_align(LittleEndian),
-            })
-            .collect()
+        fn read(headers: &[impl ProgramHeader<Endian = Endianness>], kind: u32) -> Vec<Segment> {
+            let headers = headers.iter().filter(|header| header.p_type(Little) == kind);
+            headers
+                .map(|header| Segment {
+                    flags: header.p_flags(Little),
+                    address: header.p_vaddr(Little).into(),
+                    load_address: header.p_paddr(Little).into(),
+                    file_size: header.p_filesz(Little).into(),
+                    memory_size: header.p_memsz(Little).into(),
+                    alignment: header.p_align(Little).into(),
+                })
+                .collect()
+        }
+        match self.file() {
+            File::Elf32(file) => read(file.elf_program_headers(), kind),
+            File::Elf64(file) => read(file.elf_program_headers(), kind),
+            _ => panic!("not ELF"),
+        }
     }
 
     /// The loadable segment that holds `address`.

@@ -5,6 +5,7 @@
 //!
 //! - `RELINK_TEST_CPU=aarch64` cross-compiles, and runs programs under QEMU. So does `riscv64`, where the tests that
 //!   need dynamic linking fail and say so.
+//! - `RELINK_TEST_CPU=arm` does so for a Cortex-M3 with newlib, and leaves out the tests in `not_for_firmware.txt`.
 //! - `RELINK_TEST_LINKER=ld.bfd` or `ld.lld-22` puts a peer in Relink's place, to test the tests.
 //! - `RELINK_TEST_BINARY=PATH` tests an optimized build of Relink.
 
@@ -44,6 +45,17 @@ fn is_native() -> bool {
     *CPU == std::env::consts::ARCH
 }
 
+/// Whether programs for this processor run with no operating system.
+fn is_firmware(cpu: &str) -> bool {
+    cpu == "arm"
+}
+
+/// Whether a test's name or topic is in `not_for_firmware.txt`, or its variant is position-independent.
+fn is_not_for_firmware(name: &str, flags: &str) -> bool {
+    let mut listed = include_str!("not_for_firmware.txt").lines().filter(|line| !line.starts_with('#'));
+    flags.contains("-fPIE") || listed.any(|line| name.strip_prefix(line).is_some_and(|rest| rest.is_empty() || rest.starts_with("::")))
+}
+
 pub fn is_relink() -> bool {
     PEER.is_none()
 }
@@ -62,7 +74,7 @@ pub fn run(topics: &[Topic]) -> ExitCode {
 
 /// Runs each test twice. The second, named `updatable::…`, has updates on for every link.
 pub fn run_plainly_and_with_updates(topics: &[Topic]) -> ExitCode {
-    run_passes(topics, if is_relink() { &[false, true] } else { &[false] })
+    run_passes(topics, if is_relink() && !is_firmware(&CPU) { &[false, true] } else { &[false] })
 }
 
 fn run_passes(topics: &[Topic], passes: &[bool]) -> ExitCode {
@@ -142,7 +154,10 @@ impl Cases {
 
     pub fn each(&mut self, name: &str, variants: &[Variant], body: fn(&Case)) {
         let cpu = self.cpu.take().unwrap_or(&CPU);
-        let (compiler, emulator) = (format!("{cpu}-linux-gnu-g++"), format!("qemu-{cpu}"));
+        let (compiler, emulator) = match is_firmware(cpu) {
+            true => (format!("{cpu}-none-eabi-g++"), format!("qemu-system-{cpu}")),
+            false => (format!("{cpu}-linux-gnu-g++"), format!("qemu-{cpu}")),
+        };
         let mut needs: Vec<&str> = std::mem::take(&mut self.needs);
         needs.push(&compiler);
         needs.extend((cpu != std::env::consts::ARCH).then_some(&*emulator));
@@ -154,6 +169,9 @@ impl Cases {
         let pass = if has_updates { "updatable::" } else { "" };
         for &(variant, flags) in variants {
             let name = format!("{pass}{}::{name}::{variant}", self.topic);
+            if is_firmware(&CPU) && (cpu != *CPU || is_not_for_firmware(&name, flags)) {
+                continue;
+            }
             self.suite.test(name.trim_end_matches(':'), &needs, move |project| {
                 body(&Case { project, flags, cpu, has_updates })
             });
@@ -183,7 +201,11 @@ impl Case<'_> {
     }
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> &Self {
-        self.project.write(name, contents);
+        match str::from_utf8(contents.as_ref()) {
+            // On Arm, `@` starts a comment, and types are written with `%`.
+            Ok(text) if self.cpu == "arm" && name.ends_with(".s") => self.project.write(name, text.replace('@', "%")),
+            _ => self.project.write(name, contents),
+        };
         self
     }
 

@@ -25,5 +25,17 @@ run() {
     fi
 }
 
+# Firmware prints and exits through semihosting, and QEMU starts it at its entry point.
+if [[ $CPU == arm ]]; then
+    triple=arm-none-eabi
+    cc() { "$triple-gcc" -mcpu=cortex-m3 --specs=rdimon.specs -B"$RELINK_LD" "$@"; }
+    cxx() { "$triple-g++" -mcpu=cortex-m3 --specs=rdimon.specs -B"$RELINK_LD" "$@"; }
+    clang() { clang-22 --target=thumbv7m-none-eabi --ld-path="$RELINK_LD/ld" -Qunused-arguments "$@"; }
+    run() {
+        timeout 20 qemu-system-arm -M mps2-an385 -display none -serial none -monitor none -semihosting \
+            -device "loader,file=$1,cpu-num=0"
+    }
+fi
+
 # library NAME ARGUMENTS... makes libNAME.so.
 library() { cc -shared -fPIC -o "lib$1.so" "${@:2}"; }

@@ -123,20 +123,19 @@ pub fn settle_relocation(
     (relocation_type, addend.wrapping_sub(is_adjusted.into()))
 }
 
-/// A call of a weak function that nothing defines does nothing, as the ABI asks. So does a jump to it.
-pub fn relax(
-    goal: Goal,
-    relocation_type: u32,
-    code: &[u8],
-    offset: usize,
-    addend: i64,
-) -> Option<Relaxation> {
+/// A call of a weak function that nothing defines does nothing, as the ABI asks, and so does a jump to it. The
+/// symbol of any other short distance is taken to be at the place itself, which leaves the addend in the field.
+pub fn relax(goal: Goal, relocation_type: u32, code: &[u8], offset: usize, addend: i64) -> Option<Relaxation> {
     const NOPS: &[u8] = [NOP.to_le_bytes(); 2].as_flattened();
-    let size = classify(relocation_type)?.field.size();
-    (goal == Goal::Absent && super::is_call(relocation_type, &[]) && offset + size <= code.len()).then(|| {
-        let rewrite = Rewrite::Sequence(0, &NOPS[..size]);
-        Relaxation { expr: RelocExpr::NOTHING, shift: 0, addend, rewrite, skips_next: false }
-    })
+    let expr = classify(relocation_type).filter(|expr| goal == Goal::Absent && offset + expr.field.size() <= code.len())?;
+    let rewrite = match (expr.base, expr.origin, expr.field) {
+        // These reach address zero, so code can tell by them that the symbol is missing.
+        (_, _, field::WORD | field::MOVW | field::MOVT) => return None,
+        (Base::Plt, ..) => Rewrite::Sequence(0, &NOPS[..expr.field.size()]),
+        (_, Origin::Pc | Origin::PcWord, _) => Rewrite::None,
+        _ => return None,
+    };
+    Some(Relaxation { expr: RelocExpr::NOTHING, shift: 0, addend, rewrite, skips_next: false })
 }
 
 pub fn range_hint(relocation_type: u32) -> &'static str {
@@ -147,7 +146,7 @@ pub fn range_hint(relocation_type: u32) -> &'static str {
         R_ARM_THM_JUMP11 | R_ARM_THM_JUMP8 | R_ARM_THM_JUMP6 => {
             "a 16-bit branch cannot go through a thunk: use b.w or bl"
         }
-        R_ARM_PREL31 => "unwind records must be within 1 GiB of what they refer to",
+        R_ARM_PREL31 => "check where the script places the two: the field reaches 1 GiB",
         _ => "place the two closer together, or load the whole address, as with ldr r0, =symbol",
     }
 }
