@@ -118,7 +118,7 @@ fn add_delegation(suite: &mut Suite) {
         });
     }
 
-    suite.test("delegates::to_a_cross_compilers_linker", &["arm-none-eabi-gcc"], |project| {
+    suite.test("other_linkers::a_cross_linkers_name_gives_the_cpu", &["arm-none-eabi-gcc"], |project| {
         // No input names a CPU.
         let link = "arm-none-eabi-gcc -nostdlib -r -Wl,-b,binary,data -o data.o";
         let header =

@@ -182,6 +182,16 @@ pub const SCENES: &[Scene] = &[
         ..Scene::EMPTY
     },
     Scene {
+        section: "firmware::Firmware",
+        needs: &["arm-none-eabi-gcc", "make"],
+        before: r#"cp "$RELINK_SOURCE"/examples/cortex-m/{Makefile,*.[ch],board.ld} .
+                   export MAKEFLAGS="INCLUDE=$(relink print include-dir)""#,
+        after: "grep -q 'Linker: Relink' firmware.elf",
+        ..Scene::EMPTY
+    },
+    Scene { section: "firmware::Cortex-M", needs: &["arm-none-eabi-gcc"], ..Scene::EMPTY },
+    Scene { section: "firmware::TrustZone", needs: &["arm-none-eabi-gcc"], ..Scene::EMPTY },
+    Scene {
         section: "lists::Looking inside",
         needs: &["arm-none-eabi-gcc", "make"],
         before: r#"cp "$RELINK_SOURCE"/examples/cortex-m/{Makefile,*.[ch],board.ld} .

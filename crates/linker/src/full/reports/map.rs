@@ -150,7 +150,8 @@ fn file_rows(config: &LinkConfig, link: &Link, object_index: ObjectIndex) -> Vec
         else {
             return None;
         };
-        is_own.then_some((section, resolved.address, symbol_ref))
+        let mode_bit = if resolved.info & 15 == relink_elf::STT_FUNC { config.arch.mode_bit() } else { 0 };
+        is_own.then_some((section, resolved.address & !mode_bit, symbol_ref))
     });
     let mut symbols: Vec<_> = placed.collect();
     symbols.sort_unstable();
