@@ -53,7 +53,7 @@ fn why_no_state(linked: &LinkedFile) -> (&'static str, &'static str) {
             "compile with -g and link without --strip-debug, or use `relink build --incremental`",
         ),
         _ => (
-            "has no state: it is too small to gain from updates, they were off, an option such as -flto or \
+            "has no state: it is firmware or too small to gain from updates, they were off, an option such as -flto or \
              --icf ruled them out, it is optimized Rust, its only debug info is the toolchain's, or it has been \
              moved",
             "the last line of `relink build` says why a link was not an update, and --incremental makes even \

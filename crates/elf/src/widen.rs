@@ -77,8 +77,11 @@ pub fn widen(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
     let contents = headers.iter_mut().map(|section| uncompressed(&file, section));
     let contents = contents.collect::<Result<Vec<_>>>()?;
     // The older form of compression goes by the name, which stays. So only the addends are read from this.
-    let is_zdebug = |section: &&SectionHeader| string_at(names, section.sh_name.get(LE)).starts_with(b".zdebug_");
-    let plain = headers.iter().map(|section| Some(section).filter(is_zdebug).map(|section| file.uncompressed_zdebug(section)).transpose());
+    let is_zdebug =
+        |section: &&SectionHeader| string_at(names, section.sh_name.get(LE)).starts_with(b".zdebug_");
+    let plain = headers.iter().map(|section| {
+        Some(section).filter(is_zdebug).map(|section| file.uncompressed_zdebug(section)).transpose()
+    });
     let plain = plain.collect::<Result<Vec<_>>>()?;
 
     // Growing would copy it all again. Relocations without addends grow the most, to three times their size.

@@ -49,10 +49,13 @@ pub fn add(suite: &mut Suite) {
     }
     // Where every indirect jump must land on a `bti`, only a return can reach a function that has none.
     M3.test(suite, "cortex_m::thunks::with_branch_protection", &[], |firmware| {
-        let code = ".eabi_attribute 52, 1; function _start; bl far; .section .far, \"ax\"; function far; bx lr";
+        let code =
+            ".eabi_attribute 52, 1; function _start; bl far; .section .far, \"ax\"; function far; bx lr";
         firmware.write("a.s", format!("{THUMB}{code}\n"));
-        let listing = "cc -c a.s; ld a.o --section-start=.far=0x20000000 -Map=map; gnu objdump -d a.out; cat map";
-        firmware.shows(listing, &["pop\t{r0, pc}", ".word\t0x20000001", "0x0000000020000000                far"]);
+        let listing =
+            "cc -c a.s; ld a.o --section-start=.far=0x20000000 -Map=map; gnu objdump -d a.out; cat map";
+        firmware
+            .shows(listing, &["pop\t{r0, pc}", ".word\t0x20000001", "0x0000000020000000                far"]);
     });
     // The first thunk is too far from the end of the code to go there, so it lies where one section runs into the next.
     M3.test(suite, "cortex_m::thunks::among_the_code", &[], |firmware| {

@@ -53,7 +53,9 @@ fn is_firmware(cpu: &str) -> bool {
 /// Whether a test's name or topic is in `not_for_firmware.txt`, or its variant is position-independent.
 fn is_not_for_firmware(name: &str, flags: &str) -> bool {
     let mut listed = include_str!("not_for_firmware.txt").lines().filter(|line| !line.starts_with('#'));
-    flags.contains("-fPIE") || listed.any(|line| name.strip_prefix(line).is_some_and(|rest| rest.is_empty() || rest.starts_with("::")))
+    flags.contains("-fPIE")
+        || listed
+            .any(|line| name.strip_prefix(line).is_some_and(|rest| rest.is_empty() || rest.starts_with("::")))
 }
 
 pub fn is_relink() -> bool {
@@ -203,7 +205,9 @@ impl Case<'_> {
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> &Self {
         match str::from_utf8(contents.as_ref()) {
             // On Arm, `@` starts a comment, and types are written with `%`.
-            Ok(text) if self.cpu == "arm" && name.ends_with(".s") => self.project.write(name, text.replace('@', "%")),
+            Ok(text) if self.cpu == "arm" && name.ends_with(".s") => {
+                self.project.write(name, text.replace('@', "%"))
+            }
             _ => self.project.write(name, contents),
         };
         self

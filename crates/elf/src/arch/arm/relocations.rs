@@ -125,9 +125,16 @@ pub fn settle_relocation(
 
 /// A call of a weak function that nothing defines does nothing, as the ABI asks, and so does a jump to it. The
 /// symbol of any other short distance is taken to be at the place itself, which leaves the addend in the field.
-pub fn relax(goal: Goal, relocation_type: u32, code: &[u8], offset: usize, addend: i64) -> Option<Relaxation> {
+pub fn relax(
+    goal: Goal,
+    relocation_type: u32,
+    code: &[u8],
+    offset: usize,
+    addend: i64,
+) -> Option<Relaxation> {
     const NOPS: &[u8] = [NOP.to_le_bytes(); 2].as_flattened();
-    let expr = classify(relocation_type).filter(|expr| goal == Goal::Absent && offset + expr.field.size() <= code.len())?;
+    let expr = classify(relocation_type)
+        .filter(|expr| goal == Goal::Absent && offset + expr.field.size() <= code.len())?;
     let rewrite = match (expr.base, expr.origin, expr.field) {
         // These reach address zero, so code can tell by them that the symbol is missing.
         (_, _, field::WORD | field::MOVW | field::MOVT) => return None,
