@@ -70,6 +70,10 @@ pub fn add(suite: &mut Suite) {
     });
     M4.test(suite, "cortex_m::relocations::agree_with_lld", &["clang-22", "ld.lld-22"], |firmware| {
         agrees(firmware, "clang-22 --target=thumbv7m-none-eabi", "ld.lld-22", SHARED_WITH_LLD, "");
+        let compact =
+            "clang-22 --target=thumbv7m-none-eabi -Wa,--crel,--allow-experimental-crel -c a.s; ld a.o b.o";
+        firmware
+            .fails(compact, &["a.o: section .crel.text: CREL relocations are not supported for Cortex-M"]);
     });
     // Neither peer does these two, so the assembler is the judge.
     M4.test(suite, "cortex_m::relocations::agree_with_the_assembler", &[], |firmware| {

@@ -128,6 +128,10 @@ impl Object {
             {
                 return Ok(());
             }
+            // clang gives these addends of zero, and leaves the true ones in the code.
+            elf::SHT_CREL if config.arch.encoding().relocation_section().0 == elf::SHT_REL => {
+                return Err(format!("CREL relocations are not supported for {}", config.arch.name()));
+            }
             elf::SHT_RELA | elf::SHT_CREL => {
                 if let Cow::Owned(relocations) = self.file().relocations_in(header)? {
                     self.replace_relocations(index, relocations);
