@@ -57,6 +57,34 @@ pub fn add(cases: &mut Cases) {
         case.works("a.o good.a bad.a");
         case.works("a.o f.o bad.a");
     });
+    cases.add("the_weak_definition_that_is_loaded_first_wins", |case| {
+        case.write("a.c", "int outer(void); int main(void) { return outer() != 42; }");
+        case.write(
+            "inner.c",
+            "__attribute__((weak)) int f(void) { return 1; } int inner(void) { return 0; }",
+        );
+        case.write(
+            "outer.c",
+            format!("__attribute__((weak)) {F} int inner(void); int outer(void) {{ return inner() + f(); }}"),
+        );
+        case.run("cc -c inner.c outer.c; ar rc lib.a inner.o outer.o");
+        case.works("a.c lib.a");
+    });
+    cases.add("a_member_is_passed_over_once_another_defines_its_symbol", |case| {
+        case.write("a.c", "int outer(void); int main(void) { return outer() != 42; }");
+        case.write("user.c", "int f(void); int user(void) { return f(); }").write("f.c", "int f(void) { return 1; }");
+        case.write("outer.c", format!("{F} int user(void); int outer(void) {{ return user(); }}"));
+        case.run("cc -c a.c user.c f.c outer.c; ar rc lib.a user.o f.o outer.o; ar rc one.a user.o f.o; ar rc two.a outer.o");
+        case.works("a.o lib.a");
+        case.works("a.o one.a two.a one.a");
+    });
+    cases.unlike(&["lld"]).add("a_reference_looks_back_only_in_a_group_or_as_a_last_resort", |case| {
+        case.write("a.c", CALLS_F).write("f.c", F).write("stub.c", "int f(void) { return 1; }");
+        case.run("cc -c a.c f.c stub.c; ar rc real.a f.o; ar rc stub.a stub.o");
+        case.works("stub.a a.o real.a");
+        case.works("-Wl,--start-group real.a a.o -Wl,--end-group stub.a");
+        case.works("real.a a.o real.a stub.a");
+    });
     cases.add("whole_archive", |case| {
         case.write("a.c", MAIN)
             .write("f.c", F)

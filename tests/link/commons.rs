@@ -51,5 +51,10 @@ pub fn add(cases: &mut Cases) {
         case.write("x.c", "int level = 7;").run("library x x.c");
         case.write("a.c", "int level; int main(void) { return level != 7; }");
         case.works("-fcommon a.c -Wl,--as-needed libx.so");
+        case.write("a.c", "int level[8]; int main(void) { return level[0] != 7; }");
+        case.works("-fcommon a.c libx.so");
+        if case.flags == FIXED.1 && is_relink() {
+            case.shows("nm -DS a.out", &["0000000000000020 B level"]);
+        }
     });
 }

@@ -82,6 +82,44 @@ pub fn add(cases: &mut Cases) {
         case.fails(&format!("cc -c a.c; {link}"), &["undefined symbol: i"]);
         case.run(&format!("{link} deep/libi.so; LIBRARIES=.:deep run ./a.out"));
     });
+    cases.unlike(&["bfd"]).add("a_library_that_only_dead_code_uses_is_not_needed", |case| {
+        case.write("f.c", F).write("a.c", format!("int f(void); int dead(void) {{ return f(); }} {MAIN}"));
+        case.run("library f f.c; cc -ffunction-sections -c a.c");
+        case.shows("cc a.o -Wl,--as-needed libf.so; readelf -d a.out", &["libf.so"]);
+        case.shows("cc a.o -Wl,--as-needed,--gc-sections libf.so; readelf -d a.out", &["!libf.so"]);
+    });
+    cases.unlike(&["bfd", "lld"]).add("a_hidden_symbol_leaves_a_library_to_another", |case| {
+        case.write("f.c", F).write("g.c", "int f(void); int g(void) { return f(); }");
+        case.write("a.c", "int g(void); int f(void) { return 1; } int main(void) { return g() != 42; }");
+        case.run("library f f.c; library g g.c; cc -fvisibility=hidden -c a.c");
+        case.works("a.o -Wl,--as-needed libg.so libf.so");
+        case.fails("cc a.o libg.so", &["undefined symbol: f"]);
+    });
+    cases.add("a_library_finds_the_programs_section", |case| {
+        let entry = |value| format!(r#"__attribute__((used, section("hooks"))) static int entry = {value};"#);
+        let first =
+            |name| format!("extern int __start_hooks[]; int {name}(void) {{ return __start_hooks[0]; }}");
+        case.write("f.c", first("f")).write("g.c", first("g") + &entry(2));
+        case.write("a.c", entry(1) + "int f(void), g(void); int main(void) { return f() != 1 || g() != 2; }");
+        case.run("library f f.c; library g g.c");
+        case.works("a.c libf.so libg.so");
+        if is_relink() {
+            case.works("a.c libf.so libg.so -Wl,--gc-sections");
+        }
+    });
+    cases.only_on("x86_64").unlike(&["lld"]).add("the_size_of_another_librarys_variable", |case| {
+        case.write("t.c", "char table[SIZE];").write(
+            "s.s",
+            ".data; .globl size; size: .quad table@SIZE + 2; .size size, 8; .section .note.GNU-stack",
+        );
+        case.write("a.c", "extern long size; int main(void) { return size != 42; }");
+        case.run("library s s.s; library t t.c -DSIZE=8; cc a.c -Wl,--no-as-needed libs.so libt.so");
+        case.run("library t t.c -DSIZE=40; run ./a.out");
+    });
+    cases.add("a_library_imports_what_it_only_declares", |case| {
+        case.write("f.c", r#"__asm__(".globl wanted");"#).run("library f f.c");
+        case.shows("nm -D libf.so", &["U wanted"]);
+    });
     cases.add("they_may_need_each_other", |case| {
         chain(case, "");
         case.run(

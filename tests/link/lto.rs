@@ -66,6 +66,20 @@ pub fn add(cases: &mut Cases) {
 }
 
 fn inputs(cases: &mut Cases) {
+    each(cases, "a_compiled_inline_function_replaces_other_copies", &COMPILERS[..2], |case| {
+        let inline = "void never(); inline int checked() { if (CHECKS) never(); return 0; }";
+        case.write("a.cc", format!("{inline} int (*other())(); int main() {{ return checked != other(); }}"));
+        case.write("b.cc", format!("{inline} int (*other())() {{ return checked; }}"));
+        run(case, "$FLAGS -DCHECKS=0 -c a.cc; cc -DCHECKS=1 -c b.cc; $FLAGS a.o b.o; run ./a.out");
+    });
+    cases.only_on("x86_64").unlike(&["bfd", "lld"]).add("a_late_member_shares_a_static_variable", |case| {
+        let inline = "inline int &uses() { static int count; return count; }";
+        case.write("late.cc", format!(r#"{inline} extern "C" int __popcountdi2(long) {{ return uses(); }}"#));
+        case.write("a.cc", format!(r#"{inline} volatile long bits = 1;
+            int main() {{ uses() = 42; asm volatile("" ::: "memory"); return __builtin_popcountl(bits) != 42; }}"#));
+        case.run("cc -O2 -c late.cc; ar rc late.a late.o");
+        case.works("-O2 -flto a.cc late.a");
+    });
     each(cases, "unneeded_members_stay_out", COMPILERS, |case| {
         case.write("a.c", CALLS_F).write("f.c", F).write(
             "x.c",

@@ -166,6 +166,39 @@ pub fn add(cases: &mut Cases) {
         assert_eq!(exports, ["f@V1", "g@@V1"]);
         case.works("a.c -L. -lf");
     });
+    cases.add("a_weak_retired_function_is_exported_once", |case| {
+        case.write(
+            "f.c",
+            format!(r#"__attribute__((weak)) {F} __asm__(".symver f, f@V1"); int g(void) {{ return f(); }}"#),
+        )
+        .write("strong.c", "int f(void) { return 1; }")
+        .write("f.map", "V1 { g; };")
+        .write("a.c", "int g(void); int main(void) { return g() != 42; }");
+        case.run(
+            "library f f.c -Wl,--version-script=f.map; library both f.c strong.c -Wl,--version-script=f.map",
+        );
+        assert_eq!(case.exports("libf.so"), ["f@V1", "g@@V1"]);
+        case.works("a.c -L. -lf");
+        case.shows("nm -D libboth.so", &["W f@V1", "T f\n"]);
+    });
+    cases.add("a_reference_to_the_librarys_own_version_sees_the_programs_copy", |case| {
+        case.write("v.c", r#"int w = 1; __asm__(".symver w, v@@V1");"#)
+            .write("f.c", r#"extern int old; __asm__(".symver old, v@V1"); int f(void) { return old; }"#)
+            .write("f.map", "V1 { f; v; };")
+            .write("a.c", "extern int v; int f(void); int main(void) { v = 42; return f() != 42; }");
+        case.run("library f v.c f.c -Wl,--version-script=f.map");
+        case.works("-fno-pie -no-pie a.c -L. -lf");
+    });
+    cases.unlike(&["lld"]).add("a_librarys_versioned_reference_loads_a_member", |case| {
+        case.write("old.c", "int f(void) { return 1; }")
+            .write("new.c", r#"int h(void) { return 42; } __asm__(".symver h, f@V1");"#)
+            .write("g.c", "int f(void); int g(void) { return f(); }")
+            .write("f.map", "V1 { f; };")
+            .write("a.c", "int g(void); int main(void) { return g() != 42; }");
+        case.run("library f old.c -Wl,--version-script=f.map; library g g.c -L. -lf; cc -c new.c; ar rc new.a new.o");
+        case.works("a.c -L. -lg new.a -Wl,-rpath-link,.");
+        assert_eq!(case.exports("a.out"), ["f@V1"]);
+    });
     cases.unlike(&["lld"]).add("a_retired_function_yields_its_name", |case| {
         case.write("f.c", TWO_VERSIONS.replace("old", "f")).write("f.map", NODES).write("a.c", CALLS_F);
         case.run("library f f.c -Wl,--version-script=f.map");
@@ -216,6 +249,16 @@ pub fn add(cases: &mut Cases) {
         case.write("a.c", "int f(void); int main(void) { int (*volatile p)(void) = f; return p() != 42; }");
         case.run("library f g.c g.ld");
         case.works("-fno-pie -no-pie a.c -L. -lf");
+    });
+    cases.add("an_alias_of_an_ifunc_is_an_ifunc", |case| {
+        case.write(
+            "g.c",
+            r#"static int h(void) { return 42; } static void *choose(void) { return h; }
+            int g(void) __attribute__((ifunc("choose")));"#,
+        );
+        case.write("a.c", CALLS_F).run("library f g.c -Wl,--defsym,f=g");
+        case.works("a.c -L. -lf");
+        case.works("a.c g.c -Wl,--defsym,f=g");
     });
     // lld has a demangler of its own.
     cases.unlike(&["lld"]).add("cxx_names_are_spelled_as_binutils_does", |case| {

@@ -109,6 +109,53 @@ pub fn add(cases: &mut Cases) {
         build.write("b.c", "int level = 5;").updates("5").write("b.c", "").updates("4");
         build.write("data.c", "void level(void) {}").archive("parts", "data.o").updates("0");
     });
+    cases.with("a_weak_reference_outlives_its_library", &[GCC], |case| {
+        let mut build = Build::new(case, "a.o -no-pie -Wl,--as-needed -lother");
+        let user = |rest| {
+            format!("int f(void) __attribute__((weak)), g(void); int value(void) {{ return !!f{rest}; }}")
+        };
+        build.library("other", &format!("{F} int g(void) {{ return 1; }}"), "");
+        build.write("a.c", user(" + g()")).then("cc -g -fno-pic -c a.c").links_first("2");
+        build.write("a.c", user("")).then("cc -g -fno-pic -c a.c");
+        build.starts_over("a direct weak reference to a library that is not needed cannot be updated", "0");
+    });
+    cases.with("the_order_of_loading_changes", &[GCC], |case| {
+        let mut build = Build::new(case, "a.o -lparts");
+        let user =
+            |call| format!("int inner(void), outer(void), f(void); int value(void) {{ return {call}; }}");
+        let weak = |value| format!("__attribute__((weak)) int f(void) {{ return {value}; }}");
+        build.write("inner.c", weak(1) + "int inner(void) { return 0; }");
+        build.write("outer.c", weak(2) + "int inner(void); int outer(void) { return inner() + f(); }");
+        build.write("a.c", user("outer()")).archive("parts", "inner.o outer.o").links_first("2");
+        build.write("a.c", user("outer() + inner()")).updates("1").write("a.c", user("outer()")).updates("2");
+
+        // Now `f.o` is loaded only if `inner.o` comes before `outer.o`.
+        build.write("inner.c", "int f(void); int inner(void) { return f(); }").write("f.c", F);
+        build.archive("parts", "inner.o f.o outer.o").updates("4");
+        build
+            .write("a.c", user("outer() + inner()"))
+            .updates("126")
+            .write("a.c", user("outer()"))
+            .updates("4");
+    });
+    cases.with("archives_become_a_group", &[GCC], |case| {
+        let mut build = Build::new(case, "-learly a.o -llate");
+        build.write("a.c", USES_F).write("f.c", F).write("e.c", "int f(void) { return 1; }");
+        build.archive("early", "e.o").archive("late", "f.o").links_first("42");
+        build.inputs("-Wl,--start-group -learly a.o -Wl,--end-group -llate").updates("1");
+    });
+    cases.with("a_versioned_name_comes_into_use", &[GCC], |case| {
+        let mut build = Build::new(case, "a.o f.o");
+        build
+            .version(1)
+            .write("f.c", r#"int g(void) { return 42; } __asm__(".symver g, f@@V1");"#)
+            .links_first("1");
+        build
+            .write("a.c", USES_F)
+            .updates("42")
+            .write("a.c", format!(r#"__asm__(".symver f, f@V1"); {USES_F}"#));
+        build.starts_over("a plain and a versioned name that have to be joined cannot be updated", "42");
+    });
     cases.with("a_reference_becomes_hidden", &[GCC], |case| {
         let mut build = Build::new(case, "a.o -lother -lparts");
         build.library("other", "int f(void) { return 1; }", "").write("f.c", F).archive("parts", "f.o");

@@ -73,7 +73,7 @@ impl VersionScript {
     }
 
     /// Whether a symbol with a version in its name is made local, which only that version's node can do. As in
-    /// lld, a wildcard does not hide a default version.
+    /// lld, a wildcard does not hide a default version, unless some node has the very name among its locals.
     pub fn hides(&self, name: &[u8], version: &[u8], is_default: bool) -> bool {
         let Some((_, node)) = self.versions().find(|(_, node)| node.name.as_bytes() == version) else {
             return false;
@@ -83,8 +83,14 @@ impl VersionScript {
             let demangled = if pattern.is_cxx { demangled.as_deref() } else { None };
             pattern.glob.matches(demangled.map_or(name, str::as_bytes))
         };
-        node.locals.iter().filter(|pattern| !is_default || pattern.glob.exact().is_some()).any(matches)
-            && !node.globals.iter().any(matches)
+        let is_named = || {
+            self.nodes
+                .iter()
+                .flat_map(|node| &node.locals)
+                .filter(|pattern| pattern.glob.exact().is_some())
+                .any(matches)
+        };
+        node.locals.iter().any(matches) && !node.globals.iter().any(matches) && (!is_default || is_named())
     }
 
     fn numbered(&self) -> impl Iterator<Item = (u16, &VersionNode)> {

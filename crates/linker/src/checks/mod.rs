@@ -83,9 +83,11 @@ pub fn run(config: &LinkConfig, link: &dyn CheckedLink, diagnostics: &mut Warnin
 }
 
 /// Whether updates must check a file even when it has not changed. Either it has a warning, which every link
-/// repeats, or it has a losing strong definition, which a change to the winner can turn into a duplicate.
+/// repeats, or it has a losing strong definition, which a change to the winner can turn into a duplicate. Or it
+/// has versioned definitions, which a change elsewhere can [join](crate::stages::resolve::second_names) to others.
 pub fn is_watched(config: &LinkConfig, file: &CheckedFile) -> bool {
-    symbols::undefined_refs(config, file).next().is_some()
+    config.mode.is_dynamic && !file.object.versioned.is_empty()
+        || symbols::undefined_refs(config, file).next().is_some()
         || symbols::losing_definitions(config, file).next().is_some()
         || !relocations::of_object(config, file.object, file.liveness).is_empty()
 }

@@ -5,10 +5,11 @@ use super::{CheckedFile, CheckedLink};
 use crate::base::id::{ObjectIndex, SectionIndex, SymbolId, SymbolIndex, SymbolRefId, SymbolRefIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
 use crate::config::LinkConfig;
+use crate::config::mode::OutputMode;
 use crate::model::naming::key_of;
 use crate::model::object::sections::SectionKind;
 use crate::model::object::{Object, SymbolSection};
-use crate::model::symbol::SymbolFlags;
+use crate::model::symbol::{Needs, SymbolFlags};
 use crate::model::symbol_ref::{ReferenceFlags, SymbolKind};
 use crate::stages::gc::Liveness;
 use crate::stages::resolve::members::LoadStage;
@@ -22,7 +23,7 @@ use std::sync::OnceLock;
 const MAX_REFERENCES_SHOWN: usize = 3;
 
 /// The object's live references to undefined symbols that must be reported. Weak references, and those that
-/// the options leave to the dynamic linker, are not among them.
+/// the options leave to the dynamic linker, are not among them, unless it would have to find a version.
 pub fn undefined_refs<'a>(
     config: &LinkConfig,
     file: &CheckedFile<'a>,
@@ -35,21 +36,28 @@ pub fn undefined_refs<'a>(
     } else {
         object_resolution.symbol_flags.starting_at(object.first_global)
     };
-    let is_shared = config.mode.is_shared;
+    let OutputMode { is_shared, is_dynamic, .. } = config.mode;
     object
         .symbol_refs
         .indexes()
         .zip(symbol_flags)
         .filter(|(_, flags)| flags.contains(SymbolFlags::UNDEFINED))
         .filter_map(move |(symbol_ref, flags)| {
+            let needs = liveness.needs[symbol_ref];
+            let is_versioned = || object.symbol_ref_name(symbol_ref).contains(&b'@');
             let is_strong = (object.symbol_refs[symbol_ref].ref_info.final_kind() == SymbolKind::Undefined
                 || flags.contains(SymbolFlags::REQUIRED))
-                && !liveness.needs[symbol_ref].is_empty();
+                && needs.contains(Needs::USED)
+                || is_dynamic
+                    && (needs.contains(Needs::GOT)
+                        || (is_shared
+                            || settings.export_dynamic && flags.contains(SymbolFlags::THREAD_LOCAL))
+                            && !needs.is_empty())
+                    && !flags.contains(SymbolFlags::LOCAL)
+                    && is_versioned();
             // Even in a shared library, the dynamic linker cannot supply a hidden symbol, nor a
             // `NAME@VERSION` whose version no library in the link defines.
-            let is_beyond_loader = is_shared
-                && (!flags.contains(SymbolFlags::PREEMPTIBLE)
-                    || object.symbol_ref_name(symbol_ref).contains(&b'@'));
+            let is_beyond_loader = is_shared && (!flags.contains(SymbolFlags::PREEMPTIBLE) || is_versioned());
             let report = if is_beyond_loader { Report::Error } else { policy };
             let is_excused =
                 || !is_beyond_loader && settings.may_be_undefined(object.symbol_ref_name(symbol_ref));
@@ -286,7 +294,7 @@ pub fn undefined(
         if count > MAX_REFERENCES_SHOWN {
             report.notes.push(format!("referenced {} more times", count - MAX_REFERENCES_SHOWN));
         }
-        if link.reference_flags(symbol_id).contains(ReferenceFlags::IN_DEPENDENCY) {
+        if link.reference_flags(symbol_id).contains(ReferenceFlags::DEFINED_BY_LIBRARY) {
             let definers = link
                 .users(symbol_id)
                 .into_iter()

@@ -84,6 +84,8 @@ impl Exports {
             (
                 &node.name,
                 &node.parents,
+                // An empty version is marked as weak.
+                !node.name.is_empty() && node.globals.is_empty() && node.locals.is_empty(),
                 patterns.iter().filter(|pattern| plain_name(pattern).is_none()).collect::<Vec<_>>(),
             )
         });

@@ -47,9 +47,10 @@ pub fn bound_keys(section: &[u8]) -> [Key; 2] {
     [&b"__start_"[..], b"__stop_"].map(|prefix| Key::of(&[prefix, section].concat()))
 }
 
-/// Whether any object refers to the section's `__start_` or `__stop_` symbol.
+/// Whether any object or library refers to the section's `__start_` or `__stop_` symbol.
 pub fn is_bounded(section: &[u8], reference_flags_of: impl Fn(Key) -> ReferenceFlags) -> bool {
-    bound_keys(section).into_iter().any(|key| reference_flags_of(key).contains(ReferenceFlags::REFERENCED))
+    let referenced = ReferenceFlags::REFERENCED | ReferenceFlags::REFERENCED_BY_LIBRARY;
+    bound_keys(section).into_iter().any(|key| reference_flags_of(key).intersects(referenced))
 }
 
 impl<'a> BuiltinSymbol<'a> {

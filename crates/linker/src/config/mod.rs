@@ -12,7 +12,7 @@ pub mod symbol_lists;
 use crate::base::key::Key;
 use crate::input::Format;
 use crate::input::InputFile;
-use crate::input::locate::{ArchiveSearch, Inputs};
+use crate::input::locate::Inputs;
 use crate::model::named_libraries::Search;
 use crate::model::naming::IntermediateCode;
 use crate::model::naming::Naming;
@@ -40,8 +40,6 @@ pub struct LinkConfig {
     pub exports: Exports,
     /// The commands of all scripts.
     pub commands: Vec<Command>,
-    /// Only for firmware, whose members are laid out in GNU ld's order.
-    pub searches: Vec<ArchiveSearch>,
     pub parts: Parts,
     pub script_symbols: ScriptSymbols,
     /// `--symbol-ordering-file`.
@@ -50,6 +48,8 @@ pub struct LinkConfig {
     pub retained_symbols: Option<HashSet<Vec<u8>>>,
     /// The definitions that `--undefined-glob` matches.
     pub globbed_symbols: Vec<String>,
+    /// See [`Inputs::replaced_groups`].
+    pub replaced_groups: Vec<Key>,
     /// Whether the output is laid out with room to be updated.
     pub has_reserves: bool,
     /// `--gdb-index`, or for an output with reserves `RELINK_GDB_INDEX=1`.
@@ -107,9 +107,9 @@ impl LinkConfig {
             naming,
             exports: Exports::new(options, &inputs.commands)?,
             commands: inputs.commands.clone(),
-            searches: if arch.is_firmware() { inputs.searches.clone() } else { Vec::new() },
             script_symbols: ScriptSymbols::new(&parts.statements, &inputs.commands),
             parts,
+            replaced_groups: inputs.replaced_groups.clone(),
             has_reserves,
             has_gdb_index: settings.gdb_index.unwrap_or_else(|| {
                 has_reserves && std::env::var_os("RELINK_GDB_INDEX").is_some_and(|setting| setting == "1")

@@ -180,23 +180,34 @@ impl ScriptSymbols {
         absolute.into_iter().map(|(name, is_absolute)| (key_of(name.as_bytes()), is_absolute))
     }
 
-    /// The `st_info` of each alias that a script defines: it is a function or a variable if its target is.
-    pub fn alias_infos(&self, resolved_of: impl Fn(Key) -> Option<ResolvedSymbol>) -> Vec<(Key, u8)> {
+    /// Each alias that a script defines, with the type of its target: a function, an ifunc or a variable.
+    pub fn typed_aliases(
+        &self,
+        resolved_of: impl Fn(Key) -> Option<ResolvedSymbol>,
+    ) -> Vec<(Key, ResolvedSymbol)> {
         let is_assigned =
             |key| resolved_of(key).is_some_and(|symbol| symbol.flags.contains(SymbolFlags::LINKER));
         let target_of = |&key: &Key| self.aliases.get(&key).copied().filter(|_| is_assigned(key));
-        let info = |&alias: &Key| {
+        let typed = |&alias: &Key| {
             // The limit ends a cycle.
             let target =
                 std::iter::successors(target_of(&alias), target_of).take(self.aliases.len()).last()?;
             let symbol_type =
                 match resolved_of(target).filter(|_| !is_assigned(target)).map(|symbol| symbol.info & 15) {
-                    Some(symbol_type @ (elf::STT_FUNC | elf::STT_OBJECT)) => symbol_type,
+                    Some(
+                        symbol_type @ (elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_OBJECT | elf::STT_TLS),
+                    ) => symbol_type,
                     _ => elf::STT_NOTYPE,
                 };
-            Some((alias, elf::symbol_info(elf::STB_GLOBAL, symbol_type)))
+            let mut resolved = ResolvedSymbol {
+                info: elf::symbol_info(elf::STB_GLOBAL, symbol_type),
+                ..resolved_of(alias)?
+            };
+            resolved.flags.set(SymbolFlags::IFUNC, symbol_type == elf::STT_GNU_IFUNC);
+            resolved.flags.set(SymbolFlags::THREAD_LOCAL, symbol_type == elf::STT_TLS);
+            Some((alias, resolved))
         };
-        self.aliases.keys().filter_map(info).collect()
+        self.aliases.keys().filter_map(typed).collect()
     }
 
     /// Every symbol that a script assigns or reads.

@@ -20,7 +20,7 @@ use crate::stages::gc::Liveness;
 use crate::stages::layout::addresses::InputSymbol;
 use crate::stages::layout::chunks::{self, ChunkKind, FileLayout, ObjectView};
 use crate::stages::merge::{StringCell, Strings};
-use crate::stages::resolve::libraries::LibrarySummary;
+use crate::stages::resolve::libraries::{self, LibrarySummary};
 use crate::stages::resolve::members::ExtractReason;
 use crate::stages::resolve::object_resolution::ObjectResolution;
 use rayon::prelude::*;
@@ -44,7 +44,19 @@ pub struct Analysis {
 }
 
 impl Analysis {
-    pub fn new(config: &LinkConfig, mut resolution: Resolution) -> Self {
+    pub fn new(config: &LinkConfig, resolution: Resolution) -> Self {
+        let global_count = resolution.slots.values.len();
+        let analysis = Self::attempt(config, resolution);
+        let dropped = libraries::dropped_lenders(&analysis.libraries, &analysis.needed_libraries(config));
+        if dropped.is_empty() {
+            return analysis;
+        }
+        let mut resolution = analysis.resolution;
+        resolution.withdraw_libraries(&dropped, global_count);
+        Self::attempt(config, resolution)
+    }
+
+    fn attempt(config: &LinkConfig, mut resolution: Resolution) -> Self {
         let mut resolved_symbols = resolution.resolved_symbols(config);
         let mut object_resolutions = resolution.object_resolutions(&resolved_symbols);
         timing::mark("resolve");
@@ -58,11 +70,11 @@ impl Analysis {
             {
                 resolved_symbols[object.symbol_refs[symbol_ref].symbol_id].flags |= SymbolFlags::COPIED;
             }
-            libraries.extend(LibrarySummary::new(object, object_resolution, &|symbol_id| {
+            libraries.extend(LibrarySummary::new(config, object, object_resolution, &|symbol_id| {
                 let slot = resolution.slot(symbol_id);
                 (
                     slot.winner().map_or(object.id, |(file, _)| file),
-                    resolved_symbols[symbol_id].flags,
+                    resolved_symbols[symbol_id],
                     slot.reference_flags(),
                 )
             }));

@@ -78,7 +78,7 @@ pub fn link(
             files: inputs.to_vec(),
             commands,
             followed: Vec::new(),
-            searches: config.searches.clone(),
+            replaced_groups: config.replaced_groups.clone(),
         };
         return link(&LinkConfig::new(config.options, config.arch, &settled, false)?, inputs, diagnostics);
     }

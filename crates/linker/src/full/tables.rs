@@ -25,6 +25,8 @@ pub struct Tables {
     /// The symbols with GOT slots and with PLT entries, in the order of those tables.
     pub got: Vec<SymbolId>,
     pub plt: Vec<SymbolId>,
+    /// The output's own ifuncs that `.rela.dyn` names.
+    pub named_ifuncs: Vec<SymbolId>,
     pub dynamic: DynamicTables<'static>,
     pub plt_style: PltStyle,
     fixed: Vec<(SyntheticSection, Vec<u8>)>,
@@ -66,13 +68,14 @@ impl Tables {
                 Ok((symbol_ids, symbols))
             }))?;
 
-        let (mut got, mut plt) = (Vec::new(), Vec::new());
+        let (mut got, mut plt, mut named_ifuncs) = (Vec::new(), Vec::new(), Vec::new());
         let mut symbols = Vec::with_capacity(gathered.iter().map(|(_, symbols)| symbols.len()).sum());
         let mut slots = if config.has_reserves { got::SCRATCH_SLOTS } else { 0 };
         for (symbol_ids, more_symbols) in gathered {
             symbols.extend(more_symbols);
             for symbol_id in symbol_ids {
                 let resolved = &mut resolved_symbols[symbol_id];
+                named_ifuncs.extend(resolved.is_ifunc_in_rela_dyn().then_some(symbol_id));
                 if resolved.needs.got_slots() > 0 {
                     resolved.got = slots;
                     slots += resolved.needs.got_slots();
@@ -99,7 +102,7 @@ impl Tables {
         );
         let needs_frame_terminator = objects.iter().rev().any(Object::ends_frames);
         let fixed = notes::fixed_tables(config, properties);
-        Ok(Self { got, plt, dynamic, plt_style, fixed, needs_frame_terminator })
+        Ok(Self { got, plt, named_ifuncs, dynamic, plt_style, fixed, needs_frame_terminator })
     }
 
     fn render_got(

@@ -37,6 +37,10 @@ pub enum FullLinkReason {
     WideAddend,
     /// See [`crate::model::symbol::ResolvedSymbol::is_ifunc_in_rela_dyn`].
     IfuncAddress,
+    /// See [`crate::stages::resolve::second_names`].
+    JoinedNames,
+    /// See [`crate::stages::resolve::libraries::dropped_lenders`].
+    DroppedLibrary,
     Thunks,
     /// The code needs erratum veneers even after a full link.
     Veneers,
@@ -98,6 +102,12 @@ impl fmt::Display for FullLinkReason {
                     formatter,
                     "a library that takes the address of an ifunc that it exports cannot be updated"
                 )
+            }
+            Self::DroppedLibrary => {
+                write!(formatter, "a direct weak reference to a library that is not needed cannot be updated")
+            }
+            Self::JoinedNames => {
+                write!(formatter, "a plain and a versioned name that have to be joined cannot be updated")
             }
             Self::Thunks => write!(formatter, "an output that needs range thunks cannot be updated"),
             Self::Veneers => write!(formatter, "an output that needs erratum veneers cannot be updated"),

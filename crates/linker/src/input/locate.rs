@@ -4,6 +4,7 @@
 use super::cpu::{choose_arch, names_another_format};
 use super::dependencies::{self, dynamic_info};
 use super::{Format, InputFile, Stamp, archive, cpu_of, read_text, synthetic_object};
+use crate::base::key::Key;
 use crate::options::{InputSource, InputState, Options, under_sysroot};
 use foldhash::{HashMap, HashMapExt, HashSet};
 use rayon::prelude::*;
@@ -33,19 +34,8 @@ pub struct Inputs {
     pub commands: Vec<Command>,
     /// The scripts and thin archives that were read.
     pub followed: Vec<PathBuf>,
-    /// In the order of the command line.
-    pub searches: Vec<ArchiveSearch>,
-}
-
-/// A file's device and inode.
-pub type Identity = (u64, u64);
-
-/// A place at which GNU ld would search archives: where one is named, or where a group ends.
-#[derive(Clone)]
-pub struct ArchiveSearch {
-    /// The last file before that place.
-    pub after: Identity,
-    pub archives: Vec<Identity>,
+    /// The signatures of the COMDAT groups that link-time optimization has replaced, and that no file keeps.
+    pub replaced_groups: Vec<Key>,
 }
 
 impl Inputs {
@@ -70,7 +60,7 @@ impl Inputs {
             files,
             commands: self.commands.clone(),
             followed: self.followed.clone(),
-            searches: self.searches.clone(),
+            replaced_groups: self.replaced_groups.clone(),
         }
     }
 
@@ -98,7 +88,12 @@ impl Inputs {
             let make =
                 if file.state.binary { synthetic_object::of_raw } else { synthetic_object::of_symbols };
             let bytes = make(arch, file)?.into();
-            *file = Box::leak(Box::new(InputFile { path: file.path.clone(), bytes, ..**file }));
+            *file = Box::leak(Box::new(InputFile {
+                path: file.path.clone(),
+                later_turns: Vec::new(),
+                bytes,
+                ..**file
+            }));
         }
         Ok(())
     }
@@ -118,23 +113,22 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
         commands: Vec::new(),
         followed: Vec::new(),
         open: Vec::new(),
-        named_archives: Vec::new(),
-        searches: Vec::new(),
+        turn: 0,
+        archives: Vec::new(),
         pattern_files: Vec::new(),
     };
     let mut problems = Vec::new();
     // Overrides come first, so that no archive member is loaded for what they define.
     let (overrides, others): (Vec<_>, Vec<_>) =
-        options.inputs.iter().partition(|input| input.state.overrides);
+        options.inputs.iter().enumerate().partition(|(_, input)| input.state.overrides);
     let inputs = [overrides, others].concat();
-    let probed = inputs.par_iter().with_min_len(16).map(|input| match &input.source {
+    let probed = inputs.par_iter().with_min_len(16).map(|(_, input)| match &input.source {
         InputSource::Path(path) => locator.probe_named(path, input.state, None).map(Some),
         _ => Ok(None),
     });
-    let (mut firsts, mut groups) = (Vec::with_capacity(inputs.len()), options.groups.iter().peekable());
-    for (input, probed) in inputs.iter().zip(probed.collect::<Vec<_>>()) {
-        let first = locator.named_archives.len();
-        firsts.push(first);
+    let mut archives_before = vec![0; inputs.len()];
+    for (&(index, input), probed) in inputs.iter().zip(probed.collect::<Vec<_>>()) {
+        archives_before[index] = locator.archives.len();
         let outcome = match &input.source {
             InputSource::Path(_) => probed.and_then(|file| file.map_or(Ok(()), |file| locator.add(file))),
             InputSource::Library(name) => locator.add_library(name, input.state),
@@ -142,10 +136,8 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
         };
         problems.extend(outcome.err().into_iter().flat_map(Error::into_diagnostics));
         locator.open.clear();
-        locator.add_search(first);
-        while let Some(group) = groups.next_if(|group| group.end <= firsts.len()) {
-            firsts.get(group.start).inspect(|&&first| locator.add_search(first));
-        }
+        let ended = options.groups.iter().filter(|group| group.end == index + 1 && !group.is_empty());
+        ended.for_each(|group| locator.end_group(archives_before[group.start]));
     }
     if !problems.is_empty() {
         // If the link is for an unsupported CPU, these errors mean nothing. The caller reports the CPU
@@ -188,9 +180,10 @@ struct Locator<'a> {
     followed: Vec<PathBuf>,
     /// The scripts and thin archives that are being read.
     open: Vec<(u64, u64)>,
-    /// Each archive, as often as it has been named.
-    named_archives: Vec<Identity>,
-    searches: Vec<ArchiveSearch>,
+    /// See [`InputFile::turn`].
+    turn: u32,
+    /// The identity of each archive and thin archive's member, whenever it is named.
+    archives: Vec<(u64, u64)>,
     /// The files that section patterns name without wildcards, each with the place of its script in `files`.
     pattern_files: Vec<(PathBuf, usize)>,
 }
@@ -201,14 +194,7 @@ impl Locator<'_> {
             files: self.files.leak().iter().collect(),
             commands: self.commands,
             followed: self.followed,
-            searches: self.searches,
-        }
-    }
-
-    /// Records a search of the archives that were named from the `first` on.
-    fn add_search(&mut self, first: usize) {
-        if let (Some(last), archives @ [_, ..]) = (self.files.last(), &self.named_archives[first..]) {
-            self.searches.push(ArchiveSearch { after: last.stamp.identity(), archives: archives.to_vec() });
+            replaced_groups: Vec::new(),
         }
     }
 
@@ -235,6 +221,8 @@ impl Locator<'_> {
             stamp,
             format,
             was_searched,
+            turn: 0,
+            later_turns: Vec::new(),
             bytes: Default::default(),
         };
         let is_passed_over = was_searched && known.is_none() && !self.suits_cpu(&file, &head);
@@ -358,7 +346,18 @@ impl Locator<'_> {
         }
     }
 
-    fn add(&mut self, file: InputFile) -> Result<()> {
+    /// Has the archives from this one on searched again.
+    fn end_group(&mut self, first_archive: usize) {
+        self.turn += 1;
+        for identity in self.archives.iter().skip(first_archive) {
+            self.files[self.positions[identity]].later_turns.push(self.turn);
+        }
+    }
+
+    fn add(&mut self, mut file: InputFile) -> Result<()> {
+        let continues_library = file.state.lazy && self.files.last().is_some_and(|last| last.state.lazy);
+        self.turn += u32::from(file.thin_archive.is_none() && !continues_library);
+        file.turn = self.turn;
         match file.format {
             Format::Script if file.thin_archive.is_some() => return Ok(()),
             Format::Script => {
@@ -372,7 +371,6 @@ impl Locator<'_> {
                 }
                 return Ok(());
             }
-            Format::Archive => self.named_archives.push(file.stamp.identity()),
             Format::ThinArchive => return self.follow_thin_archive(file),
             Format::Shared if file.state.static_only => {
                 return Err(Error::in_file(&file.path, "attempted static link of a shared library"));
@@ -381,7 +379,9 @@ impl Locator<'_> {
         }
         if file.format != Format::Object || file.thin_archive.is_some() {
             let position = *self.positions.entry(file.stamp.identity()).or_insert(self.files.len());
+            self.archives.extend((file.format != Format::Shared).then_some(file.stamp.identity()));
             if let Some(first) = self.files.get_mut(position) {
+                first.later_turns.push(self.turn);
                 first.state.whole_archive |= file.state.whole_archive;
                 first.state.keep_initializers |= file.state.keep_initializers;
                 first.state.lends_dependencies |= file.state.lends_dependencies;
@@ -463,7 +463,9 @@ impl Locator<'_> {
         for command in script.commands {
             match command {
                 Command::Inputs(inputs) => {
+                    let first_archive = self.archives.len();
                     inputs.iter().try_for_each(|input| self.add_script_input(input, path, state))?;
+                    self.end_group(first_archive);
                 }
                 Command::Startup(name) => {
                     self.insert_path(&self.find_named(&name, Some(path)), state, 0)?;
@@ -487,6 +489,7 @@ impl Locator<'_> {
         let count = self.files.len();
         self.add_path(path, state, None)?;
         let added = self.files.len() - count;
+        self.files[count..].iter_mut().for_each(|file| file.turn = 0);
         self.files[place..].rotate_right(added);
         for position in self.positions.values_mut().filter(|position| **position >= place) {
             *position = if *position < count { *position + added } else { *position - count + place };

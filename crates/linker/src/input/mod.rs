@@ -127,6 +127,10 @@ pub struct InputFile {
     pub format: Format,
     /// Found by a search of library folders, as for `-l`.
     pub was_searched: bool,
+    /// When a linker that goes from left to right first comes to it. The members of a thin archive share a turn.
+    pub turn: u32,
+    /// When such a linker searches it again: where it is named once more, and at the end of its groups.
+    pub later_turns: Vec<u32>,
     bytes: OnceLock<&'static [u8]>,
 }
 
@@ -143,6 +147,8 @@ impl InputFile {
             stamp,
             format,
             was_searched: false,
+            turn: 0,
+            later_turns: Vec::new(),
             bytes,
         }))
     }
@@ -156,6 +162,7 @@ impl InputFile {
             state,
             stamp: Stamp { size: bytes.len() as u64, ..input.stamp },
             format: Format::Object,
+            later_turns: input.later_turns.clone(),
             bytes: bytes.into(),
             ..*input
         }))

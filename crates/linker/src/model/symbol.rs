@@ -85,7 +85,7 @@ bitflags! {
         const CANONICAL = 1 << 6;
         /// A copy relocation.
         const COPY = 1 << 7;
-        /// A dynamic relocation names it.
+        /// A dynamic relocation names it, or it is imported although nothing uses it.
         const DYNAMIC_RELOC = 1 << 8;
         /// Something live refers to it.
         const USED = 1 << 9;

@@ -82,6 +82,12 @@ impl SymbolKind {
         self < Self::Common
     }
 
+    /// Whether such a winner has to be as large as the common symbols of its name. For a library's variable,
+    /// that is the size of the program's copy.
+    pub fn absorbs_commons(self) -> bool {
+        matches!(self, Self::Common | Self::Shared)
+    }
+
     /// Whether the file is an object, whose relocations may name the symbol.
     #[inline]
     pub fn is_in_object(self) -> bool {
@@ -177,11 +183,11 @@ impl RefInfo {
                 ReferenceFlags::STRONGLY_REFERENCED | ReferenceFlags::REFERENCED | visibility
             }
             SymbolKind::WeakUndefined => ReferenceFlags::REFERENCED | visibility,
-            SymbolKind::Shared | SymbolKind::UndefinedInLibrary | SymbolKind::WeakUndefinedInLibrary => {
-                known()
+            SymbolKind::UndefinedInLibrary | SymbolKind::WeakUndefinedInLibrary => {
+                known() | ReferenceFlags::REFERENCED_BY_LIBRARY
             }
             SymbolKind::ListWalk => ReferenceFlags::WALKED,
-            SymbolKind::InDependency => known() | ReferenceFlags::IN_DEPENDENCY,
+            SymbolKind::Shared | SymbolKind::InDependency => known() | ReferenceFlags::DEFINED_BY_LIBRARY,
             SymbolKind::Lazy | SymbolKind::Signature => ReferenceFlags::empty(),
             _ => visibility,
         }
@@ -208,8 +214,10 @@ bitflags! {
         const KNOWN_TO_LIBRARY = Self::KNOWN_AS_FUNCTION.bits() | Self::KNOWN_AS_VARIABLE.bits();
         /// It is the marker of a link-time list that some file walks.
         const WALKED = 32;
-        /// A library that is only another's dependency defines it.
-        const IN_DEPENDENCY = 64;
+        /// A shared library refers to it. None refers to a marker, so the two can share a bit.
+        const REFERENCED_BY_LIBRARY = Self::WALKED.bits();
+        /// A shared library defines it, if only one that is another's dependency.
+        const DEFINED_BY_LIBRARY = 64;
     }
 }
 

@@ -28,8 +28,7 @@ use std::path::{Path, PathBuf};
 pub struct Options {
     /// In command-line order.
     pub inputs: Vec<Input>,
-    /// The inputs of each `--start-group`, inner ones first. Only the checker cares, to know what
-    /// GNU ld would do: the linker searches all archives as one group.
+    /// The inputs of each `--start-group`, inner ones first.
     pub groups: Vec<std::ops::Range<usize>>,
     /// Whether `--keep-initializers` is still in force where the command line ends.
     pub ends_keeping_initializers: bool,

@@ -62,7 +62,7 @@ const INPUTS: Group = group! { "Inputs", |parser, value|
     "--no-keep-initializers", "End --keep-initializers" => parser.state.keep_initializers = false;
     "--start-lib", "From here on, treat objects as members of an archive" => parser.set_lazy(true)?;
     "--end-lib", "End --start-lib" => parser.set_lazy(false)?;
-    "-(" "--start-group", "Start a group. All archives are searched as one group anyway"
+    "-(" "--start-group", "Start a group of archives, which are searched until none has more to give"
         => parser.start_group();
     "-)" "--end-group", "End a group" => parser.end_group()?;
     "--push-state", "Save the options that apply from here on" => parser.saved_states.push(parser.state);

@@ -8,7 +8,7 @@
 use super::reloc::plan::{Access, DynamicReloc, RelocError, RelocatedBytes};
 use super::reloc::relr;
 use super::resolve::object_resolution::ObjectResolution;
-use crate::base::id::{FileId, SectionId, SectionIndex, SymbolId, SymbolIndex, SymbolRefIndex};
+use crate::base::id::{FileId, Id, SectionId, SectionIndex, SymbolId, SymbolIndex, SymbolRefIndex};
 use crate::base::id_vec::IdVec;
 use crate::base::key::Key;
 use crate::config::LinkConfig;
@@ -147,12 +147,32 @@ impl Liveness {
             }
         }
         liveness.drain(context);
+        if imports_unused(context.config) && object.id != FileId::INTERNAL {
+            liveness.import_unused(context);
+        }
         liveness
     }
 
     /// Makes one of the internal file's references live.
     pub fn use_from_script(&mut self, context: MarkContext, symbol_ref: SymbolRefIndex) {
         self.use_symbol_ref(context, symbol_ref, Needs::USED, SymbolId::ROOT);
+    }
+
+    /// Lists in `.dynsym` the symbols that the object declares but never uses, as other linkers do. A library
+    /// can thus ask that the programs which use it supply a symbol.
+    fn import_unused(&mut self, MarkContext { config, object, object_resolution }: MarkContext) {
+        let is_open = config.mode.is_shared || config.settings.export_dynamic;
+        let imported = if is_open { SymbolFlags::PREEMPTIBLE } else { SymbolFlags::IMPORTED };
+        let flags = object_resolution.symbol_flags.iter().skip(object.first_global.index());
+        for ((needs, flags), symbol_ref) in self.needs.iter_mut().zip(flags).zip(&object.symbol_refs) {
+            if needs.is_empty()
+                && flags.contains(imported)
+                && flags.intersects(SymbolFlags::IMPORTED | SymbolFlags::UNDEFINED)
+                && !symbol_ref.ref_info.is_discarded()
+            {
+                *needs = Needs::DYNAMIC_RELOC;
+            }
+        }
     }
 
     /// Whether the section is live, or was until it was folded.
@@ -299,7 +319,7 @@ impl Liveness {
                 match plan.dynamic {
                     DynamicReloc::None => return,
                     DynamicReloc::Relative => self.relative_relocations += 1,
-                    DynamicReloc::Symbol => self.symbol_relocations += 1,
+                    DynamicReloc::Symbol | DynamicReloc::Size => self.symbol_relocations += 1,
                     DynamicReloc::Relr => relr.push(plan.offset as u64),
                 }
                 if relocated.access != Access::Writable {
@@ -394,4 +414,9 @@ pub fn waiting_reads(config: &LinkConfig, internal: &Object) -> impl Iterator<It
 pub fn is_root(config: &LinkConfig, flags: SymbolFlags) -> bool {
     let is_visible = !flags.intersects(SymbolFlags::LOCAL | SymbolFlags::UNDEFINED | SymbolFlags::IMPORTED);
     flags.contains(SymbolFlags::EXPORTED) || config.settings.gc_keep_exported && is_visible
+}
+
+/// Whether a reference that no relocation uses can be in `.dynsym`.
+pub fn imports_unused(config: &LinkConfig) -> bool {
+    config.mode.is_dynamic && !config.settings.gc_sections
 }

@@ -82,13 +82,14 @@ impl Repairs {
 }
 
 /// The compiled objects take the place of the first claimed file, and further libraries follow the last one.
+/// Returns all inputs, and the compiled objects.
 pub fn inputs(
     config: &LinkConfig,
     resolution: &Resolution,
     claims: &Claims,
     additions: Additions,
     repairs: &Repairs,
-) -> Result<Vec<&'static InputFile>> {
+) -> Result<(Vec<&'static InputFile>, Vec<&'static InputFile>)> {
     let known: HashSet<_> =
         resolution.candidates.iter().map(|file| file.source.input.stamp.identity()).collect();
     let (mut objects, mut libraries) = (Vec::new(), Vec::new());
@@ -105,7 +106,7 @@ pub fn inputs(
         }
     }
 
-    let mut files = Vec::new();
+    let (mut files, compiled) = (Vec::new(), objects.clone());
     let all: Vec<_> =
         resolution.candidates.iter().map(|file| &file.source).zip(&resolution.extract_reasons).collect();
     for members in all[1..].chunk_by(|(one, _), (next, _)| std::ptr::eq(one.input, next.input)) {
@@ -138,7 +139,7 @@ pub fn inputs(
         |file: &&InputFile| !file.state.indirect && (file.format != Format::Object || file.member.is_some());
     let end = files.iter().rposition(is_library).map_or(files.len(), |last| last + 1);
     files.splice(end..end, libraries);
-    Ok(files)
+    Ok((files, compiled))
 }
 
 fn locate_additions(config: &LinkConfig, additions: Additions) -> Result<Vec<&'static InputFile>> {

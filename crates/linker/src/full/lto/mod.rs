@@ -8,12 +8,14 @@
 mod bitcode;
 mod compiled;
 mod registrations;
+mod replaced_groups;
 mod resolutions;
 mod symbols_object;
 
 use super::analysis::Analysis;
 use super::resolve::Resolution;
 use crate::base::id::{Id, SymbolRefIndex};
+use crate::base::key::Key;
 use crate::checks::{CheckedLink, symbols};
 use crate::config::LinkConfig;
 use crate::input::intermediate_code::{has_intermediate_code, is_indexed_by_plugin};
@@ -81,23 +83,22 @@ pub fn compile(
     inputs: &Inputs,
     diagnostics: &mut Warnings,
 ) -> Result<(&'static Options, Inputs)> {
-    let files = run_plugin(&LinkConfig::new(options, arch, inputs, false)?, inputs, diagnostics);
+    let outcome = run_plugin(&LinkConfig::new(options, arch, inputs, false)?, inputs, diagnostics);
     diagnostics.add(to_diagnostics(plugin::messages()))?;
     let (commands, mut followed) = (inputs.commands.clone(), inputs.followed.clone());
     // The output depends on the claimed files, although the link will not see them again.
     followed.extend(inputs.files.iter().map(|file| file.path.clone()));
     let options = Options { plugin: None, incremental: Some(false), ..options.clone() };
-    Ok((
-        Box::leak(Box::new(options)),
-        Inputs { files: files?, commands, followed, searches: inputs.searches.clone() },
-    ))
+    let (files, replaced_groups) = outcome?;
+    Ok((Box::leak(Box::new(options)), Inputs { files, commands, followed, replaced_groups }))
 }
 
+/// Returns the files of the ordinary link, and its [`Inputs::replaced_groups`].
 fn run_plugin(
     config: &LinkConfig,
     inputs: &Inputs,
     diagnostics: &mut Warnings,
-) -> Result<Vec<&'static InputFile>> {
+) -> Result<(Vec<&'static InputFile>, Vec<Key>)> {
     let mut plugin = load(config)?;
     let (files, mut claims) = claim_all(config, &plugin, &inputs.files)?;
     let analysis = registrations::analyse(config, files, &claims)?;
@@ -125,7 +126,8 @@ fn run_plugin(
     if !plugin.heeds_wrapping() {
         diagnostics.add(repairs.warnings(config))?;
     }
-    compiled::inputs(config, &analysis.resolution, &claims, additions, &repairs)
+    let (files, objects) = compiled::inputs(config, &analysis.resolution, &claims, additions, &repairs)?;
+    Ok((files, replaced_groups::find(config, &analysis.resolution, &resolutions, &objects)?))
 }
 
 fn load(config: &LinkConfig) -> Result<Plugin> {

@@ -7,14 +7,16 @@ use crate::base::id::{FileId, SymbolId};
 use crate::base::id_vec::IdVec;
 use crate::config::LinkConfig;
 use crate::full::analysis::Analysis;
+use crate::full::resolve::Resolution;
 use crate::model::naming::key_of;
-use crate::model::object::Object;
+use crate::model::object::{Object, SymbolRef, SymbolSection};
 use crate::model::symbol::SymbolFlags;
 use crate::model::symbol_ref::SymbolKind;
 use crate::options::OutputKind;
 use crate::stages::gc::is_root;
 use foldhash::HashMap;
-use relink_elf::LE;
+use rayon::prelude::*;
+use relink_elf::{self as elf, LE};
 use relink_sys::plugin::{Kind, Verdict};
 
 pub struct Resolutions<'a> {
@@ -28,6 +30,36 @@ pub struct Resolutions<'a> {
     commons: HashMap<SymbolId, (u64, FileId)>,
 }
 
+/// The symbols that an unloaded member would silently do without if the compiler made them local: those that it
+/// refers to weakly, or has a weak or common definition of. A call that only code generation makes, such as to
+/// `memcpy`, may yet load it. Inline functions and constants are left out, since any copy of those will do.
+fn shared_with_unloaded(config: &LinkConfig, resolution: &Resolution, claims: &Claims) -> Vec<SymbolId> {
+    let files = resolution.candidates.par_iter().zip(&resolution.extract_reasons);
+    let unloaded =
+        files.filter(|(file, reason)| !reason.is_loaded() && claims.behind(&file.source).is_none());
+    let parsed = unloaded.filter_map(|(file, _)| Object::parse(file.source, &config.naming).ok());
+    let shared = parsed.flat_map_iter(|(mut object, keys)| {
+        let symbol_refs = std::mem::take(&mut object.symbol_refs);
+        let is_shared = move |symbol_ref: &SymbolRef| match (
+            symbol_ref.ref_info.kind(),
+            object.symbol_section(symbol_ref.symbol),
+        ) {
+            (SymbolKind::Weak, SymbolSection::Section(section))
+                if object.has_flag(section, elf::SHF_GROUP) =>
+            {
+                object.has_flag(section, elf::SHF_WRITE)
+                    && !object.section_name(section).starts_with(b".data.rel.ro")
+            }
+            (symbol_kind, _) => {
+                matches!(symbol_kind, SymbolKind::Weak | SymbolKind::Common | SymbolKind::WeakUndefined)
+            }
+        };
+        let keys = symbol_refs.into_iter().zip(keys).filter(move |(symbol_ref, _)| is_shared(symbol_ref));
+        keys.filter_map(|(_, key)| resolution.find(key))
+    });
+    shared.collect()
+}
+
 impl<'a> Resolutions<'a> {
     pub fn new(config: &'a LinkConfig, analysis: &'a Analysis, claims: &'a Claims) -> Self {
         let resolution = &analysis.resolution;
@@ -37,7 +69,9 @@ impl<'a> Resolutions<'a> {
         for object in &resolution.objects {
             let is_native = claims.behind(&object.source).is_none();
             for (index, symbol_ref) in object.symbol_refs.enumerated() {
-                is_used_outside[symbol_ref.symbol_id] |= is_native;
+                let is_seen = object.library.is_none()
+                    || analysis.resolved_symbols[symbol_ref.symbol_id].flags.contains(SymbolFlags::EXPORTED);
+                is_used_outside[symbol_ref.symbol_id] |= is_native && is_seen;
                 if symbol_ref.ref_info.kind() == SymbolKind::Common
                     && resolution.winning_kind(symbol_ref.symbol_id) == Some(SymbolKind::Common)
                 {
@@ -48,6 +82,9 @@ impl<'a> Resolutions<'a> {
                     *largest = if ours.0 > largest.0 { ours } else { *largest };
                 }
             }
+        }
+        for symbol_id in shared_with_unloaded(config, resolution, claims) {
+            is_used_outside[symbol_id] = true;
         }
         // The compiler does not know that references will be redirected to these.
         for name in config.settings.wrap.iter().flat_map(|name| [name.clone(), format!("__wrap_{name}")]) {
@@ -68,6 +105,11 @@ impl<'a> Resolutions<'a> {
         Some(&resolution.objects[resolution.object_indexes[file]?])
     }
 
+    /// Whether a definition in intermediate code prevails.
+    pub fn is_compiled(&self, symbol_id: SymbolId) -> bool {
+        self.definer(symbol_id).is_some_and(|definer| self.is_claimed(definer))
+    }
+
     fn is_claimed(&self, object: &Object) -> bool {
         self.claims.behind(&object.source).is_some()
     }
@@ -76,29 +118,28 @@ impl<'a> Resolutions<'a> {
     /// stand-in.
     pub fn of(&self, object: &Object) -> Vec<Verdict> {
         let symbols = self.claims.behind(&object.source).map_or(&[][..], |claimed| &claimed.claim.symbols);
-        let resolve =
-            |(symbol, symbol_ref): (&relink_sys::plugin::Symbol, &crate::model::object::SymbolRef)| {
-                let flags = self.analysis.resolved_symbols[symbol_ref.symbol_id].flags;
-                let Some(definer) = self.definer(symbol_ref.symbol_id) else { return Verdict::Undefined };
-                let is_reference = matches!(symbol.kind, Kind::Undefined | Kind::WeakUndefined);
-                match (is_reference, self.is_claimed(definer)) {
-                    (true, true) => Verdict::BoundToClaimed,
-                    (true, false) if definer.library.is_some() => Verdict::BoundToLibrary,
-                    // An absolute or linker-defined symbol may be zero, or far from the code. Calling it
-                    // undefined keeps the compiler from assuming otherwise.
-                    (true, false) if flags.intersects(SymbolFlags::ABSOLUTE | SymbolFlags::LINKER) => {
-                        Verdict::Undefined
-                    }
-                    (true, false) => Verdict::BoundToObject,
-                    (false, false) => Verdict::PreemptedByObject,
-                    _ if definer.id != object.id => Verdict::PreemptedByClaimed,
-                    _ if self.is_used_outside[symbol_ref.symbol_id] || symbol.name.contains(&b'@') => {
-                        Verdict::Prevails
-                    }
-                    _ if is_root(self.config, flags) => Verdict::PrevailsExported,
-                    _ => Verdict::PrevailsUnseen,
+        let resolve = |(symbol, symbol_ref): (&relink_sys::plugin::Symbol, &SymbolRef)| {
+            let flags = self.analysis.resolved_symbols[symbol_ref.symbol_id].flags;
+            let Some(definer) = self.definer(symbol_ref.symbol_id) else { return Verdict::Undefined };
+            let is_reference = matches!(symbol.kind, Kind::Undefined | Kind::WeakUndefined);
+            match (is_reference, self.is_claimed(definer)) {
+                (true, true) => Verdict::BoundToClaimed,
+                (true, false) if definer.library.is_some() => Verdict::BoundToLibrary,
+                // An absolute or linker-defined symbol may be zero, or far from the code. Calling it
+                // undefined keeps the compiler from assuming otherwise.
+                (true, false) if flags.intersects(SymbolFlags::ABSOLUTE | SymbolFlags::LINKER) => {
+                    Verdict::Undefined
                 }
-            };
+                (true, false) => Verdict::BoundToObject,
+                (false, false) => Verdict::PreemptedByObject,
+                _ if definer.id != object.id => Verdict::PreemptedByClaimed,
+                _ if self.is_used_outside[symbol_ref.symbol_id] || symbol.name.contains(&b'@') => {
+                    Verdict::Prevails
+                }
+                _ if is_root(self.config, flags) => Verdict::PrevailsExported,
+                _ => Verdict::PrevailsUnseen,
+            }
+        };
         symbols.iter().zip(&object.symbol_refs).map(resolve).collect()
     }
 

@@ -3,31 +3,19 @@
 //! The dynamic linker applies relocations in order, and calls the resolver when one names an ifunc. The
 //! resolver may read the library's GOT or data, so those have to be relocated first.
 
+use crate::base::id::SymbolId;
 use crate::config::LinkConfig;
 use crate::full::link::Link;
-use crate::model::symbol::ResolvedSymbol;
 use crate::model::synthetic_section::SyntheticSection;
-use rayon::prelude::*;
 use relink_elf::{LE, Relocation};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-/// The `.dynsym` indexes of the output's own ifuncs that `.rela.dyn` names.
-pub fn named_ifuncs(config: &LinkConfig, link: &Link) -> Vec<u32> {
-    // An executable's own symbols are never preemptible.
-    let symbols: &[ResolvedSymbol] =
-        if config.mode.is_shared { &link.analysis.resolved_symbols } else { &[] };
-    symbols
-        .par_iter()
-        .filter(|resolved| resolved.is_ifunc_in_rela_dyn())
-        .map(|resolved| resolved.dynamic)
-        .collect()
-}
-
 pub fn sort(config: &LinkConfig, link: &Link, file: &File) -> io::Result<()> {
     let (table, encoding) = (SyntheticSection::RelaDynSymbol, config.arch.encoding());
-    let mut ifuncs = named_ifuncs(config, link);
+    let index = |&symbol_id: &SymbolId| link.analysis.resolved_symbols[symbol_id].dynamic;
+    let mut ifuncs: Vec<u32> = link.tables.named_ifuncs.iter().map(index).collect();
     let Some(offset) = link.layout.table_offset(table).filter(|_| !ifuncs.is_empty()) else { return Ok(()) };
     ifuncs.sort_unstable();
     let mut bytes = vec![0; link.layout.table_size(table) as usize];

@@ -1,7 +1,7 @@
 //! Reads the files of a full link while its members are being chosen, and enters their symbols in the symbol
 //! table.
 
-use super::{BEATS_COMMON, Candidate, DEFINED, SymbolSlot, set_bits};
+use super::{BEATS_COMMON, CONTESTED, Candidate, DEFINED, RIVALED, SymbolSlot, set_bits};
 use crate::base::id::{FileId, Id, ObjectIndex, Rank, SymbolId, SymbolRefIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
 use crate::base::intern::{Interned, Interner};
@@ -12,15 +12,17 @@ use crate::input::{Format, InputFile, Source, archive};
 use crate::model::lazy::LazySymbols;
 use crate::model::naming::IntermediateCode;
 use crate::model::object::{Object, SYMBOL_REFS_PER_TASK, SymbolRef, library};
-use crate::model::symbol_ref::{MAX_FILES, SymbolKind};
+use crate::model::symbol_ref::{MAX_FILES, RefInfo, SymbolKind};
 use crate::stages::resolve::force_load::is_forced;
 use crate::stages::resolve::members::{
     self, Demand, ExtractReason, FirstDefinition, MemberSource, UndefinedRef,
 };
+use crate::stages::resolve::search::SearchedFile;
 use crate::stages::resolve::winner::group_claim;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The [`MemberSource`] of a full link. It starts from the archives' indexes, and parses a file when it is
@@ -33,13 +35,15 @@ pub struct ArchiveLoader<'a> {
     slots: Interner<SymbolSlot>,
     holders: HashMap<SymbolId, Vec<FileId>>,
     indexes: Vec<ArchiveIndex>,
+    /// The members' definitions of the symbols that several files define, sorted. Few links ask for them.
+    contested: Option<Vec<(SymbolId, FileId)>>,
     /// For each member that a common symbol has looked into, the symbols that it gives a value. `None` if
     /// only the LTO plugin can tell.
     initial_values: HashMap<FileId, Option<HashSet<SymbolId>>>,
     /// The rank of the first library that defines a symbol, if an unloaded member defines it before that.
     first_libraries: HashMap<SymbolId, Rank>,
     /// The loaded files. A library whose exports have not all been entered keeps its symbols' keys.
-    objects: Vec<(Object, Option<Vec<Key>>)>,
+    objects: BTreeMap<FileId, (Object, Option<Vec<Key>>)>,
 }
 
 /// The definitions in one archive.
@@ -117,9 +121,10 @@ impl<'a> ArchiveLoader<'a> {
             slots,
             holders: HashMap::default(),
             indexes: Vec::new(),
+            contested: None,
             initial_values: HashMap::default(),
             first_libraries: HashMap::default(),
-            objects: Vec::new(),
+            objects: BTreeMap::new(),
         };
         for (candidates, markers, index) in entered {
             loader.indexes.push(index);
@@ -150,25 +155,7 @@ impl<'a> ArchiveLoader<'a> {
         let (id, is_lazy) = (object.id, object.source.is_lazy());
         let enter = |symbol_ref: &mut SymbolRef, symbol_id, slot: &SymbolSlot| {
             symbol_ref.symbol_id = SymbolId(symbol_id);
-            set_bits(&slot.reference_flags, symbol_ref.ref_info.reference_flags().0);
-            if group_claim(symbol_ref.ref_info, Rank(id.0))
-                .is_some_and(|claim| claim.0 < slot.group_owner().0)
-            {
-                slot.group_owner.fetch_max(!id.0, Relaxed);
-            }
-            if symbol_ref.ref_info.kind().defines() {
-                if !is_lazy {
-                    slot.add_definition(id);
-                }
-                // `DEFINED` is read only for contested symbols. All definitions are known before the first
-                // member is loaded, so a member need not set it in a slot that has no flag yet.
-                if symbol_ref.ref_info.kind() != SymbolKind::Shared
-                    && (!is_lazy || slot.loading.load(Relaxed) != 0)
-                {
-                    let strength = if symbol_ref.ref_info.kind().beats_common() { BEATS_COMMON } else { 0 };
-                    set_bits(&slot.loading, DEFINED | strength);
-                }
-            }
+            slot.add(id, is_lazy, symbol_ref.ref_info);
         };
         let tasks = object
             .symbol_refs
@@ -196,8 +183,7 @@ impl<'a> ArchiveLoader<'a> {
     /// exports that no other file uses, which are nearly all: they could change nothing, and every later
     /// stage would go over them.
     pub fn finish(mut self) -> (IdVec<FileId, Candidate>, IdVec<ObjectIndex, Object>, Interned<SymbolSlot>) {
-        let mut objects = std::mem::take(&mut self.objects);
-        objects.sort_by_cached_key(|(object, _)| object.id);
+        let mut objects: Vec<_> = std::mem::take(&mut self.objects).into_values().collect();
         // Go backwards: a variable that is kept brings its aliases, and an earlier library may define those
         // too.
         for (object, keys) in objects.iter_mut().rev() {
@@ -210,7 +196,45 @@ impl<'a> ArchiveLoader<'a> {
     }
 }
 
+impl SymbolSlot {
+    /// Takes in a `SymbolRef` of a loaded file.
+    #[inline]
+    fn add(&self, id: FileId, is_lazy: bool, ref_info: RefInfo) {
+        set_bits(&self.reference_flags, ref_info.reference_flags().0);
+        if group_claim(ref_info, Rank(id.0)).is_some_and(|claim| claim.0 < self.group_owner().0) {
+            self.group_owner.fetch_max(!id.0, Relaxed);
+        }
+        if ref_info.kind().defines() {
+            if !is_lazy {
+                self.add_definition(id);
+            }
+            // `DEFINED` is read only for contested symbols. All definitions are known before the first
+            // member is loaded, so a member need not set it in a slot that has no flag yet.
+            if ref_info.kind() != SymbolKind::Shared && (!is_lazy || self.loading.load(Relaxed) != 0) {
+                let strength = if ref_info.kind().beats_common() { BEATS_COMMON } else { 0 };
+                let rivalry = if self.first_definer.load(Relaxed) == !id.0 { 0 } else { RIVALED };
+                set_bits(&self.loading, DEFINED | strength | rivalry);
+            }
+        }
+    }
+}
+
 impl MemberSource for ArchiveLoader<'_> {
+    fn files(&self) -> Vec<SearchedFile> {
+        self.candidates
+            .enumerated()
+            .map(|(id, Candidate { source, .. })| SearchedFile {
+                id,
+                input: source.input,
+                is_member: source.is_lazy(),
+            })
+            .collect()
+    }
+
+    fn is_library(&self, file: FileId) -> bool {
+        self.candidates[file].source.input.format == Format::Shared
+    }
+
     fn rank(&self, file: FileId) -> Rank {
         Rank(file.0)
     }
@@ -227,15 +251,48 @@ impl MemberSource for ArchiveLoader<'_> {
         self.first_libraries.get(&symbol_id).copied()
     }
 
-    fn defining_members(&self, symbol_ids: &HashSet<SymbolId>) -> Vec<(SymbolId, FileId)> {
-        let search = |index: &ArchiveIndex| {
-            let definitions = index.symbol_ids.iter().zip(&index.members);
-            let found = definitions.filter(|(symbol_id, _)| symbol_ids.contains(*symbol_id));
-            found
-                .map(|(&symbol_id, &member)| (symbol_id, FileId(index.first_member + member)))
-                .collect::<Vec<_>>()
-        };
-        self.indexes.par_iter().flat_map_iter(search).collect()
+    fn defining_members(&mut self, symbol_id: SymbolId) -> Vec<FileId> {
+        let contested = self.contested.get_or_insert_with(|| {
+            let mut definitions: Vec<_> = self.slots.read(|slots| {
+                let all = self.indexes.par_iter().flat_map_iter(|index| {
+                    let members = index.members.iter().map(|member| FileId(index.first_member + member));
+                    index.symbol_ids.iter().copied().zip(members)
+                });
+                all.filter(|(other, _)| slots.values[other.index()].loading.load(Relaxed) & CONTESTED != 0)
+                    .collect()
+            });
+            definitions.par_sort_unstable();
+            definitions
+        });
+        let from_first = contested[contested.partition_point(|&(other, _)| other < symbol_id)..].iter();
+        from_first.take_while(|&&(other, _)| other == symbol_id).map(|&(_, member)| member).collect()
+    }
+
+    fn has_rival(&self, symbol_id: SymbolId, _: &IdSlice<FileId, ExtractReason>) -> bool {
+        self.slots.read(|slots| slots.values[symbol_id.index()].loading.load(Relaxed) & RIVALED != 0)
+    }
+
+    fn symbols(&mut self, file: FileId) -> Result<Vec<(SymbolId, RefInfo)>> {
+        if !self.objects.contains_key(&file) {
+            self.objects.insert(file, self.read(file)?);
+        }
+        Ok(self.objects[&file].0.symbols_by_id())
+    }
+
+    fn forget_unloaded(&mut self, extract_reasons: &IdSlice<FileId, ExtractReason>) {
+        self.objects.retain(|&file, _| extract_reasons[file].is_loaded());
+        self.slots.read(|slots| {
+            slots.values.par_iter().for_each(|slot| {
+                slot.reference_flags.store(0, Relaxed);
+                slot.group_owner.store(0, Relaxed);
+                slot.loading.fetch_and(CONTESTED, Relaxed);
+            });
+            self.objects.par_iter().for_each(|(&id, (object, _))| {
+                for (symbol_id, ref_info) in object.symbols_by_id() {
+                    slots.values[symbol_id.index()].add(id, object.source.is_lazy(), ref_info);
+                }
+            });
+        });
     }
 
     fn gives_initial_value(&mut self, member: FileId, symbol_id: SymbolId) -> Result<bool> {
@@ -308,7 +365,7 @@ impl MemberSource for ArchiveLoader<'_> {
             };
             objects.par_iter().map(open_references).collect::<Vec<_>>().concat()
         });
-        self.objects.extend(objects);
+        self.objects.extend(objects.into_iter().map(|read| (read.0.id, read)));
         Ok(references)
     }
 }

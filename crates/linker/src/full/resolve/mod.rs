@@ -1,6 +1,7 @@
 //! Resolves all symbols of a link at once, in parallel, by the rules in [`crate::stages::resolve`].
 
 pub mod archive_loader;
+mod corrections;
 mod member_order;
 
 use crate::base::id::{FileId, Id, ObjectIndex, Rank, SymbolId, SymbolRefId, SymbolRefIndex};
@@ -19,9 +20,9 @@ use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::model::symbol_ref::{ReferenceFlags, SymbolKind};
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::orphans::Orphans;
-use crate::stages::resolve::members::{self, ExtractReason, FirstDefinition};
+use crate::stages::resolve::members::{self, ExtractReason, FirstDefinition, Loaded};
 use crate::stages::resolve::object_resolution::ObjectResolution;
-use crate::stages::resolve::winner::{BEATEN_COMMON, Claim, library_beats_common};
+use crate::stages::resolve::winner::{Claim, can_tie};
 use archive_loader::ArchiveLoader;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
@@ -53,6 +54,8 @@ const CONTESTED: u8 = 1;
 const DEFINED: u8 = 2;
 /// One of those definitions beats a common symbol.
 const BEATS_COMMON: u8 = 4;
+/// One of them is not the first definition.
+const RIVALED: u8 = 8;
 
 impl SymbolSlot {
     /// The slot of a local symbol that has been given a `SymbolId`.
@@ -69,6 +72,10 @@ impl SymbolSlot {
     pub fn winner(&self) -> Option<(FileId, SymbolRefIndex)> {
         let best = Claim(!self.winner.load(Relaxed));
         (best.0 != u64::MAX).then_some((FileId(best.rank().0), best.symbol_ref()))
+    }
+
+    fn give_to(&self, claim: Option<Claim>) {
+        self.winner.store(claim.map_or(0, |claim| !claim.0), Relaxed);
     }
 
     #[inline]
@@ -130,6 +137,14 @@ pub struct Resolution {
     pub amended: HashMap<SymbolId, SymbolRefId>,
     /// Some files that are not loaded hold intermediate code, and their definitions are not known.
     pub has_unindexed_code: bool,
+    /// See [`members`].
+    pub is_disputed: bool,
+    /// The symbols whose winners depend on the order in which members are loaded.
+    pub ties: Vec<SymbolId>,
+    /// See [`crate::stages::resolve::second_names`].
+    pub has_joins: bool,
+    /// See [`Resolution::withdraw_libraries`].
+    pub has_withdrawn_libraries: bool,
     /// The output's, once [`super::build_attributes::merge`] has run.
     pub attributes: BuildAttributes,
 }
@@ -156,32 +171,39 @@ pub fn resolve_with(
     };
     let (given, force_loaded) = (ids(|file| !file.source.is_lazy()), ids(|file| file.is_forced));
     let count = loader.candidates.len();
-    let extract_reasons = members::load(&mut loader, count, &given, force_loaded)?;
+    let Loaded { extract_reasons, is_disputed } =
+        members::load(config.settings, &mut loader, count, &given, force_loaded)?;
     let has_unindexed_code = loader.has_unindexed_code;
     let (candidates, mut objects, slots) = loader.finish();
     timing::mark("read symbols");
 
     let mut object_indexes = candidates.map_to(None);
     objects.enumerated().for_each(|(index, object)| object_indexes[object.id] = Some(index));
-    in_order(objects.par_iter_mut().map(|object| {
-        let id = object.id;
+    for symbol_id in config.replaced_groups.iter().filter_map(|&key| slots.find(key)) {
+        slots.values[symbol_id as usize].group_owner.store(!FileId::INTERNAL.0, Relaxed);
+    }
+    let ties = in_order(objects.par_iter_mut().map(|object| {
+        let (id, mut ties) = (object.id, Vec::new());
         object.read_sections(config, &orphans, |signature| {
             slots.values[signature.index()].group_owner() == id
         })?;
         for (index, symbol_ref) in object.symbol_refs.enumerated() {
             let Some(claim) = Claim::new(symbol_ref.ref_info, Rank(id.0), index) else { continue };
-            let (winner, claim) = (&slots.values[symbol_ref.symbol_id.index()].winner, !claim.0);
-            if winner.load(Relaxed) < claim {
-                winner.fetch_max(claim, Relaxed);
+            let winner = &slots.values[symbol_ref.symbol_id.index()].winner;
+            let seen = winner.load(Relaxed);
+            let other = Claim(!if seen < !claim.0 { winner.fetch_max(!claim.0, Relaxed) } else { seen });
+            if can_tie(config.settings, claim.kind())
+                && other.kind() == claim.kind()
+                && other.rank() != claim.rank()
+            {
+                ties.push((symbol_ref.symbol_id, claim.kind()));
             }
         }
-        Ok(())
+        Ok(ties)
     }))?;
-    yield_commons_to_libraries(&objects, &slots.values);
-    let amended = amended_definitions(config, &objects, &slots);
-    timing::mark("read sections");
+    corrections::yield_commons_to_libraries(&objects, &slots.values);
     let mut resolution = Resolution {
-        amended,
+        amended: amended_definitions(config, &objects, &slots),
         candidates,
         extract_reasons,
         objects,
@@ -189,11 +211,18 @@ pub fn resolve_with(
         slots,
         orphans,
         has_unindexed_code,
+        is_disputed,
+        ties: Vec::new(),
+        has_joins: false,
+        has_withdrawn_libraries: false,
         attributes: BuildAttributes::default(),
     };
-    if !config.searches.is_empty() {
-        member_order::apply(&mut resolution, &config.searches);
+    resolution.break_ties(config, ties.concat());
+    resolution.join_names(config);
+    if config.arch.is_firmware() {
+        member_order::apply(config, &mut resolution);
     }
+    timing::mark("read sections");
     Ok(resolution)
 }
 
@@ -221,36 +250,6 @@ fn amended_definitions(
     }
     definitions.sort_by_key(|&(symbol_kind, ..)| symbol_kind);
     definitions.into_iter().rev().map(|(_, symbol_id, id)| (symbol_id, id)).collect()
-}
-
-/// Applies [`library_beats_common`] to the symbols that common symbols have won.
-fn yield_commons_to_libraries(objects: &[Object], slots: &[SymbolSlot]) {
-    let mut sizes: HashMap<SymbolId, u64> = HashMap::default();
-    for object in objects {
-        for symbol_ref in object.commons() {
-            let symbol_id = object.symbol_refs[symbol_ref].symbol_id;
-            if Claim(!slots[symbol_id.index()].winner.load(Relaxed)).kind() == SymbolKind::Common {
-                let size = sizes.entry(symbol_id).or_default();
-                *size = object.elf_symbol(symbol_ref).st_size.get(LE).max(*size);
-            }
-        }
-    }
-    if sizes.is_empty() {
-        return;
-    }
-    for library in objects.iter().filter(|object| object.library.is_some()) {
-        for (index, symbol_ref) in library.symbol_refs.enumerated() {
-            if symbol_ref.ref_info.kind() == SymbolKind::Shared
-                && let Some(size) = sizes.remove(&symbol_ref.symbol_id)
-                && let slot = &slots[symbol_ref.symbol_id.index()]
-                && library_beats_common(library, index, size, slot.reference_flags())
-                && let Some(claim) = Claim::new(symbol_ref.ref_info, Rank(library.id.0), index)
-            {
-                slot.winner.store(!claim.0, Relaxed);
-                set_bits(&slot.reference_flags, BEATEN_COMMON.0);
-            }
-        }
-    }
 }
 
 impl Resolution {
@@ -355,18 +354,21 @@ impl Resolution {
                 .into_par_iter()
                 .map(|index| describe(SymbolId::new(index)).unwrap_or_default()),
         );
-        let has_commons = self.objects.iter().any(|object| object.has_commons);
-        for object in self.objects.iter().filter(|_| has_commons) {
+        let commons = corrections::common_symbols(&self.objects);
+        for object in self.objects.iter().filter(|_| !commons.is_empty()) {
             for symbol_ref in object.common_extents() {
                 let symbol_id = object.symbol_refs[symbol_ref].symbol_id;
-                if self.winning_kind(symbol_id) == Some(SymbolKind::Common) {
+                if commons.contains(&symbol_id)
+                    && self.winning_kind(symbol_id).is_some_and(SymbolKind::absorbs_commons)
+                {
                     resolved_symbols[symbol_id].absorb_common(object, symbol_ref);
                 }
             }
         }
-        for (alias, info) in config.script_symbols.alias_infos(|key| Some(resolved_symbols[self.find(key)?]))
+        for (alias, resolved) in
+            config.script_symbols.typed_aliases(|key| Some(resolved_symbols[self.find(key)?]))
         {
-            resolved_symbols[self.find(alias).expect("it is resolved")].info = info;
+            resolved_symbols[self.find(alias).expect("it is resolved")] = resolved;
         }
         let is_absolute_in_input = |key| {
             let SymbolRefId { object, symbol_ref } = self.definition_of(key)?;

@@ -20,7 +20,13 @@ pub fn unsupported_feature(config: &LinkConfig, link: &Link) -> Option<FullLinkR
     if crate::full::postlink::extended_indexes::are_needed(layout) {
         return Some(FullLinkReason::Unsupported("an output with over 65,279 sections".into()));
     }
-    if !crate::full::postlink::ifunc_order::named_ifuncs(config, link).is_empty() {
+    if link.analysis.resolution.has_withdrawn_libraries {
+        return Some(FullLinkReason::DroppedLibrary);
+    }
+    if link.analysis.resolution.has_joins {
+        return Some(FullLinkReason::JoinedNames);
+    }
+    if !link.tables.named_ifuncs.is_empty() {
         return Some(FullLinkReason::IfuncAddress);
     }
     let hosts =

@@ -9,7 +9,7 @@ use super::records::*;
 use super::store::Store;
 use super::strings::{self, StringUses};
 use super::units::UnitParts;
-use super::{Root, State, bounded_sections, config_hash};
+use super::{Root, State, bounded_sections, config_hash, search_hash};
 use crate::base::id::{FileId, Id, PartId, SymbolId};
 use crate::base::id_vec::IdVec;
 use crate::checks::{self, CheckedLink};
@@ -264,6 +264,7 @@ impl State {
             records.push(record);
         }
         self.root.inputs = self.store.put(&records);
+        self.root.search_hash = search_hash(inputs);
         self.root.files = self.store.new_list(&files);
         let sources =
             (0..).map(FileId).zip(resolution.candidates.iter().map(|candidate| candidate.source.input));
@@ -296,6 +297,8 @@ impl State {
         }
 
         root.config_hash = config_hash(config);
+        root.is_disputed = link.analysis.resolution.is_disputed;
+        root.ties = link.analysis.resolution.ties.iter().copied().collect();
         root.layout = link.layout.clone();
         root.program = link.program.clone();
         root.libraries = link.analysis.libraries.clone();

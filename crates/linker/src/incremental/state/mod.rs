@@ -33,7 +33,7 @@ use crate::config::LinkConfig;
 use crate::config::exports::ListedName;
 use crate::config::linker_symbols::is_bounded;
 use crate::config::parts::is_c_identifier;
-use crate::input::Stamp;
+use crate::input::{InputFile, Stamp};
 use crate::model::properties::ObjectProperties;
 use crate::model::symbol::ResolvedSymbol;
 use crate::model::symbol_ref::ReferenceFlags;
@@ -96,6 +96,12 @@ pub struct Root {
     pub linker_symbols: Vec<(SymbolId, Vec<u8>)>,
     /// The force-loaded members, each with its line for the report.
     pub force_loaded: Vec<(FileId, String)>,
+    /// See [`crate::stages::resolve::members`].
+    pub is_disputed: bool,
+    /// The symbols whose winners depend on the order in which members are loaded.
+    pub ties: BTreeSet<SymbolId>,
+    /// See [`search_hash`].
+    pub search_hash: u64,
     /// The files that every link checks again: see [`crate::checks::is_watched`].
     pub watched: BTreeSet<FileId>,
     pub gnu_warnings: Vec<GnuWarning>,
@@ -142,6 +148,11 @@ pub fn config_hash(config: &LinkConfig) -> u64 {
         ),
         bulk_seed(),
     )
+}
+
+/// A hash of when each archive is searched, which groups and repeated archives change.
+pub fn search_hash(inputs: &[&InputFile]) -> u64 {
+    hash_of(inputs.iter().map(|input| (input.turn, &input.later_turns)).collect::<Vec<_>>())
 }
 
 /// The sections for [`Root::bounded`].

@@ -13,9 +13,9 @@ use crate::base::parallel::in_order;
 use crate::base::threads::Threads;
 use crate::config::LinkConfig;
 use crate::incremental::reason::FullLinkReason;
-use crate::incremental::state::State;
 use crate::incremental::state::hashes::{ContentHash, can_wait, content_hash};
 use crate::incremental::state::records::{FileFlags, InputRecord, is_rustc_unit, stable_name};
+use crate::incremental::state::{State, search_hash};
 use crate::input::{Format, InputFile, Source, Stamp, archive};
 use crate::model::symbol_ref::MAX_FILES;
 use foldhash::{HashMap, HashMapExt, HashSet};
@@ -31,6 +31,8 @@ pub struct Changes {
     pub removed: Vec<FileId>,
     /// The symbols that a version script or dynamic list has begun or ceased to name.
     pub relisted: Vec<Key>,
+    /// The archives are searched in another order, in a link where that may matter.
+    pub is_regrouped: bool,
 }
 
 impl Changes {
@@ -39,6 +41,7 @@ impl Changes {
             && self.added.is_empty()
             && self.removed.is_empty()
             && self.relisted.is_empty()
+            && !self.is_regrouped
     }
 }
 
@@ -162,7 +165,10 @@ pub fn find(
             suspects.push(index);
         }
     }
-    let mut changes = Changes::default();
+    let old_hash = std::mem::replace(&mut state.root.search_hash, search_hash(inputs));
+    let is_regrouped =
+        old_hash != state.root.search_hash && (state.root.is_disputed || !state.root.ties.is_empty());
+    let mut changes = Changes { is_regrouped, ..Changes::default() };
     for (input, _) in old.iter().zip(is_continued).filter(|(_, is_continued)| !is_continued) {
         changes.removed.extend_from_slice(state.store.slice(input.files));
         state.store.free(input.files);

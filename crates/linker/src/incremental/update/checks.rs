@@ -23,8 +23,9 @@ use crate::model::properties::ObjectProperties;
 use crate::model::symbol::{Needs, ResolvedSymbol};
 use crate::model::symbol_ref::{RefInfo, ReferenceFlags};
 use crate::options::warnings::Warnings;
-use crate::stages::resolve::libraries::LibrarySummary;
+use crate::stages::resolve::libraries::{self, LibrarySummary};
 use crate::stages::resolve::members::ExtractReason;
+use crate::stages::resolve::second_names::{self, Standings};
 use std::collections::BTreeSet;
 
 /// The link as the checks see it in an update: all symbols, but only some files.
@@ -140,11 +141,30 @@ pub fn run(
 
     let mut in_order: Vec<FileId> = files.iter().copied().collect();
     in_order.sort_unstable_by_key(|file| db.rank(*file));
-    checks::run(db.config, &Checked { db, open_files, files: &in_order }, diagnostics)?;
+    if has_joins(db, open_files, &in_order) {
+        return Err(FullLinkReason::JoinedNames);
+    }
+    let checked = Checked { db, open_files, files: &in_order };
+    if !libraries::dropped_lenders(checked.libraries(), &checked.needed_libraries(db.config)).is_empty() {
+        return Err(FullLinkReason::DroppedLibrary);
+    }
+    checks::run(db.config, &checked, diagnostics)?;
     files.retain(|&file| checks::is_watched(db.config, &checked_file(open_files, file)));
     db.state.root.watched = files;
     combine_properties(db, open_files, worklist)?;
     db.check_named_libraries()
+}
+
+/// `files` include all with versioned definitions, since those are watched.
+fn has_joins(db: &Database, open_files: &OpenFiles, files: &[FileId]) -> bool {
+    let standings = Standings {
+        find: &|key| db.state.find(key),
+        wins: &|object, symbol_ref| open_files[&object.id].object_resolution.wins[symbol_ref],
+        winning_kind: &|symbol_id| Some(db.state.symbol(symbol_id).kind()),
+        reference_flags: &|symbol_id| db.state.symbol(symbol_id).reference_flags,
+    };
+    let objects: Vec<_> = files.iter().map(|file| &open_files[file].object).collect();
+    !second_names::joins(db.config, &objects, &standings).is_empty()
 }
 
 fn summarize_libraries(
@@ -158,12 +178,11 @@ fn summarize_libraries(
     open_files.refresh_resolutions(db, &stale)?;
     let lookup = |symbol_id| {
         let record = db.state.symbol(symbol_id);
-        (record.winner, record.resolved.flags, record.reference_flags)
+        (record.winner, record.resolved, record.reference_flags)
     };
-    let summaries = stale
-        .iter()
-        .map(|file| &open_files[file])
-        .filter_map(|opened| LibrarySummary::new(&opened.object, &opened.object_resolution, &lookup));
+    let summaries = stale.iter().map(|file| &open_files[file]).filter_map(|opened| {
+        LibrarySummary::new(db.config, &opened.object, &opened.object_resolution, &lookup)
+    });
     let summaries: Vec<_> = summaries.collect();
     let libraries = &mut db.state.root.libraries;
     libraries.retain(|library| !stale.contains(&library.file) && !worklist.dropped().contains(&library.file));

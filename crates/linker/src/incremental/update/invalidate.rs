@@ -12,6 +12,7 @@ use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::records::SymbolRecord;
 use crate::model::symbol_ref::SymbolKind;
 use crate::model::synthetic_section::SyntheticSection;
+use crate::stages::gc::imports_unused;
 use crate::stages::layout::chunks;
 use crate::stages::reloc::plan;
 use crate::stages::resolve::libraries;
@@ -30,8 +31,12 @@ fn follow_winner(db: &Database, worklist: &mut Worklist, old: &SymbolRecord, new
         let is_library = db.is_loaded(record.winner) && db.is_library(record.winner);
         let has_copies = is_library && has_copies(db, record.winner);
         let chunks = chunks::dependencies(db.config, record.kind(), &record.resolved, has_copies);
-        let summary = is_library && libraries::makes_needed(record.resolved.flags, record.reference_flags);
-        (chunks.map(|chunks| (record.winner, chunks)), summary.then_some(record.winner))
+        let uses = (
+            libraries::makes_needed(db.config, &record.resolved, record.reference_flags),
+            libraries::has_own_address(&record.resolved),
+        );
+        let summary = (is_library && uses != (false, false)).then_some((record.winner, uses));
+        (chunks.map(|chunks| (record.winner, chunks)), summary)
     };
     let ((old_chunks, old_summary), (new_chunks, new_summary)) = (dependencies(old), dependencies(new));
     if old_chunks != new_chunks {
@@ -39,7 +44,7 @@ fn follow_winner(db: &Database, worklist: &mut Worklist, old: &SymbolRecord, new
         worklist.extend(winners.filter(|&file| db.is_loaded(file)).map(Task::Rewrite));
     }
     if old_summary != new_summary {
-        worklist.extend(old_summary.into_iter().chain(new_summary).map(Task::Summarize));
+        worklist.extend(old_summary.into_iter().chain(new_summary).map(|(file, _)| Task::Summarize(file)));
     }
 }
 
@@ -61,14 +66,22 @@ fn follow_users(
     };
     let changes_summaries = summary(old) != summary(new);
     let changes_plans = plan::dependencies(old.resolved.flags) != plan::dependencies(new.resolved.flags);
-    if !changes_summaries && !changes_plans {
+    let is_shadowed =
+        |record: &SymbolRecord| libraries::is_shadowed(record.resolved.flags, record.reference_flags);
+    let changes_shadow = is_shadowed(old) != is_shadowed(new);
+    if !changes_summaries && !changes_plans && !changes_shadow {
         return;
     }
     for user in db.state.users(symbol_id) {
         let (file, symbol_kind) = (user.file(), user.ref_info().kind());
-        let has_live_use = || db.records_of(file, symbol_id).any(|(_, record)| !record.needs.is_empty());
+        let may_import =
+            matches!(symbol_kind, SymbolKind::Undefined | SymbolKind::WeakUndefined | SymbolKind::Common)
+                && imports_unused(db.config);
+        let has_live_use =
+            || may_import || db.records_of(file, symbol_id).any(|(_, record)| !record.needs.is_empty());
         if changes_summaries
             && matches!(symbol_kind, SymbolKind::UndefinedInLibrary | SymbolKind::WeakUndefinedInLibrary)
+            || changes_shadow && symbol_kind == SymbolKind::Shared
         {
             worklist.add(Task::Summarize(file));
         } else if changes_plans && symbol_kind.is_in_object() && !worklist.is_replaced(file) && has_live_use()

@@ -5,8 +5,7 @@
 //!
 //! What a reference loads depends only on the files that define its symbol, and each loaded member stores the
 //! reference that loaded it. So most edits need a look at only the symbols that they touch. If force-loading
-//! or a reference that has to wait (see [`members`]) is involved, or a common symbol or hidden reference may
-//! load a member, [`members::load`] runs again over the stored records.
+//! is involved, or the link is or may become disputed (see [`members`]), [`members::load`] runs again over the stored records.
 
 use super::changes::Changes;
 use super::database::{Database, for_each_difference};
@@ -23,8 +22,9 @@ use crate::input::{Format, Source};
 use crate::model::symbol_ref::{RefInfo, SymbolKind};
 use crate::stages::resolve::force_load::describe_forced_member;
 use crate::stages::resolve::members::{
-    self, Demand, ExtractReason, FirstDefinition, LoadStage, MemberSource, UndefinedRef,
+    self, Demand, ExtractReason, FirstDefinition, LoadStage, Loaded, MemberSource, UndefinedRef,
 };
+use crate::stages::resolve::search::SearchedFile;
 use foldhash::{HashMap, HashSet};
 use relink_diagnostic::Result;
 use std::cell::RefCell;
@@ -98,11 +98,24 @@ pub fn run(
     apply(db, worklist, &mut edits);
     // A member can begin or cease to give a common symbol its value with no change to its records.
     must_reload |= readable.iter().any(|&(file, _)| {
-        stage(db, file) != LoadStage::DIRECT
+        (stage(db, file) != LoadStage::DIRECT || db.state.root.is_disputed)
             && db.records(file).iter().any(|record| {
                 record.ref_info.kind().defines() && has_demand(db, record.symbol_id, Demand::InitialValue)
             })
     });
+
+    // Any reference to a member can change the order in which members are loaded.
+    let concerns_member = |edit: &Edit| {
+        is_lazy(db, edit.user.file()) && edit.user.ref_info().kind().defines()
+            || definers(db, edit.symbol_id).any(|file| is_lazy(db, file))
+    };
+    let root = &db.state.root;
+    if (root.is_disputed || !root.ties.is_empty())
+        && (changes.is_regrouped || edits.iter().any(concerns_member))
+    {
+        must_reload |= root.is_disputed;
+        worklist.extend(root.ties.iter().copied().map(Task::Resolve));
+    }
 
     if must_reload || !adjust(db, open_files, worklist, edits)? {
         reload(db, open_files, worklist)?;
@@ -175,7 +188,16 @@ fn apply(db: &mut Database, worklist: &mut Worklist, edits: &mut [Edit]) {
     }
 }
 
-fn is_lazy(db: &Database, file: FileId) -> bool {
+pub fn searched_file(db: &Database, id: FileId) -> SearchedFile {
+    let input = if id == FileId::INTERNAL { db.config.internal_file().0.source.input } else { db.input(id) };
+    SearchedFile { id, input, is_member: is_lazy(db, id) }
+}
+
+pub fn stored_symbols(db: &Database, file: FileId) -> Vec<(SymbolId, RefInfo)> {
+    db.records(file).iter().map(|record| (record.symbol_id, record.ref_info)).collect()
+}
+
+pub fn is_lazy(db: &Database, file: FileId) -> bool {
     db.state.file(file).flags.contains(FileFlags::LAZY)
 }
 
@@ -211,8 +233,14 @@ fn first_definer(db: &Database, symbol_id: SymbolId) -> Option<FirstDefinition> 
     })
 }
 
+/// See [`MemberSource::has_rival`].
+fn has_rival(db: &Database, symbol_id: SymbolId, is_loaded: impl Fn(FileId) -> bool) -> bool {
+    let first = first_definer(db, symbol_id).map(|first_definition| first_definition.file);
+    definers(db, symbol_id).any(|file| Some(file) != first && is_loaded(file) && !db.is_library(file))
+}
+
 /// The fast path: loads and drops members by looking only at the edited symbols. Returns `false` if
-/// [`reload`] has to decide: force-loading or a reference that waits is involved, or some members may only be
+/// [`reload`] has to decide: force-loading or a dispute is involved, or some members may only be
 /// keeping each other loaded.
 ///
 /// This has to reach the same result as [`members::load`], so a change to that rule belongs here too.
@@ -308,12 +336,10 @@ fn adjust_symbol(
         return true;
     };
     let must_wait = |&file: &FileId| first_definition.must_wait(db.rank(file));
-    let Some(by) = referrers(db, symbol_id).find(|file| is_direct(file) && !must_wait(file)) else {
-        let is_met = |file: FileId| {
-            let is_defined =
-                definers(db, symbol_id).any(|definer| is_direct(&definer) && !db.is_library(definer));
-            members::is_met(is_defined, first_library(db, symbol_id), db.rank(file))
-        };
+    let loads =
+        |&file: &FileId| is_direct(&file) && loads_directly(db, file, symbol_id, first_definition.file);
+    let Some(by) = referrers(db, symbol_id).find(loads) else {
+        let is_met = |file: FileId| members::is_met(first_library(db, symbol_id), db.rank(file));
         return referrers(db, symbol_id).all(|file| must_wait(&file) && is_met(file));
     };
     set_reason(
@@ -361,7 +387,7 @@ fn is_unreferenced(db: &Database, member: FileId) -> bool {
             .any(|record| record.ref_info.kind().defines() && is_asked_for(record.symbol_id))
 }
 
-/// Whether `referrer` has a reference to the symbol that loads `member` without waiting.
+/// Whether `referrer` has a reference to the symbol that loads `member` beyond dispute.
 fn loads_directly(db: &Database, referrer: FileId, symbol_id: SymbolId, member: FileId) -> bool {
     let is_reference = |entry: &SymbolUser| {
         entry.file() == referrer
@@ -372,6 +398,7 @@ fn loads_directly(db: &Database, referrer: FileId, symbol_id: SymbolId, member: 
         && first_definer(db, symbol_id).is_some_and(|first_definition| {
             first_definition.file == member && !first_definition.must_wait(db.rank(referrer))
         })
+        && !(is_lazy(db, referrer) && has_rival(db, symbol_id, |file| db.is_loaded(file)))
 }
 
 /// Another reference that loads `member`, from a file that was not itself loaded by way of any in `doubtful`.
@@ -410,12 +437,14 @@ fn reload(
     let force_loaded =
         order.iter().copied().filter(|&file| db.state.file(file).flags.contains(FileFlags::FORCED)).collect();
     let count = db.link_order.ranks.len();
-    let extract_reasons = members::load(
+    let Loaded { extract_reasons, is_disputed } = members::load(
+        db.config.settings,
         &mut StoredMembers { db, open_files, first_definitions: RefCell::default() },
         count,
         &given,
         force_loaded,
     )?;
+    db.state.root.is_disputed = is_disputed;
     let mut edits = Vec::new();
     for file in order {
         let was_loaded = db.is_loaded(file);
@@ -453,13 +482,36 @@ impl MemberSource for StoredMembers<'_, '_, '_> {
         definers(self.db, symbol_id).collect()
     }
 
-    fn defining_members(&self, symbol_ids: &HashSet<SymbolId>) -> Vec<(SymbolId, FileId)> {
-        let db = &*self.db;
-        let all = symbol_ids
-            .iter()
-            .flat_map(|&symbol_id| definers(db, symbol_id).map(move |file| (symbol_id, file)));
-        all.filter(|&(_, file)| is_lazy(db, file)).collect()
+    fn files(&self) -> Vec<SearchedFile> {
+        self.db.link_order.order.iter().map(|&file| searched_file(self.db, file)).collect()
     }
+
+    fn is_library(&self, file: FileId) -> bool {
+        self.db.is_library(file)
+    }
+
+    fn defining_members(&mut self, symbol_id: SymbolId) -> Vec<FileId> {
+        let mut members: Vec<_> =
+            definers(self.db, symbol_id).filter(|&file| is_lazy(self.db, file)).collect();
+        members.sort_unstable_by_key(|&file| self.db.rank(file));
+        members
+    }
+
+    fn has_rival(&self, symbol_id: SymbolId, extract_reasons: &IdSlice<FileId, ExtractReason>) -> bool {
+        has_rival(self.db, symbol_id, |file| extract_reasons[file].is_loaded())
+    }
+
+    fn symbols(&mut self, file: FileId) -> Result<Vec<(SymbolId, RefInfo)>> {
+        if !self.db.is_loaded(file) {
+            self.open_files.open(self.db, [file])?;
+        }
+        Ok(self
+            .open_files
+            .get(&file)
+            .map_or_else(|| stored_symbols(self.db, file), |opened| opened.object.symbols_by_id()))
+    }
+
+    fn forget_unloaded(&mut self, _: &IdSlice<FileId, ExtractReason>) {}
 
     fn gives_initial_value(&mut self, member: FileId, symbol_id: SymbolId) -> Result<bool> {
         self.open_files.open(self.db, [member])?;
@@ -501,22 +553,13 @@ impl MemberSource for StoredMembers<'_, '_, '_> {
         files: &[FileId],
         _: &IdSlice<FileId, ExtractReason>,
     ) -> Result<Vec<UndefinedRef>> {
-        let Self { db, open_files, .. } = self;
-        let unloaded: Vec<FileId> = files.iter().copied().filter(|&file| !db.is_loaded(file)).collect();
-        open_files.open(db, unloaded)?;
+        let unloaded: Vec<FileId> = files.iter().copied().filter(|&file| !self.db.is_loaded(file)).collect();
+        self.open_files.open(self.db, unloaded)?;
         let mut references = Vec::new();
         for &file in files {
-            let mut add = |symbol_id, ref_info: RefInfo| {
-                let demand = Demand::of(db.config.settings, ref_info);
+            for (symbol_id, ref_info) in self.symbols(file)? {
+                let demand = Demand::of(self.db.config.settings, ref_info);
                 references.extend(demand.map(|demand| UndefinedRef { file, symbol_id, demand }))
-            };
-            match open_files.get(&file) {
-                Some(opened) => opened
-                    .object
-                    .symbol_refs
-                    .iter()
-                    .for_each(|symbol_ref| add(symbol_ref.symbol_id, symbol_ref.ref_info)),
-                None => db.records(file).iter().for_each(|record| add(record.symbol_id, record.ref_info)),
             }
         }
         Ok(references)

@@ -8,6 +8,7 @@
 use super::arrays;
 use super::database::{Database, for_each_difference};
 use super::files::{OpenFile, OpenFiles};
+use super::members::{is_lazy, searched_file, stored_symbols};
 use super::worklist::{Task, Worklist};
 use crate::base::id::{FileId, SymbolId, SymbolRefIndex};
 use crate::base::key::Key;
@@ -16,9 +17,12 @@ use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::records::{SymbolRefRecord, SymbolUser, symbol_ref_records};
 use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::model::symbol_ref::{RefInfo, ReferenceFlags, SymbolKind};
-use crate::stages::resolve::winner::{BEATEN_COMMON, Claim, group_claim, library_beats_common};
+use crate::stages::resolve::search::load_order;
+use crate::stages::resolve::winner::{
+    BEATEN_COMMON, Claim, can_tie, group_claim, library_beats_common, order_decides,
+};
+use foldhash::HashMap;
 use rayon::prelude::*;
-use relink_elf::LE;
 use std::collections::BTreeSet;
 
 /// `relisted` are the symbols that a version script or dynamic list has begun or ceased to name.
@@ -47,10 +51,13 @@ pub fn run(
 
     // The files whose won symbols have to be described again.
     let mut winners: BTreeSet<FileId> = worklist.rewritten().clone();
+    let mut order = None;
     for symbol_id in worklist.symbols() {
         let old = *db.state.symbol(symbol_id);
         let (mut winner, mut info, mut reference_flags) = choose_winner(db, symbol_id);
+        winner = break_tie(db, open_files, symbol_id, info.kind(), winner, &mut order)?;
         if info.kind() == SymbolKind::Common
+            && users_of_kind(db, symbol_id, SymbolKind::Weak).next().is_none()
             && let Some(library) = library_over_common(db, open_files, symbol_id, reference_flags)?
         {
             (winner, info) = (library, RefInfo::of(SymbolKind::Shared));
@@ -63,7 +70,8 @@ pub fn run(
         if winner == FileId::NONE {
             db.redescribe(symbol_id, ResolvedSymbol::default());
         } else if (winner, info, reference_flags) != (old.winner, old.winner_info, old.reference_flags)
-            || info.kind() == SymbolKind::Common
+            || old.resolved.common_alignment_log != 0
+            || has_commons(db, symbol_id, info.kind())
         {
             winners.insert(winner);
         }
@@ -75,11 +83,8 @@ pub fn run(
             .filter(|&file| file != FileId::NONE),
     );
     describe(db, open_files, &Vec::from_iter(winners))?;
-    for (alias, info) in db.config.script_symbols.alias_infos(|key| db.state.resolved_of(key)) {
-        let symbol_id = db.state.find(alias).expect("it is resolved");
-        if db.state.symbol(symbol_id).resolved.info != info {
-            db.change_symbol(symbol_id, |record| record.resolved.info = info);
-        }
+    for (alias, resolved) in db.config.script_symbols.typed_aliases(|key| db.state.resolved_of(key)) {
+        db.change_symbol(db.state.find(alias).expect("it is resolved"), |record| record.resolved = resolved);
     }
     let is_absolute_in_input = |key| {
         let record = db.state.symbol(db.state.find(key)?);
@@ -163,6 +168,40 @@ fn choose_winner(db: &Database, symbol_id: SymbolId) -> (FileId, RefInfo, Refere
     }
 }
 
+/// The file that wins a symbol, given the one with the least claim. `order` is the order in which files are
+/// loaded, once it has been needed.
+fn break_tie(
+    db: &mut Database,
+    open_files: &mut OpenFiles,
+    symbol_id: SymbolId,
+    symbol_kind: SymbolKind,
+    least: FileId,
+    order: &mut Option<HashMap<FileId, usize>>,
+) -> Result<FileId, FullLinkReason> {
+    db.state.root.ties.remove(&symbol_id);
+    if !can_tie(db.config.settings, symbol_kind) || !is_lazy(db, least) {
+        return Ok(least);
+    }
+    let users = db.state.users(symbol_id).iter().filter(|user| user.ref_info().kind() == symbol_kind);
+    let kept = users.filter(|&&user| !final_ref_info(db, symbol_id, user).is_discarded());
+    let tied: Vec<FileId> = kept.map(|user| user.file()).collect();
+    if tied.iter().all(|&file| file == least) {
+        return Ok(least);
+    }
+    open_files.open(db, [least])?;
+    let opened = &open_files[&least];
+    if !opened.symbol_refs_of(symbol_id).all(|symbol_ref| order_decides(&opened.object, symbol_ref)) {
+        return Ok(least);
+    }
+    db.state.root.ties.insert(symbol_id);
+    let order = order.get_or_insert_with(|| {
+        let loaded = db.link_order.order.iter().filter(|&&file| db.is_loaded(file));
+        let files: Vec<_> = loaded.map(|&file| searched_file(db, file)).collect();
+        load_order(db.config.settings, &files, |file| stored_symbols(db, file))
+    });
+    Ok(tied.into_iter().min_by_key(|file| order[file]).unwrap_or(least))
+}
+
 fn users_of_kind(
     db: &Database,
     symbol_id: SymbolId,
@@ -170,6 +209,11 @@ fn users_of_kind(
 ) -> impl Iterator<Item = FileId> {
     let users = db.state.users(symbol_id).iter();
     users.filter(move |user| user.ref_info().kind() == symbol_kind).map(|user| user.file())
+}
+
+/// Whether there are common symbols for a winner of this kind to absorb.
+fn has_commons(db: &Database, symbol_id: SymbolId, symbol_kind: SymbolKind) -> bool {
+    symbol_kind.absorbs_commons() && users_of_kind(db, symbol_id, SymbolKind::Common).next().is_some()
 }
 
 /// The shared library, if any, that takes a symbol from its common symbols.
@@ -183,18 +227,13 @@ fn library_over_common(
     else {
         return Ok(None);
     };
-    let files: Vec<FileId> = users_of_kind(db, symbol_id, SymbolKind::Common).collect();
-    open_files.open(db, files.iter().copied().chain([library]))?;
-    let sizes = files.iter().map(|file| &open_files[file]).flat_map(|opened| {
-        let commons = opened.symbol_refs_of(symbol_id).filter(|&index| opened.object.is_common_extent(index));
-        commons.map(|index| opened.object.elf_symbol(index).st_size.get(LE))
-    });
-    let (size, opened) = (sizes.max().unwrap_or(0), &open_files[&library]);
+    open_files.open(db, [library])?;
+    let opened = &open_files[&library];
     let definition = opened
         .symbol_refs_of(symbol_id)
         .find(|&index| opened.object.symbol_refs[index].ref_info.kind() == SymbolKind::Shared);
     Ok(definition
-        .filter(|&index| library_beats_common(&opened.object, index, size, reference_flags))
+        .filter(|&index| library_beats_common(&opened.object, index, reference_flags))
         .map(|_| library))
 }
 
@@ -234,7 +273,7 @@ fn describe(db: &mut Database, open_files: &mut OpenFiles, files: &[FileId]) -> 
     for (symbol_id, mut resolved, name) in
         opened.into_par_iter().map(describe).collect::<Vec<_>>().into_iter().flatten()
     {
-        if db.state.symbol(symbol_id).kind() == SymbolKind::Common {
+        if has_commons(db, symbol_id, db.state.symbol(symbol_id).kind()) {
             absorb_commons(db, open_files, symbol_id, &mut resolved)?;
         }
         if resolved.flags.contains(SymbolFlags::LINKER)

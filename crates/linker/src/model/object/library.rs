@@ -90,8 +90,8 @@ impl Library {
         self.version_word(symbol) & elf::VERSYM_HIDDEN == 0
     }
 
-    /// Whether a symbol is a strong reference to a plain name. One with a version is checked under its second
-    /// name, and loads no member: it was bound to a library when this one was linked.
+    /// Whether a symbol is a strong reference to a plain name. One with a version is required only under its
+    /// second name.
     pub fn requires(&self, index: SymbolIndex, symbol: &elf::Symbol) -> bool {
         symbol.st_shndx.get(LE) == elf::SHN_UNDEF
             && symbol.st_bind() != elf::STB_WEAK
@@ -102,6 +102,11 @@ impl Library {
     pub fn feature_versions(&self) -> impl Iterator<Item = &'static [u8]> {
         let names = self.version_names.iter().copied().filter(|name| name.starts_with(b"GLIBC_ABI_"));
         names.filter(|_| self.soname.starts_with(b"libc.so."))
+    }
+
+    /// Whether a `SymbolRef` stands for `NAME@VERSION`, and not for the plain name.
+    pub fn names_version(&self, object: &Object, symbol_ref: SymbolRefIndex) -> bool {
+        symbol_ref >= self.first_alias || !self.is_default(object.symbol_refs[symbol_ref].symbol)
     }
 
     /// The version that a symbol has, or that a reference asks for.
@@ -195,7 +200,7 @@ impl Object {
         }
         library.first_alias = self.symbol_refs.next_index();
         for index in self.symbol_refs.indexes() {
-            let symbol_ref = self.symbol_refs[index];
+            let mut symbol_ref = self.symbol_refs[index];
             let symbol = symbol_ref.symbol;
             let has_alias = match symbol_ref.ref_info.kind() {
                 SymbolKind::Shared => library.is_default(symbol),
@@ -203,6 +208,10 @@ impl Object {
                 SymbolKind::WeakUndefinedInLibrary => self.symbols[symbol].st_bind() != elf::STB_WEAK,
                 _ => false,
             };
+            if symbol_ref.ref_info.kind() == SymbolKind::WeakUndefinedInLibrary && !is_indirect {
+                symbol_ref.ref_info =
+                    RefInfo::versioned(SymbolKind::UndefinedInLibrary, self.symbols[symbol].st_type());
+            }
             self.symbol_refs.extend((has_alias && library.version(symbol).is_some()).then_some(symbol_ref));
         }
     }

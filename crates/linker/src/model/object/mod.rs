@@ -49,6 +49,10 @@ pub struct Object {
     /// The references that `--wrap` has redirected and the definitions that `.symver` has renamed, each
     /// with its new name. Sorted.
     respelled: Vec<(SymbolRefIndex, &'static [u8])>,
+    /// The definitions that have versions in their names.
+    pub versioned: Vec<SymbolRefIndex>,
+    /// Each plain definition that is at the same place as a versioned one of its name, with that one.
+    pub twins: Vec<(SymbolRefIndex, SymbolRefIndex)>,
     pub groups: Vec<Group>,
     /// The `.gnu.linkonce.` sections, which came before COMDAT groups. Each is kept as if it were a group with
     /// the section's name for its signature, which is the `SymbolRef` here.
@@ -127,6 +131,8 @@ impl Object {
             first_global: SymbolIndex::NONE,
             symbol_refs: IdVec::default(),
             respelled: Vec::new(),
+            versioned: Vec::new(),
+            twins: Vec::new(),
             groups: Vec::new(),
             link_once: Vec::new(),
             macro_tables: Vec::new(),
@@ -274,8 +280,7 @@ impl Object {
                 _ => SymbolKind::Weak,
             };
             if symbol_kind.defines() {
-                further
-                    .extend(alias.map(|key| (index, key, RefInfo::new(SymbolKind::Alias, elf::STV_HIDDEN))));
+                further.extend(alias.map(|key| (index, key, RefInfo::of(SymbolKind::Alias))));
                 versioned.extend(has_version.then(|| self.symbol_refs.next_index()));
                 self.has_commons |= symbol_kind == SymbolKind::Common;
                 self.holds_list_entries |= list_markers::held_list(name).is_some();
@@ -291,6 +296,7 @@ impl Object {
         }
         if !versioned.is_empty() {
             self.join_versions(naming, &versioned, keys);
+            self.versioned = versioned;
         }
         for (symbol, key, ref_info) in further {
             keys.push(key);
@@ -418,6 +424,12 @@ impl Object {
     #[inline]
     pub fn is_local_with_id(&self, symbol_ref: &SymbolRef) -> bool {
         symbol_ref.ref_info.kind() == SymbolKind::Alias && symbol_ref.symbol < self.first_global
+    }
+
+    /// Its `SymbolRef`s that have ids, which not all exports of a library do.
+    pub fn symbols_by_id(&self) -> Vec<(SymbolId, RefInfo)> {
+        let all = self.symbol_refs.iter().map(|symbol_ref| (symbol_ref.symbol_id, symbol_ref.ref_info));
+        all.filter(|&(symbol_id, _)| symbol_id != SymbolId::NONE).collect()
     }
 
     pub fn sections_with_symbols(&self) -> IdVec<SectionIndex, bool> {

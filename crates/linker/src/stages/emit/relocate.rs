@@ -200,13 +200,14 @@ impl Relocator<'_> {
                     }
                     self.out.relative.push(elf::relocation(pc, types.relative, 0, value));
                 }
-                DynamicReloc::Symbol => {
+                DynamicReloc::Symbol | DynamicReloc::Size => {
+                    let is_size = plan.dynamic == DynamicReloc::Size;
                     if mode.stores_addends {
                         _ = plan.expr.field.store(mode.arch, plan.addend as u64, &mut bytes[offset..]);
                     }
                     return self.out.symbolic.push(elf::relocation(
                         pc,
-                        types.absolute,
+                        if is_size { relocation.r_type(elf::LE, false) } else { types.absolute },
                         resolved.dynamic,
                         plan.addend as u64,
                     ));

@@ -50,6 +50,8 @@ pub enum DynamicReloc {
     Relr,
     /// Look the symbol up.
     Symbol,
+    /// Look the symbol up, and take its size. The relocation keeps its type.
+    Size,
 }
 
 pub struct Plan {
@@ -162,6 +164,13 @@ impl RelocatedBytes {
         }
 
         let base = plan.expr.base;
+        if base == Base::Size && self.leaves_size_to_loader(mode, flags) {
+            return Ok(Plan {
+                needs: plan.needs | Needs::DYNAMIC_RELOC,
+                dynamic: DynamicReloc::Size,
+                ..plan
+            });
+        }
         if matches!(base, Base::Nothing | Base::GotTable | Base::Size) {
             return Ok(plan);
         }
@@ -256,6 +265,17 @@ impl RelocatedBytes {
             plan.needs |= Needs::PLT | Needs::CANONICAL;
         }
         Ok(plan)
+    }
+
+    /// A size in read-only bytes is the one that is known now, if any is, which spares a text relocation.
+    #[cold]
+    fn leaves_size_to_loader(&self, mode: OutputMode, flags: SymbolFlags) -> bool {
+        let is_undefined = flags.contains(SymbolFlags::UNDEFINED);
+        // The dynamic linker crashes if it is asked for the size of a weak symbol that is missing.
+        let is_sure = !is_undefined || flags.contains(SymbolFlags::REQUIRED);
+        let is_patchable = self.access == Access::Writable
+            || self.access == Access::ReadOnly && is_undefined && mode.is_shared;
+        flags.contains(SymbolFlags::PREEMPTIBLE) && is_sure && is_patchable
     }
 
     /// Plans a relocation that takes the symbol's address directly, and not through the GOT or the PLT.

@@ -31,10 +31,16 @@ impl ResolvedSymbol {
             ..Self::default()
         };
         let is_open = !symbol_kind.is_own_definition()
-            && (reference_flags.contains(ReferenceFlags::REFERENCED)
-                || symbol_kind == SymbolKind::UndefinedInLibrary);
+            && reference_flags.intersects(ReferenceFlags::REFERENCED | ReferenceFlags::REFERENCED_BY_LIBRARY)
+            && object.library.as_ref().is_none_or(|library| !library.names_version(object, symbol_ref));
         let linker_symbol = (is_open || symbol_kind == SymbolKind::Assigned).then(|| {
-            config.linker_symbol(object.symbol_ref_name(symbol_ref), |name| orphans.has_section(config, name))
+            let name = object.symbol_ref_name(symbol_ref);
+            // A hidden symbol is of no use to a library.
+            config.linker_symbol(name, |name| orphans.has_section(config, name)).filter(|definition| {
+                definition.visibility != elf::STV_HIDDEN
+                    || reference_flags.contains(ReferenceFlags::REFERENCED)
+                    || symbol_kind == SymbolKind::Assigned
+            })
         });
 
         if let Some(definition) = linker_symbol.flatten() {
@@ -57,6 +63,14 @@ impl ResolvedSymbol {
             }
         } else {
             resolved = resolved.outside(config, symbol_kind == SymbolKind::Shared, reference_flags);
+            // The dynamic linker can look for a version only in a library that is known to have it.
+            if !config.mode.is_shared
+                && !reference_flags.contains(ReferenceFlags::STRONGLY_REFERENCED)
+                && resolved.flags.contains(SymbolFlags::UNDEFINED)
+                && object.symbol_ref_name(symbol_ref).contains(&b'@')
+            {
+                resolved.flags -= SymbolFlags::PREEMPTIBLE;
+            }
             let is_strong = reference_flags.contains(ReferenceFlags::STRONGLY_REFERENCED)
                 && object.id != FileId::INTERNAL;
             resolved
@@ -92,6 +106,8 @@ impl ResolvedSymbol {
         };
         self.size = self.size.max(symbol.st_size.get(LE));
         self.common_alignment_log = self.common_alignment_log.max(alignment.ilog2() as u16);
+        // The alignment of an import is never read, so one that is not zero can tell that it has grown.
+        self.common_alignment_log |= u16::from(self.flags.contains(SymbolFlags::IMPORTED));
     }
 
     /// Describes a symbol that the output does not define: an import, or an undefined one.

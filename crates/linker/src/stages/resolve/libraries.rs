@@ -8,7 +8,7 @@ use crate::input::dependencies::is_system_library;
 use crate::model::list_markers;
 use crate::model::naming::Spelling;
 use crate::model::object::Object;
-use crate::model::symbol::SymbolFlags;
+use crate::model::symbol::{Needs, ResolvedSymbol, SymbolFlags};
 use crate::model::symbol_ref::{ReferenceFlags, SymbolKind};
 use crate::stages::resolve::force_load::describe_forced;
 use foldhash::{HashMap, HashSet};
@@ -25,34 +25,68 @@ pub struct LibrarySummary {
     dependencies: Vec<Vec<u8>>,
     /// Its versions that stand for features of glibc.
     pub feature_versions: Vec<Vec<u8>>,
-    /// It was named without `--as-needed`, or it supplies a symbol that an object refers to strongly.
+    /// It was named without `--as-needed`, or it supplies a symbol that the program needs.
     is_wanted: bool,
+    /// See [`dropped_lenders`]. It matters only if the library is not wanted.
+    lends_address: bool,
     held_lists: Vec<Vec<u8>>,
     /// The other libraries that define its undefined symbols.
     suppliers: Vec<FileId>,
+    /// Its references and definitions for which [`is_shadowed`] holds. The definitions matter only if it is not wanted.
+    shadowed_references: Vec<SymbolId>,
+    shadowed_definitions: Vec<SymbolId>,
     /// Its undefined symbols that no library defines and the output does not export.
     unresolved: Vec<Vec<u8>>,
 }
 
-/// Gives the file that has won a symbol, and the symbol's flags.
-pub type Lookup<'a> = &'a dyn Fn(SymbolId) -> (FileId, SymbolFlags, ReferenceFlags);
+/// Gives the file that has won a symbol, what it has resolved to, and how it is referred to.
+pub type Lookup<'a> = &'a dyn Fn(SymbolId) -> (FileId, ResolvedSymbol, ReferenceFlags);
 
-/// Whether a symbol that a library has won keeps it under `--as-needed`. Its summary depends on nothing else of that symbol.
-pub fn makes_needed(flags: SymbolFlags, reference_flags: ReferenceFlags) -> bool {
-    flags.contains(SymbolFlags::IMPORTED) && reference_flags.contains(ReferenceFlags::STRONGLY_REFERENCED)
+/// Whether a symbol that a library has won keeps it under `--as-needed`.
+pub fn makes_needed(config: &LinkConfig, resolved: &ResolvedSymbol, reference_flags: ReferenceFlags) -> bool {
+    resolved.flags.contains(SymbolFlags::IMPORTED)
+        && reference_flags.contains(ReferenceFlags::STRONGLY_REFERENCED)
+        && (!config.settings.gc_sections || resolved.needs.contains(Needs::USED))
+}
+
+/// Whether the program gives an import an address of its own, which is never null.
+pub fn has_own_address(resolved: &ResolvedSymbol) -> bool {
+    resolved.needs.intersects(Needs::CANONICAL | Needs::COPY)
+}
+
+/// The libraries that are not needed, although they have won a symbol that [`has_own_address`]. Its references
+/// are all weak, and have to find it missing.
+pub fn dropped_lenders(libraries: &[LibrarySummary], needed: &[&LibrarySummary]) -> Vec<FileId> {
+    let lenders = libraries.iter().filter(|library| library.lends_address && !library.is_wanted);
+    lenders
+        .map(|library| library.file)
+        .filter(|&file| needed.iter().all(|library| library.file != file))
+        .collect()
+}
+
+/// Whether the output's own definition is out of the libraries' sight, so that one of them may need another's.
+pub fn is_shadowed(flags: SymbolFlags, reference_flags: ReferenceFlags) -> bool {
+    flags.contains(SymbolFlags::LOCAL)
+        && reference_flags
+            .contains(ReferenceFlags::REFERENCED_BY_LIBRARY | ReferenceFlags::DEFINED_BY_LIBRARY)
 }
 
 /// What a library's summary reads of a symbol that the library refers to.
 pub fn dependencies(winner: FileId, flags: SymbolFlags, reference_flags: ReferenceFlags) -> impl PartialEq {
     (
         winner,
-        flags & (SymbolFlags::IMPORTED | SymbolFlags::EXPORTED),
-        reference_flags & ReferenceFlags::IN_DEPENDENCY,
+        flags & (SymbolFlags::IMPORTED | SymbolFlags::EXPORTED | SymbolFlags::LOCAL),
+        reference_flags & ReferenceFlags::DEFINED_BY_LIBRARY,
     )
 }
 
 impl LibrarySummary {
-    pub fn new(object: &Object, object_resolution: &ObjectResolution, lookup: Lookup) -> Option<Self> {
+    pub fn new(
+        config: &LinkConfig,
+        object: &Object,
+        object_resolution: &ObjectResolution,
+        lookup: Lookup,
+    ) -> Option<Self> {
         let library = object.library.as_ref()?;
         let mut summary = Self {
             file: object.id,
@@ -61,28 +95,40 @@ impl LibrarySummary {
             dependencies: library.dependencies.iter().map(|name| name.to_vec()).collect(),
             feature_versions: library.feature_versions().map(<[u8]>::to_vec).collect(),
             is_wanted: !object.source.input.state.as_needed,
+            lends_address: false,
             held_lists: library.held_lists.clone(),
             suppliers: Vec::new(),
+            shadowed_references: Vec::new(),
+            shadowed_definitions: Vec::new(),
             unresolved: Vec::new(),
         };
         for (index, symbol_ref) in object.symbol_refs.enumerated() {
             match symbol_ref.ref_info.kind() {
-                SymbolKind::Shared if object_resolution.wins[index] && !summary.is_wanted => {
-                    let (_, flags, reference_flags) = lookup(symbol_ref.symbol_id);
-                    summary.is_wanted = makes_needed(flags, reference_flags);
+                SymbolKind::Shared if !summary.is_wanted => {
+                    let (_, resolved, reference_flags) = lookup(symbol_ref.symbol_id);
+                    summary.lends_address |= object_resolution.wins[index] && has_own_address(&resolved);
+                    summary.is_wanted =
+                        object_resolution.wins[index] && makes_needed(config, &resolved, reference_flags);
+                    summary
+                        .shadowed_definitions
+                        .extend(is_shadowed(resolved.flags, reference_flags).then_some(symbol_ref.symbol_id));
                 }
                 // A reference to a version. The loader also accepts the output's own export of the plain name.
-                SymbolKind::WeakUndefinedInLibrary if index >= library.first_alias => {
-                    let (_, flags, reference_flags) = lookup(symbol_ref.symbol_id);
+                SymbolKind::UndefinedInLibrary | SymbolKind::WeakUndefinedInLibrary
+                    if index >= library.first_alias =>
+                {
+                    let (_, ResolvedSymbol { flags, .. }, reference_flags) = lookup(symbol_ref.symbol_id);
                     let is_exported = || {
                         let own = object.symbol_refs.before(library.first_alias);
                         let plain = own.get(SymbolRefIndex::new(
                             own.partition_point(|other| other.symbol < symbol_ref.symbol),
                         ));
-                        plain.is_some_and(|plain| lookup(plain.symbol_id).1.contains(SymbolFlags::EXPORTED))
+                        plain.is_some_and(|plain| {
+                            lookup(plain.symbol_id).1.flags.contains(SymbolFlags::EXPORTED)
+                        })
                     };
                     if !flags.intersects(SymbolFlags::IMPORTED | SymbolFlags::EXPORTED)
-                        && !reference_flags.contains(ReferenceFlags::IN_DEPENDENCY)
+                        && !reference_flags.contains(ReferenceFlags::DEFINED_BY_LIBRARY)
                         && !is_exported()
                     {
                         let version = library.version(symbol_ref.symbol).unwrap_or_default();
@@ -93,12 +139,15 @@ impl LibrarySummary {
                     if library.requires(symbol_ref.symbol, object.elf_symbol(index)) =>
                 {
                     match lookup(symbol_ref.symbol_id) {
-                        (file, flags, _) if flags.contains(SymbolFlags::IMPORTED) => {
+                        (file, ResolvedSymbol { flags, .. }, _) if flags.contains(SymbolFlags::IMPORTED) => {
                             summary.suppliers.push(file)
                         }
-                        (_, flags, reference_flags)
+                        (_, resolved, reference_flags) if is_shadowed(resolved.flags, reference_flags) => {
+                            summary.shadowed_references.push(symbol_ref.symbol_id)
+                        }
+                        (_, ResolvedSymbol { flags, .. }, reference_flags)
                             if !flags.contains(SymbolFlags::EXPORTED)
-                                && !reference_flags.contains(ReferenceFlags::IN_DEPENDENCY) =>
+                                && !reference_flags.contains(ReferenceFlags::DEFINED_BY_LIBRARY) =>
                         {
                             summary.unresolved.push(object.symbol_ref_name(index).to_vec())
                         }
@@ -111,6 +160,11 @@ impl LibrarySummary {
         summary.suppliers.sort_unstable();
         summary.suppliers.dedup();
         Some(summary)
+    }
+
+    fn uses(&self, other: &Self) -> bool {
+        self.suppliers.contains(&other.file)
+            || self.shadowed_references.iter().any(|symbol_id| other.shadowed_definitions.contains(symbol_id))
     }
 
     /// For a library in `DT_NEEDED` that a stock linker would have dropped: the lists that keep it.
@@ -139,12 +193,13 @@ pub fn needed<'a>(
     let mut is_needed: Vec<bool> =
         libraries.iter().map(|library| library.is_wanted || library.is_forced(config, is_walked)).collect();
     // As in GNU ld: if a needed library uses another that its own `DT_NEEDED` lacks, the output names that
-    // one.
+    // one. GNU ld looks only at later ones, so an earlier one is added only where the link would fail there.
+    let looks_back = config.settings.undefined_in_libraries() != Report::Ignore;
     let mut pending: Vec<usize> = (0..libraries.len()).filter(|&index| is_needed[index]).collect();
     while let Some(user) = pending.pop() {
-        let user = &libraries[user];
+        let (first, user) = (if looks_back { 0 } else { user }, &libraries[user]);
         for (index, library) in
-            libraries.iter().enumerate().filter(|(_, library)| user.suppliers.contains(&library.file))
+            libraries.iter().enumerate().skip(first).filter(|(_, library)| user.uses(library))
         {
             if !is_needed[index] && !user.dependencies.contains(&library.soname) {
                 is_needed[index] = true;

@@ -1,26 +1,29 @@
-//! Decides which archive members are loaded. The outcome depends on ranks, never on an order of visiting.
+//! Decides which archive members are loaded: those that GNU ld's [`search`] from left to right would load.
 //!
-//! A strong reference loads the lowest-ranked file that defines its symbol. One exception keeps links working
-//! that GNU ld and lld accept. If several files define the symbol, and the first of them precedes the
-//! referrer, the reference *waits* until nothing else is left to load. It then loads nothing if a loaded
-//! object, or a shared library before the referrer, defines the symbol.
+//! That search reads one file at a time, and nearly always its order makes no difference. So a strong reference
+//! simply loads the lowest-ranked file that defines its symbol, and many files are read at once. Only if the
+//! outcome is *disputed* is the search made, and then its outcome holds. That takes a symbol which several
+//! files define, and one of these:
 //!
-//! Next come the two [`Demand`]s that not every definition meets: those of hidden references and of common
-//! symbols. They load the first member that suits them, one member at a time. Last come the force-loaded
-//! members, which hold list entries or constructors.
+//! - The first of them precedes the referrer, and nothing else loads it. The search may meet another first.
+//! - A member's reference is all that loads the first of them, and another is loaded too. The search may have
+//!   loaded that one already.
+//! - The [`Demand`] is one that not every definition meets, and an unloaded member would meet it.
 //!
-//! What a reference loads depends only on the files that define its symbol. So an update asks again for just
-//! the symbols whose definitions or references have changed, and runs [`load`] again if any of those
-//! references has to wait. That shortcut is `adjust` in `incremental/update/members.rs`, which must agree with
-//! this rule.
+//! Last come the force-loaded members, which hold list entries or constructors.
+//!
+//! Unless a link is disputed, what a reference loads depends only on the files that define its symbol. So an
+//! update asks again for just the symbols whose definitions or references have changed. That shortcut is `adjust`
+//! in `incremental/update/members.rs`, which must agree with this rule.
 
+use super::search::{SearchSource, SearchedFile, Supplier, search};
 use crate::base::id::{FileId, Rank, SymbolId, SymbolRefIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
 use crate::model::object::Object;
 use crate::model::symbol_ref::{RefInfo, SymbolKind};
 use crate::options::Settings;
 use bytemuck::{Pod, Zeroable};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use relink_diagnostic::Result;
 use relink_elf as elf;
 
@@ -72,6 +75,13 @@ pub struct UndefinedRef {
     pub demand: Demand,
 }
 
+impl UndefinedRef {
+    /// For a file that is loaded although nothing refers to it.
+    pub fn unprompted(file: FileId) -> Self {
+        Self { file, symbol_id: SymbolId::NONE, demand: Demand::Definition }
+    }
+}
+
 /// Why a file is loaded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
@@ -91,7 +101,7 @@ impl LoadStage {
     pub const UNLOADED: Self = Self(0);
     /// Given on the command line, or reached from there by references that never wait.
     pub const DIRECT: Self = Self(1);
-    /// Loaded by or after a reference that waited, or a common symbol.
+    /// Loaded only by the search of a disputed link.
     pub const DEFERRED: Self = Self(2);
     /// Holds list entries or constructors, and a stock linker would have left it out.
     pub const FORCED: Self = Self(3);
@@ -108,12 +118,15 @@ impl ExtractReason {
 
 /// What [`load`] needs to know of a link's files. The full link and the update each implement it.
 pub trait MemberSource {
+    /// Every file, in link order.
+    fn files(&self) -> Vec<SearchedFile>;
     fn rank(&self, file: FileId) -> Rank;
+    fn is_library(&self, file: FileId) -> bool;
     fn first_definition(&self, symbol_id: SymbolId) -> Option<FirstDefinition>;
     /// Every file that defines a list's marker symbol, and so holds entries of that list.
     fn holders(&self, symbol_id: SymbolId) -> Vec<FileId>;
-    /// The archive members that define each of these symbols, loaded or not, in any order.
-    fn defining_members(&self, symbol_ids: &HashSet<SymbolId>) -> Vec<(SymbolId, FileId)>;
+    /// The archive members that define a symbol which several files define, loaded or not, in link order.
+    fn defining_members(&mut self, symbol_id: SymbolId) -> Vec<FileId>;
     /// See [`gives_initial_value`].
     fn gives_initial_value(&mut self, member: FileId, symbol_id: SymbolId) -> Result<bool>;
     /// Whether a loaded object defines a symbol which several files define. For [`Demand::InitialValue`],
@@ -123,6 +136,8 @@ pub trait MemberSource {
         reference: UndefinedRef,
         extract_reasons: &IdSlice<FileId, ExtractReason>,
     ) -> bool;
+    /// Whether a loaded object defines the symbol, besides the member that is the first to.
+    fn has_rival(&self, symbol_id: SymbolId, extract_reasons: &IdSlice<FileId, ExtractReason>) -> bool;
     /// The lowest rank of a shared library that defines a symbol which several files define.
     fn first_library(&self, symbol_id: SymbolId) -> Option<Rank>;
     /// The references of files that have just been loaded. Those that a loaded file satisfies may be left
@@ -132,6 +147,10 @@ pub trait MemberSource {
         files: &[FileId],
         extract_reasons: &IdSlice<FileId, ExtractReason>,
     ) -> Result<Vec<UndefinedRef>>;
+    /// See [`SearchSource::symbols`].
+    fn symbols(&mut self, file: FileId) -> Result<Vec<(SymbolId, RefInfo)>>;
+    /// Called when files whose references have been read are not loaded after all.
+    fn forget_unloaded(&mut self, extract_reasons: &IdSlice<FileId, ExtractReason>);
 }
 
 impl FirstDefinition {
@@ -141,151 +160,210 @@ impl FirstDefinition {
     }
 }
 
-/// Whether a reference that has waited is satisfied, and so loads nothing. `first_library` is the rank of the
-/// first shared library that defines its symbol.
-pub fn is_met(is_defined_by_object: bool, first_library: Option<Rank>, referrer_rank: Rank) -> bool {
-    is_defined_by_object || first_library.is_some_and(|rank| rank < referrer_rank)
+/// Whether a reference that waits is sure to load nothing. `first_library` is the rank of the first shared
+/// library that defines its symbol.
+pub fn is_met(first_library: Option<Rank>, referrer_rank: Rank) -> bool {
+    first_library.is_some_and(|rank| rank < referrer_rank)
+}
+
+pub struct Loaded {
+    pub extract_reasons: IdVec<FileId, ExtractReason>,
+    pub is_disputed: bool,
 }
 
 /// Loads the `given` files and all that they need, and then the same for `force_loaded`. File ids are below
 /// `count`.
 pub fn load(
+    settings: &Settings,
     source: &mut impl MemberSource,
     count: usize,
     given: &[FileId],
-    mut force_loaded: Vec<FileId>,
-) -> Result<IdVec<FileId, ExtractReason>> {
-    let mut loader =
-        Loader { extract_reasons: vec![ExtractReason::default(); count].into(), wave: Vec::new() };
-    let unprompted = |file| UndefinedRef { file, symbol_id: SymbolId::NONE, demand: Demand::Definition };
-    given.iter().for_each(|&file| loader.add(file, LoadStage::DIRECT, unprompted(file)));
-    let (mut waiting, mut walks) = (Vec::new(), Vec::new());
-    let mut selective = SelectiveRefs::default();
-    let mut stage = LoadStage::DIRECT;
-    loop {
-        while !loader.wave.is_empty() {
-            let mut wave = std::mem::take(&mut loader.wave);
-            wave.sort_unstable_by_key(|&file| source.rank(file));
-            for reference in source.references(&wave, &loader.extract_reasons)? {
-                let first_definition = source.first_definition(reference.symbol_id);
-                if matches!(reference.demand, Demand::OwnDefinition | Demand::InitialValue)
-                    && first_definition.is_some_and(|first_definition| first_definition.is_contested)
-                {
-                    selective.unmatched.push(reference);
-                }
-                match first_definition {
-                    _ if reference.demand == Demand::ListEntries => walks.push(reference),
-                    _ if reference.demand == Demand::InitialValue => {}
-                    Some(first_definition) if first_definition.must_wait(source.rank(reference.file)) => {
-                        waiting.push((reference, first_definition.file))
-                    }
-                    Some(first_definition) => loader.add(first_definition.file, stage, reference),
-                    None => {}
-                }
-            }
-        }
-
-        stage = if stage == LoadStage::DIRECT { LoadStage::DEFERRED } else { stage };
-        waiting.retain(|(reference, _)| {
-            let is_defined = source.is_defined_by_object(*reference, &loader.extract_reasons);
-            !is_met(is_defined, source.first_library(reference.symbol_id), source.rank(reference.file))
-        });
-        waiting.drain(..).for_each(|(reference, file)| loader.add(file, stage, reference));
-        if loader.wave.is_empty()
-            && let Some((reference, file)) = selective.next(source, &loader.extract_reasons)?
-        {
-            loader.add(file, stage, reference);
-        }
-        if !loader.wave.is_empty() {
-            continue;
-        }
-
-        stage = LoadStage::FOR_FORCED;
-        walks.sort_by_key(|reference| reference.symbol_id);
-        walks.dedup_by_key(|reference| reference.symbol_id);
-        for reference in walks.drain(..) {
-            source
-                .holders(reference.symbol_id)
-                .into_iter()
-                .for_each(|file| loader.add(file, LoadStage::FORCED, reference));
-        }
-        force_loaded.drain(..).for_each(|file| loader.add(file, LoadStage::FORCED, unprompted(file)));
-        if loader.wave.is_empty() {
-            return Ok(loader.extract_reasons);
-        }
+    force_loaded: Vec<FileId>,
+) -> Result<Loaded> {
+    let extract_reasons = vec![ExtractReason::default(); count].into();
+    let (wave, waiting, walks, assumed) = Default::default();
+    let mut loader = Loader { source, extract_reasons, wave, waiting, walks, assumed };
+    given.iter().for_each(|&file| _ = loader.add(file, LoadStage::DIRECT, UndefinedRef::unprompted(file)));
+    loader.follow(LoadStage::DIRECT)?;
+    let is_disputed = loader.is_disputed()?;
+    if is_disputed {
+        loader.settle(settings)?;
     }
+    loader.force(force_loaded)?;
+    Ok(Loaded { extract_reasons: loader.extract_reasons, is_disputed })
 }
 
-/// The hidden references and common symbols whose names several files define.
-#[derive(Default)]
-struct SelectiveRefs {
-    unmatched: Vec<UndefinedRef>,
-    /// Each with the first member that suits it.
-    matched: Vec<(UndefinedRef, FileId)>,
-}
-
-impl SelectiveRefs {
-    /// The first member that any of them still needs. Loading it may satisfy others.
-    fn next(
-        &mut self,
-        source: &mut impl MemberSource,
-        extract_reasons: &IdSlice<FileId, ExtractReason>,
-    ) -> Result<Option<(UndefinedRef, FileId)>> {
-        self.unmatched.retain(|&reference| !source.is_defined_by_object(reference, extract_reasons));
-        if !self.unmatched.is_empty() {
-            self.find_members(source, extract_reasons)?;
-        }
-        self.matched.retain(|&(reference, member)| {
-            !extract_reasons[member].is_loaded() && !source.is_defined_by_object(reference, extract_reasons)
-        });
-        Ok(self.matched.iter().copied().min_by_key(|&(_, member)| source.rank(member)))
-    }
-
-    fn find_members(
-        &mut self,
-        source: &mut impl MemberSource,
-        extract_reasons: &IdSlice<FileId, ExtractReason>,
-    ) -> Result<()> {
-        let demands: HashSet<_> =
-            self.unmatched.iter().map(|reference| (reference.symbol_id, reference.demand)).collect();
-        let mut members = source.defining_members(&demands.iter().map(|&(symbol_id, _)| symbol_id).collect());
-        members.retain(|&(_, member)| !extract_reasons[member].is_loaded());
-        members.sort_unstable_by_key(|&(_, member)| source.rank(member));
-        let mut suitable: HashMap<(SymbolId, Demand), Vec<FileId>> = HashMap::default();
-        for (symbol_id, member) in members {
-            suitable.entry((symbol_id, Demand::OwnDefinition)).or_default().push(member);
-            let key = (symbol_id, Demand::InitialValue);
-            if demands.contains(&key) && source.gives_initial_value(member, symbol_id)? {
-                suitable.entry(key).or_default().push(member);
-            }
-        }
-        for reference in self.unmatched.drain(..) {
-            // As in GNU ld and lld, the common symbol of an object on the command line does not look back. A
-            // member's does, since it may be in the same archive or group.
-            let reason = extract_reasons[reference.file];
-            let is_given = reason.stage == LoadStage::DIRECT && reason.by == reference.file;
-            let looks_back = !is_given || reference.demand == Demand::OwnDefinition;
-            let mut members = suitable.get(&(reference.symbol_id, reference.demand)).into_iter().flatten();
-            let first =
-                members.find(|&&member| looks_back || source.rank(member) > source.rank(reference.file));
-            self.matched.extend(first.map(|&member| (reference, member)));
-        }
-        Ok(())
-    }
-}
-
-struct Loader {
+struct Loader<'a, Source> {
+    source: &'a mut Source,
     extract_reasons: IdVec<FileId, ExtractReason>,
     /// The files that are loaded, but whose references have not been followed yet.
     wave: Vec<FileId>,
+    /// The references that have loaded nothing, and that may have to.
+    waiting: Vec<UndefinedRef>,
+    walks: Vec<UndefinedRef>,
+    /// The symbols with several definitions through which a member has loaded another.
+    assumed: Vec<SymbolId>,
 }
 
-impl Loader {
-    fn add(&mut self, file: FileId, stage: LoadStage, reference: UndefinedRef) {
+impl<Source: MemberSource> Loader<'_, Source> {
+    /// Returns whether the file is new.
+    fn add(&mut self, file: FileId, stage: LoadStage, reference: UndefinedRef) -> bool {
         let reason = &mut self.extract_reasons[file];
-        if !reason.is_loaded() {
+        let is_new = !reason.is_loaded();
+        if is_new {
             *reason = ExtractReason { stage, by: reference.file, symbol_id: reference.symbol_id };
             self.wave.push(file);
         }
+        is_new
+    }
+
+    fn is_given(&self, file: FileId) -> bool {
+        let reason = self.extract_reasons[file];
+        reason.stage == LoadStage::DIRECT && reason.by == file
+    }
+
+    /// Loads all that the references which need not wait lead to. Those that could start a dispute come last,
+    /// when most of their members are loaded anyway.
+    fn follow(&mut self, stage: LoadStage) -> Result<()> {
+        let mut doubtful = Vec::new();
+        while !self.wave.is_empty() {
+            let mut wave = std::mem::take(&mut self.wave);
+            wave.sort_unstable_by_key(|&file| self.source.rank(file));
+            for reference in self.source.references(&wave, &self.extract_reasons)? {
+                let UndefinedRef { file, symbol_id, demand } = reference;
+                match self.source.first_definition(symbol_id) {
+                    _ if demand == Demand::ListEntries => self.walks.push(reference),
+                    None => {}
+                    Some(first) if !first.is_contested => _ = self.add(first.file, stage, reference),
+                    Some(first)
+                        if self.is_selective(reference, first) || first.must_wait(self.source.rank(file)) =>
+                    {
+                        self.waiting.push(reference)
+                    }
+                    Some(first) if self.is_given(file) => _ = self.add(first.file, stage, reference),
+                    Some(first) => doubtful.push((reference, first.file)),
+                }
+            }
+            if self.wave.is_empty() {
+                for (reference, member) in doubtful.drain(..) {
+                    let is_new = self.add(member, stage, reference);
+                    self.assumed.extend(is_new.then_some(reference.symbol_id));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the first definition may not meet the reference.
+    fn is_selective(&self, reference: UndefinedRef, first: FirstDefinition) -> bool {
+        match reference.demand {
+            Demand::OwnDefinition => self.source.is_library(first.file),
+            demand => demand == Demand::InitialValue,
+        }
+    }
+
+    /// The members that would meet a reference. If the first definition is loaded without any search, it is the
+    /// only one. So a search changes nothing in a link that is not disputed, and an update need not agree with a
+    /// full link on which links are.
+    fn members_for(&mut self, reference: UndefinedRef) -> Result<Vec<Supplier>> {
+        let UndefinedRef { file, symbol_id, demand } = reference;
+        let Some(first) = self.source.first_definition(symbol_id) else { return Ok(Vec::new()) };
+        let takes_any = demand == Demand::Definition;
+        let is_settled = !self.is_selective(reference, first) && self.extract_reasons[first.file].is_loaded();
+        if is_settled || !first.is_contested {
+            let yields_to_library = takes_any && first.rank < self.source.rank(file);
+            return Ok(vec![Supplier { member: first.file, yields_to_library }]);
+        }
+        let mut suppliers = Vec::new();
+        for member in self.source.defining_members(symbol_id) {
+            if demand != Demand::InitialValue || self.source.gives_initial_value(member, symbol_id)? {
+                suppliers.push(Supplier { member, yields_to_library: takes_any });
+            }
+        }
+        Ok(suppliers)
+    }
+
+    /// The first unloaded member that a waiting reference might load.
+    fn wanted_member(&mut self, reference: UndefinedRef) -> Result<Option<FileId>> {
+        let first_library = self.source.first_library(reference.symbol_id);
+        if reference.demand == Demand::Definition && is_met(first_library, self.source.rank(reference.file)) {
+            return Ok(None);
+        }
+        let mut members = self.members_for(reference)?.into_iter().map(|supplier| supplier.member);
+        Ok(members.find(|&member| !self.extract_reasons[member].is_loaded()))
+    }
+
+    fn is_disputed(&mut self) -> Result<bool> {
+        let mut asked = HashSet::default();
+        for reference in std::mem::take(&mut self.waiting) {
+            let is_new = reference.demand == Demand::Definition
+                || asked.insert((reference.symbol_id, reference.demand));
+            if is_new && self.wanted_member(reference)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(self.assumed.iter().any(|&symbol_id| self.source.has_rival(symbol_id, &self.extract_reasons)))
+    }
+
+    /// Replaces what has been loaded so far with what the search loads.
+    fn settle(&mut self, settings: &Settings) -> Result<()> {
+        let files = self.source.files();
+        let found = search(settings, self, &files)?;
+        let none = self.extract_reasons.map_to(ExtractReason::default());
+        let before = std::mem::replace(&mut self.extract_reasons, none);
+        for (file, reference) in found.files {
+            self.add(
+                file,
+                if before[file].is_loaded() { LoadStage::DIRECT } else { LoadStage::DEFERRED },
+                reference,
+            );
+        }
+        (self.wave, self.walks) = (Vec::new(), found.walks);
+        if before.iter().zip(&self.extract_reasons).any(|(old, new)| old.is_loaded() && !new.is_loaded()) {
+            self.source.forget_unloaded(&self.extract_reasons);
+        }
+        Ok(())
+    }
+
+    /// Loads these members, those that hold entries of the lists that are walked, and all that they need.
+    fn force(&mut self, members: Vec<FileId>) -> Result<()> {
+        let mut members = members.into_iter();
+        loop {
+            let mut walks = std::mem::take(&mut self.walks);
+            walks.sort_by_key(|reference| reference.symbol_id);
+            walks.dedup_by_key(|reference| reference.symbol_id);
+            for reference in walks {
+                let holders = self.source.holders(reference.symbol_id);
+                holders.into_iter().for_each(|file| _ = self.add(file, LoadStage::FORCED, reference));
+            }
+            members
+                .by_ref()
+                .for_each(|file| _ = self.add(file, LoadStage::FORCED, UndefinedRef::unprompted(file)));
+            if self.wave.is_empty() {
+                return Ok(());
+            }
+            while !self.wave.is_empty() {
+                self.follow(LoadStage::FOR_FORCED)?;
+                let mut needed = Vec::new();
+                for reference in std::mem::take(&mut self.waiting) {
+                    if !self.source.is_defined_by_object(reference, &self.extract_reasons) {
+                        needed.extend(self.wanted_member(reference)?.map(|member| (member, reference)));
+                    }
+                }
+                needed
+                    .into_iter()
+                    .for_each(|(member, reference)| _ = self.add(member, LoadStage::FOR_FORCED, reference));
+            }
+        }
+    }
+}
+
+impl<Source: MemberSource> SearchSource for Loader<'_, Source> {
+    fn symbols(&mut self, file: FileId) -> Result<Vec<(SymbolId, RefInfo)>> {
+        self.source.symbols(file)
+    }
+
+    fn suppliers(&mut self, reference: UndefinedRef) -> Result<Vec<Supplier>> {
+        self.members_for(reference)
     }
 }

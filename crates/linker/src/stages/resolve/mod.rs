@@ -6,5 +6,7 @@ pub mod libraries;
 pub mod members;
 pub mod object_resolution;
 pub mod scope;
+pub mod search;
+pub mod second_names;
 pub mod sections;
 pub mod winner;

@@ -5,12 +5,14 @@
 //! and discards all sections of the others.
 //!
 //! Each choice is the least of a set of claims, so the order in which files are visited does not matter. It
-//! depends only on the loaded files' `SymbolRef`s for that one symbol, and on those files' ranks. The one
-//! exception is [`library_beats_common`].
+//! depends only on the loaded files' `SymbolRef`s for that one symbol, and on those files' ranks. The
+//! exceptions are [`library_beats_common`], [`order_decides`] and those in [`super::second_names`].
 
 use crate::base::id::{Rank, SectionIndex, SymbolRefIndex};
+use crate::model::list_markers;
 use crate::model::object::Object;
 use crate::model::symbol_ref::{MAX_FILES, RefInfo, ReferenceFlags, SymbolKind};
+use crate::options::Settings;
 use relink_elf::{self as elf, LE};
 
 /// One `SymbolRef`'s bid for its symbol, ordered by kind, then by its file's rank, then by its index in the
@@ -42,16 +44,28 @@ impl Claim {
     }
 }
 
+/// Whether several files may have definitions of this kind, and the program can tell which it gets.
+#[inline]
+pub fn can_tie(settings: &Settings, symbol_kind: SymbolKind) -> bool {
+    symbol_kind == SymbolKind::Weak || symbol_kind == SymbolKind::Strong && settings.allow_multiple_definition
+}
+
+/// Whether the least of several claims that [`can_tie`] has to yield to a file that is loaded before its own, as
+/// in other linkers. Only a member can be loaded after a later file, and all markers of a list are alike.
+pub fn order_decides(object: &Object, symbol_ref: SymbolRefIndex) -> bool {
+    let name = object.symbol_ref_name(symbol_ref);
+    object.source.is_lazy() && list_markers::held_list(name).or(list_markers::walked_list(name)).is_none()
+}
+
 /// What common symbols add to their symbol's flags when they lose to a library, and so only refer to it.
 pub const BEATEN_COMMON: ReferenceFlags =
     ReferenceFlags::REFERENCED.union(ReferenceFlags::STRONGLY_REFERENCED);
 
-/// Whether the first shared library that defines a symbol takes it from the common symbols that would win it,
-/// the largest of which has `common_size`. It does if its variable has an initial value and is large enough.
+/// Whether the first shared library that defines a symbol takes it from the common symbols that would win it.
+/// It does if its variable has an initial value. It is not asked if an object has a weak definition too.
 pub fn library_beats_common(
     library: &Object,
     symbol_ref: SymbolRefIndex,
-    common_size: u64,
     reference_flags: ReferenceFlags,
 ) -> bool {
     let symbol = library.elf_symbol(symbol_ref);
@@ -59,7 +73,6 @@ pub fn library_beats_common(
     section.is_some_and(|section| section.sh_type.get(LE) != elf::SHT_NOBITS)
         && symbol.st_bind() == elf::STB_GLOBAL
         && !library.is_function(symbol_ref)
-        && symbol.st_size.get(LE) >= common_size
         && reference_flags.visibility() == elf::STV_DEFAULT
 }
 

@@ -41,6 +41,8 @@ pub struct DynamicSymbol<'a> {
 pub enum Version<'a> {
     /// An entry for `.gnu.version`: no version, or one that the output defines.
     Own(u16),
+    /// A version that no script defines, but that a program's symbol has in its name. The flag is `VERSYM_HIDDEN` or zero.
+    Implied(&'a [u8], u16),
     /// A version that this shared library defines. It gets its index when `.gnu.version_r` is built.
     OfLibrary(FileId, &'a [u8]),
 }
@@ -68,7 +70,7 @@ impl DynamicSymbol<'static> {
             (_, Some([])) => Version::Own(elf::VER_NDX_GLOBAL | hidden),
             (_, Some(version)) => match script.version_index(version) {
                 Some(index) => Version::Own(index | hidden),
-                None if !config.mode.is_shared => Version::Own(elf::VER_NDX_GLOBAL),
+                None if !config.mode.is_shared => Version::Implied(version, hidden),
                 None => {
                     let cause = format!(
                         "symbol {} has the undefined version {}",

@@ -16,6 +16,7 @@ use crate::model::synthetic_section::SyntheticSection;
 use foldhash::{HashMap, HashSet};
 use object::{U16, U32};
 use relink_elf::{self as elf, LE, StringTable};
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 
 fn half(value: u16) -> U16<LE> {
@@ -80,7 +81,8 @@ pub fn tables(
     strings: &mut StringTable,
     summary: &mut DynamicSummary,
 ) -> Vec<(SyntheticSection, Vec<u8>)> {
-    let definitions = definitions(config, symbols, name_offsets, strings, summary);
+    let implied = implied_versions(config, symbols);
+    let definitions = definitions(config, symbols, name_offsets, &implied, strings, summary);
     let mut next_index = (summary.version_definitions as u16).max(elf::VER_NDX_GLOBAL) + 1;
     let sonames: HashMap<FileId, u32> = sonames.iter().copied().collect();
     // For each needed version: the offset of its library's name, its own name, and its index.
@@ -90,6 +92,7 @@ pub fn tables(
     for symbol in symbols {
         let index = match symbol.version {
             Version::Own(index) => index,
+            Version::Implied(version, hidden) => implied[version] | hidden,
             // A weak reference may have resolved to a library that is not needed after all.
             Version::OfLibrary(file, version) => sonames.get(&file).map_or(elf::VER_NDX_GLOBAL, |&soname| {
                 *indexes.entry((soname, version)).or_insert_with(|| {
@@ -143,11 +146,22 @@ pub fn tables(
     ]
 }
 
+/// The index of each [`Version::Implied`]. They follow the script's versions.
+fn implied_versions<'a>(config: &LinkConfig, symbols: &[DynamicSymbol<'a>]) -> BTreeMap<&'a [u8], u16> {
+    let names = symbols.iter().filter_map(|symbol| match symbol.version {
+        Version::Implied(name, _) => Some(name),
+        _ => None,
+    });
+    let first = elf::VER_NDX_GLOBAL + 1 + config.exports.versions.versions().count() as u16;
+    BTreeSet::from_iter(names).into_iter().zip(first..=u16::MAX).collect()
+}
+
 /// Builds `.gnu.version_d`. Its first entry is the base version, which names the output itself.
 fn definitions(
     config: &LinkConfig,
     symbols: &[DynamicSymbol],
     name_offsets: &[u32],
+    implied: &BTreeMap<&[u8], u16>,
     strings: &mut StringTable,
     summary: &mut DynamicSummary,
 ) -> Vec<u8> {
@@ -156,6 +170,7 @@ fn definitions(
         .versions
         .versions()
         .map(|(index, node)| (index, node.name.as_bytes(), &node.parents[..]))
+        .chain(implied.iter().map(|(&name, &index)| (index, name, &[][..])))
         .collect();
     if named.is_empty() {
         return Vec::new();
