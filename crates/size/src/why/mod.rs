@@ -78,7 +78,7 @@ impl<'a> Why<'a> {
             reason: search.reason(piece, steps[piece]),
             frees: match distance {
                 0 => Some(sum(&freed)),
-                ..MAX_MEASURED => Some(sum(&freed_by(&[piece]).0)),
+                1..MAX_MEASURED => Some(sum(&freed_by(&[piece]).0)),
                 _ => None,
             },
         };
