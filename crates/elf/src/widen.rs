@@ -94,6 +94,10 @@ pub fn widen(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
         + size_of_val(&*headers)
         + headers.iter().zip(&contents).map(most).sum::<usize>();
     let mut out = Vec::with_capacity(size);
+    // Page faults are most of a small link's time, and cost less together.
+    if size >= 16 << 10 {
+        relink_sys::allocator::fault_in(out.spare_capacity_mut());
+    }
     out.resize(size_of::<FileHeader>(), 0);
     for (section, stored) in headers.iter_mut().zip(&contents) {
         let start = out.len();

@@ -129,7 +129,9 @@ impl<'a> Scanner<'a> {
     }
 
     pub fn eat_keyword(&mut self, keyword: &str) -> bool {
-        self.peek(Word::Symbol) == keyword.as_bytes() && self.eat(keyword)
+        self.rest().first() == keyword.as_bytes().first()
+            && self.peek(Word::Symbol) == keyword.as_bytes()
+            && self.eat(keyword)
     }
 
     /// Reads `keyword` and `punctuation`, or neither.

@@ -1,7 +1,7 @@
 //! The references between pieces, as a list of targets for each piece.
 
-use crate::claim::Kind;
 use crate::image::Image;
+use crate::kind::Kind;
 use crate::pieces::Pieces;
 use crate::references::Reference;
 use rayon::prelude::*;

@@ -3,6 +3,7 @@
 //! Addresses do not identify bytes: overlays share them, and debug info has none. So a byte is known by its
 //! *position*, which is where it would be if all the sections were laid end to end.
 
+use crate::kind::Kind;
 use object::read::elf::{FileHeader, ProgramHeader as _, SectionHeader as _, Sym as _};
 use object::{Endian as _, Endianness, elf};
 use relink_elf::encoding::Record as _;
@@ -56,6 +57,8 @@ pub struct Section<'a> {
     pub data: &'a [u8],
     /// The position of its first byte.
     pub start: u64,
+    /// What it is, unless it holds the program's own code or data.
+    pub table: Option<Kind>,
 }
 
 pub struct Symbol<'a> {
@@ -273,6 +276,7 @@ impl<'a> Image<'a> {
             section.load_address = segment
                 .map_or(section.address, |segment| segment.load_address + (section.offset - segment.offset));
             section.start = position;
+            section.table = Kind::of_table(&section.name, section.kind, section.flags);
             position = position.saturating_add(section.size);
             let highest = section.address.max(section.load_address);
             highest.checked_add(section.size).filter(|_| position < MAX_TOTAL).ok_or_else(too_large)?;

@@ -42,6 +42,7 @@ impl Input {
             let error = Error::in_file(path, "not an ELF file");
             return Err(error.with_hint("give a linked program, a shared library or one object"));
         }
+        relink_sys::allocator::expect_input(bytes.len() as u64);
         let image = Image::parse(bytes).map_err(|cause| Error::in_file(path, cause))?;
         Ok(Self { path: path.to_owned(), image, map: None, regions: Vec::new(), notes: Vec::new() })
     }

@@ -12,6 +12,7 @@ mod dwarf;
 mod graph;
 mod image;
 mod input;
+mod kind;
 mod map;
 mod names;
 pub mod output;

@@ -1,10 +1,10 @@
 //! Gives each piece its library and object. The clues are tried from the surest to the weakest, and the first
 //! that fits decides.
 
-use crate::claim::Kind;
 use crate::dwarf::CompilationUnit;
 use crate::graph::Graph;
 use crate::image::Image;
+use crate::kind::Kind;
 use crate::map::Map;
 use crate::names::{LINKER, Name, Origin, Owner, Owners, PADDING, UNKNOWN};
 use crate::pieces::Pieces;
@@ -27,9 +27,7 @@ impl<'a> Ownership<'a> {
     pub fn new(image: &'a Image<'a>, pieces: &'a Pieces) -> Self {
         let unknown = vec![UNKNOWN; pieces.len()];
         let mut is_in_table = vec![false; pieces.len()];
-        for section in
-            image.sections.iter().filter(|section| Kind::of_table(section) == Some(Kind::DynamicLinking))
-        {
+        for section in image.sections.iter().filter(|section| section.table == Some(Kind::DynamicLinking)) {
             is_in_table[pieces.starting_in(&(section.start..section.end()))].fill(true);
         }
         Self {
@@ -181,7 +179,7 @@ impl<'a> Ownership<'a> {
         mapped
             .filter_map(|symbol| symbol.position)
             .for_each(|position| is_mapped[self.pieces.at(position)] = true);
-        for section in self.image.sections.iter().filter(|section| Kind::of_table(section).is_none()) {
+        for section in self.image.sections.iter().filter(|section| section.table.is_none()) {
             let (mut last_owned, mut is_in_mapped): (Option<usize>, _) = (None, false);
             for index in self.pieces.starting_in(&(section.start..section.end())) {
                 let (kind, owner) = (self.pieces[index].kind, self.of_piece[index]);

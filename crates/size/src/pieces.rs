@@ -1,7 +1,8 @@
 //! Cuts the sections into pieces that leave no gap, and works out what the unclaimed ones are.
 
-use crate::claim::{Claim, Kind, settle};
+use crate::claim::{Claim, settle};
 use crate::image::{Image, Section};
+use crate::kind::Kind;
 use crate::map::Map;
 use crate::references::{References, filler_bytes};
 use object::elf;
@@ -60,7 +61,7 @@ impl Pieces {
         let mut claims = claimed.pieces.into_iter().peekable();
         for section in &image.sections {
             let has_symbols = claims.peek().is_some_and(|claim| claim.positions.start < section.end());
-            let (mut done, table) = (section.start, Kind::of_table(section));
+            let (mut done, table) = (section.start, section.table);
             while let Some(claim) = claims.next_if(|claim| claim.positions.start < section.end()) {
                 cutter.fill(section, table, has_symbols, done..claim.positions.start);
                 done = claim.positions.end;
@@ -135,12 +136,12 @@ impl Cutter<'_> {
         let is_listed = self.map.map(|map| map.input_section_at(piece.start).is_some());
         // Bytes are padding only if they are too few to be more than alignment, or in no input section.
         let is_short = size < section.alignment.max(4);
-        let is_stack_or_heap = ["stack", "heap"].iter().any(|word| section.name.contains(word));
-        if bytes.is_empty() || is_stack_or_heap && bytes.iter().all(|&byte| byte == 0) {
+        let is_stack_or_heap = || ["stack", "heap"].iter().any(|word| section.name.contains(word));
+        if bytes.is_empty() || bytes.iter().all(|&byte| byte == 0) && !is_executable && is_stack_or_heap() {
             return match is_listed {
                 _ if is_short && (is_listed == Some(false) || has_symbols && !is_target) => Kind::Padding,
                 Some(false) => Kind::Reserved,
-                _ if is_stack_or_heap => Kind::Reserved,
+                _ if is_stack_or_heap() => Kind::Reserved,
                 _ => Kind::UnnamedData,
             };
         }

@@ -1,7 +1,7 @@
 //! Sums a file's pieces by section, library, object or symbol, and compares two such sums.
 
 use crate::account::Account;
-use crate::claim::Kind;
+use crate::kind::Kind;
 use crate::names::{LINKER, Owner, PADDING};
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -50,17 +50,21 @@ impl Row<'_> {
         self.sizes[column] as i64 - self.old.get(column).map_or(0, |&old| old as i64)
     }
 
-    /// What takes the most memory comes first, and then what takes the most of the file.
-    pub(crate) fn sort(rows: &mut [Self]) {
+    /// What takes the most memory comes first, and then what takes the most of the file. Only the first
+    /// `top` rows are put in order, or all if that is zero.
+    pub(crate) fn sort(rows: &mut [Self], top: usize) {
         let weight = |row: &Self| {
             let file = row.sizes.len() - 1;
             Reverse(((0..file).map(|column| row.amount(column).abs()).sum::<i64>(), row.amount(file).abs()))
         };
-        rows.par_sort_unstable_by(|a, b| {
+        let order = |a: &Self, b: &Self| {
             weight(a)
                 .cmp(&weight(b))
                 .then_with(|| (a.name, a.library, a.object).cmp(&(b.name, b.library, b.object)))
-        });
+        };
+        let first =
+            if (1..rows.len()).contains(&top) { rows.select_nth_unstable_by(top, order).0 } else { rows };
+        first.par_sort_unstable_by(order);
     }
 }
 
@@ -165,9 +169,14 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// The rows of a view, largest first. In a comparison: those that changed.
-    pub fn rows(&self, view: View) -> Vec<Row<'a>> {
+    /// The rows of a view, or in a comparison those that changed. The first `top` are the largest, in order. Zero
+    /// stands for all.
+    pub(crate) fn rows(&self, view: View, top: usize) -> Vec<Row<'a>> {
         let (mut rows, mut indexes) = (Vec::<Row>::new(), HashMap::default());
+        // Neighbouring cells often have the very same strings, and then need no lookup.
+        let is_same = |a: (&str, &str, &str), b: (&str, &str, &str)| {
+            [(a.0, b.0), (a.1, b.1), (a.2, b.2)].iter().all(|&(a, b)| std::ptr::eq(a, b))
+        };
         let zeros = |is_wanted| if is_wanted { vec![0; self.totals.len()] } else { Vec::new() };
         for (cells, is_old) in
             Some((&self.new, false)).into_iter().chain(self.old.iter().map(|old| (old, true)))
@@ -188,7 +197,7 @@ impl<'a> Report<'a> {
                     key
                 };
                 let index = match last {
-                    Some((last_key, index)) if last_key == key => index,
+                    Some((last_key, index)) if is_same(last_key, key) => index,
                     _ => *indexes.entry(key).or_insert_with(|| {
                         rows.push(Row {
                             name,
@@ -206,7 +215,7 @@ impl<'a> Report<'a> {
             }
         }
         rows.retain(|row| row.sizes != row.old);
-        Row::sort(&mut rows);
+        Row::sort(&mut rows, top);
         rows
     }
 }

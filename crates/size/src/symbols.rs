@@ -1,7 +1,8 @@
 //! The bytes that something accounts for: a symbol, or a record that is there for one.
 
-use crate::claim::{Claim, Kind, settle};
+use crate::claim::{Claim, settle};
 use crate::image::{Image, Section, Symbol};
+use crate::kind::Kind;
 use crate::map::Map;
 use crate::names::Name;
 use crate::unwind::Unwinding;
@@ -24,10 +25,8 @@ impl<'a> Claims<'a> {
             claims.add_from_map(image, map);
         }
         // In a stripped file, unwind records still tell where each function is.
-        let functions = unwinding
-            .functions
-            .iter()
-            .filter(|range| Kind::of_table(image.section_at(range.start)).is_none());
+        let functions =
+            unwinding.functions.iter().filter(|range| image.section_at(range.start).table.is_none());
         claims.symbols.extend(functions.map(|range| Claim::new(range.clone(), Kind::Function)));
         settle(&mut claims.symbols);
         for section in &image.sections {
@@ -95,7 +94,7 @@ impl<'a> Claims<'a> {
     fn add_from_map(&mut self, image: &Image, map: &Map<'a>) {
         for input in map.input_sections.iter().filter(|input| input.file.is_some() && !input.is_merged()) {
             let (section, positions) = (image.section_at(input.positions.start), &input.positions);
-            if Kind::of_table(section).is_some() {
+            if section.table.is_some() {
                 continue;
             }
             let rest = &map.symbols[map.symbols.partition_point(|symbol| symbol.0 < positions.start)..];
@@ -132,7 +131,7 @@ impl<'a> Claims<'a> {
             elf::SHT_DYNSYM => &image.dynamic_symbols,
             _ => &[],
         };
-        let Some(kind) = Kind::of_table(section) else { return };
+        let Some(kind) = section.table else { return };
         let entry_size = if image.word_size == 4 { 16 } else { 24 };
         for (symbol, index) in symbols.iter().zip(0..).filter(|(symbol, _)| symbol.position.is_some()) {
             self.records.push(Claim::record(

@@ -1,7 +1,8 @@
 //! Reads the unwind tables: which function each record is for, and what the record keeps in the program.
 
-use crate::claim::{Claim, Kind};
+use crate::claim::Claim;
 use crate::image::{Image, Section};
+use crate::kind::Kind;
 use gimli::{BaseAddresses, CieOrFde, EhFrame, Pointer, RunTimeEndian, UnwindSection as _};
 use object::{Endian as _, elf};
 use std::ops::Range;

@@ -65,7 +65,8 @@ unsafe impl GlobalAlloc for Allocator {
 }
 
 fn populate(address: usize, size: usize) {
-    let offset = address % rustix::param::page_size();
+    // SAFETY: `sysconf` takes an integer. rustix would read the vDSO for this, which valgrind has unmapped.
+    let offset = address % unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
     let start = std::ptr::without_provenance_mut(address - offset);
     // SAFETY: this changes no byte and no mapping, whatever is at the address.
     _ = unsafe { rustix::mm::madvise(start, size + offset, rustix::mm::Advice::LinuxPopulateWrite) };

@@ -22,7 +22,7 @@ struct Data<'a> {
 }
 
 pub fn page(report: &Report) -> serde_json::Result<String> {
-    let rows = report.rows(View::Symbol);
+    let rows = report.rows(View::Symbol, 0);
     let (mut owners, mut indexes) = (Vec::new(), HashMap::default());
     let owner_of = rows.iter().map(|row| {
         *indexes.entry((row.library, row.object)).or_insert_with_key(|&owner| {

@@ -71,7 +71,7 @@ pub fn report(out: &mut impl Write, report: &Report, views: &[View], verdicts: &
         "notes": report.notes,
     });
     let key = |view| ["sections", "libraries", "objects", "symbols"][view as usize];
-    let tables: Vec<_> = views.par_iter().map(|&view| (key(view), report.rows(view))).collect();
+    let tables: Vec<_> = views.par_iter().map(|&view| (key(view), report.rows(view, 0))).collect();
     let lists: Vec<_> = tables.iter().map(|(key, rows)| (*key, &rows[..])).collect();
     write(out, fields, &Vec::from_iter(report.totals.iter().map(|total| total.name)), &lists)
 }

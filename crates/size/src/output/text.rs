@@ -66,7 +66,7 @@ fn print_rows(
             .map(|&(column, _)| amount(rows.iter().map(|row| row.amount(column)).sum(), is_change))
             .collect()
     };
-    let (shown, others) = rows.split_at(if top == 0 || rows.len() <= top + 1 { rows.len() } else { top });
+    let (shown, others) = rows.split_at(if top == 0 || rows.len() - 1 <= top { rows.len() } else { top });
     let mut lines = vec![(columns.iter().map(|&(_, name)| name.to_owned()).collect(), heading.to_owned())];
     lines.par_extend(shown.par_iter().map(|row| {
         let change = match &row.old[..] {
@@ -119,7 +119,7 @@ pub fn report(out: &mut impl Write, report: &Report, views: &[View], top: usize)
     let columns =
         report.totals.iter().enumerate().filter(|(_, total)| total.used + total.old.unwrap_or(0) > 0);
     let columns: Vec<_> = columns.map(|(column, total)| (column, total.name)).collect();
-    let tables: Vec<_> = views.par_iter().map(|&view| (view, report.rows(view))).collect();
+    let tables: Vec<_> = views.par_iter().map(|&view| (view, report.rows(view, top))).collect();
     for (view, rows) in &tables {
         if !rows.is_empty() {
             print_rows(out, view.name(), &columns, rows, top, is_change)?;

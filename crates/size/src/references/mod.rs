@@ -7,8 +7,9 @@ mod code;
 mod riscv;
 mod x86;
 
-use crate::claim::{Claim, Kind};
+use crate::claim::Claim;
 use crate::image::{Image, Section};
+use crate::kind::Kind;
 use crate::unwind::Unwinding;
 use code::{Code, Evidence};
 use foldhash::HashSet;
@@ -146,7 +147,7 @@ fn runs(image: &Image, symbols: &[Claim]) -> Vec<(Range<u64>, Mode)> {
         |&[(start, mode), (end, _)]| {
             let section = image.section_at(start);
             let mode = match section.has(elf::SHF_EXECINSTR) {
-                true if section.name.contains("plt") => Mode::Code,
+                true if section.table == Some(Kind::DynamicLinking) => Mode::Code,
                 true => mode,
                 false => Mode::Data,
             };
@@ -193,8 +194,7 @@ impl Finder<'_> {
         else {
             return;
         };
-        let is_record =
-            Kind::of_table(relocated) == Some(Kind::Unwinding) && !relocated.name.contains("except");
+        let is_record = relocated.table == Some(Kind::Unwinding) && !relocated.name.contains("except");
         for relocation in image.relocations(section).filter(|_| !is_record) {
             let vouched = self.relocated.get_or_insert_default();
             let Some(from) = relocated.position_of(relocation.address) else { continue };
@@ -250,8 +250,8 @@ impl Finder<'_> {
                 global_pointer: self.global_pointer,
                 note: &mut note,
             }),
-            None if image.kind == elf::ET_DYN
-                || Kind::of_table(section).is_some() && !section.name.contains("got") => {}
+            None if image.kind == elf::ET_DYN || section.table.is_some() && !section.name.contains("got") => {
+            }
             None => {
                 let skipped = (start.wrapping_neg() % image.word_size as u64) as usize;
                 for offset in (skipped..bytes.len()).step_by(image.word_size) {
@@ -282,7 +282,10 @@ impl Finder<'_> {
                 position == claim.positions.start + u64::from(is_thumb)
             }
             Some(claim) => position == claim.positions.start || address >= LARGE,
-            None => Kind::of_table(self.image.section_at(position))
+            None => self
+                .image
+                .section_at(position)
+                .table
                 .is_none_or(|kind| kind == Kind::DynamicLinking && address >= LARGE),
         }
     }

@@ -3,7 +3,7 @@
 mod search;
 
 use crate::account::Account;
-use crate::claim::Kind;
+use crate::kind::Kind;
 use crate::report::Row;
 use foldhash::{HashMap, HashSet};
 use object::elf;
@@ -153,7 +153,7 @@ fn rows<'a>(account: &'a Account, freed: &[(usize, usize, u64)]) -> Vec<Row<'a>>
         rows.entry((name, owner)).or_insert_with(new).sizes[column] += size;
     }
     let mut rows: Vec<_> = rows.into_values().collect();
-    Row::sort(&mut rows);
+    Row::sort(&mut rows, 0);
     rows
 }
 

@@ -1,8 +1,8 @@
 //! Marks a linked program again, as `--gc-sections` did: from its roots, along references, by whole input sections.
 
 use crate::account::Account;
-use crate::claim::Kind;
 use crate::columns::is_firmware;
+use crate::kind::Kind;
 use crate::names::UNKNOWN;
 use foldhash::HashMap;
 use object::elf;
@@ -76,7 +76,7 @@ impl<'a> Search<'a> {
                 map.input_sections.iter().filter(|section| section.file.is_some() && !section.is_merged())
             {
                 let members = pieces.starting_in(&section.positions);
-                if Kind::of_table(input.image.section_at(section.positions.start)).is_none() {
+                if input.image.section_at(section.positions.start).table.is_none() {
                     group_of[members.clone()].fill(members.start as u32);
                 }
             }
@@ -183,8 +183,7 @@ fn known_roots(account: &Account) -> Vec<(usize, &'static str)> {
         image.position_of(image.code_address(image.entry)).filter(|_| image.entry != 0 || !image.is_hosted);
     let mut roots: Vec<_> =
         entry.map(|position| (pieces.at(position), "the entry point")).into_iter().collect();
-    let loaded =
-        image.sections.iter().filter(|section| section.takes_memory() && Kind::of_table(section).is_none());
+    let loaded = image.sections.iter().filter(|section| section.takes_memory() && section.table.is_none());
     let inputs = account.input.map.iter().flat_map(|(_, map)| &map.input_sections);
     let inputs = inputs.filter(|input| image.section_at(input.positions.start).takes_memory());
     let named = loaded.clone().map(|section| (&*section.name, section.start..section.end()));
