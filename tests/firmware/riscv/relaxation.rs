@@ -138,6 +138,11 @@ pub fn add(suite: &mut Suite) {
             .shows(&script, &["00000000 0000002a T _start", "00000028 T last", "0030 28000000", "0x2a a.o"]);
         firmware.fails(&format!("{LINK} -T a.ld a.o -Wl,--no-relax"), &["a.ld"]);
     });
+    RV32.test(suite, "riscv::relaxation::small_data_follows_an_empty_data_section", &[], |firmware| {
+        firmware.write("a.c", "int set = 1, clear; extern char __bss_start[], _end[]; char *const _start[] = {__bss_start, _end};");
+        let script = format!("{LINK} -msmall-data-limit=4 a.c -Wl,-Ttext=0x1000,-Tdata=0x20000000; gnu nm a.out");
+        firmware.shows(&script, &["20000000 D set", "20000004 B clear", " __bss_start", "20000008 B _end"]);
+    });
     on_both(suite, "relaxation::padding", &[], |firmware| {
         // The assembler leaves too little padding after `norvc`, and none before the start of a section.
         let source = "start; tail 1f
@@ -164,12 +169,10 @@ pub fn add(suite: &mut Suite) {
         };
         let source =
             "start; call one; equals a0, 7; call two; equals a0, 7; li a0, 5; call in_two; equals a0, 5; pass
-            .data; small: .4byte 7\n";
-        firmware.write_checks(
-            "a.S",
-            &[source.into(), function("one"), function("two"), function("unused")].concat(),
-        );
-        let symbols = firmware.run(&format!("{LINK} a.S -Wl,--icf=safe,--gc-sections; gnu nm -S a.out"));
+            .data; .globl small; small: .4byte 7\n";
+        firmware.write_checks("a.S", &[source.into(), function("one"), function("unused")].concat());
+        firmware.write_checks("b.S", &function("two"));
+        let symbols = firmware.run(&format!("{LINK} a.S b.S -Wl,--icf=safe,--gc-sections; gnu nm -S a.out"));
         firmware.passes_checks("a.out");
         let line = |name: &str| symbols.lines().find_map(|line| line.strip_suffix(&format!(" T {name}")));
         assert_eq!((line("one"), line("in_one"), line("unused")), (line("two"), line("in_two"), None));

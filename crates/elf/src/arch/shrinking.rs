@@ -12,6 +12,8 @@ pub struct Shrinking {
     pub global_pointer: &'static str,
     /// Whether a program with these attributes leaves that register free.
     pub allows_global_pointer: fn(&BuildAttributes) -> bool,
+    /// The first statements in `.data`. They keep it even if it is empty, so that `-Tdata` moves the small data too.
+    pub data_start: &'static str,
     /// The statements for small variables, which go between `.data` and `.bss`.
     pub small_data: &'static str,
     /// The statements after `.bss`, which define the global pointer.

@@ -56,8 +56,8 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
         .map(|group| format!("*(.text.{group} .text.{group}.*) "))
         .collect();
     let far = abi.large_sections;
-    let (small_data, after_data) =
-        abi.shrinking.as_ref().map_or(("", ""), |cpu| (cpu.small_data, cpu.after_data));
+    let (data_symbols, small_data, after_data) =
+        abi.shrinking.as_ref().map_or(("", "", ""), |cpu| (cpu.data_start, cpu.small_data, cpu.after_data));
     // Large code comes before all other code, and not after large data: `.eh_frame_hdr` has to reach it.
     let far_code = if abi.large_flag == 0 { "" } else { ".ltext : { *(.ltext .ltext.*) }" };
     // In old start files, `.ctors` and `.dtors` hold the sentinels at the ends of the lists. Only other
@@ -105,7 +105,7 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
         {bound_slots}
         . = DATA_SEGMENT_RELRO_END(0, .);
         {lazy_slots}
-        .data : {{ *(.data .data.* .gnu.linkonce.d.*) }}
+        .data : {{ {data_symbols}*(.data .data.* .gnu.linkonce.d.*) }}
         {small_data}
         .bss : {{ *(.bss .bss.* .gnu.linkonce.b.* COMMON) }}
         {after_data}

@@ -32,6 +32,8 @@ pub struct Options {
     pub groups: Vec<std::ops::Range<usize>>,
     /// Whether `--keep-initializers` is still in force where the command line ends.
     pub ends_keeping_initializers: bool,
+    /// `-z separate-code` was given, and so holds even for firmware.
+    pub asks_for_separate_code: bool,
     /// `-L`, with a leading `=` or `$SYSROOT` already replaced. Each applies to every `-l`.
     pub search_paths: Vec<PathBuf>,
     /// `-nostdlib`: ignore `SEARCH_DIR` and built-in search paths.
@@ -184,7 +186,8 @@ impl Options {
     /// These options as a script's `OUTPUT` or `OUTPUT_FORMAT(binary)` changes them, or `None` if nothing does.
     /// The command line wins over both. Firmware has no pages to protect, so none are set aside for that.
     pub fn amended_by(&self, arch: Arch, commands: &[Command]) -> Option<Self> {
-        let (is_firmware, drops_relro) = (arch.is_firmware(), arch.is_only_firmware());
+        let (joins_code, drops_relro) =
+            (arch.is_firmware() && !self.asks_for_separate_code, arch.is_only_firmware());
         let named = commands.iter().find_map(|command| match command {
             Command::Output(path) if self.output.is_none() => Some(path.clone()),
             _ => None,
@@ -195,13 +198,13 @@ impl Options {
             _ => None,
         });
         let drops_protection =
-            is_firmware && !self.settings.no_separate_code || drops_relro && !self.settings.no_relro;
+            joins_code && !self.settings.no_separate_code || drops_relro && !self.settings.no_relro;
         (named.is_some() || image_format.is_some() || drops_protection).then(|| {
             let mut options = self.clone();
             options.output = named.or(options.output);
             options.settings.image_format = image_format.or(options.settings.image_format);
             options.settings.no_relro |= drops_relro;
-            options.settings.no_separate_code |= is_firmware;
+            options.settings.no_separate_code |= joins_code;
             options
         })
     }

@@ -216,6 +216,7 @@ impl Parser {
     /// Whether code has pages of its own, and whether every segment has.
     pub fn separate(&mut self, code: bool, segments: bool) {
         self.options.settings.no_separate_code = !code;
+        self.options.asks_for_separate_code = code;
         self.options.settings.separate_segments = segments;
     }
 

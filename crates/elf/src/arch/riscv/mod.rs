@@ -24,13 +24,13 @@ const SHRINKING: Shrinking = Shrinking {
     instruction_alignment: attributes::instruction_alignment,
     global_pointer: "__global_pointer$",
     allows_global_pointer: attributes::allows_global_pointer,
+    data_start: "PROVIDE(__DATA_BEGIN__ = .); ",
     small_data: "PROVIDE(__SDATA_BEGIN__ = .);
         .sdata : { *(.srodata .srodata.*) *(.sdata .sdata.* .gnu.linkonce.s.*) }
-        PROVIDE(__bss_start = .);
+        PROVIDE(__bss_start = .); PROVIDE(__bss_start__ = .);
         .sbss : { *(.sbss .sbss.* .gnu.linkonce.sb.*) }",
     // It reaches 2 KiB either way: all small data if it can, and as much of its neighbours as is left.
-    after_data: "PROVIDE(__DATA_BEGIN__ = __SDATA_BEGIN__ - SIZEOF(.data));
-        PROVIDE(__BSS_END__ = .);
+    after_data: "PROVIDE(__BSS_END__ = .);
         PROVIDE(__global_pointer$ = MIN(__SDATA_BEGIN__ + 0x800, MAX(__DATA_BEGIN__ + 0x800, . - 0x800)));",
 };
 

@@ -146,6 +146,10 @@ impl Hasher<'_> {
     }
 
     fn find_referent(&self, mut symbol: SymbolIndex) -> Referent {
+        // A relocation that only marks an instruction has no symbol, and means the same in every object.
+        if symbol == SymbolIndex::NONE {
+            return Referent::Other(Identity::Symbol, [u64::MAX, 0]);
+        }
         let resolution = &self.analysis.resolution;
         let mut object_index = self.object_index;
         let flags = self.analysis.object_resolutions[object_index].symbol_flags[symbol];

@@ -16,7 +16,7 @@ use relink_script::{Command, Statement};
 pub fn unsupported_feature(options: &Options, commands: &[Command]) -> Option<FullLinkReason> {
     let Options {
         inputs, settings, reports, retain_symbols_file, symbol_ordering_file,
-        groups: _, ends_keeping_initializers: _, search_paths: _, only_given_search_paths: _,
+        groups: _, ends_keeping_initializers: _, asks_for_separate_code: _, search_paths: _, only_given_search_paths: _,
         rpath_links: _, sysroot: _, output: _, version_scripts: _, dynamic_lists: _,
         export_dynamic_symbol_lists: _, default_script: _, plugin: _, plugin_options: _, incremental: _,
         verify_update: _, threads: _, no_fork: _, renderer: _, no_demangle: _, no_warnings: _, warnings: _,
