@@ -190,6 +190,7 @@ pub const SCENES: &[Scene] = &[
         ..Scene::EMPTY
     },
     Scene { section: "firmware::Cortex-M", needs: &["arm-none-eabi-gcc"], ..Scene::EMPTY },
+    Scene { section: "firmware::Relaxation", needs: &["riscv64-unknown-elf-gcc"], ..Scene::EMPTY },
     Scene { section: "firmware::TrustZone", needs: &["arm-none-eabi-gcc"], ..Scene::EMPTY },
     Scene {
         section: "lists::Looking inside",

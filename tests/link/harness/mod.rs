@@ -3,8 +3,8 @@
 //! Scripts get these commands, for the processor under test: `cc`, `cxx`, `clang`, `clangxx`, `rustc`
 //! and `ld`, which all link with Relink; `run PROGRAM`; and `ar`, `nm` and `objcopy`.
 //!
-//! - `RELINK_TEST_CPU=aarch64` cross-compiles, and runs programs under QEMU. So does `riscv64`, where the tests that
-//!   need dynamic linking fail and say so.
+//! - `RELINK_TEST_CPU=aarch64` cross-compiles, and runs programs under QEMU. So does `riscv64`, for
+//!   static programs, and without the tests in `not_for_riscv.txt`.
 //! - `RELINK_TEST_CPU=arm` does so for a Cortex-M3 with newlib, and leaves out the tests in `not_for_firmware.txt`.
 //! - `RELINK_TEST_LINKER=ld.bfd` or `ld.lld-22` puts a peer in Relink's place, to test the tests.
 //! - `RELINK_TEST_BINARY=PATH` tests an optimized build of Relink.
@@ -50,9 +50,18 @@ fn is_firmware(cpu: &str) -> bool {
     cpu == "arm"
 }
 
-/// Whether a test's name or topic is in `not_for_firmware.txt`, or its variant is position-independent.
-fn is_not_for_firmware(name: &str, flags: &str) -> bool {
-    let mut listed = include_str!("not_for_firmware.txt").lines().filter(|line| !line.starts_with('#'));
+/// For a processor that has only plain static links, the list of the tests that are left out.
+fn left_out() -> Option<&'static str> {
+    match CPU.as_str() {
+        "arm" => Some(include_str!("not_for_firmware.txt")),
+        "riscv64" => Some(include_str!("not_for_riscv.txt")),
+        _ => None,
+    }
+}
+
+/// Whether a test's name or topic is in that list, or its variant is position-independent.
+fn is_left_out(list: &str, name: &str, flags: &str) -> bool {
+    let mut listed = list.lines().filter(|line| !line.starts_with('#'));
     flags.contains("-fPIE")
         || listed
             .any(|line| name.strip_prefix(line).is_some_and(|rest| rest.is_empty() || rest.starts_with("::")))
@@ -76,7 +85,7 @@ pub fn run(topics: &[Topic]) -> ExitCode {
 
 /// Runs each test twice. The second, named `updatable::…`, has updates on for every link.
 pub fn run_plainly_and_with_updates(topics: &[Topic]) -> ExitCode {
-    run_passes(topics, if is_relink() && !is_firmware(&CPU) { &[false, true] } else { &[false] })
+    run_passes(topics, if is_relink() && left_out().is_none() { &[false, true] } else { &[false] })
 }
 
 fn run_passes(topics: &[Topic], passes: &[bool]) -> ExitCode {
@@ -171,7 +180,7 @@ impl Cases {
         let pass = if has_updates { "updatable::" } else { "" };
         for &(variant, flags) in variants {
             let name = format!("{pass}{}::{name}::{variant}", self.topic);
-            if is_firmware(&CPU) && (cpu != *CPU || is_not_for_firmware(&name, flags)) {
+            if left_out().is_some_and(|list| cpu != *CPU || is_left_out(list, &name, flags)) {
                 continue;
             }
             self.suite.test(name.trim_end_matches(':'), &needs, move |project| {

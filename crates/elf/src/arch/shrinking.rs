@@ -25,6 +25,8 @@ pub struct Shrinking {
 pub struct Round {
     /// `None` if it is not to be used.
     pub global_pointer: Option<u64>,
+    /// The sizes have settled. Only now are the instructions that keep their size given their forms.
+    pub is_last: bool,
     pub may_shrink: bool,
     /// Whether an instruction that has to grow back stays that long.
     pub is_growth_final: bool,

@@ -83,12 +83,15 @@ impl Shrinker {
         self.rounds += 1;
         let round = Round {
             global_pointer: self.global_pointer(trial.resolved_symbols),
+            is_last: false,
             may_shrink: self.rounds <= SHRINKING_ROUNDS,
             is_growth_final: self.rounds > FREE_ROUNDS,
             margin: 0,
         };
         self.is_settled = !self.choose_for(trial, &round);
-        if !self.is_settled && !round.may_shrink {
+        if self.is_settled {
+            self.choose_for(trial, &Round { is_last: true, ..round });
+        } else if !round.may_shrink {
             self.choose_for(trial, &Round { margin: 1 << (self.rounds - SHRINKING_ROUNDS).min(30), ..round });
         }
     }

@@ -90,7 +90,8 @@ impl Code {
         let mut has_changed = false;
         for index in 0..self.sites.len() {
             let mut site = self.sites[index];
-            if !site.may_relax || site.role.leader().is_some() {
+            let keeps_size = matches!(site.role, Role::Low | Role::ThreadLow);
+            if !site.may_relax || site.role.leader().is_some() || keeps_size != round.is_last {
                 continue;
             }
             let before = saving(site.role, site.form);
@@ -119,8 +120,7 @@ impl Code {
 
     #[inline]
     fn best_form(&self, site: &Site, round: &Round, low_parts: &LowParts, address: u64, value: u64) -> Form {
-        // A low part takes no less room for having another base, so it has no need of a margin.
-        let margin = if matches!(site.role, Role::Low | Role::ThreadLow) { 0 } else { round.margin };
+        let margin = round.margin;
         let reaches = |value: u64, bits| {
             let value = self.wrap(value);
             fits(value.wrapping_add(margin), bits) && fits(value.wrapping_sub(margin), bits)
