@@ -36,15 +36,18 @@ fn main() -> std::process::ExitCode {
     harness::run(&[("peers", add), ("updates", add_updates)])
 }
 
+fn with_peers(cases: &mut harness::Cases) -> &mut harness::Cases {
+    cases.native().only_on("x86_64").needs(GNU_LD.program).needs(LLD.program)
+}
+
 fn add(cases: &mut harness::Cases) {
-    let mut add = |name, body| {
-        cases.native().only_on("x86_64").needs(GNU_LD.program).needs(LLD.program).add(name, body)
-    };
-    add("resolution", |test| expect_no_faults(test, RESOLUTION, 0..6));
-    add("version_scripts", |test| expect_no_faults(test, VERSIONS, 0..6));
-    add("a_wrong_linker_is_caught", |test| {
+    // Most of the time goes in waiting for processes, so two tests share each generator's seeds.
+    let halves = &[("even_seeds", "0"), ("odd_seeds", "1")];
+    with_peers(cases).each("resolution", halves, |test| expect_no_faults(test, RESOLUTION, 0..12));
+    with_peers(cases).each("version_scripts", halves, |test| expect_no_faults(test, VERSIONS, 0..12));
+    with_peers(cases).add("a_wrong_linker_is_caught", |test| {
         let workshop = Workshop::new(test);
-        let wrong = [(RESOLUTION, &["--whole-archive"]), (VERSIONS, &["--default-symver"])];
+        let wrong = [(RESOLUTION, &["--whole-archive"]), (VERSIONS, &["-Bsymbolic"])];
         for (generator, options) in wrong {
             let (setup, cases) = generate(&workshop, generator, 1);
             assert!(compare(&workshop, Linker { options, ..RELINK }, &setup, &cases[..12]).contains(&None));
@@ -87,18 +90,21 @@ fn expect_no_faults(test: &harness::Case, generator: Generator, usual_seeds: Ran
     let workshop = Workshop::new(test);
     let (mut tally, mut faults) = (BTreeMap::<&str, usize>::new(), 0);
     let most = std::env::var("SHOWN").map_or(MOST_SHOWN, |n| n.parse().unwrap());
-    for seed in seeds(usual_seeds) {
+    for seed in seeds(usual_seeds).filter(|seed| (seed % 2).to_string() == test.flags) {
         let (setup, cases) = generate(&workshop, generator, seed);
         for (case, verdict) in cases.iter().zip(compare(&workshop, RELINK, &setup, &cases)) {
             *tally.entry(verdict.unwrap_or("faults")).or_default() += 1;
             faults += usize::from(verdict.is_none());
             if verdict.is_none() && faults <= most {
                 eprintln!("seed {seed}, {}", describe_fault(&workshop, &setup, case));
+            } else if verdict.is_none() {
+                eprintln!("seed {seed}, case {} is a fault too", case.number);
             }
         }
     }
     if harness::are_seeds_chosen() {
-        eprintln!("{} cases in {} links: {tally:#?}", tally.values().sum::<usize>(), workshop.links.get());
+        let count: usize = tally.values().sum();
+        eprintln!("{count} cases in {} links: {tally:#?}", workshop.links.get());
     }
     assert_eq!(faults, 0);
 }
