@@ -26,6 +26,7 @@ const RULES: &[(&str, Rule)] = &[
     ("rule: an exported ifunc", exported_ifunc),
     ("rule: exports for libraries", export_for_library),
     ("rule: COMDAT groups in members", comdat_group),
+    ("rule: the size of a common symbol", common_size),
     ("rule: rival versions of a name", rival_versions),
 ];
 
@@ -59,7 +60,6 @@ pub fn verdict(
             return Some("rule: works as with GNU ld, once that is given the order and spelling it needs");
         }
     }
-    let is_sound = |facts: &Facts| works(facts) && !facts.keys().any(|key| key.starts_with("twice"));
     if !works(ours) && peers.iter().all(is_sound) {
         return None;
     }
@@ -73,7 +73,7 @@ pub fn verdict(
     let is_unanimous = peers.iter().all(works);
     peers.retain(works);
     if peers.is_empty() {
-        return None;
+        return works_alone(case, ours);
     }
     let keys: BTreeSet<_> = peers.iter().chain([ours]).flat_map(Facts::keys).collect();
     let mut unshared =
@@ -85,15 +85,60 @@ pub fn verdict(
     })
 }
 
+/// Whether a program works, finds no garbage, and exports nothing twice.
+fn is_sound(facts: &Facts) -> bool {
+    let is_garbage = |value: &str| value.parse::<u32>().is_ok_and(|number| number != 0);
+    works(facts) && !facts.iter().any(|(key, value)| key.starts_with("twice") || is_garbage(value))
+}
+
+/// The rule, if any, by which Relink's program works although no peer's does.
+fn works_alone(case: &Case, ours: &Facts) -> Option<&'static str> {
+    let is_exported_as_function = |entry: &Entry| {
+        let export = format!("export {}", entry.symbol());
+        let mut exports = ours.iter().filter(|(key, _)| key.starts_with(&export));
+        entry.kind == Kind::Ifunc && exports.any(|(_, value)| value.contains("type 2,"))
+    };
+    let is_in_dropped_library = |name: &String| {
+        let mut libraries = case.items().filter_map(|item| match item {
+            Item::Library { file, as_needed: true } => Some(file),
+            _ => None,
+        });
+        libraries.any(|library| {
+            !ours.get("needs").is_some_and(|needs| needs.contains(&library.name))
+                && library
+                    .entries
+                    .iter()
+                    .any(|entry| entry.form != Form::Reference && entry.names[0].replace("@@", "@") == *name)
+        })
+    };
+    let is_weak_version =
+        |entry: &Entry| entry.form == Form::Reference && entry.is_weak && entry.names[0].contains('@');
+    case.entries().filter(|(file, _)| !file.is_library() && is_sound(ours)).find_map(|(_, entry)| match () {
+        () if is_exported_as_function(entry) => Some("rule: an exported ifunc"),
+        () if is_weak_version(entry) && is_in_dropped_library(&entry.names[0]) => {
+            Some("rule: a version of a dropped library")
+        }
+        () => None,
+    })
+}
+
 /// The case in which GNU ld finds what Relink finds in any order. The archives come once more at the end, and
-/// a library that supplies a symbol in the end is not dropped when it is met. A definition that is called both `NAME`
-/// and `NAME@@VERSION` keeps only the second name, since GNU ld takes the two for two definitions. Of
+/// a library that supplies a symbol in the end is not dropped when it is met. In a file that has `NAME@@VERSION`,
+/// a definition with a versioned name loses its plain one, which GNU ld takes for a second definition. Of
 /// a pattern that is both global and local, which it refuses, only the one that has precedence stays.
 fn for_gnu_ld(case: &Case, ours: &Facts) -> Case {
     let mut case = case.clone();
-    for entry in case.files_mut().flat_map(|file| &mut file.entries) {
-        if matches!(&entry.names[..], [plain, second] if second.starts_with(&format!("{plain}@@"))) {
-            entry.names.remove(0);
+    for file in case.files_mut() {
+        let names: Vec<String> = file.entries.iter().flat_map(|entry| entry.names.clone()).collect();
+        for entry in
+            file.entries.iter_mut().filter(|entry| entry.names.len() > 1 && !entry.names[0].contains('@'))
+        {
+            let default = format!("{}@@", entry.names[0]);
+            if entry.names[1].starts_with(&default)
+                || !entry.is_weak && names.iter().any(|name| name.starts_with(&default))
+            {
+                entry.names.remove(0);
+            }
         }
     }
     let bare = |pattern: &Pattern| {
@@ -113,7 +158,7 @@ fn for_gnu_ld(case: &Case, ours: &Facts) -> Case {
     let uses = case.entries().filter(|(file, entry)| {
         matches!(entry.form, Form::Reference | Form::Common)
             && !entry.is_weak
-            && ours.contains_key(&format!("loaded {}", file.name))
+            && (!works(ours) || ours.contains_key(&format!("loaded {}", file.name)))
     });
     let wanted: Vec<String> = uses.map(|(_, entry)| entry.symbol().into()).collect();
     let needs = ours.get("needs").map_or("", String::as_str);
@@ -219,6 +264,25 @@ fn comdat_group(trial: &Trial, kind: &str, subject: &str) -> bool {
         }
 }
 
+/// It is as large as the largest variable of its name in any library, since that library may come to use it.
+fn common_size(trial: &Trial, kind: &str, subject: &str) -> bool {
+    let key = format!("export {subject}");
+    let Some((start, size)) = trial.ours.get(&key).and_then(|export| export.rsplit_once(' ')) else {
+        return false;
+    };
+    let is_smaller = |export: &String| {
+        export
+            .rsplit_once(' ')
+            .is_some_and(|(other, less)| other == start && less.parse::<u64>().ok() < size.parse().ok())
+    };
+    kind == "export"
+        && trial.peers.iter().filter_map(|peer| peer.get(&key)).any(is_smaller)
+        && trial.entries(subject).any(|(file, entry)| entry.form == Form::Common && !file.is_library())
+        && trial
+            .entries(subject)
+            .any(|(_, entry)| entry.form != Form::Reference && entry.size.to_string() == size)
+}
+
 /// Where several definitions claim one plain name and some have versions, or a name has the base version, the
 /// peers seldom agree, and one often fails. Unless they do agree, Relink need only export what the case defines,
 /// export nothing twice, and give each use a definition of its name.
@@ -235,7 +299,7 @@ fn rival_versions(trial: &Trial, kind: &str, subject: &str) -> bool {
         |facts: &Facts| facts.clone().into_iter().filter(|(key, _)| key.contains(symbol)).collect::<Facts>();
     let is_agreed =
         trial.is_unanimous && trial.peers.iter().all(|peer| about(peer) == about(&trial.peers[0]));
-    let is_sound = match (kind, trial.ours.get(&key)) {
+    let is_plausible = match (kind, trial.ours.get(&key)) {
         ("export", Some(_)) => {
             names.iter().any(|name| *name == subject || !name.contains('@') || !subject.contains('@'))
         }
@@ -243,5 +307,7 @@ fn rival_versions(trial: &Trial, kind: &str, subject: &str) -> bool {
         ("export" | "twice", None) | ("address", _) => true,
         _ => false,
     };
-    has_rivals && !is_agreed && is_sound
+    // ELF allows a name only one default version.
+    let defaults: BTreeSet<_> = names.iter().filter(|name| name.contains("@@")).collect();
+    has_rivals && (!is_agreed || defaults.len() > 1) && is_plausible
 }

@@ -204,6 +204,14 @@ pub fn add(cases: &mut Cases) {
         case.run("library f f.c -Wl,--version-script=f.map");
         case.works("a.c -L. -lf");
     });
+    cases.add("a_hidden_old_version_stays_live_for_its_own_file", |case| {
+        let old = r#"__attribute__((weak)) int f(void) { return 42; } __asm__(".symver f, f@V1");"#;
+        case.write("f.c", format!("{old} int g(void) {{ return f(); }}"))
+            .write("f.map", "V1 { global: g; local: *; };");
+        case.write("a.c", "int g(void); int main(void) { return g() != 42; }");
+        case.run("library f f.c -ffunction-sections -Wl,--version-script=f.map,--gc-sections");
+        case.works("a.c -L. -lf");
+    });
     cases.add("only_its_own_node_hides_an_old_version", |case| {
         case.write("f.c", TWO_VERSIONS).write("f.map", "V1 { local: *; }; V2 { f; } V1;");
         case.run("library f f.c -Wl,--version-script=f.map");

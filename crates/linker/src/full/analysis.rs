@@ -47,13 +47,14 @@ impl Analysis {
     pub fn new(config: &LinkConfig, resolution: Resolution) -> Self {
         let global_count = resolution.slots.values.len();
         let analysis = Self::attempt(config, resolution);
-        let dropped = libraries::dropped_lenders(&analysis.libraries, &analysis.needed_libraries(config));
+        let mut dropped = libraries::dropped_lenders(&analysis.libraries, &analysis.needed_libraries(config));
+        dropped.retain(|library| !analysis.resolution.withdrawn_libraries.contains(library));
         if dropped.is_empty() {
             return analysis;
         }
         let mut resolution = analysis.resolution;
         resolution.withdraw_libraries(&dropped, global_count);
-        Self::attempt(config, resolution)
+        Self::new(config, resolution)
     }
 
     fn attempt(config: &LinkConfig, mut resolution: Resolution) -> Self {

@@ -39,7 +39,7 @@ pub fn mark(
                 let is_first = supporter.load(Relaxed) == 0
                     && supporter.compare_exchange(0, object.id.0 + 1, Relaxed, Relaxed).is_ok();
                 let winner = is_first.then(|| resolution.winner(symbol_id))??;
-                (winner.object != object_index).then_some(winner.to_bits())
+                (winner.object != object_index || winner.symbol_ref != symbol_ref).then_some(winner.to_bits())
             });
         reached.collect::<Vec<u64>>()
     };

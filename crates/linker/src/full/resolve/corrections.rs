@@ -93,27 +93,34 @@ impl Resolution {
         self.ties = ties.into_keys().collect();
     }
 
-    /// Leaves undefined what these libraries have won and objects refer to, and undoes marking, which has to be
-    /// done again. There were `global_count` symbols before marking.
+    /// Takes from these libraries all that they have won, and undoes marking, which has to be done again. There
+    /// were `global_count` symbols before marking.
     pub fn withdraw_libraries(&mut self, libraries: &[FileId], global_count: usize) {
-        self.has_withdrawn_libraries = true;
+        self.withdrawn_libraries.extend(libraries);
         self.slots.values.truncate(global_count);
+        let mut is_open = Vec::new();
         for slot in &self.slots.values {
             slot.supporter.store(0, Relaxed);
             slot.needs.store(0, Relaxed);
+            is_open.push(slot.winner().is_some_and(|(file, _)| libraries.contains(&file)));
         }
-        for object in self.objects.iter_mut().filter(|object| object.library.is_none()) {
+        let mut claims: HashMap<SymbolId, Claim> = HashMap::default();
+        for object in self.objects.iter_mut().filter(|object| !self.withdrawn_libraries.contains(&object.id))
+        {
             let lasting = object.symbol_refs.iter().filter(|symbol_ref| !object.is_local_with_id(symbol_ref));
             object.symbol_refs = lasting.copied().collect();
-            for (index, symbol_ref) in object.symbol_refs.enumerated() {
-                let slot = &self.slots.values[symbol_ref.symbol_id.index()];
-                if symbol_ref.ref_info.kind() == SymbolKind::WeakUndefined
-                    && slot.winner().is_some_and(|(file, _)| libraries.contains(&file))
-                {
-                    slot.give_to(Claim::new(symbol_ref.ref_info, Rank(object.id.0), index));
+            for (index, symbol_ref) in
+                object.symbol_refs.enumerated().filter(|(_, other)| is_open[other.symbol_id.index()])
+            {
+                if let Some(claim) = Claim::new(symbol_ref.ref_info, Rank(object.id.0), index) {
+                    claims
+                        .entry(symbol_ref.symbol_id)
+                        .and_modify(|least| *least = claim.min(*least))
+                        .or_insert(claim);
                 }
             }
         }
+        claims.into_iter().for_each(|(symbol_id, claim)| self.slot(symbol_id).give_to(Some(claim)));
     }
 
     /// Carries out the [`Join`]s.

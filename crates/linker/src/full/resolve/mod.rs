@@ -144,7 +144,7 @@ pub struct Resolution {
     /// See [`crate::stages::resolve::second_names`].
     pub has_joins: bool,
     /// See [`Resolution::withdraw_libraries`].
-    pub has_withdrawn_libraries: bool,
+    pub withdrawn_libraries: Vec<FileId>,
     /// The output's, once [`super::build_attributes::merge`] has run.
     pub attributes: BuildAttributes,
 }
@@ -214,7 +214,7 @@ pub fn resolve_with(
         is_disputed,
         ties: Vec::new(),
         has_joins: false,
-        has_withdrawn_libraries: false,
+        withdrawn_libraries: Vec::new(),
         attributes: BuildAttributes::default(),
     };
     resolution.break_ties(config, ties.concat());

@@ -20,7 +20,7 @@ pub fn unsupported_feature(config: &LinkConfig, link: &Link) -> Option<FullLinkR
     if crate::full::postlink::extended_indexes::are_needed(layout) {
         return Some(FullLinkReason::Unsupported("an output with over 65,279 sections".into()));
     }
-    if link.analysis.resolution.has_withdrawn_libraries {
+    if !link.analysis.resolution.withdrawn_libraries.is_empty() {
         return Some(FullLinkReason::DroppedLibrary);
     }
     if link.analysis.resolution.has_joins {

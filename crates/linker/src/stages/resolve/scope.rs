@@ -38,6 +38,12 @@ impl Exports {
         let name = object.symbol_ref_name(symbol_ref);
         let is_made_local = || match Spelling::new(name) {
             Spelling { version: None, .. } => self.versions.lookup(name) == Some(SymbolScope::Local),
+            // The base version has no node of its own, and neither has one that the script does not define.
+            Spelling { name: plain, version: Some(version), is_default }
+                if self.versions.version_index(version).is_none() && !(is_default && version.is_empty()) =>
+            {
+                [plain, name].iter().all(|name| self.versions.lookup(name) == Some(SymbolScope::Local))
+            }
             Spelling { name, version: Some(version), is_default } => {
                 self.versions.hides(name, version, is_default)
             }
