@@ -41,10 +41,10 @@ fn with_peers(cases: &mut harness::Cases) -> &mut harness::Cases {
 }
 
 fn add(cases: &mut harness::Cases) {
-    // Most of the time goes in waiting for processes, so two tests share each generator's seeds.
-    let halves = &[("even_seeds", "0"), ("odd_seeds", "1")];
-    with_peers(cases).each("resolution", halves, |test| expect_no_faults(test, RESOLUTION, 0..12));
-    with_peers(cases).each("version_scripts", halves, |test| expect_no_faults(test, VERSIONS, 0..12));
+    // Most of the time goes in waiting for processes, so four tests share each generator's seeds.
+    let shares = &[("share_0", "0"), ("share_1", "1"), ("share_2", "2"), ("share_3", "3")];
+    with_peers(cases).each("resolution", shares, |test| expect_no_faults(test, RESOLUTION, 0..12));
+    with_peers(cases).each("version_scripts", shares, |test| expect_no_faults(test, VERSIONS, 0..12));
     with_peers(cases).add("a_wrong_linker_is_caught", |test| {
         let workshop = Workshop::new(test);
         let wrong = [(RESOLUTION, &["--whole-archive"]), (VERSIONS, &["-Bsymbolic"])];
@@ -90,7 +90,7 @@ fn expect_no_faults(test: &harness::Case, generator: Generator, usual_seeds: Ran
     let workshop = Workshop::new(test);
     let (mut tally, mut faults) = (BTreeMap::<&str, usize>::new(), 0);
     let most = std::env::var("SHOWN").map_or(MOST_SHOWN, |n| n.parse().unwrap());
-    for seed in seeds(usual_seeds).filter(|seed| (seed % 2).to_string() == test.flags) {
+    for seed in seeds(usual_seeds).filter(|seed| (seed % 4).to_string() == test.flags) {
         let (setup, cases) = generate(&workshop, generator, seed);
         for (case, verdict) in cases.iter().zip(compare(&workshop, RELINK, &setup, &cases)) {
             *tally.entry(verdict.unwrap_or("faults")).or_default() += 1;
