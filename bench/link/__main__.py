@@ -14,6 +14,7 @@ from pathlib import Path
 
 import stand_in
 import tables
+import unwarmed
 from cargo_programs import Ripgrep, RipgrepWorkspace, RustAnalyzer
 from edits import Edit, Sources
 from generated_programs import BigArchive, Generated, Hello, ManyChanged
@@ -66,6 +67,13 @@ def parse_arguments() -> argparse.Namespace:
     )
     add_linker_options(parser)
     add("--rounds", type=int, default=3, help="timings of each linker on each edit (default: %(default)s)")
+    add(
+        "--unwarmed",
+        type=int,
+        default=5,
+        metavar="ROUNDS",
+        help="timings of each plain link right after its compile (default: %(default)s)",
+    )
     add("--threads", action="store_true", help="also race on one thread and on two")
     add("--tmpfs", action="store_true", help="also race with the outputs in /dev/shm")
     add("--state-elsewhere", action="store_true", help="also race with Relink's state in /dev/shm")
@@ -110,15 +118,14 @@ def choose_settings(options: argparse.Namespace, disk: Path, memory: Path) -> li
     return settings
 
 
-def edit_and_build(
-    workload: Workload, edits: list[Edit], on_link: Callable[[str, Sources, stand_in.Link], None]
-) -> None:
+def edit_and_build(workload: Workload, edits: list[Edit], on_link: unwarmed.OnLink, pause: int = 0) -> None:
     sources = Sources(workload.sources)
     sources.restore()
     workload.forget_output()
     try:
         for number, edit in enumerate([Edit("unedited"), *edits]):
             print(f"{workload.name} {number}/{len(edits)}: {edit.name}", file=sys.stderr)
+            time.sleep(pause)
             sources.apply(edit)
             stand_in.build(
                 workload.build_command(),
@@ -174,6 +181,10 @@ def measure(workload: Workload, options: argparse.Namespace, linkers: list[Linke
         tables.print_scaling(races[1], races[2])
     if options.start_up and not options.series:
         tables.print_start_up(time_start_up(workload, races[0]))
+    if options.unwarmed and not options.series:
+        build = partial(edit_and_build, workload, pause=unwarmed.PAUSE_SECONDS)
+        check = partial(check_program, workload)
+        races[0].unwarmed = unwarmed.race(workload, linkers, options.unwarmed, disk / "unwarmed", build, check)
     return races[0]
 
 

@@ -39,6 +39,8 @@ class Setting:
     outputs: Path
     threads: int | None = None
     is_cold: bool = False
+    # Nothing is done to the machine's memory before a link.
+    is_unwarmed: bool = False
     # Where Relink keeps state, if not beside the outputs.
     states: Path | None = None
 
@@ -128,6 +130,8 @@ class Race:
         self.rounds = rounds
         self.hard_links_output = hard_links_output
         self.results: list[tuple[str, dict[str, Result]]] = []
+        # The plain link's speed-up without warming, if that was measured too.
+        self.unwarmed: float | None = None
         self.shuffler = random.Random(1)
         for folder in (setting.outputs, setting.states or setting.outputs):
             shutil.rmtree(folder, ignore_errors=True)
@@ -162,10 +166,11 @@ class Race:
         command = [*linker.command, *link.arguments, "-o", str(output)]
         if self.setting.threads:
             command.append(f"--threads={self.setting.threads}")
-        # No run pays for writing back the output of the one before it.
-        os.sync()
-        files = link.files() + [path for path in [*folder.rglob("*"), *state.rglob("*")] if path.is_file()]
-        (memory.evict if self.setting.is_cold else memory.warm)(files)
+        if not self.setting.is_unwarmed:
+            # No run pays for writing back the output of the one before it.
+            os.sync()
+            files = link.files() + [path for path in [*folder.rglob("*"), *state.rglob("*")] if path.is_file()]
+            (memory.evict if self.setting.is_cold else memory.warm)(files)
         if round < self.rounds:
             result.times.append(run_alone(command, link.folder, log, state=state)[0])
         else:

@@ -96,6 +96,7 @@ def print_summary(races: dict[str, Race]) -> None:
             "update",
             "worst update",
             "plain",
+            "plain, unwarmed",
             "updates",
         ]
     ]
@@ -113,6 +114,7 @@ def print_summary(races: dict[str, Race]) -> None:
                     f"{figure(ratio)}x"
                     for ratio in (median(update), min(update), median(speedups(race, PLAIN)))
                 ),
+                f"{figure(race.unwarmed)}x" if race.unwarmed else "",
                 f"{count - len(misses(race))} of {count}",
             ]
         )

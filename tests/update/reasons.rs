@@ -217,6 +217,14 @@ fn add_edits(cases: &mut Cases) {
         build.version(2).then("truncate -s 65M a.o").starts_over("most of the program changed", "2");
         build.version(3).updates("3");
     });
+    cases.with("an_edit_cuts_off_most_of_a_program", &[GCC], |case| {
+        let mut build = Build::new(case, "a.o many.o");
+        let names: String =
+            (0..21_000).map(|number| format!(".globl v{number}\nv{number}: .long 1\n")).collect();
+        build.write("many.s", format!(".section .note.GNU-stack\n.data\n{names}")).then("cc -c many.s");
+        build.write("a.c", "extern int v0; int value(void) { return v0; }").links_first("1");
+        build.version(2).starts_over("most of the program changed", "2");
+    });
     cases.with("only_a_full_link_keeps_a_target_in_reach", &[GCC], |case| {
         // The table outgrows its place, and an update would move it past the wall.
         let table = |size| format!("char table[{size}] = {{7}};");

@@ -2,11 +2,17 @@
 //!
 //! mimalloc's huge pages save a large link a quarter of its time. But clearing the first of them can
 //! take longer than a whole update.
+//!
+//! Huge pages can also be far slower than small ones. A virtual machine gives free huge pages back to its host
+//! after a few seconds, and keeps only the small fragments; and a kernel that has none free must first compact
+//! its memory. So the first use of each huge page is timed, and one that is slow ends their use.
 
-use libmimalloc_sys::mi_any_heap_contains;
+use libmimalloc_sys::{mi_any_heap_contains, mi_option_purge_delay, mi_option_set};
 use mimalloc::MiMalloc;
+use rustix::time::{ClockId, clock_gettime};
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
 pub struct Allocator;
 
@@ -19,12 +25,46 @@ static IS_LARGE: AtomicBool = AtomicBool::new(false);
 /// Says how much input is about to be linked.
 pub fn expect_input(bytes: u64) {
     const LEAST_FOR_HUGE_PAGES: u64 = 48 << 20;
-    IS_LARGE.fetch_or(bytes >= LEAST_FOR_HUGE_PAGES, Ordering::Relaxed);
+    if bytes >= LEAST_FOR_HUGE_PAGES && !IS_LARGE.load(Ordering::Relaxed) {
+        // SAFETY: this sets an integer. What is freed is then kept, rather than faulted in again.
+        unsafe { mi_option_set(mi_option_purge_delay, -1) };
+        IS_LARGE.store(true, Ordering::Relaxed);
+    }
 }
 
+const HUGE_PAGE: usize = 2 << 20;
+
+/// The number of the highest huge page that has been timed. mimalloc fills its memory upwards.
+static LAST_TIMED: AtomicUsize = AtomicUsize::new(0);
+
 #[inline]
-fn for_new_blocks() -> &'static dyn GlobalAlloc {
-    if IS_LARGE.load(Ordering::Relaxed) { &MiMalloc } else { &System }
+fn new_block(allocate: impl FnOnce(&dyn GlobalAlloc) -> *mut u8, size: usize) -> *mut u8 {
+    if !IS_LARGE.load(Ordering::Relaxed) {
+        return allocate(&System);
+    }
+    let block = allocate(&MiMalloc);
+    // mimalloc has touched the start of the block already. A large block may stay unused beyond it.
+    let next = block.addr() / HUGE_PAGE + 1;
+    if next > LAST_TIMED.load(Ordering::Relaxed) && size < HUGE_PAGE {
+        time_huge_page(next);
+    }
+    block
+}
+
+#[cold]
+fn time_huge_page(number: usize) {
+    /// Small pages take about half as long, and a huge page that is at hand a tenth.
+    const TOO_SLOW: Duration = Duration::from_micros(1200);
+    if LAST_TIMED.fetch_max(number, Ordering::Relaxed) >= number {
+        return;
+    }
+    let now = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    let before = now();
+    populate(number * HUGE_PAGE, 1);
+    if now() - before > TOO_SLOW {
+        LAST_TIMED.store(usize::MAX, Ordering::Relaxed);
+        _ = rustix::thread::disable_transparent_huge_pages(true);
+    }
 }
 
 #[inline]
@@ -42,13 +82,13 @@ unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are those that this call needs.
-        unsafe { for_new_blocks().alloc(layout) }
+        new_block(|allocator| unsafe { allocator.alloc(layout) }, layout.size())
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
-        unsafe { for_new_blocks().alloc_zeroed(layout) }
+        new_block(|allocator| unsafe { allocator.alloc_zeroed(layout) }, layout.size())
     }
 
     #[inline]

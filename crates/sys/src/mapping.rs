@@ -45,6 +45,17 @@ impl Deref for View {
     }
 }
 
+/// Stores bytes in a file that nobody else uses, within its present size. Unlike `pwrite`, it does not lock the
+/// file. It fails before Linux 5.14, and if the disk is full.
+pub fn write_through_mapping(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    // SAFETY: nothing else reads or writes this range meanwhile, and nothing shortens the file.
+    let mut pages = unsafe { MmapOptions::new().offset(offset).len(bytes.len()).map_mut(file) }?;
+    // This reports as an error what would otherwise be a SIGBUS.
+    pages.advise(memmap2::Advice::PopulateWrite)?;
+    pages.copy_from_slice(bytes);
+    Ok(())
+}
+
 /// A file followed by zeros. Writes stay in this process.
 pub struct Overlay(MmapMut);
 

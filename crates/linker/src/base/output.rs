@@ -96,6 +96,11 @@ fn is_unseen(file: &File) -> bool {
 /// Whether a lease (`F_SETLEASE`) reliably shows who else uses this file. On overlayfs it misses mappings,
 /// and on NFS it misses other machines.
 pub fn has_exact_leases(file: &File) -> bool {
+    is_local(file)
+}
+
+/// Whether a file is on one of the usual local file systems.
+pub fn is_local(file: &File) -> bool {
     /// ext4, XFS, tmpfs, Btrfs and F2FS, from `<linux/magic.h>`.
     const FILE_SYSTEMS: [u32; 5] = [0xef53, 0x5846_5342, 0x0102_1994, BTRFS, 0xf2f5_2010];
     file_system(file).is_some_and(|kind| FILE_SYSTEMS.contains(&kind))

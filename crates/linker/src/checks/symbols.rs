@@ -4,6 +4,7 @@ use super::source_locator::SourceLocator;
 use super::{CheckedFile, CheckedLink};
 use crate::base::id::{ObjectIndex, SectionIndex, SymbolId, SymbolIndex, SymbolRefId, SymbolRefIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
+use crate::base::timing::Timed;
 use crate::config::LinkConfig;
 use crate::config::mode::OutputMode;
 use crate::model::naming::key_of;
@@ -203,7 +204,7 @@ pub fn duplicates(
         });
         clashes.collect()
     };
-    let groups = group_by_symbol(files, files.par_iter().map(clashes).collect());
+    let groups = group_by_symbol(files, files.par_iter().timed().map(clashes).collect());
     let locators = SourceLocators::new(config, files, &groups);
     let report = |(number, (symbol_id, losers)): (usize, Involved)| {
         let all = || {
@@ -256,8 +257,10 @@ pub fn undefined(
     link: &dyn CheckedLink,
     files: &IdSlice<ObjectIndex, CheckedFile>,
 ) -> Vec<Diagnostic> {
-    let groups =
-        group_by_symbol(files, files.par_iter().map(|file| undefined_refs(config, file).collect()).collect());
+    let groups = group_by_symbol(
+        files,
+        files.par_iter().timed().map(|file| undefined_refs(config, file).collect()).collect(),
+    );
     let locators = SourceLocators::new(config, files, &groups);
     let report = |(number, (symbol_id, referrers)): (usize, Involved)| {
         let SymbolRefId { object: object_index, symbol_ref } = referrers[0];

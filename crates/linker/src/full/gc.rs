@@ -7,6 +7,7 @@
 use super::resolve::Resolution;
 use crate::base::id::{FileId, ObjectIndex, SymbolId, SymbolRefId, SymbolRefIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
+use crate::base::timing::{self, Timed};
 use crate::config::LinkConfig;
 use crate::config::linker_symbols::is_bounded;
 use crate::model::symbol::{Needs, ResolvedSymbol, SymbolFlags};
@@ -49,7 +50,9 @@ pub fn mark(
             .par_iter()
             .zip(&resolution.slots.values)
             .filter(|(resolved, _)| is_root(config, resolved.flags));
-        roots.for_each(|(_, slot)| slot.supporter.store(FileId::INTERNAL.0 + 1, Relaxed));
+        timing::divisible(|| {
+            roots.for_each(|(_, slot)| slot.supporter.store(FileId::INTERNAL.0 + 1, Relaxed))
+        });
     }
     let start = |object_index: ObjectIndex| {
         let context = context(object_index);
@@ -66,7 +69,7 @@ pub fn mark(
         (Mutex::new(liveness), reached)
     };
     let (liveness, mut reached): (IdVec<ObjectIndex, _>, Vec<_>) =
-        resolution.objects.par_indexes().map(start).unzip();
+        resolution.objects.par_indexes().timed().map(start).unzip();
 
     reached.push(resolution.amended.values().map(|definition| definition.to_bits()).collect());
     let internal = ObjectIndex::INTERNAL;
@@ -89,7 +92,7 @@ pub fn mark(
         if inbox.is_empty() {
             return liveness.into_iter().map(|liveness| liveness.into_inner().unwrap()).collect();
         }
-        inbox.par_sort_unstable();
+        timing::divisible(|| inbox.par_sort_unstable());
         let visit = |entries: &[u64]| {
             let object_index = SymbolRefId::from_bits(entries[0]).object;
             let mut liveness = liveness[object_index].lock().unwrap();
@@ -99,7 +102,7 @@ pub fn mark(
             );
             pass_on(object_index, &mut liveness)
         };
-        reached = inbox.par_chunk_by(|a, b| a >> 32 == b >> 32).map(visit).collect();
+        reached = inbox.par_chunk_by(|a, b| a >> 32 == b >> 32).timed().map(visit).collect();
     }
 }
 
@@ -111,7 +114,7 @@ pub fn gather_needs(
     object_resolutions: &mut [ObjectResolution],
     liveness: &mut [Liveness],
 ) {
-    resolution.objects.par_iter().zip(&*liveness).for_each(|(object, liveness)| {
+    resolution.objects.par_iter().zip(&*liveness).timed().for_each(|(object, liveness)| {
         for (symbol_ref, needs) in
             object.symbol_refs.iter().zip(&liveness.needs).filter(|(_, needs)| !needs.is_empty())
         {
@@ -121,10 +124,10 @@ pub fn gather_needs(
             }
         }
     });
-    resolved_symbols
-        .par_iter_mut()
-        .zip(&resolution.slots.values)
-        .for_each(|(resolved, slot)| resolved.needs = Needs(slot.needs.load(Relaxed)));
+    let symbols = resolved_symbols.par_iter_mut().zip(&resolution.slots.values);
+    timing::divisible(|| {
+        symbols.for_each(|(resolved, slot)| resolved.needs = Needs(slot.needs.load(Relaxed)))
+    });
 
     for ((object, object_resolution), liveness) in
         resolution.objects.iter_mut().zip(object_resolutions).zip(liveness)

@@ -28,7 +28,7 @@ use crate::base::id::{Id, ObjectIndex, SymbolId, SymbolRefId};
 use crate::base::id_vec::IdVec;
 use crate::base::output::{PendingOutput, cannot_write};
 use crate::base::parallel::in_order;
-use crate::base::timing;
+use crate::base::timing::{self, Timed};
 use crate::checks::{self, CheckedLink};
 use crate::config::{LinkConfig, constraints};
 use crate::input::InputFile;
@@ -145,7 +145,7 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
         Tables::new(config, &resolution.objects, object_resolutions, resolved_symbols, &needed, &properties)?;
     let files = analysis.views(&strings);
     let orphans = &analysis.resolution.orphans;
-    let mut file_layouts: IdVec<ObjectIndex, _> = in_order(files.par_iter().map(|&file| {
+    let mut file_layouts: IdVec<ObjectIndex, _> = in_order(files.par_iter().timed().map(|&file| {
         FileLayout::new(config, orphans, file, |symbol_id| analysis.resolved_symbols[symbol_id])
     }))?
     .into();
@@ -186,21 +186,26 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
         let mut addresses_by_file: IdVec<ObjectIndex, _> = files
             .par_iter()
             .zip(&file_layouts)
+            .timed()
             .map(|(&file, file_layout)| SectionAddresses::new(&layout, file, file_layout, cells))
             .collect();
         drop(files);
         icf::place(&analysis.liveness, &mut addresses_by_file);
         let Analysis { resolution, resolved_symbols, object_resolutions, liveness, .. } = &mut analysis;
-        resolved_symbols.par_iter_mut().enumerate().for_each(|(index, resolved)| {
-            if let Some(SymbolRefId { object, symbol_ref }) = resolution.winner(SymbolId::new(index)) {
-                let file = ObjectView {
-                    object: &resolution.objects[object],
-                    object_resolution: &object_resolutions[object],
-                    liveness: &liveness[object],
-                    strings: &strings[object],
-                };
-                addresses_by_file[object].locate_winner(config, &layout, file, cells, symbol_ref, resolved);
-            }
+        let symbols = resolved_symbols.par_iter_mut().enumerate();
+        timing::divisible(|| {
+            symbols.for_each(|(index, resolved)| {
+                if let Some(SymbolRefId { object, symbol_ref }) = resolution.winner(SymbolId::new(index)) {
+                    let file = ObjectView {
+                        object: &resolution.objects[object],
+                        object_resolution: &object_resolutions[object],
+                        liveness: &liveness[object],
+                        strings: &strings[object],
+                    };
+                    addresses_by_file[object]
+                        .locate_winner(config, &layout, file, cells, symbol_ref, resolved);
+                }
+            })
         });
         layout.bases.global_pointer = shrinker.global_pointer(resolved_symbols).unwrap_or(0);
         let files = &analysis.views(&strings);

@@ -3,6 +3,7 @@
 use crate::base::id::SymbolId;
 use crate::base::id_vec::IdSlice;
 use crate::base::parallel::in_order;
+use crate::base::timing::Timed;
 use crate::config::LinkConfig;
 use crate::model::object::Object;
 use crate::model::properties::ObjectProperties;
@@ -45,8 +46,8 @@ impl Tables {
         needed: &[&LibrarySummary],
         properties: &ObjectProperties,
     ) -> Result<Self> {
-        let gathered =
-            in_order(objects.par_iter().zip(object_resolutions).map(|(object, object_resolution)| {
+        let gathered = in_order(objects.par_iter().zip(object_resolutions).timed().map(
+            |(object, object_resolution)| {
                 let (mut symbol_ids, mut symbols) = (Vec::new(), Vec::new());
                 for symbol_ref in object_resolution.won() {
                     let symbol_id = object.symbol_refs[symbol_ref].symbol_id;
@@ -66,7 +67,8 @@ impl Tables {
                     }
                 }
                 Ok((symbol_ids, symbols))
-            }))?;
+            },
+        ))?;
 
         let (mut got, mut plt, mut named_ifuncs) = (Vec::new(), Vec::new(), Vec::new());
         let mut symbols = Vec::with_capacity(gathered.iter().map(|(_, symbols)| symbols.len()).sum());

@@ -8,6 +8,7 @@ use super::writer::{Lane, Writer};
 use crate::base::id::{Id, ObjectIndex, SymbolId, SymbolRefIndex};
 use crate::base::id_vec::IdVec;
 use crate::base::output;
+use crate::base::timing::{TaskClock, Timed};
 use crate::checks::relocations;
 use crate::config::LinkConfig;
 use crate::model::synthetic_section::SyntheticSection;
@@ -63,9 +64,10 @@ pub fn emit(config: &LinkConfig, link: &Link, file: &File) -> Result<Emitted> {
     let first_globals: IdVec<ObjectIndex, u64> =
         counts.scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();
     let next = AtomicUsize::new(0);
-    let work = |worker: usize| {
+    let work = |clock: &mut TaskClock, worker: usize| {
         let mut lane = writer.lane();
         if worker == 0 {
+            clock.start_task();
             write_tables(config, link, &mut lane);
         }
         let mut drain = |offset, bytes: &mut Vec<u8>| lane.write(offset, bytes);
@@ -73,6 +75,7 @@ pub fn emit(config: &LinkConfig, link: &Link, file: &File) -> Result<Emitted> {
         let mut rendering = Rendering::default();
         let mut done = Vec::new();
         while let Some(batch) = batches.get(next.fetch_add(1, Ordering::Relaxed)) {
+            clock.start_task();
             let mut results = BatchResult::default();
             for object_index in batch.clone().map(ObjectIndex::new) {
                 render_file(
@@ -93,8 +96,8 @@ pub fn emit(config: &LinkConfig, link: &Link, file: &File) -> Result<Emitted> {
         }
         done
     };
-    let workers = rayon::current_num_threads().min(batches.len() + 1);
-    let mut results: Vec<_> = (0..workers).into_par_iter().with_max_len(1).flat_map_iter(work).collect();
+    let workers = (0..rayon::current_num_threads().min(batches.len() + 1)).into_par_iter().with_max_len(1);
+    let mut results: Vec<_> = workers.map_with(TaskClock::for_new_loop(), work).flatten_iter().collect();
     results.sort_unstable_by_key(|&(start, _)| start);
 
     let mut all = BatchResult::default();
@@ -140,6 +143,7 @@ fn batches(link: &Link) -> Vec<Range<usize>> {
     let sizes: Vec<u64> = link
         .file_layouts
         .par_iter()
+        .timed()
         .map(|file_layout| file_layout.chunks.iter().map(|chunk| chunk.size.min(1 << 30)).sum())
         .collect();
     let mut batches = Vec::new();

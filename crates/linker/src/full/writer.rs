@@ -1,22 +1,28 @@
 //! Writes runs of bytes to the output from many threads.
 //!
 //! The kernel lets one thread at a time write to a file, and the others spin. So a thread that finds
-//! the file busy puts its run aside and renders on.
+//! the file busy puts its run aside and renders on. With many threads the file is always busy, and then they
+//! store their runs through mappings, which costs several times as much but waits for nobody.
 
+use crate::base::output;
 use crate::stages::synthetic::notes;
+use relink_sys::mapping::write_through_mapping;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::{Mutex, MutexGuard};
 
-/// How many bytes a thread puts aside before it waits for the file.
+/// How many bytes a thread puts aside at most.
 const MAX_BACKLOG: usize = 4 << 20;
 
 pub struct Writer<'a> {
     file: &'a File,
     is_hashed: bool,
-    turn: Mutex<Written>,
+    can_map: bool,
+    /// Held while a thread calls `pwrite`.
+    turn: Mutex<()>,
+    written: Mutex<Written>,
 }
 
 #[derive(Default)]
@@ -30,25 +36,26 @@ struct Written {
 /// One thread's handle to the writer, with the runs that it has put aside.
 pub struct Lane<'a> {
     writer: &'a Writer<'a>,
-    digest: u128,
+    written: Written,
     backlog: Vec<(u64, Vec<u8>)>,
     spare_buffers: Vec<Vec<u8>>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(file: &'a File, is_hashed: bool) -> Self {
-        Self { file, is_hashed, turn: Mutex::default() }
+        let (turn, written) = Default::default();
+        Self { file, is_hashed, can_map: output::is_local(file), turn, written }
     }
 
     pub fn lane(&self) -> Lane<'_> {
-        Lane { writer: self, digest: 0, backlog: Vec::new(), spare_buffers: Vec::new() }
+        Lane { writer: self, written: Written::default(), backlog: Vec::new(), spare_buffers: Vec::new() }
     }
 
     /// Returns the digest. The first `stale` bytes of the file are those of an old output, and whatever of
     /// them was not overwritten is zeroed.
     pub fn finish(self, stale: u64) -> io::Result<u128> {
         const ZEROS: &[u8] = &[0; 16 << 10];
-        let Written { digest, mut ranges, error } = self.turn.into_inner().unwrap();
+        let Written { digest, mut ranges, error } = self.written.into_inner().unwrap();
         error.map_or(Ok(()), Err)?;
         ranges.sort_unstable_by_key(|range| range.start);
         let mut done = 0;
@@ -61,13 +68,6 @@ impl<'a> Writer<'a> {
         }
         Ok(digest)
     }
-
-    fn put(&self, written: &mut Written, offset: u64, bytes: &[u8]) {
-        if written.error.is_none() {
-            written.error = self.file.write_all_at(bytes, offset).err();
-            written.ranges.push(offset..offset + bytes.len() as u64);
-        }
-    }
 }
 
 impl Lane<'_> {
@@ -75,33 +75,41 @@ impl Lane<'_> {
     pub fn write(&mut self, offset: u64, bytes: &mut Vec<u8>) {
         let writer = self.writer;
         if writer.is_hashed {
-            self.digest = self.digest.wrapping_add(notes::digest(offset, bytes));
+            self.written.digest = self.written.digest.wrapping_add(notes::digest(offset, bytes));
         }
+        self.written.ranges.push(offset..offset + bytes.len() as u64);
         let is_full = self.backlog.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() + bytes.len()
             > MAX_BACKLOG
             || self.backlog.len() == 256;
-        match if is_full { writer.turn.lock().ok() } else { writer.turn.try_lock().ok() } {
-            Some(mut written) => {
-                writer.put(&mut written, offset, bytes);
-                self.write_backlog(written);
-            }
-            None => {
-                // Small runs are copied, so that large buffers are not held for them.
-                let is_large = bytes.len() >= bytes.capacity() / 4 && bytes.len() >= 64 << 10;
-                let kept = if is_large {
-                    std::mem::replace(bytes, self.spare_buffers.pop().unwrap_or_default())
-                } else {
-                    bytes.clone()
-                };
-                self.backlog.push((offset, kept));
-            }
+        match writer.turn.try_lock() {
+            Ok(turn) => self.put(turn, offset, bytes),
+            Err(_) if !is_full => self.put_aside(offset, bytes),
+            Err(_) if writer.can_map && write_through_mapping(writer.file, offset, bytes).is_ok() => {}
+            Err(_) => self.put(writer.turn.lock().unwrap(), offset, bytes),
         }
     }
 
-    fn write_backlog(&mut self, mut written: MutexGuard<Written>) {
-        written.digest = written.digest.wrapping_add(std::mem::take(&mut self.digest));
+    fn put_aside(&mut self, offset: u64, bytes: &mut Vec<u8>) {
+        // Small runs are copied, so that large buffers are not held for them.
+        let is_large = bytes.len() >= bytes.capacity() / 4 && bytes.len() >= 64 << 10;
+        let kept = if is_large {
+            std::mem::replace(bytes, self.spare_buffers.pop().unwrap_or_default())
+        } else {
+            bytes.clone()
+        };
+        self.backlog.push((offset, kept));
+    }
+
+    /// Writes a run, and then those that were put aside.
+    fn put(&mut self, _turn: MutexGuard<()>, offset: u64, bytes: &[u8]) {
+        let mut put = |offset, bytes: &[u8]| {
+            if self.written.error.is_none() {
+                self.written.error = self.writer.file.write_all_at(bytes, offset).err();
+            }
+        };
+        put(offset, bytes);
         for (offset, mut bytes) in self.backlog.drain(..) {
-            self.writer.put(&mut written, offset, &bytes);
+            put(offset, &bytes);
             bytes.clear();
             self.spare_buffers.extend((bytes.capacity() >= 64 << 10).then_some(bytes));
         }
@@ -110,8 +118,19 @@ impl Lane<'_> {
 
 impl Drop for Lane<'_> {
     fn drop(&mut self) {
-        if let Ok(written) = self.writer.turn.lock() {
-            self.write_backlog(written);
+        let writer = self.writer;
+        let must_map =
+            || writer.can_map && rayon::current_num_threads() > 2 && writer.turn.try_lock().is_err();
+        self.backlog.retain(|(offset, bytes)| {
+            !must_map() || write_through_mapping(writer.file, *offset, bytes).is_err()
+        });
+        if let Some(turn) = (!self.backlog.is_empty()).then(|| writer.turn.lock().ok()).flatten() {
+            self.put(turn, 0, &[]);
+        }
+        if let Ok(mut all) = writer.written.lock() {
+            all.digest = all.digest.wrapping_add(self.written.digest);
+            all.ranges.append(&mut self.written.ranges);
+            all.error = all.error.take().or(self.written.error.take());
         }
     }
 }

@@ -5,6 +5,7 @@ use super::cpu::{choose_arch, names_another_format};
 use super::dependencies::{self, dynamic_info};
 use super::{Format, InputFile, Stamp, archive, cpu_of, read_text, synthetic_object};
 use crate::base::key::Key;
+use crate::base::timing::Timed;
 use crate::options::{InputSource, InputState, Options, under_sysroot};
 use foldhash::{HashMap, HashMapExt, HashSet};
 use rayon::prelude::*;
@@ -122,7 +123,7 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
     let (overrides, others): (Vec<_>, Vec<_>) =
         options.inputs.iter().enumerate().partition(|(_, input)| input.state.overrides);
     let inputs = [overrides, others].concat();
-    let probed = inputs.par_iter().with_min_len(16).map(|(_, input)| match &input.source {
+    let probed = inputs.par_iter().with_min_len(16).timed().map(|(_, input)| match &input.source {
         InputSource::Path(path) => locator.probe_named(path, input.state, None).map(Some),
         _ => Ok(None),
     });

@@ -5,6 +5,7 @@ pub mod cpu;
 pub mod dependencies;
 pub mod intermediate_code;
 pub mod locate;
+pub mod origin;
 pub mod synthetic_object;
 
 use crate::options::InputState;

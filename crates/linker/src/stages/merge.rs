@@ -14,6 +14,7 @@ use crate::base::id::{Id, ObjectIndex, PartId, SectionIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
 use crate::base::intern::Interner;
 use crate::base::key::Key;
+use crate::base::timing::Timed;
 use crate::model::object::Object;
 use rayon::prelude::*;
 use relink_diagnostic::Result;
@@ -157,6 +158,7 @@ impl Strings {
     pub fn expected_count(files: &[LiveObject]) -> usize {
         let bytes: usize = files
             .par_iter()
+            .timed()
             .map(|&file| merged_sections(file).map(|index| file.0.contents(index).len()).sum::<usize>())
             .sum();
         bytes / 512 + bytes.min(8 << 20) / 48
@@ -169,10 +171,11 @@ impl Strings {
         cells: &Interner<StringCell>,
         finder: Option<Finder>,
     ) -> Result<IdVec<ObjectIndex, Self>> {
-        let claims =
-            files.iter().zip((0..).map(ObjectIndex)).par_bridge().map(|(&(object, live), object_index)| {
+        let claims = files.iter().zip((0..).map(ObjectIndex)).par_bridge().timed().map(
+            |(&(object, live), object_index)| {
                 (object_index, Self::claim((object, live), object_index, cells, finder))
-            });
+            },
+        );
         let mut claims: Vec<_> = claims.collect();
         claims.sort_unstable_by_key(|&(object_index, _)| object_index);
         claims.into_iter().map(|(_, strings)| strings).collect()
@@ -180,9 +183,11 @@ impl Strings {
 
     /// Once every file has claimed: keeps in each the strings that it won, and sizes its sections.
     pub fn settle_all(all: &mut [Self], files: &[LiveObject], cells: &[StringCell]) {
-        all.par_iter_mut().zip(files).enumerate().for_each(|(object_index, (strings, (object, _)))| {
-            strings.settle(object, ObjectIndex::new(object_index), cells)
-        });
+        all.par_iter_mut().zip(files).enumerate().timed().for_each(
+            |(object_index, (strings, (object, _)))| {
+                strings.settle(object, ObjectIndex::new(object_index), cells)
+            },
+        );
     }
 
     fn claim(

@@ -7,6 +7,7 @@ use crate::base::id_vec::{IdSlice, IdVec};
 use crate::base::intern::{Interned, Interner};
 use crate::base::key::Key;
 use crate::base::parallel::in_order;
+use crate::base::timing::Timed;
 use crate::config::LinkConfig;
 use crate::input::{Format, InputFile, Source, archive};
 use crate::model::lazy::LazySymbols;
@@ -56,7 +57,7 @@ struct ArchiveIndex {
 
 impl<'a> ArchiveLoader<'a> {
     pub fn new(config: &'a LinkConfig, inputs: &[&'static InputFile]) -> Result<Self> {
-        let read = in_order(inputs.par_iter().with_max_len(1).map(|input| {
+        let read = in_order(inputs.par_iter().with_max_len(1).timed().map(|input| {
             let sources = archive::sources(input)?;
             let is_lazy = sources.first().is_some_and(Source::is_lazy);
             let lazy_symbols = if is_lazy {
@@ -83,8 +84,8 @@ impl<'a> ArchiveLoader<'a> {
         });
         let slots = Interner::<SymbolSlot>::new(expected.sum());
 
-        let entered =
-            read.into_par_iter().zip(firsts).with_max_len(1).map(|((sources, lazy_symbols), first)| {
+        let entered = read.into_par_iter().zip(firsts).with_max_len(1).timed().map(
+            |((sources, lazy_symbols), first)| {
                 let mut ids = Vec::with_capacity(lazy_symbols.keys.len());
                 slots.intern(&lazy_symbols.keys, |index, id, slot| {
                     slot.add_definition(FileId(first + lazy_symbols.files[index]));
@@ -109,7 +110,8 @@ impl<'a> ArchiveLoader<'a> {
                 let index =
                     ArchiveIndex { first_member: first, symbol_ids: ids, members: lazy_symbols.files };
                 (candidates, markers, index)
-            });
+            },
+        );
         let entered: Vec<_> = entered.collect();
 
         let internal =
@@ -321,7 +323,7 @@ impl MemberSource for ArchiveLoader<'_> {
         files: &[FileId],
         extract_reasons: &IdSlice<FileId, ExtractReason>,
     ) -> Result<Vec<UndefinedRef>> {
-        let objects = in_order(files.par_iter().map(|&id| self.read(id)))?;
+        let objects = in_order(files.par_iter().timed().map(|&id| self.read(id)))?;
         let references = self.slots.read(|slots| {
             let unloaded_definition = |symbol_ref: &SymbolRef| {
                 slots.values[symbol_ref.symbol_id.index()]
@@ -363,7 +365,7 @@ impl MemberSource for ArchiveLoader<'_> {
                 });
                 references.collect::<Vec<_>>()
             };
-            objects.par_iter().map(open_references).collect::<Vec<_>>().concat()
+            objects.par_iter().timed().map(open_references).collect::<Vec<_>>().concat()
         });
         self.objects.extend(objects.into_iter().map(|read| (read.0.id, read)));
         Ok(references)

@@ -9,7 +9,7 @@ use crate::base::id_vec::{IdSlice, IdVec};
 use crate::base::intern::Interned;
 use crate::base::key::Key;
 use crate::base::parallel::in_order;
-use crate::base::timing;
+use crate::base::timing::{self, Timed};
 use crate::config::LinkConfig;
 use crate::config::constraints::WritableSection;
 use crate::input::{InputFile, Source};
@@ -182,7 +182,7 @@ pub fn resolve_with(
     for symbol_id in config.replaced_groups.iter().filter_map(|&key| slots.find(key)) {
         slots.values[symbol_id as usize].group_owner.store(!FileId::INTERNAL.0, Relaxed);
     }
-    let ties = in_order(objects.par_iter_mut().map(|object| {
+    let ties = in_order(objects.par_iter_mut().timed().map(|object| {
         let (id, mut ties) = (object.id, Vec::new());
         object.read_sections(config, &orphans, |signature| {
             slots.values[signature.index()].group_owner() == id
@@ -349,11 +349,9 @@ impl Resolution {
         // Leave room for the local symbols that turn out to need GOT slots, which are added later.
         let mut resolved_symbols =
             IdVec::with_capacity(self.slots.values.len() + self.slots.values.len() / 16 + 256);
-        resolved_symbols.par_extend(
-            (0..self.slots.values.len())
-                .into_par_iter()
-                .map(|index| describe(SymbolId::new(index)).unwrap_or_default()),
-        );
+        let indexes = (0..self.slots.values.len()).into_par_iter();
+        let described = indexes.map(|index| describe(SymbolId::new(index)).unwrap_or_default());
+        timing::divisible(|| resolved_symbols.par_extend(described));
         let commons = corrections::common_symbols(&self.objects);
         for object in self.objects.iter().filter(|_| !commons.is_empty()) {
             for symbol_ref in object.common_extents() {
@@ -395,6 +393,6 @@ impl Resolution {
             });
             ObjectResolution::new(object, wins.collect(), |symbol_id| resolved_symbols[symbol_id].flags)
         };
-        self.objects.par_iter().map(of_object).collect()
+        self.objects.par_iter().timed().map(of_object).collect()
     }
 }

@@ -8,6 +8,7 @@ use super::state::cargo::is_rustc_link;
 use crate::config::LinkConfig;
 use crate::full::resolve::{Resolution, resolve};
 use crate::input::locate::Inputs;
+use crate::input::origin::{is_of_toolchain, is_own};
 use crate::input::{Format, InputFile, Source, archive};
 use crate::options::{Options, Strip};
 use crate::session::Session;
@@ -125,21 +126,6 @@ fn has_debug_info(inputs: impl Iterator<Item = &'static InputFile>) -> bool {
         .filter(|input| is_own(input))
         .flat_map(|input| archive::sources(input).unwrap_or_default().into_iter().take(MEMBERS_TRIED))
         .any(holds_debug_info)
-}
-
-/// Whether the build made this input itself. Debug info in system and toolchain files says nothing about the
-/// build.
-pub fn is_own(input: &InputFile) -> bool {
-    const SYSTEM: [&str; 5] = ["/usr/lib", "/usr/lib64", "/usr/bin/../lib", "/lib", "/lib64"];
-    let is_installed = SYSTEM.iter().any(|folder| input.path.starts_with(folder)) || is_of_toolchain(input);
-    input.format != Format::Shared && !is_installed
-}
-
-fn is_of_toolchain(input: &InputFile) -> bool {
-    /// A toolchain may be installed anywhere.
-    const FOLDERS: [&str; 4] = ["/lib/rustlib/", "/lib/gcc/", "/lib64/gcc/", "/lib/clang/"];
-    let path = input.path.to_string_lossy();
-    input.path.is_absolute() && FOLDERS.iter().any(|folder| path.contains(folder))
 }
 
 /// The size of the objects and archives that a link is given. The language's runtime does not count, since

@@ -5,7 +5,7 @@ use super::State;
 use super::records::FileFlags;
 use crate::base::id::{FileId, SectionIndex};
 use crate::base::id_vec::IdVec;
-use crate::incremental::policy::is_own;
+use crate::input::origin::is_own;
 use crate::input::{Format, Source, Stamp};
 use crate::model::object::Object;
 use rayon::prelude::*;

@@ -11,6 +11,7 @@ use crate::base::id_vec::IdVec;
 use crate::base::key::Key;
 use crate::base::parallel::in_order;
 use crate::base::threads::Threads;
+use crate::base::timing::Timed;
 use crate::config::LinkConfig;
 use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::hashes::{ContentHash, can_wait, content_hash};
@@ -175,7 +176,7 @@ pub fn find(
     }
 
     threads.start_for(suspects.iter().map(|&index| inputs[index].stamp.size).sum());
-    let hashed = in_order(suspects.par_iter().map(|&index| {
+    let hashed = in_order(suspects.par_iter().timed().map(|&index| {
         let old_ids = state.store.slice(new[index].files);
         let old_files = old_ids.iter().map(|&id| state.file(id));
         let loaded: HashSet<u64> =

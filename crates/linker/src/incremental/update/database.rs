@@ -17,6 +17,8 @@ use foldhash::HashMap;
 
 /// An update that rewrites less input than this never gives way to a full link because of its size.
 const MIN_BYTES_TO_GIVE_UP: u64 = 64 << 20;
+/// Nor does one that reaches fewer `SymbolRef`s than this in unchanged files.
+const MIN_REACH_TO_GIVE_UP: usize = 20_000;
 
 pub struct Database<'a> {
     pub config: &'a LinkConfig,
@@ -28,6 +30,8 @@ pub struct Database<'a> {
     originals: HashMap<SymbolId, SymbolRecord>,
     /// The new records of the files whose references have changed. The stored ones are still the old ones.
     records: FileRecords,
+    /// See [`Database::reach`].
+    reached: usize,
 }
 
 pub type FileRecords = HashMap<FileId, Vec<SymbolRefRecord>>;
@@ -43,6 +47,7 @@ impl<'a> Database<'a> {
             inputs,
             originals: HashMap::default(),
             records: HashMap::default(),
+            reached: 0,
         }
     }
 
@@ -204,6 +209,17 @@ impl<'a> Database<'a> {
     pub fn section_name(&self, part: PartId) -> String {
         let placed = self.state.root.layout.section_of(part).map(|section| &section.name[..]);
         placed.or_else(|| self.orphans.name(part)).unwrap_or_default().escape_ascii().to_string()
+    }
+
+    /// Counts unchanged files that come, go or are marked again, and gives up at about a tenth of the program.
+    /// They are found a few at a time, which costs several times what a full link would pay for them.
+    pub fn reach(&mut self, files: &[FileId]) -> Result<(), FullLinkReason> {
+        let symbol_refs = |&file: &FileId| self.state.file(file).symbol_refs.len().max(1);
+        self.reached += files.iter().map(symbol_refs).sum::<usize>();
+        if self.reached > MIN_REACH_TO_GIVE_UP.max(self.state.root.symbols.length as usize / 5) {
+            return Err(FullLinkReason::MostChanged);
+        }
+        Ok(())
     }
 
     /// Gives up if `files` are more than half of a large program. A full link is then faster, since more of

@@ -7,6 +7,7 @@ use crate::base::id_vec::IdSlice;
 use crate::base::key::Key;
 use crate::base::parallel::in_order;
 use crate::base::threads::Threads;
+use crate::base::timing::Timed;
 use crate::config::LinkConfig;
 use crate::config::linker_symbols::is_bounded;
 use crate::incremental::state::State;
@@ -114,7 +115,8 @@ impl<'a> OpenFiles<'a> {
     ) -> Vec<Output> {
         let (mut taken, items): (Vec<_>, Vec<_>) =
             items.into_iter().filter_map(|(file, item)| Some((self.opened.remove(&file)?, item))).unzip();
-        let outputs = taken.par_iter_mut().zip(items).map(|(opened, item)| work(opened, item)).collect();
+        let outputs =
+            taken.par_iter_mut().zip(items).timed().map(|(opened, item)| work(opened, item)).collect();
         self.opened.extend(taken.into_iter().map(|opened| (opened.object.id, opened)));
         outputs
     }
@@ -132,7 +134,7 @@ impl<'a> OpenFiles<'a> {
         let bytes = files.iter().map(|&file| db.state.file(file).size.min(4 << 20)).sum();
         relink_sys::allocator::expect_input(bytes);
         self.threads.start_for(bytes);
-        let mut parsed = in_order(files.par_iter().map(|&file| parse(db, file)))?;
+        let mut parsed = in_order(files.par_iter().timed().map(|&file| parse(db, file)))?;
         for (object, keys) in &mut parsed {
             for (symbol_ref, &mut key) in object
                 .symbol_refs
@@ -143,7 +145,7 @@ impl<'a> OpenFiles<'a> {
                 symbol_ref.symbol_id = db.state.find_or_add(key);
             }
         }
-        let opened = parsed.into_par_iter().map(|(object, _)| {
+        let opened = parsed.into_par_iter().timed().map(|(object, _)| {
             let opened = OpenFile {
                 order: record_order(&object),
                 is_partial: is_partial(db.state, object.id),

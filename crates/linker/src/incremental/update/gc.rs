@@ -188,6 +188,7 @@ impl Search {
         files.sort_unstable();
         files.dedup();
         files.retain(|&file| !open_files.is_marked(file));
+        db.reach(&Vec::from_iter(files.iter().copied().filter(|file| open_files.get(file).is_none())))?;
         open_files.mark_roots(db, &files)?;
         files.retain(|&file| !db.is_library(file));
         // The symbols that these files support become suspects too, unless they are still reachable.

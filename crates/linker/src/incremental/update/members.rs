@@ -278,6 +278,7 @@ fn adjust(
         if flipped.is_empty() && !adopt(db, worklist, &mut doubtful) {
             return Ok(doubtful.is_empty());
         }
+        db.reach(&flipped)?;
         open_files
             .open(db, flipped.iter().copied().filter(|&file| db.is_loaded(file)).collect::<Vec<_>>())?;
         edits.clear();
@@ -445,6 +446,8 @@ fn reload(
         force_loaded,
     )?;
     db.state.root.is_disputed = is_disputed;
+    let is_flipped = |&file: &FileId| db.is_loaded(file) != extract_reasons[file].is_loaded();
+    db.reach(&Vec::from_iter(order.iter().copied().filter(is_flipped)))?;
     let mut edits = Vec::new();
     for file in order {
         let was_loaded = db.is_loaded(file);

@@ -14,6 +14,7 @@ use super::{renumber, strings, units};
 use crate::base::id::{FileId, PartId};
 use crate::base::intern::Interned;
 use crate::base::parallel::in_order;
+use crate::base::timing::Timed;
 use crate::config::parts::is_c_identifier;
 use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::records::{ChunkRecord, chunk_records};
@@ -83,7 +84,7 @@ pub fn run(
     let live: Vec<LiveObject> =
         opened.iter().map(|opened| (&opened.object, &*opened.liveness().live)).collect();
     let (strings, cells) = strings::claim(db.state, &live)?;
-    let sized = in_order(opened.par_iter().zip(strings).map(|(opened, strings)| {
+    let sized = in_order(opened.par_iter().zip(strings).timed().map(|(opened, strings)| {
         let file = opened.view(&strings);
         let file_layout =
             FileLayout::new(db.config, &db.orphans, file, |symbol_id| db.state.symbol(symbol_id).resolved)?;

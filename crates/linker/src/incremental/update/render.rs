@@ -10,6 +10,7 @@ use super::files::OpenFiles;
 use super::place::{Placed, PlacedFile};
 use super::worklist::Worklist;
 use crate::base::id::{FileId, SymbolId};
+use crate::base::timing::Timed;
 use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::State;
 use crate::incremental::state::records::arrange_fixups;
@@ -44,7 +45,7 @@ pub fn run(
         all.records.iter_mut().map(|(&file, records)| (file, records)).collect();
     let files: Vec<_> =
         placed.files.iter().map(|(file, placed)| (&open_files[file], placed, records.remove(file))).collect();
-    let rendered = files.into_par_iter().with_max_len(1).map(
+    let rendered = files.into_par_iter().with_max_len(1).timed().map(
         |(opened, PlacedFile { strings, file_layout, section_addresses }, records)| {
             let mut runs = Vec::new();
             // Bytes that the image already holds need no write, and their buffer can be reused.

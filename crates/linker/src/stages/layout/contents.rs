@@ -6,6 +6,7 @@ use super::filler_abbreviations;
 use super::reserve::{self, Exposure, Reserve, Scale};
 use crate::base::id::{Id, ObjectIndex, PartId};
 use crate::base::id_vec::{IdSlice, IdVec};
+use crate::base::timing::Timed;
 use crate::config::LinkConfig;
 use crate::config::parts::{Description, is_c_identifier};
 use crate::model::attributes::SectionAttributes;
@@ -125,7 +126,7 @@ pub fn gather(
         });
         runs.collect::<Vec<_>>()
     };
-    let summaries: Vec<_> = files.par_iter().zip(file_layouts).map(summarize).collect();
+    let summaries: Vec<_> = files.par_iter().zip(file_layouts).timed().map(summarize).collect();
     let mut parts: IdVec<PartId, _> = IdVec::from(vec![PartContents::default(); orphans.part_count()]);
     let mut output_size: u64 = 0;
     for (file, runs) in files.indexes().zip(summaries) {

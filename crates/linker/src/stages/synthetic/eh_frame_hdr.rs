@@ -4,9 +4,11 @@
 //! order, so this section lists the FDEs sorted by their functions' addresses, for a binary search. The
 //! unwinder finds it through `PT_GNU_EH_FRAME`.
 
+use crate::base::timing;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::Layout;
 use bytemuck::{Pod, Zeroable};
+use rayon::prelude::*;
 
 pub const HEADER_SIZE: u64 = 12;
 pub const ENTRY_SIZE: u64 = size_of::<FdeEntry>() as u64;
@@ -50,7 +52,7 @@ pub fn header(layout: &Layout, entries: usize) -> Vec<u8> {
 
 pub fn render(layout: &Layout, mut entries: Vec<FdeEntry>, has_slack: bool) -> Vec<u8> {
     // They come nearly sorted, which a merge sort makes use of.
-    entries.sort();
+    timing::divisible(|| entries.par_sort());
     let mut bytes = header(layout, ((size(entries.len(), has_slack) - HEADER_SIZE) / ENTRY_SIZE) as usize);
     for chunk in entries.chunks(REPEAT_EVERY) {
         bytes.extend_from_slice(bytemuck::cast_slice(chunk));
