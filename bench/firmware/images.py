@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shlex
 import subprocess
 from collections.abc import Callable
@@ -59,7 +60,18 @@ class Image:
         inputs = self.build(self.board, folder)
         command = [*self.board.driver(self.driver), *inputs, "-Wl,--gc-sections", "-###"]
         shown = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stderr
-        return shlex.split(next(line for line in shown.splitlines() if "collect2" in line))[1:]
+        return without_inner_groups(shlex.split(next(line for line in shown.splitlines() if "collect2" in line))[1:])
+
+
+def without_inner_groups(arguments: list[str]) -> list[str]:
+    """picolibc's specs for Arm put one group of libraries inside another, which lld refuses."""
+    kept, depth = [], 0
+    for word in arguments:
+        depth += word == "--start-group"
+        if depth < 2 or word not in ("--start-group", "--end-group"):
+            kept.append(word)
+        depth -= word == "--end-group"
+    return kept
 
 
 def cplusplus(board: Board, folder: Path) -> list[str]:
@@ -99,9 +111,9 @@ def cplusplus(board: Board, folder: Path) -> list[str]:
 
 
 def write_picolibc_script(board: Board, folder: Path) -> None:
-    """picolibc's own script, without the one keyword that lld lacks."""
+    """picolibc's own script, without a keyword that lld lacks and an assignment that it refuses."""
     script = Path("/usr/lib/picolibc", board.triple, "lib/picolibc.ld").read_text()
-    (folder / "board.ld").write_text(script.replace("ALIGN_WITH_INPUT", ""))
+    (folder / "board.ld").write_text(re.sub(r"ALIGN_WITH_INPUT|\. = ADDR\( *\.tbss *\);", "", script))
 
 
 def c_library(board: Board, folder: Path) -> list[str]:

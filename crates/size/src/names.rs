@@ -141,8 +141,8 @@ pub struct Name<'a> {
 impl<'a> Name<'a> {
     /// A name loses the hash that Rust or ThinLTO gave it, so that it can be compared between builds.
     pub fn of_symbol(name: &'a [u8]) -> Self {
-        let has_hash =
-            || name.windows(20).rev().take(32).any(|end| end.starts_with(b"17h") && end[19] == b'E');
+        let is_hash = |end: &[u8]| matches!(end, [b'1', b'7', b'h', digits @ .., b'E'] if digits.iter().all(u8::is_ascii_hexdigit));
+        let has_hash = || name.windows(20).rev().take(32).any(is_hash);
         if name.starts_with(b"_R") || name.starts_with(b"_ZN") && has_hash() {
             let text = demangle(name);
             return Self { is_rust: text.as_bytes() != name, text: text.into() };
@@ -186,6 +186,7 @@ mod tests {
         ] {
             assert_eq!(Name { text: text.into(), is_rust: true }.crate_and_module(), Some(expected));
         }
+        assert!(!Name::of_symbol(b"_ZN7machine17handle_advance_pcEm").is_rust);
         assert!(!Name::of_symbol(b"_ZN2ns3addEii").is_rust && !Name::of_symbol(b"_Reset").is_rust);
     }
 }
