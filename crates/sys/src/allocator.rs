@@ -115,9 +115,7 @@ fn populate(address: usize, size: usize) {
 /// For fresh zeros that are about to be read and then written. Each small page would fault twice, and
 /// the second fault interrupts all threads.
 pub fn fault_in<T>(items: &[T]) {
-    if !IS_LARGE.load(Ordering::Relaxed) {
-        populate(items.as_ptr().addr(), size_of_val(items));
-    }
+    populate(items.as_ptr().addr(), size_of_val(items));
 }
 
 /// Returns a job for a spare thread: to fault in the next `bytes` that this thread will be allocated. A

@@ -1,7 +1,9 @@
 //! Gives each distinct [`Key`] a small integer id and a value, from many threads at once.
 
 use super::key::Key;
+use super::timing::Timed;
 use bytemuck::Zeroable;
+use rayon::prelude::*;
 use relink_sys::allocator::fault_in;
 use relink_sys::processor::prefetch;
 use std::ops::Range;
@@ -36,9 +38,7 @@ const PREFETCH_DISTANCE: usize = 40;
 
 impl<T: Zeroable> Interned<T> {
     fn with_room(ids: usize) -> Self {
-        let slots = bytemuck::zeroed_vec(ids + ids / 2);
-        fault_in(&slots);
-        Self { slots, values: bytemuck::zeroed_vec(ids) }
+        Self { slots: bytemuck::zeroed_vec(ids + ids / 2), values: bytemuck::zeroed_vec(ids) }
     }
 
     fn grow(&mut self) {
@@ -46,6 +46,7 @@ impl<T: Zeroable> Interned<T> {
         const USUAL_INPUT_PER_NAME: u64 = 1024;
         relink_sys::allocator::expect_input(self.values.len() as u64 * USUAL_INPUT_PER_NAME);
         let mut old = std::mem::replace(self, Self::with_room(self.values.len() * 3));
+        fault_in(&self.slots);
         self.values[..old.values.len()].swap_with_slice(&mut old.values);
         for (key, id) in old.entries() {
             let mut index = key.home(self.slots.len());
@@ -129,7 +130,9 @@ impl Slot {
 impl<T: Zeroable> Interner<T> {
     /// `expected` is only a hint: the table grows.
     pub fn new(expected: usize) -> Self {
+        const SLOTS_PER_TASK: usize = (2 << 20) / size_of::<Slot>();
         let table = Interned::with_room(expected + 4 * BATCH);
+        table.slots.par_chunks(SLOTS_PER_TASK).timed().for_each(fault_in);
         Self { table: RwLock::new(table), next_id: AtomicU32::new(2), spare_ids: Mutex::default() }
     }
 
@@ -194,7 +197,6 @@ impl<T: Zeroable> Interner<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use rayon::prelude::*;
 
     #[test]
     fn threads_agree_on_ids_while_the_table_grows() {

@@ -7,7 +7,7 @@ use crate::base::id_vec::{IdSlice, IdVec};
 use crate::base::intern::{Interned, Interner};
 use crate::base::key::Key;
 use crate::base::parallel::in_order;
-use crate::base::timing::Timed;
+use crate::base::timing::{self, Timed};
 use crate::config::LinkConfig;
 use crate::input::{Format, InputFile, Source, archive};
 use crate::model::lazy::LazySymbols;
@@ -260,8 +260,9 @@ impl MemberSource for ArchiveLoader<'_> {
                     let members = index.members.iter().map(|member| FileId(index.first_member + member));
                     index.symbol_ids.iter().copied().zip(members)
                 });
-                all.filter(|(other, _)| slots.values[other.index()].loading.load(Relaxed) & CONTESTED != 0)
-                    .collect()
+                let is_contested =
+                    |other: SymbolId| slots.values[other.index()].loading.load(Relaxed) & CONTESTED != 0;
+                timing::divisible(|| all.filter(|&(other, _)| is_contested(other)).collect())
             });
             definitions.par_sort_unstable();
             definitions
