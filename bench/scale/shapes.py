@@ -25,8 +25,8 @@ def all_of(unit: int) -> list[str]:
 
 def layer(unit: int, units: int, first: str = "", last: str = "") -> str:
     """Each function calls its namesake in the next unit. Those of the last unit do `last`."""
-    onward = (lambda n: f"call f{unit + 1}_{n}") if unit + 1 < units else (lambda n: last.format(n))
-    return functions(unit, lambda n: f"{'' if n else first}\n{onward(n)}")
+    onward = f"call f{unit + 1}_{{}}" if unit + 1 < units else last
+    return functions(unit, lambda n: f"{'' if n else first}\n{onward.format(n)}")
 
 
 def deep(unit: int, units: int, is_edited: bool) -> str:
