@@ -24,7 +24,7 @@ pub fn settle_relocations(config: &LinkConfig, resolution: &mut Resolution) {
         resolution.objects.par_iter().map(|object| settled(config, resolution, object)).collect();
     for (object, tables) in resolution.objects.iter_mut().zip(changed) {
         for (table, relocations) in tables {
-            object.replace_contents(table, object::bytes_of_slice(&relocations).to_vec());
+            object.replace_relocations(table, relocations);
         }
     }
 }
