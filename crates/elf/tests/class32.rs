@@ -74,7 +74,8 @@ fn agrees_with_readelf(project: &Project, name: &str) {
         rows(project, &format!("-s {name}"), |first| first.trim_end_matches(':').parse::<u32>().is_ok());
     assert_eq!(symbols.len(), file.dynamic_symbols.len() + file.symbols.len());
     for (row, symbol) in symbols.iter().zip(file.dynamic_symbols.iter().chain(&file.symbols)) {
-        assert_eq!((hex(&row[1]), row[2].parse().unwrap()), (symbol.value, symbol.size));
+        let thumb_bit = u64::from(file.machine == elf::EM_ARM && symbol.is_function() && symbol.is_defined);
+        assert_eq!((hex(&row[1]), row[2].parse().unwrap()), (symbol.value + thumb_bit, symbol.size));
         assert_eq!(
             row[3],
             ["NOTYPE", "OBJECT", "FUNC", "SECTION", "FILE", "", "TLS"][usize::from(symbol.kind)]
