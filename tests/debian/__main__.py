@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import catalog
@@ -18,6 +18,7 @@ from build import Relink, build, is_finished
 from catalog import RUNS, Package, Run
 from judge import judge, load_explanations
 from outcome import Outcome
+from planted import PLANTED, unnoticed
 from system import System, output_of
 
 CHECKOUT = catalog.HERE.parents[1]
@@ -29,7 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("folder", type=Path, help="for the Debian systems and the results, outside the checkout")
     add("packages", nargs="*", metavar="package", help="by default, all those of packages.toml")
-    add("--run", action="append", choices=list(RUNS), help="only this run")
+    add("--run", action="append", choices=[run.name for run in RUNS], help="only this run")
     add("--step", action="append", choices=STEPS, help="only this step")
     add("--again", action="store_true", help="repeat the builds by Relink that have finished")
     add("--relink", type=Path, metavar="PATH", help="by default, this checkout's release build")
@@ -60,18 +61,33 @@ def results_of(folder: Path, run: Run, package: Package) -> tuple[Path, Path]:
     return folder / "results" / f"gnu-{run.suite}" / package.name, folder / "results" / run.name / package.name
 
 
+def outcomes(folder: Path, run: Run, packages: Sequence[Package]) -> Iterator[tuple[Package, Outcome, Outcome]]:
+    for package in packages:
+        gnu, ours = results_of(folder, run, package)
+        if is_finished(gnu) and is_finished(ours):
+            yield package, Outcome(gnu), Outcome(ours)
+        else:
+            print(f"UNFINISHED {run.name} {package.name}")
+
+
+def find_planted(folder: Path, run: Run, packages: Sequence[Package]) -> bool:
+    noticed = 0
+    for package, gnu, ours in outcomes(folder, run, packages):
+        if missed := unnoticed(package.name, run, gnu, ours):
+            print(f"FAILED {run.name} {package.name}: the comparison missed {'; '.join(missed)}")
+        else:
+            print(f"{run.name}: the comparison noticed all {len(PLANTED)} faults in {package.name}")
+            noticed += 1
+    return noticed == len(packages)
+
+
 def compare(folder: Path, run: Run, packages: Sequence[Package]) -> bool:
     explanations = load_explanations()
     counts: Counter[str] = Counter()
     reasons: Counter[str] = Counter()
     commits: Counter[str | None] = Counter()
     languages: Counter[str] = Counter()
-    for package in packages:
-        results = results_of(folder, run, package)
-        if not all(map(is_finished, results)):
-            print(f"UNFINISHED {run.name} {package.name}")
-            continue
-        gnu, ours = map(Outcome, results)
+    for package, gnu, ours in outcomes(folder, run, packages):
         verdict = judge(package.name, run, gnu, ours, explanations)
         if verdict.faults:
             print(f"FAILED {run.name} {package.name}; see {ours.folder} (+) and {gnu.folder} (-)")
@@ -96,10 +112,10 @@ def main() -> int:
     steps = arguments.step or STEPS
     binary, commit = copy_relink(arguments, folder) if "relink" in steps else (Path(), "")
     is_agreed = True
-    for run in map(RUNS.__getitem__, arguments.run or RUNS):
+    for run in RUNS:
         members = {package.name: package for package in catalog.load() if run.name in package.runs}
         chosen = [members[name] for name in arguments.packages or members if name in members]
-        if not chosen:
+        if not chosen or run.name not in (arguments.run or [run.name]):
             continue
         system = System(folder, run.suite)
         if steps != ["compare"]:
@@ -112,9 +128,9 @@ def main() -> int:
                 build(system, package, None, cache, gnu)
             if "relink" in steps and (arguments.again or not is_finished(ours)):
                 print(f"{run.name} {package.name}: building with Relink", flush=True)
-                build(system, package, Relink(binary, commit, run.has_updates), cache, ours)
+                build(system, package, Relink(binary, commit, run), cache, ours)
         if "compare" in steps:
-            is_agreed &= compare(folder, run, chosen)
+            is_agreed &= (find_planted if run.has_planted_faults else compare)(folder, run, chosen)
     return 0 if is_agreed else 1
 
 

@@ -1,13 +1,14 @@
 """One build of one package, in a sandbox that has no network and only one linker."""
 
 import json
-import os
 import shutil
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from catalog import HERE, Package
+from catalog import HERE, Package, Run
+from planted import PLANTED
 from system import PROFILES, System
 
 NOBODY = 65534
@@ -20,7 +21,7 @@ SKIPPED_TOOLS = ["dpkg-genbuildinfo", "dh_buildinfo", "dh_md5sums", "dh_strip_no
 class Relink:
     binary: Path
     commit: str
-    has_updates: bool
+    run: Run
 
 
 def is_finished(result: Path) -> bool:
@@ -64,24 +65,24 @@ def build(system: System, package: Package, relink: Relink | None, cache: Path, 
             command += ["--ro-bind", programs / "true", f"/usr/bin/{name}"]
     if relink:
         command += ["--tmpfs", "/opt/relink", "--ro-bind", relink.binary, "/opt/relink/ld"]
-        if relink.has_updates:
+        if relink.run.has_updates:
             command += ["--dir", "/opt/relink/updates"]
+        if relink.run.has_planted_faults:
+            command += ["--setenv", "PLANTED", " ".join(PLANTED)]
         # Every other name of a linker is a symbolic link to one of these.
         for linker in programs.glob("*-ld.*"):
             if not linker.is_symlink():
                 command += ["--ro-bind", HERE / "inside/ld", f"/usr/bin/{linker.name}"]
     command += ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "/opt/rebuild/build"]
     command += [f"/sources/{source}", "binary" if package.builds_all else "any", *package.removed]
-    start = os.times()
+    start = time.monotonic()
     with open(result / "log", "w") as log:
         shutil.chown(log.name, NOBODY, NOBODY)
         status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log).returncode
-    end = os.times()
     record = {
         "source": source,
         "status": status,
-        "seconds": round(end.elapsed - start.elapsed),
-        "cpu": round(end.children_user+end.children_system-start.children_user-start.children_system),
+        "seconds": round(time.monotonic() - start),
         "commit": relink and relink.commit,
     }
     (result / "build.json").write_text(json.dumps(record))

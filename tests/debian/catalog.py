@@ -16,9 +16,15 @@ class Run:
     name: str
     suite: str
     has_updates: bool = False
+    has_planted_faults: bool = False
 
 
-RUNS = {run.name: run for run in [Run("plain", STABLE), Run("updates", STABLE, True), Run("testing", "testing")]}
+RUNS = [
+    Run("planted", STABLE, has_planted_faults=True),
+    Run("plain", STABLE),
+    Run("updates", STABLE, has_updates=True),
+    Run("testing", "testing"),
+]
 
 
 @dataclass(frozen=True)

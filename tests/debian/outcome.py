@@ -14,7 +14,7 @@ TEST_LINES = [
     r" *\d+/\d+ Test +#\d+: \S+ \.+ *\**\w+",  # CTest
     r" *\d+/\d+ .*? +(?:OK|FAIL|SKIP|TIMEOUT|EXPECTEDFAIL)\b",  # Meson
     r"\S+\.t \.+ .*|Files=\d+, Tests=\d+|Result: \w+",  # Perl
-    r"(?:not )?ok \d+\b.*",  # TAP
+    r"(?:not )?ok \d+\b(?: # (?i:skip|todo))?",  # TAP, whose descriptions may vary by chance
     r".* \.\.\. (?:ok|FAIL|ERROR|skipped).*|Ran \d+ tests?",  # unittest, OUnit
     r"\S+\.py [.sxXFE]+|=* ?\d+ (?:passed|failed)[\w ,]*?(?= in )",  # pytest
     r" *--- (?:PASS|FAIL|SKIP): \S+",  # Go
