@@ -85,7 +85,7 @@ def compare(folder: Path, run: Run, packages: Sequence[Package]) -> bool:
     explanations = load_explanations()
     counts: Counter[str] = Counter()
     reasons: Counter[str] = Counter()
-    commits: Counter[str | None] = Counter()
+    commits: Counter[str] = Counter()
     languages: Counter[str] = Counter()
     for package, gnu, ours in outcomes(folder, run, packages):
         verdict = judge(package.name, run, gnu, ours, explanations)
@@ -95,7 +95,7 @@ def compare(folder: Path, run: Run, packages: Sequence[Package]) -> bool:
             continue
         counts += verdict.counts
         reasons.update(verdict.reasons)
-        commits[ours.commit] += 1
+        commits[f"commit {ours.commit}"] += 1
         languages[package.language] += 1
     print(f"\n{run.name}: {commits.total()} of {len(packages)} packages agree")
     for tally in [languages, counts, commits]:

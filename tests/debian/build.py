@@ -51,7 +51,8 @@ def build(system: System, package: Package, relink: Relink | None, cache: Path, 
     command: list[str | Path] = [
         *("timeout", "--signal=KILL", str(TIME_LIMIT)),
         *("bwrap", "--ro-bind", system.root, "/", "--dev", "/dev", "--proc", "/proc"),
-        *("--unshare-net", "--unshare-pid", "--unshare-ipc", "--die-with-parent", "--as-pid-1", "--new-session", "--clearenv"),
+        *("--unshare-net", "--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent"),
+        *("--new-session", "--clearenv"),
         *("--bind", cache, "/cache", "--bind", result, "/result", "--ro-bind", HERE / "inside", "/opt/rebuild"),
         *("--ro-bind", system.sources, "/sources"),
     ]

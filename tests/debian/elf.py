@@ -80,7 +80,8 @@ def loader_facts(text: str) -> set[str]:
         elif kind in OPTIONAL_SEGMENTS:
             facts.add(f"PT_{kind}")
     lines = r"^ *((?:Type|OS/ABI|Machine|OS):.*|\[Requesting program interpreter.*)$|Properties: (.*(?:\n\t.*)*)"
-    return facts | {" ".join((line or properties).split()) for line, properties in re.findall(lines, text, re.MULTILINE)}
+    found = re.findall(lines, text, re.MULTILINE)
+    return facts | {" ".join((line or properties).split()) for line, properties in found}
 
 
 def read(path: Path) -> LinkedFile:

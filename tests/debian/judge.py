@@ -27,7 +27,9 @@ class Explanation:
 
 def load_explanations() -> list[Explanation]:
     return [
-        Explanation(re.compile(entry["pattern"]), entry.get("packages"), entry.get("runs"), " ".join(entry["why"].split()))
+        Explanation(
+            re.compile(entry["pattern"]), entry.get("packages"), entry.get("runs"), " ".join(entry["why"].split())
+        )
         for entry in tomllib.loads((HERE / "differences.toml").read_text())["difference"]
     ]
 

@@ -44,7 +44,8 @@ class Outcome:
         self.log = self.lines("log")
         reported = [line for path in folder.glob("reports/**/*.sum") for line in self.lines(path)]
         # Some tests print a dot for each round, and take as many rounds as they need.
-        self.tests = [re.sub(r"\.{3,}", "...", found[0]) for line in self.log + reported if (found := TEST_LINE.match(line))]
+        results = filter(None, map(TEST_LINE.match, self.log + reported))
+        self.tests = [re.sub(r"\.{3,}", "...", result[0]) for result in results]
         # A file of debug info has its build ID for a name, and empty tables.
         self.files = sorted(path for path in folder.glob("packages/*/**/*") if ".build-id" not in path.parts)
         tree = [path for path in folder.glob("tree/**/*") if PROBE_FOLDERS.isdisjoint(path.parts)]
@@ -63,7 +64,9 @@ class Outcome:
                 yield f"log: {BY_CHANCE.sub('…', found[0])}"
         for path in self.files:
             name = path.relative_to(self.folder)
-            yield f"{name}: " + (f"points to {path.readlink()}" if path.is_symlink() else f"mode {path.stat().st_mode:o}")
+            yield f"{name}: mode {path.lstat().st_mode:o}"
+            if path.is_symlink():
+                yield f"{name}: points to {path.readlink()}"
             if path.parent.name == "DEBIAN" and path.name in CONTROL_FILES:
                 yield from (f"{name}: {line}" for line in self.lines(path) if not line.startswith(UNEQUAL_FIELDS))
         for file_name, file in self.linked.items():
