@@ -65,8 +65,8 @@ def version_facts(text: str) -> set[str]:
 
 def loader_facts(text: str) -> set[str]:
     tags = TAG.findall(text)
-    # Their order decides which definition wins.
-    facts = {"needs " + " ".join(value.split(": ")[1] for tag, value in tags if tag == "NEEDED")}
+    needed = [value.split(": ")[1] for tag, value in tags if tag == "NEEDED"]
+    facts = {f"needs {library}" for library in needed} | {f"order of needed libraries: {' '.join(needed)}"}
     for tag, value in tags:
         if tag in TAGS_WITH_VALUES | TAGS_WITH_SIZES:
             facts.add(f"DT_{tag} {value}")

@@ -28,8 +28,8 @@ PROBE_FOLDERS = {"CMakeFiles", "meson-private"}
 COMPLAINT = re.compile(
     r"(?:dpkg-gensymbols|dpkg-shlibdeps|dwz|dh_dwz|dh_strip|dh_makeshlibs|(?:\S+-)?(?:strip|objcopy|objdump)): .*"
 )
-# Build IDs, and which few of a plug-in's undefined symbols dpkg-shlibdeps names before it counts the rest.
-BY_CHANCE = re.compile(r"\w\w/[0-9a-f]{38}|(?<=symbol )\S+(?= used by)")
+# Build IDs, and what dpkg-shlibdeps picks or orders by a random hash: a few undefined symbols, and a list of files.
+BY_CHANCE = re.compile(r"\w\w/[0-9a-f]{38}|(?<=symbol )\S+(?= used by)|(?<=dependency if ).*(?= were not linked)")
 # dpkg-gensymbols writes `symbols`, and dpkg-shlibdeps the dependencies in `control`.
 CONTROL_FILES = ["symbols", "shlibs", "control"]
 UNEQUAL_FIELDS = ("Installed-Size:", "Build-Ids:")
