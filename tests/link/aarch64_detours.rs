@@ -80,17 +80,16 @@ fn add_updates(cases: &mut Cases) {
             assert_ne!(case.elf("a.out").symbol("f"), old);
         }
     });
-    cases.on("aarch64").unlike(&["bfd", "lld"]).add("an_output_with_veneers_is_plain", |case| {
+    cases.on("aarch64").unlike(&["bfd", "lld"]).add("an_output_with_veneers_outside_text_is_plain", |case| {
         case.write("main.s", format!(".globl _start; _start: bl f; {EXIT}; {ONE}")).run("cc -c main.s");
         let edit = |offset: u64, mode| {
             let code =
-                format!(".globl f; .balign 4096; f: mov x0, -1; b 1f; .org {offset}; 1: {SEQUENCE}; ret");
-            case.write("f.s", code).run("cc -c f.s");
+                format!(".balign 4096; f: mov x0, -1; b 1f; .org {offset}; 1: {SEQUENCE}; ret; .org 8192");
+            case.write("f.s", format!(r#".section steps, "ax"; .globl f; {code}"#)).run("cc -c f.s");
             relink(case, "main.o f.o", mode);
         };
         edit(4000, FIRST_LINK);
-        edit(4088, Full("an output that needs erratum veneers cannot be updated"));
-        assert_eq!(exposed_sequences(case), 0);
+        edit(4088, Full("code that needs erratum veneers outside .text cannot be updated"));
         // The state of the first link is still there.
         edit(4000, Unchanged);
         edit(4004, Update);
@@ -109,10 +108,10 @@ fn add_updates(cases: &mut Cases) {
         edit(offset, 1024, Full("the changed code would need an erratum veneer"));
         edit(offset, 1028, Update);
     });
-    cases.on("aarch64").unlike(&["bfd", "lld"]).add("an_output_with_thunks_is_plain", |case| {
+    cases.on("aarch64").unlike(&["bfd", "lld"]).add("an_output_with_thunks_far_from_text_is_plain", |case| {
         case.write("a.s", calls_far("nop")).run("cc -c a.s");
         for _ in 0..2 {
-            let mode = Full("an output that needs range thunks cannot be updated");
+            let mode = Full("code that needs range thunks far from .text cannot be updated");
             relink(case, "a.o --section-start=.far=0x40000000", mode);
         }
     });

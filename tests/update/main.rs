@@ -21,6 +21,7 @@ mod gdb_index;
 #[path = "../link/harness/mod.rs"]
 pub mod harness;
 mod interplay;
+mod map;
 mod marking;
 mod newer_toolchains;
 mod ordinary;
@@ -29,6 +30,7 @@ mod rust;
 mod scale;
 mod scripts;
 mod tampering;
+mod thunks;
 mod toolchains;
 mod unwinding;
 mod viewers;
@@ -50,6 +52,7 @@ fn main() -> std::process::ExitCode {
         ("gdb_index", gdb_index::add),
         ("interplay", interplay::add),
         ("marking", marking::add),
+        ("map", map::add),
         ("newer_toolchains", newer_toolchains::add),
         ("ordinary", ordinary::add),
         ("reasons", reasons::add),
@@ -58,6 +61,7 @@ fn main() -> std::process::ExitCode {
         ("warnings", warnings::add),
         ("scale", scale::add),
         ("tampering", tampering::add),
+        ("thunks", thunks::add),
         ("unwinding", unwinding::add),
         ("viewers", viewers::add),
     ])

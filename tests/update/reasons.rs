@@ -38,13 +38,12 @@ const UNSUPPORTED: &[(&str, &[&str])] = &[
     ("a script that places one of the linker's tables cannot be updated", &["-pie -T table.ld"]),
     ("a section or an address past 4 GiB cannot be updated", &["-Ttext-segment=0x100000000"]),
     (
-        "a link that prints a map or a trace cannot be updated",
+        "a link that prints a trace or a table cannot be updated",
         &[
             "--trace",
             "--verbose",
             "--trace-symbol=f",
             "--gc-sections --print-gc-sections",
-            "-Map=map",
             "--cref",
             "--why-extract=why",
             "--print-memory-usage",

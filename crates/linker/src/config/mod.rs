@@ -120,6 +120,11 @@ impl LinkConfig {
         })
     }
 
+    /// Whether thunks may hold absolute addresses.
+    pub fn has_fixed_thunks(&self) -> bool {
+        !self.mode.is_position_independent && !self.settings.cpu.relative_thunks
+    }
+
     /// The entry point that was asked for.
     pub fn given_entry(&self) -> Option<&str> {
         let in_script = self.commands.iter().rev().find_map(|command| match command {

@@ -2,16 +2,15 @@
 //! part waits for addresses.
 
 use super::analysis::Analysis;
+use super::link::Link;
 use crate::base::id::ObjectIndex;
-use crate::base::id_vec::{IdSlice, IdVec};
+use crate::base::id_vec::IdVec;
 use crate::base::parallel::in_order;
 use crate::base::timing;
 use crate::config::LinkConfig;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::gdb_index::format::{self, AddressEntry, MAX_UNITS, POOL_ZEROS, Shape, Slot};
 use crate::stages::gdb_index::{FileIndex, IndexedUnit, Name};
-use crate::stages::layout::Layout;
-use crate::stages::layout::chunks::SectionAddresses;
 use foldhash::HashMap;
 use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
@@ -261,18 +260,18 @@ impl Index {
     }
 
     /// Gives the section to `write` in pieces, each with its file offset.
-    pub fn write(
-        &self,
-        layout: &Layout,
-        addresses_by_file: &IdSlice<ObjectIndex, SectionAddresses>,
-        mut write: impl FnMut(u64, &mut Vec<u8>),
-    ) {
+    pub fn write(&self, link: &Link, mut write: impl FnMut(u64, &mut Vec<u8>)) {
         const PIECE_SIZE: usize = 256 << 10;
+        let Link { analysis, layout, addresses_by_file, .. } = link;
         let Some(mut offset) = layout.table_offset(SyntheticSection::GdbUnits) else { return };
         let (mut entries, mut addresses) = (Vec::new(), Vec::new());
         for (number, (object, unit)) in (0..).zip(self.units()) {
             entries.push(unit.entry(&addresses_by_file[object]));
-            addresses.extend(unit.addresses(&addresses_by_file[object], number));
+            addresses.extend(unit.addresses(
+                &analysis.resolution.objects[object],
+                &addresses_by_file[object],
+                number,
+            ));
         }
         // Updates count the entries from the last, since the part grows downwards.
         if self.has_reserves {

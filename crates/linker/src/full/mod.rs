@@ -17,6 +17,7 @@ pub mod resolve;
 pub mod resolve_only;
 pub mod secure_gateways;
 pub mod shared_cies;
+pub mod shared_islands;
 pub mod shrink;
 mod split_stack;
 pub mod tables;
@@ -226,8 +227,9 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
             continue;
         }
         let has_grown = unwind_tables.plan(&trial)?;
-        if !trial.plan_thunks(&mut islands) && !has_grown {
-            layout.islands = islands;
+        let mut shared_islands = Default::default();
+        if !trial.plan_thunks(&mut islands, &mut shared_islands) && !has_grown {
+            (layout.islands, layout.shared_islands) = (islands, shared_islands);
             break (layout, addresses_by_file, reports);
         }
         list_islands(config, files, &mut file_layouts, &mut islands);

@@ -15,6 +15,7 @@ use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::stages::emit::render::ObjectWriter;
 use crate::stages::layout::Layout;
 use crate::stages::layout::chunks::{FileLayout, ObjectView, SectionAddresses};
+use crate::stages::layout::shared_islands::{FarCall, SharedIslands};
 use crate::stages::layout::thunks::{Island, Islands, code_section};
 use crate::stages::merge::StringCell;
 use foldhash::HashSet;
@@ -36,14 +37,14 @@ pub struct TrialLayout<'a> {
 
 /// An input section of code, after which an island can go.
 pub struct Host {
-    output_section: OutputSectionIndex,
+    pub output_section: OutputSectionIndex,
     pub start: u64,
     /// The end of its chunk, and so of its island.
     pub end: u64,
-    id: SectionId,
+    pub id: SectionId,
 }
 
-struct FarCall {
+struct HostedCall {
     host: usize,
     place: u64,
     destination: u64,
@@ -64,8 +65,9 @@ impl TrialLayout<'_> {
         }
     }
 
-    /// Fills the islands. Returns whether they have grown, so that layout has to be repeated.
-    pub fn plan_thunks(&self, islands: &mut Islands) -> bool {
+    /// Fills the islands, or for an output with reserves `shared`. Returns whether they have grown, so that layout has
+    /// to be repeated.
+    pub fn plan_thunks(&self, islands: &mut Islands, shared: &mut SharedIslands) -> bool {
         let Some(stubs) = self.config.arch.abi().stubs.as_ref().filter(|stubs| self.may_exceed(stubs.reach))
         else {
             return false;
@@ -73,8 +75,14 @@ impl TrialLayout<'_> {
         let mut hosts: Vec<_> = self.files.par_indexes().flat_map_iter(|file| self.hosts(file)).collect();
         hosts.par_sort_unstable_by_key(|host| (host.output_section, host.start));
         let mut calls: Vec<_> =
-            self.files.par_indexes().flat_map_iter(|file| self.far_calls(stubs, file, &hosts)).collect();
+            self.files.par_indexes().flat_map_iter(|file| self.far_calls(file, &hosts)).collect();
         calls.par_sort_by_key(|call| (call.host, call.place));
+        if self.config.has_reserves && !self.config.arch.is_firmware() {
+            let calls = calls.iter().map(|&HostedCall { host, place, destination, .. }| {
+                (self.files[hosts[host].id.object].object.id, FarCall { place, destination })
+            });
+            return self.plan_shared_islands(stubs, &hosts, calls.collect(), islands, shared);
+        }
 
         for host in &hosts {
             if let Some(island) = islands.get_mut(&host.id) {
@@ -92,8 +100,7 @@ impl TrialLayout<'_> {
         let execute_only: HashSet<_> = callers.filter(is_pure).map(|host| host.output_section).collect();
         for call in calls {
             let style = ThunkStyle {
-                is_fixed: !self.config.mode.is_position_independent
-                    && !self.config.settings.cpu.relative_thunks,
+                is_fixed: self.config.has_fixed_thunks(),
                 is_execute_only: execute_only.contains(&hosts[call.host].output_section),
                 attributes: &self.resolution.attributes,
             };
@@ -156,31 +163,24 @@ impl TrialLayout<'_> {
         self.writer(file).gather_symbols(|symbol_id| self.resolved_symbols[symbol_id], resolved_symbols);
     }
 
-    fn far_calls(&self, stubs: &Stubs, object_index: ObjectIndex, hosts: &[Host]) -> Vec<FarCall> {
-        let (config, layout, file) = (self.config, self.layout, self.files[object_index]);
-        let (mut resolved_symbols, mut calls) = (IdVec::default(), Vec::new());
-        self.gather_symbols(object_index, &mut resolved_symbols);
-        for own in self.hosts(object_index) {
-            let host = hosts
-                .partition_point(|host| (host.output_section, host.start) < (own.output_section, own.start));
-            file.object.relocated(own.id.section, config.arch.encoding()).for_each_plan(
-                config.mode,
-                &file.object_resolution.symbol_flags,
-                |_, plan| {
-                    let Ok(plan) = plan else { return };
-                    let Some(reach) = config.arch.branch_reach(plan.expr.field) else { return };
-                    let place = own.start.wrapping_add(plan.offset as u64);
-                    let distance =
-                        layout.bases.value(plan.expr, &resolved_symbols[plan.symbol], plan.addend, place);
-                    if config.arch.wrap(distance).wrapping_add(reach) >= 2 * reach {
-                        let destination =
-                            config.arch.wrap(place.wrapping_add(distance).wrapping_add(stubs.pc_bias));
-                        let name = file.object.symbol_or_section_name(plan.symbol);
-                        calls.push(FarCall { host, place, destination, reach, name });
-                    }
-                },
-            );
-        }
+    fn far_calls(&self, object_index: ObjectIndex, hosts: &[Host]) -> Vec<HostedCall> {
+        let (layout, object, mut calls) = (self.layout, self.files[object_index].object, Vec::new());
+        let resolved_of = |symbol_id| self.resolved_symbols[symbol_id];
+        self.writer(object_index).for_each_far_call(
+            resolved_of,
+            |chunk, plan, FarCall { place, destination }| {
+                let own = (layout.part_extent(chunk.part).section, layout.address(chunk.part, chunk.offset));
+                let host = hosts.partition_point(|host| (Some(host.output_section), host.start) < own);
+                let reach = self.config.arch.branch_reach(plan.expr.field).unwrap_or_default();
+                calls.push(HostedCall {
+                    host,
+                    place,
+                    destination,
+                    reach,
+                    name: object.symbol_or_section_name(plan.symbol),
+                });
+            },
+        );
         calls
     }
 
@@ -190,7 +190,7 @@ impl TrialLayout<'_> {
         &self,
         stubs: &Stubs,
         hosts: &[Host],
-        call: &FarCall,
+        call: &HostedCall,
         style: ThunkStyle,
         islands: &mut Islands,
     ) {

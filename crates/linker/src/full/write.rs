@@ -205,7 +205,10 @@ fn write_tables(config: &LinkConfig, link: &Link, lane: &mut Lane) {
         lane.write(offset, &mut bytes);
     }
     if let Some(index) = &link.gdb_index {
-        index.write(layout, &link.addresses_by_file, |offset, bytes| lane.write(offset, bytes));
+        index.write(link, |offset, bytes| lane.write(offset, bytes));
+    }
+    for (offset, mut bytes) in layout.shared_islands.render_all(config, layout) {
+        lane.write(offset, &mut bytes);
     }
     for fill_bytes in
         layout.fills.iter().filter(|fill_bytes| fill_bytes.pattern.iter().any(|&byte| byte != 0))

@@ -107,6 +107,9 @@ fn try_update(
     if session.options.verify_update && !verify_update(session, &config, inputs, &mut state)? {
         return Ok(Err(FullLinkReason::Damaged));
     }
+    if let Err(reason) = write_map(&config, inputs, &mut state)? {
+        return guard::fall_back(reason, is_testing).map(Err);
+    }
     session.diagnostics = diagnostics;
 
     let (mode, reason) = match &updated.work {
@@ -125,6 +128,23 @@ fn try_update(
         folder.prune_others(false)
     })
     .map(Ok)
+}
+
+/// Writes the map of an update, if one is asked for. The inner error is the reason for a full link.
+fn write_map(config: &LinkConfig, inputs: &Inputs, state: &mut State) -> Result<Result<(), FullLinkReason>> {
+    if state.root.map.is_none() {
+        return Ok(Ok(()));
+    }
+    let written = guarded(|| {
+        state.apply_deferred();
+        Ok(update::map::write(config, &inputs.files, state))
+    });
+    timing::mark("write map");
+    match written {
+        // A link that fails leaves no new output.
+        Ok(written) => written.map(Ok).inspect_err(|_| _ = output::remove(config.options.output_path())),
+        Err(reason) => Ok(Err(reason)),
+    }
 }
 
 /// Runs `--verify-update`. Returns `false` if the state is damaged in a block that the update did not read.
@@ -198,6 +218,7 @@ fn start_over(
     let Some((emitted, output)) = written else {
         return cannot_keep_state("the output could not be written with its reserve", inputs);
     };
+    let map = full::reports::write_map(&config, &link)?;
     let (mut root, dynamic_symbols) = build::initial_root(&config, &link);
     (root.clock, root.has_warnings) = (clock, diagnostics.has_any);
     let hashes = build::urgent_hashes(&link, clock);
@@ -221,6 +242,7 @@ fn start_over(
         let saved = root.images.bring_up_to_date(folder, &published, |_, _| Ok(Vec::new())).and_then(|()| {
             let mut state = build::build(&config, &inputs.files, &link, &emitted, hashes, root)?;
             state.root.dynamic_symbols = state.store.put(&dynamic_symbols);
+            map.into_iter().for_each(|map| state.keep_map(&link, map));
             save(folder, state, report, &published)
         });
         if saved.is_err() {

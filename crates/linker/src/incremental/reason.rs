@@ -41,8 +41,11 @@ pub enum FullLinkReason {
     JoinedNames,
     /// See [`crate::stages::resolve::libraries::dropped_lenders`].
     DroppedLibrary,
+    /// Some code is too far from `.text`, where updates keep their thunks.
     Thunks,
-    /// The code needs erratum veneers even after a full link.
+    /// An island is full, or none is within reach of a call that the update has made far.
+    NoRoomForThunk,
+    /// Code outside `.text` needs erratum veneers even after a full link.
     Veneers,
     /// Changed code would need a veneer at any place that an update can give it.
     NoRoomForVeneer,
@@ -109,8 +112,15 @@ impl fmt::Display for FullLinkReason {
             Self::JoinedNames => {
                 write!(formatter, "a plain and a versioned name that have to be joined cannot be updated")
             }
-            Self::Thunks => write!(formatter, "an output that needs range thunks cannot be updated"),
-            Self::Veneers => write!(formatter, "an output that needs erratum veneers cannot be updated"),
+            Self::Thunks => {
+                write!(formatter, "code that needs range thunks far from .text cannot be updated")
+            }
+            Self::NoRoomForThunk => {
+                write!(formatter, "there is no room for a range thunk within reach of a call")
+            }
+            Self::Veneers => {
+                write!(formatter, "code that needs erratum veneers outside .text cannot be updated")
+            }
             Self::NoRoomForVeneer => write!(formatter, "the changed code would need an erratum veneer"),
             Self::Errors => write!(formatter, "the update met an error"),
             Self::Failed(cause) => write!(formatter, "the update failed: {cause}"),
@@ -130,7 +140,7 @@ impl FullLinkReason {
     /// What the user can do if full links for this reason keep recurring.
     pub fn advice(&self) -> Option<&'static str> {
         Some(match self {
-            Self::Thunks => "keep the code within a branch's reach, with --gc-sections or shared libraries",
+            Self::Thunks => "put that code in .text, or within a branch's reach of it",
             Self::Veneers => "unless the program runs on a processor with the erratum, turn its option off",
             Self::Unsupported(_) => "leave that option out of development builds",
             Self::CannotKeepState(_) => "set RELINK_STATE_DIR to a folder of your own that has room",

@@ -1,185 +1,186 @@
 //! `-Map`, `--cref` and `--print-memory-usage`, in the forms that readers of GNU ld's expect.
 
-use super::extractions;
+use super::Extraction;
+use super::map_lines::{FileLines, Line, LineKind};
 use crate::base::id::{FileId, ObjectIndex, OutputSectionIndex};
 use crate::base::id_vec::IdVec;
 use crate::config::LinkConfig;
 use crate::full::analysis::Analysis;
 use crate::full::link::Link;
-use crate::model::object::SymbolSection;
-use crate::model::object::sections::SectionKind;
-use crate::model::symbol::SymbolFlags;
-use crate::model::symbol_ref::SymbolKind;
 use crate::model::synthetic_section::SyntheticSection;
-use crate::stages::layout::chunks::{Chunk, ChunkKind};
+use crate::stages::layout::Layout;
 use crate::stages::layout::regions::Usage;
 use rayon::prelude::*;
-use relink_elf::LE;
 use std::fmt::Write as _;
+use std::io::Write as _;
 
-/// Lines of the map, with the output section and the address by which they are sorted.
-type Row = (OutputSectionIndex, u64, String);
+/// What stands in place of a file beside the linker's own bytes.
+pub const LINKER: &str = "<linker>";
 
-pub fn map(config: &LinkConfig, link: &Link) -> String {
-    let layout = &link.layout;
-    let mut text = String::from("Archive member included to satisfy reference by file (symbol)\n\n");
-    for (referrer, member, symbol) in extractions(config, &link.analysis) {
-        push_column(&mut text, 0, &member, 30);
+/// A file's name, and its lines.
+pub type MappedFile<'a> = (String, FileLines<'a>);
+
+/// A chunk with its symbols, or a script's symbol. Rows are sorted by section and address.
+#[derive(Clone, Copy)]
+enum Row<'a> {
+    ScriptSymbol(&'a str),
+    /// With the position of the chunk's line.
+    Chunk(&'a MappedFile<'a>, usize),
+}
+
+/// By object.
+pub fn mapped_files(config: &LinkConfig, link: &Link) -> Vec<MappedFile<'static>> {
+    let files = link.file_layouts.par_indexes().map(|object_index| {
+        let (file, file_layout) = (link.view(object_index), &link.file_layouts[object_index]);
+        let resolved_of = |symbol_id| link.analysis.resolved_symbols[symbol_id];
+        (file.object.source.to_string(), FileLines::new(config, &link.layout, file, file_layout, resolved_of))
+    });
+    files.collect()
+}
+
+/// The map's text, in pieces.
+pub fn map(
+    config: &LinkConfig,
+    layout: &Layout,
+    extractions: &[Extraction],
+    files: &[MappedFile],
+) -> Vec<Vec<u8>> {
+    /// How many rows make a piece.
+    const ROWS: usize = 1024;
+    let mut text = b"Archive member included to satisfy reference by file (symbol)\n\n".to_vec();
+    for Extraction { referrer, member, symbol } in extractions {
+        push_column(member.as_bytes(), 30, &mut text);
         _ = writeln!(text, "{referrer} ({symbol})");
     }
     if config.options.reports.map_discarded {
-        text += "\nDiscarded input sections\n\n";
-        text += &discarded_sections(&link.analysis);
+        text.extend(b"\nDiscarded input sections\n\n");
+        for file in files {
+            let discarded = file.1.lines.iter().filter(|line| line.kind == LineKind::DISCARDED);
+            discarded.for_each(|line| push_chunk(file, line, 0, &mut text));
+        }
     }
-    text += "\nMemory Configuration\n\nName             Origin             Length             Attributes\n";
+    text.extend(
+        b"\nMemory Configuration\n\nName             Origin             Length             Attributes\n",
+    );
     for Usage { name, origin, length, .. } in &layout.regions {
         _ = writeln!(text, "{name:16} {origin:#018x} {length:#018x}");
     }
     _ = writeln!(text, "{:16} {:#018x} {:#018x}\n\nLinker script and memory map\n", "*default*", 0, u64::MAX);
 
-    let mut rows = linker_rows(link);
-    rows.par_extend(
-        link.file_layouts.par_indexes().flat_map_iter(|object_index| file_rows(config, link, object_index)),
-    );
+    let own = (LINKER.into(), linker_lines(layout, files));
+    let symbols = layout.script_symbols.iter().map(|(name, address, section)| {
+        (section.unwrap_or(OutputSectionIndex(u32::MAX)), *address, Row::ScriptSymbol(name))
+    });
+    let chunks = std::iter::once(&own).chain(files).flat_map(|file| {
+        file.1.lines.iter().enumerate().filter(|(_, line)| line.kind.is_chunk()).filter_map(
+            move |(position, line)| {
+                let section = layout.part_extent(line.part).section?;
+                Some((section, layout.address(line.part, line.offset), Row::Chunk(file, position)))
+            },
+        )
+    });
+    let mut rows: Vec<_> = symbols.chain(chunks).collect();
     rows.par_sort_by_key(|&(section, address, _)| (section, address));
-    text.reserve(rows.iter().map(|(.., lines)| lines.len()).sum::<usize>() + 100 * layout.sections.len());
-    let mut rows = rows.into_iter().peekable();
+    let format = |rows: &[(OutputSectionIndex, u64, Row)]| {
+        let mut text = Vec::new();
+        rows.iter().for_each(|&(_, address, row)| push_row(address, row, &mut text));
+        text
+    };
+    let (mut pieces, mut rest) = (vec![text], &rows[..]);
     for (index, section) in layout.sections.enumerated() {
         if section.has_header() {
-            text.push('\n');
-            push_column(&mut text, 0, &String::from_utf8_lossy(&section.name), 16);
-            _ = write!(text, "{:#018x} {:#10x}", section.address, section.size);
+            let mut text = vec![b'\n'];
+            push_column(String::from_utf8_lossy(&section.name).as_bytes(), 16, &mut text);
+            _ = write!(text, "{:#018x} {:#10x}", section.address.wrapping_add(section.lead), section.size);
             if section.load_address != section.address {
-                _ = write!(text, " load address {:#018x}", section.load_address);
+                _ = write!(text, " load address {:#018x}", section.load_address.wrapping_add(section.lead));
             }
-            text.push('\n');
+            text.push(b'\n');
+            pieces.push(text);
         }
-        while let Some((.., lines)) = rows.next_if(|row| row.0 == index) {
-            text += &lines;
-        }
+        let own = rest.split_off(..rest.partition_point(|row| row.0 == index)).unwrap_or_default();
+        pieces.par_extend(own.par_chunks(ROWS).map(format));
     }
-    text.extend(rows.map(|(.., lines)| lines));
-    text
+    pieces.push(format(rest));
+    pieces
 }
 
-/// The input sections that `--gc-sections`, `/DISCARD/`, folding or another file's COMDAT group has removed.
-fn discarded_sections(analysis: &Analysis) -> String {
-    let mut text = String::new();
-    for (object, liveness) in analysis.resolution.objects.iter().zip(&analysis.liveness) {
-        let source = object.source.to_string();
-        for (index, section) in object.sections.enumerated() {
-            if section.kind == SectionKind::Discarded || section.kind.is_copied() && !liveness.live[index] {
-                let name = String::from_utf8_lossy(object.section_name(index));
-                text += &chunk_line(&name, 0, object.headers[index].sh_size.get(LE), &source);
+/// Pads `name` to `width`. If it is too long, the padding goes on the next line.
+fn push_column(name: &[u8], width: usize, text: &mut Vec<u8>) {
+    text.extend_from_slice(name);
+    let padding = if name.len() < width { width - name.len() } else { width };
+    text.extend((name.len() >= width).then_some(b'\n'));
+    text.resize(text.len() + padding, b' ');
+}
+
+/// Appends a number of at least `digits` hexadecimal digits, aligned to the right of `width`. A map has so many
+/// that `write!` would take most of its time.
+fn push_hex(number: u64, digits: u32, width: usize, text: &mut Vec<u8>) {
+    let digits = digits.max(number.checked_ilog2().map_or(0, |log| log / 4 + 1));
+    text.resize(text.len() + width.saturating_sub(2 + digits as usize), b' ');
+    text.extend_from_slice(b"0x");
+    text.extend((0..digits).rev().map(|digit| b"0123456789abcdef"[(number >> (4 * digit)) as usize % 16]));
+}
+
+fn push_chunk((source, lines): &MappedFile, line: &Line, address: u64, text: &mut Vec<u8>) {
+    let name = lines.name(line);
+    text.push(b' ');
+    push_column(name, 15, text);
+    text.extend((name.len() >= 15).then_some(b' '));
+    push_hex(address, 16, 0, text);
+    text.push(b' ');
+    push_hex(line.size, 1, 10, text);
+    [b" ", source.as_bytes(), b"\n"].into_iter().for_each(|part| text.extend_from_slice(part));
+}
+
+fn push_symbol(address: u64, name: &[u8], text: &mut Vec<u8>) {
+    push_hex(address, 16, 34, text);
+    [&[b' '; 16], name, b"\n"].into_iter().for_each(|part| text.extend_from_slice(part));
+}
+
+fn push_row(address: u64, row: Row, text: &mut Vec<u8>) {
+    match row {
+        Row::ScriptSymbol(name) => push_symbol(address, name.as_bytes(), text),
+        Row::Chunk(file @ (_, lines), position) => {
+            push_chunk(file, &lines.lines[position], address, text);
+            for line in lines.lines[position + 1..].iter().take_while(|line| line.kind == LineKind::SYMBOL) {
+                push_symbol(address.wrapping_add(line.offset), lines.name(line), text);
             }
         }
     }
-    text
 }
 
-/// Appends `text`, padded to `width`. If it is too long, the padding goes on the next line.
-fn push_column(out: &mut String, indent: usize, text: &str, width: usize) {
-    const SPACES: &str = "                                ";
-    out.push_str(&SPACES[..indent]);
-    out.push_str(text);
-    if indent + text.len() < width {
-        out.push_str(&SPACES[..width - indent - text.len()]);
-    } else {
-        out.push('\n');
-        out.push_str(&SPACES[..width]);
+/// The synthetic sections in which no file has a chunk, and the islands that belong to no file.
+fn linker_lines(layout: &Layout, files: &[MappedFile]) -> FileLines<'static> {
+    let mut has_chunks = vec![false; SyntheticSection::ALL.len()];
+    for (_, file) in files {
+        // Chunks are sorted by part, and those of synthetic sections come first.
+        let tables = file
+            .lines
+            .iter()
+            .filter(|line| line.kind.is_chunk())
+            .map_while(|line| SyntheticSection::of(line.part));
+        tables.for_each(|table| has_chunks[table as usize] = true);
     }
-}
-
-/// Appends `0x` and so many digits. A map has millions, and padding through `format!` is several times slower.
-fn push_hex(out: &mut String, value: u64, digits: u32) {
-    out.push_str("0x");
-    out.extend(
-        (0..digits).rev().map(|place| char::from(b"0123456789abcdef"[(value >> (4 * place) & 15) as usize])),
-    );
-}
-
-fn chunk_line(name: &str, address: u64, size: u64, file: &str) -> String {
-    // There is room for one symbol's line too.
-    let mut line = String::with_capacity(2 * name.len() + file.len() + 100);
-    push_column(&mut line, 1, name, 16);
-    push_hex(&mut line, address, 16);
-    let digits = size.max(1).ilog2() / 4 + 1;
-    line.push_str(&"        "[..9usize.saturating_sub(digits as usize).max(1)]);
-    push_hex(&mut line, size, digits);
-    line.extend([" ", file, "\n"]);
-    line
-}
-
-fn push_symbol_line(out: &mut String, address: u64, name: &str) {
-    push_column(out, 0, "", 16);
-    push_hex(out, address, 16);
-    push_column(out, 0, "", 16);
-    out.extend([name, "\n"]);
-}
-
-/// The rows of the scripts' symbols, and of the synthetic sections in which no file has a chunk.
-fn linker_rows(link: &Link) -> Vec<Row> {
-    let layout = &link.layout;
-    let symbols = layout.script_symbols.iter().map(|(name, address, section)| {
-        let mut line = String::new();
-        push_symbol_line(&mut line, *address, name);
-        (section.unwrap_or(OutputSectionIndex(u32::MAX)), *address, line)
-    });
-    let has_chunks = |table: SyntheticSection| {
-        link.file_layouts.iter().any(|file_layout| file_layout.table(table).is_some())
-    };
-    let tables = SyntheticSection::ALL.iter().filter(|&&table| layout.has(table) && !has_chunks(table));
-    let tables = tables.filter_map(|&table| {
-        let address = layout.table_address(table);
-        let line = chunk_line(table.section_name(), address, layout.table_size(table), "<linker>");
-        Some((layout.part_extent(table.part()).section?, address, line))
-    });
-    symbols.chain(tables).collect()
-}
-
-/// One file's chunks, each with the global symbols that are in it.
-fn file_rows(config: &LinkConfig, link: &Link, object_index: ObjectIndex) -> Vec<Row> {
-    let file = link.view(object_index);
-    let (object, source) = (file.object, file.object.source.to_string());
-    let placed = file.object_resolution.won().filter_map(|symbol_ref| {
-        let resolved = link.analysis.resolved_symbols[object.symbol_refs[symbol_ref].symbol_id];
-        let is_own = object.symbol_refs[symbol_ref].ref_info.kind() != SymbolKind::Alias
-            && !object.is_macro_symbol(object.symbol_refs[symbol_ref].symbol)
-            && resolved.flags & (SymbolFlags::PLACED | SymbolFlags::LINKER) == SymbolFlags::PLACED;
-        let SymbolSection::Section(section) = object.symbol_section(object.symbol_refs[symbol_ref].symbol)
-        else {
-            return None;
-        };
-        let mode_bit = if resolved.info & 15 == relink_elf::STT_FUNC { config.arch.mode_bit() } else { 0 };
-        is_own.then_some((section, resolved.address & !mode_bit, symbol_ref))
-    });
-    let mut symbols: Vec<_> = placed.collect();
-    symbols.sort_unstable();
-
-    let row = |chunk: &Chunk| {
-        let address = link.layout.address(chunk.part, chunk.offset);
-        let section = chunk.section(file.strings);
-        let name = match (section, SyntheticSection::of(chunk.part)) {
-            (Some(section), _) => String::from_utf8_lossy(object.section_name(section)),
-            (None, Some(table)) => table.section_name().into(),
-            (None, None) => if object.library.is_some() { ".dynbss" } else { "COMMON" }.into(),
-        };
-        let mut lines = chunk_line(&name, address, chunk.size, &source);
-        let mut add = |address, symbol_ref| {
-            push_symbol_line(&mut lines, address, &config.show(object.symbol_ref_name(symbol_ref)))
-        };
-        if let ChunkKind::CommonOrCopy(symbol_ref) = chunk.kind {
-            add(address, symbol_ref);
+    let mut lines = FileLines::default();
+    for &table in SyntheticSection::ALL.iter().filter(|&&table| !has_chunks[table as usize]) {
+        // An updatable output has tables that are only reserve.
+        if layout.has(table) && layout.section_of(table.part()).is_some_and(|section| section.has_header()) {
+            let used = layout.part_extent(table.part()).used();
+            lines.add(
+                LineKind::CHUNK,
+                table.part(),
+                used.start,
+                layout.table_size(table),
+                table.section_name(),
+            );
         }
-        let first = symbols.partition_point(|symbol| Some(symbol.0) < section);
-        for &(_, address, symbol_ref) in
-            symbols[first..].iter().take_while(|symbol| Some(symbol.0) == section)
-        {
-            add(address, symbol_ref);
-        }
-        Some((link.layout.part_extent(chunk.part).section?, address, lines))
-    };
-    link.file_layouts[object_index].chunks.iter().filter(|chunk| chunk.size > 0).filter_map(row).collect()
+    }
+    for island in &layout.shared_islands.islands {
+        let offset = island.address - layout.address(island.part, 0);
+        lines.add(LineKind::CHUNK, island.part, offset, island.size(), "__range_thunks");
+    }
+    lines
 }
 
 /// `--cref`: for each global symbol of the objects, the file that won it, and then the others that use it.

@@ -3,6 +3,7 @@
 
 pub mod dependency_file;
 pub mod map;
+pub mod map_lines;
 mod overflow;
 pub mod uncopied;
 
@@ -13,6 +14,7 @@ use crate::config::LinkConfig;
 use crate::model::naming::key_of;
 use crate::model::object::Object;
 use crate::model::symbol_ref::SymbolKind;
+use crate::stages::resolve::members::ExtractReason;
 use relink_diagnostic::{Diagnostic, Error, Result};
 use relink_explain::overrides::{self, Method};
 use std::fmt::Write as _;
@@ -26,27 +28,73 @@ pub fn print(text: &str) {
 
 /// A path of `-` is standard output.
 fn write(path: &Path, text: &[u8]) -> Result<()> {
+    write_pieces(path, &[text])
+}
+
+pub fn write_pieces(path: &Path, pieces: &[impl AsRef<[u8]>]) -> Result<()> {
+    let write = |file: &mut dyn std::io::Write| {
+        let mut file = std::io::BufWriter::new(file);
+        pieces.iter().try_for_each(|piece| file.write_all(piece.as_ref())).and_then(|()| file.flush())
+    };
     if path == Path::new("-") {
-        _ = std::io::stdout().write_all(text);
+        _ = write(&mut std::io::stdout());
         return Ok(());
     }
-    std::fs::write(path, text)
+    std::fs::File::create(path)
+        .and_then(|mut file| write(&mut file))
         .map_err(|reason| Error::new(format!("cannot write {}: {reason}", path.display())))
 }
 
-/// For each loaded archive member: the file that caused it to be loaded, the member, and the symbol.
-fn extractions(config: &LinkConfig, analysis: &Analysis) -> impl Iterator<Item = (String, String, String)> {
+/// Why an archive member was loaded.
+pub struct Extraction {
+    referrer: String,
+    member: String,
+    pub symbol: String,
+}
+
+impl Extraction {
+    /// `symbol` comes from [`map_lines::loading_symbol`].
+    pub fn new(
+        member: String,
+        reason: ExtractReason,
+        symbol: String,
+        name_of: impl Fn(FileId) -> String,
+    ) -> Self {
+        let referrer =
+            if reason.symbol_id == SymbolId::NONE { "the command line".into() } else { name_of(reason.by) };
+        Self { referrer, member, symbol }
+    }
+}
+
+/// For each loaded archive member.
+fn extractions(config: &LinkConfig, analysis: &Analysis) -> impl Iterator<Item = Extraction> {
     let resolution = &analysis.resolution;
     resolution.objects.iter().filter(|object| object.source.is_lazy()).map(|member| {
         let reason = resolution.extract_reasons[member.id];
-        if reason.symbol_id == SymbolId::NONE {
-            return ("the command line".into(), member.source.to_string(), "its registrations".into());
-        }
-        let symbol_ref = member.symbol_refs.find_index(|symbol_ref| symbol_ref.symbol_id == reason.symbol_id);
-        let symbol =
-            symbol_ref.map(|symbol_ref| config.show(member.symbol_ref_name(symbol_ref))).unwrap_or_default();
-        (resolution.candidates[reason.by].source.to_string(), member.source.to_string(), symbol)
+        let symbol = map_lines::loading_symbol(config, member, reason.symbol_id);
+        Extraction::new(member.source.to_string(), reason, symbol, |by| {
+            resolution.candidates[by].source.to_string()
+        })
     })
+}
+
+/// A map that has been written, with what the state keeps of it.
+pub struct WrittenMap {
+    /// By object.
+    pub files: Vec<map::MappedFile<'static>>,
+    pub extractions: Vec<Extraction>,
+}
+
+/// Writes the map, if one is asked for.
+pub fn write_map(config: &LinkConfig, link: &Link) -> Result<Option<WrittenMap>> {
+    let Some(path) = config.options.map_path() else { return Ok(None) };
+    let (files, extractions) =
+        (map::mapped_files(config, link), Vec::from_iter(extractions(config, &link.analysis)));
+    let mut pieces = map::map(config, &link.layout, &extractions, &files);
+    if config.options.reports.cross_references {
+        pieces.push(map::cross_references(config, &link.analysis).into_bytes());
+    }
+    write_pieces(&path, &pieces).map(|()| Some(WrittenMap { files, extractions }))
 }
 
 /// The reports that need addresses. A layout that has failed gets them too, and then its error.
@@ -60,12 +108,8 @@ fn write_map_and_usage(config: &LinkConfig, link: &Link) -> Result<()> {
     if reports.memory_usage {
         print(&map::memory_usage(&link.layout.regions));
     }
-    let Some(path) = config.options.map_path() else { return Ok(()) };
-    let mut text = map::map(config, link);
-    if reports.cross_references {
-        text += &map::cross_references(config, &link.analysis);
-    }
-    write(&path, text.as_bytes())
+    // A link with reserves may yet turn out plain, so its driver writes the map once that is settled.
+    if config.has_reserves { Ok(()) } else { write_map(config, link).map(drop) }
 }
 
 pub fn on_analysis(config: &LinkConfig, analysis: &Analysis) -> Result<Vec<Diagnostic>> {
@@ -108,8 +152,8 @@ pub fn on_analysis(config: &LinkConfig, analysis: &Analysis) -> Result<Vec<Diagn
     }
     print(&text);
     if let Some(path) = &reports.why_extract {
-        let rows =
-            extractions(config, analysis).map(|(by, member, symbol)| format!("{by}\t{member}\t{symbol}\n"));
+        let rows = extractions(config, analysis)
+            .map(|Extraction { referrer, member, symbol }| format!("{referrer}\t{member}\t{symbol}\n"));
         write(path, format!("reference\textracted\tsymbol\n{}", rows.collect::<String>()).as_bytes())?;
     }
 

@@ -89,13 +89,13 @@ fn in_settings(settings: &Settings) -> Option<&'static str> {
 #[rustfmt::skip]
 fn in_reports(reports: &Reports) -> Option<&'static str> {
     let Reports {
-        trace_files, verbose, trace_symbols, gc_sections, map, cross_references, why_extract, memory_usage,
+        trace_files, verbose, trace_symbols, gc_sections, map: _, cross_references, why_extract, memory_usage,
         help: _, output_format: _, version_only: _, version: _, time: _, icf_sections: _,
         dependency_file: _, map_discarded: _,
     } = reports;
     let is_traced = *trace_files || *verbose || !trace_symbols.is_empty() || *gc_sections;
-    let is_mapped = map.is_some() || *cross_references || why_extract.is_some() || *memory_usage;
-    (is_traced || is_mapped).then_some("a link that prints a map or a trace")
+    let is_listed = *cross_references || why_extract.is_some() || *memory_usage;
+    (is_traced || is_listed).then_some("a link that prints a trace or a table")
 }
 
 #[rustfmt::skip]

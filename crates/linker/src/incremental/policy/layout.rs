@@ -6,15 +6,15 @@ use crate::incremental::reason::FullLinkReason;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::emit::relocate::Fixup;
 use crate::stages::layout::segments;
-use crate::stages::layout::thunks::has_veneers;
+use crate::stages::layout::thunks::has_fixed_veneers;
 
 /// Why a link that was laid out with reserves has to be a plain one after all.
 pub fn unsupported_feature(config: &LinkConfig, link: &Link) -> Option<FullLinkReason> {
     let layout = &link.layout;
-    if !layout.islands.is_empty() {
+    if !layout.islands.is_empty() || layout.shared_islands.falls_short {
         return Some(FullLinkReason::Thunks);
     }
-    if has_veneers(config, &link.analysis.resolution.objects, &link.file_layouts) {
+    if has_fixed_veneers(config, layout, &link.analysis.resolution.objects, &link.file_layouts) {
         return Some(FullLinkReason::Veneers);
     }
     if crate::full::postlink::extended_indexes::are_needed(layout) {

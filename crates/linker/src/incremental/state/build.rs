@@ -129,6 +129,7 @@ pub fn build(
     let objects = resolution.objects.iter().zip(&link.analysis.liveness);
     let objects = objects.filter_map(|(object, liveness)| LinkedObject::new(object, &liveness.live));
     state.summarize(&Vec::from_iter(objects));
+    state.keep_thunks(&link.layout.shared_islands);
     state.root.digest = emitted.digest;
     Ok(state)
 }

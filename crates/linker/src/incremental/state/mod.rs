@@ -15,6 +15,7 @@ pub mod gdb_index;
 pub mod hashes;
 pub mod images;
 pub mod keys;
+pub mod map;
 pub mod records;
 mod recycling;
 pub mod removal;
@@ -23,6 +24,7 @@ mod sandbox;
 pub mod space;
 pub mod store;
 pub mod strings;
+mod thunks;
 pub mod units;
 
 use super::reason::FullLinkReason;
@@ -37,7 +39,9 @@ use crate::input::{InputFile, Stamp};
 use crate::model::properties::ObjectProperties;
 use crate::model::symbol::ResolvedSymbol;
 use crate::model::symbol_ref::ReferenceFlags;
+use crate::options::Options;
 use crate::stages::layout::Layout;
+use crate::stages::layout::shared_islands::{FarCall, Thunk};
 use crate::stages::orphans::Orphans;
 use crate::stages::resolve::libraries::LibrarySummary;
 use crate::stages::synthetic::ProgramInfo;
@@ -118,6 +122,9 @@ pub struct Root {
     pub globals: List<SymbolId>,
     /// The symbols of `.dynsym`, serialised.
     pub dynamic_symbols: Span<u8>,
+    pub thunks: KeyTable<Thunk>,
+    pub far_calls: BTreeMap<FileId, Span<FarCall>>,
+    pub map: Option<map::StoredMap>,
     pub gdb_index: Option<gdb_index::StoredIndex>,
     /// Whether the last full link had any `.debug_info`.
     pub had_units: bool,
@@ -137,11 +144,15 @@ pub fn config_hash(config: &LinkConfig) -> u64 {
     // Libraries that are scripts bring their own `OUTPUT_FORMAT`, which has been checked already.
     let commands: Vec<_> =
         config.commands.iter().filter(|command| !matches!(command, Command::OutputFormat(_))).collect();
+    // The lines of the map are kept only on request, and with their names as they are shown.
+    let Options { reports, no_demangle, .. } = config.options;
+    let map = reports.map.as_ref().map(|_| (reports.map_discarded, no_demangle));
     seeded_hash_of(
         (
             config.arch,
             config.settings,
             config.has_gdb_index,
+            map,
             config.mode.is_dynamic,
             commands,
             config.exports.structure(),

@@ -6,6 +6,7 @@
 
 use super::database::Database;
 use super::draft::Draft;
+use super::thunks::Thunks;
 use super::worklist::Worklist;
 use crate::base::id::{FileId, SymbolId};
 use crate::incremental::reason::FullLinkReason;
@@ -14,7 +15,12 @@ use crate::stages::reloc::value;
 use relink_elf::arch::expr::Origin;
 
 /// Returns how many references were patched.
-pub fn run(db: &Database, worklist: &Worklist, draft: &mut Draft) -> Result<usize, FullLinkReason> {
+pub fn run(
+    db: &Database,
+    worklist: &Worklist,
+    draft: &mut Draft,
+    thunks: &mut Thunks,
+) -> Result<usize, FullLinkReason> {
     let mut moved: Vec<(FileId, SymbolId, ResolvedSymbol)> = Vec::new();
     for (symbol_id, old) in db.changed_symbols().into_iter().filter(|(symbol_id, old)| {
         value::dependencies(&old.resolved) != value::dependencies(&db.state.symbol(*symbol_id).resolved)
@@ -54,9 +60,9 @@ pub fn run(db: &Database, worklist: &Worklist, draft: &mut Draft) -> Result<usiz
                 }
                 let pc = section.address.wrapping_add(offset).wrapping_sub(section.offset);
                 let addend = fixup.addend().ok_or(FullLinkReason::WideAddend)?;
-                let value = layout.bases.value(expr, new, addend, pc);
-                if value != layout.bases.value(expr, &old, addend, pc) {
-                    fields.push((offset, expr.field, value));
+                let values = [&old, new].map(|resolved| layout.bases.value(expr, resolved, addend, pc));
+                if values[0] != values[1] {
+                    fields.push((offset, expr.field, thunks.redirect(db, file, expr.field, pc, values)?));
                 }
             }
         }

@@ -19,6 +19,7 @@ mod fixups;
 mod gc;
 pub mod gdb_index;
 mod invalidate;
+pub mod map;
 mod members;
 mod needs;
 mod patch;
@@ -32,6 +33,7 @@ pub mod scripts;
 mod shifts;
 pub mod strings;
 mod symtab;
+mod thunks;
 mod units;
 mod unwinding;
 mod worklist;
@@ -188,6 +190,8 @@ fn rewrite(
     scripts::locate_linker_symbols(db, worklist, draft, placed.is_renumbered);
     timing::mark("place");
     dynamic::write_entries(db, draft, dynamic_tables)?;
+    map::run(db, open_files, worklist, &placed);
+    let mut thunks = thunks::Thunks::new(db, open_files, worklist, &placed)?;
     let config = db.config;
     let (rendered, indexed) = rayon::join(
         || render::run(db, open_files, draft, &placed),
@@ -197,9 +201,10 @@ fn rewrite(
     symtab::run(db, open_files, worklist, draft, &rendered.globals)?;
     unwinding::run(db, open_files, draft, &placed, &mut rendered.fde_entries)?;
     timing::mark("render");
-    gdb_index::run(db, worklist, draft, &placed, indexed?)?;
+    gdb_index::run(db, open_files, worklist, draft, &placed, indexed?)?;
     shifts::run(db, worklist, draft, reach.shifts)?;
-    let patched = fixups::run(db, worklist, draft)?;
+    let patched = fixups::run(db, worklist, draft, &mut thunks)?;
+    thunks.finish(db, draft)?;
     scripts::confirm(db, draft)?;
     dynamic::write_headers(db, draft, diagnostics)?;
     render::store(db.state, worklist, rendered);

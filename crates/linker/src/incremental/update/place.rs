@@ -23,7 +23,7 @@ use crate::model::object::Object;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::chunks::{Chunk, ChunkKind, FileLayout, SectionAddresses};
 use crate::stages::layout::reserve::Policy;
-use crate::stages::layout::thunks::{code_section, is_safe_at, safe_address};
+use crate::stages::layout::thunks::{add_veneer_room, code_section, is_safe_at, safe_address};
 use crate::stages::merge::{LiveObject, StringCell, Strings};
 use rayon::prelude::*;
 use relink_elf as elf;
@@ -86,8 +86,9 @@ pub fn run(
     let (strings, cells) = strings::claim(db.state, &live)?;
     let sized = in_order(opened.par_iter().zip(strings).timed().map(|(opened, strings)| {
         let file = opened.view(&strings);
-        let file_layout =
+        let mut file_layout =
             FileLayout::new(db.config, &db.orphans, file, |symbol_id| db.state.symbol(symbol_id).resolved)?;
+        add_veneer_room(db.config, &db.state.root.layout, file.object, &mut file_layout.chunks);
         let records = chunk_records(&db.state.root.layout, file, &file_layout.chunks);
         Ok((
             (

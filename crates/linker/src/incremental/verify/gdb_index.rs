@@ -73,8 +73,10 @@ impl Verifier<'_> {
                     .slice(kept.addresses)
                     .iter()
                     .map(|&position| addresses.iter().rev().nth(position as usize).copied());
-                let mut pair =
-                    [held.collect::<Vec<_>>(), unit.addresses(section_addresses, number).map(Some).collect()];
+                let mut pair = [
+                    held.collect::<Vec<_>>(),
+                    unit.addresses(file.object, section_addresses, number).map(Some).collect(),
+                ];
                 pair.iter_mut().for_each(|entries| entries.sort_unstable());
                 ensure!(pair[0] == pair[1], "{source}: its addresses in .gdb_index differ");
                 address_count += unit.address_count();

@@ -13,6 +13,7 @@ use crate::incremental::update::scripts;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::chunks::{FileLayout, ObjectView};
 use crate::stages::layout::reserve::Policy;
+use crate::stages::layout::thunks::code_section;
 use crate::stages::synthetic::got::{Got, SCRATCH_SLOTS};
 use relink_diagnostic::{Error, Result};
 use std::collections::BTreeMap;
@@ -56,13 +57,17 @@ impl Verifier<'_> {
             kept.len()
         );
         for (kept, (fresh, index)) in kept.iter().zip(fresh) {
+            let chunk = &mut file_layout.chunks[index as usize];
+            // Code may have room for veneers. Rendering finds out whether that is enough.
+            let has_veneers = kept.size > fresh.size
+                && self.config.arch.has_errata(&self.config.settings.cpu)
+                && code_section(file.object, chunk).is_some();
             ensure!(
-                (kept.part, kept.key, kept.size) == (fresh.part, fresh.key, fresh.size),
+                (kept.part, kept.key) == (fresh.part, fresh.key) && (kept.size == fresh.size || has_veneers),
                 "{}: its live chunks differ",
                 file.object.source
             );
-            let chunk = &mut file_layout.chunks[index as usize];
-            chunk.offset = kept.offset.into();
+            (chunk.offset, chunk.size) = (kept.offset.into(), kept.size.into());
             let is_aligned = chunk.size == 0
                 || self.layout.address(chunk.part, chunk.offset).is_multiple_of(chunk.alignment());
             ensure!(is_aligned, "{}: a chunk is not aligned", file.object.source);

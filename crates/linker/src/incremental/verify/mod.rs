@@ -32,6 +32,8 @@ macro_rules! ensure {
 mod bytes;
 mod gdb_index;
 mod layout;
+mod map;
+mod thunks;
 
 struct Verifier<'a> {
     config: &'a LinkConfig,
@@ -59,7 +61,7 @@ pub fn verify(config: &LinkConfig, inputs: &[&'static InputFile], state: &State,
     let mut verifier = Verifier {
         config,
         state,
-        layout: &state.root.layout,
+        layout: &thunks::layout_with_thunks(state),
         image,
         fresh: &fresh,
         files,
@@ -91,6 +93,8 @@ pub fn verify(config: &LinkConfig, inputs: &[&'static InputFile], state: &State,
         .collect();
     verifier.compare_symbols(&views, &addresses_by_file, &cells.values)?;
     verifier.compare_files(&views, &file_layouts, &addresses_by_file, &cells.values)?;
+    verifier.compare_thunks(&views, &file_layouts, &addresses_by_file, &cells.values)?;
+    verifier.compare_map(&views, &file_layouts)?;
     verifier.compare_gdb_index(&views, &addresses_by_file)?;
     verifier.compare_tables()
 }

@@ -221,12 +221,12 @@ impl ObjectWriter<'_> {
         }
         let start = bytes.len();
         bytes.extend_from_slice(contents);
-        let first_failure = relocator.out.failures.len();
+        let firsts = (relocator.out.failures.len(), relocator.out.fixups.len());
         if object.sections[section].has_relocations() {
             self.relocate_section(chunk, section, relocator, &mut bytes[start..]);
         }
         if self.config.arch.abi().stubs.is_some() {
-            self.render_stubs(chunk, bytes, start, &mut relocator.out.failures, first_failure);
+            self.render_stubs(chunk, bytes, start, relocator.out, firsts);
         }
     }
 

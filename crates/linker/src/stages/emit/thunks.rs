@@ -1,23 +1,67 @@
 //! Writes the veneers and thunks that follow a section of code, and redirects its branches to them.
 
-use super::render::ObjectWriter;
+use super::render::{ObjectWriter, Rendering};
+use crate::base::id::SymbolId;
+use crate::base::id_vec::IdVec;
+use crate::model::symbol::ResolvedSymbol;
 use crate::stages::gc::FailedReloc;
 use crate::stages::layout::chunks::Chunk;
+use crate::stages::layout::shared_islands::FarCall;
 use crate::stages::layout::thunks::{Island, IslandSymbol, code_section, erratum_sites};
-use crate::stages::reloc::plan::RelocError;
+use crate::stages::reloc::plan::{Plan, RelocError};
+use foldhash::HashMap;
 use relink_elf::{self as elf, LE};
 
 impl ObjectWriter<'_> {
-    /// `bytes` ends with the chunk's relocated section, which starts at `start`. `failures[first_failure..]`
-    /// are that section's. An out-of-range branch that can reach a thunk is redirected, and removed from
-    /// them.
+    /// Visits the file's branches that need a thunk.
+    pub fn for_each_far_call(
+        &self,
+        resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
+        mut visit: impl FnMut(&Chunk, &Plan, FarCall),
+    ) {
+        let (Self { config, layout, file, .. }, mut resolved_symbols) = (*self, IdVec::default());
+        self.gather_symbols(resolved_of, &mut resolved_symbols);
+        for chunk in
+            self.file_layout.chunks.iter().filter(|chunk| layout.file_offset(chunk.part, 0).is_some())
+        {
+            let Some(section) = code_section(file.object, chunk) else { continue };
+            let (start, flags) =
+                (layout.address(chunk.part, chunk.offset), &file.object_resolution.symbol_flags);
+            file.object.relocated(section, config.arch.encoding()).for_each_plan(
+                config.mode,
+                flags,
+                |_, plan| {
+                    let Some(plan) =
+                        plan.ok().filter(|plan| config.arch.branch_reach(plan.expr.field).is_some())
+                    else {
+                        return;
+                    };
+                    let place = start.wrapping_add(plan.offset as u64);
+                    let distance =
+                        layout.bases.value(plan.expr, &resolved_symbols[plan.symbol], plan.addend, place);
+                    FarCall::of(config.arch, plan.expr.field, place, distance)
+                        .inspect(|&call| visit(chunk, &plan, call));
+                },
+            );
+        }
+    }
+
+    pub fn far_calls(&self, resolved_of: impl Fn(SymbolId) -> ResolvedSymbol) -> Vec<FarCall> {
+        let mut calls = Vec::new();
+        self.for_each_far_call(resolved_of, |_, _, call| calls.push(call));
+        calls
+    }
+
+    /// `bytes` ends with the chunk's relocated section, which starts at `start`. The failures and fixups of `out`
+    /// from the given ones on are that section's. An out-of-range branch that can reach a thunk is redirected, and
+    /// is no failure any more. A fixup follows its instruction into a veneer.
     pub(super) fn render_stubs(
         &self,
         chunk: &Chunk,
         bytes: &mut Vec<u8>,
         start: usize,
-        failures: &mut Vec<FailedReloc>,
-        first_failure: usize,
+        Rendering { failures, fixups, .. }: &mut Rendering,
+        (first_failure, first_fixup): (usize, usize),
     ) {
         let (object, arch) = (self.file.object, self.config.arch);
         let (Some(stubs), Some(section)) = (&arch.abi().stubs, code_section(object, chunk)) else { return };
@@ -49,9 +93,11 @@ impl ObjectWriter<'_> {
                 jump(bytes, after_code as usize, chunk.size as usize);
             }
         }
+        let mut moves = HashMap::default();
+        let in_file = |offset: usize| self.layout.file_offset(chunk.part, chunk.offset + offset as u64);
         for offset in erratum_sites(self.config, object, section, address) {
-            // An update places sections without sizing their veneers, so only here does it find that there is
-            // no room for one.
+            moves.extend(in_file(offset).zip(in_file(veneer)));
+            // An update gives room for veneers only to sections in a heap, and finds out about others here.
             let moved = jump(bytes, veneer + width, offset + width).and_then(|()| {
                 bytes.copy_within(offset..offset + width, veneer);
                 jump(bytes, offset, veneer)
@@ -61,6 +107,11 @@ impl ObjectWriter<'_> {
                 failures.push(FailedReloc { section, relocation, error: RelocError::NoVeneer });
             }
             veneer += stubs.veneer_size() as usize;
+        }
+        if !moves.is_empty() {
+            for (_, fixup) in &mut fixups[first_fixup..] {
+                *fixup = moves.get(&fixup.offset()).map_or(*fixup, |&veneer| fixup.moved_to(veneer));
+            }
         }
     }
 
@@ -106,16 +157,14 @@ impl ObjectWriter<'_> {
         let arch = self.config.arch;
         let RelocError::OutOfRange(distance) = failure.error else { return None };
         let field = arch.classify(failure.relocation.r_type(LE, false))?.field;
-        arch.branch_reach(field).filter(|_| distance.is_multiple_of(arch.field_alignment(field)))?;
         let offset = failure.relocation.r_offset.get(LE);
         let place = chunk.offset_map(self.layout, self.file.object).address(offset);
-        let bias = arch.abi().stubs.as_ref()?.pc_bias;
-        let destination = arch.wrap(place.wrapping_add(distance).wrapping_add(bias));
-        let mut thunks = self.islands_of(chunk).filter_map(|island| island.thunks.get(&destination));
-        thunks.find_map(|thunk| {
-            field
-                .store(arch, thunk.wrapping_sub(place).wrapping_sub(bias), &mut bytes[offset as usize..])
-                .ok()
+        let (call, stubs) = (FarCall::of(arch, field, place, distance)?, arch.abi().stubs.as_ref()?);
+        let thunks =
+            self.islands_of(chunk).filter_map(|island| island.thunks.get(&call.destination).copied());
+        thunks.chain(self.layout.shared_islands.thunk_for(stubs, call)).find_map(|thunk| {
+            let distance = thunk.wrapping_sub(place).wrapping_sub(stubs.pc_bias);
+            field.store(arch, distance, &mut bytes[offset as usize..]).ok()
         })
     }
 }

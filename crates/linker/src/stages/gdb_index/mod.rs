@@ -71,16 +71,14 @@ impl IndexedUnit {
 
     pub fn addresses(
         &self,
+        object: &Object,
         section_addresses: &SectionAddresses,
         number: u32,
     ) -> impl Iterator<Item = AddressEntry> {
         self.ranges.iter().map(move |(section, range)| {
             let offsets = OffsetMap::whole(section_addresses.section(*section).unwrap_or_default());
-            AddressEntry {
-                start: offsets.address(range.start),
-                end: offsets.address(range.end),
-                unit: number,
-            }
+            let address = |offset| offsets.address(object.shrunk.offset(*section, offset));
+            AddressEntry { start: address(range.start), end: address(range.end), unit: number }
         })
     }
 }

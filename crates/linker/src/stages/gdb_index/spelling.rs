@@ -7,11 +7,12 @@
 /// Deeper nesting is left alone, which bounds the stack.
 const MAX_DEPTH: usize = 100;
 
-/// Whether template arguments hold a function type, an array, a cast or a character. Which of those parse
-/// depends on GDB's version, so such a name is listed in both spellings.
+/// Whether it is an operator with template arguments or a space, or its template arguments hold a function type, an
+/// array, a cast or a character. Which of those parse depends on GDB's version, so such a name is listed in both
+/// spellings.
 pub fn is_doubtful(name: &[u8]) -> bool {
-    memchr::memchr(b'<', name)
-        .is_some_and(|start| memchr::memchr3(b'(', b'[', b'\'', &name[start..]).is_some())
+    let Some(start) = memchr::memchr2(b'<', b' ', name) else { return false };
+    name.starts_with(b"operator") || memchr::memchr3(b'(', b'[', b'\'', &name[start..]).is_some()
 }
 
 pub fn push_canonical(name: &[u8], text: &mut Vec<u8>) {
@@ -183,9 +184,8 @@ impl<'a> Parser<'a> {
     fn template_arguments(&mut self) -> Option<()> {
         self.print(if self.text.ends_with(b"<") { " " } else { "" });
         self.copy("<")?;
-        if !self.rest.starts_with(b">") {
-            self.list(|parser| parser.nested(Self::argument))?;
-        }
+        // GDB does not parse an empty list.
+        self.list(|parser| parser.nested(Self::argument))?;
         self.print(if self.text.ends_with(b">") { " " } else { "" });
         self.copy(">")
     }
@@ -301,6 +301,7 @@ mod tests {
             operator<<<long int> | operator<< <long>
             A<f()::<lambda()>, long int> | A<f()::<lambda()>, long int>
             A<__int128 unsigned, long int> | A<__int128 unsigned, long int>
+            A<B<>, long int> | A<B<>, long int>
             complex double | complex double";
         for (written, expected) in cases.lines().filter_map(|line| line.trim().split_once(" | ")) {
             let mut text = Vec::new();

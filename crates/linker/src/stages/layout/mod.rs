@@ -20,6 +20,7 @@ pub mod regions;
 pub mod reserve;
 pub mod sections;
 pub mod segments;
+pub mod shared_islands;
 pub mod thunks;
 
 pub use sections::{OutputSection, PartExtent};
@@ -57,6 +58,7 @@ pub struct Layout {
     pub fills: Vec<FillBytes>,
     #[serde(skip)]
     pub islands: Islands,
+    pub shared_islands: shared_islands::SharedIslands,
     #[serde(skip)]
     pub regions: Vec<regions::Usage>,
     /// Why the link must fail, once its reports are written: a region overflowed, or an assertion does not hold.
@@ -180,6 +182,7 @@ impl Layout {
             regions,
             failure,
             islands: Islands::new(),
+            shared_islands: Default::default(),
             by_name: Default::default(),
             bases: BaseAddresses::before_layout(encoding),
             base,

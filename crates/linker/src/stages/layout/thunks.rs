@@ -11,7 +11,9 @@
 //! In firmware the thunks follow an output section's last code if that is within reach, and then need no jump.
 //! Most erratum sites never get a veneer: they depend on the address, so the section is moved a little.
 
+use super::Layout;
 use super::chunks::{Chunk, FileLayout, ObjectView};
+use super::reserve::Policy;
 use crate::base::id::{FileId, ObjectIndex, OutputSectionIndex, SectionId, SectionIndex, SymbolIndex};
 use crate::base::id_vec::IdSlice;
 use crate::config::LinkConfig;
@@ -34,6 +36,8 @@ pub struct Island {
     pub symbols: Vec<IslandSymbol>,
     /// No code follows it in its output section, so there is no jump over it.
     pub is_last: bool,
+    /// It only asks for a gap after the chunk: see [`super::shared_islands`].
+    pub is_shared: bool,
     /// The room that it was given, which never shrinks, and where that starts.
     pub capacity: u64,
     pub address: u64,
@@ -116,21 +120,49 @@ pub fn is_safe_at(config: &LinkConfig, code: &[u8], address: u64) -> bool {
     is_safe
 }
 
-/// Whether any section has a veneer. Only for an output without thunks, where nothing else makes a chunk
-/// longer than its section.
-pub fn has_veneers(
+/// Whether a section outside a heap has a veneer. An update cannot give it room, since it cannot choose its address.
+/// Only for an output with reserves, where nothing else makes a chunk longer than its section.
+pub fn has_fixed_veneers(
     config: &LinkConfig,
+    layout: &Layout,
     objects: &[Object],
     file_layouts: &IdSlice<ObjectIndex, FileLayout>,
 ) -> bool {
     let is_longer = |object: &Object, chunk: &Chunk| {
-        code_section(object, chunk).is_some_and(|section| chunk.size > object.contents(section).len() as u64)
+        layout.part_extent(chunk.part).reserve.policy != Policy::Heap
+            && code_section(object, chunk)
+                .is_some_and(|section| chunk.size > object.contents(section).len() as u64)
     };
     config.arch.has_errata(&config.settings.cpu)
         && objects
             .par_iter()
             .zip(file_layouts)
             .any(|(object, file_layout)| file_layout.chunks.iter().any(|chunk| is_longer(object, chunk)))
+}
+
+/// Lengthens the chunks of code that an update places in a heap by the veneers that they will need there. It puts a
+/// chunk at a safe address if there is one, and otherwise anywhere.
+pub fn add_veneer_room(config: &LinkConfig, layout: &Layout, object: &Object, chunks: &mut [Chunk]) {
+    let Some(stubs) =
+        config.arch.abi().stubs.as_ref().filter(|_| config.arch.has_errata(&config.settings.cpu))
+    else {
+        return;
+    };
+    for chunk in chunks {
+        let reserve = layout.part_extent(chunk.part).reserve;
+        let Some(section) = code_section(object, chunk).filter(|_| reserve.policy == Policy::Heap) else {
+            continue;
+        };
+        let step = chunk.alignment().max(reserve.granule);
+        let count = |address| erratum_sites(config, object, section, address).len() as u64;
+        let veneers = match safe_address(config, object.contents(section), 0, step) {
+            Some(address) => count(address),
+            None => (0..PAGE_SIZE).step_by(step as usize).map(count).max().unwrap_or(0),
+        };
+        if veneers > 0 {
+            chunk.size = stubs.first_veneer(chunk.size) + veneers * stubs.veneer_size();
+        }
+    }
 }
 
 /// Makes room for the islands' symbols, with the local symbols of the files that they follow.
@@ -196,6 +228,13 @@ impl<'a> ThunkSizer<'a> {
         })
     }
 
+    /// The room that a shared island takes after a chunk.
+    pub fn gap_after(&self, file: ObjectIndex, chunk: &Chunk) -> u64 {
+        let island =
+            chunk.plain_section().and_then(|section| self.islands.get(&SectionId { object: file, section }));
+        island.filter(|island| island.is_shared).map_or(0, |island| island.capacity)
+    }
+
     /// Sets the chunk's size and returns its address. With a `granule`, it may move up from `address` in such
     /// steps to avoid an erratum.
     pub fn fit(&self, file: ObjectIndex, chunk: &mut Chunk, mut address: u64, granule: Option<u64>) -> u64 {
@@ -209,7 +248,8 @@ impl<'a> ThunkSizer<'a> {
             address = safe_address(config, code, address, step).unwrap_or(address);
             veneers = erratum_sites(config, object, section, address).len();
         }
-        let island = self.islands.get(&SectionId { object: file, section });
+        let island =
+            self.islands.get(&SectionId { object: file, section }).filter(|island| !island.is_shared);
         let size = code.len() as u64;
         // Thumb code need not start at a multiple of the thunks' alignment.
         let misalignment = if veneers == 0 { address % stubs.instruction_size } else { 0 };

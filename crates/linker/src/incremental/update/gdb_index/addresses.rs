@@ -6,6 +6,7 @@
 use super::Units;
 use crate::incremental::update::database::Database;
 use crate::incremental::update::draft::Draft;
+use crate::incremental::update::files::OpenFiles;
 use crate::incremental::update::place::Placed;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::gdb_index::format::AddressEntry;
@@ -13,6 +14,7 @@ use crate::stages::gdb_index::format::AddressEntry;
 /// Returns the new number of entries.
 pub(super) fn run(
     db: &Database,
+    open_files: &OpenFiles,
     draft: &mut Draft,
     placed: &Placed,
     units: &mut Units,
@@ -26,7 +28,12 @@ pub(super) fn run(
     for (number, unit) in (0..).zip(&mut units.all) {
         if let Some((_, fresh)) = unit.fresh {
             free.extend(store.slice(unit.record.addresses));
-            entries.extend(fresh.addresses(&placed.files[&unit.record.file].section_addresses, number));
+            let file = &unit.record.file;
+            entries.extend(fresh.addresses(
+                &open_files[file].object,
+                &placed.files[file].section_addresses,
+                number,
+            ));
             unit.new_addresses = Some(Vec::new());
         } else if unit.old != Some(number) {
             renumbered.extend(store.slice(unit.record.addresses));

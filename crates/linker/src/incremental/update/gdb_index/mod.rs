@@ -77,6 +77,7 @@ pub fn read(
 
 pub fn run(
     db: &mut Database,
+    open_files: &OpenFiles,
     worklist: &Worklist,
     draft: &mut Draft,
     placed: &Placed,
@@ -94,7 +95,7 @@ pub fn run(
         return Err(FullLinkReason::ReserveUsedUp(section_name()));
     }
     names::run(db, draft, &mut stored, &mut units)?;
-    let address_count = addresses::run(db, draft, placed, &mut units, old_addresses);
+    let address_count = addresses::run(db, open_files, draft, placed, &mut units, old_addresses);
     let entries: Vec<_> = units.all.iter().map(|unit| unit.entry).collect();
     write_front(db, draft, stored.shape.front(&entries, address_count), address_count)?;
     draft.fill_holes(db)?;

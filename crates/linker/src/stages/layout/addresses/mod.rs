@@ -486,7 +486,8 @@ impl<'a> Pass<'a, '_> {
                     gaps.push((dot, aligned));
                 }
                 chunk.offset = aligned.wrapping_sub(section_address);
-                dot = aligned.wrapping_add(reserve.extent(chunk.size));
+                let gap = thunk_sizer.map_or(0, |thunk_sizer| thunk_sizer.gap_after(run.file, chunk));
+                dot = aligned.wrapping_add(reserve.extent(chunk.size)).wrapping_add(gap);
             }
         }
         for (from, to) in gaps {
