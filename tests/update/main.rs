@@ -3,6 +3,7 @@
 //! Besides the variables that the link tests' harness reads:
 //!
 //! - `RELINK_TEST_TOOLCHAINS=all` tries each kind of edit with every toolchain, not just a few.
+//! - `RELINK_TEST_LARGE=1` also links a file of 6 GiB, which needs twice that free.
 //! - `RELINK_TEST_SEEDS=0..200` runs those generated chains of edits, at full length.
 
 mod archives;
@@ -16,6 +17,7 @@ mod debugging;
 mod definitions;
 mod dynamic;
 mod edits;
+mod far;
 mod faults;
 mod gdb_index;
 #[path = "../link/harness/mod.rs"]
@@ -48,6 +50,7 @@ fn main() -> std::process::ExitCode {
         ("definitions", definitions::add),
         ("dynamic", dynamic::add),
         ("edits", edits::add),
+        ("far", far::add),
         ("faults", faults::add),
         ("gdb_index", gdb_index::add),
         ("interplay", interplay::add),

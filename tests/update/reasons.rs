@@ -36,7 +36,7 @@ const UNSUPPORTED: &[(&str, &[&str])] = &[
     ),
     ("NOCROSSREFS cannot be updated", &["references.ld"]),
     ("a script that places one of the linker's tables cannot be updated", &["-pie -T table.ld"]),
-    ("a section or an address past 4 GiB cannot be updated", &["-Ttext-segment=0x100000000"]),
+    ("a debug section or table past 4 GiB, or a file past 1 TiB, cannot be updated", &["huge.o"]),
     (
         "a link that prints a trace or a table cannot be updated",
         &[
@@ -103,7 +103,8 @@ fn is_plain(case: &Case) {
     case.write("provide.ld", "PROVIDE(g = f);");
     case.write("references.ld", "NOCROSSREFS(.text .data)");
     case.write("table.ld", "SECTIONS { .mine : { *(.dynamic) } } INSERT AFTER .data;");
-    case.run("cc -g -c a.s f.s far.s; ld far.o -e far -o far");
+    case.write("huge.s", r#".section .debug_names, "", %nobits; .zero 1 << 32"#);
+    case.run("cc -c huge.s; cc -g -c a.s f.s far.s; ld far.o -e far -o far");
     for &(reason, links) in UNSUPPORTED {
         for arguments in links {
             case.run(&format!(

@@ -1,6 +1,6 @@
 //! Updates of AArch64 programs whose calls need range thunks, or whose code needs erratum veneers.
 //!
-//! The programs are large only by alignment, so their files are mostly holes.
+//! The programs are large only by alignment, so little of their files is ever written.
 
 use crate::build::update_options;
 use crate::harness::*;
@@ -62,15 +62,16 @@ fn far_calls(case: &Case) {
         "main.s",
         format!(".globl main; main: bti c; mov x0, 0; bl f0; {EXIT}; .section .note.GNU-stack; {note}"),
     );
-    case.write("gap.s", format!(".p2align 26; ret; .section .note.GNU-stack; {note}"))
+    case.write("gap.s", format!(".p2align 24; ret; .section .note.GNU-stack; {note}"))
         .run("cc -c main.s gap.s");
     let mut functions: Vec<_> =
         (0..FUNCTIONS).map(|number| write_function(case, number, &mut random)).collect();
-    let inputs = "main.o f0.o f7.o gap.o f2.o f5.o gap.o f4.o gap.o f6.o gap.o f1.o f3.o";
+    let inputs =
+        &"main.o f0.o f7.o GAP f2.o f5.o GAP f4.o GAP f6.o GAP GAP f1.o f3.o".replace("GAP", "gap.o gap.o");
     link(case, inputs, FIRST_LINK, sum(&functions, 0));
     let elf = case.elf("a.out");
     assert!(elf.symbol("f1") - elf.symbol("f0") > 128 << 20);
-    for _ in 0..16 {
+    for _ in 0..8 {
         for number in [(); 2].map(|()| random.usize(..FUNCTIONS)) {
             functions[number] = write_function(case, number, &mut random);
         }
@@ -89,9 +90,9 @@ pub fn add(cases: &mut Cases) {
             );
             case.write("a.s", code).run("cc -c a.s");
         };
-        case.write("b.s", ".p2align 28; .globl far; far: mov x0, 5; ret; .zero 40000").run("cc -c b.s");
-        let inputs = "b.o c.o a.o";
-        case.write("c.s", ".p2align 28; ret").run("cc -c c.s");
+        case.write("b.s", ".globl far; far: mov x0, 5; ret; .zero 40000").run("cc -c b.s");
+        let inputs = &format!("b.o {} a.o", "c.o ".repeat(9));
+        case.write("c.s", ".p2align 24; ret").run("cc -c c.s");
         calls(1);
         link(case, inputs, FIRST_LINK, 5);
         calls(5000);

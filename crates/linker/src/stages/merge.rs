@@ -31,7 +31,7 @@ pub type StringCell = AtomicU64;
 
 /// For an update: looks up strings that the output already holds, and gives each key's address, if any, in
 /// order.
-pub type Finder<'a> = &'a (dyn Fn(&[Key], &mut Vec<Option<u32>>) + Sync);
+pub type Finder<'a> = &'a (dyn Fn(&[Key], &mut Vec<Option<u64>>) + Sync);
 
 /// Marks an id as an index into [`Strings::placed`], and not a cell's.
 const IS_PLACED: u32 = 1 << 31;
@@ -43,7 +43,7 @@ pub struct Strings {
     /// For each string of each section, its cell.
     ids: Vec<u32>,
     /// The addresses of the strings that the output held already.
-    placed: Vec<u32>,
+    placed: Vec<u64>,
     blocks: Vec<Block>,
     owned: Vec<Owned>,
     /// The strings that lie inside those that it owns.
@@ -335,7 +335,7 @@ impl Strings {
     }
 
     /// For each string of a merged section: its address if the output held it already, or else its cell.
-    pub fn uses(&self, merged: &MergedSection) -> impl Iterator<Item = Result<u32, usize>> {
+    pub fn uses(&self, merged: &MergedSection) -> impl Iterator<Item = Result<u64, usize>> {
         let ids = self.ids[merged.strings.start as usize..merged.strings.end as usize].iter();
         ids.map(|&id| id.checked_sub(IS_PLACED).map(|index| self.placed[index as usize]).ok_or(id as usize))
     }
@@ -360,7 +360,7 @@ impl Strings {
     fn address_of(&self, id: u32, cells: &[StringCell]) -> u64 {
         match cells.get(id as usize) {
             Some(cell) => cell.load(Relaxed),
-            None => self.placed[(id - IS_PLACED) as usize].into(),
+            None => self.placed[(id - IS_PLACED) as usize],
         }
     }
 

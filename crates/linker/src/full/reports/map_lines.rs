@@ -70,7 +70,8 @@ impl FileLines<'_> {
             else {
                 return None;
             };
-            let mode_bit = if resolved.info & 15 == relink_elf::STT_FUNC { config.arch.mode_bit() } else { 0 };
+            let mode_bit =
+                if resolved.info & 15 == relink_elf::STT_FUNC { config.arch.mode_bit() } else { 0 };
             is_own.then_some((section, resolved.address & !mode_bit, symbol_ref))
         });
         let mut symbols: Vec<_> = placed.collect();

@@ -1,12 +1,14 @@
 //! Finds what rules updates out, but shows only once the output is laid out.
 
+use crate::base::id::PartId;
 use crate::config::LinkConfig;
 use crate::full::link::Link;
 use crate::incremental::reason::FullLinkReason;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::emit::relocate::Fixup;
-use crate::stages::layout::segments;
+use crate::stages::layout::reserve::Policy;
 use crate::stages::layout::thunks::has_fixed_veneers;
+use crate::stages::layout::{PartExtent, segments};
 
 /// Why a link that was laid out with reserves has to be a plain one after all.
 pub fn unsupported_feature(config: &LinkConfig, link: &Link) -> Option<FullLinkReason> {
@@ -37,9 +39,12 @@ pub fn unsupported_feature(config: &LinkConfig, link: &Link) -> Option<FullLinkR
     if segments::share_a_page(config, &layout.segments, &layout.sections) {
         return Some(FullLinkReason::NoRoomForReserves);
     }
-    // Records hold offsets into sections, and strings' addresses, in 32 bits.
-    let is_too_far =
-        layout.sections.iter().any(|section| section.address.saturating_add(section.capacity) >> 32 != 0);
-    (is_too_far || layout.file_size >= Fixup::MAX_OFFSET)
-        .then(|| FullLinkReason::Unsupported("a section or an address past 4 GiB".into()))
+    // Fillers of debug info are 32-bit DWARF, and records hold positions in the linker's tables in 32 bits.
+    let is_too_large = |(part, extent): (PartId, &PartExtent)| match extent.reserve.policy {
+        Policy::Units => extent.end >= u64::from(u32::MAX),
+        _ => SyntheticSection::of(part).is_some() && extent.limit > u64::from(u32::MAX),
+    };
+    (layout.part_extents.enumerated().any(is_too_large) || layout.file_size >= Fixup::MAX_OFFSET).then(|| {
+        FullLinkReason::Unsupported("a debug section or table past 4 GiB, or a file past 1 TiB,".into())
+    })
 }

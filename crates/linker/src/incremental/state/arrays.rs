@@ -21,12 +21,12 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-#[repr(C)]
+#[repr(C, packed(4))]
 pub struct EntryRecord {
     pub file: FileId,
     pub section: SectionIndex,
-    pub offset: u32,
-    pub size: u32,
+    pub offset: u64,
+    pub size: u64,
     /// Where its name is in [`StoredArray::names`].
     name: u32,
     /// Under `SHF_LINK_ORDER`: the section that it describes, and that one's part. Otherwise zero.
@@ -105,8 +105,8 @@ impl<'a> EntryReader<'a> {
         let record = EntryRecord {
             file: object.id,
             section,
-            offset: offset as u32,
-            size: size.try_into().unwrap_or(u32::MAX),
+            offset,
+            size,
             name: 0,
             owner: owner.unwrap_or(SectionIndex::NONE),
             owner_part: owner
@@ -128,12 +128,12 @@ impl Entry {
     }
 
     pub fn range(&self) -> Range<u64> {
-        u64::from(self.record.offset)..u64::from(self.record.offset) + u64::from(self.record.size)
+        self.record.offset..self.record.offset + self.record.size
     }
 
     pub fn chunk(&self, part: PartId) -> Chunk {
         let EntryRecord { section, offset, size, alignment_log, .. } = self.record;
-        let (offset, size, alignment_log) = (offset.into(), size.into(), alignment_log as u8);
+        let alignment_log = alignment_log as u8;
         Chunk { offset, size, part, kind: ChunkKind::Section(section), alignment_log, needs_alignment: false }
     }
 }

@@ -366,14 +366,14 @@ pub struct ChunkRecord {
     /// Pairs it with the same chunk in the file's next version. A hash of its name, and in a frozen part also
     /// of its position and alignment.
     pub key: u32,
-    pub offset: u32,
-    pub size: u32,
     pub part: PartId,
+    pub offset: u64,
+    pub size: u64,
 }
 
 impl ChunkRecord {
     pub fn range(&self) -> std::ops::Range<u64> {
-        u64::from(self.offset)..u64::from(self.offset) + u64::from(self.size)
+        self.offset..self.offset + self.size
     }
 }
 
@@ -391,8 +391,7 @@ pub fn chunk_records(layout: &Layout, file: ObjectView, chunks: &[Chunk]) -> Vec
                 ChunkKind::Strings(_) => continue,
             };
             let seed = if is_frozen { position << 8 | u64::from(chunk.alignment_log) } else { 0 };
-            let (key, offset, size) =
-                (xxh3_64_with_seed(name, seed) as u32, chunk.offset as u32, chunk.size as u32);
+            let (key, offset, size) = (xxh3_64_with_seed(name, seed) as u32, chunk.offset, chunk.size);
             records.push((ChunkRecord { key, offset, size, part: chunk.part }, index));
         }
     }

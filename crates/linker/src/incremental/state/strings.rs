@@ -11,9 +11,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// A string or constant that the output holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-#[repr(C)]
+#[repr(C, packed(4))]
 pub struct StringRecord {
-    pub address: u32,
+    pub address: u64,
     pub uses: u32,
 }
 
@@ -23,21 +23,21 @@ pub fn records<'a>(
     cells: &Interned<StringCell>,
 ) -> Vec<(Key, StringRecord)> {
     let uses = Strings::count_uses(files, cells.values.len());
-    let record = |id: usize| StringRecord { address: cells.values[id].load(Relaxed) as u32, uses: uses[id] };
+    let record = |id: usize| StringRecord { address: cells.values[id].load(Relaxed), uses: uses[id] };
     cells.entries().map(|(key, id)| (key, record(id as usize))).collect()
 }
 
 /// The sorted addresses of the strings that one file uses.
 #[derive(Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StringUses(BTreeMap<StringKind, Vec<u32>>);
+pub struct StringUses(BTreeMap<StringKind, Vec<u64>>);
 
 impl StringUses {
     /// Without `cells`, it has only the strings that the output held already.
     pub fn new(strings: &Strings, cells: Option<&[StringCell]>) -> Self {
         let mut uses = Self::default();
         for merged in &strings.sections {
-            let address = |string: Result<u32, usize>| {
-                string.map_or_else(|cell| Some(cells?[cell].load(Relaxed) as u32), Some)
+            let address = |string: Result<u64, usize>| {
+                string.map_or_else(|cell| Some(cells?[cell].load(Relaxed)), Some)
             };
             uses.0.entry(merged.kind).or_default().extend(strings.uses(merged).filter_map(address));
         }
@@ -69,7 +69,7 @@ impl StringUses {
         self.0.keys().copied()
     }
 
-    pub fn addresses(&self, kind: StringKind) -> &[u32] {
+    pub fn addresses(&self, kind: StringKind) -> &[u64] {
         self.0.get(&kind).map_or(&[], Vec::as_slice)
     }
 }

@@ -71,7 +71,8 @@ impl UnitSpace {
         let extents = parts.0.map(|part| part.map(|part| layout.part_extent(part)).unwrap_or_default());
         let tail = UnitSlot {
             start: extents.map(|extent| extent.end as u32),
-            end: extents.map(|extent| extent.limit as u32),
+            // Offsets in 32-bit DWARF cannot use more of the reserve.
+            end: extents.map(|extent| extent.limit.min(u64::from(u32::MAX - 1)) as u32),
         };
         let [.., names] = extents;
         Self { gaps: gaps.to_vec(), tail, needs_names: names.size() > 0 }

@@ -82,7 +82,7 @@ pub fn run(
                 false => worklist.add(Task::Rewrite(file)),
                 true => shifts.push(Shift { part, entry: *entry, to: offset }),
             }
-            entry.record.offset = offset as u32;
+            entry.record.offset = offset;
             array_offsets.insert((file, section), offset);
         }
         db.state.root.arrays.entry(part).or_default().replace(&mut db.state.store, &entries);
@@ -182,10 +182,8 @@ fn clear_gaps(
     let mut taken: BTreeMap<OutputSectionIndex, Vec<Range<u64>>> = BTreeMap::new();
     let mut offsets = offsets.iter();
     for (&part, entries) in arrays {
-        let ranges = entries
-            .iter()
-            .zip(&mut offsets)
-            .map(|(entry, &offset)| offset..offset + u64::from(entry.record.size));
+        let ranges =
+            entries.iter().zip(&mut offsets).map(|(entry, &offset)| offset..offset + entry.record.size);
         taken
             .entry(layout.part_extent(part).section.expect("an array has a section"))
             .or_default()

@@ -29,7 +29,7 @@ impl Comparison {
         let chunks = worklist.replaced().flat_map(|file| db.stored_chunks(file));
         let old_names =
             chunks.filter(|chunk| chunk.part == SyntheticSection::Strtab.part()).filter_map(|chunk| {
-                let start = db.state.root.layout.file_offset(chunk.part, chunk.offset.into())?;
+                let start = db.state.root.layout.file_offset(chunk.part, chunk.offset)?;
                 Some(&image[start as usize..][..chunk.size as usize])
             });
         let opened = worklist.rewritten().iter().map(|file| &open_files[file]);

@@ -172,7 +172,7 @@ fn old_code(db: &Database, worklist: &Worklist) -> Vec<Range<u64>> {
 /// Stores the new chunk records. Only the next link needs them, so the write is deferred.
 fn store(db: &mut Database, worklist: &Worklist, placed: &Placed, records: Vec<Vec<(ChunkRecord, u32)>>) {
     let with_offsets = placed.files.iter().zip(records).map(|((&file, placed), records)| {
-        let offset = |chunk: u32| placed.file_layout.chunks[chunk as usize].offset as u32;
+        let offset = |chunk: u32| placed.file_layout.chunks[chunk as usize].offset;
         (
             file,
             records
@@ -204,12 +204,10 @@ struct Placer<'a, 'b> {
 impl Placer<'_, '_> {
     fn release(&mut self, file: FileId, chunk: &ChunkRecord) -> Result<(), FullLinkReason> {
         let reserve = self.db.state.root.layout.part_extent(chunk.part).reserve;
-        let start = u64::from(chunk.offset);
+        let start = chunk.offset;
         match reserve.policy {
             _ if chunk.size == 0 => {}
-            Policy::Heap => {
-                self.draft.free(self.db, chunk.part, start..start + reserve.extent(chunk.size.into()))
-            }
+            Policy::Heap => self.draft.free(self.db, chunk.part, start..start + reserve.extent(chunk.size)),
             Policy::Units => _ = self.units.insert(file),
             Policy::Array => {}
             Policy::Frozen | Policy::Whole => {
@@ -241,11 +239,7 @@ impl Placer<'_, '_> {
         let fits = attributes.flags & significant & !section.attributes.flags == 0
             && (section.attributes.has_bytes() || !attributes.has_bytes())
             && attributes.alignment <= max_alignment;
-        if fits && size >> 32 == 0 {
-            Ok(())
-        } else {
-            Err(FullLinkReason::SectionChanged(self.db.section_name(part)))
-        }
+        if fits { Ok(()) } else { Err(FullLinkReason::SectionChanged(self.db.section_name(part))) }
     }
 
     /// Keeps in place the chunks that take the same room as before. Frees the old room of the others, and
@@ -274,8 +268,8 @@ impl Placer<'_, '_> {
             let layout = &self.db.state.root.layout;
             let place = layout.part_extent(chunk.part);
             let stays = |old: &ChunkRecord| {
-                place.reserve.extent(old.size.into()) == place.reserve.extent(chunk.size)
-                    && self.suits(&opened.object, &chunk, old.offset.into())
+                place.reserve.extent(old.size) == place.reserve.extent(chunk.size)
+                    && self.suits(&opened.object, &chunk, old.offset)
             };
             placed.file_layout.chunks[index].offset = match (place.reserve.policy, old.filter(stays)) {
                 // An array that was not laid out again is missing from `array_offsets`, and its chunks stay.
@@ -285,7 +279,7 @@ impl Placer<'_, '_> {
                 {
                     offset
                 }
-                (_, Some(old)) => old.offset.into(),
+                (_, Some(old)) => old.offset,
                 (policy, None) => {
                     old.iter().try_for_each(|old| self.release(file, old))?;
                     // An empty section needs no room, but in a frozen part a symbol in it may mark a
@@ -334,7 +328,7 @@ impl Placer<'_, '_> {
             let size = layout.part_extent(chunk.part).reserve.extent(chunk.size);
             let old = request
                 .old
-                .map(|old| u64::from(old.offset))
+                .map(|old| old.offset)
                 .filter(|&offset| self.suits(&self.open_files[&request.file].object, &chunk, offset));
             match old.filter(|&offset| self.draft.heap(self.db, chunk.part).take_at(offset, size)) {
                 Some(offset) => self.set_offset(request, offset),

@@ -123,7 +123,7 @@ fn patch_local_symbol(db: &Database, draft: &mut Draft, symbol_id: SymbolId, nam
     let (layout, record) = (&db.state.root.layout, db.state.symbol(symbol_id));
     let chunks = db.state.store.slice(db.state.file(record.winner).chunks);
     let chunk = chunks.iter().find(|chunk| chunk.part == SyntheticSection::LocalSymbols.part())?;
-    let start = layout.file_offset(chunk.part, chunk.offset.into())?;
+    let start = layout.file_offset(chunk.part, chunk.offset)?;
     let strtab = &image[layout.table_offset(SyntheticSection::Strtab)? as usize..];
     let symbols = encoding.decode::<elf::Symbol>(&image[start as usize..][..chunk.size as usize]);
     let index = symbols.iter().rposition(|symbol| elf::string_at(strtab, symbol.st_name.get(LE)) == name)?;

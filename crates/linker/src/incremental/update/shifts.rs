@@ -129,8 +129,8 @@ fn move_chunks(state: &mut State, shifts: &[Shift]) {
         let (span, moves) = (state.file(file).chunks, Moves::new(in_part, |_| Some(0)));
         for index in chunks_in(state, file, in_part[0].part) {
             let chunk = *state.store.get(span, index);
-            if let Some(offset) = moves.apply(chunk.offset.into()).filter(|_| chunk.size > 0) {
-                state.store.set(span, index, &ChunkRecord { offset: offset as u32, ..chunk });
+            if let Some(offset) = moves.apply(chunk.offset).filter(|_| chunk.size > 0) {
+                state.store.set(span, index, &ChunkRecord { offset, ..chunk });
             }
         }
     }

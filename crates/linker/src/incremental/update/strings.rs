@@ -26,7 +26,7 @@ pub fn claim(
 ) -> relink_diagnostic::Result<(IdVec<ObjectIndex, Strings>, Interned<StringCell>)> {
     // Most of an edited object's strings were in its last version too, so few are expected to be new.
     let cells = Interner::new(Strings::expected_count(files) / 32);
-    let finder = |keys: &[Key], addresses: &mut Vec<Option<u32>>| {
+    let finder = |keys: &[Key], addresses: &mut Vec<Option<u64>>| {
         // Each lookup misses the cache, and they are most of the work, so threads share those of one object.
         const KEYS_PER_TASK: usize = 256;
         addresses.resize(keys.len(), None);
@@ -47,7 +47,7 @@ pub fn claim(
 }
 
 /// Each use of an existing string that a file has gained or lost: its kind, its address, and 1 or -1.
-fn changed_uses(db: &Database, file: FileId, strings: Option<&Strings>) -> Vec<(StringKind, u32, i32)> {
+fn changed_uses(db: &Database, file: FileId, strings: Option<&Strings>) -> Vec<(StringKind, u64, i32)> {
     let old = StringUses::decode(db.state.store.slice(db.state.file(file).string_uses));
     let new = strings.map(|strings| StringUses::new(strings, None));
     let (new, mut changes) = (new.unwrap_or_default(), Vec::new());
@@ -80,7 +80,7 @@ pub fn erase<'a>(
     let mut records = Vec::new();
     for ((part, address), (kind, change)) in totals.into_iter().filter(|&(_, (_, change))| change != 0) {
         let root = &db.state.root;
-        let offset = u64::from(address) - root.layout.address(part, 0);
+        let offset = address - root.layout.address(part, 0);
         let in_file = root.layout.file_offset(part, offset);
         let in_file = in_file.ok_or_else(|| FullLinkReason::SectionChanged(db.section_name(part)))?;
         // Only the address is known here, but the table needs the key, so hash the string in the image.

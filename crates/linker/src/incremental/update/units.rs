@@ -90,9 +90,9 @@ fn take_slot(
 ) -> Result<Option<UnitSlot>, FullLinkReason> {
     let mut sizes = PerUnitSection::default();
     for chunk in chunks.iter() {
-        parts
-            .position(chunk.part)
-            .inspect(|&section| sizes[section] = sizes[section].saturating_add(chunk.size as u32));
+        parts.position(chunk.part).inspect(|&section| {
+            sizes[section] = sizes[section].saturating_add(chunk.size.try_into().unwrap_or(u32::MAX))
+        });
     }
     if sizes == PerUnitSection::default() {
         return Ok(None);

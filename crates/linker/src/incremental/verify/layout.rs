@@ -22,7 +22,7 @@ use std::ops::Range;
 impl Verifier<'_> {
     /// The output holds the strings that are in use, and no others.
     pub(super) fn compare_string_uses(&self, files: &[ObjectView]) -> Result<()> {
-        let mut counts: BTreeMap<(u32, PartId), u32> = BTreeMap::new();
+        let mut counts: BTreeMap<(u64, PartId), u32> = BTreeMap::new();
         for &file in files {
             let uses = StringUses::new(file.strings, None);
             let kept = StringUses::decode(self.state.store.slice(self.kept_file(file).string_uses));
@@ -67,7 +67,7 @@ impl Verifier<'_> {
                 "{}: its live chunks differ",
                 file.object.source
             );
-            (chunk.offset, chunk.size) = (kept.offset.into(), kept.size.into());
+            (chunk.offset, chunk.size) = (kept.offset, kept.size);
             let is_aligned = chunk.size == 0
                 || self.layout.address(chunk.part, chunk.offset).is_multiple_of(chunk.alignment());
             ensure!(is_aligned, "{}: a chunk is not aligned", file.object.source);
