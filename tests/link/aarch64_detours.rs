@@ -134,10 +134,10 @@ pub fn add(cases: &mut Cases) {
     });
     cases.on("aarch64").unlike(&["bfd", "lld"]).add("thunks_reach_absolute_addresses", |case| {
         case.write("a.s", ".globl _start\n_start: bl rom; .word 0").run("cc -c a.s");
-        case.shows(
-            "ld a.o --defsym=rom=0x70000120; $triple-objdump -d a.out",
-            &["<__range_thunks>:", "x16, 70000000", "#0x120"],
-        );
+        case.shows("ld a.o --defsym=rom=0x70000120; $triple-objdump -D a.out", &["x16, 70000000", "#0x120"]);
+        case.if_plain("a shared island is in no file, and so has no symbols", || {
+            case.shows("$triple-objdump -d a.out", &["<__range_thunks>:", "x16, 70000000"]);
+        });
     });
     cases.on("aarch64").add("thunks_in_a_large_program", |case| {
         case.write("gap.s", ".text; .space 45 << 20");
