@@ -180,7 +180,7 @@ pub fn add(cases: &mut Cases) {
             int __wrap_atoi(const char *text) { return __real_atoi(text) * 2; }
             int main(void) { return atoi("21") != 42; }"#,
         )
-        .works("a.c -Wl,--wrap,atoi,--gc-sections");
+        .works("-ffunction-sections a.c -Wl,--wrap,atoi,--gc-sections");
     });
     cases.each("defsym", DYNAMIC_PROGRAMS, |case| {
         case.write(

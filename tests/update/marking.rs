@@ -70,4 +70,22 @@ fn edit_calls(case: &Case, inputs: &str) {
 pub fn add(cases: &mut Cases) {
     cases.each("objects", &seeds(0..3), |case| edit_calls(case, "?.o ??.o"));
     cases.each("members", &seeds(0..2), |case| edit_calls(case, "all.a"));
+    cases.add("a_wrapper_beside_its_caller_in_a_cycle", |case| {
+        let calls = |caller: &str, callee: &str| {
+            format!(".section .text.{caller},\"ax\"\n.globl {caller}\n{caller}: .long {callee} - .\n")
+        };
+        let wrapper = [("entry", "get"), ("__wrap_get", "helper"), ("again", "__wrap_get")];
+        case.write("a.s", wrapper.map(|(caller, callee)| calls(caller, callee)).concat());
+        case.write("b.s", calls("helper", "again")).run("$triple-as a.s -o a.o; $triple-as b.s -o b.o");
+        for (callee, path) in [("entry", FIRST_LINK), ("_start", Update)] {
+            let listed = case.write("c.s", calls("_start", callee)).run(&format!(
+                "$triple-as c.s -o c.o
+                RELINK_LOG=log ld {} --gc-sections --wrap=get a.o b.o c.o -o app
+                nm --plugin /dev/null -j app",
+                update_options().join(" ")
+            ));
+            case.assert_linked(&[path]);
+            assert_eq!(listed.contains("__wrap_get"), callee == "entry");
+        }
+    });
 }

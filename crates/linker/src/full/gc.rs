@@ -39,6 +39,14 @@ pub fn mark(
                 let supporter = &resolution.slot(symbol_id).supporter;
                 let is_first = supporter.load(Relaxed) == 0
                     && supporter.compare_exchange(0, object.id.0 + 1, Relaxed, Relaxed).is_ok();
+                // Of an object's two `SymbolRef`s for a symbol, as under `--wrap`, the later may have been reached
+                // through the earlier. Its parent would then close a cycle.
+                if !is_first
+                    && supporter.load(Relaxed) == object.id.0 + 1
+                    && liveness.gc_parents[symbol_ref] != SymbolId::ROOT
+                {
+                    liveness.gc_parents[symbol_ref] = symbol_id;
+                }
                 let winner = is_first.then(|| resolution.winner(symbol_id))??;
                 (winner.object != object_index || winner.symbol_ref != symbol_ref).then_some(winner.to_bits())
             });
