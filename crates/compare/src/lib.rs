@@ -15,7 +15,7 @@ mod operands;
 mod references;
 
 use bytemuck::{Pod, Zeroable};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use relink_elf::reader::Result;
 use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64;
@@ -93,14 +93,33 @@ pub struct Difference {
 /// Each side may come from several objects, so a definition that has only moved to another is unchanged.
 pub fn compare(old: &[Summary], new: &[Summary]) -> Difference {
     let names = |summaries: &[Summary]| summaries.iter().map(|summary| summary.name).collect::<HashSet<_>>();
-    let (old_names, known) = (names(old), old.iter().collect::<HashSet<_>>());
-    let differing = (0..new.len()).filter(|&index| !known.contains(&new[index]));
-    let (changed, added) = differing.partition(|&index| old_names.contains(&new[index].name));
+    let (old_names, mut unpaired) = (names(old), HashMap::<Summary, usize>::default());
+    old.iter().for_each(|&summary| *unpaired.entry(summary).or_default() += 1);
+    let mut differing = Vec::from_iter(0..new.len());
+    differing.retain(|&index| match unpaired.get_mut(&new[index]) {
+        Some(count @ 1..) => {
+            *count -= 1;
+            false
+        }
+        _ => true,
+    });
+    // Static names recur. One more copy of a definition is a change only if a namesake has gone.
+    let lost: HashSet<_> =
+        unpaired.iter().filter(|(_, count)| **count > 0).map(|(old, _)| old.name).collect();
+    differing.retain(|&index| !unpaired.contains_key(&new[index]) || lost.contains(&new[index].name));
+    let (changed, added) = differing.into_iter().partition(|&index| old_names.contains(&new[index].name));
     Difference { changed, added, removed: &old_names - &names(new) }
 }
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_definition_that_becomes_like_its_namesake_has_changed() {
+        let [four, nine] = [4, 9].map(|fingerprint| super::Summary { name: 1, fingerprint });
+        assert_eq!(super::compare(&[four, nine], &[nine, nine]).changed, [1]);
+        assert!(super::compare(&[four, nine], &[nine, four, nine]).changed.is_empty());
+    }
+
     #[test]
     fn only_numbers_that_follow_the_order_of_the_source_are_dropped() {
         let names =
