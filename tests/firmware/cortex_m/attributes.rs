@@ -46,5 +46,7 @@ pub fn add(suite: &mut Suite) {
         firmware.write("old.s", ".globl f; .type f, %function; f: bx lr");
         let link = "cc -c a.c; gnu as old.s -o old.o; ld a.o old.o 2>&1";
         firmware.shows(link, &["old.o: f is in an instruction set that Cortex-M cannot run"]);
+        firmware.write("call.s", ".globl f; .type f, %function; f: b _start");
+        firmware.fails("gnu as call.s -o call.o; ld a.o call.o", &["call.o: relocation", "the same -mcpu"]);
     });
 }

@@ -35,6 +35,11 @@ pub fn failures(config: &LinkConfig, object: &Object, failures: &[FailedReloc]) 
         let alignment =
             config.arch.classify(relocation_type).map_or(1, |expr| config.arch.field_alignment(expr.field));
         let (cause, hint) = match failure.error {
+            // The relocations of the instruction set that such a CPU lacks are unknown.
+            RelocError::UnknownType if config.arch.mode_bit() != 0 => (
+                format!("is not supported for {}", config.arch.name()),
+                Some("compile or assemble it with the same -mcpu as the other files".to_owned()),
+            ),
             RelocError::UnknownType => ("is not supported here".to_owned(), None),
             RelocError::Damaged => ("is damaged: its symbol or its offset is out of bounds".to_owned(), None),
             RelocError::NotPositionIndependent => (format!("cannot be used in {output}"), recompile.clone()),
