@@ -89,13 +89,12 @@ fn compare(workshop: &Workshop, linker: Linker, setup: &Setup, cases: &[Case]) -
 fn expect_no_faults(test: &harness::Case, generator: Generator, usual_seeds: Range<u64>) {
     let workshop = Workshop::new(test);
     let (mut tally, mut faults) = (BTreeMap::<&str, usize>::new(), 0);
-    let most = std::env::var("SHOWN").map_or(MOST_SHOWN, |n| n.parse().unwrap());
     for seed in seeds(usual_seeds).filter(|seed| (seed % 4).to_string() == test.flags) {
         let (setup, cases) = generate(&workshop, generator, seed);
         for (case, verdict) in cases.iter().zip(compare(&workshop, RELINK, &setup, &cases)) {
             *tally.entry(verdict.unwrap_or("faults")).or_default() += 1;
             faults += usize::from(verdict.is_none());
-            if verdict.is_none() && faults <= most {
+            if verdict.is_none() && faults <= MOST_SHOWN {
                 eprintln!("seed {seed}, {}", describe_fault(&workshop, &setup, case));
             } else if verdict.is_none() {
                 eprintln!("seed {seed}, case {} is a fault too", case.number);

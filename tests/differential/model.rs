@@ -129,10 +129,6 @@ pub fn cases_in(text: &str) -> impl Iterator<Item = usize> {
 }
 
 impl Setup {
-    pub fn has(&self, option: &str) -> bool {
-        self.options.contains(&option)
-    }
-
     /// Each node names at most `most_parents` of its parents.
     pub fn version_script(&self, cases: &[&Case], most_parents: usize) -> String {
         let patterns = || self.patterns.iter().chain(cases.iter().flat_map(|case| &case.patterns));

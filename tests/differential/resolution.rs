@@ -224,7 +224,7 @@ pub fn access(random: &mut Rng, entry: &Entry, output: Output) -> Access {
     let is_function = matches!(entry.kind, Kind::Function | Kind::Ifunc);
     let may_be_direct = match output {
         Output::Program => true,
-        Output::Pie => !may_be_null && !(is_reference && is_function),
+        Output::Pie => !(may_be_null || is_reference && is_function),
         Output::Library => !may_be_null && entry.visibility == elf::STV_HIDDEN,
     };
     let has_address = entry.kind != Kind::ThreadLocal;

@@ -241,7 +241,7 @@ fn read_output(bytes: &[u8], setup: &Setup, facts: &mut BTreeMap<usize, Facts>) 
         }
     }
     if let Some((mut definitions, _)) = sections.gnu_verdef(LE, bytes).unwrap() {
-        while let Some((definition, mut names)) = definitions.next().unwrap() {
+        while let Some((_, mut names)) = definitions.next().unwrap() {
             let mut names = std::iter::from_fn(|| Some(string(names.next().unwrap()?.vda_name.get(LE))));
             let (name, parents) = (names.next().unwrap(), names.collect::<BTreeSet<_>>());
             // A program's symbols can bring further versions, which belong to no one case.
