@@ -206,7 +206,10 @@ fn read_output(bytes: &[u8], setup: &Setup, facts: &mut BTreeMap<usize, Facts>) 
         let name = string(symbol.st_name(LE));
         let Some(facts) = cases_in(&name).next().and_then(|number| facts.get_mut(&number)) else { continue };
         let number = versions.version_index(LE, index);
-        let version = versions.version(number).unwrap();
+        let Ok(version) = versions.version(number) else {
+            facts.insert(format!("damaged {name}"), "it has a version that is not there".into());
+            continue;
+        };
         let marks = if number.is_hidden() || version.is_some_and(|version| version.file().is_some()) {
             "@"
         } else {
