@@ -81,10 +81,10 @@ def find_ways(options: argparse.Namespace) -> list[Way]:
     return ways
 
 
-def measure(ways: list[Way], gdb: str, replays: Path, outputs: Path) -> None:
+def measure(ways: list[Way], gdb: str, replays: Path, outputs: Path, edits: int) -> None:
     programs = {way.name: outputs / str(number) / "program" for number, way in enumerate(ways)}
     shuffler = random.Random(1)
-    for edit in range(len(list((replays / USUAL).glob("saved/[0-9]*.json")))):
+    for edit in range(edits + 1):
         print(f"edit {edit}", file=sys.stderr)
         for inputs in (USUAL, WITH_LISTS):
             replay.switch(replays / inputs, edit)
@@ -112,6 +112,7 @@ def main() -> None:
     folder = Path.home() / ".cache/relink-bench"
     parser.add_argument("--folder", type=Path, default=folder, help="where the replays were saved")
     parser.add_argument("--gdb", default="gdb", help="the debugger (default: %(default)s)")
+    parser.add_argument("--edits", type=int, choices=range(1, 6), default=5, help="stop after so many")
     add_linker_options(parser)
     options = parser.parse_args()
     replays, outputs = (options.folder.resolve() / name for name in ("replay", "outputs/breakpoint"))
@@ -122,7 +123,7 @@ def main() -> None:
     ways = find_ways(options)
     adopt_orphans()
     shutil.rmtree(outputs, ignore_errors=True)
-    measure(ways, options.gdb, replays, outputs)
+    measure(ways, options.gdb, replays, outputs, options.edits)
     shutil.rmtree(outputs)
     print("\n| Way | Link | gdb | Together | Against the first |\n|---|--:|--:|--:|--:|")
     for way in ways:
