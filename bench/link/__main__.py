@@ -184,7 +184,9 @@ def measure(workload: Workload, options: argparse.Namespace, linkers: list[Linke
     if options.unwarmed and not options.series:
         build = partial(edit_and_build, workload, pause=unwarmed.PAUSE_SECONDS)
         check = partial(check_program, workload)
-        races[0].unwarmed = unwarmed.race(workload, linkers, options.unwarmed, disk / "unwarmed", build, check)
+        races[0].unwarmed = unwarmed.race(
+            workload, linkers, options.unwarmed, disk / "unwarmed", build, check
+        )
     return races[0]
 
 

@@ -40,6 +40,9 @@ def race(
             check(sources, runner.output(linker.name))
 
     build(edits, on_link)
-    rows = [[name, *map(figure, (result.ms, min(result.times), max(result.times)))] for name, result in results.items()]
+    rows = [
+        [name, *map(figure, (result.ms, min(result.times), max(result.times)))]
+        for name, result in results.items()
+    ]
     table([["Unwarmed, ms", "median", "least", "most"], *rows])
     return min(median(results[linker.name].times) for linker in linkers if linker.is_peer) / results[PLAIN].ms

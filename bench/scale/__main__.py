@@ -63,7 +63,9 @@ class Program:
 def time_edit(program: Program, rounds: int) -> tuple[float, float, set[str]]:
     """For the slower direction of the edit, its time and its share of a plain link's; and the kinds of link."""
     unit = -1 if program.shape.edits_start else program.units // 2
-    versions = [assemble(program.shape.source(unit, program.units, each), program.cache) for each in (True, False)]
+    versions = [
+        assemble(program.shape.source(unit, program.units, each), program.cache) for each in (True, False)
+    ]
     time.sleep(0.02)
     program.link("--incremental", "-o", "updated")
     updates: list[list[float]] = [[], []]
@@ -101,7 +103,12 @@ def endure(program: Program, count: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python3 bench/scale", description=__doc__)
     add = parser.add_argument
-    add("--folder", type=Path, default=Path.home() / ".cache/relink-bench/scale", help="for inputs and outputs")
+    add(
+        "--folder",
+        type=Path,
+        default=Path.home() / ".cache/relink-bench/scale",
+        help="for inputs and outputs",
+    )
     add("--relink", type=Path, help="the binary to time (default: a release build of this checkout)")
     add("--rounds", type=int, default=5, help="timings of each edit (default: %(default)s)")
     add("--only", metavar="TEXT", default="", help="only the shapes with this in their names")
@@ -119,11 +126,15 @@ def main() -> int:
         small, large = (time_edit(Program(shape, n, relink, folder), options.rounds) for n in (SMALL, LARGE))
         growth, share = large[0] / small[0], max(small[1], large[1])
         modes = ", ".join(sorted(small[2] | large[2]))
-        rows.append([shape.name, figure(small[0]), figure(large[0]), f"{figure(growth)}x", f"{figure(share)}x", modes])
+        rows.append(
+            [shape.name, figure(small[0]), figure(large[0]), f"{figure(growth)}x", f"{figure(share)}x", modes]
+        )
         if share > MAX_SHARE_OF_PLAIN or growth > MAX_GROWTH and not shape.is_large:
             misses.append(shape.name)
     table(rows)
-    print(f"Growth over {MAX_GROWTH}x, or over {MAX_SHARE_OF_PLAIN}x a plain link: {'; '.join(misses) or 'none'}")
+    print(
+        f"Growth over {MAX_GROWTH}x, or over {MAX_SHARE_OF_PLAIN}x a plain link: {'; '.join(misses) or 'none'}"
+    )
     return 1 if misses else 0
 
 

@@ -4,8 +4,6 @@
 //! is the same, and older than the last link, is not opened. Any other is compared by hash, an archive member
 //! by member. Paired files keep their relative order, so a symbol that no changed file uses keeps its winner.
 
-use super::database::Database;
-use super::worklist::Worklist;
 use crate::base::id::{FileId, Id, Rank};
 use crate::base::id_vec::IdVec;
 use crate::base::key::Key;
@@ -15,7 +13,7 @@ use crate::base::timing::Timed;
 use crate::config::LinkConfig;
 use crate::incremental::reason::FullLinkReason;
 use crate::incremental::state::hashes::{ContentHash, can_wait, content_hash};
-use crate::incremental::state::records::{FileFlags, InputRecord, is_rustc_unit, stable_name};
+use crate::incremental::state::records::{InputRecord, is_rustc_unit, stable_name};
 use crate::incremental::state::{State, search_hash};
 use crate::input::{Format, InputFile, Source, Stamp, archive};
 use crate::model::symbol_ref::MAX_FILES;
@@ -205,18 +203,6 @@ pub fn find(
     state.hash_later(unhashed);
     state.root.inputs = state.store.replace(state.root.inputs, &new);
     Ok(changes)
-}
-
-/// Brings the hashes of the members that have been loaded or dropped into line with that.
-pub fn rehash_members(db: &mut Database, worklist: &Worklist, removed: &[FileId], clock: i64) {
-    let removed: HashSet<_> = removed.iter().collect();
-    let is_stale = |file: &FileId| {
-        db.state.file(*file).flags.contains(FileFlags::PARTLY_HASHED) == db.is_loaded(*file)
-            && !removed.contains(file)
-    };
-    let stale: Vec<_> =
-        worklist.replaced().filter(is_stale).filter_map(|file| Some((file, db.source(file)?))).collect();
-    db.state.rehash(stale.into_iter(), clock);
 }
 
 /// Stores the symbols that version scripts and dynamic lists now name, and returns [`Changes::relisted`].

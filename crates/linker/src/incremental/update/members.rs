@@ -123,6 +123,18 @@ pub fn run(
     Ok(tasks)
 }
 
+/// Brings the hashes of the members that have been loaded or dropped into line with that.
+pub fn rehash(db: &mut Database, worklist: &Worklist, removed: &[FileId], clock: i64) {
+    let removed: HashSet<_> = removed.iter().collect();
+    let is_stale = |file: &FileId| {
+        db.state.file(*file).flags.contains(FileFlags::PARTLY_HASHED) == db.is_loaded(*file)
+            && !removed.contains(file)
+    };
+    let stale: Vec<_> =
+        worklist.replaced().filter(is_stale).filter_map(|file| Some((file, db.source(file)?))).collect();
+    db.state.rehash(stale.into_iter(), clock);
+}
+
 fn set_library_symbol_ids(db: &mut Database, file: FileId, symbol_ids: &[SymbolId]) {
     db.state.change_file(file, |record, store| {
         record.library_symbol_ids = store.replace(record.library_symbol_ids, symbol_ids)

@@ -124,7 +124,7 @@ pub fn update(
     let mut db = Database::new(config, inputs, state);
     let reach = follow(&mut db, &mut open_files, &mut draft, &changes, diagnostics)?;
     let mut work = describe_work(&changes, &open_files, &reach.worklist);
-    changes::rehash_members(&mut db, &reach.worklist, &changes.removed, clock);
+    members::rehash(&mut db, &reach.worklist, &changes.removed, clock);
     let comparison = Comparison::new(&db, &open_files, &reach.worklist, image);
     work.patched_references = rewrite(&mut db, &open_files, &mut draft, reach, diagnostics)?;
     // The process is about to end, which frees it all at once.
