@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 /// In these modules of the linker, each submodule may use only those before it.
 const LAYERS: [(&str, &str); 3] = [
     ("", "base options input model config stages checks full session incremental driver"),
-    ("stages", "orphans reloc resolve gc merge layout synthetic emit"),
+    ("stages", "orphans reloc resolve gc merge layout gdb_index synthetic emit"),
     ("incremental", "reason fillers state guard policy update verify locked_state"),
 ];
 

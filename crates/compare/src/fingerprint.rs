@@ -27,7 +27,6 @@ pub fn all<'a>(
         nesting: 0,
         object_hash: OnceCell::new(),
         buffer: Vec::new(),
-        uses: Vec::new(),
     };
     let kept = extents.all().iter().filter(|extent| is_kept(extent.section));
     let mut definitions: Vec<_> = kept.map(|extent| hasher.definition(extent)).collect();
@@ -35,16 +34,7 @@ pub fn all<'a>(
     definitions.extend(globals.filter(|&symbol| table.section(symbol) == SymbolSection::Common).map(
         |symbol| {
             let (name, size) = (stable_name(table.name(symbol)), table.symbols[symbol].st_size.get(LE));
-            let uses = Vec::new();
-            Definition {
-                name,
-                kind: Kind::Variable,
-                symbol,
-                section: 0,
-                range: 0..size,
-                fingerprint: size,
-                uses,
-            }
+            Definition { name, kind: Kind::Variable, symbol, section: 0, range: 0..size, fingerprint: size }
         },
     ));
     definitions
@@ -55,13 +45,12 @@ struct Hasher<'a, 'b> {
     references: &'b References,
     /// By symbol, once it has been asked for.
     name_hashes: Vec<u64>,
-    /// By the start and end of a piece of unnamed data: its hash, and the symbols that it uses.
-    pieces: HashMap<(Place, u64), (u64, Vec<usize>)>,
+    /// By the start and end of a piece of unnamed data, its hash.
+    pieces: HashMap<(Place, u64), u64>,
     nesting: usize,
     object_hash: OnceCell<u64>,
-    /// What is to be hashed, and the symbols that it uses. Nested data goes on top of both.
+    /// What is to be hashed. Nested data goes on top.
     buffer: Vec<u8>,
-    uses: Vec<usize>,
 }
 
 impl<'a> Hasher<'a, '_> {
@@ -73,11 +62,8 @@ impl<'a> Hasher<'a, '_> {
             self.add_range(*frames, &(record.start + 12..record.end), true);
         }
         let fingerprint = self.take_hash(0);
-        let name = |symbol| stable_name(self.extents.table.name(symbol));
-        self.uses.sort_unstable();
-        self.uses.dedup();
-        let uses = self.uses.drain(..).map(name).collect();
-        Definition { name: name(symbol), kind, symbol, section, range: range.clone(), fingerprint, uses }
+        let name = stable_name(self.extents.table.name(symbol));
+        Definition { name, kind, symbol, section, range: range.clone(), fingerprint }
     }
 
     fn add_word(&mut self, word: u64) {
@@ -120,7 +106,7 @@ impl<'a> Hasher<'a, '_> {
     ) -> (u64, u64) {
         let (target, position) = match reference.target {
             Target::Absolute(value) => return (0, value),
-            Target::Global(symbol) => return (self.use_symbol(reference, symbol), 0),
+            Target::Global(symbol) => return (self.name_hash(symbol), 0),
             Target::Local(place) => place,
         };
         // A jump table's entries count from its start, so each addend includes the entry's offset.
@@ -131,7 +117,7 @@ impl<'a> Hasher<'a, '_> {
             let piece = self.piece_at((target, position), reference.access_size);
             return (self.piece_hash(target, &piece), position.wrapping_sub(piece.start));
         };
-        let mut hash = self.use_symbol(reference, owner.symbol);
+        let mut hash = self.name_hash(owner.symbol);
         // Two static variables of one function may have the same name, so they are numbered by first use.
         let name = self.extents.table.name(owner.symbol);
         if owner.kind == Kind::Variable && stable_name(name) != name {
@@ -142,8 +128,7 @@ impl<'a> Hasher<'a, '_> {
         (hash, position.wrapping_sub(owner.range.start))
     }
 
-    fn use_symbol(&mut self, reference: &Reference, symbol: usize) -> u64 {
-        self.uses.extend((!reference.is_call).then_some(symbol));
+    fn name_hash(&mut self, symbol: usize) -> u64 {
         if self.name_hashes[symbol] == 0 {
             self.name_hashes[symbol] = name_hash(stable_name(self.extents.table.name(symbol)));
         }
@@ -179,23 +164,20 @@ impl<'a> Hasher<'a, '_> {
 
     fn piece_hash(&mut self, section: u32, range: &Range<u64>) -> u64 {
         let key = ((section, range.start), range.end);
-        if let Some((hash, uses)) = self.pieces.get(&key) {
-            self.uses.extend(uses);
-            return *hash;
+        if let Some(&hash) = self.pieces.get(&key) {
+            return hash;
         }
         if self.nesting == MAX_NESTING {
             return *self.object_hash.get_or_init(|| xxh3_64(self.extents.file.bytes));
         }
         // This ends a cycle.
-        self.pieces.insert(key, (0, Vec::new()));
-        let (start, first_use) = (self.buffer.len(), self.uses.len());
+        self.pieces.insert(key, 0);
+        let start = self.buffer.len();
         self.nesting += 1;
         self.add_range(section, range, true);
         self.nesting -= 1;
-        let (hash, mut uses) = (self.take_hash(start), self.uses[first_use..].to_vec());
-        uses.sort_unstable();
-        uses.dedup();
-        self.pieces.insert(key, (hash, uses));
+        let hash = self.take_hash(start);
+        self.pieces.insert(key, hash);
         hash
     }
 }

@@ -38,8 +38,6 @@ pub struct Definition<'a> {
     pub section: u32,
     pub range: Range<u64>,
     pub fingerprint: u64,
-    /// The symbols that it refers to other than by a call, itself or through data that has no name.
-    pub uses: Vec<&'a [u8]>,
 }
 
 /// What has to be kept of a definition in order to compare it later.

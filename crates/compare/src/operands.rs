@@ -12,7 +12,6 @@ pub struct Operand {
     pub origin: u64,
     /// Where it leads, unless a relocation is to fill it in.
     pub destination: u64,
-    pub is_branch: bool,
     /// How many bytes the instruction reads or writes there. It is 0 if it only takes the address.
     pub access_size: u64,
 }
@@ -26,7 +25,7 @@ pub fn find(arch: Arch, code: &[u8], start: u64, operands: &mut Vec<Operand>) {
     operands.extend((0..code.len()).step_by(4).filter_map(|offset| {
         let (distance, field) = (arch.reference_at(code, offset)?.distance, start + offset as u64);
         let destination = field.wrapping_add_signed(distance);
-        Some(Operand { field, width: 3, origin: field, destination, is_branch: true, access_size: 0 })
+        Some(Operand { field, width: 3, origin: field, destination, access_size: 0 })
     }));
 }
 
@@ -51,7 +50,6 @@ fn find_x86_64(code: &[u8], start: u64, operands: &mut Vec<Operand>) {
             width: width as u8,
             origin: instruction.next_ip(),
             destination,
-            is_branch,
             access_size: if is_access { instruction.memory_size().size() as u64 } else { 0 },
         });
     }

@@ -24,7 +24,6 @@ pub struct Reference {
     pub relocation_type: u32,
     /// How many bytes the assembler has filled in.
     pub width: u8,
-    pub is_call: bool,
     pub is_relative: bool,
     pub target: Target,
     /// What is added to the target's address.
@@ -86,7 +85,7 @@ impl References {
     ) -> Result<()> {
         let first = self.all.len();
         for relocation in relocations {
-            self.all.push(of_relocation(extents, section, relocation)?);
+            self.all.push(of_relocation(extents, relocation)?);
         }
         self.all[first..].sort_by_key(|reference| reference.offset);
         operands.clear();
@@ -131,7 +130,7 @@ impl References {
                 function.range.start,
                 operands,
             );
-            for Operand { field, width, origin, destination, is_branch, access_size } in operands.drain(..) {
+            for Operand { field, width, origin, destination, access_size } in operands.drain(..) {
                 let references = &mut self.all[relocated.clone()];
                 if let Ok(index) = references.binary_search_by_key(&field, |reference| reference.offset) {
                     references[index].complete(origin - field, access_size);
@@ -140,7 +139,6 @@ impl References {
                         offset: field,
                         relocation_type: 0,
                         width,
-                        is_call: is_branch,
                         is_relative: true,
                         target: Target::Local((section, destination)),
                         addend: 0,
@@ -202,7 +200,7 @@ fn defining_place(extents: &Extents, reference: &Reference) -> Option<Place> {
     Some((section, extents.table.symbols[symbol].st_value.get(LE)))
 }
 
-fn of_relocation(extents: &Extents, section: u32, relocation: &Relocation) -> Result<Reference> {
+fn of_relocation(extents: &Extents, relocation: &Relocation) -> Result<Reference> {
     let (symbol, relocation_type) = (relocation.r_sym(LE, false) as usize, relocation.r_type(LE, false));
     let (offset, mut addend) = (relocation.r_offset.get(LE), relocation.r_addend.get(LE));
     let entry = extents.table.symbols.get(symbol).ok_or_else(|| Error::damaged("a symbol is not there"))?;
@@ -215,12 +213,10 @@ fn of_relocation(extents: &Extents, section: u32, relocation: &Relocation) -> Re
         }
         _ => Target::Absolute(value),
     };
-    let before = extents.bytes(section, &(offset.saturating_sub(2)..offset));
     Ok(Reference {
         offset,
         relocation_type,
         width: 0,
-        is_call: extents.is_code(section) && extents.arch.is_call(relocation_type, before),
         is_relative: extents.arch.classify(relocation_type).is_some_and(|expr| expr.origin == Origin::Pc),
         target,
         addend,

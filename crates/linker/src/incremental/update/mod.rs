@@ -31,6 +31,7 @@ mod replay;
 mod resolve;
 pub mod scripts;
 mod shifts;
+mod spare_numbers;
 pub mod strings;
 mod symtab;
 mod thunks;

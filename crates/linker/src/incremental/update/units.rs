@@ -7,7 +7,7 @@
 use super::database::Database;
 use super::draft::Draft;
 use super::files::OpenFiles;
-use super::gdb_index::numbers::Spares;
+use super::spare_numbers::Spares;
 use crate::base::id::FileId;
 use crate::incremental::fillers::{self, PerUnitSection};
 use crate::incremental::reason::FullLinkReason;

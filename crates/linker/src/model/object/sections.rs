@@ -12,6 +12,11 @@ pub const GNU_WARNING_PREFIX: &[u8] = b".gnu.warning";
 /// The largest alignment of an input section.
 pub const MAX_ALIGNMENT: u64 = 1 << 30;
 
+/// Whether `-ggnu-pubnames` writes a section of this name. `.gdb_index` takes its place.
+pub fn is_name_list(name: &[u8]) -> bool {
+    matches!(name, b".debug_gnu_pubnames" | b".debug_gnu_pubtypes")
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SectionKind {
     /// Not copied: a section that only the linker reads, or one that is stripped.

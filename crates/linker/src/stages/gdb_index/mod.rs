@@ -10,7 +10,6 @@ mod sections;
 mod spelling;
 
 pub use names::{Name, Scopes};
-pub use sections::is_name_list;
 
 use crate::base::id::SectionIndex;
 use crate::base::id_vec::IdSlice;

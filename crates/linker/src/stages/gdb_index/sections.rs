@@ -6,6 +6,7 @@
 use crate::base::id::{SectionIndex, SymbolIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
 use crate::model::object::sections::SectionKind;
+use crate::model::object::sections::is_name_list;
 use crate::model::object::{Object, SymbolSection};
 use gimli::SectionId;
 use relink_elf::arch::Arch;
@@ -64,11 +65,6 @@ pub struct Sections<'a> {
 
 fn position(id: SectionId) -> Option<usize> {
     WANTED.iter().position(|&other| other == id)
-}
-
-/// Whether `-ggnu-pubnames` writes a section of this name. The index takes its place.
-pub fn is_name_list(name: &[u8]) -> bool {
-    matches!(name, b".debug_gnu_pubnames" | b".debug_gnu_pubtypes")
 }
 
 impl<'a> Sections<'a> {

@@ -7,13 +7,13 @@ use crate::config::default_layout::describes_the_file;
 use crate::config::parts::{Destination, NO_PART, is_c_identifier};
 use crate::input::damaged;
 use crate::input::intermediate_code::is_intermediate_section;
+use crate::model::object::sections::is_name_list;
 use crate::model::object::sections::{
     GNU_WARNING_PREFIX, InputSection, MAX_ALIGNMENT, Retention, SectionKind,
 };
 use crate::model::object::{AHEAD, Object, SymbolSection};
 use crate::model::symbol::SymbolFlags;
 use crate::options::Strip;
-use crate::stages::gdb_index::is_name_list;
 use crate::stages::orphans::Orphans;
 use relink_diagnostic::Result;
 use relink_elf::{self as elf, LE, SectionHeader};

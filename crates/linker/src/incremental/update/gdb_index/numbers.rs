@@ -3,7 +3,7 @@
 //! As a rule the list may be in any order, so a unit keeps its number wherever it moves. But while any units have
 //! [`FileIndex::has_cross_references`], the list has to be in the order of the offsets. A unit that moves then leaves
 //! its number behind as a *spare*, which lists the filler in the gap, and takes a spare or a new number where it
-//! goes. [`Spares`] keeps units out of gaps that lack the numbers, so the units that stay need none changed.
+//! goes. `spare_numbers.rs` keeps units out of gaps that lack the numbers, so the units that stay need none changed.
 //!
 //! [`FileIndex::has_cross_references`]: crate::stages::gdb_index::FileIndex::has_cross_references
 
@@ -11,9 +11,7 @@ use super::{Unit, Units};
 use crate::incremental::state::State;
 use crate::incremental::state::gdb_index::UnitRecord;
 use crate::incremental::state::units::UnitSlot;
-use crate::model::synthetic_section::SyntheticSection;
-use crate::stages::gdb_index::format::{self, UnitEntry};
-use foldhash::HashMap;
+use crate::stages::gdb_index::format::UnitEntry;
 
 /// Puts `units.all` in the order of their new numbers, and sets `units.numbers`.
 pub(super) fn assign(state: &State, units: &mut Units, old_entries: &[UnitEntry]) {
@@ -67,29 +65,4 @@ fn append_in_order<'a>(
 /// The entry of the filler in a gap.
 pub fn filler(gap: &UnitSlot) -> UnitEntry {
     UnitEntry::Compile { offset: gap.start[0].into(), length: gap.sizes()[0].into() }
-}
-
-/// How many numbers there are for units that move into each gap, by the gap's end in `.debug_info`.
-pub struct Spares(HashMap<u32, usize>);
-
-impl Spares {
-    /// `gaps` include the old slots of the files that move. `None` if any unit may go anywhere.
-    pub fn new(state: &State, image: &[u8], gaps: &[UnitSlot]) -> Option<Self> {
-        let records = state.store.slice(state.root.gdb_index?.units);
-        records.iter().find(|record| record.has_cross_references != 0)?;
-        let (mut entries, _) =
-            format::read_units(state.root.layout.table_bytes(SyntheticSection::GdbUnits, image));
-        entries.retain(|entry| entry.signature().is_none());
-        let before = |offset: u32| entries.partition_point(|entry| entry.offset() < offset.into());
-        Some(Self(gaps.iter().map(|gap| (gap.end[0], before(gap.end[0]) - before(gap.start[0]))).collect()))
-    }
-
-    /// Whether `count` compile units can go in a gap. If they fill it, no filler is left for spares to list.
-    pub fn admit(&self, gap: &UnitSlot, count: usize, is_filled: bool) -> bool {
-        self.0.get(&gap.end[0]).is_some_and(|&spares| spares == count || spares > count && !is_filled)
-    }
-
-    pub fn take(&mut self, gap: &UnitSlot, count: usize) {
-        self.0.entry(gap.end[0]).and_modify(|spares| *spares -= count);
-    }
 }
