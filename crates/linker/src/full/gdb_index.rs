@@ -2,7 +2,6 @@
 //! part waits for addresses.
 
 use super::analysis::Analysis;
-use super::link::Link;
 use crate::base::id::ObjectIndex;
 use crate::base::id_vec::IdVec;
 use crate::base::parallel::in_order;
@@ -11,6 +10,8 @@ use crate::config::LinkConfig;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::gdb_index::format::{self, AddressEntry, MAX_UNITS, POOL_ZEROS, Shape, Slot};
 use crate::stages::gdb_index::{FileIndex, IndexedUnit, Name};
+use crate::stages::layout::Layout;
+use crate::stages::layout::chunks::SectionAddresses;
 use foldhash::HashMap;
 use rayon::prelude::*;
 use relink_diagnostic::{Error, Result};
@@ -260,9 +261,14 @@ impl Index {
     }
 
     /// Gives the section to `write` in pieces, each with its file offset.
-    pub fn write(&self, link: &Link, mut write: impl FnMut(u64, &mut Vec<u8>)) {
+    pub fn write(
+        &self,
+        analysis: &Analysis,
+        layout: &Layout,
+        addresses_by_file: &IdVec<ObjectIndex, SectionAddresses>,
+        mut write: impl FnMut(u64, &mut Vec<u8>),
+    ) {
         const PIECE_SIZE: usize = 256 << 10;
-        let Link { analysis, layout, addresses_by_file, .. } = link;
         let Some(mut offset) = layout.table_offset(SyntheticSection::GdbUnits) else { return };
         let (mut entries, mut addresses) = (Vec::new(), Vec::new());
         for (number, (object, unit)) in (0..).zip(self.units()) {

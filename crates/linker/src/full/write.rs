@@ -205,7 +205,9 @@ fn write_tables(config: &LinkConfig, link: &Link, lane: &mut Lane) {
         lane.write(offset, &mut bytes);
     }
     if let Some(index) = &link.gdb_index {
-        index.write(link, |offset, bytes| lane.write(offset, bytes));
+        index.write(&link.analysis, layout, &link.addresses_by_file, |offset, bytes| {
+            lane.write(offset, bytes)
+        });
     }
     for (offset, mut bytes) in layout.shared_islands.render_all(config, layout) {
         lane.write(offset, &mut bytes);
