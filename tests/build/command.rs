@@ -83,7 +83,7 @@ pub fn add(suite: &mut Suite) {
     suite.test("quiet_prints_only_warnings", &["gcc"], |project| {
         write_c_program(project);
         assert_eq!(project.run("relink build -q -- gcc main.c answer.c 2>&1; ./a.out"), "answer 41\n");
-        let link = "relink build -q -- gcc main.c answer.c -Wl,--split-by-reloc";
+        let link = "relink build -q -- gcc main.c answer.c -Wl,--ctf-variables";
         assert_eq!(project.run(&format!("{link} 2>&1")).lines().count(), 1);
         let said = project.run(&format!("relink build -- {link} 2>&1"));
         assert!(said.matches("warning:").count() == 1 && said.contains("1 delegated"), "{said}");

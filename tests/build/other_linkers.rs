@@ -5,7 +5,7 @@ use relink_testbed::{Project, Suite};
 
 /// Options that only these linkers have.
 const OF_GOLD: &str = "-fuse-ld=gold -Wl,--split-stack-adjust-size=4096";
-const OF_BFD: &str = "-Wl,--split-by-reloc";
+const OF_BFD: &str = "-Wl,--ctf-variables";
 
 /// `main.o` prints how many entries it finds, and only `libplugin.a` and `libplugin.so` hold one.
 fn build_list_program(project: &Project) {

@@ -8,6 +8,7 @@ mod commons;
 mod debug_info;
 mod dependencies;
 mod dynamic;
+mod explanations;
 mod finishing;
 mod folding;
 mod glibc_features;
@@ -19,6 +20,7 @@ mod newer_relocations;
 mod options;
 mod outputs;
 mod plt;
+mod rare_options;
 mod relocatable;
 mod relocations;
 mod reports;
@@ -27,6 +29,7 @@ mod script_firmware;
 mod script_generator;
 mod script_layout;
 mod script_patterns;
+mod script_spilling;
 mod script_symbols;
 mod search;
 mod sections;
@@ -49,6 +52,7 @@ fn main() -> std::process::ExitCode {
         ("debug_info", debug_info::add),
         ("dependencies", dependencies::add),
         ("dynamic", dynamic::add),
+        ("explanations", explanations::add),
         ("finishing", finishing::add),
         ("folding", folding::add),
         ("glibc_features", glibc_features::add),
@@ -59,6 +63,7 @@ fn main() -> std::process::ExitCode {
         ("options", options::add),
         ("outputs", outputs::add),
         ("plt", plt::add),
+        ("rare_options", rare_options::add),
         ("relocatable", relocatable::add),
         ("relocations", relocations::add),
         ("reports", reports::add),
@@ -67,6 +72,7 @@ fn main() -> std::process::ExitCode {
         ("script_generator", script_generator::add),
         ("script_layout", script_layout::add),
         ("script_patterns", script_patterns::add),
+        ("script_spilling", script_spilling::add),
         ("script_symbols", script_symbols::add),
         ("search", search::add),
         ("sections", sections::add),

@@ -91,7 +91,11 @@ fn print_information(options: &Options) -> bool {
     if reports.output_format {
         arch.inspect(|arch| reports::print(&format!("{}\n", arch.abi().output_format)));
     }
+    if let Some(sysroot) = options.sysroot.as_ref().filter(|_| reports.sysroot) {
+        reports::print(&format!("{}\n", sysroot.display()));
+    }
     reports.help
+        || reports.sysroot
         || reports.version_only
         || (reports.version || reports.output_format) && options.inputs.is_empty()
 }
@@ -126,6 +130,7 @@ fn link(session: &mut Session, incremental_mode: IncrementalMode) -> Result<()> 
     let options = session.options;
     inputs.check_against(options.output_path())?;
     reports::dependency_file::write(options, &inputs)?;
+    reports::reproduction::write(options, &inputs)?;
     session.diagnostics.add(options.warnings.clone())?;
     if inputs.size() >= MIN_BYTES_TO_FORK {
         session.detach();
@@ -148,6 +153,7 @@ fn link_plainly(session: &mut Session, arch: Arch, inputs: &Inputs, reason: &Ful
         full::Outcome::NeedsLibraries(libraries) => {
             let inputs = inputs.with_libraries(libraries);
             reports::dependency_file::write(session.options, &inputs)?;
+            reports::reproduction::write(session.options, &inputs)?;
             link_plainly(session, arch, &inputs, reason)
         }
     }

@@ -1,6 +1,7 @@
 //! What belongs to the process rather than to one way of linking: its threads, its warnings, and the build that waits for it.
 
 use crate::base::log::{self, Mode, Record};
+use crate::base::output::{self, PendingOutput};
 use crate::base::threads::Threads;
 use crate::base::timing;
 use crate::full::reports;
@@ -38,8 +39,28 @@ impl Session {
         self.started.elapsed().as_secs_f64() * 1000.0
     }
 
+    /// `--force-exe-suffix`.
+    fn copy_to_exe(&self) -> Result<()> {
+        let path = self.options.output_path();
+        if !self.options.force_exe_suffix
+            || self.options.settings.is_relocatable()
+            || output::is_special(path)
+            || path.extension().is_some_and(|ending| ending == "exe" || ending == "dll")
+        {
+            return Ok(());
+        }
+        let name = path.with_added_extension("exe");
+        let copy = || {
+            let copy = PendingOutput::create(&name, true)?;
+            std::io::copy(&mut std::fs::File::open(path)?, &mut &copy.file)?;
+            copy.publish()
+        };
+        copy().map_err(|cause| output::cannot_write(&name, cause))
+    }
+
     /// Once the output is in place: prints the warnings, logs the link, lets the build go on, and then runs `afterwards`.
     pub fn finish(&mut self, mode: Mode, reason: String, afterwards: impl FnOnce()) -> Result<()> {
+        self.copy_to_exe()?;
         let (output, ms) = (self.options.output_path().display().to_string(), self.elapsed_ms());
         self.diagnostics.print();
         reports::print(&timing::report());

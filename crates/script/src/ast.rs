@@ -46,7 +46,10 @@ pub enum Command {
         to: Option<String>,
         sections: Vec<String>,
     },
+    /// `--section-ordering-file`: input descriptions that go first in the output sections of these names.
+    SectionOrder(Vec<OutputSection>),
     ForceCommonAllocation,
+    InhibitCommonAllocation,
     ForceGroupAllocation,
     /// `LD_FEATURE("SANE_EXPR")`.
     SaneExpressions,
@@ -202,6 +205,8 @@ pub enum Content {
     /// `ASCIZ`, with its terminator.
     Bytes(Vec<u8>),
     Fill(Fill),
+    /// `LINKER_VERSION`. It writes nothing, unless the linker replaces it with `Bytes`.
+    LinkerVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -7,7 +7,7 @@ use crate::{
     version_syntax,
 };
 use object::elf;
-use relink_diagnostic::Result;
+use relink_diagnostic::{Error, Result};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -26,6 +26,18 @@ pub fn parse(path: &Path, text: &[u8], include: &mut Include) -> Result<Script> 
     let mut parser = Parser { commands: Vec::new(), include, open, includes: 0, included_bytes: 0 };
     parser.items(&mut Scanner::new(path, text), false, &mut Parser::command)?;
     Ok(Script { commands: parser.commands })
+}
+
+/// Parses a `--section-ordering-file`.
+pub fn parse_section_order(path: &Path, text: &[u8]) -> Result<Command> {
+    let include: &mut Include = &mut |_| Err(Error::in_file(path, "INCLUDE is only for scripts"));
+    let mut parser =
+        Parser { commands: Vec::new(), include, open: Vec::new(), includes: 0, included_bytes: 0 };
+    let mut sections = Vec::new();
+    parser.items(&mut Scanner::new(path, text), false, &mut |parser, scanner| {
+        parser.ordered_section(scanner).map(|section| sections.push(section))
+    })?;
+    Ok(Command::SectionOrder(sections))
 }
 
 /// Parses the value of `--defsym`.
@@ -123,6 +135,8 @@ impl Parser<'_, '_> {
             self.insert(scanner)?
         } else if scanner.eat_keyword("FORCE_COMMON_ALLOCATION") {
             Command::ForceCommonAllocation
+        } else if scanner.eat_keyword("INHIBIT_COMMON_ALLOCATION") {
+            Command::InhibitCommonAllocation
         } else if scanner.eat_keyword("FORCE_GROUP_ALLOCATION") {
             Command::ForceGroupAllocation
         } else {

@@ -72,7 +72,7 @@ pub trait Interpreter<'a>: Environment + Sized {
             Content::Fill(fill) => {
                 self.registers_mut().fill = Some(fill.pattern(self, &Location::default())?)
             }
-            Content::Input(_) => {}
+            Content::Input(_) | Content::LinkerVersion => {}
         }
         Ok(())
     }

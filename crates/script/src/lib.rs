@@ -15,7 +15,7 @@ mod version_script;
 mod version_syntax;
 
 pub use ast::*;
-pub use commands::{Include, parse, parse_defsym};
+pub use commands::{Include, parse, parse_defsym, parse_section_order};
 pub use evaluate::{Base, Environment, NEXT_SECTION, SectionPlacement, SectionStart, Value, align_up};
 pub use glob::Glob;
 pub use glob_set::GlobSet;

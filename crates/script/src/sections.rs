@@ -34,6 +34,17 @@ impl Parser<'_, '_> {
         Ok(statements)
     }
 
+    /// Reads `NAME : { INPUTS… }`.
+    pub fn ordered_section(&mut self, scanner: &mut Scanner) -> Result<OutputSection> {
+        let mut section = section_start(scanner)?;
+        scanner.expect(":")?;
+        self.block(scanner, &mut |_, scanner| content(scanner).map(|item| section.contents.extend(item)))?;
+        if section.inputs().count() < section.contents.len() {
+            return Err(section.location.error("only patterns of input sections can be ordered"));
+        }
+        Ok(section)
+    }
+
     fn section_body(&mut self, scanner: &mut Scanner, section: &mut OutputSection) -> Result<()> {
         self.block(scanner, &mut |_, scanner| content(scanner).map(|item| section.contents.extend(item)))?;
         attributes_after(scanner, section)
@@ -219,6 +230,8 @@ fn content(scanner: &mut Scanner) -> Result<Option<Content>> {
         Content::Fill(scanner.closed(fill)?)
     } else if scanner.eat_keyword("ASCIZ") {
         Content::Bytes(terminated_string(scanner.word(Word::Name, "a string")?))
+    } else if scanner.eat_keyword("LINKER_VERSION") {
+        Content::LinkerVersion
     } else if scanner.eat_keyword("CONSTRUCTORS") || scanner.attempt(sorted_constructors).is_some() {
         return Ok(None);
     } else if scanner.eat_pair("KEEP", "(") {

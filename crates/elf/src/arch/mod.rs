@@ -585,8 +585,23 @@ impl Arch {
     }
 
     /// The report that an option asks for, if an object was compiled without branch protection.
-    pub fn report_properties(self, settings: &CpuSettings, properties: &GnuProperties) -> Option<Diagnostic> {
-        dispatch_or!(self, None, [X86_64, AArch64], report_properties(settings, properties))
+    pub fn report_properties(self, settings: &CpuSettings, properties: &GnuProperties) -> Vec<Diagnostic> {
+        dispatch_or!(self, Vec::new(), [X86_64, AArch64], report_properties(settings, properties))
+    }
+
+    /// For `-z isa-level-report`: the levels of the instruction set that an object needs, and those that it uses.
+    pub fn isa_levels(self, properties: &GnuProperties) -> [Vec<&'static str>; 2] {
+        dispatch_or!(self, Default::default(), [X86_64], isa_levels(properties))
+    }
+
+    /// Gives a relaxed call another padding than the usual one. Any other relaxation stays as it is.
+    pub fn pad_call(self, relaxation: Relaxation, padding: settings::CallPadding) -> Relaxation {
+        dispatch_or!(self, relaxation, [X86_64], pad_call(relaxation, padding))
+    }
+
+    /// The type of the dynamic relocation that fills in an address or a distance of 32 bits.
+    pub fn narrow_dynamic_type(self, expr: RelocExpr) -> Option<u32> {
+        dispatch_or!(self, None, [X86_64], narrow_dynamic_type(expr))
     }
 
     pub fn plt_style(self, settings: &CpuSettings, properties: &GnuProperties) -> PltStyle {

@@ -17,9 +17,15 @@ pub struct CpuSettings {
     /// Linear address masking.
     pub lam_u48: bool,
     pub lam_u57: bool,
+    /// For objects that lack the first, and the second.
+    pub lam_reports: [Report; 2],
+    pub call_padding: Option<CallPadding>,
     pub indirect_extern_access: bool,
     pub force_bti: bool,
     pub bti_report: Report,
+    /// `-z gcs`. The objects decide if it is `None`.
+    pub guarded_stack: Option<bool>,
+    pub guarded_stack_report: Option<Report>,
     pub pac_plt: bool,
     pub relative_thunks: bool,
     pub fix_erratum_843419: bool,
@@ -44,4 +50,11 @@ pub enum TypeReferences {
     #[default]
     Relative,
     ThroughGot,
+}
+
+/// `-z call-nop`: the byte that fills up a call through the GOT, once that is a direct call, which is shorter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CallPadding {
+    pub byte: u8,
+    pub is_suffix: bool,
 }

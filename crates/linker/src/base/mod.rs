@@ -8,5 +8,7 @@ pub mod key;
 pub mod log;
 pub mod output;
 pub mod parallel;
+pub mod replay;
+pub mod text;
 pub mod threads;
 pub mod timing;

@@ -108,6 +108,7 @@ pub fn of_object(config: &LinkConfig, object: &Object, liveness: &Liveness) -> V
     }
     let lack = (!object.sections.is_empty())
         .then(|| config.arch.report_properties(&config.settings.cpu, &object.properties.gnu))
+        .into_iter()
         .flatten();
     diagnostics.extend(
         lack.map(|report| Diagnostic {

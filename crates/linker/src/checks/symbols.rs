@@ -200,7 +200,11 @@ pub fn duplicates(
             let (ours, theirs) = (object.elf_symbol(index), winner.elf_symbol(won));
             let is_same = (ours.st_shndx, ours.st_value) == (theirs.st_shndx, theirs.st_value)
                 && (winner.id == object.id || ours.st_shndx.get(LE) == elf::SHN_ABS);
-            !is_same && rival_kind(object, index) == winner.symbol_refs[won].ref_info.final_kind()
+            let is_excused = !config.settings.checks_just_symbols
+                && [object, winner].iter().any(|file| file.source.input.state.just_symbols);
+            !is_same
+                && !is_excused
+                && rival_kind(object, index) == winner.symbol_refs[won].ref_info.final_kind()
         });
         clashes.collect()
     };
@@ -262,6 +266,9 @@ pub fn undefined(
         files.par_iter().timed().map(|file| undefined_refs(config, file).collect()).collect(),
     );
     let locators = SourceLocators::new(config, files, &groups);
+    for SymbolRefId { object, symbol_ref } in groups.iter().map(|(_, referrers)| referrers[0]) {
+        config.options.ask_error_script("undefined-symbol", files[object].object.symbol_ref_name(symbol_ref));
+    }
     let report = |(number, (symbol_id, referrers)): (usize, Involved)| {
         let SymbolRefId { object: object_index, symbol_ref } = referrers[0];
         let object = files[object_index].object;

@@ -55,7 +55,6 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
         .filter(|_| abi.is_firmware)
         .map(|group| format!("*(.text.{group} .text.{group}.*) "))
         .collect();
-    let far = abi.large_sections;
     let (data_symbols, small_data, after_data) =
         abi.shrinking.as_ref().map_or(("", "", ""), |cpu| (cpu.data_start, cpu.small_data, cpu.after_data));
     // Large code comes before all other code, and not after large data: `.eh_frame_hdr` has to reach it.
@@ -63,6 +62,25 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
     // In old start files, `.ctors` and `.dtors` hold the sentinels at the ends of the lists. Only other
     // files' entries join `.init_array` and `.fini_array`.
     let ends = "EXCLUDE_FILE(*crtbegin.o *crtbegin?.o *crtend.o *crtend?.o)";
+    let constants = format!(
+        ".rodata : {{ *(.rodata.* .rodata .gnu.linkonce.r.*) }}
+        {unwind_index}
+        .eh_frame_hdr : {{ *(.eh_frame_hdr) }}
+        .eh_frame : {{ *(.eh_frame) }}
+        .sframe : {{ *(.sframe) }}
+        .gcc_except_table : {{ *(.gcc_except_table .gcc_except_table.*) }}"
+    );
+    let (early_constants, late_constants) = match settings.rodata_segment {
+        Some(address) => ("", format!(". = {address};\n        {constants}")),
+        None if settings.one_rosegment => (&*constants, String::new()),
+        None => ("", format!("{new_page}\n        {constants}")),
+    };
+    let far = match settings.ldata_segment {
+        Some(address) => {
+            abi.large_sections.replace(".lrodata ALIGN", &format!(". = {address}; .lrodata ALIGN"))
+        }
+        None => abi.large_sections.to_owned(),
+    };
     format!(
         "SECTIONS {{
         . = {base}{headers};
@@ -79,6 +97,7 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
         .rela.dyn : {{ *(.rela.dyn) }}
         .rela.plt : {{ *(.rela.plt .rela.iplt) }}
         .relr.dyn : {{ *(.relr.dyn) }}
+        {early_constants}
         {new_page}
         {far_code}
         .init : {{ *(SORT_NONE(.init)) }} =0x{nop}
@@ -86,13 +105,7 @@ fn text(settings: &Settings, arch: Arch, has_reserves: bool) -> String {
         .plt.sec : {{ *(.plt.sec) }}
         .text : {{ {grouped_code}*(.text.* .text .gnu.linkonce.t.*) }}
         .fini : {{ *(SORT_NONE(.fini)) }} =0x{nop}
-        {new_page}
-        .rodata : {{ *(.rodata.* .rodata .gnu.linkonce.r.*) }}
-        {unwind_index}
-        .eh_frame_hdr : {{ *(.eh_frame_hdr) }}
-        .eh_frame : {{ *(.eh_frame) }}
-        .sframe : {{ *(.sframe) }}
-        .gcc_except_table : {{ *(.gcc_except_table .gcc_except_table.*) }}
+        {late_constants}
         {data_start}
         .tdata : {{ *(.tdata .tdata.* .gnu.linkonce.td.*) }}
         .tbss : {{ *(.tbss .tbss.* .gnu.linkonce.tb.* .tcommon) }}
@@ -126,6 +139,22 @@ pub fn predecessor(name: &str) -> Option<&'static str> {
         ".plt.got" => Some(".plt"),
         _ => describes_the_file(name.as_bytes()).then_some(""),
     }
+}
+
+/// Whether GNU ld's default scripts name a section that is an orphan here, in a final link or under `-r`.
+pub fn is_named_by_gnu_ld(name: &[u8]) -> bool {
+    let usual: [&[u8]; 9] = [
+        b".text",
+        b".init",
+        b".fini",
+        b".rodata",
+        b".gcc_except_table",
+        b".data",
+        b".bss",
+        b".tdata",
+        b".tbss",
+    ];
+    usual.contains(&name) || str::from_utf8(name).ok().and_then(predecessor).is_some()
 }
 
 /// Whether a section of this name is for tools, and never part of the running program.

@@ -55,7 +55,7 @@ impl Exports {
         let read_list = |paths| VersionScript::new(read_nodes(paths, script::parse_dynamic_list)?);
         Ok(Self {
             versions: VersionScript::new(nodes)?,
-            dynamic_list: (!options.dynamic_lists.is_empty())
+            dynamic_list: (!options.dynamic_lists.is_empty() || options.settings.has_dynamic_list)
                 .then(|| read_list(&options.dynamic_lists))
                 .transpose()?,
             further_list: read_list(&options.export_dynamic_symbol_lists)?,

@@ -76,6 +76,8 @@ impl LinkConfig {
                 || inputs.files.iter().any(|file| file.format == Format::Shared),
             relaxes: !settings.no_relax,
             stores_addends: settings.apply_dynamic_relocs,
+            call_padding: settings.cpu.call_padding,
+            allows_narrow_addresses: settings.narrow_dynamic_relocations,
             allows_copies: !settings.no_copy_relocations,
             // RELR only saves space, and an update could not patch its entries one by one.
             packs_relative: settings.pack_relative_relocs && is_position_independent && !has_reserves,
@@ -84,10 +86,11 @@ impl LinkConfig {
             return Err(Error::new(format!("dynamic linking is not supported for {}", arch.name()))
                 .with_hint("link without -shared, -pie and shared libraries"));
         }
-        if (options.out_implib.is_some() || options.in_implib.is_some())
-            && (arch.secure_gateways().is_none() || settings.is_relocatable())
-        {
-            return Err(Error::new("an import library is supported only in a final link for Cortex-M"));
+        if options.in_implib.is_some() && arch.secure_gateways().is_none() {
+            return Err(Error::new("--in-implib is supported only for Cortex-M"));
+        }
+        if (options.out_implib.is_some() || options.in_implib.is_some()) && settings.is_relocatable() {
+            return Err(Error::new("an import library is supported only in a final link"));
         }
         let parts = Parts::new(settings, mode, &inputs.commands, has_reserves)?;
         let intermediate_code = match options.plugin {
@@ -95,7 +98,10 @@ impl LinkConfig {
             None if settings.is_relocatable() => IntermediateCode::Copied,
             None => IntermediateCode::Refused,
         };
-        let naming = Naming::new(arch, &settings.wrap, intermediate_code, settings.is_relocatable());
+        let mut naming = Naming::new(arch, &settings.wrap, intermediate_code, settings.is_relocatable());
+        naming.accepts_unknown_cpu = settings.accepts_unknown_cpu;
+        naming.inhibits_common = settings.inhibits_common
+            || mode.is_shared && inputs.commands.contains(&Command::InhibitCommonAllocation);
         Ok(Self {
             symbol_order: options.symbol_ordering_file.as_deref().map(symbol_lists::read).transpose()?,
             retained_symbols: options.retain_symbols_file.as_deref().map(symbol_lists::read).transpose()?,

@@ -1,6 +1,7 @@
 //! The kind of output, as far as it decides how relocations are carried out.
 
 use relink_elf::arch::Arch;
+use relink_elf::arch::settings::CallPadding;
 
 /// All that a relocation's plan depends on, besides the relocation itself and its symbol's flags.
 #[derive(Clone, Copy)]
@@ -12,6 +13,9 @@ pub struct OutputMode {
     pub is_dynamic: bool,
     pub relaxes: bool,
     pub allows_copies: bool,
+    pub call_padding: Option<CallPadding>,
+    /// `-z noreloc-overflow`: whether the dynamic linker may fill in fields of 32 bits.
+    pub allows_narrow_addresses: bool,
     /// `--apply-dynamic-relocs`: whether a dynamic relocation against a symbol also has its addend stored in
     /// the relocated field. The field of a relative relocation always holds its value.
     pub stores_addends: bool,

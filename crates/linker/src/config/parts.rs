@@ -9,7 +9,7 @@ use super::mode::OutputMode;
 use crate::base::id::{Id, PartId};
 use crate::input::Source;
 use crate::model::synthetic_section::SyntheticSection;
-use crate::options::{OrphanHandling, Settings, SortSection};
+use crate::options::{OrphanHandling, Settings, SortSection, VERSION};
 use relink_diagnostic::{Error, Result};
 use relink_script::{
     Command, Constraint, Content, Glob, InputSections, Insert, OutputSection, SectionPattern, SortKey,
@@ -52,6 +52,8 @@ pub struct Description {
     pub sort: Vec<SortKey>,
     pub is_from_script: bool,
     is_discard: bool,
+    /// It comes from `--section-ordering-file`.
+    is_ordered: bool,
 }
 
 impl Description {
@@ -81,6 +83,13 @@ pub struct Destination {
 pub fn is_c_identifier(name: &[u8]) -> bool {
     name.first().is_some_and(|first| !first.is_ascii_digit())
         && name.iter().all(|&byte| byte == b'_' || byte.is_ascii_alphanumeric())
+}
+
+/// Whether `--unique` gives each section of this name an output section of its own.
+#[inline]
+pub fn is_unique(settings: &Settings, name: &[u8], is_orphan: bool) -> bool {
+    settings.unique_sections.iter().any(|pattern| pattern.matches(name))
+        || settings.unique_orphans && is_orphan && !default_layout::is_named_by_gnu_ld(name)
 }
 
 /// [`InputSections::admits`]. `source` is `None` for a section that the linker makes.
@@ -149,6 +158,42 @@ fn gather(
     Ok(all)
 }
 
+/// Carries out `--enable-linker-version` and `--section-ordering-file`. Returns how many input descriptions that
+/// file has put first in each statement.
+fn apply_options(
+    settings: &Settings,
+    commands: &[Command],
+    statements: &mut [Statement],
+) -> Result<Vec<usize>> {
+    let mut counts = vec![0; statements.len()];
+    let mut sections: Vec<_> = (statements.iter_mut().zip(&mut counts))
+        .filter_map(|(statement, count)| match statement {
+            Statement::Section(section) => Some((section, count)),
+            _ => None,
+        })
+        .collect();
+    for content in sections.iter_mut().flat_map(|(section, _)| &mut section.contents) {
+        if settings.writes_linker_version && *content == Content::LinkerVersion {
+            *content = Content::Bytes(format!("{VERSION}\0").into());
+        }
+    }
+    for command in commands {
+        let Command::SectionOrder(ordered) = command else { continue };
+        for ordered in ordered.iter().rev() {
+            let found = sections.iter_mut().find(|(section, _)| section.name == ordered.name);
+            let (section, count) = found.ok_or_else(|| {
+                ordered.location.error(format!("there is no output section {}", ordered.name))
+            })?;
+            // The symbols that mark the section's start stay in front.
+            let first =
+                section.contents.iter().position(|content| matches!(content, Content::Input(_))).unwrap_or(0);
+            section.contents.splice(first..first, ordered.contents.iter().cloned());
+            **count += ordered.contents.len();
+        }
+    }
+    Ok(counts)
+}
+
 fn sort_keys(input: &InputSections, by_option: Option<SortSection>) -> Vec<SortKey> {
     let mut keys = input
         .patterns
@@ -180,19 +225,20 @@ impl Parts {
     ) -> Result<Self> {
         let is_default =
             !commands.iter().any(|command| matches!(command, Command::Sections { insert: None, .. }));
-        let (statements, from_script): (Vec<_>, Vec<_>) =
+        let (mut statements, from_script): (Vec<_>, Vec<_>) =
             gather(settings, mode, commands, is_default, has_reserves)?.into_iter().unzip();
+        let ordered_counts = apply_options(settings, commands, &mut statements)?;
         let mut descriptions = Vec::new();
         for (statement, item) in statements.iter().enumerate() {
             let Statement::Section(section) = item else { continue };
-            for item in &section.contents {
-                let Content::Input(input) = item else { continue };
+            for (position, input) in section.inputs().enumerate() {
                 descriptions.push(Description {
                     statement,
                     input: input.clone(),
                     sort: sort_keys(input, settings.sort_section),
                     is_from_script: from_script[statement],
                     is_discard: section.is_discard(),
+                    is_ordered: position < ordered_counts[statement],
                 });
             }
         }
@@ -205,7 +251,7 @@ impl Parts {
 
         // What a script inserts takes its sections before the default layout can.
         let mut order: Vec<usize> = (0..descriptions.len()).collect();
-        order.sort_by_key(|&index| !descriptions[index].is_from_script);
+        order.sort_by_key(|&index| (!descriptions[index].is_ordered, !descriptions[index].is_from_script));
         let mut patterns = vec![Vec::new(); 256];
         for description in order {
             let Description { input, .. } = &descriptions[description];
@@ -295,6 +341,20 @@ impl Parts {
     fn admits(&self, pattern: &Pattern, flags: u64, source: Option<&Source>) -> bool {
         let input = &self.descriptions[pattern.description].input;
         admits(input, &input.patterns[pattern.index], flags, source)
+    }
+
+    /// The first part of a later output section that matches a section too. `/DISCARD/` does not count.
+    pub fn next_match(&self, part: PartId, name: &[u8], flags: u64, source: &Source) -> Option<PartId> {
+        let statement = self.description(part)?.statement;
+        let mut later =
+            self.descriptions().filter(|(_, other)| other.statement > statement && !other.is_discard);
+        let (part, _) = later.find(|(_, Description { input, .. })| {
+            input
+                .patterns
+                .iter()
+                .any(|pattern| pattern.name.matches(name) && admits(input, pattern, flags, Some(source)))
+        })?;
+        Some(part)
     }
 
     pub fn first_orphan(&self) -> usize {

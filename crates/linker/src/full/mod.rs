@@ -19,6 +19,7 @@ pub mod secure_gateways;
 pub mod shared_cies;
 pub mod shared_islands;
 pub mod shrink;
+pub mod spill;
 mod split_stack;
 pub mod tables;
 pub mod unwind_index;
@@ -93,15 +94,27 @@ pub fn link(
     }
     diagnostics.add(mismatches)?;
     let gateways = Gateways::find(config, &resolution)?;
-    if let Some(object) = gateways.object(config)? {
-        resolution = resolve::resolve(config, &[inputs, &[object]].concat())?;
-        build_attributes::merge(config, &mut resolution)?;
+    let gateway_object = gateways.object(config)?;
+    let resolve_again = || {
+        let mut resolution = resolve::resolve(config, &[inputs, gateway_object.as_slice()].concat())?;
+        build_attributes::merge(config, &mut resolution).map(|_| resolution)
+    };
+    if gateway_object.is_some() {
+        resolution = resolve_again()?;
     }
     if config.settings.is_relocatable() {
         return relocatable::link(config, resolution, diagnostics).map(|()| Outcome::Published);
     }
     mode_bit::settle_relocations(config, &mut resolution);
     split_stack::widen_checks(config, &mut resolution);
+    if config.settings.non_contiguous_regions {
+        let trial = || {
+            let mut resolution = resolve_again()?;
+            mode_bit::settle_relocations(config, &mut resolution);
+            Ok(resolution)
+        };
+        diagnostics.add(spill::settle(config, &mut resolution, trial)?)?;
+    }
     let analysis = analyse(config, resolution, diagnostics)?;
     let link = lay_out(config, analysis, diagnostics)?;
     diagnostics.add(gateways.check(config, &link))?;
@@ -109,6 +122,10 @@ pub fn link(
     let path = config.options.output_path();
     let output = PendingOutput::create_or_recycle(path).map_err(|cause| cannot_write(path, cause))?;
     write::emit(config, &link, &output.file)?;
+    if config.options.reports.relative_relocations {
+        reports::relative_relocations::print(config, &link, &output.file)
+            .map_err(|cause| cannot_write(path, cause))?;
+    }
     postlink::finish(config, Some(&link), &output.file)?;
     gateways.write_import_library(config, &link)?;
     output.publish().map_err(|cause| cannot_write(path, cause))?;
@@ -126,12 +143,21 @@ pub fn analyse(config: &LinkConfig, resolution: Resolution, diagnostics: &mut Wa
     diagnostics.add(reports::on_analysis(config, &analysis)?)?;
 
     timing::mark("check symbols");
-    diagnostics.add(icf::fold(config, &mut analysis))?;
+    diagnostics.add(icf::fold(config, &mut analysis, config.options.reports.icf_sections))?;
     postlink::check_request(config)?;
     Ok(analysis)
 }
 
-pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Warnings) -> Result<Link> {
+pub fn lay_out(config: &LinkConfig, analysis: Analysis, diagnostics: &mut Warnings) -> Result<Link> {
+    let link = place(config, analysis, diagnostics)?;
+    reports::on_layout(config, &link)?;
+    diagnostics.add(cross_references::check(config, &link))?;
+    diagnostics.advise(reports::uncopied::check(&link.layout));
+    Ok(link)
+}
+
+/// Gives everything its address. The layout may still have a [`Layout::failure`].
+fn place(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Warnings) -> Result<Link> {
     let mut unwind_tables = UnwindTables::take(config, &mut analysis)?;
     shared_cies::share(config, &mut analysis);
     let (strings, string_cells) = merge_strings(config, &analysis)?;
@@ -242,7 +268,7 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
     // What is wrong besides may only follow from a layout that does not fit.
     diagnostics.add(if layout.failure.is_some() { Vec::new() } else { reports })?;
     timing::mark("place symbols");
-    let link = Link {
+    Ok(Link {
         analysis,
         strings,
         string_cells,
@@ -252,9 +278,5 @@ pub fn lay_out(config: &LinkConfig, mut analysis: Analysis, diagnostics: &mut Wa
         addresses_by_file,
         program,
         gdb_index,
-    };
-    reports::on_layout(config, &link)?;
-    diagnostics.add(cross_references::check(config, &link))?;
-    diagnostics.advise(reports::uncopied::check(&link.layout));
-    Ok(link)
+    })
 }

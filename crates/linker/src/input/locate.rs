@@ -5,6 +5,7 @@ use super::cpu::{choose_arch, names_another_format};
 use super::dependencies::{self, dynamic_info};
 use super::{Format, InputFile, Stamp, archive, cpu_of, read_text, synthetic_object};
 use crate::base::key::Key;
+use crate::base::replay::on_disk;
 use crate::base::timing::Timed;
 use crate::options::{InputSource, InputState, Options, under_sysroot};
 use foldhash::{HashMap, HashMapExt, HashSet};
@@ -124,7 +125,9 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
         options.inputs.iter().enumerate().partition(|(_, input)| input.state.overrides);
     let inputs = [overrides, others].concat();
     let probed = inputs.par_iter().with_min_len(16).timed().map(|(_, input)| match &input.source {
-        InputSource::Path(path) => locator.probe_named(path, input.state, None).map(Some),
+        InputSource::Path(path) => {
+            options.remapped(path).map(|path| locator.probe_named(path, input.state, None)).transpose()
+        }
         _ => Ok(None),
     });
     let mut archives_before = vec![0; inputs.len()];
@@ -152,6 +155,10 @@ pub fn locate(options: &Options, known: KnownFormats) -> Result<Inputs> {
         locator.commands.iter().any(|command| matches!(command, Command::Sections { insert: None, .. }));
     if let Some(path) = options.default_script.as_ref().filter(|_| !has_layout) {
         locator.add_layout(path, InputState::default())?;
+    }
+    if let Some(path) = &options.section_ordering_file {
+        locator.commands.push(script::parse_section_order(path, &read_text(path)?)?);
+        locator.followed.push(path.clone());
     }
     locator.add_files_of_patterns()?;
     if options.ends_keeping_initializers {
@@ -200,7 +207,7 @@ impl Locator<'_> {
     }
 
     fn probe(&self, path: PathBuf, state: InputState, was_searched: bool) -> io::Result<InputFile> {
-        let metadata = std::fs::metadata(&path)?;
+        let metadata = std::fs::metadata(on_disk(&path))?;
         if metadata.is_dir() {
             return Err(io::ErrorKind::IsADirectory.into());
         }
@@ -210,7 +217,7 @@ impl Locator<'_> {
         let known = listed.map(|file| file.format).or_else(|| (self.known)(&stamp));
         let mut head = Vec::with_capacity(Format::HEAD);
         if known.is_none() && stamp.size > 0 {
-            File::open(&path)?.take(Format::HEAD as u64).read_to_end(&mut head)?;
+            File::open(on_disk(&path))?.take(Format::HEAD as u64).read_to_end(&mut head)?;
         }
         let is_raw = state.binary || state.just_symbols;
         let format = if is_raw { Format::Object } else { known.unwrap_or_else(|| Format::of(&head)) };
@@ -261,6 +268,7 @@ impl Locator<'_> {
         state: InputState,
         thin_archive: Option<&'static Path>,
     ) -> Result<()> {
+        let Some(path) = self.options.remapped(path) else { return Ok(()) };
         self.add(self.probe_named(path, state, thin_archive)?)
     }
 
@@ -293,10 +301,16 @@ impl Locator<'_> {
         });
         // The error is not final: the link may go to another linker, which may have more folders built in.
         let missing = || {
+            self.options.ask_error_script("missing-lib", &[b"-l", name.as_bytes()].concat());
             Error::new(format!("unable to find library -l{}", name.display()))
                 .with_hint("install the library, or name its folder with -L")
         };
-        self.add(found.ok_or_else(missing)?)
+        let found = found.ok_or_else(missing)?;
+        if self.options.remapped(&found.path) == Some(&found.path) {
+            self.add(found)
+        } else {
+            self.add_path(&found.path, state, None)
+        }
     }
 
     /// The given folders, then the system's.
@@ -423,7 +437,7 @@ impl Locator<'_> {
     /// Finds a file that a script or `-T` names: beside the script, in the working folder, or in a library
     /// folder.
     fn find_named(&self, name: &Path, script: Option<&Path>) -> PathBuf {
-        self.find_suitable(name, script, |path| path.is_file())
+        self.find_suitable(name, script, |path| on_disk(path).is_file())
     }
 
     fn find_suitable(&self, name: &Path, script: Option<&Path>, suits: impl Fn(&Path) -> bool) -> PathBuf {
@@ -432,7 +446,7 @@ impl Locator<'_> {
         }
         if name.is_absolute() {
             let is_inside = |(script, sysroot): (&Path, &PathBuf)| {
-                Some(script.canonicalize().ok()?.starts_with(sysroot.canonicalize().ok()?))
+                Some(on_disk(script).canonicalize().ok()?.starts_with(on_disk(sysroot).canonicalize().ok()?))
             };
             let is_rooted = script.zip(self.options.sysroot.as_ref()).and_then(is_inside) == Some(true);
             return if is_rooted { self.options.in_sysroot(name) } else { name.to_owned() };
@@ -444,7 +458,7 @@ impl Locator<'_> {
 
     fn add_layout(&mut self, name: &Path, state: InputState) -> Result<()> {
         let path = self.find_named(name, None);
-        let metadata = std::fs::metadata(&path);
+        let metadata = std::fs::metadata(on_disk(&path));
         let metadata = metadata
             .map_err(|cause| Error::new(format!("cannot open the script {}: {cause}", path.display())))?;
         self.follow_script(&path, Stamp::new(&metadata), state)

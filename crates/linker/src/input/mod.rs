@@ -6,8 +6,12 @@ pub mod dependencies;
 pub mod intermediate_code;
 pub mod locate;
 pub mod origin;
+mod sectionless;
 pub mod synthetic_object;
 
+pub use crate::base::text::read_text;
+
+use crate::base::replay::on_disk;
 use crate::options::InputState;
 use bytemuck::{Pod, Zeroable};
 use relink_diagnostic::{Error, Result};
@@ -112,6 +116,7 @@ fn header_of(bytes: &[u8]) -> Option<&elf::FileHeader> {
 /// The CPU of an object or shared library. The error is the `EM_` value of one that Relink lacks.
 pub fn cpu_of(head: &[u8]) -> Option<Result<Arch, u16>> {
     let header = header_of(head).filter(|_| matches!(Format::of(head), Format::Object | Format::Shared));
+    let header = header.filter(|header| header.e_machine.get(LE) != elf::EM_NONE);
     header.map(|header| arch_of(header).ok_or(header.e_machine.get(LE)))
 }
 
@@ -174,7 +179,9 @@ impl InputFile {
             return Ok(bytes);
         }
         let bytes = read_forever(&self.path).map_err(|cause| Error::in_file(&self.path, cause))?;
-        Ok(self.bytes.get_or_init(|| bytes))
+        let is_library = self.format == Format::Shared;
+        let restored = is_library.then(|| sectionless::with_section_headers(bytes)).flatten();
+        Ok(self.bytes.get_or_init(|| restored.unwrap_or(bytes)))
     }
 }
 
@@ -183,7 +190,7 @@ impl InputFile {
 pub fn read_forever(path: &Path) -> std::io::Result<&'static [u8]> {
     /// Below this size, a copy costs less than a mapping and its faults.
     const MIN_MAPPED: u64 = 16 << 10;
-    let file = File::open(path)?;
+    let file = File::open(on_disk(path))?;
     let size = file.metadata()?.len();
     if size >= MIN_MAPPED {
         return Ok(View::new(&file, size as usize)?.leak());
@@ -191,19 +198,6 @@ pub fn read_forever(path: &Path) -> std::io::Result<&'static [u8]> {
     let mut bytes = vec![0; size as usize];
     (&file).read_exact(&mut bytes)?;
     Ok(bytes.leak())
-}
-
-/// Reads a script or a list of symbols. The size is limited, since it may be a pipe or a device that never
-/// ends.
-pub fn read_text(path: &Path) -> Result<Vec<u8>> {
-    const MAX_MEBIBYTES: u64 = 256;
-    let mut text = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_MEBIBYTES << 20).read_to_end(&mut text));
-    let size = read.map_err(|cause| Error::new(format!("cannot open {}: {cause}", path.display())))?;
-    if size as u64 == MAX_MEBIBYTES << 20 {
-        return Err(Error::in_file(path, format!("a text input must be under {MAX_MEBIBYTES} MiB")));
-    }
-    Ok(text)
 }
 
 /// The bytes of one object or shared library, and where they came from.

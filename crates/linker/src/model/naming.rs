@@ -25,6 +25,9 @@ pub struct Naming {
     pub arch: Arch,
     pub intermediate_code: IntermediateCode,
     pub is_relocatable: bool,
+    /// Common symbols are only references.
+    pub inhibits_common: bool,
+    pub accepts_unknown_cpu: bool,
     /// `--wrap`: a reference to `NAME` means `__wrap_NAME`, and one to `__real_NAME` means `NAME`.
     wrapped: HashMap<Key, &'static [u8]>,
 }
@@ -43,7 +46,14 @@ impl Naming {
                 (Key::of(format!("__real_{name}").as_bytes()), keep(name.clone())),
             ]
         });
-        Self { arch, intermediate_code, is_relocatable, wrapped: pairs.collect() }
+        Self {
+            arch,
+            intermediate_code,
+            is_relocatable,
+            inhibits_common: false,
+            accepts_unknown_cpu: false,
+            wrapped: pairs.collect(),
+        }
     }
 
     /// The name that `--wrap` sends a reference to, if any. As in GNU ld, only undefined symbols are wrapped.

@@ -1,10 +1,10 @@
 //! GNU ld takes the start of a long option for the whole.
 //!
 //! Only its own names take part, so that `--start` stays `--start-group` although Relink has `--start-lib`.
-//! Those that Relink lacks take part too, or else `-unique` would pass for `-u nique`.
+//! Those that Relink lacks take part too, or else `-mri-script` would pass for `-m ri-script`.
 
 /// The long options of GNU ld 2.44 for x86-64 and AArch64 ELF.
-const GNU_NAMES: &str = "
+pub const GNU_NAMES: &str = "
     accept-unknown-input-arch add-needed allow-multiple-definition allow-shlib-undefined architecture
     as-needed assert audit auxiliary Bdynamic Bgroup Bno-symbolic Bshareable Bstatic Bsymbolic
     Bsymbolic-functions build-id call_shared check-sections compress-debug-sections

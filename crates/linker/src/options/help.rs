@@ -36,6 +36,10 @@ pub fn manual() -> String {
             text += &format!("| `{}` | {help} |\n", spellings(entry).join("`, `"));
         }
     }
+    text += "\n## Refused\n\n| Option | Reason |\n|---|---|\n";
+    for (names, reason) in super::refused::REFUSED {
+        text += &format!("| `{}` | {reason} |\n", names.join("`, `"));
+    }
     text
 }
 

@@ -4,6 +4,7 @@ mod abbreviations;
 mod entry;
 mod help;
 mod parser;
+mod refused;
 mod response_file;
 mod settings;
 mod table;
@@ -18,7 +19,7 @@ pub use settings::*;
 
 use relink_diagnostic::{Diagnostic, Renderer};
 use relink_elf::arch::Arch;
-use relink_script::Command;
+use relink_script::{Command, Glob};
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -57,6 +58,18 @@ pub struct Options {
     pub symbol_ordering_file: Option<PathBuf>,
     /// `-dT`: the layout, unless a `-T` script gives one.
     pub default_script: Option<PathBuf>,
+    pub section_ordering_file: Option<PathBuf>,
+    /// `--remap-inputs`: a pattern of inputs, and the file to read in their place.
+    pub remaps: Vec<(Glob, PathBuf)>,
+    pub remap_files: Vec<PathBuf>,
+    pub keeps_plugin_files: bool,
+    pub error_handling_script: Option<PathBuf>,
+    pub force_exe_suffix: bool,
+    /// `--reproduce`: the archive to write.
+    pub reproduce: Option<PathBuf>,
+    /// The command line with its response files read, if that archive needs it.
+    pub arguments: Vec<OsString>,
+    pub is_replay: bool,
     /// The import library of the last release, whose secure gateways keep their addresses.
     pub in_implib: Option<PathBuf>,
     pub plugin: Option<PathBuf>,
@@ -138,6 +151,12 @@ pub struct Reports {
     pub map: Option<PathBuf>,
     pub map_discarded: bool,
     pub why_extract: Option<PathBuf>,
+    pub why_live: Vec<Glob>,
+    pub map_locals: bool,
+    pub sysroot: bool,
+    pub relative_relocations: bool,
+    /// `-z isa-level-report`: whether to print the levels that each file needs, and those that it uses.
+    pub isa_levels: (bool, bool),
     pub dependency_file: Option<PathBuf>,
 }
 
@@ -162,6 +181,23 @@ impl Options {
             self.inherits_run_path = !settings.rpaths.is_empty();
         }
         self
+    }
+
+    /// The file to read in place of an input. `None` if it is to be left out.
+    pub fn remapped<'a>(&'a self, path: &'a Path) -> Option<&'a Path> {
+        match self.remaps.iter().find(|(pattern, _)| pattern.matches(path.as_os_str().as_bytes())) {
+            Some((_, other)) => Some(&**other).filter(|&other| other != Path::new("/dev/null")),
+            None => Some(path),
+        }
+    }
+
+    /// Lets the `--error-handling-script` give advice on a missing library or an undefined symbol.
+    pub fn ask_error_script(&self, kind: &str, name: &[u8]) {
+        let Some(script) = &self.error_handling_script else { return };
+        if let Err(cause) = std::process::Command::new(script).arg(kind).arg(OsStr::from_bytes(name)).status()
+        {
+            self.renderer.print(&[Diagnostic::warning(format!("cannot run {}: {cause}", script.display()))]);
+        }
     }
 
     pub fn in_sysroot(&self, path: &Path) -> PathBuf {

@@ -2,10 +2,13 @@
 
 use super::abbreviations::expansions;
 use super::entry::{Entry, find};
-use super::table::REFUSED_KEYWORDS;
+use super::refused;
 use super::{BuildId, Input, InputSource, InputState, Options, OutputKind, response_file};
-use relink_diagnostic::{Diagnostic, Error, Result};
+use crate::base::replay::on_disk;
+use relink_diagnostic::{Diagnostic, Error, Report, Result};
 use relink_elf::arch::Arch;
+use relink_elf::arch::settings::CallPadding;
+use relink_script::Glob;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -34,6 +37,12 @@ fn walk(arguments: impl IntoIterator<Item = OsString>) -> Result<(Parser, Option
     let mut arguments = response_file::expand(arguments)?.into_iter();
     let mut parser = Parser::default();
     parser.options.inputs.reserve(arguments.len());
+    let may_reproduce = |word: &OsString| {
+        word.as_bytes().starts_with(b"--reproduce") || word.as_bytes().starts_with(b"-reproduce")
+    };
+    if arguments.as_slice().iter().any(may_reproduce) {
+        parser.options.arguments = arguments.as_slice().to_vec();
+    }
     let mut mistake = None;
     while let Some(argument) = arguments.next() {
         if argument.len() < 2 || !argument.as_bytes().starts_with(b"-") {
@@ -97,7 +106,8 @@ fn split_at_equals(text: &[u8]) -> (&[u8], Option<&[u8]>) {
 }
 
 fn unknown(option: &OsStr) -> Error {
-    Error::new(format!("unknown option: {}", option.display())).with_hint("--help lists the options")
+    let hint = refused::reason(split_at_equals(option.as_bytes()).0).unwrap_or("--help lists the options");
+    Error::new(format!("unknown option: {}", option.display())).with_hint(hint)
 }
 
 #[derive(Default)]
@@ -135,7 +145,7 @@ impl Parser {
         if let Some(entry) = find(&spelling[1..]) {
             return self.apply(entry, spelling, value);
         }
-        if REFUSED_KEYWORDS.iter().any(|refused| refused.as_bytes() == &spelling[b"-z ".len()..]) {
+        if refused::reason(spelling).is_some() {
             return Err(unknown(OsStr::from_bytes(&option)));
         }
         let ignored = format!("unknown keyword ignored: {}", OsStr::from_bytes(&option).display());
@@ -166,6 +176,37 @@ impl Parser {
     /// Passes on one of lld's options, which LLVM's plugin spells as `prefix` and then the value.
     pub fn tell_llvm(&mut self, prefix: &str, value: Value) {
         self.options.llvm_options.push(OsString::from_vec([prefix.as_bytes(), value.bytes].concat()));
+    }
+
+    /// Takes `PATTERN=FILE`.
+    pub fn add_remap(&mut self, value: Value) -> Result<()> {
+        let (pattern @ [_, ..], Some(file @ [_, ..])) = split_at_equals(value.bytes) else {
+            return Err(value.invalid("PATTERN=FILE"));
+        };
+        self.options.remaps.push((Glob::new(pattern), OsStr::from_bytes(file).into()));
+        Ok(())
+    }
+
+    /// Each line has a pattern and a file, with `=` or white space between them. `#` starts a comment.
+    pub fn read_remaps(&mut self, path: PathBuf) -> Result<()> {
+        for (line, number) in crate::base::text::read_text(&path)?.split(|&byte| byte == b'\n').zip(1..) {
+            let line = line.split(|&byte| byte == b'#').next().unwrap_or_default();
+            let words = line.split(|&byte| byte == b'=' || byte.is_ascii_whitespace());
+            match words.filter(|word| !word.is_empty()).collect::<Vec<_>>()[..] {
+                [] => {}
+                [pattern, file] => {
+                    self.options.remaps.push((Glob::new(pattern), OsStr::from_bytes(file).into()))
+                }
+                _ => return Err(Error::new(format!("{}:{number}: expected PATTERN=FILE", path.display()))),
+            }
+        }
+        self.options.remap_files.push(path);
+        Ok(())
+    }
+
+    pub fn add_to_dynamic_list(&mut self, patterns: &[&str]) {
+        self.options.settings.has_dynamic_list = true;
+        self.options.settings.export_dynamic_symbols.extend(patterns.iter().map(Glob::new));
     }
 
     pub fn start_group(&mut self) {
@@ -234,7 +275,11 @@ impl Parser {
     fn finish(self) -> Result<Options> {
         let mut options = self.options;
         options.ends_keeping_initializers = self.state.keep_initializers;
+        options.settings.no_rosegment &= !options.asks_for_separate_code;
         let settings = &options.settings;
+        if settings.inhibits_common && !settings.is_shared() {
+            return Err(Error::new("--no-define-common cannot be used without -shared"));
+        }
         if !settings.is_shared() && (!settings.auxiliary.is_empty() || !settings.filters.is_empty()) {
             return Err(Error::new("-f and -F cannot be used without -shared"));
         }
@@ -243,9 +288,6 @@ impl Parser {
             options.warnings.extend(report.diagnostic(|| "-z execstack makes the stack executable".into()));
         }
         if options.retain_symbols_file.is_some() {
-            if settings.is_relocatable() || settings.emit_relocs {
-                return Err(Error::new("--retain-symbols-file cannot be used with -r or --emit-relocs"));
-            }
             // As in GNU ld, it overrides -s and -S.
             options.settings.strip = crate::options::Strip::None;
         }
@@ -260,9 +302,12 @@ impl Parser {
             &mut options.dynamic_lists,
             &mut options.export_dynamic_symbol_lists,
         ];
-        for path in lists.into_iter().flatten().filter(|path| !path.exists()) {
-            let found =
-                options.search_paths.iter().map(|folder| folder.join(&*path)).find(|path| path.is_file());
+        for path in lists.into_iter().flatten().filter(|path| !on_disk(path).exists()) {
+            let found = options
+                .search_paths
+                .iter()
+                .map(|folder| folder.join(&*path))
+                .find(|path| on_disk(path).is_file());
             if let Some(found) = found {
                 *path = found;
             }
@@ -352,6 +397,27 @@ impl<'a> Value<'a> {
             return Err(self.invalid("SECTION=ADDRESS"));
         };
         Ok((Self { bytes: name, ..self }.text()?, Self { bytes: address, ..self }.address()?))
+    }
+
+    /// `default` if it was left out.
+    pub fn number_or(self, default: u64) -> Result<u64> {
+        if self.bytes.is_empty() { Ok(default) } else { self.number() }
+    }
+
+    pub fn call_padding(self) -> Result<Option<CallPadding>> {
+        let (is_suffix, byte) =
+            match (self.bytes.strip_prefix(b"prefix-"), self.bytes.strip_prefix(b"suffix-")) {
+                (Some(b"addr"), _) => return Ok(None),
+                (_, Some(b"nop")) => (true, 0x90),
+                (Some(bytes), _) => (false, Self { bytes, ..self }.number()?),
+                (_, Some(bytes)) => (true, Self { bytes, ..self }.number()?),
+                _ => return Err(self.invalid("prefix-addr, suffix-nop, prefix-BYTE or suffix-BYTE")),
+            };
+        Ok(Some(CallPadding { byte, is_suffix }))
+    }
+
+    pub fn report_or_warning(self, levels: &[(&str, Report)]) -> Result<Report> {
+        if self.bytes.is_empty() { Ok(Report::Warning) } else { self.choice(levels) }
     }
 
     pub fn page_size(self) -> Result<u64> {

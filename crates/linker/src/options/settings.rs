@@ -16,6 +16,7 @@ pub struct Settings {
     pub image_format: Option<ImageFormat>,
     /// Any other `--oformat`, such as `elf64-x86-64`.
     pub output_format: Option<String>,
+    pub accepts_unknown_cpu: bool,
     /// `-O`.
     pub optimization: u8,
 
@@ -41,7 +42,21 @@ pub struct Settings {
     /// `-z start-stop-visibility`, as an `STV_` value. Protected if not given.
     pub start_stop_visibility: Option<u8>,
 
+    /// `--no-define-common`: a shared library leaves its common symbols to the program.
+    pub inhibits_common: bool,
+    /// The `STT_` value of common symbols under `-r`, if `-z common` or `-z nocommon` gives one.
+    pub common_type: Option<u8>,
+    /// `-z unique-symbol`.
+    pub numbers_local_symbols: bool,
+    /// `--disable-multiple-abs-defs`.
+    pub checks_just_symbols: bool,
+
     // Checks.
+    pub warn_backrefs: bool,
+    /// `--warn-backrefs-exclude`.
+    pub excused_archives: Vec<Glob>,
+    /// `-z noreloc-overflow`.
+    pub narrow_dynamic_relocations: bool,
     /// Undefined symbols in objects. See [`Settings::undefined_in_objects`].
     pub no_undefined: Option<bool>,
     /// Undefined symbols in shared libraries. See [`Settings::undefined_in_libraries`].
@@ -82,6 +97,11 @@ pub struct Settings {
     pub symbolic: Symbolic,
     pub hash_style: HashStyle,
     pub default_symver: bool,
+    pub default_imported_symver: bool,
+    /// An option has made a dynamic list, although it may name no file.
+    pub has_dynamic_list: bool,
+    /// `-z unique`.
+    pub is_loaded_once: bool,
     /// `-z now`. Also recorded in the two flag words.
     pub bind_now: bool,
     /// The `DF_` bits that `-z` keywords ask for in `DT_FLAGS`.
@@ -117,6 +137,16 @@ pub struct Settings {
     pub compress_debug_sections: Compression,
     pub sort_section: Option<SortSection>,
     pub orphan_handling: OrphanHandling,
+    /// `--unique` without a pattern, and the patterns.
+    pub unique_orphans: bool,
+    pub unique_sections: Vec<Glob>,
+    /// `--split-by-file` and `--split-by-reloc`.
+    pub split_size: Option<u64>,
+    pub split_relocations: Option<u64>,
+    pub non_contiguous_regions: bool,
+    pub warn_non_contiguous_regions: bool,
+    /// `--enable-linker-version`.
+    pub writes_linker_version: bool,
 
     // Segments.
     pub no_relro: bool,
@@ -127,6 +157,10 @@ pub struct Settings {
     pub no_section_headers: bool,
     /// `--no-rosegment`: read-only data shares the code's segment.
     pub no_rosegment: bool,
+    /// `--rosegment`: it shares the segment of the headers.
+    pub one_rosegment: bool,
+    pub rodata_segment: Option<u64>,
+    pub ldata_segment: Option<u64>,
     /// `-z [no]execstack`. Objects' `.note.GNU-stack` sections decide if not given.
     pub executable_stack: Option<bool>,
     pub stack_size: Option<u64>,
@@ -149,6 +183,17 @@ impl Settings {
     /// The address that the command line gives an output section.
     pub fn section_start(&self, section: &[u8]) -> Option<u64> {
         self.section_starts.iter().find(|(name, _)| name.as_bytes() == section).map(|&(_, address)| address)
+    }
+
+    /// The address that the command line gives a segment, by its name in `SEGMENT_START`.
+    pub fn segment_start(&self, name: &str) -> Option<u64> {
+        match name {
+            "text-segment" => self.image_base,
+            "rodata-segment" => self.rodata_segment,
+            "ldata-segment" => self.ldata_segment,
+            "text" | "data" | "bss" => self.section_start(format!(".{name}").as_bytes()),
+            _ => None,
+        }
     }
 
     pub fn is_relocatable(&self) -> bool {

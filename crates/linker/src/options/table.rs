@@ -2,6 +2,7 @@
 
 use super::entry::{Group, group};
 use super::*;
+use crate::base::replay;
 use object::elf;
 use relink_diagnostic::ColorChoice;
 use relink_diagnostic::Report;
@@ -11,24 +12,6 @@ use relink_script::{Glob, parse_defsym};
 pub const GROUPS: &[Group] =
     &[INPUTS, OUTPUT, UPDATES, SYMBOLS, CHECKS, DYNAMIC, SECTIONS, SEGMENTS, PROCESSORS, REPORTS, NO_EFFECT];
 
-/// The `-z` keywords of GNU ld and lld that Relink lacks, and that a program may depend on. Any other
-/// unknown one is only a warning.
-pub const REFUSED_KEYWORDS: &[&str] = &[
-    "common",
-    "dead-reloc-in-nonalloc",
-    "force-ibt",
-    "hazardplt",
-    "ifunc-noplt",
-    "lrodata-after-bss",
-    "nobtcfi",
-    "nognustack",
-    "rel",
-    "retpolineplt",
-    "rodynamic",
-    "unique",
-    "wxneeded",
-];
-
 const REPORT_LEVELS: &[(&str, Report)] =
     &[("none", Report::Ignore), ("warning", Report::Warning), ("error", Report::Error)];
 
@@ -37,6 +20,8 @@ const INPUTS: Group = group! { "Inputs", |parser, value|
         => parser.add_input(InputSource::Library(value.word()));
     "-L" "--library-path" = "DIR", "Search DIR for libraries, scripts, version scripts and dynamic lists"
         => parser.options.search_paths.push(value.path());
+    "-Y" = "DIRS", "Search these folders too, which are separated by colons"
+        => parser.options.search_paths.extend(value.split(b":").map(|part| OsStr::from_bytes(part.bytes.strip_prefix(b"P,").unwrap_or(part.bytes)).into()));
     "-nostdlib", "Search only the folders given with -L" => parser.options.only_given_search_paths = true;
     "--sysroot" = "DIR", "The root for paths that start with = or $SYSROOT, and for scripts under DIR"
         => parser.options.sysroot = (!value.bytes.is_empty()).then(|| value.path());
@@ -47,6 +32,8 @@ const INPUTS: Group = group! { "Inputs", |parser, value|
         => parser.state.static_only = true;
     "-Bdynamic" "-dy" "-call_shared", "From here on, -l prefers shared libraries (default)"
         => parser.state.static_only = false;
+    "-a" = "KIND", "archive means -Bstatic; shared and default mean -Bdynamic"
+        => parser.state.static_only = value.choice(&[("archive", true), ("shared", false), ("default", false)])?;
     "--copy-dt-needed-entries" "--add-needed", "From here on, let the libraries that a shared library needs satisfy references"
         => parser.state.lends_dependencies = true;
     "--no-copy-dt-needed-entries" "--no-add-needed", "Do not (default)" => parser.state.lends_dependencies = false;
@@ -78,11 +65,17 @@ const INPUTS: Group = group! { "Inputs", |parser, value|
     "--just-symbols" = "FILE", "Take the addresses of FILE's symbols, but none of its contents"
         => parser.add_just_symbols(value.path());
     "-R" = "PATH", "--just-symbols for a file, and otherwise -rpath"
-        => if value.path().is_file() { parser.add_just_symbols(value.path()) } else { parser.add_rpath(value.word()) };
+        => if replay::on_disk(&value.path()).is_file() { parser.add_just_symbols(value.path()) } else { parser.add_rpath(value.word()) };
+    "--remap-inputs" = "PATTERN=FILE", "Read FILE in place of each input whose path matches; /dev/null leaves it out"
+        => parser.add_remap(value)?;
+    "--remap-inputs-file" = "FILE", "--remap-inputs for each line of FILE" => parser.read_remaps(value.path())?;
+    "--accept-unknown-input-arch", "Link objects whose ELF header names no processor" => parser.options.settings.accepts_unknown_cpu = true;
+    "--no-accept-unknown-input-arch", "Refuse them (default)" => parser.options.settings.accepts_unknown_cpu = false;
     "-plugin" = "FILE", "Load this plugin if an input needs link-time optimization"
         => parser.options.plugin = Some(value.path());
     "-plugin-opt" = "OPTION", "Pass an option to the plugin"
         => parser.options.plugin_options.push(value.word());
+    "-plugin-save-temps", "Keep the plugin's temporary files" => parser.options.keeps_plugin_files = true;
     "-mllvm" = "OPTION", "Pass an option to LLVM, if the plugin is LLVM's" => parser.tell_llvm("", value);
     "--lto-O0", "LLVM's plugin does not optimize" => parser.tell_llvm("O0", value);
     "--lto-O1", "It optimizes at level 1" => parser.tell_llvm("O1", value);
@@ -111,6 +104,8 @@ const OUTPUT: Group = group! { "Output", |parser, value|
             parser.options.settings.image_format = image_format;
             parser.options.settings.output_format = Some(value.text()?).filter(|_| image_format.is_none());
         };
+    "--force-exe-suffix", "Also write a copy whose name ends in .exe, unless the name ends in .exe or .dll"
+        => parser.options.force_exe_suffix = true;
     "-O" = "LEVEL", "How hard to work for a smaller output"
         => parser.options.settings.optimization = value.number()?;
     "--build-id" = "[STYLE]", "Add a build ID: uuid, 0xHEX, none, or a hash the size of fast, md5, sha1 (default) or sha256"
@@ -164,6 +159,10 @@ const SYMBOLS: Group = group! { "Symbols", |parser, value|
         => parser.options.settings.allow_multiple_definition = false;
     "-d" "-dc" "-dp", "Give common symbols space even under -r"
         => parser.options.settings.define_common = true;
+    "--no-define-common", "In a shared library, leave common symbols for the program to define" => parser.options.settings.inhibits_common = true;
+    "-z common", "Under -r, give common symbols the type STT_COMMON" => parser.options.settings.common_type = Some(elf::STT_COMMON);
+    "-z nocommon", "Give them STT_OBJECT" => parser.options.settings.common_type = Some(elf::STT_OBJECT);
+    "--disable-multiple-abs-defs", "Fail if --just-symbols gives a symbol a second definition" => parser.options.settings.checks_just_symbols = true;
     "--fortran-common", "A common symbol loads the archive member that gives it a value (default)"
         => parser.options.settings.no_fortran_common = false;
     "--no-fortran-common", "It does not" => parser.options.settings.no_fortran_common = true;
@@ -189,6 +188,8 @@ const SYMBOLS: Group = group! { "Symbols", |parser, value|
     "-X" "--discard-locals", "Leave out temporary local symbols"
         => parser.options.settings.discard = Discard::Temporary;
     "--discard-none", "Keep all local symbols" => parser.options.settings.discard = Discard::None;
+    "-z unique-symbol", "Add .0, .1 and so on to local symbols, so that no two have one name" => parser.options.settings.numbers_local_symbols = true;
+    "-z nounique-symbol", "Do not (default)" => parser.options.settings.numbers_local_symbols = false;
     "--retain-symbols-file" = "FILE", "Keep only the symbols listed in FILE in the symbol table"
         => parser.options.retain_symbols_file = Some(value.path());
 };
@@ -218,6 +219,9 @@ const CHECKS: Group = group! { "Checks", |parser, value|
     "--warn-common", "Warn when a common symbol meets another definition"
         => parser.options.settings.warn_common = true;
     "--no-warn-common", "Do not (default)" => parser.options.settings.warn_common = false;
+    "--warn-backrefs", "Warn of a reference to an earlier archive, which GNU ld would not find" => parser.options.settings.warn_backrefs = true;
+    "--no-warn-backrefs", "Do not (default)" => parser.options.settings.warn_backrefs = false;
+    "--warn-backrefs-exclude" = "PATTERN", "Allow those to the archives that match" => parser.options.settings.excused_archives.push(Glob::new(value.bytes));
     "--warn-execstack", "Warn of an executable stack"
         => (parser.options.settings.warn_execstack, parser.warns_of_z_execstack) = (Some(true), true);
     "--warn-execstack-objects", "Warn only if an object is the cause"
@@ -240,6 +244,10 @@ const CHECKS: Group = group! { "Checks", |parser, value|
     "-z notext" "-z textoff", "Allow them" => parser.options.settings.text_relocations = Some(Report::Ignore);
     "--warn-textrel" "--warn-shared-textrel", "Warn of them (default)"
         => if parser.options.settings.text_relocations != Some(Report::Error) { parser.options.settings.text_relocations = Some(Report::Warning) };
+    "-z noreloc-overflow", "On x86-64, leave 32-bit addresses to the dynamic linker, although they may not fit"
+        => parser.options.settings.narrow_dynamic_relocations = true;
+    "--error-handling-script" = "PROGRAM", "Run PROGRAM with undefined-symbol or missing-lib and the name, before each such error"
+        => parser.options.error_handling_script = Some(value.path());
     "--check-sections", "Fail if sections overlap (default)"
         => parser.options.settings.no_check_sections = false;
     "--no-check-sections", "Let sections overlap" => parser.options.settings.no_check_sections = true;
@@ -280,14 +288,15 @@ const DYNAMIC: Group = group! { "Dynamic linking", |parser, value|
         => parser.options.dynamic_lists.push(value.path());
     "--dynamic-list-data", "Add all data symbols to the dynamic list"
         => parser.options.settings.dynamic_list_data = true;
-    "--dynamic-list-cpp-new", "Let operators new and delete be interposed"
-        => parser.options.settings.export_dynamic_symbols.extend(["_Zn[wa]*", "_Zd[la]*"].map(Glob::new));
-    "--dynamic-list-cpp-typeinfo", "Let C++ type information be interposed"
-        => parser.options.settings.export_dynamic_symbols.push(Glob::new("_ZT[IS]*"));
+    "--dynamic-list-cpp-new", "Add operators new and delete to the dynamic list"
+        => parser.add_to_dynamic_list(&["_Zn[wa]*", "_Zd[la]*"]);
+    "--dynamic-list-cpp-typeinfo", "Add C++ type information to the dynamic list"
+        => parser.add_to_dynamic_list(&["_ZT[IS]*"]);
     "--version-script" = "FILE", "Choose exports and their versions"
         => parser.options.version_scripts.push(value.path());
     "--default-symver", "Give unversioned exports the soname as their version"
         => parser.options.settings.default_symver = true;
+    "--default-imported-symver", "Give unversioned imports their library's soname as their version" => parser.options.settings.default_imported_symver = true;
     "--exclude-libs" = "ARCHIVES", "Export nothing from these archives, whose .a may be left out, or from ALL"
         => parser.options.settings.exclude_libs.extend(value.split(b",:").map(|part| part.word()));
     "-Bsymbolic", "Bind a shared library's references to its own definitions"
@@ -309,6 +318,8 @@ const DYNAMIC: Group = group! { "Dynamic linking", |parser, value|
     "-Bgroup", "Mark the library to look symbols up only in itself and its dependencies"
         => { parser.set_flags(0, elf::DF_1_GROUP, true); parser.set_checks((true, true)) };
     "-z nodelete", "Never unload the library" => parser.set_flags(0, elf::DF_1_NODELETE, true);
+    "-z unique", "Load the library only once, even under dlmopen" => parser.options.settings.is_loaded_once = true;
+    "-z nounique", "Do not (default)" => parser.options.settings.is_loaded_once = false;
     "-z nodlopen", "Refuse dlopen" => parser.set_flags(0, elf::DF_1_NOOPEN, true);
     "-z nodump", "Refuse dldump" => parser.set_flags(0, elf::DF_1_NODUMP, true);
     "-z nodefaultlib", "Skip the default folders at run time"
@@ -378,6 +389,19 @@ const SECTIONS: Group = group! { "Sections", |parser, value|
     "--warn-symbol-ordering", "Warn of those that are not defined (default)"
         => parser.options.settings.no_warn_symbol_ordering = false;
     "--no-warn-symbol-ordering", "Do not" => parser.options.settings.no_warn_symbol_ordering = true;
+    "--section-ordering-file" = "FILE", "Put sections first in their output sections, by lines such as .text : { *(.text.main) }"
+        => parser.options.section_ordering_file = Some(value.path());
+    "--unique" = "[PATTERN]", "Give each input section that matches, or else each orphan, an output section of its own"
+        => if value.bytes.is_empty() { parser.options.settings.unique_orphans = true } else { parser.options.settings.unique_sections.push(Glob::new(value.bytes)) };
+    "--split-by-file" = "[BYTES]", "Under -r, start a new section of code or data at each file, once one has BYTES (default: 1)"
+        => parser.options.settings.split_size = Some(value.number_or(1)?);
+    "--split-by-reloc" = "[N]", "Start one where it would have over N relocations (default: 32768)"
+        => parser.options.settings.split_relocations = Some(value.number_or(32768)?);
+    "--enable-non-contiguous-regions", "Move sections that do not fit in their region to the next output section that matches them"
+        => parser.options.settings.non_contiguous_regions = true;
+    "--enable-non-contiguous-regions-warnings", "Warn of each section that is moved so" => parser.options.settings.warn_non_contiguous_regions = true;
+    "--enable-linker-version", "Let LINKER_VERSION in a script write the linker's version" => parser.options.settings.writes_linker_version = true;
+    "--disable-linker-version", "It writes nothing (default)" => parser.options.settings.writes_linker_version = false;
     "--orphan-handling" = "MODE", "For sections that no script names: place (default), warn, error or discard"
         => parser.options.settings.orphan_handling = value.choice(&[
             ("place", OrphanHandling::Place), ("warn", OrphanHandling::Warn),
@@ -399,9 +423,10 @@ const SEGMENTS: Group = group! { "Segments and addresses", |parser, value|
     "-z nosectionheader", "Write only what is loaded, with no section headers"
         => parser.options.settings.no_section_headers = true;
     "-z sectionheader", "Write them (default)" => parser.options.settings.no_section_headers = false;
-    "--rosegment", "Give read-only data a segment of its own (default)"
-        => parser.options.settings.no_rosegment = false;
-    "--no-rosegment", "Put it in the code's segment" => parser.options.settings.no_rosegment = true;
+    "--rosegment", "Put all read-only data in one segment, before the code"
+        => (parser.options.settings.one_rosegment, parser.options.settings.no_rosegment) = (true, false);
+    "--no-rosegment", "Put it in the code's segment, unless -z separate-code is given"
+        => (parser.options.settings.one_rosegment, parser.options.settings.no_rosegment) = (false, true);
     "-z execstack", "Make the stack executable" => parser.options.settings.executable_stack = Some(true);
     "-z noexecstack", "Do not, whatever objects ask for"
         => parser.options.settings.executable_stack = Some(false);
@@ -415,6 +440,8 @@ const SEGMENTS: Group = group! { "Segments and addresses", |parser, value|
         => parser.options.settings.image_base = Some(value.number()?);
     "-Ttext-segment" = "HEX", "Like --image-base, in hexadecimal"
         => parser.options.settings.image_base = Some(value.address()?);
+    "-Trodata-segment" = "HEX", "Start the read-only data here" => parser.options.settings.rodata_segment = Some(value.address()?);
+    "-Tldata-segment" = "HEX", "Start the large data of x86-64's medium model here" => parser.options.settings.ldata_segment = Some(value.address()?);
     "--section-start" = "SECTION=HEX", "Put an output section at this address"
         => value.named_address().map(|(name, address)| parser.set_section_start(&name, address))?;
     "-Ttext" = "HEX", "Put .text at this address" => parser.set_section_start(".text", value.address()?);
@@ -451,14 +478,24 @@ const PROCESSORS: Group = group! { "Processor features", |parser, value|
         => parser.options.settings.cpu.lam_u48 = true;
     "-z lam-u57", "Mark the output as fit for pointers with tags above bit 56"
         => parser.options.settings.cpu.lam_u57 = true;
+    "-z lam-u48-report" = "LEVEL", "For objects without the first mark: none (default), warning or error"
+        => parser.options.settings.cpu.lam_reports[0] = value.choice(REPORT_LEVELS)?;
+    "-z lam-u57-report" = "LEVEL", "The same for the second" => parser.options.settings.cpu.lam_reports[1] = value.choice(REPORT_LEVELS)?;
+    "-z lam-report" = "LEVEL", "The same for both" => parser.options.settings.cpu.lam_reports = [value.choice(REPORT_LEVELS)?; 2];
+    "-z call-nop" = "PADDING", "Pad a call that is made direct: prefix-addr (default), suffix-nop, prefix-BYTE or suffix-BYTE"
+        => parser.options.settings.cpu.call_padding = value.call_padding()?;
     "-z indirect-extern-access", "Make no copy relocations, and mark the output as reaching other modules through the GOT"
         => (parser.options.settings.cpu.indirect_extern_access, parser.options.settings.no_copy_relocations) = (true, true);
     "-z noindirect-extern-access", "Do not (default)"
         => if std::mem::take(&mut parser.options.settings.cpu.indirect_extern_access) { parser.options.settings.no_copy_relocations = false };
     "-z force-bti", "Mark the output as fit for branch target identification"
         => parser.options.settings.cpu.force_bti = true;
-    "-z bti-report" = "LEVEL", "For objects without that mark: none (default), warning or error"
-        => parser.options.settings.cpu.bti_report = value.choice(REPORT_LEVELS)?;
+    "-z bti-report" = "[LEVEL]", "For objects without that mark: none (default), warning or error"
+        => parser.options.settings.cpu.bti_report = value.report_or_warning(REPORT_LEVELS)?;
+    "-z gcs" = "MODE", "Mark the output as fit for a guarded control stack: always, never, or implicit (default), if all objects are"
+        => parser.options.settings.cpu.guarded_stack = value.choice(&[("always", Some(true)), ("never", Some(false)), ("implicit", None)])?;
+    "-z gcs-report" = "[LEVEL]", "For objects without that mark under -z gcs=always: none, warning (default) or error"
+        => parser.options.settings.cpu.guarded_stack_report = Some(value.report_or_warning(REPORT_LEVELS)?);
     "-z pac-plt", "Authenticate pointers in the PLT" => parser.options.settings.cpu.pac_plt = true;
     "--no-warn-mismatch", "Link objects whose build attributes disagree, as on the float ABI"
         => parser.options.settings.cpu.allows_mismatch = true;
@@ -472,7 +509,7 @@ const PROCESSORS: Group = group! { "Processor features", |parser, value|
     "--merge-exidx-entries", "Cortex-M: drop each unwind entry that repeats the one before (default)"
         => parser.options.settings.cpu.keeps_unwind_entries = false;
     "--no-merge-exidx-entries", "Keep them" => parser.options.settings.cpu.keeps_unwind_entries = true;
-    "--out-implib" = "FILE", "Cortex-M: write an import library, an object with the output's global symbols"
+    "--out-implib" = "FILE", "Write an import library, an object with the output's global symbols"
         => parser.options.out_implib = Some(value.path());
     "--cmse-implib", "List only TrustZone's secure gateways in it"
         => parser.options.settings.cpu.lists_only_gateways = true;
@@ -492,9 +529,10 @@ const PROCESSORS: Group = group! { "Processor features", |parser, value|
 };
 
 const REPORTS: Group = group! { "Reports", |parser, value|
-    "--help", "List the options" => parser.options.reports.help = true;
+    "--help" "--target-help", "List the options" => parser.options.reports.help = true;
     "--version", "Print the version, and link nothing" => parser.options.reports.version_only = true;
     "--print-output-format", "Print the default output format" => parser.options.reports.output_format = true;
+    "--print-sysroot", "Print the --sysroot, if one is given" => parser.options.reports.sysroot = true;
     "-v" "-V", "Print the version, then link any inputs" => parser.options.reports.version = true;
     "--verbose" = "[LEVEL]", "Print the version, the default layout if there is no -T, and each input's name"
         => (parser.options.reports.verbose, parser.options.reports.version, parser.options.reports.trace_files) = (true, true, true);
@@ -507,10 +545,20 @@ const REPORTS: Group = group! { "Reports", |parser, value|
     "--print-map-discarded", "List in the map the input sections that were left out"
         => parser.options.reports.map_discarded = true;
     "--no-print-map-discarded", "Do not (default)" => parser.options.reports.map_discarded = false;
+    "--print-map-locals", "List local symbols in the map too" => parser.options.reports.map_locals = true;
+    "--no-print-map-locals", "Do not (default)" => parser.options.reports.map_locals = false;
     "--cref", "Add a cross-reference table to the map, or print one"
         => parser.options.reports.cross_references = true;
     "--why-extract" = "FILE", "Write why each archive member was loaded"
         => parser.options.reports.why_extract = Some(value.path());
+    "--why-live" = "PATTERN", "Print the references that keep each symbol that matches" => parser.options.reports.why_live.push(Glob::new(value.bytes));
+    "-z report-relative-reloc", "List the output's relative relocations" => parser.options.reports.relative_relocations = true;
+    "-z isa-level-report" = "KIND", "Print the x86-64 levels of each object: needed, used, all or none (default)"
+        => parser.options.reports.isa_levels = value.choice(&[("none", (false, false)), ("needed", (true, false)), ("used", (false, true)), ("all", (true, true))])?;
+    "--reproduce" = "FILE", "Write a tar archive with all that this link reads, and its command line"
+        => parser.options.reproduce = (!value.bytes.is_empty()).then(|| value.path());
+    "--replay" = "DIR", "Read the inputs of a link that ran in DIR from such an archive, unpacked in the current folder"
+        => { replay::start(value.path()); parser.options.is_replay = true };
     "--dependency-file" = "FILE", "Write a makefile rule that lists the files read"
         => parser.options.reports.dependency_file = Some(value.path());
     "--print-gc-sections", "List the sections that were removed" => parser.options.reports.gc_sections = true;
@@ -539,26 +587,25 @@ const NO_EFFECT: Group = group! { "Accepted, with no effect", |parser, value|
     "-flavor" = "NAME", "gnu, which rustc passes where it would run lld itself"
         => value.choice(&[("gnu", ()), ("ld", ())])?;
     "-g" "-Qy" "-qmagic", "Ignored, as by GNU ld" => ();
+    "-A" "--architecture" "-assert" = "WORD", "Ignored, as by GNU ld" => ();
+    "--no-strip-discarded", "A symbol in a discarded section has no address to list" => ();
+    "--no-ctf-variables", "The .ctf sections are copied as they are" => ();
     "-G" "--gpsize" = "BYTES", "No supported processor has a small-data area" => ();
     "-flto" "-flto-partition" "-fuse-ld" = "[VALUE]", "These are meant for the compiler driver" => ();
     "-z combreloc" "-z nocombreloc", "Dynamic relocations are always in one section" => ();
-    "-z nocommon" "-z nounique" "-z nounique-symbol" "-z nokeep-text-section-prefix", "This is always so"
+    "-z nokeep-text-section-prefix", "This is always so"
         => ();
     "-z noextern-protected-data" "-z rela" "--strip-discarded", "This is always so"
         => ();
-    "--gnu-unique" "--no-execute-only" "--no-debug-names" "--no-accept-unknown-input-arch", "This is always so"
+    "--gnu-unique" "--no-execute-only" "--no-debug-names", "This is always so"
         => ();
     "--no-call-graph-profile-sort", "This is always so" => ();
-    "--disable-linker-version" "--no-print-map-locals", "This is always so" => ();
     "--map-whole-files" "--no-map-whole-files", "These tune how other linkers read" => ();
     "--warn-alternate-em" "--traditional-format" "--warn-constructors" "--warn-multiple-gp", "This concerns other formats and processors"
         => ();
     "--gnu-tls-tag" "--no-gnu-tls-tag", "These concern a function that only 32-bit x86 has" => ();
-    "-z gcs" = "MODE", "implicit: the output is fit for a guarded control stack if all objects are"
-        => value.choice(&[("implicit", ())])?;
-    "--use-blx" "--long-plt" "--no-fix-cortex-a8" "--no-fix-arm1176", "This concerns Arm CPUs other than Cortex-M" => ();
     "--warn-once", "Each undefined symbol is always reported once" => ();
-    "--no-warn-search-mismatch" "--no-warn-backrefs" "--no-warn-ifunc-textrel", "This warning is never given"
+    "--no-warn-search-mismatch" "--no-warn-ifunc-textrel", "This warning is never given"
         => ();
     "--no-enum-size-warning" "--no-wchar-size-warning", "This warning is never given" => ();
     "--keep-memory" "--no-keep-memory" "--reduce-memory-overheads", "These tune other linkers' use of memory"

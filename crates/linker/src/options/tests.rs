@@ -54,6 +54,7 @@ fn spellings_agree() {
         &["--gc-sections", "--gc-section", "-gc-s", "--start --end --gc-sections"],
         &["-E", "--export-dyn", "-exp"],
         &["-u sort", "-usort", "--undef=sort", "-undefine sort"],
+        &["--unique=.text", "-unique=.text", "-uniq=.text"],
         &["-ustart", "--undefined=start"],
         &["--defsym=a=b+1", "--defsym a=(b)+0x1"],
     ] {
@@ -97,15 +98,15 @@ fn errors_name_the_option() {
     for (line, expected) in [
         ("--frobnicate=1", "unknown option: --frobnicate=1"),
         ("-export-dynamik", "unknown option: -export-dynamik"),
-        ("-unique", "unknown option: -unique"),
-        ("-uniq=.text", "unknown option: -uniq=.text"),
-        ("-force-exe-suffix", "unknown option: -force-exe-suffix"),
+        ("-embedded-relocs", "unknown option: -embedded-relocs"),
+        ("-mri=a", "unknown option: -mri=a"),
+        ("--remap-inputs=a", "--remap-inputs: expected PATTERN=FILE, not 'a'"),
         ("--incr", "unknown option: --incr"),
         ("--", "unknown option: --"),
         ("-hash=gnu", "ambiguous option: -hash"),
         ("-sx", "unknown option: -sx"),
         ("-z retpolineplt", "unknown option: -z retpolineplt"),
-        ("-z gcs=always", "-z gcs: expected one of implicit, not 'always'"),
+        ("-z gcs=some", "-z gcs: expected one of always, never, implicit, not 'some'"),
         ("-o", "-o needs a value: FILE"),
         ("-z stack-size", "-z stack-size needs a value: BYTES"),
         ("--gc-sections=1", "--gc-sections takes no value"),
@@ -170,6 +171,13 @@ fn each_name_has_one_row() {
                 "{name} needs two dashes"
             );
         }
+    }
+}
+
+#[test]
+fn each_of_gnu_lds_options_is_taken_or_refused_with_a_reason() {
+    for name in abbreviations::GNU_NAMES.split_ascii_whitespace().map(str::as_bytes) {
+        assert_ne!(find(name).is_some(), refused::reason(name).is_some(), "{}", name.escape_ascii());
     }
 }
 

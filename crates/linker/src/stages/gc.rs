@@ -319,7 +319,9 @@ impl Liveness {
                 match plan.dynamic {
                     DynamicReloc::None => return,
                     DynamicReloc::Relative => self.relative_relocations += 1,
-                    DynamicReloc::Symbol | DynamicReloc::Size => self.symbol_relocations += 1,
+                    DynamicReloc::Symbol | DynamicReloc::Size | DynamicReloc::Narrow => {
+                        self.symbol_relocations += 1
+                    }
                     DynamicReloc::Relr => relr.push(plan.offset as u64),
                 }
                 if relocated.access != Access::Writable {

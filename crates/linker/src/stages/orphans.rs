@@ -1,8 +1,8 @@
 //! Gives a part to each orphan: a section name that no input description of the layout takes.
 
-use crate::base::id::{Id, PartId};
+use crate::base::id::{FileId, Id, PartId, SymbolRefIndex};
 use crate::config::LinkConfig;
-use crate::config::parts::{Destination, MAX_PARTS, NO_PART};
+use crate::config::parts::{Destination, MAX_PARTS, NO_PART, is_unique};
 use crate::input::Source;
 use foldhash::HashMap;
 use std::sync::RwLock;
@@ -13,6 +13,8 @@ pub struct Orphans {
     table: RwLock<Names>,
     /// Orphans that have a part from an earlier link, but of which no loaded object has a section any more.
     pub emptied: Vec<Vec<u8>>,
+    /// The parts that `--enable-non-contiguous-regions` has moved common symbols to.
+    pub moved_commons: HashMap<(FileId, SymbolRefIndex), PartId>,
 }
 
 struct Names {
@@ -32,6 +34,7 @@ impl Orphans {
             first_part: config.parts.first_orphan(),
             table: Names { names, indexes }.into(),
             emptied: Vec::new(),
+            moved_commons: HashMap::default(),
         }
     }
 
@@ -46,22 +49,27 @@ impl Orphans {
         source: Option<&Source>,
     ) -> Result<Option<Destination>, String> {
         let mut destination = config.parts.destination(name, flags, source);
-        if let Some(Destination { part: part @ NO_PART, .. }) = &mut destination
-            && !config.settings.is_relocatable()
-        {
-            *part = self.part(name)?;
+        if let Some(Destination { part, .. }) = &mut destination {
+            // Common symbols are in no section that could be set apart.
+            let is_apart = is_unique(config.settings, name, *part == NO_PART)
+                && !matches!(name, b"COMMON" | b"LARGE_COMMON" | b".tcommon");
+            if is_apart || *part == NO_PART {
+                *part = if config.settings.is_relocatable() { NO_PART } else { self.part(name, is_apart)? };
+            }
         }
         Ok(destination)
     }
 
-    fn part(&self, name: &'static [u8]) -> Result<PartId, String> {
-        let known = self.table.read().unwrap().indexes.get(name).copied();
+    fn part(&self, name: &'static [u8], is_apart: bool) -> Result<PartId, String> {
+        let known = self.table.read().unwrap().indexes.get(name).copied().filter(|_| !is_apart);
         let index = known.unwrap_or_else(|| {
             let Names { names, indexes } = &mut *self.table.write().unwrap();
-            *indexes.entry(name).or_insert_with(|| {
-                names.push(name);
-                names.len() - 1
-            })
+            let first = *indexes.entry(name).or_insert(names.len());
+            if !is_apart && first < names.len() {
+                return first;
+            }
+            names.push(name);
+            names.len() - 1
         });
         match self.first_part + index {
             part @ ..MAX_PARTS => Ok(PartId(part as u32)),

@@ -167,6 +167,11 @@ impl Plugin {
     }
 }
 
+/// Makes the plugin that has just been loaded leave its temporary files.
+pub fn keep_files() {
+    state().clean_up = None;
+}
+
 /// What the plugin has said since the last call.
 pub fn messages() -> Vec<Message> {
     std::mem::take(&mut state().messages)

@@ -74,14 +74,33 @@ pub fn force_properties(settings: &CpuSettings, properties: &mut GnuProperties) 
     if settings.force_bti {
         properties.add(GNU_PROPERTY_AARCH64_FEATURE_1_AND, GNU_PROPERTY_AARCH64_FEATURE_1_BTI);
     }
+    match settings.guarded_stack {
+        Some(true) => properties.add(GNU_PROPERTY_AARCH64_FEATURE_1_AND, GUARDED_STACK),
+        Some(false) => properties.0.retain_mut(|(kind, bits)| {
+            *bits &= if *kind == GNU_PROPERTY_AARCH64_FEATURE_1_AND { !GUARDED_STACK } else { !0 };
+            *bits != 0 || *kind != GNU_PROPERTY_AARCH64_FEATURE_1_AND
+        }),
+        None => {}
+    }
 }
+
+const GUARDED_STACK: u32 = 1 << 2;
 
 fn has_landing_pads(properties: &GnuProperties) -> bool {
     let features = properties.get(GNU_PROPERTY_AARCH64_FEATURE_1_AND);
     features.is_some_and(|features| features & GNU_PROPERTY_AARCH64_FEATURE_1_BTI != 0)
 }
 
-pub fn report_properties(settings: &CpuSettings, properties: &GnuProperties) -> Option<Diagnostic> {
+pub fn report_properties(settings: &CpuSettings, properties: &GnuProperties) -> Vec<Diagnostic> {
+    let features = properties.get(GNU_PROPERTY_AARCH64_FEATURE_1_AND).unwrap_or(0);
+    let is_forced = settings.guarded_stack == Some(true) && features & GUARDED_STACK == 0;
+    let report = is_forced.then(|| settings.guarded_stack_report.unwrap_or(Report::Warning));
+    let of_stack =
+        report.and_then(|report| report.diagnostic(|| "-z gcs=always: it lacks the GCS property".into()));
+    report_landing_pads(settings, properties).into_iter().chain(of_stack).collect()
+}
+
+fn report_landing_pads(settings: &CpuSettings, properties: &GnuProperties) -> Option<Diagnostic> {
     // Forcing the mark on code without landing pads makes a program that may trap.
     let (report, option) = match settings.bti_report {
         _ if has_landing_pads(properties) => return None,

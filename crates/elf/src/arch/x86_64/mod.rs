@@ -155,7 +155,7 @@ pub fn relax(
                 // mov x@GOTPCREL(%rip), %reg  =>  lea x(%rip), %reg
                 [0x8b, modrm] => replacing(&[0x8d, modrm]),
                 // call *x@GOTPCREL(%rip)  =>  addr32 call x
-                [0xff, 0x15] => replacing(&[0x67, 0xe8]),
+                [0xff, 0x15] if after.len() >= 4 => replacing(&[0x67, 0xe8]),
                 // jmp *x@GOTPCREL(%rip)  =>  jmp x; nop
                 [0xff, 0x25] if after.len() >= 4 => Some(Relaxation {
                     shift: -1,
@@ -244,6 +244,9 @@ pub fn property_combination(property: u32) -> Option<Combination> {
     }
 }
 
+const LAM_U48: u32 = 1 << 2;
+const LAM_U57: u32 = 1 << 3;
+
 pub fn force_properties(settings: &CpuSettings, properties: &mut GnuProperties) {
     if settings.force_ibt {
         properties.add(GNU_PROPERTY_X86_FEATURE_1_AND, GNU_PROPERTY_X86_FEATURE_1_IBT);
@@ -251,8 +254,6 @@ pub fn force_properties(settings: &CpuSettings, properties: &mut GnuProperties) 
     if settings.force_shadow_stack {
         properties.add(GNU_PROPERTY_X86_FEATURE_1_AND, GNU_PROPERTY_X86_FEATURE_1_SHSTK);
     }
-    const LAM_U48: u32 = 1 << 2;
-    const LAM_U57: u32 = 1 << 3;
     // Code that copes with the wider tags copes with the narrower ones too.
     if settings.lam_u48 || settings.lam_u57 {
         properties.add(GNU_PROPERTY_X86_FEATURE_1_AND, LAM_U57 | if settings.lam_u48 { LAM_U48 } else { 0 });
@@ -269,12 +270,43 @@ fn has_feature(properties: &GnuProperties, feature: u32) -> bool {
     properties.get(GNU_PROPERTY_X86_FEATURE_1_AND).is_some_and(|features| features & feature == feature)
 }
 
-pub fn report_properties(settings: &CpuSettings, properties: &GnuProperties) -> Option<Diagnostic> {
-    let lacks = !has_feature(properties, GNU_PROPERTY_X86_FEATURE_1_IBT | GNU_PROPERTY_X86_FEATURE_1_SHSTK);
-    settings
-        .cet_report
-        .diagnostic(|| "-z cet-report: it lacks the IBT or the SHSTK property".into())
-        .filter(|_| lacks)
+pub fn report_properties(settings: &CpuSettings, properties: &GnuProperties) -> Vec<Diagnostic> {
+    let cet = GNU_PROPERTY_X86_FEATURE_1_IBT | GNU_PROPERTY_X86_FEATURE_1_SHSTK;
+    let checks = [
+        (settings.cet_report, cet, "-z cet-report: it lacks the IBT or the SHSTK property"),
+        (settings.lam_reports[0], LAM_U48, "-z lam-u48-report: it lacks the LAM_U48 property"),
+        (settings.lam_reports[1], LAM_U57, "-z lam-u57-report: it lacks the LAM_U57 property"),
+    ];
+    let failed = checks.into_iter().filter(|&(_, feature, _)| !has_feature(properties, feature));
+    failed.filter_map(|(report, _, text)| report.diagnostic(|| text.into())).collect()
+}
+
+pub fn isa_levels(properties: &GnuProperties) -> [Vec<&'static str>; 2] {
+    [GNU_PROPERTY_X86_ISA_1_NEEDED, GNU_PROPERTY_X86_ISA_1_USED].map(|property| {
+        let (bits, names) = (
+            properties.get(property).unwrap_or(0),
+            ["x86-64-baseline", "x86-64-v2", "x86-64-v3", "x86-64-v4"],
+        );
+        (0..).zip(names).filter_map(|(bit, name)| (bits >> bit & 1 != 0).then_some(name)).collect()
+    })
+}
+
+pub fn pad_call(relaxation: Relaxation, padding: super::settings::CallPadding) -> Relaxation {
+    match relaxation.rewrite {
+        Rewrite::Computed(2, [0x67, 0xe8, ..], 2) if padding.is_suffix => Relaxation {
+            shift: -1,
+            rewrite: Rewrite::Long(2, [0xe8, 0, 0, 0, 0, padding.byte], 6),
+            ..relaxation
+        },
+        Rewrite::Computed(2, [0x67, 0xe8, ..], 2) => {
+            Relaxation { rewrite: Rewrite::Computed(2, [padding.byte, 0xe8, 0, 0], 2), ..relaxation }
+        }
+        _ => relaxation,
+    }
+}
+
+pub fn narrow_dynamic_type(expr: RelocExpr) -> Option<u32> {
+    [R_X86_64_32, R_X86_64_32S, R_X86_64_PC32].into_iter().find(|&kind| classify(kind) == Some(expr))
 }
 
 pub fn counts_from_next_instruction(relocation_type: u32) -> bool {

@@ -24,7 +24,7 @@ use relink_diagnostic::Diagnostic;
 use std::fmt::Write as _;
 
 /// Keeps one section of each class. The others cease to be live, and are listed in `Liveness::folded`.
-pub fn fold(config: &LinkConfig, analysis: &mut Analysis) -> Vec<Diagnostic> {
+pub fn fold(config: &LinkConfig, analysis: &mut Analysis, prints: bool) -> Vec<Diagnostic> {
     if config.settings.icf == Icf::None {
         return Vec::new();
     }
@@ -43,7 +43,7 @@ pub fn fold(config: &LinkConfig, analysis: &mut Analysis) -> Vec<Diagnostic> {
         let alignment = |id: &SectionId| objects[id.object].extent(id.section).1;
         let Some(kept) = members.clone().rev().max_by_key(alignment) else { continue };
         let mut report = |verb: &str, id: SectionId| {
-            if config.options.reports.icf_sections {
+            if prints {
                 let object = &objects[id.object];
                 let name = object.section_name(id.section).escape_ascii();
                 _ = writeln!(text, "{verb} section {}:({name})", object.source);

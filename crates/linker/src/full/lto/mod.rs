@@ -152,8 +152,12 @@ fn load(config: &LinkConfig) -> Result<Plugin> {
         wrapped: &settings.wrap,
         last_words: Box::new(move |messages| options.renderer.print(&to_diagnostics(messages))),
     };
-    Plugin::load(setup)
-        .map_err(|cause| Error::new(format!("cannot load the plugin {}: {cause}", path.display())))
+    let plugin = Plugin::load(setup)
+        .map_err(|cause| Error::new(format!("cannot load the plugin {}: {cause}", path.display())))?;
+    if options.keeps_plugin_files {
+        plugin::keep_files();
+    }
+    Ok(plugin)
 }
 
 /// Converts the plugin's warnings and errors, and prints its remarks as they are.
@@ -172,7 +176,12 @@ fn to_diagnostics(messages: Vec<Message>) -> Vec<Diagnostic> {
 fn offer(plugin: &Plugin, source: &Source) -> Result<Option<Claim>> {
     let offset = source.bytes.as_ptr().addr() - source.input.bytes()?.as_ptr().addr();
     plugin
-        .offer(&source.to_string(), &source.input.path, offset as u64, source.bytes)
+        .offer(
+            &source.to_string(),
+            &crate::base::replay::on_disk(&source.input.path),
+            offset as u64,
+            source.bytes,
+        )
         .map_err(|cause| source.error(cause))
 }
 

@@ -10,6 +10,7 @@ pub mod ifunc_order;
 pub mod image;
 pub mod kept_relocations;
 pub mod memory_image;
+pub mod numbered_symbols;
 pub mod segments_only;
 
 use super::link::Link;
@@ -44,7 +45,7 @@ pub fn finish(config: &LinkConfig, link: Option<&Link>, file: &File) -> Result<(
     }
     let is_compressed = settings.compress_debug_sections != Compression::None;
     let extended = link.filter(|link| extended_indexes::are_needed(&link.layout));
-    if !settings.emit_relocs && !is_compressed && extended.is_none() {
+    if !settings.emit_relocs && !settings.numbers_local_symbols && !is_compressed && extended.is_none() {
         return Ok(());
     }
     timing::mark("write");
@@ -52,6 +53,9 @@ pub fn finish(config: &LinkConfig, link: Option<&Link>, file: &File) -> Result<(
     if is_compressed {
         compression::compress(settings, &mut image).map_err(failed)?;
         timing::mark("compress");
+    }
+    if settings.numbers_local_symbols {
+        numbered_symbols::rename(&mut image).map_err(failed)?;
     }
     if let Some(link) = link.filter(|_| settings.emit_relocs) {
         kept_relocations::append(config, link, &mut image).map_err(failed)?;

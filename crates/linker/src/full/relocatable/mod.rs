@@ -4,10 +4,12 @@
 //! layout, no table for the dynamic linker, and relocations are renumbered instead of applied.
 
 pub mod alignment;
+mod map;
 mod relocations;
 pub mod script;
 pub mod sections;
 mod sframe;
+mod split;
 pub mod symbols;
 pub mod write;
 
@@ -52,6 +54,7 @@ pub fn link(config: &LinkConfig, resolution: Resolution, diagnostics: &mut Warni
     timing::mark("number symbols");
     // The process is about to end, which frees it all at once.
     let joined = ManuallyDrop::new(Joined { config, analysis, properties, sections, symbols });
+    reports::on_partial_link(config, analysis, || joined.map())?;
     let cannot_write = |cause| output::cannot_write(config.options.output_path(), cause);
     let output = PendingOutput::create(config.options.output_path(), false).map_err(cannot_write)?;
     joined.write(&output.file)?;
@@ -62,14 +65,11 @@ pub fn link(config: &LinkConfig, resolution: Resolution, diagnostics: &mut Warni
 
 pub fn check_request(config: &LinkConfig, inputs: &[&'static InputFile]) -> Result<()> {
     let settings = config.settings;
-    let reports = &config.options.reports;
     let needing_addresses = [
         ("--icf", settings.icf != Icf::None),
         ("--gdb-index", config.has_gdb_index),
         ("--oformat binary, ihex or srec", settings.image_format.is_some()),
         ("-z nosectionheader", settings.no_section_headers),
-        ("-Map", reports.map.is_some()),
-        ("--print-memory-usage", reports.memory_usage),
         ("--symbol-ordering-file", config.symbol_order.is_some()),
     ];
     if let Some((option, _)) = needing_addresses.iter().find(|(_, is_given)| *is_given) {

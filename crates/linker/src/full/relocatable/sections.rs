@@ -4,11 +4,12 @@
 //! A script takes what it matches of the rest, and what is left is joined by name.
 
 use super::script;
+use super::split::Splitter;
 use crate::base::id::{ObjectIndex, OutputSectionIndex, PartId, SectionIndex, SymbolRefIndex};
 use crate::base::id_vec::{IdSlice, IdVec};
 use crate::base::key::Key;
 use crate::config::LinkConfig;
-use crate::config::parts::NO_PART;
+use crate::config::parts::{NO_PART, is_unique};
 use crate::full::analysis::Analysis;
 use crate::model::attributes::SectionAttributes;
 use crate::model::object::Object;
@@ -188,7 +189,9 @@ fn unassigned(
             };
             let name = object.section_name(index);
             let key = || if is_excluded { Key::of(&[name, b"\0excluded"].concat()) } else { Key::of(name) };
-            let joins = !(is_alone || keeps_code_apart && attributes.has(elf::SHF_EXECINSTR));
+            let joins = !(is_alone
+                || keeps_code_apart && attributes.has(elf::SHF_EXECINSTR)
+                || is_unique(config.settings, name, chunk.part == NO_PART));
             all.push(Unassigned { chunk, name, key: joins.then(key) });
         }
     }
@@ -313,16 +316,21 @@ impl<'a> Sections<'a> {
             }
         }
         let mut by_section = IdVec::default();
+        let mut splitter = Splitter::default();
         for (object, unassigned) in objects.iter().zip(files) {
             by_section.clear();
             by_section.extend(object.sections.iter().map(|_| 0));
-            for Unassigned { mut chunk, name, key } in unassigned {
+            for Unassigned { mut chunk, mut name, key } in unassigned {
                 let next = self.outputs.next_index();
                 let parent = chunk.parent(object).and_then(|parent| by_section.get(parent));
                 chunk.output = match (config.parts.description(chunk.part), key) {
                     (Some(description), _) => by_statement[description.statement],
                     (None, Some(key)) => {
-                        *by_name.entry(key.within(parent.copied().unwrap_or(0))).or_insert(next)
+                        let output = by_name.entry(key.within(parent.copied().unwrap_or(0))).or_insert(next);
+                        if let Some(numbered) = splitter.add(config.settings, name, &chunk) {
+                            (*output, name) = (next, numbered);
+                        }
+                        *output
                     }
                     (None, None) => next,
                 };

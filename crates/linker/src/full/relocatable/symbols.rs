@@ -94,7 +94,12 @@ impl Symbols {
         let indexes: IdVec<SymbolId, AtomicU32> =
             bytemuck::zeroed_vec(analysis.resolved_symbols.len()).into();
         let mut is_referenced = IdVec::default();
-        if settings.gc_sections || matches!(discard, Discard::All | Discard::Temporary) {
+        let is_retained =
+            |name: &[u8]| config.retained_symbols.as_ref().is_none_or(|retained| retained.contains(name));
+        if settings.gc_sections
+            || config.retained_symbols.is_some()
+            || matches!(discard, Discard::All | Discard::Temporary)
+        {
             is_referenced.par_extend(objects.par_iter().zip(&analysis.liveness).map(|(object, liveness)| {
                 let flags = referenced(config, object, &liveness.live);
                 let symbol_refs = object.symbol_refs.iter().zip(flags.starting_at(object.first_global));
@@ -120,7 +125,9 @@ impl Symbols {
                     continue;
                 }
                 let name = object.symbol_name(symbol);
-                if !is_discarded(discard, name, false) || is_referenced[object_index][symbol] {
+                if !is_discarded(discard, name, false) && is_retained(name)
+                    || is_referenced[object_index][symbol]
+                {
                     listing.locals.push(symbol);
                     listing.local_names += name.len() as u64 + 1;
                 }
@@ -135,7 +142,10 @@ impl Symbols {
                         SymbolSection::Section(section) => !is_placed(section),
                         symbol_section => symbol_section == SymbolSection::Undefined,
                     };
-                if !is_garbage {
+                let is_wanted = is_retained(object.symbol_ref_name(symbol_ref))
+                    || indexes[object.symbol_refs[symbol_ref].symbol_id].load(Relaxed) != 0
+                    || object.symbol_section(object.symbol_of(symbol_ref)) == SymbolSection::Undefined;
+                if !is_garbage && is_wanted {
                     listing.globals.push(symbol_ref);
                     listing.global_names += object.symbol_ref_name(symbol_ref).len() as u64 + 1;
                 }
@@ -262,6 +272,11 @@ impl Joined<'_> {
                 let found =
                     file_locations.commons.binary_search_by_key(&symbol_ref, |&(symbol_ref, _)| symbol_ref);
                 symbol.st_value.set(LE, if found.is_ok() { 0 } else { 1 << resolved.common_alignment_log });
+                if let Some(kind) =
+                    self.config.settings.common_type.filter(|_| symbol.st_type() != elf::STT_TLS)
+                {
+                    symbol.st_info = elf::symbol_info(symbol.st_bind(), kind);
+                }
                 let Ok(found) = found else { return (symbol, None) };
                 symbol.st_info = elf::symbol_info(symbol.st_bind(), elf::STT_OBJECT);
                 self.entry_at(symbol, file_locations.commons[found].1)

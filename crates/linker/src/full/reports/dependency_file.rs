@@ -5,16 +5,11 @@ use crate::options::Options;
 use foldhash::HashSet;
 use relink_diagnostic::Result;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub fn write(options: &Options, inputs: &Inputs) -> Result<()> {
     let Some(destination) = &options.reports.dependency_file else { return Ok(()) };
-    let files = inputs.files.iter().map(|file| &file.path).chain(&inputs.followed);
-    let lists = [&options.version_scripts, &options.dynamic_lists, &options.export_dynamic_symbol_lists];
-    let orders = [&options.retain_symbols_file, &options.symbol_ordering_file, &options.in_implib];
-    let all = files.chain(lists.into_iter().flatten()).chain(orders.into_iter().flatten());
-    let mut seen = HashSet::default();
-    let names: Vec<_> = all.filter(|&path| seen.insert(path)).map(|path| escape(path)).collect();
+    let names: Vec<_> = files_read(options, inputs).map(|path| escape(path)).collect();
 
     let mut text = escape(options.output_path());
     text.push(b':');
@@ -23,6 +18,16 @@ pub fn write(options: &Options, inputs: &Inputs) -> Result<()> {
     // An empty rule for each, so that make does not stop when one is gone.
     names.iter().for_each(|name| text.extend([b"\n", &name[..], b":\n"].concat()));
     crate::full::reports::write(destination, &text)
+}
+
+/// Each path once.
+pub fn files_read<'a>(options: &'a Options, inputs: &'a Inputs) -> impl Iterator<Item = &'a PathBuf> {
+    let files = inputs.files.iter().map(|file| &file.path).chain(&inputs.followed);
+    let lists = [&options.version_scripts, &options.dynamic_lists, &options.export_dynamic_symbol_lists];
+    let orders = [&options.retain_symbols_file, &options.symbol_ordering_file, &options.in_implib];
+    let all = files.chain(lists.into_iter().flatten()).chain(orders.into_iter().flatten());
+    let mut seen = HashSet::default();
+    all.chain(&options.remap_files).filter(move |&path| seen.insert(path))
 }
 
 /// Escapes a path for make and ninja.

@@ -1,12 +1,14 @@
 //! `-Map`, `--cref` and `--print-memory-usage`, in the forms that readers of GNU ld's expect.
 
 use super::Extraction;
-use super::map_lines::{FileLines, Line, LineKind};
+use super::map_lines::{FileLines, Line, LineKind, LocalSymbol, start_of};
 use crate::base::id::{FileId, ObjectIndex, OutputSectionIndex};
 use crate::base::id_vec::IdVec;
 use crate::config::LinkConfig;
 use crate::full::analysis::Analysis;
 use crate::full::link::Link;
+use crate::model::object::SymbolSection;
+use crate::model::symbol::ResolvedSymbol;
 use crate::model::synthetic_section::SyntheticSection;
 use crate::stages::layout::Layout;
 use crate::stages::layout::regions::Usage;
@@ -28,25 +30,53 @@ enum Row<'a> {
     Chunk(&'a MappedFile<'a>, usize),
 }
 
+/// For `--print-map-locals`, sorted.
+fn local_symbols(config: &LinkConfig, link: &Link, index: ObjectIndex) -> Vec<LocalSymbol> {
+    let file = link.view(index);
+    let own = file.object.local_symbols().indexes().filter(|_| file.object.library.is_none());
+    let placed = own.filter_map(|symbol| {
+        let SymbolSection::Section(section) = file.object.symbol_section(symbol) else { return None };
+        let name = Some(file.object.symbol_name(symbol)).filter(|name| !name.is_empty())?;
+        let mut resolved = ResolvedSymbol { info: file.object.symbols[symbol].st_info, ..Default::default() };
+        link.addresses_by_file[index].locate(
+            &link.layout,
+            file,
+            &link.string_cells.values,
+            symbol,
+            &mut resolved,
+        );
+        Some((section, start_of(config, &resolved), format!("(local) {}", config.show(name))))
+    });
+    let mut placed: Vec<_> = placed.collect();
+    placed.sort_unstable();
+    placed
+}
+
 /// By object.
 pub fn mapped_files(config: &LinkConfig, link: &Link) -> Vec<MappedFile<'static>> {
     let files = link.file_layouts.par_indexes().map(|object_index| {
         let (file, file_layout) = (link.view(object_index), &link.file_layouts[object_index]);
+        let locals = if config.options.reports.map_locals {
+            local_symbols(config, link, object_index)
+        } else {
+            Vec::new()
+        };
         let resolved_of = |symbol_id| link.analysis.resolved_symbols[symbol_id];
-        (file.object.source.to_string(), FileLines::new(config, &link.layout, file, file_layout, resolved_of))
+        (
+            file.object.source.to_string(),
+            FileLines::new(config, &link.layout, file, file_layout, resolved_of, &locals),
+        )
     });
     files.collect()
 }
 
-/// The map's text, in pieces.
-pub fn map(
+/// What comes before the output sections.
+pub fn introduction(
     config: &LinkConfig,
-    layout: &Layout,
+    regions: &[Usage],
     extractions: &[Extraction],
     files: &[MappedFile],
-) -> Vec<Vec<u8>> {
-    /// How many rows make a piece.
-    const ROWS: usize = 1024;
+) -> Vec<u8> {
     let mut text = b"Archive member included to satisfy reference by file (symbol)\n\n".to_vec();
     for Extraction { referrer, member, symbol } in extractions {
         push_column(member.as_bytes(), 30, &mut text);
@@ -62,11 +92,23 @@ pub fn map(
     text.extend(
         b"\nMemory Configuration\n\nName             Origin             Length             Attributes\n",
     );
-    for Usage { name, origin, length, .. } in &layout.regions {
+    for Usage { name, origin, length, .. } in regions {
         _ = writeln!(text, "{name:16} {origin:#018x} {length:#018x}");
     }
     _ = writeln!(text, "{:16} {:#018x} {:#018x}\n\nLinker script and memory map\n", "*default*", 0, u64::MAX);
+    text
+}
 
+/// The map's text, in pieces.
+pub fn map(
+    config: &LinkConfig,
+    layout: &Layout,
+    extractions: &[Extraction],
+    files: &[MappedFile],
+) -> Vec<Vec<u8>> {
+    /// How many rows make a piece.
+    const ROWS: usize = 1024;
+    let text = introduction(config, &layout.regions, extractions, files);
     let own = (LINKER.into(), linker_lines(layout, files));
     let symbols = layout.script_symbols.iter().map(|(name, address, section)| {
         (section.unwrap_or(OutputSectionIndex(u32::MAX)), *address, Row::ScriptSymbol(name))
@@ -89,9 +131,8 @@ pub fn map(
     let (mut pieces, mut rest) = (vec![text], &rows[..]);
     for (index, section) in layout.sections.enumerated() {
         if section.has_header() {
-            let mut text = vec![b'\n'];
-            push_column(String::from_utf8_lossy(&section.name).as_bytes(), 16, &mut text);
-            _ = write!(text, "{:#018x} {:#10x}", section.address.wrapping_add(section.lead), section.size);
+            let mut text = Vec::new();
+            push_heading(&section.name, section.address.wrapping_add(section.lead), section.size, &mut text);
             if section.load_address != section.address {
                 _ = write!(text, " load address {:#018x}", section.load_address.wrapping_add(section.lead));
             }
@@ -122,18 +163,28 @@ fn push_hex(number: u64, digits: u32, width: usize, text: &mut Vec<u8>) {
     text.extend((0..digits).rev().map(|digit| b"0123456789abcdef"[(number >> (4 * digit)) as usize % 16]));
 }
 
+/// Leaves the line open.
+pub fn push_heading(name: &[u8], address: u64, size: u64, text: &mut Vec<u8>) {
+    text.push(b'\n');
+    push_column(String::from_utf8_lossy(name).as_bytes(), 16, text);
+    _ = write!(text, "{address:#018x} {size:#10x}");
+}
+
 fn push_chunk((source, lines): &MappedFile, line: &Line, address: u64, text: &mut Vec<u8>) {
-    let name = lines.name(line);
+    push_section(lines.name(line), address, line.size, source, text);
+}
+
+pub fn push_section(name: &[u8], address: u64, size: u64, source: &str, text: &mut Vec<u8>) {
     text.push(b' ');
     push_column(name, 15, text);
     text.extend((name.len() >= 15).then_some(b' '));
     push_hex(address, 16, 0, text);
     text.push(b' ');
-    push_hex(line.size, 1, 10, text);
+    push_hex(size, 1, 10, text);
     [b" ", source.as_bytes(), b"\n"].into_iter().for_each(|part| text.extend_from_slice(part));
 }
 
-fn push_symbol(address: u64, name: &[u8], text: &mut Vec<u8>) {
+pub fn push_symbol(address: u64, name: &[u8], text: &mut Vec<u8>) {
     push_hex(address, 16, 34, text);
     [&[b' '; 16], name, b"\n"].into_iter().for_each(|part| text.extend_from_slice(part));
 }

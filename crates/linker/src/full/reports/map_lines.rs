@@ -1,13 +1,14 @@
 //! What the map says of one file, before it is formatted. An update makes this again only for the files that it
 //! rewrites.
 
-use crate::base::id::{PartId, SymbolId};
+use crate::base::id::{PartId, SectionIndex, SymbolId};
 use crate::config::LinkConfig;
 use crate::model::object::sections::SectionKind;
 use crate::model::object::{Object, SymbolSection};
 use crate::model::symbol::{ResolvedSymbol, SymbolFlags};
 use crate::model::symbol_ref::SymbolKind;
 use crate::model::synthetic_section::SyntheticSection;
+use crate::stages::gc::Liveness;
 use crate::stages::layout::Layout;
 use crate::stages::layout::chunks::{ChunkKind, FileLayout, ObjectView};
 use bytemuck::{Pod, Zeroable};
@@ -50,6 +51,14 @@ pub struct FileLines<'a> {
     pub names: Cow<'a, [u8]>,
 }
 
+/// Its section, its address and its text in the map.
+pub type LocalSymbol = (SectionIndex, u64, String);
+
+/// A symbol's address, without the bit that marks a function's instruction set.
+pub fn start_of(config: &LinkConfig, symbol: &ResolvedSymbol) -> u64 {
+    symbol.address & !if symbol.info & 15 == relink_elf::STT_FUNC { config.arch.mode_bit() } else { 0 }
+}
+
 impl FileLines<'_> {
     /// One file's chunks, each with the global symbols that are in it.
     pub fn new(
@@ -58,6 +67,7 @@ impl FileLines<'_> {
         file: ObjectView,
         file_layout: &FileLayout,
         resolved_of: impl Fn(SymbolId) -> ResolvedSymbol,
+        locals: &[LocalSymbol],
     ) -> Self {
         let object = file.object;
         let placed = file.object_resolution.won().filter_map(|symbol_ref| {
@@ -70,9 +80,7 @@ impl FileLines<'_> {
             else {
                 return None;
             };
-            let mode_bit =
-                if resolved.info & 15 == relink_elf::STT_FUNC { config.arch.mode_bit() } else { 0 };
-            is_own.then_some((section, resolved.address & !mode_bit, symbol_ref))
+            is_own.then_some((section, start_of(config, &resolved), symbol_ref))
         });
         let mut symbols: Vec<_> = placed.collect();
         symbols.sort_unstable();
@@ -108,17 +116,23 @@ impl FileLines<'_> {
             for symbol in symbols[first..].iter().take_while(|symbol| Some(symbol.0) == section) {
                 add(symbol.1.wrapping_sub(address), symbol.2);
             }
-        }
-        for (index, section) in object.sections.enumerated().filter(|_| config.options.reports.map_discarded)
-        {
-            if section.kind == SectionKind::Discarded
-                || section.kind.is_copied() && !file.liveness.live[index]
-            {
-                let (name, size) = (object.section_name(index), object.headers[index].sh_size.get(LE));
-                all.add(LineKind::DISCARDED, PartId(0), 0, size, &String::from_utf8_lossy(name));
+            let first = locals.partition_point(|local| Some(local.0) < section);
+            for (_, start, name) in locals[first..].iter().take_while(|local| Some(local.0) == section) {
+                all.add(LineKind::SYMBOL, chunk.part, start.wrapping_sub(address), 0, name);
             }
         }
+        all.add_discarded(config, object, file.liveness);
         all
+    }
+
+    pub fn add_discarded(&mut self, config: &LinkConfig, object: &Object, liveness: &Liveness) {
+        for (index, section) in object.sections.enumerated().filter(|_| config.options.reports.map_discarded)
+        {
+            if section.kind == SectionKind::Discarded || section.kind.is_copied() && !liveness.live[index] {
+                let (name, size) = (object.section_name(index), object.headers[index].sh_size.get(LE));
+                self.add(LineKind::DISCARDED, PartId(0), 0, size, &String::from_utf8_lossy(name));
+            }
+        }
     }
 
     pub fn add(&mut self, kind: LineKind, part: PartId, offset: u64, size: u64, name: &str) {

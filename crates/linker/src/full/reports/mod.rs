@@ -1,11 +1,15 @@
 //! The reports that options ask for, such as `--trace` and `--why-extract`, and the warnings of
 //! `--warn-common` and `--override`.
 
+mod back_references;
 pub mod dependency_file;
 pub mod map;
 pub mod map_lines;
 mod overflow;
+pub mod relative_relocations;
+pub mod reproduction;
 pub mod uncopied;
+mod why_live;
 
 use super::analysis::Analysis;
 use super::link::Link;
@@ -97,6 +101,30 @@ pub fn write_map(config: &LinkConfig, link: &Link) -> Result<Option<WrittenMap>>
     write_pieces(&path, &pieces).map(|()| Some(WrittenMap { files, extractions }))
 }
 
+/// The map and the memory usage of `-r`. `sections` gives the map's list of output sections.
+pub fn on_partial_link(
+    config: &LinkConfig,
+    analysis: &Analysis,
+    sections: impl FnOnce() -> Vec<u8>,
+) -> Result<()> {
+    if config.options.reports.memory_usage {
+        print(&map::memory_usage(&[]));
+    }
+    let Some(path) = config.options.map_path() else { return Ok(()) };
+    let discarded = analysis.resolution.objects.iter().zip(&analysis.liveness).map(|(object, liveness)| {
+        let mut lines = map_lines::FileLines::default();
+        lines.add_discarded(config, object, liveness);
+        (object.source.to_string(), lines)
+    });
+    let extractions = Vec::from_iter(extractions(config, analysis));
+    let mut pieces =
+        vec![map::introduction(config, &[], &extractions, &Vec::from_iter(discarded)), sections()];
+    if config.options.reports.cross_references {
+        pieces.push(map::cross_references(config, analysis).into_bytes());
+    }
+    write_pieces(&path, &pieces)
+}
+
 /// The reports that need addresses. A layout that has failed gets them too, and then its error.
 pub fn on_layout(config: &LinkConfig, link: &Link) -> Result<()> {
     let written = write_map_and_usage(config, link);
@@ -150,6 +178,19 @@ pub fn on_analysis(config: &LinkConfig, analysis: &Analysis) -> Result<Vec<Diagn
     if reports.cross_references && reports.map.is_none() {
         text += &map::cross_references(config, analysis);
     }
+    if !reports.why_live.is_empty() {
+        text += &why_live::report(config, analysis);
+    }
+    for object in objects().filter(|_| reports.isa_levels != (false, false)) {
+        let kinds = [("needed", reports.isa_levels.0), ("used", reports.isa_levels.1)];
+        for ((kind, is_wanted), levels) in
+            kinds.into_iter().zip(config.arch.isa_levels(&object.properties.gnu))
+        {
+            if is_wanted && !levels.is_empty() {
+                _ = writeln!(text, "{}: ISA {kind}: {}", object.source, levels.join(", "));
+            }
+        }
+    }
     print(&text);
     if let Some(path) = &reports.why_extract {
         let rows = extractions(config, analysis)
@@ -158,6 +199,9 @@ pub fn on_analysis(config: &LinkConfig, analysis: &Analysis) -> Result<Vec<Diagn
     }
 
     let mut diagnostics = Vec::new();
+    if config.settings.warn_backrefs {
+        diagnostics.extend(back_references::check(config, &analysis.resolution));
+    }
     if config.settings.warn_common {
         for object in objects() {
             for index in object.commons() {

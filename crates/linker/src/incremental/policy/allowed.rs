@@ -16,14 +16,20 @@ use relink_script::{Command, Statement};
 pub fn unsupported_feature(options: &Options, commands: &[Command]) -> Option<FullLinkReason> {
     let Options {
         inputs, settings, reports, retain_symbols_file, symbol_ordering_file,
+        section_ordering_file, error_handling_script, is_replay,
+        remaps: _, remap_files: _, keeps_plugin_files: _, force_exe_suffix: _, reproduce: _, arguments: _,
         groups: _, ends_keeping_initializers: _, asks_for_separate_code: _, search_paths: _, only_given_search_paths: _,
         rpath_links: _, sysroot: _, output: _, version_scripts: _, dynamic_lists: _,
         export_dynamic_symbol_lists: _, default_script: _, plugin: _, plugin_options: _, incremental: _,
         verify_update: _, threads: _, no_fork: _, renderer: _, no_demangle: _, no_warnings: _, warnings: _,
-        inherits_run_path: _, llvm_options: _, in_implib: _, out_implib: _,
+        inherits_run_path: _, llvm_options: _, in_implib: _, out_implib,
     } = options;
     let in_options = first_used([
         ("--symbol-ordering-file", symbol_ordering_file.is_some()),
+        ("--section-ordering-file", section_ordering_file.is_some()),
+        ("--error-handling-script", error_handling_script.is_some()),
+        ("--out-implib", out_implib.is_some()),
+        ("--replay", *is_replay),
         ("--retain-symbols-file", retain_symbols_file.is_some()),
         ("an output that is not a file", is_special(options.output_path())),
     ]);
@@ -62,6 +68,11 @@ fn in_settings(settings: &Settings) -> Option<&'static str> {
         common_page_size: _, image_base: _, section_starts: _, separate_segments: _, memory_seal: _,
         no_dependent_libraries: _, discard_sframe: _, no_generated_unwind_info: _,
         error_execstack: _, error_rwx_segments: _,
+        unique_orphans, unique_sections, numbers_local_symbols, warn_backrefs, narrow_dynamic_relocations,
+        inhibits_common: _, common_type: _, checks_just_symbols: _, excused_archives: _, default_imported_symver: _,
+        has_dynamic_list: _, is_loaded_once: _, split_size: _, split_relocations: _, non_contiguous_regions: _,
+        warn_non_contiguous_regions: _, writes_linker_version: _, one_rosegment: _, rodata_segment: _,
+        ldata_segment: _, accepts_unknown_cpu: _,
     } = settings;
     let CpuSettings {
         force_ibt: _, force_shadow_stack: _, ibt_plt: _, cet_report: _, isa_level: _, force_bti: _,
@@ -69,6 +80,7 @@ fn in_settings(settings: &Settings) -> Option<&'static str> {
         mark_plt: _, gnu2_tls_tag: _,
         lam_u48: _, lam_u57: _, indirect_extern_access: _, allows_mismatch: _, relax_global_pointer: _,
         relative_constructors: _, type_references: _, keeps_unwind_entries: _, lists_only_gateways: _,
+        lam_reports: _, call_padding: _, guarded_stack: _, guarded_stack_report: _,
     } = cpu;
     first_used([
         ("-r", *output_kind == OutputKind::Relocatable),
@@ -80,6 +92,10 @@ fn in_settings(settings: &Settings) -> Option<&'static str> {
         ("-n or -N", *paging != Paging::Paged),
         ("a sorted layout", sort_section.is_some() || sort_common.is_some()),
         ("--undefined-glob", !undefined_globs.is_empty()),
+        ("--unique", *unique_orphans || !unique_sections.is_empty()),
+        ("-z unique-symbol", *numbers_local_symbols),
+        ("-z noreloc-overflow", *narrow_dynamic_relocations),
+        ("--warn-backrefs", *warn_backrefs),
         ("--warn-common", *warn_common),
         // A reserve could run into a section with a fixed address unnoticed.
         ("--no-check-sections", *no_check_sections),
@@ -92,10 +108,12 @@ fn in_reports(reports: &Reports) -> Option<&'static str> {
         trace_files, verbose, trace_symbols, gc_sections, map: _, cross_references, why_extract, memory_usage,
         help: _, output_format: _, version_only: _, version: _, time: _, icf_sections: _,
         dependency_file: _, map_discarded: _,
+        why_live, relative_relocations, isa_levels, map_locals, sysroot: _,
     } = reports;
+    let is_explained = !why_live.is_empty() || *relative_relocations || *isa_levels != (false, false);
     let is_traced = *trace_files || *verbose || !trace_symbols.is_empty() || *gc_sections;
-    let is_listed = *cross_references || why_extract.is_some() || *memory_usage;
-    (is_traced || is_listed).then_some("a link that prints a trace or a table")
+    let is_listed = *cross_references || why_extract.is_some() || *memory_usage || *map_locals;
+    (is_traced || is_listed || is_explained).then_some("a link that prints a trace or a table")
 }
 
 #[rustfmt::skip]
@@ -149,6 +167,8 @@ fn in_command(command: &Command) -> Option<&'static str> {
         | Assert(_)
         | Versions(_)
         | ForceCommonAllocation
+        | InhibitCommonAllocation
+        | SectionOrder(_)
         | ForceGroupAllocation
         | SaneExpressions => None,
     }

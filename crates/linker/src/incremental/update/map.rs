@@ -29,7 +29,7 @@ pub fn run(db: &mut Database, open_files: &OpenFiles, worklist: &Worklist, place
         let (view, resolved_of) =
             (open_files[&file].view(&placed.strings), |symbol_id| state.symbol(symbol_id).resolved);
         let symbol_id = state.file(file).extract_reason.symbol_id;
-        let lines = FileLines::new(config, &state.root.layout, view, &placed.file_layout, resolved_of);
+        let lines = FileLines::new(config, &state.root.layout, view, &placed.file_layout, resolved_of, &[]);
         (file, lines, symbol_id, loading_symbol(config, view.object, symbol_id))
     });
     let files: Vec<_> = files.collect();

@@ -18,9 +18,14 @@ impl Verifier<'_> {
             )
         };
         for (&file, file_layout) in files.iter().zip(file_layouts) {
-            let fresh = FileLines::new(self.config, self.layout, file, file_layout, |symbol_id| {
-                self.resolved_symbols[symbol_id]
-            });
+            let fresh = FileLines::new(
+                self.config,
+                self.layout,
+                file,
+                file_layout,
+                |symbol_id| self.resolved_symbols[symbol_id],
+                &[],
+            );
             let kept = stored_lines(self.state, map, self.files[file.object.id]);
             ensure!(
                 without_strings(fresh) == without_strings(kept),

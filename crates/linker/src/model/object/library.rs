@@ -130,7 +130,9 @@ impl Object {
             version_names: Vec::new(),
         };
         if self.headers.is_empty() {
-            return Err("a shared library without section headers cannot be linked against".into());
+            return Err(
+                "a shared library must have section headers, or a dynamic segment with a hash table".into()
+            );
         }
         let file = self.file();
         let mut needed_versions = Vec::new();

@@ -168,7 +168,7 @@ impl Object {
         let bytes = self.source.bytes;
         let header = reader::file_header(bytes)?;
         let machine = header.e_machine.get(LE);
-        if arch_of(header) != Some(naming.arch) {
+        if arch_of(header) != Some(naming.arch) && !(machine == elf::EM_NONE && naming.accepts_unknown_cpu) {
             let bits = if original_class(header) == Class::Elf32 { 32 } else { 64 };
             return Err(format!(
                 "it is for another CPU (ELF machine {machine}, {bits}-bit), not for {}",
@@ -274,6 +274,7 @@ impl Object {
                     self.has_intermediate_code = true;
                     SymbolKind::Common
                 }
+                SymbolSection::Common if naming.inhibits_common => SymbolKind::Undefined,
                 SymbolSection::Common => SymbolKind::Common,
                 _ if overrides && is_strong => SymbolKind::Override,
                 _ if is_strong => SymbolKind::Strong,

@@ -200,6 +200,19 @@ impl Relocator<'_> {
                     }
                     self.out.relative.push(elf::relocation(pc, types.relative, 0, value));
                 }
+                DynamicReloc::Narrow => {
+                    let kind = mode.arch.narrow_dynamic_type(plan.expr).expect("the plan has checked it");
+                    if resolved.flags.contains(SymbolFlags::PREEMPTIBLE) {
+                        return self.out.symbolic.push(elf::relocation(
+                            pc,
+                            kind,
+                            resolved.dynamic,
+                            plan.addend as u64,
+                        ));
+                    }
+                    // The null symbol stands for the load address.
+                    self.out.symbolic.push(elf::relocation(pc, kind, 0, value));
+                }
                 DynamicReloc::Symbol | DynamicReloc::Size => {
                     let is_size = plan.dynamic == DynamicReloc::Size;
                     if mode.stores_addends {

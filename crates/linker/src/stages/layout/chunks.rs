@@ -226,6 +226,7 @@ impl FileLayout {
             let part = destination
                 .ok_or_else(|| object.source.error(format!("there is no room for {} in {name}", symbol())))?
                 .part;
+            let part = orphans.moved_commons.get(&(object.id, symbol_ref)).copied().unwrap_or(part);
             self.add(ChunkKind::CommonOrCopy(symbol_ref), part, extent);
             Ok::<_, relink_diagnostic::Error>(())
         };
@@ -284,7 +285,7 @@ impl FileLayout {
 }
 
 /// The name under which a script's input descriptions match a common symbol.
-fn common_section_name(flags: SymbolFlags) -> &'static str {
+pub fn common_section_name(flags: SymbolFlags) -> &'static str {
     match flags {
         _ if flags.contains(SymbolFlags::THREAD_LOCAL) => ".tcommon",
         _ if flags.contains(SymbolFlags::LARGE) => "LARGE_COMMON",

@@ -64,7 +64,12 @@ pub fn for_each_entry(
         return;
     }
     let mut visit = |name: &'static [u8], entry| {
-        if config.retained_symbols.as_ref().is_none_or(|retained| retained.contains(name)) {
+        // A kept relocation can name any other symbol by its section.
+        let is_needed = || {
+            matches!(entry, Entry::Global(symbol_ref)
+                if settings.emit_relocs && resolved_of(symbol_ref).flags.intersects(NOT_IN_SECTION))
+        };
+        if config.retained_symbols.as_ref().is_none_or(|retained| retained.contains(name) || is_needed()) {
             visit(name, entry);
         }
     };

@@ -7,7 +7,7 @@ use super::orphan_placement;
 use super::reserve::{Exposure, Policy, Reserve};
 use crate::base::id::{Id, ObjectIndex, PartId, SectionIndex};
 use crate::base::id_vec::IdSlice;
-use crate::config::parts::Parts;
+use crate::config::parts::{Parts, is_unique};
 use crate::config::{LinkConfig, default_layout};
 use crate::input::Source;
 use crate::model::attributes::SectionAttributes;
@@ -174,7 +174,8 @@ pub fn order_sections<'a>(
         let items = || with_synthetic_sections(&config.parts, part).map(Item::Part);
         let of_inputs =
             with_synthetic_sections(&config.parts, part).find_map(|part| contents[part].attributes);
-        if let Some(section) = namesake(&mut steps, name, of_inputs) {
+        let is_apart = source.is_some() && is_unique(config.settings, name, true);
+        if let Some(section) = namesake(&mut steps, name, of_inputs).filter(|_| !is_apart) {
             section.items.extend(items());
             section.settle_attributes(config, contents);
             continue;

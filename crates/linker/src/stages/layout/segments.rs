@@ -119,7 +119,9 @@ fn scripted<'a>(
 fn starts_segment(config: &LinkConfig, previous: &OutputSection, flags: u32, next: &OutputSection) -> bool {
     let page = config.max_page_size();
     let end = previous.address.wrapping_add(if previous.occupies_memory() { previous.capacity } else { 0 });
-    let may_be_far = !config.parts.is_default || next.is_placed || config.arch.is_firmware();
+    let has_segment_start = config.settings.rodata_segment.or(config.settings.ldata_segment).is_some();
+    let may_be_far =
+        !config.parts.is_default || next.is_placed || has_segment_start || config.arch.is_firmware();
     let is_far = may_be_far && end.div_ceil(page) < next.address.div_ceil(page);
     if next.shift() != previous.shift() || next.address < end || is_far {
         return true;

@@ -52,6 +52,8 @@ pub enum DynamicReloc {
     Symbol,
     /// Look the symbol up, and take its size. The relocation keeps its type.
     Size,
+    /// `-z noreloc-overflow`: the dynamic linker fills in a field of 32 bits.
+    Narrow,
 }
 
 pub struct Plan {
@@ -239,7 +241,11 @@ impl RelocatedBytes {
             _ => Some(Goal::LocalExec),
         };
         match goal.map(|goal| mode.arch.relax(goal, relocation_type, self.code, plan.offset, plan.addend)) {
-            Some(Some(Relaxation { expr, shift, addend, rewrite, skips_next: skips })) => {
+            Some(Some(mut relaxation)) => {
+                if let Some(padding) = mode.call_padding {
+                    relaxation = mode.arch.pad_call(relaxation, padding);
+                }
+                let Relaxation { expr, shift, addend, rewrite, skips_next: skips } = relaxation;
                 *skips_next = skips;
                 let rewrite = rewrite.moved_by(shift);
                 plan = Plan {
@@ -278,6 +284,17 @@ impl RelocatedBytes {
         flags.contains(SymbolFlags::PREEMPTIBLE) && is_sure && is_patchable
     }
 
+    /// A field that is too narrow for an address which is known only at run time.
+    #[cold]
+    fn plan_narrow(&self, mode: OutputMode, plan: Plan) -> Result<Plan, RelocError> {
+        let is_allowed = mode.allows_narrow_addresses
+            && self.access != Access::Fixed
+            && mode.arch.narrow_dynamic_type(plan.expr).is_some();
+        is_allowed
+            .then_some(Plan { dynamic: DynamicReloc::Narrow, ..plan })
+            .ok_or(RelocError::NotPositionIndependent)
+    }
+
     /// Plans a relocation that takes the symbol's address directly, and not through the GOT or the PLT.
     #[inline(always)]
     fn plan_address(&self, mode: OutputMode, flags: SymbolFlags, mut plan: Plan) -> Result<Plan, RelocError> {
@@ -302,7 +319,7 @@ impl RelocatedBytes {
                 return Ok(plan);
             }
             if mode.is_shared || moves_with_load {
-                return Err(RelocError::NotPositionIndependent);
+                return self.plan_narrow(mode, Plan { needs: plan.needs | Needs::DYNAMIC_RELOC, ..plan });
             }
             // The executable's code needs the address of an import now, at link time. So the executable gives
             // the symbol an address of its own and exports it, which preempts the library's, so that all
@@ -336,7 +353,7 @@ impl RelocatedBytes {
         }
         if moves_with_load {
             if !is_pointer {
-                return Err(RelocError::NotPositionIndependent);
+                return self.plan_narrow(mode, plan);
             }
             let is_relr = mode.packs_relative
                 && self.is_aligned

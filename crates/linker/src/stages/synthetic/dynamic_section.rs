@@ -11,8 +11,14 @@ use relink_elf::*;
 /// only after layout, so the spare ones are `DT_NULL`.
 const MAX_OTHER_ENTRIES: u64 = 40;
 
+const DT_GNU_FLAGS_1: u32 = 0x6fff_fdf4;
+const DF_GNU_1_UNIQUE: u64 = 1;
+
 pub fn size(config: &LinkConfig, string_tags: usize) -> u64 {
-    (string_tags as u64 + MAX_OTHER_ENTRIES + u64::from(config.settings.spare_dynamic_tags))
+    (string_tags as u64
+        + MAX_OTHER_ENTRIES
+        + u64::from(config.settings.is_loaded_once)
+        + u64::from(config.settings.spare_dynamic_tags))
         * config.arch.encoding().size_of::<DynamicEntry>()
 }
 
@@ -99,6 +105,7 @@ pub fn render(config: &LinkConfig, layout: &Layout, program: &ProgramInfo) -> Ve
     add(properties.text_relocations, &[(DT_TEXTREL, 0)]);
     add(flags != 0, &[(DT_FLAGS, flags.into())]);
     add(flags_1 != 0, &[(DT_FLAGS_1, flags_1.into())]);
+    add(settings.is_loaded_once, &[(DT_GNU_FLAGS_1, DF_GNU_1_UNIQUE)]);
 
     let mut bytes = Vec::new();
     for word in entries.into_iter().flat_map(|(tag, value)| [tag.into(), value]) {

@@ -61,7 +61,8 @@ impl DynamicSymbol<'static> {
         let hidden = if spelling.is_default { 0 } else { elf::VERSYM_HIDDEN };
         let version = match (&object.library, spelling.version) {
             (Some(library), _) if resolved.flags.contains(SymbolFlags::IMPORTED) => {
-                let version = library.version(object.symbol_refs[symbol_ref].symbol);
+                let default = config.settings.default_imported_symver.then_some(library.soname);
+                let version = library.version(object.symbol_refs[symbol_ref].symbol).or(default);
                 version.map_or(Version::Own(elf::VER_NDX_GLOBAL), |version| {
                     Version::OfLibrary(object.id, version)
                 })

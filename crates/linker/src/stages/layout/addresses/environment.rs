@@ -112,7 +112,7 @@ impl Environment for Pass<'_, '_> {
     }
 
     fn segment_start(&self, name: &str) -> Option<u64> {
-        self.assigner.config.settings.image_base.filter(|_| name == "text-segment")
+        self.assigner.config.settings.segment_start(name)
     }
 
     /// `DATA_SEGMENT_ALIGN`: moves on by one page and keeps the offset within the page, so that the data gets
