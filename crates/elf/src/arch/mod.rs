@@ -365,6 +365,11 @@ impl Arch {
         Self::ALL.into_iter().find(|arch| (arch.machine(), arch.encoding().class) == (machine, class))
     }
 
+    /// Whether a file with this `e_machine` names no CPU at all.
+    pub fn is_unspecified(machine: u16) -> bool {
+        machine == crate::EM_NONE
+    }
+
     pub fn from_emulation(emulation: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|arch| arch.abi().emulations.contains(&emulation))
     }

@@ -116,7 +116,7 @@ fn header_of(bytes: &[u8]) -> Option<&elf::FileHeader> {
 /// The CPU of an object or shared library. The error is the `EM_` value of one that Relink lacks.
 pub fn cpu_of(head: &[u8]) -> Option<Result<Arch, u16>> {
     let header = header_of(head).filter(|_| matches!(Format::of(head), Format::Object | Format::Shared));
-    let header = header.filter(|header| header.e_machine.get(LE) != elf::EM_NONE);
+    let header = header.filter(|header| !Arch::is_unspecified(header.e_machine.get(LE)));
     header.map(|header| arch_of(header).ok_or(header.e_machine.get(LE)))
 }
 

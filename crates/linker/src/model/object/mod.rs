@@ -168,7 +168,9 @@ impl Object {
         let bytes = self.source.bytes;
         let header = reader::file_header(bytes)?;
         let machine = header.e_machine.get(LE);
-        if arch_of(header) != Some(naming.arch) && !(machine == elf::EM_NONE && naming.accepts_unknown_cpu) {
+        if arch_of(header) != Some(naming.arch)
+            && !(relink_elf::arch::Arch::is_unspecified(machine) && naming.accepts_unknown_cpu)
+        {
             let bits = if original_class(header) == Class::Elf32 { 32 } else { 64 };
             return Err(format!(
                 "it is for another CPU (ELF machine {machine}, {bits}-bit), not for {}",
