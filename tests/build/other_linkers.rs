@@ -84,10 +84,15 @@ fn add_delegation(suite: &mut Suite) {
         for early in
             ["int missing(void); int answer(void) { return missing(); }", "int answer = 1, twice = 2;"]
         {
-            project.write("early.c", early).run("gcc -c *.c; ar rc early.a early.o; ar rc late.a answer.o");
+            project
+                .write("early.c", early)
+                .run("gcc -fPIC -c *.c; ar rc early.a early.o; ar rc late.a answer.o");
             let said = project.run("relink build -- gcc early.a main.o own.o late.a 2>&1; ./a.out");
-            assert!(said.contains("1 delegated") && said.ends_with("answer 41\n"), "{said}");
+            assert!(!said.contains("delegated") && said.ends_with("answer 41\n"), "{said}");
         }
+        // With no later definition, Relink looks back and meets a duplicate. GNU ld leaves the name undefined.
+        let said = project.run("relink build -- gcc -shared early.a main.o own.o 2>&1");
+        assert!(said.contains("1 delegated"), "{said}");
     });
 
     suite.test("delegates::what_only_the_named_linker_has_built_in", &["aarch64-linux-gnu-gcc"], |project| {

@@ -68,7 +68,8 @@ pub fn add(suite: &mut Suite) {
     suite.test("state::zdebug_sections_are_debug_info", &["cc"], |project| {
         write_c_program(project);
         project.run("cc -g -gz=zlib-gnu -c *.c; readelf -SW main.o | grep zdebug_info");
-        assert_plain(project, "relink build -- cc main.o answer.o", "too small to gain from updates");
+        let said = project.run("relink build -- cc main.o answer.o 2>&1");
+        assert!(said.contains("first link"), "{said}");
     });
 
     suite.test("state::only_a_loaded_members_debug_info_counts", &["cc", "ar"], |project| {

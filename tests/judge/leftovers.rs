@@ -12,12 +12,14 @@ pub struct Leftovers {
     words: BTreeSet<String>,
 }
 
-/// The names in a file that end in a zero byte, and the corpus's markers wherever they are.
+/// The names in a file that end in a zero byte, and the corpus's markers wherever they are. No name starts
+/// with a digit: in `.gdb_index`, the byte before one may look like it.
 fn words(case: &Case, file: &str) -> BTreeSet<String> {
     let script = format!(
         r"export LC_ALL=C
-        grep -azoE '[A-Za-z0-9_.+-]{{{SHORTEST_WORD},}}$' {file} | tr '\0' '\n'
-        grep -aoE 'zq[0-9]+rv[0-9]x' {file} || test $? = 1"
+        grep -azoE '[A-Za-z_.+-][A-Za-z0-9_.+-]{{{},}}$' {file} | tr '\0' '\n'
+        grep -aoE 'zq[0-9]+rv[0-9]x' {file} || test $? = 1",
+        SHORTEST_WORD - 1
     );
     case.run(&script).lines().map(str::to_owned).collect()
 }

@@ -1,9 +1,9 @@
-//! A library order that means something else to GNU ld than to Relink and lld.
+//! A library order that means something else to GNU ld than to lld.
 //!
-//! lld, like Relink, remembers every library, so the first that defines a name supplies it. GNU ld
-//! searches an archive or an `--as-needed` library only for what is undefined when it gets there. This
-//! replays the linker's own choices in GNU ld's order, and reports those that come too late: GNU ld then
-//! takes the name from a later library, or fails.
+//! lld remembers every library, so the first that defines a name supplies it. GNU ld searches an archive or an
+//! `--as-needed` library only for what is undefined when it gets there, and then takes the name from a later
+//! library, or fails. Relink takes a later archive's too, and otherwise looks back. This replays Relink's choices
+//! in GNU ld's order, and reports each name whose first library has been left behind.
 
 use super::hidden::is_same_code;
 use crate::finding::{Finding, Kind};
@@ -19,6 +19,7 @@ use std::rc::Rc;
 /// A reference to a library that GNU ld has already left behind.
 struct Late<'l> {
     user: Entity<'l>,
+    /// What lld takes.
     winner: Entity<'l>,
     /// What GNU ld takes instead.
     rival: Option<Entity<'l>>,
@@ -112,7 +113,19 @@ fn replay<'l>(link: &'l Link, visits: &[Visits]) -> Vec<Late<'l>> {
                         late.extend((!is_inline).then_some(Late { user, winner, rival: Some(rival) }));
                         agenda[sooner].push(rival.rank);
                     }
-                    (Some(visit), _) => agenda[visit].push(winner.rank),
+                    (Some(visit), _) => {
+                        let is_left_behind = |other: &Entity| {
+                            other.file.kind == FileKind::Member
+                                && !other.file.is_linked()
+                                && next_visit(other.rank, now).is_none()
+                        };
+                        let first = link
+                            .definitions(if is_inline { &[] } else { mentions })
+                            .min_by_key(|other| other.rank);
+                        let first = first.filter(is_left_behind);
+                        late.extend(first.map(|first| Late { user, winner: first, rival: Some(winner) }));
+                        agenda[visit].push(winner.rank);
+                    }
                     (None, _) if is_defined() => {}
                     (None, _) => {
                         late.push(Late { user, winner, rival: None });
@@ -202,9 +215,13 @@ fn refusal(user: Entity, winner: Entity) -> Finding {
 }
 
 fn other_definition(user: &File, winner: Entity, rival: Entity) -> Finding {
+    let (first, later) = match winner.file.is_linked() {
+        true => ("is what lld and Relink take", "is what GNU ld takes"),
+        false => ("is what lld takes", "is what GNU ld takes, as Relink does"),
+    };
     Finding::of_symbol(Kind::ArchiveOrder, winner.symbol.name)
-        .site(&winner.file.name, winner.place(), "is what lld and Relink take")
-        .site(&rival.file.name, rival.place(), "is what GNU ld takes")
+        .site(&winner.file.name, winner.place(), first)
+        .site(&rival.file.name, rival.place(), later)
         .outcome(format!(
             "the linker decides, because {} comes before {}, which needs it",
             winner.file.library.display(),

@@ -177,6 +177,14 @@ fn is_disputed(link: &dyn CheckedLink, object: &Object) -> bool {
     link.extract_reason(object.id).stage == LoadStage::DEFERRED
 }
 
+/// Whether the object is a member that a later input asked for. GNU ld does not look back, outside a group.
+fn is_behind_its_user(link: &dyn CheckedLink, object: &Object) -> bool {
+    let user = link.extract_reason(object.id).by;
+    let files = link.all_files().into_iter();
+    !std::ptr::eq(link.source(user).input, object.source.input)
+        && files.skip_while(|&file| file != object.id).any(|file| file == user)
+}
+
 /// Whether another linker's default script might define the name, as GNU ld's for AArch64 defines `__end__`.
 /// Such names start with an underscore, and are not mangled C++ (`_Z`) or Rust (`_R`).
 fn may_be_a_linkers(name: &[u8]) -> bool {
@@ -219,7 +227,9 @@ pub fn duplicates(
         };
         let name = all().next().map_or(&[][..], |(_, object, symbol_ref)| object.symbol_ref_name(symbol_ref));
         let mut report = Diagnostic::error(format!("duplicate symbol: {}", config.show(name)));
-        report.is_final = !all().any(|(_, object, _)| is_disputed(link, object));
+        // Only a shared library may leave the name that loaded such a member undefined.
+        let is_avoidable = |object| config.mode.is_shared && is_behind_its_user(link, object);
+        report.is_final = !all().any(|(_, object, _)| is_disputed(link, object) || is_avoidable(object));
         if number < detailed(config) {
             let definitions = all().take(MAX_REFERENCES_SHOWN + 1);
             report.notes.extend(definitions.map(|(object_index, object, symbol_ref)| {

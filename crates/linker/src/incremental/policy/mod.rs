@@ -84,7 +84,7 @@ impl IncrementalMode {
         {
             return Some(FullLinkReason::Unsupported("a shared library in an archive".into()));
         }
-        if resolution.objects.iter().any(|object| object.properties.splits_stack) {
+        if resolution.objects.iter().any(|object| object.has_split_stack_code()) {
             return Some(FullLinkReason::split_stack());
         }
         let counts = |source: Source| is_own(source.input) && holds_debug_info(source);

@@ -435,6 +435,11 @@ impl Object {
         all.filter(|&(symbol_id, _)| symbol_id != SymbolId::NONE).collect()
     }
 
+    /// libgcc's `__morestack` does not count: `--keep-initializers` loads it into any program.
+    pub fn has_split_stack_code(&self) -> bool {
+        self.properties.splits_stack && !elf::runtime::is_runtime_library(&self.source.input.path)
+    }
+
     pub fn sections_with_symbols(&self) -> IdVec<SectionIndex, bool> {
         let mut has_symbols = self.headers.map_to(false);
         for symbol in self.symbols.indexes() {

@@ -228,10 +228,15 @@ impl<'a> DynamicTables<'a> {
 /// Puts the symbols in the order that `.gnu.hash` requires: those without a hash, then the rest by bucket. It
 /// is a stable counting sort.
 fn by_bucket(mut symbols: Vec<DynamicSymbol>, buckets: u32) -> Vec<DynamicSymbol> {
-    // glibc gives a plain reference the first that it finds of the plain symbol and the oldest version.
-    let is_old = |symbol: &DynamicSymbol| matches!(symbol.version, Version::Own(index) | Version::Implied(_, index) if index & elf::VERSYM_HIDDEN != 0);
-    if symbols.iter().any(is_old) {
-        symbols.sort_by_key(is_old);
+    // Of the base version, the plain symbol and the oldest named version, glibc gives a plain reference the first
+    // that it finds.
+    let precedence = |symbol: &DynamicSymbol| match symbol.version {
+        Version::Own(index) if index == elf::VER_NDX_GLOBAL | elf::VERSYM_HIDDEN => -1,
+        Version::Own(index) | Version::Implied(_, index) => i8::from(index & elf::VERSYM_HIDDEN != 0),
+        Version::OfLibrary(..) => 0,
+    };
+    if symbols.iter().any(|symbol| precedence(symbol) != 0) {
+        symbols.sort_by_key(precedence);
     }
     let keys: Vec<u32> =
         symbols.iter().map(|symbol| symbol.hash.map_or(0, |hash| 1 + hash % buckets)).collect();
