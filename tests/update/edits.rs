@@ -128,7 +128,7 @@ pub fn add(cases: &mut Cases) {
         let mut build = Build::new(case, "a.o -Wl,--as-needed -lpool");
         build.write("a.c", user(2)).library("pool", "int pool[2];", "").links_first("0");
         build.library("pool", "int pool[2] = {6};", "").updates("6");
-        build.write("a.c", user(3)).updates("0").write("a.c", user(1)).updates("6");
+        build.write("a.c", user(3)).updates("6").write("a.c", user(1)).updates("6");
         build.library("pool", "int pool[2];", "").updates("0");
     });
     cases.with("a_link_once_section_changes_hands", &[GCC], |case| {

@@ -36,14 +36,14 @@ pub fn add(cases: &mut Cases) {
         build.write("a.c", walk).write("b.c", entry).links_first("1");
         build.write("b.c", "").updates("-1").write("b.c", entry).updates("1");
     });
-    cases.with("a_reference_back_passes_over_a_later_library", &[GCC], |case| {
+    cases.with("a_reference_looks_back_only_if_no_later_library_serves", &[GCC], |case| {
         let mut build = Build::new(case, "-lparts a.o -lf");
         build
             .write("a.c", "int f(void); int value(void) { return f(); }")
             .write("f.c", F)
             .archive("parts", "f.o");
-        build.library("f", "int f(void) { return 7; }", "").links_first("42");
-        build.inputs("-lparts -lf a.o").updates("7");
+        build.library("f", "int f(void) { return 7; }", "").links_first("7");
+        build.inputs("-lparts a.o").updates("42").inputs("-lparts -lf a.o").updates("7");
     });
     cases.with("another_file_starts_to_mention_an_absent_name", &[GCC, GCC_STATIC], |case| {
         let mut build = Build::new(case, "a.o b.o");
@@ -58,7 +58,7 @@ pub fn add(cases: &mut Cases) {
             .fails(&["undefined symbol: absent"]);
         build.write("a.c", "").updates("1");
     });
-    cases.with("one_edit_loads_members_at_once_and_after_waiting", &[GCC], |case| {
+    cases.with("one_edit_loads_members_of_an_earlier_and_a_later_archive", &[GCC], |case| {
         let defining = |name, number| format!("int {name}(void) {{ return {number}; }}");
         let mut build = Build::new(case, "-lfirst a.o -lsecond");
         build.write("f.c", defining("f", 1)).write("g.c", defining("g", 20)).write("h.c", defining("h", 300));
@@ -66,7 +66,7 @@ pub fn add(cases: &mut Cases) {
         build.version(1).links_first("1");
         build
             .write("a.c", "int f(void), g(void), h(void); int value(void) { return f() + g() + h(); }")
-            .updates("321");
+            .updates("301");
     });
     cases.with("a_script_that_only_inserts_keeps_updates", &[GCC], |case| {
         case.write("s.ld", "SECTIONS { .mine : { KEEP(*(.mine)) } } INSERT AFTER .data;");
@@ -99,7 +99,7 @@ pub fn add(cases: &mut Cases) {
         build.write("f.c", table(8)).links_first("1").write("f.c", table(4000));
         build.starts_over("a symbol moved that is used with an addend of over 32 bits", "1");
     });
-    cases.with("a_script_tests_and_provides_symbols", &[GCC], |case| {
+    cases.with("a_script_tests_and_provides_symbols", &[("all_sections", "cc -g")], |case| {
         case.write("s.ld", "PROVIDE(spare = missing); has_flag = DEFINED(flag) ? one : zero;");
         let source =
             |more: &str| format!("int has_flag(void); int value(void) {{ return has_flag(); }} {more}");

@@ -398,6 +398,7 @@ impl Liveness {
             text_relocations: self.text_relocation.is_some(),
             static_tls: needs.contains(Needs::GOT_TP_OFF),
             tls_descriptors: needs.contains(Needs::TLS_DESC),
+            splits_stack: object.has_split_stack_code(),
             ..object.properties.clone()
         };
         (!object.sections.is_empty()).then(properties)

@@ -140,12 +140,14 @@ struct Search {
     /// go first, so most suspects have their new proofs before anything below them is asked about.
     entries: BTreeMap<u16, Vec<SymbolId>>,
     to_mark: Vec<FileId>,
+    /// Whether the files that the search starts from are marked. Any further ones are what it reaches.
+    has_begun: bool,
 }
 
 impl Search {
     fn run(&mut self, db: &mut Database, open_files: &mut OpenFiles) -> Result<(), FullLinkReason> {
         loop {
-            if !self.to_mark.is_empty() {
+            if !self.to_mark.is_empty() || !self.has_begun {
                 self.begin_files(db, open_files)?;
             }
             self.advance(db, open_files);
@@ -188,7 +190,9 @@ impl Search {
         files.sort_unstable();
         files.dedup();
         files.retain(|&file| !open_files.is_marked(file));
-        db.reach(&Vec::from_iter(files.iter().copied().filter(|file| open_files.get(file).is_none())))?;
+        if std::mem::replace(&mut self.has_begun, true) {
+            db.reach(&files)?;
+        }
         open_files.mark_roots(db, &files)?;
         files.retain(|&file| !db.is_library(file));
         // The symbols that these files support become suspects too, unless they are still reachable.
