@@ -143,6 +143,12 @@ pub fn add(cases: &mut Cases) {
             .run("library f f.c -Wl,--version-script=f.map");
         assert_eq!(case.exports("libf.so"), ["f"]);
     });
+    cases.unlike(&["lld"]).add("the_base_version_is_exported_despite_a_local_wildcard", |case| {
+        case.write("f.c", r#"int g(void) { return 42; } __asm__(".symver g, f@");"#)
+            .write("f.map", "V1 { local: *; };")
+            .run("library f f.c -Wl,--version-script=f.map");
+        assert_eq!(case.exports("libf.so"), ["f"]);
+    });
     cases.add("a_function_takes_the_default_version_of_its_own_name", |case| {
         case.write("f.c", format!(r#"{F} __asm__(".symver f, f@@V2");"#))
             .write("f.map", "V1 { local: *; }; V2 {} V1;");

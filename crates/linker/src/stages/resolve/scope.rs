@@ -38,6 +38,14 @@ impl Exports {
         let name = object.symbol_ref_name(symbol_ref);
         let is_made_local = || match Spelling::new(name) {
             Spelling { version: None, .. } => self.versions.lookup(name) == Some(SymbolScope::Local),
+            // A library gives a name the base version in order to export it. If the object has the plain name
+            // too, the script applies to that.
+            Spelling { version: Some([]), .. }
+                if config.mode.is_shared
+                    && object.symbol_name(object.symbol_refs[symbol_ref].symbol) == name =>
+            {
+                false
+            }
             // The base version has no node of its own, and neither has one that the script does not define.
             Spelling { name: plain, version: Some(version), is_default }
                 if self.versions.version_index(version).is_none() && !(is_default && version.is_empty()) =>
